@@ -1,0 +1,85 @@
+package addon
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	"keelson.dev/keelson/sdk"
+)
+
+// Data lists the objects that a removal would destroy, in the order of the
+// queries. If there are any, it refuses a removal that may not delete data.
+func Data(ctx context.Context, host *sdk.Host, removal sdk.Removal, queries ...sdk.Query) ([]sdk.Ref, error) {
+	refs, err := Refs(ctx, host, queries...)
+	if err != nil {
+		return nil, fmt.Errorf("cannot tell whether it holds data: %w", err)
+	}
+	if len(refs) > 0 && !removal.DeleteData {
+		return nil, fmt.Errorf("it would destroy %s; delete what is not needed first, or add --delete-data", Enumerate(refs))
+	}
+	return refs, nil
+}
+
+// Refs names the objects that the queries select.
+func Refs(ctx context.Context, host *sdk.Host, queries ...sdk.Query) ([]sdk.Ref, error) {
+	var refs []sdk.Ref
+	for _, query := range queries {
+		objects, err := host.Kube.List(ctx, query)
+		if err != nil {
+			return nil, err
+		}
+		for _, object := range objects {
+			refs = append(refs, object.Ref())
+		}
+	}
+	return refs, nil
+}
+
+// Delete deletes groups of objects, each once the one before is gone. Call it
+// until it is ready.
+func Delete(ctx context.Context, host *sdk.Host, groups ...[]sdk.Ref) (sdk.Status, error) {
+	for _, group := range groups {
+		var waits []sdk.Status
+		for _, ref := range group {
+			status, err := deleteOne(ctx, host, ref)
+			if err != nil {
+				return sdk.Status{}, fmt.Errorf("delete %s: %w", ref, err)
+			}
+			waits = append(waits, status)
+		}
+		if status := sdk.All(waits...); !status.Ready {
+			return status, nil
+		}
+	}
+	return sdk.Ready(), nil
+}
+
+func deleteOne(ctx context.Context, host *sdk.Host, ref sdk.Ref) (sdk.Status, error) {
+	object, err := Lookup(ctx, host, ref)
+	if object != nil && object.Get("metadata", "deletionTimestamp") == nil {
+		if err = host.Kube.Delete(ctx, ref, sdk.DeleteOptions{}); err == nil {
+			object, err = Lookup(ctx, host, ref)
+		}
+	}
+	if err != nil || object == nil {
+		return sdk.Ready(), err
+	}
+	if finalizers := object.Strings("metadata", "finalizers"); len(finalizers) > 0 {
+		return sdk.Waiting("%s to be deleted (held by %s)", ref, strings.Join(finalizers, ", ")), nil
+	}
+	return sdk.Waiting("%s to be deleted", ref), nil
+}
+
+// Enumerate names the first few of some things, for a message.
+func Enumerate[T any](things []T) string {
+	const shown = 5
+	var names []string
+	for _, thing := range things[:min(shown, len(things))] {
+		names = append(names, fmt.Sprint(thing))
+	}
+	if len(things) > shown {
+		return fmt.Sprintf("%s and %d more", strings.Join(names, ", "), len(things)-shown)
+	}
+	return strings.Join(names, ", ")
+}

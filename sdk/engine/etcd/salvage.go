@@ -1,0 +1,72 @@
+package etcd
+
+import (
+	"encoding/binary"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"runtime/debug"
+	"slices"
+	"syscall"
+
+	"go.etcd.io/bbolt"
+	bolterrors "go.etcd.io/bbolt/errors"
+
+	"keelson.dev/keelson/sdk/durable"
+)
+
+// batchBytes bounds the memory that a copy takes.
+const batchBytes = 16 << 20
+
+// Salvage copies a database that may be damaged key by key into a new file. It
+// fails unless every key can be read. [Verify] is no test for such a file:
+// bbolt checks in a goroutine of its own, where a bad page ends the process.
+func Salvage(from, to string) error {
+	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
+	if err := errors.Join(durable.MkdirAll(filepath.Dir(to), 0o700), os.RemoveAll(to)); err != nil {
+		return err
+	}
+	err := withDatabase(from, true, func(damaged *bbolt.DB) (err error) {
+		fresh, err := bbolt.Open(to, 0o600, nil)
+		if err != nil {
+			return err
+		}
+		defer func() { err = errors.Join(err, fresh.Close()) }()
+		return bbolt.Compact(fresh, damaged, batchBytes)
+	})
+	if err != nil {
+		return err
+	}
+	if _, err := Revision(to); err != nil {
+		return err
+	}
+	return errors.Join(Verify(to), durable.Sync(filepath.Dir(to)))
+}
+
+// Revision returns the number of the last write to a database, and fails if there was none.
+func Revision(file string) (revision uint64, err error) {
+	err = withDatabase(file, true, func(db *bbolt.DB) error {
+		return db.View(func(tx *bbolt.Tx) error {
+			if keys := tx.Bucket([]byte("key")); keys != nil {
+				cursor := keys.Cursor()
+				// The one without a value is the mark that Detach leaves.
+				for key, value := cursor.Last(); len(key) >= 8; key, value = cursor.Prev() {
+					if len(value) > 0 {
+						revision = binary.BigEndian.Uint64(key)
+						return nil
+					}
+				}
+			}
+			return errors.New("it holds no keys")
+		})
+	})
+	return revision, err
+}
+
+// IsPassing says whether an error is about the moment or the disk, and not about a file's content.
+func IsPassing(err error) bool {
+	return slices.ContainsFunc([]error{bolterrors.ErrTimeout, syscall.ENOSPC, syscall.EROFS, syscall.ENOMEM, fs.ErrPermission}, func(kind error) bool {
+		return errors.Is(err, kind)
+	})
+}

@@ -1,0 +1,89 @@
+package engine
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"time"
+
+	"keelson.dev/keelson/sdk"
+	"keelson.dev/keelson/sdk/addon"
+)
+
+// Version is a release of Kubernetes. [addon.ParseVersion] reads one, and drops
+// a suffix such as "+k3s1".
+type Version = addon.Version
+
+// kubeletLag is how many minor versions a kubelet may be behind the API server.
+const kubeletLag = 3
+
+// CheckMove says why a control plane that runs one version may not go to
+// another. Its data moves forward only, one minor version at a time.
+func CheckMove(from, to Version) error {
+	switch {
+	case to.Major == from.Major && (to.Minor == from.Minor || to.Minor == from.Minor+1):
+		return nil
+	case to.Compare(from) < 0:
+		return fmt.Errorf("the cluster's data is from Kubernetes %s, and cannot go back to %s: use an image with %s or %s",
+			from, to, minor(from, 0), minor(from, 1))
+	}
+	return fmt.Errorf("the cluster's data is from Kubernetes %s, and %s would skip a minor version: use an image with %s first",
+		from, to, minor(from, 1))
+}
+
+// CheckKubelet says why Kubernetes does not support a kubelet under an API server.
+func CheckKubelet(kubelet, api Version) error {
+	switch lag := api.Minor - kubelet.Minor; {
+	case kubelet.Major == api.Major && lag >= 0 && lag <= kubeletLag:
+		return nil
+	case kubelet.Compare(api) > 0:
+		return fmt.Errorf("the kubelet's %s is ahead of the control plane's %s: upgrade the control plane", kubelet, api)
+	}
+	return fmt.Errorf("the kubelet's %s is more than %d minor versions behind the control plane's %s: use an image with %s to %s",
+		kubelet, kubeletLag, api, minor(api, -kubeletLag), minor(api, 0))
+}
+
+// CheckRelease says why a node in this role should not be upgraded to an image
+// with that version, while the API server runs api.
+func CheckRelease(role sdk.Role, api, image Version) error {
+	if role == sdk.Worker {
+		return CheckKubelet(image, api)
+	}
+	return CheckMove(api, image)
+}
+
+func minor(v Version, ahead int) string { return fmt.Sprintf("%d.%d", v.Major, v.Minor+ahead) }
+
+// APIVersion asks the API server that the host talks to, which on a control
+// plane is the node's own. The host cannot watch the answer.
+func APIVersion(ctx context.Context, kube sdk.Kube) (Version, error) {
+	var answer struct{ GitVersion string }
+	body, err := kube.Do(ctx, sdk.Request{Path: "/version"})
+	if err == nil {
+		err = json.Unmarshal(body, &answer)
+	}
+	if err != nil {
+		return Version{}, fmt.Errorf("ask the API server for its version: %w", err)
+	}
+	return addon.ParseVersion(answer.GitVersion)
+}
+
+// WorkerVersion is a worker's provider of [sdk.KubernetesVersion]. A kubelet
+// that is out of step runs on, but the node is flagged and takes no new pods.
+func WorkerVersion(kubelet Version) sdk.Component {
+	return sdk.Component{
+		Name:  sdk.KubernetesVersion,
+		Needs: []string{sdk.KubernetesAPI},
+		Check: func(ctx context.Context, host *sdk.Host) (sdk.Status, error) {
+			api, err := APIVersion(ctx, host.Kube)
+			if err != nil {
+				return sdk.Status{}, err
+			}
+			status := sdk.Ready().WithOutput(sdk.OutputVersion, kubelet.String()).WithRecheck(time.Minute)
+			if cause := CheckKubelet(kubelet, api); cause != nil {
+				status = status.WithOutput(sdk.OutputSkewed, "true").WithWarning("the node has the taint %s, since %v", sdk.SkewTaint, cause)
+			}
+			return status, nil
+		},
+	}
+}

@@ -1,0 +1,28 @@
+package sdk
+
+import (
+	"context"
+	"encoding/json"
+)
+
+// Plugin is what a plugin's process serves. [Definition] implements it from a
+// config struct and one function.
+type Plugin interface {
+	// Info is asked before the plugin has any config.
+	Info() (Info, error)
+	// Describe turns the config into components. It may depend only on the
+	// Setup and on files under its Root, and changes nothing, because it also
+	// runs on workstations. Mistakes in the config are returned as [Problems].
+	Describe(ctx context.Context, setup *Setup) ([]Component, error)
+}
+
+// Info introduces a plugin.
+type Info struct {
+	// Name is the plugin's file name and the name of its table, [plugins.NAME].
+	Name    string
+	Version string
+	// Summary is one line on what the plugin does.
+	Summary string
+	// Schema is the JSON Schema of the plugin's table, if it has one.
+	Schema json.RawMessage
+}

@@ -1,0 +1,10 @@
+# Run "buf generate" in this folder, with protoc-gen-go and protoc-gen-go-grpc on the PATH.
+version: v2
+clean: true
+plugins:
+  - local: protoc-gen-go
+    out: ../wire/pluginpb
+    opt: module=keelson.dev/keelson/sdk/wire/pluginpb
+  - local: protoc-gen-go-grpc
+    out: ../wire/pluginpb
+    opt: module=keelson.dev/keelson/sdk/wire/pluginpb

@@ -1,0 +1,73 @@
+// Package artifact reads and writes the file that carries a release to a
+// device. It is a tar archive of three members:
+//
+//	manifest.json   a [Manifest], which has the root's checksum
+//	manifest.sig    an Ed25519 signature of those bytes, in base64
+//	root            what goes into a slot, raw or zstd
+//
+// So a device can refuse a release after its first few kilobytes.
+package artifact
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+
+	"keelson.dev/keelson/sdk/upgrade"
+)
+
+const (
+	// format also keeps a signature that was made for something else from counting.
+	format = "keelson-release/1"
+
+	manifestName  = "manifest.json"
+	signatureName = "manifest.sig"
+	rootName      = "root"
+
+	// blockSize is tar's. An archive ends with two blocks of zeros.
+	blockSize = 512
+	// MaxHead is the most that may come before the root.
+	MaxHead = 1 << 20
+	// maxWindow bounds the memory that a device needs to decompress.
+	maxWindow = 32 << 20
+)
+
+// Manifest is all that the signature covers.
+type Manifest struct {
+	Format string `json:"format"`
+	upgrade.Release
+	// Root is as it stands in a slot, and Stored as it stands in the file.
+	Root   Blob `json:"root"`
+	Stored Blob `json:"stored"`
+	// Compression is [Zstd], or empty.
+	Compression string `json:"compression,omitempty"`
+}
+
+// Zstd is the one compression.
+const Zstd = "zstd"
+
+// Blob identifies some bytes.
+type Blob struct {
+	Size   int64  `json:"size"`
+	SHA256 string `json:"sha256"`
+}
+
+// The version is shown before the signature has been checked.
+var validVersion = regexp.MustCompile(`^[\w][\w.+~:-]{0,62}$`)
+
+func (m Manifest) validate() error {
+	const largest = 1 << 50
+	switch {
+	case m.Format != format:
+		return fmt.Errorf("its format is %.40q, and this Keelson reads %s", m.Format, format)
+	case !validVersion.MatchString(m.Version):
+		return fmt.Errorf("its version %.80q is not up to 63 letters, digits and any of . _ + ~ : -", m.Version)
+	case m.Board == "" || m.Arch == "":
+		return errors.New("it names no board or no architecture")
+	case m.Compression != "" && m.Compression != Zstd:
+		return fmt.Errorf("its compression %.40q is unknown", m.Compression)
+	case min(m.Root.Size, m.Stored.Size) <= 0 || max(m.Root.Size, m.Stored.Size) > largest:
+		return fmt.Errorf("its root has %d bytes", m.Root.Size)
+	}
+	return nil
+}

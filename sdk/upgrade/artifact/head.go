@@ -1,0 +1,97 @@
+package artifact
+
+import (
+	"archive/tar"
+	"bytes"
+	"crypto/ed25519"
+	"encoding/base64"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+)
+
+// Head is what comes before the root. Trust nothing in it until [Head.Verify] agrees.
+type Head struct {
+	Manifest Manifest
+	// Signature is empty in a file that is not signed.
+	Signature string
+	// Bytes are the file's own, up to where the root begins.
+	Bytes []byte
+
+	signed []byte
+}
+
+// ParseHead reads the start of a file: all of it, or [MaxHead] bytes.
+func ParseHead(start []byte) (Head, error) {
+	head, err := parseHead(start)
+	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
+		err = fmt.Errorf("it has no whole manifest in its first %d bytes", len(start))
+	}
+	if err != nil {
+		return Head{}, fmt.Errorf("this is not a release that `keelson-image release` made: %w", err)
+	}
+	return head, nil
+}
+
+func parseHead(start []byte) (head Head, err error) {
+	rest := bytes.NewReader(start)
+	archive := tar.NewReader(rest)
+	if head.signed, err = readMember(archive, manifestName); err != nil {
+		return head, err
+	}
+	signature, err := readMember(archive, signatureName)
+	if err != nil {
+		return head, err
+	}
+	if err := nextMember(archive, rootName); err != nil {
+		return head, err
+	}
+	head.Signature, head.Bytes = strings.TrimSpace(string(signature)), start[:len(start)-rest.Len()]
+	if err := json.Unmarshal(head.signed, &head.Manifest); err != nil {
+		return head, fmt.Errorf("read its manifest: %w", err)
+	}
+	return head, head.Manifest.validate()
+}
+
+func nextMember(archive *tar.Reader, name string) error {
+	header, err := archive.Next()
+	if err == nil && header.Name != name {
+		return fmt.Errorf("it has %.80q where %s belongs", header.Name, name)
+	}
+	return err
+}
+
+func readMember(archive *tar.Reader, name string) ([]byte, error) {
+	if err := nextMember(archive, name); err != nil {
+		return nil, err
+	}
+	return io.ReadAll(io.LimitReader(archive, MaxHead)) // a sparse member is larger than it looks
+}
+
+// FileSize is that of the whole file.
+func (h Head) FileSize() int64 {
+	blocks := (h.Manifest.Stored.Size + blockSize - 1) / blockSize
+	return int64(len(h.Bytes)) + (blocks+2)*blockSize
+}
+
+// Sign returns the manifest's signature by a key.
+func (h Head) Sign(key ed25519.PrivateKey) string { return sign(key, h.signed) }
+
+func sign(key ed25519.PrivateKey, manifest []byte) string {
+	return base64.StdEncoding.EncodeToString(ed25519.Sign(key, manifest))
+}
+
+// Verify checks that one of the keys has made the Signature.
+func (h Head) Verify(keys []ed25519.PublicKey) error {
+	if h.Signature == "" {
+		return errors.New("the release is not signed; give the signature that `keelson-image sign` prints")
+	}
+	signature, err := base64.StdEncoding.DecodeString(h.Signature)
+	if err != nil || !slices.ContainsFunc(keys, func(key ed25519.PublicKey) bool { return ed25519.Verify(key, h.signed, signature) }) {
+		return errors.New("the release's signature is by none of the keys in the running image, or its manifest was changed")
+	}
+	return nil
+}

@@ -1,0 +1,99 @@
+package artifact
+
+import (
+	"archive/tar"
+	"bytes"
+	"crypto/ed25519"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+
+	"github.com/klauspost/compress/zstd"
+
+	"keelson.dev/keelson/sdk/upgrade"
+)
+
+// Recipe is what a file is made of. The same recipe gives the same bytes.
+type Recipe struct {
+	Release upgrade.Release
+	Root    io.ReadSeeker
+	// Key is nil for a file whose signature travels apart.
+	Key ed25519.PrivateKey
+	// Compress stores the root as zstd, by way of a temporary file in Scratch.
+	Compress bool
+	Scratch  string
+}
+
+// Write makes the file.
+func (r Recipe) Write(out io.Writer) (err error) {
+	manifest, stored := Manifest{Format: format, Release: r.Release}, r.Root
+	if manifest.Root, err = measureAll(r.Root); err != nil {
+		return err
+	}
+	if manifest.Stored = manifest.Root; r.Compress {
+		scratch, err := os.CreateTemp(r.Scratch, ".root-")
+		if err != nil {
+			return err
+		}
+		defer func() { _ = scratch.Close() }()
+		if err := errors.Join(os.Remove(scratch.Name()), compress(scratch, r.Root)); err != nil {
+			return err
+		}
+		if manifest.Stored, err = measureAll(scratch); err != nil {
+			return err
+		}
+		manifest.Compression, stored = Zstd, scratch
+	}
+	if err := manifest.validate(); err != nil {
+		return fmt.Errorf("no device would take this release: %w", err)
+	}
+	return r.archive(out, manifest, stored)
+}
+
+// measureAll leaves the content ready to be read again.
+func measureAll(content io.ReadSeeker) (Blob, error) {
+	_, before := content.Seek(0, io.SeekStart)
+	blob, err := Measure(content)
+	_, after := content.Seek(0, io.SeekStart)
+	return blob, errors.Join(before, err, after)
+}
+
+func compress(out io.Writer, root io.Reader) error {
+	encoder, err := zstd.NewWriter(out)
+	if err != nil {
+		return err
+	}
+	_, err = io.Copy(encoder, root)
+	return errors.Join(err, encoder.Close())
+}
+
+func (r Recipe) archive(out io.Writer, manifest Manifest, stored io.Reader) error {
+	text, err := json.MarshalIndent(manifest, "", "  ")
+	if err != nil {
+		return err
+	}
+	var signature []byte
+	if r.Key != nil {
+		signature = []byte(sign(r.Key, text) + "\n")
+	}
+	archive := tar.NewWriter(out)
+	for _, member := range []struct {
+		name    string
+		size    int64
+		content io.Reader
+	}{
+		{manifestName, int64(len(text)), bytes.NewReader(text)},
+		{signatureName, int64(len(signature)), bytes.NewReader(signature)},
+		{rootName, manifest.Stored.Size, stored},
+	} {
+		if err := archive.WriteHeader(&tar.Header{Name: member.name, Size: member.size, Mode: 0o644}); err != nil {
+			return err
+		}
+		if _, err := io.Copy(archive, member.content); err != nil {
+			return err
+		}
+	}
+	return archive.Close()
+}

@@ -1,0 +1,94 @@
+package upgrade
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+
+	"keelson.dev/keelson/sdk"
+)
+
+// A program calls "keelson upgrade --call VERB", with a [Request] as JSON on
+// the input, and gets a [Status] as JSON on the output.
+const (
+	callFlag = "--call"
+
+	verbStart  = "start"
+	verbPause  = "pause"
+	verbCancel = "cancel"
+	verbStatus = "status"
+)
+
+// Client reaches whichever plugin has the command [CommandName]. Every call
+// returns the status after it.
+type Client struct {
+	// Invoke runs a plugin's command.
+	Invoke func(ctx context.Context, name string, call sdk.Invocation) error
+}
+
+// Start is [Upgrader.Start].
+func (c Client) Start(ctx context.Context, request Request) (Status, error) {
+	return c.call(ctx, verbStart, request)
+}
+
+// Pause is [Upgrader.Pause].
+func (c Client) Pause(ctx context.Context) (Status, error) { return c.call(ctx, verbPause, Request{}) }
+
+// Cancel is [Upgrader.Cancel].
+func (c Client) Cancel(ctx context.Context) (Status, error) {
+	return c.call(ctx, verbCancel, Request{})
+}
+
+// Status is [Upgrader.Status].
+func (c Client) Status(ctx context.Context) (Status, error) {
+	return c.call(ctx, verbStatus, Request{})
+}
+
+func (c Client) call(ctx context.Context, verb string, request Request) (Status, error) {
+	input, err := json.Marshal(request)
+	if err != nil {
+		return Status{}, err
+	}
+	var output bytes.Buffer
+	call := sdk.Invocation{Args: []string{callFlag, verb}, Stdin: bytes.NewReader(input), Stdout: &output, Stderr: io.Discard}
+	if err := c.Invoke(ctx, CommandName, call); err != nil {
+		return Status{}, err
+	}
+	var status Status
+	if err := json.Unmarshal(output.Bytes(), &status); err != nil {
+		return Status{}, fmt.Errorf("read the upgrade plugin's answer to %q: %w", verb, err)
+	}
+	return status, nil
+}
+
+// answer is the plugin's side of a [Client]'s call.
+func answer(ctx context.Context, upgrader Upgrader, host *sdk.Host, verb string, call sdk.Invocation) error {
+	var err error
+	switch verb {
+	case verbStart:
+		var request Request
+		if err := json.NewDecoder(call.Stdin).Decode(&request); err != nil {
+			return fmt.Errorf("read the request: %w", err)
+		}
+		if err = request.Validate(); err == nil {
+			err = upgrader.Start(ctx, host, request)
+		}
+	case verbPause:
+		err = upgrader.Pause(ctx, host)
+	case verbCancel:
+		err = upgrader.Cancel(ctx, host)
+	case verbStatus:
+	default:
+		err = fmt.Errorf("there is no call %q", verb)
+	}
+	if err != nil {
+		return err
+	}
+	status, err := upgrader.Status(ctx, host)
+	if err != nil {
+		return err
+	}
+	return json.NewEncoder(call.Stdout).Encode(status)
+}

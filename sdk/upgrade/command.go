@@ -1,0 +1,165 @@
+package upgrade
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"strings"
+	"time"
+
+	"keelson.dev/keelson/sdk"
+)
+
+const (
+	// CommandName is the verb under "keelson".
+	CommandName = "upgrade"
+
+	usage = "[FILE|URL [--sha256 HEX] [--signature BASE64] [--allow-stop] [--stage-only] [--retry] [--force] [--detach]] | --json | --pause | --cancel"
+	// FollowPeriod is how often the command looks at the status that it follows.
+	FollowPeriod = 200 * time.Millisecond
+)
+
+// Installer is an [Upgrader] that also takes orders from a person at the device.
+type Installer interface {
+	Upgrader
+	// Install is Start for whatever version the release turns out to be. It
+	// looks again at a release that it has refused.
+	Install(ctx context.Context, host *sdk.Host, order Order) error
+}
+
+// Order is a [Request], with what only a person at the device may ask for.
+type Order struct {
+	Request
+	// File is a device path, in place of the URL.
+	File string `json:"file,omitempty"`
+	// Force overrules Guards, the lock and disruption budgets, but no check of the release.
+	Force bool `json:"force,omitempty"`
+}
+
+// Command returns "keelson upgrade", which also answers a [Client]. It takes a
+// FILE or a URL only for an [Installer].
+func Command(upgrader Upgrader) sdk.Command {
+	return sdk.Command{
+		Name: CommandName, Usage: usage, Summary: "Install a release, or show how the upgrade stands",
+		Run: func(ctx context.Context, host *sdk.Host, call sdk.Invocation) error {
+			if len(call.Args) == 2 && call.Args[0] == callFlag {
+				return answer(ctx, upgrader, host, call.Args[1], call)
+			}
+			s := session{Invocation: call, upgrader: upgrader, host: host}
+			if err := s.parse(); err != nil {
+				return fmt.Errorf("%w; usage: keelson %s %s", err, CommandName, usage)
+			}
+			return s.run(ctx)
+		},
+	}
+}
+
+// session is one run of the command by a person.
+type session struct {
+	sdk.Invocation
+	upgrader Upgrader
+	host     *sdk.Host
+
+	order                                Order
+	retry, detach, pause, cancel, asJSON bool
+}
+
+func (s *session) parse() error {
+	flags := flag.NewFlagSet(CommandName, flag.ContinueOnError)
+	flags.SetOutput(io.Discard)
+	flags.StringVar(&s.order.SHA256, "sha256", "", "")
+	flags.StringVar(&s.order.Signature, "signature", "", "")
+	for name, value := range map[string]*bool{
+		"allow-stop": &s.order.AllowStop, "stage-only": &s.order.StageOnly, "force": &s.order.Force, "retry": &s.retry,
+		"detach": &s.detach, "pause": &s.pause, "cancel": &s.cancel, "json": &s.asJSON,
+	} {
+		flags.BoolVar(value, name, false, "")
+	}
+	if err := flags.Parse(s.Args); err != nil {
+		return err
+	}
+	if flags.NArg() == 0 {
+		if s.order != (Order{}) || s.retry || s.detach || flags.NFlag() > 1 {
+			return errors.New("these options need a FILE or a URL, or do not go together")
+		}
+		return nil
+	}
+	source := flags.Arg(0)
+	if err := flags.Parse(flags.Args()[1:]); err != nil {
+		return err
+	}
+	if flags.NArg() > 0 || s.pause || s.cancel || s.asJSON {
+		return errors.New("give one release, and none with --json, --pause or --cancel")
+	}
+	if s.retry {
+		s.order.Retry = rand.Text()
+	}
+	if !strings.Contains(source, "://") {
+		s.order.File = s.Path(source)
+		return validateChecksum(s.order.SHA256)
+	}
+	s.order.URL = source
+	return errors.Join(validateURL(source), validateChecksum(s.order.SHA256))
+}
+
+func (s *session) run(ctx context.Context) (err error) {
+	switch {
+	case s.order != Order{}:
+		return s.install(ctx)
+	case s.pause:
+		err = s.upgrader.Pause(ctx, s.host)
+	case s.cancel:
+		err = s.upgrader.Cancel(ctx, s.host)
+	}
+	status, reading := s.upgrader.Status(ctx, s.host)
+	switch {
+	case err != nil || reading != nil:
+		return errors.Join(err, reading)
+	case s.asJSON:
+		return json.NewEncoder(s.Stdout).Encode(status)
+	case (s.pause || s.cancel) && (status.Phase == Rebooting || status.Phase == Trial):
+		return fmt.Errorf("it is too late for that: %s", status)
+	}
+	_, err = fmt.Fprintln(s.Stdout, status)
+	return err
+}
+
+// install follows the upgrade, which goes on if the caller leaves.
+func (s *session) install(ctx context.Context) error {
+	installer, ok := s.upgrader.(Installer)
+	if !ok {
+		return errors.New("this device's upgrade plugin takes releases only from the control agent")
+	}
+	if err := installer.Install(ctx, s.host, s.order); err != nil {
+		return err
+	}
+	for shown := ""; ; time.Sleep(FollowPeriod) {
+		status, err := s.upgrader.Status(ctx, s.host)
+		switch {
+		case err != nil:
+			return err
+		case status.Phase == FellBack:
+			return fmt.Errorf("%s; --retry tries it again", status)
+		case status.Phase == Refused:
+			return errors.New(status.String())
+		}
+		status.Progress -= status.Progress % 10
+		if line := status.String(); line != shown {
+			if _, err := fmt.Fprintln(s.Stdout, line); err != nil {
+				return err
+			}
+			shown = line
+		}
+		if s.detach || !s.busy(status.Phase) {
+			return nil
+		}
+	}
+}
+
+func (s *session) busy(phase Phase) bool {
+	return phase == Downloading || phase == Writing || phase == Draining || phase == Held || (phase == Staged && !s.order.StageOnly)
+}

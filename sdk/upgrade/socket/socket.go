@@ -1,0 +1,62 @@
+// Package socket is the host's second socket, which offers upgrade calls and
+// nothing else. A pod that mounts [Dir] can use it with no privilege at all.
+//
+// The calls are JSON over HTTP, each a POST to /v1/NAME. They only ever gain
+// fields, since a vendor's agent may be of another release than the host.
+package socket
+
+import (
+	"context"
+
+	"keelson.dev/keelson/sdk"
+	"keelson.dev/keelson/sdk/upgrade"
+)
+
+const (
+	// Dir is open to all, inside a folder that is root's alone: only a mount leads to it.
+	Dir = sdk.RunDir + "/upgrade"
+	// Path is the socket's place on the device.
+	Path = Dir + "/host.sock"
+)
+
+// Calls is all that the socket offers. All but Device are those of [upgrade.Client].
+type Calls interface {
+	Device(ctx context.Context) (Device, error)
+	Status(ctx context.Context) (upgrade.Status, error)
+	Start(ctx context.Context, request upgrade.Request) (upgrade.Status, error)
+	Pause(ctx context.Context) (upgrade.Status, error)
+	Cancel(ctx context.Context) (upgrade.Status, error)
+}
+
+// Device is what the host itself knows, with or without an upgrade plugin.
+type Device struct {
+	// Board and Arch are empty for an image that does not describe itself.
+	Board string `json:"board,omitempty"`
+	Arch  string `json:"arch,omitempty"`
+	// OnTrial is read before Ready. So a device that is ready and not on trial
+	// has also finished what its components put off until the commit.
+	OnTrial bool `json:"onTrial"`
+	// Ready means that every required component is.
+	Ready bool `json:"ready"`
+	// Failing means that a required component has failed, and is not merely slow.
+	Failing bool `json:"failing"`
+	// Summary is the sentence of "keelson why".
+	Summary string `json:"summary"`
+}
+
+// What the host publishes on its Node.
+const (
+	// ReadyCondition is true while every required component is ready.
+	ReadyCondition = "KeelsonReady"
+
+	// ReleaseAnnotation is the version of the OS image that runs.
+	ReleaseAnnotation = "keelson.dev/release"
+	BoardAnnotation   = "keelson.dev/board"
+	// VersionAnnotation is Keelson's own version.
+	VersionAnnotation = "keelson.dev/version"
+)
+
+// AgentImage holds Keelson's own caller of the socket. The name is the same in
+// every release: each node runs the agent of its own OS image, so a node that
+// lags behind its cluster can still be told to catch up.
+const AgentImage = "keelson.dev/agent:local"

@@ -1,0 +1,79 @@
+// Package upgrade is the contract of the plugin that replaces a node's OS
+// image. That plugin provides [sdk.Slot], implements [Upgrader], and lists
+// [Command] among a component's commands. The host and the control agent reach
+// it through a [Client], so they work with a vendor's plugin too.
+package upgrade
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/url"
+	"regexp"
+
+	"keelson.dev/keelson/sdk"
+)
+
+// Upgrader takes one node to another release. Its calls return promptly, and
+// may be repeated: the work goes on without the caller, and through reboots.
+type Upgrader interface {
+	// Start makes the request the node's goal, and ends a pause. It does
+	// nothing if that version is running, or has failed under the same Retry:
+	// Status tells. Another request replaces this one, except from
+	// [Rebooting] until the trial is over, when Start fails.
+	Start(ctx context.Context, host *sdk.Host, request Request) error
+	// Pause puts the node back in service, and keeps what has been downloaded
+	// for the next Start. From [Rebooting] on it does nothing.
+	Pause(ctx context.Context, host *sdk.Host) error
+	// Cancel is Pause, and also forgets the request and the download.
+	Cancel(ctx context.Context, host *sdk.Host) error
+	Status(ctx context.Context, host *sdk.Host) (Status, error)
+}
+
+// Request names a release and where to get it.
+type Request struct {
+	// Version is what the release must call itself.
+	Version string `json:"version"`
+	// URL is http or https.
+	URL string `json:"url"`
+	// SHA256, if set, is the checksum of the whole file, in lower-case hex.
+	SHA256 string `json:"sha256,omitempty"`
+	// Signature, if set, is used in place of the one in the file. It is base64.
+	Signature string `json:"signature,omitempty"`
+	// AllowStop lets workloads that cannot move be stopped.
+	AllowStop bool `json:"allowStop,omitempty"`
+	// StageOnly stops at [Staged], until a Start without it. Nothing before
+	// that disturbs a workload, so it may be done outside a maintenance window.
+	StageOnly bool `json:"stageOnly,omitempty"`
+	// Retry is any text. Each new value, other than "", has a failed version
+	// tried once more.
+	Retry string `json:"retry,omitempty"`
+	// By names who asks, so that a program can withdraw its own request and
+	// leave a person's alone. It is empty for "keelson upgrade".
+	// A request that has it becomes StageOnly at the next boot, until it is repeated.
+	By string `json:"by,omitempty"`
+}
+
+// Validate reports what is wrong with the request's form.
+func (r Request) Validate() error {
+	var problems []error
+	if r.Version == "" {
+		problems = append(problems, errors.New("the request names no version"))
+	}
+	return errors.Join(append(problems, validateURL(r.URL), validateChecksum(r.SHA256))...)
+}
+
+// validateURL quotes nothing, since a URL may hold a password.
+func validateURL(text string) error {
+	if address, err := url.Parse(text); err != nil || address.Host == "" || (address.Scheme != "http" && address.Scheme != "https") {
+		return errors.New("the release's URL must begin with http:// or https:// and name a host")
+	}
+	return nil
+}
+
+func validateChecksum(sum string) error {
+	if !regexp.MustCompile(`^([0-9a-f]{64})?$`).MatchString(sum) {
+		return fmt.Errorf("the sha256 %q is not 64 lower-case hex digits", sum)
+	}
+	return nil
+}
