@@ -1,0 +1,82 @@
+package cli
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"keelson.dev/keelson/host/control"
+	"keelson.dev/keelson/host/report"
+	"keelson.dev/keelson/host/scheduler"
+)
+
+func (a App) removeCommand() *cobra.Command {
+	var deleteData, dryRun, yes bool
+	var timeout time.Duration
+	command := &cobra.Command{
+		Use: "remove COMPONENT", Short: "Uninstall a component or a plugin's components, dependents first", Args: cobra.ExactArgs(1),
+		Long: `Uninstall a component or a plugin's components, dependents first.
+
+The plan is shown first, and at a terminal confirmed. Once begun, a removal goes on
+through timeouts and power cuts until it is done. "keelson resume" installs again.`,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			request := control.Removal{Name: args[0], DeleteData: deleteData, PlanOnly: true}
+			plan, err := control.Remove.Do(cmd.Context(), a.client(), request)
+			if err != nil {
+				return err
+			}
+			if len(plan) == 0 {
+				return a.print("nothing to remove")
+			}
+			if err := a.print("to remove, in this order: " + strings.Join(plan, ", ")); err != nil || dryRun {
+				return err
+			}
+			if !yes && !a.confirmed() {
+				return errors.New("not confirmed; nothing has changed")
+			}
+			request.PlanOnly = false
+			if plan, err = control.Remove.Do(cmd.Context(), a.client(), request); err != nil {
+				return err
+			}
+			return a.await(cmd.Context(), timeout, func(device report.Device) (report.Verdict, error) { return removalVerdict(device, plan) })
+		},
+	}
+	command.Flags().BoolVar(&deleteData, "delete-data", false, "also destroy volumes, machines and other data")
+	command.Flags().BoolVar(&dryRun, "dry-run", false, "only show the plan")
+	command.Flags().BoolVarP(&yes, "yes", "y", false, "do not ask")
+	command.Flags().DurationVar(&timeout, "timeout", defaultTimeout, "stop waiting after this long; 0 waits for ever")
+	return command
+}
+
+// confirmed asks a person, if there is one.
+func (a App) confirmed() bool {
+	if file, isFile := a.Stdin.(*os.File); !isFile || !term.IsTerminal(int(file.Fd())) {
+		return true
+	}
+	_, _ = fmt.Fprint(a.Stderr, "Go ahead? [y/N] ")
+	answer, _ := bufio.NewReader(a.Stdin).ReadString('\n') // no answer is no
+	return slices.Contains([]string{"y", "yes"}, strings.ToLower(strings.TrimSpace(answer)))
+}
+
+func removalVerdict(device report.Device, plan []string) (report.Verdict, error) {
+	const unfinished = "the removal is not finished, and goes on: "
+	if device.Fault != "" {
+		return report.Verdict{Sentence: unfinished + device.Summary}, nil
+	}
+	for _, name := range plan {
+		if !slices.ContainsFunc(device.Components, func(c report.Component) bool {
+			return c.Name == name && c.State == scheduler.NotApplicable
+		}) {
+			verdict, err := device.Explain(name)
+			return report.Verdict{Sentence: unfinished + verdict.Sentence}, err
+		}
+	}
+	return report.Verdict{Sentence: "removed " + strings.Join(plan, ", "), Ready: true}, nil
+}

@@ -1,0 +1,198 @@
+package disruption
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"keelson.dev/keelson/host/state"
+	"keelson.dev/keelson/sdk"
+)
+
+const (
+	intentKey = "outage"
+	// readyPoll paces the wait for the device, after a reboot on purpose.
+	readyPoll = 500 * time.Millisecond
+)
+
+// intent is the outage that this node is in. The zero value is none.
+type intent struct {
+	Action sdk.Action `json:"action"`
+	Reason string     `json:"reason,omitempty"`
+	BootID string     `json:"bootID"`
+	// NodeUID tells the Node that was drained from a later one of its name.
+	NodeUID string `json:"nodeUID,omitempty"`
+	// Cordoned means that the cordon is this outage's own.
+	Cordoned bool `json:"cordoned,omitempty"`
+	// Done means that the drain ended well.
+	Done bool `json:"done,omitempty"`
+}
+
+func (i intent) String() string {
+	if i.Reason == "" {
+		return string(i.Action)
+	}
+	return fmt.Sprintf("%s: %s", i.Action, i.Reason)
+}
+
+func (k *Keeper) intent(ctx context.Context) (intent, error) {
+	i, err := state.Load[intent](ctx, k.State, intentKey)
+	k.known.Store(&i)
+	return i, err
+}
+
+func (k *Keeper) remember(ctx context.Context, i intent) error {
+	if err := state.Save(ctx, k.State, intentKey, i); err != nil {
+		return fmt.Errorf("record the outage for the next boot: %w", err)
+	}
+	k.known.Store(&i)
+	return nil
+}
+
+// Warnings says if the node is out of service.
+func (k *Keeper) Warnings() []string {
+	i := k.known.Load()
+	switch {
+	case i == nil || i.Action == "":
+		return nil
+	case i.Action != sdk.Drain && i.BootID != k.BootID:
+		return []string{fmt.Sprintf("no other node may go down until this one is ready (%s)", i)}
+	}
+	return []string{fmt.Sprintf(`this node is out of service (%s); "keelson uncordon" ends that`, i)}
+}
+
+// Uncordon implements [sdk.Downtime].
+func (k *Keeper) Uncordon(ctx context.Context) error {
+	if !k.busy.TryLock() {
+		return errors.New("this node is being drained or put back: interrupt that, or wait for it to end")
+	}
+	defer k.changes.Changed(struct{}{})
+	defer k.busy.Unlock()
+	return k.restore(ctx, true)
+}
+
+// Drained reports whether a drain for this action has ended well in this boot.
+func (k *Keeper) Drained(ctx context.Context, action sdk.Action) bool {
+	i, err := k.intent(ctx)
+	return err == nil && i.Done && i.Action == action && i.BootID == k.BootID
+}
+
+// Abandon implements [sdk.Downtime].
+func (k *Keeper) Abandon(ctx context.Context) error {
+	k.busy.Lock()
+	defer k.changes.Changed(struct{}{})
+	defer k.busy.Unlock()
+	i, err := k.intent(ctx)
+	if err != nil || i.Action == "" || i.Action == sdk.Drain {
+		return err
+	}
+	i.Done = false
+	return k.remember(ctx, i)
+}
+
+// restore lifts a cordon that is not the outage's own only if told to.
+func (k *Keeper) restore(ctx context.Context, anyCordon bool) error {
+	i, err := k.intent(ctx)
+	if err != nil {
+		return err
+	}
+	self, err := k.Facts.Node(ctx)
+	if err != nil {
+		return err
+	}
+	if i.Cordoned || anyCordon {
+		if err := k.uncordon(ctx, self.Name); err != nil {
+			return err
+		}
+	}
+	l, err := readLock(ctx, k.Kube)
+	if err == nil {
+		err = l.release(ctx, self.Name)
+	}
+	if err == nil {
+		err = k.State.Delete(ctx, intentKey)
+	}
+	if err == nil {
+		k.known.Store(nil)
+	}
+	return err
+}
+
+func (k *Keeper) uncordon(ctx context.Context, name string) error {
+	err := patch(ctx, k.Kube, nodeRef(name), sdk.Object{"spec": sdk.Object{"unschedulable": nil}})
+	if errors.Is(err, sdk.ErrNotFound) {
+		return nil
+	}
+	return err
+}
+
+// Recover finishes what a reboot or a kill left. Call it again when what it
+// read changes, and after the time that it returns.
+func (k *Keeper) Recover(ctx context.Context) (again time.Duration, _ error) {
+	k.changes.Note(ctx, struct{}{})
+	i, err := k.intent(ctx)
+	if err != nil {
+		return 0, err
+	}
+	if unfinished, err := k.unfinished(ctx, i); err != nil || !unfinished || !k.busy.TryLock() {
+		return 0, err
+	}
+	defer k.busy.Unlock()
+	if now, err := k.intent(ctx); err != nil || now != i {
+		return readyPoll, err
+	}
+	if !i.Done || i.Action == sdk.Drain {
+		return 0, k.restore(ctx, false)
+	}
+	// The cordon goes first: a component may need a pod here to be ready.
+	if i.Cordoned {
+		if lifted, err := k.uncordonOnceBack(ctx); err != nil || !lifted {
+			return 0, err
+		}
+		i.Cordoned = false
+		if err := k.remember(ctx, i); err != nil {
+			return 0, err
+		}
+	}
+	// A slot on trial may yet reboot, asking nobody. In this order: the commit
+	// withdraws the readiness of whatever waited for it.
+	if onTrial, err := sdk.OnTrial(ctx, k.Facts); err != nil || onTrial || !k.Ready() {
+		return readyPoll, err
+	}
+	return 0, k.restore(ctx, false)
+}
+
+// unfinished says whether there is anything to recover. That includes what
+// belongs to a predecessor: the lock of a disk that was replaced, or the drain
+// of a Node that has since left its cluster.
+func (k *Keeper) unfinished(ctx context.Context, i intent) (bool, error) {
+	if i.Action != "" && (!i.Done || i.Action != sdk.Drain) {
+		return !i.Done || i.BootID != k.BootID, nil
+	}
+	self, unnamed := k.Facts.Node(ctx)
+	if unnamed != nil {
+		return false, nil //nolint:nilerr // its name wakes the caller
+	}
+	if i.Action == "" {
+		l, err := readLock(ctx, k.Kube)
+		return l.reason(self.Name) != "", err
+	}
+	node, err := k.Kube.Get(ctx, nodeRef(self.Name))
+	if errors.Is(err, sdk.ErrNotFound) {
+		return false, nil
+	}
+	return i.NodeUID != "" && i.NodeUID != node.String("metadata", "uid"), err
+}
+
+func (k *Keeper) uncordonOnceBack(ctx context.Context) (bool, error) {
+	self, err := k.Facts.Node(ctx)
+	if err != nil {
+		return false, err
+	}
+	back, err := k.Kube.Check(ctx, sdk.Condition{Object: nodeRef(self.Name)})
+	if err != nil || !back.Ready {
+		return false, err
+	}
+	return true, k.uncordon(ctx, self.Name)
+}

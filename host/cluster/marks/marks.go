@@ -1,0 +1,73 @@
+// Package marks sets, at a worker's request, the labels and taints that its
+// kubelet may not. What would raise the worker's rank is refused.
+package marks
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"keelson.dev/keelson/sdk"
+)
+
+// Marks are labels and taints for one Node.
+type Marks struct {
+	Labels map[string]string `json:"labels,omitempty"`
+	Taints []sdk.Taint       `json:"taints,omitempty"`
+}
+
+// Wanted lays the board's marks over the contributed ones, and keeps those
+// that a kubelet may not set for itself.
+func Wanted(contributed json.RawMessage, board sdk.NodeConfig) (Marks, error) {
+	m := Marks{Labels: map[string]string{}}
+	if err := json.Unmarshal(contributed, &m); err != nil {
+		return m, fmt.Errorf("read the contributions to %s: %w", sdk.NodeMetadata, err)
+	}
+	labels := map[string]string{}
+	maps.Copy(labels, m.Labels)
+	maps.Copy(labels, board.Labels)
+	maps.DeleteFunc(labels, func(key, _ string) bool { return !under(key, "kubernetes.io") && !under(key, "k8s.io") })
+	m.Labels = labels
+	for _, taint := range board.Taints {
+		m.Taints = append(slices.DeleteFunc(m.Taints, func(t sdk.Taint) bool { return taintID(t) == taintID(taint) }), taint)
+	}
+	return m, nil
+}
+
+func under(key, domain string) bool {
+	prefix, _, found := strings.Cut(key, "/")
+	return found && (prefix == domain || strings.HasSuffix(prefix, "."+domain))
+}
+
+// permitted parts what a worker may ask for from the keys that it may not.
+func (m Marks) permitted() (permitted Marks, refused []string) {
+	const role = "node-role.kubernetes.io/"
+	ranks := []string{role + "control-plane", role + "master", role + "etcd"}
+	permitted.Labels = map[string]string{}
+	for key, value := range m.Labels {
+		// Administrators rely on node-restriction labels being out of a node's reach.
+		if slices.Contains(ranks, key) || under(key, "node-restriction.kubernetes.io") {
+			refused = append(refused, key)
+		} else {
+			permitted.Labels[key] = value
+		}
+	}
+	for _, taint := range m.Taints {
+		// These are the controllers' verdicts on the node.
+		if under(taint.Key, "node.kubernetes.io") {
+			refused = append(refused, taint.Key)
+		} else {
+			permitted.Taints = append(permitted.Taints, taint)
+		}
+	}
+	slices.Sort(refused)
+	return permitted, refused
+}
+
+func taintID(taint sdk.Taint) string { return taint.Key + ":" + taint.Effect }
+
+func taintOf(entry sdk.Object) sdk.Taint {
+	return sdk.Taint{Key: entry.String("key"), Value: entry.String("value"), Effect: entry.String("effect")}
+}

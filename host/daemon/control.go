@@ -1,0 +1,99 @@
+package daemon
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"slices"
+
+	"keelson.dev/keelson/host/boots"
+	"keelson.dev/keelson/host/config"
+	"keelson.dev/keelson/host/control"
+	"keelson.dev/keelson/host/report"
+	"keelson.dev/keelson/sdk"
+)
+
+func (d *daemon) controlServer() *control.Server {
+	server := control.NewServer()
+	control.Status.Handle(server, func(ctx context.Context, _ control.None) (report.Device, error) {
+		device, _ := d.status(ctx)
+		return device, nil
+	})
+	control.Watch.Handle(server, d.watchStatus)
+	control.Kubeconfig.Handle(server, d.kubeconfig)
+	control.Boots.Handle(server, func(context.Context, control.None) ([]boots.Boot, error) { return d.boots.All(), nil })
+	control.Reload.Handle(server, func(ctx context.Context, _ control.None) ([]string, error) {
+		return inLoop(ctx, d.loop, d.loop.reload)
+	})
+	control.Config.Handle(server, func(ctx context.Context, _ control.None) ([]config.Value, error) {
+		v, err := d.current(ctx)
+		if err != nil {
+			return nil, err
+		}
+		return v.Config.Values(v.Schemas()), nil
+	})
+	control.Secrets.Handle(server, func(ctx context.Context, _ control.None) ([]string, error) {
+		v, err := d.current(ctx)
+		if err != nil {
+			return nil, err
+		}
+		return v.Config.Secrets(v.Schemas()), nil
+	})
+	control.Diff.Handle(server, d.diff)
+	control.Pause.Handle(server, through(d.loop, d.loop.pause))
+	control.Resume.Handle(server, through(d.loop, d.loop.resume))
+	control.Remove.Handle(server, through(d.loop, d.loop.remove))
+	d.handleCluster(server)
+	control.Commands.Handle(server, d.commands)
+	server.HandleInvoke(d.invoke)
+	return server
+}
+
+// through has a handler run in the loop.
+func through[Request, Answer any](l *loop, handle func(context.Context, Request) (Answer, error)) func(context.Context, Request) (Answer, error) {
+	return func(ctx context.Context, request Request) (Answer, error) {
+		return inLoop(ctx, l, func(ctx context.Context) (Answer, error) { return handle(ctx, request) })
+	}
+}
+
+func (d *daemon) kubeconfig(ctx context.Context, _ control.None) ([]byte, error) {
+	path, err := facts{d}.Output(ctx, sdk.EngineFiles, sdk.OutputAdminKubeconfig)
+	if err != nil {
+		path, err = facts{d}.Output(ctx, sdk.EngineFiles, sdk.OutputKubeconfig)
+	}
+	if err != nil {
+		return nil, fmt.Errorf(`there is no kubeconfig yet: see "keelson why %s"`, sdk.EngineFiles)
+	}
+	return os.ReadFile(d.path(path))
+}
+
+func (d *daemon) commands(ctx context.Context, _ control.None) ([]control.Command, error) {
+	v, err := d.current(ctx)
+	if err != nil {
+		return nil, err
+	}
+	var commands []control.Command
+	for _, node := range v.Graph.Nodes {
+		for _, c := range node.Commands {
+			if node.Live() && !slices.ContainsFunc(commands, func(known control.Command) bool { return known.Name == c.Name }) {
+				commands = append(commands, control.Command{Name: c.Name, Usage: c.Usage, Summary: c.Summary})
+			}
+		}
+	}
+	return commands, nil
+}
+
+func (d *daemon) invoke(ctx context.Context, name string, call sdk.Invocation) error {
+	v, err := d.current(ctx)
+	if err != nil {
+		return err
+	}
+	for _, node := range v.Graph.Nodes {
+		for _, c := range node.Commands {
+			if node.Live() && c.Name == name {
+				return c.Run(ctx, component{d, v, node}.host(), call)
+			}
+		}
+	}
+	return fmt.Errorf(`no running plugin has the command %q: see "keelson help"`, name)
+}

@@ -1,0 +1,112 @@
+package graph
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"keelson.dev/keelson/sdk"
+)
+
+// thing is something that one component's objects define and another's use.
+type thing struct{ kind, name string }
+
+// deriveEdges adds the edges that follow from the components' objects.
+func (g *Graph) deriveEdges() {
+	live := filter(g.Nodes, (*Node).Live)
+	definers := map[thing][]*Node{}
+	plurals := map[string]string{}
+	for _, node := range live {
+		for _, object := range node.Objects {
+			if defined, ok := defines(object); ok {
+				definers[defined] = append(definers[defined], node)
+			}
+			if object.String("kind") == crdKind {
+				plurals[definedKind(object)] = object.String("spec", "names", "plural")
+			}
+		}
+	}
+	for _, node := range live {
+		for _, object := range node.Objects {
+			for _, used := range uses(object) {
+				if owners := definers[used]; len(owners) > 0 && !slices.Contains(owners, node) {
+					g.derive(node, Edge{On: owners[0].Name, Reason: fmt.Sprintf("%s uses %s %s", object.Ref(), used.kind, used.name)})
+				}
+			}
+		}
+	}
+	g.deriveWebhookEdges(live, definers, plurals)
+}
+
+// derive adds an edge, unless it would close a cycle.
+func (g *Graph) derive(node *Node, edge Edge) {
+	known := slices.ContainsFunc(node.Edges, func(e Edge) bool { return e.On == edge.On && (edge.OrderOnly || !e.OrderOnly) })
+	if !known && !g.waitsFor(edge.On, node.Name, map[string]bool{}) {
+		edge.Soft = g.byName[edge.On].BestEffort && !node.BestEffort
+		node.addEdge(edge)
+	}
+}
+
+const crdKind = "CustomResourceDefinition"
+
+func defines(object sdk.Object) (thing, bool) {
+	ref := object.Ref()
+	switch qualifiedKind(object) {
+	case crdKind + ".apiextensions.k8s.io":
+		return thing{"CRD", definedKind(object)}, true
+	case "Namespace":
+		// These are there without anyone's help; a component only adorns them.
+		builtIn := []string{"default", "kube-system", "kube-public", "kube-node-lease"}
+		return thing{"namespace", ref.Name}, !slices.Contains(builtIn, ref.Name)
+	case "ServiceAccount":
+		return thing{"service account", namespaceOf(object) + "/" + ref.Name}, ref.Name != "default"
+	case "Service":
+		return thing{"service", namespaceOf(object) + "/" + ref.Name}, true
+	}
+	return thing{}, false
+}
+
+func uses(object sdk.Object) []thing {
+	used := []thing{{"CRD", qualifiedKind(object)}}
+	if namespace := object.Ref().Namespace; namespace != "" {
+		used = append(used, thing{"namespace", namespace})
+	}
+	if account := podSpec(object).String("serviceAccountName"); account != "" {
+		used = append(used, thing{"service account", namespaceOf(object) + "/" + account})
+	}
+	return used
+}
+
+func podSpec(object sdk.Object) sdk.Object {
+	switch object.String("kind") {
+	case "Pod":
+		return object.Object("spec")
+	case "CronJob":
+		return object.Object("spec", "jobTemplate", "spec", "template", "spec")
+	}
+	return object.Object("spec", "template", "spec")
+}
+
+func namespaceOf(object sdk.Object) string {
+	if namespace := object.Ref().Namespace; namespace != "" {
+		return namespace
+	}
+	return "default"
+}
+
+func groupOf(object sdk.Object) string {
+	group, _, grouped := strings.Cut(object.String("apiVersion"), "/")
+	if !grouped {
+		return ""
+	}
+	return group
+}
+
+// qualifiedKind is "Deployment.apps", or for the core group just the kind.
+func qualifiedKind(object sdk.Object) string {
+	return strings.TrimSuffix(object.String("kind")+"."+groupOf(object), ".")
+}
+
+func definedKind(crd sdk.Object) string {
+	return crd.String("spec", "names", "kind") + "." + crd.String("spec", "group")
+}

@@ -1,0 +1,159 @@
+// Package graph turns the plugins' descriptions into one ordered graph. It
+// always succeeds: what cannot run is set aside with the reason, so that the
+// rest of the device boots.
+package graph
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+
+	"keelson.dev/keelson/sdk"
+)
+
+// Description is what one plugin said.
+type Description struct {
+	Plugin     string
+	Components []sdk.Component
+	// Fault says why the plugin has no description.
+	Fault string
+	// BestEffort makes the plugin and all its components best-effort.
+	BestEffort bool
+	// Core plugins are those without which there is no node.
+	Core bool
+}
+
+// Node is a component in its place. A plugin that could not describe itself
+// stands in the graph as a faulty node named "plugin/NAME".
+type Node struct {
+	sdk.Component
+	Plugin string
+	// Fault says why the node is set aside.
+	Fault string
+	// Unmet means that the fault is a need which nobody offers.
+	Unmet bool
+	// Edges lead to what the node waits for.
+	Edges []Edge
+	// Depth is the length of the longest chain of edges from here.
+	Depth int
+
+	core bool
+}
+
+// Edge makes a node wait for another.
+type Edge struct {
+	On     string
+	Reason string
+	// Soft edges lead to a best-effort node, which may delay this one by its
+	// stall limit and no more.
+	Soft bool
+	// OrderOnly edges say what comes first, not that the node depends on it.
+	OrderOnly bool
+}
+
+// Live says whether the node is to be run.
+func (n *Node) Live() bool { return n.Fault == "" && n.NotApplicable == "" }
+
+// Offers says whether others can reach the node by this name.
+func (n *Node) Offers(name string) bool { return n.Name == name || slices.Contains(n.Provides, name) }
+
+// Graph has no cycles, and does not change once built.
+type Graph struct {
+	// Nodes are sorted so that each comes after all it waits for.
+	Nodes []*Node
+
+	byName        map[string]*Node
+	offers        map[string][]*Node
+	contributions map[string]json.RawMessage
+}
+
+// carefulCycles bounds the work that a hopelessly tangled description can cause.
+const carefulCycles = 10
+
+// Build makes the graph for a node in the given role.
+func Build(descriptions []Description, role sdk.Role) *Graph {
+	declared := admit(descriptions, role)
+	for cycles := 0; ; {
+		g := link(declared)
+		if cycle := g.findCycle(); cycle != nil {
+			offender, fault := g.byName[leastMissed(cycle, declared)], "it closes a cycle: "+g.describePath(cycle)
+			if declared = setAside(declared, offender.Name, fault); cycles >= carefulCycles && !offender.core {
+				declared = setAsidePlugin(declared, offender.Plugin)
+			}
+			cycles++
+		} else if offender, fault := g.mergeContributions(); offender != "" {
+			declared = setAside(declared, offender, fault)
+		} else {
+			g.deriveEdges()
+			g.sort()
+			return g
+		}
+	}
+}
+
+func setAsidePlugin(declared []Node, plugin string) []Node {
+	for i, node := range declared {
+		if node.Plugin == plugin && node.Fault == "" {
+			declared[i].Fault = "its plugin has too many cycles"
+		}
+	}
+	return declared
+}
+
+func setAside(declared []Node, name, fault string) []Node {
+	declared = slices.Clone(declared)
+	declared[slices.IndexFunc(declared, func(n Node) bool { return n.Name == name })].Fault = fault
+	return declared
+}
+
+// Node returns the node of that name, or nil.
+func (g *Graph) Node(name string) *Node { return g.byName[name] }
+
+// Providers returns the live nodes that have this name or provide it.
+func (g *Graph) Providers(name string) []*Node { return filter(g.offers[name], (*Node).Live) }
+
+// Contributions returns the merged settings for a capability.
+func (g *Graph) Contributions(capability string) json.RawMessage {
+	if merged, ok := g.contributions[capability]; ok {
+		return merged
+	}
+	return json.RawMessage("{}")
+}
+
+// Dependents returns what cannot run without the node, in the graph's order.
+func (g *Graph) Dependents(name string) []*Node {
+	reached := map[string]bool{name: true}
+	var dependents []*Node
+	for _, node := range g.Nodes {
+		if slices.ContainsFunc(node.Edges, func(e Edge) bool { return !e.OrderOnly && !e.Soft && reached[e.On] }) {
+			reached[node.Name] = true
+			dependents = append(dependents, node)
+		}
+	}
+	return dependents
+}
+
+// Err returns the node's fault with its name, or nil.
+func (n *Node) Err() error {
+	switch {
+	case n.Fault == "":
+		return nil
+	case n.Name == PluginNode(n.Plugin):
+		return errors.New(n.Fault)
+	}
+	return fmt.Errorf("component %s of plugin %s: %s", n.Name, n.Plugin, n.Fault)
+}
+
+// PluginNode names the node that stands for a plugin with no description.
+func PluginNode(plugin string) string { return "plugin/" + plugin }
+
+func filter(nodes []*Node, keep func(*Node) bool) []*Node {
+	var kept []*Node
+	for _, node := range nodes {
+		if keep(node) {
+			kept = append(kept, node)
+		}
+	}
+	return kept
+}

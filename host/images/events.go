@@ -1,0 +1,132 @@
+package images
+
+import (
+	"context"
+	"strings"
+	"time"
+
+	eventtypes "github.com/containerd/containerd/api/events"
+	"github.com/containerd/containerd/v2/core/events"
+	"github.com/containerd/typeurl/v2"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+)
+
+// topic is something that a Check can have read.
+type topic struct {
+	kind topicKind
+	// name is an image's, or empty for any.
+	name string
+}
+
+type topicKind int
+
+const (
+	connection topicKind = iota
+	criReady
+	imageRecord
+	imageContent
+	runningTasks
+	containerRecords
+)
+
+// echoTopic carries an event from a store to itself.
+const echoTopic = "/keelson/subscribed"
+
+// followEvents wakes every reader when containerd comes or goes, and between
+// the two those that an event concerns.
+func (s *Store) followEvents() {
+	for s.awaitConnection(s.life) == nil {
+		began := time.Now()
+		err := s.followSession()
+		if s.life.Err() != nil {
+			return
+		}
+		s.log.Debug("containerd's events ended", "error", err)
+		s.changes.Changed(topic{kind: connection})
+		if time.Since(began) < time.Second {
+			pause(s.life, 10*glance) // whatever listens there may refuse us for good
+		}
+	}
+}
+
+func (s *Store) followSession() error {
+	ctx, cancel := context.WithCancel(s.life)
+	defer cancel()
+	var filters []string
+	for _, topics := range []string{"/images/", "/tasks/", "/containers/delete", "/content/delete", "/snapshot/remove", echoTopic} {
+		filters = append(filters, `namespace=="`+namespace+`",topic~="^`+topics+`"`)
+	}
+	envelopes, ended := s.client.Subscribe(ctx, filters...)
+	s.workers.Go(func() { s.awaitCRI(ctx) })
+
+	// containerd does not confirm a subscription; an event that comes back does.
+	// Waking everyone at that point covers all that happened before it.
+	echo := time.After(0)
+	for wait := glance; ; {
+		select {
+		case err := <-ended:
+			return err
+		case <-echo:
+			_ = s.client.EventService().Publish(ctx, echoTopic, &eventtypes.NamespaceUpdate{Name: namespace}) // sent again below
+			echo, wait = time.After(wait), min(2*wait, time.Minute)
+		case envelope := <-envelopes:
+			if envelope.Topic != echoTopic {
+				s.dispatch(envelope)
+			} else if echo != nil {
+				echo = nil
+				s.changes.Changed(topic{kind: connection})
+			}
+		}
+	}
+}
+
+// awaitCRI covers the time in which containerd answers but CRI is still finding
+// its containers again. No event marks the end of it.
+func (s *Store) awaitCRI(ctx context.Context) {
+	for began := time.Now(); ; {
+		err := s.askCRI(ctx)
+		if err == nil || status.Code(err) == codes.Unimplemented {
+			s.changes.Changed(topic{kind: criReady})
+			return
+		}
+		if !pause(ctx, min(glance+time.Since(began)/20, time.Second)) {
+			return
+		}
+	}
+}
+
+func (s *Store) dispatch(envelope *events.Envelope) {
+	event, err := typeurl.UnmarshalAny(envelope.Event)
+	if err != nil {
+		return // of a type that is newer than this client
+	}
+	switch event := event.(type) {
+	case *eventtypes.ImageCreate:
+		s.imageChanged(event.Name)
+	case *eventtypes.ImageUpdate:
+		s.imageChanged(event.Name)
+	case *eventtypes.ImageDelete:
+		s.imageChanged(event.Name)
+	case *eventtypes.ContentDelete:
+		s.changes.Changed(topic{kind: imageContent})
+	case *eventtypes.SnapshotRemove:
+		if strings.HasPrefix(event.Key, "sha256:") { // a layer, not a container's own
+			s.changes.Changed(topic{kind: imageContent})
+		}
+	case *eventtypes.ContainerDelete:
+		s.changes.Changed(topic{kind: containerRecords})
+	case *eventtypes.TaskExit:
+		if event.ID == event.ContainerID { // not an exec, such as a probe
+			s.changes.Changed(topic{kind: runningTasks})
+		}
+	case *eventtypes.TaskStart, *eventtypes.TaskDelete, *eventtypes.TaskPaused, *eventtypes.TaskResumed:
+		s.changes.Changed(topic{kind: runningTasks})
+	}
+}
+
+func (s *Store) imageChanged(name string) {
+	s.changes.ChangedWhere(func(read topic) bool {
+		return read.kind == imageRecord && (read.name == "" || read.name == name)
+	})
+}

@@ -1,0 +1,161 @@
+package api
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"regexp"
+	"slices"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"keelson.dev/keelson/sdk"
+)
+
+// Errors that callers branch on, beside those of [sdk].
+var (
+	// ErrUnknownKind is an [sdk.ErrNotFound] for a whole kind.
+	ErrUnknownKind = errors.New("unknown kind")
+	// ErrImmutable is a permanent refusal to change a field of an object.
+	ErrImmutable = errors.New("immutable field")
+)
+
+// WebhookError is a write that failed because a webhook did not answer.
+type WebhookError struct{ Name, Detail string }
+
+func (e *WebhookError) Error() string {
+	return fmt.Sprintf("webhook %s does not answer%s", e.Name, e.Detail)
+}
+
+// OwnedError is an unforced apply's refusal to take a field from its manager.
+type OwnedError struct{ Manager, Field string }
+
+func (e *OwnedError) Error() string { return e.Manager + " manages " + e.Field }
+
+var (
+	failedWebhook = regexp.MustCompile(`(?s)failed calling webhook "([^"]+)"(.*)|(?:conversion webhook for) (\S+, Kind=\S+) failed(.*)`)
+	deniedWebhook = regexp.MustCompile(`admission webhook "([^"]+)" denied the request`)
+	fieldOwner    = regexp.MustCompile(`conflict with "([^"]+)"`)
+	frozenField   = regexp.MustCompile(`immutable|may not change once set|cannot change roleRef|pod updates may not|` +
+		`updates to .* are forbidden|may not be changed in an update`)
+	malformed = regexp.MustCompile(`failed to create typed patch object|failed to convert new object|violates PodSecurity`)
+)
+
+// subject says what a call is about, for its errors.
+type subject struct {
+	action string
+	// secret keeps the API's own words, which may quote values, out of errors.
+	secret bool
+	// resource is set when the path came from discovery.
+	resource *Resource
+}
+
+func (s subject) wrap(err error) error { return fmt.Errorf("%s: %w", s.action, err) }
+
+func (c *Conn) explain(ctx context.Context, about subject, err error) error {
+	var refusal *apierrors.StatusError
+	switch {
+	case err == nil:
+		return nil
+	case c.life.Err() != nil:
+		return about.wrap(errClosed)
+	case !errors.As(err, &refusal):
+		return about.wrap(c.unreachable(ctx, err))
+	case about.resource != nil && unknownPath(refusal):
+		c.served.forget(about.resource.GroupVersion())
+		return about.wrap(c.unknownKind(ctx, about.resource.GroupVersion().String(), about.resource.Kind))
+	case apierrors.IsUnauthorized(err):
+		c.markLost()
+	}
+	return about.wrap(classify(refusal, about.secret))
+}
+
+func (c *Conn) unreachable(ctx context.Context, err error) error {
+	var transport *url.Error
+	if !errors.As(err, &transport) {
+		return err
+	}
+	if ctx.Err() == nil {
+		c.markLost()
+	}
+	return fmt.Errorf("the Kubernetes API at %s does not answer: %w", c.config.Host, transport.Err)
+}
+
+// unknownPath tells the 404 for a resource from the 404 for one of its objects.
+func unknownPath(err *apierrors.StatusError) bool {
+	details := err.ErrStatus.Details
+	return apierrors.IsNotFound(err) && (details == nil || details.Name == "" || apierrors.IsUnexpectedServerError(err))
+}
+
+func classify(refusal *apierrors.StatusError, secret bool) error {
+	status := refusal.ErrStatus
+	if match := failedWebhook.FindStringSubmatch(status.Message); match != nil {
+		if secret {
+			return &WebhookError{Name: match[1] + match[3]}
+		}
+		return &WebhookError{Name: match[1] + match[3], Detail: match[2] + match[4]}
+	}
+	var err error = refusal
+	if secret {
+		err = withoutValues(status)
+	} else if cause, found := apierrors.StatusCause(refusal, metav1.CauseTypeUnexpectedServerResponse); found && status.Code == http.StatusServiceUnavailable {
+		// Only the body says why an aggregated API is out of reach.
+		err = fmt.Errorf("%w: %.400s", refusal, cause.Message)
+	}
+	switch {
+	case deniedWebhook.MatchString(status.Message), malformed.MatchString(status.Message):
+		return sdk.Permanent(err)
+	case status.Code == http.StatusNotFound:
+		return sdk.Mark(err, sdk.ErrNotFound)
+	case status.Code == http.StatusConflict, overBudget(refusal):
+		return sdk.Mark(withOwner(err, refusal), sdk.ErrConflict)
+	case status.Code == http.StatusUnprocessableEntity && frozenField.MatchString(status.Message):
+		return sdk.Permanent(sdk.Mark(err, ErrImmutable))
+	case slices.Contains([]int32{
+		http.StatusBadRequest, http.StatusMethodNotAllowed, http.StatusNotAcceptable,
+		http.StatusRequestEntityTooLarge, http.StatusUnsupportedMediaType, http.StatusUnprocessableEntity,
+	}, status.Code):
+		return sdk.Permanent(err)
+	}
+	return err
+}
+
+func overBudget(err error) bool { return apierrors.HasStatusCause(err, "DisruptionBudget") }
+
+func withOwner(err error, refusal *apierrors.StatusError) error {
+	cause, _ := apierrors.StatusCause(refusal, metav1.CauseTypeFieldManagerConflict)
+	if match := fieldOwner.FindStringSubmatch(cause.Message); match != nil {
+		return &OwnedError{Manager: match[1], Field: cause.Field}
+	}
+	return err
+}
+
+// withoutValues retells a refusal from the parts of it that cannot hold values.
+func withoutValues(status metav1.Status) error {
+	if match := deniedWebhook.FindString(status.Message); match != "" {
+		return errors.New(match)
+	}
+	switch {
+	case status.Code == http.StatusNotFound, status.Code == http.StatusConflict,
+		status.Code == http.StatusForbidden && strings.Contains(status.Message, "is forbidden: User "):
+		return errors.New(status.Message)
+	case status.Code == http.StatusUnprocessableEntity && status.Details != nil && len(status.Details.Causes) > 0:
+		var fields []string
+		for _, cause := range status.Details.Causes {
+			fields = append(fields, cause.Field)
+		}
+		return fmt.Errorf("the API refuses the value of %s", strings.Join(fields, ", "))
+	}
+	return fmt.Errorf("the API answers %d %s; its message is withheld, as it may quote the Secret",
+		status.Code, http.StatusText(int(status.Code)))
+}
+
+// Budget returns what the disruption budget behind a refused eviction needs, or "".
+func Budget(err error) string {
+	cause, _ := apierrors.StatusCause(err, "DisruptionBudget")
+	return cause.Message
+}

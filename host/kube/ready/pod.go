@@ -1,0 +1,141 @@
+package ready
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"keelson.dev/keelson/sdk"
+)
+
+// staleRecheck paces the look at containerd while it contradicts the API.
+const staleRecheck = 2 * time.Second
+
+// pod is a pod and the verdict on it.
+type pod struct {
+	sdk.Object
+	// local is on this node, and absent on a peer that is down or gone.
+	local, absent bool
+	serving       bool
+	// stale is called ready by the API, but does not run here.
+	stale bool
+	// trouble is why it is stuck, to follow its name. Empty if it only needs time.
+	trouble string
+}
+
+func (p pod) node() string { return p.String("spec", "nodeName") }
+
+func (j *Judge) assess(ctx context.Context, object sdk.Object) (pod, error) {
+	p := pod{Object: object, trouble: stuck(object)}
+	if p.node() == "" {
+		return p, nil
+	}
+	self, err := j.self(ctx)
+	if err != nil {
+		return p, err
+	}
+	node, err := j.node(ctx, p.node())
+	if err != nil {
+		return p, err
+	}
+	p.local = p.node() == self.Name
+	claimed := isTrue(object, "Ready") && !Deleting(object)
+	switch {
+	case !p.local && !isTrue(node, "Ready"):
+		p.absent, p.trouble = true, "is on node "+p.node()+", which is absent"
+	case !p.local:
+		p.serving = claimed
+	case !reportedInThisBoot(node, self):
+		p.trouble = "has not been reported by the kubelet in this boot"
+	case claimed:
+		p.serving, err = j.reallyRuns(ctx, object)
+		if p.stale = !p.serving; p.stale {
+			p.trouble = "is reported ready, but its containers do not run yet"
+		}
+	}
+	return p, err
+}
+
+func (j *Judge) reallyRuns(ctx context.Context, object sdk.Object) (bool, error) {
+	running, err := j.runningIn(ctx, object.Ref().Namespace)
+	if err != nil {
+		return false, err
+	}
+	containers := object.Objects("status", "containerStatuses")
+	for _, sidecar := range object.Objects("status", "initContainerStatuses") {
+		if sidecar.Get("state", "running") != nil {
+			containers = append(containers, sidecar)
+		}
+	}
+	return len(containers) > 0 && !slices.ContainsFunc(containers, func(container sdk.Object) bool {
+		_, id, _ := strings.Cut(container.String("containerID"), "://")
+		return !running[id]
+	}), nil
+}
+
+func containersOf(object sdk.Object) []sdk.Object {
+	return slices.Concat(object.Objects("status", "initContainerStatuses"), object.Objects("status", "containerStatuses"))
+}
+
+func stuck(object sdk.Object) string {
+	if scheduled := object.Condition("PodScheduled"); scheduled.String("status") == "False" {
+		return "cannot be scheduled: " + cmp.Or(scheduled.String("message"), scheduled.String("reason"))
+	}
+	for _, container := range containersOf(object) {
+		name, waiting := container.String("name"), container.Object("state", "waiting")
+		switch reason := waiting.String("reason"); reason {
+		case "", "ContainerCreating", "PodInitializing":
+		case "ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName", "RegistryUnavailable":
+			return "cannot pull image " + container.String("image")
+		case "CrashLoopBackOff":
+			last := container.Object("lastState", "terminated")
+			return fmt.Sprintf("is in a crash loop: container %s ended with %s, exit code %d",
+				name, cmp.Or(last.String("reason"), "Error"), last.Int("exitCode"))
+		default:
+			return fmt.Sprintf("cannot start container %s: %s", name, cmp.Or(waiting.String("message"), reason))
+		}
+	}
+	return ""
+}
+
+// stage says how far the pod has come, in words that a crash loop does not change.
+func (p pod) stage() string {
+	switch {
+	case p.serving:
+		return "serving"
+	case p.node() == "":
+		return "unscheduled"
+	}
+	created := 0
+	for _, container := range containersOf(p.Object) {
+		if container.String("containerID") != "" {
+			created++
+		}
+	}
+	return fmt.Sprintf("%d created", created)
+}
+
+func finished(object sdk.Object) bool {
+	phase := object.String("status", "phase")
+	return phase == "Succeeded" || phase == "Failed"
+}
+
+func (j *Judge) barePod(ctx context.Context, object sdk.Object) (sdk.Status, error) {
+	switch object.String("status", "phase") {
+	case "Succeeded":
+		return sdk.Ready(), nil
+	case "Failed":
+		return sdk.Waiting("%s, which failed%s, to be deleted so that it runs again", object.Ref(), because(object.Object("status"))), nil
+	}
+	p, err := j.assess(ctx, object)
+	if err != nil {
+		return sdk.Status{}, err
+	}
+	if p.serving {
+		return sdk.Ready(), nil
+	}
+	return pods{p}.waiting(object, "be ready"), nil
+}

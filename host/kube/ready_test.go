@@ -1,0 +1,182 @@
+package kube_test
+
+import (
+	"context"
+	"strings"
+	"testing"
+
+	"keelson.dev/keelson/sdk"
+)
+
+// kubelet reports a node as a kubelet does.
+func (r *rig) kubelet(name, bootID, ready string) {
+	r.Helper()
+	r.put(node(name))
+	r.status(node(name), `{nodeInfo: {bootID: `+bootID+`}, conditions: [{type: Ready, status: "`+ready+`"}]}`)
+}
+
+// runPod reports a pod as ready, and has its container run.
+func (r *rig) runPod(name, nodeName, containerID string) {
+	r.Helper()
+	r.mu.Lock()
+	r.running = append(r.running, sdk.Container{ID: containerID})
+	r.mu.Unlock()
+	r.put(pod(name, nodeName))
+	r.status(pod(name, ""), `{phase: Running, conditions: [{type: Ready, status: "True"}],
+  containerStatuses: [{name: main, ready: true, containerID: "containerd://`+containerID+`", state: {running: {}}}]}`)
+}
+
+func (r *rig) holds(condition sdk.Condition) sdk.Status {
+	r.Helper()
+	status, err := r.client.For("plugin").Check(r.ctx(), condition)
+	r.must(err)
+	return status
+}
+
+func TestReadyFromTheLastBootDoesNotCount(t *testing.T) {
+	statefulSet := strings.Replace(deployment, "Deployment", "StatefulSet", 1)
+	for workload, rolledOut := range map[string]string{
+		deployment:  `{observedGeneration: 1, replicas: 1, updatedReplicas: 1}`,
+		statefulSet: `{observedGeneration: 1, replicas: 1, updatedReplicas: 1}`,
+		daemonSet:   `{observedGeneration: 1}`,
+	} {
+		r := newRig(t)
+		r.kubelet("$id", "boot-1", "True")
+		set := r.apply(workload)
+		r.wantWaiting(r.check(set), "to see its latest change")
+		r.status(workload, rolledOut)
+		r.reader().after(func() { r.runPod("web-1", "$id", "aaa") }, func(ctx context.Context) bool {
+			status, _ := r.client.CheckSet(ctx, set)
+			return status.Ready
+		})
+
+		r.mu.Lock()
+		r.bootID, r.running = "boot-2", nil
+		r.mu.Unlock()
+		thisNode := sdk.Condition{Object: r.ref(node("$id")), Type: "Ready"}
+		r.wantWaiting(r.check(set), "pod web-1 has not been reported by the kubelet in this boot")
+		r.wantWaiting(r.holds(thisNode), "in this boot")
+		r.kubelet("$id", "boot-2", "True")
+		r.wantReady(r.holds(thisNode))
+		r.wantWaiting(r.check(set), "its containers do not run")
+		r.runPod("web-1", "$id", "bbb")
+		r.wantReady(r.check(set))
+	}
+}
+
+func TestARolloutIsAwaited(t *testing.T) {
+	for workload, want := range map[string]string{deployment: "finish rolling out", daemonSet: "update its pod on this node"} {
+		r := newRig(t)
+		r.kubelet("$id", "boot-1", "True")
+		r.apply(workload)
+		r.runPod("web-1", "$id", "aaa")
+		r.status(workload, `{observedGeneration: 1}`)
+		set := r.apply(strings.Replace(workload, "web:1", "web:2", 1))
+		r.wantWaiting(r.check(set), "to see its latest change")
+		r.status(workload, `{observedGeneration: 2}`)
+		r.wantWaiting(r.check(set), want)
+	}
+}
+
+func TestAStuckPodIsExplainedAndMakesNoProgress(t *testing.T) {
+	r := newRig(t)
+	r.kubelet("$id", "boot-1", "True")
+	set := r.apply(deployment)
+	r.status(deployment, `{observedGeneration: 1, replicas: 1, updatedReplicas: 1}`)
+	r.put(pod("web-0", ""))
+	r.status(pod("web-0", ""), `{conditions: [{type: PodScheduled, status: "False", message: Insufficient memory}]}`)
+	r.wantWaiting(r.check(set), "pod web-0 cannot be scheduled: Insufficient memory")
+	r.delete(pod("web-0", ""))
+
+	r.put(pod("web-1", "$id"))
+	container := func(fields string) sdk.Status {
+		r.status(pod("web-1", ""), `{containerStatuses: [{name: main, image: "web:1", `+fields+`}]}`)
+		return r.check(set)
+	}
+	pulling := container(`state: {waiting: {reason: ImagePullBackOff}}`)
+	r.wantWaiting(pulling, "pod web-1 cannot pull image web:1")
+	crashed := container(`containerID: "containerd://a", restartCount: 3, state: {waiting: {reason: CrashLoopBackOff}}, lastState: {terminated: {exitCode: 2}}`)
+	r.wantWaiting(crashed, "crash loop", "exit code 2")
+	restarted := container(`containerID: "containerd://b", restartCount: 4, state: {running: {}}`)
+	if crashed.Token() != restarted.Token() || crashed.Token() == pulling.Token() {
+		t.Errorf("the tokens are %q, %q and %q", pulling.Token(), crashed.Token(), restarted.Token())
+	}
+}
+
+func TestAnAbsentPeerIsAWarning(t *testing.T) {
+	for workload, status := range map[string]string{
+		daemonSet: `{observedGeneration: 1}`,
+		strings.Replace(deployment, "spec: {", "spec: {replicas: 2, ", 1): `{observedGeneration: 1, replicas: 2, updatedReplicas: 2}`,
+	} {
+		r := newRig(t)
+		r.kubelet("$id", "boot-1", "True")
+		r.kubelet("$id-peer", "other", "Unknown")
+		set := r.apply(workload)
+		r.status(workload, status)
+		r.runPod("web-2", "$id-peer", "bbb")
+		r.wantWaiting(r.check(set))
+		r.runPod("web-1", "$id", "aaa")
+		r.wantReady(r.check(set), "node $id-peer, which is absent")
+	}
+}
+
+func TestADaemonSetThatIsNotForThisNodeIsReady(t *testing.T) {
+	r := newRig(t)
+	r.kubelet("$id", "boot-1", "False")
+	r.patch(node("$id"), "", `{metadata: {labels: {disks: "2"}},
+  spec: {taints: [{key: node.kubernetes.io/not-ready, effect: NoSchedule}, {key: witness, effect: NoSchedule}]}}`)
+	const tolerant = `tolerations: [{key: witness, operator: Exists}], `
+	affinity := func(expression string) string {
+		return tolerant + `affinity: {nodeAffinity: {requiredDuringSchedulingIgnoredDuringExecution:
+  {nodeSelectorTerms: [{matchExpressions: [` + expression + `]}]}}}, `
+	}
+	for placement, wantsPod := range map[string]bool{
+		"":                                       false,
+		tolerant:                                 true,
+		tolerant + `nodeSelector: {gpu: ""}, `:   false,
+		tolerant + `nodeSelector: {disks: "2"},`: true,
+		affinity(`{key: disks, operator: Gt, values: ["1"]}`):    true,
+		affinity(`{key: disks, operator: NotIn, values: ["2"]}`): false,
+		affinity(`{key: gpu, operator: DoesNotExist}`):           true,
+	} {
+		set := r.apply(strings.Replace(daemonSet, "containers:", placement+" containers:", 1))
+		r.status(daemonSet, `{observedGeneration: 100}`)
+		if status := r.check(set); status.Ready == wantsPod {
+			t.Errorf("with %s: got %+v", placement, status)
+		}
+	}
+}
+
+func TestClaimsAndSkippedReadiness(t *testing.T) {
+	r := newRig(t)
+	skipped := strings.Replace(deployment, "name: web,", `name: web, annotations: {keelson.dev/skip-readiness: "true"},`, 1)
+	set := r.apply(claim, skipped)
+	r.wantWaiting(r.check(set), "there is no StorageClass $id")
+	r.put(`{apiVersion: storage.k8s.io/v1, kind: StorageClass, metadata: {name: $id}, provisioner: test, volumeBindingMode: WaitForFirstConsumer}`)
+	r.wantReady(r.check(set))
+	r.patch(claim, "", `{metadata: {annotations: {volume.kubernetes.io/selected-node: a}}}`)
+	r.wantWaiting(r.check(set), "to be bound")
+	r.status(claim, `{phase: Bound}`)
+	r.wantReady(r.check(set))
+}
+
+func TestConditionsAndPaths(t *testing.T) {
+	r := newRig(t)
+	ref := r.ref(widget("a"))
+	available, deployed := sdk.Condition{Object: ref, Type: "Available"}, sdk.Condition{Object: ref, JSONPath: "{.status.phase}", Value: "Deployed"}
+	r.wantWaiting(r.holds(available), "the API to serve Widget")
+	r.apply(widgetCRD, widget("a"))
+	r.wantWaiting(r.holds(sdk.Condition{Object: r.ref(widget("b"))}), "Widget $id/b to exist")
+	r.wantWaiting(r.holds(sdk.Condition{Object: ref, JSONPath: "{.status.list[3]}"}), "to be set")
+	r.patch(widget("a"), "", `{status: {phase: Deploying, conditions: [{type: Available, status: "False", message: no disk}]}}`)
+	r.wantWaiting(r.holds(available), "Widget $id/a to be Available (no disk)")
+	r.wantWaiting(r.holds(deployed), `"Deployed", not "Deploying"`)
+	r.patch(widget("a"), "", `{status: {observedGeneration: 1, phase: Deployed, conditions: [{type: Available, status: "True"}]}}`)
+	r.wantWaiting(r.holds(deployed), "its latest change")
+	r.patch(widget("a"), "", `{status: {observedGeneration: 100}}`)
+	r.wantReady(sdk.All(r.holds(available), r.holds(deployed)))
+	for _, path := range []string{".status.phase", "{.status["} {
+		_, err := r.admin.Check(r.ctx(), sdk.Condition{Object: ref, JSONPath: path})
+		r.wantError(err, sdk.ErrPermanent, "JSONPath")
+	}
+}

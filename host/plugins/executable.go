@@ -1,0 +1,136 @@
+package plugins
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+
+	"golang.org/x/sys/unix"
+)
+
+// fileID changes whenever a file is replaced or written. A missing file's is zero.
+type fileID struct {
+	device, inode uint64
+	size, changed int64
+	mode          uint32
+}
+
+func identify(path string) fileID {
+	var stat unix.Stat_t
+	if unix.Stat(path, &stat) != nil {
+		return fileID{}
+	}
+	return fileID{device: stat.Dev, inode: stat.Ino, size: stat.Size, changed: stat.Ctim.Nano(), mode: stat.Mode}
+}
+
+// vet says, to follow "plugin NAME", why the executable may not be run.
+func (p *Process) vet(file fileID) error {
+	switch {
+	case !validName(p.name):
+		return errors.New("needs a name of lower-case letters, digits and dashes")
+	case file == fileID{}:
+		return fmt.Errorf("is not installed: there is no file at %s", p.path)
+	case file.mode&unix.S_IFMT != unix.S_IFREG || file.mode&0o111 == 0:
+		return fmt.Errorf("cannot be run: %s is not an executable file; give it mode 0755", p.path)
+	}
+	if !p.supervisor.options.Workstation {
+		if err := OnlyRootWrites(p.path); err != nil {
+			return fmt.Errorf("is refused because it would run as root and %w", err)
+		}
+	}
+	if p.limits.SHA256 == "" {
+		return nil
+	}
+	sum, err := p.supervisor.checksums.of(p.path, file)
+	if err != nil {
+		return fmt.Errorf("cannot be checked against its pinned sha256: %w", err)
+	}
+	if !strings.EqualFold(sum, p.limits.SHA256) {
+		return fmt.Errorf("is refused because its sha256 is %s and the board pins %s", sum, p.limits.SHA256)
+	}
+	return nil
+}
+
+// OnlyRootWrites checks a file and the folders that lead to it, through every link.
+func OnlyRootWrites(path string) error {
+	for ; ; path = filepath.Dir(path) {
+		if err := checkEntry(path); err != nil || path == "/" {
+			return err
+		}
+	}
+}
+
+func checkEntry(path string) error {
+	var stat unix.Stat_t
+	if err := unix.Lstat(path, &stat); err != nil {
+		return &fs.PathError{Op: "cannot check", Path: path, Err: err}
+	}
+	kind := stat.Mode & unix.S_IFMT
+	shared := stat.Mode&0o002 != 0 || (stat.Mode&0o020 != 0 && stat.Gid != 0)
+	sticky := kind == unix.S_IFDIR && stat.Mode&unix.S_ISVTX != 0 // others cannot replace root's entries
+	switch {
+	case stat.Uid != 0:
+		return fmt.Errorf("%s belongs to user %d; give it to root", path, stat.Uid)
+	case kind == unix.S_IFLNK:
+		return checkLink(path)
+	case shared && !sticky:
+		return fmt.Errorf("others can write to %s; run chmod go-w on it", path)
+	}
+	return nil
+}
+
+func checkLink(path string) error {
+	target, readErr := os.Readlink(path)
+	dir, dirErr := filepath.EvalSymlinks(filepath.Dir(path))
+	_, loopErr := os.Stat(path)
+	if err := errors.Join(readErr, dirErr, loopErr); err != nil {
+		return fmt.Errorf("the link %s cannot be followed: %w", path, err)
+	}
+	if filepath.IsAbs(target) {
+		dir = "/"
+	}
+	return OnlyRootWrites(filepath.Join(dir, target))
+}
+
+// checksums reads each file once, however many plugins are links to it.
+type checksums struct {
+	mu    sync.Mutex
+	known map[fileID]string
+}
+
+func (c *checksums) of(path string, file fileID) (string, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if sum, found := c.known[file]; found {
+		return sum, nil
+	}
+	if file.mode&unix.S_IFMT != unix.S_IFREG || identify(path) != file {
+		return "", fmt.Errorf("%s has been replaced", path)
+	}
+	sum, err := hashFile(path)
+	if err != nil {
+		return "", err
+	}
+	if c.known == nil {
+		c.known = map[fileID]string{}
+	}
+	c.known[file] = sum
+	return sum, nil
+}
+
+func hashFile(path string) (string, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return "", err
+	}
+	hash := sha256.New()
+	_, err = io.Copy(hash, file)
+	return hex.EncodeToString(hash.Sum(nil)), errors.Join(err, file.Close())
+}

@@ -1,0 +1,183 @@
+package plugins
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"path/filepath"
+	"sync"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+
+	"keelson.dev/keelson/sdk"
+	"keelson.dev/keelson/sdk/wire"
+)
+
+// reapWait bounds the wait for a killed process, which the kernel may hold in
+// I/O for any time. Its successor still waits until it is gone.
+const reapWait = 5 * time.Second
+
+// errStopped, like every cause of a fault, is worded to follow "plugin NAME".
+var errStopped = errors.New("has been stopped")
+
+// Process is one plugin, across its restarts.
+type Process struct {
+	supervisor *Supervisor
+	name, path string
+	limits     Limits
+	timing     Timing
+	log        hclog.Logger
+	stop       context.CancelFunc
+	done       chan struct{}
+	// describing is a lock that a context can give up on. It guards setup.
+	describing chan struct{}
+	setup      *sdk.Setup
+
+	mu       sync.Mutex
+	current  *instance
+	attempt  chan struct{} // closed when the latest start attempt has ended
+	attempts int
+	file     fileID
+	info     sdk.Info
+	cause    error
+}
+
+func newProcess(s *Supervisor, name string, limits Limits, stop context.CancelFunc) *Process {
+	return &Process{
+		supervisor: s, name: name, path: filepath.Join(s.options.Dir, name), limits: limits,
+		timing: s.options.Timing, log: s.options.Log, stop: stop,
+		done: make(chan struct{}), describing: make(chan struct{}, 1), attempt: make(chan struct{}),
+	}
+}
+
+func (p *Process) supervise(ctx context.Context) {
+	defer close(p.done)
+	delay := p.timing.FirstRetry
+	for {
+		if p.run(ctx) >= p.timing.LastRetry {
+			delay = p.timing.FirstRetry
+		}
+		select {
+		case <-ctx.Done():
+			p.settle(nil, errStopped)
+			return
+		case <-time.After(delay/2 + rand.N(delay/2+1)):
+		}
+		delay = min(2*delay, p.timing.LastRetry)
+		p.mu.Lock()
+		p.attempt = make(chan struct{})
+		p.mu.Unlock()
+	}
+}
+
+// run starts the plugin once, returns when nothing is left of it, and says for
+// how long it was up.
+func (p *Process) run(ctx context.Context) time.Duration {
+	file := identify(p.path)
+	p.mu.Lock()
+	p.attempts, p.file = p.attempts+1, file
+	p.mu.Unlock()
+
+	running := newInstance(ctx, p)
+	defer running.release()
+	var uptime time.Duration
+	if err := running.start(file); err != nil {
+		running.end(err)
+	} else {
+		p.settle(running, nil)
+		since := time.Now()
+		running.monitor()
+		uptime = time.Since(since)
+	}
+	p.settle(nil, context.Cause(running.life))
+	close(running.down)
+	return uptime
+}
+
+// settle records that the plugin is up, or why it is not.
+func (p *Process) settle(running *instance, cause error) {
+	p.mu.Lock()
+	before := p.fault()
+	p.current, p.cause = running, cause
+	after := p.fault()
+	if running != nil {
+		p.info = running.info
+	}
+	select {
+	case <-p.attempt:
+	default:
+		close(p.attempt)
+	}
+	p.mu.Unlock()
+	if before == after || errors.Is(cause, errStopped) {
+		return
+	}
+	if cause != nil {
+		p.log.Error(after)
+	} else {
+		p.log.Info("plugin " + p.name + " is running again")
+	}
+	if changed := p.supervisor.options.Changed; changed != nil {
+		go changed(p.name)
+	}
+}
+
+func (p *Process) fault() string {
+	cause := p.cause
+	if p.current != nil {
+		cause = p.current.undescribed
+	}
+	if cause == nil {
+		return ""
+	}
+	return p.downError(cause).Error()
+}
+
+func (p *Process) downError(cause error) error {
+	return sdk.Mark(fmt.Errorf("plugin %s %s", p.name, cause.Error()), ErrDown)
+}
+
+// Fault returns [Status.Fault], and costs nothing.
+func (p *Process) Fault() string {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.fault()
+}
+
+// Status describes the process. The first call for an executable reads all of
+// it, for the checksum; during a boot, prefer [Process.Fault].
+func (p *Process) Status() Status {
+	p.mu.Lock()
+	status := Status{Name: p.name, Version: p.info.Version, Restarts: max(p.attempts-1, 0), Fault: p.fault()}
+	if p.info.Name != "" {
+		status.Protocol = wire.Protocol
+	}
+	running, file := p.current, p.file
+	p.mu.Unlock()
+	if running != nil {
+		status.Running, status.PID = true, running.child.pid()
+		status.Memory, status.Flooded = readVitals(status.PID).memory, running.output.flooded.Load()
+	}
+	status.SHA256, _ = p.supervisor.checksums.of(p.path, file) // an unreadable file has none
+	return status
+}
+
+// Outdated says whether the file on disk is no longer the one last started.
+func (p *Process) Outdated() bool {
+	file := identify(p.path)
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.attempts > 0 && file != p.file
+}
+
+// Stop ends the plugin and its children for good. It may be called again.
+func (p *Process) Stop() {
+	p.stop()
+	select {
+	case <-p.done:
+	case <-time.After(p.timing.Terminate + reapWait):
+		p.log.Warn("plugin " + p.name + " has been killed, but the kernel has not let it go yet")
+	}
+}

@@ -1,0 +1,93 @@
+package scheduler
+
+import (
+	"errors"
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"keelson.dev/keelson/sdk"
+)
+
+const (
+	// firstDelay is short because most failures at boot are races.
+	firstDelay = 250 * time.Millisecond
+	// firstPermanentDelay starts the backoff of what only a change will cure.
+	firstPermanentDelay = 15 * time.Second
+	// MaxDelay is the longest time between two attempts.
+	MaxDelay = 5 * time.Minute
+	// promptRepairs in a row start at once; more than that is flapping, until
+	// the task has stayed ready for stableAfter.
+	promptRepairs = 5
+	stableAfter   = time.Minute
+	// maxSteps bounds a drift that is worded differently each time.
+	maxSteps = 8
+)
+
+// backoff spaces a task's attempts.
+type backoff struct {
+	cause             string
+	permanent         bool
+	failures, repairs int
+	failedAt, retryAt time.Time
+	// hurried counts attempts that a change brought forward in vain.
+	hurried  int
+	hurrying bool
+	// steps are the drifts that have been met on the way to readiness.
+	steps []string
+}
+
+// isNextStep tells work that goes in stages, as an upgrade does, from a failure:
+// only a drift that comes back shows that an Apply did not mend it.
+func (b *backoff) isNextStep(drift string) bool {
+	if len(b.steps) >= maxSteps || slices.Contains(b.steps, drift) {
+		return false
+	}
+	b.steps = append(b.steps, drift)
+	return true
+}
+
+func (b *backoff) fail(err error) time.Duration {
+	first := firstDelay
+	if b.permanent = errors.Is(err, sdk.ErrPermanent); b.permanent {
+		first = firstPermanentDelay
+	}
+	delay := jittered(first, b.failures)
+	b.cause, b.failedAt, b.hurrying = shorten(err.Error()), time.Now(), false
+	b.retryAt = b.failedAt.Add(delay)
+	b.failures++
+	return delay
+}
+
+// hurry brings the retry forward because something changed. The change may be
+// the failed attempt's own doing, so hurrying has a backoff too.
+func (b *backoff) hurry() {
+	if b.failures == 0 || b.hurrying || !time.Now().Before(b.retryAt) {
+		return
+	}
+	b.retryAt = earliest(b.retryAt, b.failedAt.Add(jittered(firstDelay, b.hurried)))
+	b.hurrying = true
+	b.hurried++
+}
+
+// cancel ends the wait, because what the task needs has just come back.
+func (b *backoff) cancel() { b.retryAt = time.Time{} }
+
+func (b *backoff) succeed() { *b = backoff{repairs: b.repairs} }
+
+func (b *backoff) repair(wasReadyFor time.Duration, cause string) {
+	if wasReadyFor >= stableAfter {
+		b.repairs = 0
+	}
+	if b.repairs++; b.repairs > promptRepairs {
+		b.cause = "it keeps losing readiness: " + cause
+		b.retryAt = time.Now().Add(jittered(firstDelay, b.repairs-promptRepairs))
+	}
+}
+
+// jittered doubles first so many times, and takes off up to half so that a
+// site's devices do not retry in step.
+func jittered(first time.Duration, doublings int) time.Duration {
+	delay := min(first<<min(doublings, 16), MaxDelay)
+	return delay - rand.N(delay/2)
+}

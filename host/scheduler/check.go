@@ -1,0 +1,109 @@
+package scheduler
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"keelson.dev/keelson/host/reads"
+	"keelson.dev/keelson/sdk"
+)
+
+const (
+	// CheckTimeout is generous for a call that only reads, on a board that is
+	// busy booting.
+	CheckTimeout = 30 * time.Second
+	// recheckPeriod catches what no watch saw.
+	recheckPeriod = 5 * time.Minute
+	// minReadyPeriod keeps an idle device idle, whatever a Check asks for.
+	minReadyPeriod = time.Second
+	// minCheckGap coalesces a burst of changes into one Check.
+	minCheckGap = 20 * time.Millisecond
+	// maxCheckGap bounds the rest that a slow Check earns.
+	maxCheckGap = time.Second
+	// A Check that cannot tell may have failed before it could subscribe to
+	// anything, so it is repeated, ever more slowly.
+	firstDoubtGap, maxDoubtGap = 100 * time.Millisecond, 30 * time.Second
+)
+
+// checkTimer says when the next Check runs.
+type checkTimer struct {
+	next, earliest time.Time
+	doubtGap       time.Duration
+}
+
+func (t *checkTimer) hurry() { t.next = t.earliest }
+
+// rest leaves a gap as long as the Check took, so that a noisy source cannot
+// keep a core busy.
+func (t *checkTimer) rest(began time.Time, status sdk.Status, doubt error) {
+	now, period := time.Now(), recheckPeriod
+	if doubt != nil {
+		t.doubtGap = min(max(2*t.doubtGap, firstDoubtGap), maxDoubtGap)
+		period = t.doubtGap
+	} else {
+		t.doubtGap = 0
+		if status.RecheckIn > 0 {
+			period = min(period, status.RecheckIn)
+		}
+		if status.Ready {
+			period = max(period, minReadyPeriod)
+		}
+	}
+	gap := min(max(now.Sub(began), minCheckGap), maxCheckGap)
+	t.earliest, t.next = now.Add(gap), now.Add(max(period, gap))
+}
+
+func (w *worker) check(ctx context.Context, task Task) {
+	began := time.Now()
+	status, err := w.callCheck(ctx, task)
+	w.checks.rest(began, status, err)
+	if w.doubt = err; err != nil || ctx.Err() != nil {
+		return
+	}
+	w.seen = status
+	switch {
+	case status.Ready && (w.applied || task.Hold != ""):
+		w.scheduler.publishOutputs(w, status.Outputs)
+		w.becomeReady()
+	case w.ready:
+		w.log.Warn("no longer ready", "cause", status.Message)
+		w.ready, w.due = false, true
+		w.backoff.repair(time.Since(w.readySince), status.Message)
+	case w.waiting() && status.Drifted && w.backoff.isNextStep(status.Message):
+		w.log.Info("applying again", "because", status.Message)
+		w.due = true
+	case w.waiting() && status.Drifted:
+		w.fail(errors.New(status.Message))
+	case w.waiting():
+		w.deadline.observe(w.log, status)
+	}
+}
+
+// callCheck closes the old reads last, so that watches which both Checks use stay up.
+func (w *worker) callCheck(ctx context.Context, task Task) (sdk.Status, error) {
+	previous := w.readSet
+	defer previous.Close()
+	w.readSet = reads.NewSet(w.wake)
+	ctx, cancel := context.WithTimeout(reads.With(ctx, w.readSet), CheckTimeout)
+	defer cancel()
+	defer w.beginCall(ctx)()
+	status, err := task.Driver.Check(ctx)
+	if err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
+		err = fmt.Errorf("its Check gave no answer in %s", CheckTimeout)
+	}
+	return bounded(status, err)
+}
+
+func (w *worker) becomeReady() {
+	if w.ready {
+		return
+	}
+	// Under a hold this boot's Apply may still be owed.
+	w.ready, w.readySince, w.due = true, time.Now(), !w.applied
+	w.backoff.succeed()
+	w.gate = gate{waived: w.gate.waived}
+	setOnce(&w.timeline.FirstReady)
+	w.log.Info("ready")
+}

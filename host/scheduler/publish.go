@@ -1,0 +1,55 @@
+package scheduler
+
+import (
+	"slices"
+	"time"
+)
+
+// publish tells the scheduler where the worker stands between two calls.
+func (w *worker) publish(task Task) {
+	switch {
+	case task.Fault != "":
+		w.publishAs(SetAside, task.Fault)
+	case task.NotApplicable != "":
+		w.publishAs(NotApplicable, task.NotApplicable)
+	case task.Stopped != "":
+		w.publishAs(Stopped, task.Stopped)
+	case w.ready && w.doubt != nil:
+		w.publishAs(Unknown, w.doubt.Error())
+	case w.ready && task.Hold != "":
+		w.publishAs(Ready, "", task.Hold)
+	case w.ready:
+		w.publishAs(Ready, "")
+	case task.Hold != "":
+		w.publishAs(Paused, task.Hold)
+	case w.waiting() && w.doubt != nil:
+		w.publishAs(Waiting, "a Check that can tell: "+w.doubt.Error())
+	case w.waiting():
+		w.publishAs(Waiting, w.seen.Message)
+	case !w.gate.open():
+		w.publishAs(Blocked, "")
+	default:
+		w.publishAs(Retrying, w.backoff.cause)
+	}
+}
+
+func (w *worker) publishAs(state State, message string, warnings ...string) {
+	status := w.timeline
+	status.State, status.Message, status.Since = state, message, time.Now()
+	status.Warnings = slices.Concat(w.seen.Warnings, warnings)
+	status.Failure, status.Failures, status.Permanent = w.backoff.cause, w.backoff.failures, w.backoff.permanent
+	switch state {
+	case Blocked:
+		status.BlockedBy, status.hopeless = w.gate.blockers, w.gate.hopeless
+	case SetAside, NotApplicable, Paused, Stopped:
+		status.hopeless = true
+	case Applying, Waiting:
+		status.Progress = w.seen.Progress
+	case Retrying:
+		status.RetryAt, status.hopeless = w.backoff.retryAt, w.backoff.permanent
+	}
+	before := w.scheduler.publishStatus(w, status)
+	if state == SetAside && before.Message != message {
+		w.log.Error("set aside", "cause", message)
+	}
+}

@@ -1,0 +1,92 @@
+package scheduler
+
+import (
+	"context"
+	"time"
+
+	"keelson.dev/keelson/sdk"
+)
+
+// Driver does a task's work. Its calls never overlap, and return soon after
+// their context ends. Check's context carries a reads.Set, and Apply's a
+// progress.Reporter.
+type Driver interface {
+	Apply(ctx context.Context) error
+	Check(ctx context.Context) (sdk.Status, error)
+}
+
+// Task is a component as the scheduler sees it.
+type Task struct {
+	Name string
+	// Revision stands for the task's inputs: a new one is applied again.
+	Revision string
+	Waits    []Wait
+	// Stall limits the time without progress, and Ceiling one whole attempt.
+	Stall, Ceiling time.Duration
+	Driver         Driver
+
+	// NotApplicable, Fault and Stopped each say why the task is not run at all.
+	NotApplicable, Fault, Stopped string
+	// Hold says why the task is only checked and not applied.
+	Hold string
+}
+
+// Wait makes a task wait for another to be ready.
+type Wait struct {
+	On string
+	// Limit, if not zero, is how long to wait once nothing else is in the way.
+	Limit time.Duration
+}
+
+// State is where a task stands.
+type State string
+
+// The states.
+const (
+	// Blocked tasks wait for others.
+	Blocked State = "blocked"
+	// Applying tasks are in their Apply.
+	Applying State = "applying"
+	// Waiting tasks are applied and not ready yet.
+	Waiting State = "waiting"
+	Ready   State = "ready"
+	// Unknown tasks were ready when anyone could last tell.
+	Unknown State = "unknown"
+	// Retrying tasks failed or stalled, and back off.
+	Retrying State = "retrying"
+	// Paused tasks are not ready and under a hold.
+	Paused State = "paused"
+	// Stopped tasks are in no call, and begin none.
+	Stopped       State = "stopped"
+	NotApplicable State = "not-applicable"
+	SetAside      State = "set-aside"
+)
+
+// Satisfies says whether the task's dependents may be applied.
+func (s State) Satisfies() bool { return s == Ready || s == Unknown }
+
+// Status is a task's present standing.
+type Status struct {
+	State State
+	// Message is what the task waits for, or what is wrong.
+	Message   string
+	Progress  string
+	BlockedBy []string
+	Warnings  []string
+	// Failure is why the last attempt ended, until the task is ready.
+	Failure  string
+	Failures int
+	// Permanent means that the failure is one that only a change will cure.
+	Permanent bool
+	RetryAt   time.Time
+	// Since is when State was entered.
+	Since time.Time
+	// Started, Applied and FirstReady are when each first happened.
+	Started, Applied, FirstReady time.Time
+
+	// hopeless means that only someone's intervention will make the task ready.
+	hopeless bool
+}
+
+// Failed says that the task has a fault which waiting will not cure.
+func (s Status) Failed() bool { return s.State == SetAside || (s.State == Retrying && s.hopeless) }
