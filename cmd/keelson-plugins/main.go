@@ -1,0 +1,81 @@
+// Command keelson-plugins is every first-party plugin in one file, to save
+// flash. It serves the plugin that it is called as, through a link.
+package main
+
+import (
+	"fmt"
+	"io"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"keelson.dev/keelson/plugins/access"
+	"keelson.dev/keelson/plugins/assets"
+	"keelson.dev/keelson/plugins/boost"
+	"keelson.dev/keelson/plugins/cdi"
+	"keelson.dev/keelson/plugins/controlagent"
+	"keelson.dev/keelson/plugins/descheduler"
+	"keelson.dev/keelson/plugins/flannel"
+	"keelson.dev/keelson/plugins/k3s"
+	"keelson.dev/keelson/plugins/kubeadm"
+	"keelson.dev/keelson/plugins/kubevip"
+	"keelson.dev/keelson/plugins/kubevirt"
+	"keelson.dev/keelson/plugins/longhorn"
+	"keelson.dev/keelson/plugins/manifests"
+	"keelson.dev/keelson/plugins/multus"
+	"keelson.dev/keelson/plugins/node"
+	"keelson.dev/keelson/plugins/proxy"
+	"keelson.dev/keelson/plugins/sriov"
+	"keelson.dev/keelson/plugins/tiebreaker"
+	"keelson.dev/keelson/plugins/upgrade"
+	"keelson.dev/keelson/sdk"
+	"keelson.dev/keelson/sdk/serve"
+)
+
+func plugins() map[string]func() sdk.Plugin {
+	return map[string]func() sdk.Plugin{
+		"access":        access.New,
+		"assets":        assets.New,
+		"boost":         boost.New,
+		"cdi":           cdi.New,
+		"control-agent": controlagent.New,
+		"descheduler":   descheduler.New,
+		"flannel":       flannel.New,
+		"k3s":           k3s.New,
+		"kube-vip":      kubevip.New,
+		"kubeadm":       kubeadm.New,
+		"kubevirt":      kubevirt.New,
+		"longhorn":      longhorn.New,
+		"manifests":     manifests.New,
+		"multus":        multus.New,
+		"node":          node.New,
+		"proxy":         proxy.New,
+		"sriov":         sriov.New,
+		"tie-breaker":   tiebreaker.New,
+		"upgrade":       upgrade.New,
+	}
+}
+
+func main() {
+	if plugin, known := plugins()[filepath.Base(os.Args[0])]; known {
+		serve.Plugin(plugin())
+		return
+	}
+	if err := list(os.Args, os.Stdout); err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(2)
+	}
+}
+
+// list is all that the program does under any other name.
+func list(args []string, out io.Writer) error {
+	names := slices.Sorted(maps.Keys(plugins()))
+	if !slices.Equal(args[1:], []string{"--list"}) {
+		return fmt.Errorf("%s is not a plugin: call this program through a link named one of %s, or with --list",
+			filepath.Base(args[0]), strings.Join(names, ", "))
+	}
+	_, err := fmt.Fprintln(out, strings.Join(names, "\n"))
+	return err
+}

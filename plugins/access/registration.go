@@ -1,0 +1,162 @@
+package access
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path"
+	"reflect"
+	"slices"
+	"time"
+
+	"keelson.dev/keelson/sdk"
+	"keelson.dev/keelson/sdk/manifest"
+	"keelson.dev/keelson/sdk/textfile"
+)
+
+// appliedAnnotation identifies the text that an object was last given.
+const appliedAnnotation = "keelson.dev/registration"
+
+// registration applies a file that another program writes. Nothing tells a
+// file that was cut short from a whole one, so it only adds and changes. It is
+// no set of the host's either, since a fleet's agent goes on to edit its own
+// objects, which is not drift.
+type registration struct {
+	path  string
+	quiet func() <-chan time.Time
+}
+
+func (r registration) component() sdk.Component {
+	return sdk.Component{Name: "access-registration", Needs: []string{sdk.KubernetesAPI}, BestEffort: true, Apply: r.apply, Check: r.check}
+}
+
+// contents is a registration file, with each object annotated.
+type contents struct {
+	objects []sdk.Object
+	// doubtful names the last object of a file that ends in the middle of a line.
+	// Some writers end so, and it is created; but it changes none that exists.
+	doubtful sdk.Ref
+}
+
+// read returns no object if there is no file.
+func (r registration) read(host *sdk.Host) (contents, error) {
+	info, err := os.Stat(host.Path(r.path))
+	if errors.Is(err, fs.ErrNotExist) {
+		return contents{}, nil
+	} else if err == nil && info.Mode().Perm()&0o002 != 0 {
+		return contents{}, fmt.Errorf("%s: anyone may write it, and it would be applied as admin; run chmod o-w", r.path)
+	}
+	text, err := textfile.Read(os.DirFS(host.Path(path.Dir(r.path))), path.Base(r.path), r.path, manifest.MaxFileSize)
+	if err != nil {
+		return contents{}, err
+	}
+	objects, err := manifest.Parse(r.path, text)
+	if err != nil || len(objects) == 0 {
+		return contents{}, err
+	}
+	for _, object := range objects {
+		body, _ := json.Marshal(object) // parsed objects always marshal
+		object.Set(sdk.Fingerprint(body)[:16], "metadata", "annotations", appliedAnnotation)
+	}
+	file := contents{objects: objects}
+	if last := text[len(text)-1]; last != '\n' && last != '}' {
+		file.doubtful = objects[len(objects)-1].Ref()
+	}
+	return file, nil
+}
+
+// outstanding returns the objects that the cluster lacks or has from another
+// text, and whether the doubtful one was held back.
+func (c contents) outstanding(ctx context.Context, host *sdk.Host) (todo []sdk.Object, heldBack bool, err error) {
+	for _, object := range c.objects {
+		live, err := host.Kube.Get(ctx, object.Ref())
+		switch at := []string{"metadata", "annotations", appliedAnnotation}; {
+		case ignoreNotFound(err) != nil:
+			return nil, false, err
+		case live.String(at...) == object.String(at...):
+		case err == nil && object.Ref() == c.doubtful:
+			heldBack = true
+		default:
+			todo = append(todo, object)
+		}
+	}
+	return todo, heldBack, nil
+}
+
+func (r registration) check(ctx context.Context, host *sdk.Host) (sdk.Status, error) {
+	if err := host.Watch.Paths(ctx, r.path); err != nil {
+		return sdk.Status{}, err
+	}
+	file, err := r.read(host)
+	if err != nil {
+		return sdk.Waiting("a whole registration manifest (%v)", err), nil
+	}
+	switch todo, heldBack, err := file.outstanding(ctx, host); {
+	case len(todo) > 0:
+		return sdk.Drifted("%s of %s is not applied", todo[0].Ref(), r.path), nil
+	case heldBack:
+		return sdk.Waiting("%s to end with a line break, before it changes %s", r.path, file.doubtful), nil
+	default:
+		return sdk.Ready(), err
+	}
+}
+
+func (r registration) apply(ctx context.Context, host *sdk.Host) error {
+	todo, _, err := r.settled(ctx, host).outstanding(ctx, host)
+	if err != nil {
+		return err
+	}
+	slices.SortStableFunc(todo, func(a, b sdk.Object) int { return rank(a) - rank(b) })
+	var failures []error
+	for _, object := range todo {
+		failures = append(failures, addOrChange(ctx, host, object))
+	}
+	return errors.Join(failures...)
+}
+
+// settled reads the file once it has stopped changing. Check reports a bad one.
+func (r registration) settled(ctx context.Context, host *sdk.Host) contents {
+	var before contents
+	for {
+		now, err := r.read(host)
+		if err != nil || reflect.DeepEqual(now, before) {
+			return now
+		}
+		select {
+		case <-ctx.Done():
+			return contents{}
+		case <-r.quiet():
+			before = now
+		}
+	}
+}
+
+// rank puts what others depend on first, and workloads last.
+func rank(object sdk.Object) int {
+	switch kind := object.String("kind"); {
+	case kind == "Namespace" || kind == "CustomResourceDefinition":
+		return 0
+	case manifest.PodSpec(object) == nil:
+		return 1
+	}
+	return 2
+}
+
+// addOrChange merges, since an apply would drop the fields that the text lacks.
+func addOrChange(ctx context.Context, host *sdk.Host, object sdk.Object) error {
+	// This drops the nulls, which would delete: a text that ends after "data:" has one.
+	withoutNulls := sdk.Object{}
+	withoutNulls.Merge(object)
+	body, err := json.Marshal(withoutNulls)
+	if err != nil {
+		return err
+	}
+	_, err = host.Kube.Patch(ctx, object.Ref(), sdk.Patch{Type: sdk.MergePatch, Body: body})
+	if errors.Is(err, sdk.ErrNotFound) {
+		return host.Kube.Apply(ctx, object)
+	}
+	return err
+}

@@ -1,0 +1,143 @@
+// Package assets runs a self-hosted control plane from a folder of the
+// integrator's own keys and manifests, in the manner of bootkube.
+//
+// A self-hosted API server is a pod that the kubelet learns of from an API
+// server. Whenever there is none to ask, a temporary control plane of static
+// pods stands in, until the self-hosted one runs.
+package assets
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"keelson.dev/keelson/sdk"
+	"keelson.dev/keelson/sdk/engine"
+	"keelson.dev/keelson/sdk/engine/assetdir"
+	"keelson.dev/keelson/sdk/manifest"
+)
+
+const (
+	kubernetesDir = "/etc/kubernetes"
+	staticPodDir  = kubernetesDir + "/manifests"
+	kubeletDir    = "/var/lib/kubelet"
+	ownDir        = sdk.StateDir + "/" + assetdir.Engine + "-engine"
+	runDir        = sdk.RunDir + "/" + assetdir.Engine
+	// apiName is in every API server's certificate, unlike this node's address.
+	apiName = "kubernetes"
+)
+
+type config struct {
+	Workloads bool                 `toml:"workloads" doc:"Whether ordinary pods may run on the control plane."`
+	Kubelet   map[string]any       `toml:"kubelet" doc:"Fields of the KubeletConfiguration."`
+	KubeProxy map[string]any       `toml:"kube_proxy" doc:"Fields of the KubeProxyConfiguration, if images.toml names kube-proxy."`
+	CoreDNS   engine.CoreDNSConfig `toml:"coredns" doc:"The cluster's DNS server, if images.toml names CoreDNS."`
+}
+
+// Validate refuses the fields that the engine sets itself.
+func (c config) Validate() error {
+	var problems sdk.Problems
+	engine.RefuseKeys(&problems, "kubelet", c.Kubelet, engine.ReservedKubeletFields())
+	engine.RefuseKeys(&problems, "kube_proxy", c.KubeProxy, engine.ReservedKubeProxyFields())
+	return problems.Err()
+}
+
+// New returns the plugin.
+func New() sdk.Plugin {
+	return sdk.Definition[config]{
+		Name:       assetdir.Engine,
+		Summary:    "Runs a self-hosted control plane from your own keys and manifests",
+		Defaults:   config{Workloads: true},
+		Components: describe,
+	}
+}
+
+// node is what all the components share.
+type node struct {
+	board  sdk.Board
+	config config
+	*folder
+	changer *engine.Changer
+}
+
+func describe(setup *sdk.Setup, config config) ([]sdk.Component, error) {
+	if setup.Board.Cluster.Engine != assetdir.Engine {
+		return nil, nil
+	}
+	if role := setup.Board.Node.Role; role != sdk.ControlPlane {
+		return nil, fmt.Errorf("node.role is %s, but the assets engine runs only a control plane: choose another engine or role", role)
+	}
+	folder, err := readFolder(setup)
+	if err != nil {
+		return nil, err
+	}
+	n := &node{board: setup.Board, config: config, folder: folder}
+	n.changer = &engine.Changer{Disk: n.disk(), Started: time.Now()}
+	addons, err := n.addons(setup)
+	return append([]sdk.Component{
+		n.foundationComponent(),
+		n.filesComponent(),
+		engine.ResolverComponent(),
+		n.etcdComponent(),
+		n.kubeletComponent(),
+		(&controlPlane{node: n}).component(),
+		apiComponent(),
+		versionComponent(),
+		engine.DeadLeasesComponent(sdk.KubernetesAPI),
+		n.leases().RecordComponent(controlPlaneName),
+		engine.RegistrationComponent(kubeletService, nil),
+	}, addons...), err
+}
+
+const manifestsName = "assets-manifests"
+
+func (n *node) addons(setup *sdk.Setup) (components []sdk.Component, err error) {
+	components = []sdk.Component{{Name: manifestsName, Scope: sdk.ClusterScope, Objects: n.manifests, Images: manifest.Images(n.manifests)}}
+	api := engine.API{Cluster: n.board.Cluster, Port: n.port, Name: apiName}
+	if image := n.images.KubeProxy; image != "" {
+		components = append(components, engine.KubeProxy{API: api, Config: n.config.KubeProxy, Image: image}.Component(setup))
+	}
+	if image := n.images.CoreDNS; image != "" {
+		dns, err := engine.CoreDNS{API: api, Config: n.config.CoreDNS, Image: image}.Component()
+		if err != nil {
+			return nil, err
+		}
+		components = append(components, dns)
+	}
+	lookup := engine.LookupComponent(n.board.Cluster, controlPlaneName, sdk.PodNetwork)
+	for _, component := range components {
+		lookup.Needs = append(lookup.Needs, component.Name)
+	}
+	return append(components, lookup), nil
+}
+
+// apiComponent is content with the temporary API server, since the self-hosted
+// control plane may need what other plugins apply, such as the pod network.
+func apiComponent() sdk.Component {
+	return sdk.Component{
+		Name:     assetdir.APIServer,
+		Provides: []string{sdk.KubernetesAPI},
+		Needs:    []string{sdk.Kubelet, etcdName},
+		Check: func(ctx context.Context, host *sdk.Host) (sdk.Status, error) {
+			if _, err := host.Runtime.Running(ctx, ""); err != nil { // to be asked again when one API server gives way to another
+				return sdk.Status{}, err
+			}
+			if engine.AskAPI(ctx, host, "/readyz") != nil {
+				return sdk.Waiting(`an API server to report that it is ready: see "keelson why %s"`, controlPlaneName).WithRecheck(engine.WhileWaiting), nil
+			}
+			return sdk.Ready().WithRecheck(engine.WhileReady), nil
+		},
+	}
+}
+
+// versionComponent is never unready for an upgrade, which here is a change of manifests.
+func versionComponent() sdk.Component {
+	return sdk.Component{
+		Name:  sdk.KubernetesVersion,
+		Needs: []string{sdk.KubernetesAPI},
+		Check: func(ctx context.Context, host *sdk.Host) (sdk.Status, error) {
+			version, err := engine.APIVersion(ctx, host.Kube)
+			return sdk.Ready().WithOutput(sdk.OutputVersion, version.String()).WithRecheck(time.Minute), err
+		},
+	}
+}

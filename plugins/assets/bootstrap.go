@@ -1,0 +1,75 @@
+package assets
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"maps"
+	"os"
+	"slices"
+
+	"keelson.dev/keelson/sdk"
+	"keelson.dev/keelson/sdk/engine"
+)
+
+const (
+	secretsDir = runDir + "/bootstrap-secrets"
+	// attemptFile names one filling of the folder. The pods carry that name, so
+	// that none goes on with the mount of a folder that has since been deleted.
+	attemptFile = secretsDir + "/.attempt"
+)
+
+func (n *node) temporaryFiles(pods []sdk.Object, attempt []byte) (secrets, podFiles []engine.File, err error) {
+	secrets = append(n.secretFiles(secretsDir, slices.Sorted(maps.Keys(n.secrets))), engine.File{Path: attemptFile, Content: attempt})
+	for _, pod := range pods {
+		file, err := temporary.pod(pod, secretsDir, sdk.Object{engine.RevisionAnnotation: string(attempt)})
+		if err != nil {
+			return nil, nil, err
+		}
+		podFiles = append(podFiles, file)
+	}
+	return secrets, podFiles, nil
+}
+
+// installed says whether anything of a temporary control plane is on the node.
+func installed(ctx context.Context, host *sdk.Host) (bool, error) {
+	watchErr := host.Watch.Paths(ctx, staticPodDir, secretsDir)
+	secrets, secretsErr := engine.Exists(host, secretsDir)
+	pods, podsErr := temporary.list(host)
+	return secrets || len(pods) > 0, errors.Join(watchErr, secretsErr, podsErr)
+}
+
+// checkInstalled has drifted unless all of it is there, and as the assets are now.
+func (n *node) checkInstalled(ctx context.Context, host *sdk.Host, pods []sdk.Object) (sdk.Status, error) {
+	attempt, _ := os.ReadFile(host.Path(attemptFile)) // it is among the files
+	secrets, podFiles, err := n.temporaryFiles(pods, attempt)
+	if err != nil {
+		return sdk.Status{}, err
+	}
+	return engine.CheckFiles(ctx, host, append(secrets, podFiles...))
+}
+
+// install starts afresh, and leaves nothing behind if it fails.
+func (n *node) install(host *sdk.Host, pods []sdk.Object) (err error) {
+	defer func() {
+		if err != nil {
+			err = errors.Join(err, tearDown(host))
+		}
+	}()
+	if err := errors.Join(tearDown(host), temporary.requireRoom(host, pods)); err != nil {
+		return err
+	}
+	secrets, podFiles, err := n.temporaryFiles(pods, []byte(rand.Text()))
+	if err != nil {
+		return err
+	}
+	if err := writeSecrets(host, secrets); err != nil {
+		return err
+	}
+	return engine.WriteFiles(host, podFiles)
+}
+
+// tearDown removes the secrets first, so that they go even if the pods' disk is read-only.
+func tearDown(host *sdk.Host) error {
+	return errors.Join(os.RemoveAll(host.Path(secretsDir)), temporary.remove(host, nil))
+}

@@ -1,0 +1,122 @@
+package assets
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"net"
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+
+	"keelson.dev/keelson/sdk"
+	"keelson.dev/keelson/sdk/engine"
+	"keelson.dev/keelson/sdk/engine/assetdir"
+)
+
+const (
+	etcdName       = "etcd"
+	etcdSecretsDir = runDir + "/etcd-secrets"
+	// connectWithin is for each server, and a Check has 30 s for all.
+	connectWithin = 3 * time.Second
+)
+
+// splitEtcd takes etcd out of the bootstrap pods. It holds the data, so it outlives them.
+func splitEtcd(pods []sdk.Object) (others []sdk.Object, etcd *program) {
+	found, among := find(pods, assetdir.Etcd)
+	if !among {
+		return pods, nil
+	}
+	return slices.DeleteFunc(slices.Clone(pods), func(pod sdk.Object) bool { return pod.Ref() == found.owner.Ref() }), &found
+}
+
+// etcdDir is empty unless the assets keep etcd's data on this node.
+func (f *folder) etcdDir() string {
+	_, etcd := splitEtcd(f.bootstrap)
+	if etcd == nil {
+		return ""
+	}
+	dir := etcd.flag("data-dir")
+	for _, variable := range etcd.container.Objects("env") {
+		if variable.String("name") == "ETCD_DATA_DIR" {
+			dir = cmp.Or(dir, variable.String("value"))
+		}
+	}
+	return etcd.hostPath(dir)
+}
+
+// checkEtcdDir refuses one whose data would go with its container.
+func (f *folder) checkEtcdDir() error {
+	if _, etcd := splitEtcd(f.bootstrap); etcd != nil && f.etcdDir() == "" {
+		return errors.New(f.path(assetdir.Bootstrap) + ": " + etcd.owner.Ref().String() + " would lose the cluster at the next boot: give it a --data-dir on a hostPath volume")
+	}
+	return nil
+}
+
+// etcdServers returns HOST:PORT of those that the temporary API server uses.
+func (f *folder) etcdServers() []string {
+	var servers []string
+	for server := range strings.SplitSeq(f.api.flag("etcd-servers"), ",") {
+		if parsed, err := url.Parse(server); err == nil && parsed.Port() != "" {
+			servers = append(servers, parsed.Host)
+		}
+	}
+	return servers
+}
+
+func (n *node) etcdComponent() sdk.Component {
+	return sdk.Component{Name: etcdName, Needs: []string{sdk.EngineFiles}, Apply: n.applyEtcd, Check: n.checkEtcd}
+}
+
+// etcdFiles gives etcd the keys that it names, and so never the CA's.
+func (n *node) etcdFiles(etcd *program) (secrets []engine.File, pod engine.File, err error) {
+	secrets = n.secretFiles(etcdSecretsDir, etcd.secrets())
+	var contents [][]byte
+	for _, file := range secrets {
+		contents = append(contents, file.Content)
+	}
+	pod, err = datastore.pod(etcd.owner, etcdSecretsDir, sdk.Object{engine.StopLast: "true", engine.RevisionAnnotation: sdk.Fingerprint(contents...)[:16]})
+	return secrets, pod, err
+}
+
+func (n *node) applyEtcd(ctx context.Context, host *sdk.Host) error {
+	_, etcd, err := podsInForce(ctx, host)
+	if err != nil {
+		return err
+	} else if etcd == nil {
+		return datastore.remove(host, nil)
+	}
+	secrets, pod, err := n.etcdFiles(etcd)
+	if err := cmp.Or(err, datastore.requireRoom(host, []sdk.Object{etcd.owner})); err != nil {
+		return err
+	}
+	if err := errors.Join(writeSecrets(host, secrets), datastore.remove(host, []engine.File{pod})); err != nil {
+		return err
+	}
+	return engine.WriteFiles(host, []engine.File{pod})
+}
+
+func (n *node) checkEtcd(ctx context.Context, host *sdk.Host) (sdk.Status, error) {
+	_, etcd, err := podsInForce(ctx, host)
+	if err != nil {
+		return sdk.Status{}, err
+	} else if etcd == nil {
+		return n.checkExternalEtcd(ctx), nil
+	}
+	secrets, pod, err := n.etcdFiles(etcd)
+	if err != nil {
+		return sdk.Status{}, err
+	}
+	return engine.CheckFiles(ctx, host, append(secrets, pod))
+}
+
+func (n *node) checkExternalEtcd(ctx context.Context) sdk.Status {
+	for _, server := range n.etcdServers() {
+		if conn, err := (&net.Dialer{Timeout: connectWithin}).DialContext(ctx, "tcp", server); err == nil {
+			_ = conn.Close() // nothing was sent
+			return sdk.Ready().WithRecheck(time.Minute)
+		}
+	}
+	return sdk.Waiting("the external etcd to listen at %s; the assets have none of their own", strings.Join(n.etcdServers(), " or ")).WithRecheck(time.Second)
+}

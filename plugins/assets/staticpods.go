@@ -1,0 +1,115 @@
+package assets
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"path"
+	"slices"
+	"strings"
+
+	"keelson.dev/keelson/sdk"
+	"keelson.dev/keelson/sdk/durable"
+	"keelson.dev/keelson/sdk/engine"
+	"keelson.dev/keelson/sdk/engine/assetdir"
+	"keelson.dev/keelson/sdk/manifest"
+)
+
+// mark is the first line of a static pod that the engine wrote. It touches no file without one.
+type mark string
+
+const (
+	temporary mark = "# Keelson's temporary control plane. It is removed after the handover.\n"
+	datastore mark = "# Keelson keeps this pod as the assets describe it.\n"
+)
+
+// pod returns a static pod's file, which mounts its secrets from dir.
+func (m mark) pod(asset sdk.Object, dir string, annotations sdk.Object) (engine.File, error) {
+	pod := asset.Clone()
+	for _, volume := range pod.Objects("spec", "volumes") {
+		if rest, below := cutFolder(volume.String("hostPath", "path"), assetdir.SecretsPath); below {
+			volume.Set(path.Join(dir, rest), "hostPath", "path")
+		}
+	}
+	pod.Merge(sdk.Object{"metadata": sdk.Object{"annotations": annotations}})
+	content, err := manifest.Marshal(pod)
+	return engine.File{Path: path.Join(staticPodDir, pod.Ref().Name+".yaml"), Content: append([]byte(m), content...)}, err
+}
+
+// staticPods returns the files that the kubelet reads, by device path. One that cannot be read is empty.
+func staticPods(host *sdk.Host) (map[string][]byte, error) {
+	entries, err := os.ReadDir(host.Path(staticPodDir))
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	files := map[string][]byte{}
+	for _, entry := range entries {
+		if name := path.Join(staticPodDir, entry.Name()); !strings.HasPrefix(entry.Name(), ".") {
+			files[name], _ = os.ReadFile(host.Path(name))
+		}
+	}
+	return files, nil
+}
+
+// list returns the device paths of the files that have the mark.
+func (m mark) list(host *sdk.Host) ([]string, error) {
+	files, err := staticPods(host)
+	maps.DeleteFunc(files, func(_ string, content []byte) bool { return !bytes.HasPrefix(content, []byte(m)) })
+	return slices.Sorted(maps.Keys(files)), err
+}
+
+// remove deletes the files that have the mark, but for those to keep.
+func (m mark) remove(host *sdk.Host, keep []engine.File) error {
+	names, err := m.list(host)
+	for _, name := range names {
+		if !slices.ContainsFunc(keep, func(f engine.File) bool { return f.Path == name }) {
+			err = errors.Join(err, durable.Remove(host.Path(name)))
+		}
+	}
+	return err
+}
+
+// requireRoom refuses if someone else's static pod has the file's name, or the name, of one of these.
+func (m mark) requireRoom(host *sdk.Host, pods []sdk.Object) error {
+	files, err := staticPods(host)
+	if err != nil {
+		return err
+	}
+	for _, name := range slices.Sorted(maps.Keys(files)) {
+		theirs, _ := manifest.Parse(name, files[name]) // the kubelet cannot read it either
+		for _, pod := range pods {
+			same := func(other sdk.Object) bool { return fullName(other) == fullName(pod) }
+			if !bytes.HasPrefix(files[name], []byte(m)) && (path.Base(name) == pod.Ref().Name+".yaml" || slices.ContainsFunc(theirs, same)) {
+				return sdk.Permanent(fmt.Errorf("%s is not Keelson's, and is in the way of the assets' %s: move it away, or rename that pod", name, pod.Ref()))
+			}
+		}
+	}
+	return nil
+}
+
+func namespaceOf(object sdk.Object) string { return cmp.Or(object.Ref().Namespace, "default") }
+
+func fullName(object sdk.Object) string { return namespaceOf(object) + "/" + object.Ref().Name }
+
+// secretFiles returns some of the secrets as files in dir.
+func (f *folder) secretFiles(dir string, names []string) []engine.File {
+	var files []engine.File
+	for _, name := range names {
+		files = append(files, engine.File{Path: path.Join(dir, name), Content: f.secrets[name]})
+	}
+	return files
+}
+
+// writeSecrets closes every folder to others before a file is in it.
+func writeSecrets(host *sdk.Host, files []engine.File) error {
+	for _, file := range files {
+		if err := os.MkdirAll(host.Path(path.Dir(file.Path)), 0o700); err != nil {
+			return err
+		}
+	}
+	return engine.WriteFiles(host, files)
+}

@@ -1,0 +1,38 @@
+package cdi
+
+import (
+	"context"
+
+	"keelson.dev/keelson/sdk"
+	"keelson.dev/keelson/sdk/addon"
+)
+
+func (i *install) check(ctx context.Context, host *sdk.Host) (sdk.Status, error) {
+	resource, err := addon.Lookup(ctx, host, resourceRef())
+	if resource == nil {
+		return sdk.Waiting("%s to exist", resourceRef()), err
+	}
+	proxied, err := checkProxy(ctx, host, resource)
+	if err != nil {
+		return sdk.Status{}, err
+	}
+	reported, err := i.release.Reports(ctx, host, resource, "operatorVersion", "targetVersion", "observedVersion")
+	return sdk.All(reported, addon.Deployed(resource), proxied), err
+}
+
+// checkProxy looks where importers take their proxy from, since the resource
+// does not say which of its generations is in force. It quotes no address,
+// which may hold a password.
+func checkProxy(ctx context.Context, host *sdk.Host, resource sdk.Object) (sdk.Status, error) {
+	ref := sdk.Ref{APIVersion: apiVersion, Kind: "CDIConfig", Name: "config"}
+	inForce, err := addon.Lookup(ctx, host, ref)
+	if inForce == nil {
+		return sdk.Waiting("%s to exist", ref), err
+	}
+	for _, key := range []string{"HTTPProxy", "HTTPSProxy", "noProxy"} {
+		if inForce.String("status", "importProxy", key) != resource.String("spec", "config", "importProxy", key) {
+			return sdk.Waiting("%s to take up the import proxy's %s", ref, key), nil
+		}
+	}
+	return sdk.Ready(), nil
+}

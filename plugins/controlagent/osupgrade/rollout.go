@@ -1,0 +1,125 @@
+package osupgrade
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+)
+
+// Rollout is an unfinished OSUpgrade, with its entries brought in line with
+// the nodes that there are.
+type Rollout struct {
+	Upgrade
+	entries []Entry
+	nodes   map[string]Node
+	// Behind names another OSUpgrade that shares a node and goes first.
+	Behind string
+}
+
+// Rollouts returns the unfinished upgrades, those that go first at the front.
+func Rollouts(upgrades []Upgrade, nodes []Node) []*Rollout {
+	nodes = slices.SortedFunc(slices.Values(nodes), inTurn)
+	var all []*Rollout
+	for _, u := range upgrades {
+		if !u.finished() && u.DeletionTimestamp.IsZero() {
+			all = append(all, newRollout(u, nodes))
+		}
+	}
+	slices.SortFunc(all, func(a, b *Rollout) int {
+		return cmp.Or(cmp.Compare(a.rank(), b.rank()), a.CreationTimestamp.Compare(b.CreationTimestamp), cmp.Compare(a.Name, b.Name))
+	})
+	for i, r := range all {
+		if first := slices.IndexFunc(all[:i], r.waitsFor); first >= 0 && !r.Halted() {
+			r.Behind = all[first].Name
+		}
+	}
+	return all
+}
+
+func newRollout(u Upgrade, nodes []Node) *Rollout {
+	r := &Rollout{Upgrade: u, nodes: map[string]Node{}}
+	known := map[string]Entry{}
+	if u.Status.Version == u.Spec.Version {
+		for _, e := range u.Status.Nodes {
+			known[e.Name] = e
+		}
+	}
+	for _, node := range nodes {
+		if !u.Spec.NodeSelector.matches(node.Labels) {
+			continue
+		}
+		entry, listed := known[node.Name]
+		switch {
+		case entry.Phase == Succeeded:
+		case node.Labels[AgentLabel] != "true":
+			entry = Entry{Name: node.Name, Phase: Skipped, Reason: "it runs no agent: it lacks the label " + AgentLabel + "=true"}
+		case !listed || entry.Phase == Skipped:
+			entry = Entry{Name: node.Name, Phase: Pending}
+		}
+		r.entries, r.nodes[node.Name] = append(r.entries, entry), node
+	}
+	// Only a person ends a halt, not the loss of the node or of its labels: the
+	// rest may have gone on to a later release since.
+	for _, e := range known {
+		if e.Failed() && e.ObservedGeneration == u.Generation && !slices.Contains(r.entries, e) {
+			r.entries = slices.Clone(u.Status.Nodes)
+		}
+	}
+	return r
+}
+
+// rank lets a rollout that has begun finish, and one that has failed hold up no other.
+func (r *Rollout) rank() int {
+	switch {
+	case r.Halted():
+		return 2
+	case slices.ContainsFunc(r.entries, func(e Entry) bool { return e.begun() || e.Phase == Succeeded }):
+		return 0
+	}
+	return 1
+}
+
+func (r *Rollout) waitsFor(other *Rollout) bool {
+	if _, unfinished := other.Turn(); !unfinished || other.Halted() {
+		return false
+	}
+	return slices.ContainsFunc(r.entries, func(e Entry) bool {
+		_, shared := other.nodes[e.Name]
+		return shared && e.Phase != Skipped
+	})
+}
+
+// Turn returns the entry of the one node that may act. A node that has begun
+// keeps the turn, even if another joins ahead of it.
+func (r *Rollout) Turn() (entry Entry, found bool) {
+	i := slices.IndexFunc(r.entries, Entry.begun)
+	if i < 0 {
+		i = slices.IndexFunc(r.entries, func(e Entry) bool { return !e.over() })
+	}
+	if i < 0 {
+		return Entry{}, false
+	}
+	return r.entries[i], true
+}
+
+// Halted reports whether a node has failed, and nobody has changed the spec since.
+func (r *Rollout) Halted() bool {
+	turn, _ := r.Turn()
+	return turn.Failed() && turn.ObservedGeneration == r.Generation
+}
+
+// Record replaces a node's entry.
+func (r *Rollout) Record(entry Entry) {
+	entry.ObservedGeneration = r.Generation
+	r.entries[slices.IndexFunc(r.entries, func(e Entry) bool { return e.Name == entry.Name })] = entry
+}
+
+// Casualty names a node that was upgraded and is not ready now, if there is one.
+func (r *Rollout) Casualty() string {
+	for _, e := range r.entries {
+		if trouble := r.nodes[e.Name].trouble(); e.Phase == Succeeded && trouble != "" {
+			return fmt.Sprintf("waiting for node %s, which has the release, to be ready again: %s", e.Name, trouble)
+		}
+	}
+	return ""
+}

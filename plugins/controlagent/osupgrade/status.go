@@ -1,0 +1,86 @@
+package osupgrade
+
+import (
+	"fmt"
+	"time"
+
+	"keelson.dev/keelson/sdk/upgrade"
+)
+
+// Status is where a rollout stands. Each node's agent writes its own entry of
+// Nodes, and all the rest follows from those.
+type Status struct {
+	ObservedGeneration int64       `json:"observedGeneration"`
+	Version            string      `json:"version"`
+	Goal               string      `json:"goal"`
+	Phase              Phase       `json:"phase"`
+	Reason             string      `json:"reason,omitempty"`
+	Done               string      `json:"done"`
+	Summary            string      `json:"summary,omitempty"`
+	Nodes              []Entry     `json:"nodes,omitempty"`
+	Conditions         []Condition `json:"conditions,omitempty"`
+}
+
+// Condition is one of an OSUpgrade's or a Node's.
+type Condition struct {
+	Type               string    `json:"type"`
+	Status             string    `json:"status"`
+	Reason             string    `json:"reason,omitempty"`
+	Message            string    `json:"message,omitempty"`
+	ObservedGeneration int64     `json:"observedGeneration,omitempty"`
+	LastTransitionTime time.Time `json:"lastTransitionTime,omitzero"`
+}
+
+// Entry is where one node stands.
+type Entry struct {
+	Name     string `json:"name"`
+	Phase    Phase  `json:"phase"`
+	Progress int    `json:"progress,omitempty"`
+	Reason   string `json:"reason,omitempty"`
+	// ObservedGeneration is that of the spec which the node last acted on.
+	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
+}
+
+// Phase is a rollout's or a node's. A node also has those of package [upgrade].
+type Phase string
+
+// The phases of both.
+const (
+	Pending   Phase = "Pending"
+	Paused    Phase = Phase(upgrade.Paused)
+	Held      Phase = Phase(upgrade.Held)
+	Succeeded Phase = "Succeeded"
+)
+
+// The phases of a rollout alone.
+const (
+	Progressing Phase = "Progressing"
+	Failed      Phase = "Failed"
+)
+
+// The phases of a node alone.
+const (
+	// Skipped nodes are selected, but run no agent.
+	Skipped Phase = "Skipped"
+	// Starting claims the turn, before the host is asked for anything.
+	Starting Phase = "Starting"
+	// Settling runs the release for good, and waits for what follows the commit.
+	Settling Phase = "Settling"
+	// Stuck is Settling with a required component that has failed.
+	Stuck Phase = "Stuck"
+)
+
+// Failed reports whether the node's upgrade has ended without the new release.
+func (e Entry) Failed() bool { return upgrade.Phase(e.Phase).Failed() }
+
+// begun reports whether the node has claimed its turn, and still has it.
+func (e Entry) begun() bool { return e.Phase != Pending && !e.over() }
+
+func (e Entry) over() bool { return e.Phase == Succeeded || e.Phase == Skipped }
+
+func (e Entry) String() string {
+	if e.Progress > 0 {
+		return fmt.Sprintf("%s: %s %d%%", e.Name, e.Phase, e.Progress)
+	}
+	return fmt.Sprintf("%s: %s", e.Name, e.Phase)
+}

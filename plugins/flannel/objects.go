@@ -1,0 +1,86 @@
+package flannel
+
+import (
+	"errors"
+	"slices"
+
+	"keelson.dev/keelson/sdk"
+	"keelson.dev/keelson/sdk/addon"
+	"keelson.dev/keelson/sdk/cni"
+	"keelson.dev/keelson/sdk/manifest"
+)
+
+const (
+	namespace = "kube-flannel"
+	daemonSet = "kube-flannel-ds"
+	configMap = "kube-flannel-cfg"
+)
+
+type network struct {
+	config
+	cluster sdk.ClusterConfig
+}
+
+func (n network) recipe() addon.Recipe[site] {
+	return addon.Recipe[site]{
+		Plugin:   name,
+		Files:    []string{"kube-flannel.yml"},
+		Workload: sdk.DaemonSetReady(namespace, daemonSet).Object,
+		Expect:   []sdk.Ref{addon.ConfigMap(namespace, configMap)},
+		Likely:   site{folders: cni.Usual()},
+		Observe:  n.observe,
+		Adjust:   n.adjust,
+	}
+}
+
+func (n network) adjust(objects []sdk.Object, at site) ([]sdk.Object, error) {
+	workload := addon.Find(objects, "DaemonSet", daemonSet)
+	at.folders.Redirect(workload)
+	pod := manifest.PodSpec(workload)
+	// A node without it is never Ready, whatever taints the board gives that node.
+	pod["tolerations"] = []sdk.Object{{"operator": "Exists"}}
+	n.adjustDaemon(pod.Objects("containers")[0])
+	at.pointAtAPI(workload)
+	settings := addon.Find(objects, "ConfigMap", configMap)
+	return objects, errors.Join(addon.SetJSON(settings, "net-conf.json", n.netConf()), addon.SetJSON(settings, "cni-conf.json", cniConf()))
+}
+
+func (n network) adjustDaemon(container sdk.Object) {
+	// Left alone, flannel takes the default route's interface, and exits if there is none.
+	container["env"] = append(container.Objects("env"),
+		sdk.Object{"name": "NODE_ADDRESS", "valueFrom": sdk.Object{"fieldRef": sdk.Object{"fieldPath": "status.hostIP"}}})
+	args := append(container.Strings("args"), "--iface="+nodeAddress)
+	if !n.Masquerade {
+		args = slices.DeleteFunc(args, func(arg string) bool { return arg == "--ip-masq" })
+	}
+	container["args"] = args
+	// Every boot waits for this probe, which upstream first runs after 5 to 15 seconds.
+	if probe := container.Object("readinessProbe"); probe != nil {
+		probe.Merge(sdk.Object{"initialDelaySeconds": nil, "periodSeconds": 2})
+	}
+}
+
+func (n network) netConf() sdk.Object {
+	conf := sdk.Object{"EnableNFTables": n.NFTables, "Backend": sdk.Object{"Type": n.Backend}}
+	if n.cluster.PodSubnet.Addr().Is6() {
+		conf.Merge(sdk.Object{"EnableIPv4": false, "EnableIPv6": true, "IPv6Network": n.cluster.PodSubnet.String()})
+	} else {
+		conf["Network"] = n.cluster.PodSubnet.String()
+	}
+	return conf
+}
+
+func cniConf() sdk.Object {
+	return sdk.Object{
+		"cniVersion": "0.3.1",
+		"name":       cni.Network,
+		"plugins": []sdk.Object{{
+			"type": "flannel", "dataDir": "/run/cni/flannel",
+			// Unless told, the plugin masquerades whenever the daemon does not.
+			"delegate": sdk.Object{"hairpinMode": true, "isDefaultGateway": true, "forceAddress": true, "ipMasq": false},
+			"ipam":     sdk.Object{"dataDir": cni.LeaseDir},
+		}, {
+			"type": "portmap", "capabilities": sdk.Object{"portMappings": true},
+		}},
+	}
+}

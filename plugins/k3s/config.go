@@ -1,0 +1,69 @@
+package k3s
+
+import (
+	"encoding/hex"
+	"fmt"
+	"maps"
+	"net/url"
+	"slices"
+
+	"keelson.dev/keelson/sdk"
+	"keelson.dev/keelson/sdk/engine"
+	"keelson.dev/keelson/sdk/engine/k3srelease"
+)
+
+type config struct {
+	SANs      []string             `toml:"sans" doc:"Further names and addresses for the API server's certificate."`
+	Workloads bool                 `toml:"workloads" doc:"Whether ordinary pods may run on the control plane."`
+	Datastore string               `toml:"datastore" enum:"auto,etcd" doc:"auto is SQLite until cluster.endpoint is set, and etcd from then on."`
+	Addons    []string             `toml:"addons" enum:"traefik,servicelb,local-storage,metrics-server,helm-controller,network-policy" doc:"Those of k3s's own add-ons to keep."`
+	Config    map[string]any       `toml:"config" doc:"Further keys of k3s's config file."`
+	Kubelet   map[string]any       `toml:"kubelet" doc:"Fields of the KubeletConfiguration."`
+	CoreDNS   engine.CoreDNSConfig `toml:"coredns" doc:"The cluster's DNS server."`
+	Download  downloadConfig       `toml:"download" doc:"A release to run in place of the image's."`
+	Site      engine.Site          `toml:"site" doc:"How the node joins a cluster of several. A drop-in fills this in."`
+	Snapshots engine.Snapshots     `toml:"snapshots" doc:"Scheduled snapshots of the datastore."`
+}
+
+type downloadConfig struct {
+	Version string `toml:"version" doc:"The release's name, such as v1.34.3+k3s1."`
+	URL     string `toml:"url" doc:"Where the releases are, a folder for each."`
+	SHA256  string `toml:"sha256" doc:"The binary's checksum; by default what the release's own list says."`
+}
+
+func defaults() config {
+	return config{
+		Workloads: true, Datastore: "auto", Download: downloadConfig{URL: k3srelease.Official},
+		Site: engine.DefaultSite(), Snapshots: engine.DefaultSnapshots(),
+	}
+}
+
+// Validate reports every mistake that shows without running k3s.
+func (c config) Validate() error {
+	var problems sdk.Problems
+	engine.CheckSANs(&problems, c.SANs)
+	c.Snapshots.Check(&problems)
+	c.Download.check(&problems)
+	engine.RefuseKeys(&problems, "kubelet", c.Kubelet, engine.ReservedKubeletFields())
+	for _, key := range slices.Sorted(maps.Keys(c.Config)) {
+		if err := checkSetting(key, c.Config[key]); err != nil {
+			problems = append(problems, sdk.Problem{Path: []string{"config", key}, Message: fmt.Sprint(err)})
+		}
+	}
+	return problems.Err()
+}
+
+func (c downloadConfig) check(problems *sdk.Problems) {
+	if c.Version != "" && !k3srelease.VersionForm.MatchString(c.Version) {
+		problems.Add("download.version", `must name a release, such as "v1.34.3+k3s1"`)
+	}
+	if sum, err := hex.DecodeString(c.SHA256); c.SHA256 != "" && (err != nil || len(sum) != 32 || c.Version == "") {
+		problems.Add("download.sha256", "must be 64 hex digits, beside a version")
+	}
+	switch at, err := url.Parse(c.URL); {
+	case err != nil || at.Host == "" || (at.Scheme != "https" && at.Scheme != "http") || at.User != nil:
+		problems.Add("download.url", "must be an http or https URL with no password")
+	case at.Scheme == "http" && c.SHA256 == "":
+		problems.Add("download.url", "is plain http, where a list of checksums proves nothing: set download.sha256")
+	}
+}

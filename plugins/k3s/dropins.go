@@ -1,0 +1,121 @@
+package k3s
+
+import (
+	"context"
+	"net"
+	"path"
+	"slices"
+
+	"keelson.dev/keelson/sdk"
+	"keelson.dev/keelson/sdk/engine"
+	"keelson.dev/keelson/sdk/manifest"
+)
+
+// Keelson's files in k3s's config folder, which k3s reads in order of name.
+const (
+	nodeDropIn    = "10-keelson-node.yaml"
+	clusterDropIn = "20-keelson-cluster.yaml"
+	tokenDropIn   = "30-keelson-token.yaml" //nolint:gosec // a name
+	boardDropIn   = "40-keelson-board.yaml"
+)
+
+// configFiles returns Keelson's drop-ins and the kubelet's config. The same inputs give the same bytes.
+func (d *driver) configFiles(ctx context.Context, host *sdk.Host, r record) (files []engine.File, kubelet sdk.Object, err error) {
+	node, err := host.Facts.Node(ctx)
+	if err != nil {
+		return nil, nil, err
+	}
+	contributed, err := sdk.Contributed[sdk.EngineSettings](ctx, host, sdk.EngineFiles)
+	if err != nil {
+		return nil, nil, err
+	}
+	if kubelet, err = d.kubeletSettings(ctx, host, contributed); err != nil {
+		return nil, nil, err
+	}
+	board := sdk.Object{}
+	board.Merge(d.config.Config)
+	for _, file := range []struct {
+		path     string
+		settings sdk.Object
+	}{
+		{path.Join(configDir, nodeDropIn), d.nodeSettings(node)},
+		{path.Join(configDir, clusterDropIn), d.clusterSettings(contributed)},
+		{path.Join(configDir, tokenDropIn), d.joinSettings(r)},
+		{path.Join(configDir, boardDropIn), board},
+		{kubeletConfig, kubelet},
+	} {
+		content, err := manifest.Marshal(file.settings)
+		if err != nil {
+			return nil, nil, err
+		}
+		files = append(files, engine.File{Path: file.path, Content: append([]byte("# Written by Keelson, which undoes any edit.\n"), content...)})
+	}
+	return files, kubelet, nil
+}
+
+func (d *driver) nodeSettings(node sdk.NodeFacts) sdk.Object {
+	settings := sdk.Object{
+		"node-name": node.Name, "node-ip": node.Address.String(),
+		"container-runtime-endpoint": "unix://" + sdk.RuntimeSocket,
+		"kubelet-arg":                []string{"config=" + kubeletConfig},
+	}
+	if d.board.Node.Role == sdk.Witness {
+		settings.Merge(sdk.Object{
+			"disable-apiserver": true, "disable-controller-manager": true, "disable-scheduler": true,
+			"node-label": []string{"keelson.dev/role=" + string(sdk.Witness)},
+		})
+	}
+	return settings
+}
+
+// clusterSettings holds what all servers must agree on. An agent learns it from them.
+func (d *driver) clusterSettings(contributed sdk.EngineSettings) sdk.Object {
+	if d.isWorker() {
+		return sdk.Object{}
+	}
+	cluster := d.board.Cluster
+	kept := func(addon string) bool { return slices.Contains(d.config.Addons, addon) }
+	sans := slices.Concat([]string{"localhost"}, d.config.SANs, contributed.SANs)
+	if name, _, err := net.SplitHostPort(cluster.Endpoint); err == nil {
+		sans = append(sans, name)
+	}
+	return sdk.Object{
+		"cluster-cidr": cluster.PodSubnet.String(), "service-cidr": cluster.ServiceSubnet.String(),
+		"cluster-dns": cluster.DNSAddress().String(), "cluster-domain": cluster.Domain,
+		"tls-san":         slices.Compact(slices.Sorted(slices.Values(sans))),
+		"flannel-backend": "none",
+		"disable":         slices.DeleteFunc([]string{"coredns", "local-storage", "metrics-server", "servicelb", "traefik"}, kept),
+
+		"disable-cloud-controller":    true,
+		"disable-helm-controller":     !kept("helm-controller") && !kept("traefik"),
+		"disable-network-policy":      !kept("network-policy"),
+		"etcd-disable-snapshots":      true,
+		"kube-controller-manager-arg": []string{"flex-volume-plugin-dir=" + volumePluginDir},
+	}
+}
+
+func (d *driver) joinSettings(r record) sdk.Object {
+	settings := sdk.Object{"token": r.pinned(string(r.Token))}
+	if r.isServer() {
+		settings["token"] = r.pinned("server:" + r.serverToken(r.Generation))
+	}
+	if r.Joined && d.board.Cluster.Endpoint != "" {
+		settings["server"] = "https://" + d.board.Cluster.Endpoint
+	} else if r.Etcd {
+		settings["cluster-init"] = true
+	}
+	if r.isServer() && settings["server"] == nil {
+		settings["token"] = r.serverToken(r.Generation) // the first server takes the bare form
+	}
+	return settings
+}
+
+func (d *driver) kubeletSettings(ctx context.Context, host *sdk.Host, contributed sdk.EngineSettings) (sdk.Object, error) {
+	driver, err := host.Facts.Output(ctx, sdk.Runtime, sdk.OutputCgroupDriver)
+	settings := sdk.Object{"volumePluginDir": volumePluginDir, "resolvConf": engine.PodResolvConf, "healthzBindAddress": "127.0.0.1", "healthzPort": 10248}
+	settings.Merge(contributed.Kubelet)
+	settings.Merge(d.config.Kubelet)
+	settings.Merge(sdk.Object{"apiVersion": "kubelet.config.k8s.io/v1beta1", "kind": "KubeletConfiguration", "cgroupDriver": driver})
+	engine.RegisterWithTaints(settings, append(d.roleTaints(), d.board.Node.Taints...))
+	return settings, err
+}

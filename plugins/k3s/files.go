@@ -1,0 +1,128 @@
+package k3s
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"crypto/tls"
+	"encoding/base64"
+	"fmt"
+	"path"
+	"time"
+
+	"keelson.dev/keelson/sdk"
+	"keelson.dev/keelson/sdk/durable"
+	"keelson.dev/keelson/sdk/engine"
+)
+
+const filesName = "k3s-files"
+
+func (d *driver) filesComponent() sdk.Component {
+	marks := sdk.Object{"taints": d.roleTaints()}
+	if d.board.Node.Role == sdk.ControlPlane {
+		marks["labels"] = sdk.Object{engine.ControlPlaneRole: "true"} // k3s's own value
+	}
+	p := planWith(d.planFiles)
+	return sdk.Component{
+		Name:     filesName,
+		Provides: []string{sdk.EngineFiles},
+		Needs:    []string{sdk.Identity, membershipName},
+		Contributions: []sdk.Contribution{
+			sdk.RuntimeSettings{SandboxImage: d.images.pause(), CNIConfigDir: cniConfigDir, CNIBinDirs: []string{cniBinDir}}.Contribution(),
+			sdk.Contribute(sdk.NodeMetadata, marks),
+		},
+		Apply: func(ctx context.Context, host *sdk.Host) error {
+			for _, dir := range []string{staticPodDir, cniConfigDir, cniBinDir, kubeletDir, configDir} {
+				if err := durable.MkdirAll(host.Path(dir), 0o755); err != nil {
+					return fmt.Errorf("%s must be writable and persistent, so mount storage there: %w", dir, err)
+				}
+			}
+			if err := disk().MarkInUse(ctx, host); err != nil {
+				return err
+			}
+			return p.Apply(ctx, host)
+		},
+		Check: p.Check,
+	}
+}
+
+func (d *driver) roleTaints() []sdk.Taint {
+	return engine.RoleTaints(d.board.Node.Role, d.config.Workloads)
+}
+
+func (d *driver) planFiles(ctx context.Context, host *sdk.Host, r record) (engine.Step, error) {
+	node, err := host.Facts.Node(ctx)
+	if err != nil {
+		return engine.Step{}, err
+	}
+	kubeconfig, err := d.kubeconfig(ctx, host, r)
+	if err != nil {
+		return engine.Step{}, err
+	}
+	files := append(authorityFiles(r.Keys), password(ctx, host, r, node.Name), engine.File{Path: hostKubeconfig, Content: kubeconfig})
+	if status, err := engine.CheckFiles(ctx, host, files); !status.Ready {
+		return engine.Step{Status: status, Do: func() error { return engine.WriteFiles(host, files) }}, err
+	}
+	status := engine.Folders{CNIConfig: cniConfigDir, CNIBin: cniBinDir, StaticPods: staticPodDir, Kubelet: kubeletDir}.Ready(hostKubeconfig)
+	if d.board.Node.Role == sdk.ControlPlane {
+		status = status.WithOutput(sdk.OutputAdminKubeconfig, adminKubeconfig)
+	}
+	return engine.Step{Status: status}, nil
+}
+
+// authorityFiles are where k3s looks for custom authorities. It makes the
+// service accounts' key itself, and keeps that in the datastore.
+func authorityFiles(keys engine.Authorities) (files []engine.File) {
+	if len(keys) == 0 {
+		return nil
+	}
+	for _, name := range [][2]string{
+		{"server-ca", engine.ClusterCA}, {"client-ca", engine.ClusterCA}, {"request-header-ca", engine.FrontProxyCA},
+		{"etcd/server-ca", engine.EtcdCA}, {"etcd/peer-ca", engine.EtcdCA},
+	} {
+		for _, suffix := range []string{".crt", ".key"} {
+			files = append(files, engine.File{Path: path.Join(tlsDir, name[0]+suffix), Content: []byte(keys[name[1]+suffix])})
+		}
+	}
+	return files
+}
+
+// password is written here because k3s would not sync it. A server's is the same after a wiped disk.
+func password(ctx context.Context, host *sdk.Host, r record, node string) engine.File {
+	if r.isServer() {
+		return engine.File{Path: passwordFile, Content: []byte(r.derive("node password of "+node) + "\n")}
+	}
+	held, _ := host.ReadFile(ctx, passwordFile) // if it is lost, the cluster forgets the old one
+	return engine.File{Path: passwordFile, Content: []byte(cmp.Or(string(held), rand.Text()+"\n"))}
+}
+
+// kubeconfig is the host's: an administrator's on a server, and the kubelet's on an agent.
+func (d *driver) kubeconfig(ctx context.Context, host *sdk.Host, r record) ([]byte, error) {
+	server, encoded := fmt.Sprint("https://127.0.0.1:", engine.APIPort), base64.StdEncoding.EncodeToString
+	if d.board.Node.Role != sdk.ControlPlane {
+		server = "https://" + d.board.Cluster.Endpoint
+	}
+	user := sdk.Object{"client-certificate": agentDir + "/client-kubelet.crt", "client-key": agentDir + "/client-kubelet.key"}
+	if r.isServer() {
+		certificate, key, err := administrator(ctx, host, r)
+		if err != nil {
+			return nil, err
+		}
+		user = sdk.Object{"client-certificate-data": encoded(certificate), "client-key-data": encoded(key)}
+	}
+	return engine.MarshalKubeconfig(sdk.Object{"server": server, "certificate-authority-data": encoded([]byte(r.CA))}, user)
+}
+
+// administrator keeps the certificate that the host has while it is good.
+func administrator(ctx context.Context, host *sdk.Host, r record) (certificate, key []byte, err error) {
+	issuer, err := engine.ParseCertificate(r.CA)
+	if err != nil {
+		return nil, nil, err
+	}
+	content, _ := host.ReadFile(ctx, hostKubeconfig) // whatever is wrong with it, it is replaced
+	held, _ := engine.ParseKubeconfig(content)
+	if pair, err := tls.X509KeyPair(held.Certificate, held.Key); err == nil && pair.Leaf.CheckSignatureFrom(issuer) == nil && time.Until(pair.Leaf.NotAfter) > renewWithin {
+		return held.Certificate, held.Key, nil
+	}
+	return r.Keys.Administrator(engine.ClusterCA, time.Now().AddDate(1, 0, 0))
+}

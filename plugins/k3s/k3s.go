@@ -1,0 +1,102 @@
+// Package k3s makes the node part of a k3s cluster and keeps it so.
+//
+// k3s runs as a service of the init system, on Keelson's containerd. The plugin
+// makes the cluster's authorities itself and hands them to k3s as custom ones, so
+// a kubeconfig exists before k3s has run, and a site's drop-ins are like any engine's.
+package k3s
+
+import (
+	"errors"
+	"slices"
+	"sync"
+	"time"
+
+	"keelson.dev/keelson/sdk"
+	"keelson.dev/keelson/sdk/engine"
+)
+
+const (
+	engineName = "k3s"
+	joiners    = engine.Joiners("system:bootstrappers:k3s:default-node-token")
+)
+
+// New returns the plugin.
+func New() sdk.Plugin {
+	return sdk.Definition[config]{Name: engineName, Summary: "Runs Kubernetes as k3s", Defaults: defaults(), Components: describe}
+}
+
+// driver is what all the components share.
+type driver struct {
+	board     sdk.Board
+	config    config
+	images    imageList
+	changer   *engine.Changer
+	snapshots *engine.Snapshotter
+	answers   answers
+	// recording lets one component at a time change the record.
+	recording sync.Mutex
+}
+
+func newDriver(setup *sdk.Setup, config config) *driver {
+	d := &driver{board: setup.Board, config: config, images: readImageList(setup)}
+	d.changer = &engine.Changer{Disk: disk(), Site: config.Site, Started: time.Now(), StagedDir: stagedDir, StageOwn: stageOwnDatabase, Install: d.installStaged}
+	d.snapshots = &engine.Snapshotter{Snapshots: config.Snapshots, Started: time.Now(), Archive: archive(), Gather: d.gather}
+	return d
+}
+
+func describe(setup *sdk.Setup, config config) ([]sdk.Component, error) {
+	if setup.Board.Cluster.Engine != engineName {
+		return nil, nil
+	}
+	var problems sdk.Problems
+	if config.Site.Check(setup.Board, &problems); len(problems) > 0 {
+		return nil, problems
+	}
+	d := newDriver(setup, config)
+	api := engine.API{Cluster: d.board.Cluster, Port: engine.APIPort}
+	dns, err := engine.CoreDNS{API: api, Config: config.CoreDNS, Image: d.images.coreDNS()}.Component()
+	if err != nil {
+		return nil, err
+	}
+	return slices.Concat([]sdk.Component{
+		d.membershipComponent(), d.programComponent(), d.filesComponent(), engine.ResolverComponent(),
+		d.serviceComponent(), d.apiComponent(), d.versionComponent(),
+		engine.RegistrationComponent(serviceName, isLeaving),
+		{Name: "cluster-bootstrap", Scope: sdk.ClusterScope, Objects: joiners.Rights()},
+		dns, engine.LookupComponent(d.board.Cluster, engine.CoreDNSName),
+	}, d.optionalComponents()), nil
+}
+
+func (d *driver) optionalComponents() (components []sdk.Component) {
+	if d.config.Download.Version != "" {
+		components = append(components, d.downloadComponent())
+	}
+	if len(d.config.Addons) > 0 {
+		components = append(components, d.addonsComponent())
+	}
+	if d.isWorker() {
+		return components
+	}
+	components = append(components, d.datastoreComponent(), d.snapshots.Component("k3s-snapshots", datastoreName))
+	if d.board.Node.Role == sdk.ControlPlane && d.board.Cluster.Endpoint != "" {
+		components = append(components, passwordsComponent())
+	}
+	if site := d.config.Site; site.Token != "" && len(site.Authorities) > 0 {
+		components = append(components, joiners.SiteTokenComponent(site.Token))
+	}
+	return components
+}
+
+func (d *driver) isWorker() bool { return d.board.Node.Role == sdk.Worker }
+
+// follow is a component that follows a planner, within the host's usual limits.
+func follow(name string, p engine.Planner, needs ...string) sdk.Component {
+	return sdk.Component{Name: name, Needs: needs, Apply: p.Apply, Check: p.Check}
+}
+
+func ignoreNotFound(err error) error {
+	if errors.Is(err, sdk.ErrNotFound) {
+		return nil
+	}
+	return err
+}

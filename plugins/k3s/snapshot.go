@@ -1,0 +1,87 @@
+package k3s
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"keelson.dev/keelson/sdk"
+	"keelson.dev/keelson/sdk/engine"
+	"keelson.dev/keelson/sdk/engine/etcd"
+)
+
+// The files of a snapshot. The log is SQLite's, and empty for etcd.
+const (
+	aboutName    = "k3s.json"
+	databaseName = "database"
+	logName      = "database-wal"
+)
+
+func archive() engine.Archive { return engine.Archive{aboutName, databaseName, logName} }
+
+// gather takes a snapshot of either datastore, whether k3s runs or not.
+func (d *driver) gather(ctx context.Context, host *sdk.Host, dir string) error {
+	r, err := readRecord(ctx, host)
+	if err != nil {
+		return err
+	}
+	if !r.isServer() || !hasData(host) {
+		return errors.New("this node holds no data: use a control plane that has joined")
+	}
+	r.Etcd = r.Etcd && (!r.Converting || !exists(host, sqliteFile))
+	if err := describeData(dir, r); err != nil {
+		return err
+	}
+	if !r.Etcd {
+		return copySQLite(ctx, host, dir)
+	}
+	database := filepath.Join(dir, databaseName)
+	if status, _ := host.Services.Status(ctx, serviceName); !status.Running {
+		return errors.Join(engine.CopySynced(host.Path(etcdFile), database), etcd.Verify(database))
+	}
+	q, err := localEtcd(ctx, host, r)
+	if err == nil {
+		err = engine.WriteSynced(database, func(to io.Writer) error { return q.Snapshot(ctx, to) })
+	}
+	if err != nil {
+		return err
+	}
+	return etcd.Verify(database)
+}
+
+// describeData writes the record of a node that has this data, and no peers.
+func describeData(dir string, r record) error {
+	folder := &sdk.Host{Root: dir}
+	alone := record{CA: r.Keys[engine.ClusterCA+".crt"], Keys: r.Keys, Foundation: r.Foundation, Etcd: r.Etcd, Generation: r.Generation, Rotating: r.Rotating}
+	return errors.Join(engine.WriteSynced(folder.Path(logName), func(io.Writer) error { return nil }), engine.WriteJSON(folder, aboutName, alone))
+}
+
+// copySQLite copies the database and its log while it holds SQLite's own locks
+// for writing and for checkpoints. k3s's writes wait meanwhile, and its reads go on.
+func copySQLite(ctx context.Context, host *sdk.Host, dir string) error {
+	const writeLock, locks = 120, 2 // bytes of the index file, by SQLite's "WAL-mode file format"
+	index, err := os.OpenFile(host.Path(sqliteFile+"-shm"), os.O_RDWR|os.O_CREATE, 0o600)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = index.Close() }()
+	for {
+		err := unix.FcntlFlock(index.Fd(), unix.F_OFD_SETLK, &unix.Flock_t{Type: unix.F_WRLCK, Start: writeLock, Len: locks})
+		if err == nil {
+			break
+		} else if !errors.Is(err, unix.EAGAIN) || ctx.Err() != nil {
+			return fmt.Errorf("wait for a pause in the writes to %s: %w", sqliteFile, err)
+		}
+		time.Sleep(time.Millisecond)
+	}
+	if err := engine.CopySynced(host.Path(sqliteFile), filepath.Join(dir, databaseName)); err != nil || !exists(host, sqliteLog) {
+		return err
+	}
+	return engine.CopySynced(host.Path(sqliteLog), filepath.Join(dir, logName))
+}

@@ -1,0 +1,28 @@
+package kubeadm
+
+import (
+	"context"
+	"path"
+
+	"keelson.dev/keelson/sdk"
+	keelson "keelson.dev/keelson/sdk/engine"
+)
+
+// clusterState lists all that ties the node to one cluster, by folder.
+func clusterState() map[string][]string {
+	return map[string][]string{
+		etcdDir:       {"member"},
+		kubernetesDir: {"pki", "admin.conf", "super-admin.conf", "controller-manager.conf", "scheduler.conf", "kubelet.conf", path.Base(hostKubeconfig)},
+		staticPodDir:  {"etcd.yaml", "kube-apiserver.yaml", controllerManager + ".yaml", scheduler + ".yaml"},
+		kubeletDir:    {"pki", "pods"},
+		ownDir:        {path.Base(spareDir), path.Base(renderedFile), path.Base(recordFile), path.Base(keelson.SpareOf(recordFile))},
+	}
+}
+
+func disk() keelson.Disk {
+	return keelson.Disk{Engine: engineName, Service: kubeletService, Program: "the kubelet", State: clusterState(), Data: etcdDir + "/member"}
+}
+
+func forgetFoundation(ctx context.Context, host *sdk.Host) error {
+	return host.State.Delete(ctx, foundationKey)
+}

@@ -1,0 +1,44 @@
+package kubeadm
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+)
+
+// etcd has no way to be asked about data that it cannot open, so its log is
+// read. Only words that blame the data count: whatever else stops it, such as a
+// flag or a full disk, would stop it again on any other data.
+var (
+	fatalLine = regexp.MustCompile(`^(panic|fatal error|unexpected fault)|"level":"(fatal|panic)"`)
+	dataFault = regexp.MustCompile(`failed to recover v3 backend from snapshot|invalid database|checksum error|file size too small` +
+		`|unexpected fault address|Page expected to be|invalid page type|page \d+ already freed|failed to get all reachable pages` +
+		`|cannot use none as id|wal(pb)?: (crc mismatch|file not found|snapshot not found|snapshot mismatch|max entry size|slice bounds)` +
+		`|is out of range \[lastIndex|` + newerFormat)
+)
+
+const (
+	// newerFormat is how an etcd refuses what a later one has converted.
+	newerFormat = "invalid downgrade"
+	// behindLog is a lone member whose log ends before its database does. It
+	// runs, but takes all that it is told for done already.
+	behindLog = "its log is behind its database"
+	// vainPublishes takes a minute, which is long for a leader's first write to its own disk.
+	vainPublishes = 8
+)
+
+// damageIn quotes what one start's log says against the data, if anything.
+func damageIn(lines []string, alone bool) string {
+	for _, line := range lines {
+		if fault := dataFault.FindString(line); fault != "" && fatalLine.MatchString(line) {
+			return fault
+		}
+	}
+	count := func(words string) int {
+		return len(slices.DeleteFunc(slices.Clone(lines), func(line string) bool { return !strings.Contains(line, words) }))
+	}
+	if alone && count("became leader") > 0 && count("ready to serve client requests") == 0 && count("failed to publish local member") >= vainPublishes {
+		return behindLog
+	}
+	return ""
+}

@@ -1,0 +1,97 @@
+package kubeadm
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"keelson.dev/keelson/sdk"
+	"keelson.dev/keelson/sdk/durable"
+	keelson "keelson.dev/keelson/sdk/engine"
+)
+
+// diskState is what earlier boots, or other hands, left on the disk.
+type diskState string
+
+const (
+	fresh diskState = "fresh"
+	// partial has some files, but etcd has never run, so nothing relies on them.
+	partial      diskState = "partial"
+	worker       diskState = "worker"
+	controlPlane diskState = "control plane"
+)
+
+func lookAtDisk(host *sdk.Host) (diskState, error) {
+	if hasData, err := keelson.Exists(host, etcdDir+"/member"); hasData || err != nil {
+		return controlPlane, err
+	}
+	for _, dir := range []string{pkiDir, spareDir} {
+		if hasKey, err := keelson.Exists(host, dir+"/"+clusterCA().key); hasKey || err != nil {
+			return partial, err
+		}
+	}
+	data, _ := os.ReadFile(host.Path(kubeletKubeconfig))
+	if _, err := keelson.ParseKubeconfig(data); err == nil {
+		return worker, nil
+	}
+	return fresh, nil
+}
+
+// holdsData is true in doubt.
+func holdsData(host *sdk.Host) bool {
+	hasDatabase, databaseErr := keelson.Exists(host, databaseFile)
+	hasLog, logErr := keelson.Exists(host, etcdDir+"/member/wal")
+	return hasDatabase || hasLog || errors.Join(databaseErr, logErr) != nil
+}
+
+// prepareFolders finds a read-only one before anything is written.
+func prepareFolders(host *sdk.Host, role sdk.Role) error {
+	for _, folder := range []struct {
+		path string
+		mode fs.FileMode
+	}{
+		{kubernetesDir, 0o755}, {staticPodDir, 0o755}, {cniConfigDir, 0o755},
+		{kubeletDir, 0o755}, {etcdDir, 0o700}, {spareDir, 0o700},
+	} {
+		if role == sdk.Worker && folder.path == etcdDir {
+			continue
+		}
+		err := durable.MkdirAll(host.Path(folder.path), folder.mode)
+		if err == nil {
+			err = unix.Access(host.Path(folder.path), unix.W_OK)
+		}
+		if err != nil {
+			return fmt.Errorf("%s must be writable and persistent, so mount storage there: %w", folder.path, err)
+		}
+	}
+	if err := durable.MkdirAll(host.Path(cniBinDir), 0o755); err != nil {
+		host.Log.Warn("add-ons will not be able to install CNI plugins", "folder", cniBinDir, "cause", err)
+	}
+	return nil
+}
+
+// earliestYear is before any release of Keelson, so a clock that says less is not set.
+const earliestYear = 2025
+
+// checkClock refuses a time at which nothing that the authorities sign would be valid.
+func checkClock(host *sdk.Host, now time.Time) error {
+	if now.Year() < earliestYear {
+		return fmt.Errorf("the clock says %s, and certificates issued now would soon be void: set the clock", now.UTC().Format(time.DateOnly))
+	}
+	for _, a := range []authority{clusterCA(), frontProxyCA(), etcdCA()} {
+		switch pair, err := a.load(host.Path(pkiDir)); {
+		case err != nil: // it is about to be made
+		case now.Before(pair.Leaf.NotBefore):
+			return fmt.Errorf("the clock says %s, but %s/%s was made at %s: set the clock",
+				now.UTC().Format(time.DateTime), pkiDir, a.public, pair.Leaf.NotBefore.Format(time.DateTime))
+		case now.After(pair.Leaf.NotAfter):
+			return fmt.Errorf("%s/%s expired on %s: set the clock if it is wrong, or else sign a new certificate with the same key",
+				pkiDir, a.public, pair.Leaf.NotAfter.Format(time.DateOnly))
+		}
+	}
+	return nil
+}

@@ -1,0 +1,176 @@
+package kubeadm
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/netip"
+	"path"
+	"time"
+
+	"keelson.dev/keelson/sdk"
+	keelson "keelson.dev/keelson/sdk/engine"
+)
+
+// rendered is what kubeadm made of its config. It saves running kubeadm on a
+// boot where nothing has changed, and is made again if it is lost.
+type rendered struct {
+	// Inputs is a fingerprint of all that kubeadm was given.
+	Inputs string `json:"inputs"`
+	// Version and Address are among them.
+	Version keelson.Version `json:"version"`
+	Address netip.Addr      `json:"address"`
+	// Holders says whom each credential must be for.
+	Holders map[string]string `json:"holders"`
+	Files   map[string]string `json:"files"`
+}
+
+func readRendered(ctx context.Context, host *sdk.Host) (rendered, error) {
+	var r rendered
+	data, err := host.ReadFile(ctx, renderedFile)
+	if err == nil {
+		err = json.Unmarshal(data, &r)
+	}
+	if err != nil {
+		return r, fmt.Errorf("read %s: %w", renderedFile, err)
+	}
+	return r, nil
+}
+
+func (e *engine) filesComponent() sdk.Component {
+	marks, apply, check := sdk.Object{"labels": sdk.Object{controlPlaneRole: ""}, "taints": e.roleTaints()}, e.applyFiles, e.checkFiles
+	if e.isWorker() {
+		marks, apply, check = sdk.Object{}, e.applyWorkerFiles, keelson.Planner(e.planWorkerFiles).Check
+	}
+	return sdk.Component{
+		Name:     "kubeadm-files",
+		Provides: []string{sdk.EngineFiles},
+		Needs:    []string{sdk.Identity, membershipName},
+		Contributions: []sdk.Contribution{
+			sdk.RuntimeSettings{SandboxImage: e.release.images["pause"], CNIConfigDir: cniConfigDir, CNIBinDirs: []string{cniBinDir}}.Contribution(),
+			sdk.Contribute(sdk.NodeMetadata, marks),
+		},
+		Apply: apply,
+		Check: check,
+	}
+}
+
+func (e *engine) inputs(at site) (string, error) {
+	data, err := json.Marshal([]any{e.documents(e.release.version, at), e.config.Patches})
+	return sdk.Fingerprint(data), err
+}
+
+func (e *engine) applyFiles(ctx context.Context, host *sdk.Host) error {
+	at, err := readSite(ctx, host)
+	if err != nil {
+		return err
+	}
+	if err := e.prepareDisk(ctx, host); err != nil {
+		return err
+	}
+	if cause := e.outdated(ctx, host, at); cause != nil {
+		host.Log.Info("running kubeadm", "because", cause)
+		if err := e.regenerate(ctx, host, at); err != nil {
+			return err
+		}
+	}
+	for _, a := range authorities() {
+		if err := a.copy(host.Path(pkiDir), host.Path(spareDir)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (e *engine) requireKubeadm() error {
+	if e.release.program == "" {
+		return sdk.Permanent(errors.New("the image has no kubeadm that runs on this device: add it as /usr/bin/kubeadm"))
+	}
+	return nil
+}
+
+// prepareDisk refuses what must be refused, and mends the authorities.
+func (e *engine) prepareDisk(ctx context.Context, host *sdk.Host) error {
+	if err := e.requireKubeadm(); err != nil {
+		return err
+	}
+	state, err := lookAtDisk(host)
+	if err != nil {
+		return err
+	}
+	host.Log.Debug("looked at the disk", "found", state)
+	if state == worker {
+		return sdk.Permanent(fmt.Errorf("%s belongs to a worker of another cluster: empty %s and %s to found a cluster here", kubeletKubeconfig, kubernetesDir, kubeletDir))
+	}
+	if err := e.keepFoundation(ctx, host, state == controlPlane); err != nil {
+		return err
+	}
+	if err := disk().MarkInUse(ctx, host); err != nil {
+		return err
+	}
+	if err := prepareFolders(host, e.board.Node.Role); err != nil {
+		return err
+	}
+	for _, a := range authorities() {
+		if err := a.mend(host, state == controlPlane); err != nil {
+			return err
+		}
+	}
+	return checkClock(host, time.Now())
+}
+
+// outdated says why kubeadm has to run, if it has to.
+func (e *engine) outdated(ctx context.Context, host *sdk.Host, at site) error {
+	for _, a := range authorities() {
+		if err := a.verify(host.Path(pkiDir)); err != nil {
+			return fmt.Errorf("%s/%s is not usable: %w", pkiDir, a.key, err)
+		}
+	}
+	r, err := readRendered(ctx, host)
+	if err != nil {
+		return err
+	}
+	if inputs, err := e.inputs(at); err != nil {
+		return err
+	} else if inputs != r.Inputs {
+		return errors.New("the config, the node's address or the Kubernetes version has changed")
+	}
+	for _, c := range credentials() {
+		if err := c.needsReplacing(host, r.Holders[c.file], time.Now()); err != nil {
+			return fmt.Errorf("%s must be issued again: %w", c.file, err)
+		}
+	}
+	return nil
+}
+
+func (e *engine) checkFiles(ctx context.Context, host *sdk.Host) (sdk.Status, error) {
+	at, err := readSite(ctx, host)
+	if err != nil {
+		return sdk.Status{}, err
+	}
+	if err := host.Watch.Paths(ctx, kubernetesDir, pkiDir, pkiDir+"/etcd", path.Dir(kubeletServerCert), renderedFile); err != nil {
+		return sdk.Status{}, err
+	}
+	if cause := cmp.Or(checkClock(host, time.Now()), e.outdated(ctx, host, at)); cause != nil {
+		return sdk.Drifted("%v", cause), nil
+	}
+	status := readyWithFolders(hostKubeconfig).WithOutput(sdk.OutputAdminKubeconfig, kubernetesDir+"/admin.conf")
+	if ca, err := clusterCA().load(host.Path(pkiDir)); err == nil && time.Now().AddDate(1, 0, 0).After(ca.Leaf.NotAfter) {
+		status = status.WithWarning("%s/ca.crt expires on %s: sign a new certificate with the same key before then", pkiDir, ca.Leaf.NotAfter.Format(time.DateOnly))
+	}
+	return status, nil
+}
+
+func readyWithFolders(kubeconfig string) sdk.Status {
+	status := sdk.Ready()
+	status.Outputs = map[string]string{
+		sdk.OutputKubeconfig:   kubeconfig,
+		sdk.OutputCNIConfigDir: cniConfigDir,
+		sdk.OutputCNIBinDir:    cniBinDir,
+		sdk.OutputStaticPodDir: staticPodDir,
+		sdk.OutputKubeletDir:   kubeletDir,
+	}
+	return status
+}

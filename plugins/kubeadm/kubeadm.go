@@ -1,0 +1,122 @@
+// Package kubeadm makes the node part of a kubeadm cluster and keeps it so.
+//
+// kubeadm itself only ever writes to a folder in memory. What it made is
+// compared with the disk and installed file by file, durably, by the component
+// that needs it, so a boot can be cut anywhere and an ordinary one writes nothing.
+package kubeadm
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"keelson.dev/keelson/sdk"
+	keelson "keelson.dev/keelson/sdk/engine"
+)
+
+const engineName = "kubeadm"
+
+const (
+	whileWaiting = keelson.WhileWaiting
+	whileReady   = keelson.WhileReady
+)
+
+// New returns the plugin.
+func New() sdk.Plugin {
+	return sdk.Definition[config]{
+		Name:       engineName,
+		Summary:    "Runs Kubernetes as kubeadm lays it out",
+		Defaults:   defaults(),
+		Components: describe,
+	}
+}
+
+// engine is what all the components share.
+type engine struct {
+	board   sdk.Board
+	config  config
+	release release
+	changer *keelson.Changer
+	// snapshots has the lock that lets one snapshot or restore run at a time.
+	snapshots *keelson.Snapshotter
+}
+
+func newEngine(board sdk.Board, config config) *engine {
+	e, now := &engine{board: board, config: config}, time.Now()
+	e.changer = &keelson.Changer{
+		Disk: disk(), Site: config.Site, Started: now, StagedDir: stagedDir,
+		Forget: forgetFoundation, PrepareRejoin: prepareRejoin, StageOwn: stageOwnDatabase, Install: installStaged,
+	}
+	e.snapshots = &keelson.Snapshotter{Snapshots: config.Snapshots, Started: now, Archive: archive(), Gather: e.gather}
+	return e
+}
+
+func describe(setup *sdk.Setup, config config) ([]sdk.Component, error) {
+	if setup.Board.Cluster.Engine != engineName {
+		return nil, nil
+	}
+	var problems sdk.Problems
+	if config.Site.Check(setup.Board, &problems); len(problems) > 0 {
+		return nil, problems
+	}
+	e := newEngine(setup.Board, config)
+	var err error
+	if e.release, err = e.askRelease(context.Background(), setup); err != nil {
+		return nil, err
+	}
+	dns, err := keelson.CoreDNS{API: e.api(), Config: config.CoreDNS, Image: e.release.images[keelson.CoreDNSName]}.Component()
+	if err != nil {
+		return nil, err
+	}
+	lookup := keelson.LookupComponent(e.board.Cluster, keelson.KubeProxyName, keelson.CoreDNSName)
+	lookup.After = []string{controllersName}
+	return slices.Concat(
+		[]sdk.Component{e.membershipComponent(), e.filesComponent(), keelson.ResolverComponent(), e.kubeletComponent()},
+		e.roleComponents(),
+		[]sdk.Component{
+			keelson.RegistrationComponent(kubeletService, isLeaving),
+			e.bootstrapComponent(),
+			e.kubeProxy().Component(setup),
+			dns,
+			lookup,
+		},
+	), nil
+}
+
+func (e *engine) isWorker() bool { return e.board.Node.Role == sdk.Worker }
+
+func (e *engine) roleComponents() []sdk.Component {
+	if e.isWorker() {
+		return []sdk.Component{e.remoteAPIComponent(), keelson.WorkerVersion(e.release.number), renewalRequestComponent()}
+	}
+	components := []sdk.Component{
+		e.apiPodsComponent(),
+		(&etcdData{engine: e}).component(),
+		apiStartedComponent(),
+		keelson.DeadLeasesComponent(apiStartedName),
+		apiComponent(),
+		e.controllersComponent(),
+		e.leases().RecordComponent(controllersName),
+		(&upgrader{engine: e}).component(),
+		etcdMemberComponent(),
+		(&apiLeases{}).component(),
+		e.snapshots.Component(snapshotsName, etcdMemberName),
+	}
+	// Without an endpoint a node has no peers, and its boot is spared these.
+	if e.board.Cluster.Endpoint != "" {
+		components = append(components, (&seat{engine: e}).component(), e.voteComponent(), renewalsComponent())
+	}
+	if site := e.config.Site; site.Token != "" && len(site.Authorities) > 0 {
+		components = append(components, joiners.SiteTokenComponent(site.Token))
+	}
+	return components
+}
+
+// ignoreNotFound is for reads whose zero value will do.
+func ignoreNotFound(err error) error {
+	if errors.Is(err, sdk.ErrNotFound) {
+		return nil
+	}
+	return err
+}

@@ -1,0 +1,15 @@
+package kubeadm
+
+import (
+	"keelson.dev/keelson/sdk"
+	keelson "keelson.dev/keelson/sdk/engine"
+)
+
+const rbacAPI = "rbac.authorization.k8s.io"
+
+func groupBinding(name, clusterRole, group string) sdk.Object {
+	return keelson.NewObject(rbacAPI+"/v1", "ClusterRoleBinding", "", name, sdk.Object{
+		"roleRef":  sdk.Object{"apiGroup": rbacAPI, "kind": "ClusterRole", "name": clusterRole},
+		"subjects": keelson.Subjects("Group", group),
+	})
+}

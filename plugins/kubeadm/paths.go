@@ -1,0 +1,36 @@
+package kubeadm
+
+import (
+	"keelson.dev/keelson/sdk"
+	keelson "keelson.dev/keelson/sdk/engine"
+)
+
+// kubeadm's own layout, so that its tools and documentation apply.
+const (
+	kubernetesDir = "/etc/kubernetes"
+	pkiDir        = kubernetesDir + "/pki"
+	staticPodDir  = kubernetesDir + "/manifests"
+	kubeletDir    = "/var/lib/kubelet"
+	etcdDir       = "/var/lib/etcd"
+	cniConfigDir  = "/etc/cni/net.d"
+	cniBinDir     = "/opt/cni/bin"
+	// volumePluginDir is below the read-only /usr by default.
+	volumePluginDir = kubeletDir + "/volumeplugins"
+)
+
+// Keelson's additions.
+const (
+	// hostKubeconfig works before any role binding exists, and on any address.
+	hostKubeconfig = kubernetesDir + "/keelson.conf"
+	ownDir         = sdk.StateDir + "/kubeadm"
+	renderedFile   = ownDir + "/rendered.json"
+	recordFile     = ownDir + "/membership.json"
+	// spareDir holds a second copy of what can never be made again.
+	spareDir = ownDir + "/spare"
+	stageDir = sdk.RunDir + "/kubeadm/stage"
+)
+
+const (
+	apiPort         = keelson.APIPort
+	systemNamespace = "kube-system"
+)

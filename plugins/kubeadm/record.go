@@ -1,0 +1,56 @@
+package kubeadm
+
+import (
+	"context"
+	"net/netip"
+
+	"keelson.dev/keelson/sdk"
+	keelson "keelson.dev/keelson/sdk/engine"
+)
+
+// record is this node's part in its cluster, as far as etcd's data does not show it.
+type record struct {
+	Phase phase `json:"phase,omitempty"`
+	// Peers are the other etcd members. A node that has any never founds a cluster.
+	Peers []netip.Addr `json:"peers,omitempty"`
+	// Address is where they have this member on their list.
+	Address netip.Addr `json:"address,omitzero"`
+	// MayVote is set before a learner asks for its vote, whose grant it might not hear of.
+	MayVote bool `json:"mayVote,omitempty"`
+	// InitialCluster and Token matter to etcd's first start only. They stay,
+	// since a change of flags would restart it.
+	InitialCluster string `json:"initialCluster,omitempty"`
+	Token          string `json:"token,omitempty"`
+}
+
+type phase string
+
+const (
+	founding phase = "founding"
+	joining  phase = "joining"
+	joined   phase = "member"
+	leaving  phase = "leaving"
+)
+
+func readRecord(ctx context.Context, host *sdk.Host) (record, error) {
+	return keelson.ReadWithSpare[record](ctx, host, recordFile)
+}
+
+func (r record) save(host *sdk.Host) error { return keelson.WriteWithSpare(host, recordFile, r) }
+
+// etcdFlags replace those that kubeadm gives a member on its own.
+func (r record) etcdFlags() map[string]string {
+	switch {
+	case r.InitialCluster != "":
+		return map[string]string{"initial-cluster": r.InitialCluster, "initial-cluster-state": "existing"}
+	case r.Token != "":
+		// Else its IDs would be those of a cluster that was founded at this address before.
+		return map[string]string{"initial-cluster-token": r.Token}
+	}
+	return nil
+}
+
+func isLeaving(ctx context.Context, host *sdk.Host) bool {
+	r, _ := readRecord(ctx, host) // cluster-membership reports a damaged one
+	return r.Phase == leaving
+}

@@ -1,0 +1,127 @@
+package kubeadm
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"keelson.dev/keelson/sdk"
+	keelson "keelson.dev/keelson/sdk/engine"
+	"keelson.dev/keelson/sdk/engine/etcd"
+)
+
+// triedKey lists the sources that a lone etcd was given since it last
+// answered, so that one which does not help is not taken again and again.
+const triedKey = "etcd-sources-tried"
+
+// source is a copy of the cluster's data: the node's own database, or a snapshot.
+type source struct {
+	file     string
+	revision uint64
+	written  time.Time
+}
+
+func planForgetRepairs(ctx context.Context, host *sdk.Host) (keelson.Step, error) {
+	if tried, err := readState[[]string](ctx, host, triedKey); len(tried) == 0 {
+		return keelson.Done(), err
+	}
+	return keelson.Mend(func() error { return host.State.Delete(ctx, triedKey) }, "etcd answers after its repair"), nil
+}
+
+// dataGone is the damage of a lone member that has neither a database nor a log.
+const dataGone = "it is gone"
+
+// recoverLost keeps etcd from starting on nothing, which it would take for a new cluster.
+func (e *engine) recoverLost(ctx context.Context, host *sdk.Host) error {
+	if err := e.requireAlone(ctx, host); err != nil {
+		return fmt.Errorf(`etcd's data is gone, and no snapshot is restored since %w; to join that cluster, run "keelson reset"`, err)
+	}
+	return e.recoverAlone(ctx, host, dataGone)
+}
+
+// recoverAlone has the node restore the latest data that it can find.
+func (e *engine) recoverAlone(ctx context.Context, host *sdk.Host, damage string) error {
+	e.snapshots.Lock()
+	defer e.snapshots.Unlock()
+	tried, err := readState[[]string](ctx, host, triedKey)
+	if err := errors.Join(err, disk().RequireNoChange(host)); err != nil {
+		return err
+	}
+	best, err := e.latestSource(ctx, host, damage, tried)
+	if err := errors.Join(err, os.RemoveAll(host.Path(stagedDir))); err != nil {
+		return fmt.Errorf("etcd cannot start on its data (%s), and looking for a copy failed: %w", damage, err)
+	}
+	c := keelson.Change{Why: "replace data that etcd cannot start on", Aside: keelson.DatedLabel(damagedLabel), Restore: true, Survivor: best.file == databaseFile}
+	switch {
+	case best.file == "":
+		return sdk.Permanent(fmt.Errorf(`etcd cannot start on its data (%s), and %s has no good snapshot of this cluster: bring one and run "keelson cluster restore", or start afresh with "keelson reset"`,
+			damage, e.config.Snapshots.Dir))
+	case c.Survivor:
+		c.Note, err = "its database alone, which may lack the last writes", e.describeData(ctx, host, host.Path(stagedDir))
+	default:
+		c.Note = fmt.Sprintf("%s: what was written between %s and %s is lost", best.file, best.written.UTC().Format(time.RFC3339), time.Now().UTC().Format(time.RFC3339))
+		err = keelson.WithFile(host.Path(best.file), func(file *os.File) error { return e.stageSnapshot(ctx, host, file) })
+	}
+	if err != nil {
+		return err
+	}
+	if damage == dataGone {
+		c.Note = "etcd's data was gone, and was restored from " + c.Note
+	} else {
+		c.Note = fmt.Sprintf("etcd could not start on its data (%s), which is now in %s, and was restored from %s", damage, path.Join(etcdDir, keelson.AsideDir, c.Aside), c.Note)
+	}
+	if err := e.changer.Record(host, c); err != nil {
+		return err
+	}
+	// Second, since a cut in between must not cost a source that was never tried.
+	return writeState(ctx, host, triedKey, append(tried, best.file))
+}
+
+// latestSource goes by etcd's revisions, as clocks jump. Its error is about the
+// disk, not a source: a full one must not make an older snapshot the choice.
+func (e *engine) latestSource(ctx context.Context, host *sdk.Host, damage string, tried []string) (best source, _ error) {
+	scratch := host.Path(stagedDir)
+	database := filepath.Join(scratch, databaseName)
+	for _, file := range slices.Concat([]string{databaseFile}, e.config.Snapshots.List(host, "*")) {
+		info, err := os.Stat(host.Path(file))
+		switch {
+		case err != nil, slices.Contains(tried, file), file == databaseFile && damage == newerFormat:
+			continue
+		case file == databaseFile && damage == behindLog:
+			return source{file: file, revision: math.MaxUint64}, nil // etcd holds it open, so it is whole
+		case file == databaseFile:
+			err = etcd.Salvage(host.Path(file), database)
+		default:
+			err = e.unpackOwn(ctx, host, file, scratch)
+		}
+		found := source{file: file, written: info.ModTime()}
+		if err == nil {
+			found.revision, err = etcd.Revision(database)
+		}
+		if etcd.IsPassing(err) {
+			return best, err
+		} else if err != nil {
+			host.Log.Warn("passing over a copy of etcd's data", "file", file, "cause", err)
+		} else if found.revision > best.revision {
+			best = found
+		}
+	}
+	return best, nil
+}
+
+// unpackOwn refuses a snapshot of a cluster that the node had before, or that it could not run.
+func (e *engine) unpackOwn(ctx context.Context, host *sdk.Host, snapshot, dir string) error {
+	if err := keelson.WithFile(host.Path(snapshot), func(file *os.File) error { return e.stageSnapshot(ctx, host, file) }); err != nil {
+		return err
+	}
+	if ca, err := os.ReadFile(filepath.Join(dir, "pki", clusterCA().public)); err != nil || !keelson.SameAuthority(string(ca), heldCA(host)) {
+		return errors.Join(err, errors.New("it is of another cluster"))
+	}
+	return nil
+}

@@ -1,0 +1,158 @@
+package kubeadm
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"crypto/tls"
+	"crypto/x509"
+	"encoding/json"
+	"encoding/pem"
+	"errors"
+	"fmt"
+	"os"
+	"time"
+
+	"keelson.dev/keelson/sdk"
+	keelson "keelson.dev/keelson/sdk/engine"
+)
+
+// A worker that was off for longer than its certificate's life has nothing to
+// log in with, and its token may be long gone. So it shows the cluster the
+// certificate that it joined with, and the cluster keeps a current one for the
+// same key where anyone may read it: it is of no use without that key. That
+// ends when the worker's Node is deleted.
+const (
+	joinedWithAnnotation = "keelson.dev/joined-with"
+	renewalsName         = "worker-renewals"
+	renewalRequestName   = "renewal-request"
+	publicNamespace      = "kube-public"
+	renewalField         = "certificate"
+)
+
+func renewalName(certificate *x509.Certificate) string {
+	return "keelson-renewal-" + sdk.Fingerprint(certificate.RawSubjectPublicKeyInfo)[:32]
+}
+
+func certificatePEM(der []byte) string {
+	return string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der}))
+}
+
+func loadCombined(host *sdk.Host, file string) (tls.Certificate, error) {
+	return tls.LoadX509KeyPair(host.Path(file), host.Path(file))
+}
+
+func renewalRequestComponent() sdk.Component {
+	c := keelson.Planner(planRenewalRequest).Component(renewalRequestName, sdk.KubernetesAPI)
+	c.BestEffort = true
+	return c
+}
+
+func planRenewalRequest(ctx context.Context, host *sdk.Host) (keelson.Step, error) {
+	self, err := host.Facts.Node(ctx)
+	if err := errors.Join(err, host.Watch.Paths(ctx, kubeletFirstCert)); err != nil {
+		return keelson.Step{}, err
+	}
+	first, cause := loadCombined(host, kubeletFirstCert)
+	if cause != nil {
+		return keelson.Mend(func() error { return keepCurrentAsFirst(host) }, "%s is damaged", kubeletFirstCert), nil
+	}
+	node, err := host.Kube.Get(ctx, sdk.Ref{APIVersion: "v1", Kind: "Node", Name: self.Name})
+	if err != nil {
+		return settled(sdk.Waiting("the kubelet to register Node %s", self.Name)), ignoreNotFound(err)
+	}
+	shown := certificatePEM(first.Leaf.Raw)
+	if node.String("metadata", "annotations", joinedWithAnnotation) == shown {
+		return keelson.Done(), nil
+	}
+	body, err := json.Marshal(sdk.Object{"metadata": sdk.Object{"annotations": sdk.Object{joinedWithAnnotation: shown}}})
+	return keelson.Mend(func() error {
+		_, err := host.Kube.Patch(ctx, node.Ref(), sdk.Patch{Type: sdk.MergePatch, Body: body})
+		return err
+	}, "the cluster does not know which key to renew for this node"), err
+}
+
+func keepCurrentAsFirst(host *sdk.Host) error {
+	if _, err := loadCombined(host, kubeletClientCert); err != nil {
+		return fmt.Errorf("the kubelet has no certificate: %w", err)
+	}
+	pair, err := os.ReadFile(host.Path(kubeletClientCert))
+	if err != nil {
+		return err
+	}
+	return host.WriteFile(kubeletFirstCert, pair, 0o600)
+}
+
+// fetchRenewal returns a valid certificate and its key as one PEM text, or nil.
+func (e *engine) fetchRenewal(ctx context.Context, host *sdk.Host) []byte {
+	first, firstErr := loadCombined(host, kubeletFirstCert)
+	anonymous, err := keelson.NewRemote(keelson.Site{CA: e.workerCA(host)}, nil, e.board.Cluster.Endpoint, e.config.Site.Peers)
+	if firstErr != nil || err != nil || e.invitedElsewhere(host) {
+		return nil
+	}
+	published, _ := anonymous.Find(ctx, "/api/v1/namespaces/"+publicNamespace+"/configmaps/"+renewalName(first.Leaf)) // the token is tried next
+	key, _ := x509.MarshalPKCS8PrivateKey(first.PrivateKey)                                                           // it has just been parsed
+	pair := append([]byte(published.String("data", renewalField)), pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key})...)
+	if renewed, err := tls.X509KeyPair(pair, pair); err != nil || time.Now().After(renewed.Leaf.NotAfter) {
+		return nil
+	}
+	return pair
+}
+
+func (e *engine) workerCA(host *sdk.Host) string { return cmp.Or(heldCA(host), e.config.Site.CA) }
+
+func renewalsComponent() sdk.Component {
+	return sdk.Component{
+		Name: renewalsName, Scope: sdk.ClusterScope, Roles: []sdk.Role{sdk.ControlPlane}, BestEffort: true,
+		Objects: []sdk.Object{}, Render: renderRenewals,
+	}
+}
+
+func renderRenewals(ctx context.Context, host *sdk.Host) ([]sdk.Object, error) {
+	issuer, issuerErr := clusterCA().load(host.Path(pkiDir))
+	nodes, nodesErr := host.Kube.List(ctx, sdk.Query{APIVersion: "v1", Kind: "Node"})
+	published, err := host.Kube.List(ctx, sdk.Query{APIVersion: "v1", Kind: "ConfigMap", Namespace: publicNamespace})
+	if err := errors.Join(issuerErr, nodesErr, err); err != nil {
+		return nil, err
+	}
+	kept := map[string]string{}
+	for _, holder := range published {
+		kept[holder.Ref().Name] = holder.String("data", renewalField)
+	}
+	objects := []sdk.Object{}
+	for _, node := range nodes {
+		// Others can annotate a Node too, so only a key that was certified as this node's counts.
+		shown := nodeCertificate(node.String("metadata", "annotations", joinedWithAnnotation), node.Ref().Name, issuer.Leaf)
+		if shown == nil {
+			continue
+		}
+		name := renewalName(shown)
+		renewal, err := keepRenewed(nodeCertificate(kept[name], node.Ref().Name, issuer.Leaf), shown, issuer)
+		if err != nil {
+			return nil, fmt.Errorf("renew the certificate of node %s: %w", node.Ref().Name, err)
+		}
+		holder := keelson.ConfigMap(publicNamespace, name, sdk.Object{renewalField: certificatePEM(renewal)})
+		objects = append(objects, keelson.ReadableBy(holder, name, keelson.Subjects("User", "system:anonymous"))...)
+	}
+	return objects, nil
+}
+
+// nodeCertificate is nil unless the issuer has signed the text for that node, however long ago.
+func nodeCertificate(text, node string, issuer *x509.Certificate) *x509.Certificate {
+	certificate, err := keelson.ParseCertificate(text)
+	if err != nil || certificate.CheckSignatureFrom(issuer) != nil || certificate.Subject.String() != nodeSubject(node).String() {
+		return nil
+	}
+	return certificate
+}
+
+func keepRenewed(kept, shown *x509.Certificate, issuer tls.Certificate) (der []byte, err error) {
+	now := time.Now()
+	if kept != nil && renewalName(kept) == renewalName(shown) && now.After(kept.NotBefore) && now.Add(renewBefore).Before(kept.NotAfter) {
+		return kept.Raw, nil
+	}
+	return x509.CreateCertificate(rand.Reader, &x509.Certificate{
+		RawSubject: shown.RawSubject, NotBefore: now.Add(-5 * time.Minute), NotAfter: now.AddDate(1, 0, 0),
+		KeyUsage: x509.KeyUsageDigitalSignature, ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth},
+	}, issuer.Leaf, shown.PublicKey, issuer.PrivateKey)
+}

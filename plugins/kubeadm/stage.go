@@ -1,0 +1,101 @@
+package kubeadm
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"keelson.dev/keelson/sdk"
+	"keelson.dev/keelson/sdk/manifest"
+)
+
+// stage is a folder in memory for kubeadm to write to. It is laid out like a
+// device's root, so that the same code reads both.
+type stage struct {
+	*sdk.Host
+	engine *engine
+	at     site
+}
+
+func (e *engine) newStage(host *sdk.Host, at site) (stage, error) {
+	parent := host.Path(stageDir)
+	if err := errors.Join(os.RemoveAll(parent), os.MkdirAll(parent, 0o700)); err != nil {
+		return stage{}, err
+	}
+	// A name of its own keeps out a kubeadm that a killed predecessor left running.
+	root, err := os.MkdirTemp(parent, "")
+	if err != nil {
+		return stage{}, err
+	}
+	s := stage{Host: &sdk.Host{Root: root}, engine: e, at: at}
+	err = errors.Join(os.Mkdir(s.Path("patches"), 0o700), os.Mkdir(s.Path("out"), 0o700))
+	for i, patch := range e.config.Patches {
+		name := fmt.Sprintf("patches/%s%04d+%s.yaml", patch.Target, i, cmp.Or(patch.Type, "strategic"))
+		err = errors.Join(err, s.WriteFile(name, []byte(patch.Patch), 0o600))
+	}
+	return s, err
+}
+
+func (s stage) discard() {
+	_ = os.RemoveAll(filepath.Dir(s.Root)) // the next stage tries again
+}
+
+// phase runs one phase of "kubeadm init".
+func (s stage) phase(ctx context.Context, certificatesDir string, args ...string) error {
+	documents := s.engine.documents(s.engine.release.version, s.at)
+	documents[0].Set(s.Path("patches"), "patches", "directory")
+	documents[1].Set(certificatesDir, "certificatesDir")
+	config, err := manifest.Marshal(documents...)
+	if err != nil {
+		return err
+	}
+	if err := s.WriteFile("kubeadm.yaml", config, 0o600); err != nil {
+		return err
+	}
+	command := s.engine.release.command(ctx, append([]string{"init", "phase", "--config=" + s.Path("kubeadm.yaml")}, args...)...)
+	command.Env = append(command.Env, "KUBEADM_INIT_DRYRUN_DIR="+s.Path("out"))
+	_, _, err = run(command)
+	return err
+}
+
+// issue makes every certificate and kubeconfig, under the authorities that
+// are on the stage already, or else new ones.
+func (s stage) issue(ctx context.Context) error {
+	if err := s.phase(ctx, s.Path(pkiDir), "certs", "all"); err != nil {
+		return err
+	}
+	if err := s.phase(ctx, s.Path(pkiDir), "kubeconfig", "all", "--kubeconfig-dir="+s.Path(kubernetesDir)); err != nil {
+		return err
+	}
+	issuer, err := clusterCA().load(s.Path(pkiDir))
+	if err != nil {
+		return err
+	}
+	return errors.Join(issueKubeletServer(s.Host, s.at, &issuer), s.deriveHostKubeconfig())
+}
+
+// render makes the static pods and the kubelet's files, by name.
+func (s stage) render(ctx context.Context, certificatesDir string) (map[string]string, error) {
+	phases, names := [][]string{{"kubelet-start"}}, []string{kubeletConfigFile, kubeletFlagsFile}
+	if !s.engine.isWorker() {
+		phases = append(phases, []string{"etcd", "local"}, []string{"control-plane", "all"})
+		names = append(names, "etcd.yaml", "kube-apiserver.yaml", "kube-controller-manager.yaml", "kube-scheduler.yaml")
+	}
+	for _, phase := range phases {
+		if err := s.phase(ctx, certificatesDir, append(phase, "--dry-run")...); err != nil {
+			return nil, err
+		}
+	}
+	files := map[string]string{}
+	for _, name := range names {
+		content, err := os.ReadFile(s.Path("out/" + name))
+		if err != nil {
+			return nil, fmt.Errorf("kubeadm %s did not write %s: %w", s.engine.release.version, name, err)
+		}
+		files[name] = string(content)
+	}
+	return files, nil
+}

@@ -1,0 +1,118 @@
+package kubeadm
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+
+	"keelson.dev/keelson/sdk"
+	keelson "keelson.dev/keelson/sdk/engine"
+	"keelson.dev/keelson/sdk/manifest"
+)
+
+const apiPodsName = "api-pods"
+
+// apiPodsComponent comes before the kubelet, whose retries against an absent
+// API server grow further apart from the moment that it starts.
+func (e *engine) apiPodsComponent() sdk.Component {
+	pods := staticPods("etcd", "kube-apiserver")
+	return sdk.Component{
+		Name:   apiPodsName,
+		Needs:  []string{sdk.EngineFiles},
+		After:  []string{seatName},
+		Images: e.release.imagesOf("pause", "etcd", "kube-apiserver"),
+		Apply:  pods.Apply,
+		Check: func(ctx context.Context, host *sdk.Host) (sdk.Status, error) {
+			status, err := pods.Check(ctx, host)
+			if !status.Ready {
+				return status, err
+			}
+			r, err := readPodRecord(ctx, host)
+			return status.WithOutput(sdk.OutputSpareImages, r.spareImages()), err
+		},
+	}
+}
+
+func staticPods(names ...string) keelson.FileSet {
+	return func(ctx context.Context, host *sdk.Host) ([]keelson.File, error) {
+		r, err := readRendered(ctx, host)
+		if err != nil {
+			return nil, err
+		}
+		record, err := readPodRecord(ctx, host)
+		if err != nil {
+			return nil, err
+		}
+		running := record.following(r.pods()).running()
+		var files []keelson.File
+		for _, name := range names {
+			content, err := staticPod(ctx, host, name, running[name].textAt(r.Address))
+			if err != nil {
+				return nil, err
+			}
+			files = append(files, keelson.File{Path: staticPodDir + "/" + name + ".yaml", Content: content})
+		}
+		return files, nil
+	}
+}
+
+func staticPod(ctx context.Context, host *sdk.Host, name, text string) ([]byte, error) {
+	objects, err := manifest.Parse(name, []byte(text))
+	if err != nil {
+		return nil, err
+	} else if len(objects) != 1 {
+		return nil, fmt.Errorf("%s holds no pod for %s: delete the file to have it made again", renderedFile, name)
+	}
+	pod := objects[0]
+	dropAbsentTrustStores(host, pod)
+	if name == "etcd" {
+		r, err := readRecord(ctx, host)
+		if err != nil {
+			return nil, err
+		}
+		setFlags(manifest.Containers(pod)[0], r.etcdFlags())
+		pod.Set("true", "metadata", "annotations", keelson.StopLast)
+	}
+	if file := revisionFile(name); file != "" {
+		credential, err := host.ReadFile(ctx, file)
+		if err != nil {
+			return nil, err
+		}
+		pod.Set(sdk.Fingerprint(credential)[:16], "metadata", "annotations", keelson.RevisionAnnotation)
+	}
+	return manifest.Marshal(pod)
+}
+
+// revisionFile is the credential whose renewal restarts a pod. etcd and the API
+// server load theirs by themselves, but the API server also signs one in memory
+// as it starts, so it follows a certificate that changes only with age.
+func revisionFile(pod string) string {
+	switch pod {
+	case etcdPod:
+		return ""
+	case apiServer:
+		return pkiDir + "/front-proxy-client.crt"
+	}
+	return kubernetesDir + "/" + strings.TrimPrefix(pod, "kube-") + ".conf"
+}
+
+func setFlags(container sdk.Object, flags map[string]string) {
+	for _, name := range slices.Sorted(maps.Keys(flags)) {
+		others := slices.DeleteFunc(container.Strings("command"), func(arg string) bool { return strings.HasPrefix(arg, "--"+name+"=") })
+		container["command"] = append(others, "--"+name+"="+flags[name])
+	}
+}
+
+// dropAbsentTrustStores spares the kubelet making a folder on a read-only root.
+func dropAbsentTrustStores(host *sdk.Host, pod sdk.Object) {
+	for _, volume := range slices.Clone(pod.Objects("spec", "volumes")) {
+		if name := volume.String("name"); name == "ca-certs" {
+			if _, err := os.Stat(host.Path(volume.String("hostPath", "path"))); err != nil {
+				keelson.DropVolume(pod.Object("spec"), name)
+			}
+		}
+	}
+}

@@ -1,0 +1,211 @@
+package kubeadm
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"keelson.dev/keelson/sdk"
+	"keelson.dev/keelson/sdk/addon"
+	"keelson.dev/keelson/sdk/durable"
+	keelson "keelson.dev/keelson/sdk/engine"
+	"keelson.dev/keelson/sdk/manifest"
+)
+
+const (
+	beforeUpgrade = "before-upgrade"
+	beforeRetry   = "before-retry"
+	retryCommand  = "retry-kubernetes"
+	// keptUpgradeSnapshots covers this upgrade and the one before, and as many retries.
+	keptUpgradeSnapshots = 2
+)
+
+// upgrader takes the control plane to the image's version: etcd, the API
+// server, and then the controllers. It only changes the [podRecord], which
+// the components that keep the static pods follow.
+type upgrader struct {
+	*engine
+	// Calls for one component never overlap.
+	probation probation
+}
+
+// component does not need the API, since it has to put back a server that never answers.
+func (u *upgrader) component() sdk.Component {
+	c := disk().UnlessChanging(u.plan).Component(sdk.KubernetesVersion, sdk.Kubelet)
+	c.After = []string{voteName}
+	c.Images = u.release.imagesOf(controllerManager, scheduler)
+	c.Guard = refuseWhileUpgrading
+	c.Commands = []sdk.Command{{Name: retryCommand, Summary: "Try a failed upgrade of Kubernetes again", Run: retryUpgrade}}
+	return c
+}
+
+func (u *upgrader) plan(ctx context.Context, host *sdk.Host) (keelson.Step, error) {
+	onTrial, trialErr := sdk.OnTrial(ctx, host.Facts)
+	image, imageErr := readRendered(ctx, host)
+	stored, err := readPodRecord(ctx, host)
+	if err := errors.Join(trialErr, imageErr, err); err != nil {
+		return keelson.Step{}, err
+	}
+	r := stored.following(image.pods())
+	running := r.Pods[apiServer].Version
+	ready := sdk.Ready().WithOutput(sdk.OutputVersion, running.String())
+	switch order := running.Compare(image.Version); {
+	case !maps.Equal(r.Pods, stored.Pods) || !maps.Equal(r.Upgrade.Pods, stored.Upgrade.Pods):
+		return r.saving(ctx, host, "the static pods are not on record"), nil
+	case len(r.Upgrade.Pods) > 0:
+		return u.planProbation(ctx, host, r, image)
+	case order > 0:
+		return settled(ready.WithWarning("the control plane stays at %s, with the settings that it had: this image has %s, and Kubernetes is never downgraded", running, image.Version)), nil
+	case order == 0 && r.Pods.newest() != running:
+		return settled(ready.WithWarning("etcd stays as Kubernetes %s has it, since an older one cannot read its data", r.Pods.newest())), nil
+	case order == 0:
+		return settled(ready), nil
+	case onTrial:
+		return settled(ready.WithWarning("the control plane stays at %s until this slot is committed, and then goes to %s", running, image.Version)), nil
+	case r.Upgrade.Failure != "" && r.Upgrade.Inputs == image.Inputs:
+		return keelson.Refuse(`the upgrade of Kubernetes to %s failed, and %s runs again: %s; mend the cause, and run "keelson %s"`,
+			r.Upgrade.To, running, r.Upgrade.Failure, retryCommand), nil
+	}
+	return u.planStart(ctx, host, r, image, ready)
+}
+
+func settled(status sdk.Status) keelson.Step { return keelson.Step{Status: status} }
+
+func (r podRecord) saving(ctx context.Context, host *sdk.Host, format string, args ...any) keelson.Step {
+	return keelson.Mend(func() error { return writeState(ctx, host, podRecordKey, r) }, format, args...)
+}
+
+func (u *upgrader) planStart(ctx context.Context, host *sdk.Host, r podRecord, image rendered, ready sdk.Status) (keelson.Step, error) {
+	q, cause := localQuorum(ctx, host)
+	if cause != nil {
+		return keelson.Await("etcd to answer, before Kubernetes goes to %s", image.Version), nil
+	}
+	if absent := q.Absent(ctx, q.List); len(absent) > 0 {
+		return keelson.Await(`etcd member %s to come back, or for "keelson cluster remove-member %[1]s", before Kubernetes goes to %s`, absent[0], image.Version), nil
+	}
+	// Waiting for a peer's upgrade must not keep a rollout from getting to that peer.
+	if laggard, err := findLaggard(ctx, host, q, image.Version); err != nil {
+		return keelson.Await("the API server to answer, before Kubernetes goes to %s", image.Version), nil
+	} else if laggard != "" {
+		return settled(ready.WithWarning("the control plane does not go to %s while %s: API servers may be one minor version apart", image.Version, laggard)), nil
+	}
+	return keelson.Mend(func() error {
+		snapshot, err := u.snapshotBeforeUpgrade(ctx, host, r.Upgrade)
+		if err != nil {
+			return fmt.Errorf("the upgrade to %s has not begun: %w", image.Version, err)
+		}
+		r.Upgrade = attempt{To: image.Version, Inputs: image.Inputs, Snapshot: snapshot}
+		if r, err = r.advance(ctx, host, image.pods()); err != nil {
+			return err
+		}
+		return writeState(ctx, host, podRecordKey, r)
+	}, "the control plane runs %s, and this image has %s", r.Pods[apiServer].Version, image.Version), nil
+}
+
+// snapshotBeforeUpgrade keeps retries from displacing the first try's snapshot,
+// which may be the last that the older version can restore.
+func (e *engine) snapshotBeforeUpgrade(ctx context.Context, host *sdk.Host, earlier attempt) (string, error) {
+	kind := beforeUpgrade
+	if earlier.Snapshot != "" {
+		kind = beforeRetry
+	}
+	snapshot, err := e.snapshots.Take(ctx, host, kind)
+	for kept := e.config.Snapshots.List(host, kind); err == nil && len(kept) > keptUpgradeSnapshots; kept = kept[1:] {
+		err = durable.Remove(host.Path(kept[0]))
+	}
+	return snapshot, err
+}
+
+// findLaggard describes a peer whose API server could not run beside one of this version.
+func findLaggard(ctx context.Context, host *sdk.Host, q keelson.Quorum, to keelson.Version) (string, error) {
+	for _, member := range q.List {
+		pod, err := addon.Lookup(ctx, host, sdk.Ref{APIVersion: "v1", Kind: "Pod", Namespace: systemNamespace, Name: apiServer + "-" + member.Name})
+		if err != nil {
+			return "", err
+		}
+		for _, container := range manifest.Containers(pod) {
+			_, tag := addon.SplitImage(container.String("image"))
+			if version, err := addon.ParseVersion(tag); err == nil && container.String("name") == apiServer && member.Name != q.Node.Name && version.Minor < to.Minor-1 {
+				return fmt.Sprintf("node %s runs %s", member.Name, version), nil
+			}
+		}
+	}
+	return "", nil
+}
+
+// advance follows pods that work with the next ones. etcd is kept as soon as it
+// works, since it may have converted its data; the rest stand or fall together.
+func (r podRecord) advance(ctx context.Context, host *sdk.Host, image podSet) (podRecord, error) {
+	r.Pods = r.Pods.adopting(image, r.Upgrade.To)
+	tried := r.Upgrade.Pods.with(nil)
+	if pod, works := tried[etcdPod]; works {
+		r.Pods = r.Pods.with(podSet{etcdPod: pod})
+		delete(tried, etcdPod)
+	}
+	containers, err := host.Runtime.Running(ctx, systemNamespace)
+	for _, stage := range [][]string{{etcdPod}, {apiServer}, {controllerManager, scheduler}} {
+		if image[stage[0]].Version != r.Upgrade.To || r.Pods.with(tried)[stage[0]].Version.Compare(r.Upgrade.To) >= 0 {
+			continue
+		}
+		for _, name := range stage {
+			tried[name] = image[name]
+		}
+		r.Upgrade.Pods, r.Upgrade.Replaces = tried, containerIDs(containers, stage...)
+		return r, err
+	}
+	// Another image may have been booted meanwhile, which cannot make the pods that are left.
+	if _, whole := tried[scheduler]; whole {
+		r.Pods = r.Pods.with(tried)
+	}
+	if r.Pods[apiServer].Version.Compare(r.Upgrade.To) < 0 {
+		return podRecord{Pods: r.Pods, Upgrade: r.Upgrade.unfinished()}, err
+	}
+	return podRecord{Pods: r.Pods}, err
+}
+
+func (u *upgrader) planProbation(ctx context.Context, host *sdk.Host, r podRecord, image rendered) (keelson.Step, error) {
+	names := slices.Sorted(maps.Keys(r.Upgrade.Pods))
+	pods := strings.Join(names, ", ")
+	verdict, err := u.probation.judge(ctx, host, r.Upgrade, names)
+	switch {
+	case err != nil:
+		return keelson.Step{}, err
+	case verdict.works:
+		next, err := r.advance(ctx, host, image.pods())
+		return next.saving(ctx, host, "the upgrade to %s is past %s", r.Upgrade.To, pods), err
+	case verdict.failingFor > u.config.UpgradeTimeout:
+		r.Upgrade.Pods, r.Upgrade.Replaces = nil, nil
+		r.Upgrade.Failure = fmt.Sprintf("it waited %s for %s%s", u.config.UpgradeTimeout, verdict.awaited, u.lastWords(host, verdict.pod))
+		return r.saving(ctx, host, "the upgrade to %s has to be undone", r.Upgrade.To), nil
+	}
+	return settled(sdk.Waiting("%s, in the upgrade to %s", verdict.awaited, r.Upgrade.To).WithRecheck(time.Second)), nil
+}
+
+func refuseWhileUpgrading(ctx context.Context, host *sdk.Host, _ sdk.Disruption) error {
+	r, err := readPodRecord(ctx, host)
+	if len(r.Upgrade.Pods) > 0 {
+		return fmt.Errorf("this node is upgrading Kubernetes to %s", r.Upgrade.To)
+	}
+	return err
+}
+
+func retryUpgrade(ctx context.Context, host *sdk.Host, call sdk.Invocation) error {
+	if len(call.Args) > 0 {
+		return fmt.Errorf("%s takes no arguments", retryCommand)
+	}
+	r, err := readPodRecord(ctx, host)
+	if err != nil {
+		return err
+	} else if r.Upgrade.Failure == "" {
+		return errors.New("no upgrade of Kubernetes has failed on this node")
+	}
+	if err := writeState(ctx, host, podRecordKey, podRecord{Pods: r.Pods, Upgrade: r.Upgrade.unfinished()}); err != nil {
+		return err
+	}
+	_, err = fmt.Fprintf(call.Stdout, "The upgrade will be tried again: \"keelson why %s\" follows it.\n", sdk.KubernetesVersion)
+	return err
+}

@@ -1,0 +1,244 @@
+package kubeadm
+
+import (
+	"errors"
+	"fmt"
+	"net/netip"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+
+	"keelson.dev/keelson/sdk"
+	"keelson.dev/keelson/sdk/durable"
+	keelson "keelson.dev/keelson/sdk/engine"
+	"keelson.dev/keelson/sdk/manifest"
+)
+
+// bootImage boots the real kubeadm under another version number, for which it
+// then makes the pods. The lab has the real older one.
+func (n *testNode) bootImage(version, table string) {
+	n.t.Helper()
+	script := fmt.Sprintf("#!/bin/sh\n[ \"$1\" = version ] && echo %s && exit\nexec '%s' \"$@\"\n", version, program(n.t, "kubeadm"))
+	must(n.t, os.Remove(n.Path("/usr/bin/kubeadm")))
+	must(n.t, durable.WriteFile(n.Path("/usr/bin/kubeadm"), []byte(script), 0o755))
+	n.Describe(table)
+}
+
+// playKubelet has a container run for each static pod, unless it has the flag --broken.
+func (n *testNode) playKubelet() {
+	n.Apply(apiPodsName)
+	n.Apply(controllersName)
+	var running []sdk.Container
+	for _, name := range []string{etcdPod, apiServer, controllerManager, scheduler} {
+		if text := n.ReadFile(staticPodDir + "/" + name + ".yaml"); !strings.Contains(text, "--broken") {
+			running = append(running, sdk.Container{ID: sdk.Fingerprint([]byte(text)), Name: name, Namespace: systemNamespace})
+		}
+	}
+	n.Runtime.SetRunning(running...)
+}
+
+// podVersions gives the minor versions of the images of etcd, the API server and the controllers.
+func (n *testNode) podVersions() string {
+	var versions []string
+	for _, name := range []string{etcdPod, apiServer, controllerManager, scheduler} {
+		_, tag, _ := strings.Cut(manifest.Images(manifest.MustParse(name, []byte(n.ReadFile(staticPodDir+"/"+name+".yaml"))))[0], ":")
+		versions = append(versions, strings.Join(strings.Split(strings.TrimPrefix(tag, "v"), ".")[:2], "."))
+	}
+	return strings.Join(versions, " ")
+}
+
+const (
+	oldPods = "3.5 1.33 1.33 1.33"
+	newPods = "3.6 1.34 1.34 1.34"
+)
+
+func oldCluster(t *testing.T) *testNode {
+	t.Helper()
+	t.Parallel()
+	n := newTestSite(t).blank("a")
+	n.bootImage("v1.33.4", "")
+	n.boot().settle(sdk.KubernetesVersion)
+	n.playKubelet()
+	return n
+}
+
+// upgradeUntil returns each set of pods that ran on the way.
+func (n *testNode) upgradeUntil(reached func(sdk.Status, error) bool) (stages []string) {
+	n.t.Helper()
+	eventually(n.t, func() error {
+		err := n.TryApply(sdk.KubernetesVersion)
+		n.playKubelet()
+		stages = append(stages, n.podVersions())
+		if status := n.Check(sdk.KubernetesVersion); !reached(status, err) {
+			return errors.Join(errors.New(status.Message), err)
+		}
+		return nil
+	})
+	return slices.Compact(stages)
+}
+
+func isReady(status sdk.Status, _ error) bool { return status.Ready }
+
+func (n *testNode) wantHeld(pods, warning string) {
+	n.t.Helper()
+	n.makeFiles()
+	if stages := n.upgradeUntil(isReady); !slices.Equal(stages, []string{pods}) {
+		n.t.Fatalf("want %s to stay, got %q", pods, stages)
+	}
+	wantText(n.t, fmt.Sprint(n.Check(sdk.KubernetesVersion).Warnings), warning)
+}
+
+// wantSnapshotOf wants one snapshot from before the upgrade, which this version can restore.
+func (n *testNode) wantSnapshotOf(version string) {
+	n.t.Helper()
+	snapshots := defaults().Snapshots.List(n.Host(), beforeUpgrade)
+	if len(snapshots) != 1 {
+		n.t.Fatalf("the snapshots are %q", snapshots)
+	}
+	unpacked := n.t.TempDir()
+	must(n.t, unpack(strings.NewReader(n.ReadFile(snapshots[0])), unpacked))
+	about, err := os.ReadFile(unpacked + "/" + foundationName)
+	must(n.t, err)
+	wantText(n.t, string(about), version)
+}
+
+func TestAnUnchangedEtcdIsNotNewerBeforeTheUpgrade(t *testing.T) {
+	t.Parallel()
+	n := newTestSite(t).blank("a")
+	n.bootImage("v1.34.1", "")
+	n.boot().settle(sdk.KubernetesVersion)
+	n.playKubelet()
+	n.Facts.SetOutput(sdk.Slot, sdk.OutputOnTrial, "true")
+	n.bootImage("v1.34.3", "")
+	n.wantHeld(newPods, "stays at 1.34.1 until this slot is committed")
+	n.Facts.SetOutput(sdk.Slot, sdk.OutputOnTrial, "false")
+	n.upgradeUntil(isReady)
+	n.wantSnapshotOf("v1.34.1")
+	if status := n.Check(sdk.KubernetesVersion); status.Outputs[sdk.OutputVersion] != "1.34.3" || len(status.Warnings) > 0 {
+		t.Errorf("it ends as %+v", status)
+	}
+}
+
+func TestKubernetesFollowsTheImageAfterTheCommitAndNeverBack(t *testing.T) {
+	n := oldCluster(t)
+	n.Facts.SetOutput(sdk.Slot, sdk.OutputOnTrial, "true")
+	n.bootImage("v1.34.3", "")
+	n.wantHeld(oldPods, "stays at 1.33.4 until this slot is committed")
+	wantText(t, n.Check(apiPodsName).Outputs[sdk.OutputSpareImages], "kube-scheduler:v1.33.4")
+	n.Facts.SetOutput(sdk.Runtime, sdk.OutputCgroupDriver, "systemd")
+	wantText(t, fmt.Sprint(n.Render("cluster-bootstrap")), "kubernetesVersion: v1.33.4")
+
+	n.Facts.SetOutput(sdk.Slot, sdk.OutputOnTrial, "false")
+	n.Apply(sdk.KubernetesVersion)
+	if refusal := n.Guard(sdk.KubernetesVersion, sdk.Disruption{Action: sdk.Reboot}); refusal == nil {
+		t.Error("a reboot is allowed in the middle of the upgrade")
+	}
+	if stages := n.upgradeUntil(isReady); !slices.Equal(stages, []string{"3.6 1.33 1.33 1.33", "3.6 1.34 1.33 1.33", newPods}) {
+		t.Fatalf("it went through %q", stages)
+	}
+	n.wantSnapshotOf("v1.33.4")
+
+	n.bootImage("v1.33.4", "")
+	n.wantHeld(newPods, "stays at 1.34.3")
+	moveTo(t, n.Device, "198.51.100.7")
+	n.Apply(filesName)
+	n.playKubelet()
+	if pod := n.ReadFile(staticPodDir + "/etcd.yaml"); n.podVersions() != newPods || strings.Contains(pod, standIn) || !strings.Contains(pod, "198.51.100.7:2380") {
+		t.Fatalf("the kept pod has not followed the node's address:\n%s", pod)
+	}
+}
+
+func TestAFailedUpgradeIsUndoneAndNotRepeatedUnasked(t *testing.T) {
+	n := oldCluster(t)
+	n.wantRefused("no upgrade of Kubernetes has failed", retryCommand)
+	n.WriteFile("/var/log/pods/kube-system_kube-scheduler-a_1/kube-scheduler/0.log", "2026-01-01T00:00:00Z stderr F Error: unknown flag: --broken\n")
+	const broken = "upgrade_timeout = '3s'\nextra_args.scheduler = {broken = 'yes'}"
+	n.bootImage("v1.34.3", broken)
+	n.makeFiles()
+	n.upgradeUntil(func(_ sdk.Status, err error) bool { return errors.Is(err, sdk.ErrPermanent) })
+	n.bootImage("v1.34.3", broken)
+	wantText(t, n.TryApply(sdk.KubernetesVersion).Error(), "to 1.34.3 failed, and 1.33.4 runs again", "the new kube-scheduler to run", "unknown flag: --broken")
+	const undone = "3.6 1.33 1.33 1.33"
+	if n.playKubelet(); n.podVersions() != undone {
+		t.Fatalf("the pods are %s", n.podVersions())
+	}
+
+	n.bootImage("v1.33.4", "")
+	n.wantHeld(undone, "etcd stays as Kubernetes 1.34.3 has it")
+
+	n.bootImage("v1.34.3", broken)
+	n.makeFiles()
+	n.Run(retryCommand)
+	n.Apply(sdk.KubernetesVersion)
+	wantText(t, n.Check(sdk.KubernetesVersion).Message, "the new kube-apiserver to run")
+	n.bootImage("v1.34.3", "")
+	n.makeFiles()
+	if n.upgradeUntil(isReady); n.podVersions() != newPods {
+		t.Fatalf("the pods are %s", n.podVersions())
+	}
+	n.wantSnapshotOf("v1.33.4")
+}
+
+func TestAnImageThatSkipsAMinorTouchesNothing(t *testing.T) {
+	n := oldCluster(t)
+	n.bootImage("v1.35.0", "")
+	wantRefusal(t, n.Device, "would skip a minor version: use an image with 1.34 first")
+}
+
+func TestNoUpgradeBeginsWithoutItsSnapshot(t *testing.T) {
+	n := oldCluster(t)
+	n.WriteFile("/file", "")
+	n.bootImage("v1.34.3", "snapshots.dir = '/file/snapshots'")
+	n.makeFiles()
+	wantText(t, n.TryApply(sdk.KubernetesVersion).Error(), "has not begun")
+	if n.playKubelet(); n.podVersions() != oldPods {
+		t.Fatalf("the pods are %s", n.podVersions())
+	}
+}
+
+func TestAControlPlaneWaitsForItsPeers(t *testing.T) {
+	t.Parallel()
+	s := newTestSite(t)
+	a := s.node("a")
+	a.bootImage("v1.33.4", a.table)
+	a.boot().settle(sdk.KubernetesVersion)
+	s.serveAPI(a)
+	b := s.node("b").boot()
+	w := s.node("w").boot()
+	a.Kube.Put(keelson.NewObject("v1", "Pod", systemNamespace, "kube-apiserver-b", sdk.Object{
+		"spec": sdk.Object{"containers": []sdk.Object{{"name": apiServer, "image": "registry.k8s.io/kube-apiserver:v1.32.9"}}},
+	}))
+	a.bootImage("v1.34.3", a.table)
+	a.wantHeld(oldPods, "while node b runs 1.32.9")
+	w.stopEtcd()
+	eventually(t, func() error {
+		if status := a.Check(sdk.KubernetesVersion); !strings.Contains(status.Message, "etcd member w to come back") {
+			return fmt.Errorf("%+v", status)
+		}
+		return nil
+	})
+	b.stopEtcd()
+}
+
+func TestAKeptPodTakesOnlyItsOwnAddress(t *testing.T) {
+	for _, c := range [][4]string{
+		{"10.0.0.1", "10.0.0.2", "a=https://10.0.0.1:2380,b=https://10.0.0.11:2380", "a=https://10.0.0.2:2380,b=https://10.0.0.11:2380"},
+		{"fd00::1", "fd00::2", "https://[fd00::1]:2380 [fd00::11] host: fd00::1", "https://[fd00::2]:2380 [fd00::11] host: fd00::2"},
+	} {
+		if got := (keptPod{Address: netip.MustParseAddr(c[0]), Text: c[2]}).textAt(netip.MustParseAddr(c[1])); got != c[3] {
+			t.Errorf("got %s, want %s", got, c[3])
+		}
+	}
+}
+
+func TestAWorkerOutOfStepRunsButIsFlagged(t *testing.T) {
+	s := newTestSite(t)
+	x := s.node("x")
+	for api, skewed := range map[string]string{"v1.34.0": "", "v1.37.1": "", "v1.38.0": "true", "v1.33.4": "true"} {
+		x.Kube.Handle("/version", func(sdk.Request) ([]byte, error) { return fmt.Appendf(nil, `{"gitVersion": %q}`, api), nil })
+		if status := x.Check(sdk.KubernetesVersion); !status.Ready || status.Outputs[sdk.OutputSkewed] != skewed || (len(status.Warnings) == 0) != (skewed == "") {
+			t.Errorf("under %s: %+v", api, status)
+		}
+	}
+}

@@ -1,0 +1,101 @@
+// Package kubevip gives the Kubernetes API a floating address, and serves
+// LoadBalancer services from a range.
+package kubevip
+
+import (
+	"slices"
+	"time"
+
+	"keelson.dev/keelson/sdk"
+	"keelson.dev/keelson/sdk/addon"
+)
+
+const (
+	name       = "kube-vip"
+	podName    = name + "-pod"
+	rightsName = name + "-rights"
+	tokenName  = name + "-token"
+	rangesName = name + "-ranges"
+	namespace  = "kube-system"
+	apiPort    = "6443"
+)
+
+// New returns the plugin.
+func New() sdk.Plugin { return definition(dropAddress) }
+
+func definition(drop dropFunc) sdk.Plugin {
+	return sdk.Definition[config]{
+		Name:     name,
+		Summary:  "Gives the API a floating address, and LoadBalancer services theirs",
+		Defaults: config{TokenWait: 45 * time.Second},
+		Components: func(setup *sdk.Setup, c config) ([]sdk.Component, error) {
+			if err := c.settle(setup.Board.Cluster); err != nil {
+				return nil, err
+			}
+			return describe(setup, &staticPod{config: c, board: setup.Board, drop: drop})
+		},
+	}
+}
+
+func describe(setup *sdk.Setup, pod *staticPod) ([]sdk.Component, error) {
+	controlPlane := []sdk.Role{sdk.ControlPlane}
+	rights := sdk.Component{Name: rightsName, Scope: sdk.ClusterScope, Roles: controlPlane}
+	ranges := sdk.Component{Name: rangesName, Scope: sdk.ClusterScope, Roles: addon.WorkloadRoles(), After: []string{sdk.PodNetwork}}
+	all, err := load(setup, pod.config)
+	pod.template, rights.Objects, ranges.Objects, ranges.Images = all.pod, all.rights, all.provider, addon.Images(all.provider)
+
+	components := []sdk.Component{pod.component(), rights, ranges}
+	if !pod.config.idle() {
+		components = append(components,
+			sdk.Component{Name: tokenName, Roles: controlPlane, Needs: []string{podName, rightsName}, Apply: saveToken, Check: checkToken},
+			sdk.Component{Name: name, Roles: controlPlane, Needs: []string{tokenName}, Check: pod.checkAnswer})
+	}
+	if err != nil {
+		return addon.Failed(err, components...)
+	}
+	return components, nil
+}
+
+// parts are the plugin's objects, by where they go. An empty set prunes.
+type parts struct {
+	pod              sdk.Object
+	rights, provider []sdk.Object
+}
+
+func load(setup *sdk.Setup, c config) (parts, error) {
+	release, err := c.Open(setup, name)
+	if err != nil {
+		return parts{}, err
+	}
+	rights, err := release.Read("rbac.yaml")
+	if err != nil {
+		return parts{}, err
+	}
+	provider, err := release.Read("kube-vip-cloud-controller.yaml")
+	if err != nil {
+		return parts{}, err
+	}
+	deployment := sdk.DeploymentReady(namespace, "kube-vip-cloud-provider").Object
+	if err := release.Expect(slices.Concat(rights, provider), deployment, accountRef()); err != nil {
+		return parts{}, err
+	}
+	addon.KeepOffWitness(addon.Find(provider, deployment.Kind, deployment.Name))
+	rights = append(rights, tokenSecret())
+	all, err := release.Finish(slices.Concat([]sdk.Object{podTemplate(c, release.Version)}, rights, provider, []sdk.Object{pool(c.Ranges)}))
+	if err != nil {
+		return parts{}, err
+	}
+	p := parts{rights: []sdk.Object{}, provider: []sdk.Object{}}
+	for _, object := range all {
+		switch ref := object.Ref(); {
+		case c.idle():
+		case ref.Kind == "Pod":
+			p.pod = object
+		case addon.Find(rights, ref.Kind, ref.Name) != nil:
+			p.rights = append(p.rights, object)
+		case len(c.Ranges) > 0:
+			p.provider = append(p.provider, object)
+		}
+	}
+	return p, nil
+}

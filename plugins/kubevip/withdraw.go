@@ -1,0 +1,107 @@
+package kubevip
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"slices"
+
+	"github.com/vishvananda/netlink"
+
+	"keelson.dev/keelson/sdk"
+	"keelson.dev/keelson/sdk/durable"
+)
+
+const placedKey = "placed"
+
+// placed is what has to go again, once the config no longer names it.
+type placed struct {
+	Manifest string     `json:"manifest"`
+	Address  netip.Addr `json:"address"`
+}
+
+func recall(ctx context.Context, host *sdk.Host) (before placed, _ error) {
+	text, err := host.State.Get(ctx, placedKey)
+	if errors.Is(err, sdk.ErrNotFound) {
+		return before, nil
+	} else if err != nil {
+		return before, err
+	}
+	return before, json.Unmarshal(text, &before)
+}
+
+// replace takes away what was placed before, and records what is about to be.
+func (p *staticPod) replace(ctx context.Context, host *sdk.Host, next placed) error {
+	before, err := recall(ctx, host)
+	if err != nil || before == next {
+		return err
+	}
+	if before.Manifest != "" {
+		if err := errors.Join(durable.Remove(host.Path(before.Manifest)), p.drop(before.Address)); err != nil {
+			return err
+		}
+	}
+	if next.Manifest == "" {
+		if err := errors.Join(durable.Remove(host.Path(kubeconfigFile)), durable.Remove(host.Path(tokenFile))); err != nil {
+			return err
+		}
+		return host.State.Delete(ctx, placedKey)
+	}
+	text, err := json.Marshal(next)
+	if err != nil {
+		return err
+	}
+	return host.State.Put(ctx, placedKey, text)
+}
+
+func (p *staticPod) withdraw(ctx context.Context, host *sdk.Host) error {
+	return p.replace(ctx, host, placed{})
+}
+
+func checkWithdrawn(ctx context.Context, host *sdk.Host) (sdk.Status, error) {
+	before, err := recall(ctx, host)
+	if before.Manifest != "" {
+		return sdk.Drifted("%s is no longer wanted", before.Manifest), err
+	}
+	return sdk.Ready(), err
+}
+
+func (p *staticPod) remove(ctx context.Context, host *sdk.Host, removal sdk.Removal) (sdk.Status, error) {
+	if removal.DryRun {
+		if endpoint, _, _ := net.SplitHostPort(p.board.Cluster.Endpoint); p.wanted() && endpoint == p.config.Address.String() {
+			return sdk.Status{}, fmt.Errorf(`every kubelet reaches the API at %s: change cluster.endpoint and run "keelson reload" first`, endpoint)
+		}
+		return sdk.Ready(), nil
+	}
+	if err := p.withdraw(ctx, host); err != nil || !p.wanted() {
+		return sdk.Ready(), err
+	}
+	running, err := host.Runtime.Running(ctx, namespace)
+	if err != nil || slices.ContainsFunc(running, func(c sdk.Container) bool { return c.Name == name }) {
+		return sdk.Waiting("the kubelet to stop %s", name), err
+	}
+	return sdk.Ready(), p.drop(p.config.Address)
+}
+
+type dropFunc func(netip.Addr) error
+
+// dropAddress does what a kube-vip that was killed could not. It spares an
+// address that has a subnet, which is the node's own.
+func dropAddress(address netip.Addr) error {
+	if !address.IsValid() {
+		return nil
+	}
+	all, err := netlink.AddrList(nil, netlink.FAMILY_ALL)
+	for _, found := range all {
+		if found.IPNet.String() == netip.PrefixFrom(address, address.BitLen()).String() {
+			err = netlink.AddrDel(&netlink.Device{LinkAttrs: netlink.LinkAttrs{Index: found.LinkIndex}}, &netlink.Addr{IPNet: found.IPNet})
+		}
+	}
+	if err != nil {
+		return fmt.Errorf("take the address %s away: %w", address, err)
+	}
+	return nil
+}

@@ -1,0 +1,120 @@
+package kubevirt
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"keelson.dev/keelson/sdk"
+	"keelson.dev/keelson/sdk/addon"
+)
+
+type config struct {
+	addon.Config
+	Emulation            bool        `toml:"emulation" doc:"Run machines in software, slowly, on nodes that have no /dev/kvm."`
+	Modules              []string    `toml:"modules" local:"true" doc:"Kernel modules to load."`
+	Replicas             int         `toml:"replicas" doc:"Copies of KubeVirt's own services; by default one, and two in a cluster."`
+	FeatureGates         []string    `toml:"feature_gates" doc:"Feature gates to enable. They are adapted to the release."`
+	DisabledFeatureGates []string    `toml:"disabled_feature_gates" doc:"Feature gates that the release enables and the board does not want."`
+	Guestfs              bool        `toml:"guestfs" doc:"Carry the image that virtctl guestfs runs."`
+	HostDevices          hostDevices `toml:"host_devices" doc:"Devices that machines may be given."`
+}
+
+type hostDevices struct {
+	PCI      []pciDevice      `toml:"pci" doc:"PCI devices."`
+	USB      []usbDevice      `toml:"usb" doc:"USB devices."`
+	Mediated []mediatedDevice `toml:"mediated" doc:"Mediated devices, such as virtual GPUs."`
+}
+
+type device struct {
+	Resource string `toml:"resource" doc:"The name that a machine asks for, such as example.com/gpu."`
+	External bool   `toml:"external" doc:"Another device plugin, such as SR-IOV's, advertises the resource."`
+}
+
+type pciDevice struct {
+	device
+	ID string `toml:"id" doc:"VENDOR:DEVICE, as lspci -nn shows it."`
+}
+
+type usbDevice struct {
+	device
+	ID string `toml:"id" doc:"VENDOR:PRODUCT, as lsusb shows it."`
+}
+
+type mediatedDevice struct {
+	device
+	Type string `toml:"type" doc:"The name of the mediated type, such as GRID T4-1Q."`
+}
+
+var (
+	gateName     = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9]*$`)
+	deviceID     = regexp.MustCompile(`^[0-9A-Fa-f]{4}:[0-9A-Fa-f]{4}$`)
+	resourceName = regexp.MustCompile(`^[a-z0-9]([a-z0-9.-]*[a-z0-9])?/[A-Za-z0-9]([\w.-]*[A-Za-z0-9])?$`)
+)
+
+// Validate checks what can be checked without the manifests.
+func (c config) Validate() error {
+	var problems sdk.Problems
+	if c.Replicas < 0 || c.Replicas > 255 {
+		problems.Add("replicas", "must be from 1 to 255, or 0 to follow the cluster's size")
+	}
+	for i, gate := range c.FeatureGates {
+		if !gateName.MatchString(gate) {
+			problems.Add(fmt.Sprintf("feature_gates.%d", i), "%q is not the name of a feature gate", gate)
+		}
+	}
+	for i, gate := range c.DisabledFeatureGates {
+		if at := fmt.Sprintf("disabled_feature_gates.%d", i); !gateName.MatchString(gate) {
+			problems.Add(at, "%q is not the name of a feature gate", gate)
+		} else if slices.Contains(c.wantedGates(), gate) {
+			problems.Add(at, "%s is also enabled, by feature_gates or host_devices; drop one of the two", gate)
+		}
+	}
+	c.HostDevices.validate(&problems)
+	return problems.Err()
+}
+
+func (h hostDevices) validate(problems *sdk.Problems) {
+	check := func(list string, i int, d device, valid bool, key, want string) {
+		at := fmt.Sprintf("host_devices.%s.%d.", list, i)
+		if !resourceName.MatchString(d.Resource) {
+			problems.Add(at+"resource", `must be DOMAIN/NAME, such as "example.com/gpu"`)
+		}
+		if !valid {
+			problems.Add(at+key, "must be %s", want)
+		}
+	}
+	const id = `two groups of four hexadecimal digits, such as "8086:1572"`
+	for i, d := range h.PCI {
+		check("pci", i, d.device, deviceID.MatchString(d.ID), "id", id)
+	}
+	for i, d := range h.USB {
+		check("usb", i, d.device, deviceID.MatchString(d.ID), "id", id)
+	}
+	for i, d := range h.Mediated {
+		check("mediated", i, d.device, d.Type != "", "type", "set")
+	}
+}
+
+func (h hostDevices) empty() bool { return len(h.PCI)+len(h.USB)+len(h.Mediated) == 0 }
+
+// permitted never holds a nil list: the schema takes [] and refuses null.
+func (h hostDevices) permitted() sdk.Object {
+	pci, usb, mediated := []any{}, []any{}, []any{}
+	for _, d := range h.PCI {
+		pci = append(pci, d.entry("pciVendorSelector", strings.ToUpper(d.ID)))
+	}
+	for _, d := range h.USB {
+		vendor, product, _ := strings.Cut(strings.ToLower(d.ID), ":")
+		usb = append(usb, d.entry("selectors", []any{sdk.Object{"vendor": vendor, "product": product}}))
+	}
+	for _, d := range h.Mediated {
+		mediated = append(mediated, d.entry("mdevNameSelector", d.Type))
+	}
+	return sdk.Object{"pciHostDevices": pci, "usb": usb, "mediatedDevices": mediated}
+}
+
+func (d device) entry(selectorKey string, selector any) sdk.Object {
+	return sdk.Object{"resourceName": d.Resource, "externalResourceProvider": d.External, selectorKey: selector}
+}

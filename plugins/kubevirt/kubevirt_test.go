@@ -1,0 +1,208 @@
+package kubevirt
+
+import (
+	"encoding/json"
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+	"testing"
+
+	"keelson.dev/keelson/sdk"
+	"keelson.dev/keelson/sdk/addon"
+	"keelson.dev/keelson/sdk/addon/addontest"
+	"keelson.dev/keelson/sdk/plugintest"
+)
+
+const nodeYAML = `{apiVersion: v1, kind: Node, metadata: {name: %s, labels: {kubevirt.io/schedulable: "true"}},
+  status: {allocatable: {devices.kubevirt.io/kvm: 1k}, conditions: [{type: Ready, status: "True"}]}}`
+
+func nodeRef(name string) sdk.Ref { return sdk.Ref{APIVersion: "v1", Kind: "Node", Name: name} }
+
+func newest(t *testing.T) addon.Version {
+	return slices.MaxFunc(addontest.Versions(t, name), addon.Version.Compare)
+}
+
+// deployed returns a device on which the operator has done its work.
+func deployed(t *testing.T, version addon.Version, config string) *plugintest.Device {
+	t.Helper()
+	device := addontest.Start(t, New(), fmt.Sprintf("version = %q\n%s", version, config))
+	device.Apply(name)
+	for _, c := range device.Component(name).ReadyWhen {
+		addontest.Put(device, `{apiVersion: %s, kind: %s, metadata: {namespace: %q, name: %s}}`, c.Object.APIVersion, c.Object.Kind, c.Object.Namespace, c.Object.Name)
+	}
+	addontest.Put(device, nodeYAML, "node-1")
+	report(device, version)
+	device.Converge(name)
+	return device
+}
+
+func report(device *plugintest.Device, version addon.Version) {
+	addontest.Set(device, resourceRef(), sdk.Object{
+		"phase": "Deployed", "targetKubeVirtVersion": version.Tag(), "observedKubeVirtVersion": version.Tag(),
+		"targetDeploymentID": "a", "observedDeploymentID": "a", "observedGeneration": device.Kube.Object(resourceRef()).Int("metadata", "generation"),
+	}, "status")
+	for condition, status := range map[string]string{"Available": "True", "Progressing": "False", "Degraded": "False"} {
+		device.Kube.SetCondition(resourceRef(), condition, status)
+	}
+}
+
+func spec(t *testing.T, device *plugintest.Device, path ...string) string {
+	t.Helper()
+	text, err := json.Marshal(addon.Find(device.Render(name), "KubeVirt", name).Object("spec").Get(path...))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return string(text)
+}
+
+func TestEveryVersionConverges(t *testing.T) {
+	addontest.EachVersion(t, name, func(t *testing.T, version addon.Version) {
+		device := deployed(t, version, "")
+		if got, want := spec(t, device, "configuration", "permittedHostDevices"), `{"mediatedDevices":[],"pciHostDevices":[],"usb":[]}`; got != want {
+			t.Errorf("no host devices are written %s, want %s", got, want)
+		}
+		if got := spec(t, device, "configuration", "developerConfiguration", "featureGates"); got != "[]" {
+			t.Errorf("no gates are written %s", got)
+		}
+	})
+}
+
+func TestImagesFollowTheFeatures(t *testing.T) {
+	const core = "virt-api virt-controller virt-handler virt-launcher virt-operator"
+	const exports = core + " virt-exportproxy virt-exportserver"
+	for config, want := range map[string]string{
+		`version = "1.7.2"`: core,
+		`version = "1.8.4"`: core,
+		`version = "1.9.0"`: exports,
+		"version = '1.7.2'\nfeature_gates = ['VMExport', 'Sidecar', 'PersistentReservation']":                                                                                 exports + " sidecar-shim pr-helper",
+		"version = '1.8.4'\nfeature_gates = ['Template']\nguestfs = true":                                                                                                     core + " libguestfs-tools virt-template-apiserver:v0.1.8 virt-template-controller:v0.1.8",
+		"version = '1.9.0'\nfeature_gates = ['Template']":                                                                                                                     exports + " virt-template-apiserver:v0.2.2 virt-template-controller:v0.2.2",
+		"version = '1.7.2'\nreplace_images = {'quay.io/kubevirt/virt-launcher' = 'a.example/launcher:ours'}":                                                                  strings.Replace(core, "virt-launcher", "launcher:ours", 1),
+		"version = '1.7.2'\n[[patches]]\nkind = 'KubeVirt'\nname = 'kubevirt'\nmerge.spec.configuration.developerConfiguration.featureGates = ['DecentralizedLiveMigration']": core + " virt-synchronization-controller",
+	} {
+		var got []string
+		for _, image := range addontest.Start(t, New(), config).Component(name).Images {
+			got = append(got, strings.TrimSuffix(path.Base(image), ":v"+config[len(`version = "`):][:len("1.7.2")]))
+		}
+		if slices.Sort(got); !slices.Equal(got, slices.Sorted(strings.FieldsSeq(want))) {
+			t.Errorf("with\n%s\nthe images are %q, want %s", config, got, want)
+		}
+	}
+}
+
+func TestWhatIsNotReady(t *testing.T) {
+	status := func(value any, field string) func(*plugintest.Device) {
+		return func(d *plugintest.Device) { addontest.Set(d, resourceRef(), value, "status", field) }
+	}
+	condition := func(name, value string) func(*plugintest.Device) {
+		return func(d *plugintest.Device) { d.Kube.SetCondition(resourceRef(), name, value) }
+	}
+	for want, spoil := range map[string]func(*plugintest.Device){
+		"Degraded=False":          condition("Degraded", "True"),
+		"Available=True":          condition("Available", "False"),
+		"Progressing=False":       condition("Progressing", "True"),
+		`phase is "Deploying"`:    status("Deploying", "phase"),
+		"observedKubeVirtVersion": status("", "observedKubeVirtVersion"),
+		"the latest change":       status("b", "targetDeploymentID"),
+		"virt-handler":            func(d *plugintest.Device) { d.Kube.Drop(sdk.DaemonSetReady(namespace, "virt-handler").Object) },
+		"APIService":              func(d *plugintest.Device) { d.Kube.Drop(apiServiceRef("v1")) },
+		schedulableLabel: func(d *plugintest.Device) {
+			addontest.Set(d, nodeRef("node-1"), "false", "metadata", "labels", schedulableLabel)
+		},
+		kvmResource: func(d *plugintest.Device) {
+			addontest.Set(d, nodeRef("node-1"), "0", "status", "allocatable", kvmResource)
+		},
+	} {
+		device := deployed(t, newest(t), "")
+		spoil(device)
+		addontest.WantWait(t, device.Check(name), want)
+	}
+}
+
+func TestAnAbsentPeerIsOnlyAWarning(t *testing.T) {
+	device := deployed(t, newest(t), "replicas = 1")
+	self := sdk.Member{Name: "node-1", Ready: true}
+	device.Facts.SetMembers(self, sdk.Member{Name: "node-2"})
+	device.Apply(name)
+	report(device, newest(t))
+	device.Kube.SetCondition(resourceRef(), "Available", "False")
+	device.Kube.SetCondition(resourceRef(), "Progressing", "True")
+	addontest.WantReady(t, device.Check(name), "node-2 is absent")
+
+	device.Facts.SetMembers(self, sdk.Member{Name: "node-2", Ready: true}, sdk.Member{Name: "witness", Role: sdk.Witness})
+	addontest.WantWait(t, device.Check(name), "Available=True")
+}
+
+func TestReplicasFollowTheNodesThatCarryWorkloads(t *testing.T) {
+	device := addontest.Start(t, New(), "")
+	members := []sdk.Member{{Name: "witness", Role: sdk.Witness}}
+	for _, want := range []string{"1", "2", "2"} {
+		members = append(members, sdk.Member{Name: fmt.Sprint("node-", len(members))})
+		device.Facts.SetMembers(members...)
+		operator := addon.Find(device.Render(name), "Deployment", "virt-operator")
+		if got := spec(t, device, "infra", "replicas"); got != want || fmt.Sprint(operator.Int("spec", "replicas")) != want {
+			t.Errorf("%d members have %s replicas and %d operators, want %s", len(members), got, operator.Int("spec", "replicas"), want)
+		}
+	}
+	for _, part := range []string{"infra", "workloads"} {
+		if placement := spec(t, device, part, "nodePlacement"); !strings.Contains(placement, `"operator":"NotIn","values":["witness"]`) {
+			t.Errorf("%s is placed by %s", part, placement)
+		}
+	}
+}
+
+func TestGatesMigrateOnceTheUpgradeHasEnded(t *testing.T) {
+	const config = `feature_gates = ["VMExport", "LiveMigration", "Macvtap", "ExperimentalVirtiofsSupport"]
+host_devices.pci = [{id = "8086:15b8", resource = "example.com/nic"}]`
+	device := deployed(t, addon.Version{Major: 1, Minor: 8, Patch: 4}, config)
+	addontest.WantReady(t, device.Check(name), "no longer has the feature Macvtap")
+	device.Describe("version = '1.9.0'\n" + config)
+	for _, want := range []string{`["EnableVirtioFsStorageVolumes","HostDevices","VMExport"]`, `["EnableVirtioFsStorageVolumes","HostDevices"]`} {
+		if got := spec(t, device, "configuration", "developerConfiguration", "featureGates"); got != want {
+			t.Errorf("the gates are %s, want %s", got, want)
+		}
+		report(device, addon.Version{Major: 1, Minor: 9})
+	}
+}
+
+func TestWithoutKVM(t *testing.T) {
+	device := plugintest.Start(t, New(), "")
+	addontest.WantWait(t, device.Check("kubevirt-node"), "set emulation = true")
+	device.Describe("emulation = true")
+	addontest.WantReady(t, device.Check("kubevirt-node"), "emulated")
+	device.Describe("")
+	device.WriteFile(kvmDevice, "")
+	addontest.WantReady(t, device.Check("kubevirt-node"), "")
+}
+
+func TestMistakesInTheTable(t *testing.T) {
+	for config, want := range map[string]string{
+		`replicas = -1`:            "replicas",
+		`feature_gates = ["A, B"]`: "feature_gates.0",
+		"feature_gates = ['Snapshot']\ndisabled_feature_gates = ['Snapshot']": "also enabled",
+		`host_devices.pci = [{id = "8086", resource = "a.b/c"}]`:              "host_devices.pci.0.id",
+		`host_devices.usb = [{id = "046d:c52b", resource = "mouse"}]`:         "host_devices.usb.0.resource",
+		`host_devices.mediated = [{resource = "a.b/c"}]`:                      "host_devices.mediated.0.type",
+	} {
+		_, err := plugintest.New(t, New()).TryDescribe(config)
+		addontest.WantError(t, err, want)
+	}
+}
+
+func TestRemoval(t *testing.T) {
+	device := deployed(t, newest(t), "")
+	machine := sdk.Ref{APIVersion: apiVersion, Kind: "VirtualMachine", Namespace: "vms", Name: "a"}
+	addontest.Put(device, `{apiVersion: %s, kind: VirtualMachine, metadata: {namespace: vms, name: a, finalizers: [x/y]}}`, apiVersion)
+	_, err := device.TryRemove(name, sdk.Removal{})
+	addontest.WantError(t, err, "VirtualMachine vms/a")
+	addontest.WantWait(t, device.Remove(name, sdk.Removal{DeleteData: true}), "VirtualMachine vms/a")
+	if writes := device.Writes(); !slices.Equal(writes, []string{"delete " + machine.String()}) {
+		t.Errorf("while a machine is there it wrote %q", writes)
+	}
+	device.Kube.Drop(machine)
+	addontest.WantReady(t, device.Remove(name, sdk.Removal{DeleteData: true}), "")
+	if writes := device.Writes(); !slices.Equal(writes[:2], []string{"delete " + resourceRef().String(), "delete " + apiServiceRef("v1").String()}) {
+		t.Errorf("it wrote %q, want the resource and its leftovers to go first", writes)
+	}
+}

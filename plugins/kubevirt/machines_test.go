@@ -1,0 +1,111 @@
+package kubevirt
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"io"
+	"net"
+	"strings"
+	"testing"
+
+	"keelson.dev/keelson/sdk"
+	"keelson.dev/keelson/sdk/addon/addontest"
+	"keelson.dev/keelson/sdk/plugintest"
+)
+
+func machineRef() sdk.Ref {
+	return sdk.Ref{APIVersion: apiVersion, Kind: "VirtualMachineInstance", Namespace: "vms", Name: "a"}
+}
+
+func withMachine(t *testing.T) *plugintest.Device {
+	t.Helper()
+	device := addontest.Start(t, New(), "")
+	addontest.Put(device, nodeYAML, "node-1")
+	addontest.Put(device, nodeYAML, "node-2")
+	addontest.Put(device, `{apiVersion: %s, kind: VirtualMachineInstance, metadata: {namespace: vms, name: a},
+  status: {phase: Running, nodeName: node-1, conditions: [{type: LiveMigratable, status: "True"}]}}`, apiVersion)
+	return device
+}
+
+func TestGuard(t *testing.T) {
+	pinned := []any{sdk.Object{"type": "LiveMigratable", "status": "False", "reason": "DisksNotLiveMigratable"}}
+	for title, c := range map[string]struct {
+		machine, peer sdk.Object
+		alone, stop   bool
+		want          string
+	}{
+		"it can move":         {},
+		"its disks cannot":    {machine: sdk.Object{"status": sdk.Object{"conditions": pinned}}, want: "vms/a (DisksNotLiveMigratable)"},
+		"it may be stopped":   {machine: sdk.Object{"status": sdk.Object{"conditions": pinned}}, stop: true},
+		"it runs elsewhere":   {machine: sdk.Object{"status": sdk.Object{"conditions": pinned, "nodeName": "node-2"}}},
+		"it has ended":        {machine: sdk.Object{"status": sdk.Object{"conditions": pinned, "phase": "Succeeded"}}},
+		"it opted out":        {machine: sdk.Object{"spec": sdk.Object{"evictionStrategy": "None"}}, want: "evictionStrategy is None"},
+		"the node is alone":   {alone: true, want: "no other node"},
+		"the peer is drained": {peer: sdk.Object{"spec": sdk.Object{"unschedulable": true}}, want: "no other node"},
+		"it is arriving": {
+			machine: sdk.Object{"status": sdk.Object{"nodeName": "node-2", "migrationState": sdk.Object{"targetNode": "node-1"}}},
+			stop:    true, want: "migrating to this node",
+		},
+	} {
+		t.Run(title, func(t *testing.T) {
+			device := withMachine(t)
+			device.Kube.Edit(machineRef(), func(o sdk.Object) { o.Merge(c.machine) })
+			device.Kube.Edit(nodeRef("node-2"), func(o sdk.Object) { o.Merge(c.peer) })
+			disruption := sdk.Disruption{Action: sdk.Reboot, ClusterSize: 2, AllowStop: c.stop}
+			if c.alone {
+				disruption.ClusterSize = 1
+			}
+			addontest.WantError(t, device.Guard(name, disruption), c.want)
+		})
+	}
+}
+
+func TestGuardRefusesWhenItCannotTell(t *testing.T) {
+	device := withMachine(t)
+	device.Fail("Kube.List", errors.New("no answer"))
+	addontest.WantError(t, device.Guard(name, sdk.Disruption{ClusterSize: 2, AllowStop: true}), "no answer")
+}
+
+func TestVNCRelaysUntilItsCallerLeaves(t *testing.T) {
+	device := withMachine(t)
+	device.Kube.HandleStream("/apis/subresources.kubevirt.io/v1/namespaces/vms/virtualmachineinstances/a/vnc",
+		func(screen io.ReadWriter) { _, _ = io.Copy(screen, screen) })
+	ctx, leave := context.WithCancel(t.Context())
+	defer leave()
+	printed, stdout := io.Pipe()
+	ended := make(chan error, 1)
+	go func() {
+		ended <- vnc(ctx, device.Host(), sdk.Invocation{Args: []string{"vms/a"}, Stdout: stdout, Stderr: io.Discard})
+		_ = stdout.Close()
+	}()
+	line, _ := bufio.NewReader(printed).ReadString('\n')
+	if !strings.HasPrefix(line, "vnc://127.0.0.1:") {
+		t.Fatalf("it printed %q", line)
+	}
+	viewer, err := new(net.Dialer).DialContext(t.Context(), "tcp", strings.TrimSpace(strings.TrimPrefix(line, "vnc://")))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer func() { _ = viewer.Close() }()
+	const greeting = "RFB 003.008\n"
+	_, _ = io.WriteString(viewer, greeting)
+	if echo, err := bufio.NewReader(viewer).ReadString('\n'); echo != greeting {
+		t.Errorf("the screen answered %q, %v", echo, err)
+	}
+	leave()
+	addontest.WantError(t, <-ended, "")
+	if _, err := viewer.Read(make([]byte, 1)); err == nil {
+		t.Error("the viewer is still connected")
+	}
+}
+
+func TestVNCExplainsWhatItCannotOpen(t *testing.T) {
+	device := withMachine(t)
+	addontest.Set(device, machineRef(), "Scheduling", "status", "phase")
+	for args, want := range map[string]string{
+		"": "usage", "a": "usage", "vms/../a": "usage", "vms/a 70000": "not a port", "vms/b": "no machine vms/b", "vms/a": `phase "Scheduling"`,
+	} {
+		addontest.WantError(t, device.TryRun("", "vnc", strings.Fields(args)...).Err, want)
+	}
+}

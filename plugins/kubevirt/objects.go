@@ -1,0 +1,90 @@
+package kubevirt
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"keelson.dev/keelson/sdk"
+	"keelson.dev/keelson/sdk/addon"
+)
+
+// install is a release with the board's settings.
+type install struct {
+	config
+	release  *addon.Release
+	upstream []sdk.Object
+}
+
+func load(setup *sdk.Setup, c config) (*install, error) {
+	release, err := c.Open(setup, name)
+	if err != nil {
+		return nil, err
+	}
+	upstream, err := release.Read("kubevirt-operator.yaml", "kubevirt-cr.yaml")
+	if err != nil {
+		return nil, err
+	}
+	return &install{config: c, release: release, upstream: upstream}, release.Expect(upstream, operatorRef(), resourceRef())
+}
+
+func (i *install) render(ctx context.Context, host *sdk.Host) ([]sdk.Object, error) {
+	running, err := i.release.GateOperator(ctx, host, operatorRef(), resourceRef(), "status", "observedKubeVirtVersion")
+	if err != nil {
+		return nil, err
+	}
+	size, err := addon.ClusterSize(ctx, host)
+	if err != nil {
+		return nil, err
+	}
+	return i.objects(size, cmp.Or(running, i.release.Version))
+}
+
+// objects takes the version that runs now, which lags the release during an upgrade.
+func (i *install) objects(clusterSize int, running addon.Version) ([]sdk.Object, error) {
+	objects := addon.Clone(i.upstream)
+	replicas := cmp.Or(i.Replicas, min(clusterSize, 2))
+
+	operator := addon.Find(objects, "Deployment", operatorRef().Name)
+	operator.Set(replicas, "spec", "replicas")
+	addon.KeepOffWitness(operator)
+	i.nameOperands(operator)
+
+	resource := addon.Find(objects, "KubeVirt", name)
+	resource.Merge(sdk.Object{"spec": sdk.Object{
+		"uninstallStrategy": "BlockUninstallIfWorkloadsExist",
+		"configuration":     i.configuration(running),
+		"infra": sdk.Object{"replicas": replicas, "nodePlacement": sdk.Object{
+			"affinity": addon.OffWitness(),
+			// A placement of our own drops the default's toleration too.
+			"tolerations": []any{sdk.Object{"key": "node-role.kubernetes.io/control-plane", "operator": "Exists", "effect": "NoSchedule"}},
+		}},
+		"workloads": sdk.Object{"nodePlacement": sdk.Object{"affinity": addon.OffWitness()}},
+	}})
+	if clusterSize > 1 {
+		resource.Set([]string{"LiveMigrate"}, "spec", "workloadUpdateStrategy", "workloadUpdateMethods")
+	}
+	return i.release.Finish(objects)
+}
+
+func (i *install) configuration(running addon.Version) sdk.Object {
+	// Both releases are served, so that no feature lapses while one replaces the other.
+	oldGates, _ := i.gatesFor(running)
+	newGates, _ := i.gatesFor(i.release.Version)
+	gates := append(oldGates, newGates...)
+	slices.Sort(gates)
+	configuration := sdk.Object{
+		// Even on a lone node: a machine keeps the strategy that it started with, and the node may get peers.
+		"evictionStrategy":       "LiveMigrateIfPossible",
+		"permittedHostDevices":   i.HostDevices.permitted(),
+		"developerConfiguration": sdk.Object{"featureGates": slices.Compact(gates), "useEmulation": i.Emulation},
+	}
+	if i.release.Version.AtLeast(1, 8) {
+		// From 1.9 on it would run unasked.
+		configuration.Set(slices.Contains(gates, "Template"), "virtTemplateDeployment", "enabled")
+		if len(i.DisabledFeatureGates) > 0 {
+			configuration.Set(i.DisabledFeatureGates, "developerConfiguration", "disabledFeatureGates")
+		}
+	}
+	return configuration
+}

@@ -1,0 +1,101 @@
+package longhorn
+
+import (
+	"context"
+	"slices"
+
+	"keelson.dev/keelson/sdk"
+	"keelson.dev/keelson/sdk/addon"
+)
+
+// check looks at every part, in the order in which they come up, so that each
+// feeds the progress token.
+func (i *install) check(ctx context.Context, host *sdk.Host) (sdk.Status, error) {
+	self, err := host.Facts.Node(ctx)
+	if err != nil {
+		return sdk.Status{}, err
+	}
+	differs, err := sdk.Differs(ctx, host.Facts)
+	if err != nil {
+		return sdk.Status{}, err
+	}
+	parts := []func(context.Context, *sdk.Host, string) (sdk.Status, error){i.checkVersion, i.checkNode, checkEngineImage, checkDriver, checkInstanceManager}
+	if differs {
+		parts = parts[1:] // the version and the settings are the cluster's
+	}
+	var statuses []sdk.Status
+	for _, part := range parts {
+		status, err := part(ctx, host, self.Name)
+		if err != nil {
+			return sdk.Status{}, err
+		}
+		statuses = append(statuses, status)
+	}
+	if differs {
+		return sdk.All(statuses...), nil // a repair goes by this node's definition
+	}
+	repairs, err := i.repairs(ctx, host)
+	if err != nil {
+		return sdk.Status{}, err
+	}
+	for _, r := range repairs {
+		statuses = append(statuses, sdk.Drifted("%s", r.fault))
+	}
+	return sdk.All(append(statuses, sdk.Ready().WithRecheck(i.engines.recheck()))...), nil
+}
+
+func (i *install) checkVersion(ctx context.Context, host *sdk.Host, _ string) (sdk.Status, error) {
+	current, err := setting(ctx, host, versionSetting)
+	if version, _ := addon.ParseVersion(current); version != i.release.Version { // what is no version is not ours
+		return sdk.Waiting("Longhorn to reach %s (its %s is %q)", i.release.Version.Tag(), versionSetting, current), err
+	}
+	return i.checkSettings(ctx, host)
+}
+
+func (i *install) checkNode(ctx context.Context, host *sdk.Host, self string) (sdk.Status, error) {
+	node, err := addon.Lookup(ctx, host, own("Node", self))
+	if node == nil {
+		return sdk.Waiting("Longhorn to register node %s", self), err
+	}
+	status := sdk.All(addon.Condition(node, "Ready", "True"), addon.Condition(node, "MountPropagation", "True"), i.checkDisks(node))
+	// A cordoned node is not schedulable, and the others can be false on one that works.
+	for _, advisory := range []string{"Schedulable", "RequiredPackages", "KernelModulesLoaded", "NFSClientInstalled", "Multipathd"} {
+		if condition := node.Condition(advisory); condition.String("status") == "False" {
+			status = status.WithWarning("Longhorn reports %s=False for this node%s", advisory, addon.Because(condition))
+		}
+	}
+	return status, nil
+}
+
+func checkDriver(ctx context.Context, host *sdk.Host, self string) (sdk.Status, error) {
+	node, err := addon.Lookup(ctx, host, sdk.Ref{APIVersion: "storage.k8s.io/v1", Kind: "CSINode", Name: self})
+	if !slices.ContainsFunc(node.Objects("spec", "drivers"), func(d sdk.Object) bool { return d.String("name") == driver }) {
+		return sdk.Waiting("the kubelet to register %s", driver), err
+	}
+	return sdk.Ready(), nil
+}
+
+// checkInstanceManager waits for what comes last, and without which no volume attaches.
+func checkInstanceManager(ctx context.Context, host *sdk.Host, self string) (sdk.Status, error) {
+	image, err := setting(ctx, host, "default-instance-manager-image")
+	if err != nil {
+		return sdk.Status{}, err
+	}
+	managers, err := host.Kube.List(ctx, all("InstanceManager"))
+	at := slices.IndexFunc(managers, func(m sdk.Object) bool { return servesV1(m, self) && m.String("spec", "image") == image })
+	if at < 0 {
+		return sdk.Waiting("Longhorn to make an InstanceManager for node %s", self), err
+	}
+	// Its state may date from the last boot; its pod, which has its name, tells the truth.
+	pod, err := host.Kube.Check(ctx, sdk.Condition{Object: podRef(namespace, managers[at].Ref().Name)})
+	if state := managers[at].String("status", "currentState"); state != "running" {
+		// It alternates between "starting" and "error" while it fails, which is no progress.
+		return sdk.Waiting("%s to run (it is %q)", managers[at].Ref(), state).WithProgress("InstanceManager: " + pod.Token()), err
+	}
+	return pod, err
+}
+
+func servesV1(manager sdk.Object, node string) bool {
+	spec := manager.Object("spec")
+	return spec.String("nodeID") == node && spec.String("type") == "aio" && spec.String("dataEngine") == "v1" && !deleting(manager)
+}

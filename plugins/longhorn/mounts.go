@@ -1,0 +1,130 @@
+package longhorn
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/moby/sys/mountinfo"
+
+	"keelson.dev/keelson/sdk"
+)
+
+// deviceDir holds a block device for each volume that is attached here.
+const deviceDir = "/dev/longhorn"
+
+type mountTable []*mountinfo.Info
+
+func readMounts(host *sdk.Host) (mountTable, error) {
+	text, err := os.ReadFile(host.Path("/proc/self/mountinfo"))
+	if err != nil {
+		return nil, fmt.Errorf("read the mount table: %w", err)
+	}
+	return mountinfo.GetMountsFromReader(strings.NewReader(string(text)), nil)
+}
+
+// stale lists the kubelet's staging mounts of volumes whose device is gone.
+// Pods' own mounts are left: a container that restarted would write to the bare folder.
+func (t mountTable) stale(host *sdk.Host) []string {
+	var points []string
+	for _, mount := range t {
+		if path.Dir(mount.Source) == deviceDir && strings.Contains(mount.Mountpoint, "/plugins/kubernetes.io/csi/") {
+			if _, err := os.Lstat(host.Path(mount.Source)); errors.Is(err, fs.ErrNotExist) {
+				points = append(points, mount.Mountpoint)
+			}
+		}
+	}
+	return points
+}
+
+func within(dir, point string) bool {
+	return strings.HasPrefix(dir+"/", strings.TrimSuffix(point, "/")+"/")
+}
+
+// holding returns the mount that a folder is on, or would be.
+func (t mountTable) holding(dir string) *mountinfo.Info {
+	found := &mountinfo.Info{}
+	for _, mount := range t {
+		if within(dir, mount.Mountpoint) && len(mount.Mountpoint) >= len(found.Mountpoint) {
+			found = mount
+		}
+	}
+	return found
+}
+
+// resolve follows the links in a device path, whose end need not exist yet.
+func resolve(host *sdk.Host, dir string) string {
+	for range 40 { // the kernel's limit, for links that loop
+		link, target := firstLink(host, dir)
+		if link == "" {
+			break
+		}
+		if !path.IsAbs(target) {
+			target = path.Join(path.Dir(link), target)
+		}
+		dir = path.Join(target, strings.TrimPrefix(dir, link))
+	}
+	return dir
+}
+
+// firstLink returns the link that is nearest to the root, if there is any.
+func firstLink(host *sdk.Host, dir string) (link, target string) {
+	for ; dir != "/"; dir = path.Dir(dir) {
+		if to, err := os.Readlink(host.Path(dir)); err == nil {
+			link, target = dir, to
+		}
+	}
+	return link, target
+}
+
+// expectedMounts adds to the board's mount points those of fstab that hold one of the folders.
+func (n node) expectedMounts(host *sdk.Host) []string {
+	points := slices.Clone(n.Mounts)
+	fstab, _ := os.ReadFile(host.Path("/etc/fstab")) // many images have none
+	for line := range strings.Lines(string(fstab)) {
+		fields := strings.Fields(line)
+		if len(fields) < 2 || strings.HasPrefix(fields[0], "#") || !path.IsAbs(fields[1]) {
+			continue
+		}
+		point := resolve(host, path.Clean(strings.ReplaceAll(fields[1], `\040`, " ")))
+		if slices.ContainsFunc(n.folders(), func(dir string) bool { return within(resolve(host, dir), point) }) {
+			points = append(points, point)
+		}
+	}
+	return points
+}
+
+func (n node) checkFilesystems(host *sdk.Host, mounts mountTable) sdk.Status {
+	for _, point := range n.expectedMounts(host) {
+		if resolved := resolve(host, point); mounts.holding(resolved).Mountpoint != resolved {
+			return sdk.Waiting("a filesystem to be mounted at %s", point)
+		}
+	}
+	if home := mounts.holding(resolve(host, homeDir)); hasOption(home, "ro") || hasOption(home, "noexec") {
+		return sdk.Waiting("%s to be writable and not noexec: Longhorn runs its engines from there", homeDir)
+	}
+	status, taken := sdk.Ready(), map[[2]int]string{}
+	for _, d := range n.disks() {
+		mount := mounts.holding(resolve(host, d.Path))
+		device := [2]int{mount.Major, mount.Minor}
+		switch {
+		case hasOption(mount, "ro") || mount.FSType == "tmpfs":
+			return sdk.Waiting("%s to be on writable, persistent storage: it is on %s (%s, %s)", d.Path, mount.Mountpoint, mount.FSType, mount.Options)
+		case taken[device] != "":
+			return sdk.Waiting("%s to have a filesystem of its own: it shares one with %s", d.Path, taken[device])
+		case mount.FSType != "ext4" && mount.FSType != "xfs":
+			status = status.WithWarning("%s is on %s, and Longhorn supports only ext4 and XFS", d.Path, mount.FSType)
+		}
+		taken[device] = d.Path
+	}
+	return status
+}
+
+// hasOption also sees a filesystem that has made itself read-only after an error.
+func hasOption(mount *mountinfo.Info, option string) bool {
+	return slices.Contains(strings.Split(mount.Options+","+mount.VFSOptions, ","), option)
+}

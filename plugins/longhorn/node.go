@@ -1,0 +1,149 @@
+package longhorn
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+
+	"keelson.dev/keelson/sdk"
+	"keelson.dev/keelson/sdk/addon"
+)
+
+const (
+	// nodeLabel marks the nodes that are prepared, which a witness never is.
+	// Longhorn can place its own pods only by a label's equality.
+	nodeLabel = "keelson.dev/longhorn"
+	// Longhorn takes a new node's disks from these.
+	diskLabel      = "node.longhorn.io/create-default-disk"
+	diskAnnotation = "node.longhorn.io/default-disks-config"
+)
+
+// node prepares this device for Longhorn, and then offers it through its Node.
+type node struct {
+	config
+	unmount func(path string) error
+}
+
+func (n node) apply(ctx context.Context, host *sdk.Host) error {
+	self, err := host.Facts.Node(ctx)
+	if err != nil {
+		return err
+	}
+	if err := n.nameInitiator(host, self.Name); err != nil {
+		return err
+	}
+	mounts, err := readMounts(host)
+	if err != nil {
+		return err
+	}
+	for _, stale := range mounts.stale(host) {
+		if err := n.unmount(host.Path(stale)); err != nil {
+			return fmt.Errorf("unmount %s, whose volume is gone: %w", stale, err)
+		}
+		host.Log.Info("unmounted a volume that is gone", "path", stale)
+	}
+	// A folder made before its disk is mounted would be taken for a new, empty disk.
+	if !n.checkFilesystems(host, mounts).Ready {
+		return nil
+	}
+	for _, dir := range n.folders() {
+		if err := os.MkdirAll(host.Path(dir), 0o755); err != nil {
+			return fmt.Errorf("make a folder for Longhorn: %w", err)
+		}
+	}
+	return mergePatch(ctx, host, kubeNodeRef(self.Name), n.offer())
+}
+
+func (n node) check(ctx context.Context, host *sdk.Host) (sdk.Status, error) {
+	if err := errors.Join(host.Watch.Mounts(ctx), host.Watch.Paths(ctx, deviceDir)); err != nil {
+		return sdk.Status{}, err
+	}
+	mounts, err := readMounts(host)
+	if err != nil {
+		return sdk.Status{}, err
+	}
+	status := sdk.All(n.checkISCSI(host), n.checkFilesystems(host, mounts))
+	if stale := mounts.stale(host); len(stale) > 0 {
+		return sdk.Drifted("%s is a mount of a volume that is gone", stale[0]), nil
+	} else if !status.Ready {
+		return status, nil
+	}
+	for _, dir := range n.folders() {
+		if _, err := os.Stat(host.Path(dir)); errors.Is(err, fs.ErrNotExist) {
+			return sdk.Drifted("%s is missing", dir), nil
+		}
+	}
+	offered, err := n.checkOffer(ctx, host)
+	return sdk.All(status, offered), err
+}
+
+func (n node) folders() []string {
+	dirs := []string{homeDir}
+	for _, d := range n.disks() {
+		dirs = append(dirs, d.Path)
+	}
+	return dirs
+}
+
+// offer is what this node's Node must say.
+func (n node) offer() sdk.Object {
+	var disks []offeredDisk
+	for _, d := range n.disks() {
+		disks = append(disks, offeredDisk{Name: diskName(d.Path), diskSpec: diskSpec{
+			Path: d.Path, Type: "filesystem", AllowScheduling: true, Reserved: int64(d.Reserved), Tags: append([]string{}, d.Tags...),
+		}})
+	}
+	text, _ := json.Marshal(disks) // plain data
+	return nodeMarks("true", "config", string(text))
+}
+
+func nodeMarks(prepared, diskMode, disks any) sdk.Object {
+	return sdk.Object{"metadata": sdk.Object{
+		"labels":      sdk.Object{nodeLabel: prepared, diskLabel: diskMode},
+		"annotations": sdk.Object{diskAnnotation: disks},
+	}}
+}
+
+func (n node) checkOffer(ctx context.Context, host *sdk.Host) (sdk.Status, error) {
+	self, err := host.Facts.Node(ctx)
+	if err != nil {
+		return sdk.Status{}, err
+	}
+	live, err := addon.Lookup(ctx, host, kubeNodeRef(self.Name))
+	if live == nil {
+		return sdk.Waiting("node %s to register", self.Name), err
+	}
+	offer := n.offer()
+	for _, table := range []string{"labels", "annotations"} {
+		for key, value := range offer.Object("metadata", table) {
+			if live.Get("metadata", table, key) != value {
+				return sdk.Drifted("node %s does not offer its disks to Longhorn", self.Name), nil
+			}
+		}
+	}
+	return sdk.Ready(), nil
+}
+
+// remove takes Longhorn's pods off this node. It looks for volumes itself,
+// because on a worker the cluster's component is not asked.
+func (n node) remove(ctx context.Context, host *sdk.Host, removal sdk.Removal) (sdk.Status, error) {
+	if _, err := addon.Data(ctx, host, removal, all("Volume")); err != nil || removal.DryRun {
+		return sdk.Ready(), err
+	}
+	self, err := host.Facts.Node(ctx)
+	if err != nil {
+		return sdk.Status{}, err
+	}
+	return sdk.Ready(), mergePatch(ctx, host, kubeNodeRef(self.Name), nodeMarks(nil, nil, nil))
+}
+
+func mergePatch(ctx context.Context, host *sdk.Host, ref sdk.Ref, change sdk.Object) error {
+	body, err := json.Marshal(change)
+	if err == nil {
+		_, err = host.Kube.Patch(ctx, ref, sdk.Patch{Type: sdk.MergePatch, Body: body})
+	}
+	return err
+}

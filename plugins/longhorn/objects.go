@@ -1,0 +1,139 @@
+package longhorn
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"path"
+	"slices"
+	"strconv"
+
+	"keelson.dev/keelson/sdk"
+	"keelson.dev/keelson/sdk/addon"
+	"keelson.dev/keelson/sdk/manifest"
+)
+
+const (
+	deployerName = "longhorn-driver-deployer"
+	uiName       = "longhorn-ui"
+	cliName      = "longhorn-cli"
+)
+
+// install is a release with the board's settings.
+type install struct {
+	config
+	release             *addon.Release
+	upstream, uninstall []sdk.Object
+	files               csiFiles
+	engines             engineWatch
+}
+
+func load(setup *sdk.Setup, c config) (*install, error) {
+	release, err := c.Open(setup, name)
+	if err != nil {
+		return nil, err
+	}
+	if release.Version == (addon.Version{Major: 1, Minor: 11}) {
+		return nil, errors.New("release 1.11.0 of Longhorn has a webhook on Nodes that keeps a rebooted node from starting its network; use a later 1.11")
+	}
+	i := &install{config: c, release: release, engines: engineWatch{patience: c.RecycleAfter}}
+	if i.upstream, err = release.Read("longhorn.yaml"); err != nil {
+		return nil, err
+	}
+	if i.uninstall, err = release.Read("uninstall.yaml"); err != nil {
+		return nil, err
+	}
+	if i.files, err = readCSIFiles(setup, c.CSIFiles); err != nil {
+		return nil, err
+	}
+	return i, cmp.Or(release.Expect(i.uninstall, uninstallJobRef()), release.Expect(i.upstream, managerRef(),
+		sdk.DeploymentReady(namespace, deployerName).Object, sdk.DeploymentReady(namespace, uiName).Object,
+		sdk.Ref{Kind: "ConfigMap", Name: settingsMap}, sdk.Ref{Kind: "ConfigMap", Name: classMap}))
+}
+
+func (i *install) render(ctx context.Context, host *sdk.Host) ([]sdk.Object, error) {
+	if err := i.gate(ctx, host); err != nil {
+		return nil, err
+	}
+	size, err := addon.ClusterSize(ctx, host)
+	if err != nil {
+		return nil, err
+	}
+	kubeletDir, err := host.Facts.Output(ctx, sdk.EngineFiles, sdk.OutputKubeletDir)
+	if err != nil {
+		return nil, err
+	}
+	p, err := i.plan(size, kubeletDir)
+	return p.kept, err
+}
+
+// plan is what an install comes to, with the board's patches.
+type plan struct {
+	kept, uninstall []sdk.Object
+	images          []string
+}
+
+func (i *install) plan(clusterSize int, kubeletDir string) (plan, error) {
+	objects := addon.Clone(slices.Concat(i.upstream, i.uninstall))
+	if err := setSettings(addon.Find(objects, "ConfigMap", settingsMap), i.settings(clusterSize)); err != nil {
+		return plan{}, err
+	}
+	classes, err := i.classes(addon.Find(objects, "ConfigMap", classMap), clusterSize)
+	if err != nil {
+		return plan{}, err
+	}
+	i.adjustWorkloads(objects, clusterSize, kubeletDir)
+	objects, err = i.release.Finish(slices.Concat(objects, classes, i.files.objects(), []sdk.Object{cliPod(objects)}))
+	if err != nil {
+		return plan{}, err
+	}
+	p := plan{images: addon.Images(objects)}
+	for _, object := range objects {
+		if ref := object.Ref(); addon.Find(i.uninstall, ref.Kind, ref.Name) != nil {
+			p.uninstall = append(p.uninstall, object)
+		} else if ref != podRef(namespace, cliName) {
+			p.kept = append(p.kept, object)
+		}
+	}
+	return p, nil
+}
+
+func (i *install) adjustWorkloads(objects []sdk.Object, clusterSize int, kubeletDir string) {
+	for _, object := range objects {
+		if pod := manifest.PodSpec(object); pod != nil {
+			addon.KeepOffWitness(object)
+			pod.Set("true", "nodeSelector", nodeLabel)
+		}
+	}
+	// Upstream spells the Job's image without its registry, which would list it twice.
+	for _, container := range manifest.Containers(addon.Find(objects, "Job", uninstallJobRef().Name)) {
+		container["image"] = managerImage(addon.Find(objects, "DaemonSet", managerRef().Name))
+	}
+	deployer := addon.Find(objects, "Deployment", deployerName)
+	addon.SetEnv(deployer, "KUBELET_ROOT_DIR", kubeletDir)
+	for _, sidecar := range []string{"ATTACHER", "PROVISIONER", "RESIZER", "SNAPSHOTTER"} {
+		addon.SetEnv(deployer, "CSI_"+sidecar+"_REPLICA_COUNT", strconv.Itoa(min(clusterSize, 3)))
+	}
+	uiReplicas := 0
+	if i.UI {
+		uiReplicas = max(1, min(clusterSize-1, 2))
+	}
+	addon.Find(objects, "Deployment", uiName).Set(uiReplicas, "spec", "replicas")
+}
+
+func managerImage(manager sdk.Object) string {
+	if containers := manifest.PodSpec(manager).Objects("containers"); len(containers) > 0 {
+		return containers[0].String("image")
+	}
+	return ""
+}
+
+// cliPod is never applied. It stands for the one image of upstream's list that
+// no manifest names, which longhornctl runs, so that the board can replace or drop it.
+func cliPod(objects []sdk.Object) sdk.Object {
+	repository, tag := addon.SplitImage(managerImage(addon.Find(objects, "DaemonSet", managerRef().Name)))
+	return sdk.Object{
+		"apiVersion": "v1", "kind": "Pod", "metadata": sdk.Object{"namespace": namespace, "name": cliName},
+		"spec": sdk.Object{"containers": []any{sdk.Object{"name": cliName, "image": path.Dir(repository) + "/" + cliName + ":" + tag}}},
+	}
+}

@@ -1,0 +1,103 @@
+package manifests
+
+import (
+	"errors"
+	"maps"
+	"path"
+	"slices"
+	"strings"
+
+	"keelson.dev/keelson/sdk"
+	"keelson.dev/keelson/sdk/manifest"
+)
+
+// folder is a component whose place relative to the pod network is still open.
+// A folder with stages is several of them.
+type folder struct {
+	component sdk.Component
+	// waitForNetwork is nil unless component.toml decides.
+	waitForNetwork *bool
+}
+
+// readFolder also names what the device's config sets and the folder does not declare.
+func readFolder(setup *sdk.Setup, name string, c config) (folders []folder, undeclared []string) {
+	dir := path.Join(sdk.ManifestsDir, name)
+	objects, manifestErr := manifest.ReadDir(setup, dir)
+	declared, specErr := readSpec(setup, dir)
+
+	// A broken folder keeps what it can of its place in the graph, so that its
+	// dependents wait for it instead of naming something unknown.
+	whole := declared.component(name)
+	if specErr != nil {
+		whole = sdk.Component{Name: name, Provides: slices.DeleteFunc(declared.Provides, isInvalidName), BestEffort: !declared.Required}
+	}
+	if objects != nil || manifestErr != nil {
+		whole.Scope = sdk.ClusterScope
+	}
+	var components []sdk.Component
+	err := errors.Join(specErr, manifestErr)
+	if err == nil {
+		at := site{folder: name, spec: declared.spec, values: c.Values[name], secrets: c.Secrets[name]}
+		components, err = at.describe(whole, objects, setup.Board)
+		undeclared = at.undeclared()
+	}
+	if err != nil {
+		whole.Invalid = declared.locate(err).Error()
+		components = []sdk.Component{whole}
+	}
+	for _, component := range components {
+		folders = append(folders, folder{component: component, waitForNetwork: declared.WaitForNetwork})
+	}
+	return folders, undeclared
+}
+
+// describe returns the folder's components, with their objects and what follows from those.
+func (s site) describe(whole sdk.Component, objects []sdk.Object, board sdk.Board) ([]sdk.Component, error) {
+	objects, err := s.spec.Apply(objects)
+	if err != nil {
+		return nil, err
+	}
+	conditions, err := s.spec.conditions(objects)
+	if err != nil {
+		return nil, err
+	}
+	if !board.Images.Pull {
+		useLocalImages(objects)
+	}
+	stages, err := splitStages(objects)
+	if err != nil {
+		return nil, err
+	}
+	components := chain(whole, stages)
+	for i, stage := range stages {
+		if err := s.fill(&components[i], stage.objects, board.Node.Role); err != nil {
+			return nil, err
+		}
+		images := manifest.Images(stage.objects)
+		if i == 0 {
+			// A replacement outside a pod spec is still an image that an operator will run.
+			images = slices.Concat(images, s.spec.Images, slices.Collect(maps.Values(s.spec.ReplaceImages)))
+		}
+		slices.Sort(images)
+		components[i].Images = slices.Compact(images)
+	}
+	for _, condition := range conditions {
+		c := &components[stageFor(stages, condition.Object)]
+		c.ReadyWhen = append(c.ReadyWhen, condition)
+	}
+	return components, nil
+}
+
+// useLocalImages keeps the kubelet from asking a registry for an image that the
+// device carries, as it would for "Always", for ":latest" and for no tag at all.
+func useLocalImages(objects []sdk.Object) {
+	for _, object := range objects {
+		for _, container := range manifest.Containers(object) {
+			policy, image := container.String("imagePullPolicy"), path.Base(container.String("image"))
+			floating := !strings.Contains(image, ":") || strings.HasSuffix(image, ":latest") || strings.Contains(image, ":latest@")
+			if policy == "Always" || (policy == "" && floating) {
+				container["imagePullPolicy"] = "IfNotPresent"
+			}
+		}
+	}
+}

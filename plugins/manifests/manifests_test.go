@@ -1,0 +1,184 @@
+package manifests_test
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"keelson.dev/keelson/plugins/manifests"
+	"keelson.dev/keelson/sdk"
+	"keelson.dev/keelson/sdk/manifest"
+	"keelson.dev/keelson/sdk/plugintest"
+)
+
+const dir = sdk.ManifestsDir + "/"
+
+type files = map[string]string
+
+func workload(name, podFields string) string {
+	return fmt.Sprintf(`{apiVersion: apps/v1, kind: DaemonSet, metadata: {name: %s, namespace: default},
+  spec: {template: {spec: {containers: [{name: main, image: example.com/%[1]s}], %s}}}}`, name, podFields)
+}
+
+func start(t *testing.T, contents files) *plugintest.Device {
+	t.Helper()
+	device := plugintest.New(t, manifests.New())
+	device.Installed = []string{"manifests", "longhorn"}
+	for name, text := range contents {
+		device.WriteFile(dir+name, text)
+	}
+	device.Describe("")
+	return device
+}
+
+func TestEachUnownedFolderIsAComponent(t *testing.T) {
+	device := start(t, files{
+		"app/deep/a.yaml": workload("app", ""), "longhorn/a.yaml": "[", "app.bak/a.yaml": "[", ".git/a.yaml": "[", "README.md": "",
+	})
+	app := device.Component("app")
+	if got := fmt.Sprint(device.Names(), app.Images, app.After); got != "[app] [example.com/app] [pod-network]" || app.Scope != sdk.ClusterScope {
+		t.Errorf("got %s in scope %d", got, app.Scope)
+	}
+	if watched := device.DescribeWatched(); !slices.Equal(watched, []string{sdk.ManifestsDir, dir + "app", dir + "app/deep"}) {
+		t.Errorf("watched %v", watched)
+	}
+	device.Converge("app")
+}
+
+func TestAFolderThatAppearsIsFound(t *testing.T) {
+	device := start(t, nil)
+	if len(device.Names()) > 0 || !slices.Contains(device.DescribeWatched(), sdk.ManifestsDir) {
+		t.Fatalf("described %v and watched %v", device.Names(), device.DescribeWatched())
+	}
+	device.WriteFile(dir+"app/a.yaml", workload("app", ""))
+	if components := device.Describe(""); len(components) != 1 {
+		t.Errorf("got %v", components)
+	}
+}
+
+func TestComponentTOML(t *testing.T) {
+	app := start(t, files{"app/a.yaml": workload("app", ""), "app/Component.TOML": "\ufeff" + `
+needs = ["storage"]
+after = ["cdi.kubevirt.io"]
+before = ["gateway"]
+provides = ["queue"]
+required = false
+roles = ["worker"]
+stall = "5m"
+ceiling = "1h"
+images = ["example.com/extra:1"]
+modules = ["can"]
+services = ["chronyd"]
+replace_images."example.com/app" = "example.com/app:2"
+[[patches]]
+kind = "DaemonSet"
+name = "app"
+merge.spec.template.spec.containers = [{ name = "main", args = ["-v"] }]
+[[ready]]
+kind = "DaemonSet"
+name = "app"
+jsonpath = "{.status.numberReady}"
+value = "1"
+[[ready]]
+api_version = "example.com/v1"
+kind = "Queue"
+name = "main"
+condition = "Available"`}).Component("app")
+	got := fmt.Sprint(app.Needs, app.After, app.Before, app.Provides, app.Roles, app.Images, app.Modules, app.Services, manifest.Containers(app.Objects[0]))
+	const want = "[storage] [cdi.kubevirt.io pod-network] [gateway] [queue] [worker] [example.com/app:2 example.com/extra:1] [can] [chronyd] " +
+		"[map[args:[-v] image:example.com/app:2 name:main]]"
+	if got != want || !app.BestEffort || app.Stall != 5*time.Minute || app.Ceiling != time.Hour {
+		t.Errorf("got %+v", app)
+	}
+	if !slices.Equal(app.ReadyWhen, []sdk.Condition{
+		{Object: app.Objects[0].Ref(), JSONPath: "{.status.numberReady}", Value: "1"},
+		{Object: sdk.Ref{APIVersion: "example.com/v1", Kind: "Queue", Name: "main"}, Type: "Available"},
+	}) {
+		t.Errorf("ready when %+v", app.ReadyWhen)
+	}
+}
+
+func TestOneBadFileHoldsUpOnlyItsComponent(t *testing.T) {
+	const ready = "[[ready]]\nkind = 'DaemonSet'\n"
+	for _, c := range []struct{ file, text, want string }{
+		{"b.yaml", "a: b\n\tc: d", "b.yaml:2: not valid YAML"},
+		{"b.yaml", "", "b.yaml: the file is empty"},
+		{"component.toml", "\nneds = []", `component.toml:2: neds: unknown key; did you mean "needs"?`},
+		{"component.toml", "needs = [\n'a',\n'B c']", "component.toml:3: needs.1:"},
+		{"component.toml", "stall = 5m", "component.toml:1: not valid TOML"},
+		{"component.toml", "\n[[patches]]\nkind = 'Job'\nname = 'a'", "component.toml:2: patches.0: the manifests have no Job a"},
+		{"component.toml", "[replace_images]\n'a/b' = 'c'", `component.toml:2: replace_images."a/b": no manifest`},
+		{"component.toml", ready + "name = 'bda'", `component.toml:1: ready.0: the manifests have no DaemonSet bda; did you mean "DaemonSet bad"?`},
+		{"component.toml", ready + "name = 'bad'\njsonpath = '.status'", "component.toml:4: ready.0.jsonpath: must be in braces"},
+		{"components.toml", "", "components.toml: a folder's only TOML file"},
+	} {
+		device := start(t, files{"good/a.yaml": workload("good", ""), "bad/a.yaml": workload("bad", ""), "bad/" + c.file: c.text})
+		if bad := device.Component("bad"); !strings.HasPrefix(bad.Invalid, dir+"bad/"+c.want) || bad.Objects != nil {
+			t.Errorf("%q gave %d objects and %q; want %s", c.text, len(bad.Objects), bad.Invalid, c.want)
+		}
+		if good := device.Component("good"); good.Invalid != "" || len(good.Objects) != 1 {
+			t.Errorf("%q spoiled %+v", c.text, good)
+		}
+	}
+}
+
+func TestABrokenFolderStillProvides(t *testing.T) {
+	db := start(t, files{"db/a.yaml": "[", "db/component.toml": "provides = ['sql']\nrequired = false\nstall = 1"}).Component("db")
+	if strings.Count(db.Invalid, dir) != 2 || !db.BestEffort || !slices.Equal(db.Provides, []string{"sql"}) {
+		t.Errorf("got %+v", db)
+	}
+}
+
+func TestOnlyAManifestWithoutObjectsPrunes(t *testing.T) {
+	device := start(t, files{"retired/a.yaml": "# gone\n", "daemon/component.toml": "services = ['iscsid']"})
+	if retired := device.Component("retired"); retired.Objects == nil || len(retired.Objects) > 0 {
+		t.Errorf("a manifest without objects gave %#v", retired.Objects)
+	}
+	if daemon := device.Component("daemon"); daemon.Objects != nil || daemon.Scope != sdk.NodeScope {
+		t.Errorf("no manifest gave %+v", daemon)
+	}
+}
+
+func TestWhatIsNotAppliedIsNamed(t *testing.T) {
+	strays := start(t, files{"app.yaml": workload("a", ""), "My_App/a.yaml": workload("b", "")}).Component("stray-manifests")
+	if !strings.Contains(strays.Invalid, dir+"app.yaml: ") || !strings.Contains(strays.Invalid, dir+"My_App: ") || !strays.BestEffort {
+		t.Errorf("got %+v", strays)
+	}
+}
+
+func TestPodsWaitForTheNetworkUnlessItWaitsForThem(t *testing.T) {
+	contents := files{
+		"cni/component.toml":      "provides = ['pod-network']\nneeds = ['addresses']",
+		"ipam/component.toml":     "provides = ['addresses']",
+		"store/component.toml":    "before = ['ipam']",
+		"eager/component.toml":    "wait_for_network = false",
+		"undeclared/daemon.yaml":  workload("b", "hostNetwork: true, volumes: [{name: a, hostPath: {path: /etc/cni/net.d}}]"),
+		"on-the-host/daemon.yaml": workload("b", "hostNetwork: true"),
+	}
+	for _, name := range []string{"app", "cni", "ipam", "store", "eager", "undeclared"} {
+		contents[name+"/a.yaml"] = workload(name, "")
+	}
+	device := start(t, contents)
+	for _, name := range device.Names() {
+		if c := device.Component(name); c.Invalid != "" || slices.Contains(c.After, sdk.PodNetwork) != (name == "app") {
+			t.Errorf("%s comes after %v (%s)", name, c.After, c.Invalid)
+		}
+	}
+}
+
+func TestAnImageThatAlwaysPullsIsTakenFromTheDevice(t *testing.T) {
+	device := start(t, files{"app/a.yaml": workload("app", `initContainers: [{image: "a:1", imagePullPolicy: Always},
+  {image: "r:5000/a"}, {image: "a:latest"}, {image: "a:1"}, {image: a, imagePullPolicy: Never}]`)})
+	for pull, want := range map[bool]string{false: "IfNotPresent,IfNotPresent,IfNotPresent,,Never,IfNotPresent", true: "Always,,,,Never,"} {
+		device.Board.Images.Pull = pull
+		var policies []string
+		for _, container := range manifest.Containers(device.Describe("")[0].Objects[0]) {
+			policies = append(policies, container.String("imagePullPolicy"))
+		}
+		if got := strings.Join(policies, ","); got != want {
+			t.Errorf("with pull = %t got %s, want %s", pull, got, want)
+		}
+	}
+}

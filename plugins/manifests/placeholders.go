@@ -1,0 +1,104 @@
+package manifests
+
+import (
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	"keelson.dev/keelson/sdk"
+	"keelson.dev/keelson/sdk/manifest"
+)
+
+const placeholderStart = "${keelson."
+
+// placeholder takes in misspelt ones too, so that they are refused.
+var placeholder = regexp.MustCompile(`\$\{keelson\.[^}\s]*\}?`)
+
+// filler returns what a placeholder stands for: a string, an int64 or a bool.
+type filler func(placeholder string, inSecret bool) (any, error)
+
+// substitute returns a copy of the object with its placeholders filled. It works
+// on parsed values and in one pass, so what is filled in is never read as YAML,
+// nor as another placeholder.
+func substitute(object sdk.Object, fill filler) (sdk.Object, error) {
+	ref := object.Ref()
+	if fixed := fmt.Sprint(ref, ref.APIVersion, manifest.Images([]sdk.Object{object})); strings.Contains(fixed, placeholderStart) {
+		return nil, fmt.Errorf("%s: a kind, name, namespace or image cannot hold a placeholder; spell it out", ref)
+	}
+	w := walker{fill: fill, isSecret: ref.APIVersion == "v1" && ref.Kind == "Secret"}
+	object = object.Clone()
+	w.value(nil, map[string]any(object))
+	if err := errors.Join(w.failures...); err != nil {
+		return nil, fmt.Errorf("%s: %w", ref, err)
+	}
+	return object, nil
+}
+
+type walker struct {
+	fill     filler
+	isSecret bool
+	failures []error
+}
+
+func (w *walker) value(path []string, value any) any {
+	switch value := value.(type) {
+	case map[string]any:
+		for _, key := range slices.Sorted(maps.Keys(value)) {
+			if strings.Contains(key, placeholderStart) {
+				w.fail(path, errors.New("a key cannot hold a placeholder; spell it out"))
+			}
+			value[key] = w.value(append(path, key), value[key])
+		}
+	case []any:
+		for i := range value {
+			value[i] = w.value(append(path, fmt.Sprint(i)), value[i])
+		}
+	case string:
+		return w.text(path, value)
+	}
+	return value
+}
+
+func (w *walker) text(path []string, text string) any {
+	inSecret := w.isSecret && (path[0] == "data" || path[0] == "stringData")
+	if inSecret && path[0] == "data" {
+		// A chart has encoded the placeholder by now.
+		if plain, err := base64.StdEncoding.DecodeString(text); err == nil && strings.Contains(string(plain), placeholderStart) {
+			text = string(plain)
+		} else if !strings.Contains(text, placeholderStart) {
+			return text
+		}
+		return base64.StdEncoding.EncodeToString([]byte(w.replace(path, text, inSecret)))
+	}
+	if text != "" && placeholder.FindString(text) == text && !wantsText(path) {
+		return w.one(path, text, inSecret)
+	}
+	return w.replace(path, text, inSecret)
+}
+
+// wantsText knows the places where Kubernetes takes a number only in quotes.
+func wantsText(path []string) bool {
+	return path[0] == "data" || slices.ContainsFunc(path, func(key string) bool {
+		return slices.Contains([]string{"stringData", "env", "args", "command", "labels", "annotations", "matchLabels", "nodeSelector"}, key)
+	})
+}
+
+func (w *walker) replace(path []string, text string, inSecret bool) string {
+	return placeholder.ReplaceAllStringFunc(text, func(match string) string { return fmt.Sprint(w.one(path, match, inSecret)) })
+}
+
+func (w *walker) one(path []string, match string, inSecret bool) any {
+	filled, err := w.fill(match, inSecret)
+	if err != nil {
+		w.fail(path, err)
+	}
+	return filled
+}
+
+func (w *walker) fail(path []string, err error) {
+	w.failures = append(w.failures, fmt.Errorf("%s: %w", strings.Join(path, "."), err))
+}

@@ -1,0 +1,151 @@
+package manifests
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"path"
+	"slices"
+	"strings"
+	"time"
+
+	"keelson.dev/keelson/sdk"
+	"keelson.dev/keelson/sdk/manifest"
+	"keelson.dev/keelson/sdk/textfile"
+	"keelson.dev/keelson/sdk/tomlfile"
+)
+
+const specName = "component.toml"
+
+// spec is a folder's component.toml.
+type spec struct {
+	Needs          []string              `toml:"needs"`
+	After          []string              `toml:"after"`
+	Before         []string              `toml:"before"`
+	Provides       []string              `toml:"provides"`
+	Required       bool                  `toml:"required"`
+	Roles          []sdk.Role            `toml:"roles" enum:"control-plane,worker,witness"`
+	Stall          time.Duration         `toml:"stall"`
+	Ceiling        time.Duration         `toml:"ceiling"`
+	Images         []string              `toml:"images"`
+	Modules        []string              `toml:"modules"`
+	Services       []string              `toml:"services"`
+	WaitForNetwork *bool                 `toml:"wait_for_network"`
+	Ready          []readiness           `toml:"ready"`
+	Requires       requirements          `toml:"requires"`
+	Values         map[string]valueSpec  `toml:"values"`
+	Secrets        map[string]secretSpec `toml:"secrets"`
+	manifest.Overrides
+}
+
+// requirements is the [requires] table.
+type requirements struct {
+	Programs      []string `toml:"programs"`
+	KernelOptions []string `toml:"kernel_options"`
+	Writable      []string `toml:"writable"`
+	Disabled      []string `toml:"disabled"`
+}
+
+func (s spec) component(name string) sdk.Component {
+	return sdk.Component{
+		Name: name, Provides: s.Provides, Needs: s.Needs, After: s.After, Before: s.Before,
+		Roles: s.Roles, BestEffort: !s.Required, Stall: s.Stall, Ceiling: s.Ceiling,
+		Modules: s.Modules, Services: s.Services,
+		Requires: sdk.Requirements{
+			Programs: s.Requires.Programs, KernelOptions: s.Requires.KernelOptions, Writable: s.Requires.Writable, Disabled: s.Requires.Disabled,
+		},
+	}
+}
+
+// Validate checks what can be checked without the manifests.
+func (s spec) Validate() error {
+	var problems sdk.Problems
+	each := func(key string, values []string, invalid func(string) bool, want string) {
+		for i, value := range values {
+			if invalid(value) {
+				problems.Add(fmt.Sprintf("%s.%d", key, i), "%q is not the name of %s", value, want)
+			}
+		}
+	}
+	each("needs", s.Needs, isInvalidName, "a component or capability")
+	each("after", s.After, isInvalidName, "a component or capability")
+	each("before", s.Before, isInvalidName, "a component or capability")
+	each("provides", s.Provides, isInvalidName, "a capability")
+	each("images", s.Images, isNotWord, "an image")
+	each("modules", s.Modules, isNotWord, "a kernel module")
+	each("services", s.Services, isNotWord, "a service")
+	s.validateDeclarations(&problems)
+	if s.Ceiling > 0 && s.Stall > s.Ceiling {
+		problems.Add("stall", "%s is longer than the ceiling of %s", s.Stall, s.Ceiling)
+	}
+	return problems.Err()
+}
+
+// isInvalidName allows dots, since a capability may be an API group.
+func isInvalidName(name string) bool {
+	return slices.ContainsFunc(strings.Split(name, "."), func(part string) bool { return !validName.MatchString(part) })
+}
+
+func isNotWord(text string) bool {
+	return text == "" || text[0] == '-' || strings.ContainsAny(text, " \t\n,")
+}
+
+// specFile is a spec and where it came from.
+type specFile struct {
+	spec
+	// file is nil if the folder has no component.toml.
+	file *tomlfile.File
+}
+
+// readSpec returns, with an error, as much as could be read.
+func readSpec(setup *sdk.Setup, dir string) (specFile, error) {
+	declared := specFile{spec: spec{Required: true}}
+	name, err := findSpec(setup, dir)
+	if name == "" {
+		return declared, err
+	}
+	data, err := textfile.Read(os.DirFS(setup.Path(dir)), name, path.Join(dir, name), tomlfile.MaxSize)
+	if err != nil {
+		return declared, err
+	}
+	if declared.file, err = tomlfile.Parse(path.Join(dir, name), data); err != nil {
+		return declared, err
+	}
+	table, err := json.Marshal(declared.file.Table)
+	if err == nil {
+		declared.spec, err = sdk.DecodeConfig(table, declared.spec)
+	}
+	return declared, declared.locate(err)
+}
+
+// findSpec returns the name of the folder's component.toml, in whatever case it has.
+func findSpec(setup *sdk.Setup, dir string) (found string, _ error) {
+	entries, _ := os.ReadDir(setup.Path(dir)) // reading the manifests reports it
+	for _, entry := range entries {
+		name := entry.Name()
+		switch wanted, err := textfile.Wanted(name, entries, ".toml"); {
+		case err != nil:
+			return "", textfile.Named(path.Join(dir, name), err)
+		case wanted && (found != "" || !strings.EqualFold(name, specName)):
+			return "", fmt.Errorf("%s: a folder's only TOML file is one %s; rename or remove this one", path.Join(dir, name), specName)
+		case wanted:
+			found = name
+		}
+	}
+	return found, nil
+}
+
+// locate gives problems their file and line.
+func (s specFile) locate(err error) error {
+	problems, ok := errors.AsType[sdk.Problems](err)
+	if !ok || s.file == nil {
+		return err
+	}
+	slices.SortStableFunc(problems, func(a, b sdk.Problem) int { return s.file.Line(a.Path) - s.file.Line(b.Path) })
+	var lines []error
+	for _, problem := range problems {
+		lines = append(lines, errors.New(s.file.Explain(problem.Path, problem.Message)))
+	}
+	return errors.Join(lines...)
+}

@@ -1,0 +1,96 @@
+package multus
+
+import (
+	"encoding/json"
+	"fmt"
+	"regexp"
+	"slices"
+
+	"keelson.dev/keelson/sdk"
+	"keelson.dev/keelson/sdk/addon"
+)
+
+type config struct {
+	addon.Config
+	Mode        mode        `toml:"mode" enum:"thin,thick" doc:"Upstream's thin plugin, or its thick one with a daemon."`
+	DHCP        bool        `toml:"dhcp" doc:"Run the DHCP CNI daemon even if no attachment here uses it."`
+	Attachments attachments `toml:"attachments" doc:"The networks that pods may ask for."`
+}
+
+type attachment struct {
+	Name      string     `toml:"name" doc:"What a pod's k8s.v1.cni.cncf.io/networks annotation calls it."`
+	Namespace string     `toml:"namespace" doc:"Its namespace, which must exist; by default \"default\"."`
+	Resource  string     `toml:"resource" doc:"The device plugin's resource that it takes a device from."`
+	Config    sdk.Object `toml:"config" doc:"Its CNI config. Text may hold {address}, {interface} and {node}."`
+}
+
+var (
+	dnsLabel    = regexp.MustCompile(`^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$`)
+	pluginName  = regexp.MustCompile(`^\w[\w.-]*$`)
+	placeholder = regexp.MustCompile(`\{[\w.-]+\}`)
+)
+
+// Validate reports every mistake in the table.
+func (c config) Validate() error {
+	var problems sdk.Problems
+	for i, a := range c.Attachments {
+		at := fmt.Sprint("attachments.", i)
+		a.validate(&problems, at)
+		for _, earlier := range c.Attachments[:i] {
+			if earlier.ref() == a.ref() {
+				problems.Add(at+".name", "%q is taken by an earlier attachment", a.Name)
+			} else if earlier.Name == a.Name && earlier.perNode() && a.perNode() {
+				problems.Add(at+".name", "%q is taken in namespace %s; attachments with placeholders need names of their own", a.Name, earlier.ref().Namespace)
+			}
+		}
+	}
+	return problems.Err()
+}
+
+func (a attachment) validate(problems *sdk.Problems, at string) {
+	if !dnsLabel.MatchString(a.Name) {
+		problems.Add(at+".name", "must be 1 to 63 lower-case letters, digits and dashes")
+	}
+	if !dnsLabel.MatchString(a.ref().Namespace) {
+		problems.Add(at+".namespace", "must be 1 to 63 lower-case letters, digits and dashes")
+	}
+	if slices.ContainsFunc(a.plugins(), func(plugin string) bool { return !pluginName.MatchString(plugin) }) {
+		problems.Add(at+".config", `needs a type that names a CNI plugin, such as "macvlan", or a list of plugins that each have one`)
+	}
+	if a.perNode() && a.Config.Get("name") != nil && a.Config.String("name") != a.Name {
+		problems.Add(at+".config.name", "must be left out where there are placeholders, since Multus finds the config by the attachment's name")
+	}
+	for _, found := range a.placeholders() {
+		if _, known := values(sdk.NodeFacts{})[found]; !known {
+			problems.Add(at+".config", "%s is not one of {address}, {interface} and {node}", found)
+		}
+	}
+}
+
+func (a attachment) placeholders() []string {
+	text, _ := json.Marshal(a.Config) // it was decoded from JSON
+	return placeholder.FindAllString(string(text), -1)
+}
+
+// perNode says whether the attachment's config differs from node to node.
+func (a attachment) perNode() bool { return len(a.placeholders()) > 0 }
+
+func values(node sdk.NodeFacts) map[string]string {
+	return map[string]string{"{address}": node.Address.String(), "{interface}": node.Interface, "{node}": node.Name}
+}
+
+// plugins lists the CNI plugins that the attachment runs.
+func (a attachment) plugins() []string {
+	chain := a.Config.Objects("plugins")
+	if len(chain) == 0 {
+		chain = []sdk.Object{a.Config}
+	}
+	var plugins []string
+	for _, link := range chain {
+		plugins = append(plugins, link.String("type"))
+		if ipam := link.String("ipam", "type"); ipam != "" {
+			plugins = append(plugins, ipam)
+		}
+	}
+	return plugins
+}

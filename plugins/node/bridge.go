@@ -1,0 +1,154 @@
+package node
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"io/fs"
+	"net/netip"
+	"os"
+	"path"
+	"strings"
+
+	"keelson.dev/keelson/sdk"
+	"keelson.dev/keelson/sdk/cni"
+	"keelson.dev/keelson/sdk/durable"
+)
+
+const (
+	bridgeName  = "node-bridge"
+	bridgeFile  = "50-keelson-bridge.conflist"
+	bridgeLink  = "cni0"
+	podRangeKey = "pod-range"
+)
+
+type bridge struct {
+	config    config
+	podSubnet netip.Prefix
+	// endpoint is set on a node that may have peers.
+	endpoint string
+}
+
+// enabled lets an add-on that brings the pod network turn the bridge off.
+func (b bridge) enabled(ctx context.Context, host *sdk.Host) (bool, error) {
+	choice, err := sdk.Contributed[cni.Choice](ctx, host, sdk.PodNetwork)
+	return b.config.Network == "bridge" || (b.config.Network == "auto" && choice.Provider == ""), err
+}
+
+// component comes before the kubelet, so that the Node is Ready at its first status.
+func (b bridge) component() sdk.Component {
+	component := sdk.Component{
+		Name:   bridgeName,
+		Needs:  []string{sdk.EngineFiles},
+		Before: []string{sdk.Kubelet},
+		Apply: func(ctx context.Context, host *sdk.Host) error {
+			if err := b.forgetEarlierRange(ctx, host); err != nil {
+				return err
+			}
+			return b.apply(ctx, host)
+		},
+		Check: b.check,
+	}
+	component.Requires = b.requires()
+	switch b.config.Network {
+	case "bridge":
+		component.Contributions = []sdk.Contribution{cni.Choice{Provider: "bridge"}.Contribution()}
+	case "auto":
+		component.Contributions = []sdk.Contribution{cni.Choice{BridgeByDefault: true}.Contribution()}
+	}
+	return component
+}
+
+// podRange is the range that the cluster gave this node. Until it has, a node
+// with no endpoint takes the first one, and any other has none.
+func (b bridge) podRange(ctx context.Context, host *sdk.Host) (netip.Prefix, error) {
+	kept, err := host.State.Get(ctx, podRangeKey)
+	if err != nil && !errors.Is(err, sdk.ErrNotFound) {
+		return netip.Prefix{}, err
+	}
+	text, givenBy, _ := strings.Cut(string(kept), " ")
+	if given, err := netip.ParsePrefix(text); err == nil && b.podSubnet.Overlaps(given) && (b.endpoint == "" || b.endpoint == givenBy) {
+		return given, nil
+	}
+	if b.endpoint != "" {
+		return netip.Prefix{}, nil
+	}
+	bits := 24
+	if b.podSubnet.Addr().Is6() {
+		bits = 64
+	}
+	return netip.PrefixFrom(b.podSubnet.Masked().Addr(), max(bits, b.podSubnet.Bits())), nil
+}
+
+// forgetEarlierRange is for a node that joins again, after a reset or after it
+// left. Its kubelet starts afresh, and its old range may be another node's now.
+func (b bridge) forgetEarlierRange(ctx context.Context, host *sdk.Host) error {
+	dir, err := host.Facts.Output(ctx, sdk.EngineFiles, sdk.OutputKubeletDir)
+	if b.endpoint == "" || errors.Is(err, sdk.ErrNotFound) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	if _, err := os.Stat(host.Path(path.Join(dir, "pods"))); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return host.State.Delete(ctx, podRangeKey)
+}
+
+// file has no content while the node has no range.
+func (b bridge) file(ctx context.Context, host *sdk.Host) (name string, content []byte, err error) {
+	dir, err := host.Facts.Output(ctx, sdk.EngineFiles, sdk.OutputCNIConfigDir)
+	if err != nil {
+		return "", nil, err
+	}
+	podRange, err := b.podRange(ctx, host)
+	if err != nil || !podRange.IsValid() {
+		return path.Join(dir, bridgeFile), nil, err
+	}
+	content, err = json.MarshalIndent(sdk.Object{
+		"cniVersion": "1.0.0",
+		"name":       cni.Network,
+		"plugins": []sdk.Object{{
+			"type": "bridge", "bridge": bridgeLink, "isDefaultGateway": true, "forceAddress": true,
+			"hairpinMode": true, "ipMasq": b.config.Masquerade,
+			// In memory, so that a power cut leaks no address.
+			"ipam": sdk.Object{"type": "host-local", "subnet": podRange, "dataDir": cni.LeaseDir},
+		}, {
+			"type": "portmap", "capabilities": sdk.Object{"portMappings": true},
+		}},
+	}, "", "  ")
+	return path.Join(dir, bridgeFile), append(content, '\n'), err
+}
+
+func (b bridge) apply(ctx context.Context, host *sdk.Host) error {
+	name, content, err := b.file(ctx, host)
+	if err != nil {
+		return err
+	}
+	if on, err := b.enabled(ctx, host); err != nil {
+		return err
+	} else if !on || content == nil {
+		return durable.Remove(host.Path(name))
+	}
+	return host.WriteFile(name, content, 0o644)
+}
+
+func (b bridge) check(ctx context.Context, host *sdk.Host) (sdk.Status, error) {
+	on, enabledErr := b.enabled(ctx, host)
+	name, content, fileErr := b.file(ctx, host)
+	folders, err := cni.EngineFolders(ctx, host)
+	if err := cmp.Or(enabledErr, fileErr, err); err != nil {
+		return sdk.Status{}, err
+	}
+	if !on || content == nil {
+		if _, err := host.ReadFile(ctx, name); err == nil {
+			return sdk.Drifted("the bridge is off or has no range yet, but %s is still there", name), nil
+		}
+		return sdk.Ready(), nil
+	}
+	if status, err := host.CheckFile(ctx, name, content); !status.Ready {
+		return status, err
+	}
+	return folders.CheckPlugins(ctx, host, "bridge", "host-local", "portmap")
+}

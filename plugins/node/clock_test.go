@@ -1,0 +1,171 @@
+package node
+
+import (
+	"os"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"keelson.dev/keelson/sdk"
+	"keelson.dev/keelson/sdk/plugintest"
+)
+
+// fakeClock stands in for the kernel's, which no test may set.
+type fakeClock struct {
+	mu      sync.Mutex
+	wall    time.Time
+	up      time.Duration
+	synced  bool
+	refusal error
+}
+
+func (c *fakeClock) locked() func()        { c.mu.Lock(); return c.mu.Unlock }
+func (c *fakeClock) now() time.Time        { defer c.locked()(); return c.wall }
+func (c *fakeClock) uptime() time.Duration { defer c.locked()(); return c.up }
+func (c *fakeClock) synchronised() bool    { defer c.locked()(); return c.synced }
+
+func (c *fakeClock) set(_ *sdk.Host, to time.Time) error {
+	defer c.locked()()
+	if c.refusal == nil {
+		c.wall = to
+	}
+	return c.refusal
+}
+
+func (c *fakeClock) pass(d time.Duration) { defer c.locked()(); c.wall, c.up = c.wall.Add(d), c.up+d }
+
+func (c *fakeClock) jump(to time.Time, synced bool) {
+	defer c.locked()()
+	c.wall, c.synced = to, synced
+}
+
+func year(y int) time.Time { return time.Date(y, time.March, 1, 0, 0, 0, 0, time.UTC) }
+
+type clockedDevice struct {
+	*plugintest.Device
+	*fakeClock
+	t *testing.T
+}
+
+func newClockedDevice(t *testing.T, config string) clockedDevice {
+	source := &fakeClock{}
+	d := clockedDevice{plugintest.New(t, definition(network{}, source)), source, t}
+	d.WriteFile(releaseFile, `{"built": "2026-03-01T00:00:00Z"}`)
+	d.Describe(config)
+	return d
+}
+
+func (d clockedDevice) powerOn(at time.Time) {
+	must(d.t, os.RemoveAll(d.Path(sdk.RunDir)))
+	d.jump(at, false)
+}
+
+// settle wants the clock at a time, and returns the warnings.
+func (d clockedDevice) settle(want time.Time) string {
+	d.t.Helper()
+	d.Converge(clockName)
+	d.Converge("node-clock-record")
+	if got := d.now(); !got.Equal(want) {
+		d.t.Fatalf("the clock says %s, want %s", got, want)
+	}
+	return strings.Join(d.Check(clockName).Warnings, "\n")
+}
+
+func TestABootIn1970StartsFromTheFloor(t *testing.T) {
+	d := newClockedDevice(t, "")
+	d.powerOn(year(1970))
+	wantText(t, d.settle(year(2026)), "not synchronised and may be behind: it said 1970-03-01 00:00:00 UTC, and was set to 2026-03-01 00:00:00 UTC, when the image was built")
+
+	d.pass(recordPeriod)
+	if status := d.Check("node-clock-record"); !status.Drifted {
+		t.Fatalf("after an hour: %+v", status)
+	}
+	d.settle(year(2026).Add(recordPeriod))
+	d.powerOn(year(1970))
+	wantText(t, d.settle(year(2026).Add(recordPeriod)), "the last time that this device knew")
+
+	d.powerOn(year(2027))
+	if warnings := d.settle(year(2027)); warnings != "" {
+		t.Fatalf("a working hardware clock gave %q", warnings)
+	}
+	d.WriteFile("/sys/class/rtc/rtc0/since_epoch", "42\n")
+	wantText(t, d.settle(year(2027)), "the hardware clock is not set")
+}
+
+func TestTheFloorIsNotBeforeTheLastBootsContainers(t *testing.T) {
+	d := newClockedDevice(t, "")
+	d.powerOn(year(2027))
+	d.settle(year(2027))
+	later := year(2027).Add(recordPeriod / 2)
+	for name, made := range map[string]time.Time{"sandboxes/a": year(2027), "containers/b": later, "containers/faulty": year(2070)} {
+		folder := d.Path("/var/lib/containerd/io.containerd.grpc.v1.cri/" + name)
+		must(t, os.MkdirAll(folder, 0o700))
+		must(t, os.Chtimes(folder, made, made))
+	}
+	d.powerOn(year(1970))
+	wantText(t, d.settle(later), "when a container last changed")
+}
+
+func TestTheFloorHoldsWithNoReleaseAndNoRecord(t *testing.T) {
+	d := newClockedDevice(t, "")
+	d.WriteFile(releaseFile, "")
+	if err := d.Host().State.Put(t.Context(), lastTimeKey, []byte("20")); err != nil {
+		t.Fatal(err)
+	}
+	d.powerOn(year(1970))
+	d.settle(time.Date(2025, time.January, 1, 0, 0, 0, 0, time.UTC))
+}
+
+func TestAClockThatCannotBeSetHoldsTheNodeAndIsNamed(t *testing.T) {
+	d := newClockedDevice(t, "")
+	d.refusal = os.ErrPermission
+	d.powerOn(year(1970))
+	wantError(t, d.TryApply(clockName), "the clock says 1970-03-01 00:00:00 UTC, which is before 2026-03-01 00:00:00 UTC, when the image was built")
+	if d.Check(clockName).Ready {
+		t.Fatal("ready below the floor")
+	}
+	wantText(t, strings.Join(d.Component("node-identity").Needs, " "), clockName)
+}
+
+func TestTheWaitForATimeServerIsBounded(t *testing.T) {
+	d := newClockedDevice(t, `wait_for_time = "30s"`)
+	d.powerOn(year(2027))
+	for range 2 { // a restart of Keelson does not start the wait again
+		d.Apply(clockName)
+		wantWaiting(t, d.Check(clockName), "a time server")
+		d.pass(15 * time.Second)
+	}
+	wantText(t, d.settle(year(2027).Add(30*time.Second)), "not synchronised")
+
+	d.powerOn(year(1970))
+	d.Apply(clockName)
+	d.jump(year(2028), true)
+	if warnings := d.settle(year(2028)); warnings != "" {
+		t.Fatalf("a synchronised clock gave %q", warnings)
+	}
+}
+
+func TestAClockThatJumps(t *testing.T) {
+	d := newClockedDevice(t, "")
+	d.powerOn(year(2099))
+	d.settle(year(2099))
+	// Someone corrects it, and the false record goes too.
+	d.jump(year(2027), false)
+	d.settle(year(2027))
+	d.powerOn(year(1970))
+	d.settle(year(2027))
+
+	d.jump(year(1970), false)
+	d.Apply("node-clock-record")
+	if status := d.Check(clockName); !status.Drifted {
+		t.Fatalf("back in 1970: %+v", status)
+	}
+	d.settle(year(2027))
+}
+
+func TestOnlyADevicesOwnClockIsSet(t *testing.T) {
+	if ownsClock(&sdk.Host{Root: t.TempDir()}) || !ownsClock(&sdk.Host{Root: "/"}) {
+		t.Fatal("the clock belongs to the device whose root is /")
+	}
+}

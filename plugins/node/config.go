@@ -1,0 +1,96 @@
+package node
+
+import (
+	"fmt"
+	"maps"
+	"net/netip"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"keelson.dev/keelson/sdk"
+	"keelson.dev/keelson/sdk/settings"
+)
+
+type config struct {
+	Modules            []string          `toml:"modules" doc:"Kernel modules to load. Replaces the default list."`
+	Sysctls            map[string]string `toml:"sysctls" doc:"Kernel settings, laid over those that Kubernetes needs."`
+	WaitForPaths       []string          `toml:"wait_for_paths" doc:"Paths that must exist before the node starts."`
+	WaitForMounts      []string          `toml:"wait_for_mounts" doc:"Mount points that must be mounted before the node starts."`
+	WaitForTime        time.Duration     `toml:"wait_for_time" doc:"How long a boot waits for a time server before it goes on without."`
+	DiskReserve        settings.Size     `toml:"disk_reserve" doc:"Room that is held back for a boot on a full disk."`
+	RebootWhenReadOnly time.Duration     `toml:"reboot_when_read_only" doc:"How long a disk that has turned read-only may stay so before the node reboots. 0s is never."`
+	SerialFile         string            `toml:"serial_file" doc:"The file that {serial} is read from, in place of the firmware's serial number."`
+	FallbackAddress    string            `toml:"fallback_address" doc:"The address that a node on its own takes when it has no other. Empty means wait."`
+	FallbackAfter      time.Duration     `toml:"fallback_after" doc:"How long to wait for a real address first."`
+	CgroupDriver       string            `toml:"cgroup_driver" enum:"auto,systemd,cgroupfs" doc:"Who manages containers' cgroups. auto is systemd under systemd, else cgroupfs."`
+	Network            string            `toml:"network" enum:"auto,bridge,none" doc:"The pod network. auto is the bridge, unless a plugin such as flannel replaces it. Choose none when a folder of manifests brings one."`
+	Masquerade         bool              `toml:"masquerade" doc:"Whether the bridge gives pods' outgoing traffic the node's address."`
+	Containerd         map[string]any    `toml:"containerd" doc:"Merged into containerd's config, version 3."`
+}
+
+func defaults() config {
+	return config{
+		Modules: []string{"overlay", "br_netfilter"},
+		// From the range kept for benchmarks, which no real network uses.
+		FallbackAddress: "198.18.0.1",
+		// Long enough for a switch port to start forwarding and DHCP to answer.
+		FallbackAfter: 45 * time.Second,
+		// Enough for etcd's next log file, and for the kubelet to start evicting.
+		DiskReserve:        128 * settings.MiB,
+		RebootWhenReadOnly: 5 * time.Minute,
+		CgroupDriver:       "auto",
+		Network:            "auto",
+		Masquerade:         true,
+	}
+}
+
+var (
+	moduleName = regexp.MustCompile(`^\w[\w-]*$`)
+	sysctlName = regexp.MustCompile(`^\w[\w-]*([./][\w-]+)+$`)
+)
+
+// Validate reports every mistake in the table.
+func (c config) Validate() error {
+	var problems sdk.Problems
+	for i, module := range c.Modules {
+		if !moduleName.MatchString(module) {
+			problems.Add(fmt.Sprint("modules.", i), "%q is not a module's name, such as br_netfilter", module)
+		}
+	}
+	for _, key := range slices.Sorted(maps.Keys(c.Sysctls)) {
+		if !sysctlName.MatchString(key) || strings.TrimSpace(c.Sysctls[key]) == "" {
+			problems = append(problems, sdk.Problem{Path: []string{"sysctls", key}, Message: `must be a name and a value, such as "vm.swappiness" = "0"`})
+		}
+	}
+	requireAbsolute(&problems, "wait_for_paths", c.WaitForPaths)
+	requireAbsolute(&problems, "wait_for_mounts", c.WaitForMounts)
+	if c.SerialFile != "" && !path.IsAbs(c.SerialFile) {
+		problems.Add("serial_file", "must be an absolute path")
+	}
+	if address, _ := netip.ParseAddr(c.FallbackAddress); c.FallbackAddress != "" && !address.IsGlobalUnicast() {
+		problems.Add("fallback_address", "must be empty, or an IP address that is neither loopback nor link-local")
+	}
+	waits := map[string]time.Duration{"wait_for_time": c.WaitForTime, "fallback_after": c.FallbackAfter, "reboot_when_read_only": c.RebootWhenReadOnly}
+	for _, key := range slices.Sorted(maps.Keys(waits)) {
+		if waits[key] < 0 {
+			problems.Add(key, "must not be negative")
+		}
+	}
+	for _, key := range []string{"version", "grpc.address"} {
+		if sdk.Object(c.Containerd).Get(strings.Split(key, ".")...) != nil {
+			problems.Add("containerd."+key, "is set by Keelson: remove it")
+		}
+	}
+	return problems.Err()
+}
+
+func requireAbsolute(problems *sdk.Problems, key string, paths []string) {
+	for i, p := range paths {
+		if !path.IsAbs(p) {
+			problems.Add(fmt.Sprint(key, ".", i), "must be an absolute path")
+		}
+	}
+}

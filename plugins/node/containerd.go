@@ -1,0 +1,120 @@
+package node
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+
+	"keelson.dev/keelson/sdk"
+	"keelson.dev/keelson/sdk/liveness"
+)
+
+const (
+	containerdService     = "containerd"
+	containerdConfig      = sdk.RunDir + "/containerd/config.toml"
+	containerdEnvironment = sdk.RunDir + "/containerd/environment"
+	containerdRoot        = "/var/lib/containerd"
+)
+
+type containerd struct {
+	config      config
+	snapshotter string
+	monitor     *liveness.Monitor
+}
+
+// containerdFiles is what containerd is started with.
+type containerdFiles struct {
+	config, environment []byte
+	cgroupDriver        string
+	store               containerdStore
+}
+
+func (c containerd) component() sdk.Component {
+	return sdk.Component{
+		Name:     "containerd",
+		Provides: []string{sdk.Runtime},
+		Needs:    []string{kernelName, diskName},
+		Services: []string{containerdService},
+		Requires: c.requires(),
+		Apply:    c.apply,
+		Check:    c.check,
+	}
+}
+
+func (c containerd) files(ctx context.Context, host *sdk.Host) (files containerdFiles, err error) {
+	settings, err := sdk.Contributed[sdk.RuntimeSettings](ctx, host, sdk.Runtime)
+	if err != nil {
+		return files, err
+	}
+	if files.cgroupDriver, err = c.cgroupDriver(ctx, host); err != nil {
+		return files, err
+	}
+	all := c.settings(settings, files.cgroupDriver)
+	files.store = containerdStore(cmp.Or(all.String("root"), containerdRoot))
+	if files.config, err = marshalTOML(all); err != nil {
+		return files, sdk.Permanent(fmt.Errorf("write containerd's config as TOML: %w", err))
+	}
+	files.environment, err = marshalEnvironment(settings.Environment)
+	return files, sdk.Permanent(err)
+}
+
+func (c containerd) cgroupDriver(ctx context.Context, host *sdk.Host) (string, error) {
+	system, err := host.Services.System(ctx)
+	switch {
+	case err != nil:
+		return "", err
+	case c.config.CgroupDriver == "cgroupfs":
+		return "cgroupfs", nil
+	case system == "systemd":
+		return "systemd", nil
+	case c.config.CgroupDriver == "systemd":
+		return "", sdk.Permanent(fmt.Errorf(`plugins.node.cgroup_driver is "systemd", but this device runs %s: choose "auto"`, system))
+	}
+	return "cgroupfs", nil
+}
+
+func (c containerd) apply(ctx context.Context, host *sdk.Host) error {
+	files, err := c.files(ctx, host)
+	if err != nil {
+		return err
+	}
+	tidy := func() error {
+		return errors.Join(dropCNIState(host), files.store.mend(host, cmp.Or(c.snapshotter, "overlayfs")))
+	}
+	if err := beforeFirstStart(ctx, host, containerdService, "containerd", tidy); err != nil {
+		return err
+	}
+	// Either file may hold the password of a registry or a proxy.
+	if err := host.WriteFile(containerdConfig, files.config, 0o600); err != nil {
+		return err
+	}
+	if err := host.WriteFile(containerdEnvironment, files.environment, 0o600); err != nil {
+		return err
+	}
+	return c.monitor.Ensure(ctx, host, sdk.Fingerprint(files.config, files.environment))
+}
+
+func (c containerd) check(ctx context.Context, host *sdk.Host) (sdk.Status, error) {
+	files, err := c.files(ctx, host)
+	if err != nil {
+		return sdk.Status{}, err
+	}
+	if status, err := host.CheckFile(ctx, containerdConfig, files.config); !status.Ready {
+		return status, err
+	}
+	if status, err := host.CheckFile(ctx, containerdEnvironment, files.environment); !status.Ready {
+		return status, err
+	}
+	status := c.monitor.Check(ctx, func(ctx context.Context) sdk.Status {
+		if _, err := host.Runtime.Version(ctx); err != nil {
+			return sdk.Waiting("containerd to answer (%v)", err)
+		}
+		return sdk.Ready()
+	})
+	if note, err := os.ReadFile(host.Path(rebuiltFile)); err == nil {
+		status = status.WithWarning("%s", note)
+	}
+	return status.WithOutput(sdk.OutputCgroupDriver, files.cgroupDriver), nil
+}

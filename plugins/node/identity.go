@@ -1,0 +1,101 @@
+package node
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"time"
+
+	"keelson.dev/keelson/sdk"
+)
+
+const nameKey = "name"
+
+// keptName is the name that the node took at its first boot.
+type keptName struct {
+	Name string `json:"name"`
+	// Template is node.name as it was then.
+	Template string `json:"template"`
+}
+
+type identity struct {
+	addresses            *addresses
+	template, serialFile string
+}
+
+func (i identity) component() sdk.Component {
+	return sdk.Component{
+		Name:     "node-identity",
+		Provides: []string{sdk.Identity},
+		Needs:    []string{clockName, diskName, addressName},
+		Stall:    patience,
+		Apply:    i.apply,
+		Check:    i.check,
+	}
+}
+
+func readKeptName(ctx context.Context, host *sdk.Host) (keptName, error) {
+	var kept keptName
+	data, err := host.State.Get(ctx, nameKey)
+	if err != nil {
+		return kept, err
+	}
+	if json.Unmarshal(data, &kept) != nil || kept.Name == "" {
+		// Deriving it again gives the same name, unless the device was renamed.
+		return kept, fmt.Errorf("the kept name is damaged: %w", sdk.ErrNotFound)
+	}
+	return kept, nil
+}
+
+func (i identity) apply(ctx context.Context, host *sdk.Host) error {
+	if _, err := readKeptName(ctx, host); !errors.Is(err, sdk.ErrNotFound) {
+		return err
+	}
+	name, err := i.deriveName(host)
+	if _, pending := errors.AsType[awaited](err); pending {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	data, err := json.Marshal(keptName{Name: name, Template: i.template})
+	if err != nil {
+		return err
+	}
+	host.Log.Info("named the node", "name", name)
+	return host.State.Put(ctx, nameKey, data)
+}
+
+func (i identity) check(ctx context.Context, host *sdk.Host) (sdk.Status, error) {
+	at, err := i.addresses.current(ctx, host)
+	if err != nil {
+		return sdk.Status{}, err
+	}
+	kept, err := readKeptName(ctx, host)
+	switch {
+	case errors.Is(err, sdk.ErrNotFound):
+		return i.checkUnnamed(host)
+	case err != nil:
+		return sdk.Status{}, err
+	case !at.address.IsValid():
+		return i.addresses.waiting(), nil
+	}
+	status := sdk.Ready().
+		WithOutput(sdk.OutputNodeName, kept.Name).
+		WithOutput(sdk.OutputNodeAddress, at.address.String()).
+		WithOutput(sdk.OutputNodeInterface, at.link.Name)
+	if kept.Template != i.template && kept.Name != i.template {
+		status = status.WithWarning("node.name has changed, but the node keeps the name %s from its first boot", kept.Name)
+	}
+	return status, nil
+}
+
+func (i identity) checkUnnamed(host *sdk.Host) (sdk.Status, error) {
+	_, err := i.deriveName(host)
+	if what, pending := errors.AsType[awaited](err); pending {
+		return sdk.Waiting("%s", what).WithRecheck(time.Second), nil
+	} else if err != nil {
+		return sdk.Status{}, err
+	}
+	return sdk.Drifted("the node has no name yet"), nil
+}

@@ -1,0 +1,98 @@
+package node
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/moby/sys/mountinfo"
+	"golang.org/x/sys/unix"
+
+	"keelson.dev/keelson/sdk"
+)
+
+type mountTable []*mountinfo.Info
+
+func readMounts(host *sdk.Host) (mountTable, error) {
+	file, err := os.Open(host.Path("/proc/self/mountinfo"))
+	if err != nil {
+		return nil, fmt.Errorf("read the mount table: %w", err)
+	}
+	defer func() { _ = file.Close() }()
+	return mountinfo.GetMountsFromReader(file, nil)
+}
+
+// holding returns the topmost mount that a path is on.
+func (t mountTable) holding(path string) *mountinfo.Info {
+	var found *mountinfo.Info
+	for _, mount := range t {
+		above := strings.HasPrefix(path+"/", strings.TrimSuffix(mount.Mountpoint, "/")+"/")
+		if above && (found == nil || len(mount.Mountpoint) >= len(found.Mountpoint)) {
+			found = mount
+		}
+	}
+	return found
+}
+
+// resolve follows the links in a device path, as far as they can be followed.
+func resolve(host *sdk.Host, path string) string {
+	if target, err := filepath.EvalSymlinks(host.Path(path)); err == nil {
+		if relative, err := filepath.Rel(host.Path("/"), target); err == nil && filepath.IsLocal(relative) {
+			path = relative
+		}
+	}
+	return filepath.Join("/", path)
+}
+
+// firstPrivate names a mount that storage drivers propagate through, and that
+// is not shared.
+func (t mountTable) firstPrivate() (string, bool) {
+	for _, path := range []string{"/", "/run", "/var/lib", "/var/lib/kubelet"} {
+		if mount := t.holding(path); mount != nil && !strings.Contains(mount.Optional, "shared:") {
+			return mount.Mountpoint, true
+		}
+	}
+	return "", false
+}
+
+func shareMounts(host *sdk.Host) error {
+	if err := unix.Mount("", host.Path("/"), "", unix.MS_SHARED|unix.MS_REC, ""); err != nil {
+		return fmt.Errorf("make the mounts below / shared: %w", err)
+	}
+	return nil
+}
+
+// cgroupControllers lists the controllers that the kubelet will find, and those it needs.
+func (t mountTable) cgroupControllers(host *sdk.Host) (found, needed []string, err error) {
+	needed = []string{"cpu", "cpuset", "memory", "pids"}
+	if mount := t.holding(cgroupRoot); mount != nil && mount.FSType == "cgroup2" {
+		listed, err := os.ReadFile(host.Path(cgroupRoot + "/cgroup.controllers"))
+		return strings.Fields(string(listed)), needed, err
+	}
+	for _, mount := range t {
+		if mount.FSType == "cgroup" {
+			found = append(found, strings.Split(mount.VFSOptions, ",")...)
+		}
+	}
+	return found, append(needed, "cpuacct", "devices"), nil
+}
+
+const cgroupRoot = "/sys/fs/cgroup"
+
+func (t mountTable) checkCgroups(host *sdk.Host) (sdk.Status, error) {
+	found, needed, err := t.cgroupControllers(host)
+	if err != nil {
+		return sdk.Status{}, err
+	}
+	if len(found) == 0 {
+		return sdk.Waiting("cgroups to be mounted at %s (under OpenRC: rc-update add cgroups sysinit)", cgroupRoot), nil
+	}
+	missing := slices.DeleteFunc(needed, func(name string) bool { return slices.Contains(found, name) })
+	if len(missing) > 0 {
+		return sdk.Waiting("the cgroup controller %s: build it into the kernel, or boot with cgroup_enable=%s",
+			strings.Join(missing, " and "), missing[0]), nil
+	}
+	return sdk.Ready(), nil
+}

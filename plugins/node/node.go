@@ -1,0 +1,59 @@
+// Package node prepares the machine to be a Kubernetes node, whichever engine
+// runs on it: its clock, name and address, the kernel, containerd and the pod network.
+package node
+
+import (
+	"github.com/vishvananda/netlink"
+
+	"keelson.dev/keelson/sdk"
+	"keelson.dev/keelson/sdk/liveness"
+)
+
+// New returns the plugin.
+func New() sdk.Plugin { return definition(network{&netlink.Handle{}}, kernelClock{}) }
+
+func definition(net network, source timeSource) sdk.Definition[config] {
+	return sdk.Definition[config]{
+		Name:     "node",
+		Summary:  "Names the node and prepares the kernel, containerd and the pod network",
+		Defaults: defaults(),
+		Components: func(setup *sdk.Setup, config config) ([]sdk.Component, error) {
+			board := setup.Board
+			addresses := &addresses{net: net, board: board, config: config}
+			bridge := bridge{config: config, podSubnet: board.Cluster.PodSubnet, endpoint: board.Cluster.Endpoint}
+			clock := clock{source: source, wait: config.WaitForTime}
+			disk := &disk{reserve: int64(config.DiskReserve), rebootAfter: config.RebootWhenReadOnly}
+			components := []sdk.Component{
+				clock.component(),
+				clock.recordComponent(),
+				pathsComponent(config),
+				disk.component(),
+				kernelComponent(board, config),
+				addresses.component(),
+				identity{addresses: addresses, template: board.Node.Name, serialFile: config.SerialFile}.component(),
+				serviceRoute{net: net, subnet: board.Cluster.ServiceSubnet}.component(),
+				containerd{config: config, snapshotter: board.Images.Snapshotter, monitor: &liveness.Monitor{Service: containerdService}}.component(),
+				checkpointsComponent(),
+				bridge.component(),
+				registrationComponent(),
+				bridge.podNetworkComponent(),
+				metadata{board: board.Node}.component(),
+			}
+			if board.Cluster.Endpoint != "" {
+				components = append(components, peerRoutes{net: net, bridge: bridge}.component())
+			}
+			return components, nil
+		},
+	}
+}
+
+// The components that others in this package name.
+const (
+	clockName        = "node-clock"
+	pathsName        = "node-paths"
+	diskName         = "node-disk"
+	kernelName       = "node-kernel"
+	addressName      = "node-address"
+	registrationName = "node-registration"
+	metadataName     = "node-metadata"
+)

@@ -1,0 +1,151 @@
+package node
+
+import (
+	"context"
+	"fmt"
+	"net/netip"
+	"os/exec"
+	"slices"
+	"strings"
+
+	"github.com/vishvananda/netlink"
+
+	"keelson.dev/keelson/sdk"
+)
+
+// peerMetric marks a route as one of Keelson's to another node's pods.
+const peerMetric = 0x4b45
+
+// peerRoutes joins the bridges of the nodes of one subnet, with no tunnel.
+type peerRoutes struct {
+	net    network
+	bridge bridge
+}
+
+func (p peerRoutes) component() sdk.Component {
+	return sdk.Component{Name: "peer-routes", Provides: []string{sdk.PodNetwork}, Needs: []string{registrationName}, Apply: p.apply, Check: p.check}
+}
+
+type routePlan struct {
+	add, remove []netlink.Route
+	// wanted counts the routes that should be there, and beyond names the nodes that none can reach.
+	wanted int
+	beyond []string
+}
+
+func (p peerRoutes) plan(ctx context.Context, host *sdk.Host) (plan routePlan, err error) {
+	family := familyOf(p.bridge.podSubnet)
+	if plan.add, plan.beyond, err = p.wanted(ctx, host, family); err != nil {
+		return plan, err
+	}
+	plan.wanted = len(plan.add)
+	routes, err := p.net.routes(family)
+	for _, route := range routes {
+		i := slices.IndexFunc(plan.add, func(wanted netlink.Route) bool {
+			return prefixOf(wanted.Dst) == prefixOf(route.Dst) && wanted.Gw.Equal(route.Gw)
+		})
+		if route.Priority == peerMetric && i >= 0 {
+			plan.add = slices.Delete(plan.add, i, i+1)
+		} else if route.Priority == peerMetric {
+			plan.remove = append(plan.remove, route)
+		}
+	}
+	return plan, err
+}
+
+func (p peerRoutes) wanted(ctx context.Context, host *sdk.Host, family int) (routes []netlink.Route, beyond []string, err error) {
+	if on, err := p.bridge.enabled(ctx, host); !on || err != nil {
+		return nil, nil, err
+	}
+	self, err := host.Facts.Node(ctx)
+	if err != nil {
+		return nil, nil, err
+	}
+	nodes, err := host.Kube.List(ctx, sdk.Query{APIVersion: "v1", Kind: "Node"})
+	if err != nil {
+		return nil, nil, err
+	}
+	own, err := p.net.AddrList(nil, family)
+	for _, node := range nodes {
+		pods, _ := netip.ParsePrefix(node.String("spec", "podCIDR"))
+		address := internalAddress(node)
+		if node.Ref().Name == self.Name || !pods.IsValid() || !address.IsValid() || address == self.Address {
+			continue
+		}
+		if i := slices.IndexFunc(own, func(a netlink.Addr) bool { return a.Contains(address.AsSlice()) }); i >= 0 {
+			routes = append(routes, netlink.Route{Dst: ipNet(pods), Gw: address.AsSlice(), Priority: peerMetric})
+		} else {
+			beyond = append(beyond, node.Ref().Name)
+		}
+	}
+	return routes, beyond, err
+}
+
+func internalAddress(node sdk.Object) netip.Addr {
+	for _, entry := range node.Objects("status", "addresses") {
+		if address, err := netip.ParseAddr(entry.String("address")); err == nil && entry.String("type") == "InternalIP" {
+			return address
+		}
+	}
+	return netip.Addr{}
+}
+
+func (p peerRoutes) apply(ctx context.Context, host *sdk.Host) error {
+	plan, err := p.plan(ctx, host)
+	if err != nil {
+		return err
+	}
+	if plan.wanted > 0 && p.bridge.config.Masquerade {
+		if err := p.keepPodAddresses(ctx); err != nil {
+			host.Log.Warn("pods on other nodes will see this node's address in place of its pods'", "cause", err)
+		}
+	}
+	for _, route := range plan.remove {
+		route.Flags = 0 // the kernel refuses its own "linkdown" flag
+		if err := p.net.RouteDel(&route); err != nil {
+			return fmt.Errorf("remove the route to the pods in %s: %w", route.Dst, err)
+		}
+	}
+	for _, route := range plan.add {
+		if err := p.net.RouteReplace(&route); err != nil {
+			return fmt.Errorf("add a route to the pods in %s, by way of %s: %w", route.Dst, route.Gw, err)
+		}
+	}
+	return nil
+}
+
+// keepPodAddresses gets in front of the bridge's rules, which masquerade all that leaves the node.
+func (p peerRoutes) keepPodAddresses(ctx context.Context) error {
+	program, pods := "iptables", p.bridge.podSubnet.String()
+	if p.bridge.podSubnet.Addr().Is6() {
+		program = "ip6tables"
+	}
+	rule := func(verb string) *exec.Cmd {
+		return exec.CommandContext(ctx, program, "-w", "-t", "nat", verb, "POSTROUTING", "-s", pods, "-d", pods, "!", "-o", bridgeLink, "-j", "ACCEPT")
+	}
+	if rule("-C").Run() == nil {
+		return nil
+	}
+	if out, err := rule("-I").CombinedOutput(); err != nil {
+		return fmt.Errorf("%s: %s (%w)", program, strings.TrimSpace(string(out)), err)
+	}
+	return nil
+}
+
+func (p peerRoutes) check(ctx context.Context, host *sdk.Host) (sdk.Status, error) {
+	if err := host.Watch.Network(ctx); err != nil {
+		return sdk.Status{}, err
+	}
+	plan, err := p.plan(ctx, host)
+	switch {
+	case err != nil:
+		return sdk.Status{}, err
+	case len(plan.add) > 0:
+		return sdk.Drifted("no route leads to the pods in %s", plan.add[0].Dst), nil
+	case len(plan.remove) > 0:
+		return sdk.Drifted("no node has the pods in %s any longer", plan.remove[0].Dst), nil
+	case len(plan.beyond) > 0:
+		return sdk.Ready().WithWarning("pods cannot reach those on %s, since the bridge joins only nodes of one subnet: enable [plugins.flannel]", strings.Join(plan.beyond, ", ")), nil
+	}
+	return sdk.Ready(), nil
+}

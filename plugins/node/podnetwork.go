@@ -1,0 +1,103 @@
+package node
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"strings"
+
+	"keelson.dev/keelson/sdk"
+)
+
+// ownNode reads this node's Node object.
+func ownNode(ctx context.Context, host *sdk.Host) (sdk.Object, sdk.NodeFacts, error) {
+	facts, err := host.Facts.Node(ctx)
+	if err != nil {
+		return nil, facts, err
+	}
+	node, err := host.Kube.Get(ctx, sdk.Ref{APIVersion: "v1", Kind: "Node", Name: facts.Name})
+	return node, facts, err
+}
+
+// checkNode runs a Check of the Node once there is one.
+func checkNode(ctx context.Context, host *sdk.Host, check func(sdk.Object, sdk.NodeFacts) (sdk.Status, error)) (sdk.Status, error) {
+	node, facts, err := ownNode(ctx, host)
+	if errors.Is(err, sdk.ErrNotFound) {
+		return sdk.Waiting("the kubelet to register Node %s", facts.Name), nil
+	} else if err != nil {
+		return sdk.Status{}, err
+	}
+	return check(node, facts)
+}
+
+func registrationComponent() sdk.Component {
+	return sdk.Component{
+		Name:  registrationName,
+		Needs: []string{sdk.KubernetesAPI},
+		Check: func(ctx context.Context, host *sdk.Host) (sdk.Status, error) {
+			return checkNode(ctx, host, func(sdk.Object, sdk.NodeFacts) (sdk.Status, error) { return sdk.Ready(), nil })
+		},
+	}
+}
+
+// podNetworkComponent needs nothing of an add-on that brings the network, so
+// that both can provide the capability.
+func (b bridge) podNetworkComponent() sdk.Component {
+	return sdk.Component{
+		Name:     "node-ready",
+		Provides: []string{sdk.PodNetwork},
+		Needs:    []string{bridgeName, registrationName},
+		Apply:    b.adoptPodRange,
+		Check: func(ctx context.Context, host *sdk.Host) (sdk.Status, error) {
+			return checkNode(ctx, host, func(node sdk.Object, facts sdk.NodeFacts) (sdk.Status, error) {
+				given, err := b.newPodRange(ctx, host, node)
+				if given != "" {
+					return sdk.Drifted("the cluster gave this node the pod range %s", given), nil
+				}
+				return nodeReadiness(node, facts), err
+			})
+		},
+	}
+}
+
+// newPodRange returns the Node's range if the bridge has to move to it. A node
+// on its own can clash with nobody, and a move would cut off its running pods.
+func (b bridge) newPodRange(ctx context.Context, host *sdk.Host, node sdk.Object) (string, error) {
+	if on, err := b.enabled(ctx, host); !on || err != nil {
+		return "", err
+	}
+	given := node.String("spec", "podCIDR")
+	used, err := b.podRange(ctx, host)
+	if err != nil || given == "" || given == used.String() {
+		return "", err
+	}
+	if members, err := host.Facts.Cluster(ctx); err != nil || (len(members) < 2 && used.IsValid()) {
+		return "", err
+	}
+	return given, nil
+}
+
+func (b bridge) adoptPodRange(ctx context.Context, host *sdk.Host) error {
+	node, _, err := ownNode(ctx, host)
+	if err != nil {
+		return err
+	}
+	given, err := b.newPodRange(ctx, host, node)
+	if given == "" {
+		return err
+	}
+	if err := host.State.Put(ctx, podRangeKey, []byte(strings.TrimSpace(given+" "+b.endpoint))); err != nil {
+		return err
+	}
+	return b.apply(ctx, host)
+}
+
+func nodeReadiness(node sdk.Object, facts sdk.NodeFacts) sdk.Status {
+	if node.String("status", "nodeInfo", "bootID") != facts.BootID {
+		return sdk.Waiting("the kubelet to report on Node %s in this boot", facts.Name)
+	}
+	if ready := node.Condition("Ready"); ready.String("status") != "True" {
+		return sdk.Waiting("Node %s to be Ready (%s)", facts.Name, cmp.Or(ready.String("message"), "no reason given"))
+	}
+	return sdk.Ready()
+}

@@ -1,0 +1,97 @@
+package node
+
+import (
+	"context"
+	"fmt"
+	"net/netip"
+	"slices"
+
+	"github.com/vishvananda/netlink"
+
+	"keelson.dev/keelson/sdk"
+)
+
+// standInMetric marks the route as Keelson's, and lets any other win.
+const standInMetric = 0x7fff4b45
+
+// serviceRoute keeps Service addresses reachable while there is no default
+// route: the kernel wants a route before kube-proxy's rules see a packet.
+type serviceRoute struct {
+	net    network
+	subnet netip.Prefix
+}
+
+func (r serviceRoute) component() sdk.Component {
+	return sdk.Component{
+		Name:   "service-route",
+		Needs:  []string{sdk.Identity},
+		Before: []string{sdk.Kubelet},
+		Apply:  r.apply,
+		Check:  r.check,
+	}
+}
+
+// plan returns the stand-in routes to add and to remove.
+func (r serviceRoute) plan(ctx context.Context, host *sdk.Host) (add, remove []netlink.Route, err error) {
+	node, err := host.Facts.Node(ctx)
+	if err != nil {
+		return nil, nil, err
+	}
+	routes, err := r.net.routes(familyOf(r.subnet))
+	if err != nil {
+		return nil, nil, err
+	}
+	standIns := slices.DeleteFunc(routes, func(route netlink.Route) bool { return route.Priority != standInMetric })
+	if routed, err := r.net.defaultRouteLink(familyOf(r.subnet)); err != nil || routed != 0 {
+		return nil, standIns, err
+	}
+	link, err := r.net.LinkByName(node.Interface)
+	if err != nil {
+		return nil, nil, fmt.Errorf("find interface %s: %w", node.Interface, err)
+	}
+	wanted := netlink.Route{Dst: ipNet(r.subnet.Masked()), LinkIndex: link.Attrs().Index, Src: node.Address.AsSlice(), Priority: standInMetric}
+	add = []netlink.Route{wanted}
+	for _, route := range standIns {
+		if prefixOf(route.Dst) == r.subnet.Masked() && route.LinkIndex == wanted.LinkIndex && route.Src.Equal(wanted.Src) {
+			add = nil
+		} else {
+			remove = append(remove, route)
+		}
+	}
+	return add, remove, nil
+}
+
+func (r serviceRoute) apply(ctx context.Context, host *sdk.Host) error {
+	add, remove, err := r.plan(ctx, host)
+	if err != nil {
+		return err
+	}
+	for _, route := range remove {
+		route.Flags = 0 // the kernel refuses its own "linkdown" flag
+		if err := r.net.RouteDel(&route); err != nil {
+			return fmt.Errorf("remove the stand-in route to %s: %w", route.Dst, err)
+		}
+	}
+	for _, route := range add {
+		if err := r.net.RouteReplace(&route); err != nil {
+			return fmt.Errorf("add a stand-in route to %s: %w", route.Dst, err)
+		}
+	}
+	return nil
+}
+
+func (r serviceRoute) check(ctx context.Context, host *sdk.Host) (sdk.Status, error) {
+	if err := host.Watch.Network(ctx); err != nil {
+		return sdk.Status{}, err
+	}
+	add, remove, err := r.plan(ctx, host)
+	switch {
+	case err != nil:
+		return sdk.Status{}, err
+	case len(add) > 0:
+		return sdk.Drifted("no route leads to the Service subnet %s", r.subnet), nil
+	case len(remove) > 0:
+		return sdk.Drifted("the stand-in route to %s is no longer needed", remove[0].Dst), nil
+	}
+	return sdk.Ready(), nil
+}

@@ -1,0 +1,48 @@
+package proxy
+
+import (
+	"fmt"
+	"net/netip"
+	"net/url"
+	"regexp"
+	"slices"
+	"strings"
+
+	"keelson.dev/keelson/sdk"
+)
+
+type config struct {
+	URL           string     `toml:"url" secret:"true" doc:"The proxy, as http://[USER:PASSWORD@]HOST:PORT. Empty means none."`
+	NoProxy       []string   `toml:"no_proxy" doc:"Hosts, domains and ranges to reach directly, beside the cluster's own."`
+	BridgeAddress netip.Addr `toml:"bridge_address" doc:"A fixed IPv4 address to keep on the pod bridge, at which pods reach a proxy on the node."`
+}
+
+var (
+	exemption = regexp.MustCompile(`^[\w.:*/\[\]-]+$`)
+	hostPort  = regexp.MustCompile(`^([\w.-]+|\[[0-9A-Fa-f:.]+\])(:\d{1,5})?$`)
+)
+
+// Validate reports every mistake in the table, and quotes no part of the URL.
+func (c config) Validate() error {
+	var problems sdk.Problems
+	if _, ok := parseURL(c.URL); c.URL != "" && !ok {
+		problems.Add("url", "must be SCHEME://[USER:PASSWORD@]HOST[:PORT], with http, https or socks5, and punctuation in the password percent-encoded")
+	}
+	for i, entry := range c.NoProxy {
+		if !exemption.MatchString(entry) {
+			problems.Add(fmt.Sprint("no_proxy.", i), `must be one host, domain or range, such as ".example.com" or "192.168.0.0/16"`)
+		}
+	}
+	if a := c.BridgeAddress; a.IsValid() && (!a.Is4() || (!a.IsGlobalUnicast() && !a.IsLinkLocalUnicast())) {
+		problems.Add("bridge_address", `must be an IPv4 address that nothing else uses, such as "169.254.100.1"`)
+	}
+	return problems.Err()
+}
+
+// parseURL gives no reason, since url.Parse's would quote the password. It
+// refuses a path, which is what half of a password with a slash becomes.
+func parseURL(text string) (*url.URL, bool) {
+	proxy, err := url.Parse(strings.TrimSuffix(text, "/"))
+	return proxy, err == nil && slices.Contains([]string{"http", "https", "socks5"}, proxy.Scheme) &&
+		hostPort.MatchString(proxy.Host) && proxy.Path+proxy.RawQuery+proxy.Fragment == ""
+}

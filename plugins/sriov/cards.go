@@ -1,0 +1,112 @@
+package sriov
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"time"
+
+	"keelson.dev/keelson/sdk"
+	"keelson.dev/keelson/sdk/addon"
+)
+
+const functionsName = "sriov-functions"
+
+type cards []card
+
+// component comes before the kubelet, since the device plugin looks only once.
+func (all cards) component() sdk.Component {
+	component := sdk.Component{
+		Name:   functionsName,
+		Roles:  addon.WorkloadRoles(),
+		Needs:  []string{sdk.Runtime},
+		Before: []string{sdk.Kubelet},
+		// A broken card holds the node up for this long and no more.
+		BestEffort: true,
+		Stall:      30 * time.Second,
+		Apply:      all.apply,
+		Check:      all.check,
+	}
+	for _, c := range all {
+		if c.Driver != "" && !slices.Contains(component.Modules, c.Driver) {
+			component.Modules = append(component.Modules, c.Driver)
+		}
+	}
+	return component
+}
+
+func (all cards) apply(ctx context.Context, host *sdk.Host) error {
+	var failures []error
+	changed := false
+	for _, c := range all {
+		if c.inspect(host).Drifted {
+			err := c.apply(host)
+			failures, changed = append(failures, err), changed || err == nil
+		}
+	}
+	if changed {
+		failures = append(failures, restartDevicePlugin(ctx, host))
+	}
+	return errors.Join(failures...)
+}
+
+func (c card) apply(host *sdk.Host) error {
+	physical := c.find(host)
+	if physical.number("sriov_numvfs") == 0 {
+		if err := store(physical.file("sriov_numvfs"), strconv.Itoa(c.Functions)); err != nil {
+			return fmt.Errorf("make %d virtual functions on %s (is SR-IOV on in the firmware?): %w", c.Functions, c.Device, err)
+		}
+	}
+	for _, address := range physical.strays(c.Driver) {
+		if err := bind(host, address, c.Driver); err != nil {
+			return fmt.Errorf("bind a virtual function of %s to %s: %w", c.Device, c.Driver, err)
+		}
+	}
+	return nil
+}
+
+func restartDevicePlugin(ctx context.Context, host *sdk.Host) error {
+	running, err := host.Runtime.Running(ctx, namespace)
+	for _, container := range running {
+		if container.Name == "kube-sriovdp" {
+			return host.Kube.Delete(ctx, sdk.Ref{APIVersion: "v1", Kind: "Pod", Namespace: namespace, Name: container.Pod}, sdk.DeleteOptions{})
+		}
+	}
+	return err
+}
+
+// check watches the network: sysfs has no events, but functions come and go with links.
+func (all cards) check(ctx context.Context, host *sdk.Host) (sdk.Status, error) {
+	if len(all) == 0 {
+		return sdk.Ready(), nil
+	}
+	if err := host.Watch.Network(ctx); err != nil {
+		return sdk.Status{}, err
+	}
+	statuses := make([]sdk.Status, len(all))
+	for i, c := range all {
+		statuses[i] = c.inspect(host)
+	}
+	return sdk.All(statuses...), nil
+}
+
+func (c card) inspect(host *sdk.Host) sdk.Status {
+	physical := c.find(host)
+	capacity, made := physical.number("sriov_totalvfs"), physical.number("sriov_numvfs")
+	switch strays := physical.strays(c.Driver); {
+	case capacity == 0:
+		return sdk.Waiting("an SR-IOV card called %s", c.Device)
+	case capacity < c.Functions:
+		return sdk.Waiting("functions to be lowered to %d, which is all that %s has", capacity, c.Device)
+	case made == 0:
+		return sdk.Drifted("%s has no virtual functions", c.Device)
+	case len(strays) > 0:
+		return sdk.Drifted("virtual function %s is not bound to %s", strays[0], c.Driver)
+	case made != c.Functions:
+		// The kernel changes the number only by way of zero.
+		return sdk.Ready().WithWarning("%s keeps its %d virtual functions until the next boot, since pods may be using them", c.Device, made)
+	}
+	return sdk.Ready()
+}

@@ -1,0 +1,112 @@
+// Package tiebreaker keeps a witness, which is there for its vote in etcd, free
+// of workloads. Other plugins learn of the witness from the cluster's facts.
+package tiebreaker
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+
+	"keelson.dev/keelson/sdk"
+	"keelson.dev/keelson/sdk/addon"
+)
+
+const (
+	name     = "tie-breaker"
+	taintKey = "keelson.dev/witness"
+	// cordonAnnotation marks a cordon as this plugin's, to lift if the role changes.
+	cordonAnnotation = "keelson.dev/witness-cordon"
+)
+
+// New returns the plugin.
+func New() sdk.Plugin {
+	return sdk.Definition[struct{}]{
+		Name:    name,
+		Summary: "Keeps a witness tainted, cordoned and drained",
+		Components: func(setup *sdk.Setup, _ struct{}) ([]sdk.Component, error) {
+			c := cordon{witness: setup.Board.Node.Role == sdk.Witness}
+			marks := sdk.Component{Name: name, Needs: []string{sdk.KubernetesAPI}, Apply: c.apply, Check: c.check}
+			if c.witness {
+				taints := []sdk.Taint{{Key: taintKey, Effect: "NoSchedule"}}
+				marks.Contributions = []sdk.Contribution{sdk.Contribute(sdk.NodeMetadata, sdk.Object{"taints": taints})}
+			}
+			return []sdk.Component{marks, {
+				// A budget may hold a pod here for long, and the vote does not wait for that.
+				Name: name + "-drain", Needs: []string{name}, Roles: []sdk.Role{sdk.Witness}, BestEffort: true,
+				Apply: drain, Check: checkDrained,
+			}}, nil
+		},
+	}
+}
+
+type cordon struct{ witness bool }
+
+// ownNode is nil until the kubelet has registered it.
+func ownNode(ctx context.Context, host *sdk.Host) (sdk.Object, error) {
+	self, err := host.Facts.Node(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return addon.Lookup(ctx, host, sdk.Ref{APIVersion: "v1", Kind: "Node", Name: self.Name})
+}
+
+func (c cordon) right(node sdk.Object) bool {
+	ours := node.Get("metadata", "annotations", cordonAnnotation) != nil
+	return ours == c.witness && (!c.witness || node.Bool("spec", "unschedulable"))
+}
+
+func (c cordon) apply(ctx context.Context, host *sdk.Host) error {
+	node, err := ownNode(ctx, host)
+	if node == nil || c.right(node) {
+		return err
+	}
+	changes := sdk.Object{"spec": sdk.Object{"unschedulable": c.witness}}
+	if changes.Set(nil, "metadata", "annotations", cordonAnnotation); c.witness {
+		changes.Set("true", "metadata", "annotations", cordonAnnotation)
+	}
+	body, err := json.Marshal(changes)
+	if err == nil {
+		_, err = host.Kube.Patch(ctx, node.Ref(), sdk.Patch{Type: sdk.MergePatch, Body: body})
+	}
+	return err
+}
+
+func (c cordon) check(ctx context.Context, host *sdk.Host) (sdk.Status, error) {
+	node, err := ownNode(ctx, host)
+	switch {
+	case node == nil:
+		return sdk.Waiting("the kubelet to register this node"), err
+	case !c.right(node) && c.witness:
+		return sdk.Drifted("the witness is not cordoned"), nil
+	case !c.right(node):
+		return sdk.Drifted("this node is still cordoned as a witness"), nil
+	}
+	members, err := host.Facts.Cluster(ctx)
+	status := sdk.Ready()
+	status.Warnings = quorumWarnings(members)
+	return status, err
+}
+
+func quorumWarnings(members sdk.Members) []string {
+	voters, witnesses, down := 0, 0, []string{}
+	for _, m := range members {
+		if m.Role == sdk.Worker {
+			continue
+		}
+		if voters++; !m.Ready {
+			down = append(down, m.Name)
+		}
+		if m.Role == sdk.Witness {
+			witnesses++
+		}
+	}
+	switch {
+	case voters == 2:
+		return []string{"only two nodes vote, so the API stops with either: add a witness or a control-plane node"}
+	case voters%2 == 0 && witnesses > 0:
+		return []string{fmt.Sprintf("%d nodes vote, so the witness breaks no tie: remove it, or add a control-plane node", voters)}
+	case len(down) > 0 && voters-len(down) == voters/2+1:
+		return []string{fmt.Sprintf("with %s not Ready, the API stops if another node that votes fails", addon.Enumerate(down))}
+	}
+	return nil
+}

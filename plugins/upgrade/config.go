@@ -1,0 +1,58 @@
+package upgrade
+
+import (
+	"cmp"
+	"path"
+	"time"
+
+	"keelson.dev/keelson/sdk"
+)
+
+type config struct {
+	BootLoader  string        `toml:"boot_loader" enum:"grub,u-boot" doc:"Whose environment chooses the slot."`
+	Environment string        `toml:"environment" doc:"GRUB's environment block, or U-Boot's fw_env.config. Empty means the usual place."`
+	Slots       slotPaths     `toml:"slots" doc:"The slots' devices. Empty means the partitions named keelson-a and keelson-b."`
+	Trial       time.Duration `toml:"trial" doc:"How long the next release has, from its boot, to be committed."`
+	Settle      time.Duration `toml:"settle" doc:"How long this release must stay ready before it is committed."`
+	Attempts    int           `toml:"attempts" doc:"How many boots a release gets whose trials are cut short, as by power cuts."`
+}
+
+type slotPaths struct {
+	A string `toml:"a"`
+	B string `toml:"b"`
+}
+
+func defaults() config {
+	// A trial includes importing a release's images, from slow flash.
+	return config{BootLoader: "grub", Trial: 30 * time.Minute, Settle: 30 * time.Second, Attempts: 3}
+}
+
+// Validate reports every mistake in the table.
+func (c config) Validate() error {
+	var problems sdk.Problems
+	for _, setting := range [][2]string{{"environment", c.Environment}, {"slots.a", c.Slots.A}, {"slots.b", c.Slots.B}} {
+		if key, file := setting[0], setting[1]; file != "" && (!path.IsAbs(file) || path.Clean(file) != file) {
+			problems.Add(key, "must be a clean absolute path")
+		}
+	}
+	if a, b := c.Slots.A, c.Slots.B; (a == "") != (b == "") || (a != "" && a == b) {
+		problems.Add("slots", "needs two different devices, as a and b")
+	}
+	if c.Settle < 0 {
+		problems.Add("settle", "must not be negative")
+	}
+	if c.Trial < c.Settle+time.Second {
+		problems.Add("trial", "must be at least a second longer than settle, which is %s", c.Settle)
+	}
+	if c.Attempts < 1 {
+		problems.Add("attempts", "must be at least 1")
+	}
+	return problems.Err()
+}
+
+func (c config) loader() loader {
+	if c.BootLoader == "u-boot" {
+		return uBoot{cmp.Or(c.Environment, "/etc/fw_env.config")}
+	}
+	return grub{cmp.Or(c.Environment, "/boot/efi/grub/grubenv")}
+}

@@ -1,0 +1,85 @@
+// Package upgrade takes a node to another release by way of its other OS slot,
+// and leaves it on the old one unless the new one proves itself.
+package upgrade
+
+import (
+	"context"
+	"strings"
+	"time"
+
+	"keelson.dev/keelson/sdk"
+	"keelson.dev/keelson/sdk/upgrade"
+)
+
+// New returns the plugin.
+func New() sdk.Plugin {
+	shared := &desk{}
+	return sdk.Definition[config]{
+		Name:     "upgrade",
+		Summary:  "Installs a release in the other OS slot, and falls back unless it gets ready",
+		Defaults: defaults(),
+		Components: func(setup *sdk.Setup, config config) ([]sdk.Component, error) {
+			return upgrader{config, setup.Board.Node.Role, shared}.components(), nil
+		},
+	}
+}
+
+// upgrader implements [upgrade.Installer].
+type upgrader struct {
+	config config
+	role   sdk.Role
+	*desk
+}
+
+func (u upgrader) components() []sdk.Component {
+	return []sdk.Component{{
+		Name:     sdk.Slot,
+		Before:   []string{sdk.EngineFiles},
+		Requires: sdk.Requirements{Programs: append(u.config.loader().programs(), timerProgram)},
+		Check:    u.checkSlot,
+	}, {
+		Name:       "upgrade",
+		BestEffort: true,
+		// Its waits are for people, servers and other nodes, and it paces them itself.
+		Stall:    7 * 24 * time.Hour,
+		Apply:    u.work,
+		Check:    checkWork,
+		Commands: []sdk.Command{upgrade.Command(u)},
+	}}
+}
+
+// checkSlot is always ready: trouble with the slots must not keep a node from booting.
+func (u upgrader) checkSlot(ctx context.Context, host *sdk.Host) (sdk.Status, error) {
+	if err := host.Watch.Paths(ctx, committedFile); err != nil {
+		return sdk.Status{}, err
+	}
+	status := sdk.Ready()
+	r, recordErr := load(ctx, host)
+	b, bootErr := u.config.inspect(ctx, host)
+	if ctx.Err() != nil {
+		return sdk.Status{}, ctx.Err()
+	}
+	for _, err := range []error{recordErr, bootErr} {
+		if err != nil {
+			status = status.WithWarning("this node cannot be upgraded: %v", err)
+		}
+	}
+	onTrial := "false"
+	if b.onTrial {
+		onTrial, status = "true", status.WithWarning("slot %s is on trial, until every required component is ready", b.slot)
+	}
+	return status.WithOutput(sdk.OutputOnTrial, onTrial).WithOutput(sdk.OutputSpareImages, strings.Join(r.Images[b.slot.other()], " ")), nil
+}
+
+func checkWork(ctx context.Context, host *sdk.Host) (sdk.Status, error) {
+	r, err := load(ctx, host)
+	switch {
+	case err != nil:
+		return sdk.Status{}, err
+	case r.pending():
+		return sdk.Drifted("there is an order to carry out"), nil
+	case r.Phase == upgrade.Idle || r.Phase == upgrade.Committed:
+		return sdk.Ready(), nil
+	}
+	return sdk.Ready().WithWarning("release %s", r.status()), nil
+}
