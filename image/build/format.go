@@ -1,0 +1,37 @@
+package build
+
+import (
+	"fmt"
+	"strings"
+)
+
+// Format is a kind of output.
+type Format string
+
+// The formats.
+const (
+	Overlay  Format = "overlay"
+	Sysext   Format = "sysext"
+	Squashfs Format = "squashfs"
+	Disk     Format = "disk"
+)
+
+// ParseFormat checks a format's name. With none, it goes by the extension of out.
+func ParseFormat(name, out string) (Format, error) {
+	for _, known := range []struct {
+		format    Format
+		extension string
+	}{{Overlay, ".tar"}, {Sysext, ".raw"}, {Squashfs, ".squashfs"}, {Disk, ".img"}} {
+		if name == string(known.format) || (name == "" && strings.HasSuffix(out, known.extension)) {
+			return known.format, nil
+		}
+	}
+	const choices = "overlay (.tar), sysext (.raw), squashfs (.squashfs) or disk (.img)"
+	if name == "" {
+		return "", fmt.Errorf("cannot tell the format from the name %q; give --format, or the extension of %s", out, choices)
+	}
+	return "", fmt.Errorf("no format is named %q; choose %s", name, choices)
+}
+
+// whole says whether the format holds a whole root, and not files for the integrator's.
+func (f Format) whole() bool { return f == Squashfs || f == Disk }

@@ -1,0 +1,196 @@
+package build
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"keelson.dev/keelson/image/board"
+	"keelson.dev/keelson/image/cache"
+	"keelson.dev/keelson/image/debian"
+	"keelson.dev/keelson/image/lockfile"
+	"keelson.dev/keelson/image/osimage"
+	"keelson.dev/keelson/image/output"
+)
+
+// Options says what to build.
+type Options struct {
+	// Config is the board's config file.
+	Config string
+	board.Overrides
+	Format Format
+	// Keelson is a checkout, or a release's tarball or folder.
+	Keelson string
+	// Offline uses the cache and local files alone.
+	Offline bool
+}
+
+// target names the part of the lock file that a build uses.
+func target(s board.Settings, format Format) string {
+	if format.whole() {
+		return s.Arch + "-" + s.Init + "-debian"
+	}
+	return s.Arch + "-" + s.Init
+}
+
+// Image builds the file out, whole or not at all. The inputs must be those of
+// the lock file; a target that it does not have yet is added to it.
+func Image(ctx context.Context, c *cache.Cache, opts Options, out string) (report Report, err error) {
+	defer func() { err = explainFull(err, c, out) }()
+	b, lock, err := start(c, opts)
+	if err != nil {
+		return Report{}, err
+	}
+	defer b.close()
+	b.pins = lock[target(b.settings, opts.Format)]
+	if err := errors.Join(b.checkFormat(opts.Format, out), b.checkNotAnInput(opts, out)); err != nil {
+		return Report{}, err
+	}
+	file, err := output.Create(out)
+	if err != nil {
+		return Report{}, err
+	}
+	defer file.Discard()
+	content, err := b.collect(ctx, opts)
+	if err != nil {
+		return Report{}, err
+	}
+	if report, err = b.write(ctx, opts.Format, content, file); err != nil {
+		return report, err
+	}
+	if err := ctx.Err(); err != nil {
+		return Report{}, err
+	}
+	if b.pins == nil {
+		if err := b.saveLock(opts); err != nil {
+			return Report{}, err
+		}
+	}
+	return report, file.Commit(b.outputMode())
+}
+
+// Lock chooses every input afresh, gets it into the cache, and pins it.
+func Lock(ctx context.Context, c *cache.Cache, opts Options) error {
+	b, _, err := start(c, opts)
+	if err != nil {
+		return err
+	}
+	defer b.close()
+	content, err := b.collect(ctx, opts)
+	if err != nil {
+		return err
+	}
+	if _, err := debian.Fetch(ctx, b.cache, content.packages); err != nil {
+		return err
+	}
+	return b.saveLock(opts)
+}
+
+func start(c *cache.Cache, opts Options) (*builder, lockfile.File, error) {
+	settings, err := board.Load(opts.Config, opts.Overrides)
+	if err != nil {
+		return nil, nil, err
+	}
+	lock, err := lockfile.Read(lockfile.Beside(opts.Config))
+	if err != nil {
+		return nil, nil, err
+	}
+	if opts.Offline {
+		c = c.Offline()
+	}
+	b, err := newBuilder(c, settings)
+	if err != nil {
+		return nil, nil, err
+	}
+	b.offline = opts.Offline
+	b.lockCommand = fmt.Sprintf("keelson-image lock --config %q --format %s --arch %s --init %s --keelson %q", opts.Config, opts.Format, settings.Arch, settings.Init, opts.Keelson)
+	return b, lock, nil
+}
+
+func (b *builder) checkFormat(format Format, out string) error {
+	switch {
+	case format == Sysext && b.init() != osimage.Systemd:
+		return errors.New("a sysext needs systemd; for OpenRC, build an overlay (.tar)")
+	case format == Sysext && filepath.Ext(out) != ".raw":
+		return fmt.Errorf("systemd finds a sysext only as NAME.raw; rename %s", out)
+	case format == Disk && b.settings.OS.Kernel == board.NoKernel:
+		return errors.New("a disk needs a kernel; set build.os.kernel to a Debian package, or build a .squashfs")
+	case format.whole() && os.Geteuid() != 0:
+		return errors.New("installing Debian needs root; run this with sudo, or build an overlay (.tar)")
+	}
+	return nil
+}
+
+// checkNotAnInput is for the slip that a folder of tarballs invites.
+func (b *builder) checkNotAnInput(opts Options, out string) error {
+	existing, _ := os.Stat(out) // nil is the same as no file
+	inputs := slices.Concat([]string{opts.Config, lockfile.Beside(opts.Config), opts.Keelson}, b.settings.Images.Archives, slices.Collect(maps.Values(b.settings.Files)))
+	for _, input := range inputs {
+		if info, _ := os.Stat(input); os.SameFile(info, existing) {
+			return fmt.Errorf("%s is an input of the build; give --out another name", out)
+		}
+	}
+	return nil
+}
+
+// content is what collect found, beside the builder's parts.
+type content struct {
+	needs    needs
+	packages []debian.Package
+}
+
+// collect gathers every input and checks it against the pins.
+func (b *builder) collect(ctx context.Context, opts Options) (c content, err error) {
+	if err := b.addBoard(opts.Config, nil); err != nil {
+		return c, err
+	}
+	if err := b.recordBorrowed(ctx, opts.Config); err != nil {
+		return c, err
+	}
+	if c.needs, err = b.describe(ctx, opts.Keelson); err != nil {
+		return c, err
+	}
+	if err := b.gatherImages(ctx, c.needs); err != nil {
+		return c, err
+	}
+	if err := b.addPrograms(ctx, c.needs); err != nil {
+		return c, err
+	}
+	if opts.Format.whole() {
+		if c.packages, err = b.choosePackages(ctx); err != nil {
+			return c, err
+		}
+	}
+	return c, b.checkPins()
+}
+
+func (b *builder) saveLock(opts Options) error {
+	path, name := lockfile.Beside(opts.Config), target(b.settings, opts.Format)
+	if err := lockfile.Update(path, name, b.inputs); err != nil {
+		return err
+	}
+	b.cache.Note(fmt.Sprintf("pinned %d inputs for %s in %s", len(b.inputs), name, path))
+	return nil
+}
+
+// outputMode keeps an image as private as the most private of the board's files.
+func (b *builder) outputMode() fs.FileMode {
+	for _, node := range b.parts.board {
+		if node.Mode&0o004 == 0 {
+			return 0o600
+		}
+	}
+	return 0o644
+}
+
+func explainFull(err error, c *cache.Cache, out string) error {
+	if err != nil && output.IsFull(err) {
+		return fmt.Errorf("a disk is full, so %s was not written; make room in its folder or in the cache %s: %w", out, c.Dir(), err)
+	}
+	return err
+}

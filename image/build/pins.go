@@ -1,0 +1,106 @@
+package build
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"strings"
+
+	"keelson.dev/keelson/image/lockfile"
+	"keelson.dev/keelson/image/tree"
+)
+
+const sha256Prefix = "sha256:"
+
+// recordBorrowed notes the add-ons, values and files that come from outside the
+// config's folder. What is inside is the board's own text, kept with the lock file.
+func (b *builder) recordBorrowed(ctx context.Context, config string) error {
+	own, err := filepath.Abs(filepath.Dir(config))
+	if err != nil {
+		return err
+	}
+	sources := map[string]string{}
+	for dest, source := range b.settings.Files {
+		sources["files."+dest] = source
+	}
+	for name, source := range b.settings.Addons {
+		sources["addons."+name] = source
+	}
+	for name, chart := range b.settings.Charts {
+		sources["charts."+name+".component"] = chart.Component
+		for i, source := range chart.Values {
+			sources[fmt.Sprintf("charts.%s.values.%d", name, i)] = source
+		}
+	}
+	for key, source := range sources {
+		if source == "" || isWithin(own, source) {
+			continue
+		}
+		files, fill := tree.Tree{}, tree.Tree.Copy
+		if strings.HasPrefix(key, "addons.") {
+			fill = copyThroughLinks
+		}
+		if err := fill(files, "/", source); err != nil {
+			return fmt.Errorf("build.%s: %w", key, err)
+		}
+		for name, node := range files {
+			if node.Mode.IsRegular() && node.Mode&0o004 == 0 {
+				files.Text(name, "private") // its checksum might give a password away
+			}
+		}
+		if err := b.recordTree(ctx, lockfile.Input{Kind: lockfile.Borrowed, Name: key}, files); err != nil {
+			return fmt.Errorf("build.%s: %w", key, err)
+		}
+	}
+	return nil
+}
+
+func isWithin(dir, name string) bool {
+	dir, dirErr := filepath.EvalSymlinks(dir)
+	name, nameErr := filepath.EvalSymlinks(name)
+	inside, err := filepath.Rel(dir, name)
+	return errors.Join(dirErr, nameErr, err) == nil && filepath.IsLocal(inside)
+}
+
+// recordFile notes a file, or a folder, of this machine as an input.
+func (b *builder) recordFile(ctx context.Context, input lockfile.Input, source string) error {
+	files := tree.Tree{}
+	if err := files.Copy("/", source); err != nil {
+		return err
+	}
+	if file := files["/"]; file.Mode.IsRegular() {
+		digest, err := b.cache.FileDigest(ctx, file.Source)
+		b.record(input, digest)
+		return err
+	}
+	files.Publish()
+	return b.recordTree(ctx, input, files)
+}
+
+func (b *builder) recordTree(ctx context.Context, input lockfile.Input, files tree.Tree) error {
+	digest, err := files.Digest(ctx, b.cache)
+	b.record(input, digest)
+	return err
+}
+
+func (b *builder) record(input lockfile.Input, sha256 string) {
+	input.Digest = sha256Prefix + sha256
+	b.inputs = append(b.inputs, input)
+}
+
+// checkPins holds the inputs so far against the lock file.
+func (b *builder) checkPins() error {
+	if b.pins == nil || b.lenient {
+		return nil
+	}
+	return b.stale(b.pins.Differences(b.inputs))
+}
+
+func (b *builder) stale(differences []string) error {
+	if len(differences) == 0 {
+		return nil
+	}
+	return fmt.Errorf("the inputs are not those of the lock file:\n  %s\nif that is intended, run: %s",
+		strings.Join(differences, "\n  "), b.lockCommand)
+}

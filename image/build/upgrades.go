@@ -1,0 +1,51 @@
+package build
+
+import (
+	"fmt"
+	"path"
+	"path/filepath"
+	"strings"
+
+	"keelson.dev/keelson/host/config"
+	"keelson.dev/keelson/image/osimage"
+	"keelson.dev/keelson/sdk/upgrade"
+	"keelson.dev/keelson/sdk/upgrade/artifact"
+)
+
+const (
+	upgradePlugin = "upgrade"
+	trialTimer    = "keelson-trial"
+)
+
+// addUpgrades enables the trial's timer, and adds the keys that may sign the
+// next release. A device that shipped with none could never be upgraded.
+func (b *builder) addUpgrades() error {
+	for _, file := range b.settings.Keys {
+		name := strings.TrimSuffix(filepath.Base(file), artifact.PublicSuffix) + artifact.PublicSuffix
+		if err := b.parts.board.Copy(path.Join(upgrade.KeysDir, name), file); err != nil {
+			return err
+		}
+	}
+	// A release that lacks the plugin can be put on trial too, and nothing else would end that.
+	b.parts.keelson.Link(osimage.EarlyLink(b.init(), trialTimer))
+	if !b.wants(upgradePlugin) {
+		return nil
+	}
+	for name := range b.parts.board.Below(upgrade.KeysDir) {
+		if strings.HasSuffix(name, artifact.PublicSuffix) {
+			return nil
+		}
+	}
+	if b.config == nil {
+		return nil
+	}
+	return fmt.Errorf("the %s plugin would trust no key; run `keelson-image key release` and set build.keys = [\"release.pub\"]", upgradePlugin)
+}
+
+// labBootTools is what the lab's root lacks for having no boot loader.
+func labBootTools(cfg *config.Config) []string {
+	if cfg.Plugins[upgradePlugin].Enabled {
+		return []string{"grub-common"}
+	}
+	return nil
+}

@@ -1,0 +1,137 @@
+package cli
+
+import (
+	"errors"
+	"path/filepath"
+	"slices"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"keelson.dev/keelson/image/board"
+	"keelson.dev/keelson/image/cache"
+	"keelson.dev/keelson/image/lab"
+	"keelson.dev/keelson/image/osimage"
+	"keelson.dev/keelson/image/programs"
+)
+
+func upCommand() *cobra.Command {
+	var options upOptions
+	cmd := &cobra.Command{
+		Use:   "up NAME",
+		Short: "Build what is missing and boot a node",
+		Long: "Build what is missing and boot a node. It returns once `lab exec` works.\n\n" +
+			"A node remembers its options. An option given again replaces the remembered\n" +
+			"value, and the new image boots on the same disk.",
+		Args: withUsage(cobra.ExactArgs(1)),
+		RunE: inLab(func(cmd *cobra.Command, l lab.Lab, args []string) error {
+			remembered, err := l.Remembered(args[0])
+			if err != nil {
+				return err
+			}
+			spec, err := options.over(remembered, cmd.Flags())
+			if err != nil {
+				return err
+			}
+			c, err := cache.Default(cmd.ErrOrStderr())
+			if err != nil {
+				return err
+			}
+			return l.Up(cmd.Context(), c, args[0], spec)
+		}),
+	}
+	options.declare(cmd.Flags())
+	return cmd
+}
+
+type upOptions struct {
+	init, config, checkout, root, version string
+	add, remove                           []string
+	programs                              programs.Options
+	forget                                bool
+}
+
+func (o *upOptions) declare(flags *pflag.FlagSet) {
+	flags.StringVar(&o.init, "init", "", "init `SYSTEM`: systemd or openrc (default: the config's build.init, else systemd)")
+	flags.StringVar(&o.config, "config", "", "`FILE` to become /etc/keelson/config.toml")
+	flags.StringArrayVar(&o.add, "add", nil, "add a file or folder to the image, as `SRC:DEST` (repeatable)")
+	flags.StringArrayVar(&o.remove, "remove", nil, "take `PATH` out of the image (repeatable)")
+	flags.StringVar(&o.checkout, "checkout", "", "Keelson's source `DIR` (default: the one this program was built in)")
+	flags.StringVar(&o.root, "root", "", "boot the finished root in `DIR`, instead of building one")
+	flags.StringVar(&o.version, "release", "", "the image's `VERSION` (default: build.version)")
+	flags.BoolVar(&o.forget, "forget", false, "forget the node's remembered options first")
+	addProgramFlags(flags, &o.programs)
+}
+
+// over returns spec with the given options laid over it. An empty value clears an option.
+func (o *upOptions) over(spec osimage.Spec, flags *pflag.FlagSet) (osimage.Spec, error) {
+	if o.forget {
+		spec = osimage.Spec{}
+	}
+	var failures []error
+	flags.Visit(func(flag *pflag.Flag) { failures = append(failures, o.apply(&spec, flag.Name)) })
+	if spec.Init == "" {
+		spec.Init = initOf(spec.Config)
+	}
+	if spec.Checkout == "" && spec.Root == "" {
+		var err error
+		spec.Checkout, err = osimage.FindCheckout()
+		failures = append(failures, err)
+	}
+	return spec, errors.Join(failures...)
+}
+
+// initOf leaves a config's mistakes for the build to report.
+func initOf(config string) osimage.Init {
+	if settings, _ := board.Load(config, board.Overrides{}); config != "" && settings.Init == string(osimage.OpenRC) {
+		return osimage.OpenRC
+	}
+	return osimage.Systemd
+}
+
+func (o *upOptions) apply(spec *osimage.Spec, flag string) (err error) {
+	switch flag {
+	case "init":
+		spec.Init, err = osimage.ParseInit(o.init)
+	case "config":
+		spec.Config, err = absolute(o.config)
+	case "release":
+		spec.Version = o.version
+	case "root":
+		spec.Root, err = absolute(o.root)
+	case "checkout":
+		spec.Checkout, err = absolute(o.checkout)
+	case "programs-dir":
+		spec.Programs.Dir, err = absolute(o.programs.Dir)
+	case "kubernetes":
+		spec.Programs.Kubernetes = o.programs.Kubernetes
+	case "add":
+		spec.Add, err = parseAdditions(nonEmpty(o.add))
+	case "remove":
+		spec.Remove = nonEmpty(o.remove)
+	}
+	return err
+}
+
+func parseAdditions(args []string) ([]osimage.Addition, error) {
+	var additions []osimage.Addition
+	for _, arg := range args {
+		addition, err := osimage.ParseAddition(arg)
+		if err != nil {
+			return nil, err
+		}
+		additions = append(additions, addition)
+	}
+	return additions, nil
+}
+
+func absolute(path string) (string, error) {
+	if path == "" {
+		return "", nil
+	}
+	return filepath.Abs(path)
+}
+
+func nonEmpty(values []string) []string {
+	return slices.DeleteFunc(values, func(v string) bool { return v == "" })
+}

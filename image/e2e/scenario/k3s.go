@@ -1,0 +1,42 @@
+package scenario
+
+import (
+	"os"
+	"testing"
+
+	"keelson.dev/keelson/image/cache"
+	"keelson.dev/keelson/image/e2e/fixture"
+	"keelson.dev/keelson/image/programs"
+	"keelson.dev/keelson/sdk/engine/k3srelease"
+)
+
+// RealK3s names the variable that holds the path of a real k3s.
+const RealK3s = "KEELSON_K3S"
+
+// WithK3s returns the options of `lab up` that add the real k3s, or else its stand-in.
+func WithK3s(t *testing.T) []string {
+	t.Helper()
+	if program := os.Getenv(RealK3s); program != "" {
+		return []string{"--add", program + ":" + k3srelease.Program}
+	}
+	t.Logf("k3s is played by a stand-in: set %s to the absolute path of a real one", RealK3s)
+	c, err := cache.Default(os.Stderr)
+	Must(t, err)
+	store, err := programs.NewStore(c, programs.Options{})
+	Must(t, err)
+	paths, err := store.Get(t.Context(), "etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "kube-proxy", "kubelet", "kubectl")
+	Must(t, err)
+	standIn, err := fixture.Folder(t.TempDir()).Compile(t.Context(), "k3sstandin")
+	Must(t, err)
+	const dir = ":/usr/libexec/k3s-standin/"
+	options := []string{
+		"--add", standIn + ":" + k3srelease.Program,
+		"--add", File(t, "version", "v"+store.Kubernetes()) + dir,
+		// For nft, as in kube-proxy's image.
+		"--add", File(t, "protocols", "tcp 6 TCP\nudp 17 UDP\nsctp 132 SCTP\n") + ":/etc/",
+	}
+	for name, path := range paths {
+		options = append(options, "--add", path+dir+name)
+	}
+	return options
+}

@@ -1,0 +1,148 @@
+// Package gather collects container images, from registries and local
+// archives, into one OCI layout for a device's image folder.
+package gather
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/containerd/platforms"
+	"github.com/opencontainers/go-digest"
+	"golang.org/x/sync/errgroup"
+
+	"keelson.dev/keelson/host/images/archive"
+	"keelson.dev/keelson/image/cache"
+)
+
+// parallelImages stays below what public registries take for abuse.
+const parallelImages = 4
+
+// Options says where images come from.
+type Options struct {
+	Cache *cache.Cache
+	// Platform is such as "linux/arm64".
+	Platform string
+	// Archives are OCI or Docker archives, OCI layouts, or folders of these. No
+	// registry is asked for an image that they carry. The last one wins a name.
+	Archives []string
+	// Mirrors lists, for a registry such as "docker.io", those to ask first.
+	// Each is HOST[:PORT][/PREFIX], with "http://" before it if it has no TLS.
+	Mirrors map[string][]string
+	// Pins maps an image to the digest that it must have.
+	Pins map[string]string
+	// Offline takes images only from Archives and, by digest, from the cache.
+	Offline bool
+	// RetryDelay is the first pause after a failed request. Zero is a second.
+	RetryDelay time.Duration
+}
+
+// Images writes the images as an OCI layout into the new folder dir, all of
+// them or nothing. The same images give the same bytes.
+//
+// The results are keyed by normalised name. A registry's pin is that of the
+// image's index, so it holds for every platform. A shared layer counts towards
+// the first name only, so that the sizes add up.
+func Images(ctx context.Context, opts Options, refs []string, dir string) (pins map[string]string, sizes map[string]int64, err error) {
+	g, err := newGatherer(ctx, opts)
+	if err != nil {
+		return nil, nil, err
+	}
+	images, err := g.findAll(ctx, refs)
+	if err != nil {
+		return nil, nil, err
+	}
+	if sizes, err = writeLayout(ctx, dir, images); err != nil {
+		return nil, nil, err
+	}
+	pins = map[string]string{}
+	for _, image := range images {
+		pins[image.name] = image.Target().Digest.String()
+	}
+	return pins, sizes, nil
+}
+
+// found is an image whose layers are all on this machine.
+type found struct {
+	archive.Image
+	name string
+	// from holds the layers. For the cache it is a folder, in which each
+	// layer's Member is an absolute path.
+	from *archive.Archive
+}
+
+type gatherer struct {
+	pins     map[string]digest.Digest
+	local    *archives
+	registry *registry
+}
+
+func newGatherer(ctx context.Context, opts Options) (*gatherer, error) {
+	platform, err := platforms.Parse(opts.Platform)
+	if err != nil {
+		return nil, fmt.Errorf("%q is not a platform such as linux/arm64: %w", opts.Platform, err)
+	}
+	g := &gatherer{pins: map[string]digest.Digest{}}
+	for ref, pin := range opts.Pins {
+		name, err := archive.Normalize(ref)
+		if err != nil {
+			return nil, err
+		}
+		if g.pins[name], err = digest.Parse(pin); err != nil {
+			return nil, fmt.Errorf("image %s is pinned to %q, which is not a digest; update the lock file", ref, pin)
+		}
+	}
+	if g.registry, err = newRegistry(opts, platform); err != nil {
+		return nil, err
+	}
+	g.local, err = scanArchives(ctx, opts.Archives, platform)
+	return g, err
+}
+
+// findAll names every image that fails, so that one run shows all to mend.
+func (g *gatherer) findAll(ctx context.Context, refs []string) ([]found, error) {
+	unique := map[string]bool{}
+	for _, ref := range refs {
+		name, err := archive.Normalize(ref)
+		if err != nil {
+			return nil, err
+		}
+		unique[name] = true
+	}
+	names := slices.Sorted(maps.Keys(unique))
+	images, failures := make([]found, len(names)), make([]error, len(names))
+	var group errgroup.Group
+	group.SetLimit(parallelImages)
+	for i, name := range names {
+		group.Go(func() (err error) {
+			if images[i], err = g.find(ctx, name); err != nil {
+				failures[i] = fmt.Errorf("image %s: %w", name, err)
+			}
+			return ctx.Err()
+		})
+	}
+	if err := group.Wait(); err != nil {
+		return nil, err
+	}
+	return images, errors.Join(failures...)
+}
+
+func (g *gatherer) find(ctx context.Context, name string) (found, error) {
+	pin := g.pins[name]
+	if _, inName, ok := strings.Cut(name, "@"); ok {
+		pin = digest.Digest(inName)
+	}
+	image, ok, err := g.local.find(name, pin)
+	if ok || err != nil {
+		return image, err
+	}
+	image, err = g.registry.pull(ctx, name, pin)
+	if other := g.local.foreign(name); err != nil && other != "" {
+		err = fmt.Errorf("%s does not have it for %s, and %w", other, platforms.Format(g.registry.platform), err)
+	}
+	return image, err
+}

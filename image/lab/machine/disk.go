@@ -1,0 +1,125 @@
+package machine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+
+	"golang.org/x/sys/unix"
+
+	"keelson.dev/keelson/image/internal/run"
+)
+
+const (
+	diskFile = "disk.img"
+	diskDir  = "disk"
+	diskSize = 16 << 30 // sparse
+
+	// Nothing reaches the disk soon unless the node syncs it.
+	diskOptions = "noauto_da_alloc,commit=600,noinit_itable"
+
+	fsIocShutdown      = 0x8004587d // FS_IOC_SHUTDOWN
+	shutdownNoLogFlush = 2
+)
+
+func (n Node) createDisk(ctx context.Context) error {
+	if _, err := os.Stat(n.path(diskFile)); err == nil {
+		return nil
+	}
+	blank := n.path(diskFile + ".new")
+	if err := errors.Join(os.WriteFile(blank, nil, 0o600), os.Truncate(blank, diskSize)); err != nil {
+		return err
+	}
+	mkfs := exec.CommandContext(ctx, "mkfs.ext4", "-q", "-F", "-m0", "-E", "lazy_itable_init=1,lazy_journal_init=1", blank)
+	if err := run.Quiet(mkfs); err != nil {
+		return err
+	}
+	return os.Rename(blank, n.path(diskFile))
+}
+
+// lockDisk opens the disk file with a lock. A loop device keeps the open file,
+// and so the lock, until it is detached: the disk is never mounted twice.
+func (n Node) lockDisk() (*os.File, error) {
+	file, err := os.OpenFile(n.path(diskFile), os.O_RDWR, 0)
+	if err != nil {
+		return nil, err
+	}
+	if err := unix.Flock(int(file.Fd()), unix.LOCK_EX|unix.LOCK_NB); err != nil {
+		return nil, errors.Join(fmt.Errorf("%s is still in use (`losetup -j` shows by which device): %w", file.Name(), err), file.Close())
+	}
+	return file, nil
+}
+
+func (n Node) diskIsFree() error {
+	file, err := n.lockDisk()
+	if err != nil {
+		return ignoreMissing(err)
+	}
+	return file.Close()
+}
+
+// disk is a node's mounted disk.
+type disk struct{ file, device, dir string }
+
+func (n Node) mountDisk(ctx context.Context) (disk, error) {
+	var file *os.File
+	err := await(ctx, powerOffLimit, func() (err error) {
+		file, err = n.lockDisk()
+		return err
+	})
+	if err != nil {
+		return disk{}, err
+	}
+	defer func() { _ = file.Close() }()
+	loop, err := attachLoop(file)
+	if err != nil {
+		return disk{}, fmt.Errorf("attach %s to a loop device: %w", file.Name(), err)
+	}
+	defer func() { _ = loop.Close() }()
+	d := disk{file: file.Name(), device: loop.Name(), dir: n.path(diskDir)}
+	return d, mountDir(d.device, d.dir, "ext4", unix.MS_NOATIME, diskOptions)
+}
+
+func (d disk) unmount() error {
+	return os.NewSyscallError("unmount "+d.dir, unix.Unmount(d.dir, unix.MNT_DETACH))
+}
+
+// loseUnsyncedWrites stops the filesystem without flushing its journal or its cache.
+func (d disk) loseUnsyncedWrites() error {
+	dir, err := os.Open(d.dir)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = dir.Close() }()
+	// The ioctl stops whichever filesystem holds the descriptor, this machine's own included.
+	if err := d.verifyHolds(dir); err != nil {
+		return fmt.Errorf("refusing to stop the filesystem at %s: %w", d.dir, err)
+	}
+	return os.NewSyscallError("FS_IOC_SHUTDOWN", unix.IoctlSetPointerInt(int(dir.Fd()), fsIocShutdown, shutdownNoLogFlush))
+}
+
+// verifyHolds checks that open is on a loop device whose backing file is this disk's.
+func (d disk) verifyHolds(open *os.File) error {
+	loop, err := os.Open(d.device)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = loop.Close() }()
+	var opened, device, file unix.Stat_t
+	if err := errors.Join(unix.Fstat(int(open.Fd()), &opened), unix.Fstat(int(loop.Fd()), &device), unix.Stat(d.file, &file)); err != nil {
+		return err
+	}
+	if device.Mode&unix.S_IFMT != unix.S_IFBLK || unix.Major(device.Rdev) != loopMajor || opened.Dev != device.Rdev {
+		return fmt.Errorf("it is not on the loop device %s", d.device)
+	}
+	backing, err := unix.IoctlLoopGetStatus64(int(loop.Fd()))
+	if err != nil {
+		return os.NewSyscallError("LOOP_GET_STATUS64", err)
+	}
+	if backing.Device != file.Dev || backing.Inode != file.Ino {
+		return fmt.Errorf("%s is not backed by %s", d.device, d.file)
+	}
+	return nil
+}

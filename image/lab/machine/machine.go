@@ -1,0 +1,65 @@
+// Package machine plays the hardware of one lab node: namespaces, cgroups, a
+// disk, a network port and a power switch. One supervisor process runs each
+// node. Its mounts and its bridge exist only in its own namespaces, so the
+// kernel frees them however it ends.
+package machine
+
+import (
+	"encoding/json"
+	"fmt"
+	"net/netip"
+	"os"
+	"path/filepath"
+
+	"github.com/google/renameio/v2"
+)
+
+// Node is everything needed to boot a node.
+type Node struct {
+	Name string `json:"name"`
+	// Dir holds the node's disk and state. Nodes whose folders are siblings share a bridge.
+	Dir       string     `json:"dir"`
+	Address   netip.Addr `json:"address"`
+	MachineID string     `json:"machineID"`
+	// Layers make up the read-only root, lowest first.
+	Layers []string `json:"layers"`
+	// Persistent lists the folders that are kept on the disk.
+	Persistent []string `json:"persistent"`
+	// Cache is the folder that holds the layers of any release that the node may boot.
+	Cache string `json:"cache"`
+}
+
+// ConsoleLog is the file that receives the node's console, and the supervisor's own errors.
+func (n Node) ConsoleLog() string { return n.path("console.log") }
+
+func (n Node) path(name string) string { return filepath.Join(n.Dir, name) }
+
+func writeJSON[T any](path string, value T) error {
+	encoded, err := json.Marshal(value)
+	if err != nil {
+		return err
+	}
+	return renameio.WriteFile(path, encoded, 0o600, renameio.WithTempDir(filepath.Dir(path)))
+}
+
+func readJSON[T any](path string) (T, error) {
+	var value T
+	encoded, err := os.ReadFile(path)
+	if err != nil {
+		return value, err
+	}
+	if err := json.Unmarshal(encoded, &value); err != nil {
+		return value, fmt.Errorf("read %s: %w", path, err)
+	}
+	return value, nil
+}
+
+// inOrder runs steps until one fails.
+func inOrder(steps ...func() error) error {
+	for _, step := range steps {
+		if err := step(); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,113 @@
+package machine
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"os"
+	"path/filepath"
+
+	"github.com/vishvananda/netlink"
+	"golang.org/x/sys/unix"
+)
+
+const (
+	bridgeName = "br0"
+	portName   = "eth0"
+)
+
+// Gateway returns the bridge's address and subnet. It has no uplink and serves nothing.
+func Gateway() netip.Prefix { return netip.MustParsePrefix("10.77.0.1/24") }
+
+// joinSwitch moves this thread into the network namespace of a running
+// sibling's supervisor, or into a new one with a bridge.
+func (n Node) joinSwitch() error {
+	siblings, err := os.ReadDir(filepath.Dir(n.Dir))
+	if err != nil {
+		return err
+	}
+	for _, sibling := range siblings {
+		thread := Node{Dir: filepath.Join(filepath.Dir(n.Dir), sibling.Name())}.power().Switch
+		namespace, err := os.Open(thread.path("ns/net"))
+		if err != nil {
+			continue
+		}
+		if thread.alive() {
+			return errors.Join(os.NewSyscallError("setns", unix.Setns(int(namespace.Fd()), unix.CLONE_NEWNET)), namespace.Close())
+		}
+		_ = namespace.Close()
+	}
+	if err := unix.Unshare(unix.CLONE_NEWNET); err != nil {
+		return fmt.Errorf("make a network namespace: %w", err)
+	}
+	// Without an address of its own, a bridge's changes as nodes come and go.
+	bridge := &netlink.Bridge{LinkAttrs: linkAttrs(bridgeName)}
+	bridge.HardwareAddr = hardwareAddress(Gateway().Addr())
+	if err := netlink.LinkAdd(bridge); err != nil {
+		return fmt.Errorf("make the lab's bridge: %w", err)
+	}
+	return raise(bridge, Gateway().Addr())
+}
+
+// plug joins the network namespace of pid to the bridge.
+func (n Node) plug(pid int) error {
+	bridge, err := netlink.LinkByName(bridgeName)
+	if err := errors.Join(err, n.unplug()); err != nil {
+		return fmt.Errorf("find the lab's bridge: %w", err)
+	}
+	cable := netlink.NewVeth(linkAttrs(n.cableName()))
+	cable.MasterIndex, cable.Flags = bridge.Attrs().Index, net.FlagUp
+	cable.PeerName, cable.PeerNamespace, cable.PeerHardwareAddr = portName, netlink.NsPid(pid), hardwareAddress(n.Address)
+	if err := netlink.LinkAdd(cable); err != nil {
+		return fmt.Errorf("plug %s into the bridge: %w", n.Name, err)
+	}
+	return nil
+}
+
+func (n Node) unplug() error {
+	cable, err := netlink.LinkByName(n.cableName())
+	if err == nil {
+		err = netlink.LinkDel(cable)
+	}
+	if err == nil || errors.As(err, new(netlink.LinkNotFoundError)) || errors.Is(err, unix.ENODEV) {
+		return nil
+	}
+	return fmt.Errorf("unplug %s: %w", n.Name, err)
+}
+
+// configurePort runs inside the node, and does what DHCP would on a device.
+func (n Node) configurePort() error {
+	loopback, loopbackErr := netlink.LinkByName("lo")
+	port, portErr := netlink.LinkByName(portName)
+	if err := errors.Join(loopbackErr, portErr); err != nil {
+		return fmt.Errorf("find the node's interfaces: %w", err)
+	}
+	if err := errors.Join(netlink.LinkSetUp(loopback), raise(port, n.Address)); err != nil {
+		return err
+	}
+	if err := netlink.RouteAdd(&netlink.Route{LinkIndex: port.Attrs().Index, Gw: Gateway().Addr().AsSlice()}); err != nil {
+		return fmt.Errorf("add the default route: %w", err)
+	}
+	return nil
+}
+
+func raise(link netlink.Link, address netip.Addr) error {
+	subnet := &net.IPNet{IP: address.AsSlice(), Mask: net.CIDRMask(Gateway().Bits(), address.BitLen())}
+	if err := errors.Join(netlink.AddrAdd(link, &netlink.Addr{IPNet: subnet}), netlink.LinkSetUp(link)); err != nil {
+		return fmt.Errorf("bring up %s: %w", link.Attrs().Name, err)
+	}
+	return nil
+}
+
+func linkAttrs(name string) netlink.LinkAttrs {
+	attrs := netlink.NewLinkAttrs()
+	attrs.Name = name
+	return attrs
+}
+
+func (n Node) cableName() string { return fmt.Sprintf("node%d", n.Address.As4()[3]) }
+
+func hardwareAddress(address netip.Addr) net.HardwareAddr {
+	return append(net.HardwareAddr{0x02, 0x77}, address.AsSlice()...)
+}

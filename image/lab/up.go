@@ -1,0 +1,111 @@
+package lab
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"reflect"
+	"slices"
+	"strings"
+
+	"keelson.dev/keelson/image/build"
+	"keelson.dev/keelson/image/cache"
+	"keelson.dev/keelson/image/internal/run"
+	"keelson.dev/keelson/image/osimage"
+)
+
+// Remembered returns what a node was last booted with, and nothing for a new node.
+func (l Lab) Remembered(name string) (osimage.Spec, error) {
+	node, err := l.load(name)
+	if errors.Is(err, fs.ErrNotExist) {
+		return osimage.Spec{}, nil
+	}
+	return node.Spec, err
+}
+
+// Up builds the image and boots it, on the node's existing disk if it has one.
+// It returns once commands can run inside. See also machine.RunHelper.
+func (l Lab) Up(ctx context.Context, c *cache.Cache, name string, spec osimage.Spec) error {
+	image, err := l.image(ctx, c, name, spec)
+	if err != nil {
+		return err
+	}
+	unlock, err := l.lock(ctx)
+	if err != nil {
+		return err
+	}
+	defer unlock()
+	node, err := l.load(name)
+	if errors.Is(err, fs.ErrNotExist) {
+		node, err = l.newRecord(name)
+	}
+	if err != nil {
+		return err
+	}
+	if _, on := node.Machine.On(); on {
+		if slices.Equal(node.Machine.Layers, image.Layers) {
+			return nil
+		}
+		return fmt.Errorf("%s is running another image; run `keelson-image lab cut %[1]s` first", name)
+	}
+	node.Spec, node.Machine.Layers, node.Machine.Persistent = spec, image.Layers, image.Persistent
+	node.Machine.Cache = c.Dir()
+	if err := errors.Join(loadBridgeFilter(ctx, c), node.save()); err != nil {
+		return err
+	}
+	return node.Machine.PowerOn(ctx)
+}
+
+// image builds spec. If a node's options are unchanged but a file that they
+// name has gone, it gets the image that it last booted.
+func (l Lab) image(ctx context.Context, c *cache.Cache, name string, spec osimage.Spec) (osimage.Image, error) {
+	node, err := l.load(name)
+	if errors.Is(err, fs.ErrNotExist) {
+		return build.ForLab(ctx, c, spec, adapt)
+	}
+	if err := errors.Join(err, checkSeeds(node.Spec, spec)); err != nil {
+		return osimage.Image{}, err
+	}
+	if gone, ok := firstMissing(spec.Sources()); ok && reflect.DeepEqual(node.Spec, spec) {
+		if _, evicted := firstMissing(node.Machine.Layers); !evicted {
+			c.Note(fmt.Sprintf("%s is gone, so %s boots its last image, without any changes since", gone, name))
+			return osimage.Image{Layers: node.Machine.Layers, Persistent: node.Machine.Persistent}, nil
+		}
+	}
+	return build.ForLab(ctx, c, spec, adapt)
+}
+
+func firstMissing(paths []string) (string, bool) {
+	for _, path := range paths {
+		if _, err := os.Stat(path); err != nil {
+			return path, true
+		}
+	}
+	return "", false
+}
+
+// checkSeeds refuses an addition that an existing disk would silently hide.
+func checkSeeds(was, now osimage.Spec) error {
+	for _, add := range now.Add {
+		for _, dir := range osimage.PersistentPaths() {
+			if strings.HasPrefix(add.Dest+"/", dir+"/") && !slices.Contains(was.Add, add) {
+				return fmt.Errorf("cannot add %s: %s is on the node's disk, which the image fills only once; write the file with `lab exec`, or take the node down first", add.Dest, dir)
+			}
+		}
+	}
+	return nil
+}
+
+// loadBridgeFilter loads the one module that Services need and the kernel
+// does not load on demand. Nodes may not load modules themselves.
+func loadBridgeFilter(ctx context.Context, c *cache.Cache) error {
+	if _, err := os.Stat("/proc/sys/net/bridge"); err == nil {
+		return nil
+	}
+	return c.Step("loading the br_netfilter kernel module", func() error {
+		return run.Quiet(exec.CommandContext(ctx, "modprobe", "br_netfilter"))
+	})
+}

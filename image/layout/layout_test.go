@@ -1,0 +1,81 @@
+// Package layout_test enforces which folder may import which.
+package layout_test
+
+import (
+	"encoding/json"
+	"os/exec"
+	"slices"
+	"strings"
+	"testing"
+)
+
+const module = "keelson.dev/keelson/"
+
+type goPackage struct {
+	ImportPath                         string
+	Imports, TestImports, XTestImports []string
+	Deps                               []string
+}
+
+func packages(t *testing.T) []goPackage {
+	t.Helper()
+	list := exec.CommandContext(t.Context(), "go", "list", "-tags=e2e", "-json=ImportPath,Imports,TestImports,XTestImports,Deps", module+"...")
+	output, err := list.Output()
+	if err != nil {
+		t.Fatalf("go list: %v", err)
+	}
+	var all []goPackage
+	for decoder := json.NewDecoder(strings.NewReader(string(output))); decoder.More(); {
+		var p goPackage
+		if err := decoder.Decode(&p); err != nil {
+			t.Fatal(err)
+		}
+		all = append(all, p)
+	}
+	if !slices.ContainsFunc(all, func(p goPackage) bool { return p.ImportPath == module+"sdk" }) {
+		t.Fatalf("go list found %d packages, and not the SDK", len(all))
+	}
+	return all
+}
+
+// area is a package's top folder, or "plugins/NAME". Another module's has none.
+func area(importPath string) string {
+	path, ours := strings.CutPrefix(importPath, module)
+	parts := strings.Split(path, "/")
+	switch {
+	case !ours:
+		return ""
+	case parts[0] == "plugins" && len(parts) > 1:
+		return parts[0] + "/" + parts[1]
+	}
+	return parts[0]
+}
+
+func mayImport(from, to string) bool {
+	return to == "" || to == from || to == "sdk" || from == "cmd" || (from == "image" && to == "host")
+}
+
+func TestFoldersImportOnlyWhatTheyMay(t *testing.T) {
+	for _, p := range packages(t) {
+		for _, imported := range slices.Concat(p.Imports, p.TestImports, p.XTestImports) {
+			if !mayImport(area(p.ImportPath), area(imported)) {
+				t.Errorf("%s imports %s: see the table in docs/architecture.md", p.ImportPath, imported)
+			}
+		}
+	}
+}
+
+func TestPluginsStaySmall(t *testing.T) {
+	heavy := []string{"k8s.io/", "github.com/containerd/"}
+	for _, p := range packages(t) {
+		if from := area(p.ImportPath); from != "sdk" && !strings.HasPrefix(from, "plugins/") {
+			continue
+		}
+		for _, dependency := range p.Deps {
+			if slices.ContainsFunc(heavy, func(prefix string) bool { return strings.HasPrefix(dependency, prefix) }) {
+				t.Errorf("%s links %s: a plugin reaches Kubernetes and containerd through the host", p.ImportPath, dependency)
+				break
+			}
+		}
+	}
+}
