@@ -1,0 +1,87 @@
+# `make help` lists the targets.
+SHELL := /bin/bash
+.SHELLFLAGS := -euo pipefail -c
+
+# /opt/keelson-go is where `make deps` puts Go; sudo drops /usr/local/go from PATH.
+export PATH := /opt/keelson-go/bin:$(PATH):/usr/local/go/bin
+# The same everywhere, so that builds, tests and outside programs share one build cache.
+export CGO_ENABLED := 0
+export GOFLAGS := $(sort $(GOFLAGS) -trimpath -buildvcs=false)
+
+VERSION ?= $(shell git describe --tags --match 'v*' --dirty 2>/dev/null)
+LDFLAGS = -s -w -X keelson.dev/keelson/sdk/release.version=$(VERSION)
+GOLANGCI_LINT ?= $(or $(shell command -v golangci-lint),go run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.12.2)
+BUF ?= $(or $(shell command -v buf),go run github.com/bufbuild/buf/cmd/buf@v1.75.0)
+# The commits whose protocol this one must still speak.
+PROTOCOL_HISTORY ?= $(shell git log --format=%H -- sdk/proto)
+TEST_PROGRAMS := kube-apiserver etcd kubeadm containerd containerd-shim-runc-v2 runc pause helm
+# `make lint` vets. Many tests wait on real processes, so more run at once than there are cores.
+TEST_FLAGS ?= -vet=off -p $(shell expr $$(nproc) + 2)
+# These mostly wait, so they start first and the rest compile meanwhile.
+SLOW_PACKAGES := ./plugins/kubeadm ./host/daemon
+INIT ?= systemd
+PAIRS ?= 5
+
+# After `sudo make`, a plain `make` must still be able to write bin/.
+give_back_bin = [ "$$(id -u)" != 0 ] || chown -hR --reference=. bin
+# Where the upstream manifests cannot be had, the tests that need them skip.
+with_manifests = KEELSON_TEST_MANIFESTS=$$(bin/keelson-image manifests || true)
+
+.PHONY: build cross dist image-tool test lint e2e soak bench demo deps root clean help
+
+build: ## Build the static programs into bin/
+	go build -ldflags '$(LDFLAGS)' -o bin/ ./cmd/...
+	@rm -rf bin/plugins && mkdir bin/plugins
+	@bin/keelson-plugins --list | while read -r name; do ln -s ../keelson-plugins "bin/plugins/$$name"; done
+	@$(give_back_bin)
+
+# What `keelson-image build` runs for a board of another architecture.
+cross:
+	GOARCH=$(ARCH) go build -ldflags '$(LDFLAGS)' -o bin/$(ARCH)/ ./cmd/keelson ./cmd/keelson-plugins ./cmd/keelson-agent
+	@$(give_back_bin)
+
+image-tool:
+	go build -ldflags '$(LDFLAGS)' -o bin/ ./cmd/keelson-image
+	@$(give_back_bin)
+
+dist: ## Make tarballs and packages for amd64 and arm64 in dist/ (VERSION=v1.2.0)
+	go run ./image/dist -version '$(VERSION)'
+
+test: image-tool ## Run the unit tests, as any user
+	programs=$$(bin/keelson-image programs $(TEST_PROGRAMS)); KEELSON_TEST_PROGRAMS=$$programs $(with_manifests) go test $(TEST_FLAGS) $(SLOW_PACKAGES) ./...
+
+lint: ## Run the linters, and check that the protocol has not broken
+	$(GOLANGCI_LINT) run ./...
+	go vet -tags e2e ./...
+	cd sdk/proto && $(BUF) lint && for commit in $(PROTOCOL_HISTORY); do $(BUF) breaking --against "../../.git#ref=$$commit,subdir=sdk/proto"; done
+
+e2e: deps ## Boot lab nodes: the broadest scenarios, or all that match RUN=PATTERN
+	@$(if $(RUN),image/scripts/deps soak)
+	@$(MAKE) -s build
+	$(with_manifests) image/scripts/scenarios -timeout 2h $(if $(RUN),-run '$(value RUN)',-short)
+
+soak: deps ## Run every scenario, and 100 power cuts (SEED=0, CUTS=100)
+	@image/scripts/deps soak
+	@$(MAKE) -s build
+	CUTS=$${CUTS:-100} $(with_manifests) image/scripts/scenarios -timeout 6h
+
+bench: deps ## Measure boots, idle cost, repair and scale (ONLY=boot,idle, INIT=openrc, PAIRS=5)
+	@$(MAKE) -s build
+	go run ./image/bench -init $(INIT) -pairs $(PAIRS) -only '$(ONLY)'
+
+demo: deps ## Boot a node and run a pod on it (INIT=openrc)
+	@# The first time, `lab up` builds the rest while it downloads.
+	@if [ -e bin/keelson ]; then $(MAKE) -s build; else $(MAKE) -s image-tool; fi
+	@image/scripts/demo $(INIT)
+
+deps: root ## Install what the lab needs on Debian or Ubuntu
+	@image/scripts/deps
+
+root:
+	@[ "$$(id -u)" = 0 ] || { echo "The lab needs root: run sudo make $(MAKECMDGOALS)" >&2; exit 1; }
+
+clean: ## Remove bin/
+	rm -rf bin
+
+help: ## List the targets
+	@sed -n 's/^\([a-z0-9]*\):.*## /\1\t/p' Makefile
