@@ -18,6 +18,14 @@ var (
 	ErrPermanent = errors.New("permanent failure")
 )
 
+// IgnoreNotFound returns nil for [ErrNotFound], and any other error as it is.
+func IgnoreNotFound(err error) error {
+	if errors.Is(err, ErrNotFound) {
+		return nil
+	}
+	return err
+}
+
 // Permanent marks err as [ErrPermanent] and keeps its text. The host still
 // retries, but slowly.
 func Permanent(err error) error { return Mark(err, ErrPermanent) }

@@ -41,6 +41,9 @@ type Ref struct {
 	Name      string
 }
 
+// NodeRef names a Kubernetes Node.
+func NodeRef(name string) Ref { return Ref{APIVersion: "v1", Kind: "Node", Name: name} }
+
 // String returns "DaemonSet kube-system/kube-proxy".
 func (r Ref) String() string {
 	if r.Namespace == "" {

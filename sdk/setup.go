@@ -63,6 +63,9 @@ type Taint struct {
 	Effect string `json:"effect"`
 }
 
+// ID is what Kubernetes tells taints apart by: "key:effect".
+func (t Taint) ID() string { return t.Key + ":" + t.Effect }
+
 // ClusterConfig is the [cluster] table.
 type ClusterConfig struct {
 	// Engine names the plugin that provides [KubernetesAPI].

@@ -46,7 +46,7 @@ func (h *herald) step(ctx context.Context) (again time.Duration, err error) {
 	if self == "" {
 		return 0, nil
 	}
-	node, err := h.api.Get(ctx, nodeRef(self))
+	node, err := h.api.Get(ctx, sdk.NodeRef(self))
 	if errors.Is(err, sdk.ErrNotFound) {
 		return 0, nil
 	} else if err != nil {

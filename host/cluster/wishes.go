@@ -39,15 +39,13 @@ type Wish struct {
 	Pulls bool `json:"pulls,omitempty"`
 }
 
-func nodeRef(name string) sdk.Ref { return sdk.Ref{APIVersion: "v1", Kind: "Node", Name: name} }
-
 // publish writes nothing on a node that has always been alone.
 func (c *Coordinator) publish(ctx context.Context) error {
 	r := c.current(ctx)
 	if r.self.Name == "" {
 		return nil
 	}
-	node, err := c.api.Get(ctx, nodeRef(r.self.Name))
+	node, err := c.api.Get(ctx, sdk.NodeRef(r.self.Name))
 	if errors.Is(err, sdk.ErrNotFound) {
 		return nil
 	} else if err != nil {
@@ -77,7 +75,7 @@ func (c *Coordinator) publish(ctx context.Context) error {
 func (c *Coordinator) annotate(ctx context.Context, node string, annotations sdk.Object) error {
 	body, err := json.Marshal(sdk.Object{"metadata": sdk.Object{"annotations": annotations}})
 	if err == nil {
-		_, err = c.api.Patch(ctx, nodeRef(node), sdk.Patch{Type: sdk.MergePatch, Body: body})
+		_, err = c.api.Patch(ctx, sdk.NodeRef(node), sdk.Patch{Type: sdk.MergePatch, Body: body})
 	}
 	return err
 }

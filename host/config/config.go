@@ -16,7 +16,6 @@ import (
 	"time"
 
 	"keelson.dev/keelson/sdk"
-	"keelson.dev/keelson/sdk/settings"
 )
 
 // Config is a valid config. Its methods change nothing, and may be called concurrently.
@@ -54,9 +53,6 @@ type Component struct {
 	Stall   time.Duration `toml:"stall" doc:"The longest time without progress before another try."`
 	Ceiling time.Duration `toml:"ceiling" doc:"The longest time in all before another try."`
 }
-
-// Nearest returns the candidate that name is most likely a misspelling of, or "".
-func Nearest(name string, candidates []string) string { return settings.Nearest(name, candidates) }
 
 // Table returns a plugin's merged table as a JSON object, without the host's
 // keys. The plugin's schema, which may be nil, types the values of variables.

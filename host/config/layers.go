@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"keelson.dev/keelson/sdk"
+	"keelson.dev/keelson/sdk/settings"
 	"keelson.dev/keelson/sdk/tomlfile"
 )
 
@@ -98,7 +99,7 @@ func withHostKeyAdvice(path []string, message string) string {
 	if len(path) != 3 || path[0] != pluginsTable || !strings.HasPrefix(message, "unknown key") || strings.Contains(message, "did you mean") {
 		return message
 	}
-	if nearest := Nearest(path[2], hostKeyNames()); nearest != "" {
+	if nearest := settings.Nearest(path[2], hostKeyNames()); nearest != "" {
 		return fmt.Sprintf("unknown key; did you mean %q?", nearest)
 	}
 	return message

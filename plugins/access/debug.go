@@ -51,7 +51,7 @@ func (d debugUser) kubeconfigComponent(endpoint string) sdk.Component {
 
 func (d debugUser) kubeconfig(ctx context.Context, host *sdk.Host) ([]byte, sdk.Status, error) {
 	secret, err := host.Kube.Get(ctx, tokenSecret())
-	if ignoreNotFound(err) != nil {
+	if sdk.IgnoreNotFound(err) != nil {
 		return nil, sdk.Status{}, err
 	}
 	token, err := base64.StdEncoding.DecodeString(secret.String("data", "token"))

@@ -62,7 +62,7 @@ func (f secretFile) sparesEngine(ctx context.Context, host *sdk.Host) error {
 func (f secretFile) leaveOldPath(ctx context.Context, host *sdk.Host) error {
 	old, err := host.State.Get(ctx, f.name)
 	if (err != nil && !errors.Is(err, sdk.ErrNotFound)) || string(old) == f.path {
-		return ignoreNotFound(err)
+		return sdk.IgnoreNotFound(err)
 	}
 	if len(old) > 0 {
 		if err := durable.Remove(host.Path(string(old))); err != nil {
@@ -109,11 +109,4 @@ func adminKubeconfig(ctx context.Context, host *sdk.Host) ([]byte, error) {
 		return nil, err
 	}
 	return host.ReadFile(ctx, source)
-}
-
-func ignoreNotFound(err error) error {
-	if errors.Is(err, sdk.ErrNotFound) {
-		return nil
-	}
-	return err
 }

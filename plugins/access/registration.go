@@ -74,7 +74,7 @@ func (c contents) outstanding(ctx context.Context, host *sdk.Host) (todo []sdk.O
 	for _, object := range c.objects {
 		live, err := host.Kube.Get(ctx, object.Ref())
 		switch at := []string{"metadata", "annotations", appliedAnnotation}; {
-		case ignoreNotFound(err) != nil:
+		case sdk.IgnoreNotFound(err) != nil:
 			return nil, false, err
 		case live.String(at...) == object.String(at...):
 		case err == nil && object.Ref() == c.doubtful:

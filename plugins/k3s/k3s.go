@@ -6,7 +6,6 @@
 package k3s
 
 import (
-	"errors"
 	"slices"
 	"sync"
 	"time"
@@ -92,11 +91,4 @@ func (d *driver) isWorker() bool { return d.board.Node.Role == sdk.Worker }
 // follow is a component that follows a planner, within the host's usual limits.
 func follow(name string, p engine.Planner, needs ...string) sdk.Component {
 	return sdk.Component{Name: name, Needs: needs, Apply: p.Apply, Check: p.Check}
-}
-
-func ignoreNotFound(err error) error {
-	if errors.Is(err, sdk.ErrNotFound) {
-		return nil
-	}
-	return err
 }

@@ -27,9 +27,9 @@ func planPasswords(ctx context.Context, host *sdk.Host) (engine.Step, error) {
 		if m.Ready || m.Role != sdk.Worker {
 			continue
 		}
-		node, nodeErr := host.Kube.Get(ctx, sdk.Ref{APIVersion: "v1", Kind: "Node", Name: m.Name})
+		node, nodeErr := host.Kube.Get(ctx, sdk.NodeRef(m.Name))
 		secret, secretErr := host.Kube.Get(ctx, passwordSecret(m.Name))
-		err = errors.Join(err, ignoreNotFound(nodeErr), ignoreNotFound(secretErr))
+		err = errors.Join(err, sdk.IgnoreNotFound(nodeErr), sdk.IgnoreNotFound(secretErr))
 		// Both times are the control plane's, in UTC, and sort as texts.
 		ready := node.Condition("Ready")
 		if secretErr == nil && ready.String("status") == "Unknown" && secret.String("metadata", "creationTimestamp") < ready.String("lastTransitionTime") {

@@ -151,5 +151,5 @@ func (d *driver) planKeeping(ctx context.Context, host *sdk.Host, r record, c ch
 			return engine.Mend(func() error { return durable.Remove(host.Path(keptProgram(name).path)) }, "k3s %s is of no more use", name), nil
 		}
 	}
-	return engine.Step{Status: sdk.Ready().WithOutput(sdk.OutputVersion, c.version)}, ignoreNotFound(err)
+	return engine.Step{Status: sdk.Ready().WithOutput(sdk.OutputVersion, c.version)}, sdk.IgnoreNotFound(err)
 }

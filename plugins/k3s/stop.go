@@ -25,7 +25,7 @@ const strayPatience = 20 * time.Second
 // stop stops the service, and then any k3s that the init system has lost
 // sight of. Pods go on: their shims are containerd's.
 func stop(ctx context.Context, host *sdk.Host) error {
-	if err := ignoreNotFound(host.Services.Stop(ctx, serviceName)); err != nil {
+	if err := sdk.IgnoreNotFound(host.Services.Stop(ctx, serviceName)); err != nil {
 		return err
 	}
 	ctx, cancel := context.WithTimeout(ctx, strayPatience)

@@ -19,7 +19,7 @@ func apiStartedComponent() sdk.Component {
 		Needs: []string{sdk.Kubelet},
 		After: []string{voteName},
 		Check: func(ctx context.Context, host *sdk.Host) (sdk.Status, error) {
-			if ignoreNotFound(keelson.AskAPI(ctx, host, keelson.LeasesPath+scheduler)) != nil {
+			if sdk.IgnoreNotFound(keelson.AskAPI(ctx, host, keelson.LeasesPath+scheduler)) != nil {
 				return awaitAPI(ctx, host, "answer"), nil
 			}
 			return sdk.Ready(), nil

@@ -7,7 +7,6 @@ package kubeadm
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"time"
 
@@ -111,12 +110,4 @@ func (e *engine) roleComponents() []sdk.Component {
 		components = append(components, joiners.SiteTokenComponent(site.Token))
 	}
 	return components
-}
-
-// ignoreNotFound is for reads whose zero value will do.
-func ignoreNotFound(err error) error {
-	if errors.Is(err, sdk.ErrNotFound) {
-		return nil
-	}
-	return err
 }

@@ -59,7 +59,7 @@ type keptPod struct {
 func readState[T any](ctx context.Context, host *sdk.Host, key string) (value T, err error) {
 	data, err := host.State.Get(ctx, key)
 	if err != nil {
-		return value, ignoreNotFound(err)
+		return value, sdk.IgnoreNotFound(err)
 	}
 	if err := json.Unmarshal(data, &value); err != nil {
 		return value, fmt.Errorf("read the state %q: %w", key, err)

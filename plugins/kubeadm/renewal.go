@@ -57,9 +57,9 @@ func planRenewalRequest(ctx context.Context, host *sdk.Host) (keelson.Step, erro
 	if cause != nil {
 		return keelson.Mend(func() error { return keepCurrentAsFirst(host) }, "%s is damaged", kubeletFirstCert), nil
 	}
-	node, err := host.Kube.Get(ctx, sdk.Ref{APIVersion: "v1", Kind: "Node", Name: self.Name})
+	node, err := host.Kube.Get(ctx, sdk.NodeRef(self.Name))
 	if err != nil {
-		return settled(sdk.Waiting("the kubelet to register Node %s", self.Name)), ignoreNotFound(err)
+		return settled(sdk.Waiting("the kubelet to register Node %s", self.Name)), sdk.IgnoreNotFound(err)
 	}
 	shown := certificatePEM(first.Leaf.Raw)
 	if node.String("metadata", "annotations", joinedWithAnnotation) == shown {

@@ -85,7 +85,7 @@ func checkDeployed(ctx context.Context, host *sdk.Host, resource sdk.Object, sel
 }
 
 func checkNode(ctx context.Context, host *sdk.Host, resource sdk.Object, self string) (sdk.Status, error) {
-	node, err := addon.Lookup(ctx, host, sdk.Ref{APIVersion: "v1", Kind: "Node", Name: self})
+	node, err := addon.Lookup(ctx, host, sdk.NodeRef(self))
 	if err != nil {
 		return sdk.Status{}, err
 	}

@@ -24,7 +24,7 @@ func detach(ctx context.Context, host *sdk.Host) error {
 	if err != nil || size > 1 {
 		return err
 	}
-	node, err := addon.Lookup(ctx, host, kubeNodeRef(self.Name))
+	node, err := addon.Lookup(ctx, host, sdk.NodeRef(self.Name))
 	if !node.Bool("spec", "unschedulable") {
 		return err
 	}

@@ -36,7 +36,7 @@ func missingDisks(ctx context.Context, host *sdk.Host) ([]repair, error) {
 	}
 	var repairs []repair
 	for _, node := range nodes {
-		kubeNode, err := addon.Lookup(ctx, host, kubeNodeRef(node.Ref().Name))
+		kubeNode, err := addon.Lookup(ctx, host, sdk.NodeRef(node.Ref().Name))
 		if err != nil {
 			return nil, err
 		}

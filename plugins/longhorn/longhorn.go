@@ -91,8 +91,6 @@ func all(kind string) sdk.Query {
 	return sdk.Query{APIVersion: apiVersion, Kind: kind, Namespace: namespace}
 }
 
-func kubeNodeRef(name string) sdk.Ref { return sdk.Ref{APIVersion: "v1", Kind: "Node", Name: name} }
-
 func podRef(namespace, name string) sdk.Ref {
 	return sdk.Ref{APIVersion: "v1", Kind: "Pod", Namespace: namespace, Name: name}
 }

@@ -31,7 +31,7 @@ func deployed(t *testing.T, version addon.Version, config string) *plugintest.De
 	device := addontest.Start(t, New(), fmt.Sprintf("version = %q\n%s", version, config))
 	device.Apply(name)
 	made := append(device.Component(name).ReadyWhen, sdk.DaemonSetReady(namespace, "engine-image-ei"),
-		sdk.Condition{Object: podRef(namespace, "im")}, sdk.Condition{Object: kubeNodeRef("node-1")})
+		sdk.Condition{Object: podRef(namespace, "im")}, sdk.Condition{Object: sdk.NodeRef("node-1")})
 	for _, c := range made {
 		addontest.Put(device, `{apiVersion: %s, kind: %s, metadata: {namespace: %q, name: %s}}`, c.Object.APIVersion, c.Object.Kind, c.Object.Namespace, c.Object.Name)
 	}

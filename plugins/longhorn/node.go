@@ -54,7 +54,7 @@ func (n node) apply(ctx context.Context, host *sdk.Host) error {
 			return fmt.Errorf("make a folder for Longhorn: %w", err)
 		}
 	}
-	return mergePatch(ctx, host, kubeNodeRef(self.Name), n.offer())
+	return mergePatch(ctx, host, sdk.NodeRef(self.Name), n.offer())
 }
 
 func (n node) check(ctx context.Context, host *sdk.Host) (sdk.Status, error) {
@@ -112,7 +112,7 @@ func (n node) checkOffer(ctx context.Context, host *sdk.Host) (sdk.Status, error
 	if err != nil {
 		return sdk.Status{}, err
 	}
-	live, err := addon.Lookup(ctx, host, kubeNodeRef(self.Name))
+	live, err := addon.Lookup(ctx, host, sdk.NodeRef(self.Name))
 	if live == nil {
 		return sdk.Waiting("node %s to register", self.Name), err
 	}
@@ -137,7 +137,7 @@ func (n node) remove(ctx context.Context, host *sdk.Host, removal sdk.Removal) (
 	if err != nil {
 		return sdk.Status{}, err
 	}
-	return sdk.Ready(), mergePatch(ctx, host, kubeNodeRef(self.Name), nodeMarks(nil, nil, nil))
+	return sdk.Ready(), mergePatch(ctx, host, sdk.NodeRef(self.Name), nodeMarks(nil, nil, nil))
 }
 
 func mergePatch(ctx context.Context, host *sdk.Host, ref sdk.Ref, change sdk.Object) error {

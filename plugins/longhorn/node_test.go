@@ -40,7 +40,7 @@ func TestANodeIsPreparedAndOffered(t *testing.T) {
 	if got := device.ReadFile("/var/lib/iscsi/name"); !strings.HasSuffix(got, ":node-1\n") || !device.Services.Running(iscsiService) {
 		t.Errorf("the initiator is %q, or iscsid does not run", got)
 	}
-	offer := device.Kube.Object(kubeNodeRef("node-1")).String("metadata", "annotations", diskAnnotation)
+	offer := device.Kube.Object(sdk.NodeRef("node-1")).String("metadata", "annotations", diskAnnotation)
 	if !strings.Contains(offer, `"path":"/var/data","diskType":"filesystem","allowScheduling":true,"storageReserved":1024,"tags":[]`) {
 		t.Errorf("the offer is %s", offer)
 	}

@@ -52,7 +52,7 @@ func TestAnEngineImageThatOnlyNeedsTimeIsLeft(t *testing.T) {
 
 func TestADiskThatIsOfferedLaterIsAdded(t *testing.T) {
 	device := deployed(t, newest(t), "")
-	device.Kube.Edit(kubeNodeRef("node-1"), func(o sdk.Object) {
+	device.Kube.Edit(sdk.NodeRef("node-1"), func(o sdk.Object) {
 		o.Merge(node{config: config{Disks: []disk{{Path: homeDir}, {Path: "/mnt/fast", Tags: []string{"ssd"}}}}}.offer())
 	})
 	wantDrift(t, device.Check(name), "lacks a disk")

@@ -41,8 +41,8 @@ func TestGuard(t *testing.T) {
 		"it is inactive":           {own("Replica", "node-2"), false, []string{"spec", "active"}, last},
 		"it is another volume's":   {own("Replica", "node-2"), "w", []string{"spec", "volumeName"}, last},
 		"it is on this node too":   {own("Replica", "node-2"), "node-1", []string{"spec", "nodeID"}, last},
-		"its node is cordoned":     {kubeNodeRef("node-2"), true, []string{"spec", "unschedulable"}, last},
-		"its node is off":          {kubeNodeRef("node-2"), []any{}, []string{"status", "conditions"}, last},
+		"its node is cordoned":     {sdk.NodeRef("node-2"), true, []string{"spec", "unschedulable"}, last},
+		"its node is off":          {sdk.NodeRef("node-2"), []any{}, []string{"status", "conditions"}, last},
 		"its manager is down":      {own("InstanceManager", "node-2"), "error", []string{"status", "currentState"}, last},
 		"a replica is write-only":  {own("Engine", "e"), "WO", []string{"status", "replicaModeMap", "node-2"}, rebuilt},
 		"the engine is rebuilding": {own("Engine", "e"), true, []string{"status", "rebuildStatus", "r", "isRebuilding"}, rebuilt},
@@ -72,7 +72,7 @@ func TestALoneCordonedNodeDetachesItsVolumes(t *testing.T) {
 		addontest.WantError(t, detach(t.Context(), device.Host()), "")
 		wantWrites(t, device)
 
-		addontest.Set(device, kubeNodeRef("node-1"), true, "spec", "unschedulable")
+		addontest.Set(device, sdk.NodeRef("node-1"), true, "spec", "unschedulable")
 		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 		defer cancel()
 		addontest.WantError(t, detach(ctx, device.Host()), "volume v is still attached")

@@ -15,7 +15,7 @@ func (m marks) patch(node sdk.Object) sdk.Object {
 
 	now := managed{Labels: slices.Sorted(maps.Keys(m.Labels)), Annotations: slices.Sorted(maps.Keys(m.Annotations))}
 	for _, taint := range m.Taints {
-		now.Taints = append(now.Taints, taintID(taint))
+		now.Taints = append(now.Taints, taint.ID())
 	}
 	record, _ := json.Marshal(now) // lists of strings always marshal
 	annotations := map[string]string{}
@@ -50,10 +50,10 @@ func (m marks) taintsFor(node sdk.Object, setBefore []string) (taints []any, cha
 	missing := slices.Clone(m.Taints)
 	for _, entry := range node.Objects("spec", "taints") {
 		found := sdk.Taint{Key: entry.String("key"), Value: entry.String("value"), Effect: entry.String("effect")}
-		replaced := slices.ContainsFunc(m.Taints, func(t sdk.Taint) bool { return taintID(t) == taintID(found) })
+		replaced := slices.ContainsFunc(m.Taints, func(t sdk.Taint) bool { return t.ID() == found.ID() })
 		if i := slices.Index(missing, found); i >= 0 {
 			missing = slices.Delete(missing, i, i+1)
-		} else if replaced || slices.Contains(setBefore, taintID(found)) {
+		} else if replaced || slices.Contains(setBefore, found.ID()) {
 			changed = true
 			continue
 		}
@@ -64,6 +64,3 @@ func (m marks) taintsFor(node sdk.Object, setBefore []string) (taints []any, cha
 	}
 	return taints, changed
 }
-
-// taintID is what Kubernetes tells taints apart by.
-func taintID(taint sdk.Taint) string { return taint.Key + ":" + taint.Effect }

@@ -46,7 +46,7 @@ func (m metadata) wanted(ctx context.Context, host *sdk.Host) (marks, error) {
 		maps.Copy(all.Labels, layer.Labels)
 		maps.Copy(all.Annotations, layer.Annotations)
 		for _, taint := range layer.Taints {
-			all.Taints = slices.DeleteFunc(all.Taints, func(t sdk.Taint) bool { return taintID(t) == taintID(taint) })
+			all.Taints = slices.DeleteFunc(all.Taints, func(t sdk.Taint) bool { return t.ID() == taint.ID() })
 			all.Taints = append(all.Taints, taint)
 		}
 	}

@@ -15,7 +15,7 @@ func ownNode(ctx context.Context, host *sdk.Host) (sdk.Object, sdk.NodeFacts, er
 	if err != nil {
 		return nil, facts, err
 	}
-	node, err := host.Kube.Get(ctx, sdk.Ref{APIVersion: "v1", Kind: "Node", Name: facts.Name})
+	node, err := host.Kube.Get(ctx, sdk.NodeRef(facts.Name))
 	return node, facts, err
 }
 

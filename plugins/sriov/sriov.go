@@ -75,7 +75,7 @@ func (c config) check(ctx context.Context, host *sdk.Host) (sdk.Status, error) {
 	if err != nil {
 		return sdk.Status{}, err
 	}
-	node, err := host.Kube.Get(ctx, sdk.Ref{APIVersion: "v1", Kind: "Node", Name: facts.Name})
+	node, err := host.Kube.Get(ctx, sdk.NodeRef(facts.Name))
 	if err != nil {
 		return sdk.Status{}, err
 	}

@@ -47,7 +47,7 @@ func ownNode(ctx context.Context, host *sdk.Host) (sdk.Object, error) {
 	if err != nil {
 		return nil, err
 	}
-	return addon.Lookup(ctx, host, sdk.Ref{APIVersion: "v1", Kind: "Node", Name: self.Name})
+	return addon.Lookup(ctx, host, sdk.NodeRef(self.Name))
 }
 
 func (c cordon) right(node sdk.Object) bool {

@@ -102,5 +102,5 @@ func (r *Remote) DeleteNode(ctx context.Context, name string) error {
 	if err == nil {
 		_, err = r.Do(ctx, http.MethodDelete, "/api/v1/nodes/"+name, nil)
 	}
-	return ignoreNotFound(err)
+	return sdk.IgnoreNotFound(err)
 }

@@ -38,7 +38,7 @@ func readLease(ctx context.Context, host *sdk.Host, name string) (lease sdk.Obje
 	if err == nil {
 		err = json.Unmarshal(data, &lease)
 	}
-	return lease, lease.String("spec", "holderIdentity"), ignoreNotFound(err)
+	return lease, lease.String("spec", "holderIdentity"), sdk.IgnoreNotFound(err)
 }
 
 func readLeaders(ctx context.Context, host *sdk.Host) (recorded leaders, earlierBoot bool, err error) {
@@ -48,7 +48,7 @@ func readLeaders(ctx context.Context, host *sdk.Host) (recorded leaders, earlier
 	}
 	data, err := host.State.Get(ctx, leadersKey)
 	_ = json.Unmarshal(data, &recorded) // without a record the leases run out by themselves
-	return recorded, recorded.BootID != node.BootID, ignoreNotFound(err)
+	return recorded, recorded.BootID != node.BootID, sdk.IgnoreNotFound(err)
 }
 
 // DeadLeasesComponent saves the successors waiting 15 seconds for this node's
@@ -84,7 +84,7 @@ func deleteIfUnchanged(ctx context.Context, host *sdk.Host, lease sdk.Object) er
 	if err == nil {
 		_, err = host.Kube.Do(ctx, sdk.Request{Method: http.MethodDelete, Path: LeasesPath + lease.Ref().Name, Body: options})
 	}
-	return ignoreNotFound(err)
+	return sdk.IgnoreNotFound(err)
 }
 
 // Check is ready once each has a holder.
@@ -159,7 +159,7 @@ func (l Leases) record(ctx context.Context, host *sdk.Host) (record []byte, chan
 		return nil, false, err
 	}
 	before, err := host.State.Get(ctx, leadersKey)
-	if ignoreNotFound(err) != nil {
+	if sdk.IgnoreNotFound(err) != nil {
 		return nil, false, err
 	}
 	return record, string(before) != string(record), nil
@@ -172,11 +172,4 @@ func holdsHere(host *sdk.Host, holder string, node sdk.NodeFacts, members sdk.Me
 	hostname := strings.TrimSpace(string(data))
 	hasPeers := slices.ContainsFunc(members, func(m sdk.Member) bool { return m.Name != node.Name && m.Role != sdk.Worker })
 	return hostname != "" && strings.HasPrefix(holder, hostname+"_") && (!hasPeers || hostname == node.Name)
-}
-
-func ignoreNotFound(err error) error {
-	if errors.Is(err, sdk.ErrNotFound) {
-		return nil
-	}
-	return err
 }

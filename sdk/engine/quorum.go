@@ -175,7 +175,7 @@ func standingOf(m etcd.Member, leaders map[string]string) string {
 
 // RemoveNamed takes a node that is gone out of etcd, if it is there, and deletes its Node.
 func (q *Quorum) RemoveNamed(ctx context.Context, host *sdk.Host, name string) (err error) {
-	node := sdk.Ref{APIVersion: "v1", Kind: "Node", Name: name}
+	node := sdk.NodeRef(name)
 	member, listed := q.List.Find(func(m etcd.Member) bool { return m.String() == name })
 	switch {
 	case name == q.Node.Name, listed && etcd.Listening(ctx, member.Address()):

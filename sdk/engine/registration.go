@@ -40,7 +40,7 @@ func (r *registration) check(ctx context.Context, host *sdk.Host) (sdk.Status, e
 	if err != nil {
 		return sdk.Status{}, err
 	}
-	switch _, err := host.Kube.Get(ctx, sdk.Ref{APIVersion: "v1", Kind: "Node", Name: node.Name}); {
+	switch _, err := host.Kube.Get(ctx, sdk.NodeRef(node.Name)); {
 	case err == nil:
 		r.seen.Store(true)
 		return sdk.Ready(), nil

@@ -183,7 +183,7 @@ func (a *attempt) takeLock(ctx context.Context, now intent) error {
 }
 
 func (a *attempt) cordon(ctx context.Context, now *intent) error {
-	node, err := a.Kube.Get(ctx, nodeRef(a.self.Name))
+	node, err := a.Kube.Get(ctx, sdk.NodeRef(a.self.Name))
 	if now.NodeUID = node.String("metadata", "uid"); err != nil || node.Bool("spec", "unschedulable") {
 		return err
 	}
@@ -194,5 +194,3 @@ func (a *attempt) cordon(ctx context.Context, now *intent) error {
 	say(ctx, "cordoning node %s", a.self.Name)
 	return patch(ctx, a.Kube, node.Ref(), sdk.Object{"spec": sdk.Object{"unschedulable": true}})
 }
-
-func nodeRef(name string) sdk.Ref { return sdk.Ref{APIVersion: "v1", Kind: "Node", Name: name} }

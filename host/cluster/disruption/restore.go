@@ -120,7 +120,7 @@ func (k *Keeper) restore(ctx context.Context, anyCordon bool) error {
 }
 
 func (k *Keeper) uncordon(ctx context.Context, name string) error {
-	err := patch(ctx, k.Kube, nodeRef(name), sdk.Object{"spec": sdk.Object{"unschedulable": nil}})
+	err := patch(ctx, k.Kube, sdk.NodeRef(name), sdk.Object{"spec": sdk.Object{"unschedulable": nil}})
 	if errors.Is(err, sdk.ErrNotFound) {
 		return nil
 	}
@@ -178,7 +178,7 @@ func (k *Keeper) unfinished(ctx context.Context, i intent) (bool, error) {
 		l, err := readLock(ctx, k.Kube)
 		return l.reason(self.Name) != "", err
 	}
-	node, err := k.Kube.Get(ctx, nodeRef(self.Name))
+	node, err := k.Kube.Get(ctx, sdk.NodeRef(self.Name))
 	if errors.Is(err, sdk.ErrNotFound) {
 		return false, nil
 	}
@@ -190,7 +190,7 @@ func (k *Keeper) uncordonOnceBack(ctx context.Context) (bool, error) {
 	if err != nil {
 		return false, err
 	}
-	back, err := k.Kube.Check(ctx, sdk.Condition{Object: nodeRef(self.Name)})
+	back, err := k.Kube.Check(ctx, sdk.Condition{Object: sdk.NodeRef(self.Name)})
 	if err != nil || !back.Ready {
 		return false, err
 	}

@@ -31,7 +31,7 @@ func Wanted(contributed json.RawMessage, board sdk.NodeConfig) (Marks, error) {
 	maps.DeleteFunc(labels, func(key, _ string) bool { return !under(key, "kubernetes.io") && !under(key, "k8s.io") })
 	m.Labels = labels
 	for _, taint := range board.Taints {
-		m.Taints = append(slices.DeleteFunc(m.Taints, func(t sdk.Taint) bool { return taintID(t) == taintID(taint) }), taint)
+		m.Taints = append(slices.DeleteFunc(m.Taints, func(t sdk.Taint) bool { return t.ID() == taint.ID() }), taint)
 	}
 	return m, nil
 }
@@ -65,8 +65,6 @@ func (m Marks) permitted() (permitted Marks, refused []string) {
 	slices.Sort(refused)
 	return permitted, refused
 }
-
-func taintID(taint sdk.Taint) string { return taint.Key + ":" + taint.Effect }
 
 func taintOf(entry sdk.Object) sdk.Taint {
 	return sdk.Taint{Key: entry.String("key"), Value: entry.String("value"), Effect: entry.String("effect")}

@@ -58,7 +58,7 @@ type worker struct {
 
 // mark records a mark before it is set, and until it is gone.
 func (w *worker) mark(ctx context.Context) error {
-	node, err := w.api.Get(ctx, sdk.Ref{APIVersion: "v1", Kind: "Node", Name: w.name})
+	node, err := w.api.Get(ctx, sdk.NodeRef(w.name))
 	if err != nil {
 		return err
 	}
@@ -96,8 +96,8 @@ func (w *worker) claim(node sdk.Object) owned {
 		present = append(present, taintOf(entry))
 	}
 	for _, taint := range w.wanted.Taints {
-		if fresh || !hasTaint(present, taintID(taint)) {
-			own.Taints = append(own.Taints, taintID(taint))
+		if fresh || !hasTaint(present, taint.ID()) {
+			own.Taints = append(own.Taints, taint.ID())
 		}
 	}
 	own.Labels, own.Taints = slices.Compact(slices.Sorted(slices.Values(own.Labels))), slices.Compact(slices.Sorted(slices.Values(own.Taints)))
@@ -114,12 +114,12 @@ func (w *worker) changes(node sdk.Object, own owned) sdk.Object {
 			changes.Set(nil, "metadata", "labels", key)
 		}
 	}
-	missing := slices.DeleteFunc(slices.Clone(w.wanted.Taints), func(t sdk.Taint) bool { return !slices.Contains(own.Taints, taintID(t)) })
+	missing := slices.DeleteFunc(slices.Clone(w.wanted.Taints), func(t sdk.Taint) bool { return !slices.Contains(own.Taints, t.ID()) })
 	found := node.Objects("spec", "taints")
 	kept := slices.DeleteFunc(slices.Clone(found), func(entry sdk.Object) bool {
 		taint := taintOf(entry)
 		missing = slices.DeleteFunc(missing, func(t sdk.Taint) bool { return t == taint })
-		return slices.Contains(own.Taints, taintID(taint)) && !slices.Contains(w.wanted.Taints, taint)
+		return slices.Contains(own.Taints, taint.ID()) && !slices.Contains(w.wanted.Taints, taint)
 	})
 	if len(kept) < len(found) || len(missing) > 0 {
 		for _, taint := range missing {
@@ -140,7 +140,7 @@ func (w *worker) record(ctx context.Context, own owned) error {
 }
 
 func hasTaint(taints []sdk.Taint, id string) bool {
-	return slices.ContainsFunc(taints, func(t sdk.Taint) bool { return taintID(t) == id })
+	return slices.ContainsFunc(taints, func(t sdk.Taint) bool { return t.ID() == id })
 }
 
 func patch(ctx context.Context, api sdk.Kube, ref sdk.Ref, changes sdk.Object) error {

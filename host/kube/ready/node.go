@@ -13,7 +13,7 @@ func (j *Judge) node(ctx context.Context, name string) (sdk.Object, error) {
 	if node, read := j.nodes[name]; read {
 		return node, nil
 	}
-	node, err := j.find(ctx, sdk.Ref{APIVersion: "v1", Kind: "Node", Name: name})
+	node, err := j.find(ctx, sdk.NodeRef(name))
 	if err == nil {
 		j.nodes[name] = node
 	}

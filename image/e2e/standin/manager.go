@@ -74,7 +74,7 @@ func resource(kind, name, spec string, args ...any) sdk.Object {
 // keepNode takes disks from the Node's annotation only while there are none.
 func (m manager) keepNode(c *client) {
 	node := c.ensure(resource("Node", m.node, "name: %s, allowScheduling: true", m.node))
-	metadata := c.get(sdk.Ref{APIVersion: "v1", Kind: "Node", Name: m.node}).Object("metadata")
+	metadata := c.get(sdk.NodeRef(m.node)).Object("metadata")
 	var offered []sdk.Object
 	if len(node.Object("spec", "disks")) == 0 && metadata.String("labels", "node.longhorn.io/create-default-disk") == "config" &&
 		json.Unmarshal([]byte(metadata.String("annotations", "node.longhorn.io/default-disks-config")), &offered) == nil {

@@ -46,7 +46,7 @@ func installBridge(file string) error {
 	subnet := ""
 	for ; subnet == ""; time.Sleep(period) {
 		c.err = nil // the API's Service may not be reachable yet
-		subnet = c.get(sdk.Ref{APIVersion: "v1", Kind: "Node", Name: name}).String("spec", "podCIDR")
+		subnet = c.get(sdk.NodeRef(name)).String("spec", "podCIDR")
 	}
 	return durable.WriteFile(file, []byte(encode(sdk.Object{"cniVersion": "1.0.0", "name": "cbr0", "plugins": []sdk.Object{{
 		"type": "bridge", "bridge": "cni0", "isDefaultGateway": true, "hairpinMode": true, "forceAddress": true,

@@ -29,7 +29,7 @@ func reconcileKubeVirt(c *client) {
 	ready := ensureAll(c, append(made, api.apiService()))
 	for _, handler := range c.list(pods(namespace), "app=virt-handler") {
 		if runs(handler) {
-			node := c.get(sdk.Ref{APIVersion: "v1", Kind: "Node", Name: handler.String("spec", "nodeName")})
+			node := c.get(sdk.NodeRef(handler.String("spec", "nodeName")))
 			c.patch(node, "", sdk.Object{"metadata": sdk.Object{"labels": sdk.Object{"kubevirt.io/schedulable": "true"}}})
 		}
 	}
