@@ -85,7 +85,7 @@ func stageSurvivor(ctx context.Context, host *sdk.Host, r record) error {
 }
 
 func stageOwnDatabase(host *sdk.Host) error {
-	if err := errors.Join(engine.CopySynced(host.Path(etcdFile), host.Path(stagedDatabase)), etcd.Verify(host.Path(stagedDatabase))); err != nil {
+	if err := etcd.Salvage(host.Path(etcdFile), host.Path(stagedDatabase)); err != nil {
 		return fmt.Errorf("%w; delete %s to call the restore off, and use a snapshot", err, disk().ChangeFile())
 	}
 	return nil

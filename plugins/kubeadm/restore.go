@@ -78,7 +78,11 @@ func (e *engine) stageSnapshot(ctx context.Context, host *sdk.Host, snapshot io.
 	if err := founded.Allows(now); err != nil {
 		return fmt.Errorf("the snapshot does not suit this node: %w", err)
 	}
-	return etcd.Detach(filepath.Join(dir, databaseName))
+	database := filepath.Join(dir, databaseName)
+	if err := etcd.Salvage(database, database); err != nil {
+		return err
+	}
+	return etcd.Detach(database)
 }
 
 // stageSurvivor leaves the database for the next boot, when it is at rest.

@@ -6,7 +6,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"runtime/debug"
 	"slices"
 	"syscall"
 
@@ -19,15 +18,29 @@ import (
 // batchBytes bounds the memory that a copy takes.
 const batchBytes = 16 << 20
 
-// Salvage copies a database that may be damaged key by key into a new file. It
-// fails unless every key can be read. [Verify] is no test for such a file:
-// bbolt checks in a goroutine of its own, where a bad page ends the process.
-func Salvage(from, to string) error {
-	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
-	if err := errors.Join(durable.MkdirAll(filepath.Dir(to), 0o700), os.RemoveAll(to)); err != nil {
+// Salvage copies a database that may be damaged key by key into a new file, which
+// may replace it. It fails unless every key can be read. Only such a copy is safe
+// to open for writing: [Verify] does not see damage to the pages' accounting.
+func Salvage(from, to string) (err error) {
+	partial := to + ".partial"
+	if err := errors.Join(durable.MkdirAll(filepath.Dir(to), 0o700), os.RemoveAll(partial)); err != nil {
 		return err
 	}
-	err := withDatabase(from, true, func(damaged *bbolt.DB) (err error) {
+	defer func() { err = errors.Join(err, os.RemoveAll(partial)) }()
+	if err := copyKeys(from, partial); err != nil {
+		return err
+	}
+	if _, err := Revision(partial); err != nil {
+		return err
+	}
+	if err := Verify(partial); err != nil {
+		return err
+	}
+	return durable.Rename(partial, to)
+}
+
+func copyKeys(from, to string) error {
+	return withDatabase(from, true, func(damaged *bbolt.DB) (err error) {
 		fresh, err := bbolt.Open(to, 0o600, nil)
 		if err != nil {
 			return err
@@ -35,13 +48,6 @@ func Salvage(from, to string) error {
 		defer func() { err = errors.Join(err, fresh.Close()) }()
 		return bbolt.Compact(fresh, damaged, batchBytes)
 	})
-	if err != nil {
-		return err
-	}
-	if _, err := Revision(to); err != nil {
-		return err
-	}
-	return errors.Join(Verify(to), durable.Sync(filepath.Dir(to)))
 }
 
 // Revision returns the number of the last write to a database, and fails if there was none.

@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"time"
 
 	"go.etcd.io/bbolt"
 )
@@ -32,30 +31,13 @@ func (c Client) Snapshot(ctx context.Context, to io.Writer) error {
 	return nil
 }
 
-// Verify walks a database that no etcd has open.
-func Verify(file string) error {
-	return withDatabase(file, true, func(db *bbolt.DB) error {
-		return db.View(func(tx *bbolt.Tx) error {
-			var first error
-			for err := range tx.Check() {
-				if first == nil {
-					first = err
-				}
-			}
-			if first == nil && (tx.Bucket([]byte("key")) == nil || tx.Bucket([]byte("meta")) == nil) {
-				return errors.New("it is not etcd's")
-			}
-			return first
-		})
-	})
-}
-
 // revisionLeap is more than a cluster writes between two snapshots.
 const revisionLeap = 1_000_000_000
 
 // Detach makes a database forget its cluster, so that an etcd which finds it
 // with no log founds a new one on the same keys. Revisions leap ahead and are
 // marked as compacted: whoever watched the old cluster has to list again.
+// A file that may be damaged goes through [Salvage] first.
 func Detach(file string) error {
 	return withDatabase(file, false, func(db *bbolt.DB) error {
 		return db.Update(func(tx *bbolt.Tx) error {
@@ -68,7 +50,7 @@ func Detach(file string) error {
 			}
 			keys, meta := tx.Bucket([]byte("key")), tx.Bucket([]byte("meta"))
 			if keys == nil || meta == nil {
-				return errors.New("it is not etcd's")
+				return errForeign
 			}
 			revision := uint64(revisionLeap)
 			if newest, _ := keys.Cursor().Last(); len(newest) >= 8 {
@@ -83,22 +65,4 @@ func Detach(file string) error {
 			)
 		})
 	})
-}
-
-func withDatabase(file string, readOnly bool, use func(*bbolt.DB) error) (err error) {
-	defer func() {
-		// bbolt panics on some kinds of damage.
-		if cause := recover(); cause != nil {
-			err = fmt.Errorf("%v", cause)
-		}
-		if err != nil {
-			err = fmt.Errorf("the database %s is unusable: %w", file, err)
-		}
-	}()
-	db, err := bbolt.Open(file, 0o600, &bbolt.Options{ReadOnly: readOnly, Timeout: time.Second})
-	if err != nil {
-		return err
-	}
-	defer func() { err = errors.Join(err, db.Close()) }()
-	return use(db)
 }
