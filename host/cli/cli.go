@@ -47,7 +47,10 @@ func (a App) Run(ctx context.Context, args []string) int {
 	root := a.rootCommand()
 	root.SetArgs(args)
 	if found, _, err := root.Find(args); err != nil || found == root {
-		a.addPluginCommands(ctx, root)
+		unlisted := a.addPluginCommands(ctx, root)
+		if unlisted != nil && err != nil && mayBeAPlugins(root, args[0]) {
+			return a.fail(fmt.Errorf("%q is no built-in command, and the plugins cannot be asked: %w", args[0], unlisted))
+		}
 	}
 	understood := false
 	root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error {
@@ -63,6 +66,11 @@ func (a App) Run(ctx context.Context, args []string) int {
 		a.complain(fmt.Errorf("%w\nSee %q", err, command.CommandPath()+" --help"))
 		return ExitUsage
 	}
+	return a.fail(err)
+}
+
+// fail reports an error and returns its exit code.
+func (a App) fail(err error) int {
 	a.complain(err)
 	switch {
 	case errors.Is(err, control.ErrNotRunning):

@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"slices"
@@ -60,11 +61,11 @@ func (a App) reloadCommand() *cobra.Command {
 }
 
 // addPluginCommands adds the running plugins' verbs, but none over one of ours.
-func (a App) addPluginCommands(ctx context.Context, root *cobra.Command) {
+func (a App) addPluginCommands(ctx context.Context, root *cobra.Command) error {
 	// Help must not hang on a host that does.
-	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+	ctx, cancel := context.WithTimeoutCause(ctx, 5*time.Second, errors.New(`keelson does not answer yet: try again after "keelson wait"`))
 	defer cancel()
-	commands, _ := control.Commands.Do(ctx, a.client(), control.None{}) // no host, no plugins
+	commands, err := control.Commands.Do(ctx, a.client(), control.None{})
 	for _, c := range commands {
 		if slices.ContainsFunc(root.Commands(), func(ours *cobra.Command) bool { return ours.Name() == c.Name }) {
 			continue
@@ -84,4 +85,11 @@ func (a App) addPluginCommands(ctx context.Context, root *cobra.Command) {
 			},
 		})
 	}
+	return err
+}
+
+// mayBeAPlugins says whether a word is neither a command that cobra adds late nor a slip for one of ours.
+func mayBeAPlugins(root *cobra.Command, word string) bool {
+	late := []string{"help", "completion", cobra.ShellCompRequestCmd, cobra.ShellCompNoDescRequestCmd}
+	return !strings.HasPrefix(word, "-") && !slices.Contains(late, word) && len(root.SuggestionsFor(word)) == 0
 }

@@ -42,6 +42,7 @@ func TestBootsExplainsAndRepairs(t *testing.T) {
 	d.expect("graph --dot", 0, `"base" -> "top" [label="needs base"`)
 	d.expect("kubeconfig", cli.ExitFailure, "no kubeconfig yet")
 	d.expect("status --bogus", cli.ExitUsage, "unknown flag")
+	d.expect("bogus", cli.ExitUsage, "unknown command")
 
 	d.must(os.Remove(d.path("/kept/base")))
 	d.eventually("the file is back", func() bool { return d.kept("base") == "1" })
@@ -66,6 +67,10 @@ func TestControlSocketIsPrivateAndTheHostSingle(t *testing.T) {
 func TestCommandsWithoutAHost(t *testing.T) {
 	d := newDevice(t, installed{"a": misbehave.Well, "b": misbehave.Well}, "[plugins.a]\n[plugins.b]\nneeds = ['a']")
 	d.expect("status", cli.ExitNotRunning, "keelson is not running")
+	d.expect("upgrade release.keelson", cli.ExitNotRunning, `"upgrade" is no built-in command`, "keelson is not running")
+	d.expect("statsu", cli.ExitUsage, "Did you mean this?")
+	d.expect("help status", 0, "Usage:")
+	d.expect("completion bash", 0, "bash completion")
 	d.expect("wait --timeout 1ms", cli.ExitNotReady, "gave up after 1ms")
 	d.expect("validate", 0, "valid: 2 plugins, 2 components")
 	d.expect("graph --json", 0, `"reason": "needs a"`)
