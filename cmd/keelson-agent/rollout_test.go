@@ -230,6 +230,10 @@ func TestCatalogs(t *testing.T) {
 	if s.shows("two", "connection refused"); strings.Contains(s.get("two").Status.Reason, "hush") {
 		t.Error("the status has the URL's query")
 	}
+
+	a.enter(upgrade.Held, 0, "a Guard objects")
+	s.apply("two", "version: '2.0'\ncatalog: {url: '"+releases.URL+"/os/catalog.json'}\nwindow: {start: '01:00', end: '02:00', timeZone: Mars/Olympus}")
+	a.awaitPhase(upgrade.Paused)
 }
 
 func TestTheRolloutOutlivesTheAPIAndTheHost(t *testing.T) {

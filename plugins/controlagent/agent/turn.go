@@ -98,16 +98,21 @@ func (t turn) pause(ctx context.Context, status upgrade.Status) (_ osupgrade.Ent
 
 func (t turn) start(ctx context.Context, status upgrade.Status) (osupgrade.Entry, error) {
 	spec := t.rollout.Spec
-	image, err := t.image(ctx)
-	if errors.Is(err, errNotListed) {
-		return t.in(osupgrade.Phase(upgrade.Refused), err.Error()), nil
-	} else if err != nil {
-		return t.entry, err
-	}
 	hold := t.rollout.Closed(time.Now())
 	// A drain may itself unsettle other nodes for a moment, as their pods move.
 	if status.Phase != upgrade.Draining {
 		hold = cmp.Or(hold, t.rollout.Casualty())
+	}
+	image, err := t.image(ctx)
+	switch {
+	case errors.Is(err, errNotListed):
+		return t.in(osupgrade.Phase(upgrade.Refused), err.Error()), nil
+	case err != nil && hold != "" && staged(status, spec.Version):
+		// The host may still have leave to reboot, and without an image no request can withdraw it.
+		_, pausing := t.Host.Pause(ctx)
+		return t.entry, errors.Join(err, pausing)
+	case err != nil:
+		return t.entry, err
 	}
 	request := upgrade.Request{
 		Version: spec.Version, URL: image.URL, SHA256: image.SHA256, Signature: image.Signature,

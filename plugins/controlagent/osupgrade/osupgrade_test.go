@@ -73,3 +73,22 @@ func TestANodeThatHasBegunKeepsItsTurn(t *testing.T) {
 		}
 	}
 }
+
+func TestAReleaseThatChangesLabelsDoesNotPassTheTurnOn(t *testing.T) {
+	for lost, reason := range map[string]string{"site": "n00: its Node is not Ready", AgentLabel: "n00: it has lost the label"} {
+		nodes := workers(2)
+		nodes[0].Labels["site"], nodes[1].Labels["site"] = "a", "a"
+		delete(nodes[0].Labels, lost)
+		u := Upgrade{
+			Spec:   Spec{Version: "2", NodeSelector: Selector{MatchLabels: map[string]string{"site": "a"}}},
+			Status: Status{Version: "2", Nodes: []Entry{{Name: "n00", Phase: "Rebooting"}}},
+		}
+		if got := Rollouts([]Upgrade{u}, nodes)[0].Summarise(time.Now()); got.Summary != "n00: Rebooting, n01: Pending" || !strings.HasPrefix(got.Reason, reason) {
+			t.Errorf("without %s, the status is %+v", lost, got)
+		}
+		u.Generation++
+		if turn, _ := Rollouts([]Upgrade{u}, nodes)[0].Turn(); turn.Name != "n01" {
+			t.Errorf("without %s and with a new spec, it is the turn of %s", lost, turn.Name)
+		}
+	}
+}

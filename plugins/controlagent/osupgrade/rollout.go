@@ -45,12 +45,14 @@ func newRollout(u Upgrade, nodes []Node) *Rollout {
 		}
 	}
 	for _, node := range nodes {
-		if !u.Spec.NodeSelector.matches(node.Labels) {
+		entry, listed := known[node.Name]
+		// The new release may have changed the node's labels. Only a person lets go of it.
+		kept := entry.pastRecall() && entry.ObservedGeneration == u.Generation
+		if !kept && !u.Spec.NodeSelector.matches(node.Labels) {
 			continue
 		}
-		entry, listed := known[node.Name]
 		switch {
-		case entry.Phase == Succeeded:
+		case kept, entry.Phase == Succeeded:
 		case node.Labels[AgentLabel] != "true":
 			entry = Entry{Name: node.Name, Phase: Skipped, Reason: "it runs no agent: it lacks the label " + AgentLabel + "=true"}
 		case !listed || entry.Phase == Skipped:

@@ -2,6 +2,7 @@ package osupgrade
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"keelson.dev/keelson/sdk/upgrade"
@@ -75,6 +76,12 @@ func (e Entry) Failed() bool { return upgrade.Phase(e.Phase).Failed() }
 
 // begun reports whether the node has claimed its turn, and still has it.
 func (e Entry) begun() bool { return e.Phase != Pending && !e.over() }
+
+// pastRecall reports whether the node may be running the release. A drain counts,
+// since the reboot can come before the agent has told of it.
+func (e Entry) pastRecall() bool {
+	return slices.Contains([]Phase{Phase(upgrade.Draining), Phase(upgrade.Rebooting), Phase(upgrade.Trial), Settling, Stuck, Succeeded}, e.Phase)
+}
 
 func (e Entry) over() bool { return e.Phase == Succeeded || e.Phase == Skipped }
 

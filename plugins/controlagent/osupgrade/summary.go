@@ -89,6 +89,8 @@ func (r *Rollout) windowFault(now time.Time) error {
 // explain goes by the Node while its agent cannot speak.
 func (r *Rollout) explain(turn Entry) string {
 	switch trouble := r.nodes[turn.Name].trouble(); {
+	case turn.pastRecall() && r.nodes[turn.Name].Labels[AgentLabel] != "true":
+		return "it has lost the label " + AgentLabel + "=true, and with it its agent; see whether the release enables control-agent, or change the spec to go on without it"
 	case turn.Phase == Pending && trouble != "":
 		return "waiting for its agent; " + trouble
 	case turn.Phase == Pending:
