@@ -81,3 +81,21 @@ func TestADropInThatAPowerCutEmptiedDoesNotReplaceTheLastGoodConfig(t *testing.T
 		}
 	}
 }
+
+func TestTheConfigOfATrialIsNotKeptAsAGoodOne(t *testing.T) {
+	d := bootUntilGood(t, withAPI)
+	d.halt()
+	d.write("/proc/cmdline", "keelson.slot=b keelson.trial=1800")
+	d.configure(strings.Replace(withAPI, `"1"`, `"tried"`, 1))
+	d.boot()
+	d.awaitGood()
+	d.expect("wait", 0)
+	d.halt()
+	d.write("/proc/cmdline", "keelson.slot=a")
+	d.configure("[broken")
+	d.boot()
+	d.expect("wait", 0)
+	if got := d.kept("base"); got != "1" {
+		t.Errorf("it fell back to the config with %q", got)
+	}
+}

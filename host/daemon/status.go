@@ -144,8 +144,11 @@ func (d *daemon) announce(ctx context.Context) {
 	for ctx.Err() == nil {
 		v, device, changed := d.standing()
 		if device.Ready && v.fallback == nil && v.Config != saved {
-			saved = v.Config
-			d.saveLastGood(ctx, saved)
+			// The older release may not be able to read the config of one on trial.
+			if onTrial, err := sdk.OnTrial(ctx, facts{d}); !onTrial && err == nil {
+				saved = v.Config
+				d.saveLastGood(ctx, saved)
+			}
 		}
 		if device.Summary != last.Summary {
 			d.Notifier.Status(device.Summary)
