@@ -56,7 +56,14 @@ func newDiskWorkshop(t *testing.T, more string) workshop {
 // bootsFirst goes on with a script once the node is ready.
 func (w workshop) bootsFirst(t *testing.T, then string) {
 	w.shell(t, "truncate --size=8G board.img")
+	const listSlots = "partx --noheadings --output UUID --nr 2:3 board.img"
+	built := w.shell(t, listSlots)
 	wantReports(t, w.bootWith(t, firstBootScript+then), "cgroups cgroup2fs, root squashfs, kernel .*-cloud-amd64", "7G to write in", "ready after")
+	for id := range strings.FieldsSeq(w.shell(t, listSlots)) {
+		if strings.Contains(built, id) {
+			t.Errorf("a slot has the ID %s, as on every other device", id)
+		}
+	}
 }
 
 // bootsAreCounted starts with the two tries that the device gave slot b, which is empty.
