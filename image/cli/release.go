@@ -97,12 +97,13 @@ func labReleaseCommand() *cobra.Command {
 
 // releaseFlags are those that both ways to a release share.
 type releaseFlags struct {
-	key, out       string
+	keys           []string
+	out            string
 	zstd, unsigned bool
 }
 
 func (f *releaseFlags) declare(cmd *cobra.Command) {
-	cmd.Flags().StringVar(&f.key, "key", "", "the private key's `FILE`")
+	cmd.Flags().StringArrayVar(&f.keys, "key", nil, "a private key's `FILE`; repeat it for devices that trust different keys")
 	cmd.Flags().BoolVar(&f.unsigned, "unsigned", false, "leave the signature to be made elsewhere")
 	cmd.Flags().StringVar(&f.out, "out", "", "the `FILE` to write")
 	cmd.Flags().BoolVar(&f.zstd, "zstd", false, "compress the root")
@@ -114,16 +115,18 @@ func (f *releaseFlags) declare(cmd *cobra.Command) {
 // write prints what a request for the release needs.
 func (f *releaseFlags) write(cmd *cobra.Command, release upgrade.Release, root io.ReadSeeker, inputs ...string) (err error) {
 	existing, _ := os.Stat(f.out) // nil is the same as no file
-	for _, input := range append(inputs, f.key) {
+	for _, input := range append(inputs, f.keys...) {
 		if info, _ := os.Stat(input); os.SameFile(info, existing) {
 			return fmt.Errorf("%s is an input; give --out another name", f.out)
 		}
 	}
 	recipe := artifact.Recipe{Release: release, Root: root, Compress: f.zstd, Scratch: filepath.Dir(f.out)}
-	if !f.unsigned {
-		if recipe.Key, err = artifact.ReadPrivateKey(f.key); err != nil {
+	for _, name := range f.keys {
+		key, err := artifact.ReadPrivateKey(name)
+		if err != nil {
 			return err
 		}
+		recipe.Keys = append(recipe.Keys, key)
 	}
 	file, err := output.Create(f.out)
 	if err != nil {

@@ -38,6 +38,8 @@ type boot struct {
 	limit time.Duration
 	// armed means that the environment names a trial.
 	armed bool
+	// strayed means that a lost environment has led to a slot that was never committed.
+	strayed bool
 }
 
 // inspect knows onTrial as well as it can even when it fails.
@@ -57,6 +59,11 @@ func (c config) inspect(ctx context.Context, host *sdk.Host) (boot, error) {
 	var idErr error
 	b.id, idErr = bootID(host)
 	b.release, err = running(host)
+	if variables[slotVariable] == "" && !b.onTrial {
+		r, _ := load(ctx, host) // whoever needs it reports that
+		b.strayed = r.distrusts(b)
+		b.onTrial = b.strayed
+	}
 	return b, errors.Join(idErr, err)
 }
 
@@ -92,6 +99,11 @@ func (j *job) setBootOrder(ctx context.Context, limit time.Duration) error {
 	if limit > 0 {
 		want[trialVariable], want[triesVariable], want[limitVariable] = string(j.boot.slot.other()), "1", strconv.Itoa(int(limit.Seconds()))
 	}
+	return j.setVariables(ctx, want)
+}
+
+func (j *job) setVariables(ctx context.Context, want environment) (err error) {
+	defer func() { j.unwritable = err != nil }()
 	loader := j.config.loader()
 	if err := loader.write(ctx, j.host, want); err != nil {
 		return fmt.Errorf("write the boot loader's environment: %w", err)

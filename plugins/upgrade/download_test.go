@@ -37,10 +37,10 @@ func TestBadReleasesAreRefusedBeforeAnythingChanges(t *testing.T) {
 		why     string
 		request upgrade.Request
 	}{
-		{"none of the keys", recipe(func(r *artifact.Recipe) { r.Key = stranger })},
+		{"none of the keys", recipe(func(r *artifact.Recipe) { r.Keys = []ed25519.PrivateKey{stranger} })},
 		{"none of the keys", file(bytes.Replace(good, []byte("1.33.4"), []byte("1.33.5"), 1))},
 		{"none of the keys", with(func(r *upgrade.Request) { r.Signature = "not base64" })},
-		{"is not signed", recipe(func(r *artifact.Recipe) { r.Key = nil })},
+		{"is not signed", recipe(func(r *artifact.Recipe) { r.Keys = nil })},
 		{"is truncated", file(good[:len(good)-1])},
 		{"is truncated", n.serve("2.0", func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(good[:len(good)/2]) })}, // of no stated length
 		{"is too long", file(append(bytes.Clone(good), 0))},
@@ -128,7 +128,7 @@ func TestDownloadGoesThroughTheDevicesProxy(t *testing.T) {
 func TestCommandTakesAFileFromAStick(t *testing.T) {
 	t.Parallel()
 	n := newNode(t, "").boot()
-	file := n.pack(release("2.0"), func(r *artifact.Recipe) { r.Key = nil })
+	file := n.pack(release("2.0"), func(r *artifact.Recipe) { r.Keys = nil })
 	head, err := artifact.ParseHead(file)
 	n.must(err)
 	n.WriteFile("/media/stick/next", string(file))
@@ -176,4 +176,12 @@ func TestSlotsAreFoundOnTheRootsOwnDisk(t *testing.T) {
 	if !strings.Contains(n.ReadFile("/dev/mmcblk0p3"), `"2.0"`) || strings.Contains(n.ReadFile(slotsDir+"b"), `"2.0"`) {
 		t.Error("it wrote to another disk's partition of the same name")
 	}
+}
+
+func TestOneKnownSignatureAmongSeveralIsEnough(t *testing.T) {
+	t.Parallel()
+	n := newNode(t, "").boot()
+	_, stranger, _ := ed25519.GenerateKey(nil)
+	n.start(n.serve("2.0", content(n.pack(release("2.0"), func(r *artifact.Recipe) { r.Keys = []ed25519.PrivateKey{stranger, n.key} }))))
+	n.await(upgrade.Rebooting, "")
 }

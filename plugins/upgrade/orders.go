@@ -23,6 +23,8 @@ type desk struct {
 
 	// rebooting is the work's own, and means that the init system has been told.
 	rebooting bool
+	// unwritable is too, and means that the last write of the boot order failed.
+	unwritable bool
 }
 
 func (d *desk) amend(ctx context.Context, host *sdk.Host, edit func(*record) error) error {
@@ -90,7 +92,11 @@ func (u upgrader) accept(ctx context.Context, host *sdk.Host, r *record, order u
 	if b, _ := u.config.inspect(ctx, host); b.onTrial {
 		return fmt.Errorf(`the running slot %s is on trial: wait until the device is ready; "keelson why" says what it lacks`, b.slot)
 	}
-	r.goal = goal{Order: order, OrderedIn: thisBoot, Phase: upgrade.Downloading}
+	trials := 0
+	if order.Version == r.Order.Version && order.Retry == r.Order.Retry {
+		trials = r.Trials // a catalog may give another URL after each boot
+	}
+	r.goal = goal{Order: order, OrderedIn: thisBoot, Phase: upgrade.Downloading, Trials: trials}
 	if failure, failed := r.failure(order.Version); order.Version == release.Version {
 		r.enter(upgrade.Committed, "")
 	} else if failed && (order.Retry == "" || order.Retry == failure.Retry) {

@@ -26,6 +26,9 @@ func (j *job) outage() sdk.Outage {
 func (j *job) drain(ctx context.Context) error {
 	for retries := (pace{}); ; {
 		objection := cmp.Or(j.checkSkewNow(ctx), j.host.Downtime.Ask(ctx, j.outage()))
+		if objection == nil && j.unwritable {
+			objection = j.setBootOrder(ctx, 0) // or the drain would be for nothing again
+		}
 		if objection == nil {
 			break
 		}

@@ -19,7 +19,8 @@ const (
 )
 
 // record is what the plugin remembers. The releases in both slots read and
-// write it, so a field may be added but must never change its meaning.
+// write it, so a field never changes its meaning, and a new one must bear being
+// dropped by the older release.
 type record struct {
 	goal
 	// Drained and Armed are set before the deed, so that it can be undone.
@@ -113,6 +114,12 @@ func (r *record) failure(version string) (upgrade.Failure, bool) {
 		}
 	}
 	return upgrade.Failure{}, false
+}
+
+// distrusts says whether the slot was written and has not been committed since.
+func (r *record) distrusts(b boot) bool {
+	_, failed := r.failure(b.release.Version)
+	return failed || (r.Slot == b.slot && !r.in(upgrade.Committed))
 }
 
 func (r *record) forgive() {

@@ -277,7 +277,7 @@ var noise = sync.OnceValue(func() []byte {
 })
 
 func (n *node) pack(r upgrade.Release, edits ...func(*artifact.Recipe)) []byte {
-	recipe := artifact.Recipe{Release: r, Root: bytes.NewReader(rootOf(r)), Key: n.key, Scratch: n.TempDir()}
+	recipe := artifact.Recipe{Release: r, Root: bytes.NewReader(rootOf(r)), Keys: []ed25519.PrivateKey{n.key}, Scratch: n.TempDir()}
 	for _, edit := range edits {
 		edit(&recipe)
 	}

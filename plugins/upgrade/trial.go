@@ -29,6 +29,12 @@ const (
 
 // standTrial commits the running slot once the device has stayed ready.
 func (j *job) standTrial(ctx context.Context) error {
+	if j.boot.strayed {
+		if err := j.setVariables(ctx, environment{slotVariable: string(j.boot.slot.other())}); err != nil {
+			return err
+		}
+		j.boot.timed, j.boot.limit = true, j.config.Trial
+	}
 	ours := j.record.switching() && j.record.Slot == j.boot.slot
 	if ours {
 		if err := j.enter(ctx, upgrade.Trial, ""); err != nil {
@@ -41,11 +47,15 @@ func (j *job) standTrial(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
+		if doubt == "" && time.Since(doubted) >= j.config.Settle {
+			if err = j.setBootOrder(ctx, 0); err == nil {
+				return nil
+			}
+			doubt = "it cannot be committed: " + sentence(err)
+		}
 		waiting := doubt
 		if doubt != "" {
 			doubted, lastDoubt = time.Now(), doubt
-		} else if time.Since(doubted) >= j.config.Settle {
-			return j.setBootOrder(ctx, 0)
 		} else {
 			waiting = fmt.Sprintf("it has been ready for less than %s; before that, %s", j.config.Settle, lastDoubt)
 		}
@@ -54,7 +64,7 @@ func (j *job) standTrial(ctx context.Context) error {
 			j.report(ctx, 0, waiting)
 			_ = j.tellTimer(waiting) // it ends the trial all the same
 		}
-		// The timer began earlier. This is for an image that lacks it.
+		// The timer began earlier. This is for a boot that lacks it.
 		if j.boot.timed && time.Since(began) > j.boot.limit+min(j.boot.limit, time.Minute) {
 			return j.giveUp(ctx, waiting)
 		}

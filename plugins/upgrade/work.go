@@ -43,6 +43,9 @@ func (u upgrader) work(ctx context.Context, host *sdk.Host) error {
 		case errors.Is(err, errRest):
 			return nil
 		case err != nil && !interrupted:
+			u.mu.Lock()
+			u.waiting = sentence(err) // until the host tries again
+			u.mu.Unlock()
 			return err
 		}
 	}

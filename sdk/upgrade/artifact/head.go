@@ -13,10 +13,13 @@ import (
 	"strings"
 )
 
+// MaxSignatures bounds the work that a file can cause before it is trusted.
+const MaxSignatures = 16
+
 // Head is what comes before the root. Trust nothing in it until [Head.Verify] agrees.
 type Head struct {
 	Manifest Manifest
-	// Signature is empty in a file that is not signed.
+	// Signature is the base64 of one or more, end to end. It is empty in a file that is not signed.
 	Signature string
 	// Bytes are the file's own, up to where the root begins.
 	Bytes []byte
@@ -77,21 +80,28 @@ func (h Head) FileSize() int64 {
 	return int64(len(h.Bytes)) + (blocks+2)*blockSize
 }
 
-// Sign returns the manifest's signature by a key.
-func (h Head) Sign(key ed25519.PrivateKey) string { return sign(key, h.signed) }
+// Sign returns a Signature of the manifest by each of the keys.
+func (h Head) Sign(keys ...ed25519.PrivateKey) string { return sign(keys, h.signed) }
 
-func sign(key ed25519.PrivateKey, manifest []byte) string {
-	return base64.StdEncoding.EncodeToString(ed25519.Sign(key, manifest))
+func sign(keys []ed25519.PrivateKey, manifest []byte) string {
+	var signatures []byte
+	for _, key := range keys {
+		signatures = append(signatures, ed25519.Sign(key, manifest)...)
+	}
+	return base64.StdEncoding.EncodeToString(signatures)
 }
 
-// Verify checks that one of the keys has made the Signature.
+// Verify checks that one of the keys has made one of the signatures.
 func (h Head) Verify(keys []ed25519.PublicKey) error {
 	if h.Signature == "" {
 		return errors.New("the release is not signed; give the signature that `keelson-image sign` prints")
 	}
-	signature, err := base64.StdEncoding.DecodeString(h.Signature)
-	if err != nil || !slices.ContainsFunc(keys, func(key ed25519.PublicKey) bool { return ed25519.Verify(key, h.signed, signature) }) {
-		return errors.New("the release's signature is by none of the keys in the running image, or its manifest was changed")
+	if signatures, err := base64.StdEncoding.DecodeString(h.Signature); err == nil && len(signatures) <= MaxSignatures*ed25519.SignatureSize {
+		for signature := range slices.Chunk(signatures, ed25519.SignatureSize) {
+			if slices.ContainsFunc(keys, func(key ed25519.PublicKey) bool { return ed25519.Verify(key, h.signed, signature) }) {
+				return nil
+			}
+		}
 	}
-	return nil
+	return errors.New("the release's signature is by none of the keys in the running image, or its manifest was changed")
 }

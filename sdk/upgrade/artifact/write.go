@@ -19,8 +19,8 @@ import (
 type Recipe struct {
 	Release upgrade.Release
 	Root    io.ReadSeeker
-	// Key is nil for a file whose signature travels apart.
-	Key ed25519.PrivateKey
+	// Keys each sign it. There are none for a file whose signature travels apart.
+	Keys []ed25519.PrivateKey
 	// Compress stores the root as zstd, by way of a temporary file in Scratch.
 	Compress bool
 	Scratch  string
@@ -28,6 +28,9 @@ type Recipe struct {
 
 // Write makes the file.
 func (r Recipe) Write(out io.Writer) (err error) {
+	if len(r.Keys) > MaxSignatures {
+		return fmt.Errorf("no device would take this release: it has %d keys, and may have %d", len(r.Keys), MaxSignatures)
+	}
 	manifest, stored := Manifest{Format: format, Release: r.Release}, r.Root
 	if manifest.Root, err = measureAll(r.Root); err != nil {
 		return err
@@ -75,8 +78,8 @@ func (r Recipe) archive(out io.Writer, manifest Manifest, stored io.Reader) erro
 		return err
 	}
 	var signature []byte
-	if r.Key != nil {
-		signature = []byte(sign(r.Key, text) + "\n")
+	if len(r.Keys) > 0 {
+		signature = []byte(sign(r.Keys, text) + "\n")
 	}
 	archive := tar.NewWriter(out)
 	for _, member := range []struct {
