@@ -27,7 +27,7 @@ give_back_bin = [ "$$(id -u)" != 0 ] || chown -hR --reference=. bin
 # Where the upstream manifests cannot be had, the tests that need them skip.
 with_manifests = KEELSON_TEST_MANIFESTS=$$(bin/keelson-image manifests || true)
 
-.PHONY: build cross dist image-tool test lint e2e soak bench demo deps root clean help
+.PHONY: build cross dist image-tool test lint promise e2e soak bench demo deps root clean help
 
 build: ## Build the static programs into bin/
 	go build -ldflags '$(LDFLAGS)' -o bin/ ./cmd/...
@@ -54,6 +54,9 @@ lint: ## Run the linters, and check that the protocol has not broken
 	$(GOLANGCI_LINT) run ./...
 	go vet -tags e2e ./...
 	cd sdk/proto && $(BUF) lint && for commit in $(PROTOCOL_HISTORY); do $(BUF) breaking --against "../../.git#ref=$$commit,subdir=sdk/proto"; done
+
+promise: ## Add what is new in the SDK, commands, JSON and config to the lists in promises/
+	PROMISE=add go test -count=1 -run '^TestPromised' ./cmd/keelson-plugins ./host/cli ./image/cli ./image/layout
 
 e2e: deps ## Boot lab nodes: the broadest scenarios, or all that match RUN=PATTERN
 	@$(if $(RUN),image/scripts/deps soak)
