@@ -2,6 +2,7 @@ package daemon_test
 
 import (
 	"context"
+	"errors"
 	"os"
 	"path/filepath"
 	"strings"
@@ -41,9 +42,14 @@ func serveMotor() {
 	os.Exit(0)
 }
 
+// note appends, since one component's Apply may run beside another's Stop.
 func note(host *sdk.Host, entry string) error {
-	diary, _ := os.ReadFile(host.Path("/diary"))
-	return os.WriteFile(host.Path("/diary"), append(diary, entry+"\n"...), 0o600)
+	diary, err := os.OpenFile(host.Path("/diary"), os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600)
+	if err != nil {
+		return err
+	}
+	_, err = diary.WriteString(entry + "\n")
+	return errors.Join(err, diary.Close())
 }
 
 func newMotor(t *testing.T) *device {
