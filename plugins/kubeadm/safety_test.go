@@ -183,6 +183,7 @@ func TestARestoreIsRefusedBesideAClusterAtTheEndpoint(t *testing.T) {
 	s := newTestSite(t)
 	a, n := s.node("a").boot(), s.blank("b")
 	s.serveAPI(a)
+	a.askEtcd("put", "saved")
 	snapshot := a.ReadFile(strings.TrimSpace(a.Run("cluster", "snapshot")))
 	n.Board.Cluster.Endpoint = a.Board.Cluster.Endpoint
 	n.Describe("")

@@ -19,18 +19,18 @@ import (
 const batchBytes = 16 << 20
 
 // Salvage copies a database that may be damaged key by key into a new file, which
-// may replace it. It fails unless every key can be read. Only such a copy is safe
+// may replace it. It fails unless it has keys and all can be read. Only such a copy is safe
 // to open for writing: [Verify] does not see damage to the pages' accounting.
 func Salvage(from, to string) (err error) {
+	if _, err := Revision(from); err != nil {
+		return err
+	}
 	partial := to + ".partial"
 	if err := errors.Join(durable.MkdirAll(filepath.Dir(to), 0o700), os.RemoveAll(partial)); err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, os.RemoveAll(partial)) }()
 	if err := copyKeys(from, partial); err != nil {
-		return err
-	}
-	if _, err := Revision(partial); err != nil {
 		return err
 	}
 	if err := Verify(partial); err != nil {
