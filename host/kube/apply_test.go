@@ -218,4 +218,8 @@ func TestAServiceThatWasCutOffGetsItsAddressBack(t *testing.T) {
 	}
 	r.wantError(r.client.ApplySet(r.ctx(), reservedFor("another", first.Next())), sdk.ErrPermanent, "already allocated")
 	r.must(r.client.ApplySet(r.ctx(), reservedFor("dns", first.Next().Next())))
+
+	// Addresses belong to no namespace, and the server outlives this test.
+	r.delete(`{apiVersion: v1, kind: Service, metadata: {name: dns, namespace: $id}}`)
+	r.delete(fmt.Sprintf(`{apiVersion: networking.k8s.io/v1, kind: IPAddress, metadata: {name: %s}}`, first.Next()))
 }

@@ -121,7 +121,7 @@ func (s *Server) startAPI() (err error) {
 	if err != nil {
 		return err
 	}
-	probe, err := s.probe("/readyz", "/api/v1/namespaces/kube-system", "/api/v1/namespaces/default")
+	probe, err := s.probe("/readyz", "/api/v1/namespaces/kube-system", "/api/v1/namespaces/default/services/kubernetes")
 	if err != nil {
 		return err
 	}
