@@ -114,6 +114,9 @@ func (f *releaseFlags) declare(cmd *cobra.Command) {
 
 // write prints what a request for the release needs.
 func (f *releaseFlags) write(cmd *cobra.Command, release upgrade.Release, root io.ReadSeeker, inputs ...string) (err error) {
+	if len(f.keys) == 0 && !f.unsigned { // cobra is content with --unsigned=false
+		return errors.New("there is no key to sign with: give --key FILE, or --unsigned")
+	}
 	existing, _ := os.Stat(f.out) // nil is the same as no file
 	for _, input := range append(inputs, f.keys...) {
 		if info, _ := os.Stat(input); os.SameFile(info, existing) {

@@ -51,6 +51,7 @@ func TestKeysAndReleases(t *testing.T) {
 	}
 	tool("release root --key release.pub --out next", "is not one Ed25519 private key")
 	tool("release root --key release.key --out release.key", "is an input")
+	tool("release root --unsigned=false --out next", "give --key")
 	tool("release release.pub --key release.key --out next", "--describe")
 	printed := tool("release root --key release.key --zstd --out next", `version: "2.0"`)
 	tool("release root --key release.key --zstd --out again", printed)
