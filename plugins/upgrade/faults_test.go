@@ -85,9 +85,7 @@ func TestAStepThatFailsSaysWhyInTheStatus(t *testing.T) {
 func TestALostEnvironmentCommitsNoReleaseThatFailed(t *testing.T) {
 	t.Parallel()
 	n := newNode(t, "trial = '1s'").boot()
-	n.start(n.offer("2.0"))
-	n.reboot()
-	n.await(upgrade.Committed, "")
+	n.upgradeTo(n.offer("2.0"))
 	n.start(n.offer("3.0"))
 	n.Facts.SetReadiness(notReady)
 	n.reboot()

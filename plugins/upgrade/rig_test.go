@@ -243,6 +243,14 @@ func (n *node) reboot() {
 	n.boot()
 }
 
+// upgradeTo takes a release all the way to its commit.
+func (n *node) upgradeTo(request upgrade.Request) {
+	n.Helper()
+	n.start(request)
+	n.reboot()
+	n.await(upgrade.Committed, "")
+}
+
 func (n *node) outputs() map[string]string {
 	n.Helper()
 	status, err := n.Component(sdk.Slot).Check(n.T.Context(), n.Host())

@@ -43,9 +43,7 @@ func TestCommitsOnlyOnceTheDeviceIsReady(t *testing.T) {
 			t.Errorf("the timer (%v) or the outputs (%v) know of no commit", err, n.outputs())
 		}
 
-		n.start(n.offer("3.0"))
-		n.reboot()
-		n.await(upgrade.Committed, "")
+		n.upgradeTo(n.offer("3.0"))
 		n.wantBootOrder("a")
 	})
 }
@@ -113,9 +111,7 @@ func TestBootOfTheOldSlotIsNoSuccess(t *testing.T) {
 func TestReleaseThatWasReplacedIsNotClaimed(t *testing.T) {
 	t.Parallel()
 	n := newNode(t, "").boot()
-	n.start(n.offer("2.0"))
-	n.reboot()
-	n.await(upgrade.Committed, "")
+	n.upgradeTo(n.offer("2.0"))
 	n.off()
 	n.WriteFile(grubBlock, "lost")
 	if got := n.boot().status(); got.Phase != upgrade.Idle || got.Running != "1.0" {
@@ -213,9 +209,7 @@ func TestAProgramsLeaveToRebootEndsWithTheBoot(t *testing.T) {
 	wantStaged()
 	n.wantBootOrder("a")
 
-	n.start(request)
-	n.reboot()
-	n.await(upgrade.Committed, "")
+	n.upgradeTo(request)
 }
 
 func TestWorkerWaitsForItsControlPlane(t *testing.T) {
