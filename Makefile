@@ -55,7 +55,7 @@ lint: ## Run the linters, and check that the protocol has not broken
 	go vet -tags e2e ./...
 	cd sdk/proto && $(BUF) lint && for commit in $(PROTOCOL_HISTORY); do $(BUF) breaking --against "../../.git#ref=$$commit,subdir=sdk/proto"; done
 
-promise: ## Add what is new in the SDK, commands, JSON and config to the lists in promises/
+promise: ## Add what is new in the SDK, commands, JSON, config and stored records to the lists in promises/
 	PROMISE=add go test -count=1 -run '^TestPromised' ./cmd/keelson-plugins ./host/cli ./image/cli ./image/layout
 
 e2e: deps ## Boot lab nodes: the broadest scenarios, or all that match RUN=PATTERN

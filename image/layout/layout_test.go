@@ -12,15 +12,19 @@ import (
 const module = "keelson.dev/keelson/"
 
 type goPackage struct {
-	ImportPath                         string
+	ImportPath, Dir, Export            string
 	Imports, TestImports, XTestImports []string
-	Deps                               []string
+	Deps, GoFiles                      []string
 }
 
 func packages(t *testing.T) []goPackage {
 	t.Helper()
-	list := exec.CommandContext(t.Context(), "go", "list", "-tags=e2e", "-json=ImportPath,Imports,TestImports,XTestImports,Deps", module+"...")
-	output, err := list.Output()
+	return goList(t, "-tags=e2e", "-json=ImportPath,Imports,TestImports,XTestImports,Deps", module+"...")
+}
+
+func goList(t *testing.T, args ...string) []goPackage {
+	t.Helper()
+	output, err := exec.CommandContext(t.Context(), "go", append([]string{"list"}, args...)...).Output()
 	if err != nil {
 		t.Fatalf("go list: %v", err)
 	}
