@@ -63,9 +63,8 @@ func awaitRollout(t *testing.T, node scenario.Node, wants ...string) {
 func TestUpgradeRolloutStops(t *testing.T) {
 	const board = agentBoard + "trial = '30s'\n[plugins.obstacle]\n"
 	const obstruct = "mkdir -p /var/obstacle; touch /var/obstacle/refuse"
-	s, obstacle := newSite(t, "a=control-plane", "w=worker"), filepath.Join(t.TempDir(), "obstacle")
-	inCheckout(t, "go", "build", "-ldflags=-s -w", "-o", obstacle, "./image/e2e/obstacle")
-	s.options = append(s.options, "--config", scenario.File(t, "board.toml", board), "--add", obstacle+":"+vendorPlugins)
+	s := newSite(t, "a=control-plane", "w=worker")
+	s.options = append(s.options, "--config", scenario.File(t, "board.toml", board), "--add", buildObstacle(t)+":"+vendorPlugins)
 	releases := scenario.NewReleases(t, s.lab)
 	bad := releases.Make(t, "2.0", slices.Concat(s.options, []string{"--config", scenario.File(t, "board.toml", board+"stuck = true\n")})...)
 	hostless := slices.Concat(s.options, []string{"--remove", "/usr/bin/keelson"})
@@ -137,7 +136,7 @@ func TestUpgradeOfACluster(t *testing.T) {
 	releases.ServeTo(t, a, b, c)
 	waitForAll(t, a, b, c)
 	awaitMembers(t, a, "a:control-plane+ b:control-plane+ c:control-plane+")
-	wantKubernetes(t, a, "v"+olderKubernetes)
+	wantKubernetes(t, a, "v"+olderKubernetes, 15)
 
 	stopWriting := keepWriting(t, a, c)
 	applyUpgrade(t, a, next)
@@ -146,16 +145,66 @@ func TestUpgradeOfACluster(t *testing.T) {
 	written := stopWriting()
 	waitForAll(t, a, b, c)
 	wantWritten(t, b, written)
-	wantKubernetes(t, a, "v"+newerKubernetes)
+	wantKubernetes(t, a, "v"+newerKubernetes, 15)
 	wantOutput(t, a, `kubectl get nodes --output=jsonpath='{.items[*].metadata.annotations.keelson\.dev/release}{.items[*].spec.unschedulable}'`, "2.0 2.0 2.0")
 }
 
-// wantKubernetes looks at every kubelet, and at the pods of the control plane and of kube-proxy.
-func wantKubernetes(t *testing.T, node scenario.Node, version string) {
+// TestUpgradeOfAWorker takes three releases to reach the next minor: one that falls
+// back once its kubelet has run, one whose API server does not start, and a good one.
+func TestUpgradeOfAWorker(t *testing.T) {
+	scenario.Soak(t)
+	const board = agentBoard + "trial = '3m'\n[plugins.obstacle]\naside = true\n"
+	s := newSite(t, "a=control-plane", "w=worker")
+	s.options = append(s.options, "--config", scenario.File(t, "board.toml", board), "--add", buildObstacle(t)+":"+vendorPlugins)
+	releases := scenario.NewReleases(t, s.lab)
+	newer := func(version, moreBoard string) scenario.Release {
+		return releases.Make(t, version, slices.Concat(s.options, []string{"--kubernetes", newerKubernetes, "--config", scenario.File(t, "board.toml", board+moreBoard)})...)
+	}
+	bad, good := newer("2.0", "stuck = true\n"), newer("2.2", "")
+	misspelt := newer("2.1", "[plugins.kubeadm]\nupgrade_timeout = '1m'\nextra_args.api_server = { no-such-flag = 'x' }\n")
+	s.options = append(releases.Options("1.0", s.options...), "--kubernetes", olderKubernetes)
+	a, w := s.up(t, "a", osimage.Systemd), s.up(t, "w", osimage.Systemd)
+	releases.ServeTo(t, a, w)
+	waitForAll(t, a, w)
+
+	scenario.Step(t, "on trial only the kubelet is newer", func(t *testing.T) {
+		applyUpgrade(t, a, bad)
+		awaitRollout(t, a, "a: Trial", "the sensor does not answer")
+		awaitKubernetes(t, a, newerKubernetes, olderKubernetes, olderKubernetes)
+	})
+	scenario.Step(t, "falling back leaves all on the older minor", func(t *testing.T) {
+		awaitRollout(t, a, "Failed 0/2", "a: FellBack, w: Pending")
+		waitForAll(t, a, w)
+		wantKubernetes(t, a, "v"+olderKubernetes, 7)
+	})
+	scenario.Step(t, "a failed upgrade of Kubernetes halts the rollout", func(t *testing.T) {
+		a.Run(t, "kubectl", "delete", "osupgrade", "next")
+		applyUpgrade(t, a, misspelt)
+		awaitRollout(t, a, "Held 0/2", "a: Stuck, w: Pending", olderKubernetes+" runs again")
+		awaitKubernetes(t, a, newerKubernetes, olderKubernetes, olderKubernetes)
+		wantIn(t, w.Run(t, "keelson", "upgrade", "--json"), `"Idle"`)
+	})
+	scenario.Step(t, "the next release mends it, and the worker follows", func(t *testing.T) {
+		a.Run(t, "kubectl", "delete", "osupgrade", "next")
+		applyUpgrade(t, a, good)
+		awaitRollout(t, a, "Succeeded 2/2")
+		wantKubernetes(t, a, "v"+newerKubernetes, 7)
+	})
+}
+
+func buildObstacle(t *testing.T) string {
+	t.Helper()
+	program := filepath.Join(t.TempDir(), "obstacle")
+	inCheckout(t, "go", "build", "-ldflags=-s -w", "-o", program, "./image/e2e/obstacle")
+	return program
+}
+
+// wantKubernetes counts every kubelet, and the pods of the control plane and of kube-proxy.
+func wantKubernetes(t *testing.T, node scenario.Node, version string, count int) {
 	t.Helper()
 	node.Await(t, "all of Kubernetes to be "+version, `got=$(kubectl get nodes,pods --namespace=kube-system --output=json | jq -r '[.items[]
 		| .status.nodeInfo.kubeletVersion // (.spec.containers[].image | select(startswith("registry.k8s.io/kube-")) | sub(".*:"; ""))] | "\(length) \(unique | join(","))"')
-		echo "$got" >&2; [ "$got" = "15 `+version+`" ]`)
+		echo "$got" >&2; [ "$got" = "`+fmt.Sprint(count, " ", version)+`" ]`)
 }
 
 // keepWriting is one client, which writes through the floating address from

@@ -30,8 +30,7 @@ type upgradable struct {
 }
 
 func newUpgradable(t *testing.T, init osimage.Init) upgradable {
-	lab, obstacle := scenario.NewLab(t), filepath.Join(t.TempDir(), "obstacle")
-	inCheckout(t, "go", "build", "-ldflags=-s -w", "-o", obstacle, "./image/e2e/obstacle")
+	lab, obstacle := scenario.NewLab(t), buildObstacle(t)
 	u := upgradable{releases: scenario.NewReleases(t, lab), options: []string{
 		"--init", string(init), "--config", scenario.File(t, "board.toml", upgradeBoard), "--add", obstacle + ":" + vendorPlugins,
 	}}

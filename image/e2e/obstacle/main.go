@@ -17,12 +17,18 @@ const dir = "/var/obstacle/"
 type config struct {
 	// Stuck keeps the component from ever getting ready.
 	Stuck bool
+	// Aside lets the engine start without it.
+	Aside bool
 }
 
 func main() {
 	serve.Plugin(sdk.Definition[config]{Name: "obstacle", Components: func(_ *sdk.Setup, config config) ([]sdk.Component, error) {
+		var before []string
+		if !config.Aside {
+			before = []string{sdk.EngineFiles}
+		}
 		return []sdk.Component{{
-			Name: "obstacle", Before: []string{sdk.EngineFiles}, Guard: guard,
+			Name: "obstacle", Before: before, Guard: guard,
 			Check: func(context.Context, *sdk.Host) (sdk.Status, error) {
 				if config.Stuck {
 					return sdk.Drifted("the sensor does not answer"), nil
