@@ -24,6 +24,8 @@ type hostState struct {
 	// attempts counts the requests that began a download.
 	attempts int
 	fault    error
+	// blips is how many more looks at the device meet a passing failure.
+	blips int
 }
 
 func (h *host) edit(change func(*hostState)) {
@@ -51,7 +53,15 @@ func (h *host) enter(phase upgrade.Phase, progress int, reason string) {
 	})
 }
 
-func (h *host) Device(context.Context) (socket.Device, error) { return h.state().device, nil }
+func (h *host) Device(context.Context) (device socket.Device, _ error) {
+	h.edit(func(s *hostState) {
+		if device = s.device; s.blips > 0 {
+			device = socket.Device{Failing: true, Summary: "connection refused"}
+			s.blips--
+		}
+	})
+	return device, nil
+}
 
 func (h *host) Status(context.Context) (upgrade.Status, error) {
 	state := h.state()

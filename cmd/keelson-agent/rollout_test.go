@@ -67,6 +67,33 @@ func TestControlPlaneFirstAndOneAtATime(t *testing.T) {
 	s.shows("two", "[Succeeded] 4/4")
 }
 
+func TestOnlyAFailureThatLastsIsStuck(t *testing.T) {
+	s := newSite(t)
+	plane := s.add("a", sdk.ControlPlane)
+	s.apply("two", toTwo)
+	plane.rebootInto(upgrade.Trial, "")
+	plane.edit(func(h *hostState) { h.status.Phase = upgrade.Committed })
+	// Together they are more than the agent's patience.
+	for _, waits := range []string{"waiting for etcd", "waiting for the scheduler"} {
+		plane.edit(func(h *hostState) { h.device, h.blips = socket.Device{Summary: waits}, 10 })
+		s.shows("two", "[Progressing]", "a: Settling", waits)
+	}
+	if events := s.events("Warning", "NodeStuck"); strings.Contains(events, "connection refused") {
+		t.Errorf("a passing failure raised an alarm: %s", events)
+	}
+	plane.edit(func(h *hostState) { h.device = socket.Device{Failing: true, Summary: "no such flag"} })
+	s.shows("two", "[Held]", "a: Stuck", "no such flag")
+	s.emits("Warning", "NodeStuck", "no such flag")
+
+	plane.halt()
+	plane.edit(func(h *hostState) { h.device.Summary = "still no such flag" })
+	plane.run()
+	s.shows("two", "a: Stuck", "still no such flag")
+	if events := s.events("Normal", "NodeSettling"); strings.Contains(events, "still") {
+		t.Errorf("a restarted agent took the node for mended: %s", events)
+	}
+}
+
 func TestFallingBackStopsTheRolloutUntilSomeoneAsks(t *testing.T) {
 	s := newSite(t)
 	a, b := s.add("a", sdk.ControlPlane), s.add("b", sdk.Worker)

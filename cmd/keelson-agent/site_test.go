@@ -146,12 +146,16 @@ func (s *site) shows(name string, wants ...string) {
 func (s *site) emits(eventType, reason, message string) {
 	s.Helper()
 	s.eventually("the Event "+reason, func() error {
-		events := s.do(http.MethodGet, "/api/v1/namespaces/default/events?fieldSelector=involvedObject.kind=OSUpgrade,type="+eventType+",reason="+reason, "")
-		if !strings.Contains(string(events), message) {
+		if events := s.events(eventType, reason); !strings.Contains(events, message) {
 			return fmt.Errorf("there are %s", events)
 		}
 		return nil
 	})
+}
+
+func (s *site) events(eventType, reason string) string {
+	s.Helper()
+	return string(s.do(http.MethodGet, "/api/v1/namespaces/default/events?fieldSelector=involvedObject.kind=OSUpgrade,type="+eventType+",reason="+reason, ""))
 }
 
 // node is a Node, its host and its agent.

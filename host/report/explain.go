@@ -11,7 +11,7 @@ import (
 
 // Conclude sets Ready and Summary from the rest.
 func (d *Device) Conclude() {
-	outstanding := d.where(func(c Component) bool { return c.Required && !c.Settled() })
+	outstanding := d.outstanding()
 	d.Ready = d.Fault == "" && len(outstanding) == 0
 	switch optional := d.where(func(c Component) bool { return !c.Settled() }); {
 	case d.Fault != "":
@@ -26,9 +26,15 @@ func (d *Device) Conclude() {
 	}
 }
 
-// Failing reports whether a required component has failed, and is not merely slow.
+// Failing reports whether the root cause is a failure. What fails for want of
+// something slow is only a symptom.
 func (d *Device) Failing() bool {
-	return slices.ContainsFunc(d.Components, func(c Component) bool { return c.Required && !c.Settled() && c.gravity() >= 2 })
+	outstanding := d.outstanding()
+	return len(outstanding) > 0 && d.rootCause(outstanding).gravity() >= 2
+}
+
+func (d *Device) outstanding() []Component {
+	return d.where(func(c Component) bool { return c.Required && !c.Settled() })
 }
 
 // why explains a component in one sentence, which names the root cause and who

@@ -47,6 +47,18 @@ func TestNamesTheRootCause(t *testing.T) {
 	}
 }
 
+func TestAFailureBehindSomethingSlowIsNotFailing(t *testing.T) {
+	for api, want := range map[scheduler.State]bool{scheduler.Waiting: false, scheduler.Ready: true, scheduler.Retrying: true} {
+		device := report.Device{Components: []report.Component{
+			component("api", api, "its pod"),
+			component("dns", scheduler.Retrying, "connection refused", "api"),
+		}}
+		if got := device.Failing(); got != want {
+			t.Errorf("with an API that is %s: got %t", api, got)
+		}
+	}
+}
+
 func TestOnlyRequiredComponentsDecideReadiness(t *testing.T) {
 	extra := component("extra", scheduler.Retrying, "no")
 	extra.Required = false

@@ -145,6 +145,7 @@ func TestUpgradeOfACluster(t *testing.T) {
 	written := stopWriting()
 	waitForAll(t, a, b, c)
 	wantWritten(t, b, written)
+	wantOutput(t, a, "kubectl get events --field-selector=reason=NodeStuck --output=jsonpath='{.items[*].message}'", "")
 	wantKubernetes(t, a, "v"+newerKubernetes, 15)
 	wantOutput(t, a, `kubectl get nodes --output=jsonpath='{.items[*].metadata.annotations.keelson\.dev/release}{.items[*].spec.unschedulable}'`, "2.0 2.0 2.0")
 }

@@ -56,6 +56,8 @@ type notes struct {
 	concluded osupgrade.Status
 	announced map[event]bool
 	catalog   fetchedCatalog
+	// failing counts the looks in a row that found the settling node failing.
+	failing int
 }
 
 // New returns an agent that does nothing until it runs.

@@ -18,6 +18,10 @@ import (
 // byPrefix marks the host's request as an OSUpgrade's.
 const byPrefix = osupgrade.Kind + " "
 
+// stuckAfter is how many looks a failure has to last, which is about half a
+// minute. Components fail in passing while the API server is replaced.
+const stuckAfter = 15
+
 // turn is this node's turn in one rollout.
 type turn struct {
 	*Agent
@@ -73,14 +77,20 @@ func (t turn) advance(ctx context.Context) (osupgrade.Entry, error) {
 
 // settle waits for what follows the commit, such as Kubernetes' own upgrade.
 func (t turn) settle(ctx context.Context) (osupgrade.Entry, error) {
-	switch device, err := t.Host.Device(ctx); {
-	case err != nil:
+	device, err := t.Host.Device(ctx)
+	if err != nil {
 		return t.entry, err
+	}
+	noted := t.notes[t.rollout.UID]
+	if noted.failing++; !device.Failing {
+		noted.failing = 0
+	}
+	switch {
 	case device.OnTrial:
 		return t.in(osupgrade.Settling, "waiting for the commit to take effect"), nil
 	case device.Ready:
 		return t.in(osupgrade.Succeeded, ""), nil
-	case device.Failing:
+	case noted.failing >= stuckAfter, device.Failing && t.entry.Phase == osupgrade.Stuck:
 		return t.in(osupgrade.Stuck, device.Summary), nil
 	default:
 		return t.in(osupgrade.Settling, device.Summary), nil

@@ -67,7 +67,7 @@ const (
 	Starting Phase = "Starting"
 	// Settling runs the release for good, and waits for what follows the commit.
 	Settling Phase = "Settling"
-	// Stuck is Settling with a required component that has failed.
+	// Stuck is Settling with a required component that keeps failing.
 	Stuck Phase = "Stuck"
 )
 
