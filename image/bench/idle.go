@@ -62,7 +62,7 @@ func (n node) restAfter(ctx context.Context, period time.Duration, ours []string
 	if r.ours, err = n.usage(ctx, ours...); err != nil {
 		return r, err
 	}
-	if r.kubelet, err = n.usage(ctx, "$(pgrep --exact kubelet)"); err != nil {
+	if r.kubelet, err = n.usage(ctx, "$(pgrep --oldest --exact kubelet)"); err != nil {
 		return r, err
 	}
 	err = n.numbers(ctx, wholeNode, &r.memory, &r.written)

@@ -90,9 +90,10 @@ func (e engineUnderTest) carriesPlugins(t *testing.T, node scenario.Node) {
 	node.Await(t, "the pod's log, through the API", "kubectl logs probe | grep ' is '")
 }
 
-func (e engineUnderTest) process() string {
-	return "pgrep --full --oldest '^([^ ]*/)?" + e.program + "( |$)'"
-}
+func (e engineUnderTest) process() string { return "pgrep --oldest " + running(e.program) }
+
+// running has pgrep go by the command line. By name, "rc-service kubelet status" is a kubelet too.
+func running(programs string) string { return "--full '^([^ ]*/)?(" + programs + ")( |$)'" }
 
 func (e engineUnderTest) isLeftAlone(t *testing.T, node scenario.Node) {
 	before := node.Shell(t, e.process())

@@ -84,11 +84,15 @@ echo "containers: $(ctr --namespace k8s.io tasks list | grep -c RUNNING)" >>/var
 
 func (e engineUnderTest) stopsAndStarts(t *testing.T, node scenario.Node) {
 	id := node.Shell(t, clusterID)
+	engineProcesses := "pgrep --list-full " + running(e.program+"|kubelet|kube-apiserver|etcd") + " || true"
+	if node.Shell(t, engineProcesses) == "" {
+		t.Fatal("no process of the engine is to be seen before the stop")
+	}
 	t.Log(node.Run(t, "keelson", "stop"))
 	node.Run(t, "kill", "-9", fmt.Sprint(node.Status(t).PID))
 	node.Await(t, "a new host to keep the hold", `keelson why | grep 'stopped until "keelson start"'`)
 	node.Wait(t, "runtime")
-	if left := node.Shell(t, containerProcesses+"; "+e.process()+" || true; pgrep --list-name --exact 'kubelet|kube-apiserver|etcd' || true"); left != "" {
+	if left := node.Shell(t, containerProcesses+"; "+engineProcesses); left != "" {
 		t.Errorf("these still run: %s", left)
 	}
 	node.Run(t, "keelson", "start")
