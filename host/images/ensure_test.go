@@ -178,6 +178,14 @@ func TestACorruptBlobIsReplaced(t *testing.T) {
 	}
 }
 
+func TestASnapshotFolderWithoutItsRecordCostsNoAttempt(t *testing.T) {
+	r := startRig(t)
+	r.ok(os.MkdirAll(r.path("root/io.containerd.snapshotter.v1.native/snapshots/1/left"), 0o755))
+	r.ship("app.tar", imagetest.New(app, 0, 1))
+	r.ensure(app)
+	r.wantFiles(0, 1)
+}
+
 func TestContainerdKilledAtAnyPointOfAnImport(t *testing.T) {
 	r := startRig(t)
 	for moves := range uint8(8) {

@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/containerd/containerd/v2/core/diff"
@@ -109,6 +110,11 @@ func (i *importer) unpackLayer(ctx context.Context, layer archive.Layer, id, par
 
 func (i *importer) apply(ctx context.Context, layer archive.Layer, key string, parent digest.Digest) error {
 	mounts, err := i.snapshots.Prepare(ctx, key, parent.String())
+	// A containerd that was killed can leave a snapshot's folder without its record.
+	// The next snapshot gets the same number, and removes the folder as it fails.
+	if err != nil && strings.Contains(err.Error(), "failed to rename") {
+		mounts, err = i.snapshots.Prepare(ctx, key, parent.String())
+	}
 	if err != nil {
 		return err
 	}
