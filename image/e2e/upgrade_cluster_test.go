@@ -6,13 +6,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
 	"testing"
 	"time"
 
+	"keelson.dev/keelson/image/e2e/fixture"
 	"keelson.dev/keelson/image/e2e/scenario"
 	"keelson.dev/keelson/image/osimage"
 )
@@ -195,8 +195,8 @@ func TestUpgradeOfAWorker(t *testing.T) {
 
 func buildObstacle(t *testing.T) string {
 	t.Helper()
-	program := filepath.Join(t.TempDir(), "obstacle")
-	inCheckout(t, "go", "build", "-ldflags=-s -w", "-o", program, "./image/e2e/obstacle")
+	program, err := fixture.Folder(t.TempDir()).Compile(t.Context(), "obstacle")
+	scenario.Must(t, err)
 	return program
 }
 
