@@ -50,7 +50,7 @@ func stageOf(p pod, all []pod) stage {
 		return services
 	case p.usesHostNetwork() && (system || p.mountsPathWith("/cni/")):
 		return foundation
-	case system:
+	case system, p.isNodeAgent():
 		return services
 	}
 	return workloads
@@ -61,4 +61,10 @@ func (p pod) isVolumeDriver() bool {
 	return p.mounts(func(m *cri.Mount) bool {
 		return m.GetPropagation() == cri.MountPropagation_PROPAGATION_BIDIRECTIONAL && strings.Contains(m.GetHostPath(), "kubelet")
 	})
+}
+
+// isNodeAgent recognises a pod that makes mounts for other pods. They may need
+// it in order to end: a virtual machine's pod asks one to press its power button.
+func (p pod) isNodeAgent() bool {
+	return p.mounts(func(m *cri.Mount) bool { return m.GetPropagation() == cri.MountPropagation_PROPAGATION_BIDIRECTIONAL })
 }

@@ -22,8 +22,9 @@ import (
 )
 
 const (
-	// DefaultGrace is twice what a pod gets unless it asks for more.
-	DefaultGrace = time.Minute
+	// DefaultGrace caps a workload's own grace period. A virtual machine may ask
+	// for minutes. TimeoutStopSec in keelson-pods.service must outlast it.
+	DefaultGrace = 10 * time.Minute
 	// slack is for what takes no time on a sound node: a list, a kill, a
 	// network's teardown, an unmount.
 	slack = 15 * time.Second

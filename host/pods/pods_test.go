@@ -13,6 +13,7 @@ import (
 	"sync"
 	"syscall"
 	"testing"
+	"time"
 
 	"google.golang.org/grpc"
 	cri "k8s.io/cri-api/pkg/apis/runtime/v1"
@@ -130,11 +131,42 @@ func TestPodsStopBeforeWhatTheyNeed(t *testing.T) {
 		t.Errorf("the stuck pod is not named: %v", err)
 	}
 	calls := s.calls
-	for _, want := range [][]string{{"backup:20", "gateway:60", "web:30"}, {"dns:10", "driver:15", "replicas:15"}, {"api:3", "cni:3"}, {"etcd:15"}} {
+	for _, want := range [][]string{{"backup:20", "gateway:600", "web:30"}, {"dns:10", "driver:15", "replicas:15"}, {"api:3", "cni:3"}, {"etcd:15"}} {
 		if len(calls) < len(want) || !slices.Equal(slices.Sorted(slices.Values(calls[:len(want)])), want) {
 			t.Fatalf("want %q next in %q", want, s.calls)
 		}
 		calls = calls[len(want):]
+	}
+}
+
+func TestAGuestEndsInItsOwnTimeWhileItsAgentRuns(t *testing.T) {
+	const own = cri.NamespaceMode_POD
+	s := &standIn{pods: map[string]pod{}}
+	s.add("virt/handler", own, 330,
+		&cri.Mount{HostPath: "/var/run/kubevirt", Propagation: cri.MountPropagation_PROPAGATION_BIDIRECTIONAL},
+		&cri.Mount{HostPath: "/var/lib/kubelet", Propagation: cri.MountPropagation_PROPAGATION_HOST_TO_CONTAINER})
+	s.add("vms/slow", own, 210)
+	s.add("virt/beside", own, 60)
+	must(t, Stop(t.Context(), s.serve(t), DefaultGrace))
+	slices.Sort(s.calls[:2])
+	if got := strings.Join(s.calls, " "); got != "beside:60 slow:210 handler:15" {
+		t.Errorf("got %s", got)
+	}
+}
+
+func TestSystemdWaitsForEveryStage(t *testing.T) {
+	unit, err := os.ReadFile("../../rootfs/usr/lib/systemd/system/keelson-pods.service")
+	must(t, err)
+	_, value, _ := strings.Cut(string(unit), "\nTimeoutStopSec=")
+	value, _, _ = strings.Cut(value, "\n")
+	limit, err := time.ParseDuration(strings.TrimSuffix(value, "in"))
+	must(t, err)
+	needed := 2 * slack // to list the pods, and to release their volumes
+	for _, s := range stages() {
+		needed += s.limit(DefaultGrace) + slack
+	}
+	if limit <= needed {
+		t.Errorf("systemd waits %s for what may take %s", limit, needed)
 	}
 }
 
