@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/addon"
 )
 
@@ -60,4 +61,32 @@ func (c config) gatesFor(version addon.Version) (gates, warnings []string) {
 	}
 	slices.Sort(gates)
 	return slices.Compact(gates), warnings
+}
+
+const (
+	// imageVolumeGate has the kubelet mount container disks. It is off whatever
+	// the nodes can do: the gate is the whole cluster's, an older node may join or
+	// fall back, and a change of it reaches machines that run.
+	imageVolumeGate = "ImageVolume"
+	// netInjectionGate leaves a network's resource, such as an SR-IOV function, to
+	// a webhook that the image does not carry.
+	netInjectionGate = "ExternalNetResourceInjection"
+)
+
+// disableUnaskedGates turns off the gates that 1.9 has on by default and that
+// keep machines from starting here, unless the configuration enables them.
+func disableUnaskedGates(configuration sdk.Object) {
+	disabled := configuration.Strings("developerConfiguration", "disabledFeatureGates")
+	for _, gate := range []string{netInjectionGate, imageVolumeGate} {
+		if !enables(configuration, gate) && !slices.Contains(disabled, gate) {
+			disabled = append(disabled, gate)
+		}
+	}
+	if len(disabled) > 0 {
+		configuration.Set(disabled, "developerConfiguration", "disabledFeatureGates")
+	}
+}
+
+func enables(configuration sdk.Object, gate string) bool {
+	return slices.Contains(configuration.Strings("developerConfiguration", "featureGates"), gate)
 }

@@ -22,9 +22,7 @@ type operand struct {
 // operands says which images a resource leads to. It may be nil, to just name them.
 func (i *install) operands(resource sdk.Object) []operand {
 	version, configuration := i.release.Version, resource.Object("spec", "configuration")
-	gate := func(name string) bool {
-		return slices.Contains(configuration.Strings("developerConfiguration", "featureGates"), name)
-	}
+	gate := func(name string) bool { return enables(configuration, name) }
 	exports := version.AtLeast(1, 9) || gate("VMExport")
 	operands := []operand{
 		{image: "virt-api", variable: "VIRT_API_IMAGE", used: true},

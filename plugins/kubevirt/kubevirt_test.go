@@ -166,6 +166,37 @@ host_devices.pci = [{id = "8086:15b8", resource = "example.com/nic"}]`
 	}
 }
 
+func TestGatesThatStopMachinesAreOffUnlessAskedFor(t *testing.T) {
+	const patch = "[[patches]]\nkind = 'KubeVirt'\nname = 'kubevirt'\nmerge.spec.configuration.developerConfiguration."
+	for config, want := range map[string]string{
+		"version = '1.7.2'":               `null`,
+		"version = '1.8.4'":               `["ExternalNetResourceInjection","ImageVolume"]`,
+		"":                                `["ExternalNetResourceInjection","ImageVolume"]`,
+		"feature_gates = ['ImageVolume']": `["ExternalNetResourceInjection"]`,
+		"disabled_feature_gates = ['ImageVolume']":                `["ImageVolume","ExternalNetResourceInjection"]`,
+		patch + "featureGates = ['ExternalNetResourceInjection']": `["ImageVolume"]`,
+		patch + "disabledFeatureGates = ['Snapshot']":             `["Snapshot","ExternalNetResourceInjection","ImageVolume"]`,
+	} {
+		device := addontest.Start(t, New(), config)
+		if got := spec(t, device, "configuration", "developerConfiguration", "disabledFeatureGates"); got != want {
+			t.Errorf("with %q the disabled gates are %s, want %s", config, got, want)
+		}
+	}
+}
+
+func TestAnUpgradeWritesNoFieldThatTheRunningReleaseRefuses(t *testing.T) {
+	device := deployed(t, addon.Version{Major: 1, Minor: 7, Patch: 2}, "")
+	device.Describe("version = '1.8.4'")
+	for _, want := range []bool{false, true} {
+		for _, field := range []string{"disabledFeatureGates", "virtTemplateDeployment"} {
+			if got := spec(t, device, "configuration"); strings.Contains(got, field) != want {
+				t.Errorf("the configuration is %s; want %s in it: %t", got, field, want)
+			}
+		}
+		report(device, addon.Version{Major: 1, Minor: 8, Patch: 4})
+	}
+}
+
 func TestWithoutKVM(t *testing.T) {
 	device := plugintest.Start(t, New(), "")
 	addontest.WantWait(t, device.Check("kubevirt-node"), "set emulation = true")

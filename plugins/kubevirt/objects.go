@@ -64,7 +64,16 @@ func (i *install) objects(clusterSize int, running addon.Version) ([]sdk.Object,
 	if clusterSize > 1 {
 		resource.Set([]string{"LiveMigrate"}, "spec", "workloadUpdateStrategy", "workloadUpdateMethods")
 	}
-	return i.release.Finish(objects)
+	objects, err := i.release.Finish(objects)
+	if err != nil {
+		return nil, err
+	}
+	// These defaults give way to what the board's patches ask for.
+	configuration := addon.Find(objects, "KubeVirt", name).Object("spec", "configuration")
+	if configuration != nil && running.AtLeast(1, 8) {
+		disableUnaskedGates(configuration)
+	}
+	return objects, nil
 }
 
 func (i *install) configuration(running addon.Version) sdk.Object {
@@ -79,7 +88,8 @@ func (i *install) configuration(running addon.Version) sdk.Object {
 		"permittedHostDevices":   i.HostDevices.permitted(),
 		"developerConfiguration": sdk.Object{"featureGates": slices.Compact(gates), "useEmulation": i.Emulation},
 	}
-	if i.release.Version.AtLeast(1, 8) {
+	// The running operator's webhook refuses a field that only the next release has.
+	if running.AtLeast(1, 8) {
 		// From 1.9 on it would run unasked.
 		configuration.Set(slices.Contains(gates, "Template"), "virtTemplateDeployment", "enabled")
 		if len(i.DisabledFeatureGates) > 0 {
