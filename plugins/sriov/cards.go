@@ -10,6 +10,7 @@ import (
 
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/addon"
+	"keelson.dev/keelson/sdk/pci"
 )
 
 const functionsName = "sriov-functions"
@@ -54,13 +55,13 @@ func (all cards) apply(ctx context.Context, host *sdk.Host) error {
 
 func (c card) apply(host *sdk.Host) error {
 	physical := c.find(host)
-	if physical.number("sriov_numvfs") == 0 {
-		if err := store(physical.file("sriov_numvfs"), strconv.Itoa(c.Functions)); err != nil {
+	if physical.Number("sriov_numvfs") == 0 {
+		if err := physical.Store("sriov_numvfs", strconv.Itoa(c.Functions)); err != nil {
 			return fmt.Errorf("make %d virtual functions on %s (is SR-IOV on in the firmware?): %w", c.Functions, c.Device, err)
 		}
 	}
-	for _, address := range physical.strays(c.Driver) {
-		if err := bind(host, address, c.Driver); err != nil {
+	for _, address := range strays(physical, c.Driver) {
+		if err := pci.Bind(host, address, c.Driver); err != nil {
 			return fmt.Errorf("bind a virtual function of %s to %s: %w", c.Device, c.Driver, err)
 		}
 	}
@@ -94,8 +95,8 @@ func (all cards) check(ctx context.Context, host *sdk.Host) (sdk.Status, error) 
 
 func (c card) inspect(host *sdk.Host) sdk.Status {
 	physical := c.find(host)
-	capacity, made := physical.number("sriov_totalvfs"), physical.number("sriov_numvfs")
-	switch strays := physical.strays(c.Driver); {
+	capacity, made := physical.Number("sriov_totalvfs"), physical.Number("sriov_numvfs")
+	switch strays := strays(physical, c.Driver); {
 	case capacity == 0:
 		return sdk.Waiting("an SR-IOV card called %s", c.Device)
 	case capacity < c.Functions:

@@ -9,13 +9,14 @@ import (
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/addon"
 	"keelson.dev/keelson/sdk/addon/addontest"
+	"keelson.dev/keelson/sdk/pci"
 	"keelson.dev/keelson/sdk/plugintest"
 )
 
 // The tests' sysfs is plain files, with no kernel behind them.
 const (
-	physical = pciBus + "/devices/0000:3b:00.0/"
-	virtual  = pciBus + "/devices/0000:3b:02.0/"
+	physical = pci.Bus + "/devices/0000:3b:00.0/"
+	virtual  = pci.Bus + "/devices/0000:3b:02.0/"
 )
 
 func newDevice(t *testing.T) *plugintest.Device {
@@ -24,14 +25,14 @@ func newDevice(t *testing.T) *plugintest.Device {
 	addontest.Install(t, device.Root, name)
 	for file, text := range map[string]string{
 		physical + "class": "0x020000\n", physical + "sriov_totalvfs": "8\n", physical + "sriov_numvfs": "0\n",
-		virtual + "driver_override": "", pciBus + "/drivers/iavf/unbind": "", pciBus + "/drivers_probe": "",
+		virtual + "driver_override": "", pci.Bus + "/drivers/iavf/unbind": "", pci.Bus + "/drivers_probe": "",
 		"/sys/class/net/eth1/mtu": "1500",
 	} {
 		device.WriteFile(file, text)
 	}
 	link(t, device, "/sys/class/net/eth1/device", physical)
 	link(t, device, physical+"virtfn0", virtual)
-	link(t, device, virtual+"driver", pciBus+"/drivers/iavf")
+	link(t, device, virtual+"driver", pci.Bus+"/drivers/iavf")
 	return device
 }
 
@@ -89,12 +90,12 @@ func TestFunctionsAreBoundToTheirDriver(t *testing.T) {
 	addontest.WantText(t, fmt.Sprint(device.TryApply(functionsName)), "IOMMU")
 	link(t, device, virtual+"iommu_group", "/sys/kernel/iommu_groups/7")
 	device.Apply(functionsName)
-	got := []string{device.ReadFile(virtual + "driver_override"), device.ReadFile(virtual + "driver/unbind"), device.ReadFile(pciBus + "/drivers_probe")}
+	got := []string{device.ReadFile(virtual + "driver_override"), device.ReadFile(virtual + "driver/unbind"), device.ReadFile(pci.Bus + "/drivers_probe")}
 	if !slices.Equal(got, []string{"vfio-pci", "0000:3b:02.0", "0000:3b:02.0"}) {
 		t.Errorf("sysfs was told %q", got)
 	}
 	addontest.WantUnready(t, device.Check(functionsName), "not bound")
-	link(t, device, virtual+"driver", pciBus+"/drivers/vfio-pci")
+	link(t, device, virtual+"driver", pci.Bus+"/drivers/vfio-pci")
 	device.Converge(functionsName)
 }
 

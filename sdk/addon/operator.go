@@ -28,6 +28,22 @@ func ClusterSize(ctx context.Context, host *sdk.Host) (int, error) {
 	return max(1, members.Size()), nil
 }
 
+// AbsentPeer names a node that carries workloads and is down, or none. Operators
+// count its pods against their conditions, although this node works.
+func AbsentPeer(ctx context.Context, host *sdk.Host) (string, error) {
+	self, err := host.Facts.Node(ctx)
+	if err != nil {
+		return "", err
+	}
+	members, err := host.Facts.Cluster(ctx)
+	for _, member := range members {
+		if !member.Ready && member.Role != sdk.Witness && member.Name != self.Name {
+			return member.Name, nil
+		}
+	}
+	return "", err
+}
+
 // Condition waits for an entry of status.conditions to have a value, and gives
 // the controller's reason. The reason is no progress: it may hold a clock.
 func Condition(object sdk.Object, conditionType, want string) sdk.Status {
