@@ -52,7 +52,7 @@ func components(setup *sdk.Setup, c config) ([]sdk.Component, error) {
 	}
 	i, err := load(setup, c)
 	if err == nil {
-		component.Objects, err = i.objects(proxy{}, 1)
+		component.Objects, err = i.objects(proxy{}, addon.Site{Size: 1})
 	}
 	if err != nil {
 		return addon.Failed(err, component)

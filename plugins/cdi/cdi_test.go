@@ -72,17 +72,13 @@ func TestAnUpgradeIsNotReadyOnTheOldStatus(t *testing.T) {
 
 func TestTheImportProxyIsKeptAsConfigured(t *testing.T) {
 	device := deployed(t, newest(t), "")
-	const address = "http://user:hunter2@proxy.example:3128"
+	const address = "http://proxy.example:3128"
 	device.Facts.Contribute(sdk.Contribute(importProxy, map[string]string{"httpsProxy": address, "noProxy": ".svc"}))
 	if status := device.Check(name); !status.Drifted {
 		t.Errorf("a new proxy leaves the status at %+v", status)
 	}
 	device.Apply(name)
-	status := device.Check(name)
-	addontest.WantWait(t, status, "import proxy's HTTPSProxy")
-	if strings.Contains(fmt.Sprint(status), "hunter2") {
-		t.Errorf("the status shows the password: %+v", status)
-	}
+	addontest.WantWait(t, device.Check(name), "import proxy's HTTPSProxy")
 	addontest.Set(device, configRef(), sdk.Object{"HTTPProxy": "", "HTTPSProxy": address, "noProxy": ".svc"}, "status", "importProxy")
 	addontest.WantReady(t, device.Check(name), "")
 }
@@ -99,10 +95,62 @@ func TestReplicasFollowTheNodesThatCarryWorkloads(t *testing.T) {
 				t.Errorf("%d members have %s = %s, want %s", len(members), key, got, want)
 			}
 		}
+		if got := fmt.Sprint(addon.Find(device.Render(name), "Deployment", "cdi-operator").Int("spec", "replicas")); got != want {
+			t.Errorf("%d members have %s operators, want %s", len(members), got, want)
+		}
 		if spread := infra.Get("affinity", "podAntiAffinity") != nil; spread != (want == "2") {
 			t.Errorf("%d members have the affinity %v", len(members), infra["affinity"])
 		}
 	}
+}
+
+func TestNoProxyPasswordReachesTheCluster(t *testing.T) {
+	for address, want := range map[string]string{
+		"http://user:hunter2@proxy:3128": "http://proxy:3128", "user:hunter@2@proxy:3128": "proxy:3128", "http://proxy": "http://proxy",
+	} {
+		device := addontest.Start(t, New(), "")
+		device.Facts.Contribute(sdk.Contribute(importProxy, proxy{HTTP: address, HTTPS: address}))
+		got := addon.Find(device.Render(name), "CDI", name).Object("spec", "config", "importProxy")
+		if got.String("HTTPProxy") != want || got.String("HTTPSProxy") != want {
+			t.Errorf("%s is written %v", address, got)
+		}
+	}
+}
+
+func TestDegradedForAnAbsentPeerIsOnlyAWarning(t *testing.T) {
+	device := deployed(t, newest(t), "")
+	device.Facts.SetMembers(sdk.Member{Name: "node-1", Ready: true}, sdk.Member{Name: "node-2"})
+	device.Apply(name)
+	device.Kube.MarkReady()
+	device.Kube.SetCondition(resourceRef(), "Degraded", "True")
+	addontest.WantReady(t, device.Check(name), "node-2 is absent")
+	device.Kube.SetCondition(resourceRef(), "Progressing", "True")
+	addontest.WantUnready(t, device.Check(name), "CDI cdi")
+}
+
+func TestTheDefinitionIsAsTheOperatorLeavesIt(t *testing.T) {
+	addontest.EachVersion(t, name, func(t *testing.T, version addon.Version) {
+		objects := addontest.Start(t, New(), fmt.Sprintf("version = %q", version)).Render(name)
+		var names []string
+		for _, served := range addon.Find(objects, "CustomResourceDefinition", "cdis."+group).Objects("spec", "versions") {
+			names = append(names, served.String("name"))
+		}
+		if !slices.Equal(names, []string{"v1beta1"}) {
+			t.Errorf("the definition has the versions %q", names)
+		}
+	})
+}
+
+func TestALoneNodeRunsCDIThroughItsTaintAndCordon(t *testing.T) {
+	device := addontest.Start(t, New(), "")
+	addontest.Put(device, `{apiVersion: v1, kind: Node, metadata: {name: node-1}, spec: {taints: [{key: dedicated, effect: NoSchedule}]}}`)
+	objects := device.Render(name)
+	spec := addon.Find(objects, "CDI", name).Object("spec")
+	operator := addon.Find(objects, "Deployment", "cdi-operator").Object("spec", "template", "spec")
+	for _, placement := range []sdk.Object{operator, spec.Object("infra")} {
+		addontest.WantText(t, fmt.Sprint(placement["tolerations"]), "dedicated", "node.kubernetes.io/unschedulable")
+	}
+	addontest.WantText(t, fmt.Sprint(spec.Get("workload", "tolerations")), "dedicated")
 }
 
 func TestRemoval(t *testing.T) {

@@ -16,8 +16,27 @@ func (i *install) check(ctx context.Context, host *sdk.Host) (sdk.Status, error)
 	if err != nil {
 		return sdk.Status{}, err
 	}
+	deployed, err := checkDeployed(ctx, host, resource)
+	if err != nil {
+		return sdk.Status{}, err
+	}
 	reported, err := i.release.Reports(ctx, host, resource, "operatorVersion", "targetVersion", "observedVersion")
-	return sdk.All(reported, addon.Deployed(resource), proxied), err
+	return sdk.All(reported, deployed, proxied), err
+}
+
+// checkDeployed excuses Degraded while a peer is off, since CDI sets it for any
+// replica that is not ready. ReadyWhen sees to it that each service still runs.
+func checkDeployed(ctx context.Context, host *sdk.Host, resource sdk.Object) (sdk.Status, error) {
+	status := addon.Deployed(resource)
+	working := sdk.All(addon.Condition(resource, "Available", "True"), addon.Condition(resource, "Progressing", "False"))
+	if status.Ready || !working.Ready || resource.String("status", "phase") != "Deployed" {
+		return status, nil
+	}
+	peer, err := addon.AbsentPeer(ctx, host)
+	if peer == "" {
+		return status, err
+	}
+	return sdk.Ready().WithWarning("CDI calls itself degraded while node %s is absent", peer), nil
 }
 
 // checkProxy looks where importers take their proxy from, since the resource

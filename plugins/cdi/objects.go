@@ -2,10 +2,12 @@ package cdi
 
 import (
 	"context"
+	"regexp"
 	"slices"
 
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/addon"
+	"keelson.dev/keelson/sdk/manifest"
 )
 
 // importProxy is the capability that a [proxy] is contributed to.
@@ -16,6 +18,11 @@ type proxy struct {
 	HTTPS  string `json:"httpsProxy"`
 	Exempt string `json:"noProxy"`
 }
+
+var credentials = regexp.MustCompile(`^(\w+://)?.*@`)
+
+// withoutCredentials is for CDIConfig, which every account in the cluster may read.
+func withoutCredentials(address string) string { return credentials.ReplaceAllString(address, "$1") }
 
 // install is a release with the board's settings.
 type install struct {
@@ -44,11 +51,11 @@ func (i *install) render(ctx context.Context, host *sdk.Host) ([]sdk.Object, err
 	if err != nil {
 		return nil, err
 	}
-	size, err := addon.ClusterSize(ctx, host)
+	site, err := addon.ObserveSite(ctx, host)
 	if err != nil {
 		return nil, err
 	}
-	return i.objects(through, min(size, 2))
+	return i.objects(through, site)
 }
 
 // apart outweighs upstream's preference for the node where a Deployment has a pod already.
@@ -59,20 +66,31 @@ func apart() []any {
 	}}}
 }
 
-func (i *install) objects(through proxy, replicas int) ([]sdk.Object, error) {
-	objects := addon.Clone(i.upstream)
-	addon.KeepOffWitness(addon.Find(objects, "Deployment", operatorRef().Name))
+func (i *install) objects(through proxy, site addon.Site) ([]sdk.Object, error) {
+	objects, replicas := addon.Clone(i.upstream), min(site.Size, 2)
+	keepStoredVersion(addon.Find(objects, "CustomResourceDefinition", "cdis."+group))
+
+	// A second operator stands by, so that no node waits for one on a peer that is off.
+	operator := addon.Find(objects, "Deployment", operatorRef().Name)
+	operator.Set(replicas, "spec", "replicas")
+	site.Place(operator)
 
 	resource := addon.Find(objects, "CDI", name)
 	resource.Set("BlockUninstallIfWorkloadsExist", "spec", "uninstallStrategy")
 	resource.Set(addon.OffWitness(), "spec", "infra", "affinity")
+	resource.Set(site.ServiceTolerations(), "spec", "infra", "tolerations")
 	for _, key := range []string{"apiServerReplicas", "deploymentReplicas", "uploadProxyReplicas"} {
 		resource.Set(replicas, "spec", "infra", key)
 	}
 	if replicas > 1 {
-		resource.Set(apart(), "spec", "infra", "affinity", "podAntiAffinity", "preferredDuringSchedulingIgnoredDuringExecution")
+		const preferred = "preferredDuringSchedulingIgnoredDuringExecution"
+		resource.Set(apart(), "spec", "infra", "affinity", "podAntiAffinity", preferred)
+		manifest.PodSpec(operator).Set(apart(), "affinity", "podAntiAffinity", preferred)
 	}
 	resource.Set(addon.OffWitness(), "spec", "workload", "affinity")
+	if tolerations := site.JobTolerations(); len(tolerations) > 0 {
+		resource.Set(tolerations, "spec", "workload", "tolerations")
+	}
 	set := func(value any, path ...string) { resource.Set(value, append([]string{"spec", "config"}, path...)...) }
 	if len(i.FeatureGates) > 0 {
 		gates := slices.Concat(resource.Strings("spec", "config", "featureGates"), i.FeatureGates)
@@ -84,10 +102,19 @@ func (i *install) objects(through proxy, replicas int) ([]sdk.Object, error) {
 	if len(i.InsecureRegistries) > 0 {
 		set(i.InsecureRegistries, "insecureRegistries")
 	}
-	for key, value := range map[string]string{"HTTPProxy": through.HTTP, "HTTPSProxy": through.HTTPS, "noProxy": through.Exempt} {
+	for key, value := range map[string]string{
+		"HTTPProxy": withoutCredentials(through.HTTP), "HTTPSProxy": withoutCredentials(through.HTTPS), "noProxy": through.Exempt,
+	} {
 		if value != "" {
 			set(value, "importProxy", key)
 		}
 	}
 	return i.release.Finish(objects)
+}
+
+// keepStoredVersion drops the CRD's older versions, as the operator does each time that it sees them.
+func keepStoredVersion(definition sdk.Object) {
+	if versions := definition.Objects("spec", "versions"); len(versions) > 1 {
+		definition.Set(slices.DeleteFunc(versions, func(v sdk.Object) bool { return !v.Bool("storage") }), "spec", "versions")
+	}
 }

@@ -50,8 +50,14 @@ func (c config) component(cluster sdk.ClusterConfig) sdk.Component {
 	component.Contributions = []sdk.Contribution{sdk.RuntimeSettings{
 		Environment: map[string]string{"HTTP_PROXY": proxy.String(), "HTTPS_PROXY": proxy.String(), "NO_PROXY": exempt},
 	}.Contribution()}
-	if fromPods, ok := c.fromPods(*proxy); ok {
+	// Importers' settings are public in the cluster, so they get the address alone.
+	public := url.URL{Scheme: proxy.Scheme, Host: proxy.Host}
+	if fromPods, ok := c.fromPods(public); ok {
 		component.Contributions = append(component.Contributions, sdk.Contribute(importProxy, importSettings{fromPods, fromPods, exempt}))
+		if proxy.User != nil {
+			status = status.WithWarning("disk imports go without the proxy's password, which every pod could read: " +
+				"have the proxy admit them by address, or list their servers in no_proxy")
+		}
 	} else {
 		status = status.WithWarning("disk imports go without the proxy, since pods cannot reach the node's loopback: set bridge_address")
 	}

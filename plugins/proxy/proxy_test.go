@@ -35,16 +35,18 @@ func TestOneSettingReachesPullsAndImports(t *testing.T) {
 	if got := (importSettings{environment["HTTP_PROXY"], environment["HTTPS_PROXY"], environment["NO_PROXY"]}); got != want {
 		t.Errorf("containerd gets %+v", got)
 	}
-	if got := contributed[importSettings](t, device, importProxy); got != want {
+	const public = "http://proxy.example.com:3128"
+	if got := contributed[importSettings](t, device, importProxy); got != (importSettings{public, public, exempt}) {
 		t.Errorf("importers get %+v", got)
 	}
+	addontest.WantReady(t, device.Check("proxy"), "without the proxy's password")
 }
 
 func TestPodsReachALoopbackProxyByTheBridge(t *testing.T) {
 	for table, want := range map[string]string{
-		"url = 'http://u:p@127.0.0.1:5443'\nbridge_address = '169.254.100.1'": "http://u:p@169.254.100.1:5443",
-		"url = 'http://localhost'\nbridge_address = '169.254.100.1'":          "http://169.254.100.1",
-		"url = 'http://[::1]:5443'":                                           "",
+		"url = 'http://127.0.0.1:5443'\nbridge_address = '169.254.100.1'": "http://169.254.100.1:5443",
+		"url = 'http://localhost'\nbridge_address = '169.254.100.1'":      "http://169.254.100.1",
+		"url = 'http://[::1]:5443'":                                       "",
 	} {
 		device := plugintest.Start(t, New(), table)
 		got, warnings := contributed[importSettings](t, device, importProxy).HTTPSProxy, device.Check("proxy").Warnings

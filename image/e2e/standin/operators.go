@@ -1,7 +1,9 @@
 package main
 
 import (
+	"net/http"
 	"os"
+	"slices"
 
 	"keelson.dev/keelson/sdk"
 )
@@ -16,17 +18,16 @@ func reconcileKubeVirt(c *client) {
 	api := workload{namespace, "virt-api", os.Getenv("VIRT_API_IMAGE"), replicas, infra, "subresources.kubevirt.io/v1"}
 	made := []sdk.Object{
 		definition(apiVersion, "VirtualMachine", "Namespaced", "vm"), definition(apiVersion, "VirtualMachineInstance", "Namespaced", "vmi"),
-		api.service(), api.object(),
+		api.apiService(), api.service(), api.object(),
 		workload{namespace, "virt-controller", os.Getenv("VIRT_CONTROLLER_IMAGE"), replicas, infra, ""}.object(),
 		workload{namespace, "virt-handler", os.Getenv("VIRT_HANDLER_IMAGE"), 0, resource.Object("spec", "workloads", "nodePlacement"), ""}.object(),
 	}
 	if deleting(resource) {
-		// The APIService stays behind, as it can with the real operator.
 		finalize(c, resource, sdk.Ref{APIVersion: apiVersion, Kind: "VirtualMachineInstance"}, made)
 		return
 	}
 	c.patch(resource, "", finalizers("foregroundDeleteKubeVirt"))
-	ready := ensureAll(c, append(made, api.apiService()))
+	ready := ensureAll(c, made)
 	for _, handler := range c.list(pods(namespace), "app=virt-handler") {
 		if runs(handler) {
 			node := c.get(sdk.NodeRef(handler.String("spec", "nodeName")))
@@ -60,7 +61,7 @@ func reconcileCDI(c *client) {
 	if resource == nil {
 		return
 	}
-	infra := sdk.Object{"affinity": resource.Get("spec", "infra", "affinity")}
+	infra := sdk.Object{"affinity": resource.Get("spec", "infra", "affinity"), "tolerations": resource.Get("spec", "infra", "tolerations")}
 	replicas := func(of string) int64 { return max(1, resource.Int("spec", "infra", of+"Replicas")) }
 	api := workload{namespace, "cdi-apiserver", os.Getenv("APISERVER_IMAGE"), replicas("apiServer"), infra, "upload.cdi.kubevirt.io/v1beta1"}
 	made := []sdk.Object{
@@ -75,10 +76,20 @@ func reconcileCDI(c *client) {
 	}
 	c.patch(resource, "", finalizers("operator.cdi.kubevirt.io"))
 	ready := ensureAll(c, made)
+	dropOldVersions(c)
 	config := resource.Object("spec", "config")
 	c.ensure(object(`{apiVersion: %s, kind: CDIConfig, metadata: {name: config}, spec: %s, status: %[2]s}`, apiVersion, encode(config)))
 	// CDI's definition has no status subresource.
 	c.patch(resource, "", sdk.Object{"status": cdiStatus(resource, os.Getenv("OPERATOR_VERSION"), ready)})
+}
+
+// dropOldVersions leaves CDI's own definition with only its newest version.
+func dropOldVersions(c *client) {
+	crd := c.get(sdk.Ref{APIVersion: "apiextensions.k8s.io/v1", Kind: "CustomResourceDefinition", Name: "cdis.cdi.kubevirt.io"})
+	if versions := crd.Objects("spec", "versions"); len(versions) > 1 {
+		crd.Set(slices.DeleteFunc(versions, func(v sdk.Object) bool { return v.String("name") != "v1beta1" }), "spec", "versions")
+		c.do(http.MethodPut, pathOf(crd.Ref()), "application/json", crd)
+	}
 }
 
 // cdiStatus changes only Degraded when a Deployment fails.
