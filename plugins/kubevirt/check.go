@@ -6,14 +6,18 @@ import (
 	"io/fs"
 	"os"
 	"slices"
+	"strings"
 
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/addon"
+	"keelson.dev/keelson/sdk/engine"
 )
 
 const (
 	kvmDevice        = "/dev/kvm"
 	kvmResource      = "devices.kubevirt.io/kvm"
+	tunResource      = "devices.kubevirt.io/tun"
+	vhostResource    = "devices.kubevirt.io/vhost-net"
 	schedulableLabel = "kubevirt.io/schedulable"
 )
 
@@ -27,8 +31,17 @@ func (c config) checkKVM(ctx context.Context, host *sdk.Host) (sdk.Status, error
 	case c.Emulation:
 		return sdk.Ready().WithWarning("there is no %s, so machines are emulated and slow", kvmDevice), nil
 	}
+	if idle, err := takesNoWorkloads(ctx, host); idle || err != nil {
+		return sdk.Ready(), err
+	}
 	return sdk.Waiting("%s: enable virtualisation in the firmware and add kvm_intel or kvm_amd to modules, or set emulation = true under [plugins.%s]",
 		kvmDevice, name), nil
+}
+
+// takesNoWorkloads says whether the engine keeps ordinary pods off this control plane.
+func takesNoWorkloads(ctx context.Context, host *sdk.Host) (bool, error) {
+	marks, err := sdk.Contributed[struct{ Taints []sdk.Taint }](ctx, host, sdk.NodeMetadata)
+	return slices.ContainsFunc(marks.Taints, func(t sdk.Taint) bool { return t.Key == engine.ControlPlaneRole }), err
 }
 
 func (i *install) check(ctx context.Context, host *sdk.Host) (sdk.Status, error) {
@@ -40,7 +53,7 @@ func (i *install) check(ctx context.Context, host *sdk.Host) (sdk.Status, error)
 	if err != nil {
 		return sdk.Status{}, err
 	}
-	deployed, err := checkDeployed(ctx, host, resource, self.Name)
+	deployed, err := checkDeployed(ctx, host, resource)
 	if err != nil {
 		return sdk.Status{}, err
 	}
@@ -71,30 +84,52 @@ func checkCurrent(resource sdk.Object) sdk.Status {
 
 // checkDeployed excuses what a peer that is off does to the conditions: for its
 // virt-handler alone, KubeVirt calls itself unavailable and progressing.
-func checkDeployed(ctx context.Context, host *sdk.Host, resource sdk.Object, self string) (sdk.Status, error) {
+func checkDeployed(ctx context.Context, host *sdk.Host, resource sdk.Object) (sdk.Status, error) {
 	status := addon.Deployed(resource)
 	if status.Ready || resource.String("status", "phase") != "Deployed" || !addon.Condition(resource, "Degraded", "False").Ready {
 		return status, nil
 	}
-	members, err := host.Facts.Cluster(ctx)
-	absent := slices.IndexFunc(members, func(m sdk.Member) bool { return !m.Ready && m.Role != sdk.Witness && m.Name != self })
-	if absent < 0 {
+	peer, err := addon.AbsentPeer(ctx, host)
+	if peer == "" {
 		return status, err
 	}
-	return sdk.Ready().WithWarning("KubeVirt calls itself unavailable while node %s is absent", members[absent].Name), nil
+	return sdk.Ready().WithWarning("KubeVirt calls itself unavailable while node %s is absent", peer), nil
 }
 
+// checkNode looks for what a machine's pod asks of its node.
 func checkNode(ctx context.Context, host *sdk.Host, resource sdk.Object, self string) (sdk.Status, error) {
+	if idle, err := takesNoWorkloads(ctx, host); idle || err != nil {
+		return sdk.Ready(), err
+	}
 	node, err := addon.Lookup(ctx, host, sdk.NodeRef(self))
 	if err != nil {
 		return sdk.Status{}, err
 	}
-	emulating := resource.Bool("spec", "configuration", "developerConfiguration", "useEmulation")
-	switch offered := node.String("status", "allocatable", kvmResource); {
-	case node.String("metadata", "labels", schedulableLabel) != "true":
+	if node.String("metadata", "labels", schedulableLabel) != "true" {
 		return sdk.Waiting("virt-handler to label node %s as %s", self, schedulableLabel), nil
-	case !emulating && (offered == "" || offered == "0"):
-		return sdk.Waiting("virt-handler to offer %s on node %s", kvmResource, self), nil
+	}
+	configuration, offered := resource.Object("spec", "configuration"), node.Object("status", "allocatable")
+	devices := []string{tunResource}
+	if !configuration.Bool("developerConfiguration", "useEmulation") {
+		devices = append(devices, kvmResource, vhostResource)
+	}
+	for _, device := range devices {
+		// The label outlasts a power cut, after which the kubelet counts none of a device until it is offered again.
+		if count := offered.String(device); count == "0" || (count == "" && device == kvmResource) {
+			return sdk.Waiting("virt-handler to offer %s on node %s, which takes its kernel module", device, self), nil
+		}
+	}
+	if enables(configuration, imageVolumeGate) && !mountsImages(node) {
+		return sdk.Ready().WithWarning("%s needs Kubernetes 1.35 and containerd 2.2, which node %s lacks; "+
+			"take it out of feature_gates if machines with a containerDisk do not start", imageVolumeGate, self), nil
 	}
 	return sdk.Ready(), nil
+}
+
+// mountsImages says whether a node can mount part of an image with no gate of its own.
+func mountsImages(node sdk.Object) bool {
+	info := node.Object("status", "nodeInfo")
+	kubelet, _ := addon.ParseVersion(info.String("kubeletVersion")) // what is no version is too old
+	runtime, _ := addon.ParseVersion(strings.TrimPrefix(info.String("containerRuntimeVersion"), "containerd://"))
+	return kubelet.AtLeast(1, 35) && runtime.AtLeast(2, 2)
 }

@@ -99,22 +99,37 @@ func (h hostDevices) validate(problems *sdk.Problems) {
 
 func (h hostDevices) empty() bool { return len(h.PCI)+len(h.USB)+len(h.Mediated) == 0 }
 
-// permitted never holds a nil list: the schema takes [] and refuses null.
+// permitted is empty, not absent, with no devices: absent permits any. Like the
+// operator, it writes no empty list and no false.
 func (h hostDevices) permitted() sdk.Object {
-	pci, usb, mediated := []any{}, []any{}, []any{}
+	permitted := sdk.Object{}
+	add := func(list string, d device, selectorKey string, selector any) {
+		entry := sdk.Object{"resourceName": d.Resource, selectorKey: selector}
+		if d.External {
+			entry["externalResourceProvider"] = true
+		}
+		permitted[list] = append(permitted.Objects(list), entry)
+	}
 	for _, d := range h.PCI {
-		pci = append(pci, d.entry("pciVendorSelector", strings.ToUpper(d.ID)))
+		add("pciHostDevices", d.device, "pciVendorSelector", strings.ToUpper(d.ID))
 	}
 	for _, d := range h.USB {
 		vendor, product, _ := strings.Cut(strings.ToLower(d.ID), ":")
-		usb = append(usb, d.entry("selectors", []any{sdk.Object{"vendor": vendor, "product": product}}))
+		add("usb", d.device, "selectors", []any{sdk.Object{"vendor": vendor, "product": product}})
 	}
 	for _, d := range h.Mediated {
-		mediated = append(mediated, d.entry("mdevNameSelector", d.Type))
+		add("mediatedDevices", d.device, "mdevNameSelector", d.Type)
 	}
-	return sdk.Object{"pciHostDevices": pci, "usb": usb, "mediatedDevices": mediated}
+	return permitted
 }
 
-func (d device) entry(selectorKey string, selector any) sdk.Object {
-	return sdk.Object{"resourceName": d.Resource, "externalResourceProvider": d.External, selectorKey: selector}
+// mediatedTypes are those that virt-handler is to make and keep, as it spells them.
+func (h hostDevices) mediatedTypes() []string {
+	var types []string
+	for _, d := range h.Mediated {
+		if !d.External {
+			types = append(types, strings.ReplaceAll(d.Type, " ", "_"))
+		}
+	}
+	return types
 }

@@ -71,6 +71,8 @@ const (
 	// netInjectionGate leaves a network's resource, such as an SR-IOV function, to
 	// a webhook that the image does not carry.
 	netInjectionGate = "ExternalNetResourceInjection"
+	// leaveMediatedGate became a setting in 1.8.
+	leaveMediatedGate = "DisableMDEVConfiguration"
 )
 
 // disableUnaskedGates turns off the gates that 1.9 has on by default and that

@@ -47,13 +47,17 @@ func components(setup *sdk.Setup, c config) ([]sdk.Component, error) {
 		Name: name, Provides: []string{group}, Needs: []string{node.Name, sdk.PodNetwork},
 		Scope: sdk.ClusterScope, Roles: addon.WorkloadRoles(),
 	}
+	local := []sdk.Component{node}
+	if ids := c.HostDevices.passthrough(); len(ids) > 0 {
+		local = append(local, ids.component())
+	}
 	i, err := load(setup, c)
 	if err == nil {
-		cluster.Objects, err = i.objects(1, i.release.Version)
+		cluster.Objects, err = i.objects(addon.Site{Size: 1}, i.release.Version)
 	}
 	if err != nil {
 		failed, err := addon.Failed(err, cluster)
-		return append(failed, node), err
+		return append(failed, local...), err
 	}
 	cluster.Images = i.images(cluster.Objects)
 	cluster.ReadyWhen = []sdk.Condition{
@@ -69,7 +73,7 @@ func components(setup *sdk.Setup, c config) ([]sdk.Component, error) {
 	}
 	cluster.Render, cluster.Check, cluster.Guard, cluster.Remove = i.render, i.check, guard, remove
 	cluster.Commands = []sdk.Command{vncCommand()}
-	return []sdk.Component{node, cluster}, nil
+	return append(local, cluster), nil
 }
 
 // remove deletes the resource while its operator still runs to release it.

@@ -11,6 +11,7 @@ import (
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/addon"
 	"keelson.dev/keelson/sdk/addon/addontest"
+	"keelson.dev/keelson/sdk/engine"
 	"keelson.dev/keelson/sdk/plugintest"
 )
 
@@ -59,11 +60,8 @@ func spec(t *testing.T, device *plugintest.Device, path ...string) string {
 func TestEveryVersionConverges(t *testing.T) {
 	addontest.EachVersion(t, name, func(t *testing.T, version addon.Version) {
 		device := deployed(t, version, "")
-		if got, want := spec(t, device, "configuration", "permittedHostDevices"), `{"mediatedDevices":[],"pciHostDevices":[],"usb":[]}`; got != want {
-			t.Errorf("no host devices are written %s, want %s", got, want)
-		}
-		if got := spec(t, device, "configuration", "developerConfiguration", "featureGates"); got != "[]" {
-			t.Errorf("no gates are written %s", got)
+		if got := spec(t, device, "configuration", "permittedHostDevices"); got != "{}" {
+			t.Errorf("no host devices are written %s, want {}", got)
 		}
 	})
 }
@@ -110,6 +108,9 @@ func TestWhatIsNotReady(t *testing.T) {
 		schedulableLabel: func(d *plugintest.Device) {
 			addontest.Set(d, nodeRef("node-1"), "false", "metadata", "labels", schedulableLabel)
 		},
+		vhostResource: func(d *plugintest.Device) {
+			addontest.Set(d, nodeRef("node-1"), "0", "status", "allocatable", vhostResource)
+		},
 		kvmResource: func(d *plugintest.Device) {
 			addontest.Set(d, nodeRef("node-1"), "0", "status", "allocatable", kvmResource)
 		},
@@ -125,6 +126,7 @@ func TestAnAbsentPeerIsOnlyAWarning(t *testing.T) {
 	self := sdk.Member{Name: "node-1", Ready: true}
 	device.Facts.SetMembers(self, sdk.Member{Name: "node-2"})
 	device.Apply(name)
+	device.Kube.MarkReady()
 	report(device, newest(t))
 	device.Kube.SetCondition(resourceRef(), "Available", "False")
 	device.Kube.SetCondition(resourceRef(), "Progressing", "True")
@@ -195,6 +197,54 @@ func TestAnUpgradeWritesNoFieldThatTheRunningReleaseRefuses(t *testing.T) {
 		}
 		report(device, addon.Version{Major: 1, Minor: 8, Patch: 4})
 	}
+}
+
+func TestNothingIsWrittenThatTheOperatorDrops(t *testing.T) {
+	for _, config := range []string{"", `host_devices.usb = [{id = "046d:c52b", resource = "a.b/c"}]`} {
+		got := spec(t, addontest.Start(t, New(), config))
+		for _, zero := range []string{"[]", "useEmulation", "externalResourceProvider"} {
+			if strings.Contains(got, zero) {
+				t.Errorf("there is %s in %s", zero, got)
+			}
+		}
+	}
+}
+
+func TestImageVolumesOnAnOldNodeAreWarnedOf(t *testing.T) {
+	device := deployed(t, newest(t), "feature_gates = ['ImageVolume']")
+	for versions, warnings := range map[[2]string]int{{"v1.34.3", "2.2.0"}: 1, {"v1.35.0", "2.1.4"}: 1, {"v1.35.0+k3s1", "2.2.1-k3s1"}: 0} {
+		info := sdk.Object{"kubeletVersion": versions[0], "containerRuntimeVersion": "containerd://" + versions[1]}
+		addontest.Set(device, nodeRef("node-1"), info, "status", "nodeInfo")
+		if status := device.Check(name); len(status.Warnings) != warnings {
+			t.Errorf("on %s the status is %+v", versions, status)
+		}
+	}
+}
+
+func TestAnEmulatedMachineStillNeedsTun(t *testing.T) {
+	device := deployed(t, newest(t), "emulation = true")
+	addontest.Set(device, nodeRef("node-1"), sdk.Object{kvmResource: "0", vhostResource: "0", tunResource: "0"}, "status", "allocatable")
+	addontest.WantWait(t, device.Check(name), tunResource)
+	addontest.Set(device, nodeRef("node-1"), "1k", "status", "allocatable", tunResource)
+	addontest.WantReady(t, device.Check(name), "")
+}
+
+func TestALoneNodeRunsKubeVirtThroughItsTaintAndCordon(t *testing.T) {
+	device := deployed(t, newest(t), "")
+	addontest.Set(device, nodeRef("node-1"), []any{sdk.Object{"key": "dedicated", "effect": "NoSchedule"}}, "spec", "taints")
+	operator := addon.Find(device.Render(name), "Deployment", "virt-operator").Get("spec", "template", "spec", "tolerations")
+	for _, tolerations := range []string{fmt.Sprint(operator), spec(t, device, "infra", "nodePlacement", "tolerations")} {
+		addontest.WantText(t, tolerations, "dedicated", "node.kubernetes.io/unschedulable")
+	}
+	addontest.WantText(t, spec(t, device, "workloads", "nodePlacement", "tolerations"), `[{"operator":"Exists"}]`)
+}
+
+func TestAControlPlaneWithNoWorkloadsNeedsNoKVM(t *testing.T) {
+	device := deployed(t, newest(t), "")
+	addontest.Set(device, nodeRef("node-1"), "0", "status", "allocatable", kvmResource)
+	device.Facts.Contribute(sdk.Contribute(sdk.NodeMetadata, sdk.Object{"taints": engine.RoleTaints(sdk.ControlPlane, false)}))
+	addontest.WantReady(t, device.Check("kubevirt-node"), "")
+	addontest.WantReady(t, device.Check(name), "")
 }
 
 func TestWithoutKVM(t *testing.T) {

@@ -33,21 +33,21 @@ func (i *install) render(ctx context.Context, host *sdk.Host) ([]sdk.Object, err
 	if err != nil {
 		return nil, err
 	}
-	size, err := addon.ClusterSize(ctx, host)
+	site, err := addon.ObserveSite(ctx, host)
 	if err != nil {
 		return nil, err
 	}
-	return i.objects(size, cmp.Or(running, i.release.Version))
+	return i.objects(site, cmp.Or(running, i.release.Version))
 }
 
 // objects takes the version that runs now, which lags the release during an upgrade.
-func (i *install) objects(clusterSize int, running addon.Version) ([]sdk.Object, error) {
+func (i *install) objects(site addon.Site, running addon.Version) ([]sdk.Object, error) {
 	objects := addon.Clone(i.upstream)
-	replicas := cmp.Or(i.Replicas, min(clusterSize, 2))
+	replicas := cmp.Or(i.Replicas, min(site.Size, 2))
 
 	operator := addon.Find(objects, "Deployment", operatorRef().Name)
 	operator.Set(replicas, "spec", "replicas")
-	addon.KeepOffWitness(operator)
+	site.Place(operator)
 	i.nameOperands(operator)
 
 	resource := addon.Find(objects, "KubeVirt", name)
@@ -55,13 +55,15 @@ func (i *install) objects(clusterSize int, running addon.Version) ([]sdk.Object,
 		"uninstallStrategy": "BlockUninstallIfWorkloadsExist",
 		"configuration":     i.configuration(running),
 		"infra": sdk.Object{"replicas": replicas, "nodePlacement": sdk.Object{
-			"affinity": addon.OffWitness(),
-			// A placement of our own drops the default's toleration too.
-			"tolerations": []any{sdk.Object{"key": "node-role.kubernetes.io/control-plane", "operator": "Exists", "effect": "NoSchedule"}},
+			"affinity": addon.OffWitness(), "tolerations": site.ServiceTolerations(),
 		}},
-		"workloads": sdk.Object{"nodePlacement": sdk.Object{"affinity": addon.OffWitness()}},
+		// This places virt-handler, not machines. One that tolerates a node's taint
+		// needs it there, and KubeVirt is never deployed with no virt-handler at all.
+		"workloads": sdk.Object{"nodePlacement": sdk.Object{
+			"affinity": addon.OffWitness(), "tolerations": []any{sdk.Object{"operator": "Exists"}},
+		}},
 	}})
-	if clusterSize > 1 {
+	if site.Size > 1 {
 		resource.Set([]string{"LiveMigrate"}, "spec", "workloadUpdateStrategy", "workloadUpdateMethods")
 	}
 	objects, err := i.release.Finish(objects)
@@ -69,9 +71,12 @@ func (i *install) objects(clusterSize int, running addon.Version) ([]sdk.Object,
 		return nil, err
 	}
 	// These defaults give way to what the board's patches ask for.
-	configuration := addon.Find(objects, "KubeVirt", name).Object("spec", "configuration")
-	if configuration != nil && running.AtLeast(1, 8) {
-		disableUnaskedGates(configuration)
+	if configuration := addon.Find(objects, "KubeVirt", name).Object("spec", "configuration"); configuration != nil {
+		if running.AtLeast(1, 8) {
+			disableUnaskedGates(configuration)
+		}
+		spareMediatedDevices(configuration, running)
+		dropZeros(configuration)
 	}
 	return objects, nil
 }
@@ -88,6 +93,9 @@ func (i *install) configuration(running addon.Version) sdk.Object {
 		"permittedHostDevices":   i.HostDevices.permitted(),
 		"developerConfiguration": sdk.Object{"featureGates": slices.Compact(gates), "useEmulation": i.Emulation},
 	}
+	if types := i.HostDevices.mediatedTypes(); len(types) > 0 {
+		configuration.Set(types, "mediatedDevicesConfiguration", "mediatedDeviceTypes")
+	}
 	// The running operator's webhook refuses a field that only the next release has.
 	if running.AtLeast(1, 8) {
 		// From 1.9 on it would run unasked.
@@ -97,4 +105,29 @@ func (i *install) configuration(running addon.Version) sdk.Object {
 		}
 	}
 	return configuration
+}
+
+// spareMediatedDevices stops virt-handler from managing them, unless it is to
+// make some: it deletes every one that it was not told of.
+func spareMediatedDevices(configuration sdk.Object, running addon.Version) {
+	switch {
+	case configuration.Get("mediatedDevicesConfiguration") != nil:
+	case running.AtLeast(1, 8):
+		configuration.Set(false, "mediatedDevicesConfiguration", "enabled")
+	case !enables(configuration, leaveMediatedGate):
+		gates := append(configuration.Strings("developerConfiguration", "featureGates"), leaveMediatedGate)
+		configuration.Set(gates, "developerConfiguration", "featureGates")
+	}
+}
+
+// dropZeros takes out what the operator drops when it writes the resource back,
+// and Keelson would then have to repair.
+func dropZeros(configuration sdk.Object) {
+	developer := configuration.Object("developerConfiguration")
+	if len(developer.Strings("featureGates")) == 0 {
+		delete(developer, "featureGates")
+	}
+	if !developer.Bool("useEmulation") {
+		delete(developer, "useEmulation")
+	}
 }
