@@ -24,8 +24,12 @@ func (a *attempt) evict(ctx context.Context) error {
 		return nil
 	}
 	deadline, said := time.Now().Add(a.Timeout), ""
+	overdue := false
 	for {
-		blocker, err := a.evictOnce(ctx)
+		blocker, stopped, err := a.evictOnce(ctx, overdue)
+		if stopped {
+			deadline = time.Now().Add(a.Timeout) // a pod gets its time to end
+		}
 		if errors.Is(err, sdk.ErrPermanent) {
 			return err
 		} else if err != nil {
@@ -37,6 +41,9 @@ func (a *attempt) evict(ctx context.Context) error {
 		case !refuge:
 			say(ctx, "with no other node to take its pods, not waiting for %s", blocker)
 			return err
+		case time.Now().After(deadline) && a.AllowStop && !overdue:
+			overdue = true
+			continue
 		case time.Now().After(deadline):
 			return fmt.Errorf("gave up after %s of waiting for %s", a.Timeout, blocker)
 		case blocker != said:
@@ -51,22 +58,28 @@ func (a *attempt) evict(ctx context.Context) error {
 	}
 }
 
-// evictOnce returns what is left to wait for, a refusal by preference.
-func (a *attempt) evictOnce(ctx context.Context) (blocker string, _ error) {
+// evictOnce returns what is left to wait for, a refusal by preference, and
+// whether it stopped a pod that would not move.
+func (a *attempt) evictOnce(ctx context.Context, overdue bool) (blocker string, stopped bool, _ error) {
 	ctx, cancel := context.WithTimeout(ctx, 3*stepTimeout)
 	defer cancel()
 	pods, err := a.movablePods(ctx)
 	if err != nil || len(pods) == 0 {
-		return "", err
+		return "", false, err
 	}
+	mayStop := a.AllowStop && (overdue || a.noPeerInService(ctx))
 	for _, pod := range pods {
 		if pod.Get("metadata", "deletionTimestamp") != nil {
 			continue
 		}
 		ref := pod.Ref()
 		err := a.Kube.Evict(ctx, ref.Namespace, ref.Name)
-		if err != nil && a.Force {
+		if stop := mayStop && awaitsMigration(pod, err); stop || (err != nil && a.Force) {
 			err = a.Kube.Delete(ctx, ref, sdk.DeleteOptions{UID: pod.String("metadata", "uid")})
+			if stop && err == nil {
+				say(ctx, "stopping %s, which cannot move", ref)
+				stopped = true
+			}
 		}
 		if err != nil && !errors.Is(err, sdk.ErrNotFound) && blocker == "" {
 			blocker = fmt.Sprintf("%s, which cannot be evicted%s", ref, whyNot(err))
@@ -75,7 +88,24 @@ func (a *attempt) evictOnce(ctx context.Context) (blocker string, _ error) {
 	if blocker == "" {
 		blocker = addon.Enumerate(refs(pods)) + " to stop"
 	}
-	return blocker, nil
+	return blocker, stopped, nil
+}
+
+// awaitsMigration says whether a webhook refused an eviction, as one does for a
+// workload that it would rather move. A budget's refusal protects others, and
+// stands. A pod's helper, such as for a disk, goes after that pod.
+func awaitsMigration(pod sdk.Object, refusal error) bool {
+	controller, _ := addon.Evictable(pod)
+	return errors.Is(refusal, sdk.ErrPermanent) && controller != "Pod"
+}
+
+// noPeerInService is false if there is no telling.
+func (a *attempt) noPeerInService(ctx context.Context) bool {
+	nodes, err := a.Kube.List(ctx, sdk.Query{APIVersion: "v1", Kind: "Node"})
+	return err == nil && !slices.ContainsFunc(a.members, func(m sdk.Member) bool {
+		cordoned := addon.Find(nodes, "Node", m.Name).Bool("spec", "unschedulable")
+		return m.Name != a.self.Name && m.Role != sdk.Witness && m.Ready && !cordoned
+	})
 }
 
 func whyNot(err error) string {

@@ -116,7 +116,10 @@ func (c *Conn) call(ctx context.Context, about subject, send func(context.Contex
 
 var errClosed = errors.New("the connection to the Kubernetes API was replaced or closed")
 
-func busy(err error) bool { return apierrors.IsTooManyRequests(err) && !overBudget(err) }
+// busy leaves out refused evictions, which have the same code.
+func busy(err error) bool {
+	return apierrors.IsTooManyRequests(err) && !overBudget(err) && !deniedWebhook.MatchString(err.Error())
+}
 
 // Sleep waits, and reports whether ctx lasted that long.
 func Sleep(ctx context.Context, pause time.Duration) bool {
