@@ -90,6 +90,9 @@ func (i *importer) record(ctx context.Context) error {
 	if err != nil && !errdefs.IsAlreadyExists(err) {
 		return err
 	}
+	if err := i.nameByDigest(ctx, i.image.name, target); err != nil {
+		return err
+	}
 	labels[pinnedLabel] = pinned
 	record := images.Image{Name: i.image.name, Target: target, Labels: labels}
 	if _, err = store.Create(ctx, record); errdefs.IsAlreadyExists(err) {
@@ -124,6 +127,11 @@ func (s *Store) borrowWork(record images.Image) work {
 		}
 		if err := borrower.relabel(ctx, image.Config.Descriptor, borrower.configLabels()); err != nil {
 			return err
+		}
+		if record.Labels[ownerLabel] == imported {
+			if err := s.nameByDigest(ctx, record.Name, record.Target); err != nil {
+				return err
+			}
 		}
 		if record.Labels[pinnedLabel] == pinned {
 			return nil

@@ -55,6 +55,7 @@ func (s *Store) unwanted(ctx context.Context, found *catalog, names []string, ke
 	}
 	for _, image := range found.all(names) {
 		wanted[image.name], wanted[image.Config.Descriptor.Digest.String()] = true, true
+		wanted[digestName(image.name, image.Target().Digest)] = true
 	}
 	if len(unreferenced(records, wanted)) == 0 || !keep.MayPrune(ctx) {
 		return nil, nil
@@ -69,7 +70,7 @@ func (s *Store) unwanted(ctx context.Context, found *catalog, names []string, ke
 	return unreferenced(records, wanted), nil
 }
 
-// unreferenced keeps a record by ID for as long as any name leads to its image.
+// unreferenced keeps a record by ID or by digest for as long as any name leads to its image.
 func unreferenced(records []images.Image, wanted map[string]bool) []images.Image {
 	stays := func(record images.Image) bool { return record.Labels[ownerLabel] == "" || wanted[record.Name] }
 	named := map[digest.Digest]bool{}
@@ -79,7 +80,8 @@ func unreferenced(records []images.Image, wanted map[string]bool) []images.Image
 		}
 	}
 	return slices.DeleteFunc(slices.Clone(records), func(record images.Image) bool {
-		return stays(record) || (isID(record.Name) && named[record.Target.Digest])
+		follows := isID(record.Name) || (isDigestName(record.Name) && record.Labels[ownerLabel] == imported)
+		return stays(record) || (follows && named[record.Target.Digest])
 	})
 }
 

@@ -250,7 +250,7 @@ func (r *rig) wantNames(want ...string) {
 	r.ok(err)
 	var names []string
 	for _, record := range records {
-		if !isID(record.Name) {
+		if !isID(record.Name) && !isDigestName(record.Name) {
 			names = append(names, record.Name)
 		}
 	}

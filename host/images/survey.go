@@ -52,10 +52,14 @@ func (s *Store) survey(ctx context.Context, found *catalog, names []string) (*ne
 
 func (s *Store) surveyCarried(ctx context.Context, image carried, all *needs) error {
 	fault, err := s.faultOf(ctx, image)
-	if err == nil && fault != "" {
-		all.add(fault, s.importWork(image))
+	if err != nil {
+		return err
 	}
-	return err
+	if fault == "" {
+		return s.surveyDigestName(ctx, image.name, image.Target(), all)
+	}
+	all.add(fault, s.importWork(image))
+	return nil
 }
 
 // faultOf is empty for an image that is just as its archive has it.
@@ -114,6 +118,8 @@ func (s *Store) surveyPresent(ctx context.Context, name string, all *needs) erro
 		all.add("is not unpacked", s.borrowWork(record))
 	case record.Labels[pinnedLabel] != pinned:
 		all.add("is not pinned", s.borrowWork(record))
+	case record.Labels[ownerLabel] == imported:
+		return s.surveyDigestName(ctx, name, record.Target, all)
 	}
 	return nil
 }
