@@ -53,7 +53,7 @@ func (i *install) check(ctx context.Context, host *sdk.Host) (sdk.Status, error)
 	if err != nil {
 		return sdk.Status{}, err
 	}
-	deployed, err := checkDeployed(ctx, host, resource)
+	absent, err := addon.AbsentPeer(ctx, host)
 	if err != nil {
 		return sdk.Status{}, err
 	}
@@ -66,17 +66,20 @@ func (i *install) check(ctx context.Context, host *sdk.Host) (sdk.Status, error)
 		return sdk.Status{}, err
 	}
 	_, warnings := i.gatesFor(i.release.Version)
-	status := sdk.All(reported, checkCurrent(resource), deployed, here, sdk.Status{Ready: true, Warnings: warnings})
+	status := sdk.All(reported, checkCurrent(resource, absent), checkDeployed(resource, absent), here,
+		sdk.Status{Ready: true, Warnings: warnings})
 	if outdated := resource.Int("status", "outdatedVirtualMachineInstanceWorkloads"); outdated > 0 {
 		status = status.WithWarning("machines that run an older release until they migrate or restart: %d", outdated)
 	}
 	return status, nil
 }
 
-// checkCurrent waits for the status to be about this spec.
-func checkCurrent(resource sdk.Object) sdk.Status {
+// checkCurrent waits for the status to be about this spec. The operator notes a
+// generation only once every virt-handler is ready, and so not while a peer is absent.
+func checkCurrent(resource sdk.Object, absent string) sdk.Status {
 	status := resource.Object("status")
-	if status.Int("observedGeneration") < resource.Int("metadata", "generation") || status.String("observedDeploymentID") != status.String("targetDeploymentID") {
+	behind := absent == "" && status.Int("observedGeneration") < resource.Int("metadata", "generation")
+	if behind || status.String("observedDeploymentID") != status.String("targetDeploymentID") {
 		return sdk.Waiting("virt-operator to roll out the latest change to %s", resourceRef())
 	}
 	return sdk.Ready()
@@ -84,16 +87,13 @@ func checkCurrent(resource sdk.Object) sdk.Status {
 
 // checkDeployed excuses what a peer that is off does to the conditions: for its
 // virt-handler alone, KubeVirt calls itself unavailable and progressing.
-func checkDeployed(ctx context.Context, host *sdk.Host, resource sdk.Object) (sdk.Status, error) {
+func checkDeployed(resource sdk.Object, absent string) sdk.Status {
 	status := addon.Deployed(resource)
-	if status.Ready || resource.String("status", "phase") != "Deployed" || !addon.Condition(resource, "Degraded", "False").Ready {
-		return status, nil
+	sound := resource.String("status", "phase") == "Deployed" && addon.Condition(resource, "Degraded", "False").Ready
+	if status.Ready || !sound || absent == "" {
+		return status
 	}
-	peer, err := addon.AbsentPeer(ctx, host)
-	if peer == "" {
-		return status, err
-	}
-	return sdk.Ready().WithWarning("KubeVirt calls itself unavailable while node %s is absent", peer), nil
+	return sdk.Ready().WithWarning("KubeVirt calls itself unavailable while node %s is absent", absent)
 }
 
 // checkNode looks for what a machine's pod asks of its node.

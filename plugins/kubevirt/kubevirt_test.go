@@ -130,9 +130,13 @@ func TestAnAbsentPeerIsOnlyAWarning(t *testing.T) {
 	report(device, newest(t))
 	device.Kube.SetCondition(resourceRef(), "Available", "False")
 	device.Kube.SetCondition(resourceRef(), "Progressing", "True")
+	addontest.Set(device, resourceRef(), 0, "status", "observedGeneration")
 	addontest.WantReady(t, device.Check(name), "node-2 is absent")
 
 	device.Facts.SetMembers(self, sdk.Member{Name: "node-2", Ready: true}, sdk.Member{Name: "witness", Role: sdk.Witness})
+	addontest.WantWait(t, device.Check(name), "the latest change")
+	report(device, newest(t))
+	device.Kube.SetCondition(resourceRef(), "Available", "False")
 	addontest.WantWait(t, device.Check(name), "Available=True")
 }
 

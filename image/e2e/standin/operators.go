@@ -41,10 +41,11 @@ func reconcileKubeVirt(c *client) {
 func kubeVirtStatus(resource sdk.Object, version string, ready bool) sdk.Object {
 	status := sdk.Object{
 		"phase": "Deployed", "operatorVersion": version, "targetKubeVirtVersion": version, "targetDeploymentID": version,
-		"observedGeneration": resource.Int("metadata", "generation"), "conditions": conditions(false, true, false),
+		"conditions": conditions(false, true, false),
 	}
 	switch observed := resource.String("status", "observedKubeVirtVersion"); {
 	case ready:
+		status["observedGeneration"] = resource.Int("metadata", "generation")
 		status.Merge(sdk.Object{"observedKubeVirtVersion": version, "observedDeploymentID": version, "conditions": conditions(true, false, toldDegraded(resource))})
 	case observed == "":
 		status["phase"] = "Deploying"
