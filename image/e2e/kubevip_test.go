@@ -29,6 +29,16 @@ func TestClusterOfOneWithAFloatingAddress(t *testing.T) {
 			t.Errorf("kube-vip is\n%s", user)
 		}
 	})
+	scenario.Step(t, "it starts while its link is down", func(t *testing.T) {
+		node.Shell(t, `ip link add spare type veth peer name unplugged
+			mkdir -p /var/lib/keelson/config.d
+			echo 'plugins.kube-vip.interface = "spare"' >/var/lib/keelson/config.d/spare.toml
+			keelson reload`)
+		node.Await(t, "the address on the dead link", "ip -brief address show spare | grep 10.77.0.200/32")
+		node.Shell(t, "rm /var/lib/keelson/config.d/spare.toml; keelson reload")
+		node.Await(t, "the address to return", hasAddress)
+		node.Wait(t)
+	})
 	scenario.Step(t, "a drain holds until it is ended", func(t *testing.T) {
 		node.Shell(t, "keelson drain --reason test; kubectl get nodes | grep SchedulingDisabled; keelson uncordon")
 		node.Await(t, "the evicted pods to be back", "kubectl --namespace=kube-system rollout status deployment/coredns --timeout=5s")

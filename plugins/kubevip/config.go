@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
+	"slices"
 	"strings"
 	"time"
 
@@ -90,6 +91,10 @@ func (c *config) settle(cluster sdk.ClusterConfig) error {
 		claim(fmt.Sprint("ranges.", i), r)
 	}
 	return problems.Err()
+}
+
+func (c config) announces(address netip.Addr) bool {
+	return address == c.Address || slices.ContainsFunc(c.Ranges, addressRange{address, address}.overlaps)
 }
 
 func (c config) idle() bool { return !c.Address.IsValid() && len(c.Ranges) == 0 }

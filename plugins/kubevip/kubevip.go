@@ -6,6 +6,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/vishvananda/netlink"
+
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/addon"
 )
@@ -16,14 +18,15 @@ const (
 	rightsName = name + "-rights"
 	tokenName  = name + "-token"
 	rangesName = name + "-ranges"
+	sweepName  = name + "-cleanup"
 	namespace  = "kube-system"
 	apiPort    = "6443"
 )
 
 // New returns the plugin.
-func New() sdk.Plugin { return definition(dropAddress) }
+func New() sdk.Plugin { return definition(kernelNetwork{&netlink.Handle{}}) }
 
-func definition(drop dropFunc) sdk.Plugin {
+func definition(net network) sdk.Plugin {
 	return sdk.Definition[config]{
 		Name:     name,
 		Summary:  "Gives the API a floating address, and LoadBalancer services theirs",
@@ -32,7 +35,7 @@ func definition(drop dropFunc) sdk.Plugin {
 			if err := c.settle(setup.Board.Cluster); err != nil {
 				return nil, err
 			}
-			return describe(setup, &staticPod{config: c, board: setup.Board, drop: drop})
+			return describe(setup, &staticPod{config: c, board: setup.Board, net: net})
 		},
 	}
 }
@@ -46,7 +49,7 @@ func describe(setup *sdk.Setup, pod *staticPod) ([]sdk.Component, error) {
 
 	components := []sdk.Component{pod.component(), rights, ranges}
 	if !pod.config.idle() {
-		components = append(components,
+		components = append(components, sweeper{pod.config, pod.net}.component(),
 			sdk.Component{Name: tokenName, Roles: controlPlane, Needs: []string{podName, rightsName}, Apply: saveToken, Check: checkToken},
 			sdk.Component{Name: name, Roles: controlPlane, Needs: []string{tokenName}, Check: pod.checkAnswer})
 	}

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
-	"net/netip"
 	"os"
 	"slices"
 	"strings"
@@ -24,17 +23,15 @@ const manifestFile = "/pods/kube-vip.yaml"
 
 type rig struct {
 	*plugintest.Device
-	t       *testing.T
-	dropped chan netip.Addr
+	t   *testing.T
+	net *fakeNetwork
 }
 
 func newRig(t *testing.T) rig {
 	t.Helper()
-	r := rig{t: t, dropped: make(chan netip.Addr, 8)}
-	r.Device = plugintest.New(t, definition(func(address netip.Addr) error {
-		r.dropped <- address
-		return nil
-	}))
+	r := rig{t: t, net: &fakeNetwork{}}
+	r.net.add("192.0.2.9")
+	r.Device = plugintest.New(t, definition(r.net))
 	addontest.Install(t, r.Root, name)
 	r.Board.Cluster.Endpoint = "192.0.2.9:6443"
 	r.Facts.SetOutput(sdk.EngineFiles, sdk.OutputStaticPodDir, "/pods")
@@ -64,9 +61,7 @@ func (r rig) wantGone() {
 			r.t.Errorf("%s is left", path)
 		}
 	}
-	if len(r.dropped) == 0 || (<-r.dropped).String() != "192.0.2.9" {
-		r.t.Error("the address is left")
-	}
+	wantFloating(r.t, r.net, "[]")
 }
 
 const atOnce = "token_wait = '0s'\n"
@@ -176,6 +171,17 @@ func TestRanges(t *testing.T) {
 	r.want(fmt.Sprint(addon.Find(objects, "Deployment", "kube-vip-cloud-provider")), "witness", "IfNotPresent")
 	r.Converge(podName)
 	r.want(r.ReadFile(manifestFile), "svc_enable")
+}
+
+func TestThePodStartsWithoutALinkAndServesBothFamilies(t *testing.T) {
+	for _, endpoint := range []string{"192.0.2.9:6443", "[2001:db8::9]:6443", ""} {
+		r := newRig(t)
+		r.Board.Cluster.Endpoint = endpoint
+		r.Describe(atOnce + `ranges = ["192.0.2.32/28", "2001:db8::100/124"]`)
+		r.Converge(podName)
+		r.want(strings.Join(strings.Fields(r.ReadFile(manifestFile)), " "),
+			`vip_allow_interface_not_up value: "true"`, `vip_subnet value: "32,128"`)
+	}
 }
 
 func TestBadConfig(t *testing.T) {

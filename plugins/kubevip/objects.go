@@ -1,7 +1,6 @@
 package kubevip
 
 import (
-	"fmt"
 	"strings"
 
 	"keelson.dev/keelson/sdk"
@@ -59,10 +58,14 @@ func podTemplate(c config, version addon.Version) sdk.Object {
 		"vip_leaseduration", leaseSeconds, "vip_renewdeadline", renewSeconds, "vip_retryperiod", retrySeconds,
 		// Its own API server, which needs no floating address.
 		"kubernetes_addr", localServer,
+		// Without this it exits while the cable is out, and is in back-off when the cable returns.
+		"vip_allow_interface_not_up", "true",
+		// One for each family, since services get their masks from it too.
+		"vip_subnet", "32,128",
 	)
 	if c.Address.IsValid() {
 		env = append(env, variables("cp_enable", "true", "address", c.Address.String(), "port", apiPort,
-			"vip_subnet", fmt.Sprint(c.Address.BitLen()), "vip_leasename", addressLease)...)
+			"vip_leasename", addressLease)...)
 	}
 	if len(c.Ranges) > 0 {
 		env = append(env, variables("svc_enable", "true", "svc_leasename", "plndr-svcs-lock")...)

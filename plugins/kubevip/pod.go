@@ -16,7 +16,7 @@ import (
 type staticPod struct {
 	config config
 	board  sdk.Board
-	drop   dropFunc
+	net    network
 	// began is when the engine's files were first there. Only the pod's own component uses it.
 	began time.Time
 	// template is nil if there is nothing to announce.

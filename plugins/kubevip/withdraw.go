@@ -7,9 +7,6 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
-	"slices"
-
-	"github.com/vishvananda/netlink"
 
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/durable"
@@ -40,7 +37,7 @@ func (p *staticPod) replace(ctx context.Context, host *sdk.Host, next placed) er
 		return err
 	}
 	if before.Manifest != "" {
-		if err := errors.Join(durable.Remove(host.Path(before.Manifest)), p.drop(before.Address)); err != nil {
+		if err := errors.Join(durable.Remove(host.Path(before.Manifest)), p.net.drop(before.Address)); err != nil {
 			return err
 		}
 	}
@@ -79,29 +76,8 @@ func (p *staticPod) remove(ctx context.Context, host *sdk.Host, removal sdk.Remo
 	if err := p.withdraw(ctx, host); err != nil || !p.wanted() {
 		return sdk.Ready(), err
 	}
-	running, err := host.Runtime.Running(ctx, namespace)
-	if err != nil || slices.ContainsFunc(running, func(c sdk.Container) bool { return c.Name == name }) {
+	if running, err := isRunning(ctx, host); running || err != nil {
 		return sdk.Waiting("the kubelet to stop %s", name), err
 	}
-	return sdk.Ready(), p.drop(p.config.Address)
-}
-
-type dropFunc func(netip.Addr) error
-
-// dropAddress does what a kube-vip that was killed could not. It spares an
-// address that has a subnet, which is the node's own.
-func dropAddress(address netip.Addr) error {
-	if !address.IsValid() {
-		return nil
-	}
-	all, err := netlink.AddrList(nil, netlink.FAMILY_ALL)
-	for _, found := range all {
-		if found.IPNet.String() == netip.PrefixFrom(address, address.BitLen()).String() {
-			err = netlink.AddrDel(&netlink.Device{LinkAttrs: netlink.LinkAttrs{Index: found.LinkIndex}}, &netlink.Addr{IPNet: found.IPNet})
-		}
-	}
-	if err != nil {
-		return fmt.Errorf("take the address %s away: %w", address, err)
-	}
-	return nil
+	return sdk.Ready(), sweeper{p.config, p.net}.apply(ctx, host)
 }

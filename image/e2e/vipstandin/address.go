@@ -1,31 +1,57 @@
 package main
 
 import (
+	"context"
 	"encoding/binary"
 	"fmt"
+	"log"
 	"math"
 	"slices"
+	"strings"
+	"time"
 
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
+
+	"keelson.dev/keelson/host/kube/api"
 )
+
+const announceEvery = 3 * time.Second
 
 type address struct {
 	link netlink.Link
 	addr *netlink.Addr
 }
 
-func openAddress(device, prefix string) (a address, err error) {
+// openAddress takes the first of the masks, which is IPv4's.
+func openAddress(device, ip, masks string, allowDown bool) (a address, err error) {
 	if a.link, err = netlink.LinkByName(device); err != nil {
 		return a, fmt.Errorf("interface %q: %w", device, err)
 	}
-	if a.addr, err = netlink.ParseAddr(prefix); err == nil {
+	if state := a.link.Attrs().OperState; state != netlink.OperUp && state != netlink.OperUnknown && !allowDown {
+		return a, fmt.Errorf("interface %s is not up", device)
+	}
+	mask, _, _ := strings.Cut(masks, ",")
+	if a.addr, err = netlink.ParseAddr(ip + "/" + mask); err == nil {
 		a.addr.ValidLft = math.MaxInt // with no preferred lifetime it is deprecated, as kube-vip's is
 	}
 	return a, err
 }
 
 func (a address) drop() { _ = netlink.AddrDel(a.link, a.addr) } // it need not be there
+
+// keep announces the address until ctx ends. A link that is down does not end it.
+func (a address) keep(ctx context.Context) {
+	defer a.drop()
+	for {
+		if err := a.announce(); err != nil {
+			log.Print(err)
+		}
+		if !api.Sleep(ctx, announceEvery) {
+			return
+		}
+	}
+}
 
 // announce has the address, and tells the network so with a gratuitous ARP.
 func (a address) announce() error {

@@ -40,14 +40,9 @@ func (e *election) acquire(ctx context.Context) bool {
 	}
 }
 
-// hold calls held after each renewal, until the renewals fail for too long.
-func (e *election) hold(ctx context.Context, held func() error) (err error) {
+// hold returns when the renewals have failed for too long.
+func (e *election) hold(ctx context.Context) (err error) {
 	for giveUp := time.Now().Add(e.retry + e.deadline); time.Now().Before(giveUp); {
-		if err == nil {
-			if err := held(); err != nil {
-				return err
-			}
-		}
 		if !api.Sleep(ctx, e.retry) {
 			return nil
 		}

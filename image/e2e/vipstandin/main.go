@@ -11,6 +11,7 @@ import (
 	"log"
 	"os"
 	"os/signal"
+	"sync"
 	"syscall"
 	"time"
 
@@ -24,7 +25,7 @@ func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM)
 	err := run(ctx)
 	if stop(); err != nil {
-		log.Fatal(err)
+		log.Print(err) // kube-vip exits with 0 whatever stopped it
 	}
 }
 
@@ -37,7 +38,8 @@ func run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	address, err := openAddress(os.Getenv("vip_interface"), os.Getenv("address")+"/"+os.Getenv("vip_subnet"))
+	address, err := openAddress(os.Getenv("vip_interface"), os.Getenv("address"), os.Getenv("vip_subnet"),
+		os.Getenv("vip_allow_interface_not_up") == "true")
 	if err != nil {
 		return err
 	}
@@ -54,9 +56,11 @@ func run(ctx context.Context) error {
 		return nil
 	}
 	log.Printf("%s has the address", e.self)
-	err = e.hold(ctx, address.announce)
-	if address.drop(); ctx.Err() != nil {
-		return e.release(context.WithoutCancel(ctx))
-	}
-	return errors.Join(errors.New("lost the Lease, and exits as kube-vip does"), err)
+	leading, stop := context.WithCancel(ctx)
+	var announcer sync.WaitGroup
+	announcer.Go(func() { address.keep(leading) })
+	defer announcer.Wait()
+	defer stop()
+	// client-go tries to release even a Lease that it has lost, before kube-vip hears of the loss.
+	return errors.Join(e.hold(ctx), e.release(context.WithoutCancel(ctx)))
 }

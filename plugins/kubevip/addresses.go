@@ -1,0 +1,104 @@
+package kubevip
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/netip"
+	"slices"
+
+	"github.com/vishvananda/netlink"
+	"golang.org/x/sys/unix"
+
+	"keelson.dev/keelson/sdk"
+)
+
+// network is the floating addresses on this node.
+type network interface {
+	floating() ([]netip.Addr, error)
+	drop(netip.Addr) error
+}
+
+// sweeper does what a kube-vip that was killed could not. Its next start drops
+// only the API's address, may be minutes of back-off away, and meanwhile this
+// node would answer ARP beside the new holder.
+type sweeper struct {
+	config config
+	net    network
+}
+
+func (s sweeper) component() sdk.Component {
+	return sdk.Component{
+		Name: sweepName, Roles: []sdk.Role{sdk.ControlPlane}, Needs: []string{sdk.Runtime},
+		Apply: s.apply, Check: s.check,
+	}
+}
+
+func (s sweeper) check(ctx context.Context, host *sdk.Host) (sdk.Status, error) {
+	left, err := s.leftovers(ctx, host)
+	if len(left) > 0 {
+		return sdk.Drifted("%s has stopped, and left the address %s on this node", name, left[0]), err
+	}
+	return sdk.Ready(), err
+}
+
+func (s sweeper) apply(ctx context.Context, host *sdk.Host) error {
+	left, err := s.leftovers(ctx, host)
+	for _, address := range left {
+		err = errors.Join(err, s.net.drop(address))
+	}
+	return err
+}
+
+func (s sweeper) leftovers(ctx context.Context, host *sdk.Host) ([]netip.Addr, error) {
+	if running, err := isRunning(ctx, host); running || err != nil {
+		return nil, err
+	}
+	found, err := s.net.floating()
+	return slices.DeleteFunc(found, func(address netip.Addr) bool { return !s.config.announces(address) }), err
+}
+
+func isRunning(ctx context.Context, host *sdk.Host) (bool, error) {
+	running, err := host.Runtime.Running(ctx, namespace)
+	return slices.ContainsFunc(running, func(c sdk.Container) bool { return c.Name == name }), err
+}
+
+// kernelNetwork is a network namespace.
+type kernelNetwork struct{ *netlink.Handle }
+
+// list goes by how kube-vip adds an address: deprecated, and with no subnet.
+// That spares the node's own, and kube-proxy's copies in IPVS mode.
+func (n kernelNetwork) list() ([]netlink.Addr, error) {
+	all, err := n.AddrList(nil, netlink.FAMILY_ALL)
+	if err != nil {
+		return nil, fmt.Errorf("list the addresses: %w", err)
+	}
+	return slices.DeleteFunc(all, func(a netlink.Addr) bool {
+		ones, bits := a.Mask.Size()
+		return ones != bits || a.Flags&unix.IFA_F_DEPRECATED == 0
+	}), nil
+}
+
+func (n kernelNetwork) floating() ([]netip.Addr, error) {
+	all, err := n.list()
+	var addresses []netip.Addr
+	for _, found := range all {
+		address, _ := netip.AddrFromSlice(found.IP) // the kernel's are valid
+		addresses = append(addresses, address.Unmap())
+	}
+	return addresses, err
+}
+
+func (n kernelNetwork) drop(address netip.Addr) error {
+	all, err := n.list()
+	for _, found := range all {
+		if !found.IP.Equal(address.AsSlice()) {
+			continue
+		}
+		link := &netlink.Device{LinkAttrs: netlink.LinkAttrs{Index: found.LinkIndex}}
+		if err := n.AddrDel(link, &netlink.Addr{IPNet: found.IPNet}); err != nil && !errors.Is(err, unix.EADDRNOTAVAIL) {
+			return fmt.Errorf("take the address %s away: %w", address, err)
+		}
+	}
+	return err
+}
