@@ -5,6 +5,15 @@ import (
 	"time"
 )
 
+// Annotations that change how a node is emptied.
+const (
+	// StaysOnNode on a pod has a drain neither evict it nor wait for it.
+	StaysOnNode = "keelson.dev/stays-on-node"
+	// HoldsData on a witness's Node says that data is still being moved off it.
+	// The tie-breaker leaves it uncordoned until then.
+	HoldsData = "keelson.dev/holds-data"
+)
+
 // Downtime takes this node out of service on purpose.
 type Downtime interface {
 	// Ask says why the outage could not begin now, and changes nothing. It asks

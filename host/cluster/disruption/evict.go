@@ -122,7 +122,7 @@ func (a *attempt) movablePods(ctx context.Context) ([]sdk.Object, error) {
 	var movable, bare []sdk.Object
 	for _, pod := range pods {
 		switch controller, evictable := addon.Evictable(pod); {
-		case !evictable:
+		case !evictable, pod.Get("metadata", "annotations", sdk.StaysOnNode) != nil:
 		case controller != "":
 			movable = append(movable, pod)
 		case a.Action == sdk.Drain:

@@ -122,8 +122,7 @@ func (k *Keeper) Drain(ctx context.Context, outage sdk.Outage) error {
 	if err != nil {
 		return err
 	}
-	// A node that is alone and comes back has no use for a lock, a cordon or evictions.
-	if len(a.members) == 0 || (len(a.members) == 1 && a.Action != sdk.Drain) {
+	if len(a.members) == 0 {
 		if a.Action == sdk.Drain {
 			return errors.New("there is no Kubernetes API to drain the node through")
 		}
@@ -146,6 +145,9 @@ func (k *Keeper) Drain(ctx context.Context, outage sdk.Outage) error {
 
 func (a *attempt) run(ctx context.Context, before intent) error {
 	now := intent{Action: a.Action, Reason: a.Reason, BootID: a.BootID, Cordoned: before.Cordoned, Done: before.Done}
+	// A node that is alone and comes back has no use for the lock. It is cordoned
+	// all the same, so that pods which a component's Stop ends do not come back.
+	now.Alone = len(a.members) == 1 && a.Action != sdk.Drain
 	if before.Done && before.Action == sdk.Drain {
 		now = before // an operator's drain outlasts a reboot
 	}
@@ -166,6 +168,9 @@ func (a *attempt) run(ctx context.Context, before intent) error {
 }
 
 func (a *attempt) takeLock(ctx context.Context, now intent) error {
+	if now.Alone {
+		return nil
+	}
 	ctx, cancel := context.WithTimeout(ctx, stepTimeout)
 	defer cancel()
 	for {

@@ -25,6 +25,8 @@ type intent struct {
 	NodeUID string `json:"nodeUID,omitempty"`
 	// Cordoned means that the cordon is this outage's own.
 	Cordoned bool `json:"cordoned,omitempty"`
+	// Alone means that there is no other node, and so no lock.
+	Alone bool `json:"alone,omitempty"`
 	// Done means that the drain ended well.
 	Done bool `json:"done,omitempty"`
 }
@@ -56,6 +58,8 @@ func (k *Keeper) Warnings() []string {
 	switch {
 	case i == nil || i.Action == "":
 		return nil
+	case i.Alone && i.BootID != k.BootID:
+		return []string{fmt.Sprintf("this node takes no new pods until its kubelet is back (%s)", i)}
 	case i.Action != sdk.Drain && i.BootID != k.BootID:
 		return []string{fmt.Sprintf("no other node may go down until this one is ready (%s)", i)}
 	}
@@ -154,6 +158,9 @@ func (k *Keeper) Recover(ctx context.Context) (again time.Duration, _ error) {
 		if err := k.remember(ctx, i); err != nil {
 			return 0, err
 		}
+	}
+	if i.Alone {
+		return 0, k.restore(ctx, false)
 	}
 	// A slot on trial may yet reboot, asking nobody. In this order: the commit
 	// withdraws the readiness of whatever waited for it.

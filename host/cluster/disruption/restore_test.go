@@ -115,3 +115,50 @@ func TestTheLockOutlastsATrialAndTheCordonDoesNot(t *testing.T) {
 		}
 	}
 }
+
+func TestALoneNodeIsCordonedForItsRebootAndNoLonger(t *testing.T) {
+	device := memhost.New(t.TempDir())
+	node := sdk.Object{"apiVersion": "v1", "kind": "Node", "metadata": sdk.Object{"name": "node-1"}}
+	node.Set([]sdk.Object{{"type": "Ready", "status": "True"}}, "status", "conditions")
+	pod := podOn("node-1", "web")
+	device.Kube.Put(node, pod, disruption.EmptyLock())
+	options := allowAll(t, device)
+	if err := (&disruption.Keeper{Options: options}).Drain(t.Context(), sdk.Outage{Action: sdk.Reboot}); err != nil {
+		t.Fatal(err)
+	}
+	cordoned := func() bool { return device.Kube.Object(node.Ref()).Bool("spec", "unschedulable") }
+	if !cordoned() || device.Kube.Object(pod.Ref()) == nil || len(device.Kube.Object(disruption.EmptyLock().Ref()).Object("data")) > 0 {
+		t.Fatal("it is not cordoned, lost a pod or took the lock")
+	}
+	options.BootID = "next"
+	keeper := &disruption.Keeper{Options: options}
+	if again, err := keeper.Recover(t.Context()); err != nil || again > 0 || cordoned() || len(keeper.Warnings()) > 0 {
+		t.Errorf("in the next boot: cordoned: %t, again in %s, warnings %q; %v", cordoned(), again, keeper.Warnings(), err)
+	}
+}
+
+func TestADrainPassesOverAPodThatStays(t *testing.T) {
+	device := memhost.New(t.TempDir())
+	staying, moving := podOn("node-1", "storage"), podOn("node-1", "web")
+	staying.Set("true", "metadata", "annotations", sdk.StaysOnNode)
+	device.Kube.Put(sdk.Object{"apiVersion": "v1", "kind": "Node", "metadata": sdk.Object{"name": "node-1"}}, staying, moving, disruption.EmptyLock())
+	device.Facts.SetMembers(sdk.Member{Name: "node-1", Ready: true}, sdk.Member{Name: "peer", Ready: true})
+	err := (&disruption.Keeper{Options: allowAll(t, device)}).Drain(t.Context(), sdk.Outage{Action: sdk.Reboot})
+	if err != nil || device.Kube.Object(staying.Ref()) == nil || device.Kube.Object(moving.Ref()) != nil {
+		t.Errorf("the wrong pods went; %v", err)
+	}
+}
+
+func podOn(node, name string) sdk.Object {
+	return sdk.Object{"apiVersion": "v1", "kind": "Pod", "spec": sdk.Object{"nodeName": node}, "metadata": sdk.Object{
+		"namespace": "default", "name": name, "ownerReferences": []sdk.Object{{"kind": "ReplicaSet", "controller": true}},
+	}}
+}
+
+// allowAll is for a device that has no Guard and never gets ready.
+func allowAll(t *testing.T, device *memhost.Device) disruption.Options {
+	return disruption.Options{
+		Kube: device.Kube, Facts: device.Facts, State: state.Open(t.TempDir()).Host(), Clustered: func() bool { return true },
+		Guards: func(context.Context, sdk.Disruption) error { return nil }, Ready: func() bool { return false },
+	}
+}
