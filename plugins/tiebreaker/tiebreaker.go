@@ -50,9 +50,17 @@ func ownNode(ctx context.Context, host *sdk.Host) (sdk.Object, error) {
 	return addon.Lookup(ctx, host, sdk.NodeRef(self.Name))
 }
 
+// holdsData says whether storage is still moving off the node. A storage
+// system starts no pod on a cordoned node, and the taint keeps workloads away.
+func holdsData(node sdk.Object) bool {
+	return node.Get("metadata", "annotations", sdk.HoldsData) != nil
+}
+
+func (c cordon) wanted(node sdk.Object) bool { return c.witness && !holdsData(node) }
+
 func (c cordon) right(node sdk.Object) bool {
 	ours := node.Get("metadata", "annotations", cordonAnnotation) != nil
-	return ours == c.witness && (!c.witness || node.Bool("spec", "unschedulable"))
+	return ours == c.wanted(node) && (!ours || node.Bool("spec", "unschedulable"))
 }
 
 func (c cordon) apply(ctx context.Context, host *sdk.Host) error {
@@ -60,8 +68,8 @@ func (c cordon) apply(ctx context.Context, host *sdk.Host) error {
 	if node == nil || c.right(node) {
 		return err
 	}
-	changes := sdk.Object{"spec": sdk.Object{"unschedulable": c.witness}}
-	if changes.Set(nil, "metadata", "annotations", cordonAnnotation); c.witness {
+	changes := sdk.Object{"spec": sdk.Object{"unschedulable": c.wanted(node)}}
+	if changes.Set(nil, "metadata", "annotations", cordonAnnotation); c.wanted(node) {
 		changes.Set("true", "metadata", "annotations", cordonAnnotation)
 	}
 	body, err := json.Marshal(changes)
@@ -76,7 +84,7 @@ func (c cordon) check(ctx context.Context, host *sdk.Host) (sdk.Status, error) {
 	switch {
 	case node == nil:
 		return sdk.Waiting("the kubelet to register this node"), err
-	case !c.right(node) && c.witness:
+	case !c.right(node) && c.wanted(node):
 		return sdk.Drifted("the witness is not cordoned"), nil
 	case !c.right(node):
 		return sdk.Drifted("this node is still cordoned as a witness"), nil
@@ -84,6 +92,9 @@ func (c cordon) check(ctx context.Context, host *sdk.Host) (sdk.Status, error) {
 	members, err := host.Facts.Cluster(ctx)
 	status := sdk.Ready()
 	status.Warnings = quorumWarnings(members)
+	if c.witness && holdsData(node) {
+		status = status.WithWarning("the witness still holds data, and is cordoned once that has moved to other nodes")
+	}
 	return status, err
 }
 

@@ -77,3 +77,18 @@ func TestQuorumWarnings(t *testing.T) {
 		}
 	}
 }
+
+func TestTheCordonWaitsUntilDataHasMoved(t *testing.T) {
+	device, node := witness(t)
+	device.Converge(name)
+	for _, holdsData := range []any{"true", nil} {
+		device.Kube.Edit(node.Ref(), func(o sdk.Object) {
+			o.Merge(sdk.Object{"metadata": sdk.Object{"annotations": sdk.Object{sdk.HoldsData: holdsData}}})
+		})
+		device.Converge(name)
+		cordoned, warnings := device.Kube.Object(node.Ref()).Bool("spec", "unschedulable"), fmt.Sprint(device.Check(name).Warnings)
+		if cordoned != (holdsData == nil) || strings.Contains(warnings, "still holds data") == cordoned {
+			t.Errorf("with the mark %v: cordoned is %t, and the warnings are %s", holdsData, cordoned, warnings)
+		}
+	}
+}
