@@ -19,9 +19,22 @@ func (i *install) check(ctx context.Context, host *sdk.Host) (sdk.Status, error)
 	if err != nil {
 		return sdk.Status{}, err
 	}
-	parts := []func(context.Context, *sdk.Host, string) (sdk.Status, error){i.checkVersion, i.checkNode, checkEngineImage, checkDriver, checkInstanceManager}
-	if differs {
-		parts = parts[1:] // the version and the settings are the cluster's
+	p, err := i.readPlacement(ctx, host)
+	if err != nil {
+		return sdk.Status{}, err
+	}
+	type part = func(ctx context.Context, host *sdk.Host, self string) (sdk.Status, error)
+	parts := []part{checkDeployed}
+	if !differs { // else the version and the settings are the cluster's
+		parts = append(parts, i.checkVersion)
+	}
+	switch absent := p.checkKeptOff(self.Name); {
+	case p.size == 0:
+		return absent, nil
+	case p.keptOff[self.Name] != "":
+		parts = append(parts, func(context.Context, *sdk.Host, string) (sdk.Status, error) { return absent, nil })
+	default:
+		parts = append(parts, i.checkNode, checkEngineImage, checkDriver, checkInstanceManager)
 	}
 	var statuses []sdk.Status
 	for _, part := range parts {
@@ -38,10 +51,33 @@ func (i *install) check(ctx context.Context, host *sdk.Host) (sdk.Status, error)
 	if err != nil {
 		return sdk.Status{}, err
 	}
-	for _, r := range repairs {
-		statuses = append(statuses, sdk.Drifted("%s", r.fault))
+	return sdk.All(append(statuses, drift(repairs), sdk.Ready().WithRecheck(i.engines.recheck()))...), nil
+}
+
+func (p placement) checkKeptOff(self string) sdk.Status {
+	return sdk.Ready().WithWarning("no volume attaches on this node, for its taint %s keeps Longhorn off; settings.%s would let it in",
+		p.keptOff[self], tolerationSetting)
+}
+
+// checkDeployed waits for what Longhorn makes by itself.
+func checkDeployed(ctx context.Context, host *sdk.Host, _ string) (sdk.Status, error) {
+	var statuses []sdk.Status
+	for _, ref := range deployedRefs() {
+		status, err := host.Kube.Check(ctx, sdk.Condition{Object: ref})
+		if err != nil {
+			return sdk.Status{}, err
+		}
+		statuses = append(statuses, status)
 	}
-	return sdk.All(append(statuses, sdk.Ready().WithRecheck(i.engines.recheck()))...), nil
+	return sdk.All(statuses...), nil
+}
+
+func deployedRefs() []sdk.Ref {
+	refs := []sdk.Ref{csiPluginRef()}
+	for _, sidecar := range sidecars() {
+		refs = append(refs, sidecarRef(sidecar))
+	}
+	return append(refs, sdk.Ref{APIVersion: "storage.k8s.io/v1", Kind: "StorageClass", Name: name})
 }
 
 func (i *install) checkVersion(ctx context.Context, host *sdk.Host, _ string) (sdk.Status, error) {
@@ -57,7 +93,16 @@ func (i *install) checkNode(ctx context.Context, host *sdk.Host, self string) (s
 	if node == nil {
 		return sdk.Waiting("Longhorn to register node %s", self), err
 	}
-	status := sdk.All(addon.Condition(node, "Ready", "True"), addon.Condition(node, "MountPropagation", "True"), i.checkDisks(node))
+	kubeNode, err := addon.Lookup(ctx, host, sdk.NodeRef(self))
+	if err != nil {
+		return sdk.Status{}, err
+	}
+	replaced, err := replacedDisks(ctx, host, node, kubeNode)
+	if err != nil {
+		return sdk.Status{}, err
+	}
+	status := sdk.All(addon.Condition(node, "Ready", "True"), addon.Condition(node, "MountPropagation", "True"),
+		checkReplaced(replaced), i.checkDisks(node))
 	// A cordoned node is not schedulable, and the others can be false on one that works.
 	for _, advisory := range []string{"Schedulable", "RequiredPackages", "KernelModulesLoaded", "NFSClientInstalled", "Multipathd"} {
 		if condition := node.Condition(advisory); condition.String("status") == "False" {
@@ -75,8 +120,21 @@ func checkDriver(ctx context.Context, host *sdk.Host, self string) (sdk.Status, 
 	return sdk.Ready(), nil
 }
 
-// checkInstanceManager waits for what comes last, and without which no volume attaches.
+// checkInstanceManager waits for what comes last, and without which no volume
+// attaches. Longhorn starts none on a cordoned node, which takes no workload either.
 func checkInstanceManager(ctx context.Context, host *sdk.Host, self string) (sdk.Status, error) {
+	status, err := instanceManagerRuns(ctx, host, self)
+	if err != nil || status.Ready {
+		return status, err
+	}
+	node, err := addon.Lookup(ctx, host, sdk.NodeRef(self))
+	if cordoned(node) {
+		return sdk.Ready().WithWarning("no volume attaches on this node until it is uncordoned"), nil
+	}
+	return status, err
+}
+
+func instanceManagerRuns(ctx context.Context, host *sdk.Host, self string) (sdk.Status, error) {
 	image, err := setting(ctx, host, "default-instance-manager-image")
 	if err != nil {
 		return sdk.Status{}, err

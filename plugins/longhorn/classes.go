@@ -13,7 +13,7 @@ import (
 
 const classMap = "longhorn-storageclass"
 
-func (c config) replicas(clusterSize int) int { return cmp.Or(c.Replicas, min(clusterSize, 3)) }
+func (c config) replicas(clusterSize int) int { return cmp.Or(c.Replicas, max(1, min(clusterSize, 3))) }
 
 // classes writes the class "longhorn" into the ConfigMap that Longhorn keeps it
 // from, and returns the board's other classes, which start as copies of upstream's.
@@ -41,6 +41,9 @@ func (c config) class(upstream sdk.Object, className string, clusterSize int) sd
 	class.Set(className, "metadata", "name")
 	class.Set(strconv.FormatBool(className == c.defaultClass()), "metadata", "annotations", "storageclass.kubernetes.io/is-default-class")
 	class.Set(strconv.Itoa(cmp.Or(wanted.Replicas, c.replicas(clusterSize))), "parameters", "numberOfReplicas")
+	// Given a snapshot class, CDI would clone through a snapshot that it deletes once the new claim
+	// is bound, which is before Longhorn has copied from it.
+	class.Set("copy", "metadata", "annotations", "cdi.kubevirt.io/clone-strategy")
 	if wanted.Migratable {
 		class.Set("true", "parameters", "migratable")
 	}

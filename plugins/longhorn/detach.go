@@ -2,6 +2,7 @@ package longhorn
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -14,7 +15,8 @@ const detachPeriod = 500 * time.Millisecond
 
 // detach ends the pods that use a lone node's volumes and waits until those are
 // detached, so that they go down clean. Unless the node is cordoned it does
-// nothing, since the pods would come straight back.
+// nothing, since the pods would come straight back. A pod that stays with the
+// node keeps its volumes until the shutdown stops it.
 func detach(ctx context.Context, host *sdk.Host) error {
 	self, err := host.Facts.Node(ctx)
 	if err != nil {
@@ -25,7 +27,7 @@ func detach(ctx context.Context, host *sdk.Host) error {
 		return err
 	}
 	node, err := addon.Lookup(ctx, host, sdk.NodeRef(self.Name))
-	if !node.Bool("spec", "unschedulable") {
+	if !cordoned(node) {
 		return err
 	}
 	return awaitDetached(ctx, host, self.Name)
@@ -49,25 +51,13 @@ func awaitDetached(ctx context.Context, host *sdk.Host, self string) error {
 // release deletes the pods that hold volumes here, and names those volumes. An
 // eviction would wait for budgets that a lone node can never meet.
 func release(ctx context.Context, host *sdk.Host, self string) (attached []string, _ error) {
-	volumes, err := host.Kube.List(ctx, all("Volume"))
-	if err != nil {
-		return nil, err
-	}
-	for _, volume := range volumes {
-		if volume.String("status", "currentNodeID") != self || volume.String("status", "state") == "detached" {
-			continue
-		}
-		attached = append(attached, volumeName(volume))
-		users := volume.Object("status", "kubernetesStatus")
-		for _, user := range users.Objects("workloadsStatus") {
-			pod, err := addon.Lookup(ctx, host, podRef(users.String("namespace"), user.String("podName")))
-			if pod.String("spec", "nodeName") == self && !deleting(pod) {
-				err = host.Kube.Delete(ctx, pod.Ref(), sdk.DeleteOptions{})
-			}
-			if err != nil {
-				return nil, err
-			}
+	a, err := readAttachments(ctx, host, self)
+	for _, pod := range a.pods {
+		// A conflict means that its controller has replaced it already.
+		refusal := host.Kube.Delete(ctx, pod.Ref(), sdk.DeleteOptions{UID: pod.String("metadata", "uid")})
+		if !errors.Is(refusal, sdk.ErrConflict) {
+			err = errors.Join(err, refusal)
 		}
 	}
-	return attached, nil
+	return a.leaving, err
 }

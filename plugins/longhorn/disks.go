@@ -3,7 +3,7 @@ package longhorn
 import (
 	"context"
 	"encoding/json"
-	"fmt"
+	"maps"
 	"path"
 
 	"keelson.dev/keelson/sdk"
@@ -27,41 +27,57 @@ type offeredDisk struct {
 
 func diskName(dir string) string { return "keelson-" + sdk.Fingerprint([]byte(dir))[:12] }
 
-// missingDisks finds the disks that nodes have offered since Longhorn first saw
-// them, which is the only time that it looks. No disk is ever changed or taken away.
-func missingDisks(ctx context.Context, host *sdk.Host) ([]repair, error) {
+func diskRepairs(ctx context.Context, host *sdk.Host) ([]repair, error) {
 	nodes, err := host.Kube.List(ctx, all("Node"))
 	if err != nil {
 		return nil, err
 	}
 	var repairs []repair
 	for _, node := range nodes {
+		// Longhorn refuses a change to a node's disks until their status has caught up with the last.
+		synced := maps.EqualFunc(node.Object("spec", "disks"), node.Object("status", "diskStatus"), func(_, _ any) bool { return true })
+		if !synced || !addon.Condition(node, "Ready", "True").Ready {
+			continue
+		}
 		kubeNode, err := addon.Lookup(ctx, host, sdk.NodeRef(node.Ref().Name))
 		if err != nil {
 			return nil, err
 		}
-		var offered []offeredDisk
-		unreadable := json.Unmarshal([]byte(kubeNode.String("metadata", "annotations", diskAnnotation)), &offered) != nil
-		// Longhorn refuses a change to the disks of a node that is down.
-		if unreadable || len(node.Object("spec", "disks")) == 0 || !addon.Condition(node, "Ready", "True").Ready {
-			continue
+		replaced, err := replacedDisks(ctx, host, node, kubeNode)
+		if err != nil {
+			return nil, err
 		}
-		added := sdk.Object{}
-		for _, d := range offered {
-			if diskAt(node, d.Path) == "" {
-				added[diskName(d.Path)] = d.diskSpec
-			}
+		found := forgetDisks(host, node.Ref(), replaced)
+		if found == nil {
+			found = missingDisks(host, node, kubeNode)
 		}
-		if len(added) > 0 {
-			repairs = append(repairs, repair{
-				fault: fmt.Sprintf("Longhorn lacks a disk that node %s offers", node.Ref().Name),
-				mend: func(ctx context.Context) error {
-					return mergePatch(ctx, host, node.Ref(), sdk.Object{"spec": sdk.Object{"disks": added}})
-				},
-			})
-		}
+		repairs = append(repairs, found...)
 	}
 	return repairs, nil
+}
+
+// missingDisks finds the disks that a node offers and Longhorn lacks. Longhorn
+// looks at the offer only while it has no disk for the node.
+func missingDisks(host *sdk.Host, node, kubeNode sdk.Object) []repair {
+	var offered []offeredDisk
+	unreadable := json.Unmarshal([]byte(kubeNode.String("metadata", "annotations", diskAnnotation)), &offered) != nil
+	added := sdk.Object{}
+	for _, d := range offered {
+		if diskAt(node, d.Path) == "" {
+			added[diskName(d.Path)] = d.diskSpec
+		}
+	}
+	if unreadable || len(added) == 0 || len(node.Object("spec", "disks")) == 0 {
+		return nil
+	}
+	return []repair{patchRepair(host, node.Ref(), diskChange(added), "Longhorn lacks a disk that node %s offers", node.Ref().Name)}
+}
+
+func diskChange(disks sdk.Object) sdk.Object { return sdk.Object{"spec": sdk.Object{"disks": disks}} }
+
+// diskState has a disk's status where an object has its own.
+func diskState(node sdk.Object, diskName string) sdk.Object {
+	return sdk.Object{"status": node.Object("status", "diskStatus", diskName)}
 }
 
 // diskAt returns the name of a Longhorn Node's disk at a path, or "".
@@ -80,7 +96,7 @@ func (c config) checkDisks(node sdk.Object) sdk.Status {
 	var statuses []sdk.Status
 	usable, refusal := false, ""
 	for _, d := range c.disks() {
-		state := sdk.Object{"status": node.Object("status", "diskStatus", diskAt(node, d.Path))}
+		state := diskState(node, diskAt(node, d.Path))
 		if ready := state.Condition("Ready"); ready.String("status") != "True" {
 			statuses = append(statuses, sdk.Waiting("Longhorn's disk %s to be ready%s", d.Path, addon.Because(ready)).WithProgress("disk "+d.Path))
 			continue

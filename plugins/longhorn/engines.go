@@ -30,7 +30,11 @@ func checkEngineImage(ctx context.Context, host *sdk.Host, self string) (sdk.Sta
 		return sdk.Waiting("Longhorn's engine image to be deployed on node %s", self).
 			WithProgress("engine image " + engine.Ref().Name + " " + engine.String("status", "state")), err
 	}
-	return host.Kube.Check(ctx, sdk.DaemonSetReady(namespace, "engine-image-"+engine.Ref().Name))
+	return host.Kube.Check(ctx, sdk.Condition{Object: engineSetRef(engine)})
+}
+
+func engineSetRef(engine sdk.Object) sdk.Ref {
+	return sdk.DaemonSetReady(namespace, "engine-image-"+engine.Ref().Name).Object
 }
 
 // engineWatch notices engine image pods that run and yet do not count as

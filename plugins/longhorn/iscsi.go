@@ -1,6 +1,7 @@
 package longhorn
 
 import (
+	"bytes"
 	"fmt"
 	"os"
 	"path"
@@ -34,14 +35,55 @@ func (c config) nameInitiator(host *sdk.Host, nodeName string) error {
 	return nil
 }
 
-// checkISCSI looks for the program without which longhorn-manager exits at once.
-func (c config) checkISCSI(host *sdk.Host) sdk.Status {
-	installed := slices.ContainsFunc([]string{"/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin"}, func(dir string) bool {
-		_, err := os.Lstat(host.Path(dir + "/iscsiadm"))
-		return err == nil
-	})
-	if c.runsISCSI() && !installed {
+// findISCSIAdm returns the device path of the program, or "".
+func findISCSIAdm(host *sdk.Host) string {
+	for _, dir := range []string{"/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin"} {
+		program := resolve(host, dir+"/iscsiadm")
+		if _, err := os.Lstat(host.Path(program)); err == nil {
+			return program
+		}
+	}
+	return ""
+}
+
+// iscsiDatabase returns the folders where iscsiadm records each volume before it
+// logs in. Their place is compiled in, and differs between distributions.
+func iscsiDatabase(host *sdk.Host) []string {
+	program, _ := os.ReadFile(host.Path(findISCSIAdm(host))) // without it there is no database
+	for _, root := range []string{"/var/lib/iscsi", "/etc/iscsi"} {
+		if bytes.Contains(program, []byte(root+"/nodes")) {
+			return []string{root + "/nodes", root + "/send_targets"}
+		}
+	}
+	return nil
+}
+
+// makeISCSIDatabase makes what links lead to, which iscsiadm does not.
+func makeISCSIDatabase(host *sdk.Host, mounts mountTable) error {
+	for _, dir := range iscsiDatabase(host) {
+		if dir = resolve(host, dir); !hasOption(mounts.holding(dir), "ro") {
+			if err := os.MkdirAll(host.Path(dir), 0o700); err != nil {
+				return fmt.Errorf("make a folder for iscsiadm: %w", err)
+			}
+		}
+	}
+	return nil
+}
+
+// checkISCSI looks for the program without which longhorn-manager exits at once,
+// and for the database without which no volume attaches.
+func (c config) checkISCSI(host *sdk.Host, mounts mountTable) sdk.Status {
+	if c.runsISCSI() && findISCSIAdm(host) == "" {
 		return sdk.Waiting("iscsiadm, which the image lacks: add open-iscsi to it")
+	}
+	for _, dir := range iscsiDatabase(host) {
+		if hasOption(mounts.holding(resolve(host, dir)), "ro") {
+			return sdk.Waiting("%s to be writable, since iscsiadm records each volume there: in the image, "+
+				"mount writable storage on it or make it a link to some", dir)
+		}
+		if _, err := os.Stat(host.Path(resolve(host, dir))); err != nil {
+			return sdk.Drifted("%s is missing", dir)
+		}
 	}
 	return sdk.Ready()
 }

@@ -30,10 +30,10 @@ func newPlugin(unmount func(path string) error) sdk.Plugin {
 		Name: name, Summary: "Runs Longhorn, which provides replicated volumes",
 		Defaults: config{
 			Modules: []string{"iscsi_tcp"}, Services: []string{iscsiService},
-			DataPath: homeDir, UI: true, RecycleAfter: 2 * time.Minute,
+			DataPath: homeDir, UI: true, Snapshots: true, RecycleAfter: 2 * time.Minute,
 		},
 		Components: func(setup *sdk.Setup, c config) ([]sdk.Component, error) {
-			return components(setup, node{config: c, unmount: unmount})
+			return components(setup, node{config: c, taints: setup.Board.Node.Taints, unmount: unmount})
 		},
 	}
 }
@@ -55,28 +55,23 @@ func components(setup *sdk.Setup, n node) ([]sdk.Component, error) {
 	i, err := load(setup, n.config)
 	var likely plan
 	if err == nil {
-		likely, err = i.plan(1, "/var/lib/kubelet")
+		likely, err = i.plan(placement{size: 1}, "/var/lib/kubelet")
 	}
 	if err != nil {
-		failed, err := addon.Failed(err, cluster)
-		return append(failed, prepared), err
+		failed, err := addon.Failed(err, cluster, snapshotComponent())
+		return append(failed, prepared, n.upkeep()), err
 	}
 	cluster.Objects, cluster.Images = likely.kept, likely.images
-	cluster.ReadyWhen = []sdk.Condition{
-		{Object: csiPluginRef()},
-		sdk.DeploymentReady(namespace, "csi-attacher"),
-		sdk.DeploymentReady(namespace, "csi-provisioner"),
-		sdk.DeploymentReady(namespace, "csi-resizer"),
-		sdk.DeploymentReady(namespace, "csi-snapshotter"),
-		{Object: sdk.Ref{APIVersion: "storage.k8s.io/v1", Kind: "StorageClass", Name: name}},
-	}
 	cluster.Reads = []sdk.Rule{
-		{APIGroups: []string{group}, Resources: []string{"engineimages", "engines", "instancemanagers", "nodes", "replicas", "settings", "volumes"}},
+		{APIGroups: []string{group}, Resources: []string{
+			"backingimages", "engineimages", "engines", "instancemanagers", "nodes", "replicas", "settings", "volumes",
+		}},
 		{APIGroups: []string{"storage.k8s.io"}, Resources: []string{"csinodes", "storageclasses"}},
+		{APIGroups: []string{"apps"}, Resources: []string{"daemonsets", "deployments"}},
 	}
 	cluster.Apply, cluster.Render, cluster.Check = i.apply, i.render, i.check
-	cluster.Guard, cluster.Stop, cluster.Remove = guard, detach, uninstaller(likely.uninstall).remove
-	return []sdk.Component{prepared, cluster}, nil
+	cluster.Guard, cluster.Stop, cluster.Remove = n.guard, detach, uninstaller(likely.uninstall).remove
+	return []sdk.Component{prepared, cluster, i.snapshots(likely), n.upkeep()}, nil
 }
 
 func managerRef() sdk.Ref   { return sdk.DaemonSetReady(namespace, "longhorn-manager").Object }

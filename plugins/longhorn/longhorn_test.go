@@ -30,10 +30,9 @@ func deployed(t *testing.T, version addon.Version, config string) *plugintest.De
 	t.Helper()
 	device := addontest.Start(t, New(), fmt.Sprintf("version = %q\n%s", version, config))
 	device.Apply(name)
-	made := append(device.Component(name).ReadyWhen, sdk.DaemonSetReady(namespace, "engine-image-ei"),
-		sdk.Condition{Object: podRef(namespace, "im")}, sdk.Condition{Object: sdk.NodeRef("node-1")})
-	for _, c := range made {
-		addontest.Put(device, `{apiVersion: %s, kind: %s, metadata: {namespace: %q, name: %s}}`, c.Object.APIVersion, c.Object.Kind, c.Object.Namespace, c.Object.Name)
+	made := append(deployedRefs(), sdk.DaemonSetReady(namespace, "engine-image-ei").Object, podRef(namespace, "im"), sdk.NodeRef("node-1"))
+	for _, ref := range made {
+		addontest.Put(device, `{apiVersion: %s, kind: %s, metadata: {namespace: %q, name: %s}}`, ref.APIVersion, ref.Kind, ref.Namespace, ref.Name)
 	}
 	addontest.Put(device, `{apiVersion: storage.k8s.io/v1, kind: CSINode, metadata: {name: node-1}, spec: {drivers: [{name: %s}]}}`, driver)
 	put(device, "Setting", versionSetting, "value: "+version.Tag())

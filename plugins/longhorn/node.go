@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 
 	"keelson.dev/keelson/sdk"
@@ -24,6 +25,7 @@ const (
 // node prepares this device for Longhorn, and then offers it through its Node.
 type node struct {
 	config
+	taints  []sdk.Taint
 	unmount func(path string) error
 }
 
@@ -39,33 +41,48 @@ func (n node) apply(ctx context.Context, host *sdk.Host) error {
 	if err != nil {
 		return err
 	}
+	if err := makeISCSIDatabase(host, mounts); err != nil {
+		return err
+	}
 	for _, stale := range mounts.stale(host) {
 		if err := n.unmount(host.Path(stale)); err != nil {
 			return fmt.Errorf("unmount %s, whose volume is gone: %w", stale, err)
 		}
 		host.Log.Info("unmounted a volume that is gone", "path", stale)
 	}
+	seen := n.seeDisks(host, mounts)
+	before, err := rememberedDisks(ctx, host)
 	// A folder made before its disk is mounted would be taken for a new, empty disk.
-	if !n.checkFilesystems(host, mounts).Ready {
-		return nil
+	if err != nil || !sdk.All(n.checkFilesystems(host, mounts), seen.checkStillMounted(before, mounts)).Ready {
+		return err
 	}
 	for _, dir := range n.folders() {
 		if err := os.MkdirAll(host.Path(dir), 0o755); err != nil {
 			return fmt.Errorf("make a folder for Longhorn: %w", err)
 		}
 	}
-	return mergePatch(ctx, host, sdk.NodeRef(self.Name), n.offer())
+	if !maps.Equal(seen, before) {
+		if err := seen.remember(ctx, host); err != nil {
+			return err
+		}
+	}
+	return mergePatch(ctx, host, sdk.NodeRef(self.Name), n.offer(seen))
 }
 
 func (n node) check(ctx context.Context, host *sdk.Host) (sdk.Status, error) {
-	if err := errors.Join(host.Watch.Mounts(ctx), host.Watch.Paths(ctx, deviceDir)); err != nil {
+	if err := errors.Join(host.Watch.Mounts(ctx), host.Watch.Paths(ctx, append(n.diskIDFiles(host), deviceDir)...)); err != nil {
 		return sdk.Status{}, err
 	}
 	mounts, err := readMounts(host)
 	if err != nil {
 		return sdk.Status{}, err
 	}
-	status := sdk.All(n.checkISCSI(host), n.checkFilesystems(host, mounts))
+	seen := n.seeDisks(host, mounts)
+	before, err := rememberedDisks(ctx, host)
+	if err != nil {
+		return sdk.Status{}, err
+	}
+	status := sdk.All(n.checkISCSI(host, mounts), n.checkFilesystems(host, mounts), seen.checkStillMounted(before, mounts))
 	if stale := mounts.stale(host); len(stale) > 0 {
 		return sdk.Drifted("%s is a mount of a volume that is gone", stale[0]), nil
 	} else if !status.Ready {
@@ -76,7 +93,7 @@ func (n node) check(ctx context.Context, host *sdk.Host) (sdk.Status, error) {
 			return sdk.Drifted("%s is missing", dir), nil
 		}
 	}
-	offered, err := n.checkOffer(ctx, host)
+	offered, err := checkOffer(ctx, host, n.offer(seen))
 	return sdk.All(status, offered), err
 }
 
@@ -89,7 +106,7 @@ func (n node) folders() []string {
 }
 
 // offer is what this node's Node must say.
-func (n node) offer() sdk.Object {
+func (n node) offer(seen seenDisks) sdk.Object {
 	var disks []offeredDisk
 	for _, d := range n.disks() {
 		disks = append(disks, offeredDisk{Name: diskName(d.Path), diskSpec: diskSpec{
@@ -97,17 +114,24 @@ func (n node) offer() sdk.Object {
 		}})
 	}
 	text, _ := json.Marshal(disks) // plain data
-	return nodeMarks("true", "config", string(text))
+	var taints tolerations
+	for _, taint := range n.taints {
+		taints = append(taints, taint.ID())
+	}
+	return nodeMarks("true", "config", string(text), seen.annotation(), taints.String())
 }
 
-func nodeMarks(prepared, diskMode, disks any) sdk.Object {
+// withdrawal takes an offer back.
+func withdrawal() sdk.Object { return nodeMarks(nil, nil, nil, nil, nil) }
+
+func nodeMarks(prepared, diskMode, disks, diskIDs, taints any) sdk.Object {
 	return sdk.Object{"metadata": sdk.Object{
 		"labels":      sdk.Object{nodeLabel: prepared, diskLabel: diskMode},
-		"annotations": sdk.Object{diskAnnotation: disks},
+		"annotations": sdk.Object{diskAnnotation: disks, diskIDsAnnotation: diskIDs, taintsAnnotation: taints, sdk.HoldsData: nil},
 	}}
 }
 
-func (n node) checkOffer(ctx context.Context, host *sdk.Host) (sdk.Status, error) {
+func checkOffer(ctx context.Context, host *sdk.Host, offer sdk.Object) (sdk.Status, error) {
 	self, err := host.Facts.Node(ctx)
 	if err != nil {
 		return sdk.Status{}, err
@@ -116,7 +140,6 @@ func (n node) checkOffer(ctx context.Context, host *sdk.Host) (sdk.Status, error
 	if live == nil {
 		return sdk.Waiting("node %s to register", self.Name), err
 	}
-	offer := n.offer()
 	for _, table := range []string{"labels", "annotations"} {
 		for key, value := range offer.Object("metadata", table) {
 			if live.Get("metadata", table, key) != value {
@@ -137,7 +160,7 @@ func (n node) remove(ctx context.Context, host *sdk.Host, removal sdk.Removal) (
 	if err != nil {
 		return sdk.Status{}, err
 	}
-	return sdk.Ready(), mergePatch(ctx, host, sdk.NodeRef(self.Name), nodeMarks(nil, nil, nil))
+	return sdk.Ready(), mergePatch(ctx, host, sdk.NodeRef(self.Name), withdrawal())
 }
 
 func mergePatch(ctx context.Context, host *sdk.Host, ref sdk.Ref, change sdk.Object) error {

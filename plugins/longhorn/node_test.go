@@ -54,9 +54,41 @@ func TestISCSICanBeLeftToTheBoard(t *testing.T) {
 	device.Services.SetStatus(iscsiService, sdk.ServiceStatus{Running: true})
 	addontest.WantWait(t, device.Check(nodePart), "add open-iscsi")
 	device.Describe("services = []\nmodules = []")
-	if writes := device.Converge(nodePart); !slices.Equal(writes, []string{"patch Node node-1"}) || len(device.Component(nodePart).Modules) > 0 {
+	if writes := device.Converge(nodePart); !slices.Equal(writes, []string{"put state disks", "patch Node node-1"}) || len(device.Component(nodePart).Modules) > 0 {
 		t.Errorf("it wrote %q, or wants modules", writes)
 	}
+}
+
+func TestANodeIsNotReadyWhileISCSICannotRecordAVolume(t *testing.T) {
+	device := bare(t, New(), "")
+	device.WriteFile("/usr/sbin/iscsiadm", "\x00/etc/iscsi/iscsid.conf\x00/var/lib/iscsi/nodes\x00")
+	device.Converge(nodePart)
+
+	device.WriteFile("/usr/sbin/iscsiadm", "\x00/etc/iscsi/nodes\x00")
+	for _, dir := range []string{"nodes", "send_targets"} {
+		device.Apply(nodePart)
+		addontest.WantWait(t, device.Check(nodePart), "/etc/iscsi/"+dir+" to be writable")
+		link(t, device, "/etc/iscsi/"+dir, "/var/iscsi/"+dir)
+		wantDrift(t, device.Check(nodePart), dir+" is missing")
+	}
+	device.Converge(nodePart)
+}
+
+func TestANodeVouchesOnlyForADiskThatIsMounted(t *testing.T) {
+	const mounted = baseMounts + "3 2 8:3 / /var/data rw - xfs /dev/sdb rw\n"
+	device := bare(t, New(), "services = []\ndata_path = '/var/data'")
+	find := func(mounts, id string) string {
+		device.WriteFile(mountsFile, mounts)
+		device.WriteFile("/var/data/"+diskIDFile, `{"diskUUID":"`+id+`"}`)
+		device.Apply(nodePart)
+		return device.Kube.Object(sdk.NodeRef("node-1")).String("metadata", "annotations", diskIDsAnnotation)
+	}
+	addontest.WantText(t, find(mounted, "first"), `"/var/data":"first"`)
+	addontest.WantText(t, find(baseMounts, "bare"), "first")
+	addontest.WantWait(t, device.Check(nodePart), "mounted at /var/data")
+	addontest.WantText(t, find(mounted, "second"), "second")
+	find(baseMounts, "second") // its data was moved
+	addontest.WantReady(t, device.Check(nodePart), "")
 }
 
 func TestABareFolderIsNeverTakenForADisk(t *testing.T) {

@@ -25,6 +25,7 @@ type install struct {
 	release             *addon.Release
 	upstream, uninstall []sdk.Object
 	files               csiFiles
+	brought             snapshotParts
 	engines             engineWatch
 }
 
@@ -37,6 +38,9 @@ func load(setup *sdk.Setup, c config) (*install, error) {
 		return nil, errors.New("release 1.11.0 of Longhorn has a webhook on Nodes that keeps a rebooted node from starting its network; use a later 1.11")
 	}
 	i := &install{config: c, release: release, engines: engineWatch{patience: c.RecycleAfter}}
+	if i.brought = (snapshotParts{api: true, controller: true, class: true}); c.Snapshots {
+		i.brought = broughtByBoard(setup)
+	}
 	if i.upstream, err = release.Read("longhorn.yaml"); err != nil {
 		return nil, err
 	}
@@ -55,54 +59,73 @@ func (i *install) render(ctx context.Context, host *sdk.Host) ([]sdk.Object, err
 	if err := i.gate(ctx, host); err != nil {
 		return nil, err
 	}
-	size, err := addon.ClusterSize(ctx, host)
+	p, err := i.observe(ctx, host)
+	return p.kept, err
+}
+
+// observe plans for the cluster as it is.
+func (i *install) observe(ctx context.Context, host *sdk.Host) (plan, error) {
+	where, err := i.readPlacement(ctx, host)
 	if err != nil {
-		return nil, err
+		return plan{}, err
 	}
 	kubeletDir, err := host.Facts.Output(ctx, sdk.EngineFiles, sdk.OutputKubeletDir)
 	if err != nil {
-		return nil, err
+		return plan{}, err
 	}
-	p, err := i.plan(size, kubeletDir)
-	return p.kept, err
+	return i.plan(where, kubeletDir)
 }
 
 // plan is what an install comes to, with the board's patches.
 type plan struct {
-	kept, uninstall []sdk.Object
-	images          []string
+	kept, uninstall, snapshots []sdk.Object
+	images                     []string
 }
 
-func (i *install) plan(clusterSize int, kubeletDir string) (plan, error) {
-	objects := addon.Clone(slices.Concat(i.upstream, i.uninstall))
-	if err := setSettings(addon.Find(objects, "ConfigMap", settingsMap), i.settings(clusterSize)); err != nil {
+func (i *install) plan(where placement, kubeletDir string) (plan, error) {
+	snapshots := snapshotObjects()
+	objects := addon.Clone(slices.Concat(i.upstream, i.uninstall, snapshots))
+	if err := setSettings(addon.Find(objects, "ConfigMap", settingsMap), i.settings(where)); err != nil {
 		return plan{}, err
 	}
-	classes, err := i.classes(addon.Find(objects, "ConfigMap", classMap), clusterSize)
+	classes, err := i.classes(addon.Find(objects, "ConfigMap", classMap), where.size)
 	if err != nil {
 		return plan{}, err
 	}
-	i.adjustWorkloads(objects, clusterSize, kubeletDir)
+	i.adjustWorkloads(objects, where, kubeletDir)
 	objects, err = i.release.Finish(slices.Concat(objects, classes, i.files.objects(), []sdk.Object{cliPod(objects)}))
 	if err != nil {
 		return plan{}, err
 	}
-	p := plan{images: addon.Images(objects)}
+	var p plan
 	for _, object := range objects {
-		if ref := object.Ref(); addon.Find(i.uninstall, ref.Kind, ref.Name) != nil {
+		switch ref := object.Ref(); {
+		case addon.Find(snapshots, ref.Kind, ref.Name) != nil:
+			delete(object.Object("metadata", "annotations"), addon.VersionAnnotation) // they are of no release of Longhorn
+			p.snapshots = append(p.snapshots, object)
+		case addon.Find(i.uninstall, ref.Kind, ref.Name) != nil:
 			p.uninstall = append(p.uninstall, object)
-		} else if ref != podRef(namespace, cliName) {
+		case ref == podRef(namespace, cliName):
+			p.images = addon.Images([]sdk.Object{object})
+		default:
 			p.kept = append(p.kept, object)
 		}
 	}
+	p.images = slices.Compact(slices.Sorted(slices.Values(append(p.images, addon.Images(slices.Concat(p.kept, p.uninstall))...))))
 	return p, nil
 }
 
-func (i *install) adjustWorkloads(objects []sdk.Object, clusterSize int, kubeletDir string) {
+func (i *install) adjustWorkloads(objects []sdk.Object, where placement, kubeletDir string) {
 	for _, object := range objects {
 		if pod := manifest.PodSpec(object); pod != nil {
-			addon.KeepOffWitness(object)
 			pod.Set("true", "nodeSelector", nodeLabel)
+			where.tolerations.addTo(pod)
+			if object.Ref() == managerRef() {
+				// A node that becomes a witness keeps the label, and its manager, until its replicas have moved.
+				tolerations{witnessTaint}.addTo(pod)
+			} else {
+				addon.KeepOffWitness(object)
+			}
 		}
 	}
 	// Upstream spells the Job's image without its registry, which would list it twice.
@@ -111,12 +134,16 @@ func (i *install) adjustWorkloads(objects []sdk.Object, clusterSize int, kubelet
 	}
 	deployer := addon.Find(objects, "Deployment", deployerName)
 	addon.SetEnv(deployer, "KUBELET_ROOT_DIR", kubeletDir)
-	for _, sidecar := range []string{"ATTACHER", "PROVISIONER", "RESIZER", "SNAPSHOTTER"} {
-		addon.SetEnv(deployer, "CSI_"+sidecar+"_REPLICA_COUNT", strconv.Itoa(min(clusterSize, 3)))
+	for _, sidecar := range sidecars() {
+		addon.SetEnv(deployer, sidecarCountVariable(sidecar), strconv.Itoa(max(1, min(where.size, 3))))
 	}
 	uiReplicas := 0
-	if i.UI {
-		uiReplicas = max(1, min(clusterSize-1, 2))
+	if where.size == 0 {
+		// They would be pending until a node with storage joins.
+		deployer.Set(0, "spec", "replicas")
+		addon.Find(objects, "Deployment", snapshotControllerName).Set(0, "spec", "replicas")
+	} else if i.UI {
+		uiReplicas = max(1, min(where.size-1, 2))
 	}
 	addon.Find(objects, "Deployment", uiName).Set(uiReplicas, "spec", "replicas")
 }

@@ -53,7 +53,7 @@ func TestAnEngineImageThatOnlyNeedsTimeIsLeft(t *testing.T) {
 func TestADiskThatIsOfferedLaterIsAdded(t *testing.T) {
 	device := deployed(t, newest(t), "")
 	device.Kube.Edit(sdk.NodeRef("node-1"), func(o sdk.Object) {
-		o.Merge(node{config: config{Disks: []disk{{Path: homeDir}, {Path: "/mnt/fast", Tags: []string{"ssd"}}}}}.offer())
+		o.Merge(node{config: config{Disks: []disk{{Path: homeDir}, {Path: "/mnt/fast", Tags: []string{"ssd"}}}}}.offer(nil))
 	})
 	wantDrift(t, device.Check(name), "lacks a disk")
 	device.Apply(name)

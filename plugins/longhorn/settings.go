@@ -41,14 +41,14 @@ func settingText(value any) (text string, plain bool) {
 	return "", false
 }
 
-func (c config) settings(clusterSize int) sdk.Object {
+func (c config) settings(where placement) sdk.Object {
 	// Under the default policy, a lone node's drain would wait for ever for a second replica.
 	drainPolicy := "allow-if-replica-is-stopped"
-	if clusterSize > 1 {
+	if where.size > 1 {
 		drainPolicy = "block-if-contains-last-replica"
 	}
 	values := sdk.Object{
-		"default-replica-count":                   fmt.Sprintf(`{"v1":"%d","v2":"%[1]d"}`, c.replicas(clusterSize)),
+		"default-replica-count":                   fmt.Sprintf(`{"v1":"%d","v2":"%[1]d"}`, c.replicas(where.size)),
 		"create-default-disk-labeled-nodes":       "true",
 		"system-managed-components-node-selector": nodeLabel + ":true",
 		"system-managed-pods-image-pull-policy":   "if-not-present",
@@ -56,9 +56,16 @@ func (c config) settings(clusterSize int) sdk.Object {
 		"upgrade-checker":                         "false",
 		// Otherwise volumes keep the last release's engine, whose image a later OS image lacks.
 		"concurrent-automatic-engine-upgrade-per-node-limit": "1",
+		// Otherwise a dead node's pods stay terminating, and keep their volumes, until it is back.
+		"node-down-pod-deletion-policy": "delete-both-statefulset-and-deployment-pod",
+		// Otherwise a volume gains or regains a replica only while a workload uses it.
+		"offline-replica-rebuilding": "true",
 	}
 	for setting, value := range c.Settings {
 		values[setting], _ = settingText(value) // validated
+	}
+	if len(where.tolerations) > 0 {
+		values[tolerationSetting] = where.tolerations.String()
 	}
 	return values
 }
@@ -92,6 +99,7 @@ func (c config) checkSettings(ctx context.Context, host *sdk.Host) (sdk.Status, 
 			return sdk.Status{}, err
 		case object == nil:
 			status = status.WithWarning("Longhorn has no setting %s", name)
+		case name == tolerationSetting: // it has the nodes' own taints too
 		case forV1Engine(object.String("value")) != forV1Engine(wanted):
 			status = status.WithWarning("Longhorn has not taken the value of setting %s; the log of longhorn-manager says why", name)
 		}

@@ -17,14 +17,20 @@ import (
 func withMirroredVolume(t *testing.T) *plugintest.Device {
 	t.Helper()
 	device := addontest.Start(t, New(), "")
+	mirror(device)
+	return device
+}
+
+// mirror gives volume v a replica on each of two nodes, whose disks' IDs are their names.
+func mirror(device *plugintest.Device) {
 	put(device, "Volume", "v", `status: {kubernetesStatus: {namespace: app, pvcName: data}}`)
 	put(device, "Engine", "e", `spec: {volumeName: v}, status: {currentState: running, replicaModeMap: {node-1: RW, node-2: RW}}`)
 	for _, node := range []string{"node-1", "node-2"} {
 		addontest.Put(device, `{apiVersion: v1, kind: Node, metadata: {name: %s}, status: {conditions: [{type: Ready, status: "True"}]}}`, node)
-		put(device, "Replica", node, `spec: {volumeName: v, active: true, healthyAt: then, nodeID: `+node+`}`)
+		put(device, "Replica", node, `spec: {volumeName: v, active: true, healthyAt: then, diskID: `+node+`, nodeID: `+node+`}`)
+		put(device, "Node", node, `status: {diskStatus: {d: {diskUUID: `+node+`, conditions: [{type: Ready, status: "True"}]}}}`)
 		put(device, "InstanceManager", node, `status: {currentState: running}, spec: {nodeID: `+node+`}`)
 	}
-	return device
 }
 
 func TestGuard(t *testing.T) {
@@ -43,6 +49,7 @@ func TestGuard(t *testing.T) {
 		"it is on this node too":   {own("Replica", "node-2"), "node-1", []string{"spec", "nodeID"}, last},
 		"its node is cordoned":     {sdk.NodeRef("node-2"), true, []string{"spec", "unschedulable"}, last},
 		"its node is off":          {sdk.NodeRef("node-2"), []any{}, []string{"status", "conditions"}, last},
+		"its disk is gone":         {own("Replica", "node-2"), "old", []string{"spec", "diskID"}, last},
 		"its manager is down":      {own("InstanceManager", "node-2"), "error", []string{"status", "currentState"}, last},
 		"a replica is write-only":  {own("Engine", "e"), "WO", []string{"status", "replicaModeMap", "node-2"}, rebuilt},
 		"the engine is rebuilding": {own("Engine", "e"), true, []string{"status", "rebuildStatus", "r", "isRebuilding"}, rebuilt},
@@ -63,12 +70,23 @@ func TestGuardRefusesWhenItCannotTell(t *testing.T) {
 	addontest.WantError(t, device.Guard(name, sdk.Disruption{ClusterSize: 2}), "no answer")
 }
 
+// attach has a pod on node-1 use a volume.
+func attach(device *plugintest.Device, volume, pod, controller string) {
+	addontest.Put(device, `{apiVersion: v1, kind: Pod, spec: {nodeName: node-1},
+  metadata: {namespace: app, name: %s, ownerReferences: [{kind: %q, controller: %t}]}}`, pod, controller, controller != "")
+	put(device, "Volume", volume, `status: {state: attached, currentNodeID: node-1,
+  kubernetesStatus: {namespace: app, workloadsStatus: [{podName: `+pod+`}]}}`)
+}
+
 func TestALoneCordonedNodeDetachesItsVolumes(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		device := &plugintest.Device{Device: memhost.New(t.TempDir())}
 		addontest.Put(device, `{apiVersion: v1, kind: Node, metadata: {name: node-1}}`)
-		addontest.Put(device, `{apiVersion: v1, kind: Pod, metadata: {namespace: app, name: db}, spec: {nodeName: node-1}}`)
-		put(device, "Volume", "v", `status: {state: attached, currentNodeID: node-1, kubernetesStatus: {namespace: app, workloadsStatus: [{podName: db}]}}`)
+		attach(device, "v", "db", "StatefulSet")
+		attach(device, "w", "bare", "")
+		attach(device, "x", "agent", "DaemonSet")
+		attach(device, "z", "tolerant", "ReplicaSet")
+		addontest.Set(device, podRef("app", "tolerant"), []any{sdk.Object{"operator": "Exists"}}, "spec", "tolerations")
 		addontest.WantError(t, detach(t.Context(), device.Host()), "")
 		wantWrites(t, device)
 

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"keelson.dev/keelson/sdk"
+	"keelson.dev/keelson/sdk/addon"
 )
 
 const (
@@ -69,6 +70,8 @@ func systemPlacement(c *client) sdk.Object {
 
 // deployDriver makes the CSI plugin anew for each release, and so drops what others added to it.
 func deployDriver(c *client, image string) {
+	const releaseAnnotation = "driver.longhorn.io/version"
+	version, _ := addon.ParseVersion(tagOf(image)) // a board may give it any tag
 	placement := systemPlacement(c)
 	for _, sidecar := range csiSidecars() {
 		variable := "CSI_" + strings.ToUpper(sidecar)
@@ -76,13 +79,18 @@ func deployDriver(c *client, image string) {
 		if err != nil {
 			replicas = 3
 		}
-		c.ensure(workload{longhornNamespace, "csi-" + sidecar, os.Getenv(variable + "_IMAGE"), replicas, placement, ""}.object())
+		wanted := workload{longhornNamespace, "csi-" + sidecar, os.Getenv(variable + "_IMAGE"), replicas, placement, ""}.object()
+		wanted.Set(image, "metadata", "annotations", releaseAnnotation)
+		// Before 1.12, only another release changes one that is there.
+		if c.get(wanted.Ref()).String("metadata", "annotations", releaseAnnotation) != image || version.AtLeast(1, 12) {
+			c.ensure(wanted)
+		}
 	}
 	plugin := workload{longhornNamespace, "longhorn-csi-plugin", image, 0, placement, ""}.object()
-	plugin.Set(image, "metadata", "annotations", "driver.longhorn.io/version")
+	plugin.Set(image, "metadata", "annotations", releaseAnnotation)
 	if live := c.get(plugin.Ref()); live == nil {
 		c.ensure(plugin)
-	} else if live.String("metadata", "annotations", "driver.longhorn.io/version") != image {
+	} else if live.String("metadata", "annotations", releaseAnnotation) != image {
 		c.delete(plugin.Ref())
 	}
 }

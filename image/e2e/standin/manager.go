@@ -140,7 +140,10 @@ func (m manager) keepInstanceManager(c *client) {
 	name := "instance-manager-" + m.node + "-" + m.suffix()
 	instance := c.ensure(resource("InstanceManager", name, "nodeID: %s, type: aio, dataEngine: v1, image: %q", m.node, m.instanceImage))
 	state := "starting"
-	if _, err := os.Stat(holdFile); err != nil {
+	// Longhorn makes no such pod on a cordoned node.
+	barred := c.get(sdk.NodeRef(m.node)).Bool("spec", "unschedulable") &&
+		c.get(sdk.Ref{APIVersion: "v1", Kind: "Pod", Namespace: longhornNamespace, Name: name}) == nil
+	if _, err := os.Stat(holdFile); err != nil && !barred {
 		pod := object(`{apiVersion: v1, kind: Pod, metadata: {namespace: %s, name: %s},
   spec: {nodeName: %s, containers: [{name: instance-manager, image: %q}]}}`, longhornNamespace, name, m.node, m.instanceImage)
 		if runs(c.ensure(ownedBy(pod, instance))) {

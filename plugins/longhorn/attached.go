@@ -1,0 +1,93 @@
+package longhorn
+
+import (
+	"context"
+	"slices"
+
+	"keelson.dev/keelson/sdk"
+	"keelson.dev/keelson/sdk/addon"
+)
+
+// attachments are the volumes that are attached to one node.
+type attachments struct {
+	// leaving names those that detach once pods have gone, which controllers make again.
+	leaving []string
+	pods    []sdk.Object
+	// pinned says that others are held by pods that stay with the node.
+	pinned bool
+}
+
+func readAttachments(ctx context.Context, host *sdk.Host, node string) (a attachments, _ error) {
+	volumes, err := host.Kube.List(ctx, all("Volume"))
+	if err != nil {
+		return attachments{}, err
+	}
+	for _, volume := range volumes {
+		if volume.String("status", "currentNodeID") != node || volume.String("status", "state") == "detached" {
+			continue
+		}
+		pods, err := usersOn(ctx, host, node, volume)
+		if err != nil {
+			return attachments{}, err
+		}
+		if slices.ContainsFunc(pods, stays) {
+			a.pinned = true
+		} else {
+			a.leaving, a.pods = append(a.leaving, volumeName(volume)), append(a.pods, pods...)
+		}
+	}
+	return a, nil
+}
+
+// usersOn returns the pods on a node that use a volume and are not ending.
+func usersOn(ctx context.Context, host *sdk.Host, node string, volume sdk.Object) ([]sdk.Object, error) {
+	var pods []sdk.Object
+	users := volume.Object("status", "kubernetesStatus")
+	for _, user := range users.Objects("workloadsStatus") {
+		pod, err := addon.Lookup(ctx, host, podRef(users.String("namespace"), user.String("podName")))
+		if err != nil {
+			return nil, err
+		}
+		ended := slices.Contains([]string{"Succeeded", "Failed"}, pod.String("status", "phase"))
+		if pod.String("spec", "nodeName") == node && !deleting(pod) && !ended {
+			pods = append(pods, pod)
+		}
+	}
+	return pods, nil
+}
+
+// stays says whether deleting a pod would lose it, or only bring it back to a cordoned node.
+// One that another pod controls, as for a hot-plugged disk, serves that pod.
+func stays(pod sdk.Object) bool {
+	controller, evictable := addon.Evictable(pod)
+	cordon := sdk.Object{"key": "node.kubernetes.io/unschedulable", "effect": "NoSchedule"}
+	return !evictable || controller == "" || controller == "Pod" || tolerated(pod.Objects("spec", "tolerations"), cordon)
+}
+
+// pinnedManagers lets a drain end on a node whose last attached volumes are held
+// by pods that stay. They need their instance manager, and its budget would
+// refuse an eviction for ever.
+func pinnedManagers(ctx context.Context, host *sdk.Host) ([]repair, error) {
+	pods, err := host.Kube.List(ctx, sdk.Query{
+		APIVersion: "v1", Kind: "Pod", Namespace: namespace, Labels: "longhorn.io/component=instance-manager",
+	})
+	if err != nil {
+		return nil, err
+	}
+	var repairs []repair
+	for _, pod := range pods {
+		var a attachments
+		node, err := addon.Lookup(ctx, host, sdk.NodeRef(pod.String("spec", "nodeName")))
+		if cordoned(node) {
+			a, err = readAttachments(ctx, host, node.Ref().Name)
+		}
+		if err != nil {
+			return nil, err
+		}
+		if pinned := a.pinned && len(a.leaving) == 0; pinned != (pod.Get("metadata", "annotations", sdk.StaysOnNode) != nil) {
+			change := sdk.Object{"metadata": sdk.Object{"annotations": sdk.Object{sdk.StaysOnNode: mark(pinned)}}}
+			repairs = append(repairs, patchRepair(host, pod.Ref(), change, "%s does not say whether it stays through a drain", pod.Ref()))
+		}
+	}
+	return repairs, nil
+}

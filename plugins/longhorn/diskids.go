@@ -1,0 +1,98 @@
+package longhorn
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"path"
+	"slices"
+
+	"keelson.dev/keelson/sdk"
+)
+
+const (
+	// diskIDsAnnotation maps each of a node's folders to the ID of the disk that
+	// the node found there while all its filesystems were mounted.
+	diskIDsAnnotation = "keelson.dev/longhorn-disks"
+	// diskIDFile is what Longhorn writes to any folder that lacks it.
+	diskIDFile = "longhorn-disk.cfg"
+	disksKey   = "disks"
+)
+
+// seenDisk is a disk as this node finds it.
+type seenDisk struct {
+	ID    string `json:"id"`
+	Mount string `json:"mount"`
+}
+
+// seenDisks are by folder.
+type seenDisks map[string]seenDisk
+
+func (n node) seeDisks(host *sdk.Host, mounts mountTable) seenDisks {
+	seen := seenDisks{}
+	for _, d := range n.disks() {
+		dir := resolve(host, d.Path)
+		var file struct {
+			ID string `json:"diskUUID"`
+		}
+		if text, err := os.ReadFile(host.Path(path.Join(dir, diskIDFile))); err == nil {
+			_ = json.Unmarshal(text, &file) // Longhorn reports a damaged one
+		}
+		seen[d.Path] = seenDisk{ID: file.ID, Mount: mounts.holding(dir).Mountpoint}
+	}
+	return seen
+}
+
+func (n node) diskIDFiles(host *sdk.Host) []string {
+	var files []string
+	for _, d := range n.disks() {
+		files = append(files, path.Join(resolve(host, d.Path), diskIDFile))
+	}
+	return files
+}
+
+func (s seenDisks) annotation() string {
+	ids := map[string]string{}
+	for dir, disk := range s {
+		if disk.ID != "" {
+			ids[dir] = disk.ID
+		}
+	}
+	text, _ := json.Marshal(ids) // plain data
+	return string(text)
+}
+
+func rememberedDisks(ctx context.Context, host *sdk.Host) (disks seenDisks, _ error) {
+	text, err := host.State.Get(ctx, disksKey)
+	if errors.Is(err, sdk.ErrNotFound) {
+		return nil, nil
+	}
+	if err == nil {
+		err = json.Unmarshal(text, &disks)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("recall where the disks were mounted: %w", err)
+	}
+	return disks, nil
+}
+
+func (s seenDisks) remember(ctx context.Context, host *sdk.Host) error {
+	text, _ := json.Marshal(s) // plain data
+	return host.State.Put(ctx, disksKey, text)
+}
+
+// checkStillMounted tells an unmounted disk from a replaced one where neither
+// the board nor fstab names its mount point.
+func (s seenDisks) checkStillMounted(before seenDisks, mounts mountTable) sdk.Status {
+	var statuses []sdk.Status
+	for _, dir := range slices.Sorted(maps.Keys(s)) {
+		if was := before[dir]; was.ID != "" && was.ID != s[dir].ID && mounts.holding(was.Mount).Mountpoint != was.Mount {
+			statuses = append(statuses, sdk.Waiting("a filesystem to be mounted at %s, where the disk %s was; "+
+				"if that is gone for good, give the disk another path", was.Mount, dir))
+		}
+	}
+	return sdk.All(statuses...)
+}

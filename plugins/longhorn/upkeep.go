@@ -1,0 +1,37 @@
+package longhorn
+
+import (
+	"context"
+
+	"keelson.dev/keelson/sdk"
+)
+
+// upkeep is the work that follows a site's changes. Volumes attach without it,
+// so it is a best-effort component, whose failures hold nothing back.
+func (c config) upkeep() sdk.Component {
+	return sdk.Component{
+		Name: name + "-upkeep", Needs: []string{name}, Scope: sdk.ClusterScope, Roles: []sdk.Role{sdk.ControlPlane}, BestEffort: true,
+		Apply: func(ctx context.Context, host *sdk.Host) error {
+			repairs, err := c.chores(ctx, host)
+			if err != nil {
+				return err
+			}
+			return mendAll(ctx, host, repairs)
+		},
+		Check: func(ctx context.Context, host *sdk.Host) (sdk.Status, error) {
+			if differs, err := sdk.Differs(ctx, host.Facts); differs || err != nil {
+				return sdk.Ready(), err // a repair goes by this node's definition
+			}
+			repairs, err := c.chores(ctx, host)
+			if err != nil {
+				return sdk.Status{}, err
+			}
+			old, err := checkOldEngines(ctx, host)
+			return sdk.All(drift(repairs), old), err
+		},
+	}
+}
+
+func (c config) chores(ctx context.Context, host *sdk.Host) ([]repair, error) {
+	return findRepairs(ctx, host, pinnedManagers, c.replicaCounts, c.witnesses, sidecarCounts, unusedEngines)
+}

@@ -1,0 +1,110 @@
+package longhorn
+
+import (
+	"context"
+	"fmt"
+
+	"keelson.dev/keelson/sdk"
+	"keelson.dev/keelson/sdk/addon"
+)
+
+const (
+	witnessTaint = "keelson.dev/witness:NoSchedule"
+	// evictedAnnotation marks a Longhorn Node's eviction as this plugin's, to end if the role changes back.
+	evictedAnnotation = "keelson.dev/witness-eviction"
+)
+
+// witnesses takes Longhorn off the nodes that have become witnesses: first the
+// replicas, then the pods, which moving the replicas needs, and then the record.
+func (c config) witnesses(ctx context.Context, host *sdk.Host) ([]repair, error) {
+	members, err := host.Facts.Cluster(ctx)
+	if err != nil {
+		return nil, err
+	}
+	var repairs []repair
+	for _, member := range members {
+		node, err := addon.Lookup(ctx, host, own("Node", member.Name))
+		var found []repair
+		switch evicted := node.Get("metadata", "annotations", evictedAnnotation) != nil; {
+		case node == nil || deleting(node):
+		case evicted != (member.Role == sdk.Witness):
+			found = []repair{setEviction(host, node.Ref(), !evicted)}
+		case evicted:
+			found, err = c.evacuate(ctx, host, node)
+		}
+		if err != nil {
+			return nil, err
+		}
+		repairs = append(repairs, found...)
+	}
+	return repairs, nil
+}
+
+func setEviction(host *sdk.Host, node sdk.Ref, evict bool) repair {
+	change := sdk.Object{"spec": sdk.Object{"allowScheduling": !evict, "evictionRequested": evict}}
+	change.Set(mark(evict), "metadata", "annotations", evictedAnnotation)
+	return patchRepair(host, node, change, "Longhorn has not heard that node %s has another role", node.Name)
+}
+
+func (c config) evacuate(ctx context.Context, host *sdk.Host, node sdk.Object) ([]repair, error) {
+	s, err := readStorage(ctx, host)
+	if err != nil {
+		return nil, err
+	}
+	witness := node.Ref().Name
+	repairs, holdsData, err := c.spareReplicas(ctx, host, s, witness)
+	if err != nil {
+		return nil, err
+	}
+	for _, engine := range s.engines {
+		holdsData = holdsData || engine.String("spec", "nodeID") == witness
+	}
+	for disk := range node.Object("status", "diskStatus") {
+		holdsData = holdsData || len(diskState(node, disk).Object("status", "scheduledBackingImage")) > 0
+	}
+	kubeNode := addon.Find(s.kubeNodes, "Node", witness)
+	marked := kubeNode.Get("metadata", "annotations", sdk.HoldsData) != nil
+	switch {
+	case holdsData && !marked:
+		change := sdk.Object{"metadata": sdk.Object{"annotations": sdk.Object{sdk.HoldsData: "true"}}}
+		repairs = append(repairs, patchRepair(host, sdk.NodeRef(witness), change, "witness %s still holds replicas", witness))
+	case holdsData:
+	case marked || kubeNode.Get("metadata", "labels", nodeLabel) != nil:
+		repairs = append(repairs, patchRepair(host, sdk.NodeRef(witness), withdrawal(), "Longhorn still runs on witness %s", witness))
+	case managerMissing(node):
+		repairs = append(repairs, deleteRepair(host, node.Ref(), fmt.Sprintf("Longhorn still lists witness %s", witness)))
+	}
+	return repairs, nil
+}
+
+// spareReplicas deletes the witness's replicas of volumes that are whole on the
+// other nodes. Longhorn would keep them until it had made a further copy, for
+// which a site that has shrunk has no place.
+func (c config) spareReplicas(ctx context.Context, host *sdk.Host, s storage, witness string) (_ []repair, holdsAny bool, _ error) {
+	p, err := c.readPlacement(ctx, host)
+	if err != nil {
+		return nil, false, err
+	}
+	var repairs []repair
+	for _, replica := range s.replicas {
+		if replica.String("spec", "nodeID") != witness {
+			continue
+		}
+		holdsAny = true
+		volume := s.volumeOf(replica)
+		if volume == nil || deleting(replica) ||
+			(everHeldData(replica) && s.copiesOff(witness, volume) < max(1, min(replicaCount(volume), p.size))) {
+			continue
+		}
+		follows, err := c.followsDefault(ctx, host, volume)
+		if err != nil {
+			return nil, false, err
+		}
+		if follows && p.size > 0 && replicaCount(volume) > p.size {
+			repairs = append(repairs, setReplicas(host, volume, p.size))
+		}
+		fault := fmt.Sprintf("witness %s has a spare replica of volume %s", witness, volumeName(volume))
+		repairs = append(repairs, deleteRepair(host, replica.Ref(), fault))
+	}
+	return repairs, holdsAny, nil
+}
