@@ -257,7 +257,7 @@ func (r rig) examplesAreValid(t *testing.T) {
 	}
 	boards, err := os.ReadDir("../boards")
 	must(t, err)
-	for _, entry := range boards {
+	for _, entry := range slices.DeleteFunc(boards, os.DirEntry.IsDir) {
 		t.Run(entry.Name(), func(t *testing.T) {
 			images, want := strings.Join(r.needsOf(t, "../boards/"+entry.Name()).images, " "), wants[entry.Name()]
 			carries := func(part string) bool { return strings.Contains(images, part) }

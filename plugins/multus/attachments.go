@@ -29,7 +29,10 @@ func (all attachments) component() sdk.Component {
 			if err != nil {
 				return sdk.Status{}, err
 			}
-			return folders.CheckPlugins(ctx, host, all.plugins()...)
+			if status, err := folders.CheckPlugins(ctx, host, all.plugins()...); !status.Ready || err != nil {
+				return status, err
+			}
+			return all.checkLinks(ctx, host)
 		},
 	}
 }

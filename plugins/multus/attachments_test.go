@@ -33,6 +33,8 @@ func TestAttachmentsFollowTheNodeAndWaitForTheirPlugins(t *testing.T) {
 		addontest.WantUnready(t, device.Check(attachmentsName), "CNI plugin "+plugin)
 		device.WriteFile("/usr/lib/cni/"+plugin, "a program")
 	}
+	device.WriteFile(linkDir+"/eth0/mtu", "1500")
+	device.WriteFile(linkDir+`/odd"name/mtu`, "1500")
 	device.Converge(attachmentsName)
 	addontest.WantText(t, configOf(device, "lan"), `"gw":"192.0.2.10"`, `"master":"eth0"`, `"mtu":1400`, `"name":"lan"`)
 	addontest.WantText(t, device.Kube.Object(attachment{Name: "fast"}.ref()).String("metadata", "annotations", "k8s.v1.cni.cncf.io/resourceName"), "example.com/vf")
@@ -81,8 +83,9 @@ func TestBadAttachmentsAreRefused(t *testing.T) {
 	device := plugintest.New(t, New())
 	const local = `config = {type = "macvlan", master = "{interface}"}`
 	for list, reason := range map[string]string{
-		`{name = "Lan", config.type = "x"}`:                "attachments.0.name",
-		`{name = "a", namespace = "-", config.type = "x"}`: "attachments.0.namespace",
+		`{name = "Lan", config.type = "x"}`:                    "attachments.0.name",
+		`{name = "a", namespace = "-", config.type = "x"}`:     "attachments.0.namespace",
+		`{name = "a", uplink = true, config.type = "macvlan"}`: "attachments.0.uplink",
 		`{name = "a"}`: "needs a type",
 		`{name = "a", config.plugins = [{type = "../x"}]}`:                          "needs a type",
 		`{name = "a", config = {type = "x", y = "{ip}"}}`:                           "{ip} is not one of",

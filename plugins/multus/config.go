@@ -21,6 +21,7 @@ type attachment struct {
 	Name      string     `toml:"name" doc:"What a pod's k8s.v1.cni.cncf.io/networks annotation calls it."`
 	Namespace string     `toml:"namespace" doc:"Its namespace, which must exist; by default \"default\"."`
 	Resource  string     `toml:"resource" doc:"The device plugin's resource that it takes a device from."`
+	Uplink    bool       `toml:"uplink" doc:"Its bridge is the node's own, and must have a port to the LAN."`
 	Config    sdk.Object `toml:"config" doc:"Its CNI config. Text may hold {address}, {interface} and {node}."`
 }
 
@@ -57,6 +58,9 @@ func (a attachment) validate(problems *sdk.Problems, at string) {
 	if slices.ContainsFunc(a.plugins(), func(plugin string) bool { return !pluginName.MatchString(plugin) }) {
 		problems.Add(at+".config", `needs a type that names a CNI plugin, such as "macvlan", or a list of plugins that each have one`)
 	}
+	if a.Uplink && a.chain()[0].String("type") != "bridge" {
+		problems.Add(at+".uplink", `is only for a config of the type "bridge"`)
+	}
 	if a.perNode() && a.Config.Get("name") != nil && a.Config.String("name") != a.Name {
 		problems.Add(at+".config.name", "must be left out where there are placeholders, since Multus finds the config by the attachment's name")
 	}
@@ -79,16 +83,20 @@ func values(node sdk.NodeFacts) map[string]string {
 	return map[string]string{"{address}": node.Address.String(), "{interface}": node.Interface, "{node}": node.Name}
 }
 
+// chain has the config of each plugin, and is never empty.
+func (a attachment) chain() []sdk.Object {
+	if chain := a.Config.Objects("plugins"); len(chain) > 0 {
+		return chain
+	}
+	return []sdk.Object{a.Config}
+}
+
 // plugins lists the CNI plugins that the attachment runs.
 func (a attachment) plugins() []string {
-	chain := a.Config.Objects("plugins")
-	if len(chain) == 0 {
-		chain = []sdk.Object{a.Config}
-	}
 	var plugins []string
-	for _, link := range chain {
-		plugins = append(plugins, link.String("type"))
-		if ipam := link.String("ipam", "type"); ipam != "" {
+	for _, step := range a.chain() {
+		plugins = append(plugins, step.String("type"))
+		if ipam := step.String("ipam", "type"); ipam != "" {
 			plugins = append(plugins, ipam)
 		}
 	}

@@ -1,0 +1,105 @@
+package multus
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io/fs"
+	"os"
+	"path"
+	"slices"
+	"strings"
+
+	"keelson.dev/keelson/sdk"
+)
+
+const (
+	linkDir = "/sys/class/net"
+	// defaultBridge is the bridge plugin's.
+	defaultBridge = "cni0"
+)
+
+// checkLinks looks at this node's interfaces that the attachments build on.
+func (all attachments) checkLinks(ctx context.Context, host *sdk.Host) (sdk.Status, error) {
+	node, err := host.Facts.Node(ctx)
+	if err != nil {
+		return sdk.Status{}, err
+	}
+	for _, a := range all {
+		if status, err := a.checkLink(ctx, host, node); !status.Ready || err != nil {
+			return status, err
+		}
+	}
+	return sdk.Ready(), nil
+}
+
+// checkLink goes by the first plugin only, since that may make what a later one uses.
+func (a attachment) checkLink(ctx context.Context, host *sdk.Host, node sdk.NodeFacts) (sdk.Status, error) {
+	first := a.chain()[0]
+	named := func(name string) link {
+		return link{host, placeholder.ReplaceAllStringFunc(name, func(found string) string { return values(node)[found] })}
+	}
+	switch kind := first.String("type"); kind {
+	case "macvlan", "ipvlan", "vlan":
+		if first.String("master") == "" || first.Get("linkInContainer") == true {
+			break
+		}
+		if err := host.Watch.Network(ctx); err != nil {
+			return sdk.Status{}, err
+		}
+		return a.checkMaster(kind, named(first.String("master"))), nil
+	case "bridge":
+		if err := host.Watch.Network(ctx); err != nil {
+			return sdk.Status{}, err
+		}
+		return a.checkBridge(named(cmp.Or(first.String("bridge"), defaultBridge)))
+	}
+	return sdk.Ready(), nil
+}
+
+func (a attachment) checkMaster(kind string, master link) sdk.Status {
+	switch {
+	case !master.has("."):
+		return sdk.Waiting("interface %s, the master of attachment %s: plug it in, or correct the name", master.name, a.Name)
+	case kind != "vlan" && master.has("brport"):
+		return sdk.Waiting("attachment %s to get another master: %s is a port of a bridge, so name that bridge", a.Name, master.name)
+	}
+	return sdk.Ready()
+}
+
+// checkBridge allows for a bridge that only joins pods, which the plugin makes at its first use.
+func (a attachment) checkBridge(bridge link) (sdk.Status, error) {
+	if bridge.has(".") && !bridge.has("bridge") {
+		return sdk.Waiting("attachment %s to get a bridge: %s is none, so put it into one and name that", a.Name, bridge.name), nil
+	}
+	if !a.Uplink {
+		return sdk.Ready(), nil
+	}
+	if !bridge.has(".") {
+		return sdk.Waiting("bridge %s of attachment %s: the image must make it, with a network card as a port", bridge.name, a.Name), nil
+	}
+	ports, err := os.ReadDir(bridge.path("brif"))
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return sdk.Status{}, err
+	}
+	if !slices.ContainsFunc(ports, leadsOut) {
+		return sdk.Waiting("bridge %s of attachment %s to get a port to the LAN: add a network card to it", bridge.name, a.Name), nil
+	}
+	return sdk.Ready(), nil
+}
+
+// leadsOut passes over the ports that the bridge plugin makes for pods.
+func leadsOut(port fs.DirEntry) bool { return !strings.HasPrefix(port.Name(), "veth") }
+
+// link is a network interface as sysfs shows it.
+type link struct {
+	host *sdk.Host
+	name string
+}
+
+func (l link) path(entry string) string { return l.host.Path(path.Join(linkDir, l.name, entry)) }
+
+func (l link) has(entry string) bool {
+	_, err := os.Stat(l.path(entry))
+	return err == nil
+}

@@ -1,0 +1,41 @@
+package multus
+
+import (
+	"testing"
+
+	"keelson.dev/keelson/sdk/addon/addontest"
+)
+
+func TestAnAttachmentIsReadyOnlyWhereItsInterfaceServes(t *testing.T) {
+	for attachment, want := range map[string]string{
+		`config = {type = "macvlan", master = "{interface}"}`:                  "",
+		`config = {type = "macvlan"}`:                                          "",
+		`config = {type = "macvlan", master = "net1", linkInContainer = true}`: "",
+		`config = {type = "macvlan", master = "eth9"}`:                         "interface eth9, the master of attachment a",
+		`config.plugins = [{type = "vlan", master = "eth9"}]`:                  "interface eth9",
+		`config = {type = "macvlan", master = "eth1"}`:                         "eth1 is a port of a bridge",
+		`config = {type = "vlan", master = "eth1"}`:                            "",
+		`config = {type = "bridge", bridge = "{interface}"}`:                   "eth0 is none",
+		`config = {type = "bridge", bridge = "absent"}`:                        "",
+		`config = {type = "bridge", bridge = "pods"}`:                          "",
+		`uplink = true, config = {type = "bridge", bridge = "absent"}`:         "the image must make it",
+		`uplink = true, config = {type = "bridge", bridge = "pods"}`:           "a port to the LAN",
+		`uplink = true, config = {type = "bridge", bridge = "lan"}`:            "",
+	} {
+		t.Run(attachment, func(t *testing.T) {
+			device := describeOn(t, `attachments = [{name = "a", `+attachment+`}]`)
+			for _, plugin := range []string{"macvlan", "vlan", "bridge"} {
+				device.WriteFile("/usr/lib/cni/"+plugin, "a program")
+			}
+			for _, entry := range []string{"eth0/mtu", "eth1/brport", "lan/bridge", "lan/brif/eth1", "pods/bridge", "pods/brif/veth12ab"} {
+				device.WriteFile(linkDir+"/"+entry, "")
+			}
+			device.Apply(attachmentsName)
+			if status := device.Check(attachmentsName); want != "" {
+				addontest.WantUnready(t, status, want)
+			} else if !status.Ready {
+				t.Error(status.Message)
+			}
+		})
+	}
+}
