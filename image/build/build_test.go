@@ -38,18 +38,19 @@ func appFiles(t *testing.T) map[string]string {
 func TestBuild(t *testing.T) {
 	r := newRig(t)
 	for name, test := range map[string]func(*testing.T){
-		"only what the board enables":       r.carriesOnlyWhatIsEnabled,
-		"the agent comes with its plugin":   r.carriesTheAgent,
-		"Keelson's files stay under 70 MB":  r.keelsonStaysSmall,
-		"shared files behind links":         r.followsLinks,
-		"a chart":                           r.rendersAChart,
-		"k3s and its images":                r.bundlesK3s,
-		"release and SBOM":                  r.describesItself,
-		"the lock file holds until updated": r.lockHolds,
-		"files from elsewhere are pinned":   r.pinsBorrowedFiles,
-		"keys and the trial's timer":        r.isUpgradable,
-		"mistakes":                          r.refusesMistakes,
-		"the example boards":                r.examplesAreValid,
+		"only what the board enables":        r.carriesOnlyWhatIsEnabled,
+		"the agent comes with its plugin":    r.carriesTheAgent,
+		"Keelson's files stay under 70 MB":   r.keelsonStaysSmall,
+		"shared files behind links":          r.followsLinks,
+		"a chart":                            r.rendersAChart,
+		"k3s and its images":                 r.bundlesK3s,
+		"release and SBOM":                   r.describesItself,
+		"the lock file holds until updated":  r.lockHolds,
+		"files from elsewhere are pinned":    r.pinsBorrowedFiles,
+		"keys and the trial's timer":         r.isUpgradable,
+		"pulling fills a folder for a build": r.pullsForABuild,
+		"mistakes":                           r.refusesMistakes,
+		"the example boards":                 r.examplesAreValid,
 	} {
 		t.Run(name, test)
 	}

@@ -80,12 +80,16 @@ type boardFlags struct {
 }
 
 func (f *boardFlags) declare(cmd *cobra.Command) {
+	cmd.Flags().StringVar(&f.options.Config, "config", "", "the board's config `FILE`")
+	cobra.CheckErr(cmd.MarkFlagRequired("config"))
+	f.declareTarget(cmd)
+}
+
+func (f *boardFlags) declareTarget(cmd *cobra.Command) {
 	flags := cmd.Flags()
-	flags.StringVar(&f.options.Config, "config", "", "the board's config `FILE`")
 	flags.StringVar(&f.options.Arch, "arch", "", "`ARCH`: amd64 or arm64 (default: build.arch, else this machine's)")
 	flags.StringVar(&f.options.Init, "init", "", "init `SYSTEM`: systemd or openrc (default: build.init, else systemd)")
 	flags.StringVar(&f.options.Keelson, "keelson", "", "`PATH` of Keelson's source, or of a release's tarball (default: the source that this program was built in)")
-	cobra.CheckErr(cmd.MarkFlagRequired("config"))
 }
 
 func (f *boardFlags) open(cmd *cobra.Command, out string) (c *cache.Cache, options build.Options, err error) {

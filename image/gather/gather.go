@@ -52,7 +52,7 @@ func Images(ctx context.Context, opts Options, refs []string, dir string) (pins 
 	if err != nil {
 		return nil, nil, err
 	}
-	images, err := g.findAll(ctx, refs)
+	images, err := forEach(ctx, refs, func(name string) (found, error) { return g.find(ctx, name) })
 	if err != nil {
 		return nil, nil, err
 	}
@@ -103,8 +103,8 @@ func newGatherer(ctx context.Context, opts Options) (*gatherer, error) {
 	return g, err
 }
 
-// findAll names every image that fails, so that one run shows all to mend.
-func (g *gatherer) findAll(ctx context.Context, refs []string) ([]found, error) {
+// forEach names every image that fails, so that one run shows all to mend.
+func forEach(ctx context.Context, refs []string, get func(name string) (found, error)) ([]found, error) {
 	unique := map[string]bool{}
 	for _, ref := range refs {
 		name, err := archive.Normalize(ref)
@@ -119,7 +119,7 @@ func (g *gatherer) findAll(ctx context.Context, refs []string) ([]found, error) 
 	group.SetLimit(parallelImages)
 	for i, name := range names {
 		group.Go(func() (err error) {
-			if images[i], err = g.find(ctx, name); err != nil {
+			if images[i], err = get(name); err != nil {
 				failures[i] = fmt.Errorf("image %s: %w", name, err)
 			}
 			return ctx.Err()
@@ -131,11 +131,15 @@ func (g *gatherer) findAll(ctx context.Context, refs []string) ([]found, error) 
 	return images, errors.Join(failures...)
 }
 
-func (g *gatherer) find(ctx context.Context, name string) (found, error) {
-	pin := g.pins[name]
+func (g *gatherer) pin(name string) digest.Digest {
 	if _, inName, ok := strings.Cut(name, "@"); ok {
-		pin = digest.Digest(inName)
+		return digest.Digest(inName)
 	}
+	return g.pins[name]
+}
+
+func (g *gatherer) find(ctx context.Context, name string) (found, error) {
+	pin := g.pin(name)
 	image, ok, err := g.local.find(name, pin)
 	if ok || err != nil {
 		return image, err

@@ -1,0 +1,42 @@
+package build
+
+import (
+	"context"
+	"os"
+
+	"keelson.dev/keelson/image/cache"
+	"keelson.dev/keelson/image/gather"
+	"keelson.dev/keelson/image/lockfile"
+)
+
+// Pull saves the container images that a build would carry as archives in dir.
+// It keeps to the images' pins where the lock file has them, and writes none.
+func Pull(ctx context.Context, c *cache.Cache, opts Options, dir string) error {
+	// First, since the board may name it among its archives.
+	if err := os.MkdirAll(dir, 0o755); err != nil {
+		return err
+	}
+	b, lock, err := start(c, opts)
+	if err != nil {
+		return err
+	}
+	defer b.close()
+	if err := b.addBoard(opts.Config, nil); err != nil {
+		return err
+	}
+	n, err := b.describe(ctx, opts.Keelson)
+	if err != nil {
+		return err
+	}
+	names, err := b.imageNames(n.images)
+	if err != nil {
+		return err
+	}
+	options := b.gatherOptions()
+	for _, format := range []Format{Overlay, Disk} {
+		if pins := lock[target(b.settings, format)]; pins != nil {
+			options.Pins = pins.Of(lockfile.Image).Digests()
+		}
+	}
+	return gather.Save(ctx, options, names, dir)
+}
