@@ -258,7 +258,7 @@ func (r rig) examplesAreValid(t *testing.T) {
 	}
 	boards, err := os.ReadDir("../boards")
 	must(t, err)
-	for _, entry := range slices.DeleteFunc(boards, os.DirEntry.IsDir) {
+	for _, entry := range slices.DeleteFunc(boards, func(e os.DirEntry) bool { return path.Ext(e.Name()) != ".toml" }) {
 		t.Run(entry.Name(), func(t *testing.T) {
 			images, want := strings.Join(r.needsOf(t, "../boards/"+entry.Name()).images, " "), wants[entry.Name()]
 			carries := func(part string) bool { return strings.Contains(images, part) }
