@@ -32,8 +32,9 @@ func describe(setup *sdk.Setup, config config) ([]sdk.Component, error) {
 		Name:  name,
 		Roles: addon.WorkloadRoles(),
 		Needs: []string{nodeName},
-		// Its pod exits if it finds no primary network to wrap.
-		After:  []string{cni.Primary},
+		// Its pod exits if it finds no primary network to wrap. It sets up no pod
+		// without asking the API, which it reaches through the Service.
+		After:  []string{cni.Primary, "kube-proxy"},
 		Before: []string{sdk.PodNetwork},
 		Check:  config.Mode.check,
 	})

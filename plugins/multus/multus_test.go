@@ -84,6 +84,12 @@ func TestReadyNeedsTheBinaryAndTheFirstConfig(t *testing.T) {
 	addontest.WantUnready(t, device.Check(name), "bypass Multus")
 }
 
+func TestItWaitsForTheAPIsService(t *testing.T) {
+	if after := describeOn(t, "").Component(name).After; !slices.Contains(after, "kube-proxy") {
+		t.Errorf("it comes after %q only", after)
+	}
+}
+
 func TestWithNoPrimaryNetworkItSaysSo(t *testing.T) {
 	device := describeOn(t, "")
 	device.Facts.SetOutput(sdk.EngineFiles, sdk.OutputCNIConfigDir, "/empty")
