@@ -68,6 +68,15 @@ func TestThePolicyIsCautiousUnlessTheBoardHasItsOwn(t *testing.T) {
 	addontest.WantText(t, addon.Find(objects, "Role", "descheduler-role").Ref().Namespace, namespace)
 }
 
+func TestItIsNotReadyBeforeItHasOutlivedReadingItsPolicy(t *testing.T) {
+	device := newDevice(t)
+	device.Describe("")
+	probe := manifest.Containers(addon.Find(device.Render(name), "Deployment", name))[0].Object("readinessProbe")
+	if probe.String("httpGet", "path") != "/healthz" || probe.Int("initialDelaySeconds") == 0 {
+		t.Errorf("its readiness probe is %v", probe)
+	}
+}
+
 func TestBadTablesAreRefused(t *testing.T) {
 	device := plugintest.New(t, New())
 	addontest.WantRefusal(t, device, `interval = "0s"`, "interval")

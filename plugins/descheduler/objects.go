@@ -21,6 +21,12 @@ func (c config) adjust(objects []sdk.Object, paused pause) ([]sdk.Object, error)
 		args = slices.Delete(args, i, min(i+2, len(args)))
 	}
 	container["args"] = append(args, flag, c.Interval.String())
+	// A policy that it refuses ends it within a moment, for which it would be ready at each restart.
+	if alive := container.Object("livenessProbe"); alive != nil && container.Object("readinessProbe") == nil {
+		probe := alive.Clone()
+		probe.Merge(sdk.Object{"initialDelaySeconds": 5, "periodSeconds": 5})
+		container["readinessProbe"] = probe
+	}
 	return c.placeSecretsRole(objects), addon.SetJSON(addon.Find(objects, "ConfigMap", configMap), "policy.yaml", c.policy())
 }
 
