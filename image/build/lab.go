@@ -35,7 +35,7 @@ func ForLab(ctx context.Context, c *cache.Cache, spec osimage.Spec, machine osim
 	}
 	base := spec.Root
 	if base == "" {
-		if base, err = b.collectForLab(ctx, spec.Checkout); err != nil {
+		if base, _, err = b.collectForLab(ctx, spec.Checkout, b.debianRequest()); err != nil {
 			return osimage.Image{}, err
 		}
 	} else if !exists(base + "/usr") {
@@ -107,14 +107,14 @@ func labBuilder(c *cache.Cache, spec osimage.Spec) (*builder, error) {
 
 // collectForLab returns the Debian root. It does the slow work side by side:
 // some of it waits for the network and some for the processor.
-func (b *builder) collectForLab(ctx context.Context, checkout string) (string, error) {
+func (b *builder) collectForLab(ctx context.Context, checkout string, request debian.Request) (string, needs, error) {
 	var (
 		n     needs
 		stock labStock
 	)
 	group, groupCtx := errgroup.WithContext(ctx)
 	group.Go(func() (err error) {
-		stock, err = b.stock(groupCtx)
+		stock, err = b.stock(groupCtx, request)
 		return err
 	})
 	group.Go(func() (err error) {
@@ -122,16 +122,16 @@ func (b *builder) collectForLab(ctx context.Context, checkout string) (string, e
 		return err
 	})
 	if err := group.Wait(); err != nil {
-		return "", err
+		return "", n, err
 	}
 	b.recordPackages(stock.packages)
 	if err := errors.Join(b.addPrograms(ctx, n), b.gatherForLab(ctx, n, stock.assembled)); err != nil {
-		return "", err
+		return "", n, err
 	}
 	release := tree.Tree{}
 	err := b.addRelease(release)
 	b.parts.board = merge(release, b.parts.board) // the small layer that changes anyway
-	return stock.base, err
+	return stock.base, n, err
 }
 
 // labStock is what the lab has in place of a registry and a lock file.
@@ -141,7 +141,7 @@ type labStock struct {
 	assembled map[string]string
 }
 
-func (b *builder) stock(ctx context.Context) (s labStock, err error) {
+func (b *builder) stock(ctx context.Context, request debian.Request) (s labStock, err error) {
 	store, err := programs.NewStore(b.cache, b.programOptions())
 	if err != nil {
 		return s, err
@@ -149,8 +149,8 @@ func (b *builder) stock(ctx context.Context) (s labStock, err error) {
 	var paths programs.Paths
 	group, groupCtx := errgroup.WithContext(ctx)
 	group.Go(func() (err error) {
-		if s.packages, err = debian.ResolveOnce(groupCtx, b.cache, b.debianRequest()); err == nil {
-			s.base, err = debian.Install(groupCtx, b.cache, b.debianRequest(), s.packages)
+		if s.packages, err = debian.ResolveOnce(groupCtx, b.cache, request); err == nil {
+			s.base, err = debian.Install(groupCtx, b.cache, request, s.packages)
 		}
 		return err
 	})
@@ -172,7 +172,7 @@ func LabImages(ctx context.Context, c *cache.Cache, options programs.Options) (s
 		return "", err
 	}
 	defer b.close()
-	stock, err := b.stock(ctx)
+	stock, err := b.stock(ctx, b.debianRequest())
 	if err != nil {
 		return "", err
 	}

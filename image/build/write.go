@@ -67,14 +67,20 @@ func (b *builder) root(ctx context.Context, c content) (base string, root osimag
 	if err := errors.Join(b.forgetUnused(base), b.addRelease(b.parts.keelson)); err != nil {
 		return "", root, err
 	}
-	hardware, err := bootable.Files(base, b.settings)
+	files, err := b.rootFiles(base)
 	if err != nil {
 		return "", root, err
 	}
-	if root, err = osimage.Flatten(base, merge(append([]tree.Tree{b.rootFolders(), hardware}, b.parts.inOrder()...)...)); err != nil {
+	if root, err = osimage.Flatten(base, files); err != nil {
 		return "", root, err
 	}
 	return base, root, b.checkRoot(root, base, c.needs)
+}
+
+// rootFiles returns all that a whole root has over the Debian in base.
+func (b *builder) rootFiles(base string) (tree.Tree, error) {
+	hardware, err := bootable.Files(base, b.settings)
+	return merge(append([]tree.Tree{b.rootFolders(), hardware}, b.parts.inOrder()...)...), err
 }
 
 func (b *builder) compress(ctx context.Context, out string, files output.Archiver) error {

@@ -36,7 +36,7 @@ func execCommand() *cobra.Command {
 			} else if err != nil {
 				return err
 			}
-			go forward(signals, child.Process)
+			go forward(signals, child)
 			return passOn(child.Wait())
 		}),
 	}
@@ -44,7 +44,7 @@ func execCommand() *cobra.Command {
 	return cmd
 }
 
-func forward(signals <-chan os.Signal, child *os.Process) {
+func forward(signals <-chan os.Signal, child machine.Command) {
 	for s := range signals {
 		foreground, err := unix.IoctlGetInt(unix.Stdin, unix.TIOCGPGRP)
 		typed := err == nil && foreground == unix.Getpgrp() && (s == syscall.SIGINT || s == syscall.SIGQUIT)

@@ -16,13 +16,15 @@ import (
 func labCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "lab",
-		Short: "Boot the image as real nodes in Linux namespaces",
+		Short: "Boot the image as real nodes, in Linux namespaces or under QEMU",
 		Args:  cobra.NoArgs,
 		RunE:  func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
 	cmd.AddCommand(
 		upCommand(), execCommand(), listCommand(), imagesCommand(), labReleaseCommand(),
 		eachNodeCommand("cut", "Cut the power: unsynced writes are lost, and `up` boots the node again", lab.Lab.Cut),
+		eachNodeCommand("unplug", "Pull the network cable, until `plug` or the next boot", lab.Lab.Unplug),
+		eachNodeCommand("plug", "Put the network cable back", lab.Lab.Plug),
 		eachNodeCommand("down", "Remove nodes and their disks", lab.Lab.Down),
 	)
 	return cmd

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"errors"
+	"fmt"
 	"path/filepath"
 	"slices"
 
@@ -13,6 +14,7 @@ import (
 	"keelson.dev/keelson/image/lab"
 	"keelson.dev/keelson/image/osimage"
 	"keelson.dev/keelson/image/programs"
+	"keelson.dev/keelson/sdk/settings"
 )
 
 func upCommand() *cobra.Command {
@@ -41,6 +43,7 @@ func upCommand() *cobra.Command {
 		}),
 	}
 	options.declare(cmd.Flags())
+	options.declareMachine(cmd.Flags())
 	return cmd
 }
 
@@ -48,7 +51,8 @@ type upOptions struct {
 	init, config, checkout, root, version string
 	add, remove                           []string
 	programs                              programs.Options
-	forget                                bool
+	memory                                string
+	forget, qemu                          bool
 }
 
 func (o *upOptions) declare(flags *pflag.FlagSet) {
@@ -61,6 +65,11 @@ func (o *upOptions) declare(flags *pflag.FlagSet) {
 	flags.StringVar(&o.version, "release", "", "the image's `VERSION` (default: build.version)")
 	flags.BoolVar(&o.forget, "forget", false, "forget the node's remembered options first")
 	addProgramFlags(flags, &o.programs)
+}
+
+func (o *upOptions) declareMachine(flags *pflag.FlagSet) {
+	flags.BoolVar(&o.qemu, "qemu", false, "boot the whole disk, with its own kernel, under QEMU's software emulation")
+	flags.StringVar(&o.memory, "memory", "", "a QEMU node's memory, as a `SIZE` (default: 6GiB)")
 }
 
 // over returns spec with the given options laid over it. An empty value clears an option.
@@ -83,7 +92,7 @@ func (o *upOptions) over(spec osimage.Spec, flags *pflag.FlagSet) (osimage.Spec,
 
 // initOf leaves a config's mistakes for the build to report.
 func initOf(config string) osimage.Init {
-	if settings, _ := board.Load(config, board.Overrides{}); config != "" && settings.Init == string(osimage.OpenRC) {
+	if loaded, _ := board.Load(config, board.Overrides{}); config != "" && loaded.Init == string(osimage.OpenRC) {
 		return osimage.OpenRC
 	}
 	return osimage.Systemd
@@ -109,8 +118,23 @@ func (o *upOptions) apply(spec *osimage.Spec, flag string) (err error) {
 		spec.Add, err = parseAdditions(nonEmpty(o.add))
 	case "remove":
 		spec.Remove = nonEmpty(o.remove)
+	case "qemu":
+		spec.QEMU = o.qemu
+	case "memory":
+		spec.Memory, err = parseMemory(o.memory)
 	}
 	return err
+}
+
+func parseMemory(text string) (int64, error) {
+	if text == "" {
+		return 0, nil
+	}
+	var size settings.Size
+	if err := size.UnmarshalText([]byte(text)); err != nil || size < settings.GiB/2 {
+		return 0, fmt.Errorf("--memory %q is not a size of 512MiB or more, such as 4GiB", text)
+	}
+	return int64(size), nil
 }
 
 func parseAdditions(args []string) ([]osimage.Addition, error) {

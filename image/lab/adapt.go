@@ -20,12 +20,19 @@ var dropIn string
 //go:embed engines
 var engineTables embed.FS
 
+const dropInFile = "/etc/keelson/config.d/10-lab.toml"
+
+// engineTable goes to every kind of node, since one node's settings become the whole cluster's.
+func engineTable(engine string) string {
+	table, _ := engineTables.ReadFile("engines/" + engine + ".toml") // a vendor's engine has none
+	return string(table)
+}
+
 // adapt returns the lab's layer of the image: a config drop-in, and masks for
 // the services that would act on the shared kernel or its hardware.
 func adapt(init osimage.Init, engine, base string) (tree.Tree, error) {
 	files := tree.Tree{}
-	table, _ := engineTables.ReadFile("engines/" + engine + ".toml") // a vendor's engine has none
-	files.Text("/etc/keelson/config.d/10-lab.toml", dropIn+"\n"+string(table))
+	files.Text(dropInFile, dropIn+"\n"+engineTable(engine))
 	files.Dir(machine.BootMount)
 	if init == osimage.OpenRC {
 		return files, adaptOpenRC(files, base)

@@ -1,4 +1,4 @@
-// Package lab boots device images as real nodes in Linux namespaces.
+// Package lab boots device images as real nodes, in Linux namespaces or under QEMU.
 package lab
 
 import (
@@ -9,12 +9,12 @@ import (
 	"io/fs"
 	"net/netip"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"time"
 
 	"github.com/gofrs/flock"
 
+	"keelson.dev/keelson/image/lab/machine"
 	"keelson.dev/keelson/image/osimage"
 )
 
@@ -75,8 +75,22 @@ func (l Lab) Down(ctx context.Context, name string) error {
 	return node.remove()
 }
 
+// Unplug pulls a node's network cable, until Plug or its next boot.
+func (l Lab) Unplug(_ context.Context, name string) error { return l.setLink(name, false) }
+
+// Plug puts the cable back.
+func (l Lab) Plug(_ context.Context, name string) error { return l.setLink(name, true) }
+
+func (l Lab) setLink(name string, up bool) error {
+	node, err := l.load(name)
+	if err != nil {
+		return err
+	}
+	return node.Machine.SetLink(up)
+}
+
 // Start starts a command inside a node, on this process's standard streams.
-func (l Lab) Start(name string, command []string) (*exec.Cmd, error) {
+func (l Lab) Start(name string, command []string) (machine.Command, error) {
 	node, err := l.load(name)
 	if err != nil {
 		return nil, err
@@ -97,8 +111,9 @@ type Summary struct {
 	// Booted is when the current boot began.
 	Booted  time.Time `json:"booted,omitzero"`
 	Console string    `json:"console"`
-	// PID is that of the node's first process, as this machine sees it.
-	PID int `json:"pid,omitempty"`
+	// PID is that of the node's first process, as this machine sees it, or else QEMU's.
+	PID  int  `json:"pid,omitempty"`
+	QEMU bool `json:"qemu,omitempty"`
 }
 
 // List describes every node, in order of name.
@@ -108,7 +123,7 @@ func (l Lab) List() ([]Summary, error) {
 	for _, node := range nodes {
 		m := node.Machine
 		booted, on := m.On()
-		summaries = append(summaries, Summary{m.Name, node.Spec.Init, m.Address, on, booted, m.ConsoleLog(), m.PID()})
+		summaries = append(summaries, Summary{m.Name, node.Spec.Init, m.Address, on, booted, m.ConsoleLog(), m.PID(), node.Spec.QEMU})
 	}
 	return summaries, err
 }

@@ -28,6 +28,8 @@ const (
 type record struct {
 	Spec    osimage.Spec `json:"spec"`
 	Machine machine.Node `json:"machine"`
+	// Flashed identifies the root that was last written to a QEMU node's disk.
+	Flashed string `json:"flashed,omitempty"`
 }
 
 func checkName(name string) error {

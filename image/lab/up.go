@@ -29,6 +29,12 @@ func (l Lab) Remembered(name string) (osimage.Spec, error) {
 // Up builds the image and boots it, on the node's existing disk if it has one.
 // It returns once commands can run inside. See also machine.RunHelper.
 func (l Lab) Up(ctx context.Context, c *cache.Cache, name string, spec osimage.Spec) error {
+	if err := l.checkChange(name, spec); err != nil {
+		return err
+	}
+	if spec.QEMU {
+		return l.upEmulated(ctx, c, name, spec)
+	}
 	image, err := l.image(ctx, c, name, spec)
 	if err != nil {
 		return err
@@ -49,14 +55,35 @@ func (l Lab) Up(ctx context.Context, c *cache.Cache, name string, spec osimage.S
 		if slices.Equal(node.Machine.Layers, image.Layers) {
 			return nil
 		}
-		return fmt.Errorf("%s is running another image; run `keelson-image lab cut %[1]s` first", name)
+		return runningAnother(name)
 	}
 	node.Spec, node.Machine.Layers, node.Machine.Persistent = spec, image.Layers, image.Persistent
 	node.Machine.Cache = c.Dir()
 	if err := errors.Join(loadBridgeFilter(ctx, c), node.save()); err != nil {
 		return err
 	}
-	return node.Machine.PowerOn(ctx)
+	return node.Machine.PowerOn(ctx, unlock)
+}
+
+func runningAnother(name string) error {
+	return fmt.Errorf("%s is running another image; run `keelson-image lab cut %[1]s` first", name)
+}
+
+// checkChange refuses options that the node cannot follow.
+func (l Lab) checkChange(name string, spec osimage.Spec) error {
+	if spec.Memory != 0 && !spec.QEMU {
+		return errors.New("a node in namespaces shares this machine's memory; --memory needs --qemu")
+	}
+	node, err := l.load(name)
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return nil
+	case err != nil:
+		return err
+	case node.Spec.QEMU != spec.QEMU:
+		return fmt.Errorf("the disk of %s was made for --qemu=%t; give that, or run `keelson-image lab down %[1]s` first", name, node.Spec.QEMU)
+	}
+	return checkSeeds(node.Spec, spec)
 }
 
 // image builds spec. If a node's options are unchanged but a file that they
@@ -66,16 +93,20 @@ func (l Lab) image(ctx context.Context, c *cache.Cache, name string, spec osimag
 	if errors.Is(err, fs.ErrNotExist) {
 		return build.ForLab(ctx, c, spec, adapt)
 	}
-	if err := errors.Join(err, checkSeeds(node.Spec, spec)); err != nil {
+	if err != nil {
 		return osimage.Image{}, err
 	}
 	if gone, ok := firstMissing(spec.Sources()); ok && reflect.DeepEqual(node.Spec, spec) {
 		if _, evicted := firstMissing(node.Machine.Layers); !evicted {
-			c.Note(fmt.Sprintf("%s is gone, so %s boots its last image, without any changes since", gone, name))
+			noteGone(c, gone, name)
 			return osimage.Image{Layers: node.Machine.Layers, Persistent: node.Machine.Persistent}, nil
 		}
 	}
 	return build.ForLab(ctx, c, spec, adapt)
+}
+
+func noteGone(c *cache.Cache, file, name string) {
+	c.Note(fmt.Sprintf("%s is gone, so %s boots its last image, without any changes since", file, name))
 }
 
 func firstMissing(paths []string) (string, bool) {

@@ -2,16 +2,21 @@ package osimage
 
 import (
 	"archive/tar"
+	"context"
+	"fmt"
 	"io"
 	"io/fs"
 	"maps"
 	"os"
+	"path"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 
 	"golang.org/x/sys/unix"
 
+	"keelson.dev/keelson/image/cache"
 	"keelson.dev/keelson/image/tree"
 )
 
@@ -19,6 +24,8 @@ import (
 type Flat struct {
 	base  string
 	files tree.Tree
+	// removed paths are left out, with all that is below them.
+	removed []string
 }
 
 // Flatten lays files over the root in base, as Stack does.
@@ -27,13 +34,43 @@ func Flatten(base string, files tree.Tree) (Flat, error) {
 	return Flat{base: base, files: fitted}, err
 }
 
+// Without returns the root less the named files and folders, which it must have.
+func (f Flat) Without(names []string) (Flat, error) {
+	f.files, f.removed = maps.Clone(f.files), slices.Clone(f.removed)
+	for _, name := range names {
+		if err := checkRemoval(name); err != nil {
+			return Flat{}, err
+		}
+		dest, err := Image{Layers: []string{f.base}}.resolveParent(path.Clean(name))
+		if err != nil {
+			return Flat{}, err
+		}
+		if !f.Has(dest) {
+			return Flat{}, fmt.Errorf("cannot remove %s: the image has no such path", name)
+		}
+		f.files.Delete(dest)
+		f.removed = append(f.removed, dest)
+	}
+	return f, nil
+}
+
+func (f Flat) isRemoved(name string) bool {
+	return slices.ContainsFunc(f.removed, func(gone string) bool { return strings.HasPrefix(name+"/", gone+"/") })
+}
+
+// Digest identifies the content, if base is a folder of the cache.
+func (f Flat) Digest(ctx context.Context, c *cache.Cache) (string, error) {
+	digest, err := f.files.Digest(ctx, c)
+	return cache.Key("root", append([]string{f.base, digest}, f.removed...)...), err
+}
+
 // Has reports whether there is something at a path.
 func (f Flat) Has(name string) bool {
 	base := Image{Layers: []string{f.base}}
 	name, err := base.resolveParent(name)
 	_, _, inBase := base.lookup(name)
 	_, added := f.files[name]
-	return err == nil && (inBase || added)
+	return err == nil && (inBase || added) && !f.isRemoved(name)
 }
 
 // WriteTar writes the whole root. It keeps owners and file capabilities, and no times.
@@ -43,7 +80,7 @@ func (f Flat) WriteTar(w io.Writer) error {
 		name := strings.TrimPrefix(file, f.base)
 		_, replaced := added[name]
 		switch {
-		case err != nil || name == "" || (replaced && !info.IsDir()):
+		case err != nil || name == "" || f.isRemoved(name) || (replaced && !info.IsDir()):
 			return err
 		case replaced:
 			delete(added, name)

@@ -94,8 +94,8 @@ func (img Image) fit(files tree.Tree) (tree.Tree, error) {
 func (img Image) removals(names []string) (tree.Tree, error) {
 	files := tree.Tree{}
 	for _, name := range names {
-		if !path.IsAbs(name) || path.Clean(name) == "/" {
-			return nil, fmt.Errorf("cannot remove %q: give the absolute path of a file or folder in the image", name)
+		if err := checkRemoval(name); err != nil {
+			return nil, err
 		}
 		dest, err := img.resolveParent(path.Clean(name))
 		if err != nil {
@@ -107,4 +107,11 @@ func (img Image) removals(names []string) (tree.Tree, error) {
 		files.Hide(dest)
 	}
 	return files, nil
+}
+
+func checkRemoval(name string) error {
+	if !path.IsAbs(name) || path.Clean(name) == "/" {
+		return fmt.Errorf("cannot remove %q: give the absolute path of a file or folder in the image", name)
+	}
+	return nil
 }

@@ -40,6 +40,10 @@ type Spec struct {
 	Config string     `json:"config,omitempty"`
 	Add    []Addition `json:"add,omitempty"`
 	Remove []string   `json:"remove,omitempty"`
+	// QEMU asks for a whole disk, on an emulated machine.
+	QEMU bool `json:"qemu,omitempty"`
+	// Memory is that machine's, in bytes. Zero is the default.
+	Memory int64 `json:"memory,omitempty"`
 }
 
 // Sources lists the user's own files and folders that the image is made from.

@@ -53,8 +53,7 @@ func (d Disk) Write(ctx context.Context, out *os.File, root string) error {
 	}
 	for _, step := range []func() error{
 		func() error { return d.partition(ctx, out.Name()) },
-		func() error { return d.writeBoot(ctx, out.Name()) },
-		func() error { return copyTo(out, rootOffset, root) },
+		func() error { return d.WriteSystem(ctx, out, root) },
 		func() error { return d.writeData(ctx, out.Name(), dataOffset) },
 	} {
 		if err := step(); err != nil {
@@ -62,6 +61,14 @@ func (d Disk) Write(ctx context.Context, out *os.File, root string) error {
 		}
 	}
 	return nil
+}
+
+// WriteSystem gives a disk that Write made a fresh boot partition, and root in slot a. The rest stays.
+func (d Disk) WriteSystem(ctx context.Context, out *os.File, root string) error {
+	if err := d.writeBoot(ctx, out.Name()); err != nil {
+		return err
+	}
+	return copyTo(out, rootOffset, root)
 }
 
 func (d Disk) uuid(of string) string {
@@ -145,6 +152,9 @@ func copyTo(out *os.File, offset int64, file string) error {
 		return err
 	}
 	defer func() { _ = in.Close() }()
-	_, err = io.Copy(io.NewOffsetWriter(out, offset), in)
+	if _, err := out.Seek(offset, io.SeekStart); err != nil {
+		return err
+	}
+	_, err = io.Copy(out, in) // which the kernel does itself, from file to file
 	return err
 }

@@ -18,16 +18,23 @@ type Archiver interface {
 	WriteTar(w io.Writer) error
 }
 
+// Uncompressed is the compression that costs no time, to write or to read.
+const Uncompressed = "none"
+
 // Squashfs writes files as a squashfs. GRUB reads gzip and xz, but not zstd.
 func Squashfs(ctx context.Context, out string, files Archiver, compression string) error {
 	epoch := strconv.Itoa(tree.Epoch)
 	args := []string{
 		"-", out, "-tar", "-noappend", "-quiet", "-no-progress", "-exit-on-error", "-mem", "512M",
 		"-all-time", epoch, "-mkfs-time", epoch, "-root-time", epoch, "-root-mode", "755", "-root-uid", "0", "-root-gid", "0",
-		"-comp", compression,
 	}
-	if compression == "gzip" {
-		args = append(args, "-Xcompression-level", "6") // 9 takes several times as long, to save 1%
+	switch compression {
+	case Uncompressed:
+		args = append(args, "-noI", "-noD", "-noF", "-noX", "-no-duplicates")
+	case "gzip":
+		args = append(args, "-comp", compression, "-Xcompression-level", "6") // 9 takes several times as long, to save 1%
+	default:
+		args = append(args, "-comp", compression)
 	}
 	cmd := tool(ctx, "mksquashfs", args...)
 	reader, writer := io.Pipe()

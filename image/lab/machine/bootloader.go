@@ -11,9 +11,11 @@ import (
 // supervisorFD is the socket that the bootloader inherits.
 const supervisorFD = 3
 
+const nodePath = "PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin"
+
 func nodeEnvironment() []string {
 	// Both init systems know "lxc", and then leave the hardware alone.
-	return []string{"PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin", "container=lxc"}
+	return []string{nodePath, "container=lxc"}
 }
 
 // bootload is the node's first process. It does an initramfs's job and then
@@ -81,7 +83,7 @@ func (n Node) writeIdentity() error {
 	for file, content := range map[string]string{
 		"/etc/machine-id":  n.MachineID + "\n",
 		"/etc/hostname":    n.Name + "\n",
-		"/etc/hosts":       fmt.Sprintf("127.0.0.1 localhost\n::1 localhost\n%s %s\n", n.Address, n.Name),
+		"/etc/hosts":       n.Hosts(),
 		"/etc/resolv.conf": fmt.Sprintf("nameserver %s\n", Gateway().Addr()),
 	} {
 		if info, err := os.Stat(file); err != nil || info.Size() > 0 {
@@ -92,4 +94,9 @@ func (n Node) writeIdentity() error {
 		}
 	}
 	return nil
+}
+
+// Hosts returns the node's /etc/hosts.
+func (n Node) Hosts() string {
+	return fmt.Sprintf("127.0.0.1 localhost\n::1 localhost\n%s %s\n", n.Address, n.Name)
 }

@@ -13,12 +13,25 @@ import (
 // ErrNotRunning means that a node is off, or between two boots.
 var ErrNotRunning = errors.New("is not running")
 
+// Command is a program that runs inside a node.
+type Command interface {
+	Signal(os.Signal) error
+	Wait() error
+}
+
+type localCommand struct{ *exec.Cmd }
+
+func (c localCommand) Signal(s os.Signal) error { return c.Process.Signal(s) }
+
 // Start starts command inside the node, with this process's standard streams
 // and with env added to the node's environment. It moves the calling process
 // between cgroups meanwhile, so calls must not overlap.
-func (n Node) Start(command, env []string) (*exec.Cmd, error) {
+func (n Node) Start(command, env []string) (Command, error) {
 	if len(command) == 0 || strings.Contains(command[0], "=") {
 		return nil, errors.New("give a program to run; to set a variable, begin with env NAME=VALUE")
+	}
+	if n.Emulator != nil {
+		return n.startInGuest(command, env)
 	}
 	init := n.power().Init
 	pidfd, err := init.open()
@@ -37,7 +50,7 @@ func (n Node) Start(command, env []string) (*exec.Cmd, error) {
 	if err != nil {
 		return nil, fmt.Errorf("enter %s: %w", n.Name, err)
 	}
-	return cmd, nil
+	return localCommand{cmd}, nil
 }
 
 func enter(pidfd *os.File) error {

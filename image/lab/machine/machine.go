@@ -1,5 +1,5 @@
-// Package machine plays the hardware of one lab node: namespaces, cgroups, a
-// disk, a network port and a power switch. One supervisor process runs each
+// Package machine plays the hardware of one lab node: namespaces and cgroups or
+// else QEMU, a disk, a network port and a power switch. One supervisor process runs each
 // node. Its mounts and its bridge exist only in its own namespaces, so the
 // kernel frees them however it ends.
 package machine
@@ -27,10 +27,14 @@ type Node struct {
 	Persistent []string `json:"persistent"`
 	// Cache is the folder that holds the layers of any release that the node may boot.
 	Cache string `json:"cache"`
+	// Emulator, if set, boots the disk under QEMU. The node then has no layers.
+	Emulator *Emulator `json:"emulator,omitempty"`
 }
 
 // ConsoleLog is the file that receives the node's console, and the supervisor's own errors.
-func (n Node) ConsoleLog() string { return n.path("console.log") }
+func (n Node) ConsoleLog() string { return n.path(consoleFile) }
+
+const consoleFile = "console.log"
 
 func (n Node) path(name string) string { return filepath.Join(n.Dir, name) }
 

@@ -65,6 +65,52 @@ func (n Node) plug(pid int) error {
 	return nil
 }
 
+// plugTap returns the end of a cable for QEMU. The cable goes when the file is closed.
+func (n Node) plugTap() (*os.File, error) {
+	bridge, err := netlink.LinkByName(bridgeName)
+	if err := errors.Join(err, n.unplug()); err != nil {
+		return nil, fmt.Errorf("find the lab's bridge: %w", err)
+	}
+	tap := &netlink.Tuntap{
+		LinkAttrs: linkAttrs(n.cableName()), Mode: netlink.TUNTAP_MODE_TAP,
+		Flags: netlink.TUNTAP_NO_PI | netlink.TUNTAP_VNET_HDR, Queues: 1, NonPersist: true,
+	}
+	if err := netlink.LinkAdd(tap); err != nil {
+		return nil, fmt.Errorf("make a tap device for %s, which needs /dev/net/tun: %w", n.Name, err)
+	}
+	if err := errors.Join(netlink.LinkSetMaster(tap, bridge), netlink.LinkSetUp(tap)); err != nil {
+		return nil, errors.Join(fmt.Errorf("plug %s into the bridge: %w", n.Name, err), tap.Fds[0].Close())
+	}
+	return tap.Fds[0], nil
+}
+
+// SetLink raises or lowers the bridge's end of the node's cable.
+func (n Node) SetLink(up bool) error {
+	thread := n.power().Switch
+	namespace, err := os.Open(thread.path("ns/net"))
+	if err != nil || !thread.alive() {
+		return fmt.Errorf("%s %w", n.Name, ErrNotRunning)
+	}
+	defer func() { _ = namespace.Close() }()
+	return onOwnThread(func() error {
+		if err := unix.Setns(int(namespace.Fd()), unix.CLONE_NEWNET); err != nil {
+			return os.NewSyscallError("setns", err)
+		}
+		return setLink(n.cableName(), up)
+	})
+}
+
+func setLink(name string, up bool) error {
+	link, err := netlink.LinkByName(name)
+	switch {
+	case err != nil:
+		return fmt.Errorf("find the link %s: %w", name, err)
+	case up:
+		return netlink.LinkSetUp(link)
+	}
+	return netlink.LinkSetDown(link)
+}
+
 func (n Node) unplug() error {
 	cable, err := netlink.LinkByName(n.cableName())
 	if err == nil {

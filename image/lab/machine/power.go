@@ -25,7 +25,8 @@ const (
 type power struct {
 	Supervisor process `json:"supervisor"`
 	// Switch is the supervisor's thread that is in the bridge's namespace.
-	Switch process   `json:"switch"`
+	Switch process `json:"switch"`
+	// Init is the node's first process, or QEMU.
 	Init   process   `json:"init"`
 	Booted time.Time `json:"booted"`
 }
@@ -57,8 +58,8 @@ func (n Node) PID() int {
 }
 
 // PowerOn boots a node that is off, and returns once its init system answers.
-// No other node of the same bridge may be powered on at the same time.
-func (n Node) PowerOn(ctx context.Context) error {
+// No other node of the same bridge may be powered on until it has called powered, or returned.
+func (n Node) PowerOn(ctx context.Context, powered func()) error {
 	if err := n.Cut(ctx); err != nil { // clears up after a supervisor that was killed
 		return err
 	}
@@ -75,7 +76,15 @@ func (n Node) PowerOn(ctx context.Context) error {
 		_ = supervisor.Wait()
 		ended()
 	}()
-	if err := await(running, powerOnLimit, n.initAnswers); err != nil {
+	limit, answers := powerOnLimit, n.initAnswers
+	if n.Emulator != nil {
+		limit, answers = emulatedBootLimit, n.guestAnswers
+	}
+	if err = await(running, powerOnLimit, n.hasPower); err == nil {
+		powered()
+		err = await(running, limit, answers)
+	}
+	if err != nil {
 		_ = supervisor.Process.Signal(syscall.SIGTERM)
 		console, _ := os.ReadFile(n.ConsoleLog())
 		err = fmt.Errorf("%s did not boot: %w; its console ends with:\n%s", n.Name, err, run.Tail(string(console)))
@@ -94,6 +103,13 @@ func (n Node) startSupervisor() (*exec.Cmd, error) {
 	cmd.Stdout, cmd.Stderr = console, console
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	return cmd, cmd.Start()
+}
+
+func (n Node) hasPower() error {
+	if _, on := n.On(); !on {
+		return errors.New("its supervisor has not started")
+	}
+	return nil
 }
 
 func (n Node) initAnswers() error {

@@ -23,21 +23,32 @@ func (n Node) supervise(ctx context.Context) error {
 	if err := errors.Join(mount("", "/", "", unix.MS_REC|unix.MS_SLAVE, ""), n.joinSwitch()); err != nil {
 		return err
 	}
+	if n.Emulator != nil {
+		return untilOff(func() (bool, error) { return n.emulate(ctx) })
+	}
 	console, err := openConsole(os.Stdout)
 	if err != nil {
 		return err
 	}
+	return untilOff(func() (bool, error) { return n.boot(ctx, console) })
+}
+
+func untilOff(boot func() (again bool, err error)) error {
 	for {
-		again, err := n.boot(ctx, console)
-		if err != nil || !again {
+		if again, err := boot(); err != nil || !again {
 			return err
 		}
 	}
 }
 
+// newBoot must be called on the supervisor's own thread.
+func newBoot() power {
+	return power{Supervisor: identify(os.Getpid()), Switch: identify(unix.Gettid()), Booted: time.Now()}
+}
+
 // boot runs the node from power-on until it stops, and reports whether it asked for a reboot.
 func (n Node) boot(ctx context.Context, console *os.File) (again bool, err error) {
-	state := power{Supervisor: identify(os.Getpid()), Switch: identify(unix.Gettid()), Booted: time.Now()}
+	state := newBoot()
 	if err := writeJSON(n.path(powerFile), state); err != nil {
 		return false, err
 	}
