@@ -134,7 +134,7 @@ func (c *checker) os(o OS) {
 	}
 	for i, dir := range o.Persistent {
 		if !validFolder.MatchString(dir) || path.Clean(dir) != dir {
-			c.add([]string{"os", "persistent", strconv.Itoa(i)}, "must be a clean absolute path of a folder, such as /etc/iscsi")
+			c.add([]string{"os", "persistent", strconv.Itoa(i)}, "must be a clean absolute path of a folder, such as /etc/ssh")
 		}
 	}
 	if o.SlotSize%settings.MiB != 0 {

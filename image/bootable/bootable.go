@@ -59,11 +59,16 @@ func Extend(r debian.Request, s board.Settings) debian.Request {
 // Loader returns GRUB's EFI program, in a root that has a kernel.
 func Loader(base, arch string) string { return filepath.Join(base, loaderDir, platformOf(arch).loader) }
 
+// VolatilePaths lists the folders that a device can write to until its next boot, if its root has them.
+// iscsiadm's records describe sessions, which end with the boot, and one that a power cut has torn fails later commands.
+func VolatilePaths() []string { return []string{"/etc/iscsi"} }
+
 // Files returns what to lay over the root in base, which is from an extended request.
 func Files(base string, s board.Settings) (tree.Tree, error) {
 	files := tree.Tree{}
 	files[preinitPath] = tree.Node{Mode: 0o755, Text: preinit}
 	files.Text("/usr/share/keelson/persistent-paths", strings.Join(append(osimage.PersistentPaths(), s.OS.Persistent...), "\n")+"\n")
+	files.Text("/usr/share/keelson/volatile-paths", strings.Join(VolatilePaths(), "\n")+"\n")
 	files.Text("/etc/dhcpcd.conf", dhcpcdConfig)
 	files.Text("/etc/hosts", "127.0.0.1 localhost\n::1 localhost\n")
 	files.Dir("/persistent")

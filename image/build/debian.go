@@ -33,7 +33,9 @@ func (b *builder) debianRequest() debian.Request {
 // rootFolders are the mount points, and those that pods mount and the journal writes to.
 func (b *builder) rootFolders() tree.Tree {
 	files := tree.Tree{}
-	for _, dir := range slices.Concat(osimage.PersistentPaths(), b.settings.OS.Persistent, []string{"/etc/ssl/certs", "/usr/lib/modules", "/var/log/journal"}) {
+	// The kubelet cannot make a missing one, such as /etc/multipath for KubeVirt's SCSI reservations.
+	mounted := []string{"/etc/multipath", "/etc/ssl/certs", "/usr/lib/modules", "/var/log/journal"}
+	for _, dir := range slices.Concat(osimage.PersistentPaths(), b.settings.OS.Persistent, mounted) {
 		files.Dir(dir)
 	}
 	return files
@@ -115,7 +117,7 @@ func (b *builder) checkRoot(root osimage.Flat, base string, n needs) error {
 
 // warnOfReadOnlyFolders does not refuse, since the board may mount a disk there.
 func (b *builder) warnOfReadOnlyFolders(folders []string) {
-	writable := slices.Concat(osimage.PersistentPaths(), b.settings.OS.Persistent, []string{"/run"})
+	writable := slices.Concat(osimage.PersistentPaths(), b.settings.OS.Persistent, bootable.VolatilePaths(), []string{"/run"})
 	for _, folder := range folders {
 		if !slices.ContainsFunc(writable, func(dir string) bool { return strings.HasPrefix(folder+"/", dir+"/") }) {
 			b.cache.Note(fmt.Sprintf("the board writes to %s, which is read-only: mount something there, or add it to build.os.persistent", folder))
