@@ -15,6 +15,7 @@ import (
 
 	"keelson.dev/keelson/image/e2e/scenario"
 	"keelson.dev/keelson/image/internal/run"
+	"keelson.dev/keelson/image/lab/machine"
 )
 
 const (
@@ -24,9 +25,8 @@ const (
 	// exits if its start takes a minute. So the guest's time passes more slowly too.
 	slowClock = "+0 x0.125"
 
-	machine = `qemu-system-x86_64 -accel tcg -machine q35 -cpu Nehalem,+adx,+bmi1,+bmi2 -m 3072 -rtc clock=vm
-		-nodefaults -display none -serial stdio -no-reboot -bios /usr/share/ovmf/OVMF.fd
-		-drive file=board.img,format=raw,if=virtio,cache=unsafe -device virtio-rng-pci
+	slowPC = machine.PC + ` -accel tcg -m 3072 -rtc clock=vm -serial stdio
+		-drive file=board.img,format=raw,if=virtio,cache=unsafe
 		-netdev user,id=lan,restrict=on -device virtio-net-pci,netdev=lan,romfile=`
 
 	// The image has no login. So its rc.local, which both init systems run, starts
@@ -68,7 +68,7 @@ func (w workshop) emulate(t *testing.T, last string, options ...string) string {
 	t.Helper()
 	ctx, cancel := context.WithTimeout(t.Context(), emulationLimit)
 	defer cancel()
-	qemu := exec.CommandContext(ctx, "faketime", slices.Concat([]string{"-m", "-f", slowClock, "setpriv", "--pdeathsig=KILL"}, strings.Fields(machine), options)...)
+	qemu := exec.CommandContext(ctx, "faketime", slices.Concat([]string{"-m", "-f", slowClock, "setpriv", "--pdeathsig=KILL"}, strings.Fields(slowPC), options)...)
 	qemu.Dir, qemu.SysProcAttr = w.dir, &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	output, err := qemu.StdoutPipe()
 	scenario.Must(t, err)

@@ -10,6 +10,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"testing"
 
 	"keelson.dev/keelson/image/bench/plain"
@@ -30,10 +31,12 @@ func TestBootLab(t *testing.T) {
 			scenario.Step(t, name, func(t *testing.T) { part(t, node) })
 		}
 		step("exec passes input and the exit code", execPassesThrough)
+		step("exec passes a signal", execPassesSignals)
 		step("the machine is guarded", machineIsGuarded)
 		step("a cut loses unsynced writes", cutLosesUnsyncedWrites)
 		step("a reboot keeps them", rebootKeepsWrites)
 		step("nodes differ and share a bridge", func(t *testing.T, node scenario.Node) { nodesMeet(t, node, peer) })
+		step("a pulled cable parts them", func(t *testing.T, node scenario.Node) { cableParts(t, node, peer) })
 		step("options are remembered until replaced", optionsAreRemembered)
 		step("a killed supervisor is recovered from", killedSupervisor)
 		step("a power-off stays off", powerOffStaysOff)
@@ -48,6 +51,17 @@ func execPassesThrough(t *testing.T, node scenario.Node) {
 	if exit, ok := errors.AsType[*exec.ExitError](err); !ok || exit.ExitCode() != 7 || string(out) != "HELLO" {
 		t.Errorf("got %q and %v, want HELLO and exit status 7", out, err)
 	}
+}
+
+func execPassesSignals(t *testing.T, node scenario.Node) {
+	cmd := node.Rig.Command(t.Context(), "sh", "-c", "touch /run/started; exec sleep 600")
+	scenario.Must(t, cmd.Start())
+	node.Await(t, "the command to start", "rm /run/started")
+	scenario.Must(t, cmd.Process.Signal(syscall.SIGTERM))
+	if err := cmd.Wait(); cmd.ProcessState.ExitCode() != 128+int(syscall.SIGTERM) {
+		t.Errorf("got %v, want the exit status of a command that SIGTERM has ended", err)
+	}
+	wantOutput(t, node, "pgrep --count --full --exact 'sleep 600' || true", "0")
 }
 
 // machineIsGuarded only asks what is writable: a real write would do harm if a guard were missing.
@@ -92,10 +106,21 @@ func nodesMeet(t *testing.T, node, peer scenario.Node) {
 	if id := node.Shell(t, "cat /etc/machine-id"); id == peer.Shell(t, "cat /etc/machine-id") {
 		t.Errorf("both nodes have the machine-id %s", id)
 	}
+	node.Await(t, "the peer to refuse a connection", knock(t, peer))
+}
+
+// knock returns a script that succeeds if the peer answers.
+func knock(t *testing.T, peer scenario.Node) string {
 	summary, err := peer.Rig.Summary(t.Context())
 	scenario.Must(t, err)
-	node.Await(t, "the peer to refuse a connection",
-		fmt.Sprintf("bash -c ': </dev/tcp/%s/9' 2>&1 | grep 'Connection refused'", summary.Address))
+	return fmt.Sprintf("timeout 3 bash -c ': </dev/tcp/%s/9' 2>&1 | grep 'Connection refused'", summary.Address)
+}
+
+func cableParts(t *testing.T, node, peer scenario.Node) {
+	node.Unplug(t)
+	wantOutput(t, node, knock(t, peer)+" || echo silence", "silence")
+	node.Plug(t)
+	node.Await(t, "the peer to answer again", knock(t, peer))
 }
 
 func optionsAreRemembered(t *testing.T, node scenario.Node) {

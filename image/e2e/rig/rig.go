@@ -109,6 +109,14 @@ func (n Node) Up(ctx context.Context, options ...string) error {
 // Cut takes the node's power away.
 func (n Node) Cut(ctx context.Context) error { return run.Quiet(n.Lab.Command(ctx, "cut", n.Name)) }
 
+// Unplug pulls the node's network cable, until Plug or its next boot. Commands still reach it.
+func (n Node) Unplug(ctx context.Context) error {
+	return run.Quiet(n.Lab.Command(ctx, "unplug", n.Name))
+}
+
+// Plug puts the cable back.
+func (n Node) Plug(ctx context.Context) error { return run.Quiet(n.Lab.Command(ctx, "plug", n.Name)) }
+
 // Down removes the node.
 func (n Node) Down(ctx context.Context) error { return run.Quiet(n.Lab.Command(ctx, "down", n.Name)) }
 

@@ -34,6 +34,18 @@ func (n Node) Cut(t *testing.T) {
 	Must(t, n.Rig.Cut(t.Context()))
 }
 
+// Unplug pulls the node's network cable, until Plug or its next boot. Commands still reach it.
+func (n Node) Unplug(t *testing.T) {
+	t.Helper()
+	Must(t, n.Rig.Unplug(t.Context()))
+}
+
+// Plug puts the cable back.
+func (n Node) Plug(t *testing.T) {
+	t.Helper()
+	Must(t, n.Rig.Plug(t.Context()))
+}
+
 // Run runs a command inside and returns its output, trimmed.
 func (n Node) Run(t *testing.T, command ...string) string {
 	t.Helper()

@@ -19,7 +19,7 @@ const (
 	firmware    = "/usr/share/ovmf/OVMF.fd"
 
 	// PC is the command line of an emulated UEFI machine, with no memory size, disk, network or console yet.
-	// Its processor is x86-64-v2. QEMU is slower at AVX than at the plain code that programs have in its place.
+	// Its processor is x86-64-v2. Emulated AVX gains nothing over plain code, and emulated AES-NI slows TLS and Go's maps.
 	PC = qemuProgram + " -machine q35 -cpu Nehalem,+adx,+bmi1,+bmi2 -nodefaults -display none -no-reboot" +
 		" -bios " + firmware + " -boot menu=on,splash-time=0 -device virtio-rng-pci"
 
