@@ -59,6 +59,8 @@ func (a attachment) checkLink(ctx context.Context, host *sdk.Host, node sdk.Node
 
 func (a attachment) checkMaster(kind string, master link) sdk.Status {
 	switch {
+	case master.name == "lo": // as {interface} is while the node runs on its fallback address
+		return sdk.Waiting("a network card with an address, to be the master of attachment %s in place of lo", a.Name)
 	case !master.has("."):
 		return sdk.Waiting("interface %s, the master of attachment %s: plug it in, or correct the name", master.name, a.Name)
 	case kind != "vlan" && master.has("brport"):

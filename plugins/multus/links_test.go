@@ -9,6 +9,7 @@ import (
 func TestAnAttachmentIsReadyOnlyWhereItsInterfaceServes(t *testing.T) {
 	for attachment, want := range map[string]string{
 		`config = {type = "macvlan", master = "{interface}"}`:                  "",
+		`config = {type = "macvlan", master = "lo"}`:                           "in place of lo",
 		`config = {type = "macvlan"}`:                                          "",
 		`config = {type = "macvlan", master = "net1", linkInContainer = true}`: "",
 		`config = {type = "macvlan", master = "eth9"}`:                         "interface eth9, the master of attachment a",
