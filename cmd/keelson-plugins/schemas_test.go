@@ -78,6 +78,14 @@ func applyEach(t *testing.T, client *kube.Client, name, version string, configs 
 	}
 	admin := client.For("keelson-" + name)
 	if name == "longhorn" {
+		snapshots := kube.Set{Name: name + "-snapshots", Manager: "keelson-" + name, Objects: device.Render(name + "-snapshots")}
+		addontest.WantError(t, client.ApplySet(t.Context(), snapshots), "")
+		const snapshot = `{apiVersion: snapshot.storage.k8s.io/v1, kind: VolumeSnapshot, metadata: {namespace: default, name: s}, spec: {source: {%s}}}`
+		for _, c := range []struct{ source, refusal string }{
+			{"", "spec.source"}, {"persistentVolumeClaimName: a", ""}, {"persistentVolumeClaimName: b", "cannot change"},
+		} {
+			addontest.WantError(t, admin.Apply(t.Context(), manifest.MustParse("snapshot", fmt.Appendf(nil, snapshot, c.source))...), c.refusal)
+		}
 		// Its class is text in a ConfigMap, and its uninstaller is no part of the set.
 		class := addon.Find(objects, "ConfigMap", "longhorn-storageclass").String("data", "storageclass.yaml")
 		device.Kube.Put(addon.Find(objects, "DaemonSet", "longhorn-manager"))

@@ -60,7 +60,7 @@ func usersOn(ctx context.Context, host *sdk.Host, node string, volume sdk.Object
 // One that another pod controls, as for a hot-plugged disk, serves that pod.
 func stays(pod sdk.Object) bool {
 	controller, evictable := addon.Evictable(pod)
-	cordon := sdk.Object{"key": "node.kubernetes.io/unschedulable", "effect": "NoSchedule"}
+	cordon := tolerations{cordonTaint}.objects()[0]
 	return !evictable || controller == "" || controller == "Pod" || tolerated(pod.Objects("spec", "tolerations"), cordon)
 }
 

@@ -24,7 +24,7 @@ func (i *install) check(ctx context.Context, host *sdk.Host) (sdk.Status, error)
 		return sdk.Status{}, err
 	}
 	type part = func(ctx context.Context, host *sdk.Host, self string) (sdk.Status, error)
-	parts := []part{checkDeployed}
+	parts := []part{p.checkDeployed}
 	if !differs { // else the version and the settings are the cluster's
 		parts = append(parts, i.checkVersion)
 	}
@@ -60,9 +60,16 @@ func (p placement) checkKeptOff(self string) sdk.Status {
 }
 
 // checkDeployed waits for what Longhorn makes by itself.
-func checkDeployed(ctx context.Context, host *sdk.Host, _ string) (sdk.Status, error) {
+func (p placement) checkDeployed(ctx context.Context, host *sdk.Host, self string) (sdk.Status, error) {
+	node, err := addon.Lookup(ctx, host, sdk.NodeRef(self))
+	if err != nil {
+		return sdk.Status{}, err
+	}
 	var statuses []sdk.Status
 	for _, ref := range deployedRefs() {
+		if ref.Kind == "Deployment" && p.alone && cordoned(node) {
+			continue // a drain has left the sidecars nowhere to run
+		}
 		status, err := host.Kube.Check(ctx, sdk.Condition{Object: ref})
 		if err != nil {
 			return sdk.Status{}, err

@@ -18,6 +18,8 @@ const (
 	driver     = "driver." + group
 	// homeDir is where Longhorn keeps its engines' programs, wherever the disks are.
 	homeDir = "/var/lib/longhorn"
+	// likelyKubeletDir stands in where the device cannot be asked.
+	likelyKubeletDir = "/var/lib/kubelet"
 )
 
 // New returns the plugin.
@@ -55,7 +57,7 @@ func components(setup *sdk.Setup, n node) ([]sdk.Component, error) {
 	i, err := load(setup, n.config)
 	var likely plan
 	if err == nil {
-		likely, err = i.plan(placement{size: 1}, "/var/lib/kubelet")
+		likely, err = i.plan(placement{size: 1, alone: true}, likelyKubeletDir)
 	}
 	if err != nil {
 		failed, err := addon.Failed(err, cluster, snapshotComponent())
@@ -70,7 +72,7 @@ func components(setup *sdk.Setup, n node) ([]sdk.Component, error) {
 		{APIGroups: []string{"apps"}, Resources: []string{"daemonsets", "deployments"}},
 	}
 	cluster.Apply, cluster.Render, cluster.Check = i.apply, i.render, i.check
-	cluster.Guard, cluster.Stop, cluster.Remove = n.guard, detach, uninstaller(likely.uninstall).remove
+	cluster.Guard, cluster.Stop, cluster.Remove = n.guard, detach, i.remove
 	return []sdk.Component{prepared, cluster, i.snapshots(likely), n.upkeep()}, nil
 }
 

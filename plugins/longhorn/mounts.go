@@ -107,6 +107,13 @@ func (n node) checkFilesystems(host *sdk.Host, mounts mountTable) sdk.Status {
 	if home := mounts.holding(resolve(host, homeDir)); hasOption(home, "ro") || hasOption(home, "noexec") {
 		return sdk.Waiting("%s to be writable and not noexec: Longhorn runs its engines from there", homeDir)
 	}
+	for _, dir := range []string{"/boot", "/lib/modules"} {
+		// The runtime makes a missing one, if it can.
+		dir = resolve(host, dir)
+		if _, err := os.Stat(host.Path(dir)); err != nil && hasOption(mounts.holding(dir), "ro") {
+			return sdk.Waiting("the folder %s, which Longhorn's pods mount: add it to the image, even empty", dir)
+		}
+	}
 	status, taken := sdk.Ready(), map[[2]int]string{}
 	for _, d := range n.disks() {
 		mount := mounts.holding(resolve(host, d.Path))

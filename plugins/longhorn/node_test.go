@@ -23,8 +23,20 @@ func bare(t *testing.T, plugin sdk.Plugin, config string) *plugintest.Device {
 	device := plugintest.Start(t, plugin, config)
 	device.WriteFile(mountsFile, baseMounts)
 	device.WriteFile("/usr/sbin/iscsiadm", "")
+	addHostFolders(device)
 	addontest.Put(device, `{apiVersion: v1, kind: Node, metadata: {name: node-1}}`)
 	return device
+}
+
+func addHostFolders(device *plugintest.Device) {
+	device.WriteFile("/boot/config", "")
+	device.WriteFile("/lib/modules/list", "")
+}
+
+func TestAFolderThatPodsMountMustBeInAReadOnlyImage(t *testing.T) {
+	device := bare(t, New(), "services = []")
+	addontest.WantError(t, os.RemoveAll(device.Path("/boot")), "")
+	addontest.WantWait(t, device.Check(nodePart), "the folder /boot")
 }
 
 func link(t *testing.T, device *plugintest.Device, from, to string) {

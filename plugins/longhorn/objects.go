@@ -120,6 +120,9 @@ func (i *install) adjustWorkloads(objects []sdk.Object, where placement, kubelet
 		if pod := manifest.PodSpec(object); pod != nil {
 			pod.Set("true", "nodeSelector", nodeLabel)
 			where.tolerations.addTo(pod)
+			if where.alone && object.String("kind") != "DaemonSet" {
+				tolerations{cordonTaint}.addTo(pod) // a drain leaves it nowhere else to go
+			}
 			if object.Ref() == managerRef() {
 				// A node that becomes a witness keeps the label, and its manager, until its replicas have moved.
 				tolerations{witnessTaint}.addTo(pod)

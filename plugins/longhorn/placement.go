@@ -16,6 +16,7 @@ const (
 	// tolerate them run there and want volumes, so Longhorn tolerates them too.
 	taintsAnnotation  = "keelson.dev/longhorn-tolerates"
 	tolerationSetting = "taint-toleration"
+	cordonTaint       = "node.kubernetes.io/unschedulable:NoSchedule"
 )
 
 // tolerations are in the syntax of Longhorn's setting: "key=value:effect" or "key:effect".
@@ -71,6 +72,8 @@ type placement struct {
 	tolerations tolerations
 	// size counts the nodes that can hold replicas, whether or not they are up.
 	size int
+	// alone says that no other node carries workloads.
+	alone bool
 	// keptOff maps each other node that carries workloads to the taint that keeps Longhorn off it.
 	keptOff map[string]string
 }
@@ -85,6 +88,7 @@ func (c config) readPlacement(ctx context.Context, host *sdk.Host) (placement, e
 		return placement{}, err
 	}
 	p := placement{tolerations: c.tolerations(nodes), size: max(1, members.Size()), keptOff: map[string]string{}}
+	p.alone = p.size == 1
 	for _, member := range members {
 		taint := p.repellingTaint(addon.Find(nodes, "Node", member.Name))
 		if taint == "" || member.Role == sdk.Witness {

@@ -32,6 +32,20 @@ func TestACordonedNodeIsReadyWithoutItsInstanceManager(t *testing.T) {
 	addontest.WantWait(t, device.Check(name), "im to run")
 }
 
+func TestALoneNodeIsReadyWhileItIsDrained(t *testing.T) {
+	device := deployed(t, newest(t), "")
+	device.Kube.Drop(sidecarRef("attacher"))
+	addontest.Set(device, sdk.NodeRef("node-1"), true, "spec", "unschedulable")
+	addontest.WantReady(t, device.Check(name), "")
+	for nodes, want := range map[int]bool{1: true, 2: false} {
+		grow(device, nodes)
+		deployer := manifest.PodSpec(addon.Find(device.Render(name), "Deployment", deployerName))
+		if got := tolerated(deployer.Objects("tolerations"), tolerations{cordonTaint}.objects()[0]); got != want {
+			t.Errorf("with %d nodes, the deployer tolerates a cordon: %t", nodes, got)
+		}
+	}
+}
+
 func TestLonghornFollowsPodsOntoANodeWithItsOwnTaint(t *testing.T) {
 	device := deployed(t, newest(t), "")
 	device.Board.Node.Taints = []sdk.Taint{
@@ -39,6 +53,7 @@ func TestLonghornFollowsPodsOntoANodeWithItsOwnTaint(t *testing.T) {
 	}
 	device.Describe("services = []\nsettings.taint-toleration = 'gpu=big:NoExecute'")
 	device.WriteFile(mountsFile, baseMounts)
+	addHostFolders(device)
 	device.Converge(nodePart)
 	dedicated := taint(device, "node-1", "dedicated")
 	if values := renderedSettings(device); !strings.Contains(values, "dedicated:NoSchedule;gpu=big:NoExecute") || strings.Contains(values, "unschedulable") {
@@ -54,6 +69,10 @@ func TestLonghornFollowsPodsOntoANodeWithItsOwnTaint(t *testing.T) {
 		if pod := manifest.PodSpec(object); pod != nil && !tolerated(pod.Objects("tolerations"), dedicated) {
 			t.Errorf("%s does not tolerate the taint", object.Ref())
 		}
+	}
+	device.Remove(name, sdk.Removal{})
+	if !tolerated(manifest.PodSpec(device.Kube.Object(uninstallJobRef())).Objects("tolerations"), dedicated) {
+		t.Error("the uninstaller has no node to run on")
 	}
 }
 

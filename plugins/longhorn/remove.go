@@ -5,6 +5,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/addon"
@@ -18,6 +20,22 @@ func uninstallJobRef() sdk.Ref {
 // uninstaller is upstream's Job and its rights. Only the Job can release
 // Longhorn's resources, and it destroys every volume.
 type uninstaller []sdk.Object
+
+// remove places the Job as Longhorn is placed, or if that has no node, on any.
+func (i *install) remove(ctx context.Context, host *sdk.Host, removal sdk.Removal) (sdk.Status, error) {
+	where, err := i.readPlacement(ctx, host)
+	if err != nil {
+		return sdk.Status{}, err
+	}
+	if where.size == 0 {
+		where.tolerations = append(where.tolerations, slices.Sorted(maps.Values(where.keptOff))...)
+	}
+	p, err := i.plan(where, likelyKubeletDir)
+	if err != nil {
+		return sdk.Status{}, err
+	}
+	return uninstaller(p.uninstall).remove(ctx, host, removal)
+}
 
 // remove goes by what the cluster holds, so it resumes wherever it was cut off.
 func (u uninstaller) remove(ctx context.Context, host *sdk.Host, removal sdk.Removal) (sdk.Status, error) {

@@ -68,10 +68,12 @@ func (s storage) onReadyDisk(replica sdk.Object) bool {
 	return false
 }
 
-// serves says whether a node's replicas can be counted on. A cordoned one may be next to go.
+// serves says whether a node's replicas can be counted on. A cordoned one
+// may be next to go, and a witness is giving its own up.
 func (s storage) serves(nodeName string) bool {
 	node := addon.Find(s.kubeNodes, "Node", nodeName)
-	return addon.Condition(node, "Ready", "True").Ready && !cordoned(node) &&
+	witness := node.String("metadata", "labels", addon.RoleLabel) == string(sdk.Witness)
+	return addon.Condition(node, "Ready", "True").Ready && !cordoned(node) && !witness &&
 		slices.ContainsFunc(s.instanceManagers, func(m sdk.Object) bool {
 			return m.String("spec", "nodeID") == nodeName && m.String("status", "currentState") == "running"
 		})

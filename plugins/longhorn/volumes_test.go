@@ -48,6 +48,7 @@ func TestGuard(t *testing.T) {
 		"it is another volume's":   {own("Replica", "node-2"), "w", []string{"spec", "volumeName"}, last},
 		"it is on this node too":   {own("Replica", "node-2"), "node-1", []string{"spec", "nodeID"}, last},
 		"its node is cordoned":     {sdk.NodeRef("node-2"), true, []string{"spec", "unschedulable"}, last},
+		"its node is a witness":    {sdk.NodeRef("node-2"), "witness", []string{"metadata", "labels", "keelson.dev/role"}, last},
 		"its node is off":          {sdk.NodeRef("node-2"), []any{}, []string{"status", "conditions"}, last},
 		"its disk is gone":         {own("Replica", "node-2"), "old", []string{"spec", "diskID"}, last},
 		"its manager is down":      {own("InstanceManager", "node-2"), "error", []string{"status", "currentState"}, last},
