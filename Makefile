@@ -26,6 +26,9 @@ PAIRS ?= 5
 give_back_bin = [ "$$(id -u)" != 0 ] || chown -hR --reference=. bin
 # Where the upstream manifests cannot be had, the tests that need them skip.
 with_manifests = KEELSON_TEST_MANIFESTS=$$(bin/keelson-image manifests || true)
+# Without IMAGES the scenarios on the real add-ons are left out, unless RUN names them: then they say what they need.
+scenarios = $(with_manifests) KEELSON_TEST_IMAGES='$(abspath $(IMAGES))' image/scripts/scenarios \
+	$(if $(IMAGES)$(findstring Real,$(value RUN)),,-skip '^TestReal')
 
 .PHONY: build cross dist image-tool test lint promise e2e soak bench demo deps root clean help
 
@@ -58,15 +61,15 @@ lint: ## Run the linters, and check that the protocol has not broken
 promise: ## Add what is new in the SDK, commands, JSON, config and stored records to the lists in promises/
 	PROMISE=add go test -count=1 -run '^TestPromised' ./cmd/keelson-plugins ./host/cli ./image/cli ./image/layout
 
-e2e: deps ## Boot lab nodes: the broadest scenarios, or all that match RUN=PATTERN
+e2e: deps ## Boot lab nodes: the broadest scenarios, or all that match RUN=PATTERN (RUN=Real IMAGES=DIR)
 	@$(if $(RUN),image/scripts/deps soak)
 	@$(MAKE) -s build
-	$(with_manifests) image/scripts/scenarios -timeout 2h $(if $(RUN),-run '$(value RUN)',-short)
+	$(scenarios) -timeout 4h $(if $(RUN),-run '$(value RUN)',-short)
 
 soak: deps ## Run every scenario, and 100 power cuts (SEED=0, CUTS=100)
 	@image/scripts/deps soak
 	@$(MAKE) -s build
-	CUTS=$${CUTS:-100} $(with_manifests) image/scripts/scenarios -timeout 6h
+	CUTS=$${CUTS:-100} $(scenarios) -timeout 9h
 
 bench: deps ## Measure boots, idle cost, repair and scale (ONLY=boot,idle, INIT=openrc, PAIRS=5)
 	@$(MAKE) -s build

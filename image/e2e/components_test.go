@@ -138,11 +138,16 @@ func secondBootChangesNothing(t *testing.T, node scenario.Node) {
 	// The API called the InstanceManager running all along.
 	node.Shell(t, `ids=$(ctr containers list -q 'labels."io.kubernetes.container.name"==instance-manager')
 [ -n "$ids" ]; ctr tasks list | grep RUNNING | grep -F "$ids"`)
-	if after := strings.Split(node.Shell(t, keelsonsWrites), "\n"); !slices.Equal(before, after) {
-		only := func(a, b []string) []string {
-			return slices.DeleteFunc(slices.Clone(a), func(line string) bool { return slices.Contains(b, line) })
-		}
-		t.Errorf("before the boot: %q\nafter it: %q", only(before, after), only(after, before))
+	wantSameLines(t, before, strings.Split(node.Shell(t, keelsonsWrites), "\n"))
+}
+
+func wantSameLines(t *testing.T, before, after []string) {
+	t.Helper()
+	only := func(a, b []string) []string {
+		return slices.DeleteFunc(slices.Clone(a), func(line string) bool { return slices.Contains(b, line) })
+	}
+	if !slices.Equal(before, after) {
+		t.Fatalf("before: %q\nafter: %q", only(before, after), only(after, before))
 	}
 	t.Logf("%d objects are as they were", len(before))
 }
@@ -178,20 +183,21 @@ func staleMountIsCleaned(t *testing.T, node scenario.Node) {
 	node.Await(t, "the mount to go", "! mountpoint "+staging)
 }
 
-func upgradeAddOns(t *testing.T, node scenario.Node) {
-	const running = `kubectl -n longhorn-system get setting current-longhorn-version -o jsonpath='{.value} '
+const runningReleases = `kubectl -n longhorn-system get setting current-longhorn-version -o jsonpath='{.value} '
 kubectl -n kubevirt get kubevirt kubevirt -o jsonpath='{.status.observedKubeVirtVersion} '
 kubectl get cdi cdi -o jsonpath={.status.observedVersion}`
+
+func upgradeAddOns(t *testing.T, node scenario.Node) {
 	longhorn, kubevirt, cdi := releases(t, 0)
 	want := longhorn.Tag() + " " + kubevirt.Tag() + " " + cdi.Tag()
 	configure(t, node, "release", addOnBoard(t, 0))
 	node.Wait(t)
-	wantOutput(t, node, running, want)
+	wantOutput(t, node, runningReleases, want)
 	wantOutput(t, node, csiMounts, "/usr/local/sbin/nsmounter")
 
 	configure(t, node, "release", addOnBoard(t, 1))
 	node.Await(t, "three refused downgrades", `keelson status | grep -c 'never replaced by the older' | grep -x 3`)
-	wantOutput(t, node, running, want)
+	wantOutput(t, node, runningReleases, want)
 	configure(t, node, "release", addOnBoard(t, 0))
 	node.Wait(t)
 }
@@ -236,6 +242,9 @@ func screenIsOffered(t *testing.T, node scenario.Node) {
 	node.Await(t, "the port to close with its caller", "! "+greeting)
 }
 
+const addOnLeftovers = `all=$(kubectl get namespaces,crds,apiservices,clusterroles,clusterrolebindings,priorityclasses,storageclasses -o name)
+echo "$all" | grep -E 'longhorn|kubevirt|cdi|machines' || true`
+
 func removeAddOns(t *testing.T, node scenario.Node) {
 	node.Shell(t, `kubectl create -f - <<EOF
 {"apiVersion": "longhorn.io/v1beta2", "kind": "Volume", "metadata": {"namespace": "longhorn-system", "name": "precious"}}
@@ -259,7 +268,6 @@ EOF`)
 	for _, name := range []string{"longhorn", "longhorn-node", "kubevirt", "cdi"} {
 		awaitMessage(t, node, name, "it was removed")
 	}
-	wantOutput(t, node, `all=$(kubectl get namespaces,crds,apiservices,clusterroles,clusterrolebindings,priorityclasses,storageclasses -o name)
-echo "$all" | grep -E 'longhorn|kubevirt|cdi|machines' || true`, "")
+	wantOutput(t, node, addOnLeftovers, "")
 	node.Wait(t)
 }

@@ -122,7 +122,12 @@ func Must(t *testing.T, err error) {
 // Eventually repeats check until it returns nil.
 func Eventually(t *testing.T, what string, check func(ctx context.Context) error) {
 	t.Helper()
-	ctx, cancel := context.WithTimeout(t.Context(), Limit)
+	repeat(t, what, Limit, pollInterval, check)
+}
+
+func repeat(t *testing.T, what string, limit, pause time.Duration, check func(ctx context.Context) error) {
+	t.Helper()
+	ctx, cancel := context.WithTimeout(t.Context(), limit)
 	defer cancel()
 	var last error
 	for ctx.Err() == nil {
@@ -133,7 +138,7 @@ func Eventually(t *testing.T, what string, check func(ctx context.Context) error
 		if ctx.Err() == nil || last == nil {
 			last = err // rather than that of an attempt that was cut short
 		}
-		time.Sleep(pollInterval)
+		time.Sleep(pause)
 	}
-	t.Fatalf("waited %s for %s: %v", Limit, what, last)
+	t.Fatalf("waited %s for %s: %v", limit, what, last)
 }
