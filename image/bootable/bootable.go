@@ -71,6 +71,7 @@ func Files(base string, s board.Settings) (tree.Tree, error) {
 	files.Text("/usr/share/keelson/volatile-paths", strings.Join(VolatilePaths(), "\n")+"\n")
 	files.Text("/etc/dhcpcd.conf", dhcpcdConfig)
 	files.Text("/etc/hosts", "127.0.0.1 localhost\n::1 localhost\n")
+	files.Link("/etc/mtab", "/proc/mounts") // which the init system would make, on a root that it could write to
 	files.Dir("/persistent")
 	files.Dir("/boot/efi")
 	if _, err := os.Stat(filepath.Join(base, "etc/iscsi")); err == nil {
