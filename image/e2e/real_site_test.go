@@ -28,10 +28,11 @@ services = []
 [plugins.kubevirt]
 modules = []
 `
-	deadEndBridge = `[Service]
+	bridgeAndISCSIFolder = `[Service]
 ExecStartPre=-ip link add enbr0 up type bridge
 ExecStartPre=-ip link add port0 master enbr0 up type veth peer name port1
 ExecStartPre=-ip link set port1 up
+ExecStartPre=-mount -t tmpfs tmpfs /etc/iscsi
 `
 )
 
@@ -80,7 +81,7 @@ func newRealSite(t *testing.T, board string) *realSite {
 	s.admin = scenario.Up(t, s.lab, "a", slices.Concat(s.guest, s.plan.DropIn("a"), []string{
 		"--config", board,
 		"--add", scenario.File(t, "shared-kernel.toml", noModules+"[plugins.kubeadm.site]\nfounder_wait = '1s'\n") + ":/etc/keelson/config.d/",
-		"--add", scenario.File(t, "bridge.conf", deadEndBridge) + ":/etc/systemd/system/keelson.service.d/",
+		"--add", scenario.File(t, "lab.conf", bridgeAndISCSIFolder) + ":/etc/systemd/system/keelson.service.d/",
 	})...)
 	awaitReady(t, s.admin)
 	return s
