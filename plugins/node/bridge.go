@@ -17,10 +17,11 @@ import (
 )
 
 const (
-	bridgeName  = "node-bridge"
-	bridgeFile  = "50-keelson-bridge.conflist"
-	bridgeLink  = "cni0"
-	podRangeKey = "pod-range"
+	bridgeName   = "node-bridge"
+	podRangeName = "node-pod-range"
+	bridgeFile   = "50-keelson-bridge.conflist"
+	bridgeLink   = "cni0"
+	podRangeKey  = "pod-range"
 )
 
 type bridge struct {

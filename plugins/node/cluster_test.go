@@ -3,6 +3,7 @@ package node
 import (
 	"fmt"
 	"os"
+	"slices"
 	"testing"
 
 	"keelson.dev/keelson/sdk"
@@ -36,11 +37,11 @@ func TestBridgeFollowsTheNodesRangeAndLeavesWithNone(t *testing.T) {
 	wantText(t, device.ReadFile(conflist), `"10.244.0.0/24"`)
 
 	putNode(t, device, sdk.Object{"spec": sdk.Object{"podCIDR": "10.244.3.0/24"}})
-	if writes := device.Converge("node-ready"); len(writes) > 0 {
+	if writes := device.Converge(podRangeName); len(writes) > 0 {
 		t.Fatalf("a node on its own wrote %q", writes)
 	}
 	device.Facts.SetMembers(sdk.Member{Name: "node-0"}, sdk.Member{Name: "node-1"})
-	device.Converge("node-ready")
+	device.Converge(podRangeName)
 	device.Converge(bridgeName)
 	wantText(t, device.ReadFile(conflist), `"10.244.3.0/24"`)
 
@@ -59,7 +60,7 @@ func TestANodeThatJoinsAgainWaitsForItsNewRange(t *testing.T) {
 	device.Describe("")
 	device.WriteFile(pods+"/one", "")
 	putNode(t, device, sdk.Object{"spec": sdk.Object{"podCIDR": "10.244.3.0/24"}})
-	device.Converge("node-ready")
+	device.Converge(podRangeName)
 	device.Apply(bridgeName)
 	wantText(t, device.ReadFile(conflist), `"10.244.3.0/24"`)
 	if err := os.RemoveAll(device.Path(pods)); err != nil {
@@ -68,6 +69,24 @@ func TestANodeThatJoinsAgainWaitsForItsNewRange(t *testing.T) {
 	if device.Apply(bridgeName); exists(device, conflist) {
 		t.Fatal("the old range is still in use")
 	}
+}
+
+// Multus comes after the primary network and before the pod network, and exits if it finds no config to wrap.
+func TestInAClusterThePrimaryNetworkHasItsConfigBeforeTheNodeIsReady(t *testing.T) {
+	device := newDevice(t)
+	addCNIPlugins(device)
+	device.Board.Cluster.Endpoint = "192.0.2.9:6443"
+	components := device.Describe("")
+	at := slices.IndexFunc(components, func(c sdk.Component) bool { return slices.Contains(c.Provides, cni.Primary) })
+	if at < 0 || slices.Contains(components[at].Provides, sdk.PodNetwork) {
+		t.Fatal("no component provides the primary network alone")
+	}
+	device.Converge(bridgeName)
+	putNode(t, device, nil)
+	wantWaiting(t, device.Check(components[at].Name), "a pod range")
+	device.Kube.SetCondition(putNode(t, device, sdk.Object{"spec": sdk.Object{"podCIDR": "10.244.3.0/24"}}), "Ready", "False")
+	device.Converge(components[at].Name)
+	wantText(t, device.ReadFile("/etc/cni/net.d/"+bridgeFile), `"10.244.3.0/24"`)
 }
 
 func addCNIPlugins(device *plugintest.Device) {

@@ -36,7 +36,8 @@ func definition(net network, source timeSource) sdk.Definition[config] {
 				checkpointsComponent(),
 				bridge.component(),
 				registrationComponent(),
-				bridge.podNetworkComponent(),
+				bridge.podRangeComponent(),
+				podNetworkComponent(),
 				metadata{board: board.Node}.component(),
 			}
 			if board.Cluster.Endpoint != "" {

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"keelson.dev/keelson/sdk"
+	"keelson.dev/keelson/sdk/cni"
 )
 
 // ownNode reads this node's Node object.
@@ -42,22 +43,47 @@ func registrationComponent() sdk.Component {
 
 // podNetworkComponent needs nothing of an add-on that brings the network, so
 // that both can provide the capability.
-func (b bridge) podNetworkComponent() sdk.Component {
+func podNetworkComponent() sdk.Component {
 	return sdk.Component{
 		Name:     "node-ready",
 		Provides: []string{sdk.PodNetwork},
-		Needs:    []string{bridgeName, registrationName},
-		Apply:    b.adoptPodRange,
+		Needs:    []string{podRangeName},
 		Check: func(ctx context.Context, host *sdk.Host) (sdk.Status, error) {
 			return checkNode(ctx, host, func(node sdk.Object, facts sdk.NodeFacts) (sdk.Status, error) {
-				given, err := b.newPodRange(ctx, host, node)
-				if given != "" {
-					return sdk.Drifted("the cluster gave this node the pod range %s", given), nil
-				}
-				return nodeReadiness(node, facts), err
+				return nodeReadiness(node, facts), nil
 			})
 		},
 	}
+}
+
+// podRangeComponent is no part of the pod network's capability: what wraps the
+// bridge, as Multus does, comes before that and cannot start without the bridge's config.
+func (b bridge) podRangeComponent() sdk.Component {
+	return sdk.Component{
+		Name:     podRangeName,
+		Provides: []string{cni.Primary},
+		Needs:    []string{bridgeName, registrationName},
+		Apply:    b.adoptPodRange,
+		Check: func(ctx context.Context, host *sdk.Host) (sdk.Status, error) {
+			return checkNode(ctx, host, func(node sdk.Object, _ sdk.NodeFacts) (sdk.Status, error) {
+				return b.checkPodRange(ctx, host, node)
+			})
+		},
+	}
+}
+
+func (b bridge) checkPodRange(ctx context.Context, host *sdk.Host, node sdk.Object) (sdk.Status, error) {
+	if on, err := b.enabled(ctx, host); !on || err != nil {
+		return sdk.Ready(), err
+	}
+	if given, err := b.newPodRange(ctx, host, node); given != "" || err != nil {
+		return sdk.Drifted("the cluster gave this node the pod range %s", given), err
+	}
+	used, err := b.podRange(ctx, host)
+	if !used.IsValid() {
+		return sdk.Waiting("the controller manager to give %s a pod range", node.Ref()), err
+	}
+	return sdk.Ready(), err
 }
 
 // newPodRange returns the Node's range if the bridge has to move to it. A node

@@ -18,7 +18,7 @@ import (
 const (
 	// ImageDir holds the CNI plugins of the OS image.
 	ImageDir = "/usr/lib/cni"
-	// Primary is provided by an add-on that brings the pods' first interface.
+	// Primary is provided by whatever brings the pods' first interface.
 	Primary = "primary-network"
 	// Network is the name that Keelson's pod networks share, and LeaseDir where
 	// they keep addresses: in memory, so that a power cut leaks none. Sharing
