@@ -88,10 +88,12 @@ func mountDevices(dev string) error {
 	for name, number := range map[string]uint64{
 		"null": unix.Mkdev(1, 3), "zero": unix.Mkdev(1, 5), "full": unix.Mkdev(1, 7), "tty": unix.Mkdev(5, 0),
 		"random": unix.Mkdev(1, 8), "urandom": unix.Mkdev(1, 9),
-		"kmsg": unix.Mkdev(1, 11), // the kubelet exits unless it is the real one
+		"kmsg":    unix.Mkdev(1, 11),   // the kubelet exits unless it is the real one
+		"net/tun": unix.Mkdev(10, 200), // for virtual machines; its links belong to the node's network
 	} {
 		file := filepath.Join(dev, name)
-		failures = append(failures, os.NewSyscallError("mknod "+file, unix.Mknod(file, unix.S_IFCHR, int(number))), os.Chmod(file, 0o666))
+		failures = append(failures, os.MkdirAll(filepath.Dir(file), 0o755),
+			os.NewSyscallError("mknod "+file, unix.Mknod(file, unix.S_IFCHR, int(number))), os.Chmod(file, 0o666))
 	}
 	for name, target := range map[string]string{
 		"ptmx": "pts/ptmx", "fd": "/proc/self/fd", "stdin": "fd/0", "stdout": "fd/1", "stderr": "fd/2",
