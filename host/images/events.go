@@ -43,7 +43,7 @@ func (s *Store) followEvents() {
 			return
 		}
 		s.log.Debug("containerd's events ended", "error", err)
-		s.changes.Changed(topic{kind: connection})
+		s.storeChanged(connection)
 		if time.Since(began) < time.Second {
 			pause(s.life, 10*glance) // whatever listens there may refuse us for good
 		}
@@ -75,7 +75,7 @@ func (s *Store) followSession() error {
 				s.dispatch(envelope)
 			} else if echo != nil {
 				echo = nil
-				s.changes.Changed(topic{kind: connection})
+				s.storeChanged(connection)
 			}
 		}
 	}
@@ -105,14 +105,16 @@ func (s *Store) dispatch(envelope *events.Envelope) {
 	case *eventtypes.ImageCreate:
 		s.imageChanged(event.Name)
 	case *eventtypes.ImageUpdate:
+		s.verified.forget()
 		s.imageChanged(event.Name)
 	case *eventtypes.ImageDelete:
+		s.verified.forget()
 		s.imageChanged(event.Name)
 	case *eventtypes.ContentDelete:
-		s.changes.Changed(topic{kind: imageContent})
+		s.storeChanged(imageContent)
 	case *eventtypes.SnapshotRemove:
 		if strings.HasPrefix(event.Key, "sha256:") { // a layer, not a container's own
-			s.changes.Changed(topic{kind: imageContent})
+			s.storeChanged(imageContent)
 		}
 	case *eventtypes.ContainerDelete:
 		s.changes.Changed(topic{kind: containerRecords})
@@ -123,6 +125,11 @@ func (s *Store) dispatch(envelope *events.Envelope) {
 	case *eventtypes.TaskStart, *eventtypes.TaskDelete, *eventtypes.TaskPaused, *eventtypes.TaskResumed:
 		s.changes.Changed(topic{kind: runningTasks})
 	}
+}
+
+func (s *Store) storeChanged(kind topicKind) {
+	s.verified.forget()
+	s.changes.Changed(topic{kind: kind})
 }
 
 func (s *Store) imageChanged(name string) {

@@ -71,11 +71,12 @@ type Store struct {
 	// unusable is why there is no client or no watcher.
 	unusable error
 
-	changes reads.Topics[topic]
-	watcher *watch.Watcher
-	folder  *folder
-	queue   *queue
-	lease   lease
+	changes  reads.Topics[topic]
+	verified verified
+	watcher  *watch.Watcher
+	folder   *folder
+	queue    *queue
+	lease    lease
 	// These make imports that share an archive, a blob or a layer take turns.
 	archives      turns.Keyed[string]
 	blobs, layers turns.Keyed[digest.Digest]

@@ -8,6 +8,7 @@ import (
 	"github.com/containerd/containerd/v2/core/images"
 	"github.com/containerd/errdefs"
 
+	"keelson.dev/keelson/host/reads"
 	"keelson.dev/keelson/sdk"
 )
 
@@ -51,15 +52,25 @@ func (s *Store) survey(ctx context.Context, found *catalog, names []string) (*ne
 }
 
 func (s *Store) surveyCarried(ctx context.Context, image carried, all *needs) error {
+	listed, list := s.verified.lookUp(imageVersion{image.name, image.Target().Digest})
+	// Only a caller that is woken by the next event can do with what the last one left.
+	if listed && reads.From(ctx) != nil {
+		s.changes.Note(ctx, topic{kind: imageRecord, name: digestName(image.name, image.Target().Digest)})
+		return nil
+	}
 	fault, err := s.faultOf(ctx, image)
 	if err != nil {
 		return err
 	}
-	if fault == "" {
-		return s.surveyDigestName(ctx, image.name, image.Target(), all)
+	if fault != "" {
+		all.add(fault, s.importWork(image))
+		return nil
 	}
-	all.add(fault, s.importWork(image))
-	return nil
+	before := len(all.works)
+	if err = s.surveyDigestName(ctx, image.name, image.Target(), all); err == nil && len(all.works) == before {
+		list()
+	}
+	return err
 }
 
 // faultOf is empty for an image that is just as its archive has it.

@@ -22,10 +22,15 @@ const (
 	minCheckGap = 20 * time.Millisecond
 	// maxCheckGap bounds the rest that a slow Check earns.
 	maxCheckGap = time.Second
+	// A component that is ready holds up nobody, so it rests for a multiple of its
+	// Check's time, within a longer bound. Dozens may be woken by the same change.
+	readyRestFactor, maxReadyGap = 4, 30 * time.Second
 	// A Check that cannot tell may have failed before it could subscribe to
 	// anything, so it is repeated, ever more slowly.
 	firstDoubtGap, maxDoubtGap = 100 * time.Millisecond, 30 * time.Second
 )
+
+var errNoAnswer = errors.New("its Check gave no answer")
 
 // checkTimer says when the next Check runs.
 type checkTimer struct {
@@ -37,7 +42,7 @@ func (t *checkTimer) hurry() { t.next = t.earliest }
 
 // rest leaves a gap as long as the Check took, so that a noisy source cannot
 // keep a core busy.
-func (t *checkTimer) rest(began time.Time, status sdk.Status, doubt error) {
+func (t *checkTimer) rest(began time.Time, wasReady bool, status sdk.Status, doubt error) {
 	now, period := time.Now(), recheckPeriod
 	if doubt != nil {
 		t.doubtGap = min(max(2*t.doubtGap, firstDoubtGap), maxDoubtGap)
@@ -52,13 +57,16 @@ func (t *checkTimer) rest(began time.Time, status sdk.Status, doubt error) {
 		}
 	}
 	gap := min(max(now.Sub(began), minCheckGap), maxCheckGap)
+	if wasReady && (status.Ready || errors.Is(doubt, errNoAnswer)) {
+		gap = max(gap, min(readyRestFactor*now.Sub(began), maxReadyGap))
+	}
 	t.earliest, t.next = now.Add(gap), now.Add(max(period, gap))
 }
 
 func (w *worker) check(ctx context.Context, task Task) {
 	began := time.Now()
 	status, err := w.callCheck(ctx, task)
-	w.checks.rest(began, status, err)
+	w.checks.rest(began, w.ready, status, err)
 	if w.doubt = err; err != nil || ctx.Err() != nil {
 		return
 	}
@@ -91,7 +99,7 @@ func (w *worker) callCheck(ctx context.Context, task Task) (sdk.Status, error) {
 	defer w.beginCall(ctx)()
 	status, err := task.Driver.Check(ctx)
 	if err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
-		err = fmt.Errorf("its Check gave no answer in %s", CheckTimeout)
+		err = fmt.Errorf("%w in %s", errNoAnswer, CheckTimeout)
 	}
 	return bounded(status, err)
 }

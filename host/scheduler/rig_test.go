@@ -79,6 +79,8 @@ type driver struct {
 	world   reads.Topics[struct{}]
 	busy    atomic.Bool
 	checks  atomic.Int64
+	// checkTakes is set before the driver runs.
+	checkTakes time.Duration
 
 	mu      sync.Mutex
 	applies []time.Duration
@@ -131,6 +133,9 @@ func (d *driver) Check(ctx context.Context) (sdk.Status, error) {
 	defer d.enter()()
 	d.world.Note(ctx, struct{}{})
 	d.checks.Add(1)
+	if d.checkTakes > 0 {
+		_ = sleep(ctx, d.checkTakes) // it answers all the same
+	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	return d.status, d.doubt

@@ -58,6 +58,24 @@ func TestBurstOfChangesIsCoalesced(t *testing.T) {
 	})
 }
 
+func TestASlowCheckOfAReadyComponentLeavesMostOfTheTimeToOthers(t *testing.T) {
+	simulate(t, func(r *rig) {
+		d := r.driver("d")
+		d.checkTakes = 2 * time.Second
+		r.run(d)
+		for range 100 {
+			d.set(sdk.Ready(), nil)
+			r.pass(time.Second)
+		}
+		if checks := d.checks.Load(); checks < 9 || checks > 12 {
+			r.Errorf("%d checks of 2 s in 100 s, want a fifth of the time", checks)
+		}
+		d.set(sdk.Waiting("its pod"), nil)
+		r.pass(13 * time.Second)
+		r.expect(d, scheduler.Waiting, 2)
+	})
+}
+
 func TestRepairLeavesDependentsRunningButHoldsTheirApply(t *testing.T) {
 	simulate(t, func(r *rig) {
 		base, top := r.driver("base"), r.driver("top", "base")

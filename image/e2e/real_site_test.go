@@ -34,6 +34,11 @@ ExecStartPre=-ip link add port0 master enbr0 up type veth peer name port1
 ExecStartPre=-ip link set port1 up
 ExecStartPre=-mount -t tmpfs tmpfs /etc/iscsi
 `
+	// Longhorn has no setting for this probe, which would take a third of an emulated node.
+	calmEngineProbes = `for set in $(kubectl --namespace=longhorn-system get daemonsets --selector=longhorn.io/component=engine-image --output=name); do
+		kubectl --namespace=longhorn-system patch $set --patch='{"spec": {"template": {"spec": {"containers":
+			[{"name": "'${set#*/}'", "readinessProbe": {"periodSeconds": 60, "timeoutSeconds": 60}}]}}}}'
+	done`
 )
 
 // realSite is the example board for virtual machines, on the real add-ons: a control
@@ -89,6 +94,7 @@ func newRealSite(t *testing.T, board string) *realSite {
 
 func (s *realSite) addWorker(t *testing.T, board string) {
 	t.Helper()
+	s.admin.Shell(t, calmEngineProbes)
 	s.worker = scenario.Up(t, s.lab, "x", slices.Concat(s.guest, s.plan.DropIn("x"), []string{"--qemu", "--config", board})...)
 	awaitReady(t, s.worker)
 }

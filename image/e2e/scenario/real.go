@@ -24,5 +24,5 @@ func RealImages(t *testing.T) string {
 // Patiently is [Eventually] for a lab with an emulated node, which is slow and has no time to spare.
 func Patiently(t *testing.T, what string, check func(ctx context.Context) error) {
 	t.Helper()
-	repeat(t, what, 4*Limit, 3*time.Second, check)
+	repeat(t, what, 10*Limit, 3*time.Second, check)
 }

@@ -54,15 +54,15 @@ func installBridge(file string) error {
 	}}})), 0o644)
 }
 
+// wrapPrimaryNetwork looks once, as Multus does.
 func wrapPrimaryNetwork(dir string) error {
-	for ; ; time.Sleep(period) {
-		files, _ := filepath.Glob(dir + "/*.conflist") // the pattern is sound
-		for _, file := range files {
-			if primary, err := os.ReadFile(file); err == nil && !strings.HasPrefix(filepath.Base(file), "00-multus") {
-				own := dir + "/00-multus.conflist"
-				// Multus writes it at each start, even if nothing differs.
-				return errors.Join(os.WriteFile(own+".new", primary, 0o644), os.Rename(own+".new", own))
-			}
+	files, _ := filepath.Glob(dir + "/*.conflist") // the pattern is sound
+	for _, file := range files {
+		if primary, err := os.ReadFile(file); err == nil && !strings.HasPrefix(filepath.Base(file), "00-multus") {
+			own := dir + "/00-multus.conflist"
+			// Multus writes it at each start, even if nothing differs.
+			return errors.Join(os.WriteFile(own+".new", primary, 0o644), os.Rename(own+".new", own))
 		}
 	}
+	return errors.New("no primary network's config in " + dir)
 }
