@@ -95,7 +95,11 @@ func newRealSite(t *testing.T, board string) *realSite {
 func (s *realSite) addWorker(t *testing.T, board string) {
 	t.Helper()
 	s.admin.Shell(t, calmEngineProbes)
-	s.worker = scenario.Up(t, s.lab, "x", slices.Concat(s.guest, s.plan.DropIn("x"), []string{"--qemu", "--config", board})...)
+	s.worker = scenario.Up(t, s.lab, "x", slices.Concat(s.guest, s.plan.DropIn("x"), []string{
+		"--qemu", "--config", board,
+		// Multus, which containerd runs, gives the API 2.5 s to answer.
+		"--add", scenario.File(t, "lab.conf", "[Service]\nCPUWeight=3000\n") + ":/etc/systemd/system/containerd.service.d/",
+	})...)
 	awaitReady(t, s.worker)
 }
 

@@ -91,8 +91,13 @@ func undeployedEnginePods(ctx context.Context, host *sdk.Host) (engine sdk.Objec
 	return engine, slices.DeleteFunc(pods, func(pod sdk.Object) bool {
 		node := pod.String("spec", "nodeName")
 		up := slices.ContainsFunc(members, func(m sdk.Member) bool { return m.Name == node && m.Ready })
-		return !up || pod.String("status", "phase") != "Running" || deleting(pod) || engine.Bool("status", "nodeDeploymentMap", node)
+		return !up || !hasRunningContainer(pod) || deleting(pod) || engine.Bool("status", "nodeDeploymentMap", node)
 	}), err
+}
+
+// hasRunningContainer does not go by the pod's phase, which stays Running all through its node's next boot.
+func hasRunningContainer(pod sdk.Object) bool {
+	return slices.ContainsFunc(pod.Objects("status", "containerStatuses"), func(c sdk.Object) bool { return c.Get("state", "running") != nil })
 }
 
 // recycle replaces the pod. If that is ready, it is the manager that keeps the

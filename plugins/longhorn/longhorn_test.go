@@ -203,3 +203,16 @@ func TestMistakesInTheTable(t *testing.T) {
 		addontest.WantError(t, err, want)
 	}
 }
+
+// A busy manager that misses a probe has Longhorn take its node for down.
+func TestTheManagersProbeOutlastsABusyMoment(t *testing.T) {
+	device := deployed(t, newest(t), "")
+	manager, err := device.Kube.Get(t.Context(), managerRef())
+	if err != nil {
+		t.Fatal(err)
+	}
+	container := manager.Objects("spec", "template", "spec", "containers")[0]
+	if seconds := container.Int("readinessProbe", "timeoutSeconds"); seconds < 10 {
+		t.Errorf("the probe times out after %d s", seconds)
+	}
+}

@@ -17,6 +17,8 @@ const (
 	deployerName = "longhorn-driver-deployer"
 	uiName       = "longhorn-ui"
 	cliName      = "longhorn-cli"
+
+	managerProbeSeconds = 10
 )
 
 // install is a release with the board's settings.
@@ -134,6 +136,12 @@ func (i *install) adjustWorkloads(objects []sdk.Object, where placement, kubelet
 	// Upstream spells the Job's image without its registry, which would list it twice.
 	for _, container := range manifest.Containers(addon.Find(objects, "Job", uninstallJobRef().Name)) {
 		container["image"] = managerImage(addon.Find(objects, "DaemonSet", managerRef().Name))
+	}
+	// Longhorn takes a node for down while its manager is not ready, and upstream gives that probe one second.
+	for _, container := range manifest.PodSpec(addon.Find(objects, "DaemonSet", managerRef().Name)).Objects("containers") {
+		if probe := container.Object("readinessProbe"); probe != nil {
+			probe["timeoutSeconds"] = managerProbeSeconds
+		}
 	}
 	deployer := addon.Find(objects, "Deployment", deployerName)
 	addon.SetEnv(deployer, "KUBELET_ROOT_DIR", kubeletDir)

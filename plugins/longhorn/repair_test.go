@@ -23,11 +23,16 @@ func withUndeployedEngine(t *testing.T, patience, podStatus string) *plugintest.
 	return device
 }
 
+const (
+	runningPod        = `phase: Running, containerStatuses: [{state: {running: {}}}]`
+	podAfterAPowerCut = `phase: Running, containerStatuses: [{state: {terminated: {reason: Unknown}}}]`
+)
+
 func TestAStuckEngineImageIsRecycled(t *testing.T) {
 	const engine, manager = "delete Pod longhorn-system/engine", "delete Pod longhorn-system/manager"
 	for podStatus, want := range map[string][]string{
-		`phase: Running`: {engine},
-		`phase: Running, conditions: [{type: Ready, status: "True"}]`: {engine, manager},
+		runningPod: {engine},
+		runningPod + `, conditions: [{type: Ready, status: "True"}]`: {engine, manager},
 	} {
 		device := withUndeployedEngine(t, "1ns", podStatus)
 		wantDrift(t, device.Check(name), "stuck on node node-1")
@@ -38,7 +43,7 @@ func TestAStuckEngineImageIsRecycled(t *testing.T) {
 }
 
 func TestAnEngineImageThatOnlyNeedsTimeIsLeft(t *testing.T) {
-	for patience, podStatus := range map[string]string{"1ns": "phase: Pending", "1h": "phase: Running"} {
+	for patience, podStatus := range map[string]string{"1ns": "phase: Pending", "2ns": podAfterAPowerCut, "1h": runningPod} {
 		device := withUndeployedEngine(t, patience, podStatus)
 		status := device.Check(name)
 		addontest.WantWait(t, status, "engine image")

@@ -55,8 +55,10 @@ func (p snapshotParts) leaveOut(objects []sdk.Object) []sdk.Object {
 }
 
 // snapshotComponent serves VolumeSnapshots, without which a virtual machine's snapshot holds no disks.
+// It is best-effort: its controller may be placed on a worker whose older release lacks
+// the image, and a control plane that waited for it would keep that worker from upgrading.
 func snapshotComponent() sdk.Component {
-	return sdk.Component{Name: name + "-snapshots", Needs: []string{name}, Scope: sdk.ClusterScope, Roles: addon.WorkloadRoles()}
+	return sdk.Component{Name: name + "-snapshots", Needs: []string{name}, Scope: sdk.ClusterScope, Roles: addon.WorkloadRoles(), BestEffort: true}
 }
 
 func (i *install) snapshots(likely plan) sdk.Component {

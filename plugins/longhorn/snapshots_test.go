@@ -91,3 +91,12 @@ func TestARemovalGuardsSnapshots(t *testing.T) {
 		t.Errorf("it wrote %q, want the snapshot gone before its controller", writes)
 	}
 }
+
+// A worker on an older release has no controller's image, and upgrades only after the control plane is ready.
+func TestSnapshotsHoldNoNodeBack(t *testing.T) {
+	components := addontest.Start(t, New(), "").Describe("")
+	at := slices.IndexFunc(components, func(c sdk.Component) bool { return c.Name == snapshotComponent().Name })
+	if at < 0 || !components[at].BestEffort {
+		t.Error("the snapshots' component is absent or required")
+	}
+}

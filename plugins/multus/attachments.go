@@ -29,10 +29,7 @@ func (all attachments) component() sdk.Component {
 			if err != nil {
 				return sdk.Status{}, err
 			}
-			if status, err := folders.CheckPlugins(ctx, host, all.plugins()...); !status.Ready || err != nil {
-				return status, err
-			}
-			return all.checkLinks(ctx, host)
+			return folders.CheckPlugins(ctx, host, all.plugins()...)
 		},
 	}
 }

@@ -11,13 +11,21 @@ import (
 	"strings"
 
 	"keelson.dev/keelson/sdk"
+	"keelson.dev/keelson/sdk/addon"
 )
 
 const (
-	linkDir = "/sys/class/net"
+	linksName = "multus-links"
+	linkDir   = "/sys/class/net"
 	// defaultBridge is the bridge plugin's.
 	defaultBridge = "cni0"
 )
+
+// linksComponent is best-effort, since no release can bring a card or a cable
+// that a node lacks, and a trial that waited for one would fall back for ever.
+func (all attachments) linksComponent() sdk.Component {
+	return sdk.Component{Name: linksName, Roles: addon.WorkloadRoles(), Needs: []string{sdk.Identity}, BestEffort: true, Check: all.checkLinks}
+}
 
 // checkLinks looks at this node's interfaces that the attachments build on.
 func (all attachments) checkLinks(ctx context.Context, host *sdk.Host) (sdk.Status, error) {

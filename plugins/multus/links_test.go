@@ -25,14 +25,10 @@ func TestAnAttachmentIsReadyOnlyWhereItsInterfaceServes(t *testing.T) {
 	} {
 		t.Run(attachment, func(t *testing.T) {
 			device := describeOn(t, `attachments = [{name = "a", `+attachment+`}]`)
-			for _, plugin := range []string{"macvlan", "vlan", "bridge"} {
-				device.WriteFile("/usr/lib/cni/"+plugin, "a program")
-			}
 			for _, entry := range []string{"eth0/mtu", "eth1/brport", "lan/bridge", "lan/brif/eth1", "pods/bridge", "pods/brif/veth12ab"} {
 				device.WriteFile(linkDir+"/"+entry, "")
 			}
-			device.Apply(attachmentsName)
-			if status := device.Check(attachmentsName); want != "" {
+			if status := device.Check(linksName); want != "" {
 				addontest.WantUnready(t, status, want)
 			} else if !status.Ready {
 				t.Error(status.Message)

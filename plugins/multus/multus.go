@@ -42,6 +42,9 @@ func describe(setup *sdk.Setup, config config) ([]sdk.Component, error) {
 		return nil, err
 	}
 	components := slices.Concat([]sdk.Component{nodeComponent()}, multus, []sdk.Component{config.Attachments.localComponent(), config.Attachments.component()})
+	if len(config.Attachments) > 0 {
+		components = append(components, config.Attachments.linksComponent())
+	}
 	if config.DHCP || slices.Contains(config.Attachments.plugins(), "dhcp") {
 		components = append(components, dhcpComponent())
 	}
