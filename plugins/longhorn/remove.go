@@ -113,6 +113,13 @@ func (u uninstaller) tidy(ctx context.Context, host *sdk.Host) (sdk.Status, erro
 	if err != nil {
 		return sdk.Status{}, err
 	}
+	// The manager makes this class for volumes that are made by hand, and the Job leaves it.
+	static := sdk.Ref{APIVersion: "storage.k8s.io/v1", Kind: "StorageClass", Name: "longhorn-static"}
+	if class, err := addon.Lookup(ctx, host, static); err != nil {
+		return sdk.Status{}, err
+	} else if class.String("provisioner") == driver {
+		refs = append(refs, static)
+	}
 	for _, object := range u {
 		refs = append(refs, object.Ref())
 	}

@@ -63,6 +63,7 @@ func (manager) keepClass(c *client) {
 		c.delete(class.Ref())
 	}
 	c.ensure(class)
+	c.ensure(object(`{apiVersion: storage.k8s.io/v1, kind: StorageClass, metadata: {name: longhorn-static}, provisioner: driver.longhorn.io}`))
 }
 
 // resource is one of Longhorn's own, which only its uninstaller releases.
