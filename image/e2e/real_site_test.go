@@ -98,7 +98,7 @@ func (s *realSite) addWorker(t *testing.T, board string) {
 	s.worker = scenario.Up(t, s.lab, "x", slices.Concat(s.guest, s.plan.DropIn("x"), []string{
 		"--qemu", "--config", board,
 		// Multus, which containerd runs, gives the API 2.5 s to answer.
-		"--add", scenario.File(t, "lab.conf", "[Service]\nCPUWeight=3000\n") + ":/etc/systemd/system/containerd.service.d/",
+		"--add", scenario.File(t, "lab.conf", "[Service]\nCPUWeight=400\n") + ":/etc/systemd/system/containerd.service.d/",
 	})...)
 	awaitReady(t, s.worker)
 }
