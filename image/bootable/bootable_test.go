@@ -17,7 +17,9 @@ func TestISCSIRecordsCanBeWrittenOnAReadOnlyRoot(t *testing.T) {
 	if err := exec.CommandContext(t.Context(), "unshare", "--map-root-user", "--mount", "true").Run(); err != nil {
 		testenv.Skip(t, "this test needs user namespaces: install util-linux, and allow them or run it as root")
 	}
-	files, err := Files(t.TempDir(), board.Defaults(board.Overrides{}))
+	settings := board.Defaults(board.Overrides{})
+	settings.OS.Kernel = board.NoKernel
+	files, err := Files(t.TempDir(), settings)
 	if err != nil {
 		t.Fatal(err)
 	}
