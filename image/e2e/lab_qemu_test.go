@@ -3,15 +3,12 @@
 package e2e
 
 import (
-	"os/exec"
 	"slices"
 	"testing"
 	"time"
 
 	"keelson.dev/keelson/image/e2e/fixture"
-	"keelson.dev/keelson/image/e2e/rig"
 	"keelson.dev/keelson/image/e2e/scenario"
-	"keelson.dev/keelson/image/internal/run"
 	"keelson.dev/keelson/image/osimage"
 )
 
@@ -33,10 +30,7 @@ func TestQEMUWorker(t *testing.T) {
 	scenario.Soak(t)
 	scenario.ForEachInit(t, func(t *testing.T, init osimage.Init) {
 		lab, plan := scenario.NewLab(t), fixture.Folder(t.TempDir())
-		tool, err := rig.FindTool()
-		scenario.Must(t, err)
-		scenario.Must(t, run.Quiet(exec.CommandContext(t.Context(), tool,
-			"site", "new", string(plan)+"/site", "--endpoint", firstAddress+":6443", "a=control-plane", "x=worker")))
+		scenario.Must(t, plan.PlanSiteAt(t.Context(), firstAddress+":6443", "a=control-plane", "x=worker"))
 		admin := scenario.Up(t, lab, "a", plan.DropIn("a")...)
 		began := time.Now()
 		worker := scenario.Up(t, lab, "x", slices.Concat(plan.DropIn("x"), []string{
@@ -78,7 +72,5 @@ func TestQEMUWorker(t *testing.T) {
 func awaitReadyAfterBoot(t *testing.T, node scenario.Node) {
 	t.Helper()
 	node.Run(t, "keelson", "wait", "--timeout", scenario.Limit.String())
-	summary, err := node.Rig.Summary(t.Context())
-	scenario.Must(t, err)
-	t.Logf("ready %s after power-on", time.Since(summary.Booted).Round(time.Second))
+	logSincePowerOn(t, node, "is ready")
 }

@@ -15,7 +15,6 @@ import (
 	"keelson.dev/keelson/image/e2e/fixture"
 	"keelson.dev/keelson/image/e2e/rig"
 	"keelson.dev/keelson/image/e2e/scenario"
-	"keelson.dev/keelson/image/internal/run"
 )
 
 // The control plane shares the workstation's kernel, and has no card to bridge. It holds
@@ -82,7 +81,7 @@ func newRealSite(t *testing.T, board string) *realSite {
 	var err error
 	s.guest, err = s.plan.Guest(t.Context())
 	scenario.Must(t, err)
-	scenario.Must(t, run.Quiet(s.lab.Tool(t.Context(), "site", "new", string(s.plan)+"/site", "--endpoint", firstAddress+":6443", "a=control-plane", "x=worker")))
+	scenario.Must(t, s.plan.PlanSiteAt(t.Context(), firstAddress+":6443", "a=control-plane", "x=worker"))
 	s.admin = scenario.Up(t, s.lab, "a", slices.Concat(s.guest, s.plan.DropIn("a"), []string{
 		"--config", board,
 		"--add", scenario.File(t, "shared-kernel.toml", noModules+"[plugins.kubeadm.site]\nfounder_wait = '1s'\n") + ":/etc/keelson/config.d/",
