@@ -27,9 +27,16 @@ func RoleTaints(role sdk.Role, workloads bool) []sdk.Taint {
 	return []sdk.Taint{{Key: ControlPlaneRole, Effect: "NoSchedule"}}
 }
 
-// RegisterWithTaints adds taints to a KubeletConfiguration, so that no pod
-// slips in before the Node is marked.
+// RegisterWithTaints makes a KubeletConfiguration this node's own. It adds
+// taints, so that no pod slips in before the Node is marked, and lets the
+// kubelet start with swap or cgroup v1 unless the config says otherwise.
 func RegisterWithTaints(config sdk.Object, more []sdk.Taint) {
+	// Both come with a board's kernel and init system. Pods still get no swap: that takes memorySwap.
+	for _, refusal := range []string{"failSwapOn", "failCgroupV1"} {
+		if _, set := config[refusal]; !set {
+			config[refusal] = false
+		}
+	}
 	taints := config.Objects("registerWithTaints")
 	for _, taint := range more {
 		taints = slices.DeleteFunc(taints, func(t sdk.Object) bool { return t.String("key") == taint.Key && t.String("effect") == taint.Effect })
