@@ -1,5 +1,11 @@
 package programs
 
+import (
+	"fmt"
+	"regexp"
+	"strconv"
+)
+
 // Every outside program is pinned here.
 const (
 	// DefaultKubernetes is the Kubernetes version used unless another is asked for.
@@ -10,6 +16,9 @@ const (
 	etcdVersion       = "v3.6.5"
 	corednsVersion    = "v1.13.1"
 	helmVersion       = "4.2.0"
+
+	// The minors of Kubernetes that pinsOf knows, and the newest that conda-forge has.
+	oldestMinor, newestMinor, newestCondaMinor = 34, 37, 34
 )
 
 // Where the official releases are published.
@@ -18,3 +27,46 @@ const (
 	runcReleases       = "https://github.com/opencontainers/runc/releases/download"
 	helmReleases       = "https://get.helm.sh"
 )
+
+// pins are a release of Kubernetes, and the etcd and CoreDNS that its kubeadm names.
+type pins struct{ kubernetes, etcd, coredns string }
+
+// pinsOf returns the pins of a minor of Kubernetes, or of the nearest one that has any.
+func pinsOf(minor int) pins {
+	return map[int]pins{
+		34: {"1.34.3", "v3.6.5", "v1.12.1"},
+		35: {"1.35.4", "v3.6.6", "v1.13.1"},
+		36: {"1.36.3", "v3.6.8", "v1.14.2"},
+		37: {"1.37.2", "v3.7.0", "v1.14.6"},
+	}[min(max(minor, oldestMinor), newestMinor)]
+}
+
+// Steps returns the pinned release of each minor of Kubernetes after from and before to, oldest first.
+func Steps(from, to string) ([]string, error) {
+	first, err := minorOf(from)
+	if err != nil {
+		return nil, err
+	}
+	last, err := minorOf(to)
+	if err != nil {
+		return nil, err
+	}
+	var steps []string
+	for minor := first + 1; minor < last; minor++ {
+		if minor < oldestMinor || minor > newestMinor {
+			return nil, fmt.Errorf("the way from Kubernetes %s to %s leads through 1.%d, and this keelson-image knows only 1.%d to 1.%d; "+
+				"upgrade in two releases", from, to, minor, oldestMinor, newestMinor)
+		}
+		steps = append(steps, pinsOf(minor).kubernetes)
+	}
+	return steps, nil
+}
+
+// minorOf reads the 37 of 1.37, 1.37.2 or v1.37.2.
+func minorOf(version string) (int, error) {
+	match := regexp.MustCompile(`^v?1\.(\d{1,3})(\.\d+)?$`).FindStringSubmatch(version)
+	if match == nil {
+		return 0, fmt.Errorf("%q is not a Kubernetes version; give one such as %s", version, DefaultKubernetes)
+	}
+	return strconv.Atoi(match[1])
+}
