@@ -67,6 +67,17 @@ func hasExited(pidfd uintptr) bool {
 	}
 }
 
+// belongsTo judges a process by its environment and its cgroups, as /proc has
+// them. From 0.62 OpenRC leaves RC_SVCNAME to the supervisor alone, so Keelson's
+// scripts set a variable of their own, and other services go by their cgroup.
+func belongsTo(service, environ, cgroups string) bool {
+	return slices.ContainsFunc(strings.Split(environ, "\x00"), func(variable string) bool {
+		return variable == "RC_SVCNAME="+service || variable == "OPENRC_SERVICE="+service
+	}) || slices.ContainsFunc(strings.Fields(cgroups), func(cgroup string) bool {
+		return cgroup == "0::/openrc."+service || strings.HasSuffix(cgroup, ":name=openrc:/"+service)
+	})
+}
+
 // endLeftover ends a process if OpenRC started it for this service. The number
 // in an old file may be anyone's by now.
 func endLeftover(ctx context.Context, pid int, service string) error {
@@ -78,8 +89,8 @@ func endLeftover(ctx context.Context, pid int, service string) error {
 		return err
 	}
 	defer func() { _ = process.Release() }()
-	environment := strings.Split(readValue(fmt.Sprintf("/proc/%d/environ", pid)), "\x00")
-	if !slices.Contains(environment, "RC_SVCNAME="+service) {
+	proc := fmt.Sprint("/proc/", pid)
+	if !belongsTo(service, readValue(proc+"/environ"), readValue(proc+"/cgroup")) {
 		return nil
 	}
 	_ = process.Signal(unix.SIGTERM) // the loop sees what came of it

@@ -5,6 +5,9 @@ supervisor=supervise-daemon
 respawn_delay=1
 respawn_max=0
 retry=TERM/20/KILL/5
+# By this Keelson knows a daemon whose supervisor has died. OpenRC passes no RC_
+# variable on, and one that begins with KEELSON_ would be read as config.
+export OPENRC_SERVICE="$RC_SVCNAME"
 : "${output_log:=/var/log/$RC_SVCNAME.log}"
 : "${error_log:=$output_log}"
 : "${log_limit_kib:=8192}"
