@@ -14,7 +14,7 @@ const spawn = `
 output_log=$1/log log_limit_kib=4
 . "$1/script"
 unset RC_SVCNAME
-eval "$command $command_args" >>"$output_log"`
+eval "$command" $command_args >>"$output_log"`
 
 // scriptOf returns a folder with a copy of the service's script that runs from there.
 func scriptOf(t *testing.T, service string) string {
@@ -58,6 +58,19 @@ func TestADaemonIsKnownWithoutOpenRCsVariable(t *testing.T) {
 	} {
 		if belongsTo("iscsid", "", cgroups) != want {
 			t.Errorf("%q: want %t", cgroups, want)
+		}
+	}
+}
+
+// The supervisor's timer never fires for a daemon that keeps crashing.
+func TestTheLogOfADaemonThatKeepsCrashingIsRotated(t *testing.T) {
+	for _, service := range []string{"kubelet", "containerd", "k3s", "keelson"} {
+		dir := scriptOf(t, service)
+		ok(t, os.WriteFile(dir+"/log", []byte(strings.Repeat("crashed\n", 1024)), 0o600))
+		log := spawnOnce(t, dir, service)
+		older, _ := os.ReadFile(dir + "/log.1")
+		if strings.Contains(log, "crashed") || !strings.Contains(log, "PATH=") || len(older) != 4096 {
+			t.Errorf("%s: the log has %d bytes, and the older one %d", service, len(log), len(older))
 		}
 	}
 }

@@ -12,14 +12,14 @@ export OPENRC_SERVICE="$RC_SVCNAME"
 : "${error_log:=$output_log}"
 : "${log_limit_kib:=8192}"
 
-# Nothing else rotates the log, so the supervisor's one timer does. The daemon
-# keeps the file open for appending: it is copied and emptied, never renamed.
+# Nothing else rotates the log, so the supervisor's one timer does. A respawn
+# resets that timer, so each start of the daemon does too: a script begins its
+# command_args with $log_args and the daemon's path.
+command=/usr/libexec/keelson/with-log-limit
+log_args="$error_log $log_limit_kib"
 : "${healthcheck_timer:=120}"
 healthcheck() {
-	if [ -f "$error_log" ] && [ "$(wc -c <"$error_log")" -gt $((log_limit_kib * 1024)) ]; then
-		(umask 077 && tail -c $((log_limit_kib * 1024)) "$error_log" >"$error_log.1")
-		true >"$error_log"
-	fi
+	/usr/libexec/keelson/with-log-limit "$error_log" "$log_limit_kib"
 	# A failure restarts the daemon. One that has a heartbeat makes the file anew while it works.
 	[ -z "$heartbeat" ] || rm "$heartbeat"
 }
