@@ -141,3 +141,11 @@ stringData: {user: admin, password: "sesame{{ randAlphaNum 16 }}"}
 		t.Errorf("got %s", got)
 	}
 }
+
+func TestAGitLFSPointerIsNamed(t *testing.T) {
+	opts := newChart(t, map[string]string{"app.tgz": "version https://git-lfs.github.com/spec/v1\noid sha256:ab\nsize 9\n"})
+	opts.Chart += "/app.tgz"
+	if got := refusal(t, opts); !strings.Contains(got, "git lfs pull") {
+		t.Error(got)
+	}
+}

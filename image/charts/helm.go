@@ -10,10 +10,16 @@ import (
 	"strings"
 
 	"keelson.dev/keelson/image/internal/run"
+	"keelson.dev/keelson/sdk/textfile"
 )
 
 // template runs helm with nothing of the user's: no cluster, plugin, repository or time zone.
 func template(ctx context.Context, opts Options) (string, error) {
+	for _, file := range append([]string{opts.Chart}, opts.Values...) {
+		if textfile.IsLFSPointer(file) {
+			return "", fmt.Errorf("%s: %w", file, textfile.ErrLFSPointer)
+		}
+	}
 	chart, err := localPath(opts.Chart)
 	if err != nil {
 		return "", fmt.Errorf("%w; give a chart's folder or its .tgz, as helm pull saves it", err)

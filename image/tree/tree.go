@@ -12,6 +12,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"keelson.dev/keelson/sdk/textfile"
 )
 
 // Whiteout is the mode of a node that hides a path of the layers below.
@@ -66,6 +68,9 @@ func (t Tree) Copy(dest, source string) error {
 func (t Tree) copyOne(dest, file string, mode fs.FileMode) error {
 	switch mode.Type() {
 	case 0:
+		if textfile.IsLFSPointer(file) {
+			return fmt.Errorf("%s: %w", file, textfile.ErrLFSPointer)
+		}
 		t[dest] = Node{Mode: mode.Perm() &^ 0o022, Source: file}
 	case fs.ModeDir:
 		t.Dir(dest)

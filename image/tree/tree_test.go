@@ -10,6 +10,7 @@ import (
 
 	"keelson.dev/keelson/image/cache"
 	"keelson.dev/keelson/image/tree"
+	"keelson.dev/keelson/sdk/textfile"
 )
 
 func must(t *testing.T, err error) {
@@ -65,5 +66,13 @@ func TestNothingIsWrittenThroughALink(t *testing.T) {
 	err := files.WriteDir(filepath.Join(t.TempDir(), "layer"))
 	if escaped, _ := os.ReadDir(outside); err == nil || len(escaped) > 0 {
 		t.Errorf("got the error %v and the files %v, want an error and no file", err, escaped)
+	}
+}
+
+func TestAGitLFSPointerGoesIntoNoImage(t *testing.T) {
+	dir, pointer := t.TempDir(), "version https://git-lfs.github.com/spec/v1\noid sha256:ab\nsize 9\n"
+	must(t, os.WriteFile(filepath.Join(dir, "firmware.bin"), []byte(pointer), 0o644))
+	if err := (tree.Tree{}).Copy("/lib/firmware", dir); !errors.Is(err, textfile.ErrLFSPointer) {
+		t.Errorf("got %v", err)
 	}
 }

@@ -69,6 +69,9 @@ func fromUTF16(data []byte, order binary.ByteOrder) (text []byte, whole bool) {
 }
 
 func checkText(name string, text []byte) error {
+	if isLFSPointer(text) {
+		return fmt.Errorf("%s:1: %w", name, ErrLFSPointer)
+	}
 	for offset := 0; offset < len(text); {
 		letter, size := utf8.DecodeRune(text[offset:])
 		switch {

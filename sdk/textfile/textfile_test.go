@@ -42,6 +42,8 @@ func TestDamageIsNamedWithItsLine(t *testing.T) {
 		"a\nb\n\x00\x00\x00":    "f:3: the file holds NUL bytes",
 		"\xff\xfea\x00\n\x00b":  "f:2: the UTF-16 text is damaged",
 		"\xff\xfe\x00\x00a\x00": "f:1: the file is UTF-32",
+
+		"version https://git-lfs.github.com/spec/v1\r\noid sha256:ab\r\nsize 9\r\n": "f:1: it is a Git LFS pointer",
 	} {
 		if _, err := textfile.Decode("f", []byte(saved)); !strings.HasPrefix(fmt.Sprint(err), want) {
 			t.Errorf("%q gave %v, want %s", saved, err, want)
