@@ -1,6 +1,7 @@
 package artifact
 
 import (
+	"bytes"
 	"crypto/ed25519"
 	"crypto/x509"
 	"encoding/pem"
@@ -8,7 +9,10 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
+
+	"keelson.dev/keelson/sdk/textfile"
 )
 
 // PublicSuffix ends the name of a public key's file.
@@ -18,6 +22,9 @@ const (
 	privateBlock = "PRIVATE KEY"
 	publicBlock  = "PUBLIC KEY"
 )
+
+// indentation is what a key keeps from the YAML or the mail that it was copied out of.
+var indentation = regexp.MustCompile(`(?m)^[ \t]+`)
 
 // NewKey returns the files of a new key, in the PEM forms that OpenSSL uses.
 func NewKey() (private, public []byte, err error) {
@@ -47,13 +54,33 @@ func readKey[K ed25519.PublicKey | ed25519.PrivateKey](file, kind string, parse 
 	if err != nil {
 		return nil, err
 	}
-	if block, rest := pem.Decode(text); block != nil && block.Type == kind && strings.TrimSpace(string(rest)) == "" {
+	if text, err = textfile.Decode(file, text); err != nil {
+		return nil, fmt.Errorf("read a key in PEM: %w", err)
+	}
+	text = bytes.TrimSpace(indentation.ReplaceAll(text, nil))
+	block, rest := pem.Decode(text)
+	var cause string
+	switch {
+	case kind == publicBlock && bytes.Contains(text, []byte(privateBlock)):
+		cause = "it holds a private key, which must stay off the devices; give the " + PublicSuffix + " file"
+	case bytes.HasPrefix(text, []byte("ssh-")) || bytes.Contains(text, []byte("BEGIN OPENSSH")):
+		cause = "it is in OpenSSH's format; give a key that `keelson-image key` or `openssl genpkey` made"
+	case block == nil:
+		cause = "it is damaged, or no key; restore it with its BEGIN and END lines, and its line breaks"
+	case block.Type == "ENCRYPTED "+kind:
+		cause = fmt.Sprintf("it has a passphrase; have OpenSSL ask for that, with --key <(openssl pkey -in %s)", file)
+	case block.Type == publicBlock && kind == privateBlock:
+		cause = "it is a public key; give the private one, NAME.key"
+	case len(rest) > 0:
+		cause = "it holds more than the key; leave only the lines from one BEGIN to its END"
+	default:
 		parsed, _ := parse(block.Bytes) // which leaves no key
-		if key, ok := parsed.(K); ok {
+		if key, ok := parsed.(K); ok && block.Type == kind {
 			return key, nil
 		}
+		cause = "it is of another algorithm, or damaged; restore it, or if no device trusts it, run `keelson-image key`"
 	}
-	return nil, fmt.Errorf("%s is not one Ed25519 %s in PEM; `keelson-image key` makes one", file, strings.ToLower(kind))
+	return nil, fmt.Errorf("%s is not one Ed25519 %s in PEM: %s", file, strings.ToLower(kind), cause)
 }
 
 // ReadKeys reads a folder's public keys. One that is damaged does not disable
