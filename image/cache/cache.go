@@ -15,9 +15,13 @@ import (
 	"github.com/gofrs/flock"
 )
 
-const lockPoll = 50 * time.Millisecond
+const (
+	lockPoll   = 50 * time.Millisecond
+	lockSuffix = ".lock"
+)
 
-// Cache is a folder of entries, each made once and never changed.
+// Cache is a folder of entries, each made once and never changed. Those that
+// the lab assembles are removed once nobody has used them for long.
 type Cache struct {
 	root     string
 	progress *progress
@@ -65,6 +69,7 @@ type Entry struct {
 // Get returns the entry's folder, filling it first if nobody has.
 func (c *Cache) Get(ctx context.Context, e Entry) (string, error) {
 	dir := filepath.Join(c.root, e.Key)
+	recordUse(dir) // first, so that a sweep either sees it or has already taken the entry
 	if complete(dir) {
 		return dir, nil
 	}
@@ -91,7 +96,7 @@ func (c *Cache) Get(ctx context.Context, e Entry) (string, error) {
 // Lock takes the named lock, which excludes goroutines and processes alike.
 // If it has to wait, it says that someone else is doing what doing names.
 func (c *Cache) Lock(ctx context.Context, name, doing string) (unlock func(), err error) {
-	path := filepath.Join(c.root, name+".lock")
+	path := filepath.Join(c.root, name+lockSuffix)
 	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
 		return nil, fmt.Errorf("make the cache (set KEELSON_CACHE to a writable folder): %w", err)
 	}
@@ -105,6 +110,11 @@ func (c *Cache) Lock(ctx context.Context, name, doing string) (unlock func(), er
 	}
 	if err != nil {
 		return nil, fmt.Errorf("lock %s: %w", path, err)
+	}
+	locked, _ := lock.Stat() // it is open
+	if current, _ := os.Stat(path); locked != nil && !os.SameFile(locked, current) {
+		_ = lock.Close() // a sweep has removed the file, so it excludes nobody
+		return c.Lock(ctx, name, doing)
 	}
 	return func() { _ = lock.Close() }, nil
 }

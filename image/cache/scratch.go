@@ -12,6 +12,7 @@ const scratchLife = 24 * time.Hour
 
 // Scratch makes a private folder for large files, which /tmp may have no room
 // for. The caller removes it; one that a killed process left goes after a day.
+// Every build starts here, so it also sweeps the cache.
 func (c *Cache) Scratch() (string, error) {
 	parent := filepath.Join(c.root, "scratch")
 	if err := os.MkdirAll(parent, 0o755); err != nil {
@@ -23,6 +24,7 @@ func (c *Cache) Scratch() (string, error) {
 			_ = os.RemoveAll(filepath.Join(parent, entry.Name()))
 		}
 	}
+	c.sweep()
 	return os.MkdirTemp(parent, "build-")
 }
 
