@@ -86,7 +86,13 @@ func (c *catalog) all(names []string) []carried {
 func (c *catalog) complete() bool { return !c.absent && len(c.unreadable) == 0 }
 
 func (c *catalog) missing(names []string) error {
-	text := fmt.Sprintf("image %s is missing: no archive in %s carries it; add one, or set images.pull = true", names[0], c.dir)
+	text := fmt.Sprintf("image %s is missing: no archive in %s carries it", names[0], c.dir)
+	// Pulling is poor advice for a slip in the name: it may get someone else's image.
+	if similar := archive.Similar(names[0], c.archives); len(similar) > 0 {
+		text += ", only " + strings.Join(similar, " and ") + "; correct the name, or add an archive"
+	} else {
+		text += "; add one, or set images.pull = true"
+	}
 	var notes []string
 	if len(names) > 1 {
 		notes = append(notes, "also missing: "+strings.Join(names[1:], ", "))

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"os"
+	"runtime"
 	"strings"
 	"testing"
 
@@ -82,6 +83,26 @@ func TestAMissingImageIsNamedBeforeAnythingIsImported(t *testing.T) {
 	r.reopen(func(o *Options) { o.Pull = true })
 	r.ensure(app, other)
 	r.wantNames(app)
+}
+
+func TestANearMissIsNamedInPlaceOfTheAdviceToPull(t *testing.T) {
+	r := startRig(t)
+	r.ship("app.tar", imagetest.New("localhost/app:1", 1))
+	r.wantPermanent(r.Ensure(r.ctx, []string{"app:1"}, 0), "image docker.io/library/app:1 is missing: no archive in "+
+		r.path("images")+" carries it, only localhost/app:1; correct the name, or add an archive")
+}
+
+func TestAnImageWhoseConfigNamesAnotherPlatformIsImported(t *testing.T) {
+	r := startRig(t)
+	var layout imagetest.Layout
+	crossCompiled := imagetest.New("", 1)
+	crossCompiled.Architecture = imagetest.Foreign
+	entry := layout.Manifest(crossCompiled)
+	entry.Platform.Architecture = runtime.GOARCH
+	imagetest.Write(t, r.path("images/app.tar"), layout.Files(layout.Index(app, entry)))
+	r.ensure(app)
+	r.wantNames(app)
+	r.wantFiles(1)
 }
 
 func TestOnlyWhatIsCarriedAndAbsentWouldBeImported(t *testing.T) {

@@ -17,7 +17,7 @@ import (
 
 const (
 	// cacheVersion changes whenever a scan would find something else.
-	cacheVersion        = 1
+	cacheVersion        = 2
 	samples, sampleSize = 8, 16 << 10
 )
 

@@ -100,3 +100,15 @@ func (a *archives) foreign(name string) string {
 	}
 	return ""
 }
+
+// builtLocally returns the name that Podman and Buildah give an image that was
+// built under this one's short name, if an archive has it. The kubelet takes
+// the same short name for Docker Hub's.
+func (a *archives) builtLocally(name string) string {
+	short, onHub := strings.CutPrefix(name, "docker.io/")
+	own := "localhost/" + strings.TrimPrefix(short, "library/")
+	if _, ok, _ := a.find(own, ""); !onHub || !ok {
+		return ""
+	}
+	return own
+}

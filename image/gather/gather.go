@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -48,11 +47,11 @@ type Options struct {
 // image's index, so it holds for every platform. A shared layer counts towards
 // the first name only, so that the sizes add up.
 func Images(ctx context.Context, opts Options, refs []string, dir string) (pins map[string]string, sizes map[string]int64, err error) {
-	g, err := newGatherer(ctx, opts)
+	g, err := newGatherer(ctx, opts, refs)
 	if err != nil {
 		return nil, nil, err
 	}
-	images, err := forEach(ctx, refs, func(name string) (found, error) { return g.find(ctx, name) })
+	images, err := forEach(ctx, g.names, func(name string) (found, error) { return g.find(ctx, name) })
 	if err != nil {
 		return nil, nil, err
 	}
@@ -76,17 +75,27 @@ type found struct {
 }
 
 type gatherer struct {
+	// names are the wanted images: normalised, sorted and once each.
+	names    []string
 	pins     map[string]digest.Digest
 	local    *archives
 	registry *registry
 }
 
-func newGatherer(ctx context.Context, opts Options) (*gatherer, error) {
+func newGatherer(ctx context.Context, opts Options, refs []string) (*gatherer, error) {
 	platform, err := platforms.Parse(opts.Platform)
 	if err != nil {
 		return nil, fmt.Errorf("%q is not a platform such as linux/arm64: %w", opts.Platform, err)
 	}
 	g := &gatherer{pins: map[string]digest.Digest{}}
+	for _, ref := range refs {
+		name, err := archive.Normalize(ref)
+		if err != nil {
+			return nil, err
+		}
+		g.names = append(g.names, name)
+	}
+	g.names = slices.Compact(slices.Sorted(slices.Values(g.names)))
 	for ref, pin := range opts.Pins {
 		name, err := archive.Normalize(ref)
 		if err != nil {
@@ -104,16 +113,7 @@ func newGatherer(ctx context.Context, opts Options) (*gatherer, error) {
 }
 
 // forEach names every image that fails, so that one run shows all to mend.
-func forEach(ctx context.Context, refs []string, get func(name string) (found, error)) ([]found, error) {
-	unique := map[string]bool{}
-	for _, ref := range refs {
-		name, err := archive.Normalize(ref)
-		if err != nil {
-			return nil, err
-		}
-		unique[name] = true
-	}
-	names := slices.Sorted(maps.Keys(unique))
+func forEach(ctx context.Context, names []string, get func(name string) (found, error)) ([]found, error) {
 	images, failures := make([]found, len(names)), make([]error, len(names))
 	var group errgroup.Group
 	group.SetLimit(parallelImages)
@@ -144,7 +144,15 @@ func (g *gatherer) find(ctx context.Context, name string) (found, error) {
 	if ok || err != nil {
 		return image, err
 	}
+	if own := g.local.builtLocally(name); own != "" && !slices.Contains(g.names, own) {
+		return image, fmt.Errorf("no archive has it, but one has %s, and Docker Hub's would be someone else's image; "+
+			"write %[1]s in the manifest, or tag the image as %s and save it again", own, name)
+	}
 	image, err = g.registry.pull(ctx, name, pin)
+	if similar := archive.Similar(name, g.local.all); err != nil && len(similar) > 0 {
+		err = fmt.Errorf("the archives have only %s; if that is meant, correct the name. Otherwise: %w",
+			strings.Join(similar, " and "), err)
+	}
 	if other := g.local.foreign(name); err != nil && other != "" {
 		err = fmt.Errorf("%s does not have it for %s, and %w", other, platforms.Format(g.registry.platform), err)
 	}

@@ -16,8 +16,12 @@ import (
 
 	"github.com/google/go-containerregistry/pkg/name"
 	v1 "github.com/google/go-containerregistry/pkg/v1"
+	"github.com/google/go-containerregistry/pkg/v1/empty"
+	"github.com/google/go-containerregistry/pkg/v1/mutate"
 	"github.com/google/go-containerregistry/pkg/v1/remote"
 	"github.com/google/go-containerregistry/pkg/v1/tarball"
+
+	"keelson.dev/keelson/image/gather"
 )
 
 func TestOnePlatformAndSharedLayersOnce(t *testing.T) {
@@ -173,4 +177,37 @@ func TestArchives(t *testing.T) {
 	saved[bytes.Index(saved, must(io.ReadAll(must(base.Compressed())(t)))(t))+100] ^= 1
 	check(t, os.WriteFile(filepath.Join(dir, "plain.tar"), saved, 0o644))
 	fail(t, opts, plain, "plain.tar is damaged", "wrong checksum")
+}
+
+func TestTheIndexEntrysPlatformCountsOverTheConfigs(t *testing.T) {
+	s, opts, image := newServer(t), newOptions(t), newImage(t, "amd64")
+	label := v1.Descriptor{Platform: &v1.Platform{OS: "linux", Architecture: "arm64"}}
+	index := mutate.AppendManifests(empty.Index, mutate.IndexAddendum{Add: image, Descriptor: label})
+	ref := s.host + "/app:1"
+	check(t, remote.WriteIndex(must(name.NewTag(ref))(t), index))
+	dir := t.TempDir()
+	check(t, gather.Save(t.Context(), opts, []string{ref}, dir))
+
+	// By the manifest's digest, the index stays behind.
+	opts.Archives, opts.Offline = []string{dir}, true
+	for _, ref := range []string{ref, s.host + "/app@" + must(image.Digest())(t).String()} {
+		if seen := succeed(t, opts, ref).seen; len(seen.Images) != 1 {
+			t.Errorf("a device takes %v for another platform's", seen.Foreign)
+		}
+	}
+}
+
+func TestANearMissInTheArchivesIsNamed(t *testing.T) {
+	s, opts, dir := newServer(t), newOptions(t), t.TempDir()
+	s.push(t, "library/app:1", newImage(t, "arm64"))
+	opts.Archives, opts.Mirrors = []string{dir}, map[string][]string{"docker.io": {"http://" + s.host}}
+	for file, ref := range map[string]string{"a.tar": "localhost/app:1", "b.tar": s.host + "/tool:2"} {
+		check(t, os.WriteFile(filepath.Join(dir, file), dockerSave(t, ref, newImage(t, "arm64")), 0o644))
+	}
+	fail(t, opts, "docker.io/library/app:1", "one has localhost/app:1")
+	fail(t, opts, s.host+"/tool:3", "the archives have only "+s.host+"/tool:2")
+	fail(t, opts, s.host+"/team/tool:2", "the archives have only "+s.host+"/tool:2")
+	if got := succeed(t, opts, "app:1", "localhost/app:1"); len(got.seen.Images) != 2 {
+		t.Errorf("a board that names both got %v", got.pins)
+	}
 }

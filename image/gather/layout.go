@@ -135,6 +135,9 @@ func (l *layout) finish(images []found) error {
 	index := ocispec.Index{Versioned: specs.Versioned{SchemaVersion: 2}, MediaType: ocispec.MediaTypeImageIndex, Manifests: []ocispec.Descriptor{}}
 	for _, image := range images {
 		entry := image.Target()
+		if len(image.Indexes) == 0 {
+			entry.Platform = image.Platform
+		}
 		entry.Annotations = map[string]string{nameAnnotation: image.name}
 		index.Manifests = append(index.Manifests, entry)
 	}

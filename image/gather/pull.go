@@ -36,7 +36,7 @@ func (r *registry) pull(ctx context.Context, name string, pin digest.Digest) (im
 	if err != nil {
 		return image, err
 	}
-	if image.Config, err = r.config(ctx, name, manifest.Config); err != nil {
+	if image.Config, err = r.config(ctx, image, manifest.Config); err != nil {
 		return image, err
 	}
 	for _, layer := range manifest.Layers {
@@ -68,9 +68,11 @@ func (r *registry) descend(ctx context.Context, image *found, next digest.Digest
 			return parsed, nil
 		}
 		image.Indexes = append(image.Indexes, kept)
-		if next, err = r.choose(parsed.Manifests); err != nil {
+		entry, err := r.choose(parsed.Manifests)
+		if err != nil {
 			return parsed, err
 		}
+		next, image.Platform = entry.Digest, entry.Platform
 	}
 }
 
@@ -86,23 +88,23 @@ func (d document) mediaType() string {
 }
 
 // choose takes an entry with no platform as a last resort; its config will tell.
-func (r *registry) choose(entries []ocispec.Descriptor) (digest.Digest, error) {
+func (r *registry) choose(entries []ocispec.Descriptor) (ocispec.Descriptor, error) {
 	var offered []string
-	var unlabelled digest.Digest
+	var unlabelled ocispec.Descriptor
 	for _, entry := range entries {
 		switch {
 		case entry.Platform == nil:
-			if unlabelled == "" {
-				unlabelled = entry.Digest
+			if unlabelled.Digest == "" {
+				unlabelled = entry
 			}
 		case platforms.OnlyStrict(r.platform).Match(*entry.Platform):
-			return entry.Digest, nil
+			return entry, nil
 		case entry.Platform.OS != "unknown": // an attestation
 			offered = append(offered, platforms.Format(*entry.Platform))
 		}
 	}
-	if unlabelled == "" {
-		return "", r.missingPlatform(offered...)
+	if unlabelled.Digest == "" {
+		return unlabelled, r.missingPlatform(offered...)
 	}
 	return unlabelled, nil
 }
@@ -113,11 +115,11 @@ func (r *registry) missingPlatform(offered ...string) error {
 		platforms.Format(r.platform), strings.Join(slices.Compact(offered), ", "))
 }
 
-func (r *registry) config(ctx context.Context, name string, descriptor ocispec.Descriptor) (archive.Document, error) {
+func (r *registry) config(ctx context.Context, image found, descriptor ocispec.Descriptor) (archive.Document, error) {
 	if !types.MediaType(descriptor.MediaType).IsConfig() {
 		return archive.Document{}, fmt.Errorf("it is no container image of a current format: its config has the type %q; check the name", descriptor.MediaType)
 	}
-	content, err := r.read(ctx, name, descriptor.Digest, openBlob)
+	content, err := r.read(ctx, image.name, descriptor.Digest, openBlob)
 	if err != nil {
 		return archive.Document{}, err
 	}
@@ -125,7 +127,7 @@ func (r *registry) config(ctx context.Context, name string, descriptor ocispec.D
 	if err := json.Unmarshal(content, &platform); err != nil {
 		return archive.Document{}, fmt.Errorf("its config %s is not valid: %w", descriptor.Digest, err)
 	}
-	if !platforms.OnlyStrict(r.platform).Match(platform) {
+	if image.Platform == nil && !platforms.OnlyStrict(r.platform).Match(platform) {
 		return archive.Document{}, r.missingPlatform(platforms.Format(platform))
 	}
 	return archive.Document{Descriptor: descriptor, Content: content}, nil

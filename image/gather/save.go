@@ -28,7 +28,7 @@ func Save(ctx context.Context, opts Options, refs []string, dir string) error {
 		info, _ := os.Stat(path)
 		return os.SameFile(info, folder)
 	})
-	g, err := newGatherer(ctx, opts)
+	g, err := newGatherer(ctx, opts, refs)
 	if err != nil {
 		return err
 	}
@@ -36,7 +36,7 @@ func Save(ctx context.Context, opts Options, refs []string, dir string) error {
 	if err != nil {
 		return err
 	}
-	_, err = forEach(ctx, refs, func(name string) (found, error) {
+	_, err = forEach(ctx, g.names, func(name string) (found, error) {
 		if image, ok, _ := saved.find(name, g.pin(name)); ok && slices.Contains(image.Names, name) {
 			return image, nil
 		}

@@ -16,6 +16,8 @@ import (
 	"github.com/opencontainers/go-digest"
 	"github.com/opencontainers/image-spec/identity"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
+
+	"keelson.dev/keelson/sdk/textfile"
 )
 
 // Format is how an archive is stored.
@@ -47,6 +49,9 @@ type Image struct {
 	Manifest Document
 	Config   Document
 	Layers   []Layer
+	// Platform is what the entry that led to Manifest says, if anything. It counts
+	// over the config's, as in containerd: a cross-compiled image often has its builder's there.
+	Platform *ocispec.Platform
 }
 
 // Document is an index, a manifest or a config.
@@ -135,6 +140,8 @@ func Detect(path string) (Format, error) {
 		return "", errors.New("it is neither a file nor a folder")
 	case info.Size() == 0:
 		return "", errors.New("it is empty")
+	case textfile.IsLFSPointer(path):
+		return "", textfile.ErrLFSPointer
 	}
 	file, err := os.Open(path)
 	if err != nil {

@@ -139,6 +139,7 @@ func TestNames(t *testing.T) {
 func TestDamageIsExplained(t *testing.T) {
 	files := imagetest.OCI(imagetest.New("app:1", 1))
 	whole := imagetest.Tar(files...)
+	saved := imagetest.Tar(imagetest.Docker(bytes.Clone, imagetest.New("app:1", 1))...)
 	for name, test := range map[string]struct {
 		content []byte
 		want    string
@@ -153,6 +154,9 @@ func TestDamageIsExplained(t *testing.T) {
 		"no layer":   {imagetest.Tar(files[1:]...), files[0].Name + " is not in it"},
 		"bad config": {bytes.Replace(whole, []byte(`"rootfs"`), []byte(`"rootfz"`), 1), "does not match its digest"},
 		"bad name":   {imagetest.Tar(imagetest.OCI(imagetest.New("App:1", 1))...), "not an image name"},
+
+		"bad docker config": {bytes.Replace(saved, []byte(`"layers"`), []byte(`"layerz"`), 1), "does not match its digest"},
+		"Git LFS pointer":   {[]byte(lfsPointer), "git lfs pull"},
 	} {
 		path := filepath.Join(t.TempDir(), "a.tar")
 		imagetest.WriteFile(t, path, test.content)
@@ -160,5 +164,29 @@ func TestDamageIsExplained(t *testing.T) {
 		if !archive.IsDamage(err) || !strings.Contains(err.Error(), test.want) {
 			t.Errorf("%s: got %v, want %q", name, err, test.want)
 		}
+	}
+}
+
+const lfsPointer = "version https://git-lfs.github.com/spec/v1\noid sha256:ab\nsize 9\n"
+
+func TestAGitLFSPointerInALayoutIsNamed(t *testing.T) {
+	files, dir := imagetest.OCI(imagetest.New("app:1", 1)), t.TempDir()
+	files[0].Content = []byte(lfsPointer)
+	imagetest.Write(t, dir, files)
+	_, err := archive.Scan(t.Context(), dir, platforms.Default(), func(int) {})
+	if err == nil || !strings.Contains(err.Error(), "git lfs pull") {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestTheIndexEntrysPlatformCountsOverTheConfigs(t *testing.T) {
+	var layout imagetest.Layout
+	crossCompiled := imagetest.New("", 1)
+	crossCompiled.Architecture = imagetest.Foreign
+	labelled, unlabelled := layout.Manifest(crossCompiled), layout.Manifest(crossCompiled)
+	labelled.Platform, unlabelled.Platform = new(platforms.DefaultSpec()), nil
+	found, _ := scan(t, "a.tar", layout.Files(layout.Index("app:1", labelled), layout.Index("far:1", unlabelled)))
+	if got := names(found); !slices.Equal(got, []string{"docker.io/library/app:1"}) {
+		t.Errorf("found %v, and %v for other platforms", got, found.Foreign)
 	}
 }

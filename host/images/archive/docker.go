@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
 	"path"
 	"strings"
@@ -45,7 +46,10 @@ func dockerImage(from members, entry dockerEntry, platform platforms.Matcher) (I
 		return Image{}, err
 	}
 	image := Image{Config: newDocument(ocispec.MediaTypeImageConfig, config)}
-	if image.Layers, err = layersOf(image.Config, len(entry.Layers), platform); err != nil {
+	if named, ok := digestInName(entry.Config); ok && named != image.Config.Descriptor.Digest {
+		return image, fmt.Errorf("%s does not match its digest", entry.Config)
+	}
+	if image.Layers, err = layersOf(image, len(entry.Layers), platform); err != nil {
 		return image, err
 	}
 	manifest := ocispec.Manifest{
@@ -113,10 +117,17 @@ func examineLayer(name string, body *bufio.Reader) (layerFacts, error) {
 	if !facts.format.Compressed() {
 		return facts, nil
 	}
-	facts.digest = digest.NewDigestFromEncoded(digest.SHA256, strings.TrimSuffix(path.Base(name), ".tar.gz"))
-	if facts.digest.Validate() == nil {
+	if named, ok := digestInName(name); ok {
+		facts.digest = named
 		return facts, nil
 	}
 	facts.digest, err = digest.FromReader(body)
 	return facts, err
+}
+
+// digestInName knows HEX.json, HEX.tar.gz, sha256:HEX and blobs/sha256/HEX.
+func digestInName(name string) (digest.Digest, bool) {
+	hex := strings.TrimSuffix(strings.TrimSuffix(path.Base(name), ".json"), ".tar.gz")
+	named := digest.NewDigestFromEncoded(digest.SHA256, strings.TrimPrefix(hex, "sha256:"))
+	return named, named.Validate() == nil
 }

@@ -12,6 +12,8 @@ import (
 	"strings"
 
 	"github.com/containerd/platforms"
+
+	"keelson.dev/keelson/sdk/textfile"
 )
 
 // The limits of one archive, far above real use. They bound what listing it costs.
@@ -79,6 +81,9 @@ func (f folder) find(name string) (member, error) {
 		return member{}, fmt.Errorf("%s %w", name, errAbsent)
 	} else if err != nil {
 		return member{}, err
+	}
+	if textfile.IsLFSPointer(file) {
+		return member{}, fmt.Errorf("%s: %w", name, textfile.ErrLFSPointer)
 	}
 	open := func() (io.ReadCloser, error) { return os.Open(file) }
 	return member{name: clean(name), size: info.Size(), open: open}, nil

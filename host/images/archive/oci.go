@@ -99,7 +99,7 @@ func (r *ociReader) image(entry ocispec.Descriptor) (Image, error) {
 		return Image{}, err
 	}
 	if images.IsManifestType(entry.MediaType) {
-		return r.manifest(document)
+		return r.manifest(document, entry.Platform)
 	}
 	index, err := decode[ocispec.Index]("index "+entry.Digest.String(), document.Content)
 	if err != nil {
@@ -113,8 +113,8 @@ func (r *ociReader) image(entry ocispec.Descriptor) (Image, error) {
 	return image, err
 }
 
-func (r *ociReader) manifest(document Document) (Image, error) {
-	image := Image{Manifest: document}
+func (r *ociReader) manifest(document Document, labelled *ocispec.Platform) (Image, error) {
+	image := Image{Manifest: document, Platform: labelled}
 	manifest, err := decode[ocispec.Manifest]("manifest "+document.Descriptor.Digest.String(), document.Content)
 	if err != nil {
 		return image, err
@@ -125,7 +125,7 @@ func (r *ociReader) manifest(document Document) (Image, error) {
 	if image.Config, err = r.document(manifest.Config); err != nil {
 		return image, err
 	}
-	if image.Layers, err = layersOf(image.Config, len(manifest.Layers), r.platform); err != nil {
+	if image.Layers, err = layersOf(image, len(manifest.Layers), r.platform); err != nil {
 		return image, err
 	}
 	for i, descriptor := range manifest.Layers {

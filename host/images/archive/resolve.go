@@ -77,13 +77,13 @@ type imageConfig struct {
 }
 
 // layersOf returns an image's layers with only their DiffID set.
-func layersOf(config Document, count int, platform platforms.Matcher) ([]Layer, error) {
-	name := "config " + config.Descriptor.Digest.String()
-	parsed, err := decode[imageConfig](name, config.Content)
+func layersOf(image Image, count int, platform platforms.Matcher) ([]Layer, error) {
+	name := "config " + image.Config.Descriptor.Digest.String()
+	parsed, err := decode[imageConfig](name, image.Config.Content)
 	switch {
 	case err != nil:
 		return nil, err
-	case !platform.Match(platforms.Normalize(parsed.Platform)):
+	case image.Platform == nil && !platform.Match(platforms.Normalize(parsed.Platform)):
 		return nil, errForeign
 	case len(parsed.RootFS.DiffIDs) != count:
 		return nil, fmt.Errorf("%s lists %d layers and its manifest %d", name, len(parsed.RootFS.DiffIDs), count)
