@@ -15,9 +15,16 @@ import (
 type source struct {
 	file string
 	node *yaml.Node
+	// linesBefore is how many of the file's lines precede the node's document.
+	linesBefore int
 }
 
-func (s source) at() position { return position{s.file, s.node.Line} }
+func (s source) at() position { return position{s.file, s.linesBefore + s.node.Line} }
+
+func (s source) child(node *yaml.Node) source {
+	s.node = node
+	return s
+}
 
 // field follows keys for as long as they are written out.
 func (s source) field(path ...string) source {

@@ -21,13 +21,14 @@ type jsonReader struct {
 	offset, line int
 }
 
-func readJSON(name string, text []byte) ([]*yaml.Node, error) {
+func readJSON(name string, text []byte) ([]document, error) {
 	r := jsonReader{decoder: json.NewDecoder(bytes.NewReader(text)), text: text, line: 1}
 	r.decoder.UseNumber()
-	var documents []*yaml.Node
+	var documents []document
 	for len(bytes.TrimLeft(text[r.offset:], " \t\n")) > 0 {
-		document, err := r.value(0)
-		if err == nil && document.Kind != yaml.MappingNode {
+		start := r.offset
+		node, err := r.value(0)
+		if err == nil && node.Kind != yaml.MappingNode {
 			err = errors.New("expected an object")
 		}
 		if errors.Is(err, io.EOF) {
@@ -36,7 +37,7 @@ func readJSON(name string, text []byte) ([]*yaml.Node, error) {
 		if err != nil {
 			return nil, position{name, textfile.Line(text, int(r.decoder.InputOffset()))}.errorf("not valid JSON: %v", err)
 		}
-		documents = append(documents, document)
+		documents = append(documents, document{source: source{file: name, node: node}, text: text[start:r.offset], isJSON: true})
 	}
 	return documents, nil
 }

@@ -37,10 +37,10 @@ func writeDocument(out *bytes.Buffer, object sdk.Object) error {
 	if err != nil {
 		return err
 	}
-	unquote(documents[0])
+	unquote(documents[0].node)
 	encoder := yaml.NewEncoder(out)
 	encoder.SetIndent(2)
-	if err := encoder.Encode(documents[0]); err != nil {
+	if err := encoder.Encode(documents[0].node); err != nil {
 		return err
 	}
 	return encoder.Close()
@@ -59,9 +59,8 @@ func unquote(node *yaml.Node) {
 	if node.Style != yaml.DoubleQuotedStyle {
 		return
 	}
-	_, isBoolean := oldBoolean(node.Value)
 	bare := yaml.Node{Kind: yaml.ScalarNode, Value: node.Value}
-	if plainText.MatchString(node.Value) && !isBoolean && bare.ShortTag() == "!!str" {
+	if plainText.MatchString(node.Value) && !isOldBoolean(node.Value) && bare.ShortTag() == "!!str" {
 		node.Style = 0
 	} else if blockText.MatchString(node.Value) && !strings.HasSuffix(node.Value, "\n\n") {
 		node.Style = yaml.LiteralStyle

@@ -10,22 +10,7 @@ import (
 	"strings"
 
 	"keelson.dev/keelson/sdk"
-	"keelson.dev/keelson/sdk/settings"
 	"keelson.dev/keelson/sdk/textfile"
-)
-
-// The limits on input. KubeVirt's operator, a large manifest, is half a megabyte.
-const (
-	// MaxFileSize limits one file, and what its aliases expand to.
-	MaxFileSize = 8 * settings.MiB
-	// MaxFolderSize limits all the files of a folder together.
-	MaxFolderSize = 32 * settings.MiB
-	// MaxValues limits the values in a file, counting those that aliases repeat.
-	MaxValues = 500_000
-	// MaxDepth limits the nesting of values.
-	MaxDepth = 100
-	// MaxFolderDepth limits the nesting of folders.
-	MaxFolderDepth = 8
 )
 
 // Parse reads YAML or JSON documents. It skips empty ones, expands lists and
@@ -65,6 +50,7 @@ type set struct {
 	objects []sdk.Object
 	// seen is keyed by API group, since two versions of an object are one object.
 	seen map[sdk.Ref]position
+	used usage
 }
 
 func (s *set) parse(name string, data []byte) error {
@@ -78,21 +64,17 @@ func (s *set) parse(name string, data []byte) error {
 	if err != nil {
 		return err
 	}
-	documents, err := readDocuments(name, text)
-	if err != nil {
-		return err
-	}
-	values := converter{file: name}
-	for _, document := range documents {
-		value, err := values.convert(document, 0)
-		if err == nil && value != nil {
-			err = s.addDocument(source{name, document}, value)
-		}
-		if err != nil {
+	s.used.read += len(text)
+	return readDocuments(name, text, func(d document) error {
+		if err := s.used.count(d.source, 0); err != nil {
 			return err
 		}
-	}
-	return nil
+		value, err := d.value()
+		if err != nil || value == nil {
+			return err
+		}
+		return s.addDocument(d.source, value)
+	})
 }
 
 func (s *set) addDocument(from source, value any) error {
@@ -110,14 +92,19 @@ func (s *set) addDocument(from source, value any) error {
 	if err := checkObject(from, object); err != nil {
 		return err
 	}
-	identity := object.Ref()
-	identity.APIVersion = identity.APIVersion[:strings.Index(identity.APIVersion, "/")+1]
+	identity := identityOf(object)
 	if first, twice := s.seen[identity]; twice {
 		return from.at().errorf("%s is already defined at %s; remove one of them", identity, first)
 	}
 	s.seen[identity] = from.at()
 	s.objects = append(s.objects, object)
 	return nil
+}
+
+func identityOf(object sdk.Object) sdk.Ref {
+	ref := object.Ref()
+	ref.APIVersion = ref.APIVersion[:strings.Index(ref.APIVersion, "/")+1]
+	return ref
 }
 
 // isList leaves out a custom resource whose kind merely ends in "List".

@@ -110,8 +110,12 @@ func TestMistakesNameFileLineAndCause(t *testing.T) {
 		{"a: " + strings.Repeat("[", 200) + strings.Repeat("]", 200), "f.json:1:", "deeper than the limit"},
 		{aliasBomb("[]"), "f.json:", "aliases expand"},
 		{aliasBomb(strings.Repeat("x", 1<<16)), "f.json:", "aliases expand"},
-		{"a: [" + strings.Repeat("1,", manifest.MaxValues) + "]", "f.json:", "more than the limit"},
-		{strings.Repeat("#", int(manifest.MaxFileSize)+1), "f.json:", "larger than the limit of 8MiB"},
+		{"a: [" + strings.Repeat("1,", manifest.MaxValues+1) + "]", "f.json:", "more than the limit"},
+		{a + "---\n" + configMap("b") + "data:\n\ta: b\n", "f.json:11:", "spaces, not tabs"},
+		{a + "data: {~: hunter}\n", "f.json:5:", "a key must be text"},
+		{a + "data: {a: !!int hunter}\n", "f.json:5:", "not a valid !!int"},
+		{a + "...\n" + configMap("b"), "f.json:6:", "not valid YAML"},
+		{strings.Repeat("#", int(manifest.MaxFileSize)+1), "f.json:", "larger than the limit of 32MiB"},
 	} {
 		_, err := manifest.Parse("f.json", []byte(c.text))
 		if got := fmt.Sprint(err); !strings.HasPrefix(got, c.place) || !strings.Contains(got, c.cause) || strings.Contains(got, "hunter") {
@@ -162,4 +166,24 @@ func FuzzParse(f *testing.F) {
 			t.Error(err)
 		}
 	})
+}
+
+func TestALastLineKeepsItsBreakAsWithKubectl(t *testing.T) {
+	for block, want := range map[string]string{"|": "key\n", "|+": "key\n", ">": "key\n", "|-": "key"} {
+		objects, err := manifest.Parse("f", []byte(configMap("a")+"data:\n  id: "+block+"\n    key"))
+		if err != nil || objects[0].String("data", "id") != want {
+			t.Errorf("%s gave %q, %v", block, objects, err)
+		}
+	}
+}
+
+func TestCommasInTextAreNoValues(t *testing.T) {
+	rows := strings.Repeat("1,2,3,4,5,6,7,8,9,0,1,2\n", manifest.MaxValues/10)
+	quoted, _ := json.Marshal(rows)
+	for _, csv := range []string{"|\n    " + strings.ReplaceAll(rows, "\n", "\n    "), string(quoted)} {
+		objects, err := manifest.Parse("f", []byte(configMap("a")+"data:\n  table.csv: "+csv))
+		if err != nil || objects[0].String("data", "table.csv") != rows {
+			t.Errorf("%.20q gave %v", csv, err)
+		}
+	}
 }

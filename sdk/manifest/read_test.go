@@ -81,3 +81,54 @@ func TestReadDirStopsAtALinkThatLoops(t *testing.T) {
 		t.Errorf("got %s", got)
 	}
 }
+
+func TestWhatWouldPruneByAccidentIsRefused(t *testing.T) {
+	for name, c := range map[string]struct{ text, want string }{
+		"mark.yaml":      {"\ufeff", "is empty"},
+		"utf16.yaml":     {"\xff\xfe\r\x00\n\x00", "is empty"},
+		"break.yaml":     {"\r\n", "is empty"},
+		"separator.yaml": {"---\n \n", "is empty"},
+		"a.yam":          {configMap("a"), "holds ConfigMap a, but is not read"},
+		"a.yaml_":        {configMap("a"), "holds ConfigMap a, but is not read"},
+		"a":              {configMap("a"), "holds ConfigMap a, but is not read"},
+	} {
+		_, err := manifest.ReadFS(files(map[string]string{name: c.text, "b.yaml": configMap("b")}), ".")
+		if !strings.HasPrefix(fmt.Sprint(err), name+": the file "+c.want) {
+			t.Errorf("%s gave %v", name, err)
+		}
+	}
+	left := files(map[string]string{"a.yaml.disabled": configMap("a"), "run.sh": "cat <<EOF\n" + configMap("a")})
+	if objects, err := manifest.ReadFS(left, "."); objects != nil || err != nil {
+		t.Errorf("got %v, %v", objects, err)
+	}
+}
+
+func TestLimitsAreForTheWholeFolder(t *testing.T) {
+	many := func(count int, text string) (fsys fstest.MapFS) {
+		contents := map[string]string{}
+		for i := range count {
+			contents[fmt.Sprint(i, ".yaml")] = configMap(fmt.Sprint("c", i)) + text
+		}
+		return files(contents)
+	}
+	aliases := "a: &a " + strings.Repeat("x", 1000) + "\nb: [" + strings.Repeat("*a,", 300) + "]\n"
+	if _, err := manifest.ReadFS(many(1, aliases), "."); err != nil {
+		t.Error(err)
+	}
+	for want, fsys := range map[string]fstest.MapFS{
+		"aliases expand":          many(40, aliases),
+		"pass the limit of 32MiB": many(3, strings.Repeat("[", 11<<20)), // refused before any is parsed
+	} {
+		if _, err := manifest.ReadFS(fsys, "."); !strings.Contains(fmt.Sprint(err), want) || strings.Contains(err.Error(), "\n") {
+			t.Errorf("got %v, want only %s", err, want)
+		}
+	}
+}
+
+func TestPositions(t *testing.T) {
+	fsys := files(map[string]string{"m/x.yaml": "# note\n" + configMap("a") + "---\n\n" + configMap("b")})
+	got, err := manifest.Positions(fsys, "m")
+	if want := "map[ConfigMap a:m/x.yaml:2 ConfigMap b:m/x.yaml:8]"; err != nil || fmt.Sprint(got) != want {
+		t.Errorf("got %v, %v", got, err)
+	}
+}

@@ -3,10 +3,11 @@ package manifest
 import (
 	"bytes"
 	"errors"
-	"fmt"
 	"io"
+	"iter"
 	"path"
 	"regexp"
+	"slices"
 	"sort"
 	"strconv"
 	"strings"
@@ -16,36 +17,61 @@ import (
 	"keelson.dev/keelson/sdk/textfile"
 )
 
-// readDocuments returns the top node of each document.
-func readDocuments(name string, text []byte) ([]*yaml.Node, error) {
-	if valueMarks(text) > MaxValues {
-		return nil, fmt.Errorf("%s: the file holds more than the limit of %d values; split it", name, MaxValues)
-	}
+// readDocuments calls use with one document after another, so that a large file's
+// syntax trees are never in memory together.
+func readDocuments(name string, text []byte, use func(document) error) error {
 	var jsonErr error
-	if bytes.HasPrefix(bytes.TrimSpace(text), []byte("{")) {
-		var documents []*yaml.Node
+	if bytes.HasPrefix(bytes.TrimSpace(text), []byte("{")) && !tooManyValues(text) {
+		var documents []document
 		if documents, jsonErr = readJSON(name, text); jsonErr == nil {
-			return documents, nil
+			for _, d := range documents {
+				if err := use(d); err != nil {
+					return err
+				}
+			}
+			return nil
 		}
 	}
-	documents, err := readYAML(text)
-	switch {
-	case err == nil:
-		return documents, nil
-	case jsonErr != nil && strings.EqualFold(path.Ext(name), ".json"):
-		return nil, jsonErr
+	if !bytes.HasSuffix(text, []byte("\n")) {
+		text = append(slices.Clip(text), '\n') // as kubectl does, and so a last "|" block ends in one
 	}
-	return nil, syntaxError(name, text, err)
+	for linesBefore, part := range splitYAML(text) {
+		if tooManyValues(part) {
+			return position{name, linesBefore + 1}.errorf(
+				"the document holds more than the limit of %d values; split it", MaxValues)
+		}
+		nodes, err := readYAML(part)
+		switch {
+		case err != nil && jsonErr != nil && strings.EqualFold(path.Ext(name), ".json"):
+			return jsonErr
+		case err != nil:
+			return syntaxError(position{name, linesBefore}, part, err)
+		case len(nodes) > 1:
+			return position{name, linesBefore + nodes[1].Line}.errorf(`kubectl would not read this; put "---" before it`)
+		case len(nodes) == 1:
+			if err := use(document{source: source{name, nodes[0], linesBefore}, text: part}); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }
 
-// valueMarks bounds the size of the syntax tree before it is built: every value
-// but a document's first comes with one of these.
-func valueMarks(text []byte) int {
-	count := 0
-	for _, mark := range []string{",", ":", "[", "{", "?", "- ", "-\t", "-\n"} {
-		count += bytes.Count(text, []byte(mark))
+// splitYAML cuts before each line that starts with "---", as kubectl does, and
+// gives each part with the number of lines before it.
+func splitYAML(text []byte) iter.Seq2[int, []byte] {
+	return func(yield func(int, []byte) bool) {
+		for linesBefore := 0; len(text) > 0; {
+			part := text
+			if i := bytes.Index(text, []byte("\n---")); i >= 0 {
+				part = text[:i+1]
+			}
+			if !yield(linesBefore, part) {
+				return
+			}
+			linesBefore, text = linesBefore+bytes.Count(part, []byte("\n")), text[len(part):]
+		}
 	}
-	return count
 }
 
 func readYAML(text []byte) ([]*yaml.Node, error) {
@@ -69,7 +95,7 @@ const searchLimit = 1 << 20
 // syntaxError finds the line at fault. The parser names where the enclosing
 // block starts, which may be hundreds of lines earlier, so this looks for the
 // shortest beginning of the file that fails in the same way.
-func syntaxError(name string, text []byte, err error) error {
+func syntaxError(before position, text []byte, err error) error {
 	parts := yamlError.FindStringSubmatch(err.Error())
 	line, _ := strconv.Atoi(parts[1]) // absent on the first line
 	lines := bytes.SplitAfter(text, []byte("\n"))
@@ -81,13 +107,13 @@ func syntaxError(name string, text []byte, err error) error {
 			return again != nil && again.Error() == err.Error()
 		})
 	}
-	line = min(max(line, 1), textfile.Line(text, len(text)))
+	line = min(max(line, 1), textfile.Line(text, len(text)-1))
 	cause := parts[2]
 	if strings.HasPrefix(cause, "unknown anchor") { // the name may be a password that starts with a star
-		cause = `an alias has no anchor; put text that starts with "*" in quotes`
+		cause = `an alias has no anchor in its document; put text that starts with "*" in quotes`
 	}
 	advice := syntaxAdvice(string(lines[line-1]), string(lines[max(line-2, 0)]))
-	return position{name, line}.errorf("not valid YAML: %s%s", cause, advice)
+	return position{before.file, before.line + line}.errorf("not valid YAML: %s%s", cause, advice)
 }
 
 const noBreakAdvice = "; there are no-break spaces here, so retype them as plain ones"
@@ -110,7 +136,7 @@ func syntaxAdvice(line, before string) string {
 	case either("//"), either("/*"):
 		return `; a comment starts with "#"`
 	case either("%YAML"):
-		return "; remove the %YAML line, as Kubernetes reads only YAML 1.1"
+		return "; remove the %YAML line, which kubectl does not take"
 	}
 	return ""
 }
