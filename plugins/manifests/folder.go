@@ -14,9 +14,14 @@ import (
 // folder is a component whose place relative to the pod network is still open.
 // A folder with stages is several of them.
 type folder struct {
+	name      string
 	component sdk.Component
 	// waitForNetwork is nil unless component.toml decides.
 	waitForNetwork *bool
+	// size is that of the component's objects as JSON.
+	size int
+	// outlined means that only Render has the objects in full.
+	outlined bool
 }
 
 // readFolder also names what the device's config sets and the folder does not declare.
@@ -46,7 +51,9 @@ func readFolder(setup *sdk.Setup, name string, c config) (folders []folder, unde
 		components = []sdk.Component{whole}
 	}
 	for _, component := range components {
-		folders = append(folders, folder{component: component, waitForNetwork: declared.WaitForNetwork})
+		folders = append(folders, folder{
+			name: name, component: component, waitForNetwork: declared.WaitForNetwork, size: sizeOf(component.Objects),
+		})
 	}
 	return folders, undeclared
 }

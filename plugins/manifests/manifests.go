@@ -49,6 +49,7 @@ func components(setup *sdk.Setup, c config) ([]sdk.Component, error) {
 		case isFolder:
 			stages, undeclared := readFolder(setup, entry.Name(), c)
 			folders, names, unused = append(folders, stages...), append(names, entry.Name()), append(unused, undeclared...)
+			fit(folders)
 		}
 	}
 	// These hold nothing up: after a rollback, a site's config is ahead of the image.

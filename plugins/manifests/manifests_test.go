@@ -182,3 +182,28 @@ func TestAnImageThatAlwaysPullsIsTakenFromTheDevice(t *testing.T) {
 		}
 	}
 }
+
+func TestFoldersThatOutgrowOneMessageTogetherAllApply(t *testing.T) {
+	text := strings.Repeat("x", 12<<20)
+	large := func(name, last string) string {
+		return `{"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "` + name + `"}, "data": {"k": "` + text + last + `"}}`
+	}
+	device := start(t, files{"a/a.json": large("a", "1"), "b/a.json": large("b", "1"), "c/a.json": large("c", "2")})
+	for name, last := range map[string]string{"a": "1", "c": "2"} {
+		if c := device.Component(name); c.Invalid != "" || device.Render(name)[0].String("data", "k") != text+last {
+			t.Errorf("%s is not whole: %s", name, c.Invalid)
+		}
+	}
+	// Nodes compare the descriptions, so those must show every change.
+	if a, c := device.Component("a").Objects[0], device.Component("c").Objects[0]; a.String("data", "k") == c.String("data", "k") {
+		t.Error("different data is described alike")
+	}
+}
+
+func TestAFolderThatCannotBeSentFailsAlone(t *testing.T) {
+	// JSON spells "<" in six bytes.
+	device := start(t, files{"a/a.yaml": workload("a", ""), "large/a.yaml": workload("b", "note: "+strings.Repeat("<", 6<<20))})
+	if got := device.Component("large").Invalid; !strings.HasPrefix(got, dir+"large: ") || device.Component("a").Invalid != "" {
+		t.Errorf("got %q", got)
+	}
+}

@@ -21,7 +21,7 @@ var placeholder = regexp.MustCompile(`\$\{keelson\.[^}\s]*\}?`)
 // filler returns what a placeholder stands for: a string, an int64 or a bool.
 type filler func(placeholder string, inSecret bool) (any, error)
 
-// substitute returns a copy of the object with its placeholders filled. It works
+// substitute returns the object, or if it has placeholders a copy with them filled. It works
 // on parsed values and in one pass, so what is filled in is never read as YAML,
 // nor as another placeholder.
 func substitute(object sdk.Object, fill filler) (sdk.Object, error) {
@@ -30,17 +30,21 @@ func substitute(object sdk.Object, fill filler) (sdk.Object, error) {
 		return nil, fmt.Errorf("%s: a kind, name, namespace or image cannot hold a placeholder; spell it out", ref)
 	}
 	w := walker{fill: fill, isSecret: ref.APIVersion == "v1" && ref.Kind == "Secret"}
-	object = object.Clone()
-	w.value(nil, map[string]any(object))
+	filled := object.Clone()
+	w.value(nil, map[string]any(filled))
 	if err := errors.Join(w.failures...); err != nil {
 		return nil, fmt.Errorf("%s: %w", ref, err)
 	}
-	return object, nil
+	if !w.found {
+		return object, nil
+	}
+	return filled, nil
 }
 
 type walker struct {
 	fill     filler
 	isSecret bool
+	found    bool
 	failures []error
 }
 
@@ -92,6 +96,7 @@ func (w *walker) replace(path []string, text string, inSecret bool) string {
 }
 
 func (w *walker) one(path []string, match string, inSecret bool) any {
+	w.found = true
 	filled, err := w.fill(match, inSecret)
 	if err != nil {
 		w.fail(path, err)
