@@ -11,9 +11,9 @@ type Key struct {
 
 // Keys lists the keys in a folder, whose name has no slash at its end.
 func (c Client) Keys(ctx context.Context, folder string) ([]Key, error) {
-	const key, rangeEnd, keysOnly, kvs, lease = 1, 2, 8, 2, 6
-	// "0" is the character after "/".
-	answer, err := c.call(ctx, "KV/Range", message{}.withText(key, folder+"/").withText(rangeEnd, folder+"0").withFlag(keysOnly, true))
+	const key, rangeEnd, kvs, lease = 1, 2, 2, 6
+	// "0" is the character after "/". The values are read too, or etcd 3.7 would leave out the leases.
+	answer, err := c.call(ctx, "KV/Range", message{}.withText(key, folder+"/").withText(rangeEnd, folder+"0"))
 	var keys []Key
 	for _, found := range answer.parts(kvs) {
 		keys = append(keys, Key{Name: string(found.part(key)), Expires: found.number(lease) != 0})
