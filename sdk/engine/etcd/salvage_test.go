@@ -89,3 +89,34 @@ func TestADamagedPageIsRefusedOrMended(t *testing.T) {
 		t.Error("no damage was noticed")
 	}
 }
+
+func TestACycleOfPagesIsRefused(t *testing.T) {
+	file, whole := newDatabase(t)
+	db, err := bbolt.Open(file, 0o600, &bbolt.Options{ReadOnly: true})
+	must(t, err)
+	var top, branch uint64
+	must(t, errors.Join(db.View(func(tx *bbolt.Tx) error {
+		top, branch = uint64(tx.Cursor().Bucket().Root()), uint64(tx.Bucket([]byte("key")).Root())
+		return nil
+	}), db.Close()))
+	table, elements := int(branch)*4096+16, int(binary.NativeEndian.Uint16(whole[branch*4096+10:]))
+	valueOf := func(bucket string) int {
+		return int(top)*4096 + bytes.Index(whole[top*4096:], []byte(bucket)) + len(bucket)
+	}
+	for name, link := range map[string]struct {
+		at    int
+		value uint64
+	}{
+		"a branch is its own first child":    {table + 8, branch},
+		"a branch is its own last child":     {table + 16*(elements-1) + 8, branch},
+		"a bucket holds itself":              {valueOf("meta"), top},
+		"an inline bucket has a branch page": {valueOf("meta") + 16 + 8, 1},
+	} {
+		damaged := bytes.Clone(whole)
+		binary.NativeEndian.PutUint64(damaged[link.at:], link.value)
+		must(t, os.WriteFile(file, damaged, 0o600))
+		if _, err := etcd.Revision(file); err == nil || etcd.Verify(file) == nil || etcd.Salvage(file, file) == nil {
+			t.Errorf("it passed though %s", name)
+		}
+	}
+}

@@ -55,5 +55,8 @@ func withDatabase(file string, readOnly bool, use func(*bbolt.DB) error) (err er
 		return err
 	}
 	defer func() { err = errors.Join(err, db.Close()) }()
+	if err := db.View(requireTree); err != nil {
+		return err
+	}
 	return use(db)
 }
