@@ -14,12 +14,13 @@ var (
 	dataFault = regexp.MustCompile(`failed to recover v3 backend from snapshot|invalid database|checksum error|file size too small` +
 		`|unexpected fault address|Page expected to be|invalid page type|page \d+ already freed|failed to get all reachable pages` +
 		`|cannot use none as id|wal(pb)?: (crc mismatch|file not found|snapshot not found|snapshot mismatch|max entry size|slice bounds)` +
-		`|is out of range \[lastIndex|` + newerFormat)
+		`|is out of range \[lastIndex|does not match with snapshot|of the backend is missing`)
+	// etcd checks the version of the storage, and then that of the cluster.
+	newerData = regexp.MustCompile(`version \\"[\d.]+\\" is not supported|invalid downgrade`)
 )
 
 const (
-	// newerFormat is how an etcd refuses what a later one has converted.
-	newerFormat = "invalid downgrade"
+	newerFormat = "a later version of etcd has converted it"
 	// behindLog is a lone member whose log ends before its database does. It
 	// runs, but takes all that it is told for done already.
 	behindLog = "its log is behind its database"
@@ -30,7 +31,13 @@ const (
 // damageIn quotes what one start's log says against the data, if anything.
 func damageIn(lines []string, alone bool) string {
 	for _, line := range lines {
-		if fault := dataFault.FindString(line); fault != "" && fatalLine.MatchString(line) {
+		if !fatalLine.MatchString(line) {
+			continue
+		}
+		if newerData.MatchString(line) {
+			return newerFormat
+		}
+		if fault := dataFault.FindString(line); fault != "" {
 			return fault
 		}
 	}
