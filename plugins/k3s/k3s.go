@@ -7,7 +7,6 @@ package k3s
 
 import (
 	"slices"
-	"sync"
 	"time"
 
 	"keelson.dev/keelson/sdk"
@@ -32,8 +31,6 @@ type driver struct {
 	changer   *engine.Changer
 	snapshots *engine.Snapshotter
 	answers   answers
-	// recording lets one component at a time change the record.
-	recording sync.Mutex
 }
 
 func newDriver(setup *sdk.Setup, config config) *driver {

@@ -25,7 +25,7 @@ func (d *driver) planMembership(ctx context.Context, host *sdk.Host) (engine.Ste
 	if err != nil {
 		return engine.Step{}, err
 	}
-	if engine.MendSpare(host, recordFile) != nil {
+	if engine.OneCopyDamaged(host, recordFile) {
 		// An update rewrites both copies, and cannot undo another component's.
 		return d.note(ctx, host, recordFile+" or its spare is damaged", func(*record) {}), nil
 	}

@@ -82,7 +82,7 @@ func (operator) RemoveMember(ctx context.Context, host *sdk.Host, name string) e
 
 func (o operator) Leave(ctx context.Context, host *sdk.Host) error {
 	r, err := readRecord(ctx, host)
-	if err := errors.Join(err, o.changer.RequireOwnDropIn(host)); err != nil {
+	if err := errors.Join(err, o.changer.RequireOwnDropIn(host), o.changer.RequireNoChange(host)); err != nil {
 		return err
 	}
 	switch {

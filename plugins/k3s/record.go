@@ -44,14 +44,7 @@ func (r record) save(host *sdk.Host) error { return engine.WriteWithSpare(host, 
 
 // update changes the record as it is by then.
 func (d *driver) update(ctx context.Context, host *sdk.Host, change func(*record)) error {
-	d.recording.Lock()
-	defer d.recording.Unlock()
-	r, err := readRecord(ctx, host)
-	if err != nil {
-		return err
-	}
-	change(&r)
-	return r.save(host)
+	return engine.UpdateWithSpare(ctx, host, recordFile, change)
 }
 
 // note is the step that updates the record.

@@ -35,8 +35,9 @@ func planEtcdMember(ctx context.Context, host *sdk.Host) (keelson.Step, error) {
 		return keelson.Mend(func() error { return q.Move(ctx, own, q.Node.Address) }, "etcd does not list this node at %s", etcd.PeerURL(q.Node.Address)), nil
 	}
 	if peers := q.List.Addresses(q.Node.Address); r.Phase != joined || !slices.Equal(peers, r.Peers) || (len(peers) > 0 && r.Address != q.Node.Address) {
-		r.Phase, r.Peers, r.Address = joined, peers, q.Node.Address
-		return keelson.Mend(func() error { return r.save(host) }, "etcd's members have changed"), nil
+		return note(ctx, host, "etcd's members have changed", func(r *record) {
+			r.Phase, r.Peers, r.Address = joined, peers, q.Node.Address
+		}), nil
 	}
 	return keelson.Step{Status: q.Health(ctx)}, nil
 }

@@ -125,3 +125,19 @@ func TestAWorkersFilesAreMadeAndMended(t *testing.T) {
 	x.give(s.dropIns["b"], "")
 	wantText(t, x.Check(membershipName).Message, "holds a worker's state")
 }
+
+func TestALeaveOutlastsARepairOfTheRecord(t *testing.T) {
+	t.Parallel()
+	s := newTestSite(t)
+	a := s.node("a").boot()
+	s.serveAPI(a)
+	s.node("b").boot()
+	a.settle(etcdMemberName)
+	s.node("w").boot()
+	repair, err := planEtcdMember(t.Context(), a.Host())
+	must(t, err)
+	a.Run("cluster", "leave")
+	if must(t, repair.Do()); !isLeaving(t.Context(), a.Host()) {
+		t.Error("the node no longer leaves")
+	}
+}

@@ -22,8 +22,9 @@ func (e *engine) planMembership(ctx context.Context, host *sdk.Host) (keelson.St
 	if err != nil {
 		return keelson.Step{}, err
 	}
-	if rewrite := keelson.MendSpare(host, recordFile); rewrite != nil {
-		return keelson.Mend(rewrite, "%s or its spare is damaged", recordFile), nil
+	if keelson.OneCopyDamaged(host, recordFile) {
+		// An update rewrites both copies, and cannot undo another's.
+		return note(ctx, host, recordFile+" or its spare is damaged", func(*record) {}), nil
 	}
 	return e.planForDisk(ctx, host, r)
 }

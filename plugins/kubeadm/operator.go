@@ -58,7 +58,7 @@ func (operator) RemoveMember(ctx context.Context, host *sdk.Host, name string) e
 }
 
 func (o operator) Leave(ctx context.Context, host *sdk.Host) error {
-	if err := o.changer.RequireOwnDropIn(host); err != nil {
+	if err := errors.Join(o.changer.RequireOwnDropIn(host), o.changer.RequireNoChange(host)); err != nil {
 		return err
 	}
 	if state, err := lookAtDisk(host); err != nil {
@@ -84,8 +84,7 @@ func (o operator) Leave(ctx context.Context, host *sdk.Host) error {
 			return err
 		}
 	}
-	r.Phase = leaving
-	return r.save(host)
+	return updateRecord(ctx, host, func(r *record) { r.Phase = leaving })
 }
 
 func (o operator) Reset(ctx context.Context, host *sdk.Host, options keelson.ResetOptions) error {

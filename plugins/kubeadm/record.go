@@ -38,6 +38,20 @@ func readRecord(ctx context.Context, host *sdk.Host) (record, error) {
 
 func (r record) save(host *sdk.Host) error { return keelson.WriteWithSpare(host, recordFile, r) }
 
+// updateRecord changes the record as it is by then. A "cluster leave" that has come in between stands.
+func updateRecord(ctx context.Context, host *sdk.Host, change func(*record)) error {
+	return keelson.UpdateWithSpare(ctx, host, recordFile, func(r *record) {
+		if r.Phase != leaving {
+			change(r)
+		}
+	})
+}
+
+// note is the step that updates the record.
+func note(ctx context.Context, host *sdk.Host, because string, change func(*record)) keelson.Step {
+	return keelson.Mend(func() error { return updateRecord(ctx, host, change) }, "%s", because)
+}
+
 // etcdFlags replace those that kubeadm gives a member on its own.
 func (r record) etcdFlags() map[string]string {
 	switch {

@@ -50,7 +50,7 @@ func (s *seat) plan(ctx context.Context, host *sdk.Host) (keelson.Step, error) {
 		return s.changer.AwaitCluster(ctx, host, cause), nil
 	}
 	if own, listed := q.Own(); listed && own.IsLearner && own.Name == "" && own.Address() == q.Node.Address {
-		return recordSeat(host, r, q), nil
+		return recordSeat(ctx, host, r, q), nil
 	}
 	if old, listed := q.Own(); listed {
 		if old.Address() != q.Node.Address && etcd.Listening(ctx, old.Address()) {
@@ -90,15 +90,16 @@ func (s *seat) awaitTurn(ctx context.Context, q keelson.Quorum, other etcd.Membe
 }
 
 // recordSeat keeps the list that etcd must be given at its first start.
-func recordSeat(host *sdk.Host, r record, q keelson.Quorum) keelson.Step {
+func recordSeat(ctx context.Context, host *sdk.Host, r record, q keelson.Quorum) keelson.Step {
 	var list []string
 	for _, m := range q.List {
 		list = append(list, cmp.Or(m.Name, q.Node.Name)+"="+etcd.PeerURL(m.Address()))
 	}
 	slices.Sort(list)
 	if initial := strings.Join(list, ","); initial != r.InitialCluster {
-		r.InitialCluster, r.Peers = initial, q.List.Addresses(q.Node.Address)
-		return keelson.Mend(func() error { return r.save(host) }, "etcd's members are not on record")
+		return note(ctx, host, "etcd's members are not on record", func(r *record) {
+			r.InitialCluster, r.Peers = initial, q.List.Addresses(q.Node.Address)
+		})
 	}
 	return keelson.Done()
 }

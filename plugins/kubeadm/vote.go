@@ -37,16 +37,15 @@ func (e *engine) planVote(ctx context.Context, host *sdk.Host) (keelson.Step, er
 	case own.Name == "":
 		return e.changer.OrGoBack(ctx, host, keelson.Await("this node's etcd to start and copy the data; its log is below /var/log/pods"), unseat), nil
 	case own.IsLearner && !r.MayVote:
-		r.MayVote = true
-		return keelson.Mend(func() error { return r.save(host) }, "this node's etcd is about to ask for a vote"), nil
+		return note(ctx, host, "this node's etcd is about to ask for a vote", func(r *record) { r.MayVote = true }), nil
 	case own.IsLearner:
 		promote := func() error { return keelson.Persist(ctx, func() error { return q.Promote(ctx, own) }) }
 		return e.changer.OrGoBack(ctx, host, keelson.Mend(promote, "this node's etcd has no vote yet"), unseat), nil
 	case disk().OnTrial(host):
 		return keelson.Mend(func() error { return disk().EndTrial(host) }, "the join has succeeded"), nil
 	}
-	r.Phase, r.MayVote = joined, false
-	return keelson.Mend(func() error { return r.save(host) }, "the join is not on record as finished"), nil
+	finish := func(r *record) { r.Phase, r.MayVote = joined, false }
+	return note(ctx, host, "the join is not on record as finished", finish), nil
 }
 
 func (e *engine) depart(ctx context.Context, host *sdk.Host, q keelson.Quorum) error {

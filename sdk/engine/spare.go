@@ -4,7 +4,11 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"os"
+	"path"
+
+	"golang.org/x/sys/unix"
 
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/durable"
@@ -25,10 +29,33 @@ func WriteWithSpare[T any](host *sdk.Host, file string, value T) error {
 // ReadWithSpare is [ReadJSON] that makes do with the spare.
 func ReadWithSpare[T any](ctx context.Context, host *sdk.Host, file string) (T, error) {
 	value, err := ReadJSON[T](ctx, host, file)
-	if _, whole := readWhole(host, SpareOf(file)); err != nil && whole {
+	if err != nil && isWhole(host, SpareOf(file)) {
 		return ReadJSON[T](ctx, host, SpareOf(file))
 	}
 	return value, err
+}
+
+// UpdateWithSpare changes the value as it is by then, so that no other update is lost.
+// The lock is on the file's folder, since each reload makes an engine's components anew.
+func UpdateWithSpare[T any](ctx context.Context, host *sdk.Host, file string, change func(*T)) error {
+	dir := host.Path(path.Dir(file))
+	if err := durable.MkdirAll(dir, 0o700); err != nil {
+		return err
+	}
+	lock, err := os.Open(dir)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = lock.Close() }()
+	if err := unix.Flock(int(lock.Fd()), unix.LOCK_EX); err != nil {
+		return fmt.Errorf("lock %s: %w", path.Dir(file), err)
+	}
+	value, err := ReadWithSpare[T](ctx, host, file)
+	if err != nil {
+		return err
+	}
+	change(&value)
+	return WriteWithSpare(host, file, value)
 }
 
 // RemoveWithSpare deletes both copies.
@@ -36,24 +63,13 @@ func RemoveWithSpare(host *sdk.Host, file string) error {
 	return errors.Join(durable.Remove(host.Path(file)), durable.Remove(host.Path(SpareOf(file))))
 }
 
-// MendSpare returns the work of rewriting a bad copy from the good one, or nil if there is none.
-func MendSpare(host *sdk.Host, file string) func() error {
-	if found, _ := Exists(host, file); !found {
-		return nil
-	}
-	content, whole := readWhole(host, file)
-	switch spare, spareWhole := readWhole(host, SpareOf(file)); {
-	case whole == spareWhole:
-		return nil
-	case whole:
-		file = SpareOf(file)
-	default:
-		content = spare
-	}
-	return func() error { return host.WriteFile(file, content, 0o600) }
+// OneCopyDamaged says whether a file or its spare has to be written again from the other, as an update does.
+func OneCopyDamaged(host *sdk.Host, file string) bool {
+	found, _ := Exists(host, file)
+	return found && isWhole(host, file) != isWhole(host, SpareOf(file))
 }
 
-func readWhole(host *sdk.Host, file string) ([]byte, bool) {
+func isWhole(host *sdk.Host, file string) bool {
 	content, err := os.ReadFile(host.Path(file))
-	return content, err == nil && json.Valid(content)
+	return err == nil && json.Valid(content)
 }
