@@ -144,21 +144,29 @@ func (k *Keeper) Drain(ctx context.Context, outage sdk.Outage) error {
 }
 
 func (a *attempt) run(ctx context.Context, before intent) error {
-	now := intent{Action: a.Action, Reason: a.Reason, BootID: a.BootID, Cordoned: before.Cordoned, Done: before.Done}
+	goal := intent{Action: a.Action, Reason: a.Reason, BootID: a.BootID, Cordoned: before.Cordoned}
 	// A node that is alone and comes back has no use for the lock. It is cordoned
 	// all the same, so that pods which a component's Stop ends do not come back.
-	now.Alone = len(a.members) == 1 && a.Action != sdk.Drain
+	goal.Alone = len(a.members) == 1 && a.Action != sdk.Drain
 	if before.Done && before.Action == sdk.Drain {
-		now = before // an operator's drain outlasts a reboot
+		goal = before // an operator's drain outlasts a reboot
+	}
+	// An earlier outage stays on record until this one has drained the node, so a refusal leaves it as it was.
+	now := goal
+	if before.Done {
+		now = before
 	}
 	// What is about to be done is on disk first, so that it can be undone.
 	for _, step := range []func() error{
 		func() error { return a.remember(ctx, now) },
-		func() error { return a.takeLock(ctx, now) },
+		func() error { return a.takeLock(ctx, goal) },
 		func() error { return a.askGuards(ctx) },
 		func() error { return a.cordon(ctx, &now) },
 		func() error { return a.evict(ctx) },
-		func() error { now.Done = true; return a.remember(ctx, now) },
+		func() error {
+			goal.NodeUID, goal.Cordoned, goal.Done = now.NodeUID, now.Cordoned, true
+			return a.remember(ctx, goal)
+		},
 	} {
 		if err := cmp.Or(a.unlessForced(ctx, step()), ctx.Err()); err != nil {
 			return err

@@ -162,3 +162,29 @@ func allowAll(t *testing.T, device *memhost.Device) disruption.Options {
 		Guards: func(context.Context, sdk.Disruption) error { return nil }, Ready: func() bool { return false },
 	}
 }
+
+func TestARefusalLeavesTheLastRebootToEndAsItWould(t *testing.T) {
+	for _, refused := range []sdk.Action{sdk.Reboot, sdk.Upgrade, sdk.Drain} {
+		device := memhost.New(t.TempDir())
+		node := sdk.Object{"apiVersion": "v1", "kind": "Node", "metadata": sdk.Object{"name": "node-1"}}
+		node.Set([]sdk.Object{{"type": "Ready", "status": "True"}}, "status", "conditions")
+		device.Kube.Put(node, disruption.EmptyLock())
+		device.Facts.SetMembers(sdk.Member{Name: "node-1", Ready: true}, sdk.Member{Name: "peer", Ready: true})
+		options := allowAll(t, device)
+		if err := (&disruption.Keeper{Options: options}).Drain(t.Context(), sdk.Outage{Action: sdk.Reboot}); err != nil {
+			t.Fatal(err)
+		}
+		options.BootID, options.Ready = "next", func() bool { return true }
+		options.Guards = func(context.Context, sdk.Disruption) error { return errors.New("not now") }
+		keeper := &disruption.Keeper{Options: options}
+		if keeper.Drain(t.Context(), sdk.Outage{Action: refused}) == nil || keeper.Drained(t.Context(), refused) {
+			t.Errorf("a refused %s counts as done, so its retry would ask no Guard", refused)
+		}
+		_, err := keeper.Recover(t.Context())
+		cordoned := device.Kube.Object(node.Ref()).Bool("spec", "unschedulable")
+		locked := len(device.Kube.Object(disruption.EmptyLock().Ref()).Object("data")) > 0
+		if err != nil || cordoned || locked {
+			t.Errorf("after a refused %s: cordoned: %t, locked: %t; %v", refused, cordoned, locked, err)
+		}
+	}
+}
