@@ -3,6 +3,7 @@ package daemon_test
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -91,7 +92,7 @@ func (d *device) configure(tables string) { d.write(config.BoardFile, bare+table
 func (d *device) options() daemon.Options {
 	return daemon.Options{
 		Root: d.root, Log: hclog.New(&hclog.LoggerOptions{Output: &d.log}), Reloads: d.reloads,
-		Init: fakeInit{memhost.New(d.root).Services}, Notifier: d.notifier, LeaseDuration: 3 * time.Second,
+		Init: fakeInit{memhost.New(d.root).Services, d.root}, Notifier: d.notifier, LeaseDuration: 3 * time.Second,
 	}
 }
 
@@ -165,9 +166,17 @@ func (d *device) applies(name string) int {
 	return strings.Count(d.log.String(), "  "+name+": applying\n")
 }
 
-type fakeInit struct{ sdk.Services }
+type fakeInit struct {
+	sdk.Services
+	root string
+}
 
-func (fakeInit) Reboot(context.Context) error { return nil }
+func (i fakeInit) Reboot(context.Context) error {
+	if _, err := os.Stat(i.root + "/no-reboot"); err == nil {
+		return errors.New("the init system refuses")
+	}
+	return nil
+}
 
 type silence struct{}
 

@@ -47,7 +47,7 @@ func (d *daemon) askGuards(ctx context.Context, disruption sdk.Disruption) error
 	return errors.Join(refusals...)
 }
 
-// guard takes no answer for no.
+// guard counts no answer as a refusal.
 func (c component) guard(ctx context.Context, disruption sdk.Disruption) error {
 	if c.node.Name == graph.PluginNode(c.node.Plugin) {
 		return fmt.Errorf("plugin %s cannot be asked about the %s: %s", c.node.Plugin, disruption.Action, c.node.Fault)
@@ -91,7 +91,7 @@ func (d *daemon) rebootDrained(ctx context.Context, reason string, announce func
 	d.stopAll(ctx)
 	announce()
 	if err := (power{d}).Reboot(ctx, reason); err != nil {
-		return errors.Join(err, d.downtime.Abandon(ctx))
+		return errors.Join(err, d.setRebooting(ctx, false), d.downtime.Abandon(ctx))
 	}
 	return nil
 }

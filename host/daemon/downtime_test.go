@@ -134,3 +134,19 @@ func TestPluginThatCannotAnswerRefuses(t *testing.T) {
 	}
 	d.expect("reboot --reason x --force", 0, "overruled: plugin exits", "rebooting")
 }
+
+func TestAStopIsRepairedOnlyIfTheRebootFails(t *testing.T) {
+	d := newDevice(t, nil, "[plugins.files.keep]\nmotor = {content = 'on', stops = true}")
+	d.installFixture()
+	d.boot()
+	d.expect("wait", 0)
+	d.write("/no-reboot", "")
+	d.expect("reboot --reason x", cli.ExitFailure, "stopping motor", "the init system refuses")
+	d.eventually("the motor runs again", func() bool { return d.kept("motor") == "on" })
+
+	d.must(os.Remove(d.path("/no-reboot")))
+	d.expect("reboot --reason x", 0, "stopping motor", "rebooting")
+	if d.eventuallySays("status", "stopped for the reboot"); d.kept("motor") != "" {
+		t.Error("the Stop was undone")
+	}
+}

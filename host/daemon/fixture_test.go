@@ -26,6 +26,7 @@ type keptFile struct {
 	Content  string   `toml:"content"`
 	Needs    []string `toml:"needs"`
 	Precious bool     `toml:"precious"`
+	Stops    bool     `toml:"stops"`
 	Provides []string `toml:"provides"`
 	Services []string `toml:"services"`
 }
@@ -59,6 +60,7 @@ func describeFiles(_ *sdk.Setup, config filesConfig) ([]sdk.Component, error) {
 			Check: func(ctx context.Context, host *sdk.Host) (sdk.Status, error) {
 				return host.CheckFile(ctx, path, []byte(file.Content))
 			},
+			Stop: file.stop(path),
 			Remove: func(ctx context.Context, host *sdk.Host, removal sdk.Removal) (sdk.Status, error) {
 				return file.remove(ctx, host, path, removal)
 			},
@@ -68,6 +70,13 @@ func describeFiles(_ *sdk.Setup, config filesConfig) ([]sdk.Component, error) {
 		})
 	}
 	return components, nil
+}
+
+func (f keptFile) stop(path string) func(context.Context, *sdk.Host) error {
+	if !f.Stops {
+		return nil
+	}
+	return func(_ context.Context, host *sdk.Host) error { return durable.Remove(host.Path(path)) }
 }
 
 // remove waits while PATH.busy exists.

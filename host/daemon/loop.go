@@ -35,6 +35,8 @@ type loop struct {
 	fileWatches map[string]*reads.Set
 	metrics     metricsServer
 	requests    chan func(context.Context)
+	// rebooting lasts from the first Stop before a reboot until that fails.
+	rebooting bool
 	// busySince is nil while the loop waits for work.
 	busySince atomic.Pointer[time.Time]
 

@@ -18,17 +18,46 @@ import (
 // stopTimeout gives a pod its usual 30 s to end, and its volume time to detach.
 const stopTimeout = 2 * time.Minute
 
-// stopAll calls each component's Stop before a reboot.
+// stopAll calls each component's Stop before a reboot, once no repair can undo it.
 func (d *daemon) stopAll(ctx context.Context) {
-	if v := d.view.Load(); v.Snapshot != nil {
-		d.callStop(ctx, v, v.Graph.Nodes)
+	v := d.view.Load()
+	if v.Snapshot == nil {
+		return
 	}
+	nodes := slices.DeleteFunc(slices.Clone(v.Graph.Nodes), func(n *graph.Node) bool { return !hasStop(n) })
+	err := d.setRebooting(ctx, true)
+	if err == nil {
+		err = d.awaitStopped(ctx, nodes)
+	}
+	if err != nil {
+		progress.Report(ctx, "going on although "+err.Error(), "repair")
+	}
+	d.callStop(ctx, v, nodes)
+}
+
+func hasStop(node *graph.Node) bool { return node.Live() && node.Stop != nil }
+
+// setRebooting suspends or resumes the components that have a Stop.
+func (d *daemon) setRebooting(ctx context.Context, rebooting bool) error {
+	ctx, cancel := context.WithTimeout(ctx, stopTimeout)
+	defer cancel()
+	_, err := inLoop(ctx, d.loop, func(ctx context.Context) (none control.None, _ error) {
+		if d.view.Load().Snapshot != nil {
+			d.loop.rebooting = rebooting
+			d.loop.publish(ctx)
+		}
+		return none, nil
+	})
+	if err != nil {
+		return fmt.Errorf("the host has been busy with another change for %s: %w", stopTimeout, err)
+	}
+	return nil
 }
 
 // callStop takes dependents first. One that fails is reported and passed over.
 func (d *daemon) callStop(ctx context.Context, v *view, nodes []*graph.Node) {
 	for _, node := range slices.Backward(nodes) {
-		if !node.Live() || node.Stop == nil {
+		if !hasStop(node) {
 			continue
 		}
 		progress.Report(ctx, "stopping "+node.Name, node.Name)

@@ -22,6 +22,9 @@ func (l *loop) tasks(v *view) []scheduler.Task {
 		if slices.Contains(behind, node) {
 			task.Stopped = l.engineHold.reason()
 		}
+		if l.rebooting && hasStop(node) {
+			task.Stopped = "stopped for the reboot"
+		}
 		for _, edge := range node.Edges {
 			if l.holds[edge.On].Kind != removing {
 				task.Waits = append(task.Waits, v.wait(edge))
