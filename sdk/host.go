@@ -20,6 +20,7 @@ type Host struct {
 	Kube     Kube
 	Runtime  Containers
 	Services Services
+	Programs Programs
 	State    State
 	Watch    Watcher
 	Power    Power
@@ -152,6 +153,10 @@ type Watcher interface {
 	Network(ctx context.Context) error
 	// Mounts watches the mount table.
 	Mounts(ctx context.Context) error
+	// Devices watches hot-plug in a kernel subsystem, such as "usb", "tty" or
+	// "block", or given "" in all. Paths cannot: /sys reports no changes. Where
+	// udev runs, the Check is called again once udev has set the device up.
+	Devices(ctx context.Context, subsystem string) error
 }
 
 // Power restarts the device.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"path"
 	"slices"
 	"strings"
 	"syscall"
@@ -40,6 +41,7 @@ type bench struct {
 func newDevice(root string, board sdk.Board) *memhost.Device {
 	device := memhost.New(root)
 	device.Kube.Handle("/version", func(sdk.Request) ([]byte, error) { return []byte(`{"gitVersion": "v1.34.3"}`), nil })
+	device.Programs.Handle("", standIn(root))
 	node, _ := device.Facts.Node(context.Background()) // nothing is set to fail
 	node.Role = board.Node.Role
 	device.Facts.SetNode(node)
@@ -49,6 +51,21 @@ func newDevice(root string, board sdk.Board) *memhost.Device {
 	})
 	device.Kube.MarkReady()
 	return device
+}
+
+// standIn runs the program that root has, and never the workstation's own.
+func standIn(root string) memhost.FakeProgram {
+	return func(ctx context.Context, program sdk.Program) ([]byte, error) {
+		output, err := plugins.Programs{Root: root}.Exec(ctx, program)
+		if errors.Is(err, sdk.ErrNotFound) {
+			file := program.Name
+			if !path.IsAbs(file) {
+				file = "/usr/bin/" + file
+			}
+			err = fmt.Errorf("%w; give --root a folder with a script that stands in for it, at %s", sdk.ErrNotFound, file)
+		}
+		return output, err
+	}
 }
 
 // restart replaces the plugin's process, so that it remembers nothing.

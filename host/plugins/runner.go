@@ -47,7 +47,7 @@ func (i *instance) newRunner(_ hclog.Logger, template *exec.Cmd, sockets string)
 // inheritedEnvironment leaves out the host's config, which may hold secrets,
 // and its line to the init system.
 func inheritedEnvironment() []string {
-	environment := []string{"PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"}
+	environment := []string{"PATH=" + usualPath}
 	for _, key := range []string{
 		"PATH", "HOME", "TMPDIR", "TZ", "SSL_CERT_FILE", "SSL_CERT_DIR",
 		"HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "no_proxy",

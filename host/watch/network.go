@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -14,46 +13,21 @@ func networkSignal() *signal {
 	return &signal{what: "the network", follow: followRoutes}
 }
 
-// followRoutes waits in Go's own poller, as its messages may come every second:
-// each call that blocks a thread keeps the runtime's monitor awake for 10 ms.
-func followRoutes(changed func()) (io.Closer, error) {
-	fd, err := openRouteSocket()
-	if err != nil {
-		return nil, err
-	}
-	socket, known := os.NewFile(uintptr(fd), "netlink"), addresses{}
-	raw, err := socket.SyscallConn()
-	if err != nil {
-		return nil, errors.Join(err, socket.Close())
-	}
-	go func() {
-		_ = raw.Read(func(fd uintptr) (done bool) { // until the socket is closed
-			if known.drain(int(fd)) {
-				changed()
-			}
-			return false
-		})
-	}()
-	return socket, nil
-}
-
-func openRouteSocket() (int, error) {
-	fd, err := unix.Socket(unix.AF_NETLINK, unix.SOCK_RAW|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, unix.NETLINK_ROUTE)
-	if err != nil {
-		return 0, err
-	}
-	groups := unix.RTMGRP_LINK | unix.RTMGRP_IPV4_IFADDR | unix.RTMGRP_IPV6_IFADDR | unix.RTMGRP_IPV4_ROUTE | unix.RTMGRP_IPV6_ROUTE
-	if err := unix.Bind(fd, &unix.SockaddrNetlink{Family: unix.AF_NETLINK, Groups: uint32(groups)}); err != nil {
-		return 0, errors.Join(err, unix.Close(fd))
-	}
-	return fd, nil
+func followRoutes(changed func(topic string)) (io.Closer, error) {
+	const groups = unix.RTMGRP_LINK | unix.RTMGRP_IPV4_IFADDR | unix.RTMGRP_IPV6_IFADDR |
+		unix.RTMGRP_IPV4_ROUTE | unix.RTMGRP_IPV6_ROUTE
+	known := addresses{}
+	return followNetlink(unix.NETLINK_ROUTE, groups, func(fd int) {
+		if known.drain(fd) {
+			changed(anyTopic)
+		}
+	})
 }
 
 // addresses has what the kernel last said of each, since the last news of any
 // other kind. The holder of a floating address may renew it every second.
 type addresses map[string]string
 
-// drain leaves nothing unread, since the poller reports only what comes later.
 func (a addresses) drain(fd int) (changed bool) {
 	// A longer message is cut short, and so counts as news.
 	var buffer [512]byte

@@ -1,6 +1,7 @@
 package watch
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -13,28 +14,39 @@ import (
 	"keelson.dev/keelson/host/reads"
 )
 
+// anyTopic is a change that wakes every reader, or a reader that every change wakes.
+const anyTopic = ""
+
 // signal turns the kernel's events into wake-ups, from its first subscriber on.
 type signal struct {
 	what string
 	// follow calls changed for each event, until its result is closed.
-	follow  func(changed func()) (io.Closer, error)
-	readers reads.Topics[struct{}]
+	follow  func(changed func(topic string)) (io.Closer, error)
+	readers reads.Topics[string]
 
 	mu        sync.Mutex
 	following io.Closer
 }
 
-func (s *signal) subscribe(wake func()) (func(), error) {
+func (s *signal) note(ctx context.Context, topic string) error {
+	return reads.Note(ctx, func(wake func()) (func(), error) { return s.subscribe(topic, wake) })
+}
+
+func (s *signal) changed(topic string) {
+	s.readers.ChangedWhere(func(read string) bool { return read == topic || read == anyTopic || topic == anyTopic })
+}
+
+func (s *signal) subscribe(topic string, wake func()) (func(), error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.following == nil {
-		following, err := s.follow(func() { s.readers.Changed(struct{}{}) })
+		following, err := s.follow(s.changed)
 		if err != nil {
 			return nil, fmt.Errorf("watch %s: %w", s.what, err)
 		}
 		s.following = following
 	}
-	return s.readers.Subscribe(struct{}{}, wake), nil
+	return s.readers.Subscribe(topic, wake), nil
 }
 
 func (s *signal) close() error {
@@ -48,25 +60,25 @@ func (s *signal) close() error {
 }
 
 func mountSignal() *signal {
-	return &signal{what: "the mounts", follow: func(changed func()) (io.Closer, error) {
+	return &signal{what: "the mounts", follow: func(changed func(topic string)) (io.Closer, error) {
 		fd, err := unix.Open("/proc/self/mountinfo", unix.O_RDONLY|unix.O_CLOEXEC, 0)
 		if err != nil {
 			return nil, err
 		}
-		return poll(fd, unix.POLLPRI, changed) // polling takes the event
+		return poll(fd, unix.POLLPRI, func() { changed(anyTopic) }) // polling takes the event
 	}}
 }
 
 // clockSignal is a timer that never expires, which the kernel cancels each time the clock is set.
 func clockSignal() *signal {
-	return &signal{what: "the clock", follow: func(changed func()) (io.Closer, error) {
+	return &signal{what: "the clock", follow: func(changed func(topic string)) (io.Closer, error) {
 		fd, err := openClockTimer()
 		if err != nil {
 			return nil, err
 		}
 		return poll(fd, unix.POLLIN, func() {
 			_, _ = unix.Read(fd, make([]byte, 8)) // ECANCELED, which arms it again
-			changed()
+			changed(anyTopic)
 		})
 	}}
 }

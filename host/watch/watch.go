@@ -1,4 +1,4 @@
-// Package watch wakes a Check when files, the network, the mounts or the clock change.
+// Package watch wakes a Check when files, the network, the mounts, the devices or the clock change.
 package watch
 
 import (
@@ -15,6 +15,7 @@ type Watcher struct {
 	files   *files
 	network *signal
 	mounts  *signal
+	devices *signal
 	clock   *signal
 }
 
@@ -24,7 +25,10 @@ func New(root string) (*Watcher, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Watcher{root: root, files: files, network: networkSignal(), mounts: mountSignal(), clock: clockSignal()}, nil
+	return &Watcher{
+		root: root, files: files,
+		network: networkSignal(), mounts: mountSignal(), devices: deviceSignal(), clock: clockSignal(),
+	}, nil
 }
 
 // Paths notes device paths as read.
@@ -41,18 +45,23 @@ func (w *Watcher) Paths(ctx context.Context, paths ...string) error {
 }
 
 // Network notes links, addresses and routes as read.
-func (w *Watcher) Network(ctx context.Context) error { return reads.Note(ctx, w.network.subscribe) }
+func (w *Watcher) Network(ctx context.Context) error { return w.network.note(ctx, anyTopic) }
 
 // Mounts notes the mount table as read.
-func (w *Watcher) Mounts(ctx context.Context) error { return reads.Note(ctx, w.mounts.subscribe) }
+func (w *Watcher) Mounts(ctx context.Context) error { return w.mounts.note(ctx, anyTopic) }
+
+// Devices notes the devices of a kernel subsystem as read.
+func (w *Watcher) Devices(ctx context.Context, subsystem string) error {
+	return w.devices.note(ctx, subsystem)
+}
 
 // OnClockJump calls jumped each time the wall clock is set, until the watcher is closed.
 func (w *Watcher) OnClockJump(jumped func()) error {
-	_, err := w.clock.subscribe(jumped)
+	_, err := w.clock.subscribe(anyTopic, jumped)
 	return err
 }
 
 // Close ends all watches.
 func (w *Watcher) Close() error {
-	return errors.Join(w.files.close(), w.network.close(), w.mounts.close(), w.clock.close())
+	return errors.Join(w.files.close(), w.network.close(), w.mounts.close(), w.devices.close(), w.clock.close())
 }

@@ -111,6 +111,10 @@ func (hostService) WatchMounts(ctx context.Context, _ *pb.WatchMountsRequest) (*
 	return &pb.WatchMountsResponse{}, hostOf(ctx).Watch.Mounts(ctx)
 }
 
+func (hostService) WatchDevices(ctx context.Context, r *pb.WatchDevicesRequest) (*pb.WatchDevicesResponse, error) {
+	return &pb.WatchDevicesResponse{}, hostOf(ctx).Watch.Devices(ctx, r.GetSubsystem())
+}
+
 func (hostService) Reboot(ctx context.Context, r *pb.RebootRequest) (*pb.RebootResponse, error) {
 	return &pb.RebootResponse{}, write(ctx, "Power.Reboot", func(host *sdk.Host) error {
 		return host.Power.Reboot(ctx, r.GetReason())

@@ -27,6 +27,12 @@ func furnished(t *testing.T) *memhost.Device {
 	device.Runtime.SetRunning(filled[sdk.Container]())
 	device.Services.SetStatus("s", filled[sdk.ServiceStatus]())
 	device.State.Set("k", "v")
+	device.Programs.Handle("echo", func(_ context.Context, p sdk.Program) ([]byte, error) {
+		return fmt.Appendf(nil, "%q %q", p.Args, p.Input), nil
+	})
+	device.Programs.Handle("false", func(context.Context, sdk.Program) ([]byte, error) {
+		return []byte("half"), &sdk.ExitError{Code: 3, Stderr: "no\n"}
+	})
 	device.Kube.Put(pod())
 	device.Kube.Handle("/echo", func(r sdk.Request) ([]byte, error) { return fmt.Appendf(nil, "%+v", r), nil })
 	return device
@@ -48,7 +54,13 @@ func useEverything(ctx context.Context, h *sdk.Host) (seen []string) {
 	see(h.Services.System(ctx))
 	see(h.Services.Status(ctx, "s"))
 	see(h.State.Get(ctx, "k"))
-	see(h.Watch.Paths(ctx, "/a", "/b"), h.Watch.Network(ctx), h.Watch.Mounts(ctx))
+	see(h.Watch.Paths(ctx, "/a", "/b"), h.Watch.Network(ctx), h.Watch.Mounts(ctx), h.Watch.Devices(ctx, "usb"))
+	echo := sdk.Program{Name: "echo", Args: []string{"a b", ""}, Input: []byte{0xff}}
+	for _, program := range []sdk.Program{echo, {Name: "false"}, {Name: "absent"}} {
+		output, err := h.Programs.Query(ctx, program)
+		exit, _ := errors.AsType[*sdk.ExitError](err)
+		see(output, err, exit, errors.Is(err, sdk.ErrNotFound))
+	}
 	see(h.Kube.Get(ctx, ref))
 	for _, selectors := range [][2]string{{"!a", "metadata.name=p"}, {"a", ""}, {"", "metadata.name=q"}} {
 		see(h.Kube.List(ctx, sdk.Query{APIVersion: "v1", Kind: "Pod", Namespace: "ns", Labels: selectors[0], Fields: selectors[1]}))
@@ -57,6 +69,7 @@ func useEverything(ctx context.Context, h *sdk.Host) (seen []string) {
 	see(h.Kube.Do(ctx, sdk.Request{Path: "/echo?q"}))
 
 	see(h.Services.Ensure(ctx, "s", "new"), h.Services.Restart(ctx, "s"), h.Services.Stop(ctx, "s"))
+	see(h.Programs.Run(ctx, echo))
 	see(h.State.Put(ctx, "k", []byte("w")), h.State.Delete(ctx, "k"))
 	see(h.Kube.Do(ctx, sdk.Request{Method: "PUT", Path: "/echo", Body: []byte("{}")}))
 	see(h.Kube.Patch(ctx, ref, sdk.Patch{Type: sdk.MergePatch, Body: []byte(`{"spec":{"a":1}}`)}))
@@ -81,7 +94,7 @@ func TestTheHostIsTheSameAcrossTheWire(t *testing.T) {
 func TestCheckAndRenderCannotWrite(t *testing.T) {
 	device := furnished(t)
 	try := func(ctx context.Context, host *sdk.Host, call string) {
-		same(t, strings.Count(strings.Join(useEverything(ctx, host), ""), "is refused during "+call+" of c"), 14)
+		same(t, strings.Count(strings.Join(useEverything(ctx, host), ""), "is refused during "+call+" of c"), 15)
 	}
 	c := across(t, sdk.Component{
 		Name: "c",

@@ -32,7 +32,7 @@ func newRemoteHost(conn tokenConn) *sdk.Host {
 	return &sdk.Host{
 		Facts: remoteFacts{client}, Kube: remoteKube{client}, Runtime: remoteRuntime{client},
 		Services: remoteServices{client}, State: remoteState{client}, Watch: remoteWatcher{client}, Power: remotePower{client},
-		Downtime: remoteDowntime{client}, Progress: remoteProgress{client},
+		Downtime: remoteDowntime{client}, Progress: remoteProgress{client}, Programs: remotePrograms{client},
 	}
 }
 

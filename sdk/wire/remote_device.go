@@ -74,6 +74,10 @@ func (w remoteWatcher) Mounts(ctx context.Context) error {
 	return errorOf(w.host.WatchMounts(ctx, &pb.WatchMountsRequest{}))
 }
 
+func (w remoteWatcher) Devices(ctx context.Context, subsystem string) error {
+	return errorOf(w.host.WatchDevices(ctx, &pb.WatchDevicesRequest{Subsystem: subsystem}))
+}
+
 type remotePower struct{ host pb.HostServiceClient }
 
 func (p remotePower) Reboot(ctx context.Context, reason string) error {

@@ -20,7 +20,10 @@ func (d *Device) Clone() *Device {
 	kube.sets, kube.handlers, kube.streams = maps.Clone(kube.sets), maps.Clone(kube.handlers), maps.Clone(kube.streams)
 	services.services = cloneEach(services.services, func(s *service) *service { return new(*s) })
 	state.values = maps.Clone(state.values)
-	return &Device{Root: d.Root, Facts: &facts, Kube: &kube, Runtime: &runtime, Services: &services, State: &state, core: c}
+	return &Device{
+		Root: d.Root, Facts: &facts, Kube: &kube, Runtime: &runtime, Services: &services, State: &state,
+		Programs: &Programs{core: c, fakes: maps.Clone(d.Programs.fakes)}, core: c,
+	}
 }
 
 func cloneEach[K comparable, V any](values map[K]V, clone func(V) V) map[K]V {

@@ -24,6 +24,7 @@ type Device struct {
 	Kube     *Kube
 	Runtime  *Runtime
 	Services *Services
+	Programs *Programs
 	State    *State
 
 	core *core
@@ -35,8 +36,9 @@ func New(root string) *Device {
 	return &Device{
 		Root: root, core: c,
 		Facts: newFacts(c), Kube: newKube(c), Services: newServices(c),
-		Runtime: &Runtime{core: c, version: "v2.0.0"},
-		State:   &State{core: c, values: map[string][]byte{}},
+		Programs: &Programs{core: c, fakes: map[string]FakeProgram{}},
+		Runtime:  &Runtime{core: c, version: "v2.0.0"},
+		State:    &State{core: c, values: map[string][]byte{}},
 	}
 }
 
@@ -56,7 +58,7 @@ func DefaultBoard() sdk.Board {
 func (d *Device) Host() *sdk.Host {
 	return &sdk.Host{
 		Root: d.Root, Log: hclog.NewNullLogger(),
-		Facts: d.Facts, Kube: d.Kube, Runtime: d.Runtime, Services: d.Services, State: d.State,
+		Facts: d.Facts, Kube: d.Kube, Runtime: d.Runtime, Services: d.Services, Programs: d.Programs, State: d.State,
 		Watch: watcher{d.core}, Power: power{d.core}, Downtime: downtime{d.core}, Progress: progress{d.core},
 	}
 }
@@ -74,6 +76,7 @@ func (d *Device) Fail(method string, err error) {
 //	start NAME, restart NAME, stop NAME            services
 //	apply REF, patch REF, delete REF, evict REF    objects, by [sdk.Ref.String]
 //	METHOD PATH                                    Kube.Do, other than GET
+//	run NAME ARGS                                  Programs.Run
 //	put state KEY, delete state KEY
 //	write PATH, remove PATH                        see [Device.TrackFiles]
 //	reboot: REASON, drain for ACTION: REASON, uncordon
@@ -85,8 +88,8 @@ func (d *Device) Writes() []string {
 	return writes
 }
 
-// Watched returns what has been given to Host.Watch: device paths, "network"
-// and "mounts".
+// Watched returns what has been given to Host.Watch: device paths, "network",
+// "mounts" and "devices:SUBSYSTEM".
 func (d *Device) Watched() []string {
 	defer d.core.lock()()
 	return slices.Clone(d.core.watched)
@@ -141,6 +144,10 @@ func (w watcher) Paths(ctx context.Context, paths ...string) error {
 func (w watcher) Network(ctx context.Context) error { return w.note(ctx, "Watch.Network", "network") }
 
 func (w watcher) Mounts(ctx context.Context) error { return w.note(ctx, "Watch.Mounts", "mounts") }
+
+func (w watcher) Devices(ctx context.Context, subsystem string) error {
+	return w.note(ctx, "Watch.Devices", "devices:"+subsystem)
+}
 
 func (w watcher) note(ctx context.Context, method string, subjects ...string) error {
 	return w.core.do(ctx, method, func() error {

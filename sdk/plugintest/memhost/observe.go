@@ -12,15 +12,18 @@ func (d *Device) Observe(observe Observer) {
 	d.core.observe = observe
 }
 
-// do is attempt, between the observer's two moments.
-func (c *core) do(ctx context.Context, method string, body func() error) error {
+func (c *core) tell(ctx context.Context, moment string) {
 	unlock := c.lock()
 	observe := c.observe
 	unlock()
-	if observe == nil {
-		return c.attempt(ctx, method, body)
+	if observe != nil {
+		observe(ctx, moment)
 	}
-	observe(ctx, "before "+method)
+}
+
+// do is attempt, between the observer's two moments.
+func (c *core) do(ctx context.Context, method string, body func() error) error {
+	c.tell(ctx, "before "+method)
 	changed := false
 	err := c.attempt(ctx, method, func() error {
 		before := len(c.writes)
@@ -28,7 +31,7 @@ func (c *core) do(ctx context.Context, method string, body func() error) error {
 		return body()
 	})
 	if changed {
-		observe(ctx, "after "+method)
+		c.tell(ctx, "after "+method)
 	}
 	return err
 }

@@ -2097,6 +2097,308 @@ func (*ServiceStopResponse) Descriptor() ([]byte, []int) {
 	return file_keelson_plugin_v1_host_proto_rawDescGZIP(), []int{42}
 }
 
+// Program is a command line. It runs with no shell, and is killed when the call ends.
+type Program struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// A name on the usual PATH, or an absolute device path.
+	Name string   `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Args []string `protobuf:"bytes,2,rep,name=args,proto3" json:"args,omitempty"`
+	// The standard input.
+	Input         []byte `protobuf:"bytes,3,opt,name=input,proto3" json:"input,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Program) Reset() {
+	*x = Program{}
+	mi := &file_keelson_plugin_v1_host_proto_msgTypes[43]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Program) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Program) ProtoMessage() {}
+
+func (x *Program) ProtoReflect() protoreflect.Message {
+	mi := &file_keelson_plugin_v1_host_proto_msgTypes[43]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Program.ProtoReflect.Descriptor instead.
+func (*Program) Descriptor() ([]byte, []int) {
+	return file_keelson_plugin_v1_host_proto_rawDescGZIP(), []int{43}
+}
+
+func (x *Program) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Program) GetArgs() []string {
+	if x != nil {
+		return x.Args
+	}
+	return nil
+}
+
+func (x *Program) GetInput() []byte {
+	if x != nil {
+		return x.Input
+	}
+	return nil
+}
+
+// ProgramResult is how a program exited. A status other than 0 is no gRPC error.
+type ProgramResult struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The standard output.
+	Output   []byte `protobuf:"bytes,1,opt,name=output,proto3" json:"output,omitempty"`
+	ExitCode int32  `protobuf:"varint,2,opt,name=exit_code,json=exitCode,proto3" json:"exit_code,omitempty"`
+	// The end of the standard error, if exit_code is not 0.
+	Stderr        string `protobuf:"bytes,3,opt,name=stderr,proto3" json:"stderr,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ProgramResult) Reset() {
+	*x = ProgramResult{}
+	mi := &file_keelson_plugin_v1_host_proto_msgTypes[44]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ProgramResult) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ProgramResult) ProtoMessage() {}
+
+func (x *ProgramResult) ProtoReflect() protoreflect.Message {
+	mi := &file_keelson_plugin_v1_host_proto_msgTypes[44]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ProgramResult.ProtoReflect.Descriptor instead.
+func (*ProgramResult) Descriptor() ([]byte, []int) {
+	return file_keelson_plugin_v1_host_proto_rawDescGZIP(), []int{44}
+}
+
+func (x *ProgramResult) GetOutput() []byte {
+	if x != nil {
+		return x.Output
+	}
+	return nil
+}
+
+func (x *ProgramResult) GetExitCode() int32 {
+	if x != nil {
+		return x.ExitCode
+	}
+	return 0
+}
+
+func (x *ProgramResult) GetStderr() string {
+	if x != nil {
+		return x.Stderr
+	}
+	return ""
+}
+
+type ProgramRunRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Program       *Program               `protobuf:"bytes,1,opt,name=program,proto3" json:"program,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ProgramRunRequest) Reset() {
+	*x = ProgramRunRequest{}
+	mi := &file_keelson_plugin_v1_host_proto_msgTypes[45]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ProgramRunRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ProgramRunRequest) ProtoMessage() {}
+
+func (x *ProgramRunRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_keelson_plugin_v1_host_proto_msgTypes[45]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ProgramRunRequest.ProtoReflect.Descriptor instead.
+func (*ProgramRunRequest) Descriptor() ([]byte, []int) {
+	return file_keelson_plugin_v1_host_proto_rawDescGZIP(), []int{45}
+}
+
+func (x *ProgramRunRequest) GetProgram() *Program {
+	if x != nil {
+		return x.Program
+	}
+	return nil
+}
+
+type ProgramRunResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Result        *ProgramResult         `protobuf:"bytes,1,opt,name=result,proto3" json:"result,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ProgramRunResponse) Reset() {
+	*x = ProgramRunResponse{}
+	mi := &file_keelson_plugin_v1_host_proto_msgTypes[46]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ProgramRunResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ProgramRunResponse) ProtoMessage() {}
+
+func (x *ProgramRunResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_keelson_plugin_v1_host_proto_msgTypes[46]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ProgramRunResponse.ProtoReflect.Descriptor instead.
+func (*ProgramRunResponse) Descriptor() ([]byte, []int) {
+	return file_keelson_plugin_v1_host_proto_rawDescGZIP(), []int{46}
+}
+
+func (x *ProgramRunResponse) GetResult() *ProgramResult {
+	if x != nil {
+		return x.Result
+	}
+	return nil
+}
+
+type ProgramQueryRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Program       *Program               `protobuf:"bytes,1,opt,name=program,proto3" json:"program,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ProgramQueryRequest) Reset() {
+	*x = ProgramQueryRequest{}
+	mi := &file_keelson_plugin_v1_host_proto_msgTypes[47]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ProgramQueryRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ProgramQueryRequest) ProtoMessage() {}
+
+func (x *ProgramQueryRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_keelson_plugin_v1_host_proto_msgTypes[47]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ProgramQueryRequest.ProtoReflect.Descriptor instead.
+func (*ProgramQueryRequest) Descriptor() ([]byte, []int) {
+	return file_keelson_plugin_v1_host_proto_rawDescGZIP(), []int{47}
+}
+
+func (x *ProgramQueryRequest) GetProgram() *Program {
+	if x != nil {
+		return x.Program
+	}
+	return nil
+}
+
+type ProgramQueryResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Result        *ProgramResult         `protobuf:"bytes,1,opt,name=result,proto3" json:"result,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ProgramQueryResponse) Reset() {
+	*x = ProgramQueryResponse{}
+	mi := &file_keelson_plugin_v1_host_proto_msgTypes[48]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ProgramQueryResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ProgramQueryResponse) ProtoMessage() {}
+
+func (x *ProgramQueryResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_keelson_plugin_v1_host_proto_msgTypes[48]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ProgramQueryResponse.ProtoReflect.Descriptor instead.
+func (*ProgramQueryResponse) Descriptor() ([]byte, []int) {
+	return file_keelson_plugin_v1_host_proto_rawDescGZIP(), []int{48}
+}
+
+func (x *ProgramQueryResponse) GetResult() *ProgramResult {
+	if x != nil {
+		return x.Result
+	}
+	return nil
+}
+
 type StateGetRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Key           string                 `protobuf:"bytes,1,opt,name=key,proto3" json:"key,omitempty"`
@@ -2106,7 +2408,7 @@ type StateGetRequest struct {
 
 func (x *StateGetRequest) Reset() {
 	*x = StateGetRequest{}
-	mi := &file_keelson_plugin_v1_host_proto_msgTypes[43]
+	mi := &file_keelson_plugin_v1_host_proto_msgTypes[49]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2118,7 +2420,7 @@ func (x *StateGetRequest) String() string {
 func (*StateGetRequest) ProtoMessage() {}
 
 func (x *StateGetRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_keelson_plugin_v1_host_proto_msgTypes[43]
+	mi := &file_keelson_plugin_v1_host_proto_msgTypes[49]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2131,7 +2433,7 @@ func (x *StateGetRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StateGetRequest.ProtoReflect.Descriptor instead.
 func (*StateGetRequest) Descriptor() ([]byte, []int) {
-	return file_keelson_plugin_v1_host_proto_rawDescGZIP(), []int{43}
+	return file_keelson_plugin_v1_host_proto_rawDescGZIP(), []int{49}
 }
 
 func (x *StateGetRequest) GetKey() string {
@@ -2150,7 +2452,7 @@ type StateGetResponse struct {
 
 func (x *StateGetResponse) Reset() {
 	*x = StateGetResponse{}
-	mi := &file_keelson_plugin_v1_host_proto_msgTypes[44]
+	mi := &file_keelson_plugin_v1_host_proto_msgTypes[50]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2162,7 +2464,7 @@ func (x *StateGetResponse) String() string {
 func (*StateGetResponse) ProtoMessage() {}
 
 func (x *StateGetResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_keelson_plugin_v1_host_proto_msgTypes[44]
+	mi := &file_keelson_plugin_v1_host_proto_msgTypes[50]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2175,7 +2477,7 @@ func (x *StateGetResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StateGetResponse.ProtoReflect.Descriptor instead.
 func (*StateGetResponse) Descriptor() ([]byte, []int) {
-	return file_keelson_plugin_v1_host_proto_rawDescGZIP(), []int{44}
+	return file_keelson_plugin_v1_host_proto_rawDescGZIP(), []int{50}
 }
 
 func (x *StateGetResponse) GetValue() []byte {
@@ -2195,7 +2497,7 @@ type StatePutRequest struct {
 
 func (x *StatePutRequest) Reset() {
 	*x = StatePutRequest{}
-	mi := &file_keelson_plugin_v1_host_proto_msgTypes[45]
+	mi := &file_keelson_plugin_v1_host_proto_msgTypes[51]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2207,7 +2509,7 @@ func (x *StatePutRequest) String() string {
 func (*StatePutRequest) ProtoMessage() {}
 
 func (x *StatePutRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_keelson_plugin_v1_host_proto_msgTypes[45]
+	mi := &file_keelson_plugin_v1_host_proto_msgTypes[51]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2220,7 +2522,7 @@ func (x *StatePutRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StatePutRequest.ProtoReflect.Descriptor instead.
 func (*StatePutRequest) Descriptor() ([]byte, []int) {
-	return file_keelson_plugin_v1_host_proto_rawDescGZIP(), []int{45}
+	return file_keelson_plugin_v1_host_proto_rawDescGZIP(), []int{51}
 }
 
 func (x *StatePutRequest) GetKey() string {
@@ -2245,7 +2547,7 @@ type StatePutResponse struct {
 
 func (x *StatePutResponse) Reset() {
 	*x = StatePutResponse{}
-	mi := &file_keelson_plugin_v1_host_proto_msgTypes[46]
+	mi := &file_keelson_plugin_v1_host_proto_msgTypes[52]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2257,7 +2559,7 @@ func (x *StatePutResponse) String() string {
 func (*StatePutResponse) ProtoMessage() {}
 
 func (x *StatePutResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_keelson_plugin_v1_host_proto_msgTypes[46]
+	mi := &file_keelson_plugin_v1_host_proto_msgTypes[52]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2270,7 +2572,7 @@ func (x *StatePutResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StatePutResponse.ProtoReflect.Descriptor instead.
 func (*StatePutResponse) Descriptor() ([]byte, []int) {
-	return file_keelson_plugin_v1_host_proto_rawDescGZIP(), []int{46}
+	return file_keelson_plugin_v1_host_proto_rawDescGZIP(), []int{52}
 }
 
 type StateDeleteRequest struct {
@@ -2282,7 +2584,7 @@ type StateDeleteRequest struct {
 
 func (x *StateDeleteRequest) Reset() {
 	*x = StateDeleteRequest{}
-	mi := &file_keelson_plugin_v1_host_proto_msgTypes[47]
+	mi := &file_keelson_plugin_v1_host_proto_msgTypes[53]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2294,7 +2596,7 @@ func (x *StateDeleteRequest) String() string {
 func (*StateDeleteRequest) ProtoMessage() {}
 
 func (x *StateDeleteRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_keelson_plugin_v1_host_proto_msgTypes[47]
+	mi := &file_keelson_plugin_v1_host_proto_msgTypes[53]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2307,7 +2609,7 @@ func (x *StateDeleteRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StateDeleteRequest.ProtoReflect.Descriptor instead.
 func (*StateDeleteRequest) Descriptor() ([]byte, []int) {
-	return file_keelson_plugin_v1_host_proto_rawDescGZIP(), []int{47}
+	return file_keelson_plugin_v1_host_proto_rawDescGZIP(), []int{53}
 }
 
 func (x *StateDeleteRequest) GetKey() string {
@@ -2325,7 +2627,7 @@ type StateDeleteResponse struct {
 
 func (x *StateDeleteResponse) Reset() {
 	*x = StateDeleteResponse{}
-	mi := &file_keelson_plugin_v1_host_proto_msgTypes[48]
+	mi := &file_keelson_plugin_v1_host_proto_msgTypes[54]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2337,7 +2639,7 @@ func (x *StateDeleteResponse) String() string {
 func (*StateDeleteResponse) ProtoMessage() {}
 
 func (x *StateDeleteResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_keelson_plugin_v1_host_proto_msgTypes[48]
+	mi := &file_keelson_plugin_v1_host_proto_msgTypes[54]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2350,7 +2652,7 @@ func (x *StateDeleteResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StateDeleteResponse.ProtoReflect.Descriptor instead.
 func (*StateDeleteResponse) Descriptor() ([]byte, []int) {
-	return file_keelson_plugin_v1_host_proto_rawDescGZIP(), []int{48}
+	return file_keelson_plugin_v1_host_proto_rawDescGZIP(), []int{54}
 }
 
 type WatchPathsRequest struct {
@@ -2362,7 +2664,7 @@ type WatchPathsRequest struct {
 
 func (x *WatchPathsRequest) Reset() {
 	*x = WatchPathsRequest{}
-	mi := &file_keelson_plugin_v1_host_proto_msgTypes[49]
+	mi := &file_keelson_plugin_v1_host_proto_msgTypes[55]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2374,7 +2676,7 @@ func (x *WatchPathsRequest) String() string {
 func (*WatchPathsRequest) ProtoMessage() {}
 
 func (x *WatchPathsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_keelson_plugin_v1_host_proto_msgTypes[49]
+	mi := &file_keelson_plugin_v1_host_proto_msgTypes[55]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2387,7 +2689,7 @@ func (x *WatchPathsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchPathsRequest.ProtoReflect.Descriptor instead.
 func (*WatchPathsRequest) Descriptor() ([]byte, []int) {
-	return file_keelson_plugin_v1_host_proto_rawDescGZIP(), []int{49}
+	return file_keelson_plugin_v1_host_proto_rawDescGZIP(), []int{55}
 }
 
 func (x *WatchPathsRequest) GetPaths() []string {
@@ -2405,7 +2707,7 @@ type WatchPathsResponse struct {
 
 func (x *WatchPathsResponse) Reset() {
 	*x = WatchPathsResponse{}
-	mi := &file_keelson_plugin_v1_host_proto_msgTypes[50]
+	mi := &file_keelson_plugin_v1_host_proto_msgTypes[56]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2417,7 +2719,7 @@ func (x *WatchPathsResponse) String() string {
 func (*WatchPathsResponse) ProtoMessage() {}
 
 func (x *WatchPathsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_keelson_plugin_v1_host_proto_msgTypes[50]
+	mi := &file_keelson_plugin_v1_host_proto_msgTypes[56]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2430,7 +2732,7 @@ func (x *WatchPathsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchPathsResponse.ProtoReflect.Descriptor instead.
 func (*WatchPathsResponse) Descriptor() ([]byte, []int) {
-	return file_keelson_plugin_v1_host_proto_rawDescGZIP(), []int{50}
+	return file_keelson_plugin_v1_host_proto_rawDescGZIP(), []int{56}
 }
 
 type WatchNetworkRequest struct {
@@ -2441,7 +2743,7 @@ type WatchNetworkRequest struct {
 
 func (x *WatchNetworkRequest) Reset() {
 	*x = WatchNetworkRequest{}
-	mi := &file_keelson_plugin_v1_host_proto_msgTypes[51]
+	mi := &file_keelson_plugin_v1_host_proto_msgTypes[57]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2453,7 +2755,7 @@ func (x *WatchNetworkRequest) String() string {
 func (*WatchNetworkRequest) ProtoMessage() {}
 
 func (x *WatchNetworkRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_keelson_plugin_v1_host_proto_msgTypes[51]
+	mi := &file_keelson_plugin_v1_host_proto_msgTypes[57]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2466,7 +2768,7 @@ func (x *WatchNetworkRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchNetworkRequest.ProtoReflect.Descriptor instead.
 func (*WatchNetworkRequest) Descriptor() ([]byte, []int) {
-	return file_keelson_plugin_v1_host_proto_rawDescGZIP(), []int{51}
+	return file_keelson_plugin_v1_host_proto_rawDescGZIP(), []int{57}
 }
 
 type WatchNetworkResponse struct {
@@ -2477,7 +2779,7 @@ type WatchNetworkResponse struct {
 
 func (x *WatchNetworkResponse) Reset() {
 	*x = WatchNetworkResponse{}
-	mi := &file_keelson_plugin_v1_host_proto_msgTypes[52]
+	mi := &file_keelson_plugin_v1_host_proto_msgTypes[58]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2489,7 +2791,7 @@ func (x *WatchNetworkResponse) String() string {
 func (*WatchNetworkResponse) ProtoMessage() {}
 
 func (x *WatchNetworkResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_keelson_plugin_v1_host_proto_msgTypes[52]
+	mi := &file_keelson_plugin_v1_host_proto_msgTypes[58]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2502,7 +2804,7 @@ func (x *WatchNetworkResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchNetworkResponse.ProtoReflect.Descriptor instead.
 func (*WatchNetworkResponse) Descriptor() ([]byte, []int) {
-	return file_keelson_plugin_v1_host_proto_rawDescGZIP(), []int{52}
+	return file_keelson_plugin_v1_host_proto_rawDescGZIP(), []int{58}
 }
 
 type WatchMountsRequest struct {
@@ -2513,7 +2815,7 @@ type WatchMountsRequest struct {
 
 func (x *WatchMountsRequest) Reset() {
 	*x = WatchMountsRequest{}
-	mi := &file_keelson_plugin_v1_host_proto_msgTypes[53]
+	mi := &file_keelson_plugin_v1_host_proto_msgTypes[59]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2525,7 +2827,7 @@ func (x *WatchMountsRequest) String() string {
 func (*WatchMountsRequest) ProtoMessage() {}
 
 func (x *WatchMountsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_keelson_plugin_v1_host_proto_msgTypes[53]
+	mi := &file_keelson_plugin_v1_host_proto_msgTypes[59]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2538,7 +2840,7 @@ func (x *WatchMountsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchMountsRequest.ProtoReflect.Descriptor instead.
 func (*WatchMountsRequest) Descriptor() ([]byte, []int) {
-	return file_keelson_plugin_v1_host_proto_rawDescGZIP(), []int{53}
+	return file_keelson_plugin_v1_host_proto_rawDescGZIP(), []int{59}
 }
 
 type WatchMountsResponse struct {
@@ -2549,7 +2851,7 @@ type WatchMountsResponse struct {
 
 func (x *WatchMountsResponse) Reset() {
 	*x = WatchMountsResponse{}
-	mi := &file_keelson_plugin_v1_host_proto_msgTypes[54]
+	mi := &file_keelson_plugin_v1_host_proto_msgTypes[60]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2561,7 +2863,7 @@ func (x *WatchMountsResponse) String() string {
 func (*WatchMountsResponse) ProtoMessage() {}
 
 func (x *WatchMountsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_keelson_plugin_v1_host_proto_msgTypes[54]
+	mi := &file_keelson_plugin_v1_host_proto_msgTypes[60]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2574,7 +2876,88 @@ func (x *WatchMountsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchMountsResponse.ProtoReflect.Descriptor instead.
 func (*WatchMountsResponse) Descriptor() ([]byte, []int) {
-	return file_keelson_plugin_v1_host_proto_rawDescGZIP(), []int{54}
+	return file_keelson_plugin_v1_host_proto_rawDescGZIP(), []int{60}
+}
+
+type WatchDevicesRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// A kernel subsystem, such as "usb". Empty means all.
+	Subsystem     string `protobuf:"bytes,1,opt,name=subsystem,proto3" json:"subsystem,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *WatchDevicesRequest) Reset() {
+	*x = WatchDevicesRequest{}
+	mi := &file_keelson_plugin_v1_host_proto_msgTypes[61]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *WatchDevicesRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*WatchDevicesRequest) ProtoMessage() {}
+
+func (x *WatchDevicesRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_keelson_plugin_v1_host_proto_msgTypes[61]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use WatchDevicesRequest.ProtoReflect.Descriptor instead.
+func (*WatchDevicesRequest) Descriptor() ([]byte, []int) {
+	return file_keelson_plugin_v1_host_proto_rawDescGZIP(), []int{61}
+}
+
+func (x *WatchDevicesRequest) GetSubsystem() string {
+	if x != nil {
+		return x.Subsystem
+	}
+	return ""
+}
+
+type WatchDevicesResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *WatchDevicesResponse) Reset() {
+	*x = WatchDevicesResponse{}
+	mi := &file_keelson_plugin_v1_host_proto_msgTypes[62]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *WatchDevicesResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*WatchDevicesResponse) ProtoMessage() {}
+
+func (x *WatchDevicesResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_keelson_plugin_v1_host_proto_msgTypes[62]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use WatchDevicesResponse.ProtoReflect.Descriptor instead.
+func (*WatchDevicesResponse) Descriptor() ([]byte, []int) {
+	return file_keelson_plugin_v1_host_proto_rawDescGZIP(), []int{62}
 }
 
 type RebootRequest struct {
@@ -2586,7 +2969,7 @@ type RebootRequest struct {
 
 func (x *RebootRequest) Reset() {
 	*x = RebootRequest{}
-	mi := &file_keelson_plugin_v1_host_proto_msgTypes[55]
+	mi := &file_keelson_plugin_v1_host_proto_msgTypes[63]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2598,7 +2981,7 @@ func (x *RebootRequest) String() string {
 func (*RebootRequest) ProtoMessage() {}
 
 func (x *RebootRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_keelson_plugin_v1_host_proto_msgTypes[55]
+	mi := &file_keelson_plugin_v1_host_proto_msgTypes[63]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2611,7 +2994,7 @@ func (x *RebootRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RebootRequest.ProtoReflect.Descriptor instead.
 func (*RebootRequest) Descriptor() ([]byte, []int) {
-	return file_keelson_plugin_v1_host_proto_rawDescGZIP(), []int{55}
+	return file_keelson_plugin_v1_host_proto_rawDescGZIP(), []int{63}
 }
 
 func (x *RebootRequest) GetReason() string {
@@ -2629,7 +3012,7 @@ type RebootResponse struct {
 
 func (x *RebootResponse) Reset() {
 	*x = RebootResponse{}
-	mi := &file_keelson_plugin_v1_host_proto_msgTypes[56]
+	mi := &file_keelson_plugin_v1_host_proto_msgTypes[64]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2641,7 +3024,7 @@ func (x *RebootResponse) String() string {
 func (*RebootResponse) ProtoMessage() {}
 
 func (x *RebootResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_keelson_plugin_v1_host_proto_msgTypes[56]
+	mi := &file_keelson_plugin_v1_host_proto_msgTypes[64]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2654,7 +3037,7 @@ func (x *RebootResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RebootResponse.ProtoReflect.Descriptor instead.
 func (*RebootResponse) Descriptor() ([]byte, []int) {
-	return file_keelson_plugin_v1_host_proto_rawDescGZIP(), []int{56}
+	return file_keelson_plugin_v1_host_proto_rawDescGZIP(), []int{64}
 }
 
 // Outage is a request to take this node out of service.
@@ -2676,7 +3059,7 @@ type Outage struct {
 
 func (x *Outage) Reset() {
 	*x = Outage{}
-	mi := &file_keelson_plugin_v1_host_proto_msgTypes[57]
+	mi := &file_keelson_plugin_v1_host_proto_msgTypes[65]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2688,7 +3071,7 @@ func (x *Outage) String() string {
 func (*Outage) ProtoMessage() {}
 
 func (x *Outage) ProtoReflect() protoreflect.Message {
-	mi := &file_keelson_plugin_v1_host_proto_msgTypes[57]
+	mi := &file_keelson_plugin_v1_host_proto_msgTypes[65]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2701,7 +3084,7 @@ func (x *Outage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Outage.ProtoReflect.Descriptor instead.
 func (*Outage) Descriptor() ([]byte, []int) {
-	return file_keelson_plugin_v1_host_proto_rawDescGZIP(), []int{57}
+	return file_keelson_plugin_v1_host_proto_rawDescGZIP(), []int{65}
 }
 
 func (x *Outage) GetAction() string {
@@ -2748,7 +3131,7 @@ type DowntimeAskRequest struct {
 
 func (x *DowntimeAskRequest) Reset() {
 	*x = DowntimeAskRequest{}
-	mi := &file_keelson_plugin_v1_host_proto_msgTypes[58]
+	mi := &file_keelson_plugin_v1_host_proto_msgTypes[66]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2760,7 +3143,7 @@ func (x *DowntimeAskRequest) String() string {
 func (*DowntimeAskRequest) ProtoMessage() {}
 
 func (x *DowntimeAskRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_keelson_plugin_v1_host_proto_msgTypes[58]
+	mi := &file_keelson_plugin_v1_host_proto_msgTypes[66]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2773,7 +3156,7 @@ func (x *DowntimeAskRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DowntimeAskRequest.ProtoReflect.Descriptor instead.
 func (*DowntimeAskRequest) Descriptor() ([]byte, []int) {
-	return file_keelson_plugin_v1_host_proto_rawDescGZIP(), []int{58}
+	return file_keelson_plugin_v1_host_proto_rawDescGZIP(), []int{66}
 }
 
 func (x *DowntimeAskRequest) GetOutage() *Outage {
@@ -2791,7 +3174,7 @@ type DowntimeAskResponse struct {
 
 func (x *DowntimeAskResponse) Reset() {
 	*x = DowntimeAskResponse{}
-	mi := &file_keelson_plugin_v1_host_proto_msgTypes[59]
+	mi := &file_keelson_plugin_v1_host_proto_msgTypes[67]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2803,7 +3186,7 @@ func (x *DowntimeAskResponse) String() string {
 func (*DowntimeAskResponse) ProtoMessage() {}
 
 func (x *DowntimeAskResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_keelson_plugin_v1_host_proto_msgTypes[59]
+	mi := &file_keelson_plugin_v1_host_proto_msgTypes[67]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2816,7 +3199,7 @@ func (x *DowntimeAskResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DowntimeAskResponse.ProtoReflect.Descriptor instead.
 func (*DowntimeAskResponse) Descriptor() ([]byte, []int) {
-	return file_keelson_plugin_v1_host_proto_rawDescGZIP(), []int{59}
+	return file_keelson_plugin_v1_host_proto_rawDescGZIP(), []int{67}
 }
 
 type DowntimeDrainRequest struct {
@@ -2828,7 +3211,7 @@ type DowntimeDrainRequest struct {
 
 func (x *DowntimeDrainRequest) Reset() {
 	*x = DowntimeDrainRequest{}
-	mi := &file_keelson_plugin_v1_host_proto_msgTypes[60]
+	mi := &file_keelson_plugin_v1_host_proto_msgTypes[68]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2840,7 +3223,7 @@ func (x *DowntimeDrainRequest) String() string {
 func (*DowntimeDrainRequest) ProtoMessage() {}
 
 func (x *DowntimeDrainRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_keelson_plugin_v1_host_proto_msgTypes[60]
+	mi := &file_keelson_plugin_v1_host_proto_msgTypes[68]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2853,7 +3236,7 @@ func (x *DowntimeDrainRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DowntimeDrainRequest.ProtoReflect.Descriptor instead.
 func (*DowntimeDrainRequest) Descriptor() ([]byte, []int) {
-	return file_keelson_plugin_v1_host_proto_rawDescGZIP(), []int{60}
+	return file_keelson_plugin_v1_host_proto_rawDescGZIP(), []int{68}
 }
 
 func (x *DowntimeDrainRequest) GetOutage() *Outage {
@@ -2871,7 +3254,7 @@ type DowntimeDrainResponse struct {
 
 func (x *DowntimeDrainResponse) Reset() {
 	*x = DowntimeDrainResponse{}
-	mi := &file_keelson_plugin_v1_host_proto_msgTypes[61]
+	mi := &file_keelson_plugin_v1_host_proto_msgTypes[69]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2883,7 +3266,7 @@ func (x *DowntimeDrainResponse) String() string {
 func (*DowntimeDrainResponse) ProtoMessage() {}
 
 func (x *DowntimeDrainResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_keelson_plugin_v1_host_proto_msgTypes[61]
+	mi := &file_keelson_plugin_v1_host_proto_msgTypes[69]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2896,7 +3279,7 @@ func (x *DowntimeDrainResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DowntimeDrainResponse.ProtoReflect.Descriptor instead.
 func (*DowntimeDrainResponse) Descriptor() ([]byte, []int) {
-	return file_keelson_plugin_v1_host_proto_rawDescGZIP(), []int{61}
+	return file_keelson_plugin_v1_host_proto_rawDescGZIP(), []int{69}
 }
 
 type DowntimeUncordonRequest struct {
@@ -2907,7 +3290,7 @@ type DowntimeUncordonRequest struct {
 
 func (x *DowntimeUncordonRequest) Reset() {
 	*x = DowntimeUncordonRequest{}
-	mi := &file_keelson_plugin_v1_host_proto_msgTypes[62]
+	mi := &file_keelson_plugin_v1_host_proto_msgTypes[70]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2919,7 +3302,7 @@ func (x *DowntimeUncordonRequest) String() string {
 func (*DowntimeUncordonRequest) ProtoMessage() {}
 
 func (x *DowntimeUncordonRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_keelson_plugin_v1_host_proto_msgTypes[62]
+	mi := &file_keelson_plugin_v1_host_proto_msgTypes[70]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2932,7 +3315,7 @@ func (x *DowntimeUncordonRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DowntimeUncordonRequest.ProtoReflect.Descriptor instead.
 func (*DowntimeUncordonRequest) Descriptor() ([]byte, []int) {
-	return file_keelson_plugin_v1_host_proto_rawDescGZIP(), []int{62}
+	return file_keelson_plugin_v1_host_proto_rawDescGZIP(), []int{70}
 }
 
 type DowntimeUncordonResponse struct {
@@ -2943,7 +3326,7 @@ type DowntimeUncordonResponse struct {
 
 func (x *DowntimeUncordonResponse) Reset() {
 	*x = DowntimeUncordonResponse{}
-	mi := &file_keelson_plugin_v1_host_proto_msgTypes[63]
+	mi := &file_keelson_plugin_v1_host_proto_msgTypes[71]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2955,7 +3338,7 @@ func (x *DowntimeUncordonResponse) String() string {
 func (*DowntimeUncordonResponse) ProtoMessage() {}
 
 func (x *DowntimeUncordonResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_keelson_plugin_v1_host_proto_msgTypes[63]
+	mi := &file_keelson_plugin_v1_host_proto_msgTypes[71]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2968,7 +3351,7 @@ func (x *DowntimeUncordonResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DowntimeUncordonResponse.ProtoReflect.Descriptor instead.
 func (*DowntimeUncordonResponse) Descriptor() ([]byte, []int) {
-	return file_keelson_plugin_v1_host_proto_rawDescGZIP(), []int{63}
+	return file_keelson_plugin_v1_host_proto_rawDescGZIP(), []int{71}
 }
 
 type DowntimeRebootRequest struct {
@@ -2980,7 +3363,7 @@ type DowntimeRebootRequest struct {
 
 func (x *DowntimeRebootRequest) Reset() {
 	*x = DowntimeRebootRequest{}
-	mi := &file_keelson_plugin_v1_host_proto_msgTypes[64]
+	mi := &file_keelson_plugin_v1_host_proto_msgTypes[72]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2992,7 +3375,7 @@ func (x *DowntimeRebootRequest) String() string {
 func (*DowntimeRebootRequest) ProtoMessage() {}
 
 func (x *DowntimeRebootRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_keelson_plugin_v1_host_proto_msgTypes[64]
+	mi := &file_keelson_plugin_v1_host_proto_msgTypes[72]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3005,7 +3388,7 @@ func (x *DowntimeRebootRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DowntimeRebootRequest.ProtoReflect.Descriptor instead.
 func (*DowntimeRebootRequest) Descriptor() ([]byte, []int) {
-	return file_keelson_plugin_v1_host_proto_rawDescGZIP(), []int{64}
+	return file_keelson_plugin_v1_host_proto_rawDescGZIP(), []int{72}
 }
 
 func (x *DowntimeRebootRequest) GetOutage() *Outage {
@@ -3023,7 +3406,7 @@ type DowntimeRebootResponse struct {
 
 func (x *DowntimeRebootResponse) Reset() {
 	*x = DowntimeRebootResponse{}
-	mi := &file_keelson_plugin_v1_host_proto_msgTypes[65]
+	mi := &file_keelson_plugin_v1_host_proto_msgTypes[73]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3035,7 +3418,7 @@ func (x *DowntimeRebootResponse) String() string {
 func (*DowntimeRebootResponse) ProtoMessage() {}
 
 func (x *DowntimeRebootResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_keelson_plugin_v1_host_proto_msgTypes[65]
+	mi := &file_keelson_plugin_v1_host_proto_msgTypes[73]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3048,7 +3431,7 @@ func (x *DowntimeRebootResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DowntimeRebootResponse.ProtoReflect.Descriptor instead.
 func (*DowntimeRebootResponse) Descriptor() ([]byte, []int) {
-	return file_keelson_plugin_v1_host_proto_rawDescGZIP(), []int{65}
+	return file_keelson_plugin_v1_host_proto_rawDescGZIP(), []int{73}
 }
 
 type DowntimeAbandonRequest struct {
@@ -3059,7 +3442,7 @@ type DowntimeAbandonRequest struct {
 
 func (x *DowntimeAbandonRequest) Reset() {
 	*x = DowntimeAbandonRequest{}
-	mi := &file_keelson_plugin_v1_host_proto_msgTypes[66]
+	mi := &file_keelson_plugin_v1_host_proto_msgTypes[74]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3071,7 +3454,7 @@ func (x *DowntimeAbandonRequest) String() string {
 func (*DowntimeAbandonRequest) ProtoMessage() {}
 
 func (x *DowntimeAbandonRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_keelson_plugin_v1_host_proto_msgTypes[66]
+	mi := &file_keelson_plugin_v1_host_proto_msgTypes[74]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3084,7 +3467,7 @@ func (x *DowntimeAbandonRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DowntimeAbandonRequest.ProtoReflect.Descriptor instead.
 func (*DowntimeAbandonRequest) Descriptor() ([]byte, []int) {
-	return file_keelson_plugin_v1_host_proto_rawDescGZIP(), []int{66}
+	return file_keelson_plugin_v1_host_proto_rawDescGZIP(), []int{74}
 }
 
 type DowntimeAbandonResponse struct {
@@ -3095,7 +3478,7 @@ type DowntimeAbandonResponse struct {
 
 func (x *DowntimeAbandonResponse) Reset() {
 	*x = DowntimeAbandonResponse{}
-	mi := &file_keelson_plugin_v1_host_proto_msgTypes[67]
+	mi := &file_keelson_plugin_v1_host_proto_msgTypes[75]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3107,7 +3490,7 @@ func (x *DowntimeAbandonResponse) String() string {
 func (*DowntimeAbandonResponse) ProtoMessage() {}
 
 func (x *DowntimeAbandonResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_keelson_plugin_v1_host_proto_msgTypes[67]
+	mi := &file_keelson_plugin_v1_host_proto_msgTypes[75]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3120,7 +3503,7 @@ func (x *DowntimeAbandonResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DowntimeAbandonResponse.ProtoReflect.Descriptor instead.
 func (*DowntimeAbandonResponse) Descriptor() ([]byte, []int) {
-	return file_keelson_plugin_v1_host_proto_rawDescGZIP(), []int{67}
+	return file_keelson_plugin_v1_host_proto_rawDescGZIP(), []int{75}
 }
 
 type ReadinessRequest struct {
@@ -3131,7 +3514,7 @@ type ReadinessRequest struct {
 
 func (x *ReadinessRequest) Reset() {
 	*x = ReadinessRequest{}
-	mi := &file_keelson_plugin_v1_host_proto_msgTypes[68]
+	mi := &file_keelson_plugin_v1_host_proto_msgTypes[76]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3143,7 +3526,7 @@ func (x *ReadinessRequest) String() string {
 func (*ReadinessRequest) ProtoMessage() {}
 
 func (x *ReadinessRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_keelson_plugin_v1_host_proto_msgTypes[68]
+	mi := &file_keelson_plugin_v1_host_proto_msgTypes[76]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3156,7 +3539,7 @@ func (x *ReadinessRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadinessRequest.ProtoReflect.Descriptor instead.
 func (*ReadinessRequest) Descriptor() ([]byte, []int) {
-	return file_keelson_plugin_v1_host_proto_rawDescGZIP(), []int{68}
+	return file_keelson_plugin_v1_host_proto_rawDescGZIP(), []int{76}
 }
 
 type ReadinessResponse struct {
@@ -3173,7 +3556,7 @@ type ReadinessResponse struct {
 
 func (x *ReadinessResponse) Reset() {
 	*x = ReadinessResponse{}
-	mi := &file_keelson_plugin_v1_host_proto_msgTypes[69]
+	mi := &file_keelson_plugin_v1_host_proto_msgTypes[77]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3185,7 +3568,7 @@ func (x *ReadinessResponse) String() string {
 func (*ReadinessResponse) ProtoMessage() {}
 
 func (x *ReadinessResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_keelson_plugin_v1_host_proto_msgTypes[69]
+	mi := &file_keelson_plugin_v1_host_proto_msgTypes[77]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3198,7 +3581,7 @@ func (x *ReadinessResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadinessResponse.ProtoReflect.Descriptor instead.
 func (*ReadinessResponse) Descriptor() ([]byte, []int) {
-	return file_keelson_plugin_v1_host_proto_rawDescGZIP(), []int{69}
+	return file_keelson_plugin_v1_host_proto_rawDescGZIP(), []int{77}
 }
 
 func (x *ReadinessResponse) GetReady() bool {
@@ -3234,7 +3617,7 @@ type ReportProgressRequest struct {
 
 func (x *ReportProgressRequest) Reset() {
 	*x = ReportProgressRequest{}
-	mi := &file_keelson_plugin_v1_host_proto_msgTypes[70]
+	mi := &file_keelson_plugin_v1_host_proto_msgTypes[78]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3246,7 +3629,7 @@ func (x *ReportProgressRequest) String() string {
 func (*ReportProgressRequest) ProtoMessage() {}
 
 func (x *ReportProgressRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_keelson_plugin_v1_host_proto_msgTypes[70]
+	mi := &file_keelson_plugin_v1_host_proto_msgTypes[78]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3259,7 +3642,7 @@ func (x *ReportProgressRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReportProgressRequest.ProtoReflect.Descriptor instead.
 func (*ReportProgressRequest) Descriptor() ([]byte, []int) {
-	return file_keelson_plugin_v1_host_proto_rawDescGZIP(), []int{70}
+	return file_keelson_plugin_v1_host_proto_rawDescGZIP(), []int{78}
 }
 
 func (x *ReportProgressRequest) GetWaitingFor() string {
@@ -3284,7 +3667,7 @@ type ReportProgressResponse struct {
 
 func (x *ReportProgressResponse) Reset() {
 	*x = ReportProgressResponse{}
-	mi := &file_keelson_plugin_v1_host_proto_msgTypes[71]
+	mi := &file_keelson_plugin_v1_host_proto_msgTypes[79]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3296,7 +3679,7 @@ func (x *ReportProgressResponse) String() string {
 func (*ReportProgressResponse) ProtoMessage() {}
 
 func (x *ReportProgressResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_keelson_plugin_v1_host_proto_msgTypes[71]
+	mi := &file_keelson_plugin_v1_host_proto_msgTypes[79]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3309,7 +3692,7 @@ func (x *ReportProgressResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReportProgressResponse.ProtoReflect.Descriptor instead.
 func (*ReportProgressResponse) Descriptor() ([]byte, []int) {
-	return file_keelson_plugin_v1_host_proto_rawDescGZIP(), []int{71}
+	return file_keelson_plugin_v1_host_proto_rawDescGZIP(), []int{79}
 }
 
 var File_keelson_plugin_v1_host_proto protoreflect.FileDescriptor
@@ -3425,7 +3808,23 @@ const file_keelson_plugin_v1_host_proto_rawDesc = "" +
 	"\x16ServiceRestartResponse\"(\n" +
 	"\x12ServiceStopRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\"\x15\n" +
-	"\x13ServiceStopResponse\"#\n" +
+	"\x13ServiceStopResponse\"G\n" +
+	"\aProgram\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
+	"\x04args\x18\x02 \x03(\tR\x04args\x12\x14\n" +
+	"\x05input\x18\x03 \x01(\fR\x05input\"\\\n" +
+	"\rProgramResult\x12\x16\n" +
+	"\x06output\x18\x01 \x01(\fR\x06output\x12\x1b\n" +
+	"\texit_code\x18\x02 \x01(\x05R\bexitCode\x12\x16\n" +
+	"\x06stderr\x18\x03 \x01(\tR\x06stderr\"I\n" +
+	"\x11ProgramRunRequest\x124\n" +
+	"\aprogram\x18\x01 \x01(\v2\x1a.keelson.plugin.v1.ProgramR\aprogram\"N\n" +
+	"\x12ProgramRunResponse\x128\n" +
+	"\x06result\x18\x01 \x01(\v2 .keelson.plugin.v1.ProgramResultR\x06result\"K\n" +
+	"\x13ProgramQueryRequest\x124\n" +
+	"\aprogram\x18\x01 \x01(\v2\x1a.keelson.plugin.v1.ProgramR\aprogram\"P\n" +
+	"\x14ProgramQueryResponse\x128\n" +
+	"\x06result\x18\x01 \x01(\v2 .keelson.plugin.v1.ProgramResultR\x06result\"#\n" +
 	"\x0fStateGetRequest\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\"(\n" +
 	"\x10StateGetResponse\x12\x14\n" +
@@ -3443,7 +3842,10 @@ const file_keelson_plugin_v1_host_proto_rawDesc = "" +
 	"\x13WatchNetworkRequest\"\x16\n" +
 	"\x14WatchNetworkResponse\"\x14\n" +
 	"\x12WatchMountsRequest\"\x15\n" +
-	"\x13WatchMountsResponse\"'\n" +
+	"\x13WatchMountsResponse\"3\n" +
+	"\x13WatchDevicesRequest\x12\x1c\n" +
+	"\tsubsystem\x18\x01 \x01(\tR\tsubsystem\"\x16\n" +
+	"\x14WatchDevicesResponse\"'\n" +
 	"\rRebootRequest\x12\x16\n" +
 	"\x06reason\x18\x01 \x01(\tR\x06reason\"\x10\n" +
 	"\x0eRebootResponse\"\xa2\x01\n" +
@@ -3476,7 +3878,7 @@ const file_keelson_plugin_v1_host_proto_rawDesc = "" +
 	"\vwaiting_for\x18\x01 \x01(\tR\n" +
 	"waitingFor\x12\x14\n" +
 	"\x05token\x18\x02 \x01(\tR\x05token\"\x18\n" +
-	"\x16ReportProgressResponse2\xda\x18\n" +
+	"\x16ReportProgressResponse2\xf7\x1a\n" +
 	"\vHostService\x12G\n" +
 	"\x04Node\x12\x1e.keelson.plugin.v1.NodeRequest\x1a\x1f.keelson.plugin.v1.NodeResponse\x12P\n" +
 	"\aCluster\x12!.keelson.plugin.v1.ClusterRequest\x1a\".keelson.plugin.v1.ClusterResponse\x12M\n" +
@@ -3501,14 +3903,18 @@ const file_keelson_plugin_v1_host_proto_rawDesc = "" +
 	"\rServiceStatus\x12'.keelson.plugin.v1.ServiceStatusRequest\x1a(.keelson.plugin.v1.ServiceStatusResponse\x12b\n" +
 	"\rServiceEnsure\x12'.keelson.plugin.v1.ServiceEnsureRequest\x1a(.keelson.plugin.v1.ServiceEnsureResponse\x12e\n" +
 	"\x0eServiceRestart\x12(.keelson.plugin.v1.ServiceRestartRequest\x1a).keelson.plugin.v1.ServiceRestartResponse\x12\\\n" +
-	"\vServiceStop\x12%.keelson.plugin.v1.ServiceStopRequest\x1a&.keelson.plugin.v1.ServiceStopResponse\x12S\n" +
+	"\vServiceStop\x12%.keelson.plugin.v1.ServiceStopRequest\x1a&.keelson.plugin.v1.ServiceStopResponse\x12Y\n" +
+	"\n" +
+	"ProgramRun\x12$.keelson.plugin.v1.ProgramRunRequest\x1a%.keelson.plugin.v1.ProgramRunResponse\x12_\n" +
+	"\fProgramQuery\x12&.keelson.plugin.v1.ProgramQueryRequest\x1a'.keelson.plugin.v1.ProgramQueryResponse\x12S\n" +
 	"\bStateGet\x12\".keelson.plugin.v1.StateGetRequest\x1a#.keelson.plugin.v1.StateGetResponse\x12S\n" +
 	"\bStatePut\x12\".keelson.plugin.v1.StatePutRequest\x1a#.keelson.plugin.v1.StatePutResponse\x12\\\n" +
 	"\vStateDelete\x12%.keelson.plugin.v1.StateDeleteRequest\x1a&.keelson.plugin.v1.StateDeleteResponse\x12Y\n" +
 	"\n" +
 	"WatchPaths\x12$.keelson.plugin.v1.WatchPathsRequest\x1a%.keelson.plugin.v1.WatchPathsResponse\x12_\n" +
 	"\fWatchNetwork\x12&.keelson.plugin.v1.WatchNetworkRequest\x1a'.keelson.plugin.v1.WatchNetworkResponse\x12\\\n" +
-	"\vWatchMounts\x12%.keelson.plugin.v1.WatchMountsRequest\x1a&.keelson.plugin.v1.WatchMountsResponse\x12M\n" +
+	"\vWatchMounts\x12%.keelson.plugin.v1.WatchMountsRequest\x1a&.keelson.plugin.v1.WatchMountsResponse\x12_\n" +
+	"\fWatchDevices\x12&.keelson.plugin.v1.WatchDevicesRequest\x1a'.keelson.plugin.v1.WatchDevicesResponse\x12M\n" +
 	"\x06Reboot\x12 .keelson.plugin.v1.RebootRequest\x1a!.keelson.plugin.v1.RebootResponse\x12\\\n" +
 	"\vDowntimeAsk\x12%.keelson.plugin.v1.DowntimeAskRequest\x1a&.keelson.plugin.v1.DowntimeAskResponse\x12b\n" +
 	"\rDowntimeDrain\x12'.keelson.plugin.v1.DowntimeDrainRequest\x1a(.keelson.plugin.v1.DowntimeDrainResponse\x12k\n" +
@@ -3528,7 +3934,7 @@ func file_keelson_plugin_v1_host_proto_rawDescGZIP() []byte {
 	return file_keelson_plugin_v1_host_proto_rawDescData
 }
 
-var file_keelson_plugin_v1_host_proto_msgTypes = make([]protoimpl.MessageInfo, 72)
+var file_keelson_plugin_v1_host_proto_msgTypes = make([]protoimpl.MessageInfo, 80)
 var file_keelson_plugin_v1_host_proto_goTypes = []any{
 	(*NodeRequest)(nil),              // 0: keelson.plugin.v1.NodeRequest
 	(*NodeResponse)(nil),             // 1: keelson.plugin.v1.NodeResponse
@@ -3573,126 +3979,144 @@ var file_keelson_plugin_v1_host_proto_goTypes = []any{
 	(*ServiceRestartResponse)(nil),   // 40: keelson.plugin.v1.ServiceRestartResponse
 	(*ServiceStopRequest)(nil),       // 41: keelson.plugin.v1.ServiceStopRequest
 	(*ServiceStopResponse)(nil),      // 42: keelson.plugin.v1.ServiceStopResponse
-	(*StateGetRequest)(nil),          // 43: keelson.plugin.v1.StateGetRequest
-	(*StateGetResponse)(nil),         // 44: keelson.plugin.v1.StateGetResponse
-	(*StatePutRequest)(nil),          // 45: keelson.plugin.v1.StatePutRequest
-	(*StatePutResponse)(nil),         // 46: keelson.plugin.v1.StatePutResponse
-	(*StateDeleteRequest)(nil),       // 47: keelson.plugin.v1.StateDeleteRequest
-	(*StateDeleteResponse)(nil),      // 48: keelson.plugin.v1.StateDeleteResponse
-	(*WatchPathsRequest)(nil),        // 49: keelson.plugin.v1.WatchPathsRequest
-	(*WatchPathsResponse)(nil),       // 50: keelson.plugin.v1.WatchPathsResponse
-	(*WatchNetworkRequest)(nil),      // 51: keelson.plugin.v1.WatchNetworkRequest
-	(*WatchNetworkResponse)(nil),     // 52: keelson.plugin.v1.WatchNetworkResponse
-	(*WatchMountsRequest)(nil),       // 53: keelson.plugin.v1.WatchMountsRequest
-	(*WatchMountsResponse)(nil),      // 54: keelson.plugin.v1.WatchMountsResponse
-	(*RebootRequest)(nil),            // 55: keelson.plugin.v1.RebootRequest
-	(*RebootResponse)(nil),           // 56: keelson.plugin.v1.RebootResponse
-	(*Outage)(nil),                   // 57: keelson.plugin.v1.Outage
-	(*DowntimeAskRequest)(nil),       // 58: keelson.plugin.v1.DowntimeAskRequest
-	(*DowntimeAskResponse)(nil),      // 59: keelson.plugin.v1.DowntimeAskResponse
-	(*DowntimeDrainRequest)(nil),     // 60: keelson.plugin.v1.DowntimeDrainRequest
-	(*DowntimeDrainResponse)(nil),    // 61: keelson.plugin.v1.DowntimeDrainResponse
-	(*DowntimeUncordonRequest)(nil),  // 62: keelson.plugin.v1.DowntimeUncordonRequest
-	(*DowntimeUncordonResponse)(nil), // 63: keelson.plugin.v1.DowntimeUncordonResponse
-	(*DowntimeRebootRequest)(nil),    // 64: keelson.plugin.v1.DowntimeRebootRequest
-	(*DowntimeRebootResponse)(nil),   // 65: keelson.plugin.v1.DowntimeRebootResponse
-	(*DowntimeAbandonRequest)(nil),   // 66: keelson.plugin.v1.DowntimeAbandonRequest
-	(*DowntimeAbandonResponse)(nil),  // 67: keelson.plugin.v1.DowntimeAbandonResponse
-	(*ReadinessRequest)(nil),         // 68: keelson.plugin.v1.ReadinessRequest
-	(*ReadinessResponse)(nil),        // 69: keelson.plugin.v1.ReadinessResponse
-	(*ReportProgressRequest)(nil),    // 70: keelson.plugin.v1.ReportProgressRequest
-	(*ReportProgressResponse)(nil),   // 71: keelson.plugin.v1.ReportProgressResponse
-	(*Ref)(nil),                      // 72: keelson.plugin.v1.Ref
-	(*Condition)(nil),                // 73: keelson.plugin.v1.Condition
-	(*Status)(nil),                   // 74: keelson.plugin.v1.Status
-	(*durationpb.Duration)(nil),      // 75: google.protobuf.Duration
+	(*Program)(nil),                  // 43: keelson.plugin.v1.Program
+	(*ProgramResult)(nil),            // 44: keelson.plugin.v1.ProgramResult
+	(*ProgramRunRequest)(nil),        // 45: keelson.plugin.v1.ProgramRunRequest
+	(*ProgramRunResponse)(nil),       // 46: keelson.plugin.v1.ProgramRunResponse
+	(*ProgramQueryRequest)(nil),      // 47: keelson.plugin.v1.ProgramQueryRequest
+	(*ProgramQueryResponse)(nil),     // 48: keelson.plugin.v1.ProgramQueryResponse
+	(*StateGetRequest)(nil),          // 49: keelson.plugin.v1.StateGetRequest
+	(*StateGetResponse)(nil),         // 50: keelson.plugin.v1.StateGetResponse
+	(*StatePutRequest)(nil),          // 51: keelson.plugin.v1.StatePutRequest
+	(*StatePutResponse)(nil),         // 52: keelson.plugin.v1.StatePutResponse
+	(*StateDeleteRequest)(nil),       // 53: keelson.plugin.v1.StateDeleteRequest
+	(*StateDeleteResponse)(nil),      // 54: keelson.plugin.v1.StateDeleteResponse
+	(*WatchPathsRequest)(nil),        // 55: keelson.plugin.v1.WatchPathsRequest
+	(*WatchPathsResponse)(nil),       // 56: keelson.plugin.v1.WatchPathsResponse
+	(*WatchNetworkRequest)(nil),      // 57: keelson.plugin.v1.WatchNetworkRequest
+	(*WatchNetworkResponse)(nil),     // 58: keelson.plugin.v1.WatchNetworkResponse
+	(*WatchMountsRequest)(nil),       // 59: keelson.plugin.v1.WatchMountsRequest
+	(*WatchMountsResponse)(nil),      // 60: keelson.plugin.v1.WatchMountsResponse
+	(*WatchDevicesRequest)(nil),      // 61: keelson.plugin.v1.WatchDevicesRequest
+	(*WatchDevicesResponse)(nil),     // 62: keelson.plugin.v1.WatchDevicesResponse
+	(*RebootRequest)(nil),            // 63: keelson.plugin.v1.RebootRequest
+	(*RebootResponse)(nil),           // 64: keelson.plugin.v1.RebootResponse
+	(*Outage)(nil),                   // 65: keelson.plugin.v1.Outage
+	(*DowntimeAskRequest)(nil),       // 66: keelson.plugin.v1.DowntimeAskRequest
+	(*DowntimeAskResponse)(nil),      // 67: keelson.plugin.v1.DowntimeAskResponse
+	(*DowntimeDrainRequest)(nil),     // 68: keelson.plugin.v1.DowntimeDrainRequest
+	(*DowntimeDrainResponse)(nil),    // 69: keelson.plugin.v1.DowntimeDrainResponse
+	(*DowntimeUncordonRequest)(nil),  // 70: keelson.plugin.v1.DowntimeUncordonRequest
+	(*DowntimeUncordonResponse)(nil), // 71: keelson.plugin.v1.DowntimeUncordonResponse
+	(*DowntimeRebootRequest)(nil),    // 72: keelson.plugin.v1.DowntimeRebootRequest
+	(*DowntimeRebootResponse)(nil),   // 73: keelson.plugin.v1.DowntimeRebootResponse
+	(*DowntimeAbandonRequest)(nil),   // 74: keelson.plugin.v1.DowntimeAbandonRequest
+	(*DowntimeAbandonResponse)(nil),  // 75: keelson.plugin.v1.DowntimeAbandonResponse
+	(*ReadinessRequest)(nil),         // 76: keelson.plugin.v1.ReadinessRequest
+	(*ReadinessResponse)(nil),        // 77: keelson.plugin.v1.ReadinessResponse
+	(*ReportProgressRequest)(nil),    // 78: keelson.plugin.v1.ReportProgressRequest
+	(*ReportProgressResponse)(nil),   // 79: keelson.plugin.v1.ReportProgressResponse
+	(*Ref)(nil),                      // 80: keelson.plugin.v1.Ref
+	(*Condition)(nil),                // 81: keelson.plugin.v1.Condition
+	(*Status)(nil),                   // 82: keelson.plugin.v1.Status
+	(*durationpb.Duration)(nil),      // 83: google.protobuf.Duration
 }
 var file_keelson_plugin_v1_host_proto_depIdxs = []int32{
 	4,  // 0: keelson.plugin.v1.ClusterResponse.members:type_name -> keelson.plugin.v1.Member
-	72, // 1: keelson.plugin.v1.KubeGetRequest.ref:type_name -> keelson.plugin.v1.Ref
-	73, // 2: keelson.plugin.v1.KubeCheckRequest.condition:type_name -> keelson.plugin.v1.Condition
-	74, // 3: keelson.plugin.v1.KubeCheckResponse.status:type_name -> keelson.plugin.v1.Status
-	72, // 4: keelson.plugin.v1.KubePatchRequest.ref:type_name -> keelson.plugin.v1.Ref
-	72, // 5: keelson.plugin.v1.KubeDeleteRequest.ref:type_name -> keelson.plugin.v1.Ref
+	80, // 1: keelson.plugin.v1.KubeGetRequest.ref:type_name -> keelson.plugin.v1.Ref
+	81, // 2: keelson.plugin.v1.KubeCheckRequest.condition:type_name -> keelson.plugin.v1.Condition
+	82, // 3: keelson.plugin.v1.KubeCheckResponse.status:type_name -> keelson.plugin.v1.Status
+	80, // 4: keelson.plugin.v1.KubePatchRequest.ref:type_name -> keelson.plugin.v1.Ref
+	80, // 5: keelson.plugin.v1.KubeDeleteRequest.ref:type_name -> keelson.plugin.v1.Ref
 	26, // 6: keelson.plugin.v1.KubeStreamRequest.open:type_name -> keelson.plugin.v1.KubeStreamOpen
 	32, // 7: keelson.plugin.v1.RuntimeRunningResponse.containers:type_name -> keelson.plugin.v1.Container
-	75, // 8: keelson.plugin.v1.Outage.timeout:type_name -> google.protobuf.Duration
-	57, // 9: keelson.plugin.v1.DowntimeAskRequest.outage:type_name -> keelson.plugin.v1.Outage
-	57, // 10: keelson.plugin.v1.DowntimeDrainRequest.outage:type_name -> keelson.plugin.v1.Outage
-	57, // 11: keelson.plugin.v1.DowntimeRebootRequest.outage:type_name -> keelson.plugin.v1.Outage
-	0,  // 12: keelson.plugin.v1.HostService.Node:input_type -> keelson.plugin.v1.NodeRequest
-	2,  // 13: keelson.plugin.v1.HostService.Cluster:input_type -> keelson.plugin.v1.ClusterRequest
-	5,  // 14: keelson.plugin.v1.HostService.Output:input_type -> keelson.plugin.v1.OutputRequest
-	7,  // 15: keelson.plugin.v1.HostService.Contributions:input_type -> keelson.plugin.v1.ContributionsRequest
-	68, // 16: keelson.plugin.v1.HostService.Readiness:input_type -> keelson.plugin.v1.ReadinessRequest
-	70, // 17: keelson.plugin.v1.HostService.ReportProgress:input_type -> keelson.plugin.v1.ReportProgressRequest
-	9,  // 18: keelson.plugin.v1.HostService.KubeGet:input_type -> keelson.plugin.v1.KubeGetRequest
-	11, // 19: keelson.plugin.v1.HostService.KubeList:input_type -> keelson.plugin.v1.KubeListRequest
-	13, // 20: keelson.plugin.v1.HostService.KubeCheck:input_type -> keelson.plugin.v1.KubeCheckRequest
-	15, // 21: keelson.plugin.v1.HostService.KubeApply:input_type -> keelson.plugin.v1.KubeApplyRequest
-	17, // 22: keelson.plugin.v1.HostService.KubePatch:input_type -> keelson.plugin.v1.KubePatchRequest
-	19, // 23: keelson.plugin.v1.HostService.KubeDelete:input_type -> keelson.plugin.v1.KubeDeleteRequest
-	21, // 24: keelson.plugin.v1.HostService.KubeEvict:input_type -> keelson.plugin.v1.KubeEvictRequest
-	23, // 25: keelson.plugin.v1.HostService.KubeDo:input_type -> keelson.plugin.v1.KubeDoRequest
-	25, // 26: keelson.plugin.v1.HostService.KubeStream:input_type -> keelson.plugin.v1.KubeStreamRequest
-	28, // 27: keelson.plugin.v1.HostService.RuntimeVersion:input_type -> keelson.plugin.v1.RuntimeVersionRequest
-	30, // 28: keelson.plugin.v1.HostService.RuntimeRunning:input_type -> keelson.plugin.v1.RuntimeRunningRequest
-	33, // 29: keelson.plugin.v1.HostService.ServiceSystem:input_type -> keelson.plugin.v1.ServiceSystemRequest
-	35, // 30: keelson.plugin.v1.HostService.ServiceStatus:input_type -> keelson.plugin.v1.ServiceStatusRequest
-	37, // 31: keelson.plugin.v1.HostService.ServiceEnsure:input_type -> keelson.plugin.v1.ServiceEnsureRequest
-	39, // 32: keelson.plugin.v1.HostService.ServiceRestart:input_type -> keelson.plugin.v1.ServiceRestartRequest
-	41, // 33: keelson.plugin.v1.HostService.ServiceStop:input_type -> keelson.plugin.v1.ServiceStopRequest
-	43, // 34: keelson.plugin.v1.HostService.StateGet:input_type -> keelson.plugin.v1.StateGetRequest
-	45, // 35: keelson.plugin.v1.HostService.StatePut:input_type -> keelson.plugin.v1.StatePutRequest
-	47, // 36: keelson.plugin.v1.HostService.StateDelete:input_type -> keelson.plugin.v1.StateDeleteRequest
-	49, // 37: keelson.plugin.v1.HostService.WatchPaths:input_type -> keelson.plugin.v1.WatchPathsRequest
-	51, // 38: keelson.plugin.v1.HostService.WatchNetwork:input_type -> keelson.plugin.v1.WatchNetworkRequest
-	53, // 39: keelson.plugin.v1.HostService.WatchMounts:input_type -> keelson.plugin.v1.WatchMountsRequest
-	55, // 40: keelson.plugin.v1.HostService.Reboot:input_type -> keelson.plugin.v1.RebootRequest
-	58, // 41: keelson.plugin.v1.HostService.DowntimeAsk:input_type -> keelson.plugin.v1.DowntimeAskRequest
-	60, // 42: keelson.plugin.v1.HostService.DowntimeDrain:input_type -> keelson.plugin.v1.DowntimeDrainRequest
-	62, // 43: keelson.plugin.v1.HostService.DowntimeUncordon:input_type -> keelson.plugin.v1.DowntimeUncordonRequest
-	64, // 44: keelson.plugin.v1.HostService.DowntimeReboot:input_type -> keelson.plugin.v1.DowntimeRebootRequest
-	66, // 45: keelson.plugin.v1.HostService.DowntimeAbandon:input_type -> keelson.plugin.v1.DowntimeAbandonRequest
-	1,  // 46: keelson.plugin.v1.HostService.Node:output_type -> keelson.plugin.v1.NodeResponse
-	3,  // 47: keelson.plugin.v1.HostService.Cluster:output_type -> keelson.plugin.v1.ClusterResponse
-	6,  // 48: keelson.plugin.v1.HostService.Output:output_type -> keelson.plugin.v1.OutputResponse
-	8,  // 49: keelson.plugin.v1.HostService.Contributions:output_type -> keelson.plugin.v1.ContributionsResponse
-	69, // 50: keelson.plugin.v1.HostService.Readiness:output_type -> keelson.plugin.v1.ReadinessResponse
-	71, // 51: keelson.plugin.v1.HostService.ReportProgress:output_type -> keelson.plugin.v1.ReportProgressResponse
-	10, // 52: keelson.plugin.v1.HostService.KubeGet:output_type -> keelson.plugin.v1.KubeGetResponse
-	12, // 53: keelson.plugin.v1.HostService.KubeList:output_type -> keelson.plugin.v1.KubeListResponse
-	14, // 54: keelson.plugin.v1.HostService.KubeCheck:output_type -> keelson.plugin.v1.KubeCheckResponse
-	16, // 55: keelson.plugin.v1.HostService.KubeApply:output_type -> keelson.plugin.v1.KubeApplyResponse
-	18, // 56: keelson.plugin.v1.HostService.KubePatch:output_type -> keelson.plugin.v1.KubePatchResponse
-	20, // 57: keelson.plugin.v1.HostService.KubeDelete:output_type -> keelson.plugin.v1.KubeDeleteResponse
-	22, // 58: keelson.plugin.v1.HostService.KubeEvict:output_type -> keelson.plugin.v1.KubeEvictResponse
-	24, // 59: keelson.plugin.v1.HostService.KubeDo:output_type -> keelson.plugin.v1.KubeDoResponse
-	27, // 60: keelson.plugin.v1.HostService.KubeStream:output_type -> keelson.plugin.v1.KubeStreamResponse
-	29, // 61: keelson.plugin.v1.HostService.RuntimeVersion:output_type -> keelson.plugin.v1.RuntimeVersionResponse
-	31, // 62: keelson.plugin.v1.HostService.RuntimeRunning:output_type -> keelson.plugin.v1.RuntimeRunningResponse
-	34, // 63: keelson.plugin.v1.HostService.ServiceSystem:output_type -> keelson.plugin.v1.ServiceSystemResponse
-	36, // 64: keelson.plugin.v1.HostService.ServiceStatus:output_type -> keelson.plugin.v1.ServiceStatusResponse
-	38, // 65: keelson.plugin.v1.HostService.ServiceEnsure:output_type -> keelson.plugin.v1.ServiceEnsureResponse
-	40, // 66: keelson.plugin.v1.HostService.ServiceRestart:output_type -> keelson.plugin.v1.ServiceRestartResponse
-	42, // 67: keelson.plugin.v1.HostService.ServiceStop:output_type -> keelson.plugin.v1.ServiceStopResponse
-	44, // 68: keelson.plugin.v1.HostService.StateGet:output_type -> keelson.plugin.v1.StateGetResponse
-	46, // 69: keelson.plugin.v1.HostService.StatePut:output_type -> keelson.plugin.v1.StatePutResponse
-	48, // 70: keelson.plugin.v1.HostService.StateDelete:output_type -> keelson.plugin.v1.StateDeleteResponse
-	50, // 71: keelson.plugin.v1.HostService.WatchPaths:output_type -> keelson.plugin.v1.WatchPathsResponse
-	52, // 72: keelson.plugin.v1.HostService.WatchNetwork:output_type -> keelson.plugin.v1.WatchNetworkResponse
-	54, // 73: keelson.plugin.v1.HostService.WatchMounts:output_type -> keelson.plugin.v1.WatchMountsResponse
-	56, // 74: keelson.plugin.v1.HostService.Reboot:output_type -> keelson.plugin.v1.RebootResponse
-	59, // 75: keelson.plugin.v1.HostService.DowntimeAsk:output_type -> keelson.plugin.v1.DowntimeAskResponse
-	61, // 76: keelson.plugin.v1.HostService.DowntimeDrain:output_type -> keelson.plugin.v1.DowntimeDrainResponse
-	63, // 77: keelson.plugin.v1.HostService.DowntimeUncordon:output_type -> keelson.plugin.v1.DowntimeUncordonResponse
-	65, // 78: keelson.plugin.v1.HostService.DowntimeReboot:output_type -> keelson.plugin.v1.DowntimeRebootResponse
-	67, // 79: keelson.plugin.v1.HostService.DowntimeAbandon:output_type -> keelson.plugin.v1.DowntimeAbandonResponse
-	46, // [46:80] is the sub-list for method output_type
-	12, // [12:46] is the sub-list for method input_type
-	12, // [12:12] is the sub-list for extension type_name
-	12, // [12:12] is the sub-list for extension extendee
-	0,  // [0:12] is the sub-list for field type_name
+	43, // 8: keelson.plugin.v1.ProgramRunRequest.program:type_name -> keelson.plugin.v1.Program
+	44, // 9: keelson.plugin.v1.ProgramRunResponse.result:type_name -> keelson.plugin.v1.ProgramResult
+	43, // 10: keelson.plugin.v1.ProgramQueryRequest.program:type_name -> keelson.plugin.v1.Program
+	44, // 11: keelson.plugin.v1.ProgramQueryResponse.result:type_name -> keelson.plugin.v1.ProgramResult
+	83, // 12: keelson.plugin.v1.Outage.timeout:type_name -> google.protobuf.Duration
+	65, // 13: keelson.plugin.v1.DowntimeAskRequest.outage:type_name -> keelson.plugin.v1.Outage
+	65, // 14: keelson.plugin.v1.DowntimeDrainRequest.outage:type_name -> keelson.plugin.v1.Outage
+	65, // 15: keelson.plugin.v1.DowntimeRebootRequest.outage:type_name -> keelson.plugin.v1.Outage
+	0,  // 16: keelson.plugin.v1.HostService.Node:input_type -> keelson.plugin.v1.NodeRequest
+	2,  // 17: keelson.plugin.v1.HostService.Cluster:input_type -> keelson.plugin.v1.ClusterRequest
+	5,  // 18: keelson.plugin.v1.HostService.Output:input_type -> keelson.plugin.v1.OutputRequest
+	7,  // 19: keelson.plugin.v1.HostService.Contributions:input_type -> keelson.plugin.v1.ContributionsRequest
+	76, // 20: keelson.plugin.v1.HostService.Readiness:input_type -> keelson.plugin.v1.ReadinessRequest
+	78, // 21: keelson.plugin.v1.HostService.ReportProgress:input_type -> keelson.plugin.v1.ReportProgressRequest
+	9,  // 22: keelson.plugin.v1.HostService.KubeGet:input_type -> keelson.plugin.v1.KubeGetRequest
+	11, // 23: keelson.plugin.v1.HostService.KubeList:input_type -> keelson.plugin.v1.KubeListRequest
+	13, // 24: keelson.plugin.v1.HostService.KubeCheck:input_type -> keelson.plugin.v1.KubeCheckRequest
+	15, // 25: keelson.plugin.v1.HostService.KubeApply:input_type -> keelson.plugin.v1.KubeApplyRequest
+	17, // 26: keelson.plugin.v1.HostService.KubePatch:input_type -> keelson.plugin.v1.KubePatchRequest
+	19, // 27: keelson.plugin.v1.HostService.KubeDelete:input_type -> keelson.plugin.v1.KubeDeleteRequest
+	21, // 28: keelson.plugin.v1.HostService.KubeEvict:input_type -> keelson.plugin.v1.KubeEvictRequest
+	23, // 29: keelson.plugin.v1.HostService.KubeDo:input_type -> keelson.plugin.v1.KubeDoRequest
+	25, // 30: keelson.plugin.v1.HostService.KubeStream:input_type -> keelson.plugin.v1.KubeStreamRequest
+	28, // 31: keelson.plugin.v1.HostService.RuntimeVersion:input_type -> keelson.plugin.v1.RuntimeVersionRequest
+	30, // 32: keelson.plugin.v1.HostService.RuntimeRunning:input_type -> keelson.plugin.v1.RuntimeRunningRequest
+	33, // 33: keelson.plugin.v1.HostService.ServiceSystem:input_type -> keelson.plugin.v1.ServiceSystemRequest
+	35, // 34: keelson.plugin.v1.HostService.ServiceStatus:input_type -> keelson.plugin.v1.ServiceStatusRequest
+	37, // 35: keelson.plugin.v1.HostService.ServiceEnsure:input_type -> keelson.plugin.v1.ServiceEnsureRequest
+	39, // 36: keelson.plugin.v1.HostService.ServiceRestart:input_type -> keelson.plugin.v1.ServiceRestartRequest
+	41, // 37: keelson.plugin.v1.HostService.ServiceStop:input_type -> keelson.plugin.v1.ServiceStopRequest
+	45, // 38: keelson.plugin.v1.HostService.ProgramRun:input_type -> keelson.plugin.v1.ProgramRunRequest
+	47, // 39: keelson.plugin.v1.HostService.ProgramQuery:input_type -> keelson.plugin.v1.ProgramQueryRequest
+	49, // 40: keelson.plugin.v1.HostService.StateGet:input_type -> keelson.plugin.v1.StateGetRequest
+	51, // 41: keelson.plugin.v1.HostService.StatePut:input_type -> keelson.plugin.v1.StatePutRequest
+	53, // 42: keelson.plugin.v1.HostService.StateDelete:input_type -> keelson.plugin.v1.StateDeleteRequest
+	55, // 43: keelson.plugin.v1.HostService.WatchPaths:input_type -> keelson.plugin.v1.WatchPathsRequest
+	57, // 44: keelson.plugin.v1.HostService.WatchNetwork:input_type -> keelson.plugin.v1.WatchNetworkRequest
+	59, // 45: keelson.plugin.v1.HostService.WatchMounts:input_type -> keelson.plugin.v1.WatchMountsRequest
+	61, // 46: keelson.plugin.v1.HostService.WatchDevices:input_type -> keelson.plugin.v1.WatchDevicesRequest
+	63, // 47: keelson.plugin.v1.HostService.Reboot:input_type -> keelson.plugin.v1.RebootRequest
+	66, // 48: keelson.plugin.v1.HostService.DowntimeAsk:input_type -> keelson.plugin.v1.DowntimeAskRequest
+	68, // 49: keelson.plugin.v1.HostService.DowntimeDrain:input_type -> keelson.plugin.v1.DowntimeDrainRequest
+	70, // 50: keelson.plugin.v1.HostService.DowntimeUncordon:input_type -> keelson.plugin.v1.DowntimeUncordonRequest
+	72, // 51: keelson.plugin.v1.HostService.DowntimeReboot:input_type -> keelson.plugin.v1.DowntimeRebootRequest
+	74, // 52: keelson.plugin.v1.HostService.DowntimeAbandon:input_type -> keelson.plugin.v1.DowntimeAbandonRequest
+	1,  // 53: keelson.plugin.v1.HostService.Node:output_type -> keelson.plugin.v1.NodeResponse
+	3,  // 54: keelson.plugin.v1.HostService.Cluster:output_type -> keelson.plugin.v1.ClusterResponse
+	6,  // 55: keelson.plugin.v1.HostService.Output:output_type -> keelson.plugin.v1.OutputResponse
+	8,  // 56: keelson.plugin.v1.HostService.Contributions:output_type -> keelson.plugin.v1.ContributionsResponse
+	77, // 57: keelson.plugin.v1.HostService.Readiness:output_type -> keelson.plugin.v1.ReadinessResponse
+	79, // 58: keelson.plugin.v1.HostService.ReportProgress:output_type -> keelson.plugin.v1.ReportProgressResponse
+	10, // 59: keelson.plugin.v1.HostService.KubeGet:output_type -> keelson.plugin.v1.KubeGetResponse
+	12, // 60: keelson.plugin.v1.HostService.KubeList:output_type -> keelson.plugin.v1.KubeListResponse
+	14, // 61: keelson.plugin.v1.HostService.KubeCheck:output_type -> keelson.plugin.v1.KubeCheckResponse
+	16, // 62: keelson.plugin.v1.HostService.KubeApply:output_type -> keelson.plugin.v1.KubeApplyResponse
+	18, // 63: keelson.plugin.v1.HostService.KubePatch:output_type -> keelson.plugin.v1.KubePatchResponse
+	20, // 64: keelson.plugin.v1.HostService.KubeDelete:output_type -> keelson.plugin.v1.KubeDeleteResponse
+	22, // 65: keelson.plugin.v1.HostService.KubeEvict:output_type -> keelson.plugin.v1.KubeEvictResponse
+	24, // 66: keelson.plugin.v1.HostService.KubeDo:output_type -> keelson.plugin.v1.KubeDoResponse
+	27, // 67: keelson.plugin.v1.HostService.KubeStream:output_type -> keelson.plugin.v1.KubeStreamResponse
+	29, // 68: keelson.plugin.v1.HostService.RuntimeVersion:output_type -> keelson.plugin.v1.RuntimeVersionResponse
+	31, // 69: keelson.plugin.v1.HostService.RuntimeRunning:output_type -> keelson.plugin.v1.RuntimeRunningResponse
+	34, // 70: keelson.plugin.v1.HostService.ServiceSystem:output_type -> keelson.plugin.v1.ServiceSystemResponse
+	36, // 71: keelson.plugin.v1.HostService.ServiceStatus:output_type -> keelson.plugin.v1.ServiceStatusResponse
+	38, // 72: keelson.plugin.v1.HostService.ServiceEnsure:output_type -> keelson.plugin.v1.ServiceEnsureResponse
+	40, // 73: keelson.plugin.v1.HostService.ServiceRestart:output_type -> keelson.plugin.v1.ServiceRestartResponse
+	42, // 74: keelson.plugin.v1.HostService.ServiceStop:output_type -> keelson.plugin.v1.ServiceStopResponse
+	46, // 75: keelson.plugin.v1.HostService.ProgramRun:output_type -> keelson.plugin.v1.ProgramRunResponse
+	48, // 76: keelson.plugin.v1.HostService.ProgramQuery:output_type -> keelson.plugin.v1.ProgramQueryResponse
+	50, // 77: keelson.plugin.v1.HostService.StateGet:output_type -> keelson.plugin.v1.StateGetResponse
+	52, // 78: keelson.plugin.v1.HostService.StatePut:output_type -> keelson.plugin.v1.StatePutResponse
+	54, // 79: keelson.plugin.v1.HostService.StateDelete:output_type -> keelson.plugin.v1.StateDeleteResponse
+	56, // 80: keelson.plugin.v1.HostService.WatchPaths:output_type -> keelson.plugin.v1.WatchPathsResponse
+	58, // 81: keelson.plugin.v1.HostService.WatchNetwork:output_type -> keelson.plugin.v1.WatchNetworkResponse
+	60, // 82: keelson.plugin.v1.HostService.WatchMounts:output_type -> keelson.plugin.v1.WatchMountsResponse
+	62, // 83: keelson.plugin.v1.HostService.WatchDevices:output_type -> keelson.plugin.v1.WatchDevicesResponse
+	64, // 84: keelson.plugin.v1.HostService.Reboot:output_type -> keelson.plugin.v1.RebootResponse
+	67, // 85: keelson.plugin.v1.HostService.DowntimeAsk:output_type -> keelson.plugin.v1.DowntimeAskResponse
+	69, // 86: keelson.plugin.v1.HostService.DowntimeDrain:output_type -> keelson.plugin.v1.DowntimeDrainResponse
+	71, // 87: keelson.plugin.v1.HostService.DowntimeUncordon:output_type -> keelson.plugin.v1.DowntimeUncordonResponse
+	73, // 88: keelson.plugin.v1.HostService.DowntimeReboot:output_type -> keelson.plugin.v1.DowntimeRebootResponse
+	75, // 89: keelson.plugin.v1.HostService.DowntimeAbandon:output_type -> keelson.plugin.v1.DowntimeAbandonResponse
+	53, // [53:90] is the sub-list for method output_type
+	16, // [16:53] is the sub-list for method input_type
+	16, // [16:16] is the sub-list for extension type_name
+	16, // [16:16] is the sub-list for extension extendee
+	0,  // [0:16] is the sub-list for field type_name
 }
 
 func init() { file_keelson_plugin_v1_host_proto_init() }
@@ -3711,7 +4135,7 @@ func file_keelson_plugin_v1_host_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_keelson_plugin_v1_host_proto_rawDesc), len(file_keelson_plugin_v1_host_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   72,
+			NumMessages:   80,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -41,12 +41,15 @@ const (
 	HostService_ServiceEnsure_FullMethodName    = "/keelson.plugin.v1.HostService/ServiceEnsure"
 	HostService_ServiceRestart_FullMethodName   = "/keelson.plugin.v1.HostService/ServiceRestart"
 	HostService_ServiceStop_FullMethodName      = "/keelson.plugin.v1.HostService/ServiceStop"
+	HostService_ProgramRun_FullMethodName       = "/keelson.plugin.v1.HostService/ProgramRun"
+	HostService_ProgramQuery_FullMethodName     = "/keelson.plugin.v1.HostService/ProgramQuery"
 	HostService_StateGet_FullMethodName         = "/keelson.plugin.v1.HostService/StateGet"
 	HostService_StatePut_FullMethodName         = "/keelson.plugin.v1.HostService/StatePut"
 	HostService_StateDelete_FullMethodName      = "/keelson.plugin.v1.HostService/StateDelete"
 	HostService_WatchPaths_FullMethodName       = "/keelson.plugin.v1.HostService/WatchPaths"
 	HostService_WatchNetwork_FullMethodName     = "/keelson.plugin.v1.HostService/WatchNetwork"
 	HostService_WatchMounts_FullMethodName      = "/keelson.plugin.v1.HostService/WatchMounts"
+	HostService_WatchDevices_FullMethodName     = "/keelson.plugin.v1.HostService/WatchDevices"
 	HostService_Reboot_FullMethodName           = "/keelson.plugin.v1.HostService/Reboot"
 	HostService_DowntimeAsk_FullMethodName      = "/keelson.plugin.v1.HostService/DowntimeAsk"
 	HostService_DowntimeDrain_FullMethodName    = "/keelson.plugin.v1.HostService/DowntimeDrain"
@@ -109,6 +112,10 @@ type HostServiceClient interface {
 	ServiceRestart(ctx context.Context, in *ServiceRestartRequest, opts ...grpc.CallOption) (*ServiceRestartResponse, error)
 	// ServiceStop stops a service. A write.
 	ServiceStop(ctx context.Context, in *ServiceStopRequest, opts ...grpc.CallOption) (*ServiceStopResponse, error)
+	// ProgramRun runs a program that changes something. One that the image lacks is not found. A write.
+	ProgramRun(ctx context.Context, in *ProgramRunRequest, opts ...grpc.CallOption) (*ProgramRunResponse, error)
+	// ProgramQuery runs a program that changes nothing.
+	ProgramQuery(ctx context.Context, in *ProgramQueryRequest, opts ...grpc.CallOption) (*ProgramQueryResponse, error)
 	// StateGet reads the plugin's durable memory.
 	StateGet(ctx context.Context, in *StateGetRequest, opts ...grpc.CallOption) (*StateGetResponse, error)
 	// StatePut returns once the value would survive a power cut. A write.
@@ -121,6 +128,8 @@ type HostServiceClient interface {
 	WatchNetwork(ctx context.Context, in *WatchNetworkRequest, opts ...grpc.CallOption) (*WatchNetworkResponse, error)
 	// WatchMounts notes that the call is about to read the mount table.
 	WatchMounts(ctx context.Context, in *WatchMountsRequest, opts ...grpc.CallOption) (*WatchMountsResponse, error)
+	// WatchDevices notes that the call is about to look for devices that may be plugged in or out.
+	WatchDevices(ctx context.Context, in *WatchDevicesRequest, opts ...grpc.CallOption) (*WatchDevicesResponse, error)
 	// Reboot records the reason for the next boot to show, then reboots. A write.
 	Reboot(ctx context.Context, in *RebootRequest, opts ...grpc.CallOption) (*RebootResponse, error)
 	// DowntimeAsk fails if the outage could not begin now. It asks every Guard.
@@ -367,6 +376,26 @@ func (c *hostServiceClient) ServiceStop(ctx context.Context, in *ServiceStopRequ
 	return out, nil
 }
 
+func (c *hostServiceClient) ProgramRun(ctx context.Context, in *ProgramRunRequest, opts ...grpc.CallOption) (*ProgramRunResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ProgramRunResponse)
+	err := c.cc.Invoke(ctx, HostService_ProgramRun_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *hostServiceClient) ProgramQuery(ctx context.Context, in *ProgramQueryRequest, opts ...grpc.CallOption) (*ProgramQueryResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ProgramQueryResponse)
+	err := c.cc.Invoke(ctx, HostService_ProgramQuery_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *hostServiceClient) StateGet(ctx context.Context, in *StateGetRequest, opts ...grpc.CallOption) (*StateGetResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(StateGetResponse)
@@ -421,6 +450,16 @@ func (c *hostServiceClient) WatchMounts(ctx context.Context, in *WatchMountsRequ
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(WatchMountsResponse)
 	err := c.cc.Invoke(ctx, HostService_WatchMounts_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *hostServiceClient) WatchDevices(ctx context.Context, in *WatchDevicesRequest, opts ...grpc.CallOption) (*WatchDevicesResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(WatchDevicesResponse)
+	err := c.cc.Invoke(ctx, HostService_WatchDevices_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -541,6 +580,10 @@ type HostServiceServer interface {
 	ServiceRestart(context.Context, *ServiceRestartRequest) (*ServiceRestartResponse, error)
 	// ServiceStop stops a service. A write.
 	ServiceStop(context.Context, *ServiceStopRequest) (*ServiceStopResponse, error)
+	// ProgramRun runs a program that changes something. One that the image lacks is not found. A write.
+	ProgramRun(context.Context, *ProgramRunRequest) (*ProgramRunResponse, error)
+	// ProgramQuery runs a program that changes nothing.
+	ProgramQuery(context.Context, *ProgramQueryRequest) (*ProgramQueryResponse, error)
 	// StateGet reads the plugin's durable memory.
 	StateGet(context.Context, *StateGetRequest) (*StateGetResponse, error)
 	// StatePut returns once the value would survive a power cut. A write.
@@ -553,6 +596,8 @@ type HostServiceServer interface {
 	WatchNetwork(context.Context, *WatchNetworkRequest) (*WatchNetworkResponse, error)
 	// WatchMounts notes that the call is about to read the mount table.
 	WatchMounts(context.Context, *WatchMountsRequest) (*WatchMountsResponse, error)
+	// WatchDevices notes that the call is about to look for devices that may be plugged in or out.
+	WatchDevices(context.Context, *WatchDevicesRequest) (*WatchDevicesResponse, error)
 	// Reboot records the reason for the next boot to show, then reboots. A write.
 	Reboot(context.Context, *RebootRequest) (*RebootResponse, error)
 	// DowntimeAsk fails if the outage could not begin now. It asks every Guard.
@@ -642,6 +687,12 @@ func (UnimplementedHostServiceServer) ServiceRestart(context.Context, *ServiceRe
 func (UnimplementedHostServiceServer) ServiceStop(context.Context, *ServiceStopRequest) (*ServiceStopResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ServiceStop not implemented")
 }
+func (UnimplementedHostServiceServer) ProgramRun(context.Context, *ProgramRunRequest) (*ProgramRunResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ProgramRun not implemented")
+}
+func (UnimplementedHostServiceServer) ProgramQuery(context.Context, *ProgramQueryRequest) (*ProgramQueryResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ProgramQuery not implemented")
+}
 func (UnimplementedHostServiceServer) StateGet(context.Context, *StateGetRequest) (*StateGetResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method StateGet not implemented")
 }
@@ -659,6 +710,9 @@ func (UnimplementedHostServiceServer) WatchNetwork(context.Context, *WatchNetwor
 }
 func (UnimplementedHostServiceServer) WatchMounts(context.Context, *WatchMountsRequest) (*WatchMountsResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method WatchMounts not implemented")
+}
+func (UnimplementedHostServiceServer) WatchDevices(context.Context, *WatchDevicesRequest) (*WatchDevicesResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method WatchDevices not implemented")
 }
 func (UnimplementedHostServiceServer) Reboot(context.Context, *RebootRequest) (*RebootResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Reboot not implemented")
@@ -1084,6 +1138,42 @@ func _HostService_ServiceStop_Handler(srv interface{}, ctx context.Context, dec 
 	return interceptor(ctx, in, info, handler)
 }
 
+func _HostService_ProgramRun_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ProgramRunRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(HostServiceServer).ProgramRun(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: HostService_ProgramRun_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(HostServiceServer).ProgramRun(ctx, req.(*ProgramRunRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _HostService_ProgramQuery_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ProgramQueryRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(HostServiceServer).ProgramQuery(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: HostService_ProgramQuery_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(HostServiceServer).ProgramQuery(ctx, req.(*ProgramQueryRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _HostService_StateGet_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(StateGetRequest)
 	if err := dec(in); err != nil {
@@ -1188,6 +1278,24 @@ func _HostService_WatchMounts_Handler(srv interface{}, ctx context.Context, dec 
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
 		return srv.(HostServiceServer).WatchMounts(ctx, req.(*WatchMountsRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _HostService_WatchDevices_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(WatchDevicesRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(HostServiceServer).WatchDevices(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: HostService_WatchDevices_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(HostServiceServer).WatchDevices(ctx, req.(*WatchDevicesRequest))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -1392,6 +1500,14 @@ var HostService_ServiceDesc = grpc.ServiceDesc{
 			Handler:    _HostService_ServiceStop_Handler,
 		},
 		{
+			MethodName: "ProgramRun",
+			Handler:    _HostService_ProgramRun_Handler,
+		},
+		{
+			MethodName: "ProgramQuery",
+			Handler:    _HostService_ProgramQuery_Handler,
+		},
+		{
 			MethodName: "StateGet",
 			Handler:    _HostService_StateGet_Handler,
 		},
@@ -1414,6 +1530,10 @@ var HostService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "WatchMounts",
 			Handler:    _HostService_WatchMounts_Handler,
+		},
+		{
+			MethodName: "WatchDevices",
+			Handler:    _HostService_WatchDevices_Handler,
 		},
 		{
 			MethodName: "Reboot",
