@@ -9,6 +9,7 @@ import (
 	"keelson.dev/keelson/host/graph"
 	"keelson.dev/keelson/host/kube"
 	"keelson.dev/keelson/host/modules"
+	"keelson.dev/keelson/host/plugins"
 	"keelson.dev/keelson/host/progress"
 	"keelson.dev/keelson/sdk"
 )
@@ -78,7 +79,8 @@ func (c component) host() *sdk.Host {
 	return &sdk.Host{
 		Root: d.Root, Log: d.Log.Named(c.node.Name),
 		Facts: facts{d}, Kube: d.kube.For(c.manager()), Runtime: containers{d}, Services: d.Init,
-		State: d.state.Plugin(c.node.Plugin), Watch: d.watcher, Power: afterImports{power{d}}, Downtime: downtime{d.downtime, d}, Progress: reporter{},
+		Programs: plugins.Programs{Root: d.Root},
+		State:    d.state.Plugin(c.node.Plugin), Watch: d.watcher, Power: afterImports{power{d}}, Downtime: downtime{d.downtime, d}, Progress: reporter{},
 	}
 }
 
