@@ -77,6 +77,7 @@ func TestEachFlawBreaksItsOwnRule(t *testing.T) {
 		"writes-its-pid":    {Idempotent, "after a restart, it changed: /pid"},
 		"check-writes-file": {ReadOnlyCheck, "/seen"},
 		"check-writes-host": {ReadOnlyCheck, "must change nothing"},
+		"check-runs":        {ReadOnlyCheck, "Programs.Run is refused"},
 		"always-drifts":     {BecomesReady, "it is off"},
 		"apply-retries":     {Cancellable, "Apply was cancelled before Facts.Node"},
 		"check-retries":     {Cancellable, "Check was cancelled before Facts.Node"},
@@ -107,6 +108,16 @@ func TestWhatWasNotExercisedDoesNotPass(t *testing.T) {
 	}
 	want(t, run(t, fixtureOptions(t, "absent-hardware")), Describes, Blocked, "no sensor")
 	want(t, run(t, fixtureOptions(t, "reads-a-file")), Killable, Blocked, "Apply failed")
+}
+
+func TestOnlyTheRootsOwnProgramsRun(t *testing.T) {
+	options := fixtureOptions(t, "always-runs")
+	want(t, run(t, options), Applies, Blocked, "a script that stands in for it, at /usr/bin/true")
+	options.Root = t.TempDir()
+	must(t, os.Chmod(file(t, options.Root, "usr/bin/true", "#!/bin/sh\n"), 0o755))
+	report := run(t, options)
+	want(t, report, Idempotent, Failed, "run true")
+	want(t, report, Killable, Passed, "killed at 6 of 6 steps")
 }
 
 func TestAKeyMayDifferFromRunToRun(t *testing.T) {

@@ -85,6 +85,11 @@ func inCheck(extra step) func(*fixture) {
 	}
 }
 
+func runTrue(ctx context.Context, host *sdk.Host) error {
+	_, err := host.Programs.Run(ctx, sdk.Program{Name: "true"})
+	return err
+}
+
 func flaws() map[string]func(*fixture) {
 	return map[string]func(*fixture){
 		"sound":            func(*fixture) {},
@@ -102,6 +107,8 @@ func flaws() map[string]func(*fixture) {
 		}),
 		"check-writes-file": inCheck(func(_ context.Context, host *sdk.Host) error { return os.WriteFile(host.Path("seen"), nil, 0o600) }),
 		"check-writes-host": inCheck(func(ctx context.Context, host *sdk.Host) error { return host.State.Put(ctx, "seen", nil) }),
+		"always-runs":       inApply(runTrue),
+		"check-runs":        inCheck(runTrue),
 		"panics":            inApply(func(context.Context, *sdk.Host) error { panic("oops") }),
 		"apply-retries":     inApply(retryForEver),
 		"check-retries":     func(f *fixture) { f.Apply = nil; inCheck(retryForEver)(f) },

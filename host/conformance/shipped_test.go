@@ -24,7 +24,7 @@ func TestEveryShippedPluginConforms(t *testing.T) {
 	for name := range strings.FieldsSeq(string(listed)) {
 		must(t, os.Symlink(multiCall, filepath.Join(bin, name)))
 	}
-	for _, name := range append(strings.Fields(string(listed)), "accelerator", "recorder") {
+	for _, name := range append(strings.Fields(string(listed)), "accelerator", "recorder", "usbreader") {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			root := t.TempDir()
@@ -114,6 +114,8 @@ func prepare(t *testing.T, name, root string) (table string) {
 	case "access":
 		file(t, root, "etc/kubernetes/admin.conf", kubeconfig)
 		return "kubeconfig = '/run/access/admin'\ndebug.kubeconfig = '/run/access/debug'"
+	case "usbreader":
+		must(t, os.CopyFS(root, os.DirFS("../../sdk/examples/usbreader/testdata/root")))
 	case "accelerator":
 		file(t, root, "sys/bus/pci/devices/0000:03:00.0/vendor", "0x1234\n")
 		file(t, root, "sys/bus/pci/devices/0000:03:00.0/device", "0x00ac\n")
