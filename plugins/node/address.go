@@ -2,7 +2,9 @@ package node
 
 import (
 	"context"
+	"encoding/json"
 	"net/netip"
+	"os"
 	"slices"
 	"strings"
 	"sync"
@@ -10,6 +12,9 @@ import (
 
 	"keelson.dev/keelson/sdk"
 )
+
+// lastAddressFile is in memory: after a reboot, the address may be another machine's.
+const lastAddressFile = sdk.RunDir + "/node/address.json"
 
 // addresses chooses the node's address.
 type addresses struct {
@@ -24,8 +29,18 @@ type addresses struct {
 
 // attachment is where the node is on the network.
 type attachment struct {
-	link    link
-	address netip.Addr
+	Interface string     `json:"interface"`
+	Address   netip.Addr `json:"address"`
+}
+
+// choice is the node's attachment, and what that takes of lo.
+type choice struct {
+	attachment
+	// onLoopback means that the address is the fallback, or one that its interface has lost.
+	onLoopback bool
+	// last is the attachment on record.
+	last  attachment
+	links []link
 }
 
 func (a *addresses) component() sdk.Component {
@@ -36,52 +51,79 @@ func (a *addresses) links() ([]link, error) {
 	return a.net.links(familyOf(a.board.Cluster.PodSubnet))
 }
 
-// current returns the zero address if there is none. A real address always
-// wins over the fallback.
-func (a *addresses) current(ctx context.Context, host *sdk.Host) (attachment, error) {
+// current is choose, for a Check.
+func (a *addresses) current(ctx context.Context, host *sdk.Host) (choice, error) {
 	if err := host.Watch.Network(ctx); err != nil {
-		return attachment{}, err
+		return choice{}, err
 	}
-	return a.choose()
+	return a.choose(host)
 }
 
-func (a *addresses) choose() (attachment, error) {
-	links, err := a.links()
-	if err != nil {
-		return attachment{}, err
+// choose gives the zero address if there is none. A lone node keeps the address
+// that it has lost, since a new one restarts its control plane. It gives that up
+// for one on the same interface, or on the default route's.
+func (a *addresses) choose(host *sdk.Host) (c choice, err error) {
+	if c.links, err = a.links(); err != nil {
+		return c, err
 	}
-	var fallback attachment
-	for _, link := range links {
-		if i := slices.IndexFunc(link.addresses, a.isOwn); i >= 0 && a.mayUse(link) {
-			return attachment{link, link.addresses[i]}, nil
-		}
-		if link.loopback() && slices.Contains(link.addresses, a.fallback()) {
-			fallback = attachment{link, a.fallback()}
+	if data, err := os.ReadFile(host.Path(lastAddressFile)); err == nil {
+		_ = json.Unmarshal(data, &c.last) // Apply writes it again
+	}
+	keeps := a.mayFallBack() && a.isOwn(c.last.Address) && a.mayUse(c.last.Interface) && c.last.Interface != loopbackName
+	for _, link := range c.links {
+		i := slices.IndexFunc(link.addresses, a.isOwn)
+		if i >= 0 && a.mayUse(link.Name) && (!keeps || link.defaultRoute || link.Name == c.last.Interface) {
+			c.attachment = attachment{link.Name, link.addresses[i]}
+			return c, nil
 		}
 	}
-	return fallback, nil
+	if keeps {
+		c.attachment, c.onLoopback = c.last, true
+	} else if c.loopbackHas(a.fallback()) {
+		c.attachment, c.onLoopback = attachment{loopbackName, a.fallback()}, true
+	}
+	return c, nil
+}
+
+func (c choice) loopbackHas(address netip.Addr) bool {
+	return slices.ContainsFunc(c.links, func(l link) bool { return l.loopback() && slices.Contains(l.addresses, address) })
+}
+
+// leftovers lists what Keelson has put on lo and no longer uses.
+func (a *addresses) leftovers(c choice) []netip.Addr {
+	ours := []netip.Addr{a.fallback()}
+	if c.last.Interface != loopbackName {
+		ours = append(ours, c.last.Address)
+	}
+	return slices.DeleteFunc(ours, func(address netip.Addr) bool {
+		return !c.loopbackHas(address) || (c.onLoopback && address == c.Address)
+	})
 }
 
 // mayUse passes over the interfaces that container and VM managers make.
-func (a *addresses) mayUse(link link) bool {
+func (a *addresses) mayUse(name string) bool {
 	if chosen := a.board.Node.Interface; chosen != "" {
-		return link.Name == chosen
+		return name == chosen
 	}
-	return !link.loopback() && !slices.ContainsFunc(
+	return name != loopbackName && !slices.ContainsFunc(
 		[]string{"cni", "flannel", "cilium", "docker", "virbr", "kube-", "nodelocaldns"},
-		func(prefix string) bool { return strings.HasPrefix(link.Name, prefix) })
+		func(prefix string) bool { return strings.HasPrefix(name, prefix) })
 }
 
 // isOwn is false for the addresses that the cluster itself brings.
 func (a *addresses) isOwn(address netip.Addr) bool {
-	return !a.board.Cluster.PodSubnet.Contains(address) && address != a.fallback()
+	return address.IsValid() && !a.board.Cluster.PodSubnet.Contains(address) && address != a.fallback()
 }
 
-// fallback is the zero address for a node that others have to reach.
+// mayFallBack is false for a node that others have to reach.
+func (a *addresses) mayFallBack() bool {
+	return a.board.Node.Role == sdk.ControlPlane && a.board.Cluster.Endpoint == "" && a.config.FallbackAddress != ""
+}
+
+// fallback is the zero address if the node has none.
 func (a *addresses) fallback() netip.Addr {
 	address, _ := netip.ParseAddr(a.config.FallbackAddress)
-	cluster := a.board.Cluster
-	if a.board.Node.Role != sdk.ControlPlane || cluster.Endpoint != "" || address.Is6() != cluster.PodSubnet.Addr().Is6() {
+	if !a.mayFallBack() || address.Is6() != a.board.Cluster.PodSubnet.Addr().Is6() {
 		return netip.Addr{}
 	}
 	return address
@@ -102,12 +144,37 @@ func (a *addresses) untilFallback(missing bool) time.Duration {
 }
 
 func (a *addresses) apply(_ context.Context, host *sdk.Host) error {
-	now, err := a.choose()
-	if err != nil || now.address.IsValid() || !a.fallback().IsValid() || a.untilFallback(true) > 0 {
+	now, err := a.choose(host)
+	switch {
+	case err != nil:
 		return err
+	case now.Address.IsValid():
+		return a.settleOn(host, now)
+	case !a.fallback().IsValid() || a.untilFallback(true) > 0:
+		return nil
 	}
 	host.Log.Warn("no interface has an address; starting on the fallback", "address", a.fallback())
 	return a.net.addToLoopback(a.fallback())
+}
+
+// settleOn writes the record last, since it says what to take off lo.
+func (a *addresses) settleOn(host *sdk.Host, now choice) error {
+	if now.onLoopback {
+		return a.net.addToLoopback(now.Address)
+	}
+	for _, address := range a.leftovers(now) {
+		if err := a.net.removeFromLoopback(address); err != nil {
+			return err
+		}
+	}
+	if !a.mayFallBack() {
+		return nil
+	}
+	data, err := json.Marshal(now.attachment)
+	if err != nil {
+		return err
+	}
+	return host.WriteFile(lastAddressFile, data, 0o600)
 }
 
 func (a *addresses) check(ctx context.Context, host *sdk.Host) (sdk.Status, error) {
@@ -115,18 +182,30 @@ func (a *addresses) check(ctx context.Context, host *sdk.Host) (sdk.Status, erro
 	if err != nil {
 		return sdk.Status{}, err
 	}
-	left := a.untilFallback(!now.address.IsValid())
+	status := a.judge(now)
+	status.Warnings = append(status.Warnings, a.overlaps(now)...)
+	return status, nil
+}
+
+func (a *addresses) judge(now choice) sdk.Status {
+	left := a.untilFallback(!now.Address.IsValid())
 	switch {
-	case now.address.IsValid() && now.address == a.fallback():
-		return sdk.Ready().WithWarning("no interface has an address, so the node runs on %s, which only it can reach", now.address), nil
-	case now.address.IsValid():
-		return sdk.Ready(), nil
-	case !a.fallback().IsValid():
-		return a.waiting(), nil
-	case left > 0:
-		return a.waiting().WithRecheck(left), nil
+	case !now.Address.IsValid() && !a.fallback().IsValid():
+		return a.waiting()
+	case !now.Address.IsValid() && left > 0:
+		return a.waiting().WithRecheck(left)
+	case !now.Address.IsValid():
+		return sdk.Drifted("no address came within %s", a.config.FallbackAfter)
+	case now.Address == a.fallback():
+		return sdk.Ready().WithWarning("no interface has a usable address, so the node runs on %s, which only it can reach", now.Address)
+	case now.onLoopback && !now.loopbackHas(now.Address):
+		return sdk.Drifted("interface %s has lost the node's address %s", now.Interface, now.Address)
+	case now.onLoopback:
+		return sdk.Ready().WithWarning("interface %s is down or has no address, so the node keeps %s on lo", now.Interface, now.Address)
+	case len(a.leftovers(now)) > 0 || (a.mayFallBack() && now.last != now.attachment):
+		return sdk.Drifted("the node is now at %s on interface %s", now.Address, now.Interface)
 	}
-	return sdk.Drifted("no address came within %s", a.config.FallbackAfter), nil
+	return sdk.Ready()
 }
 
 func (a *addresses) waiting() sdk.Status {

@@ -77,13 +77,13 @@ func (i identity) check(ctx context.Context, host *sdk.Host) (sdk.Status, error)
 		return i.checkUnnamed(host)
 	case err != nil:
 		return sdk.Status{}, err
-	case !at.address.IsValid():
+	case !at.Address.IsValid():
 		return i.addresses.waiting(), nil
 	}
 	status := sdk.Ready().
 		WithOutput(sdk.OutputNodeName, kept.Name).
-		WithOutput(sdk.OutputNodeAddress, at.address.String()).
-		WithOutput(sdk.OutputNodeInterface, at.link.Name)
+		WithOutput(sdk.OutputNodeAddress, at.Address.String()).
+		WithOutput(sdk.OutputNodeInterface, at.Interface)
 	if kept.Template != i.template && kept.Name != i.template {
 		status = status.WithWarning("node.name has changed, but the node keeps the name %s from its first boot", kept.Name)
 	}

@@ -21,7 +21,7 @@ func (a awaited) Error() string { return string(a) }
 func (i identity) deriveName(host *sdk.Host) (string, error) {
 	name := cmp.Or(i.template, hostname(host), "keelson-{mac}")
 	if strings.Contains(name, "{mac}") {
-		mac, err := i.mac()
+		mac, err := i.mac(host)
 		if err != nil {
 			return "", err
 		}
@@ -47,18 +47,16 @@ func hostname(host *sdk.Host) string {
 }
 
 // mac is that of the node's interface or, if it has none, of the first card.
-func (i identity) mac() (string, error) {
-	at, err := i.addresses.choose()
+func (i identity) mac(host *sdk.Host) (string, error) {
+	at, err := i.addresses.choose(host)
 	if err != nil {
 		return "", err
 	}
-	links, err := i.addresses.links()
-	if err != nil {
-		return "", err
-	}
-	links = slices.DeleteFunc(links, func(l link) bool { return l.kind != "device" && l.Name != i.addresses.board.Node.Interface })
-	if at.address.IsValid() {
-		links = slices.Insert(links, 0, at.link)
+	links := slices.DeleteFunc(slices.Clone(at.links), func(l link) bool {
+		return l.kind != "device" && l.Name != i.addresses.board.Node.Interface
+	})
+	if own := slices.IndexFunc(at.links, func(l link) bool { return l.Name == at.Interface }); own >= 0 {
+		links = slices.Insert(links, 0, at.links[own])
 	}
 	for _, link := range links {
 		if len(bytes.Trim(link.HardwareAddr, "\x00")) > 0 {

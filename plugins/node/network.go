@@ -12,6 +12,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
+const loopbackName = "lo"
+
 // network is a network namespace's links, addresses and routes.
 type network struct{ *netlink.Handle }
 
@@ -20,6 +22,10 @@ type link struct {
 	*netlink.LinkAttrs
 	kind      string
 	addresses []netip.Addr
+	// subnets are those of the addresses.
+	subnets []netip.Prefix
+	// defaultRoute says that the best one leaves by this link.
+	defaultRoute bool
 }
 
 func (l link) loopback() bool { return l.Flags&net.FlagLoopback != 0 }
@@ -40,8 +46,11 @@ func (n network) links(family int) ([]link, error) {
 	}
 	var links []link
 	for _, l := range found {
-		next := link{LinkAttrs: l.Attrs(), kind: l.Type(), addresses: usableAddresses(l.Attrs(), addresses)}
-		if next.Index == routed {
+		next := link{LinkAttrs: l.Attrs(), kind: l.Type(), defaultRoute: l.Attrs().Index == routed}
+		for _, address := range usableAddresses(l.Attrs(), addresses) {
+			next.addresses, next.subnets = append(next.addresses, address.Addr()), append(next.subnets, address.Masked())
+		}
+		if next.defaultRoute {
 			links = slices.Insert(links, 0, next)
 		} else {
 			links = append(links, next)
@@ -50,19 +59,20 @@ func (n network) links(family int) ([]link, error) {
 	return links, nil
 }
 
-func usableAddresses(link *netlink.LinkAttrs, addresses []netlink.Addr) []netip.Addr {
+func usableAddresses(link *netlink.LinkAttrs, addresses []netlink.Addr) []netip.Prefix {
 	if link.Flags&net.FlagUp == 0 {
 		return nil
 	}
 	// For IPv6, "secondary" means a temporary address.
 	const unfit = unix.IFA_F_SECONDARY | unix.IFA_F_TENTATIVE | unix.IFA_F_DADFAILED
-	var usable []netip.Addr
+	var usable []netip.Prefix
 	for _, address := range addresses {
 		ip, _ := netip.AddrFromSlice(address.IP)
 		// A floating address is added as deprecated, so that nobody takes it for the node's own.
 		floating := address.Flags&unix.IFA_F_DEPRECATED != 0 && ip.Unmap().Is4()
 		if address.LinkIndex == link.Index && address.Flags&unfit == 0 && !floating && ip.IsGlobalUnicast() {
-			usable = append(usable, ip.Unmap())
+			bits, _ := address.Mask.Size()
+			usable = append(usable, netip.PrefixFrom(ip.Unmap(), bits))
 		}
 	}
 	return usable
@@ -96,14 +106,33 @@ func (n network) routes(family int) ([]netlink.Route, error) {
 }
 
 func (n network) addToLoopback(address netip.Addr) error {
-	lo, err := n.LinkByName("lo")
+	lo, err := n.LinkByName(loopbackName)
 	if err == nil {
-		err = n.AddrAdd(lo, &netlink.Addr{IPNet: ipNet(netip.PrefixFrom(address, address.BitLen()))})
+		err = n.AddrAdd(lo, hostAddress(address))
 	}
 	if err != nil && !errors.Is(err, unix.EEXIST) {
-		return fmt.Errorf("add the fallback address %s to lo: %w", address, err)
+		return fmt.Errorf("add the address %s to lo: %w", address, err)
 	}
 	return n.LinkSetUp(lo)
+}
+
+func (n network) removeFromLoopback(address netip.Addr) error {
+	lo, err := n.LinkByName(loopbackName)
+	if err == nil {
+		err = n.AddrDel(lo, hostAddress(address))
+	}
+	if err != nil {
+		return fmt.Errorf("remove the address %s from lo: %w", address, err)
+	}
+	return nil
+}
+
+func hostAddress(address netip.Addr) *netlink.Addr {
+	added := &netlink.Addr{IPNet: ipNet(netip.PrefixFrom(address, address.BitLen()))}
+	if address.Is6() {
+		added.Flags = unix.IFA_F_NODAD // or it is tentative at first
+	}
+	return added
 }
 
 func familyOf(subnet netip.Prefix) int {

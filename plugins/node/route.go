@@ -45,11 +45,16 @@ func (r serviceRoute) plan(ctx context.Context, host *sdk.Host) (add, remove []n
 	if routed, err := r.net.defaultRouteLink(familyOf(r.subnet)); err != nil || routed != 0 {
 		return nil, standIns, err
 	}
-	link, err := r.net.LinkByName(node.Interface)
+	links, err := r.net.links(familyOf(r.subnet))
 	if err != nil {
-		return nil, nil, fmt.Errorf("find interface %s: %w", node.Interface, err)
+		return nil, nil, err
 	}
-	wanted := netlink.Route{Dst: ipNet(r.subnet.Masked()), LinkIndex: link.Attrs().Index, Src: node.Address.AsSlice(), Priority: standInMetric}
+	// That is lo while the node's interface is down.
+	holder := slices.IndexFunc(links, func(l link) bool { return slices.Contains(l.addresses, node.Address) })
+	if holder < 0 {
+		return nil, nil, fmt.Errorf("no interface that is up has the node's address %s", node.Address)
+	}
+	wanted := netlink.Route{Dst: ipNet(r.subnet.Masked()), LinkIndex: links[holder].Index, Src: node.Address.AsSlice(), Priority: standInMetric}
 	add = []netlink.Route{wanted}
 	for _, route := range standIns {
 		if prefixOf(route.Dst) == r.subnet.Masked() && route.LinkIndex == wanted.LinkIndex && route.Src.Equal(wanted.Src) {
