@@ -31,11 +31,12 @@ type containerdFiles struct {
 	store               containerdStore
 }
 
-func (c containerd) component() sdk.Component {
+func (c containerd) component(setup *sdk.Setup) sdk.Component {
 	return sdk.Component{
 		Name:     "containerd",
 		Provides: []string{sdk.Runtime},
 		Needs:    []string{kernelName, diskName},
+		Invalid:  oldProgram(setup),
 		Services: []string{containerdService},
 		Requires: c.requires(),
 		Apply:    c.apply,
@@ -107,12 +108,16 @@ func (c containerd) check(ctx context.Context, host *sdk.Host) (sdk.Status, erro
 	if status, err := host.CheckFile(ctx, containerdEnvironment, files.environment); !status.Ready {
 		return status, err
 	}
+	var version string
 	status := c.monitor.Check(ctx, func(ctx context.Context) sdk.Status {
-		if _, err := host.Runtime.Version(ctx); err != nil {
+		if version, err = host.Runtime.Version(ctx); err != nil {
 			return sdk.Waiting("containerd to answer (%v)", err)
 		}
 		return sdk.Ready()
 	})
+	if tooOld(version) {
+		status = status.WithWarning("containerd %s finds CNI plugins only in /opt/cni/bin; %s", version, needsNewer)
+	}
 	if note, err := os.ReadFile(host.Path(rebuiltFile)); err == nil {
 		status = status.WithWarning("%s", note)
 	}

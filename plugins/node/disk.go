@@ -24,6 +24,8 @@ const (
 	wasWritableFile = sdk.RunDir + "/node/disk-was-writable"
 	// fullBelow is the size of the file that etcd keeps ready for its log.
 	fullBelow = 64 << 20
+	// fewInodes would not start a handful of pods.
+	fewInodes = 1000
 	// diskPeriod paces the look at what no event announces.
 	diskPeriod = time.Minute
 )
@@ -45,6 +47,8 @@ func (d *disk) component() sdk.Component {
 type space struct {
 	folder string
 	free   int64
+	// outOfInodes allows for the few that come and go on a disk that has none to spare.
+	outOfInodes bool
 	// refusal is why it takes no writes.
 	refusal error
 }
@@ -59,7 +63,7 @@ func spaceAt(host *sdk.Host, folder string) (space, unix.Fsid, error) {
 		return space{}, stat.Fsid, fmt.Errorf("look at the filesystem of %s: %w", folder, err)
 	}
 	s := space{folder: folder, free: int64(stat.Bavail) * stat.Bsize}
-	if stat.Files > 0 && stat.Ffree == 0 {
+	if s.outOfInodes = stat.Ffree < min(stat.Files/20, fewInodes); s.outOfInodes {
 		s.free = 0
 	}
 	if stat.Flags&unix.ST_RDONLY != 0 {

@@ -14,7 +14,7 @@ func (c containerd) requires() sdk.Requirements {
 		options = append(options, "CONFIG_OVERLAY_FS")
 	}
 	return sdk.Requirements{
-		Programs:       []string{"/usr/bin/containerd", "containerd-shim-runc-v2", "runc"},
+		Programs:       []string{containerdProgram, "containerd-shim-runc-v2", "runc"},
 		KernelOptions:  options,
 		Writable:       []string{containerdRoot},
 		Disabled:       []string{containerdService},
