@@ -21,7 +21,7 @@ func dhcpComponent() sdk.Component {
 		Name:     dhcpName,
 		Roles:    addon.WorkloadRoles(),
 		Services: []string{dhcpService},
-		Requires: sdk.Requirements{Programs: []string{"/usr/lib/cni/dhcp"}},
+		Requires: sdk.Requirements{Programs: []string{"/usr/lib/cni/dhcp|/usr/libexec/cni/dhcp"}},
 		Check:    checkDHCP,
 		Stop:     stopDHCP,
 		Remove: func(ctx context.Context, host *sdk.Host, removal sdk.Removal) (sdk.Status, error) {

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"strings"
 	"testing"
 
 	"keelson.dev/keelson/sdk"
@@ -46,7 +47,7 @@ func configs(t *testing.T, device *plugintest.Device) []string {
 func TestEveryVersionInEachMode(t *testing.T) {
 	for mode, suffix := range map[mode]string{thin: "", thick: "-thick"} {
 		t.Run(string(mode), addontest.Recipe{
-			Name: name, Device: newDevice, Workload: mode.recipe().Workload, Config: fmt.Sprintf("mode = %q", mode),
+			Name: name, Device: newDevice, Workload: mode.recipe("").Workload, Config: fmt.Sprintf("mode = %q", mode),
 			Images: func(v addon.Version) []string {
 				return []string{"ghcr.io/k8snetworkplumbingwg/multus-cni:" + v.Tag() + suffix}
 			},
@@ -134,5 +135,17 @@ func TestRemovalHandsThePrimaryNetworkBack(t *testing.T) {
 	}
 	if got := configs(t, device); !slices.Equal(got, []string{"10-primary.conflist"}) || device.Services.Running(dhcpService) {
 		t.Errorf("left %q, with DHCP running: %t", got, device.Services.Running(dhcpService))
+	}
+}
+
+func TestItFindsAlpinesPlugins(t *testing.T) {
+	for _, mode := range []mode{thin, thick} {
+		device := describeOn(t, "")
+		device.WriteFile("/usr/libexec/cni/bridge", "a program")
+		device.Describe(fmt.Sprintf("mode = %q", mode))
+		text, err := manifest.Marshal(device.Render(name)...)
+		if err != nil || !strings.Contains(string(text), "/usr/libexec/cni") || strings.Contains(string(text), "/usr/lib/cni") {
+			t.Errorf("%s: %v:\n%s", mode, err, text)
+		}
 	}
 }

@@ -32,14 +32,16 @@ func (m mode) binary() string {
 
 // recipe has Multus run the image's CNI plugins where they lie, ahead of any
 // copy, so that they follow every OS update and rollback.
-func (m mode) recipe() addon.Recipe[cni.Folders] {
+func (m mode) recipe(imageDir string) addon.Recipe[cni.Folders] {
 	recipe := addon.Recipe[cni.Folders]{
 		Plugin:   name,
 		Files:    []string{"multus-daemonset.yml"},
 		Workload: sdk.DaemonSetReady(namespace, daemonSet).Object,
 		Likely:   cni.Usual(),
 		Observe:  cni.EngineFolders,
-		Adjust:   m.adjust,
+		Adjust: func(objects []sdk.Object, folders cni.Folders) ([]sdk.Object, error) {
+			return m.adjust(objects, folders, imageDir)
+		},
 	}
 	if m == thick {
 		recipe.Files, recipe.Expect = []string{"multus-daemonset-thick.yml"}, []sdk.Ref{addon.ConfigMap(namespace, daemonConfig)}
@@ -47,26 +49,26 @@ func (m mode) recipe() addon.Recipe[cni.Folders] {
 	return recipe
 }
 
-func (m mode) adjust(objects []sdk.Object, folders cni.Folders) ([]sdk.Object, error) {
+func (m mode) adjust(objects []sdk.Object, folders cni.Folders, imageDir string) ([]sdk.Object, error) {
 	workload := addon.Find(objects, "DaemonSet", daemonSet)
 	folders.Redirect(workload)
 	addon.KeepOffWitness(workload)
 	// No pod gets a network without it, so it must not be evicted.
 	manifest.PodSpec(workload)["priorityClassName"] = "system-node-critical"
 	if m == thick {
-		return objects, adjustThick(workload, addon.Find(objects, "ConfigMap", daemonConfig), folders)
+		return objects, adjustThick(workload, addon.Find(objects, "ConfigMap", daemonConfig), folders, imageDir)
 	}
 	container := manifest.PodSpec(workload).Objects("containers")[0]
 	container["args"] = append(container.Strings("args"),
 		"--multus-kubeconfig-file-host="+path.Join(folders.Config, thinKubeconfig),
-		"--additional-bin-dir="+cni.ImageDir,
+		"--additional-bin-dir="+imageDir,
 		// Only with this does it renew its token and follow the primary network's config.
 		"--cleanup-config-on-exit")
 	return objects, nil
 }
 
 // adjustThick shows the daemon the plugins at the paths that they have on the node.
-func adjustThick(workload, configMap sdk.Object, folders cni.Folders) error {
+func adjustThick(workload, configMap sdk.Object, folders cni.Folders, imageDir string) error {
 	const key, volume = "daemon-config.json", "image-cni-plugins"
 	pod := manifest.PodSpec(workload)
 	container := pod.Objects("containers")[0]
@@ -75,8 +77,8 @@ func adjustThick(workload, configMap sdk.Object, folders cni.Folders) error {
 			mount["mountPath"] = folders.Bin
 		}
 	}
-	pod["volumes"] = append(pod.Objects("volumes"), sdk.Object{"name": volume, "hostPath": sdk.Object{"path": cni.ImageDir}})
-	container["volumeMounts"] = append(container.Objects("volumeMounts"), sdk.Object{"name": volume, "mountPath": cni.ImageDir, "readOnly": true})
+	pod["volumes"] = append(pod.Objects("volumes"), sdk.Object{"name": volume, "hostPath": sdk.Object{"path": imageDir}})
+	container["volumeMounts"] = append(container.Objects("volumeMounts"), sdk.Object{"name": volume, "mountPath": imageDir, "readOnly": true})
 	addon.SetEnv(workload, "CNI_PATH", folders.Bin)
 	// The plugins for every starting pod run inside this container's limits.
 	container.Merge(sdk.Object{"resources": sdk.Object{"limits": sdk.Object{"cpu": nil, "memory": "512Mi"}}})
@@ -85,6 +87,6 @@ func adjustThick(workload, configMap sdk.Object, folders cni.Folders) error {
 	if err := json.Unmarshal([]byte(configMap.String("data", key)), &settings); err != nil || settings == nil {
 		return fmt.Errorf("%s has no JSON object under %s; restore upstream's file", configMap.Ref(), key)
 	}
-	settings["binDir"] = cni.ImageDir
+	settings["binDir"] = imageDir
 	return addon.SetJSON(configMap, key, settings)
 }

@@ -152,3 +152,13 @@ func TestMarksComeAndGoAndOthersStay(t *testing.T) {
 		t.Fatal("the annotation stayed")
 	}
 }
+
+func TestTheBridgeFindsAlpinesPlugins(t *testing.T) {
+	device := newDevice(t)
+	for _, plugin := range []string{"bridge", "host-local", "portmap"} {
+		device.WriteFile("/usr/libexec/cni/"+plugin, "a program")
+	}
+	device.Describe("")
+	device.Converge(bridgeName)
+	wantText(t, bridge{}.requires().Programs[0], "|/usr/libexec/cni/bridge|")
+}

@@ -11,14 +11,13 @@ import (
 	"github.com/BurntSushi/toml"
 
 	"keelson.dev/keelson/sdk"
+	"keelson.dev/keelson/sdk/cni"
 )
 
 const (
 	criImages  = "io.containerd.cri.v1.images"
 	criRuntime = "io.containerd.cri.v1.runtime"
 	runcShim   = "io.containerd.runc.v2"
-	// imageCNIPlugins is searched last, so that an add-on can bring newer ones.
-	imageCNIPlugins = "/usr/lib/cni"
 )
 
 // settings lays the contributions over Keelson's own, and the board's over both.
@@ -36,8 +35,9 @@ func (c containerd) settings(contributed sdk.RuntimeSettings, cgroupDriver strin
 		criRuntime: sdk.Object{
 			"containerd": sdk.Object{"default_runtime_name": "runc", "runtimes": handlers},
 			"cni": sdk.Object{
-				"conf_dir":              cmp.Or(contributed.CNIConfigDir, "/etc/cni/net.d"),
-				"bin_dirs":              append(slices.Clip(contributed.CNIBinDirs), imageCNIPlugins),
+				"conf_dir": cmp.Or(contributed.CNIConfigDir, "/etc/cni/net.d"),
+				// The image's come last, so that an add-on can bring newer ones.
+				"bin_dirs":              append(slices.Clip(contributed.CNIBinDirs), cni.ImageDir, cni.LibexecDir),
 				"use_internal_loopback": true,
 			},
 		},

@@ -38,7 +38,7 @@ func TestContainerdConfigLayers(t *testing.T) {
 		{images.Get("pinned_images", "sandbox"), "example.org/pause:1"},
 		{runtime.Get("cni", "conf_dir"), "/etc/cni/multus"},
 		{runtime.Get("cni", "max_conf_num"), int64(1)},
-		{strings.Join(runtime.Strings("cni", "bin_dirs"), " "), "/opt/cni/bin /usr/lib/cni"},
+		{strings.Join(runtime.Strings("cni", "bin_dirs"), " "), "/opt/cni/bin /usr/lib/cni /usr/libexec/cni"},
 		{runtime.Get("containerd", "runtimes", "gpu.v1", "options", "BinaryName"), `/usr/bin/a "b"`},
 		{runtime.Get("containerd", "runtimes", "gpu.v1", "options", "SystemdCgroup"), true},
 		{device.ReadFile(containerdEnvironment), "HTTPS_PROXY=http://u:p$w@proxy:3128\n"},

@@ -18,6 +18,8 @@ import (
 const (
 	// ImageDir holds the CNI plugins of the OS image.
 	ImageDir = "/usr/lib/cni"
+	// LibexecDir holds them on Alpine and Fedora.
+	LibexecDir = "/usr/libexec/cni"
 	// Primary is provided by whatever brings the pods' first interface.
 	Primary = "primary-network"
 	// Network is the name that Keelson's pod networks share, and LeaseDir where
@@ -87,7 +89,8 @@ func (f Folders) Configs(ctx context.Context, host *sdk.Host) ([]string, error) 
 // CheckPlugins waits for the plugins to be in the engine's folder or the image's.
 func (f Folders) CheckPlugins(ctx context.Context, host *sdk.Host, plugins ...string) (sdk.Status, error) {
 	for _, plugin := range plugins {
-		if !usable(host, path.Join(f.Bin, plugin)) && !usable(host, path.Join(ImageDir, plugin)) {
+		has := func(dir string) bool { return usable(host, path.Join(dir, plugin)) }
+		if !has(f.Bin) && !has(ImageDir) && !has(LibexecDir) {
 			return sdk.Waiting("the CNI plugin %s: add it to %s in the image", plugin, ImageDir), host.Watch.Paths(ctx, f.Bin)
 		}
 	}
