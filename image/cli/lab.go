@@ -21,7 +21,7 @@ func labCommand() *cobra.Command {
 		RunE:  func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
 	cmd.AddCommand(
-		upCommand(), execCommand(), listCommand(), imagesCommand(), labReleaseCommand(),
+		upCommand(), execCommand(), forwardCommand(), listCommand(), imagesCommand(), labReleaseCommand(),
 		eachNodeCommand("cut", "Cut the power: unsynced writes are lost, and `up` boots the node again", lab.Lab.Cut),
 		eachNodeCommand("unplug", "Pull the network cable, until `plug` or the next boot", lab.Lab.Unplug),
 		eachNodeCommand("plug", "Put the network cable back", lab.Lab.Plug),
@@ -63,6 +63,23 @@ func eachNodeCommand(verb, short string, act func(lab.Lab, context.Context, stri
 				}
 			}
 			return nil
+		}),
+	}
+}
+
+func forwardCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "forward NAME [LOCAL:]PORT...",
+		Short: "Forward TCP ports of 127.0.0.1 to a node, until interrupted",
+		Args:  withUsage(cobra.MinimumNArgs(2)),
+		RunE: inLab(func(cmd *cobra.Command, l lab.Lab, args []string) (err error) {
+			ports := make([]lab.Ports, len(args[1:]))
+			for i, arg := range args[1:] {
+				if ports[i], err = lab.ParsePorts(arg); err != nil {
+					return err
+				}
+			}
+			return l.Forward(cmd.Context(), args[0], ports, cmd.OutOrStdout(), cmd.ErrOrStderr())
 		}),
 	}
 }

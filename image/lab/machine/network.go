@@ -1,12 +1,14 @@
 package machine
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"net"
 	"net/netip"
 	"os"
 	"path/filepath"
+	"time"
 
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
@@ -15,6 +17,8 @@ import (
 const (
 	bridgeName = "br0"
 	portName   = "eth0"
+	// dialLimit is for a node that drops packets: the kernel alone would try for two minutes.
+	dialLimit = 30 * time.Second
 )
 
 // Gateway returns the bridge's address and subnet. It has no uplink and serves nothing.
@@ -86,6 +90,22 @@ func (n Node) plugTap() (*os.File, error) {
 
 // SetLink raises or lowers the bridge's end of the node's cable.
 func (n Node) SetLink(up bool) error {
+	return n.onSwitch(func() error { return setLink(n.cableName(), up) })
+}
+
+// Dial connects to a TCP port of the node, from the bridge's address and over its cable.
+func (n Node) Dial(ctx context.Context, port uint16) (conn *net.TCPConn, err error) {
+	err = n.onSwitch(func() (err error) {
+		// A socket stays in the namespace of the thread that made it.
+		dialer := net.Dialer{Timeout: dialLimit}
+		conn, err = dialer.DialTCP(ctx, "tcp4", netip.AddrPort{}, netip.AddrPortFrom(n.Address, port))
+		return err
+	})
+	return conn, err
+}
+
+// onSwitch runs work on a thread in the bridge's network namespace.
+func (n Node) onSwitch(work func() error) error {
 	thread := n.power().Switch
 	namespace, err := os.Open(thread.path("ns/net"))
 	if err != nil || !thread.alive() {
@@ -96,7 +116,7 @@ func (n Node) SetLink(up bool) error {
 		if err := unix.Setns(int(namespace.Fd()), unix.CLONE_NEWNET); err != nil {
 			return os.NewSyscallError("setns", err)
 		}
-		return setLink(n.cableName(), up)
+		return work()
 	})
 }
 
