@@ -62,6 +62,23 @@ func TestTheModuleWorksAsWrittenAndIsSmall(t *testing.T) {
 	}
 }
 
+// The USB example is ready only on a device that has the reader which its config names.
+func TestCheckTakesARootAndAConfig(t *testing.T) {
+	dir := filepath.Join(t.TempDir(), "with space", "usbreader")
+	must(t, New(t.Context(), dir, checkout))
+	offline(t, checkout, "cp", "-R", "sdk/examples/usbreader/.", dir)
+	const ready = "pass      becomes ready"
+	if out := offline(t, dir, "make", "check"); !strings.Contains(out, ready) {
+		t.Errorf("with testdata/root, make check printed:\n%s", out)
+	}
+	must(t, os.Rename(dir+"/testdata/root", dir+"/my root"))
+	must(t, os.WriteFile(dir+"/my root/sys/bus/usb/devices/1-2/idVendor", []byte("abcd\n"), 0o644))
+	must(t, os.WriteFile(dir+"/../board.toml", []byte("plugins.usbreader.id = 'abcd:00ac'\n"), 0o644))
+	if out := offline(t, dir, "make", "check", "ROOT=my root", "CONFIG=../board.toml"); !strings.Contains(out, ready) {
+		t.Errorf("with ROOT and CONFIG, make check printed:\n%s", out)
+	}
+}
+
 func TestTheModuleBuildsFromAGitURLAndStaysPinned(t *testing.T) {
 	repository := t.TempDir()
 	must(t, os.CopyFS(filepath.Join(repository, "sdk"), os.DirFS(checkout+"/sdk")))
