@@ -42,6 +42,8 @@ func TestBuild(t *testing.T) {
 		"the agent comes with its plugin":    r.carriesTheAgent,
 		"Keelson's files stay under 70 MB":   r.keelsonStaysSmall,
 		"shared files behind links":          r.followsLinks,
+		"a plugin's dist":                    r.carriesAPluginsDist,
+		"mistakes in a plugin's dist":        r.refusesABadDist,
 		"a chart":                            r.rendersAChart,
 		"k3s and its images":                 r.bundlesK3s,
 		"release and SBOM":                   r.describesItself,

@@ -27,7 +27,8 @@ const (
 )
 
 // addKeelson takes Keelson's files from a checkout or a release, for this init
-// system and with a link for each plugin that the board wants.
+// system and with a link for each plugin that the board wants, and then the
+// files of vendors' plugins, which may not replace them.
 func (b *builder) addKeelson(ctx context.Context, source string) error {
 	files, err := b.readKeelson(ctx, source)
 	if err != nil {
@@ -58,7 +59,7 @@ func (b *builder) addKeelson(ctx context.Context, source string) error {
 	files.Dir(sdk.ManifestsDir)
 	files.Link(osimage.EnablingLink(b.init(), "keelson"))
 	b.parts.keelson = files
-	return nil
+	return b.addPluginDists(ctx)
 }
 
 func foreignInitDirs(init osimage.Init) []string {
