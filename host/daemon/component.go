@@ -34,7 +34,10 @@ func (c component) Apply(ctx context.Context) error {
 			return err
 		}
 	}
-	return c.applyOwn(ctx)
+	if err := c.applyOwn(ctx); err != nil {
+		return fmt.Errorf("%w%s", err, c.whyServicesEnded(ctx))
+	}
+	return nil
 }
 
 func (c component) Check(ctx context.Context) (sdk.Status, error) {
@@ -45,6 +48,9 @@ func (c component) Check(ctx context.Context) (sdk.Status, error) {
 	status, err := c.checkOwn(ctx)
 	if err != nil {
 		return status, err
+	}
+	if status.Drifted {
+		status.Message += c.whyServicesEnded(ctx)
 	}
 	if status, err = c.withImages(ctx, status); err != nil || !status.Ready {
 		return status, err

@@ -10,6 +10,9 @@ import (
 
 	"keelson.dev/keelson/host/catalog"
 	"keelson.dev/keelson/host/config"
+	"keelson.dev/keelson/host/graph"
+	"keelson.dev/keelson/sdk"
+	"keelson.dev/keelson/sdk/engine"
 )
 
 func (l *loop) loadConfig() (*config.Config, error) {
@@ -38,6 +41,9 @@ func (l *loop) boot(ctx context.Context) {
 			l.halt(fmt.Errorf("the config is broken: %w", broken))
 			return
 		}
+	}
+	if broken == nil {
+		l.followNewConfig(ctx, false)
 	}
 	l.publish(ctx)
 	if broken == nil {
@@ -78,7 +84,7 @@ func (l *loop) configure(ctx context.Context, cfg *config.Config) (changes []str
 func (l *loop) reload(ctx context.Context) ([]string, error) {
 	cfg, err := l.loadConfig()
 	if err == nil {
-		err = l.newFaults(ctx, cfg)
+		err = errors.Join(l.fixedAtFounding(cfg), l.newFaults(ctx, cfg))
 	}
 	if err != nil {
 		return nil, fmt.Errorf("the config is refused, and nothing has changed:\n%w", err)
@@ -89,10 +95,26 @@ func (l *loop) reload(ctx context.Context) ([]string, error) {
 		return nil, err
 	}
 	l.fallback, l.probation = nil, probation{}
+	l.followNewConfig(ctx, true)
 	l.publish(ctx)
 	changes = append(changes, componentChanges(before, l.view.Load())...)
 	l.Log.Info("reloaded", "changes", changes)
 	return changes, nil
+}
+
+// fixedAtFounding refuses what the engine would. An engine that has never taken
+// the running config may be waiting for just this change.
+func (l *loop) fixedAtFounding(cfg *config.Config) error {
+	v := l.view.Load()
+	if v.Snapshot == nil || !sameCluster(v.Config.Board.Cluster, cfg.Board.Cluster) {
+		return nil
+	}
+	statuses, _ := l.scheduler.Statuses()
+	taken := func(node *graph.Node) bool { return statuses[node.Name].State.Satisfies() }
+	if !slices.ContainsFunc(v.Graph.Providers(sdk.EngineFiles), taken) {
+		return nil
+	}
+	return engine.NewFoundation(v.Config.Board.Cluster, "").Allows(engine.NewFoundation(cfg.Board.Cluster, ""))
 }
 
 // newFaults lets pass what is broken already, or one bad plugin would stand in

@@ -59,6 +59,8 @@ type Options struct {
 	Reloads <-chan os.Signal
 	// LeaseDuration is how long a silent applier is waited for. Zero is the default.
 	LeaseDuration time.Duration
+	// SettleTime is how long the API must stay up before a reloaded config counts as good. Zero is the default.
+	SettleTime time.Duration
 }
 
 type daemon struct {
@@ -121,6 +123,7 @@ func Run(ctx context.Context, options Options) error {
 	background.Go(func() { d.cluster.Run(ctx) })
 	background.Go(func() { cluster.Follow(ctx, d.Log, d.downtime.Recover) })
 	background.Go(func() { cluster.Follow(ctx, d.Log, d.courier.follow) })
+	background.Go(func() { cluster.Follow(ctx, d.Log, d.dropMisdatedPods) })
 	background.Go(func() { engine.finishStop(ctx) })
 	d.loop.run(ctx)
 

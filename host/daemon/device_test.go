@@ -50,6 +50,8 @@ type device struct {
 	boots    int
 	halt     func()
 	notifier daemon.Notifier
+	// settleTime is the host's own if it is zero.
+	settleTime time.Duration
 }
 
 func newDevice(t *testing.T, installed map[string]misbehave.Behaviour, tables string) *device {
@@ -93,6 +95,7 @@ func (d *device) options() daemon.Options {
 	return daemon.Options{
 		Root: d.root, Log: hclog.New(&hclog.LoggerOptions{Output: &d.log}), Reloads: d.reloads,
 		Init: fakeInit{memhost.New(d.root).Services, d.root}, Notifier: d.notifier, LeaseDuration: 3 * time.Second,
+		SettleTime: d.settleTime,
 	}
 }
 
@@ -176,6 +179,14 @@ func (i fakeInit) Reboot(context.Context) error {
 		return errors.New("the init system refuses")
 	}
 	return nil
+}
+
+// Status has a service crash while it has a log.
+func (i fakeInit) Status(ctx context.Context, name string) (sdk.ServiceStatus, error) {
+	if _, err := os.Stat(i.root + "/var/log/" + name + ".log"); err == nil {
+		return sdk.ServiceStatus{State: "auto-restart"}, nil
+	}
+	return i.Services.Status(ctx, name)
 }
 
 type silence struct{}

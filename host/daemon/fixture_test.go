@@ -58,6 +58,9 @@ func describeFiles(_ *sdk.Setup, config filesConfig) ([]sdk.Component, error) {
 				return host.WriteFile(path, []byte(file.Content), 0o600)
 			},
 			Check: func(ctx context.Context, host *sdk.Host) (sdk.Status, error) {
+				if _, err := host.ReadFile(ctx, path+".hangs"); err == nil || file.Content == "hangs" {
+					return sdk.Waiting("a program that never answers"), nil
+				}
 				return host.CheckFile(ctx, path, []byte(file.Content))
 			},
 			Stop: file.stop(path),

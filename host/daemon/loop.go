@@ -32,6 +32,7 @@ type loop struct {
 	engineHold  engineHold
 	fallback    *fallback
 	probation   probation
+	newConfig   newConfig
 	fileWatches map[string]*reads.Set
 	metrics     metricsServer
 	requests    chan func(context.Context)
@@ -71,6 +72,10 @@ func (l *loop) run(ctx context.Context) {
 			})
 		case <-l.probation.changed:
 			l.work(ctx, l.judgeProbation)
+		case <-l.newConfig.changed:
+			l.work(ctx, l.judgeNewConfig)
+		case <-l.newConfig.settled:
+			l.work(ctx, l.judgeNewConfig)
 		case <-l.settled.C:
 			l.work(ctx, l.describeAgain)
 		}
@@ -153,7 +158,7 @@ func (l *loop) describeAgain(ctx context.Context) {
 func (l *loop) publish(ctx context.Context) {
 	old := l.view.Load()
 	v := &view{Snapshot: l.catalog.Snapshot(l.holds.absent()), holds: l.holds, fallback: l.fallback, images: old.images}
-	v.warnings = l.warnings(v.Snapshot)
+	v.warnings, v.unproven = l.warnings(v.Snapshot), l.newConfig.live
 	if err := l.serveMetrics(ctx, v.Config.MetricsListen); err != nil {
 		v.warnings = append(v.warnings, err.Error())
 	}

@@ -143,7 +143,7 @@ func (d *daemon) announce(ctx context.Context) {
 	var saved *config.Config
 	for ctx.Err() == nil {
 		v, device, changed := d.standing()
-		if device.Ready && v.fallback == nil && v.Config != saved {
+		if device.Ready && v.fallback == nil && !v.unproven && v.Config != saved {
 			// The older release may not be able to read the config of one on trial.
 			if onTrial, err := sdk.OnTrial(ctx, facts{d}); !onTrial && err == nil {
 				saved = v.Config

@@ -21,6 +21,8 @@ type view struct {
 	warnings []string
 	holds    holds
 	fallback *fallback
+	// unproven keeps the config from becoming the last good one yet.
+	unproven bool
 	images   *images.Store
 	stamps   stamps
 }

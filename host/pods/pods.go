@@ -1,5 +1,5 @@
-// Package pods stops a node's pods in order. It asks only containerd, so it
-// works when the API is down. The kubelet must have stopped already.
+// Package pods stops a node's pods in order, and clears what keeps them from
+// starting. It asks only containerd, so it works when the API is down.
 package pods
 
 import (
@@ -37,10 +37,11 @@ const (
 )
 
 // Stop stops the pods of the device under root. No workload gets longer than
-// grace to end. A pod that cannot be stopped holds up no other.
+// grace to end. A pod that cannot be stopped holds up no other. The kubelet
+// must have stopped already.
 func Stop(ctx context.Context, root string, grace time.Duration) error {
 	root = filepath.Join("/", root)
-	conn, err := grpc.NewClient("unix://"+filepath.Join(root, sdk.RuntimeSocket), grpc.WithTransportCredentials(insecure.NewCredentials()))
+	conn, err := connect(root)
 	if err != nil {
 		return err
 	}
@@ -57,6 +58,11 @@ func Stop(ctx context.Context, root string, grace time.Duration) error {
 		}
 	}
 	return nil
+}
+
+func connect(root string) (*grpc.ClientConn, error) {
+	socket := filepath.Join("/", root, sdk.RuntimeSocket)
+	return grpc.NewClient("unix://"+socket, grpc.WithTransportCredentials(insecure.NewCredentials()))
 }
 
 type runtime struct{ cri.RuntimeServiceClient }

@@ -98,7 +98,7 @@ func must(t *testing.T, err error) {
 	}
 }
 
-func (s *standIn) serve(t *testing.T) (root string) {
+func serve(t *testing.T, s cri.RuntimeServiceServer) (root string) {
 	root, err := os.MkdirTemp("", "pods") // t.TempDir is too long for a socket
 	must(t, err)
 	t.Cleanup(func() { must(t, os.RemoveAll(root)) })
@@ -126,7 +126,7 @@ func TestPodsStopBeforeWhatTheyNeed(t *testing.T) {
 	s.add("net/cni", node, 30, &cri.Mount{HostPath: "/etc/cni/net.d"})
 	s.add("kube-system/etcd", node, 30).Annotations[engine.StopLast] = "true"
 
-	err := Stop(t.Context(), s.serve(t), DefaultGrace)
+	err := Stop(t.Context(), serve(t, s), DefaultGrace)
 	if err == nil || !strings.Contains(err.Error(), "stop pod shop/web") {
 		t.Errorf("the stuck pod is not named: %v", err)
 	}
@@ -147,7 +147,7 @@ func TestAGuestEndsInItsOwnTimeWhileItsAgentRuns(t *testing.T) {
 		&cri.Mount{HostPath: "/var/lib/kubelet", Propagation: cri.MountPropagation_PROPAGATION_HOST_TO_CONTAINER})
 	s.add("vms/slow", own, 210)
 	s.add("virt/beside", own, 60)
-	must(t, Stop(t.Context(), s.serve(t), DefaultGrace))
+	must(t, Stop(t.Context(), serve(t, s), DefaultGrace))
 	slices.Sort(s.calls[:2])
 	if got := strings.Join(s.calls, " "); got != "beside:60 slow:210 handler:15" {
 		t.Errorf("got %s", got)
@@ -173,7 +173,7 @@ func TestSystemdWaitsForEveryStage(t *testing.T) {
 func TestAPreStopCommandComesFirstAndMayFail(t *testing.T) {
 	s := &standIn{pods: map[string]pod{}}
 	s.add("shop/db", cri.NamespaceMode_POD, 1).containers[0].Annotations[preStopAnnotation] = `{"exec":{"command":["flush","all"]}}`
-	must(t, Stop(t.Context(), s.serve(t), DefaultGrace))
+	must(t, Stop(t.Context(), serve(t, s), DefaultGrace))
 	if got := strings.Join(s.calls, " "); got != "db[flush all] db:2" {
 		t.Errorf("got %s", got)
 	}

@@ -26,10 +26,10 @@ const (
 
 // backoff spaces a task's attempts.
 type backoff struct {
-	cause             string
-	permanent         bool
-	failures, repairs int
-	failedAt, retryAt time.Time
+	cause              string
+	permanent, stalled bool
+	failures, repairs  int
+	failedAt, retryAt  time.Time
 	// hurried counts attempts that a change brought forward in vain.
 	hurried  int
 	hurrying bool
@@ -54,7 +54,7 @@ func (b *backoff) fail(err error) time.Duration {
 	}
 	delay := jittered(first, b.failures)
 	b.cause, b.failedAt, b.hurrying = shorten(err.Error()), time.Now(), false
-	b.retryAt = b.failedAt.Add(delay)
+	b.retryAt, b.stalled = b.failedAt.Add(delay), isOverdue(err)
 	b.failures++
 	return delay
 }

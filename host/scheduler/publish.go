@@ -38,6 +38,7 @@ func (w *worker) publishAs(state State, message string, warnings ...string) {
 	status.State, status.Message, status.Since = state, message, time.Now()
 	status.Warnings = slices.Concat(w.seen.Warnings, warnings)
 	status.Failure, status.Failures, status.Permanent = w.backoff.cause, w.backoff.failures, w.backoff.permanent
+	status.Stalled, status.FailedAt = w.backoff.stalled, w.backoff.failedAt
 	switch state {
 	case Blocked:
 		status.BlockedBy, status.hopeless = w.gate.blockers, w.gate.hopeless

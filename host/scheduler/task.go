@@ -78,7 +78,9 @@ type Status struct {
 	Failures int
 	// Permanent means that the failure is one that only a change will cure.
 	Permanent bool
-	RetryAt   time.Time
+	// Stalled means that the attempt ran out of time.
+	Stalled           bool
+	FailedAt, RetryAt time.Time
 	// Since is when State was entered.
 	Since time.Time
 	// Started, Applied and FirstReady are when each first happened.
