@@ -1,5 +1,5 @@
 // Package access lets people and fleet controllers reach the cluster: a
-// read-only user, a copy of the admin kubeconfig and a registration manifest.
+// read-only user, an administrator and a registration manifest.
 package access
 
 import (
@@ -13,7 +13,7 @@ import (
 )
 
 type config struct {
-	Kubeconfig   string    `toml:"kubeconfig" doc:"Where to keep a copy of the admin kubeconfig. Empty means nowhere."`
+	Kubeconfig   string    `toml:"kubeconfig" doc:"Where to keep an administrator's kubeconfig. Empty means nowhere."`
 	Registration string    `toml:"registration" doc:"A manifest to apply whenever a fleet controller puts one at this path."`
 	Debug        debugUser `toml:"debug" doc:"The read-only user."`
 }
@@ -33,14 +33,13 @@ func New() sdk.Plugin { return definition(func() <-chan time.Time { return time.
 func definition(quiet func() <-chan time.Time) sdk.Plugin {
 	return sdk.Definition[config]{
 		Name:    "access",
-		Summary: "Keeps a read-only user, a kubeconfig copy and a fleet's registration",
+		Summary: "Keeps a read-only user, an admin kubeconfig and a fleet's registration",
 		Components: func(setup *sdk.Setup, config config) ([]sdk.Component, error) {
 			// What is turned off is still described, so that it is cleared away.
-			components := []sdk.Component{
-				copyComponent(config.Kubeconfig),
+			components := append(adminComponents(config.Kubeconfig),
 				config.Debug.component(),
 				config.Debug.kubeconfigComponent(setup.Board.Cluster.Endpoint),
-			}
+			)
 			if config.Registration != "" {
 				components = append(components, registration{config.Registration, quiet}.component())
 			}
@@ -63,6 +62,8 @@ func (c config) Validate() error {
 		case file == "":
 		case !path.IsAbs(file) || path.Clean(file) != file || file == "/":
 			problems.Add(key, `must be a file's plain absolute path, such as "/run/agent/file.yaml"`)
+		case key != "registration" && enginesFile.MatchString(file):
+			problems.Add(key, `belongs to the Kubernetes engine; choose another, such as "/run/agent/kubeconfig"`)
 		case taken[file] != "":
 			problems.Add(key, "is the same file as %s; give each its own", taken[file])
 		default:

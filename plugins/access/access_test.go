@@ -1,6 +1,7 @@
 package access
 
 import (
+	"encoding/base64"
 	"fmt"
 	"os"
 	"slices"
@@ -15,7 +16,7 @@ import (
 
 const (
 	source        = "/engine/admin.conf"
-	copyName      = "access-kubeconfig"
+	adminFileName = "access-kubeconfig"
 	debugFileName = "access-debug-kubeconfig"
 )
 
@@ -23,7 +24,8 @@ func start(t *testing.T, table string) *plugintest.Device {
 	t.Helper()
 	device := plugintest.Start(t, New(), table)
 	device.Facts.SetOutput(sdk.EngineFiles, sdk.OutputKubeconfig, source)
-	device.WriteFile(source, "clusters: [{cluster: {server: 'https://127.0.0.1:7443'}}]")
+	device.WriteFile(source, "clusters: [{cluster: {server: 'https://127.0.0.1:7443'}}]\n"+
+		"users: [{user: {client-key-data: a2V5}}]")
 	return device
 }
 
@@ -35,37 +37,65 @@ func wantSecret(t *testing.T, device *plugintest.Device, file string, parts ...s
 	}
 }
 
-func TestTheCopyIsKeptFreshAndSecret(t *testing.T) {
-	device := start(t, `kubeconfig = "/run/agent/config"`)
-	device.Converge(copyName)
-	device.WriteFile(source, "renewed")
-	addontest.WantUnready(t, device.Check(copyName), "out of date")
-	device.Converge(copyName)
+// issue does the controller manager's part.
+func issue(device *plugintest.Device, account, token string) {
+	device.Kube.Edit(tokenSecret(account), func(secret sdk.Object) {
+		secret["data"] = sdk.Object{"token": base64.StdEncoding.EncodeToString([]byte(token)), "ca.crt": "Y2E="}
+	})
+}
+
+func startAdmin(t *testing.T, file string) *plugintest.Device {
+	t.Helper()
+	device := start(t, fmt.Sprintf("kubeconfig = %q", file))
+	device.Converge(adminName)
+	issue(device, adminAccount, "first")
+	return device
+}
+
+func TestTheAdminKubeconfigIsSecretAndCanBeRevoked(t *testing.T) {
+	device := startAdmin(t, "/run/agent/config")
+	device.Converge(adminFileName)
+	issue(device, adminAccount, "renewed")
+	addontest.WantUnready(t, device.Check(adminFileName), "out of date")
+	device.Converge(adminFileName)
 	if err := os.Chmod(device.Path("/run/agent/config"), 0o644); err != nil {
 		t.Fatal(err)
 	}
-	addontest.WantUnready(t, device.Check(copyName), "mode 0644")
-	device.Converge(copyName)
-	wantSecret(t, device, "/run/agent/config", "renewed")
+	addontest.WantUnready(t, device.Check(adminFileName), "mode 0644")
+	device.Converge(adminFileName)
+	wantSecret(t, device, "/run/agent/config", "token: renewed", "https://127.0.0.1:7443")
+	if strings.Contains(device.ReadFile("/run/agent/config"), "client-key") {
+		t.Error("it holds the engine's key")
+	}
 }
 
-func TestNoCopyIsLeftBehind(t *testing.T) {
-	device := start(t, `kubeconfig = "/first"`)
-	device.Converge(copyName)
+func TestNoKubeconfigIsLeftBehind(t *testing.T) {
+	device := startAdmin(t, "/first")
+	device.Converge(adminFileName)
 	device.Describe(`kubeconfig = "/second"`)
-	addontest.WantText(t, fmt.Sprint(device.Converge(copyName)), "remove /first", "write /second")
-	device.Remove(copyName, sdk.Removal{})
+	addontest.WantText(t, fmt.Sprint(device.Converge(adminFileName)), "remove /first", "write /second")
+	device.Remove(adminFileName, sdk.Removal{})
 	addontest.WantText(t, fmt.Sprint(device.Writes()), "remove /second")
+	device.Describe("")
+	addontest.WantText(t, fmt.Sprint(device.Converge(adminName)), "delete Secret", "delete ClusterRoleBinding")
 }
 
-func TestTheEnginesFilesAreNeverTheCopy(t *testing.T) {
-	for file, reason := range map[string]string{source: "the engine's own", "/engine": "is a folder"} {
-		device := start(t, fmt.Sprintf("kubeconfig = %q", file))
-		addontest.WantText(t, fmt.Sprint(device.TryApply(copyName)), reason)
-		device.Remove(copyName, sdk.Removal{})
+func TestOthersFilesAreNeverOverwritten(t *testing.T) {
+	reasons := map[string]string{source: "did not write", "/theirs": "did not write", "/engine": "is a folder"}
+	for file, reason := range reasons {
+		device := startAdmin(t, file)
+		device.WriteFile("/theirs", "a kubeconfig")
+		device.Writes()
+		addontest.WantText(t, fmt.Sprint(device.TryApply(adminFileName)), reason)
+		device.Remove(adminFileName, sdk.Removal{})
 		if writes := device.Writes(); len(writes) > 0 {
 			t.Errorf("with %s it did %q", file, writes)
 		}
+	}
+	for _, ours := range []string{"", header + "from before a factory reset"} {
+		device := startAdmin(t, "/ours")
+		device.WriteFile("/ours", ours)
+		device.Converge(adminFileName)
 	}
 }
 
@@ -74,8 +104,8 @@ func TestTheDebugKubeconfigFollowsItsTokenAndGoesWithItsUser(t *testing.T) {
 	device.Converge(debugName)
 	device.Apply(debugFileName)
 	addontest.WantUnready(t, device.Check(debugFileName), "put a token")
-	for token, encoded := range map[string]string{"one": "b25l", "two": "dHdv"} {
-		device.Kube.Edit(tokenSecret(), func(secret sdk.Object) { secret["data"] = sdk.Object{"token": encoded, "ca.crt": "Y2E="} })
+	for _, token := range []string{"one", "two"} {
+		issue(device, account, token)
 		device.Converge(debugFileName)
 		wantSecret(t, device, "/run/debug", "token: "+token, "https://192.0.2.10:7443", "Y2E=")
 	}
@@ -107,12 +137,14 @@ func TestTheDebugUserOnlyReadsAndNeverASecret(t *testing.T) {
 func TestBadTablesAreRefused(t *testing.T) {
 	device := plugintest.New(t, New())
 	for table, reason := range map[string]string{
-		`kubeconfig = "config"`:                      "absolute",
-		`registration = "/run/dir/"`:                 "absolute",
-		"kubeconfig = '/a'\ndebug.kubeconfig = '/a'": "the same file",
-		`debug.server = "gateway:6443"`:              "debug.server",
-		`debug.api_groups = ["*"]`:                   "Secrets",
-		`debug.api_groups = [""]`:                    "Secrets",
+		`kubeconfig = "config"`:                          "absolute",
+		`kubeconfig = "/etc/kubernetes/admin.conf"`:      "belongs to the Kubernetes engine",
+		`debug.kubeconfig = "/etc/rancher/k3s/k3s.yaml"`: "belongs to the Kubernetes engine",
+		`registration = "/run/dir/"`:                     "absolute",
+		"kubeconfig = '/a'\ndebug.kubeconfig = '/a'":     "the same file",
+		`debug.server = "gateway:6443"`:                  "debug.server",
+		`debug.api_groups = ["*"]`:                       "Secrets",
+		`debug.api_groups = [""]`:                        "Secrets",
 	} {
 		addontest.WantRefusal(t, device, table, reason)
 	}

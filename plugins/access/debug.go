@@ -4,12 +4,9 @@ import (
 	"cmp"
 	"context"
 	_ "embed"
-	"encoding/base64"
-	"errors"
+	"fmt"
 	"net"
 	"net/url"
-
-	"sigs.k8s.io/yaml"
 
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/addon"
@@ -23,10 +20,6 @@ const (
 	debugName = "access-debug-user"
 	account   = "keelson-debug"
 )
-
-func tokenSecret() sdk.Ref {
-	return sdk.Ref{APIVersion: "v1", Kind: "Secret", Namespace: "kube-system", Name: account}
-}
 
 func (d debugUser) component() sdk.Component {
 	component := sdk.Component{Name: debugName, Scope: sdk.ClusterScope, Objects: []sdk.Object{}}
@@ -50,26 +43,10 @@ func (d debugUser) kubeconfigComponent(endpoint string) sdk.Component {
 }
 
 func (d debugUser) kubeconfig(ctx context.Context, host *sdk.Host) ([]byte, sdk.Status, error) {
-	secret, err := host.Kube.Get(ctx, tokenSecret())
-	if sdk.IgnoreNotFound(err) != nil {
-		return nil, sdk.Status{}, err
-	}
-	token, err := base64.StdEncoding.DecodeString(secret.String("data", "token"))
-	authority := secret.String("data", "ca.crt")
-	if err != nil || len(token) == 0 || authority == "" {
-		return nil, sdk.Waiting("the controller manager to put a token in %s", tokenSecret()), nil
-	}
-	server, err := d.server(ctx, host)
-	if err != nil {
-		return nil, sdk.Status{}, err
-	}
-	content, err := manifest.Marshal(sdk.Object{
-		"apiVersion": "v1", "kind": "Config", "current-context": account,
-		"clusters": []sdk.Object{{"name": "keelson", "cluster": sdk.Object{"server": server, "certificate-authority-data": authority}}},
-		"users":    []sdk.Object{{"name": account, "user": sdk.Object{"token": string(token)}}},
-		"contexts": []sdk.Object{{"name": account, "context": sdk.Object{"cluster": "keelson", "user": account}}},
+	return tokenKubeconfig(ctx, host, account, func(authority string) (sdk.Object, error) {
+		server, err := d.server(ctx, host)
+		return sdk.Object{"server": server, "certificate-authority-data": authority}, err
 	})
-	return content, sdk.Status{Ready: err == nil}, err
 }
 
 // server defaults to this node's address, with the port that the engine uses.
@@ -81,16 +58,13 @@ func (d debugUser) server(ctx context.Context, host *sdk.Host) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	text, err := adminKubeconfig(ctx, host)
+	cluster, err := localCluster(ctx, host)
 	if err != nil {
 		return "", err
 	}
-	var admin sdk.Object
-	_ = yaml.Unmarshal(text, &admin) // its error could quote a key
-	for _, cluster := range admin.Objects("clusters") {
-		if own, err := url.Parse(cluster.String("cluster", "server")); err == nil {
-			return "https://" + net.JoinHostPort(node.Address.String(), cmp.Or(own.Port(), "443")), nil
-		}
+	own, err := url.Parse(cluster.String("server"))
+	if err != nil {
+		return "", fmt.Errorf("the engine's kubeconfig names no server (%w): set plugins.access.debug.server", err)
 	}
-	return "", errors.New("the engine's kubeconfig names no server: set debug.server under [plugins.access]")
+	return "https://" + net.JoinHostPort(node.Address.String(), cmp.Or(own.Port(), "443")), nil
 }

@@ -1,16 +1,27 @@
 package access
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"os"
+	"regexp"
 
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/durable"
 )
 
-const secretMode = 0o600
+const (
+	secretMode = 0o600
+	// header tells this plugin's files from others, once a factory reset has erased its state.
+	header = "# Written by Keelson's access plugin, which undoes any edit.\n"
+)
+
+// enginesFile matches where the engines keep their credentials and static pods.
+var enginesFile = regexp.MustCompile(`^/etc/kubernetes/(pki|manifests)/` +
+	`|^/etc/kubernetes/(super-admin|admin|kubelet|controller-manager|scheduler)\.conf$` +
+	`|^/etc/rancher/(k3s/(k3s|config)\.yaml|node/)|^/var/lib/(kubelet|rancher/k3s|keelson/(kubeadm|k3s))/`)
 
 // secretFile is a component that keeps a credential at a path, or at none. It
 // remembers the path under its name, so that no credential is left behind when
@@ -34,9 +45,6 @@ func (f secretFile) component(needs ...string) sdk.Component {
 }
 
 func (f secretFile) apply(ctx context.Context, host *sdk.Host) error {
-	if err := f.sparesEngine(ctx, host); err != nil {
-		return err
-	}
 	if err := f.leaveOldPath(ctx, host); err != nil || f.path == "" {
 		return err
 	}
@@ -44,19 +52,25 @@ func (f secretFile) apply(ctx context.Context, host *sdk.Host) error {
 	if !status.Ready {
 		return err
 	}
-	return host.WriteFile(f.path, content, secretMode)
+	return host.WriteFile(f.path, append([]byte(header), content...), secretMode)
 }
 
-// sparesEngine refuses the one path that must never be overwritten or cleared away.
-func (f secretFile) sparesEngine(ctx context.Context, host *sdk.Host) error {
-	if f.path == "" {
-		return nil
+// requireFree refuses a path that holds someone else's file.
+func (f secretFile) requireFree(host *sdk.Host) error {
+	info, err := os.Stat(host.Path(f.path))
+	switch {
+	case err != nil:
+		return nil //nolint:nilerr // the write reports a bad path
+	case info.IsDir():
+		return sdk.Permanent(fmt.Errorf("%s is a folder: name a file under [plugins.access]", f.path))
+	case info.Mode().IsRegular():
+		content, err := os.ReadFile(host.Path(f.path))
+		if len(content) == 0 || bytes.HasPrefix(content, []byte(header)) {
+			return err
+		}
 	}
-	own, err := host.Facts.Output(ctx, sdk.EngineFiles, sdk.OutputKubeconfig)
-	if err == nil && own == f.path {
-		return sdk.Permanent(fmt.Errorf("%s is the engine's own kubeconfig: choose another path under [plugins.access]", own))
-	}
-	return err
+	return sdk.Permanent(fmt.Errorf("%s exists, and this plugin did not write it: "+
+		"delete it, or choose another path under [plugins.access]", f.path))
 }
 
 func (f secretFile) leaveOldPath(ctx context.Context, host *sdk.Host) error {
@@ -64,16 +78,18 @@ func (f secretFile) leaveOldPath(ctx context.Context, host *sdk.Host) error {
 	if (err != nil && !errors.Is(err, sdk.ErrNotFound)) || string(old) == f.path {
 		return sdk.IgnoreNotFound(err)
 	}
-	if len(old) > 0 {
+	if f.path != "" {
+		if err := f.requireFree(host); err != nil {
+			return err
+		}
+	}
+	if len(old) > 0 && !enginesFile.Match(old) {
 		if err := durable.Remove(host.Path(string(old))); err != nil {
 			return err
 		}
 	}
 	if f.path == "" {
 		return host.State.Delete(ctx, f.name)
-	}
-	if info, err := os.Stat(host.Path(f.path)); err == nil && info.IsDir() {
-		return sdk.Permanent(fmt.Errorf("%s is a folder: name a file under [plugins.access]", f.path))
 	}
 	return host.State.Put(ctx, f.name, []byte(f.path))
 }
@@ -86,7 +102,7 @@ func (f secretFile) check(ctx context.Context, host *sdk.Host) (sdk.Status, erro
 	if !status.Ready {
 		return status, err
 	}
-	if status, err := host.CheckFile(ctx, f.path, content); !status.Ready {
+	if status, err := host.CheckFile(ctx, f.path, append([]byte(header), content...)); !status.Ready {
 		return status, err
 	}
 	info, err := os.Stat(host.Path(f.path))
@@ -94,19 +110,4 @@ func (f secretFile) check(ctx context.Context, host *sdk.Host) (sdk.Status, erro
 		return sdk.Drifted("%s has mode %#o", f.path, info.Mode().Perm()), nil
 	}
 	return sdk.Ready(), err
-}
-
-func copyComponent(path string) sdk.Component {
-	return secretFile{name: "access-kubeconfig", path: path, content: func(ctx context.Context, host *sdk.Host) ([]byte, sdk.Status, error) {
-		content, err := adminKubeconfig(ctx, host)
-		return content, sdk.Status{Ready: err == nil}, err
-	}}.component(sdk.EngineFiles)
-}
-
-func adminKubeconfig(ctx context.Context, host *sdk.Host) ([]byte, error) {
-	source, err := host.Facts.Output(ctx, sdk.EngineFiles, sdk.OutputKubeconfig)
-	if err != nil {
-		return nil, err
-	}
-	return host.ReadFile(ctx, source)
 }
