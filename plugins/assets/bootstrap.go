@@ -63,6 +63,8 @@ func (n *node) install(host *sdk.Host, pods []sdk.Object) (err error) {
 	if err != nil {
 		return err
 	}
+	// The list is first, so that an attempt which is whole has one.
+	secrets = slices.Insert(secrets, 0, engine.File{Path: oldLogsFile, Content: n.listLogs(host)})
 	if err := writeSecrets(host, secrets); err != nil {
 		return err
 	}

@@ -24,8 +24,6 @@ type controlPlane struct {
 	awaited string
 	// failure ended the last attempt.
 	failure error
-	// started lists the self-hosted programs that have been seen to run in this attempt.
-	started []string
 	// handedOver is set from the teardown until the successors have taken over.
 	handedOver bool
 }
@@ -85,10 +83,7 @@ func (c *controlPlane) plan(ctx context.Context, host *sdk.Host) (engine.Step, e
 	if err != nil {
 		return engine.Step{}, err
 	}
-	install := func() error {
-		c.started = nil
-		return c.install(host, pods)
-	}
+	install := func() error { return c.install(host, pods) }
 	if present {
 		return c.planHandover(ctx, host, now, pods, install)
 	}

@@ -2,7 +2,6 @@ package assets
 
 import (
 	"context"
-	"slices"
 
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/engine"
@@ -11,11 +10,6 @@ import (
 
 // planHandover is for a node on which the temporary control plane is installed.
 func (c *controlPlane) planHandover(ctx context.Context, host *sdk.Host, now containers, pods []sdk.Object, install func() error) (engine.Step, error) {
-	for _, p := range c.parts {
-		if now.count(p.hosted) > 0 && !slices.Contains(c.started, p.name) {
-			c.started = append(c.started, p.name)
-		}
-	}
 	intact, err := c.checkInstalled(ctx, host, pods)
 	if err != nil {
 		return engine.Step{}, err
@@ -53,7 +47,7 @@ func (c *controlPlane) checkSuccessors(ctx context.Context, host *sdk.Host, now 
 
 func (c *controlPlane) checkSuccessor(ctx context.Context, host *sdk.Host, now containers, p part) sdk.Status {
 	// One that cannot have its port will never be ready. That the kubelet starts it has to do.
-	if p.hosted.clashesWith(p.temporary) && slices.Contains(c.started, p.name) {
+	if p.hosted.clashesWith(p.temporary) && (now.count(p.hosted) > 0 || c.startedInAttempt(ctx, host, p)) {
 		return sdk.Ready()
 	}
 	status, err := host.Kube.Check(ctx, p.condition())

@@ -158,14 +158,18 @@ func TestAnExistingStaticPodIsNeverOverwritten(t *testing.T) {
 func TestASuccessorThatCannotHaveItsPortTakesOverOnceItWasStarted(t *testing.T) {
 	d := newDevice(t)
 	d.edit(temporaryAPI, "sharing=true", "sharing=false")
+	const logs = "/var/log/pods/kube-system_kube-apiserver-x7k2p_0a1b/kube-apiserver/"
+	d.WriteFile(logs+"0.log", "of an earlier boot")
 	d.bootstrapping().Apply(manifestsName)
-	d.runs(temporaryPods, hostedPods)
-	wantText(t, d.settle().Message, "kube-controller-manager")
-
 	d.Kube.MarkReady()
+	d.runs(temporaryPods, hostedPods)
 	running, err := d.Runtime.Running(t.Context(), "")
 	must(t, err)
-	d.Runtime.SetRunning(running[len(running)-2:]...) // the API server has found its port taken
+	d.Runtime.SetRunning(running[len(running)-2:]...) // no Check ever sees the API server run
+	wantText(t, d.settle().Message, "kube-apiserver to have a pod on this node")
+
+	d.WriteFile(logs+"1.log", "its port is taken")
+	d.Describe("") // as after a kill
 	wantText(t, d.settle().Message, "start the self-hosted kube-apiserver again")
 	d.wantNothingLeft()
 
