@@ -23,7 +23,9 @@ func TestDataOfALaterEtcdGivesWayToASnapshot(t *testing.T) {
 				must(t, os.WriteFile(file, content, 0o600))
 				db, err := bbolt.Open(file, 0o600, nil)
 				must(t, err)
-				convert := func(tx *bbolt.Tx) error { return tx.Bucket([]byte(bucket)).Put([]byte(key), []byte("3.99.0")) }
+				convert := func(tx *bbolt.Tx) error {
+					return tx.Bucket([]byte(bucket)).Put([]byte(key), []byte("3.99.0"))
+				}
 				must(t, errors.Join(db.Update(convert), db.Close()))
 				content, err = os.ReadFile(file)
 				must(t, err)

@@ -73,6 +73,7 @@ func describe(setup *sdk.Setup, config config) ([]sdk.Component, error) {
 	return slices.Concat(
 		[]sdk.Component{e.membershipComponent(), e.filesComponent(), keelson.ResolverComponent(), e.kubeletComponent()},
 		e.roleComponents(),
+		e.changer.DeadlineComponents(e.withdraw),
 		[]sdk.Component{
 			keelson.RegistrationComponent(kubeletService, isLeaving),
 			e.bootstrapComponent(),

@@ -106,6 +106,18 @@ func TestEveryFailedJoinGoesBack(t *testing.T) {
 			n.settle(membershipName, filesName)
 			n.wantRollback(s.dropIns["b"], seatName, "a name of its own")
 		},
+		"files that are never made": func(_ *testing.T, s *testSite, _ *testNode) {
+			s.joinOnTrial("b", s.dropIns["b"]).wantRollback(s.dropIns["b"], keelson.JoinDeadlineName, "stalled")
+		},
+		"a kubelet that never starts": func(t *testing.T, s *testSite, a *testNode) {
+			n := s.joinOnTrial("b", s.dropIns["b"])
+			n.settle(membershipName, filesName, seatName, keelson.JoinDeadlineName)
+			if status := n.Check(keelson.JoinDeadlineName); status.RecheckIn == 0 {
+				t.Errorf("nothing would look again at the deadline: %+v", status)
+			}
+			n.wantRollback(s.dropIns["b"], keelson.JoinDeadlineName, "stalled")
+			a.wantMembers("a")
+		},
 		"a learner that never starts": func(_ *testing.T, s *testSite, a *testNode) {
 			n := s.joinOnTrial("b", s.dropIns["b"])
 			n.settle(membershipName, filesName, seatName)
@@ -169,8 +181,11 @@ func TestANodeThatMayHaveVotedNeverGoesBack(t *testing.T) {
 	a.stopEtcd()
 	n.give(s.dropIns["b"], "give_up_after = '1ns'")
 	n.wantWait(voteName, "with a quorum")
+	wantText(t, fmt.Sprint(n.TryApply(keelson.JoinDeadlineName)), "may count on this node's vote")
 
 	a.startEtcd()
+	a.wantMembers("a b")
+	wantText(t, fmt.Sprint(n.TryApply(keelson.JoinDeadlineName)), "its join stands")
 	n.settle(voteName)
 	a.stopEtcd()
 	n.reboot()

@@ -48,6 +48,14 @@ func (e *engine) planVote(ctx context.Context, host *sdk.Host) (keelson.Step, er
 	return note(ctx, host, "the join is not on record as finished", finish), nil
 }
 
+func (e *engine) withdraw(ctx context.Context, host *sdk.Host) error {
+	r, err := readRecord(ctx, host)
+	if err != nil {
+		return err
+	}
+	return keelson.Withdraw(ctx, r.MayVote, func() (keelson.Quorum, error) { return e.quorum(ctx, host, r) })
+}
+
 func (e *engine) depart(ctx context.Context, host *sdk.Host, q keelson.Quorum) error {
 	remote, err := e.remote(host, record{Peers: q.List.Addresses(q.Node.Address)})
 	if err != nil {
