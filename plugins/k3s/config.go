@@ -16,7 +16,7 @@ type config struct {
 	SANs      []string             `toml:"sans" doc:"Further names and addresses for the API server's certificate."`
 	Workloads bool                 `toml:"workloads" doc:"Whether ordinary pods may run on the control plane."`
 	Datastore string               `toml:"datastore" enum:"auto,etcd" doc:"auto is SQLite until cluster.endpoint is set, and etcd from then on."`
-	Addons    []string             `toml:"addons" enum:"traefik,servicelb,local-storage,metrics-server,helm-controller,network-policy" doc:"Those of k3s's own add-ons to keep."`
+	Addons    []string             `toml:"addons" enum:"traefik,gateway-api-crd,servicelb,local-storage,metrics-server,helm-controller,network-policy" doc:"Those of k3s's own add-ons to keep."`
 	Config    map[string]any       `toml:"config" doc:"Further keys of k3s's config file."`
 	Kubelet   map[string]any       `toml:"kubelet" doc:"Fields of the KubeletConfiguration."`
 	CoreDNS   engine.CoreDNSConfig `toml:"coredns" doc:"The cluster's DNS server."`

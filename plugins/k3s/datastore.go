@@ -34,6 +34,8 @@ func (d *driver) planAPI(ctx context.Context, host *sdk.Host, r record) (engine.
 		return engine.Await("the API server at %s to report that it is ready", d.board.Cluster.Endpoint), nil
 	case err != nil:
 		return engine.Step{Status: sdk.Waiting("k3s's API server to report that it is ready").WithRecheck(engine.WhileWaiting)}, nil
+	case d.changer.OnTrial(host):
+		return engine.Mend(func() error { return d.changer.EndTrial(host) }, "the join has succeeded"), nil
 	case !r.Converting:
 		return engine.Step{Status: sdk.Ready().WithRecheck(engine.WhileReady)}, nil
 	case !exists(host, etcdDir+"/member"):

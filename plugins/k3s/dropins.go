@@ -1,8 +1,10 @@
 package k3s
 
 import (
+	"cmp"
 	"context"
 	"net"
+	"net/netip"
 	"path"
 	"slices"
 
@@ -18,6 +20,8 @@ const (
 	tokenDropIn   = "30-keelson-token.yaml" //nolint:gosec // a name
 	boardDropIn   = "40-keelson-board.yaml"
 )
+
+const gatewayAPI = "gateway-api-crd"
 
 // configFiles returns Keelson's drop-ins and the kubelet's config. The same inputs give the same bytes.
 func (d *driver) configFiles(ctx context.Context, host *sdk.Host, r record) (files []engine.File, kubelet sdk.Object, err error) {
@@ -74,7 +78,12 @@ func (d *driver) clusterSettings(contributed sdk.EngineSettings) sdk.Object {
 		return sdk.Object{}
 	}
 	cluster := d.board.Cluster
-	kept := func(addon string) bool { return slices.Contains(d.config.Addons, addon) }
+	kept := func(addon string) bool {
+		// Traefik's own chart held the Gateway API's definitions, until k3s gave them one.
+		return slices.Contains(d.config.Addons, addon) ||
+			(addon == gatewayAPI && slices.Contains(d.config.Addons, "traefik"))
+	}
+	packaged := []string{"coredns", gatewayAPI, "local-storage", "metrics-server", "servicelb", "traefik"}
 	sans := slices.Concat([]string{"localhost"}, d.config.SANs, contributed.SANs)
 	if name, _, err := net.SplitHostPort(cluster.Endpoint); err == nil {
 		sans = append(sans, name)
@@ -84,10 +93,10 @@ func (d *driver) clusterSettings(contributed sdk.EngineSettings) sdk.Object {
 		"cluster-dns": cluster.DNSAddress().String(), "cluster-domain": cluster.Domain,
 		"tls-san":         slices.Compact(slices.Sorted(slices.Values(sans))),
 		"flannel-backend": "none",
-		"disable":         slices.DeleteFunc([]string{"coredns", "local-storage", "metrics-server", "servicelb", "traefik"}, kept),
+		"disable":         slices.DeleteFunc(packaged, kept),
 
 		"disable-cloud-controller":    true,
-		"disable-helm-controller":     !kept("helm-controller") && !kept("traefik"),
+		"disable-helm-controller":     !kept("helm-controller") && !kept("traefik") && !kept(gatewayAPI),
 		"disable-network-policy":      !kept("network-policy"),
 		"etcd-disable-snapshots":      true,
 		"kube-controller-manager-arg": []string{"flex-volume-plugin-dir=" + volumePluginDir},
@@ -99,8 +108,8 @@ func (d *driver) joinSettings(r record) sdk.Object {
 	if r.isServer() {
 		settings["token"] = r.pinned("server:" + r.serverToken(r.Generation))
 	}
-	if r.Joined && d.board.Cluster.Endpoint != "" {
-		settings["server"] = "https://" + d.board.Cluster.Endpoint
+	if server := d.joinAddress(r); server != "" {
+		settings["server"] = "https://" + server
 	} else if r.Etcd {
 		settings["cluster-init"] = true
 	}
@@ -108,6 +117,18 @@ func (d *driver) joinSettings(r record) sdk.Object {
 		settings["token"] = r.serverToken(r.Generation) // the first server takes the bare form
 	}
 	return settings
+}
+
+// joinAddress is where k3s joins if it has no data. A founder gets one with its
+// first peer, since cluster-init would then found a second cluster.
+func (d *driver) joinAddress(r record) string {
+	switch {
+	case len(r.Peers) > 0:
+		return cmp.Or(d.board.Cluster.Endpoint, netip.AddrPortFrom(r.Peers[0], engine.APIPort).String())
+	case r.Joined:
+		return d.board.Cluster.Endpoint
+	}
+	return ""
 }
 
 func (d *driver) kubeletSettings(ctx context.Context, host *sdk.Host, contributed sdk.EngineSettings) (sdk.Object, error) {

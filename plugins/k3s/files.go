@@ -102,7 +102,7 @@ func (d *driver) kubeconfig(ctx context.Context, host *sdk.Host, r record) ([]by
 	if d.board.Node.Role != sdk.ControlPlane {
 		server = "https://" + d.board.Cluster.Endpoint
 	}
-	user := sdk.Object{"client-certificate": agentDir + "/client-kubelet.crt", "client-key": agentDir + "/client-kubelet.key"}
+	user := sdk.Object{"client-certificate": kubeletCert, "client-key": kubeletKey}
 	if r.isServer() {
 		certificate, key, err := administrator(ctx, host, r)
 		if err != nil {

@@ -40,6 +40,7 @@ func imagesOfAddons() map[string][]string {
 	return map[string][]string{
 		"traefik": {"traefik", "klipper-helm"}, "servicelb": {"klipper-lb"}, "metrics-server": {"metrics-server"},
 		"local-storage": {"local-path-provisioner", "busybox"}, "helm-controller": {"klipper-helm"},
+		gatewayAPI: {"klipper-helm"},
 	}
 }
 

@@ -59,8 +59,6 @@ func (d *driver) planMember(ctx context.Context, host *sdk.Host, r record) (engi
 	switch token := d.config.Site.Token; {
 	case d.board.Node.Role != sdk.ControlPlane && d.board.Cluster.Endpoint == "":
 		return engine.Refuse("a %s needs cluster.endpoint, the address of its cluster's API", d.board.Node.Role), nil
-	case d.changer.OnTrial(host):
-		return engine.Mend(func() error { return d.changer.EndTrial(host) }, "the join is on record"), nil
 	case !r.isServer() && token != "" && token != r.Token:
 		return d.note(ctx, host, "the drop-in has a new token", func(r *record) { r.Token = token }), nil
 	case r.isServer() && !r.Etcd && d.wantsEtcd():
@@ -86,7 +84,7 @@ func (d *driver) planBlank(ctx context.Context, host *sdk.Host) (engine.Step, er
 	mayFound := site.MayFound(d.board.Node.Role)
 	found := func() error { return d.found(host) }
 	switch {
-	case exists(host, dbDir) || exists(host, agentDir+"/client-kubelet.crt"):
+	case exists(host, dbDir) || exists(host, kubeletCert):
 		return engine.Refuse(`%s holds a cluster that is not on record in %s: move the folder away, or erase it with "keelson reset"`, dataDir, recordFile), nil
 	case !mayFound && !site.Given():
 		return engine.AwaitDropIn(), nil
@@ -146,6 +144,23 @@ func (d *driver) planSeat(ctx context.Context, host *sdk.Host, r record) (engine
 		return engine.Step{}, err
 	}
 	return join(host, r), nil
+}
+
+// withdraw keeps k3s stopped afterwards, since it would join again by itself.
+// A server may have a vote once its etcd has run, as k3s promotes it unasked.
+func (d *driver) withdraw(ctx context.Context, host *sdk.Host) error {
+	r, err := readRecord(ctx, host)
+	if err != nil || !r.isServer() {
+		return err
+	}
+	askPeers := func() (engine.Quorum, error) { return peersQuorum(ctx, host, r) }
+	if err := engine.Withdraw(ctx, exists(host, etcdLog), askPeers); err != nil {
+		return err
+	}
+	if err := d.update(ctx, host, func(r *record) { r.Leaving = true }); err != nil {
+		return err
+	}
+	return stop(ctx, host)
 }
 
 // planLeave stops k3s as soon as etcd has let it go, since it would join again by itself.

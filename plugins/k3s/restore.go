@@ -111,7 +111,7 @@ func (d *driver) installStaged(ctx context.Context, host *sdk.Host) error {
 	} else {
 		err = errors.Join(engine.CopySynced(host.Path(stagedDatabase), host.Path(sqliteFile)), engine.CopySynced(host.Path(path.Join(stagedDir, logName)), host.Path(sqliteLog)))
 	}
-	if err != nil {
+	if err := errors.Join(err, disk().EndTrial(host)); err != nil {
 		return err
 	}
 	return r.save(host)

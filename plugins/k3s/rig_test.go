@@ -81,14 +81,14 @@ func (n node) moveTo(address netip.Addr) {
 // boot applies all up to the service, and says whether k3s was started.
 func (n node) boot() (started bool) {
 	n.t.Helper()
-	before := len(n.Writes())
+	n.Writes() // forgets the earlier ones
 	for _, name := range []string{membershipName, programName, filesName, serviceName} {
 		n.Apply(name)
 		if status := n.Check(name); !status.Ready {
 			n.t.Fatalf("%s: %+v", name, status)
 		}
 	}
-	return slices.ContainsFunc(n.Writes()[before:], func(write string) bool {
+	return slices.ContainsFunc(n.Writes(), func(write string) bool {
 		return strings.Contains(write, "start") && strings.HasSuffix(write, " "+serviceName)
 	})
 }

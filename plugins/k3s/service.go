@@ -2,6 +2,7 @@ package k3s
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -76,11 +77,15 @@ func (s *service) launch(ctx context.Context, host *sdk.Host, r record) (l launc
 	if l.overrides, err = readOverrides(ctx, host); err != nil {
 		return l, sdk.Permanent(err)
 	}
-	if l.files, l.kubelet, err = s.configFiles(ctx, host, r); err != nil {
-		return l, err
+	// Peers only decide where k3s would join, which is worth no restart.
+	alone := r
+	alone.Peers = nil
+	decisive, _, aloneErr := s.configFiles(ctx, host, alone)
+	if l.files, l.kubelet, err = s.configFiles(ctx, host, r); err != nil || aloneErr != nil {
+		return l, cmp.Or(err, aloneErr)
 	}
 	parts, mode := [][]byte{[]byte(l.version)}, "agent"
-	for _, file := range append(l.overrides.files, l.files...) {
+	for _, file := range append(l.overrides.files, decisive...) {
 		parts = append(parts, []byte(file.Path), file.Content)
 	}
 	if r.isServer() {
@@ -100,13 +105,17 @@ func (s *service) plan(ctx context.Context, host *sdk.Host, r record) (engine.St
 	if status, err := engine.CheckFiles(ctx, host, l.files); !status.Ready {
 		return engine.Step{Status: status}, err
 	}
+	if isRemoved(ctx, host) {
+		return engine.Step{Status: sdk.Drifted("etcd has removed this member, which has yet to join again")}, nil
+	}
 	if s.isDue(host) {
 		return engine.Step{Status: sdk.Drifted("its certificates are near their end, and k3s renews them only as it starts")}, nil
 	}
 	health := engine.KubeletHealth(ctx, l.kubelet)
 	if !health.Ready {
 		// k3s starts its kubelet last, so this is the wait for all the rest.
-		health.Message = "k3s to start its kubelet" + s.firstNeeds(r) + "; if it does not, the log of service k3s says why"
+		health.Message = "k3s to start its kubelet" + s.firstNeeds(host, r) +
+			"; if it does not, the log of service k3s says why"
 		if move := planAddress(ctx, host, r); move.Do != nil {
 			return move, nil
 		}
@@ -114,10 +123,10 @@ func (s *service) plan(ctx context.Context, host *sdk.Host, r record) (engine.St
 	return engine.Step{Status: sdk.All(health, s.warnOfUnknown(ctx, host, l.program, l.overrides.keys))}, nil
 }
 
-func (s *service) firstNeeds(r record) string {
+func (s *service) firstNeeds(host *sdk.Host, r record) string {
 	switch {
 	case !r.isServer():
-		return ", which takes a server at " + s.board.Cluster.Endpoint
+		return ", which takes a server at " + s.board.Cluster.Endpoint + tokenNote(host, r)
 	case len(r.Peers) > 0:
 		return fmt.Sprintf(", which takes a quorum of etcd: its other members are at %s", r.Peers)
 	}
@@ -128,7 +137,7 @@ func (s *service) isDue(host *sdk.Host) bool {
 	if last := s.renewed.Load(); last != nil && time.Since(*last) < 24*time.Hour {
 		return false
 	}
-	for _, file := range []string{agentDir + "/client-kubelet.crt", tlsDir + "/client-kube-apiserver.crt"} {
+	for _, file := range []string{kubeletCert, tlsDir + "/client-kube-apiserver.crt"} {
 		content, _ := os.ReadFile(host.Path(file)) // k3s makes what is missing
 		if certificate, err := engine.ParseCertificate(string(content)); err == nil && time.Until(certificate.NotAfter) < renewWithin {
 			return true
@@ -154,7 +163,8 @@ func (s *service) apply(ctx context.Context, host *sdk.Host) error {
 	if err != nil {
 		return fmt.Errorf("ask about service %s: %w", serviceName, err)
 	}
-	if started, _ := os.ReadFile(host.Path(serviceFile)); status.Running && bytes.Equal(started, l.summary()) && !s.isDue(host) {
+	started, _ := os.ReadFile(host.Path(serviceFile))
+	if status.Running && bytes.Equal(started, l.summary()) && !s.isDue(host) && !isRemoved(ctx, host) {
 		if move := planAddress(ctx, host, r); move.Do != nil {
 			err = move.Do()
 		}
@@ -188,7 +198,10 @@ func (s *service) prepareData(ctx context.Context, host *sdk.Host, version strin
 	if err != nil {
 		return r, err
 	}
-	if err := errors.Join(removeEmptied(host), dropUnfinishedConversion(host, r), s.catchUpWithToken(ctx, host, r)); err != nil {
+	if err := errors.Join(
+		removeEmptied(host), keepAgentCertificate(ctx, host, r), dropUnfinishedConversion(host, r),
+		s.prepareRejoin(ctx, host, r), s.catchUpWithToken(ctx, host, r),
+	); err != nil {
 		return r, err
 	}
 	from, _ := addon.ParseVersion(r.Foundation.Version) // none before the first start

@@ -9,7 +9,6 @@ import (
 	"log"
 	"net/http"
 	"net/url"
-	"os"
 	"strings"
 	"time"
 
@@ -34,23 +33,42 @@ func (k *k3s) credentials(name, address string) credentials {
 	return c
 }
 
-func (k *k3s) askAPI(server, ca string, header http.Header, pairs ...tls.Certificate) error {
+func (k *k3s) get(url, ca string, header http.Header, pairs ...tls.Certificate) ([]byte, error) {
 	config := &tls.Config{MinVersion: tls.VersionTLS12, RootCAs: x509.NewCertPool(), Certificates: pairs}
 	config.RootCAs.AppendCertsFromPEM([]byte(ca))
-	_, err := engine.Exchange(k.ctx, &http.Transport{TLSClientConfig: config}, http.MethodGet, server+"/readyz", header, nil)
-	return err
+	config.InsecureSkipVerify = ca == "" //nolint:gosec // only to fetch the CA, which the token pins
+	return engine.Exchange(k.ctx, &http.Transport{TLSClientConfig: config}, http.MethodGet, url, header, nil)
 }
 
-// serveAgents takes any bootstrap token that the API server does.
-func (k *k3s) serveAgents() {
-	server := http.Server{Addr: agentsPort, ReadHeaderTimeout: time.Minute, Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if err := k.askAPI(localAPI, read(tlsDir+"server-ca.crt"), http.Header{"Authorization": r.Header["Authorization"]}); err != nil {
+// admits takes a kubelet's certificate while its Node exists, and else any bootstrap token that the API server does.
+func (k *k3s) admits(r *http.Request, admin tls.Certificate) bool {
+	ca := read(tlsDir + "server-ca.crt")
+	if shown := r.TLS.PeerCertificates; len(shown) > 0 && time.Now().Before(shown[0].NotAfter) {
+		name, isNode := strings.CutPrefix(shown[0].Subject.CommonName, "system:node:")
+		signed := shown[0].CheckSignatureFrom(must(engine.ParseCertificate(read(tlsDir+"client-ca.crt")))) == nil
+		if _, err := k.get(localAPI+"/api/v1/nodes/"+name, ca, nil, admin); isNode && signed && err == nil {
+			return true
+		}
+	}
+	_, err := k.get(localAPI+"/readyz", ca, http.Header{"Authorization": r.Header["Authorization"]})
+	return err == nil
+}
+
+func (k *k3s) serveAgents(servingPair string, admin tls.Certificate) {
+	mux := http.NewServeMux()
+	mux.HandleFunc("/cacerts", func(w http.ResponseWriter, r *http.Request) {
+		http.ServeFile(w, r, tlsDir+"server-ca.crt")
+	})
+	mux.HandleFunc("/credentials", func(w http.ResponseWriter, r *http.Request) {
+		if !k.admits(r, admin) {
 			http.Error(w, "the token is refused", http.StatusUnauthorized)
 			return
 		}
 		_ = json.NewEncoder(w).Encode(k.credentials(r.FormValue("name"), r.FormValue("address"))) // the agent asks again
-	})}
-	check(server.ListenAndServe())
+	})
+	config := &tls.Config{MinVersion: tls.VersionTLS12, ClientAuth: tls.RequestClientCert}
+	server := http.Server{Addr: agentsPort, ReadHeaderTimeout: time.Minute, Handler: mux, TLSConfig: config}
+	check(server.ListenAndServeTLS(servingPair, servingPair))
 }
 
 func (k *k3s) serverHost() string { return must(url.Parse(k.flags.one("server"))).Hostname() }
@@ -64,24 +82,27 @@ func (k *k3s) pinnedTo(ca string) string {
 	return rest
 }
 
+// agent asks a server for its credentials at each start, as k3s does.
 func (k *k3s) agent() {
-	const kept = agentDir + "credentials.json"
-	_, token, _ := strings.Cut(k.flags.one("token"), "::")
+	server := "https://" + k.serverHost() + agentsPort
+	var pairs []tls.Certificate
+	if pair, err := tls.LoadX509KeyPair(agentDir+"client-kubelet.crt", agentDir+"client-kubelet.key"); err == nil {
+		pairs = append(pairs, pair)
+	}
 	var c credentials
 	k.until("a server", func() error {
-		answer, _ := os.ReadFile(kept)
-		if json.Unmarshal(answer, &c) == nil {
-			return nil
-		}
-		query := url.Values{"name": k.flags["node-name"], "address": k.flags["node-ip"]}.Encode()
-		answer, err := engine.Exchange(k.ctx, &http.Transport{}, http.MethodGet, "http://"+k.serverHost()+agentsPort+"/?"+query, http.Header{"Authorization": {"Bearer " + token}}, nil)
+		ca, err := k.get(server+"/cacerts", "", nil)
 		if err != nil {
 			return err
 		}
-		write(kept, string(answer))
+		header := http.Header{"Authorization": {"Bearer " + k.pinnedTo(string(ca))}}
+		query := url.Values{"name": k.flags["node-name"], "address": k.flags["node-ip"]}.Encode()
+		answer, err := k.get(server+"/credentials?"+query, string(ca), header, pairs...)
+		if err != nil {
+			return err
+		}
 		return json.Unmarshal(answer, &c)
 	})
-	k.pinnedTo(c.CA)
 	k.node(k.flags.one("server"), c)
 }
 
@@ -119,7 +140,10 @@ authentication: {anonymous: {enabled: false}, webhook: {enabled: true}, x509: {c
 		}
 	}
 	pair := must(tls.X509KeyPair([]byte(c.Client), []byte(c.ClientKey)))
-	k.until("the API server", func() error { return k.askAPI(server, c.CA, nil, pair) })
+	k.until("the API server", func() error {
+		_, err := k.get(server+"/readyz", c.CA, nil, pair)
+		return err
+	})
 	k.start("kubelet", "", args...)
 	k.start("kube-proxy", "kube-proxy-arg", "kubeconfig="+agentDir+"kubeproxy.kubeconfig", "cluster-cidr="+c.PodSubnet, "hostname-override="+k.flags.one("node-name"),
 		"proxy-mode=iptables", "conntrack-max-per-core=0", "conntrack-tcp-timeout-established=0s", "conntrack-tcp-timeout-close-wait=0s")

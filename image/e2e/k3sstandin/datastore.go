@@ -20,7 +20,8 @@ import (
 )
 
 const (
-	etcdDir = serverDir + "db/etcd"
+	etcdDir   = serverDir + "db/etcd"
+	tombstone = etcdDir + "/tombstone"
 	// In place of SQLite, an etcd in kineDir is copied to sqliteFile every few seconds.
 	kineDir    = serverDir + "db/kine"
 	sqliteFile = serverDir + "db/state.db"
@@ -50,6 +51,12 @@ func (k *k3s) datastore() bool {
 	address := netip.MustParseAddr(k.flags.one("node-ip"))
 	keys := engine.Authorities{"ca.crt": read(tlsDir + "etcd/server-ca.crt"), "ca.key": read(tlsDir + "etcd/server-ca.key")}
 	local := etcd.Client{Address: netip.MustParseAddr("127.0.0.1"), TLS: must(keys.ClientTLS("ca"))}
+	if exists(tombstone) {
+		if k.flags.one("server") == "" {
+			log.Fatal("etcd has removed this member, and there is no server to join")
+		}
+		check(os.Rename(etcdDir, etcdDir+"-backup-"+rand.Text()))
+	}
 	dir, joining := etcdDir, k.flags.one("server") != "" && !exists(etcdDir+"/member/wal")
 	switch isNew := !exists(etcdDir + "/member/wal"); {
 	case isNew && !joining && !k.flags.on("cluster-init"):

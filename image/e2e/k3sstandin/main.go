@@ -77,7 +77,12 @@ func (k *k3s) start(program, key string, args ...string) {
 	command.Cancel, command.WaitDelay = func() error { return command.Process.Signal(syscall.SIGTERM) }, 2*time.Second
 	check(command.Start())
 	k.children.Go(func() {
-		if err := command.Wait(); k.ctx.Err() == nil {
+		switch err := command.Wait(); {
+		case k.ctx.Err() != nil:
+		case program == "etcd" && err == nil:
+			// etcd ends well by itself only when its member is removed. k3s then runs on.
+			write(tombstone, "")
+		default:
 			log.Fatalf("%s has exited: %v", program, err)
 		}
 	})

@@ -76,7 +76,7 @@ func (k *k3s) server() {
 		"kubelet-preferred-address-types=InternalIP", "requestheader-client-ca-file="+tlsDir+"request-header-ca.crt",
 		"service-account-issuer=https://kubernetes.default.svc", "service-account-key-file="+signer, "service-account-signing-key-file="+signer,
 		"service-cluster-ip-range="+k.flags.one("service-cidr"), "tls-cert-file="+serving, "tls-private-key-file="+serving)
-	go k.serveAgents()
+	go k.serveAgents(serving, must(tls.X509KeyPair([]byte(certificate), []byte(key))))
 	k.node(localAPI, k.credentials(k.flags.one("node-name"), k.flags.one("node-ip")))
 	k.start("kube-controller-manager", "kube-controller-manager-arg", "kubeconfig="+admin, "secure-port=0", leaderElect, "controllers=*,tokencleaner",
 		"allocate-node-cidrs", "cluster-cidr="+k.flags.one("cluster-cidr"), "service-cluster-ip-range="+k.flags.one("service-cidr"),

@@ -1,0 +1,120 @@
+package k3s
+
+import (
+	"net/netip"
+	"strings"
+	"testing"
+	"time"
+
+	"keelson.dev/keelson/sdk"
+	"keelson.dev/keelson/sdk/engine"
+	"keelson.dev/keelson/sdk/engine/etcd"
+)
+
+func (n node) edit(change func(*record)) {
+	must(n.t, engine.UpdateWithSpare(n.t.Context(), n.Host(), recordFile, change))
+}
+
+func (n node) wantToJoin(server string) {
+	n.t.Helper()
+	if got := n.dropIn(tokenDropIn); !strings.Contains(got, server) || strings.Contains(got, "cluster-init") {
+		n.t.Errorf("with no data it would not join %s", server)
+	}
+}
+
+func TestAFounderWithPeersNeverFoundsAgain(t *testing.T) {
+	n, peer := newNode(t, "datastore = 'etcd'"), newAddress()
+	n.boot()
+	wantText(t, n.dropIn(tokenDropIn), "cluster-init: true")
+	n.WriteFile(etcdLog+"/0.wal", "log")
+	if n.edit(func(r *record) { r.Peers = []netip.Addr{peer} }); n.boot() {
+		t.Error("its first peer restarted k3s")
+	}
+	n.wantToJoin("https://" + peer.String() + ":6443")
+}
+
+func TestAServerThatEtcdHasRemovedJoinsAgain(t *testing.T) {
+	n := newNode(t, "datastore = 'etcd'")
+	n.boot()
+	n.WriteFile(etcdLog+"/0.wal", "log")
+	n.WriteFile(tombstoneFile, "")
+	wantText(t, n.Check(serviceName).Message, "etcd has removed this member")
+	wantError(t, n.TryApply(serviceName), "set cluster.endpoint")
+
+	n.Board.Cluster.Endpoint = netip.AddrPortFrom(newAddress(), engine.APIPort).String()
+	if n.configure(""); !n.boot() || n.has(etcdDir) || !n.has(removedDir+"/member/wal") {
+		t.Error("k3s was not started with its data set aside")
+	}
+	n.wantToJoin(n.Board.Cluster.Endpoint)
+	if n.WriteFile(tombstoneFile, ""); !n.boot() {
+		t.Error("a k3s that runs with no etcd was not restarted")
+	}
+}
+
+func TestAServerThatLostItsDataTakesItsOwnPlace(t *testing.T) {
+	n, peer, own := newNode(t, "datastore = 'etcd'"), newAddress(), newAddress()
+	n.boot()
+	n.startEtcd(peer, peer)("cluster/member/add", sdk.Object{"peerURLs": []string{etcd.PeerURL(own)}, "isLearner": true})
+	n.Facts.SetNode(sdk.NodeFacts{Name: "b", Address: own})
+	n.edit(func(r *record) { r.Peers = []netip.Addr{peer} })
+	n.reboot("")
+	n.boot()
+	if q, err := peersQuorum(t.Context(), n.Host(), n.record()); len(q.List) != 1 {
+		t.Errorf("the members are %v (%v)", q.List, err)
+	}
+}
+
+// newWorker has joined with a drop-in.
+func newWorker(t *testing.T, settings string) (node, engine.Authorities) {
+	n, keys, token := newNode(t, ""), newKeys(t), engine.NewToken()
+	ca := keys[engine.ClusterCA+".crt"]
+	n.Board.Node.Role, n.Board.Cluster.Endpoint = sdk.Worker, netip.AddrPortFrom(newAddress(), engine.APIPort).String()
+	table := "[site]\n" + settings + "\ntoken = '" + string(token) + "'\nca = '''\n" + ca + "'''"
+	n.WriteFile(engine.DropInDir+"/site.toml", table)
+	n.edit(func(r *record) {
+		*r = record{CA: ca, Token: token, Joined: true, Foundation: engine.NewFoundation(n.Board.Cluster, "")}
+	})
+	n.configure(table)
+	return n, keys
+}
+
+func TestAWorkerKeepsTheCertificateThatStandsInForItsToken(t *testing.T) {
+	n, keys := newWorker(t, "")
+	wantText(t, tokenNote(n.Host(), n.record()), "no valid certificate", n.record().Token.ID())
+	certificate, key, err := keys.Administrator(engine.ClusterCA, time.Now().AddDate(1, 0, 0))
+	must(t, err)
+	n.WriteFile(kubeletCert, string(certificate))
+	n.WriteFile(kubeletKey, string(key))
+	n.boot()
+	n.WriteFile(kubeletCert, "")
+	n.reboot("")
+	if n.boot(); !n.has(kubeletCert) || n.ReadFile(kubeletCert) != string(certificate) {
+		t.Error("a power cut has cost the certificate")
+	}
+}
+
+func TestAJoinIsOnTrialUntilK3sRuns(t *testing.T) {
+	for _, runs := range []bool{false, true} {
+		n, _ := newWorker(t, "give_up_after = '1ns'")
+		n.WriteFile(ownDir+"/join-on-trial", "")
+		n.WriteFile(serverDir+"/"+engine.AsideDir+"/"+engine.Standalone+"/db/state.db", "mine")
+		if n.boot(); runs {
+			n.Converge("kube-apiserver")
+		}
+		if n.Apply(engine.JoinDeadlineName); n.has(disk().ChangeFile()) == runs {
+			t.Errorf("k3s runs: %t, and the join is rolled back: %[1]t", runs)
+		}
+	}
+}
+
+func TestTheGatewayAPIComesOnlyWhenWanted(t *testing.T) {
+	for addons, wanted := range map[string]bool{"": false, "'traefik'": true, "'gateway-api-crd'": true} {
+		n := newNode(t, "addons = ["+addons+"]")
+		n.boot()
+		got := n.dropIn(clusterDropIn)
+		if strings.Contains(got, "- gateway-api-crd") == wanted ||
+			strings.Contains(got, "helm-controller: false") != wanted {
+			t.Errorf("with the add-ons [%s]:\n%s", addons, got)
+		}
+	}
+}
