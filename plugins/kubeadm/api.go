@@ -3,7 +3,10 @@ package kubeadm
 import (
 	"context"
 	"fmt"
+	"os"
 	"slices"
+	"strings"
+	"time"
 
 	"keelson.dev/keelson/sdk"
 	keelson "keelson.dev/keelson/sdk/engine"
@@ -19,8 +22,9 @@ func apiStartedComponent() sdk.Component {
 		Needs: []string{sdk.Kubelet},
 		After: []string{voteName},
 		Check: func(ctx context.Context, host *sdk.Host) (sdk.Status, error) {
-			if sdk.IgnoreNotFound(keelson.AskAPI(ctx, host, keelson.LeasesPath+scheduler)) != nil {
-				return awaitAPI(ctx, host, "answer"), nil
+			asked := time.Now()
+			if err := sdk.IgnoreNotFound(keelson.AskAPI(ctx, host, keelson.LeasesPath+scheduler)); err != nil {
+				return awaitAPI(ctx, host, "answer", pointsToEtcd(err, asked)), nil
 			}
 			return sdk.Ready(), nil
 		},
@@ -33,8 +37,9 @@ func apiComponent() sdk.Component {
 		Provides: []string{sdk.KubernetesAPI},
 		Needs:    []string{apiStartedName},
 		Check: func(ctx context.Context, host *sdk.Host) (sdk.Status, error) {
-			if keelson.AskAPI(ctx, host, "/readyz") != nil {
-				return awaitAPI(ctx, host, "report that it is ready"), nil
+			asked := time.Now()
+			if err := keelson.AskAPI(ctx, host, "/readyz"); err != nil {
+				return awaitAPI(ctx, host, "report that it is ready", pointsToEtcd(err, asked)), nil
 			}
 			return sdk.Ready().WithRecheck(whileReady), nil
 		},
@@ -53,17 +58,34 @@ func (e *engine) remoteAPIComponent() sdk.Component {
 	return component
 }
 
+// pointsToEtcd spares etcd the questions of an ordinary boot, when the API server refuses at once.
+func pointsToEtcd(failure error, asked time.Time) bool {
+	return time.Since(asked) > time.Second || strings.Contains(failure.Error(), "[-]etcd")
+}
+
 // awaitAPI keeps one progress token, so that a crash loop counts as a stall.
-func awaitAPI(ctx context.Context, host *sdk.Host, verb string) sdk.Status {
-	status, _ := checkContainers(ctx, host, "etcd", "kube-apiserver") // it only sharpens the message
+func awaitAPI(ctx context.Context, host *sdk.Host, verb string, askEtcd bool) sdk.Status {
+	status, _ := checkContainers(ctx, host, etcdPod, apiServer) // it only sharpens the message
+	if status.Drifted {
+		return status
+	}
 	if status.Message == "" {
 		status = sdk.Waiting("the API server to %s", verb)
 		if r, _ := readRecord(ctx, host); len(r.Peers) > 0 {
 			status.Message += fmt.Sprintf(", which takes a quorum of etcd: its other members are at %s", r.Peers)
 		}
 	}
+	if askEtcd && etcdIsSilent(ctx, host) {
+		status.Message = "etcd, which runs and does not answer (the kubelet restarts it within three minutes), " +
+			"and then for " + status.Message
+	}
 	status.Message += moveNote(ctx, host)
 	return status.WithProgress(verb).WithRecheck(whileWaiting)
+}
+
+func etcdIsSilent(ctx context.Context, host *sdk.Host) bool {
+	running, _ := host.Runtime.Running(ctx, systemNamespace)
+	return len(containerIDs(running, etcdPod)) > 0 && !answers(ctx, host)
 }
 
 // moveNote names both addresses of a member that has moved, until its peers have learnt of it.
@@ -84,8 +106,21 @@ func checkContainers(ctx context.Context, host *sdk.Host, names ...string) (sdk.
 	}
 	for _, name := range names {
 		if !slices.ContainsFunc(running, func(c sdk.Container) bool { return c.Name == name }) {
-			return sdk.Waiting("the %s container to run; its log is below /var/log/pods", name).WithRecheck(4 * whileWaiting), nil
+			return awaitContainer(ctx, host, name).WithRecheck(4 * whileWaiting), nil
 		}
 	}
 	return sdk.Ready(), nil
+}
+
+// awaitContainer reports a refused setting as drift, since no wait will help.
+func awaitContainer(ctx context.Context, host *sdk.Host, pod string) sdk.Status {
+	kubelet, _, _ := sharedKubeletConfig(ctx, host) // without one, the logs are in the usual place
+	log, written := latestLog(podLogs(host, kubelet, pod))
+	// An older log is that of a pod which has been replaced.
+	if manifest, err := os.Stat(host.Path(staticPodDir + "/" + pod + ".yaml")); err == nil && written.After(manifest.ModTime()) {
+		if refusal := refusalIn(lastLines(log)); refusal != "" {
+			return sdk.Drifted("%s refuses to start: %.300s; see extra_args and patches in [plugins.kubeadm]", pod, refusal)
+		}
+	}
+	return sdk.Waiting("the %s container to run; its log is below %s", pod, podLogsDir(kubelet))
 }

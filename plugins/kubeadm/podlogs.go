@@ -7,6 +7,7 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"time"
 
@@ -18,8 +19,15 @@ const logTail = 256 << 10
 
 // logsOf lists a static pod's log files, of which each start has its own.
 func (e *engine) logsOf(host *sdk.Host, pod string) []string {
-	dir := cmp.Or(sdk.Object(e.config.Kubelet).String("podLogsDir"), "/var/log/pods")
-	files, _ := filepath.Glob(host.Path(path.Join(dir, systemNamespace+"_"+pod+"-*", pod, "*.log")))
+	return podLogs(host, e.config.Kubelet, pod)
+}
+
+func podLogsDir(kubelet sdk.Object) string {
+	return cmp.Or(kubelet.String("podLogsDir"), "/var/log/pods")
+}
+
+func podLogs(host *sdk.Host, kubelet sdk.Object, pod string) []string {
+	files, _ := filepath.Glob(host.Path(path.Join(podLogsDir(kubelet), systemNamespace+"_"+pod+"-*", pod, "*.log")))
 	return files
 }
 
@@ -42,13 +50,38 @@ func lastLines(file string) []string {
 }
 
 // lastWords quotes the end of a pod's latest log, which the kubelet deletes with the pod.
-func (e *engine) lastWords(host *sdk.Host, pod string) (words string) {
-	var latest time.Time
-	for _, file := range e.logsOf(host, pod) {
-		info, err := os.Stat(file)
-		if lines := lastLines(file); err == nil && len(lines) > 0 && info.ModTime().After(latest) {
-			latest, words = info.ModTime(), fmt.Sprintf(", whose log ends with %.200q", lines[len(lines)-1])
+func (e *engine) lastWords(host *sdk.Host, pod string) string {
+	file, _ := latestLog(e.logsOf(host, pod))
+	if lines := lastLines(file); len(lines) > 0 {
+		return fmt.Sprintf(", whose log ends with %.200q", lines[len(lines)-1])
+	}
+	return ""
+}
+
+// latestLog passes over the empty one of a container that is just starting.
+func latestLog(files []string) (latest string, written time.Time) {
+	for _, file := range files {
+		if info, err := os.Stat(file); err == nil && info.Size() > 0 && info.ModTime().After(written) {
+			latest, written = file, info.ModTime()
 		}
 	}
-	return words
+	return latest, written
+}
+
+var (
+	// refusalLine is how Kubernetes's programs and etcd end on a flag, or on a file that one names.
+	refusalLine = regexp.MustCompile(`^Error: (unknown flag|invalid argument).*|^flag provided but not defined.*` +
+		`|^invalid value .* for flag.*|"failed to verify flags".*|"command failed" err=.*`)
+	// passingCause is one that the same settings may get past the next time.
+	passingCause = regexp.MustCompile(`deadline|timed out|i/o timeout|connection|canceled|in use|no space|leader`)
+)
+
+// refusalIn quotes what one start's log says against its settings, if anything.
+func refusalIn(lines []string) string {
+	for _, line := range lines {
+		if found := refusalLine.FindString(line); found != "" && !passingCause.MatchString(found) {
+			return found
+		}
+	}
+	return ""
 }
