@@ -21,33 +21,70 @@ func (g *Graph) deriveEdges() {
 			if defined, ok := defines(object); ok {
 				definers[defined] = append(definers[defined], node)
 			}
+			for _, class := range definedClasses(object) {
+				definers[class] = append(definers[class], node)
+			}
 			if object.String("kind") == crdKind {
 				plurals[definedKind(object)] = object.String("spec", "names", "plural")
 			}
 		}
 	}
+	g.markNetworkCandidates(live)
 	for _, node := range live {
 		for _, object := range node.Objects {
 			for _, used := range uses(object) {
-				if owners := definers[used]; len(owners) > 0 && !slices.Contains(owners, node) {
-					g.derive(node, Edge{On: owners[0].Name, Reason: fmt.Sprintf("%s uses %s %s", object.Ref(), used.kind, used.name)})
+				owners := definers[used]
+				if len(owners) == 0 && used.kind == "CRD" {
+					owners = g.operatorsOf(used.name)
+				}
+				if len(owners) > 0 && !slices.Contains(owners, node) {
+					reason := fmt.Sprintf("%s uses %s %s", object.Ref(), used.kind, used.name)
+					g.derive(node, Edge{On: owners[0].Name, Reason: reason})
 				}
 			}
+		}
+	}
+	for _, node := range live {
+		for _, object := range node.Objects {
+			g.deriveStorageEdges(node, object, definers)
 		}
 	}
 	g.deriveWebhookEdges(live, definers, plurals)
 }
 
-// derive adds an edge, unless it would close a cycle.
+// operatorsOf finds who brings a kind that no objects define. An operator that
+// registers its own CRDs provides their API group, or a group that it ends in.
+func (g *Graph) operatorsOf(kind string) []*Node {
+	for _, group, _ := strings.Cut(kind, "."); strings.Contains(group, "."); _, group, _ = strings.Cut(group, ".") {
+		if providers := g.Providers(group); len(providers) > 0 {
+			return providers
+		}
+	}
+	return nil
+}
+
+// derive adds an edge, unless it would close a cycle, be it one through the pod network.
 func (g *Graph) derive(node *Node, edge Edge) {
+	target := g.byName[edge.On]
 	known := slices.ContainsFunc(node.Edges, func(e Edge) bool { return e.On == edge.On && (edge.OrderOnly || !e.OrderOnly) })
-	if !known && !g.waitsFor(edge.On, node.Name, map[string]bool{}) {
-		edge.Soft = g.byName[edge.On].BestEffort && !node.BestEffort
+	if known || g.waitsFor(edge.On, node.Name, map[string]bool{}) {
+		return
+	}
+	behindNetwork := node.mayBringNetwork && g.needsNetwork(target)
+	if !behindNetwork {
+		edge.Soft = target.BestEffort && !node.BestEffort
 		node.addEdge(edge)
+	}
+	// With or without an edge, what defines a namespace or a kind has to be applied first.
+	if node.mayBringNetwork && (!behindNetwork || !edge.OrderOnly) {
+		g.markNetworkCandidate(target)
 	}
 }
 
-const crdKind = "CustomResourceDefinition"
+const (
+	crdKind        = "CustomResourceDefinition"
+	dataVolumeKind = "DataVolume.cdi.kubevirt.io"
+)
 
 func defines(object sdk.Object) (thing, bool) {
 	ref := object.Ref()
@@ -70,6 +107,9 @@ func uses(object sdk.Object) []thing {
 	used := []thing{{"CRD", qualifiedKind(object)}}
 	if namespace := object.Ref().Namespace; namespace != "" {
 		used = append(used, thing{"namespace", namespace})
+	}
+	if len(object.Objects("spec", "dataVolumeTemplates")) > 0 {
+		used = append(used, thing{"CRD", dataVolumeKind})
 	}
 	if account := podSpec(object).String("serviceAccountName"); account != "" {
 		used = append(used, thing{"service account", namespaceOf(object) + "/" + account})

@@ -1,9 +1,12 @@
 package graph_test
 
 import (
+	"strings"
 	"testing"
 
 	"keelson.dev/keelson/host/graph"
+	"keelson.dev/keelson/sdk"
+	"keelson.dev/keelson/sdk/cni"
 	"keelson.dev/keelson/sdk/manifest"
 )
 
@@ -88,5 +91,84 @@ func TestDerivedEdgeToBestEffortIsSoft(t *testing.T) {
 	definer.BestEffort = true
 	if got := edges(withVendor(objects("user", widget), definer), "user"); got != "api definer?" {
 		t.Errorf("user waits for %q", got)
+	}
+}
+
+func documents(all ...string) string { return strings.Join(all, "\n---\n") }
+
+func pods(spec string) string {
+	return `{apiVersion: apps/v1, kind: DaemonSet, metadata: {name: d, namespace: shop}, spec: {template: {spec: {containers: [], ` + spec + `}}}}`
+}
+
+func TestNoDerivedEdgePutsTheNetworkBehindItself(t *testing.T) {
+	network := component{Name: "node-ready", Provides: list(sdk.PodNetwork), Needs: list("api"), Before: list("dns")}
+	policy := objects("policy", webhook(`{apiGroups: [""], resources: [namespaces], operations: [CREATE]}`, ""))
+	policy.After = list(sdk.PodNetwork)
+	base := objects("base", namespace)
+	agent := objects("agent", documents(pods("hostNetwork: true"), strings.Replace(namespace, "shop", "net", 1)))
+	g := withVendor(network, policy, base, agent)
+	if got := edges(g, "agent") + ", " + edges(g, "base"); got != "api base, api" {
+		t.Errorf("the agent and its namespace wait for %s", got)
+	}
+	g = withVendor(network, policy, base, agent, component{Name: "bridge", Provides: list(cni.Primary)})
+	if got := edges(g, "agent"); got != "api base policy" {
+		t.Errorf("where another brings the network, the agent waits for %s", got)
+	}
+	base = objects("base", documents(namespace, pods("")))
+	if got := edges(withVendor(network, base, objects("agent", strings.Replace(pods("hostNetwork: true"), "name: d", "name: e", 1))), "agent"); got != "api" {
+		t.Errorf("the agent waits for %s, whose pods wait for it", got)
+	}
+}
+
+func TestAWebhookOnKubernetesOwnObjectsComesAfterDNS(t *testing.T) {
+	for group, want := range map[string]string{`"*"`: "api dns", `""`: "api dns", "discovery.k8s.io": "api dns", "example.com": "api"} {
+		engine := spine()
+		engine.Components[3].Objects = objects("dns", service).Objects
+		policy := objects("policy", webhook(`{apiGroups: [`+group+`], resources: [services], operations: [CREATE]}`, ""))
+		g := graph.Build([]graph.Description{engine, {Plugin: "vendor", Components: []component{policy}}}, sdk.ControlPlane)
+		if got := edges(g, "policy"); got != want || edges(g, "dns") != "api" {
+			t.Errorf("for %s the webhook waits for %s, and DNS for %s", group, got, edges(g, "dns"))
+		}
+	}
+}
+
+func TestMachinesAndClaimsWaitForWhatServesThem(t *testing.T) {
+	claim := func(spec string) string {
+		return `{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: c}, spec: {` + spec + `}}`
+	}
+	const machine = `{apiVersion: kubevirt.io/v1, kind: VirtualMachine, metadata: {name: m}, spec: {`
+	for user, want := range map[string]string{
+		machine + `}}`: "api virt",
+		machine + `dataVolumeTemplates: [{spec: {storage: {}}}]}}`:                                                  "api disks importer virt",
+		`{apiVersion: cdi.kubevirt.io/v1, kind: DataVolume, metadata: {name: d}, spec: {pvc: {}}}`:                  "api disks importer",
+		`{apiVersion: pool.kubevirt.io/v1, kind: VirtualMachinePool, metadata: {name: p}}`:                          "api virt",
+		`{apiVersion: apps/v1, kind: StatefulSet, metadata: {name: s}, spec: {volumeClaimTemplates: [{spec: {}}]}}`: "api disks",
+		claim("storageClassName: local"): "api local",
+		claim("storageClassName: other"): "api disks",
+		claim(`storageClassName: ""`):    "api",
+	} {
+		g := withVendor(objects("user", user),
+			component{Name: "virt", Provides: list("kubevirt.io")}, component{Name: "importer", Provides: list("cdi.kubevirt.io")},
+			component{Name: "disks", Provides: list("storage")},
+			objects("local", `{apiVersion: storage.k8s.io/v1, kind: StorageClass, metadata: {name: local}}`))
+		if got := edges(g, "user"); got != want {
+			t.Errorf("%s waits for %s, want %s", user, got, want)
+		}
+	}
+}
+
+func TestTwoComponentsMayDefineAnObjectOnlyAlike(t *testing.T) {
+	configMap := func(metadata, value string) string {
+		return `{apiVersion: v1, kind: ConfigMap, metadata: {name: a, ` + metadata + `}, data: {k: ` + value + `}}`
+	}
+	for other, want := range map[string]string{
+		configMap("namespace: default", "new"): "",
+		configMap("namespace: shop", "old"):    "",
+		configMap("namespace: default", "old"): "it defines ConfigMap default/a differently from component app",
+	} {
+		found := faults(withVendor(objects("app", configMap("", "new")), objects("app-old", other)))
+		if got, _, _ := strings.Cut(found["app-old"], ":"); got != want || found["app"] != "" {
+			t.Errorf("%s gave %v", other, found)
+		}
 	}
 }

@@ -39,6 +39,8 @@ type Node struct {
 	Depth int
 
 	core bool
+	// mayBringNetwork keeps derived edges from putting the node behind the pod network.
+	mayBringNetwork bool
 }
 
 // Edge makes a node wait for another.
@@ -83,6 +85,8 @@ func Build(descriptions []Description, role sdk.Role) *Graph {
 			}
 			cycles++
 		} else if offender, fault := g.mergeContributions(); offender != "" {
+			declared = setAside(declared, offender, fault)
+		} else if offender, fault := g.findRival(); offender != "" {
 			declared = setAside(declared, offender, fault)
 		} else {
 			g.deriveEdges()

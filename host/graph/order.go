@@ -127,7 +127,19 @@ func (g *Graph) Ancestry(name string) []*Node {
 // IsAddOn is true of a node that comes after the API, and that the device works
 // without: it is not a core plugin's, and DNS does not wait for it, even briefly.
 func (g *Graph) IsAddOn(node *Node) bool {
-	follows := func(provider *Node) bool { return g.waitsFor(node.Name, provider.Name, map[string]bool{}) }
-	leadsTo := func(provider *Node) bool { return g.waitsFor(provider.Name, node.Name, map[string]bool{}) }
-	return !node.core && slices.ContainsFunc(g.Providers(sdk.KubernetesAPI), follows) && !slices.ContainsFunc(g.Providers(sdk.ClusterDNS), leadsTo)
+	return !node.core && g.follows(node, sdk.KubernetesAPI) && !g.leadsTo(node, sdk.ClusterDNS)
+}
+
+// follows says whether a node waits for a capability, or provides it.
+func (g *Graph) follows(node *Node, capability string) bool {
+	return slices.ContainsFunc(g.Providers(capability), func(provider *Node) bool {
+		return g.waitsFor(node.Name, provider.Name, map[string]bool{})
+	})
+}
+
+// leadsTo says whether a capability waits for a node, or is provided by it.
+func (g *Graph) leadsTo(node *Node, capability string) bool {
+	return slices.ContainsFunc(g.Providers(capability), func(provider *Node) bool {
+		return g.waitsFor(provider.Name, node.Name, map[string]bool{})
+	})
 }

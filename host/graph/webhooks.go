@@ -9,8 +9,10 @@ import (
 )
 
 // deriveWebhookEdges puts a webhook's backend before the components whose
-// objects it intercepts.
+// objects it intercepts, but for those on the way to DNS.
 func (g *Graph) deriveWebhookEdges(live []*Node, definers map[thing][]*Node, plurals map[string]string) {
+	g.putWebhooksAfterDNS(live)
+	addOns := filter(live, func(node *Node) bool { return !node.core && !g.leadsTo(node, sdk.ClusterDNS) })
 	for _, owner := range live {
 		for _, webhook := range webhooksOf(owner) {
 			service := webhook.Object("clientConfig", "service")
@@ -18,7 +20,7 @@ func (g *Graph) deriveWebhookEdges(live []*Node, definers map[thing][]*Node, plu
 			if owners := definers[thing{"service", service.String("namespace") + "/" + service.String("name")}]; len(owners) > 0 {
 				backend = owners[0]
 			}
-			for _, node := range live {
+			for _, node := range addOns {
 				if i := slices.IndexFunc(node.Objects, func(o sdk.Object) bool { return intercepts(webhook, o, plurals) }); i >= 0 {
 					reason := fmt.Sprintf("webhook %s intercepts %s", webhook.String("name"), node.Objects[i].Ref())
 					g.derive(node, Edge{On: backend.Name, Reason: reason, OrderOnly: true})
@@ -26,6 +28,28 @@ func (g *Graph) deriveWebhookEdges(live []*Node, definers map[thing][]*Node, plu
 			}
 		}
 	}
+}
+
+// putWebhooksAfterDNS holds back the webhooks that see Kubernetes' own objects. Until
+// Services work, each write of a controller would fail, or wait out their timeout.
+func (g *Graph) putWebhooksAfterDNS(live []*Node) {
+	for _, owner := range live {
+		webhooks := webhooksOf(owner)
+		if i := slices.IndexFunc(webhooks, interceptsBuiltIns); i >= 0 && !owner.core && !owner.mayBringNetwork {
+			for _, dns := range g.Providers(sdk.ClusterDNS) {
+				reason := fmt.Sprintf("webhook %s would slow down the cluster's own start", webhooks[i].String("name"))
+				g.derive(owner, Edge{On: dns.Name, Reason: reason, OrderOnly: true})
+			}
+		}
+	}
+}
+
+func interceptsBuiltIns(webhook sdk.Object) bool {
+	return slices.ContainsFunc(webhook.Objects("rules"), func(rule sdk.Object) bool {
+		return slices.ContainsFunc(rule.Strings("apiGroups"), func(group string) bool {
+			return !strings.Contains(group, ".") || strings.HasSuffix(group, ".k8s.io")
+		})
+	})
 }
 
 func webhooksOf(node *Node) []sdk.Object {

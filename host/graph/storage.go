@@ -1,0 +1,70 @@
+package graph
+
+import (
+	"fmt"
+	"slices"
+
+	"keelson.dev/keelson/sdk"
+)
+
+const (
+	// storage is the capability of whatever provisions volumes.
+	storage = "storage"
+	// defaultClass stands for the class of a claim that names none.
+	defaultClass = "(default)"
+)
+
+// definedClasses returns the storage classes that an object can serve claims of.
+func definedClasses(object sdk.Object) []thing {
+	switch qualifiedKind(object) {
+	case "PersistentVolume":
+		return []thing{{"storage class", object.String("spec", "storageClassName")}}
+	case "StorageClass.storage.k8s.io":
+		classes := []thing{{"storage class", object.Ref().Name}}
+		if object.String("metadata", "annotations", "storageclass.kubernetes.io/is-default-class") == "true" {
+			classes = append(classes, thing{"storage class", defaultClass})
+		}
+		return classes
+	}
+	return nil
+}
+
+// claimsOf returns the specs of the claims that an object is, or has made for it.
+func claimsOf(object sdk.Object) []sdk.Object {
+	if qualifiedKind(object) == "PersistentVolumeClaim" {
+		return []sdk.Object{object.Object("spec")}
+	}
+	var claims []sdk.Object
+	for _, template := range object.Objects("spec", "volumeClaimTemplates") {
+		claims = append(claims, template.Object("spec"))
+	}
+	dataVolumes := object.Objects("spec", "dataVolumeTemplates")
+	if qualifiedKind(object) == dataVolumeKind {
+		dataVolumes = []sdk.Object{object}
+	}
+	for _, volume := range dataVolumes {
+		claims = append(claims, volume.Object("spec", "storage"), volume.Object("spec", "pvc"))
+	}
+	return slices.DeleteFunc(claims, func(claim sdk.Object) bool { return claim == nil })
+}
+
+// deriveStorageEdges puts what provisions a claim's class before the claim. Where no
+// objects define the class, a provider of storage may make it once it runs.
+func (g *Graph) deriveStorageEdges(node *Node, object sdk.Object, definers map[thing][]*Node) {
+	for _, claim := range claimsOf(object) {
+		class, named := claim.Get("storageClassName").(string)
+		if !named {
+			class = defaultClass
+		}
+		owners := definers[thing{"storage class", class}]
+		if len(owners) == 0 {
+			owners = g.Providers(storage)
+		}
+		if class == "" || claim.String("volumeName") != "" || slices.Contains(owners, node) {
+			continue
+		}
+		for _, owner := range owners {
+			g.derive(node, Edge{On: owner.Name, Reason: fmt.Sprintf("%s claims storage", object.Ref()), OrderOnly: true})
+		}
+	}
+}

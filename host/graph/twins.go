@@ -1,0 +1,44 @@
+package graph
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+
+	"keelson.dev/keelson/sdk"
+)
+
+// findRival names the first node that defines an object differently from a node of
+// more precedence. Both would write it in turn, and either might have the last word.
+func (g *Graph) findRival() (offender, fault string) {
+	type definition struct {
+		node   *Node
+		object sdk.Object
+	}
+	first := map[thing]definition{}
+	for _, node := range filter(g.Nodes, (*Node).Live) {
+		for _, object := range node.Objects {
+			if object.String("metadata", "annotations", sdk.CreateOnly) == "true" {
+				continue
+			}
+			id := thing{qualifiedKind(object), namespaceOf(object) + "/" + object.Ref().Name}
+			earlier, defined := first[id]
+			switch {
+			case !defined:
+				first[id] = definition{node, object}
+			case !node.core && !bytes.Equal(content(object), content(earlier.object)):
+				return node.Name, fmt.Sprintf("it defines %s differently from component %s: keep one, or make both alike",
+					object.Ref(), earlier.node.Name)
+			}
+		}
+	}
+	return "", ""
+}
+
+// content leaves out what is not applied, or goes without saying.
+func content(object sdk.Object) []byte {
+	object = object.Clone()
+	object.Merge(sdk.Object{"status": nil, "metadata": sdk.Object{"namespace": nil, "creationTimestamp": nil}})
+	data, _ := json.Marshal(object) // it came from JSON
+	return data
+}
