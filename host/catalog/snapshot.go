@@ -48,7 +48,7 @@ func (c *Catalog) Snapshot(absent map[string]string) *Snapshot {
 	}
 	s.Graph = graph.Build(descriptions, c.config.Board.Node.Role)
 	if !s.hasBrokenPlugin() {
-		s.Mistakes = slices.Concat(s.unknownComponents(), s.falseEngine())
+		s.Mistakes = slices.Concat(s.unknownComponents(), s.falseEngine(), c.unreadFolders())
 	}
 	return s
 }
