@@ -2,6 +2,7 @@ package kube_test
 
 import (
 	"context"
+	"fmt"
 	"strings"
 	"testing"
 
@@ -178,5 +179,55 @@ func TestConditionsAndPaths(t *testing.T) {
 	for _, path := range []string{".status.phase", "{.status["} {
 		_, err := r.admin.Check(r.ctx(), sdk.Condition{Object: ref, JSONPath: path})
 		r.wantError(err, sdk.ErrPermanent, "JSONPath")
+	}
+}
+
+func TestAPendingClaimSaysThatItHasNoStorageClass(t *testing.T) {
+	r := newRig(t)
+	classless := strings.Replace(claim, "storageClassName: $id, ", "", 1)
+	const cause = "it names no storage class, and there is no default one"
+	r.wantWaiting(r.check(r.apply(classless)), "PersistentVolumeClaim $id/data to be bound", cause)
+
+	user := strings.Replace(pod("web", ""), "containers", "volumes: [{name: v, persistentVolumeClaim: {claimName: data}}], containers", 1)
+	set := r.apply(user)
+	r.status(user, `{conditions: [{type: PodScheduled, status: "False", message: pod has unbound immediate PersistentVolumeClaims}]}`)
+	r.wantWaiting(r.check(set), "until PersistentVolumeClaim $id/data is bound", cause)
+}
+
+func TestABarePodThatItsNodeStoppedIsMadeAgain(t *testing.T) {
+	r := newRig(t)
+	for i, c := range []struct {
+		policy, status string
+		again          bool
+	}{
+		{"Never", `{phase: Failed, reason: Evicted, message: low on ephemeral-storage}`, true},
+		{"OnFailure", `{phase: Succeeded, conditions: [{type: DisruptionTarget, status: "True"}]}`, true},
+		{"Always", `{phase: Succeeded}`, true},
+		{"Never", `{phase: Failed, reason: OutOfmemory}`, true},
+		{"Never", `{phase: Succeeded}`, false},
+		{"Never", `{phase: Failed}`, false},
+		{"OnFailure", `{phase: Failed, reason: DeadlineExceeded}`, false},
+	} {
+		bare := strings.Replace(pod(fmt.Sprint("p", i), ""), "containers", "restartPolicy: "+c.policy+", containers", 1)
+		set := r.apply(bare)
+		uid := r.live(bare).String("metadata", "uid")
+		r.status(bare, c.status)
+		status := r.check(set)
+		r.apply(bare)
+		if again := r.live(bare).String("metadata", "uid") != uid; again != c.again || status.Drifted != c.again {
+			t.Errorf("%s with %s: made again is %t, after %+v", c.policy, c.status, again, status)
+		}
+	}
+}
+
+func TestABarePodIsMadeAgainForNewSettings(t *testing.T) {
+	r := newRig(t)
+	uidWith := func(annotations string) string {
+		r.apply(strings.Replace(pod("p", ""), "labels", "annotations: {"+annotations+"}, labels", 1))
+		return r.live(pod("p", "")).String("metadata", "uid")
+	}
+	first := uidWith("keelson.dev/restart: a")
+	if uidWith("keelson.dev/restart: a, note: b") != first || uidWith("keelson.dev/restart: b") == first {
+		t.Error("the pod was not made again just when its digest changed")
 	}
 }

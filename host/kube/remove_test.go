@@ -79,3 +79,17 @@ func TestPruningTakesResourcesBeforeTheirOperator(t *testing.T) {
 	r.must(<-apply.done)
 	r.wantPresent(false, deployment)
 }
+
+func TestARenamedComponentPrunesWhatItTookOver(t *testing.T) {
+	r := newRig(t)
+	r.apply(configMap("a", ""), configMap("b", ""), configMap("left", ""))
+	renamed := r.set(configMap("a", ""), configMap("b", ""))
+	renamed.Name, renamed.Gone = r.id+"-new", func(name string) bool { return name == r.id }
+	r.must(r.client.ApplySet(r.ctx(), renamed))
+	renamed.Objects = renamed.Objects[:1]
+	r.must(r.client.ApplySet(r.ctx(), renamed))
+	r.wantPresent(false, configMap("b", ""))
+	r.wantReady(r.remove(renamed, false))
+	r.wantPresent(false, configMap("a", ""))
+	r.wantPresent(true, configMap("left", ""))
+}

@@ -8,6 +8,7 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"strconv"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -143,4 +144,26 @@ func TestAFailedDefinitionEndsTheWaitForIt(t *testing.T) {
 	r := newRig(t)
 	broken := strings.Replace(widgetCRD, "plural: widgets", "plural: others", 1)
 	r.wantError(r.client.ApplySet(r.ctx(), r.set(broken, widget("a"))), sdk.ErrPermanent, "CustomResourceDefinition")
+}
+
+func TestAWebhookThatCannotAnswerYetComesAfterItsSetsResources(t *testing.T) {
+	for _, backend := range [][]string{nil, {webhookService, deployment}} {
+		r := newRig(t)
+		hook := r.webhook()
+		hook.bundle = `""`
+		config := hook.config("$id.test", "widgets")
+		if backend != nil {
+			config = strings.Replace(config, "{name: $id}", `{name: $id, annotations: {keelson.dev/after-resources: "true"}}`, 1)
+		}
+		r.apply(append(backend, widgetCRD, config, widget("a"))...)
+		// All objects share one etcd, whose revisions give the order of the writes.
+		revision := func(manifest string) int {
+			number, err := strconv.Atoi(r.live(manifest).String("metadata", "resourceVersion"))
+			r.must(err)
+			return number
+		}
+		if revision(config) < revision(widget("a")) {
+			t.Errorf("with %d objects behind it, the webhook came first", len(backend))
+		}
+	}
 }

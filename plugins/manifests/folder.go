@@ -71,10 +71,15 @@ func (s site) describe(whole sdk.Component, objects []sdk.Object, board sdk.Boar
 	if !board.Images.Pull {
 		useLocalImages(objects)
 	}
+	s.schemas = schemasOf(objects)
+	if err := s.markRestarts(objects); err != nil {
+		return nil, err
+	}
 	stages, err := splitStages(objects)
 	if err != nil {
 		return nil, err
 	}
+	markLateWebhooks(stages)
 	components := chain(whole, stages)
 	for i, stage := range stages {
 		if err := s.fill(&components[i], stage.objects, board.Node.Role); err != nil {

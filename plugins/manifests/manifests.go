@@ -56,6 +56,7 @@ func components(setup *sdk.Setup, c config) ([]sdk.Component, error) {
 	for _, key := range slices.Sorted(slices.Values(append(unused, c.unusedTables(names)...))) {
 		strays = append(strays, key+": no folder's "+specName+" declares it; correct the name, or remove it")
 	}
+	shareNamespaces(folders)
 	described := orderAfterNetwork(folders)
 	if len(strays) > 0 {
 		// They have no component of their own to carry the message.

@@ -157,7 +157,9 @@ func TestPodsWaitForTheNetworkUnlessItWaitsForThem(t *testing.T) {
 		"undeclared/daemon.yaml":  workload("b", "hostNetwork: true, volumes: [{name: a, hostPath: {path: /etc/cni/net.d}}]"),
 		"on-the-host/daemon.yaml": workload("b", "hostNetwork: true"),
 	}
-	for _, name := range []string{"app", "cni", "ipam", "store", "eager", "undeclared"} {
+	contents["base/namespace.yaml"] = `{apiVersion: v1, kind: Namespace, metadata: {name: net}}`
+	contents["undeclared/settings.yaml"] = `{apiVersion: v1, kind: ConfigMap, metadata: {name: c, namespace: net}}`
+	for _, name := range []string{"app", "base", "cni", "ipam", "store", "eager", "undeclared"} {
 		contents[name+"/a.yaml"] = workload(name, "")
 	}
 	device := start(t, contents)
@@ -205,5 +207,40 @@ func TestAFolderThatCannotBeSentFailsAlone(t *testing.T) {
 	device := start(t, files{"a/a.yaml": workload("a", ""), "large/a.yaml": workload("b", "note: "+strings.Repeat("<", 6<<20))})
 	if got := device.Component("large").Invalid; !strings.HasPrefix(got, dir+"large: ") || device.Component("a").Invalid != "" {
 		t.Errorf("got %q", got)
+	}
+}
+
+func TestFoldersThatShareANamespaceDefineItAlike(t *testing.T) {
+	namespace := func(metadata string) string {
+		return `{apiVersion: v1, kind: Namespace, metadata: {name: shop, ` + metadata + `}}`
+	}
+	device := start(t, files{
+		"a/a.yaml": namespace("labels: {a: b}"), "b/a.yaml": namespace(`annotations: {keelson.dev/stage: "-1"}`), "c/a.yaml": namespace("labels: {c: d}"),
+	})
+	for _, name := range []string{"a", "b-pre-1", "c"} {
+		if got := fmt.Sprint(device.Render(name)[0]["metadata"]); got != "map[labels:map[a:b c:d] name:shop]" {
+			t.Errorf("%s has %s", name, got)
+		}
+	}
+}
+
+func TestAWebhookThatALaterJobCompletesIsMarked(t *testing.T) {
+	webhook := func(metadata, config string) string {
+		return `{apiVersion: admissionregistration.k8s.io/v1, kind: MutatingWebhookConfiguration, metadata: {name: w, ` + metadata +
+			`}, webhooks: [{clientConfig: {service: {name: s}, ` + config + `}}]}`
+	}
+	for _, c := range []struct {
+		webhook, jobStage, want string
+	}{
+		{webhook("", ""), "1", "true"},
+		{webhook("", ""), "0", ""},
+		{webhook("", "caBundle: eA=="), "1", ""},
+		{webhook("annotations: {cert-manager.io/inject-ca-from: a/b}", ""), "1", ""},
+	} {
+		job := `{apiVersion: batch/v1, kind: Job, metadata: {name: j, annotations: {keelson.dev/stage: "` + c.jobStage + `"}}}`
+		got := start(t, files{"app/a.yaml": c.webhook, "app/b.yaml": job}).Render("app")[0]
+		if got.String("metadata", "annotations", manifest.LateWebhookAnnotation) != c.want {
+			t.Errorf("with a Job in stage %s got %v", c.jobStage, got)
+		}
 	}
 }

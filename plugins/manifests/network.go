@@ -48,7 +48,24 @@ func aheadOfNetwork(folders []folder) []bool {
 }
 
 func waitsFor(later, earlier sdk.Component) bool {
-	return namesAny(slices.Concat(later.Needs, later.After), earlier) || namesAny(earlier.Before, later)
+	return namesAny(slices.Concat(later.Needs, later.After), earlier) || namesAny(earlier.Before, later) ||
+		slices.ContainsFunc(earlier.Objects, func(defined sdk.Object) bool { return usedBy(defined, later.Objects) })
+}
+
+// usedBy says whether an object is a namespace, a service account or a CRD that others cannot do without.
+func usedBy(defined sdk.Object, objects []sdk.Object) bool {
+	ref := defined.Ref()
+	return slices.ContainsFunc(objects, func(object sdk.Object) bool {
+		switch ref.Kind {
+		case "Namespace":
+			return object.Ref().Namespace == ref.Name
+		case "ServiceAccount":
+			return object.Ref().Namespace == ref.Namespace && manifest.PodSpec(object).String("serviceAccountName") == ref.Name
+		case "CustomResourceDefinition":
+			return strings.HasPrefix(object.String("apiVersion"), defined.String("spec", "group")+"/")
+		}
+		return false
+	})
 }
 
 func namesAny(names []string, c sdk.Component) bool {

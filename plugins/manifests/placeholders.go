@@ -24,12 +24,12 @@ type filler func(placeholder string, inSecret bool) (any, error)
 // substitute returns the object, or if it has placeholders a copy with them filled. It works
 // on parsed values and in one pass, so what is filled in is never read as YAML,
 // nor as another placeholder.
-func substitute(object sdk.Object, fill filler) (sdk.Object, error) {
+func (s site) substitute(object sdk.Object, fill filler) (sdk.Object, error) {
 	ref := object.Ref()
 	if fixed := fmt.Sprint(ref, ref.APIVersion, manifest.Images([]sdk.Object{object})); strings.Contains(fixed, placeholderStart) {
 		return nil, fmt.Errorf("%s: a kind, name, namespace or image cannot hold a placeholder; spell it out", ref)
 	}
-	w := walker{fill: fill, isSecret: ref.APIVersion == "v1" && ref.Kind == "Secret"}
+	w := walker{ref: ref, schemas: s.schemas, fill: fill, isSecret: ref.APIVersion == "v1" && ref.Kind == "Secret"}
 	filled := object.Clone()
 	w.value(nil, map[string]any(filled))
 	if err := errors.Join(w.failures...); err != nil {
@@ -42,6 +42,8 @@ func substitute(object sdk.Object, fill filler) (sdk.Object, error) {
 }
 
 type walker struct {
+	ref      sdk.Ref
+	schemas  schemas
 	fill     filler
 	isSecret bool
 	found    bool
@@ -78,17 +80,10 @@ func (w *walker) text(path []string, text string) any {
 		}
 		return base64.StdEncoding.EncodeToString([]byte(w.replace(path, text, inSecret)))
 	}
-	if text != "" && placeholder.FindString(text) == text && !wantsText(path) {
+	if text != "" && placeholder.FindString(text) == text && !w.schemas.wantsText(w.ref, path) {
 		return w.one(path, text, inSecret)
 	}
 	return w.replace(path, text, inSecret)
-}
-
-// wantsText knows the places where Kubernetes takes a number only in quotes.
-func wantsText(path []string) bool {
-	return path[0] == "data" || slices.ContainsFunc(path, func(key string) bool {
-		return slices.Contains([]string{"stringData", "env", "args", "command", "labels", "annotations", "matchLabels", "nodeSelector"}, key)
-	})
 }
 
 func (w *walker) replace(path []string, text string, inSecret bool) string {

@@ -26,7 +26,7 @@ func (s site) fill(c *sdk.Component, objects []sdk.Object, role sdk.Role) error 
 	complete := true
 	for _, object := range objects {
 		var left open
-		filled, err := substitute(object, s.filler(nil, &left))
+		filled, err := s.substitute(object, s.filler(nil, &left))
 		if err != nil {
 			return err
 		}
@@ -100,7 +100,7 @@ func (t template) render(ctx context.Context, host *sdk.Host) ([]sdk.Object, err
 	var rendered []sdk.Object
 	for _, object := range t.objects {
 		var used open
-		filled, err := substitute(object, t.filler(secrets, &used))
+		filled, err := t.substitute(object, t.filler(secrets, &used))
 		if err != nil {
 			return nil, err
 		}

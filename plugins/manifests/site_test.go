@@ -5,11 +5,13 @@ import (
 	"encoding/json"
 	"fmt"
 	"os"
+	"reflect"
 	"regexp"
 	"strings"
 	"testing"
 
 	"keelson.dev/keelson/sdk"
+	"keelson.dev/keelson/sdk/manifest"
 	"keelson.dev/keelson/sdk/plugintest"
 )
 
@@ -49,8 +51,7 @@ func TestASecretIsMadeOnceAndShownNowhere(t *testing.T) {
 		t.Error("two clusters share a secret")
 	}
 
-	manifest := device.ReadFile(dir + "app/a.yaml")
-	for _, text := range []string{"# nothing\n", manifest} {
+	for _, text := range []string{"# nothing\n", device.ReadFile(dir + "app/a.yaml")} {
 		device.WriteFile(dir+"app/a.yaml", text)
 		device.Describe("")
 		device.Converge("app")
@@ -161,5 +162,60 @@ app-post-2 c40 [app-post-1] [queue app] [gateway] 0
 	}
 	if main := device.Describe("")[2]; main.Objects == nil || len(main.Objects) > 0 {
 		t.Errorf("an emptied stage 0 must prune, but has %v", main.Objects)
+	}
+}
+
+func TestANumberIsTextWhereKubernetesTakesOnlyText(t *testing.T) {
+	const crd = `{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: tills.example.com},
+  spec: {group: example.com, names: {kind: Till}, versions: [{name: v1, schema: {openAPIV3Schema: {properties: {spec: {properties: {
+    shops: {type: array, items: {type: string}}, env: {additionalProperties: {type: integer}}}}}}}}]}}`
+	for kind, fields := range map[string]string{
+		"v1, kind: Service":                             `spec: {selector: {shop: TEXT}, ports: [{name: TEXT, port: NUMBER, targetPort: NUMBER}]}`,
+		"storage.k8s.io/v1, kind: StorageClass":         `parameters: {replicas: TEXT}`,
+		"scheduling.k8s.io/v1, kind: PriorityClass":     `value: NUMBER`,
+		"autoscaling/v2, kind: HorizontalPodAutoscaler": `spec: {behavior: {scaleUp: {policies: [{value: NUMBER}]}}}`,
+		"example.com/v1, kind: Till":                    `spec: {shops: [TEXT], env: {a: NUMBER}}`,
+		"apps/v1, kind: Deployment": `spec: {replicas: NUMBER, selector: {matchExpressions: [{values: [TEXT]}]}, template: {spec: {
+  tolerations: [{value: TEXT, tolerationSeconds: NUMBER}], securityContext: {supplementalGroups: [NUMBER], sysctls: [{value: TEXT}]},
+  containers: [{image: "a:1", args: [TEXT], env: [{value: TEXT}], volumeMounts: [{subPath: TEXT}], livenessProbe: {httpGet: {port: NUMBER, httpHeaders: [{value: TEXT}]}}}]}}}`,
+	} {
+		object := "{apiVersion: " + kind + ", metadata: {name: a}, " + fields + "}"
+		written := strings.NewReplacer("TEXT", `"${keelson.value.n}"`, "NUMBER", `"${keelson.value.n}"`).Replace(object)
+		want := manifest.MustParse("want", []byte(strings.NewReplacer("TEXT", `"7"`, "NUMBER", "7").Replace(object)))[0]
+		device := start(t, files{"app/a.yaml": written, "app/b.yaml": crd, "app/component.toml": "[values.n]\ntype = 'integer'\ndefault = '7'"})
+		if got := device.Render("app")[0]; !reflect.DeepEqual(got, want) {
+			t.Errorf("got  %#v\nwant %#v", got, want)
+		}
+	}
+}
+
+func TestPodsRestartWhenASiteSecretOrValueThatTheyReadChanges(t *testing.T) {
+	device := withSecret(t)
+	for name, text := range (files{
+		"b.yaml": `{apiVersion: v1, kind: ConfigMap, metadata: {name: settings}, data: {user: "${keelson.value.user}"}}`,
+		"c.yaml": workload("mounts", "volumes: [{secret: {secretName: login}}]"),
+		"d.yaml": workload("reads", "initContainers: [{env: [{valueFrom: {secretKeyRef: {name: login}}}]}]"),
+		"e.yaml": workload("configured", "volumes: [{projected: {sources: [{configMap: {name: settings}}]}}]"),
+		"f.yaml": workload("unrelated", "volumes: [{secret: {secretName: settings}}]"),
+	}) {
+		device.WriteFile(dir+"app/"+name, text)
+	}
+	device.Describe("secrets.app.db = 'first'")
+	for _, c := range []struct{ config, want string }{
+		{"secrets.app.db = 'first'", "[]"},
+		{"secrets.app.db = 'second'", "[mounts reads]"},
+		{"secrets.app.db = 'second'\nvalues.app.user = 'other'", "[mounts reads configured]"},
+	} {
+		before := device.Render("app")
+		device.Describe(c.config)
+		var restarted []string
+		for i, object := range device.Render("app") {
+			if !reflect.DeepEqual(object.Get("spec", "template"), before[i].Get("spec", "template")) {
+				restarted = append(restarted, object.Ref().Name)
+			}
+		}
+		if fmt.Sprint(restarted) != c.want {
+			t.Errorf("%q restarted %v", c.config, restarted)
+		}
 	}
 }

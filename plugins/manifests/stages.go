@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 	"strconv"
+	"strings"
 
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/manifest"
@@ -31,6 +32,9 @@ func splitStages(objects []sdk.Object) ([]stage, error) {
 				return nil, fmt.Errorf(`%s: the annotation %s must be a whole number in quotes, such as "-1"`, object.Ref(), manifest.StageAnnotation)
 			}
 		}
+		if kind := object.String("kind"); kind == "Namespace" || kind == "CustomResourceDefinition" {
+			dropStage(object) // another folder may hold the same one in another stage
+		}
 		byNumber[number] = append(byNumber[number], object)
 	}
 	if len(byNumber) > maxStages {
@@ -41,6 +45,40 @@ func splitStages(objects []sdk.Object) ([]stage, error) {
 		stages = append(stages, stage{number, byNumber[number]})
 	}
 	return stages, nil
+}
+
+func dropStage(object sdk.Object) {
+	annotations := object.Object("metadata", "annotations")
+	if delete(annotations, manifest.StageAnnotation); len(annotations) == 0 {
+		delete(object.Object("metadata"), "annotations")
+	}
+}
+
+// markLateWebhooks finds the webhooks that may get their caBundle from a Job of a
+// later stage, as from a chart's post-install hook. Their own stage must do without them.
+func markLateWebhooks(stages []stage) {
+	jobFollows := false
+	for _, s := range slices.Backward(stages) {
+		for _, object := range s.objects {
+			if jobFollows && awaitsBundle(object) {
+				object.Set("true", "metadata", "annotations", manifest.LateWebhookAnnotation)
+			}
+		}
+		jobFollows = jobFollows || slices.ContainsFunc(s.objects, func(o sdk.Object) bool { return o.String("kind") == "Job" })
+	}
+}
+
+func awaitsBundle(object sdk.Object) bool {
+	for key := range object.Object("metadata", "annotations") {
+		if strings.HasPrefix(key, "cert-manager.io/inject-") {
+			return false
+		}
+	}
+	return slices.ContainsFunc(object.Objects("webhooks"), func(webhook sdk.Object) bool {
+		const placeholder = "Cg=="
+		bundle := webhook.String("clientConfig", "caBundle")
+		return webhook.Get("clientConfig", "service") != nil && (bundle == "" || bundle == placeholder)
+	})
 }
 
 // chain returns a component for each stage, each needing the one before.

@@ -72,6 +72,7 @@ type site struct {
 	folder          string
 	spec            spec
 	values, secrets map[string]string
+	schemas         schemas
 }
 
 func (s site) key(table, name string) string {

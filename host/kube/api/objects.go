@@ -84,6 +84,9 @@ func (c *Conn) Get(ctx context.Context, ref sdk.Ref) (sdk.Object, error) {
 // Apply applies an object, server-side, and returns the result.
 func (c *Conn) Apply(ctx context.Context, object sdk.Object, how Write) (sdk.Object, error) {
 	applied, err := c.apply(ctx, object, how)
+	if err != nil && strings.Contains(err.Error(), "duplicate entries for key") {
+		return c.applyRepeats(ctx, object, how)
+	}
 	if err != nil && len(how.dryRun()) == 0 && c.releaseOwnAddress(ctx, object, err) {
 		return c.apply(ctx, object, how)
 	}

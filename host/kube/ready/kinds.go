@@ -34,29 +34,6 @@ func (j *Judge) apiService(ctx context.Context, service sdk.Object) (sdk.Status,
 	return sdk.Ready(), nil
 }
 
-func (j *Judge) claim(ctx context.Context, claim sdk.Object) (sdk.Status, error) {
-	unbound := sdk.Waiting("%s to be bound", claim.Ref())
-	className := claim.String("spec", "storageClassName")
-	switch phase := claim.String("status", "phase"); {
-	case phase == "Bound":
-		return sdk.Ready(), nil
-	case phase == "Lost":
-		return sdk.Waiting("%s to get back its volume %s", claim.Ref(), claim.String("spec", "volumeName")), nil
-	case className == "", claim.Get("metadata", "annotations", "volume.kubernetes.io/selected-node") != nil:
-		return unbound, nil
-	}
-	class, err := j.find(ctx, sdk.Ref{APIVersion: "storage.k8s.io/v1", Kind: "StorageClass", Name: className})
-	switch {
-	case err != nil:
-		return sdk.Status{}, err
-	case class == nil:
-		return sdk.Waiting("%s to be bound (there is no StorageClass %s)", claim.Ref(), className), nil
-	case class.String("volumeBindingMode") == "WaitForFirstConsumer":
-		return sdk.Ready(), nil
-	}
-	return unbound, nil
-}
-
 // JobFailed reports whether an object is a Job that has given up.
 func JobFailed(object sdk.Object) bool {
 	return object.String("kind") == "Job" && isTrue(object, "Failed")

@@ -31,6 +31,9 @@ func (p pod) node() string { return p.String("spec", "nodeName") }
 func (j *Judge) assess(ctx context.Context, object sdk.Object) (pod, error) {
 	p := pod{Object: object, trouble: stuck(object)}
 	if p.node() == "" {
+		if p.trouble != "" {
+			p.trouble = cmp.Or(j.lackOfStorage(ctx, object), p.trouble)
+		}
 		return p, nil
 	}
 	self, err := j.self(ctx)
@@ -123,7 +126,24 @@ func finished(object sdk.Object) bool {
 	return phase == "Succeeded" || phase == "Failed"
 }
 
+// Interrupted reports whether an object is a Pod that its node has ended or turned away,
+// as for a full disk or a shutdown. Its exit code then says nothing about its work.
+func Interrupted(object sdk.Object) bool {
+	reason := object.String("status", "reason")
+	return object.String("apiVersion") == "v1" && object.String("kind") == "Pod" && finished(object) &&
+		reason != "DeadlineExceeded" &&
+		(reason != "" || isTrue(object, "DisruptionTarget") || object.String("spec", "restartPolicy") == "Always")
+}
+
+// Interruption says what happened to an [Interrupted] pod.
+func Interruption(pod sdk.Object) string {
+	return "was stopped by its node" + cmp.Or(because(pod.Object("status")), because(pod.Condition("DisruptionTarget")))
+}
+
 func (j *Judge) barePod(ctx context.Context, object sdk.Object) (sdk.Status, error) {
+	if Interrupted(object) {
+		return sdk.Waiting("%s, which %s, to be made again", object.Ref(), Interruption(object)), nil
+	}
 	switch object.String("status", "phase") {
 	case "Succeeded":
 		return sdk.Ready(), nil

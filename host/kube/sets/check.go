@@ -70,6 +70,8 @@ func (p *plan) checkItem(ctx context.Context, judge *ready.Judge, it *item) (sdk
 		return sdk.Ready(), nil
 	case deleting:
 		return ready.AwaitDeletion(live), nil
+	case interrupted:
+		return sdk.Drifted("%s %s", it.ref, ready.Interruption(live)), nil
 	case taken:
 		return p.checkTaken(ctx, judge, it, live)
 	default:

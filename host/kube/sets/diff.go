@@ -61,7 +61,11 @@ func (p *plan) diffItem(ctx context.Context, it *item) (Change, error) {
 	if err != nil {
 		return Change{}, err
 	}
-	if standing := p.standingOf(it, live); standing == intact || standing == expired || (live != nil && it.annotated(sdk.CreateOnly)) {
+	standing := p.standingOf(it, live)
+	if standing == interrupted || needsRestart(it, live) {
+		return Change{Action: Recreate, Reason: "the pod has to start again"}, nil
+	}
+	if standing == intact || standing == expired || (live != nil && it.annotated(sdk.CreateOnly)) {
 		return Change{}, nil
 	}
 	result, err := p.conn.Apply(ctx, it.object, api.Write{Manager: p.Manager, DryRun: true})

@@ -8,6 +8,7 @@ import (
 	"keelson.dev/keelson/host/kube/api"
 	"keelson.dev/keelson/host/kube/ready"
 	"keelson.dev/keelson/sdk"
+	"keelson.dev/keelson/sdk/manifest"
 )
 
 // standing is how an object in the cluster compares with its item.
@@ -21,6 +22,8 @@ const (
 	// expired is a Job that its time to live has removed.
 	expired
 	deleting
+	// interrupted is a Pod that its node has stopped for good.
+	interrupted
 	// taken has lost a field of ours to someone else.
 	taken
 )
@@ -37,6 +40,8 @@ func (p *plan) standingOf(it *item, live sdk.Object) standing {
 		return deleted
 	case ready.Deleting(live):
 		return deleting
+	case ready.Interrupted(live) && managed(live):
+		return interrupted
 	case !applied:
 		return unapplied
 	case it.annotated(sdk.CreateOnly):
@@ -49,6 +54,13 @@ func (p *plan) standingOf(it *item, live sdk.Object) standing {
 		return unapplied // a Secret that is desired differently now
 	}
 	return taken // by another set that has the same manager
+}
+
+// needsRestart reports whether a bare Pod has started with other settings than it has now.
+func needsRestart(it *item, live sdk.Object) bool {
+	digest := func(pod sdk.Object) string { return pod.String("metadata", "annotations", manifest.RestartAnnotation) }
+	return kindOf(it.ref) == "/Pod" && managed(live) && !it.annotated(sdk.CreateOnly) &&
+		live.String("status", "phase") != "Succeeded" && digest(live) != digest(it.object)
 }
 
 // undone reports whether a Job that vanishes next has not done its work. With a

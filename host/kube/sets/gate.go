@@ -87,10 +87,15 @@ func (g *gate) admits(ctx context.Context, it *item, live sdk.Object) error {
 	for _, hook := range g.webhooks {
 		var err error
 		switch {
-		case tierOf(it.ref) == customResources && hook.intercepts(it.resource.Group, it.resource.Resource):
+		case tierOf(it.ref) == customResources && !hook.late() && hook.intercepts(it.resource.Group, it.resource.Resource):
 			err = g.await(ctx, hook)
-		case hook.owner == it && live == nil && hook.blocksPods():
-			err = g.awaitPods(ctx, hook)
+		case hook.owner == it && live == nil:
+			if hook.blocksPods() {
+				err = g.awaitPods(ctx, hook)
+			}
+			if err == nil && hook.late() {
+				err = g.awaitResources(hook)
+			}
 		}
 		if err != nil {
 			return err
@@ -128,6 +133,17 @@ func (g *gate) awaitPods(ctx context.Context, hook webhook) error {
 		}
 		if !hasPods(live) {
 			return waitError{sdk.Waiting("%s to get a pod, before webhook %s can refuse it", backend.ref, hook.String("name"))}
+		}
+	}
+	return nil
+}
+
+// awaitResources keeps a new webhook that cannot answer yet from refusing its set's own resources.
+func (g *gate) awaitResources(hook webhook) error {
+	for _, it := range g.items {
+		if tierOf(it.ref) == customResources && hook.watchesGroup(api.Group(it.ref.APIVersion)) &&
+			g.inventory.get(it.id()).Fields == "" {
+			return waitError{sdk.Waiting("%s to be applied, before webhook %s can refuse it", it.ref, hook.String("name"))}
 		}
 	}
 	return nil

@@ -76,8 +76,14 @@ func readInventory(ctx context.Context, hub *watch.Hub, set Set) (*inventory, er
 	if err != nil {
 		return nil, err
 	}
+	return newInventory(hub.Conn(), set, stored), nil
+}
+
+func newInventory(conn *api.Conn, set Set, stored sdk.Object) *inventory {
 	entries := decodeEntries(stored)
-	return &inventory{conn: hub.Conn(), set: set, stored: stored, entries: entries, listed: maps.Clone(entries), record: decodeRecord(stored)}, nil
+	return &inventory{
+		conn: conn, set: set, stored: stored, entries: entries, listed: maps.Clone(entries), record: decodeRecord(stored),
+	}
 }
 
 // decodeEntries takes a damaged inventory for an empty one: that prunes nothing,

@@ -69,6 +69,7 @@ func newItem(source sdk.Object) (*item, error) {
 	if it.digest, err = digestOf(it.object); err != nil {
 		return nil, sdk.Permanent(fmt.Errorf("%s is not JSON: %w", it.ref, err))
 	}
+	dropNulls(it.object) // after the digest, so that a Job which has run keeps its own
 	it.object.Set(it.digest, "metadata", "annotations", digestAnnotation)
 	it.object.Set(it.ref.Namespace, "metadata", "namespace")
 	return it, nil
@@ -77,6 +78,19 @@ func newItem(source sdk.Object) (*item, error) {
 func digestOf(object sdk.Object) (string, error) {
 	text, err := json.Marshal(object)
 	return sdk.Fingerprint(text)[:digestLength], err
+}
+
+// dropNulls does as kubectl. Sent along, a null is refused, or taken for a zero.
+func dropNulls(object sdk.Object) {
+	for key, value := range object {
+		if value == nil {
+			delete(object, key)
+		}
+		dropNulls(object.Object(key))
+		for _, element := range object.Objects(key) {
+			dropNulls(element)
+		}
+	}
 }
 
 // dropServerFields removes what generated manifests carry but others fill in.
@@ -112,6 +126,7 @@ func dropServerFields(object sdk.Object) {
 // encodeStringData does the API's conversion beforehand. Left to the API, we
 // would not own the keys, and could neither defend nor remove them.
 func encodeStringData(secret sdk.Object) error {
+	dropNulls(secret.Object("stringData"))
 	for key, value := range secret.Object("stringData") {
 		text, ok := value.(string)
 		if !ok {

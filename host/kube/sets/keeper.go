@@ -21,6 +21,9 @@ type Set struct {
 	Objects []sdk.Object
 	// Stamp, if set, is recorded with the objects.
 	Stamp Stamp
+	// Gone, if set, says whether a component of the same manager exists no more. What
+	// its set shares with this one, as after a rename, is then this one's alone.
+	Gone func(component string) bool
 }
 
 // Keeper serves all sets. What matters across a restart is in the cluster.

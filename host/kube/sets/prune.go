@@ -18,6 +18,9 @@ func (p *plan) prune(ctx context.Context) error {
 	}
 	p.deleting.Lock()
 	defer p.deleting.Unlock()
+	if err := p.takeOver(ctx); err != nil {
+		return err
+	}
 	found := p.findAll(ctx, left)
 	others, err := p.readNeighbours(ctx)
 	if err != nil {

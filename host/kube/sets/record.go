@@ -21,6 +21,8 @@ type Record struct {
 	Stamp
 	// Unfinished means that an apply under this stamp has begun and not ended.
 	Unfinished bool
+	// Manager is the set's field manager.
+	Manager string
 
 	set     string
 	entries []entry
@@ -74,7 +76,7 @@ func ReadRecord(ctx context.Context, hub *watch.Hub, set string, byName bool) (R
 		return Record{}, err
 	}
 	record := decodeRecord(v.stored)
-	record.set, record.entries = set, v.sorted()
+	record.Manager, record.set, record.entries = v.stored.String("data", "manager"), set, v.sorted()
 	return record, nil
 }
 

@@ -46,6 +46,9 @@ func (r *removal) run(ctx context.Context) (_ sdk.Status, err error) {
 	for _, it := range r.items {
 		r.inventory.put(entryFor(it.ref)) // in case the record was lost
 	}
+	if err := r.takeOver(ctx); err != nil {
+		return sdk.Status{}, err
+	}
 	found := r.findAll(ctx, r.inventory.sorted())
 	if r.others, err = r.readNeighbours(ctx); err != nil {
 		return sdk.Status{}, err

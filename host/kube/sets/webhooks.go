@@ -5,6 +5,7 @@ import (
 
 	"keelson.dev/keelson/host/kube/api"
 	"keelson.dev/keelson/sdk"
+	"keelson.dev/keelson/sdk/manifest"
 )
 
 // webhook is an admission webhook of the set.
@@ -64,4 +65,16 @@ func (w webhook) intercepts(group, resource string) bool {
 
 func (w webhook) blocksPods() bool {
 	return w.String("failurePolicy") != "Ignore" && (w.intercepts("", "pods") || w.intercepts("apps", "replicasets"))
+}
+
+func (w webhook) watchesGroup(group string) bool {
+	return slices.ContainsFunc(w.Objects("rules"), func(rule sdk.Object) bool {
+		return slices.Contains(rule.Strings("apiGroups"), group) || slices.Contains(rule.Strings("apiGroups"), "*")
+	})
+}
+
+// late reports whether only something that comes after the set can make the webhook answer.
+func (w webhook) late() bool {
+	untrusted := w.Get("clientConfig", "service") != nil && w.Get("clientConfig", "caBundle") == nil
+	return untrusted && (len(w.backends) == 0 || w.owner.annotated(manifest.LateWebhookAnnotation))
 }

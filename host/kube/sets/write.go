@@ -34,6 +34,8 @@ func (p *plan) applyItem(ctx context.Context, gate *gate, it *item) error {
 		return waitError{ready.AwaitDeletion(live)}
 	case standing == taken && p.recall(p.Name, it).resting(time.Now()) > 0:
 		return nil
+	case standing == interrupted, needsRestart(it, live):
+		return p.restart(ctx, it, live)
 	}
 	if err := gate.admits(ctx, it, live); err != nil {
 		return err
@@ -110,6 +112,14 @@ func (p *plan) refused(ctx context.Context, it *item, live sdk.Object, err error
 func (p *plan) wants(id identity) bool {
 	e := p.inventory.get(id)
 	return e.Name != "" && !e.Kept
+}
+
+// restart deletes a bare Pod, which no controller would replace. The next round finds it missing.
+func (p *plan) restart(ctx context.Context, it *item, live sdk.Object) error {
+	if err := p.delete(ctx, live, exactly(live)); err != nil {
+		return err
+	}
+	return waitError{sdk.Waiting("%s to be made again", it.ref)}
 }
 
 // recreate deletes an object whose immutable field has to change. The next
