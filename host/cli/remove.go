@@ -2,6 +2,7 @@ package cli
 
 import (
 	"bufio"
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -15,6 +16,7 @@ import (
 	"keelson.dev/keelson/host/control"
 	"keelson.dev/keelson/host/report"
 	"keelson.dev/keelson/host/scheduler"
+	"keelson.dev/keelson/sdk"
 )
 
 func (a App) removeCommand() *cobra.Command {
@@ -29,8 +31,12 @@ through timeouts and power cuts until it is done. "keelson resume" installs agai
 		RunE: func(cmd *cobra.Command, args []string) error {
 			request := control.Removal{Name: args[0], DeleteData: deleteData, PlanOnly: true}
 			plan, err := control.Remove.Do(cmd.Context(), a.client(), request)
-			if err != nil {
-				return err
+			leftovers := err != nil
+			if leftovers {
+				if _, none := control.RemoveLeftovers.Do(cmd.Context(), a.client(), request); none != nil {
+					return err
+				}
+				plan = []string{"what " + request.Name + " has left behind"}
 			}
 			if len(plan) == 0 {
 				return a.print("nothing to remove")
@@ -41,7 +47,9 @@ through timeouts and power cuts until it is done. "keelson resume" installs agai
 			if !yes && !a.confirmed() {
 				return errors.New("not confirmed; nothing has changed")
 			}
-			request.PlanOnly = false
+			if request.PlanOnly = false; leftovers {
+				return a.removeLeftovers(cmd.Context(), request, timeout)
+			}
 			if plan, err = control.Remove.Do(cmd.Context(), a.client(), request); err != nil {
 				return err
 			}
@@ -53,6 +61,21 @@ through timeouts and power cuts until it is done. "keelson resume" installs agai
 	command.Flags().BoolVarP(&yes, "yes", "y", false, "do not ask")
 	command.Flags().DurationVar(&timeout, "timeout", defaultTimeout, "stop waiting after this long; 0 waits for ever")
 	return command
+}
+
+// removeLeftovers has no component to carry on for it, so it ends with this command.
+func (a App) removeLeftovers(ctx context.Context, request control.Removal, timeout time.Duration) error {
+	if timeout > 0 {
+		unfinished := sdk.Mark(errors.New("the removal is not finished: run this again"), errNotReady)
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeoutCause(ctx, timeout, unfinished)
+		defer cancel()
+	}
+	kept, err := control.RemoveLeftovers.Do(ctx, a.client(), request)
+	if err != nil {
+		return err
+	}
+	return a.print(strings.Join(append([]string{"removed " + request.Name}, kept...), "\n"))
 }
 
 // confirmed asks a person, if there is one.
@@ -70,13 +93,18 @@ func removalVerdict(device report.Device, plan []string) (report.Verdict, error)
 	if device.Fault != "" {
 		return report.Verdict{Sentence: unfinished + device.Summary}, nil
 	}
+	lines := []string{"removed " + strings.Join(plan, ", ")}
 	for _, name := range plan {
-		if !slices.ContainsFunc(device.Components, func(c report.Component) bool {
+		i := slices.IndexFunc(device.Components, func(c report.Component) bool {
 			return c.Name == name && c.State == scheduler.NotApplicable
-		}) {
+		})
+		if i < 0 {
 			verdict, err := device.Explain(name)
 			return report.Verdict{Sentence: unfinished + verdict.Sentence}, err
 		}
+		if _, kept, found := strings.Cut(device.Components[i].Message, control.KeptAfterRemoval); found {
+			lines = append(lines, kept)
+		}
 	}
-	return report.Verdict{Sentence: "removed " + strings.Join(plan, ", "), Ready: true}, nil
+	return report.Verdict{Sentence: strings.Join(lines, "; "), Ready: true}, nil
 }

@@ -44,12 +44,17 @@ const (
 	Resume Call[string, []string] = "resume"
 	// Remove answers with the components that go, in order.
 	Remove Call[Removal, []string] = "remove"
+	// RemoveLeftovers is for a component that exists no more, and answers with what was kept.
+	RemoveLeftovers Call[Removal, []string] = "remove-leftovers"
 )
 
 // Command describes a verb that a plugin adds.
 type Command struct {
 	Name, Usage, Summary string
 }
+
+// KeptAfterRemoval stands in a removed component's message before the objects that were kept.
+const KeptAfterRemoval = "; still there: "
 
 // Removal asks for a component to be uninstalled.
 type Removal struct {

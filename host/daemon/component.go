@@ -99,13 +99,16 @@ func (reporter) Report(ctx context.Context, waitingFor, token string) error {
 	return nil
 }
 
-func (c component) manager() string { return "keelson-" + c.node.Plugin }
+func (c component) manager() string { return managerOf(c.node.Plugin) }
+
+func managerOf(plugin string) string { return "keelson-" + plugin }
 
 // objectSet keeps a component's objects in the cluster.
 type objectSet component
 
 func (s objectSet) of(objects []sdk.Object) kube.Set {
-	return kube.Set{Name: s.node.Name, Manager: component(s).manager(), Objects: objects}
+	gone := func(name string) bool { return s.view.Graph.Node(name) == nil }
+	return kube.Set{Name: s.node.Name, Manager: component(s).manager(), Objects: objects, Gone: gone}
 }
 
 func (s objectSet) Apply(ctx context.Context, objects []sdk.Object) error {

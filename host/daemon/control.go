@@ -43,6 +43,7 @@ func (d *daemon) controlServer() *control.Server {
 	control.Pause.Handle(server, through(d.loop, d.loop.pause))
 	control.Resume.Handle(server, through(d.loop, d.loop.resume))
 	control.Remove.Handle(server, through(d.loop, d.loop.remove))
+	control.RemoveLeftovers.Handle(server, d.removeLeftovers)
 	d.handleCluster(server)
 	control.Commands.Handle(server, d.commands)
 	server.HandleInvoke(d.invoke)

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 
+	"keelson.dev/keelson/host/control"
 	"keelson.dev/keelson/host/graph"
 	"keelson.dev/keelson/host/scheduler"
 	"keelson.dev/keelson/host/state"
@@ -21,6 +22,8 @@ type hold struct {
 	Kind holdKind `json:"kind"`
 	// DeleteData is the operator's word for a removal.
 	DeleteData bool `json:"deleteData,omitempty"`
+	// Kept names the objects that a finished removal has left, and why.
+	Kept string `json:"kept,omitempty"`
 }
 
 type holdKind string
@@ -64,6 +67,9 @@ func (h holds) absent() map[string]string {
 	for name, hold := range h {
 		if hold.Kind == removed {
 			absent[name] = fmt.Sprintf(`it was removed; "keelson resume %s" installs it again`, name)
+			if hold.Kept != "" {
+				absent[name] += control.KeptAfterRemoval + hold.Kept
+			}
 		}
 	}
 	return absent

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"keelson.dev/keelson/host/control"
@@ -78,37 +79,39 @@ type removal struct {
 	deleteData bool
 }
 
-func (r removal) uninstall(ctx context.Context) error {
+func (r removal) uninstall(ctx context.Context) (kept []string, _ error) {
 	if turn, err := r.awaitRemovalTurn(ctx); err != nil || !turn {
-		return err
+		return nil, err
 	}
 	if r.node.Remove != nil {
 		err := untilDone(ctx, func() (sdk.Status, error) { return r.node.Remove(ctx, r.host(), sdk.Removal{DeleteData: r.deleteData}) })
 		if err != nil {
-			return fmt.Errorf("remove it: %w", err)
+			return nil, fmt.Errorf("remove it: %w", err)
 		}
 	}
-	if lifecycle.HasObjects(r.node.Component) || r.shared() {
-		set := objectSet(r.component).of(r.node.Objects)
-		if err := untilDone(ctx, func() (sdk.Status, error) { return r.daemon.kube.RemoveSet(ctx, set, r.deleteData) }); err != nil {
-			return fmt.Errorf("remove its objects: %w", err)
-		}
+	if !lifecycle.HasObjects(r.node.Component) && !r.shared() {
+		return nil, nil
 	}
-	return nil
+	kept, err := r.daemon.removeSet(ctx, objectSet(r.component).of(r.node.Objects), r.deleteData)
+	if err != nil {
+		return nil, fmt.Errorf("remove its objects: %w", err)
+	}
+	return kept, nil
 }
 
 func (r removal) Apply(ctx context.Context) error {
-	if err := r.uninstall(ctx); err != nil {
+	kept, err := r.uninstall(ctx)
+	if err != nil {
 		return err
 	}
 	if err := r.stop(ctx); err != nil {
 		return fmt.Errorf("stop it: %w", err)
 	}
-	_, err := inLoop(ctx, r.loop, func(ctx context.Context) (control.None, error) {
+	_, err = inLoop(ctx, r.loop, func(ctx context.Context) (control.None, error) {
 		if r.loop.holds[r.node.Name].Kind != removing {
 			return control.None{}, nil // it was resumed meanwhile
 		}
-		return control.None{}, r.loop.setHolds(ctx, []string{r.node.Name}, hold{Kind: removed})
+		return control.None{}, r.loop.setHolds(ctx, []string{r.node.Name}, hold{Kind: removed, Kept: strings.Join(kept, "; ")})
 	})
 	return err
 }
