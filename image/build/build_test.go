@@ -119,6 +119,11 @@ func (r rig) rendersAChart(t *testing.T) {
 	}
 	s.write(t, "chart/values.yaml", "new: true")
 	s.wantRefused(t, "chart app has checksum")
+	s.write(t, "chart/templates/pod.yaml", strings.Replace(appPod, "name: app", "name: My_App", 1))
+	const want = "board.toml:2: build.charts.app: Pod default/My_App: metadata.name: "
+	if err := Validate(t.Context(), s.cache, s.options()); err == nil || !strings.Contains(err.Error(), want) {
+		t.Errorf("got %v, want %q", err, want)
+	}
 }
 
 func (r rig) keelsonStaysSmall(t *testing.T) {
@@ -228,20 +233,23 @@ files = { "/etc/motd" = "OTHER/motd", "/etc/password" = "OTHER/password", "/etc/
 func (r rig) refusesMistakes(t *testing.T) {
 	zeros := strings.Repeat("0", 64)
 	for config, want := range map[string]string{
-		"[build]\nflesh = '1GiB'":                           `board.toml:2: build.flesh: unknown key; did you mean "flash"?`,
-		"[build]\nplugins.acme = 'nowhere'":                 "board.toml:2: build.plugins.acme: there is no ",
-		"[plugins.kubeadm]\nsanss = []":                     "board.toml:2: plugins.kubeadm.sanss: unknown key",
-		"build.images.archives = ['board.tar']":             "board.tar is an input of the build",
-		"[plugins.longhorm]":                                "did you mean longhorn?",
-		"[plugins.multus]\nversion = '1.0.0'":               "board.toml:2: plugins.multus.version: choose one of 4.",
-		"[plugins.node]\nsha256 = '" + zeros + "'":          "but plugins.node.sha256 pins " + zeros,
-		"[build]\naddons.app = 'broken'":                    "/broken/pod.yaml",
-		"[build]\naddons.app = 'app'":                       "image " + appImage,
-		appBoard + "flash = '1GiB'":                         "more than build.flash",
-		"[build]\nplugins.acme = 'app.tar'\n[plugins.acme]": "neither a Linux program nor a script",
+		"[build]\nflesh = '1GiB'":                                  `board.toml:2: build.flesh: unknown key; did you mean "flash"?`,
+		"[build]\nplugins.acme = 'nowhere'":                        "board.toml:2: build.plugins.acme: there is no ",
+		"[plugins.kubeadm]\nsanss = []":                            "board.toml:2: plugins.kubeadm.sanss: unknown key",
+		"build.images.archives = ['board.tar']":                    "board.tar is an input of the build",
+		"[plugins.longhorm]":                                       "did you mean longhorn?",
+		"[plugins.multus]\nversion = '1.0.0'":                      "board.toml:2: plugins.multus.version: choose one of 4.",
+		"[plugins.node]\nsha256 = '" + zeros + "'":                 "but plugins.node.sha256 pins " + zeros,
+		"[build]\naddons.app = 'broken'":                           "/broken/pod.yaml",
+		"[build]\naddons.app = 'misspelt'":                         "/misspelt/pod.yaml:4: Pod default/app: spec.container: unknown field",
+		"plugins.kubeadm.kubelet.imageGCHighThresholdPercent = 70": "board.toml:1: plugins.kubeadm.kubelet.imageGCHighThresholdPercent: kubelet refuses",
+		"[build]\naddons.app = 'app'":                              "image " + appImage,
+		appBoard + "flash = '1GiB'":                                "more than build.flash",
+		"[build]\nplugins.acme = 'app.tar'\n[plugins.acme]":        "neither a Linux program nor a script",
 	} {
 		files := appFiles(t)
 		files["broken/pod.yaml"], files["board.tar"] = "kind: [\n", "an earlier output"
+		files["misspelt/pod.yaml"] = strings.Replace(appPod, "containers", "container", 1)
 		r.newSite(t, config, files).wantRefused(t, want)
 	}
 	b := builder{settings: board.Settings{Arch: otherArch()}}

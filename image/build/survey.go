@@ -52,7 +52,11 @@ func (b *builder) survey(ctx context.Context) (needs, error) {
 	if err != nil {
 		return needs{}, err
 	}
-	return needsOf(snapshot), b.tolerate(b.inUsersTerms(snapshot.Err()))
+	// In the lab the node itself is the judge.
+	if err = snapshot.Err(); err == nil && !b.lenient {
+		err = b.preflight(ctx, root, snapshot)
+	}
+	return needsOf(snapshot), b.tolerate(b.inUsersTerms(err))
 }
 
 // needsOf goes by the board's role, but not by hardware: the plugins saw none here.
@@ -153,8 +157,8 @@ func (b *builder) stageKubeadm(ctx context.Context, files tree.Tree) error {
 
 // inUsersTerms has an error name the user's own files, not their copies.
 func (b *builder) inUsersTerms(err error) error {
-	if err == nil {
-		return nil
+	if err == nil || errors.Is(err, context.Canceled) {
+		return err
 	}
 	var pairs []string
 	for _, name := range slices.Backward(b.parts.board.Paths()) { // the longer of two names first

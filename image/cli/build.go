@@ -54,6 +54,31 @@ func buildCommand() *cobra.Command {
 	return cmd
 }
 
+func validateCommand() *cobra.Command {
+	flags := boardFlags{format: string(build.Overlay)}
+	cmd := &cobra.Command{
+		Use:   "validate --config BOARD.toml",
+		Short: "Check a board with its plugins and its own Kubernetes, and build nothing",
+		Long: "Check a board as a build does first. Its plugins check the config, its API server every object\n" +
+			"of every add-on, and the kubelet, containerd and the control plane's programs their settings.",
+		Args: withUsage(cobra.NoArgs),
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			c, options, err := flags.open(cmd, "")
+			if err != nil {
+				return err
+			}
+			if err := build.Validate(cmd.Context(), c, options); err != nil {
+				return err
+			}
+			_, err = fmt.Fprintln(cmd.OutOrStdout(), "valid:", options.Config)
+			return err
+		},
+	}
+	flags.declare(cmd)
+	cmd.Flags().BoolVar(&flags.options.Offline, "offline", false, "use only the cache and local files")
+	return cmd
+}
+
 func lockCommand() *cobra.Command {
 	var flags boardFlags
 	cmd := &cobra.Command{
@@ -73,7 +98,7 @@ func lockCommand() *cobra.Command {
 	return cmd
 }
 
-// boardFlags are those that build and lock share.
+// boardFlags are those that build, validate and lock share.
 type boardFlags struct {
 	options build.Options
 	format  string

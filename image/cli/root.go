@@ -40,6 +40,7 @@ func rootCommand() *cobra.Command {
 		SilenceErrors: true,
 	}
 	root.AddCommand(buildCommand(), lockCommand(), labCommand(), siteCommand(), pluginCommand(), programsCommand(), manifestsCommand())
+	root.AddCommand(validateCommand())
 	root.AddCommand(assetsCommand(), chartCommand(), checkCommand(), pullCommand(), keyCommand(), releaseCommand(), signCommand())
 	return root
 }

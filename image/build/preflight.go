@@ -1,0 +1,87 @@
+package build
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"path"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+
+	"keelson.dev/keelson/host/catalog"
+	"keelson.dev/keelson/image/cache"
+	"keelson.dev/keelson/image/preflight"
+	"keelson.dev/keelson/image/programs"
+	"keelson.dev/keelson/sdk"
+)
+
+const manifestsPlugin = "manifests"
+
+// Validate checks a board as [Image] does, but gathers no images and ignores the lock file.
+func Validate(ctx context.Context, c *cache.Cache, opts Options) error {
+	b, _, err := start(c, opts)
+	if err != nil {
+		return err
+	}
+	defer b.close()
+	if err := b.addBoard(opts.Config, nil); err != nil {
+		return err
+	}
+	_, err = b.describe(ctx, opts.Keelson)
+	return err
+}
+
+// preflight takes every component, whatever its roles: a site's drop-in may give the board any.
+func (b *builder) preflight(ctx context.Context, root string, snapshot *catalog.Snapshot) error {
+	board := preflight.Board{Config: b.config, Root: root, Program: b.workstationProgram}
+	for _, plugin := range slices.Sorted(maps.Keys(snapshot.Plugins)) {
+		for _, c := range snapshot.Plugins[plugin].Components {
+			addon := preflight.Addon{
+				Provides: c.Provides, Objects: c.Objects, Contributions: c.Contributions, Key: []string{"plugins", plugin},
+				Draft: c.Render != nil && !slices.Contains(b.firstParty, plugin),
+			}
+			folder := plugin
+			if plugin == manifestsPlugin {
+				folder = b.folderOf(c.Name)
+				addon.Key = []string{"build", "addons", folder}
+			}
+			if _, isChart := b.settings.Charts[folder]; isChart {
+				addon.Key = []string{"build", "charts", folder}
+			} else if dir := path.Join(sdk.ManifestsDir, folder); len(b.parts.board.Below(dir)) > 0 {
+				addon.Dir = dir
+			}
+			board.Addons = append(board.Addons, addon)
+		}
+	}
+	return preflight.Check(ctx, b.cache, board)
+}
+
+// folderOf returns the folder of a component, which is named after it or, as a stage, FOLDER-pre-1.
+func (b *builder) folderOf(component string) string {
+	files := merge(b.parts.manifests, b.parts.board)
+	for name := component; ; name = name[:strings.LastIndex(name, "-")] {
+		if len(files.Below(path.Join(sdk.ManifestsDir, name))) > 0 || !strings.Contains(name, "-") {
+			return name
+		}
+	}
+}
+
+// workstationProgram returns a program of the board's Kubernetes that runs on this machine.
+func (b *builder) workstationProgram(ctx context.Context, name string) (string, error) {
+	options := b.programOptions()
+	if options.Arch != runtime.GOARCH || !exists(filepath.Join(options.Dir, name)) {
+		options.Arch, options.Dir = runtime.GOARCH, ""
+	}
+	if b.config.Board.Cluster.Engine == k3s {
+		version, _, _ := strings.Cut(b.settings.K3s.Version, "+")
+		options.Kubernetes = cmp.Or(version, options.Kubernetes)
+	}
+	store, err := programs.NewStore(b.cache, options)
+	if err != nil {
+		return "", err
+	}
+	paths, err := store.Get(ctx, name)
+	return paths[name], err
+}

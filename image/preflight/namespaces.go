@@ -1,0 +1,48 @@
+package preflight
+
+import (
+	"context"
+	"fmt"
+
+	"keelson.dev/keelson/sdk"
+)
+
+// settleNamespaces makes every namespace that is used, so that what is in a
+// missing one is judged too. That one is missing is said once.
+func (c *cluster) settleNamespaces(ctx context.Context) error {
+	settled := map[string]bool{"": true}
+	for _, name := range []string{"default", "kube-system", "kube-public", "kube-node-lease"} {
+		settled[name] = true
+	}
+	for _, e := range c.where((*entry).isNamespace) {
+		settled[e.ref.Name] = true
+		if _, err := c.store(ctx, e.object); err != nil { // a refusal is known already
+			return err
+		}
+	}
+	for _, e := range c.where(func(e *entry) bool { return !e.unjudged }) {
+		resource, err := c.conn.Resolve(ctx, e.ref.APIVersion, e.ref.Kind)
+		if err != nil {
+			return err
+		}
+		e.ref = resource.Ref(e.ref.Namespace, e.ref.Name)
+		name, at := e.ref.Namespace, []string{"metadata", "namespace"}
+		if name == "" {
+			continue
+		}
+		status, err := c.store(ctx, sdk.Object{"apiVersion": "v1", "kind": "Namespace", "metadata": sdk.Object{"name": name}})
+		switch e.unjudged = status != nil; {
+		case err != nil:
+			return err
+		case settled[name]:
+		case status != nil:
+			e.faults = append(e.faults, fault{at, status.Message})
+		case c.operators.namespaces:
+			c.notes = append(c.notes, fmt.Sprintf("no add-on has the Namespace %s; unless an operator makes it, add it", name))
+		default:
+			e.faults = append(e.faults, fault{at, fmt.Sprintf("no add-on has the Namespace %s; add it to this one", name)})
+		}
+		settled[name] = true
+	}
+	return nil
+}

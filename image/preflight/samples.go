@@ -1,0 +1,83 @@
+package preflight
+
+import (
+	"encoding/base64"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"keelson.dev/keelson/sdk"
+)
+
+// placeholder is left in an object where only a site or a cluster has the value.
+var placeholder = regexp.MustCompile(`\$\{keelson\.(value|secret)\.[a-z0-9-]+\}`)
+
+// sample is a field that held a placeholder.
+type sample struct {
+	path []string
+	// number is what the field holds, if the placeholder was all of it.
+	number int
+}
+
+type samples []sample
+
+// withSamples returns a copy with a number for each placeholder, which passes
+// for a name, a label's value and a quantity alike.
+func withSamples(original sdk.Object) (sdk.Object, samples) {
+	object := original.Clone()
+	var found samples
+	var names []string
+	number := func(name string) string {
+		if !slices.Contains(names, name) {
+			names = append(names, name)
+		}
+		return strconv.Itoa(slices.Index(names, name) + 1)
+	}
+	eachText(nil, object, func(path []string, text string) {
+		if path[0] == "data" && object.String("kind") == "Secret" {
+			if plain, _ := base64.StdEncoding.DecodeString(text); placeholder.Match(plain) { // the server refuses what is no base64
+				found = append(found, sample{path: path})
+			}
+		} else if match := placeholder.FindString(text); match != "" {
+			s := sample{path: path}
+			setAt(object, path, placeholder.ReplaceAllStringFunc(text, number))
+			if match == text {
+				s.number = slices.Index(names, match) + 1
+			}
+			found = append(found, s)
+		}
+	})
+	return object, found
+}
+
+// retype gives samples the types that the server asks for, and reports whether any has changed.
+func (all samples) retype(object sdk.Object, faults []fault) (changed bool) {
+	for _, f := range faults {
+		i := slices.IndexFunc(all, func(s sample) bool { return s.number > 0 && slices.Equal(s.path, f.Path) })
+		if _, isText := valueAt(object, f.Path).(string); i < 0 || !isText {
+			continue
+		}
+		if strings.HasPrefix(f.Message, "expected numeric") {
+			setAt(object, f.Path, int64(all[i].number))
+			changed = true
+		} else if strings.HasPrefix(f.Message, "expected boolean") {
+			setAt(object, f.Path, true)
+			changed = true
+		}
+	}
+	return changed
+}
+
+// explain reports whether a fault may be a sample's: it is in one, or in a rule about a field that holds one.
+func (all samples) explain(f fault) bool {
+	if strings.HasPrefix(f.Message, "unknown field") || strings.HasPrefix(f.Message, "expected ") ||
+		strings.Contains(f.Message, ": Required value") {
+		return false
+	}
+	return slices.ContainsFunc(all, func(s sample) bool {
+		// The server has turned a Secret's stringData into data by the time that it looks.
+		inSecret := s.path[0] == "stringData" && strings.HasPrefix(f.Message, "data["+s.path[len(s.path)-1])
+		return inSecret || (len(f.Path) > 0 && len(f.Path) <= len(s.path) && slices.Equal(s.path[:len(f.Path)], f.Path))
+	})
+}
