@@ -33,66 +33,42 @@ func Containers(object sdk.Object) []sdk.Object {
 	return slices.Concat(spec.Objects("initContainers"), spec.Objects("containers"))
 }
 
-// Images lists the images that the objects' pod specs name, sorted and once each.
+// Images lists the images that the objects' pod specs name, sorted and once
+// each. [Mentions] finds those that are named elsewhere.
 func Images(objects []sdk.Object) []string {
 	var images []string
 	for _, object := range objects {
-		editPodImages(object, func(image string) string {
-			images = append(images, image)
-			return image
-		})
-	}
-	slices.Sort(images)
-	return slices.Compact(images)
-}
-
-func editPodImages(object sdk.Object, edit func(string) string) {
-	for _, container := range Containers(object) {
-		editText(container, "image", edit)
-	}
-	for _, volume := range PodSpec(object).Objects("volumes") {
-		editText(volume.Object("image"), "reference", edit)
-	}
-}
-
-// editText writes only a change, so that looking is safe beside other readers.
-func editText(holder sdk.Object, key string, edit func(string) string) {
-	if text := holder.String(key); text != "" {
-		if edited := edit(text); edited != text {
-			holder[key] = edited
+		for _, container := range Containers(object) {
+			images = append(images, container.String("image"))
+		}
+		for _, volume := range PodSpec(object).Objects("volumes") {
+			images = append(images, volume.String("image", "reference"))
 		}
 	}
+	slices.Sort(images)
+	return slices.DeleteFunc(slices.Compact(images), func(image string) bool { return image == "" })
 }
 
 // ReplaceImages returns a copy of the objects with other images. A key of
 // replacements is an image as the manifest spells it, with or without its tag.
 //
-// Operators keep images outside pod specs too, so it also replaces one that is
-// the whole of a container's variable or argument or of a ConfigMap's value, or that follows
-// "image:" in such a value. A key that matches nothing is an [sdk.Problems]
-// under "replace_images".
+// Operators keep images outside pod specs too, so it also replaces what
+// [Mentions] finds, and one that is the whole of a container's variable or
+// argument or of a ConfigMap's value. A key that matches nothing is an
+// [sdk.Problems] under "replace_images".
 func ReplaceImages(objects []sdk.Object, replacements map[string]string) ([]sdk.Object, error) {
-	r := replacer{replacements: replacements, used: map[string]bool{}}
-	known := Images(objects)
-	objects = cloneAll(objects)
-	for _, object := range objects {
-		editPodImages(object, r.image)
-		for _, container := range Containers(object) {
-			for _, variable := range container.Objects("env") {
-				editText(variable, "value", r.text)
-			}
-			r.arguments(container)
-		}
-		if data := object.Object("data"); object.String("kind") == "ConfigMap" {
-			for key := range data {
-				editText(data, key, r.text)
-			}
-		}
+	replaced := cloneAll(objects)
+	if len(replacements) == 0 {
+		return replaced, nil
 	}
-	if err := r.problems(known).Err(); err != nil {
+	r := replacer{replacements: replacements, used: map[string]bool{}}
+	for _, object := range replaced {
+		editFields(object, r.text)
+	}
+	if err := r.problems(objects).Err(); err != nil {
 		return nil, err
 	}
-	return objects, nil
+	return replaced, nil
 }
 
 type replacer struct {
@@ -102,7 +78,6 @@ type replacer struct {
 
 var (
 	imageVersion = regexp.MustCompile(`(:[\w.-]+)?(@\w+:\w+)?$`)
-	imageLine    = regexp.MustCompile(`(?m)^([ \t-]*"?image"?:[ \t]*["']?)([^\s"',]+)`)
 	imageName    = regexp.MustCompile(`^\w[\w.:/@-]*$`)
 )
 
@@ -116,43 +91,51 @@ func (r replacer) image(image string) string {
 	return image
 }
 
-func (r replacer) text(text string) string {
-	// With no slash, "redis" or "redis:6379" is more likely a host than an image.
-	if imageName.MatchString(text) && strings.Contains(text, "/") {
-		return r.image(text)
+func (r replacer) text(f field, text string) string {
+	if joinedImage(f, text) != "" {
+		return text
 	}
-	return imageLine.ReplaceAllStringFunc(text, func(line string) string {
-		parts := imageLine.FindStringSubmatch(line)
-		return parts[1] + r.image(parts[2])
+	isSetting := slices.ContainsFunc(f.path, func(key string) bool {
+		return slices.Contains([]string{"env", "args", "command", "data"}, key)
 	})
-}
-
-// arguments takes a clone, whose lists are all []any.
-func (r replacer) arguments(container sdk.Object) {
-	for _, key := range []string{"command", "args"} {
-		words, _ := container[key].([]any)
-		for i, word := range words {
-			if text, ok := word.(string); ok && imageName.MatchString(text) {
-				words[i] = r.text(text)
-			}
+	// With no slash, "redis" or "redis:6379" is more likely a host than an image.
+	if f.label == "image" || isSetting && imageName.MatchString(text) && strings.Contains(text, "/") {
+		if replacement := r.image(text); replacement != text {
+			return replacement
 		}
 	}
+	for _, s := range slices.Backward(imageSpans(text, f.label)) {
+		text = text[:s.start] + r.image(text[s.start:s.end]) + text[s.end:]
+	}
+	return text
 }
 
-func (r replacer) problems(known []string) sdk.Problems {
-	for _, image := range slices.Clone(known) {
-		known = append(known, imageVersion.ReplaceAllString(image, ""))
-	}
+func (r replacer) problems(objects []sdk.Object) sdk.Problems {
 	var problems sdk.Problems
 	for _, key := range slices.Sorted(maps.Keys(r.replacements)) {
 		path := []string{"replace_images", key}
-		if !imageName.MatchString(r.replacements[key]) {
-			problems = append(problems, sdk.Problem{Path: path, Message: fmt.Sprintf("%q is not the name of an image", r.replacements[key])})
+		if replacement := r.replacements[key]; !imageName.MatchString(replacement) {
+			message := fmt.Sprintf("%q is not the name of an image", replacement)
+			problems = append(problems, sdk.Problem{Path: path, Message: message})
 		} else if !r.used[key] {
-			problems = append(problems, sdk.Problem{Path: path, Message: "no manifest names this image" + didYouMean(key, known)})
+			problems = append(problems, sdk.Problem{Path: path, Message: whyUnused(key, objects)})
 		}
 	}
 	return problems
+}
+
+func whyUnused(key string, objects []sdk.Object) string {
+	known := Images(objects)
+	for _, m := range Mentions(objects) {
+		if m.split && (key == m.Image || key == imageVersion.ReplaceAllString(m.Image, "")) {
+			return fmt.Sprintf("%s has this image in parts, at %s; change those with a patch", m.Object, m.Field)
+		}
+		known = append(known, m.Image)
+	}
+	for _, image := range slices.Clone(known) {
+		known = append(known, imageVersion.ReplaceAllString(image, ""))
+	}
+	return "no manifest names this image" + didYouMean(key, known)
 }
 
 func didYouMean(name string, candidates []string) string {
