@@ -44,6 +44,7 @@ func TestBuild(t *testing.T) {
 		"shared files behind links":          r.followsLinks,
 		"a plugin's dist":                    r.carriesAPluginsDist,
 		"mistakes in a plugin's dist":        r.refusesABadDist,
+		"images outside pod specs":           r.carriesOperatorsImages,
 		"a chart":                            r.rendersAChart,
 		"k3s and its images":                 r.bundlesK3s,
 		"release and SBOM":                   r.describesItself,

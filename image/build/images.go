@@ -55,12 +55,28 @@ func (b *builder) gatherOptions() gather.Options {
 	}
 }
 
+// toGather returns the images of the components and of their operators.
+func (b *builder) toGather(ctx context.Context, n needs) ([]string, gather.Options, error) {
+	options := b.gatherOptions()
+	likely, err := b.askForOperatorImages(ctx)
+	if err != nil {
+		return nil, options, err
+	}
+	images := slices.Clone(n.images)
+	for _, l := range likely {
+		if !slices.Contains(images, l.Image) {
+			images, options.Likely = append(images, l.Image), append(options.Likely, l)
+		}
+	}
+	names, err := b.imageNames(images)
+	return names, options, err
+}
+
 func (b *builder) gatherImages(ctx context.Context, n needs) error {
-	names, err := b.imageNames(n.images)
+	names, options, err := b.toGather(ctx, n)
 	if err != nil || len(names) == 0 {
 		return err
 	}
-	options := b.gatherOptions()
 	var unpinned []string
 	for _, name := range names {
 		if b.pins != nil && options.Pins[name] == "" {

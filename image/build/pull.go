@@ -28,11 +28,10 @@ func Pull(ctx context.Context, c *cache.Cache, opts Options, dir string) error {
 	if err != nil {
 		return err
 	}
-	names, err := b.imageNames(n.images)
+	names, options, err := b.toGather(ctx, n)
 	if err != nil {
 		return err
 	}
-	options := b.gatherOptions()
 	for _, format := range []Format{Overlay, Disk} {
 		if pins := lock[target(b.settings, format)]; pins != nil {
 			options.Pins = pins.Of(lockfile.Image).Digests()

@@ -34,6 +34,8 @@ type Options struct {
 	Mirrors map[string][]string
 	// Pins maps an image to the digest that it must have.
 	Pins map[string]string
+	// Likely are those of the images that are guesses. A failure says where each was found.
+	Likely []Likely
 	// Offline takes images only from Archives and, by digest, from the cache.
 	Offline bool
 	// RetryDelay is the first pause after a failed request. Zero is a second.
@@ -77,6 +79,7 @@ type found struct {
 type gatherer struct {
 	// names are the wanted images: normalised, sorted and once each.
 	names    []string
+	likely   []Likely
 	pins     map[string]digest.Digest
 	local    *archives
 	registry *registry
@@ -87,7 +90,7 @@ func newGatherer(ctx context.Context, opts Options, refs []string) (*gatherer, e
 	if err != nil {
 		return nil, fmt.Errorf("%q is not a platform such as linux/arm64: %w", opts.Platform, err)
 	}
-	g := &gatherer{pins: map[string]digest.Digest{}}
+	g := &gatherer{likely: opts.Likely, pins: map[string]digest.Digest{}}
 	for _, ref := range refs {
 		name, err := archive.Normalize(ref)
 		if err != nil {
@@ -155,6 +158,10 @@ func (g *gatherer) find(ctx context.Context, name string) (found, error) {
 	}
 	if other := g.local.foreign(name); err != nil && other != "" {
 		err = fmt.Errorf("%s does not have it for %s, and %w", other, platforms.Format(g.registry.platform), err)
+	}
+	if at := slices.IndexFunc(g.likely, func(l Likely) bool { return l.is(name) }); err != nil && at >= 0 {
+		err = fmt.Errorf("%w\n  it is named in %s; if that is never run, add it to build.images.omit",
+			err, g.likely[at].Place)
 	}
 	return image, err
 }
