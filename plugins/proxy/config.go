@@ -2,10 +2,12 @@ package proxy
 
 import (
 	"fmt"
+	"net"
 	"net/netip"
 	"net/url"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
 	"keelson.dev/keelson/sdk"
@@ -18,8 +20,8 @@ type config struct {
 }
 
 var (
-	exemption = regexp.MustCompile(`^[\w.:*/\[\]-]+$`)
-	hostPort  = regexp.MustCompile(`^([\w.-]+|\[[0-9A-Fa-f:.]+\])(:\d{1,5})?$`)
+	domain   = regexp.MustCompile(`^(\*?\.)?([\w-]+\.)*[\w-]*[A-Za-z_][\w-]*\.?$`)
+	hostPort = regexp.MustCompile(`^([\w.-]+|\[[0-9A-Fa-f:.]+\])(:\d{1,5})?$`)
 )
 
 // Validate reports every mistake in the table, and quotes no part of the URL.
@@ -29,7 +31,7 @@ func (c config) Validate() error {
 		problems.Add("url", "must be SCHEME://[USER:PASSWORD@]HOST[:PORT], with http, https or socks5, and punctuation in the password percent-encoded")
 	}
 	for i, entry := range c.NoProxy {
-		if !exemption.MatchString(entry) {
+		if !isExemption(entry) {
 			problems.Add(fmt.Sprint("no_proxy.", i), `must be one host, domain or range, such as ".example.com" or "192.168.0.0/16"`)
 		}
 	}
@@ -37,6 +39,20 @@ func (c config) Validate() error {
 		problems.Add("bridge_address", `must be an IPv4 address that nothing else uses, such as "169.254.100.1"`)
 	}
 	return problems.Err()
+}
+
+// isExemption takes the forms that Go's programs, containerd among them, read. They skip any other without a word.
+func isExemption(entry string) bool {
+	if _, _, err := net.ParseCIDR(entry); err == nil || entry == "*" {
+		return true
+	}
+	if host, port, err := net.SplitHostPort(entry); err == nil {
+		if _, err := strconv.ParseUint(port, 10, 16); err != nil {
+			return false
+		}
+		entry = host
+	}
+	return net.ParseIP(entry) != nil || domain.MatchString(entry)
 }
 
 // parseURL gives no reason, since url.Parse's would quote the password. It

@@ -118,3 +118,16 @@ func TestTheBridgeKeepsOneFixedAddress(t *testing.T) {
 		t.Errorf("the removal left %s", got)
 	}
 }
+
+func TestNoProxyTakesOnlyWhatWouldMatch(t *testing.T) {
+	for want, entries := range map[bool]string{
+		true:  "* .lan *.example.com example.com:8080 3com.com 10.0.0.0/8 10.0.0.1 10.0.0.1:80 fd00::/8 fd00::1 [fd00::1]:80",
+		false: "10.0.0.0/33 10.0.0/8 10.0.0.300 10.* 192.168.*.* 10.0.0.1-10.0.0.9 a.*.com http://a.com a.com/x a.com:http [fd00::1] .",
+	} {
+		for entry := range strings.FieldsSeq(entries) {
+			if err := (config{NoProxy: []string{entry}}).Validate(); (err == nil) != want {
+				t.Errorf("%s: got %v", entry, err)
+			}
+		}
+	}
+}
