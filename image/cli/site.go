@@ -1,28 +1,32 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net/netip"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"keelson.dev/keelson/host/config"
+	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/durable"
 	"keelson.dev/keelson/sdk/engine"
 )
 
 func siteCommand() *cobra.Command {
-	plan := engine.Plan{}
+	var plan engine.Plan
+	var configFile string
 	create := &cobra.Command{
 		Use:     "new DIR NAME=ROLE[@ADDRESS]...",
 		Short:   "Make a site's credentials offline, and write a drop-in for each node",
 		Long:    "Make a site's credentials offline, and write DIR/NAME.toml for each node.\nThe first control plane is the founder. Addresses let it ask its peers directly if it is ever wiped.",
-		Example: "  keelson-image site new plant --endpoint 10.0.0.5:6443 a=control-plane b=control-plane w=witness",
+		Example: "  keelson-image site new plant --config board.toml --endpoint 10.0.0.5:6443 a=control-plane b=control-plane w=witness",
 		Args:    cobra.MinimumNArgs(2),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			for _, arg := range args[1:] {
@@ -32,14 +36,19 @@ func siteCommand() *cobra.Command {
 				}
 				plan.Nodes = append(plan.Nodes, node)
 			}
-			if err := writeSite(args[0], plan); err != nil {
+			site := sitePlan{Plan: plan}
+			if err := site.readBoard(configFile, cmd.Flags().Changed("engine")); err != nil {
+				return err
+			}
+			if err := site.write(args[0]); err != nil {
 				return err
 			}
 			_, err := fmt.Fprintf(cmd.OutOrStdout(), "Wrote a drop-in for each node to %s. They are secret; each goes in %s on its node.\n", args[0], engine.DropInDir)
 			return err
 		},
 	}
-	create.Flags().StringVar(&plan.Engine, "engine", "kubeadm", "the board's cluster.engine")
+	create.Flags().StringVar(&configFile, "config", "", "the board's config `FILE`, for its engine, endpoint and subnets")
+	create.Flags().StringVar(&plan.Engine, "engine", "kubeadm", "the board's cluster.engine, if there is no --config")
 	create.Flags().StringVar(&plan.Endpoint, "endpoint", "", "the API's stable `HOST:PORT`")
 	create.Flags().DurationVar(&plan.Stagger, "stagger", 0, "how much later each node starts at a cold start than the one named before it")
 	cmd := &cobra.Command{
@@ -64,12 +73,37 @@ func parsePlannedNode(arg string) (node engine.PlannedNode, err error) {
 	return node, err
 }
 
-func writeSite(dir string, plan engine.Plan) error {
-	if plan.Endpoint == "" || plan.Stagger < 0 {
+// sitePlan is a site of one board.
+type sitePlan struct {
+	engine.Plan
+	// board is nil if it is not known.
+	board *config.Config
+}
+
+func (p *sitePlan) readBoard(file string, engineGiven bool) (err error) {
+	if file == "" {
+		return nil
+	}
+	if p.board, err = config.Load(config.Sources{File: file}); err != nil {
+		return err
+	}
+	cluster := p.board.Board.Cluster
+	if engineGiven && p.Engine != cluster.Engine {
+		return fmt.Errorf("%s has the engine %q, not %q; leave out --engine", file, cluster.Engine, p.Engine)
+	}
+	p.Engine, p.Endpoint = cluster.Engine, cmp.Or(p.Endpoint, cluster.Endpoint)
+	return nil
+}
+
+func (p sitePlan) write(dir string) error {
+	if p.Endpoint == "" || p.Stagger < 0 {
 		return errors.New("give --endpoint HOST:PORT, the address at which every node reaches the API, and no negative --stagger")
 	}
-	dropIns, err := plan.DropIns(time.Now())
+	dropIns, err := p.DropIns(time.Now())
 	if err != nil {
+		return err
+	}
+	if err := errors.Join(p.checkQuorum(), p.checkAddresses()); err != nil {
 		return err
 	}
 	return writeSecretFolder(dir, func(staged string) error {
@@ -82,10 +116,54 @@ func writeSite(dir string, plan engine.Plan) error {
 			if err != nil {
 				return err
 			}
-			if _, err := config.Load(config.Sources{File: file}); err != nil {
+			if err := p.checkDropIn(file, content); err != nil {
 				return errors.New(strings.ReplaceAll(err.Error(), staged, dir))
 			}
 		}
 		return nil
 	})
+}
+
+// checkDropIn reads it as its node will: over the board's config.
+func (p sitePlan) checkDropIn(file string, content []byte) error {
+	if p.board != nil {
+		_, err := p.board.With(file, content)
+		return err
+	}
+	if _, err := config.Load(config.Sources{File: file}); err != nil {
+		return fmt.Errorf("%w\nthis assumes the default config; name the board's with --config", err)
+	}
+	return nil
+}
+
+func (p sitePlan) count(role sdk.Role) int {
+	return len(slices.DeleteFunc(slices.Clone(p.Nodes), func(n engine.PlannedNode) bool { return n.Role != role }))
+}
+
+func (p sitePlan) checkQuorum() error {
+	if p.count(sdk.ControlPlane)+p.count(sdk.Witness) == 2 {
+		return errors.New("with two members, etcd stops whenever either is off; " +
+			"add a NAME=witness or a third control plane, or make one of the two a worker")
+	}
+	return nil
+}
+
+// checkAddresses lets the endpoint be a node's own address only where that node alone serves the API.
+func (p sitePlan) checkAddresses() error {
+	endpoint, _ := netip.ParseAddrPort(p.Endpoint) // a name is no node's address
+	floats := p.count(sdk.ControlPlane) > 1 || (p.board != nil && p.board.Plugins["kube-vip"].Enabled)
+	for _, node := range p.Nodes {
+		if node.Address.IsValid() && node.Address.Unmap() == endpoint.Addr().Unmap() && (floats || node.Role != sdk.ControlPlane) {
+			return fmt.Errorf("the endpoint is the address of %s; give a free one for kube-vip to hold, or a load balancer's", node.Name)
+		}
+		if p.board == nil {
+			continue
+		}
+		for _, subnet := range []netip.Prefix{p.board.Board.Cluster.PodSubnet, p.board.Board.Cluster.ServiceSubnet} {
+			if subnet.Contains(node.Address) {
+				return fmt.Errorf("%s, the address of %s, is inside the cluster's own subnet %s; move one of them", node.Address, node.Name, subnet)
+			}
+		}
+	}
+	return nil
 }
