@@ -8,6 +8,7 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"path/filepath"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -29,7 +30,9 @@ var errNotReady = errors.New("not ready")
 // App is the command's surroundings.
 type App struct {
 	// Root is the folder that stands for the device's "/".
-	Root           string
+	Root string
+	// Dir is the program's own folder, where a workstation has keelson-image and the plugins.
+	Dir            string
 	Environ        []string
 	Stdin          io.Reader
 	Stdout, Stderr io.Writer
@@ -39,7 +42,11 @@ type App struct {
 func Main(args []string) int {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
-	return App{Root: "/", Environ: os.Environ(), Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr}.Run(ctx, args)
+	app := App{Root: "/", Environ: os.Environ(), Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr}
+	if self, err := os.Executable(); err == nil {
+		app.Dir = filepath.Dir(self)
+	}
+	return app.Run(ctx, args)
 }
 
 // Run runs one command and returns its exit code.
@@ -48,6 +55,9 @@ func (a App) Run(ctx context.Context, args []string) int {
 	root.SetArgs(args)
 	if found, _, err := root.Find(args); err != nil || found == root {
 		unlisted := a.addPluginCommands(ctx, root)
+		if topic := helpTopic(args); topic != "" && isUnknown(root, topic) && a.addInstalledCommands(ctx, root) == nil {
+			_, _, err = root.Find(args)
+		}
 		if unlisted != nil && err != nil && mayBeAPlugins(root, args[0]) {
 			return a.fail(fmt.Errorf("%q is no built-in command, and the plugins cannot be asked: %w", args[0], unlisted))
 		}
@@ -67,6 +77,22 @@ func (a App) Run(ctx context.Context, args []string) int {
 		return ExitUsage
 	}
 	return a.fail(err)
+}
+
+// helpTopic returns the command of "help COMMAND" or "COMMAND --help".
+func helpTopic(args []string) string {
+	switch {
+	case len(args) == 2 && args[0] == "help":
+		return args[1]
+	case len(args) == 2 && (args[1] == "--help" || args[1] == "-h"):
+		return args[0]
+	}
+	return ""
+}
+
+func isUnknown(root *cobra.Command, name string) bool {
+	_, _, err := root.Find([]string{name})
+	return err != nil
 }
 
 // fail reports an error and returns its exit code.

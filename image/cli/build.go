@@ -3,8 +3,10 @@ package cli
 import (
 	"errors"
 	"fmt"
+	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -133,14 +135,26 @@ func (f *boardFlags) open(cmd *cobra.Command, out string) (c *cache.Cache, optio
 	}
 	if options.Keelson != "" {
 		options.Keelson, err = filepath.Abs(options.Keelson)
-	} else if options.Keelson, err = osimage.FindCheckout(); err != nil {
-		err = errors.New("cannot find Keelson's files; name a release's tarball, or the source, with --keelson")
+	} else {
+		options.Keelson, err = findKeelson()
 	}
 	if err != nil {
 		return nil, options, err
 	}
 	c, err = cache.Default(cmd.ErrOrStderr())
 	return c, options, err
+}
+
+// findKeelson returns the source that this program was built in, or the unpacked release that it is part of.
+func findKeelson() (string, error) {
+	if checkout, err := osimage.FindCheckout(); err == nil {
+		return checkout, nil
+	}
+	self, _ := os.Executable() // without it there is no release
+	if release, found := strings.CutSuffix(self, "/usr/bin/keelson-image"); found && release != "" {
+		return release, nil
+	}
+	return "", errors.New("cannot find Keelson's files; name a release's tarball, or the source, with --keelson")
 }
 
 func imagesCommand() *cobra.Command {
