@@ -3,6 +3,7 @@
 package daemon
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -165,7 +166,7 @@ func (d *daemon) open(ctx context.Context) error {
 	d.Log.Info("starting", "release", release.Version(), "boot", d.bootID)
 
 	d.state = openState(d.Root)
-	if d.boots, err = boots.Begin(ctx, d.state.Host(), d.bootID, release.Version()); err != nil {
+	if d.boots, err = boots.Begin(ctx, d.state.Host(), d.bootID, cmp.Or(d.osImage().Version, release.Version())); err != nil {
 		d.Log.Warn("cannot record this boot", "cause", err)
 	}
 	if d.watcher, err = watch.New(d.Root); err != nil {
