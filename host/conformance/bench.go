@@ -62,7 +62,7 @@ func standIn(root string) memhost.FakeProgram {
 			if !path.IsAbs(file) {
 				file = "/usr/bin/" + file
 			}
-			err = fmt.Errorf("%w; give --root a folder with a script that stands in for it, at %s", sdk.ErrNotFound, file)
+			err = fmt.Errorf("%w; give --root a script that stands in for it, at %s", sdk.ErrNotFound, file)
 		}
 		return output, err
 	}

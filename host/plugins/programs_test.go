@@ -31,7 +31,8 @@ func TestAProgramGetsItsInputAndNoneOfTheHostsConfig(t *testing.T) {
 	programs := withShell(t)
 	for _, name := range []string{"sh", "/sbin/sh"} {
 		output, err := programs.Run(t.Context(), sdk.Program{
-			Name: name, Args: []string{"-c", `cat; echo "$0|$KEELSON_TOKEN"; ls; echo noise >&2`, "a b"}, Input: []byte("in|"),
+			Name: name, Args: []string{"-c", `cat; echo "$0|$KEELSON_TOKEN"; ls; echo noise >&2`, "a b"},
+			Input: []byte("in|"),
 		})
 		if err != nil || string(output) != "in|a b|\nsbin\n" {
 			t.Errorf("%s printed %q, with %v", name, output, err)

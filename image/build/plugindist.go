@@ -23,9 +23,7 @@ import (
 // the scaffold's dist/ does. A whole system that has the plugin installed is none.
 func distOf(name, program string) (dist string, found bool) {
 	dist, found = strings.CutSuffix(filepath.Clean(program), path.Join(catalog.PluginDir, name))
-	isSystem := slices.ContainsFunc([]string{"/etc/os-release", "/usr/lib/os-release", hostPath}, func(sign string) bool {
-		return exists(dist + sign)
-	})
+	isSystem := exists(dist+"/etc/os-release") || exists(dist+"/usr/lib/os-release") || exists(dist+hostPath)
 	return dist, found && dist != "" && !isSystem
 }
 
@@ -71,7 +69,7 @@ func (b *builder) readDist(dist string) (tree.Tree, error) {
 	for _, file := range merge(files.Below(configDir), files.Below(config.DeviceDir)) {
 		// The scaffold's has one key, the table that enables the plugin.
 		if meta, err := toml.DecodeFile(file.Source, &struct{}{}); err == nil && len(meta.Keys()) > 1 {
-			b.cache.Note(fmt.Sprintf("leaving out %s: copy the settings that you want to the board's config", file.Source))
+			b.cache.Note(fmt.Sprintf("leaving out %s: copy its settings to the board's config", file.Source))
 		}
 	}
 	unwanted := append(foreignInitDirs(b.init()), catalog.PluginDir, osimage.ArchiveDir, configDir, config.DeviceDir)

@@ -38,8 +38,9 @@ func (r rig) carriesAPluginsDist(t *testing.T) {
 		if files[service] == "" || files[distUnit] != "" && files[distScript] != "" {
 			t.Errorf("%s got the unit %q and the script %q", init, files[distUnit], files[distScript])
 		}
-		if files[distDaemon] != "the board's" || !strings.Contains(files[layoutPath+"/index.json"], osimage.ProbeImage) {
-			t.Errorf("the daemon is %q, and the images are %s", files[distDaemon], files[layoutPath+"/index.json"])
+		index := files[layoutPath+"/index.json"]
+		if files[distDaemon] != "the board's" || !strings.Contains(index, osimage.ProbeImage) {
+			t.Errorf("the daemon is %q, and the images are %s", files[distDaemon], index)
 		}
 		if files["/release.key"] != "" {
 			t.Error("a file from beside the device's folders is in the image")

@@ -51,7 +51,8 @@ func TestAReaderThatIsPluggedInAtBootGoesToThePod(t *testing.T) {
 		t.Errorf("it did %q", writes)
 	}
 	pod := manifest.Containers(device.Render("usbreader")[0])[0].Object("securityContext")
-	if rule := device.ReadFile(ruleFile); !strings.Contains(rule, fmt.Sprintf(`GROUP="%v"`, pod["runAsGroup"])) {
+	rule := device.ReadFile(ruleFile)
+	if !strings.Contains(rule, fmt.Sprintf(`GROUP="%v"`, pod["runAsGroup"])) {
 		t.Errorf("the pod runs as %v, and the rule is %s", pod, rule)
 	}
 }
