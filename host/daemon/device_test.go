@@ -181,9 +181,9 @@ func (i fakeInit) Reboot(context.Context) error {
 	return nil
 }
 
-// Status has a service crash while it has a log.
+// Status has a service crash while /crashes exists.
 func (i fakeInit) Status(ctx context.Context, name string) (sdk.ServiceStatus, error) {
-	if _, err := os.Stat(i.root + "/var/log/" + name + ".log"); err == nil {
+	if _, err := os.Stat(i.root + "/crashes"); err == nil {
 		return sdk.ServiceStatus{State: "auto-restart"}, nil
 	}
 	return i.Services.Status(ctx, name)

@@ -94,6 +94,7 @@ func TestAReloadCanSetBackWhatTheEngineHasRefused(t *testing.T) {
 func TestACrashingServiceIsQuotedWithTheSettingThatItNames(t *testing.T) {
 	d := newDevice(t, nil, twoFiles+`services = ["motor"]`)
 	d.write(dropIn, "plugins.files.keep.top.precious = true\nplugins.files.password = 'hunter22'")
+	d.write("/crashes", "")
 	d.write("/var/log/motor.log", "I1231 10:59:15.428001   30279 server.go:1] starting\n"+
 		`E1231 10:59:15.428528   30279 run.go:72] "command failed" err="precious must be off with hunter22"`+"\n")
 	d.installFixture()
