@@ -67,7 +67,7 @@ func (a App) validateCommand() *cobra.Command {
 				if builder := a.builderOf(b.configFile); builder != "" {
 					return a.validateWith(cmd.Context(), builder, b.configFile)
 				}
-				a.complain(errors.New(`note: only "keelson-image validate" checks [build], objects, and other programs' settings`))
+				a.complain(errors.New(`note: "keelson-image validate" also checks [build], objects and more settings`))
 			}
 			snapshot, err := a.survey(cmd.Context(), b)
 			if err != nil {
@@ -128,7 +128,8 @@ func (a App) addInstalledCommands(ctx context.Context, root *cobra.Command) erro
 		cfg.Plugins[entry.Name()] = config.Plugin{Enabled: true, SHA256: cfg.Plugins[entry.Name()].SHA256}
 	}
 	elsewhere := a.Root != "/" || dir != catalog.PluginDir
-	snapshot, err := catalog.Survey(ctx, a.Root, cfg, plugins.Options{Dir: dir, Log: hclog.NewNullLogger(), Workstation: elsewhere})
+	options := plugins.Options{Dir: dir, Log: hclog.NewNullLogger(), Workstation: elsewhere}
+	snapshot, err := catalog.Survey(ctx, a.Root, cfg, options)
 	if err != nil {
 		return err
 	}

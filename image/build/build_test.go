@@ -242,6 +242,7 @@ func (r rig) refusesMistakes(t *testing.T) {
 		"[plugins.multus]\nversion = '1.0.0'":                      "board.toml:2: plugins.multus.version: choose one of 4.",
 		"[plugins.node]\nsha256 = '" + zeros + "'":                 "but plugins.node.sha256 pins " + zeros,
 		"[build]\naddons.app = 'broken'":                           "/broken/pod.yaml",
+		"[build]\naddons.per-site = 'misspelt'":                    "/misspelt/port.yaml:1: Service app: spec.ports[0].protocol: Unsupported value",
 		"[build]\naddons.app = 'misspelt'":                         "/misspelt/pod.yaml:4: Pod default/app: spec.container: unknown field",
 		"plugins.kubeadm.kubelet.imageGCHighThresholdPercent = 70": "board.toml:1: plugins.kubeadm.kubelet.imageGCHighThresholdPercent: kubelet refuses",
 		"[build]\naddons.app = 'app'":                              "image " + appImage,
@@ -251,6 +252,8 @@ func (r rig) refusesMistakes(t *testing.T) {
 		files := appFiles(t)
 		files["broken/pod.yaml"], files["board.tar"] = "kind: [\n", "an earlier output"
 		files["misspelt/pod.yaml"] = strings.Replace(appPod, "containers", "container", 1)
+		files["misspelt/port.yaml"] = "{apiVersion: v1, kind: Service, metadata: {name: app}, spec: {ports: [{port: '${keelson.value.port}', protocol: tcp}]}}"
+		files["misspelt/component.toml"] = "values.port.type = 'integer'"
 		r.newSite(t, config, files).wantRefused(t, want)
 	}
 	b := builder{settings: board.Settings{Arch: otherArch()}}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"maps"
+	"os"
 	"path"
 	"path/filepath"
 	"runtime"
@@ -15,6 +16,7 @@ import (
 	"keelson.dev/keelson/image/preflight"
 	"keelson.dev/keelson/image/programs"
 	"keelson.dev/keelson/sdk"
+	"keelson.dev/keelson/sdk/tomlfile"
 )
 
 const manifestsPlugin = "manifests"
@@ -39,14 +41,15 @@ func (b *builder) preflight(ctx context.Context, root string, snapshot *catalog.
 	for _, plugin := range slices.Sorted(maps.Keys(snapshot.Plugins)) {
 		for _, c := range snapshot.Plugins[plugin].Components {
 			addon := preflight.Addon{
-				Provides: c.Provides, Objects: c.Objects, Contributions: c.Contributions, Key: []string{"plugins", plugin},
-				Draft: c.Render != nil && !slices.Contains(b.firstParty, plugin),
+				Provides: c.Provides, Objects: c.Objects, Contributions: c.Contributions,
+				Key: []string{"plugins", plugin}, Draft: c.Render != nil && !slices.Contains(b.firstParty, plugin),
 			}
 			folder := plugin
 			if plugin == manifestsPlugin {
 				folder = b.folderOf(c.Name)
 				addon.Key = []string{"build", "addons", folder}
 			}
+			addon.Types = valueTypes(filepath.Join(root, sdk.ManifestsDir, folder))
 			if _, isChart := b.settings.Charts[folder]; isChart {
 				addon.Key = []string{"build", "charts", folder}
 			} else if dir := path.Join(sdk.ManifestsDir, folder); len(b.parts.board.Below(dir)) > 0 {
@@ -56,6 +59,25 @@ func (b *builder) preflight(ctx context.Context, root string, snapshot *catalog.
 		}
 	}
 	return preflight.Check(ctx, b.cache, board)
+}
+
+// valueTypes reads a folder's component.toml, whose faults the manifests plugin has reported.
+func valueTypes(dir string) map[string]string {
+	types := map[string]string{}
+	entries, _ := os.ReadDir(dir)
+	for _, entry := range entries {
+		if !strings.EqualFold(entry.Name(), "component.toml") {
+			continue
+		}
+		data, _ := os.ReadFile(filepath.Join(dir, entry.Name()))
+		if file, err := tomlfile.Parse(entry.Name(), data); err == nil {
+			values := sdk.Object(file.Table).Object("values")
+			for name := range values {
+				types[name] = values.String(name, "type")
+			}
+		}
+	}
+	return types
 }
 
 // folderOf returns the folder of a component, which is named after it or, as a stage, FOLDER-pre-1.

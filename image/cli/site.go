@@ -23,11 +23,12 @@ func siteCommand() *cobra.Command {
 	var plan engine.Plan
 	var configFile string
 	create := &cobra.Command{
-		Use:     "new DIR NAME=ROLE[@ADDRESS]...",
-		Short:   "Make a site's credentials offline, and write a drop-in for each node",
-		Long:    "Make a site's credentials offline, and write DIR/NAME.toml for each node.\nThe first control plane is the founder. Addresses let it ask its peers directly if it is ever wiped.",
-		Example: "  keelson-image site new plant --config board.toml --endpoint 10.0.0.5:6443 a=control-plane b=control-plane w=witness",
-		Args:    cobra.MinimumNArgs(2),
+		Use:   "new DIR NAME=ROLE[@ADDRESS]...",
+		Short: "Make a site's credentials offline, and write a drop-in for each node",
+		Long:  "Make a site's credentials offline, and write DIR/NAME.toml for each node.\nThe first control plane is the founder. Addresses let it ask its peers directly if it is ever wiped.",
+		Example: "  keelson-image site new plant --config board.toml --endpoint 10.0.0.5:6443 " +
+			"a=control-plane b=control-plane w=witness",
+		Args: cobra.MinimumNArgs(2),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			for _, arg := range args[1:] {
 				node, err := parsePlannedNode(arg)
@@ -47,7 +48,7 @@ func siteCommand() *cobra.Command {
 			return err
 		},
 	}
-	create.Flags().StringVar(&configFile, "config", "", "the board's config `FILE`, for its engine, endpoint and subnets")
+	create.Flags().StringVar(&configFile, "config", "", "the board's `FILE`, for its engine, endpoint and subnets")
 	create.Flags().StringVar(&plan.Engine, "engine", "kubeadm", "the board's cluster.engine, if there is no --config")
 	create.Flags().StringVar(&plan.Endpoint, "endpoint", "", "the API's stable `HOST:PORT`")
 	create.Flags().DurationVar(&plan.Stagger, "stagger", 0, "how much later each node starts at a cold start than the one named before it")
@@ -153,15 +154,18 @@ func (p sitePlan) checkAddresses() error {
 	endpoint, _ := netip.ParseAddrPort(p.Endpoint) // a name is no node's address
 	floats := p.count(sdk.ControlPlane) > 1 || (p.board != nil && p.board.Plugins["kube-vip"].Enabled)
 	for _, node := range p.Nodes {
-		if node.Address.IsValid() && node.Address.Unmap() == endpoint.Addr().Unmap() && (floats || node.Role != sdk.ControlPlane) {
-			return fmt.Errorf("the endpoint is the address of %s; give a free one for kube-vip to hold, or a load balancer's", node.Name)
+		isEndpoint := node.Address.IsValid() && node.Address.Unmap() == endpoint.Addr().Unmap()
+		if isEndpoint && (floats || node.Role != sdk.ControlPlane) {
+			return fmt.Errorf("the endpoint is the address of %s; "+
+				"give a free one for kube-vip to hold, or a load balancer's", node.Name)
 		}
 		if p.board == nil {
 			continue
 		}
 		for _, subnet := range []netip.Prefix{p.board.Board.Cluster.PodSubnet, p.board.Board.Cluster.ServiceSubnet} {
 			if subnet.Contains(node.Address) {
-				return fmt.Errorf("%s, the address of %s, is inside the cluster's own subnet %s; move one of them", node.Address, node.Name, subnet)
+				return fmt.Errorf("%s, the address of %s, is inside the cluster's own subnet %s; move one of them",
+					node.Address, node.Name, subnet)
 			}
 		}
 	}

@@ -62,7 +62,8 @@ func blame(ctx context.Context, program string, settings []setting, ask probe) (
 		culprit := suspects[0] // if no one setting changes the complaint, they are dropped in turn
 		for _, i := range suspects {
 			if complaint, err = ask(ctx, without(settings, i)); err != nil || complaint != before {
-				problems = append(problems, sdk.Problem{Path: settings[i].Key, Message: program + " refuses this: " + before})
+				message := program + " refuses this: " + before
+				problems = append(problems, sdk.Problem{Path: settings[i].Key, Message: message})
 				culprit = i
 				break
 			}
@@ -90,12 +91,14 @@ func suspectsFor(complaint string, settings []setting) []int {
 }
 
 var (
-	loggedError  = regexp.MustCompile(`\berr=("(?:[^"\\]|\\.)*")|"err(?:or)?":("(?:[^"\\]|\\.)*")`)
-	errorLine    = regexp.MustCompile(`(?im)^(?:error|containerd|panic): (.*)|^F\d{4} .*?\] (.*)|^((?:flag provided|invalid) .*)`)
+	loggedError = regexp.MustCompile(`\berr=("(?:[^"\\]|\\.)*")|"err(?:or)?":("(?:[^"\\]|\\.)*")`)
+	errorLine   = regexp.MustCompile(`(?im)^(?:error|containerd|panic): (.*)|` +
+		`^F\d{4} .*?\] (.*)|^((?:flag provided|invalid) .*)`)
 	kubeadmError = regexp.MustCompile(`(?ms)^error:? (?:error )?(.*)^To see the stack trace`)
 	logHeader    = regexp.MustCompile(`^[IWE]\d{4} .*?\] `)
 	// details differ from run to run, or repeat the whole config.
-	details = regexp.MustCompile(`(?s), path: &.*|/tmp/keelson-preflight-\d+/|failed to validate kubelet configuration, error: `)
+	details = regexp.MustCompile(`(?s), path: &.*|/tmp/keelson-preflight-\d+/|` +
+		`failed to validate kubelet configuration, error: `)
 )
 
 // lastWords picks the reason for its exit out of what a program printed.

@@ -44,7 +44,8 @@ func connect(from *rest.Config) (client, error) {
 // dryRun applies an object, and stores nothing.
 func (c client) dryRun(ctx context.Context, object sdk.Object) (*metav1.Status, error) {
 	return refusalOf(ctx, func(ctx context.Context) error {
-		changes, err := c.keeper.Diff(ctx, c.hub, sets.Set{Name: "preflight", Manager: manager, Objects: []sdk.Object{object}})
+		set := sets.Set{Name: "preflight", Manager: manager, Objects: []sdk.Object{object}}
+		changes, err := c.keeper.Diff(ctx, c.hub, set)
 		if err == nil && len(changes) > 0 && changes[0].Action == sets.Refuse {
 			return sdk.Permanent(errors.New(changes[0].Reason))
 		}

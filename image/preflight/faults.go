@@ -28,7 +28,8 @@ type fault struct {
 
 var (
 	// schemaFault is one line of "failed to create typed patch object".
-	schemaFault  = regexp.MustCompile(`(?m)(?:^  |\): )(\..*?): (field not declared in schema|expected .*|duplicate entries .*|element \d+: .*)$`)
+	schemaFault = regexp.MustCompile(`(?m)(?:^  |\): )(\..*?): ` +
+		`(field not declared in schema|expected .*|duplicate entries .*|element \d+: .*)$`)
 	unknownField = regexp.MustCompile(`unknown field "([^"]+)"`)
 	goValue      = regexp.MustCompile(`, got .*`)
 	conversion   = regexp.MustCompile(`^failed to convert new object .*Kind=\w+: `)

@@ -47,7 +47,8 @@ func (c *cluster) settleKinds(ctx context.Context) error {
 	skipped := map[string]bool{}
 	for _, e := range c.entries {
 		_, err := c.conn.Resolve(ctx, e.ref.APIVersion, e.ref.Kind)
-		if e.unjudged = errors.Is(err, api.ErrUnknownKind) || errors.Is(err, sdk.ErrPermanent); !e.unjudged && err != nil {
+		e.unjudged = errors.Is(err, api.ErrUnknownKind) || errors.Is(err, sdk.ErrPermanent)
+		if !e.unjudged && err != nil {
 			return err
 		}
 		switch {

@@ -13,8 +13,7 @@ import (
 )
 
 func (t tables) kubeletSettings() []setting {
-	given := fields(t.key(kubelet), t.engine.Object(kubelet))
-	settings := slices.Concat(t.contributedToKubelet, given, t.patched[kubelet], t.flags(kubelet))
+	settings := slices.Concat(t.contributedToKubelet, t.fields(kubelet), t.patched[kubelet], t.flags(kubelet))
 	// With tracing it would call a collector, and cgroup v1 is about the device's kernel.
 	return slices.DeleteFunc(settings, func(s setting) bool {
 		return isOutward(s.Flag) || s.Flag == "fail-cgroupv1" || (s.Field != nil && s.Field[0] == "tracing")
@@ -34,7 +33,8 @@ func kubeletArgs(box *sandbox, settings []setting) ([]string, error) {
 		"failCgroupV1": false, "tlsCertFile": nil, "tlsPrivateKeyFile": nil, "authentication": sdk.Object{"x509": nil},
 	})
 	file, err := box.writeJSON("kubelet.json", config)
-	return append(argsOf(settings), "--config="+file, "--root-dir="+box.dir, "--cert-dir="+box.dir, "--lock-file="+deadEnd), err
+	return append(argsOf(settings), "--config="+file,
+		"--root-dir="+box.dir, "--cert-dir="+box.dir, "--lock-file="+deadEnd), err
 }
 
 // lateKubeletProblems covers the values that the kubelet reads only once it has
@@ -67,7 +67,8 @@ func lateProblem(config sdk.Object, field, name, value string) string {
 	case "memoryManagerPolicy":
 		return oneOf(value, "None", "Static")
 	case "cpuManagerPolicy":
-		if value == "static" && config.String("reservedSystemCPUs")+config.String("kubeReserved", "cpu")+config.String("systemReserved", "cpu") == "" {
+		reserved := config.String("kubeReserved", "cpu") + config.String("systemReserved", "cpu")
+		if value == "static" && reserved+config.String("reservedSystemCPUs") == "" {
 			return "the static policy needs reserved processors; set reservedSystemCPUs, or cpu in kubeReserved"
 		}
 		return oneOf(value, "none", "static")
@@ -76,8 +77,9 @@ func lateProblem(config sdk.Object, field, name, value string) string {
 }
 
 func evictionProblem(config sdk.Object, field, signal, value string) string {
-	if reason := oneOf(signal, "memory.available", "allocatableMemory.available", "nodefs.available", "nodefs.inodesFree",
-		"imagefs.available", "imagefs.inodesFree", "containerfs.available", "containerfs.inodesFree", "pid.available"); reason != "" {
+	if reason := oneOf(signal, "memory.available", "allocatableMemory.available", "pid.available",
+		"nodefs.available", "nodefs.inodesFree", "imagefs.available", "imagefs.inodesFree",
+		"containerfs.available", "containerfs.inodesFree"); reason != "" {
 		return reason
 	}
 	number, isShare := strings.CutSuffix(value, "%")
@@ -86,7 +88,8 @@ func evictionProblem(config sdk.Object, field, signal, value string) string {
 		if period, err := time.ParseDuration(value); err != nil || period < 0 {
 			return fmt.Sprintf(`%q is not a time such as "90s"`, value)
 		}
-	case field == "evictionSoft" && value != "0%" && value != "100%" && config.Get("evictionSoftGracePeriod", signal) == nil:
+	case field == "evictionSoft" && value != "0%" && value != "100%" &&
+		config.Get("evictionSoftGracePeriod", signal) == nil:
 		return "a soft threshold needs its time in evictionSoftGracePeriod"
 	case isShare:
 		if share, err := strconv.ParseFloat(number, 64); err != nil || share < 0 || share > 100 {

@@ -2,7 +2,6 @@ package preflight
 
 import (
 	"context"
-	"fmt"
 
 	"keelson.dev/keelson/sdk"
 )
@@ -30,7 +29,9 @@ func (c *cluster) settleNamespaces(ctx context.Context) error {
 		if name == "" {
 			continue
 		}
-		status, err := c.store(ctx, sdk.Object{"apiVersion": "v1", "kind": "Namespace", "metadata": sdk.Object{"name": name}})
+		namespace := sdk.Object{"apiVersion": "v1", "kind": "Namespace", "metadata": sdk.Object{"name": name}}
+		missing := "no add-on has the Namespace " + name
+		status, err := c.store(ctx, namespace)
 		switch e.unjudged = status != nil; {
 		case err != nil:
 			return err
@@ -38,9 +39,9 @@ func (c *cluster) settleNamespaces(ctx context.Context) error {
 		case status != nil:
 			e.faults = append(e.faults, fault{at, status.Message})
 		case c.operators.namespaces:
-			c.notes = append(c.notes, fmt.Sprintf("no add-on has the Namespace %s; unless an operator makes it, add it", name))
+			c.notes = append(c.notes, missing+"; unless an operator makes it, add it")
 		default:
-			e.faults = append(e.faults, fault{at, fmt.Sprintf("no add-on has the Namespace %s; add it to this one", name)})
+			e.faults = append(e.faults, fault{at, missing + "; add it to this one"})
 		}
 		settled[name] = true
 	}

@@ -53,7 +53,7 @@ func (j *judge) checkObjects(ctx context.Context, known sdk.Problems) (verdict, 
 	return j.decide(ctx, trial{
 		doing: "checking the objects with " + apiServer, slow: true, programs: []string{etcd, apiServer},
 		input: []any{flags, groups, j.board.Addons},
-		run: func(ctx context.Context, box *sandbox) (v verdict, err error) {
+		run: func(ctx context.Context, box *sandbox, m memory) (v verdict, err error) {
 			s, err := startEtcd(ctx, box)
 			if err != nil {
 				return v, err
@@ -70,7 +70,8 @@ func (j *judge) checkObjects(ctx context.Context, known sdk.Problems) (verdict, 
 				return v, err
 			}
 			defer c.conn.Close()
-			return newCluster(c, j.board.Addons, groups).judge(ctx)
+			m.scope += fmt.Sprint(argsOf(flags))
+			return newCluster(c, m, j.board.Addons, groups).judge(ctx)
 		},
 	})
 }
@@ -79,17 +80,18 @@ func (j *judge) checkObjects(ctx context.Context, known sdk.Problems) (verdict, 
 // depend on is stored, so no webhook and no aggregated API is ever called.
 type cluster struct {
 	client
+	memory    memory
 	entries   []*entry
 	operators operators
 	notes     []string
 }
 
-func newCluster(c client, addons []Addon, engineGroups []string) *cluster {
-	cl := &cluster{client: c, operators: findOperators(addons, engineGroups)}
+func newCluster(c client, m memory, addons []Addon, engineGroups []string) *cluster {
+	cl := &cluster{client: c, memory: m, operators: findOperators(addons, engineGroups)}
 	for a, addon := range addons {
 		for i, object := range addon.Objects {
 			e := &entry{addon: a, index: i, ref: object.Ref()}
-			e.object, e.samples = withSamples(object)
+			e.object, e.samples = withSamples(object, addon.Types)
 			cl.entries = append(cl.entries, e)
 		}
 	}
@@ -129,14 +131,23 @@ func (c *cluster) tryAll(ctx context.Context, entries []*entry) error {
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(parallelism)
 	for _, e := range entries {
-		group.Go(func() error { return c.try(ctx, e) })
+		group.Go(func() (err error) {
+			ask := func() ([]fault, error) { return c.try(ctx, e) }
+			if e.isDefinition() && len(e.samples) == 0 { // these take most of the time, and depend on no other object
+				e.faults, err = remember(ctx, c.memory, "", e.object, ask)
+				return err
+			}
+			faults, err := ask()
+			e.faults = append(e.faults, faults...)
+			return err
+		})
 	}
 	return group.Wait()
 }
 
-func (c *cluster) try(ctx context.Context, e *entry) error {
+func (c *cluster) try(ctx context.Context, e *entry) ([]fault, error) {
 	if _, err := c.conn.Resolve(ctx, e.ref.APIVersion, e.ref.Kind); errors.Is(err, api.ErrUnknownKind) {
-		return nil // settleKinds says why
+		return nil, nil // settleKinds says why
 	}
 	c.dropKnownPriority(e.object)
 	faults, err := c.faultsOf(ctx, e.object)
@@ -146,8 +157,7 @@ func (c *cluster) try(ctx context.Context, e *entry) error {
 	if err == nil && len(faults) == 0 {
 		faults, err = c.podFaults(ctx, e)
 	}
-	e.faults = slices.Concat(e.faults, slices.DeleteFunc(faults, e.samples.explain), imageFaults(e.object))
-	return err
+	return append(slices.DeleteFunc(faults, e.samples.explain), imageFaults(e.object)...), err
 }
 
 // storeTheRest finds what a dry run does not: a node port that is out of range
@@ -177,10 +187,11 @@ func (c *cluster) storeTheRest(ctx context.Context) error {
 // withFixedPortsOnly returns nil for a Service that fixes no node port. None is
 // left to chance, where it could take one that a later Service asks for.
 func withFixedPortsOnly(service sdk.Object) sdk.Object {
-	if !slices.ContainsFunc(service.Objects("spec", "ports"), func(p sdk.Object) bool { return p.Int("nodePort") != 0 }) {
+	ports := service.Objects("spec", "ports")
+	if !slices.ContainsFunc(ports, func(p sdk.Object) bool { return p.Int("nodePort") != 0 }) {
 		return nil
 	}
 	fixed := service.Clone()
-	fixed["spec"] = sdk.Object{"type": "LoadBalancer", "allocateLoadBalancerNodePorts": false, "ports": fixed.Get("spec", "ports")}
+	fixed["spec"] = sdk.Object{"type": "LoadBalancer", "allocateLoadBalancerNodePorts": false, "ports": ports}
 	return fixed
 }

@@ -58,7 +58,8 @@ func (o operators) makeKind(ref sdk.Ref) bool {
 	group := api.Group(ref.APIVersion)
 	within := func(group, parent string) bool { return strings.HasSuffix("."+group, "."+parent) }
 	if slices.ContainsFunc(o.groups, func(provided string) bool {
-		return strings.Contains(provided, ".") && within(group, provided) && within(group, cdiGroup) == within(provided, cdiGroup)
+		return strings.Contains(provided, ".") && within(group, provided) &&
+			within(group, cdiGroup) == within(provided, cdiGroup)
 	}) {
 		return true
 	}

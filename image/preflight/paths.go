@@ -91,9 +91,10 @@ func nextStep(value any, field string) (step, rest string, found bool) {
 		slices.Reverse(steps) // a key comes before those that it starts with
 	}
 	for _, step := range steps {
+		selected := selector == step || (isList && selects(selector, valueAt(value, []string{step})))
 		after, starts := strings.CutPrefix(field, step)
 		switch {
-		case strings.HasPrefix(field, "[") && (selector == step || (isList && selects(selector, valueAt(value, []string{step})))):
+		case strings.HasPrefix(field, "[") && selected:
 			return step, afterSelector, true
 		case starts && step != "" && (after == "" || after[0] == '.' || after[0] == '['):
 			return step, after, true

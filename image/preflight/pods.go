@@ -34,7 +34,8 @@ func (c *cluster) podFaults(ctx context.Context, e *entry) ([]fault, error) {
 		return nil, nil
 	}
 	pod := e.object.Object(at...).Clone()
-	pod.Merge(sdk.Object{"apiVersion": "v1", "kind": "Pod", "metadata": sdk.Object{"name": "pod", "namespace": e.ref.Namespace}})
+	metadata := sdk.Object{"name": "pod", "namespace": e.ref.Namespace}
+	pod.Merge(sdk.Object{"apiVersion": "v1", "kind": "Pod", "metadata": metadata})
 	status, err := c.dryRun(ctx, pod)
 	if status == nil || status.Code != http.StatusForbidden { // a controller fills in what else a pod lacks
 		return nil, err
@@ -52,7 +53,8 @@ func imageFaults(object sdk.Object) (faults []fault) {
 		}
 		eachText(nil, object, func(path []string, text string) {
 			if text == image && path[len(path)-1] == "image" {
-				faults = append(faults, fault{path, fmt.Sprintf("%q is not the name of an image, so no pod would start", image)})
+				message := fmt.Sprintf("%q is not the name of an image, so no pod would start", image)
+				faults = append(faults, fault{path, message})
 			}
 		})
 	}

@@ -13,7 +13,8 @@ func TestObjectsAreRefusedWithFileAndLine(t *testing.T) {
 	large := strings.Repeat("x", 1_600_000)
 	must(t, os.WriteFile(r.dir+"/app/large.yaml", []byte(
 		"{apiVersion: v1, kind: ConfigMap, metadata: {name: large}, data: {a: "+large+"}} # want: Too long\n---\n"+
-			"{apiVersion: example.com/v1, kind: Camera, metadata: {name: large}, spec: {url: "+large+"}} # want: too large\n"), 0o644))
+			"{apiVersion: example.com/v1, kind: Camera, metadata: {name: large}, spec: {url: "+large+"}}"+
+			" # want: too large\n"), 0o644))
 	err := r.check(t)
 	r.wantAsCommented(t, err)
 	if err != nil && (strings.Contains(err.Error(), "hunter2") || strings.Contains(err.Error(), "314159")) {

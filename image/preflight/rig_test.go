@@ -55,7 +55,12 @@ func (r rig) check(t *testing.T) error {
 		objects, err := manifest.ReadFS(os.DirFS(r.dir), entry.Name())
 		must(t, err)
 		// A folder that is named after an API group provides it.
-		board.Addons = append(board.Addons, Addon{Objects: objects, Dir: entry.Name(), Provides: []string{entry.Name()}})
+		board.Addons = append(board.Addons, Addon{
+			Objects: objects, Dir: entry.Name(), Provides: []string{entry.Name()},
+			Types: map[string]string{
+				"port": "integer", "one": "integer", "two": "integer", "rate": "integer", "sound": "boolean",
+			},
+		})
 	}
 	r.progress.Reset()
 	return Check(t.Context(), r.cache, board)
@@ -77,7 +82,9 @@ func (r rig) wantAsCommented(t *testing.T, err error) {
 			if match == nil {
 				continue
 			}
-			at := slices.IndexFunc(got, func(s string) bool { return strings.HasPrefix(s, place) && strings.Contains(s, match[1]) })
+			at := slices.IndexFunc(got, func(s string) bool {
+				return strings.HasPrefix(s, place) && strings.Contains(s, match[1])
+			})
 			if at < 0 {
 				t.Errorf("%swant a refusal with %q", place, match[1])
 			} else {

@@ -2,6 +2,7 @@ package preflight
 
 import (
 	"encoding/base64"
+	"fmt"
 	"regexp"
 	"slices"
 	"strconv"
@@ -11,20 +12,22 @@ import (
 )
 
 // placeholder is left in an object where only a site or a cluster has the value.
-var placeholder = regexp.MustCompile(`\$\{keelson\.(value|secret)\.[a-z0-9-]+\}`)
+var placeholder = regexp.MustCompile(`\$\{keelson\.(?:value|secret)\.([a-z0-9-]+)\}`)
 
 // sample is a field that held a placeholder.
 type sample struct {
 	path []string
 	// number is what the field holds, if the placeholder was all of it.
 	number int
+	// declared is then the value's type.
+	declared string
 }
 
 type samples []sample
 
 // withSamples returns a copy with a number for each placeholder, which passes
 // for a name, a label's value and a quantity alike.
-func withSamples(original sdk.Object) (sdk.Object, samples) {
+func withSamples(original sdk.Object, types map[string]string) (sdk.Object, samples) {
 	object := original.Clone()
 	var found samples
 	var names []string
@@ -36,14 +39,15 @@ func withSamples(original sdk.Object) (sdk.Object, samples) {
 	}
 	eachText(nil, object, func(path []string, text string) {
 		if path[0] == "data" && object.String("kind") == "Secret" {
-			if plain, _ := base64.StdEncoding.DecodeString(text); placeholder.Match(plain) { // the server refuses what is no base64
+			plain, _ := base64.StdEncoding.DecodeString(text) // the server refuses what is no base64
+			if placeholder.Match(plain) {
 				found = append(found, sample{path: path})
 			}
-		} else if match := placeholder.FindString(text); match != "" {
+		} else if match := placeholder.FindStringSubmatch(text); match != nil {
 			s := sample{path: path}
 			setAt(object, path, placeholder.ReplaceAllStringFunc(text, number))
-			if match == text {
-				s.number = slices.Index(names, match) + 1
+			if match[0] == text {
+				s.number, s.declared = slices.Index(names, text)+1, types[match[1]]
 			}
 			found = append(found, s)
 		}
@@ -51,19 +55,26 @@ func withSamples(original sdk.Object) (sdk.Object, samples) {
 	return object, found
 }
 
-// retype gives samples the types that the server asks for, and reports whether any has changed.
+// retype gives samples their declared types where the server asks for those, and
+// reports whether any has changed. Where it asks for another, the fault says so.
 func (all samples) retype(object sdk.Object, faults []fault) (changed bool) {
-	for _, f := range faults {
+	for n, f := range faults {
 		i := slices.IndexFunc(all, func(s sample) bool { return s.number > 0 && slices.Equal(s.path, f.Path) })
 		if _, isText := valueAt(object, f.Path).(string); i < 0 || !isText {
 			continue
 		}
-		if strings.HasPrefix(f.Message, "expected numeric") {
-			setAt(object, f.Path, int64(all[i].number))
+		var value any = int64(all[i].number)
+		wanted := "integer"
+		if strings.HasPrefix(f.Message, "expected boolean") {
+			wanted, value = "boolean", true
+		} else if !strings.HasPrefix(f.Message, "expected numeric") {
+			continue
+		}
+		if all[i].declared == wanted {
+			setAt(object, f.Path, value)
 			changed = true
-		} else if strings.HasPrefix(f.Message, "expected boolean") {
-			setAt(object, f.Path, true)
-			changed = true
+		} else {
+			faults[n].Message = fmt.Sprintf("expected %s; declare the value with type = %[1]q", wanted)
 		}
 	}
 	return changed

@@ -46,7 +46,8 @@ func startEtcd(ctx context.Context, box *sandbox) (*server, error) {
 		return nil, err
 	}
 	client, peer := "unix://client:0", "unix://peer:0" // files in the sandbox; etcd wants the form HOST:PORT
-	s := &server{sandbox: box, config: &rest.Config{BearerToken: token, TLSClientConfig: rest.TLSClientConfig{CAData: chain}}}
+	s := &server{sandbox: box, config: &rest.Config{BearerToken: token}}
+	s.config.CAData = chain
 	s.own = []string{
 		"--etcd-servers=" + client, "--bind-address=127.0.0.1", "--endpoint-reconciler-type=none",
 		"--tls-cert-file=" + certFile, "--tls-private-key-file=" + keyFile, "--token-auth-file=" + tokenFile,

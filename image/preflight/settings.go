@@ -34,7 +34,7 @@ type check struct {
 // checkSettings asks a program only if the board has settings for it.
 func (j *judge) checkSettings(ctx context.Context) (sdk.Problems, error) {
 	var checks []check
-	for _, program := range []string{etcd, apiServer, controllerManager, scheduler, kubelet} {
+	for _, program := range []string{etcd, apiServer, controllerManager, scheduler, kubelet, kubeProxy} {
 		checks = append(checks, check{program, "flags", j.tables.flags(program), onlyParse})
 	}
 	kubeletSettings := j.tables.kubeletSettings()
@@ -42,7 +42,7 @@ func (j *judge) checkSettings(ctx context.Context) (sdk.Problems, error) {
 		check{controllerManager, "settings", inside(j.tables.flags(controllerManager)), untilKubeconfig},
 		check{scheduler, "settings", inside(j.tables.flags(scheduler)), untilKubeconfig},
 		check{kubelet, "settings", kubeletSettings, kubeletArgs},
-		check{kubeProxy, "settings", fields(j.tables.key("kube_proxy"), j.tables.engine.Object("kube_proxy")), kubeProxyArgs},
+		check{kubeProxy, "settings", j.tables.fields("kube_proxy"), kubeProxyArgs},
 		check{containerd, "settings", j.tables.containerdSettings(), containerdArgs},
 	)
 	problems := lateKubeletProblems(kubeletSettings)
@@ -70,9 +70,10 @@ func unblamed(settings []setting, problems sdk.Problems) []setting {
 }
 
 // ignored matches a program's warning that it drops a setting, which is then a misspelt one.
-var ignored = regexp.MustCompile(`unknown field \\?"([^"\\]+)|Ignoring unknown key in TOML.* key="?([^"=]+?)(?:"| \w+=|\n)`)
+var ignored = regexp.MustCompile(`unknown field \\?"([^"\\]+)|` +
+	`Ignoring unknown key in TOML.* key="?([^"=]+?)(?:"| \w+=|\n)`)
 
-func (c check) run(ctx context.Context, box *sandbox) (v verdict, err error) {
+func (c check) run(ctx context.Context, box *sandbox, _ memory) (v verdict, err error) {
 	v.Problems, err = blame(ctx, c.program, c.settings, func(ctx context.Context, settings []setting) (string, error) {
 		args, err := c.args(box, settings)
 		if err != nil {
@@ -107,7 +108,8 @@ func kubeProxyArgs(box *sandbox, settings []setting) ([]string, error) {
 }
 
 func (t tables) containerdSettings() []setting {
-	settings := append(slices.Clone(t.contributedToContainerd), fields([]string{"plugins", "node", "containerd"}, t.node.Object("containerd"))...)
+	given := fields([]string{"plugins", "node", containerd}, t.node.Object(containerd))
+	settings := slices.Concat(t.contributedToContainerd, given)
 	// Its imports are files of the device.
 	return slices.DeleteFunc(settings, func(s setting) bool { return s.Field[0] == "imports" })
 }

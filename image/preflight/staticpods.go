@@ -31,19 +31,19 @@ func (j *judge) checkStaticPods(ctx context.Context) (sdk.Problems, error) {
 	t := &j.tables
 	var patches []setting
 	for i, patch := range t.engine.Objects("patches") {
-		patches = append(patches, setting{Key: t.key("patches", strconv.Itoa(i)), Field: []string{patch.String("target")}, Value: patch})
+		key := t.key("patches", strconv.Itoa(i))
+		patches = append(patches, setting{Key: key, Field: []string{patch.String("target")}, Value: patch})
 	}
-	if t.cluster.Engine != kubeadm || (len(patches) == 0 && !slices.ContainsFunc(staticPodNames(), func(name string) bool {
-		return slices.ContainsFunc(t.flags(name), namesAFile)
-	})) {
+	needsMount := func(name string) bool { return slices.ContainsFunc(t.flags(name), namesAFile) }
+	if t.cluster.Engine != kubeadm || (len(patches) == 0 && !slices.ContainsFunc(staticPodNames(), needsMount)) {
 		return nil, nil
 	}
 	given := fields(nil, t.engine.Object(kubelet))
 	found, err := j.decide(ctx, trial{
 		doing: "making the static pods with kubeadm", programs: []string{kubeadm}, input: []any{patches, given},
-		run: func(ctx context.Context, box *sandbox) (v verdict, err error) {
-			v.Problems, err = blame(ctx, kubeadm, patches, func(ctx context.Context, patches []setting) (string, error) {
-				return render(ctx, box, patches, kubeletConfig(given))
+		run: func(ctx context.Context, box *sandbox, _ memory) (v verdict, err error) {
+			v.Problems, err = blame(ctx, kubeadm, patches, func(ctx context.Context, some []setting) (string, error) {
+				return render(ctx, box, some, kubeletConfig(given))
 			})
 			if err == nil {
 				v.Rendered, err = readRendered(box)
@@ -65,7 +65,7 @@ func (j *judge) checkStaticPods(ctx context.Context) (sdk.Problems, error) {
 	return found.Problems, nil
 }
 
-func render(ctx context.Context, box *sandbox, patches []setting, kubeletConfig sdk.Object) (complaint string, err error) {
+func render(ctx context.Context, box *sandbox, patches []setting, config sdk.Object) (complaint string, err error) {
 	const dir = "patches"
 	err = box.emptyFolder(dir)
 	for _, p := range patches {
@@ -81,7 +81,9 @@ func render(ctx context.Context, box *sandbox, patches []setting, kubeletConfig 
 		"apiVersion": api, "kind": "InitConfiguration", "patches": sdk.Object{"directory": box.path(dir)},
 		"localAPIEndpoint": sdk.Object{"advertiseAddress": "192.0.2.1"},
 		"nodeRegistration": sdk.Object{"name": "node", "criSocket": "unix://" + deadEnd},
-	}, sdk.Object{"apiVersion": api, "kind": "ClusterConfiguration", "kubernetesVersion": strings.TrimSpace(version)}, kubeletConfig)
+	}, sdk.Object{
+		"apiVersion": api, "kind": "ClusterConfiguration", "kubernetesVersion": strings.TrimSpace(version),
+	}, config)
 	if err := errors.Join(err, versionErr, configErr); err != nil {
 		return "", err
 	}
@@ -149,9 +151,10 @@ func unmounted(name string, pod sdk.Object, flags []setting) (problems sdk.Probl
 	}
 	for _, flag := range flags {
 		file := fmt.Sprint(flag.Value)
-		if namesAFile(flag) && !slices.ContainsFunc(mounts, func(mount string) bool { return strings.HasPrefix(filepath.Clean(file)+"/", mount) }) {
+		holds := func(mount string) bool { return strings.HasPrefix(filepath.Clean(file)+"/", mount) }
+		if namesAFile(flag) && !slices.ContainsFunc(mounts, holds) {
 			problems = append(problems, sdk.Problem{Path: flag.Key, Message: fmt.Sprintf(
-				"%s would not start: nothing mounts %s in its pod; add a hostPath volume with a patch in plugins.kubeadm.patches", name, file)})
+				"%s would not start: nothing mounts %s in its pod; add a volume with plugins.kubeadm.patches", name, file)})
 		}
 	}
 	return problems

@@ -65,11 +65,14 @@ func (t tables) flags(program string) (flags []setting) {
 		if one := t.engine.String("config", list); one != "" {
 			args = []string{one}
 		}
+		if program == etcd { // k3s takes keys of the config file of an etcd of its own
+			args = nil
+		}
 		for i, arg := range args {
 			flags = append(flags, parseFlag(t.key("config", list, strconv.Itoa(i)), arg))
 		}
 	}
-	return append(flags, slices.DeleteFunc(slices.Clone(t.patched[program]), func(s setting) bool { return s.Flag == "" })...)
+	return slices.DeleteFunc(append(flags, t.patched[program]...), func(s setting) bool { return s.Flag == "" })
 }
 
 func parseFlag(key []string, arg string) setting {
@@ -99,6 +102,8 @@ func (t *tables) addContributions(addons []Addon) {
 	}
 }
 
+func (t tables) fields(table string) []setting { return fields(t.key(table), t.engine.Object(table)) }
+
 // fields returns the leaves of a table that becomes part of a program's config file.
 func fields(key []string, table sdk.Object, above ...string) (leaves []setting) {
 	for _, name := range slices.Sorted(maps.Keys(table)) {
@@ -114,9 +119,11 @@ func fields(key []string, table sdk.Object, above ...string) (leaves []setting) 
 
 // outward matches flags that would have a program listen on the workstation,
 // read or write its files, or call another machine, and those that need such a flag.
-var outward = regexp.MustCompile(`(file|-dir|-path|-directory|config|-urls?|-address|-endpoint|-servers|secure-port)$|` +
-	`^(oidc|audit|etcd|egress|requestheader|proxy-client|kubelet-c|peer|tls-sni|service-account|authentication|` +
-	`authorization-webhook|encryption|cloud|master|write-config|image-credential|cluster-signing|exit-on-lock|leader-migration)`)
+var outward = regexp.MustCompile(
+	`(file|-dir|-path|-directory|config|-urls?|-address|-endpoint|-servers|secure-port)$|` +
+		`^(oidc|audit|etcd|egress|requestheader|proxy-client|kubelet-c|peer|tls-sni|service-account|authentication|` +
+		`authorization-webhook|encryption|cloud|master|write-config|` +
+		`image-credential|cluster-signing|exit-on-lock|leader-migration)`)
 
 func isOutward(flag string) bool { return outward.MatchString(flag) && flag != "runtime-config" }
 
@@ -134,7 +141,9 @@ func inside(settings []setting) []setting {
 }
 
 func (t tables) serverFlags() []setting {
-	subnet := setting{Key: []string{"cluster", "service_subnet"}, Flag: "service-cluster-ip-range", Value: t.cluster.ServiceSubnet}
+	subnet := setting{
+		Key: []string{"cluster", "service_subnet"}, Flag: "service-cluster-ip-range", Value: t.cluster.ServiceSubnet,
+	}
 	flags := inside(t.flags(apiServer))
 	for i, flag := range flags {
 		if flag.Flag == "enable-admission-plugins" { // the server refuses one that is also disabled
@@ -153,7 +162,8 @@ func needsConfigFile(plugin string) bool {
 
 // serverArgs adds an address of the Services' family, which the server only writes down.
 func (t tables) serverArgs(flags []setting) []string {
-	if slices.ContainsFunc(flags, func(s setting) bool { return s.Key[0] == "cluster" }) && t.cluster.ServiceSubnet.Addr().Is6() {
+	hasSubnet := slices.ContainsFunc(flags, func(s setting) bool { return s.Key[0] == "cluster" })
+	if hasSubnet && t.cluster.ServiceSubnet.Addr().Is6() {
 		return append(argsOf(flags), "--advertise-address=2001:db8::1")
 	}
 	return append(argsOf(flags), "--advertise-address=192.0.2.1")

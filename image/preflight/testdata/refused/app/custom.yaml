@@ -21,3 +21,9 @@ metadata: {name: of-k3s}
 apiVersion: cdi.kubevirt.io/v1beta1 # want: does not serve DataVolume
 kind: DataVolume
 metadata: {name: no-cdi}
+---
+apiVersion: example.com/v1
+kind: Camera
+metadata: {name: per-site}
+spec:
+  rate: ${keelson.value.text} # want: declare the value with type = "integer"
