@@ -149,3 +149,13 @@ func TestAGitLFSPointerIsNamed(t *testing.T) {
 		t.Error(got)
 	}
 }
+
+func TestOnlyANamespaceThatEveryClusterHasIsNotCreated(t *testing.T) {
+	opts := newChart(t, map[string]string{"templates/a.yaml": "{apiVersion: v1, kind: ConfigMap, metadata: {name: a}}"})
+	for namespace, want := range map[string]bool{"kube-prometheus-stack": true, "kube-system": false} {
+		opts.Namespace = namespace
+		if objects, _ := render(t, opts); (objects[0].String("kind") == "Namespace") != want {
+			t.Errorf("%s: got %v", namespace, objects)
+		}
+	}
+}

@@ -100,7 +100,8 @@ func (r *release) placeInNamespace() {
 		}
 	}
 	namespace := sdk.Object{"apiVersion": "v1", "kind": "Namespace", "metadata": sdk.Object{"name": r.namespace}}
-	if !slices.ContainsFunc(all, sameAs(namespace)) && r.namespace != "default" && !strings.HasPrefix(r.namespace, "kube-") {
+	builtIn := []string{"default", "kube-system", "kube-public", "kube-node-lease"}
+	if !slices.ContainsFunc(all, sameAs(namespace)) && !slices.Contains(builtIn, r.namespace) {
 		r.foundation = append(r.foundation, namespace)
 	}
 }
