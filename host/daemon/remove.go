@@ -111,7 +111,8 @@ func (r removal) Apply(ctx context.Context) error {
 		if r.loop.holds[r.node.Name].Kind != removing {
 			return control.None{}, nil // it was resumed meanwhile
 		}
-		return control.None{}, r.loop.setHolds(ctx, []string{r.node.Name}, hold{Kind: removed, Kept: strings.Join(kept, "; ")})
+		done := hold{Kind: removed, Kept: strings.Join(kept, "; ")}
+		return control.None{}, r.loop.setHolds(ctx, []string{r.node.Name}, done)
 	})
 	return err
 }

@@ -97,7 +97,8 @@ func TestDerivedEdgeToBestEffortIsSoft(t *testing.T) {
 func documents(all ...string) string { return strings.Join(all, "\n---\n") }
 
 func pods(spec string) string {
-	return `{apiVersion: apps/v1, kind: DaemonSet, metadata: {name: d, namespace: shop}, spec: {template: {spec: {containers: [], ` + spec + `}}}}`
+	return `{apiVersion: apps/v1, kind: DaemonSet, metadata: {name: d, namespace: shop},
+  spec: {template: {spec: {containers: [], ` + spec + `}}}}`
 }
 
 func TestNoDerivedEdgePutsTheNetworkBehindItself(t *testing.T) {
@@ -115,17 +116,21 @@ func TestNoDerivedEdgePutsTheNetworkBehindItself(t *testing.T) {
 		t.Errorf("where another brings the network, the agent waits for %s", got)
 	}
 	base = objects("base", documents(namespace, pods("")))
-	if got := edges(withVendor(network, base, objects("agent", strings.Replace(pods("hostNetwork: true"), "name: d", "name: e", 1))), "agent"); got != "api" {
+	agent = objects("agent", strings.Replace(pods("hostNetwork: true"), "name: d", "name: e", 1))
+	if got := edges(withVendor(network, base, agent), "agent"); got != "api" {
 		t.Errorf("the agent waits for %s, whose pods wait for it", got)
 	}
 }
 
 func TestAWebhookOnKubernetesOwnObjectsComesAfterDNS(t *testing.T) {
-	for group, want := range map[string]string{`"*"`: "api dns", `""`: "api dns", "discovery.k8s.io": "api dns", "example.com": "api"} {
+	for group, want := range map[string]string{
+		`"*"`: "api dns", `""`: "api dns", "discovery.k8s.io": "api dns", "example.com": "api",
+	} {
 		engine := spine()
 		engine.Components[3].Objects = objects("dns", service).Objects
-		policy := objects("policy", webhook(`{apiGroups: [`+group+`], resources: [services], operations: [CREATE]}`, ""))
-		g := graph.Build([]graph.Description{engine, {Plugin: "vendor", Components: []component{policy}}}, sdk.ControlPlane)
+		rule := `{apiGroups: [` + group + `], resources: [services], operations: [CREATE]}`
+		vendor := graph.Description{Plugin: "vendor", Components: []component{objects("policy", webhook(rule, ""))}}
+		g := graph.Build([]graph.Description{engine, vendor}, sdk.ControlPlane)
 		if got := edges(g, "policy"); got != want || edges(g, "dns") != "api" {
 			t.Errorf("for %s the webhook waits for %s, and DNS for %s", group, got, edges(g, "dns"))
 		}
@@ -139,16 +144,18 @@ func TestMachinesAndClaimsWaitForWhatServesThem(t *testing.T) {
 	const machine = `{apiVersion: kubevirt.io/v1, kind: VirtualMachine, metadata: {name: m}, spec: {`
 	for user, want := range map[string]string{
 		machine + `}}`: "api virt",
-		machine + `dataVolumeTemplates: [{spec: {storage: {}}}]}}`:                                                  "api disks importer virt",
-		`{apiVersion: cdi.kubevirt.io/v1, kind: DataVolume, metadata: {name: d}, spec: {pvc: {}}}`:                  "api disks importer",
-		`{apiVersion: pool.kubevirt.io/v1, kind: VirtualMachinePool, metadata: {name: p}}`:                          "api virt",
-		`{apiVersion: apps/v1, kind: StatefulSet, metadata: {name: s}, spec: {volumeClaimTemplates: [{spec: {}}]}}`: "api disks",
+		machine + `dataVolumeTemplates: [{spec: {storage: {}}}]}}`:                                 "api disks importer virt",
+		`{apiVersion: cdi.kubevirt.io/v1, kind: DataVolume, metadata: {name: d}, spec: {pvc: {}}}`: "api disks importer",
+		`{apiVersion: pool.kubevirt.io/v1, kind: VirtualMachinePool, metadata: {name: p}}`:         "api virt",
+		`{apiVersion: apps/v1, kind: StatefulSet, metadata: {name: s},
+  spec: {volumeClaimTemplates: [{spec: {}}]}}`: "api disks",
 		claim("storageClassName: local"): "api local",
 		claim("storageClassName: other"): "api disks",
 		claim(`storageClassName: ""`):    "api",
 	} {
 		g := withVendor(objects("user", user),
-			component{Name: "virt", Provides: list("kubevirt.io")}, component{Name: "importer", Provides: list("cdi.kubevirt.io")},
+			component{Name: "virt", Provides: list("kubevirt.io")},
+			component{Name: "importer", Provides: list("cdi.kubevirt.io")},
 			component{Name: "disks", Provides: list("storage")},
 			objects("local", `{apiVersion: storage.k8s.io/v1, kind: StorageClass, metadata: {name: local}}`))
 		if got := edges(g, "user"); got != want {

@@ -1,7 +1,6 @@
 package graph
 
 import (
-	"fmt"
 	"slices"
 
 	"keelson.dev/keelson/sdk"
@@ -64,7 +63,7 @@ func (g *Graph) deriveStorageEdges(node *Node, object sdk.Object, definers map[t
 			continue
 		}
 		for _, owner := range owners {
-			g.derive(node, Edge{On: owner.Name, Reason: fmt.Sprintf("%s claims storage", object.Ref()), OrderOnly: true})
+			g.derive(node, Edge{On: owner.Name, Reason: object.Ref().String() + " claims storage", OrderOnly: true})
 		}
 	}
 }

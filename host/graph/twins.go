@@ -27,7 +27,8 @@ func (g *Graph) findRival() (offender, fault string) {
 			case !defined:
 				first[id] = definition{node, object}
 			case !node.core && !bytes.Equal(content(object), content(earlier.object)):
-				return node.Name, fmt.Sprintf("it defines %s differently from component %s: keep one, or make both alike",
+				return node.Name, fmt.Sprintf(
+					"it defines %s differently from component %s: keep one, or make both alike",
 					object.Ref(), earlier.node.Name)
 			}
 		}

@@ -23,15 +23,16 @@ func withContainer(workload, fields string) string {
 func TestAFileGivesTheObjectThatKubectlMakes(t *testing.T) {
 	kubectl, r := testenv.Program(t, "kubectl"), newRig(t)
 	r.apply(strings.Replace(widgetCRD, "x-kubernetes-preserve-unknown-fields: true",
-		"properties: {spec: {type: object, properties: {size: {type: integer}, parts: {type: object}}}}", 1), widget("first"))
-	const inNamespace = "metadata: {name: x, namespace: $id}\n"
+		"properties: {spec: {type: object, properties: {size: {type: integer}, parts: {type: object}}}}", 1),
+		widget("first"))
+	const named = "metadata: {name: x, namespace: $id}\n"
 	for name, text := range map[string]string{
-		"no last line break": "apiVersion: v1\nkind: Secret\n" + inNamespace + "stringData:\n  id: |\n    last line",
-		"Windows":            "apiVersion: v1\r\nkind: ConfigMap\r\n" + inNamespace + "data:\r\n  id: |\r\n    a\r\n    b",
-		"keys and dates":     "apiVersion: v1\nkind: ConfigMap\n" + inNamespace + "data: {1: 2026-01-02, on: 1:30, 0x10: =}",
-		"null in a Secret":   "apiVersion: v1\nkind: Secret\n" + inNamespace + "stringData: {a: b, c: }",
-		"null in a map":      "apiVersion: v1\nkind: ConfigMap\n" + inNamespace + "data: {a: b, c: }",
-		"null in a resource": "apiVersion: $id.test/v1\nkind: Widget\n" + inNamespace + "spec: {size: 1, parts: }",
+		"no last line break": "apiVersion: v1\nkind: Secret\n" + named + "stringData:\n  id: |\n    last line",
+		"Windows":            "apiVersion: v1\r\nkind: ConfigMap\r\n" + named + "data:\r\n  id: |\r\n    a\r\n    b",
+		"keys and dates":     "apiVersion: v1\nkind: ConfigMap\n" + named + "data: {1: 2026-01-02, on: 1:30, 0x10: =}",
+		"null in a Secret":   "apiVersion: v1\nkind: Secret\n" + named + "stringData: {a: b, c: }",
+		"null in a map":      "apiVersion: v1\nkind: ConfigMap\n" + named + "data: {a: b, c: }",
+		"null in a resource": "apiVersion: $id.test/v1\nkind: Widget\n" + named + "spec: {size: 1, parts: }",
 		"null in a pod":      "---\n" + withContainer(deployment, "env: , resources: {limits: {cpu: }}"),
 		"repeats":            "---\n" + withContainer(deployment, repeats),
 		"repeats in a pod": "---\n" + strings.Replace(deployment, "spec: {containers",
@@ -54,7 +55,8 @@ func TestAFileGivesTheObjectThatKubectlMakes(t *testing.T) {
 			t.Fatalf("%s: %v: %s", name, err, output)
 		}
 		want := take()
-		if err := r.client.ApplySet(r.ctx(), kube.Set{Name: r.id + "-x", Manager: "keelson-test", Objects: objects}); err != nil {
+		set := kube.Set{Name: r.id + "-x", Manager: "keelson-test", Objects: objects}
+		if err := r.client.ApplySet(r.ctx(), set); err != nil {
 			t.Errorf("%s: %v", name, err)
 		} else if diff := cmp.Diff(want, take()); diff != "" {
 			t.Errorf("%s (-kubectl +ours):\n%s", name, diff)

@@ -188,9 +188,11 @@ func TestAPendingClaimSaysThatItHasNoStorageClass(t *testing.T) {
 	const cause = "it names no storage class, and there is no default one"
 	r.wantWaiting(r.check(r.apply(classless)), "PersistentVolumeClaim $id/data to be bound", cause)
 
-	user := strings.Replace(pod("web", ""), "containers", "volumes: [{name: v, persistentVolumeClaim: {claimName: data}}], containers", 1)
+	user := strings.Replace(pod("web", ""), "containers",
+		"volumes: [{name: v, persistentVolumeClaim: {claimName: data}}], containers", 1)
 	set := r.apply(user)
-	r.status(user, `{conditions: [{type: PodScheduled, status: "False", message: pod has unbound immediate PersistentVolumeClaims}]}`)
+	r.status(user, `{conditions: [{type: PodScheduled, status: "False",
+  message: pod has unbound immediate PersistentVolumeClaims}]}`)
 	r.wantWaiting(r.check(set), "until PersistentVolumeClaim $id/data is bound", cause)
 }
 

@@ -153,7 +153,8 @@ func TestAWebhookThatCannotAnswerYetComesAfterItsSetsResources(t *testing.T) {
 		hook.bundle = `""`
 		config := hook.config("$id.test", "widgets")
 		if backend != nil {
-			config = strings.Replace(config, "{name: $id}", `{name: $id, annotations: {keelson.dev/after-resources: "true"}}`, 1)
+			config = strings.Replace(config, "{name: $id}",
+				`{name: $id, annotations: {keelson.dev/after-resources: "true"}}`, 1)
 		}
 		r.apply(append(backend, widgetCRD, config, widget("a"))...)
 		// All objects share one etcd, whose revisions give the order of the writes.

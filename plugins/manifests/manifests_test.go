@@ -188,7 +188,8 @@ func TestAnImageThatAlwaysPullsIsTakenFromTheDevice(t *testing.T) {
 func TestFoldersThatOutgrowOneMessageTogetherAllApply(t *testing.T) {
 	text := strings.Repeat("x", 12<<20)
 	large := func(name, last string) string {
-		return `{"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "` + name + `"}, "data": {"k": "` + text + last + `"}}`
+		return `{"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "` + name + `"},
+  "data": {"k": "` + text + last + `"}}`
 	}
 	device := start(t, files{"a/a.json": large("a", "1"), "b/a.json": large("b", "1"), "c/a.json": large("c", "2")})
 	for name, last := range map[string]string{"a": "1", "c": "2"} {
@@ -197,15 +198,18 @@ func TestFoldersThatOutgrowOneMessageTogetherAllApply(t *testing.T) {
 		}
 	}
 	// Nodes compare the descriptions, so those must show every change.
-	if a, c := device.Component("a").Objects[0], device.Component("c").Objects[0]; a.String("data", "k") == c.String("data", "k") {
+	a, c := device.Component("a").Objects[0], device.Component("c").Objects[0]
+	if a.String("data", "k") == c.String("data", "k") {
 		t.Error("different data is described alike")
 	}
 }
 
 func TestAFolderThatCannotBeSentFailsAlone(t *testing.T) {
 	// JSON spells "<" in six bytes.
-	device := start(t, files{"a/a.yaml": workload("a", ""), "large/a.yaml": workload("b", "note: "+strings.Repeat("<", 6<<20))})
-	if got := device.Component("large").Invalid; !strings.HasPrefix(got, dir+"large: ") || device.Component("a").Invalid != "" {
+	large := workload("b", "note: "+strings.Repeat("<", 6<<20))
+	device := start(t, files{"a/a.yaml": workload("a", ""), "large/a.yaml": large})
+	got := device.Component("large").Invalid
+	if !strings.HasPrefix(got, dir+"large: ") || device.Component("a").Invalid != "" {
 		t.Errorf("got %q", got)
 	}
 }
@@ -215,7 +219,8 @@ func TestFoldersThatShareANamespaceDefineItAlike(t *testing.T) {
 		return `{apiVersion: v1, kind: Namespace, metadata: {name: shop, ` + metadata + `}}`
 	}
 	device := start(t, files{
-		"a/a.yaml": namespace("labels: {a: b}"), "b/a.yaml": namespace(`annotations: {keelson.dev/stage: "-1"}`), "c/a.yaml": namespace("labels: {c: d}"),
+		"a/a.yaml": namespace("labels: {a: b}"), "b/a.yaml": namespace(`annotations: {keelson.dev/stage: "-1"}`),
+		"c/a.yaml": namespace("labels: {c: d}"),
 	})
 	for _, name := range []string{"a", "b-pre-1", "c"} {
 		if got := fmt.Sprint(device.Render(name)[0]["metadata"]); got != "map[labels:map[a:b c:d] name:shop]" {
@@ -226,7 +231,8 @@ func TestFoldersThatShareANamespaceDefineItAlike(t *testing.T) {
 
 func TestAWebhookThatALaterJobCompletesIsMarked(t *testing.T) {
 	webhook := func(metadata, config string) string {
-		return `{apiVersion: admissionregistration.k8s.io/v1, kind: MutatingWebhookConfiguration, metadata: {name: w, ` + metadata +
+		return `{apiVersion: admissionregistration.k8s.io/v1, kind: MutatingWebhookConfiguration,
+  metadata: {name: w, ` + metadata +
 			`}, webhooks: [{clientConfig: {service: {name: s}, ` + config + `}}]}`
 	}
 	for _, c := range []struct {
@@ -237,7 +243,8 @@ func TestAWebhookThatALaterJobCompletesIsMarked(t *testing.T) {
 		{webhook("", "caBundle: eA=="), "1", ""},
 		{webhook("annotations: {cert-manager.io/inject-ca-from: a/b}", ""), "1", ""},
 	} {
-		job := `{apiVersion: batch/v1, kind: Job, metadata: {name: j, annotations: {keelson.dev/stage: "` + c.jobStage + `"}}}`
+		job := `{apiVersion: batch/v1, kind: Job,
+  metadata: {name: j, annotations: {keelson.dev/stage: "` + c.jobStage + `"}}}`
 		got := start(t, files{"app/a.yaml": c.webhook, "app/b.yaml": job}).Render("app")[0]
 		if got.String("metadata", "annotations", manifest.LateWebhookAnnotation) != c.want {
 			t.Errorf("with a Job in stage %s got %v", c.jobStage, got)

@@ -60,7 +60,8 @@ func usedBy(defined sdk.Object, objects []sdk.Object) bool {
 		case "Namespace":
 			return object.Ref().Namespace == ref.Name
 		case "ServiceAccount":
-			return object.Ref().Namespace == ref.Namespace && manifest.PodSpec(object).String("serviceAccountName") == ref.Name
+			return object.Ref().Namespace == ref.Namespace &&
+				manifest.PodSpec(object).String("serviceAccountName") == ref.Name
 		case "CustomResourceDefinition":
 			return strings.HasPrefix(object.String("apiVersion"), defined.String("spec", "group")+"/")
 		}

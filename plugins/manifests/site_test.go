@@ -166,23 +166,32 @@ app-post-2 c40 [app-post-1] [queue app] [gateway] 0
 }
 
 func TestANumberIsTextWhereKubernetesTakesOnlyText(t *testing.T) {
-	const crd = `{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: tills.example.com},
-  spec: {group: example.com, names: {kind: Till}, versions: [{name: v1, schema: {openAPIV3Schema: {properties: {spec: {properties: {
+	const crd = `{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition,
+  metadata: {name: tills.example.com},
+  spec: {group: example.com, names: {kind: Till},
+  versions: [{name: v1, schema: {openAPIV3Schema: {properties: {spec: {properties: {
     shops: {type: array, items: {type: string}}, env: {additionalProperties: {type: integer}}}}}}}}]}}`
 	for kind, fields := range map[string]string{
-		"v1, kind: Service":                             `spec: {selector: {shop: TEXT}, ports: [{name: TEXT, port: NUMBER, targetPort: NUMBER}]}`,
+		"v1, kind: Service": `spec: {selector: {shop: TEXT},
+  ports: [{name: TEXT, port: NUMBER, targetPort: NUMBER}]}`,
 		"storage.k8s.io/v1, kind: StorageClass":         `parameters: {replicas: TEXT}`,
 		"scheduling.k8s.io/v1, kind: PriorityClass":     `value: NUMBER`,
 		"autoscaling/v2, kind: HorizontalPodAutoscaler": `spec: {behavior: {scaleUp: {policies: [{value: NUMBER}]}}}`,
 		"example.com/v1, kind: Till":                    `spec: {shops: [TEXT], env: {a: NUMBER}}`,
-		"apps/v1, kind: Deployment": `spec: {replicas: NUMBER, selector: {matchExpressions: [{values: [TEXT]}]}, template: {spec: {
-  tolerations: [{value: TEXT, tolerationSeconds: NUMBER}], securityContext: {supplementalGroups: [NUMBER], sysctls: [{value: TEXT}]},
-  containers: [{image: "a:1", args: [TEXT], env: [{value: TEXT}], volumeMounts: [{subPath: TEXT}], livenessProbe: {httpGet: {port: NUMBER, httpHeaders: [{value: TEXT}]}}}]}}}`,
+		"apps/v1, kind: Deployment": `spec: {replicas: NUMBER, selector: {matchExpressions: [{values: [TEXT]}]},
+  template: {spec: {
+  tolerations: [{value: TEXT, tolerationSeconds: NUMBER}],
+  securityContext: {supplementalGroups: [NUMBER], sysctls: [{value: TEXT}]},
+  containers: [{image: "a:1", args: [TEXT], env: [{value: TEXT}], volumeMounts: [{subPath: TEXT}],
+  livenessProbe: {httpGet: {port: NUMBER, httpHeaders: [{value: TEXT}]}}}]}}}`,
 	} {
 		object := "{apiVersion: " + kind + ", metadata: {name: a}, " + fields + "}"
 		written := strings.NewReplacer("TEXT", `"${keelson.value.n}"`, "NUMBER", `"${keelson.value.n}"`).Replace(object)
 		want := manifest.MustParse("want", []byte(strings.NewReplacer("TEXT", `"7"`, "NUMBER", "7").Replace(object)))[0]
-		device := start(t, files{"app/a.yaml": written, "app/b.yaml": crd, "app/component.toml": "[values.n]\ntype = 'integer'\ndefault = '7'"})
+		device := start(t, files{
+			"app/a.yaml": written, "app/b.yaml": crd,
+			"app/component.toml": "[values.n]\ntype = 'integer'\ndefault = '7'",
+		})
 		if got := device.Render("app")[0]; !reflect.DeepEqual(got, want) {
 			t.Errorf("got  %#v\nwant %#v", got, want)
 		}
@@ -192,7 +201,8 @@ func TestANumberIsTextWhereKubernetesTakesOnlyText(t *testing.T) {
 func TestPodsRestartWhenASiteSecretOrValueThatTheyReadChanges(t *testing.T) {
 	device := withSecret(t)
 	for name, text := range (files{
-		"b.yaml": `{apiVersion: v1, kind: ConfigMap, metadata: {name: settings}, data: {user: "${keelson.value.user}"}}`,
+		"b.yaml": `{apiVersion: v1, kind: ConfigMap, metadata: {name: settings},
+  data: {user: "${keelson.value.user}"}}`,
 		"c.yaml": workload("mounts", "volumes: [{secret: {secretName: login}}]"),
 		"d.yaml": workload("reads", "initContainers: [{env: [{valueFrom: {secretKeyRef: {name: login}}}]}]"),
 		"e.yaml": workload("configured", "volumes: [{projected: {sources: [{configMap: {name: settings}}]}}]"),

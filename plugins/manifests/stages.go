@@ -57,6 +57,7 @@ func dropStage(object sdk.Object) {
 // markLateWebhooks finds the webhooks that may get their caBundle from a Job of a
 // later stage, as from a chart's post-install hook. Their own stage must do without them.
 func markLateWebhooks(stages []stage) {
+	isJob := func(object sdk.Object) bool { return object.String("kind") == "Job" }
 	jobFollows := false
 	for _, s := range slices.Backward(stages) {
 		for _, object := range s.objects {
@@ -64,7 +65,7 @@ func markLateWebhooks(stages []stage) {
 				object.Set("true", "metadata", "annotations", manifest.LateWebhookAnnotation)
 			}
 		}
-		jobFollows = jobFollows || slices.ContainsFunc(s.objects, func(o sdk.Object) bool { return o.String("kind") == "Job" })
+		jobFollows = jobFollows || slices.ContainsFunc(s.objects, isJob)
 	}
 }
 

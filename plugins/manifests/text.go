@@ -11,8 +11,8 @@ import (
 // Where Kubernetes takes a number or a boolean only in quotes.
 var (
 	// textHolder matches the tables and lists that hold nothing else.
-	textHolder = regexp.MustCompile(`^(\w*[lL]abels|\w*[aA]nnotations|\w*[sS]elector|data|stringData|args|command|values|` +
-		`parameters|volumeAttributes|mountOptions|options)$`)
+	textHolder = regexp.MustCompile(`^(\w*[lL]abels|\w*[aA]nnotations|\w*[sS]elector|data|stringData|` +
+		`args|command|values|parameters|volumeAttributes|mountOptions|options)$`)
 	// textField matches single fields.
 	textField = regexp.MustCompile(`^(\w*[nN]ame|\w*[pP]ath|\w*[kK]ey|value|prefix|host|subdomain|workingDir|service)$`)
 )
@@ -55,7 +55,8 @@ func (all schemas) wantsText(ref sdk.Ref, path []string) bool {
 		return false // such as a PriorityClass's value
 	}
 	holder, field := path[len(path)-2], path[len(path)-1]
-	if group, _, _ := strings.Cut(ref.APIVersion, "/"); strings.Contains(group, ".") && !strings.HasSuffix(group, ".k8s.io") {
+	group, _, _ := strings.Cut(ref.APIVersion, "/")
+	if strings.Contains(group, ".") && !strings.HasSuffix(group, ".k8s.io") {
 		return customWantsText(path)
 	}
 	if slices.Contains(path, "policies") || slices.Contains(path, "onExitCodes") {
@@ -70,5 +71,6 @@ func customWantsText(path []string) bool {
 		return slices.ContainsFunc(path, func(key string) bool { return slices.Contains(keys, key) })
 	}
 	return path[0] == "data" || path[len(path)-2] == "selector" ||
-		within("stringData", "env", "args", "command", "labels", "annotations", "matchLabels", "matchExpressions", "nodeSelector")
+		within("stringData", "env", "args", "command", "labels", "annotations") ||
+		within("matchLabels", "matchExpressions", "nodeSelector")
 }

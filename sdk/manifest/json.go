@@ -37,7 +37,8 @@ func readJSON(name string, text []byte) ([]document, error) {
 		if err != nil {
 			return nil, position{name, textfile.Line(text, int(r.decoder.InputOffset()))}.errorf("not valid JSON: %v", err)
 		}
-		documents = append(documents, document{source: source{file: name, node: node}, text: text[start:r.offset], isJSON: true})
+		from := source{file: name, node: node}
+		documents = append(documents, document{source: from, text: text[start:r.offset], isJSON: true})
 	}
 	return documents, nil
 }

@@ -133,7 +133,8 @@ func (f *folder) checkPassedOver(file string) error {
 	if _ = found.parse(file, data); len(found.objects) == 0 {
 		return nil
 	}
-	return fmt.Errorf(`%s: the file holds %s, but is not read; end its name in ".yaml", or in ".disabled" to leave it out`,
+	return fmt.Errorf(
+		`%s: the file holds %s, but is not read; end its name in ".yaml", or in ".disabled" to leave it out`,
 		f.name(file), found.objects[0].Ref())
 }
 

@@ -119,7 +119,8 @@ func TestLimitsAreForTheWholeFolder(t *testing.T) {
 		"aliases expand":          many(40, aliases),
 		"pass the limit of 32MiB": many(3, strings.Repeat("[", 11<<20)), // refused before any is parsed
 	} {
-		if _, err := manifest.ReadFS(fsys, "."); !strings.Contains(fmt.Sprint(err), want) || strings.Contains(err.Error(), "\n") {
+		_, err := manifest.ReadFS(fsys, ".")
+		if !strings.Contains(fmt.Sprint(err), want) || strings.Contains(err.Error(), "\n") {
 			t.Errorf("got %v, want only %s", err, want)
 		}
 	}

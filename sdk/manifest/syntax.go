@@ -47,7 +47,8 @@ func readDocuments(name string, text []byte, use func(document) error) error {
 		case err != nil:
 			return syntaxError(position{name, linesBefore}, part, err)
 		case len(nodes) > 1:
-			return position{name, linesBefore + nodes[1].Line}.errorf(`kubectl would not read this; put "---" before it`)
+			return position{name, linesBefore + nodes[1].Line}.errorf(
+				`kubectl would not read this; put "---" before it`)
 		case len(nodes) == 1:
 			if err := use(document{source: source{name, nodes[0], linesBefore}, text: part}); err != nil {
 				return err

@@ -37,7 +37,8 @@ func (c *Conn) applyRepeats(ctx context.Context, object sdk.Object, how Write) (
 	if err != nil || how.DryRun {
 		return merged.Clone(), err
 	}
-	owners, err := json.Marshal(sdk.Object{"metadata": sdk.Object{"managedFields": merged.Get("metadata", "managedFields")}})
+	metadata := sdk.Object{"managedFields": merged.Get("metadata", "managedFields")}
+	owners, err := json.Marshal(sdk.Object{"metadata": metadata})
 	if err != nil {
 		return nil, err
 	}
@@ -48,7 +49,8 @@ func (c *Conn) applyRepeats(ctx context.Context, object sdk.Object, how Write) (
 func keyOf(field string, entry sdk.Object) (key string, mayRepeat bool) {
 	switch field {
 	case "ports":
-		return fmt.Sprint(entry["containerPort"], cmp.Or(entry.String("protocol"), "TCP")), entry["containerPort"] != nil
+		port := entry["containerPort"]
+		return fmt.Sprint(port, cmp.Or(entry.String("protocol"), "TCP")), port != nil
 	case "env", "imagePullSecrets", "secrets":
 		return entry.String("name"), true
 	case "hostAliases":

@@ -87,7 +87,8 @@ func (g *gate) admits(ctx context.Context, it *item, live sdk.Object) error {
 	for _, hook := range g.webhooks {
 		var err error
 		switch {
-		case tierOf(it.ref) == customResources && !hook.late() && hook.intercepts(it.resource.Group, it.resource.Resource):
+		case tierOf(it.ref) == customResources && !hook.late() &&
+			hook.intercepts(it.resource.Group, it.resource.Resource):
 			err = g.await(ctx, hook)
 		case hook.owner == it && live == nil:
 			if hook.blocksPods() {
@@ -143,7 +144,8 @@ func (g *gate) awaitResources(hook webhook) error {
 	for _, it := range g.items {
 		if tierOf(it.ref) == customResources && hook.watchesGroup(api.Group(it.ref.APIVersion)) &&
 			g.inventory.get(it.id()).Fields == "" {
-			return waitError{sdk.Waiting("%s to be applied, before webhook %s can refuse it", it.ref, hook.String("name"))}
+			return waitError{sdk.Waiting("%s to be applied, before webhook %s can refuse it",
+				it.ref, hook.String("name"))}
 		}
 	}
 	return nil

@@ -82,7 +82,8 @@ func readInventory(ctx context.Context, hub *watch.Hub, set Set) (*inventory, er
 func newInventory(conn *api.Conn, set Set, stored sdk.Object) *inventory {
 	entries := decodeEntries(stored)
 	return &inventory{
-		conn: conn, set: set, stored: stored, entries: entries, listed: maps.Clone(entries), record: decodeRecord(stored),
+		conn: conn, set: set, stored: stored, entries: entries, listed: maps.Clone(entries),
+		record: decodeRecord(stored),
 	}
 }
 
