@@ -114,7 +114,11 @@ func (u uBoot) read(ctx context.Context, host *sdk.Host) (environment, error) {
 // write uses a script, which the tool stores in one go. It is as safe from a
 // power cut as the board's environment: that takes a redundant one.
 func (u uBoot) write(ctx context.Context, host *sdk.Host, variables environment) error {
-	if err := host.WriteFile(scratchFile, []byte(strings.Join(variables.assignments(), "\n")+"\n"), 0o600); err != nil {
+	// libubootenv reads "name=value" and skips the rest. U-Boot's own tool takes
+	// such a line for a deletion, and reads "name value", which therefore comes last.
+	script := strings.Join(variables.assignments(), "\n") + "\n"
+	script += strings.ReplaceAll(script, "=", " ")
+	if err := host.WriteFile(scratchFile, []byte(script), 0o600); err != nil {
 		return err
 	}
 	// Nothing is gained by killing it halfway.
