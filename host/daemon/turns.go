@@ -74,7 +74,8 @@ func (d *daemon) hold(ctx context.Context, v *view) (cluster.Hold, error) {
 	if onTrial, err := sdk.OnTrial(ctx, facts{d}); onTrial || err != nil {
 		return cluster.OnTrial, err
 	}
-	if node, _ := d.unready(ctx, v, sdk.KubernetesVersion); node != nil && v.Config.Board.Node.Role != sdk.Worker {
+	behind := facts{d}.outputs(ctx, v, sdk.KubernetesVersion)[sdk.OutputBehind] == "true"
+	if node, _ := d.unready(ctx, v, sdk.KubernetesVersion); (node != nil || behind) && v.Config.Board.Node.Role != sdk.Worker {
 		return cluster.UpgradingKubernetes, nil
 	}
 	return "", nil
