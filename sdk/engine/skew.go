@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -14,8 +15,8 @@ import (
 // a suffix such as "+k3s1".
 type Version = addon.Version
 
-// kubeletLag is how many minor versions a kubelet may be behind the API server.
-const kubeletLag = 3
+// KubeletLag is how many minor versions a kubelet, or kube-proxy, may be behind the API server.
+const KubeletLag = 3
 
 // CheckMove says why a control plane that runs one version may not go to
 // another. Its data moves forward only, one minor version at a time.
@@ -34,13 +35,13 @@ func CheckMove(from, to Version) error {
 // CheckKubelet says why Kubernetes does not support a kubelet under an API server.
 func CheckKubelet(kubelet, api Version) error {
 	switch lag := api.Minor - kubelet.Minor; {
-	case kubelet.Major == api.Major && lag >= 0 && lag <= kubeletLag:
+	case kubelet.Major == api.Major && lag >= 0 && lag <= KubeletLag:
 		return nil
 	case kubelet.Compare(api) > 0:
 		return fmt.Errorf("the kubelet's %s is ahead of the control plane's %s: upgrade the control plane", kubelet, api)
 	}
 	return fmt.Errorf("the kubelet's %s is more than %d minor versions behind the control plane's %s: use an image with %s to %s",
-		kubelet, kubeletLag, api, minor(api, -kubeletLag), minor(api, 0))
+		kubelet, KubeletLag, api, minor(api, -KubeletLag), minor(api, 0))
 }
 
 // CheckRelease says why a node in this role should not be upgraded to an image
@@ -50,6 +51,17 @@ func CheckRelease(role sdk.Role, api, image Version) error {
 		return CheckKubelet(image, api)
 	}
 	return CheckMove(api, image)
+}
+
+// Nearest returns, of versions in ascending order, the first of this minor
+// version or a later one, and failing that the last.
+func Nearest(versions []Version, to Version) Version {
+	for _, version := range versions {
+		if version.AtLeast(to.Major, to.Minor) {
+			return version
+		}
+	}
+	return versions[len(versions)-1]
 }
 
 func minor(v Version, ahead int) string { return fmt.Sprintf("%d.%d", v.Major, v.Minor+ahead) }
@@ -70,20 +82,25 @@ func APIVersion(ctx context.Context, kube sdk.Kube) (Version, error) {
 
 // WorkerVersion is a worker's provider of [sdk.KubernetesVersion]. A kubelet
 // that is out of step runs on, but the node is flagged and takes no new pods.
-func WorkerVersion(kubelet Version) sdk.Component {
-	return sdk.Component{
-		Name:  sdk.KubernetesVersion,
-		Needs: []string{sdk.KubernetesAPI},
-		Check: func(ctx context.Context, host *sdk.Host) (sdk.Status, error) {
-			api, err := APIVersion(ctx, host.Kube)
-			if err != nil {
-				return sdk.Status{}, err
-			}
-			status := sdk.Ready().WithOutput(sdk.OutputVersion, kubelet.String()).WithRecheck(time.Minute)
-			if cause := CheckKubelet(kubelet, api); cause != nil {
-				status = status.WithOutput(sdk.OutputSkewed, "true").WithWarning("the node has the taint %s, since %v", sdk.SkewTaint, cause)
-			}
-			return status, nil
-		},
-	}
+func WorkerVersion(newest Version) sdk.Component {
+	var upgrade KubeletUpgrade
+	plan := Planner(func(ctx context.Context, host *sdk.Host) (Step, error) {
+		api, err := APIVersion(ctx, host.Kube)
+		if err != nil {
+			return Step{}, err
+		}
+		step, err := upgrade.Plan(ctx, host, api)
+		if !step.Status.Ready {
+			return step, err
+		}
+		held, _ := HeldKubelet(host)
+		kubelet := cmp.Or(held, newest)
+		step.Status = step.Status.WithOutput(sdk.OutputVersion, kubelet.String()).WithRecheck(time.Minute)
+		if cause := CheckKubelet(kubelet, api); cause != nil {
+			step.Status = step.Status.WithOutput(sdk.OutputSkewed, "true").
+				WithWarning("the node has the taint %s, since %v", sdk.SkewTaint, cause)
+		}
+		return step, nil
+	})
+	return plan.Component(sdk.KubernetesVersion, sdk.KubernetesAPI)
 }
