@@ -27,6 +27,8 @@ type release struct {
 	number  keelson.Version
 	// images holds full names by their last part, such as "etcd".
 	images map[string]string
+	// steps are the minor versions on the way to this one, oldest first.
+	steps []release
 }
 
 func (r release) imagesOf(programs ...string) []string {
@@ -50,36 +52,45 @@ func findProgram(setup *sdk.Setup) string {
 
 // askRelease also has kubeadm check the board's settings, at no further cost.
 func (e *engine) askRelease(ctx context.Context, setup *sdk.Setup) (release, error) {
-	r := release{program: findProgram(setup), images: map[string]string{}}
-	if r.program == "" {
+	program := findProgram(setup)
+	if program == "" {
 		return release{}, nil
 	}
-	version, _, err := run(r.command(ctx, "version", "--output=short"))
-	if errors.Is(err, syscall.ENOEXEC) {
-		return release{}, nil // built for another kind of processor
+	r, warnings, err := e.askProgram(ctx, program)
+	if problems := fieldProblems(warnings); len(problems) > 0 {
+		return release{}, problems
 	} else if err != nil {
 		return release{}, err
 	}
+	r.steps, err = e.askSteps(ctx, setup)
+	return r, err
+}
+
+func (e *engine) askProgram(ctx context.Context, program string) (_ release, warnings string, _ error) {
+	r := release{program: program, images: map[string]string{}}
+	version, _, err := run(r.command(ctx, "version", "--output=short"))
+	if errors.Is(err, syscall.ENOEXEC) {
+		return release{}, "", nil // built for another kind of processor
+	} else if err != nil {
+		return release{}, "", err
+	}
 	r.version = strings.TrimSpace(version)
 	if r.number, err = addon.ParseVersion(r.version); err != nil {
-		return release{}, fmt.Errorf("ask %s for its version: %w", r.program, err)
+		return release{}, "", fmt.Errorf("ask %s for its version: %w", r.program, err)
 	}
 
 	documents, err := manifest.Marshal(e.documents(r.version, exampleSite())...)
 	if err != nil {
-		return release{}, err
+		return release{}, "", err
 	}
 	list := r.command(ctx, "config", "images", "list", "--config=/dev/stdin")
 	list.Stdin = bytes.NewReader(documents)
 	images, warnings, err := run(list)
-	if problems := fieldProblems(warnings); len(problems) > 0 {
-		return release{}, problems
-	}
 	for image := range strings.FieldsSeq(images) {
 		name, _, _ := strings.Cut(path.Base(image), ":")
 		r.images[name] = image
 	}
-	return r, err
+	return r, warnings, err
 }
 
 // command gives kubeadm no PATH, so that it finds no init system to drive, and

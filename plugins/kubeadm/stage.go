@@ -12,16 +12,32 @@ import (
 	"keelson.dev/keelson/sdk/manifest"
 )
 
+// A pod's successor starts only once it has ended, and both of these would wait
+// for clients whose watches never end. The board's own flags and patches come later, and win.
+const (
+	// etcd hands over its lead first, and has synced every write that it has confirmed.
+	etcdStopsPromptly      = `{"spec": {"terminationGracePeriodSeconds": 5}}`
+	apiServerStopsPromptly = `[{"op": "add", "path": "/spec/containers/0/command/1", "value": "--shutdown-watch-termination-grace-period=2s"}]`
+)
+
 // stage is a folder in memory for kubeadm to write to. It is laid out like a
 // device's root, so that the same code reads both.
 type stage struct {
 	*sdk.Host
-	engine *engine
-	at     site
+	engine  *engine
+	release release
+	at      site
 }
 
+// newStage is for the image's own kubeadm, whose files replace the last trace of the image before.
 func (e *engine) newStage(host *sdk.Host, at site) (stage, error) {
-	parent := host.Path(stageDir)
+	if err := e.holdKubelet(host); err != nil {
+		return stage{}, err
+	}
+	return e.stageIn(host.Path(stageDir), e.release, at)
+}
+
+func (e *engine) stageIn(parent string, r release, at site) (stage, error) {
 	if err := errors.Join(os.RemoveAll(parent), os.MkdirAll(parent, 0o700)); err != nil {
 		return stage{}, err
 	}
@@ -30,10 +46,13 @@ func (e *engine) newStage(host *sdk.Host, at site) (stage, error) {
 	if err != nil {
 		return stage{}, err
 	}
-	s := stage{Host: &sdk.Host{Root: root}, engine: e, at: at}
+	s := stage{Host: &sdk.Host{Root: root}, engine: e, release: r, at: at}
 	err = errors.Join(os.Mkdir(s.Path("patches"), 0o700), os.Mkdir(s.Path("out"), 0o700))
+	err = errors.Join(err,
+		s.WriteFile("patches/etcd0000+strategic.yaml", []byte(etcdStopsPromptly), 0o600),
+		s.WriteFile("patches/kube-apiserver0000+json.yaml", []byte(apiServerStopsPromptly), 0o600))
 	for i, patch := range e.config.Patches {
-		name := fmt.Sprintf("patches/%s%04d+%s.yaml", patch.Target, i, cmp.Or(patch.Type, "strategic"))
+		name := fmt.Sprintf("patches/%s%04d+%s.yaml", patch.Target, i+1, cmp.Or(patch.Type, "strategic"))
 		err = errors.Join(err, s.WriteFile(name, []byte(patch.Patch), 0o600))
 	}
 	return s, err
@@ -45,7 +64,7 @@ func (s stage) discard() {
 
 // phase runs one phase of "kubeadm init".
 func (s stage) phase(ctx context.Context, certificatesDir string, args ...string) error {
-	documents := s.engine.documents(s.engine.release.version, s.at)
+	documents := s.engine.documents(s.release.version, s.at)
 	documents[0].Set(s.Path("patches"), "patches", "directory")
 	documents[1].Set(certificatesDir, "certificatesDir")
 	config, err := manifest.Marshal(documents...)
@@ -55,7 +74,7 @@ func (s stage) phase(ctx context.Context, certificatesDir string, args ...string
 	if err := s.WriteFile("kubeadm.yaml", config, 0o600); err != nil {
 		return err
 	}
-	command := s.engine.release.command(ctx, append([]string{"init", "phase", "--config=" + s.Path("kubeadm.yaml")}, args...)...)
+	command := s.release.command(ctx, append([]string{"init", "phase", "--config=" + s.Path("kubeadm.yaml")}, args...)...)
 	command.Env = append(command.Env, "KUBEADM_INIT_DRYRUN_DIR="+s.Path("out"))
 	_, _, err = run(command)
 	return err
@@ -93,7 +112,7 @@ func (s stage) render(ctx context.Context, certificatesDir string) (map[string]s
 	for _, name := range names {
 		content, err := os.ReadFile(s.Path("out/" + name))
 		if err != nil {
-			return nil, fmt.Errorf("kubeadm %s did not write %s: %w", s.engine.release.version, name, err)
+			return nil, fmt.Errorf("kubeadm %s did not write %s: %w", s.release.version, name, err)
 		}
 		files[name] = string(content)
 	}

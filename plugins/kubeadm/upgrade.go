@@ -10,34 +10,34 @@ import (
 	"time"
 
 	"keelson.dev/keelson/sdk"
-	"keelson.dev/keelson/sdk/addon"
 	"keelson.dev/keelson/sdk/durable"
 	keelson "keelson.dev/keelson/sdk/engine"
-	"keelson.dev/keelson/sdk/manifest"
+	"keelson.dev/keelson/sdk/upgrade/socket"
 )
 
 const (
 	beforeUpgrade = "before-upgrade"
 	beforeRetry   = "before-retry"
 	retryCommand  = "retry-kubernetes"
-	// keptUpgradeSnapshots covers this upgrade and the one before, and as many retries.
+	// keptUpgradeSnapshots covers this upgrade and the one before, and as many retries. Each step adds one.
 	keptUpgradeSnapshots = 2
 )
 
-// upgrader takes the control plane to the image's version: etcd, the API
-// server, and then the controllers. It only changes the [podRecord], which
-// the components that keep the static pods follow.
+// upgrader takes the control plane to the image's version, one minor version at
+// a time: etcd, the API server, the controllers, and then the kubelet. For the
+// pods it only changes the [podRecord], which the components that keep them follow.
 type upgrader struct {
 	*engine
 	// Calls for one component never overlap.
 	probation probation
+	kubelet   keelson.KubeletUpgrade
 }
 
 // component does not need the API, since it has to put back a server that never answers.
 func (u *upgrader) component() sdk.Component {
 	c := disk().UnlessChanging(u.plan).Component(sdk.KubernetesVersion, sdk.Kubelet)
 	c.After = []string{voteName}
-	c.Images = u.release.imagesOf(controllerManager, scheduler)
+	c.Images = append(u.release.imagesOf(controllerManager, scheduler), u.release.stepImages()...)
 	c.Guard = refuseWhileUpgrading
 	c.Commands = []sdk.Command{{Name: retryCommand, Summary: "Try a failed upgrade of Kubernetes again", Run: retryUpgrade}}
 	return c
@@ -52,12 +52,24 @@ func (u *upgrader) plan(ctx context.Context, host *sdk.Host) (keelson.Step, erro
 	}
 	r := stored.following(image.pods())
 	running := r.Pods[apiServer].Version
-	ready := sdk.Ready().WithOutput(sdk.OutputVersion, running.String())
-	switch order := running.Compare(image.Version); {
+	switch {
 	case !maps.Equal(r.Pods, stored.Pods) || !maps.Equal(r.Upgrade.Pods, stored.Upgrade.Pods):
 		return r.saving(ctx, host, "the static pods are not on record"), nil
 	case len(r.Upgrade.Pods) > 0:
 		return u.planProbation(ctx, host, r, image)
+	}
+	order := running.Compare(image.Version)
+	if order < 0 {
+		if step := planBindings(ctx, host); !step.Status.Ready {
+			return step, nil
+		}
+	}
+	kubelet, err := u.kubelet.Plan(ctx, host, running)
+	if !kubelet.Status.Ready {
+		return kubelet, err
+	}
+	ready := kubelet.Status.WithOutput(sdk.OutputVersion, running.String())
+	switch {
 	case order > 0:
 		return settled(ready.WithWarning("the control plane stays at %s, with the settings that it had: this image has %s, and Kubernetes is never downgraded", running, image.Version)), nil
 	case order == 0 && r.Pods.newest() != running:
@@ -70,7 +82,23 @@ func (u *upgrader) plan(ctx context.Context, host *sdk.Host) (keelson.Step, erro
 		return keelson.Refuse(`the upgrade of Kubernetes to %s failed, and %s runs again: %s; mend the cause, and run "keelson %s"`,
 			r.Upgrade.To, running, r.Upgrade.Failure, retryCommand), nil
 	}
-	return u.planStart(ctx, host, r, image, ready)
+	return u.planStart(ctx, host, r, image, ready.WithOutput(sdk.OutputBehind, "true"))
+}
+
+// planBindings adds this release's role bindings ahead of the cluster's other objects, which
+// wait for the upgrade. The image's kubeadm has issued its certificates already, and they need them.
+func planBindings(ctx context.Context, host *sdk.Host) keelson.Step {
+	for _, object := range bootstrapRights() {
+		if object.Ref().Kind != "ClusterRoleBinding" {
+			continue
+		}
+		if _, err := host.Kube.Get(ctx, object.Ref()); errors.Is(err, sdk.ErrNotFound) {
+			return keelson.Mend(func() error { return host.Kube.Apply(ctx, object) }, "%s is missing", object.Ref())
+		} else if err != nil {
+			return keelson.Await("the API server to answer")
+		}
+	}
+	return keelson.Done()
 }
 
 func settled(status sdk.Status) keelson.Step { return keelson.Step{Status: status} }
@@ -80,30 +108,52 @@ func (r podRecord) saving(ctx context.Context, host *sdk.Host, format string, ar
 }
 
 func (u *upgrader) planStart(ctx context.Context, host *sdk.Host, r podRecord, image rendered, ready sdk.Status) (keelson.Step, error) {
+	running := r.Pods[apiServer].Version
+	to := u.release.after(running).number
 	q, cause := localQuorum(ctx, host)
 	if cause != nil {
-		return keelson.Await("etcd to answer, before Kubernetes goes to %s", image.Version), nil
+		return keelson.Await("etcd to answer, before Kubernetes goes to %s", to), nil
 	}
 	if absent := q.Absent(ctx, q.List); len(absent) > 0 {
-		return keelson.Await(`etcd member %s to come back, or for "keelson cluster remove-member %[1]s", before Kubernetes goes to %s`, absent[0], image.Version), nil
+		return keelson.Await(`etcd member %s to come back, or for "keelson cluster remove-member %[1]s", before Kubernetes goes to %s`, absent[0], to), nil
 	}
 	// Waiting for a peer's upgrade must not keep a rollout from getting to that peer.
-	if laggard, err := findLaggard(ctx, host, q, image.Version); err != nil {
-		return keelson.Await("the API server to answer, before Kubernetes goes to %s", image.Version), nil
-	} else if laggard != "" {
-		return settled(ready.WithWarning("the control plane does not go to %s while %s: API servers may be one minor version apart", image.Version, laggard)), nil
+	if obstacle, err := u.findObstacle(ctx, host, q.Node.Name, to); err != nil {
+		return keelson.Await("the API server to answer, before Kubernetes goes to %s", to), nil
+	} else if obstacle != "" {
+		return settled(ready.WithWarning("the control plane does not go to %s while %s", to, obstacle)), nil
 	}
 	return keelson.Mend(func() error {
-		snapshot, err := u.snapshotBeforeUpgrade(ctx, host, r.Upgrade)
-		if err != nil {
-			return fmt.Errorf("the upgrade to %s has not begun: %w", image.Version, err)
+		if err := u.start(ctx, host, r, image, to); err != nil {
+			return fmt.Errorf("the upgrade to %s has not begun: %w", to, err)
 		}
-		r.Upgrade = attempt{To: image.Version, Inputs: image.Inputs, Snapshot: snapshot}
-		if r, err = r.advance(ctx, host, image.pods()); err != nil {
-			return err
-		}
-		return writeState(ctx, host, podRecordKey, r)
-	}, "the control plane runs %s, and this image has %s", r.Pods[apiServer].Version, image.Version), nil
+		return nil
+	}, "the control plane runs %s, and this image has %s", running, image.Version), nil
+}
+
+func (u *upgrader) start(ctx context.Context, host *sdk.Host, r podRecord, image rendered, to keelson.Version) error {
+	pods, err := u.podsOf(ctx, host, to, image)
+	if err != nil {
+		return err
+	}
+	// The next boot would refuse data that is two steps past the version on record.
+	if err := u.keepFoundation(ctx, host, true); err != nil {
+		return err
+	}
+	snapshot, err := u.snapshotBeforeUpgrade(ctx, host, r.Upgrade)
+	if err != nil {
+		return err
+	}
+	r.Upgrade = attempt{To: to, Inputs: image.Inputs, Snapshot: snapshot}
+	return r.saveNext(ctx, host, pods)
+}
+
+func (r podRecord) saveNext(ctx context.Context, host *sdk.Host, pods podSet) error {
+	next, err := r.advance(ctx, host, pods)
+	if err != nil {
+		return err
+	}
+	return writeState(ctx, host, podRecordKey, next)
 }
 
 // snapshotBeforeUpgrade keeps retries from displacing the first try's snapshot,
@@ -114,24 +164,35 @@ func (e *engine) snapshotBeforeUpgrade(ctx context.Context, host *sdk.Host, earl
 		kind = beforeRetry
 	}
 	snapshot, err := e.snapshots.Take(ctx, host, kind)
-	for kept := e.config.Snapshots.List(host, kind); err == nil && len(kept) > keptUpgradeSnapshots; kept = kept[1:] {
+	for kept := e.config.Snapshots.List(host, kind); err == nil && len(kept) > keptUpgradeSnapshots+len(e.release.steps); kept = kept[1:] {
 		err = durable.Remove(host.Path(kept[0]))
 	}
 	return snapshot, err
 }
 
-// findLaggard describes a peer whose API server could not run beside one of this version.
-func findLaggard(ctx context.Context, host *sdk.Host, q keelson.Quorum, to keelson.Version) (string, error) {
-	for _, member := range q.List {
-		pod, err := addon.Lookup(ctx, host, sdk.Ref{APIVersion: "v1", Kind: "Pod", Namespace: systemNamespace, Name: apiServer + "-" + member.Name})
-		if err != nil {
-			return "", err
+// findObstacle describes a node that has to move before this control plane goes to a version.
+func (e *engine) findObstacle(ctx context.Context, host *sdk.Host, own string, to keelson.Version) (string, error) {
+	peers, peersErr := keelson.OtherControlPlanes(ctx, host)
+	nodes, err := host.Kube.List(ctx, sdk.Query{APIVersion: "v1", Kind: "Node"})
+	if err := errors.Join(peersErr, err); err != nil {
+		return "", err
+	}
+	releases := map[string]string{}
+	for _, node := range nodes {
+		name := node.Ref().Name
+		releases[name] = node.String("metadata", "annotations", socket.ReleaseAnnotation)
+		if kubelet := keelson.KubeletOf(node); name != own && !kubelet.IsZero() && to.Minor-kubelet.Minor > keelson.KubeletLag {
+			return fmt.Sprintf("node %s has kubelet %s, which would be too old: upgrade that node, or delete it", name, kubelet), nil
 		}
-		for _, container := range manifest.Containers(pod) {
-			_, tag := addon.SplitImage(container.String("image"))
-			if version, err := addon.ParseVersion(tag); err == nil && container.String("name") == apiServer && member.Name != q.Node.Name && version.Minor < to.Minor-1 {
-				return fmt.Sprintf("node %s runs %s", member.Name, version), nil
-			}
+	}
+	// No reboot comes between steps, so peers are due at the same moment, and one may yet be undoing its last.
+	stepping := len(e.release.steps) > 0
+	for _, peer := range peers {
+		switch {
+		case peer.Version.Minor < to.Minor-1, stepping && peer.SureMinor() < to.Minor-1:
+			return peer.String() + ": API servers may be one minor version apart", nil
+		case stepping && peer.SureMinor() < to.Minor && peer.Node < own && releases[peer.Node] == releases[own]:
+			return peer.String() + ": control planes take each step in the order of their names", nil
 		}
 	}
 	return "", nil
@@ -175,8 +236,13 @@ func (u *upgrader) planProbation(ctx context.Context, host *sdk.Host, r podRecor
 	case err != nil:
 		return keelson.Step{}, err
 	case verdict.works:
-		next, err := r.advance(ctx, host, image.pods())
-		return next.saving(ctx, host, "the upgrade to %s is past %s", r.Upgrade.To, pods), err
+		return keelson.Mend(func() error {
+			next, err := u.podsOf(ctx, host, r.Upgrade.To, image)
+			if err != nil {
+				return err
+			}
+			return r.saveNext(ctx, host, next)
+		}, "the upgrade to %s is past %s", r.Upgrade.To, pods), nil
 	case verdict.failingFor > u.config.UpgradeTimeout:
 		r.Upgrade.Pods, r.Upgrade.Replaces = nil, nil
 		r.Upgrade.Failure = fmt.Sprintf("it waited %s for %s%s", u.config.UpgradeTimeout, verdict.awaited, u.lastWords(host, verdict.pod))

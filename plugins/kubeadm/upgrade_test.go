@@ -206,9 +206,7 @@ func TestAControlPlaneWaitsForItsPeers(t *testing.T) {
 	s.serveAPI(a)
 	b := s.node("b").boot()
 	w := s.node("w").boot()
-	a.Kube.Put(keelson.NewObject("v1", "Pod", systemNamespace, "kube-apiserver-b", sdk.Object{
-		"spec": sdk.Object{"containers": []sdk.Object{{"name": apiServer, "image": "registry.k8s.io/kube-apiserver:v1.32.9"}}},
-	}))
+	a.Kube.Put(mirrorPods("b", "v1.32.9", "True")...)
 	a.bootImage("v1.34.3", a.table)
 	a.wantHeld(oldPods, "while node b runs 1.32.9")
 	w.stopEtcd()
@@ -240,5 +238,37 @@ func TestAWorkerOutOfStepRunsButIsFlagged(t *testing.T) {
 		if status := x.Check(sdk.KubernetesVersion); !status.Ready || status.Outputs[sdk.OutputSkewed] != skewed || (len(status.Warnings) == 0) != (skewed == "") {
 			t.Errorf("under %s: %+v", api, status)
 		}
+	}
+}
+
+// mirrorPods are those of a peer's control plane.
+func mirrorPods(node, tag, ready string) (pods []sdk.Object) {
+	for _, name := range []string{apiServer, controllerManager, scheduler} {
+		pod := keelson.NewObject("v1", "Pod", systemNamespace, name+"-"+node, sdk.Object{
+			"spec":   sdk.Object{"nodeName": node, "containers": []sdk.Object{{"name": name, "image": "registry.k8s.io/" + name + ":" + tag}}},
+			"status": sdk.Object{"conditions": []sdk.Object{{"type": "Ready", "status": ready}}},
+		})
+		pod.Set("control-plane", "metadata", "labels", "tier")
+		pods = append(pods, pod)
+	}
+	return pods
+}
+
+func TestReplacedPodsDoNotWaitForTheirWatchers(t *testing.T) {
+	device := newDevice(t)
+	device.Describe("extra_args.api_server = {shutdown-watch-termination-grace-period = '9s'}")
+	device.Converge(filesName)
+	device.Apply(apiPodsName)
+	pod := func(name string) sdk.Object {
+		return manifest.MustParse(name, []byte(device.ReadFile(staticPodDir+"/"+name+".yaml")))[0]
+	}
+	flags := slices.DeleteFunc(manifest.Containers(pod(apiServer))[0].Strings("command"), func(arg string) bool {
+		return !strings.HasPrefix(arg, "--shutdown-watch")
+	})
+	if len(flags) != 2 || !strings.HasSuffix(flags[1], "=9s") {
+		t.Errorf("want the default and then the board's own, got %q", flags)
+	}
+	if grace := pod(etcdPod).Int("spec", "terminationGracePeriodSeconds"); grace != 5 {
+		t.Errorf("etcd gets %d s", grace)
 	}
 }
