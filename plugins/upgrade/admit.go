@@ -34,7 +34,7 @@ func (j *job) admit(ctx context.Context, from source) (artifact.Head, error) {
 	if size >= 0 && size != head.FileSize() {
 		return head, wrongSize(size, head)
 	}
-	return head, sdk.Permanent(cmp.Or(j.checkIdentity(head.Manifest), j.checkFit(head.Manifest), j.checkSkew(ctx, head.Manifest.Kubernetes)))
+	return head, sdk.Permanent(cmp.Or(j.checkIdentity(head.Manifest), j.checkFit(head.Manifest), j.checkSkew(ctx, head.Manifest)))
 }
 
 func wrongSize(size int64, head artifact.Head) error {
@@ -71,19 +71,24 @@ func (j *job) checkFit(next artifact.Manifest) error {
 
 // checkSkew goes by the API server or, without one, by the running image. It
 // lets a worker prepare for the version that its control plane will have next.
-func (j *job) checkSkew(ctx context.Context, kubernetes string) error {
-	if kubernetes == "" {
+func (j *job) checkSkew(ctx context.Context, release artifact.Manifest) error {
+	if release.Kubernetes == "" {
 		return nil
 	}
-	next, err := addon.ParseVersion(kubernetes)
+	carried, err := parseVersions(release.Kubernetes, release.KubernetesSteps)
 	if err != nil {
-		return fmt.Errorf("the release's Kubernetes: %w", err)
+		return err
 	}
 	api, known := j.apiVersion(ctx)
 	if !known {
 		if api, err = addon.ParseVersion(j.boot.release.Kubernetes); err != nil {
 			return nil //nolint:nilerr // there is nothing to compare it with
 		}
+	}
+	next := engine.Nearest(carried, api)
+	if len(carried) > 1 && next.Minor > api.Minor && j.role != sdk.Worker {
+		return fmt.Errorf("the cluster's data is from Kubernetes %s, and the release upgrades from %d.%d or later: "+
+			"use one with an older plugins.upgrade.oldest_kubernetes first", api, next.Major, next.Minor)
 	}
 	if err = engine.CheckMove(api, next); err != nil && j.role == sdk.Worker {
 		if !known {
@@ -96,11 +101,27 @@ func (j *job) checkSkew(ctx context.Context, kubernetes string) error {
 
 // checkSkewNow is the last word, before the drain.
 func (j *job) checkSkewNow(ctx context.Context) error {
-	next, err := addon.ParseVersion(j.record.Kubernetes)
+	carried, err := parseVersions(j.record.Kubernetes, j.record.Steps)
 	if api, known := j.apiVersion(ctx); known && err == nil {
-		return engine.CheckRelease(j.role, api, next)
+		return engine.CheckRelease(j.role, api, engine.Nearest(carried, api))
 	}
 	return nil // a drain without the API is refused
+}
+
+// parseVersions returns those that a release can run, oldest first.
+func parseVersions(kubernetes string, steps []string) ([]engine.Version, error) {
+	if len(steps) == 0 {
+		steps = []string{kubernetes}
+	}
+	var versions []engine.Version
+	for _, step := range steps {
+		version, err := addon.ParseVersion(step)
+		if err != nil {
+			return nil, fmt.Errorf("the release's Kubernetes: %w", err)
+		}
+		versions = append(versions, version)
+	}
+	return versions, nil
 }
 
 func (j *job) apiVersion(ctx context.Context) (version engine.Version, known bool) {

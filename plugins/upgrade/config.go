@@ -3,6 +3,7 @@ package upgrade
 import (
 	"cmp"
 	"path"
+	"regexp"
 	"time"
 
 	"keelson.dev/keelson/sdk"
@@ -15,6 +16,8 @@ type config struct {
 	Trial       time.Duration `toml:"trial" doc:"How long the next release has, from its boot, to be committed."`
 	Settle      time.Duration `toml:"settle" doc:"How long this release must stay ready before it is committed."`
 	Attempts    int           `toml:"attempts" doc:"How many boots a release gets whose trials are cut short, as by power cuts."`
+	// OldestKubernetes is for the image builder, which checks it against the image's own version.
+	OldestKubernetes string `toml:"oldest_kubernetes" doc:"The oldest Kubernetes, such as 1.34, that this release upgrades a device from."`
 }
 
 type slotPaths struct {
@@ -43,6 +46,9 @@ func (c config) Validate() error {
 	}
 	if c.Trial < c.Settle+time.Second {
 		problems.Add("trial", "must be at least a second longer than settle, which is %s", c.Settle)
+	}
+	if !regexp.MustCompile(`^(v?1\.\d{1,3}(\.\d{1,3})?)?$`).MatchString(c.OldestKubernetes) {
+		problems.Add("oldest_kubernetes", `must be a version of Kubernetes, such as "1.34"`)
 	}
 	if c.Attempts < 1 {
 		problems.Add("attempts", "must be at least 1")

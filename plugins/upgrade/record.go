@@ -43,6 +43,8 @@ type goal struct {
 	// Slot holds the release, which has this version of Kubernetes.
 	Slot       slot   `json:"slot,omitempty"`
 	Kubernetes string `json:"kubernetes,omitempty"`
+	// Steps are as in [upgrade.Release].
+	Steps []string `json:"steps,omitempty"`
 	// Trials have been arranged so far, the last in this boot and with this limit.
 	Trials int           `json:"trials,omitempty"`
 	BootID string        `json:"bootID,omitempty"`

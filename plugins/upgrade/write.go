@@ -28,7 +28,7 @@ func (j *job) write(ctx context.Context) error {
 		}
 	}
 	err = j.save(ctx, func(r *record) {
-		r.Slot, r.Kubernetes = j.boot.slot.other(), head.Manifest.Kubernetes
+		r.Slot, r.Kubernetes, r.Steps = j.boot.slot.other(), head.Manifest.Kubernetes, head.Manifest.KubernetesSteps
 		r.Images = map[slot][]string{j.boot.slot: j.boot.release.Images, r.Slot: head.Manifest.Images}
 	})
 	if err != nil {

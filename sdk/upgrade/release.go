@@ -23,6 +23,9 @@ type Release struct {
 	Init       string `json:"init"`
 	Keelson    string `json:"keelson"`
 	Kubernetes string `json:"kubernetes,omitempty"`
+	// KubernetesSteps has a version of each minor that the image can take a node
+	// from, and last its own. Most images have none.
+	KubernetesSteps []string `json:"kubernetesSteps,omitempty"`
 	// Built is the floor of the device's clock.
 	Built time.Time `json:"built"`
 	// Images names the container images that it carries.

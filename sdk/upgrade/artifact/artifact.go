@@ -35,6 +35,8 @@ const (
 // Manifest is all that the signature covers.
 type Manifest struct {
 	Format string `json:"format"`
+	// Release has as Kubernetes the first version that it upgrades a node to,
+	// which is what a device that knows nothing of steps has to judge.
 	upgrade.Release
 	// Root is as it stands in a slot, and Stored as it stands in the file.
 	Root   Blob `json:"root"`

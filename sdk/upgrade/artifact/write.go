@@ -32,6 +32,9 @@ func (r Recipe) Write(out io.Writer) (err error) {
 		return fmt.Errorf("no device would take this release: it has %d keys, and may have %d", len(r.Keys), MaxSignatures)
 	}
 	manifest, stored := Manifest{Format: format, Release: r.Release}, r.Root
+	if steps := manifest.KubernetesSteps; len(steps) > 1 {
+		manifest.Kubernetes = steps[1]
+	}
 	if manifest.Root, err = measureAll(r.Root); err != nil {
 		return err
 	}
