@@ -42,10 +42,15 @@ func (j *job) standTrial(ctx context.Context) error {
 		}
 	}
 	began, shown, lastDoubt := time.Now(), "", "nothing was amiss"
-	for doubted := began; ; {
+	for doubted, access := began, (accessCheck{}); ; {
 		doubt, err := j.doubt(ctx, ours)
 		if err != nil {
 			return err
+		}
+		if doubt == "" {
+			doubt = access.doubt(ctx, j)
+		} else {
+			access = accessCheck{}
 		}
 		if doubt == "" && time.Since(doubted) >= j.config.Settle {
 			if err = j.setBootOrder(ctx, 0); err == nil {
@@ -84,6 +89,22 @@ func (j *job) doubt(ctx context.Context, ours bool) (string, error) {
 		return "", err
 	}
 	return cmp.Or(readiness.Reason, "the device is not ready"), err
+}
+
+// accessCheck tries logs and exec until they work, once the device is otherwise ready.
+type accessCheck struct {
+	tried time.Time
+	fault error
+}
+
+func (a *accessCheck) doubt(ctx context.Context, j *job) string {
+	if a.tried.IsZero() || (a.fault != nil && time.Since(a.tried) >= time.Second) {
+		a.fault, a.tried = j.checkKubeletAccess(ctx), time.Now()
+	}
+	if a.fault == nil {
+		return ""
+	}
+	return sentence(a.fault)
 }
 
 func (j *job) tellTimer(waiting string) error {

@@ -45,7 +45,7 @@ func (u upgrader) components() []sdk.Component {
 		Apply:    u.work,
 		Check:    checkWork,
 		Commands: []sdk.Command{upgrade.Command(u)},
-	}}
+	}, workerChecksComponent()}
 }
 
 // checkSlot is always ready: trouble with the slots must not keep a node from booting.

@@ -1,0 +1,91 @@
+package upgrade
+
+import (
+	"errors"
+	"io"
+	"strings"
+	"testing"
+
+	"keelson.dev/keelson/sdk"
+	"keelson.dev/keelson/sdk/engine"
+	"keelson.dev/keelson/sdk/plugintest"
+	"keelson.dev/keelson/sdk/upgrade"
+)
+
+const (
+	podPath   = "/api/v1/namespaces/kube-system/pods/kube-proxy-1"
+	forbidden = "Forbidden (user=kube-apiserver-kubelet-client, verb=get, resource=nodes, subresource(s)=[proxy])"
+)
+
+// runPod has a container run on the node, whose log gives this error and which takes no exec.
+func (n *node) runPod(logs string) {
+	n.Kube.Put(engine.NewObject("v1", "Pod", systemNamespace, "kube-proxy-1", sdk.Object{
+		"spec":   sdk.Object{"nodeName": "node-1"},
+		"status": sdk.Object{"containerStatuses": []sdk.Object{{"name": "kube-proxy", "state": sdk.Object{"running": sdk.Object{"startedAt": "now"}}}}},
+	}))
+	n.Kube.Handle(podPath+"/log", func(sdk.Request) ([]byte, error) {
+		if logs != "" {
+			return nil, errors.New(logs)
+		}
+		return nil, nil
+	})
+}
+
+func (n *node) allowExec() { n.Kube.HandleStream(podPath+"/exec", func(io.ReadWriter) {}) }
+
+func TestNoCommitWhileLogsOrExecAreBroken(t *testing.T) {
+	t.Parallel()
+	n := newNode(t, "").boot()
+	n.runPod(forbidden)
+	n.start(n.offer("2.0"))
+	n.reboot()
+	n.await(upgrade.Trial, "kubectl logs does not work: "+forbidden)
+	n.runPod("")
+	n.await(upgrade.Trial, "kubectl exec does not work")
+	n.allowExec()
+	n.await(upgrade.Committed, "")
+}
+
+func TestLogsThatTheBoardTurnedOffHoldNoCommit(t *testing.T) {
+	t.Parallel()
+	n := newNode(t, "").boot()
+	n.runPod("Debug endpoints are disabled.")
+	n.allowExec()
+	n.upgradeTo(n.offer("2.0"))
+}
+
+func TestAControlPlaneTriesLogsAndExecForAWorker(t *testing.T) {
+	t.Parallel()
+	n := newNode(t, "")
+	n.Board.Node.Role = sdk.Worker
+	controlPlane := engine.NewObject("v1", "Node", "", "a", sdk.Object{"status": sdk.Object{"conditions": []sdk.Object{{"type": "Ready", "status": "True"}}}})
+	controlPlane.Set("true", "metadata", "annotations", offerAnnotation)
+	n.Kube.Put(controlPlane, engine.NewObject("v1", "Node", "", "node-1", sdk.Object{"status": sdk.Object{"nodeInfo": sdk.Object{"bootID": "boot 2"}}}))
+	n.runPod(forbidden)
+	n.boot().start(n.offer("2.0"))
+	n.reboot()
+	n.await(upgrade.Trial, "no control plane has tried")
+
+	peer := plugintest.New(t, New())
+	peer.Describe("")
+	checks, host := peer.Component("worker-trials"), peer.Host()
+	host.Kube = n.Host().Kube
+	if offer := checks.Contributions[0]; !strings.Contains(string(offer.Settings), offerAnnotation) {
+		t.Fatalf("it offers %s", offer.Settings)
+	}
+	answer := func() {
+		t.Helper()
+		for _, drifted := range []bool{true, false} {
+			if status, err := checks.Check(t.Context(), host); err != nil || status.Drifted != drifted {
+				t.Fatalf("got %+v and %v", status, err)
+			}
+			n.must(checks.Apply(t.Context(), host))
+		}
+	}
+	answer()
+	n.await(upgrade.Trial, forbidden)
+	n.runPod("")
+	n.allowExec()
+	answer()
+	n.await(upgrade.Committed, "")
+}
