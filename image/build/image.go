@@ -155,10 +155,14 @@ func (b *builder) collect(ctx context.Context, opts Options) (c content, err err
 	if c.needs, err = b.describe(ctx, opts.Keelson); err != nil {
 		return c, err
 	}
-	if err := b.gatherImages(ctx, c.needs); err != nil {
+	if err := b.addPrograms(ctx, c.needs); err != nil {
 		return c, err
 	}
-	if err := b.addPrograms(ctx, c.needs); err != nil {
+	stepImages, err := b.addSteps(ctx, c.needs)
+	if err != nil {
+		return c, err
+	}
+	if err := b.gatherImages(ctx, c.needs.with(stepImages)); err != nil {
 		return c, err
 	}
 	if opts.Format.whole() {

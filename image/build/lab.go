@@ -2,7 +2,6 @@ package build
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"os"
@@ -125,11 +124,21 @@ func (b *builder) collectForLab(ctx context.Context, checkout string, request de
 		return "", n, err
 	}
 	b.recordPackages(stock.packages)
-	if err := errors.Join(b.addPrograms(ctx, n), b.gatherForLab(ctx, n, stock.assembled)); err != nil {
+	if err := b.addPrograms(ctx, n); err != nil {
+		return "", n, err
+	}
+	stepImages, err := b.addSteps(ctx, n)
+	if err == nil {
+		err = b.assembleSteps(ctx, stepImages, stock)
+	}
+	if err == nil {
+		err = b.gatherForLab(ctx, n.with(stepImages), stock.assembled)
+	}
+	if err != nil {
 		return "", n, err
 	}
 	release := tree.Tree{}
-	err := b.addRelease(release)
+	err = b.addRelease(release)
 	b.parts.board = merge(release, b.parts.board) // the small layer that changes anyway
 	return stock.base, n, err
 }

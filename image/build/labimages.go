@@ -57,6 +57,22 @@ func (b *builder) gatherForLab(ctx context.Context, n needs, assembled map[strin
 	return b.addImages(found)
 }
 
+// assembleSteps adds to the stock the images of each step, given by version.
+func (b *builder) assembleSteps(ctx context.Context, images map[string][]string, stock labStock) error {
+	for _, version := range slices.Sorted(maps.Keys(images)) {
+		paths, err := b.stepPrograms(ctx, version, b.settings.Arch, staticPodPrograms()...)
+		if err != nil {
+			return err
+		}
+		archives, err := osimage.AssembleImages(ctx, b.cache, paths, stock.base, images[version])
+		if err != nil {
+			return err
+		}
+		maps.Copy(stock.assembled, archives)
+	}
+	return nil
+}
+
 // notAdded leaves out the images in archives that the board puts on the node
 // itself. One that cannot be read is the node's to report.
 func (b *builder) notAdded(ctx context.Context, platform string, names []string) []string {

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"net/url"
 	"os"
-	"path"
 	"runtime/debug"
 	"strconv"
 	"strings"
@@ -36,6 +35,7 @@ func (b *builder) addRelease(files tree.Tree) error {
 	if s.Programs.Dir != "" && s.Kubernetes == "" {
 		release.Kubernetes = "" // whatever the folder holds
 	}
+	release.KubernetesSteps, _ = b.steps() // addUpgrades has reported it
 	var err error
 	if release.Built, err = buildTime(); err != nil {
 		return err
@@ -76,7 +76,7 @@ func (b *builder) sbom() *cyclonedx.BOM {
 	files.Delete("/etc") // OpenRC's scripts have the names of their programs
 	for _, dest := range files.Paths() {
 		if node := files[dest]; node.Mode&0o100 != 0 && node.Source != "" {
-			executables[path.Base(dest)] = node.Source
+			executables[b.inputName(dest)] = node.Source
 		}
 	}
 	var components []cyclonedx.Component

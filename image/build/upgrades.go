@@ -1,12 +1,15 @@
 package build
 
 import (
+	"encoding/json"
+	"errors"
 	"fmt"
 	"path"
 	"path/filepath"
 	"strings"
 
 	"keelson.dev/keelson/host/config"
+	"keelson.dev/keelson/image/board"
 	"keelson.dev/keelson/image/osimage"
 	"keelson.dev/keelson/sdk/upgrade"
 	"keelson.dev/keelson/sdk/upgrade/artifact"
@@ -20,6 +23,12 @@ const (
 // addUpgrades enables the trial's timer, and adds the keys that may sign the
 // next release. A device that shipped with none could never be upgraded.
 func (b *builder) addUpgrades() error {
+	if _, err := b.steps(); err != nil {
+		return err
+	}
+	if err := b.checkLoaderReadsRoot(); err != nil {
+		return err
+	}
 	for _, file := range b.settings.Keys {
 		name := strings.TrimSuffix(filepath.Base(file), artifact.PublicSuffix) + artifact.PublicSuffix
 		if err := b.parts.board.Copy(path.Join(upgrade.KeysDir, name), file); err != nil {
@@ -40,6 +49,30 @@ func (b *builder) addUpgrades() error {
 		return nil
 	}
 	return fmt.Errorf("the %s plugin would trust no key; run `keelson-image key release` and set build.keys = [\"release.pub\"]", upgradePlugin)
+}
+
+// upgradeSettings are the keys of the upgrade plugin that shape the image.
+type upgradeSettings struct {
+	BootLoader       string `json:"boot_loader"`
+	OldestKubernetes string `json:"oldest_kubernetes"`
+}
+
+// upgradeSettings leaves mistakes for the plugin to report.
+func (b *builder) upgradeSettings() (settings upgradeSettings) {
+	if b.config != nil {
+		table, _ := b.config.Table(upgradePlugin, json.RawMessage("{}"))
+		_ = json.Unmarshal(table, &settings)
+	}
+	return settings
+}
+
+// checkLoaderReadsRoot lets pass a root without a kernel, of which U-Boot reads nothing.
+func (b *builder) checkLoaderReadsRoot() error {
+	hasKernel := b.settings.OS.Kernel != board.NoKernel || len(b.parts.board.Below("/boot")) > 0
+	if b.upgradeSettings().BootLoader == "u-boot" && b.settings.OS.Compression == "xz" && hasKernel {
+		return errors.New(`U-Boot cannot load a kernel from a squashfs that is compressed with xz; set build.os.compression = "gzip"`)
+	}
+	return nil
 }
 
 // labBootTools is what the lab's root lacks for having no boot loader.

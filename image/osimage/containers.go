@@ -38,12 +38,16 @@ type assembler struct {
 // Assemble stands in for a registry. It returns an archive for every image that
 // kubeadm names, and for the probe, by the image's name.
 func Assemble(ctx context.Context, c *cache.Cache, paths programs.Paths, base string) (map[string]string, error) {
-	a := assembler{cache: c, programs: paths, base: base}
 	names, err := kubeadmImages(ctx, paths["kubeadm"])
 	if err != nil {
 		return nil, err
 	}
-	names = append(names, ProbeImage)
+	return AssembleImages(ctx, c, paths, base, append(names, ProbeImage))
+}
+
+// AssembleImages is [Assemble] for the named images.
+func AssembleImages(ctx context.Context, c *cache.Cache, paths programs.Paths, base string, names []string) (map[string]string, error) {
+	a := assembler{cache: c, programs: paths, base: base}
 	archives := make([]string, len(names))
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(runtime.NumCPU())
