@@ -21,7 +21,7 @@ const (
 	promptRepairs = 5
 	stableAfter   = time.Minute
 	// maxSteps bounds a drift that is worded differently each time.
-	maxSteps = 8
+	maxSteps = 16
 )
 
 // backoff spaces a task's attempts.
