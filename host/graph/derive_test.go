@@ -102,7 +102,10 @@ func pods(spec string) string {
 }
 
 func TestNoDerivedEdgePutsTheNetworkBehindItself(t *testing.T) {
-	network := component{Name: "node-ready", Provides: list(sdk.PodNetwork), Needs: list("api"), Before: list("dns")}
+	// The node provides both even with its bridge off.
+	network := component{
+		Name: "node-ready", Provides: list(sdk.PodNetwork, cni.Primary), Needs: list("api"), Before: list("dns"),
+	}
 	policy := objects("policy", webhook(`{apiGroups: [""], resources: [namespaces], operations: [CREATE]}`, ""))
 	policy.After = list(sdk.PodNetwork)
 	base := objects("base", namespace)
@@ -111,7 +114,9 @@ func TestNoDerivedEdgePutsTheNetworkBehindItself(t *testing.T) {
 	if got := edges(g, "agent") + ", " + edges(g, "base"); got != "api base, api" {
 		t.Errorf("the agent and its namespace wait for %s", got)
 	}
-	g = withVendor(network, policy, base, agent, component{Name: "bridge", Provides: list(cni.Primary)})
+	bridge := component{Name: "bridge"}
+	bridge.Contributions = []sdk.Contribution{cni.Choice{BridgeByDefault: true}.Contribution()}
+	g = withVendor(network, policy, base, agent, bridge)
 	if got := edges(g, "agent"); got != "api base policy" {
 		t.Errorf("where another brings the network, the agent waits for %s", got)
 	}

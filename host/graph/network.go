@@ -1,6 +1,7 @@
 package graph
 
 import (
+	"encoding/json"
 	"slices"
 
 	"keelson.dev/keelson/sdk"
@@ -10,8 +11,9 @@ import (
 // markNetworkCandidates finds the nodes that may bring the pod network without saying so,
 // as a CNI add-on in a plain folder does, and all that they wait for.
 func (g *Graph) markNetworkCandidates(live []*Node) {
-	if len(g.Providers(cni.Primary)) > 0 {
-		return
+	var chosen cni.Choice
+	if json.Unmarshal(g.Contributions(sdk.PodNetwork), &chosen) == nil && chosen != (cni.Choice{}) {
+		return // a plugin brings it
 	}
 	for _, node := range live {
 		if !node.core && slices.ContainsFunc(node.Objects, onHostNetwork) && !g.follows(node, sdk.PodNetwork) {
