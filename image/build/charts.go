@@ -4,8 +4,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
-	"os"
-	"path/filepath"
+	"path"
 	"slices"
 
 	"keelson.dev/keelson/image/board"
@@ -28,25 +27,25 @@ func (b *builder) addCharts(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	dir := filepath.Join(b.scratch, "charts")
-	if err := os.Mkdir(dir, 0o700); err != nil {
-		return err
-	}
+	defer b.parts.manifests.Publish()
 	for _, name := range slices.Sorted(maps.Keys(b.settings.Charts)) {
-		if err := b.render(ctx, paths[programs.Helm], name, b.settings.Charts[name], dir); err != nil {
+		if err := b.render(ctx, paths[programs.Helm], name, b.settings.Charts[name]); err != nil {
 			return fmt.Errorf("build.charts.%s: %w", name, err)
 		}
 	}
-	defer b.parts.manifests.Publish()
-	return b.parts.manifests.Copy(sdk.ManifestsDir, dir)
+	return nil
 }
 
-func (b *builder) render(ctx context.Context, helm, name string, chart board.Chart, dir string) error {
+func (b *builder) render(ctx context.Context, helm, name string, chart board.Chart) error {
 	if err := b.recordFile(ctx, lockfile.Input{Kind: lockfile.Chart, Name: name}, chart.Chart); err != nil {
 		return err
 	}
-	return charts.Render(ctx, charts.Options{
+	dir, err := charts.RenderOnce(ctx, b.cache, charts.Options{
 		Helm: helm, Chart: chart.Chart, Name: name, Namespace: chart.Namespace, Values: chart.Values,
 		Kubernetes: b.kubernetes(), APIVersions: chart.APIVersions, Component: chart.Component, Note: b.cache.Note,
-	}, dir)
+	})
+	if err != nil {
+		return err
+	}
+	return b.parts.manifests.Copy(path.Join(sdk.ManifestsDir, name), dir)
 }

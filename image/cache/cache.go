@@ -21,7 +21,7 @@ const (
 )
 
 // Cache is a folder of entries, each made once and never changed. Those that
-// the lab assembles are removed once nobody has used them for long.
+// are assembled from local inputs are removed once nobody has used them for long.
 type Cache struct {
 	root     string
 	progress *progress

@@ -27,7 +27,7 @@ func olderThan(file string, age time.Duration) bool {
 	return err == nil && time.Since(info.ModTime()) > age
 }
 
-// sweep removes what the lab assembled and nobody has used for long. Downloads
+// sweep removes what was assembled here and nobody has used for long. Downloads
 // stay: an offline build needs them, and their source may be gone. Whatever
 // fails is tried again by the next sweep.
 func (c *Cache) sweep() {
@@ -39,7 +39,7 @@ func (c *Cache) sweep() {
 		return
 	}
 	var unused []string
-	for _, kind := range []string{"layers", "containers", "digests"} {
+	for _, kind := range []string{"layers", "containers", "charts", "digests"} {
 		entries, _ := os.ReadDir(filepath.Join(c.root, kind))
 		for _, entry := range entries {
 			name, isLock := strings.CutSuffix(entry.Name(), lockSuffix)

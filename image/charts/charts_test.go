@@ -1,7 +1,9 @@
 package charts_test
 
 import (
+	"errors"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"strings"
@@ -9,6 +11,7 @@ import (
 	"testing/fstest"
 
 	"keelson.dev/keelson/host/testenv"
+	"keelson.dev/keelson/image/cache"
 	"keelson.dev/keelson/image/charts"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/manifest"
@@ -157,5 +160,32 @@ func TestOnlyANamespaceThatEveryClusterHasIsNotCreated(t *testing.T) {
 		if objects, _ := render(t, opts); (objects[0].String("kind") == "Namespace") != want {
 			t.Errorf("%s: got %v", namespace, objects)
 		}
+	}
+}
+
+func TestAChartIsRenderedAgainOnlyWhenAnInputChanges(t *testing.T) {
+	opts := newChart(t, map[string]string{"templates/NOTES.txt": ""})
+	c, err := cache.New(t.TempDir(), io.Discard)
+	linked, values := filepath.Join(t.TempDir(), "a.yaml"), filepath.Join(t.TempDir(), "values.yaml")
+	if err := errors.Join(err, os.Symlink(linked, opts.Chart+"/templates/a.yaml")); err != nil {
+		t.Fatal(err)
+	}
+	opts.Values = []string{values}
+	renderWith := func(prefix, suffix string) string {
+		template := "apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: " + prefix + "-{{ .Values.suffix }}"
+		err := errors.Join(
+			os.WriteFile(linked, []byte(template), 0o600), os.WriteFile(values, []byte("suffix: "+suffix), 0o600))
+		dir, renderErr := charts.RenderOnce(t.Context(), c, opts)
+		text, readErr := os.ReadFile(filepath.Join(dir, "chart.yaml"))
+		if err := errors.Join(err, renderErr, readErr); err != nil || !strings.Contains(string(text), prefix+"-"+suffix) {
+			t.Fatalf("got %s, %v", text, err)
+		}
+		return dir
+	}
+	first := renderWith("one", "a")
+	renderWith("two", "a")
+	renderWith("one", "b")
+	if again := renderWith("one", "a"); again != first {
+		t.Errorf("the same inputs gave %s and %s", first, again)
 	}
 }
