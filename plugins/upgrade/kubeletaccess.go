@@ -60,7 +60,10 @@ func isFault(err error) bool {
 	if err == nil {
 		return false
 	}
-	for _, wanted := range []string{"Debug endpoints are disabled", "denied the request", "denied request"} {
+	for _, wanted := range []string{
+		"does not allow this method", "Debug endpoints are disabled", // for logs, and for exec
+		"denied the request", "denied request",
+	} {
 		if strings.Contains(err.Error(), wanted) {
 			return false
 		}

@@ -49,7 +49,7 @@ func TestNoCommitWhileLogsOrExecAreBroken(t *testing.T) {
 func TestLogsThatTheBoardTurnedOffHoldNoCommit(t *testing.T) {
 	t.Parallel()
 	n := newNode(t, "").boot()
-	n.runPod("Debug endpoints are disabled.")
+	n.runPod("the server does not allow this method on the requested resource ( pods/log kube-proxy-1)")
 	n.allowExec()
 	n.upgradeTo(n.offer("2.0"))
 }
@@ -73,13 +73,16 @@ func TestAControlPlaneTriesLogsAndExecForAWorker(t *testing.T) {
 	if offer := checks.Contributions[0]; !strings.Contains(string(offer.Settings), offerAnnotation) {
 		t.Fatalf("it offers %s", offer.Settings)
 	}
+	drifted := func() bool {
+		status, err := checks.Check(t.Context(), host)
+		n.must(err)
+		return status.Drifted
+	}
 	answer := func() {
 		t.Helper()
-		for _, drifted := range []bool{true, false} {
-			if status, err := checks.Check(t.Context(), host); err != nil || status.Drifted != drifted {
-				t.Fatalf("got %+v and %v", status, err)
-			}
-			n.must(checks.Apply(t.Context(), host))
+		n.eventually("an answer to be due", drifted)
+		if n.must(checks.Apply(t.Context(), host)); drifted() {
+			t.Fatal("it would answer again")
 		}
 	}
 	answer()

@@ -84,6 +84,8 @@ func offersChecks(node sdk.Object) bool {
 
 // workerChecksComponent answers the workers that are on trial.
 func workerChecksComponent() sdk.Component {
+	// A kubelet's 401 has the host check the API again, and so would call the Check at once.
+	var failed time.Time
 	return sdk.Component{
 		Name:          "worker-trials",
 		Roles:         []sdk.Role{sdk.ControlPlane},
@@ -98,10 +100,14 @@ func workerChecksComponent() sdk.Component {
 			return err
 		},
 		Check: func(ctx context.Context, host *sdk.Host) (sdk.Status, error) {
+			if time.Since(failed) < askAgainIn {
+				return sdk.Ready().WithRecheck(askAgainIn), nil
+			}
 			switch answers, failing, err := dueAnswers(ctx, host); {
 			case len(answers) > 0:
 				return sdk.Drifted("a worker on trial waits to hear whether kubectl logs and exec work"), nil
 			case failing:
+				failed = time.Now()
 				return sdk.Ready().WithRecheck(askAgainIn), nil
 			default:
 				return sdk.Ready(), err
