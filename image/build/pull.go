@@ -28,7 +28,11 @@ func Pull(ctx context.Context, c *cache.Cache, opts Options, dir string) error {
 	if err != nil {
 		return err
 	}
-	names, options, err := b.toGather(ctx, n)
+	stepImages, err := b.addSteps(ctx, n)
+	if err != nil {
+		return err
+	}
+	names, options, err := b.toGather(ctx, n.with(stepImages))
 	if err != nil {
 		return err
 	}

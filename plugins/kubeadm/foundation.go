@@ -66,5 +66,5 @@ func (e *engine) checkImageVersion(ctx context.Context, host *sdk.Host) error {
 	case e.release.number.Compare(running.Version) < 0:
 		return keelson.CheckKubelet(e.release.number, running.Version)
 	}
-	return keelson.CheckMove(running.Version, e.release.number)
+	return keelson.CheckMove(running.Version, e.release.after(running.Version).number)
 }

@@ -74,5 +74,5 @@ func (e *engine) renderWorker(ctx context.Context, host *sdk.Host, at site, inpu
 		return err
 	}
 	files[kubeletConfigFile] = strings.ReplaceAll(files[kubeletConfigFile], s.Path(pkiDir), pkiDir)
-	return keelson.WriteJSON(host, renderedFile, rendered{Inputs: inputs, Files: files})
+	return keelson.WriteJSON(host, renderedFile, rendered{Inputs: inputs, Version: e.release.number, Files: files})
 }
