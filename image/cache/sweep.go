@@ -39,7 +39,7 @@ func (c *Cache) sweep() {
 		return
 	}
 	var unused []string
-	for _, kind := range []string{"layers", "containers", "charts", "digests"} {
+	for _, kind := range []string{"layers", "containers", "charts", "digests", "verdicts"} {
 		entries, _ := os.ReadDir(filepath.Join(c.root, kind))
 		for _, entry := range entries {
 			name, isLock := strings.CutSuffix(entry.Name(), lockSuffix)

@@ -97,7 +97,7 @@ func TestClusterGrowsAndShrinks(t *testing.T) {
 
 func TestClusterJoinRollsBack(t *testing.T) {
 	scenario.Soak(t)
-	s := newSite(t, "absent=control-plane", "b=control-plane")
+	s := newSite(t, "absent=control-plane", "b=control-plane", "w=witness")
 	node := s.upWith(t, "b")
 	node.Wait(t)
 	id := node.Shell(t, clusterID)
