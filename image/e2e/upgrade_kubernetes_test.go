@@ -18,7 +18,7 @@ import (
 )
 
 const (
-	olderKubernetes = "1.33.4"
+	olderKubernetes = "1.36.3"
 	newerKubernetes = programs.DefaultKubernetes
 )
 

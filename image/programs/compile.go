@@ -27,29 +27,42 @@ const (
 	buildTags        = "-tags=no_btrfs,no_devmapper,no_zfs"
 
 	bareModule = "module programs\n\ngo 1.25.0\n"
-	// The three share one module, so that gRPC and client-go are compiled once.
-	sharedModule = bareModule +
-		"require " + containerdModule + " " + containerdVersion + "\n" +
-		"require " + etcdModule + " " + etcdVersion + "\n" +
-		"require github.com/coredns/coredns " + corednsVersion + "\n"
 )
 
 // goProgram is a package to build inside a module that exists only for that.
 type goProgram struct {
 	goMod, mainGo string
 	pkg           string
+	// kubernetes is the version of k8s.io/kubernetes that goMod requires, if it does.
+	kubernetes string
+	ldflags    string
+	// test asks for the program of the package's tests.
+	test bool
 }
 
-func goPrograms() map[string]goProgram {
-	shared := func(pkg string) goProgram { return goProgram{sharedModule, corednsSource, pkg} }
+// program is a package of the one module that the pinned programs share, so that gRPC and client-go are compiled once.
+func (p pins) program(pkg string) goProgram {
+	goMod := bareModule +
+		"require " + kubernetesModule + " v" + p.kubernetes + "\n" +
+		"require " + etcdModule + " " + p.etcd + "\n" +
+		"require github.com/coredns/coredns " + p.coredns + "\n"
+	if p.kubernetes == DefaultKubernetes {
+		goMod += "require " + containerdModule + " " + containerdVersion + "\n"
+	}
+	return goProgram{goMod: goMod, mainGo: corednsSource, pkg: pkg, kubernetes: p.kubernetes}
+}
+
+// goPrograms lists what is always compiled, for a minor of Kubernetes.
+func goPrograms(minor int) map[string]goProgram {
+	newest, own := pinsOf(newestMinor), pinsOf(minor)
 	return map[string]goProgram{
-		"containerd":              shared(containerdModule + "/cmd/containerd"),
-		"containerd-shim-runc-v2": shared(containerdModule + "/cmd/containerd-shim-runc-v2"),
-		"ctr":                     shared(containerdModule + "/cmd/ctr"),
-		"etcd":                    shared(etcdModule),
-		"coredns":                 shared("main.go"),
-		"pause":                   {bareModule, pauseSource, "main.go"},
-		"probe":                   {bareModule, probeSource, "main.go"},
+		"containerd":              newest.program(containerdModule + "/cmd/containerd"),
+		"containerd-shim-runc-v2": newest.program(containerdModule + "/cmd/containerd-shim-runc-v2"),
+		"ctr":                     newest.program(containerdModule + "/cmd/ctr"),
+		"etcd":                    own.program(etcdModule),
+		"coredns":                 own.program("main.go"),
+		"pause":                   {goMod: bareModule, mainGo: pauseSource, pkg: "main.go"},
+		"probe":                   {goMod: bareModule, mainGo: probeSource, pkg: "main.go"},
 	}
 }
 
@@ -58,16 +71,20 @@ func (s *Store) compile(ctx context.Context, name string, p goProgram) (string, 
 		Key:       cache.Key("programs/"+name, p.goMod, p.mainGo, p.pkg, buildTags, s.arch),
 		Downloads: name,
 		Fill: func(ctx context.Context, dir string) error {
-			// Builds that run side by side would each compile what they share.
-			unlock, err := s.cache.Lock(ctx, "programs/compiler", "")
-			if err != nil {
-				return err
-			}
-			defer unlock()
-			return s.cache.Step("compiling "+name, func() error { return p.build(ctx, s.arch, filepath.Join(dir, name)) })
+			return s.build(ctx, "compiling "+name, p, filepath.Join(dir, name))
 		},
 	})
 	return filepath.Join(dir, name), err
+}
+
+func (s *Store) build(ctx context.Context, doing string, p goProgram, out string) error {
+	// Builds that run side by side would each compile what they share.
+	unlock, err := s.cache.Lock(ctx, "programs/compiler", "")
+	if err != nil {
+		return err
+	}
+	defer unlock()
+	return s.cache.Step(doing, func() error { return p.build(ctx, s.arch, out) })
 }
 
 func (p goProgram) build(ctx context.Context, arch, out string) error {
@@ -75,15 +92,30 @@ func (p goProgram) build(ctx context.Context, arch, out string) error {
 	if err := os.Mkdir(module, 0o755); err != nil {
 		return err
 	}
-	err := errors.Join(
-		os.WriteFile(filepath.Join(module, "go.mod"), []byte(p.goMod), 0o644),
+	staging, err := stagingModules(ctx, module, p.kubernetes)
+	if err != nil {
+		return err
+	}
+	err = errors.Join(
+		os.WriteFile(filepath.Join(module, "go.mod"), []byte(p.goMod+staging), 0o644),
 		os.WriteFile(filepath.Join(module, "main.go"), []byte(p.mainGo), 0o644),
 	)
 	if err != nil {
 		return err
 	}
-	cmd := exec.CommandContext(ctx, "go", "build", "-mod=mod", "-trimpath", "-buildvcs=false", "-ldflags=-s -w", buildTags, "-o", out, p.pkg)
-	cmd.Dir = module
-	cmd.Env = append(os.Environ(), "CGO_ENABLED=0", "GOWORK=off", "GOOS=linux", "GOARCH="+arch, "GOAMD64=v1", "GOARM64=v8.0")
+	verb := []string{"build"}
+	if p.test {
+		verb = []string{"test", "-c", "-vet=off"}
+	}
+	cmd := goCommand(ctx, module, append(verb, "-mod=mod", "-trimpath", "-buildvcs=false", "-ldflags=-s -w"+p.ldflags, buildTags, "-o", out, p.pkg)...)
+	cmd.Env = append(cmd.Env, "CGO_ENABLED=0", "GOOS=linux", "GOARCH="+arch, "GOAMD64=v1", "GOARM64=v8.0")
 	return run.Quiet(cmd)
+}
+
+func goCommand(ctx context.Context, dir string, args ...string) *exec.Cmd {
+	cmd := exec.CommandContext(ctx, "go", args...)
+	cmd.Dir = dir
+	// A higher GOGC trades memory for a quicker compiler.
+	cmd.Env = append(os.Environ(), "GOWORK=off", "GOGC=300")
+	return cmd
 }

@@ -14,25 +14,18 @@ import (
 // releases holds the base URLs of the official releases.
 type releases struct{ kubernetes, runc string }
 
-// download gets a Kubernetes program or runc from its official release.
-func (s *Store) download(ctx context.Context, name string) (string, error) {
-	version := s.kubernetes
-	url := fmt.Sprintf("%s/v%s/bin/linux/%s/%s", s.releases.kubernetes, version, s.arch, name)
-	sumsURL := url + ".sha256"
-	if name == "runc" {
-		version = runcVersion
-		url = fmt.Sprintf("%s/v%s/runc.%s", s.releases.runc, version, s.arch)
-		sumsURL = fmt.Sprintf("%s/v%s/runc.sha256sum", s.releases.runc, version)
-	}
+// downloadRunc gets runc from its official release.
+func (s *Store) downloadRunc(ctx context.Context) (string, error) {
+	release := s.releases.runc + "/v" + runcVersion
 	dir, err := s.cache.Get(ctx, cache.Entry{
-		Key:       fmt.Sprintf("programs/release-%s-%s-%s", name, version, s.arch),
-		Doing:     fmt.Sprintf("downloading %s %s", name, version),
-		Downloads: name + " " + version,
+		Key:       fmt.Sprintf("programs/release-runc-%s-%s", runcVersion, s.arch),
+		Doing:     "downloading runc " + runcVersion,
+		Downloads: "runc " + runcVersion,
 		Fill: func(ctx context.Context, dir string) error {
-			return downloadVerified(ctx, url, sumsURL, filepath.Join(dir, name))
+			return downloadVerified(ctx, release+"/runc."+s.arch, release+"/runc.sha256sum", filepath.Join(dir, "runc"))
 		},
 	})
-	return filepath.Join(dir, name), err
+	return filepath.Join(dir, "runc"), err
 }
 
 func downloadVerified(ctx context.Context, url, sumsURL, dest string) error {

@@ -10,7 +10,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
 	"runtime"
 	"slices"
 	"strings"
@@ -22,7 +21,7 @@ import (
 
 // Options says where the programs come from.
 type Options struct {
-	// Kubernetes is a version such as 1.34.3. Empty means DefaultKubernetes.
+	// Kubernetes is a version such as 1.37.2. Empty means DefaultKubernetes.
 	Kubernetes string `json:"kubernetes,omitempty"`
 	// Dir holds the user's own Kubernetes binaries, and may hold any other program too.
 	// Empty means $KEELSON_PROGRAMS_DIR.
@@ -35,6 +34,7 @@ type Options struct {
 type Store struct {
 	cache      *cache.Cache
 	kubernetes string
+	minor      int
 	arch       string
 	dir        string
 	micromamba string // empty if it is not installed
@@ -44,10 +44,11 @@ type Store struct {
 // NewStore returns a Store that keeps what it gets in c.
 func NewStore(c *cache.Cache, opts Options) (*Store, error) {
 	version := strings.TrimPrefix(cmp.Or(opts.Kubernetes, DefaultKubernetes), "v")
-	if !regexp.MustCompile(`^\d+\.\d+\.\d+$`).MatchString(version) {
+	minor, err := minorOf(version)
+	if err != nil || strings.Count(version, ".") != 2 {
 		return nil, fmt.Errorf("%q is not a Kubernetes version; give one such as %s", opts.Kubernetes, DefaultKubernetes)
 	}
-	s := &Store{cache: c, kubernetes: version, arch: cmp.Or(opts.Arch, runtime.GOARCH), releases: releases{kubernetesReleases, runcReleases}}
+	s := &Store{cache: c, kubernetes: version, minor: minor, arch: cmp.Or(opts.Arch, runtime.GOARCH), releases: releases{kubernetesReleases, runcReleases}}
 	if s.arch == runtime.GOARCH {
 		s.micromamba, _ = exec.LookPath("micromamba")
 		opts.Dir = cmp.Or(opts.Dir, os.Getenv("KEELSON_PROGRAMS_DIR"))
@@ -55,20 +56,15 @@ func NewStore(c *cache.Cache, opts Options) (*Store, error) {
 	if opts.Dir == "" {
 		return s, nil
 	}
-	var err error
 	s.dir, err = filepath.Abs(opts.Dir)
 	return s, err
 }
 
 // Names lists every program that a Store can get.
 func Names() []string {
-	names := slices.Concat(kubernetesNames(), []string{"runc"}, slices.Collect(maps.Keys(goPrograms())))
+	names := slices.Concat(kubernetesNames(), []string{"runc"}, slices.Collect(maps.Keys(goPrograms(newestMinor))))
 	slices.Sort(names)
 	return names
-}
-
-func kubernetesNames() []string {
-	return []string{"kubeadm", "kubectl", "kubelet", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "kube-proxy"}
 }
 
 // Version returns the version of a program that the Store gets, or "" for one
@@ -82,7 +78,7 @@ func (s *Store) Version(name string) string {
 		return s.kubernetes
 	case name == "runc":
 		return runcVersion
-	case strings.HasPrefix(goPrograms()[name].pkg, containerdModule):
+	case strings.HasPrefix(goPrograms(s.minor)[name].pkg, containerdModule):
 		return strings.TrimPrefix(containerdVersion, "v")
 	}
 	return ""
@@ -133,13 +129,16 @@ func (s *Store) get(ctx context.Context, name string) (string, error) {
 	if name == Helm {
 		return s.helm(ctx)
 	}
-	if program, ok := goPrograms()[name]; ok {
+	if program, ok := goPrograms(s.minor)[name]; ok {
 		return s.compile(ctx, name, program)
 	}
-	if s.micromamba != "" {
+	switch {
+	case s.micromamba != "" && (name == "runc" || s.minor <= newestCondaMinor):
 		return s.install(ctx, name)
+	case name == "runc":
+		return s.downloadRunc(ctx)
 	}
-	return s.download(ctx, name)
+	return s.kubernetesProgram(ctx, name)
 }
 
 // Folder returns one folder that holds a link to each of the named programs.

@@ -79,6 +79,21 @@ func TestBadDownloadIsRefusedEveryTime(t *testing.T) {
 	}
 }
 
+func TestOnlyAReleaseThatIsOutOfReachIsCompiled(t *testing.T) {
+	t.Setenv("GOPROXY", "off")
+	const compiling = "find the Go module of Kubernetes 1.37.999"
+	store := newStore(t, Options{Kubernetes: "1.37.999"}, nil)
+	if _, err := store.Get(t.Context(), "kubeadm"); err == nil || strings.Contains(err.Error(), compiling) {
+		t.Errorf("got %v, want the server's refusal alone", err)
+	}
+	gone := httptest.NewServer(nil)
+	gone.Close()
+	store.releases.kubernetes = gone.URL
+	if _, err := store.Get(t.Context(), "kubeadm"); err == nil || !strings.Contains(err.Error(), compiling) || !strings.Contains(err.Error(), gone.URL) {
+		t.Errorf("got %v, want an error that names both ways", err)
+	}
+}
+
 func TestUsersFolderIsNotMixedWithOtherKubernetes(t *testing.T) {
 	dir := t.TempDir()
 	if err := os.WriteFile(filepath.Join(dir, "etcd"), nil, 0o755); err != nil {

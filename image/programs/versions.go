@@ -9,12 +9,10 @@ import (
 // Every outside program is pinned here.
 const (
 	// DefaultKubernetes is the Kubernetes version used unless another is asked for.
-	DefaultKubernetes = "1.34.3"
+	DefaultKubernetes = "1.37.2"
 
 	runcVersion       = "1.4.1"
-	containerdVersion = "v2.2.10"
-	etcdVersion       = "v3.6.5"
-	corednsVersion    = "v1.13.1"
+	containerdVersion = "v2.4.2"
 	helmVersion       = "4.2.0"
 
 	// The minors of Kubernetes that pinsOf knows, and the newest that conda-forge has.
@@ -37,7 +35,7 @@ func pinsOf(minor int) pins {
 		34: {"1.34.3", "v3.6.5", "v1.12.1"},
 		35: {"1.35.4", "v3.6.6", "v1.13.1"},
 		36: {"1.36.3", "v3.6.8", "v1.14.2"},
-		37: {"1.37.2", "v3.7.0", "v1.14.6"},
+		37: {DefaultKubernetes, "v3.7.0", "v1.14.6"},
 	}[min(max(minor, oldestMinor), newestMinor)]
 }
 
