@@ -26,6 +26,8 @@ var (
 const (
 	preinitPath = "/usr/libexec/keelson/preinit"
 	loaderDir   = "/usr/lib/keelson"
+	// volatilePaths lists the folders that each boot starts empty.
+	volatilePaths = "/usr/share/keelson/volatile-paths"
 
 	initramfsSetup = `cd "$1" && mkdir -p etc/initramfs-tools/conf.d usr/share/initramfs-tools/modules.d &&
 printf 'RESUME=none\nFSTYPE=squashfs\nCOMPRESS=gzip\n' >etc/initramfs-tools/conf.d/keelson &&
@@ -59,16 +61,16 @@ func Extend(r debian.Request, s board.Settings) debian.Request {
 // Loader returns GRUB's EFI program, in a root that has a kernel.
 func Loader(base, arch string) string { return filepath.Join(base, loaderDir, platformOf(arch).loader) }
 
-// VolatilePaths lists the folders that a device can write to until its next boot, if its root has them.
-// iscsiadm's records describe sessions, which end with the boot, and one that a power cut has torn fails later commands.
-func VolatilePaths() []string { return []string{"/etc/iscsi"} }
+// iscsiRecords are kept in memory. They describe sessions, which end with the
+// boot, and one that a power cut has torn fails later commands.
+const iscsiRecords = "/var/lib/iscsi/nodes\n/var/lib/iscsi/send_targets\n"
 
 // Files returns what to lay over the root in base, which is from an extended request.
 func Files(base string, s board.Settings) (tree.Tree, error) {
 	files := tree.Tree{}
 	files[preinitPath] = tree.Node{Mode: 0o755, Text: preinit}
 	files.Text("/usr/share/keelson/persistent-paths", strings.Join(append(osimage.PersistentPaths(), s.OS.Persistent...), "\n")+"\n")
-	files.Text("/usr/share/keelson/volatile-paths", strings.Join(VolatilePaths(), "\n")+"\n")
+	files.Text(volatilePaths, "")
 	files.Text("/etc/dhcpcd.conf", dhcpcdConfig)
 	files.Text("/etc/hosts", "127.0.0.1 localhost\n::1 localhost\n")
 	files.Link("/etc/mtab", "/proc/mounts") // which the init system would make, on a root that it could write to
@@ -76,6 +78,7 @@ func Files(base string, s board.Settings) (tree.Tree, error) {
 	files.Dir("/boot/efi")
 	if _, err := os.Stat(filepath.Join(base, "etc/iscsi")); err == nil {
 		files.Link("/etc/iscsi/initiatorname.iscsi", "/var/lib/iscsi/initiatorname.iscsi") // each device's own
+		files.Text(volatilePaths, iscsiRecords)
 	}
 	if s.Init == string(osimage.OpenRC) {
 		files.Text("/etc/rc.conf.d/keelson.conf", "rc_cgroup_mode=unified\n")

@@ -117,7 +117,7 @@ func (b *builder) checkRoot(root osimage.Flat, base string, n needs) error {
 
 // warnOfReadOnlyFolders does not refuse, since the board may mount a disk there.
 func (b *builder) warnOfReadOnlyFolders(folders []string) {
-	writable := slices.Concat(osimage.PersistentPaths(), b.settings.OS.Persistent, bootable.VolatilePaths(), []string{"/run"})
+	writable := slices.Concat(osimage.PersistentPaths(), b.settings.OS.Persistent, []string{"/run"})
 	for _, folder := range folders {
 		if !slices.ContainsFunc(writable, func(dir string) bool { return strings.HasPrefix(folder+"/", dir+"/") }) {
 			b.cache.Note(fmt.Sprintf("the board writes to %s, which is read-only: mount something there, or add it to build.os.persistent", folder))

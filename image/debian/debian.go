@@ -14,7 +14,7 @@ import (
 )
 
 // Suite is the Debian release.
-const Suite = "bookworm"
+const Suite = "trixie"
 
 // Request says what a root holds.
 type Request struct {
@@ -37,10 +37,7 @@ type Package struct {
 	mirror string
 }
 
-// wanted adds the marker that keeps usrmerge, and with it Perl, out of the root.
-func (r Request) wanted() []string {
-	return slices.Compact(slices.Sorted(slices.Values(append([]string{"usr-is-merged"}, r.Packages...))))
-}
+func (r Request) wanted() []string { return slices.Compact(slices.Sorted(slices.Values(r.Packages))) }
 
 func mmdebstrap(ctx context.Context, args ...string) *exec.Cmd {
 	cmd := exec.CommandContext(ctx, "mmdebstrap", args...)

@@ -17,13 +17,10 @@ import (
 	"keelson.dev/keelson/image/tree"
 )
 
-const (
-	mergeUsr = `cd "$1" && for d in bin sbin lib lib64; do mkdir -p usr/$d && ln -s usr/$d $d; done`
-	// anonymize leaves nothing that says where or when the root was made, and no
-	// identity that every device would share.
-	anonymize = `cd "$1" && rm -rf var/lib/dbus/machine-id var/cache/ldconfig/aux-cache etc/apt/sources.list etc/ssh/ssh_host_* etc/iscsi/initiatorname.iscsi &&
+// anonymize leaves nothing that says where or when the root was made, and no
+// identity that every device would share.
+const anonymize = `cd "$1" && rm -rf var/lib/dbus/machine-id var/cache/ldconfig/aux-cache etc/apt/sources.list etc/ssh/ssh_host_* etc/iscsi/initiatorname.iscsi &&
 for f in machine-id hostname hosts resolv.conf; do rm -f etc/$f && : >etc/$f; done`
-)
 
 // Install returns a folder of the cache with the packages installed. It needs root.
 func Install(ctx context.Context, c *cache.Cache, r Request, packages []Package) (string, error) {
@@ -67,7 +64,6 @@ func (r Request) installArgs() []string {
 		"--include=" + strings.Join(r.wanted(), ","), "--dpkgopt=force-unsafe-io",
 		"--dpkgopt=path-exclude=/usr/share/doc/*", "--dpkgopt=path-include=/usr/share/doc/*/copyright",
 		"--dpkgopt=path-exclude=/usr/share/locale/*", "--dpkgopt=path-exclude=/usr/share/man/*/*",
-		"--setup-hook=" + mergeUsr,
 	}
 	if r.Setup != "" {
 		args = append(args, "--setup-hook="+r.Setup)

@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"keelson.dev/keelson/image/cache"
+	"keelson.dev/keelson/image/debian"
 	"keelson.dev/keelson/image/internal/run"
 	"keelson.dev/keelson/image/osimage"
 )
@@ -42,10 +43,10 @@ func PlainDebian(t *testing.T, init osimage.Init) string {
 	c, err := cache.Default(os.Stderr)
 	Must(t, err)
 	dir, err := c.Get(t.Context(), cache.Entry{
-		Key:   cache.Key("layers/plain-debian", packages),
+		Key:   cache.Key("layers/plain-debian", debian.Suite, packages),
 		Doing: "installing a plain Debian",
 		Fill: func(ctx context.Context, dir string) error {
-			cmd := exec.CommandContext(ctx, "mmdebstrap", "--variant=essential", "--include="+packages, "--dpkgopt=force-unsafe-io", "bookworm", filepath.Join(dir, "root.tar"))
+			cmd := exec.CommandContext(ctx, "mmdebstrap", "--variant=essential", "--include="+packages, "--dpkgopt=force-unsafe-io", debian.Suite, filepath.Join(dir, "root.tar"))
 			if mirror := os.Getenv("KEELSON_DEBIAN_MIRROR"); mirror != "" {
 				cmd.Args = append(cmd.Args, mirror)
 			}
