@@ -23,11 +23,12 @@ data: {text: hello}
 func TestBoot(t *testing.T) {
 	scenario.ForEachInit(t, func(t *testing.T, init osimage.Init) {
 		manifest := scenario.File(t, "greeting.yaml", greeting) + ":/usr/share/keelson/manifests/greeting/"
-		node := scenario.Up(t, scenario.NewLab(t), "boot", "--init", string(init), "--add", manifest)
+		node := scenario.Up(t, scenario.NewLab(t), "boot", append(withBackend(t), "--init", string(init), "--add", manifest)...)
 		step := func(name string, part func(*testing.T, scenario.Node)) {
 			scenario.Step(t, name, func(t *testing.T) { part(t, node) })
 		}
 		step("first boot", firstBoot)
+		step("it works for a user", worksForAUser)
 		step("deleted objects are restored", deletedObjectsAreRestored)
 		step("killed plugins are replaced", killedPluginsAreReplaced)
 		step("a killed host leaves no orphan", killedHostLeavesNoOrphan)
