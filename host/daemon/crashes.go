@@ -34,8 +34,11 @@ func (c component) settingsNamedIn(complaint string) (places string) {
 	})
 	for _, value := range c.view.Config.Values(c.view.Schemas()) {
 		name := value.Key[strings.LastIndexByte(value.Key, '.')+1:]
-		named := slices.ContainsFunc(words, func(word string) bool { return strings.EqualFold(strings.TrimLeft(word, "-"), name) })
-		if named && value.Source != config.DefaultSource && strings.HasPrefix(value.Key, "plugins."+c.node.Plugin+".") {
+		named := slices.ContainsFunc(words, func(word string) bool {
+			return strings.EqualFold(strings.TrimLeft(word, "-"), name)
+		})
+		if named && value.Source != config.DefaultSource &&
+			strings.HasPrefix(value.Key, "plugins."+c.node.Plugin+".") {
 			places += fmt.Sprintf("; %s is set at %s", value.Key, value.Source)
 		}
 	}

@@ -19,7 +19,8 @@ func (d *daemon) dropMisdatedPods(ctx context.Context) (time.Duration, error) {
 	}
 	dropped, err := pods.DropMisdated(ctx, d.Root)
 	if len(dropped) > 0 && err == nil {
-		d.Log.Info("the clock was set back; removed dead containers that would keep their pods from starting", "of", dropped)
+		d.Log.Info("the clock was set back; removed dead containers that would keep their pods from starting",
+			"of", dropped)
 	}
 	return 0, err
 }

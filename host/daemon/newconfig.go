@@ -81,7 +81,8 @@ func (v *view) wayToAPI() (way []*graph.Node) {
 // changesTheWayToAPI says whether the config could be why the API does not come up.
 func (v *view) changesTheWayToAPI(lastGood *config.Config) bool {
 	return slices.ContainsFunc(v.wayToAPI(), func(node *graph.Node) bool {
-		return node.Fault != "" || slices.ContainsFunc(append(v.Graph.Contributors(node), node.Name), func(name string) bool {
+		authors := append(v.Graph.Contributors(node), node.Name)
+		return node.Fault != "" || slices.ContainsFunc(authors, func(name string) bool {
 			return !v.sameSettings(v.Graph.Node(name).Plugin, lastGood)
 		})
 	})
@@ -95,7 +96,9 @@ func (l *loop) judgeNewConfig(ctx context.Context) {
 	}
 	statuses, changed := l.scheduler.Statuses()
 	n.changed, n.settled = changed, nil
-	down := slices.DeleteFunc(v.wayToAPI(), func(node *graph.Node) bool { return statuses[node.Name].State.Satisfies() })
+	down := slices.DeleteFunc(v.wayToAPI(), func(node *graph.Node) bool {
+		return statuses[node.Name].State.Satisfies()
+	})
 	if len(down) == 0 {
 		l.noteAPIUp(ctx)
 		return
@@ -104,8 +107,9 @@ func (l *loop) judgeNewConfig(ctx context.Context) {
 		n.upSince = time.Time{}
 		n.relapses++
 	}
+	alone := v.Config.Board.Cluster.Endpoint == ""
 	for _, node := range down {
-		if cause := cmp.Or(node.Fault, n.failure(statuses[node.Name], v.Config.Board.Cluster.Endpoint == "")); cause != "" {
+		if cause := cmp.Or(node.Fault, n.failure(statuses[node.Name], alone)); cause != "" {
 			l.giveUpConfig(ctx, v, fmt.Errorf("%s cannot apply it: %s", node.Name, cause))
 			return
 		}
@@ -134,7 +138,8 @@ func (n *newConfig) failure(status scheduler.Status, alone bool) string {
 	case status.State == scheduler.Blocked || status.State == scheduler.Stopped || status.State == scheduler.Paused:
 	case n.relapses >= manyFailures:
 		return cmp.Or(status.Failure, "it keeps losing readiness")
-	case status.FailedAt.After(n.began) && (status.Permanent || status.Failures >= manyFailures || (status.Stalled && alone)):
+	case status.FailedAt.After(n.began) &&
+		(status.Permanent || status.Failures >= manyFailures || (status.Stalled && alone)):
 		return status.Failure
 	}
 	return ""

@@ -21,7 +21,8 @@ func LastWords(ctx context.Context, root, service string) string {
 	var log []byte
 	if underSystemd(root) {
 		// With --unit, the last lines would be systemd's own.
-		log, _ = exec.CommandContext(ctx, "journalctl", "_SYSTEMD_UNIT="+strings.TrimSuffix(service, ".service")+".service",
+		log, _ = exec.CommandContext(ctx, "journalctl",
+			"_SYSTEMD_UNIT="+strings.TrimSuffix(service, ".service")+".service",
 			"--boot", "--output=cat", "--quiet", "--no-pager", "--lines=200").Output()
 	} else {
 		log, _ = Tail(filepath.Join(root, "/var/log", filepath.Base(service)+".log"))

@@ -56,7 +56,8 @@ func (r runtime) attempts(ctx context.Context) (sandboxes, containers []attempt,
 	for _, c := range inside.GetContainers() {
 		if pod, known := podOf[c.GetPodSandboxId()]; known {
 			about, dead := c.GetMetadata(), c.GetState() == cri.ContainerState_CONTAINER_EXITED
-			containers = append(containers, attempt{c.GetId(), pod + "/" + about.GetName(), about.GetAttempt(), c.GetCreatedAt(), dead})
+			containers = append(containers,
+				attempt{c.GetId(), pod + "/" + about.GetName(), about.GetAttempt(), c.GetCreatedAt(), dead})
 		}
 	}
 	return sandboxes, containers, nil

@@ -69,7 +69,8 @@ func (a *addresses) choose(host *sdk.Host) (c choice, err error) {
 	if data, err := os.ReadFile(host.Path(lastAddressFile)); err == nil {
 		_ = json.Unmarshal(data, &c.last) // Apply writes it again
 	}
-	keeps := a.mayFallBack() && a.isOwn(c.last.Address) && a.mayUse(c.last.Interface) && c.last.Interface != loopbackName
+	keeps := a.mayFallBack() && a.isOwn(c.last.Address) &&
+		a.mayUse(c.last.Interface) && c.last.Interface != loopbackName
 	for _, link := range c.links {
 		i := slices.IndexFunc(link.addresses, a.isOwn)
 		if i >= 0 && a.mayUse(link.Name) && (!keeps || link.defaultRoute || link.Name == c.last.Interface) {
@@ -86,7 +87,9 @@ func (a *addresses) choose(host *sdk.Host) (c choice, err error) {
 }
 
 func (c choice) loopbackHas(address netip.Addr) bool {
-	return slices.ContainsFunc(c.links, func(l link) bool { return l.loopback() && slices.Contains(l.addresses, address) })
+	return slices.ContainsFunc(c.links, func(l link) bool {
+		return l.loopback() && slices.Contains(l.addresses, address)
+	})
 }
 
 // leftovers lists what Keelson has put on lo and no longer uses.
@@ -197,11 +200,13 @@ func (a *addresses) judge(now choice) sdk.Status {
 	case !now.Address.IsValid():
 		return sdk.Drifted("no address came within %s", a.config.FallbackAfter)
 	case now.Address == a.fallback():
-		return sdk.Ready().WithWarning("no interface has a usable address, so the node runs on %s, which only it can reach", now.Address)
+		return sdk.Ready().WithWarning("no interface has a usable address, so the node runs on %s, which only it can reach",
+			now.Address)
 	case now.onLoopback && !now.loopbackHas(now.Address):
 		return sdk.Drifted("interface %s has lost the node's address %s", now.Interface, now.Address)
 	case now.onLoopback:
-		return sdk.Ready().WithWarning("interface %s is down or has no address, so the node keeps %s on lo", now.Interface, now.Address)
+		return sdk.Ready().WithWarning("interface %s is down or has no address, so the node keeps %s on lo",
+			now.Interface, now.Address)
 	case len(a.leftovers(now)) > 0 || (a.mayFallBack() && now.last != now.attachment):
 		return sdk.Drifted("the node is now at %s on interface %s", now.Address, now.Interface)
 	}

@@ -15,7 +15,8 @@ func (a *addresses) overlaps(now choice) (warnings []string) {
 		for _, lan := range link.subnets {
 			key, subnet := a.subnetOver(lan)
 			// A pod network of the user's own may put its range on an interface of any name.
-			mayBePods := key == "pod_subnet" && link.kind != "device" && !link.defaultRoute && link.Name != now.Interface
+			mayBePods := key == "pod_subnet" && link.kind != "device" &&
+				!link.defaultRoute && link.Name != now.Interface
 			if key == "" || lan.IsSingleIP() || mayBePods {
 				continue
 			}

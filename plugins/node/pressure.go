@@ -27,7 +27,8 @@ func checkSpace(_ context.Context, host *sdk.Host) (sdk.Status, error) {
 		switch {
 		case s.refusal != nil: // node-disk names it
 		case s.outOfInodes:
-			return sdk.Drifted(`the disk that holds %s has no inodes left: delete files there ("du --inodes -x" finds them)`,
+			return sdk.Drifted(`the disk that holds %s has no inodes left: `+
+				`delete files there ("du --inodes -x" finds them)`,
 				s.folder).WithRecheck(time.Second), nil
 		case s.free < fullBelow:
 			return sdk.Drifted(`the disk that holds %s is full: delete files there ("du -x" finds them)`,
@@ -51,14 +52,16 @@ func pressureComponent() sdk.Component {
 
 // pressureOn names the cause of the taints that the kubelet's conditions bring.
 func pressureOn(node sdk.Object, facts sdk.NodeFacts) sdk.Status {
-	const lasts = "so it evicts pods and takes no new ones, until evictionPressureTransitionPeriod (5m by default) after"
+	const lasts = "so it evicts pods and takes no new ones, " +
+		"until evictionPressureTransitionPeriod (5m by default) after"
 	has := func(condition string) bool {
 		return node.String("status", "nodeInfo", "bootID") == facts.BootID &&
 			node.Condition(condition).String("status") == "True"
 	}
 	switch {
 	case has("DiskPressure"):
-		return sdk.Drifted("the kubelet found its disk short of space or inodes (DiskPressure), %s room is made", lasts)
+		return sdk.Drifted("the kubelet found its disk short of space or inodes (DiskPressure), %s room is made",
+			lasts)
 	case has("PIDPressure"):
 		return sdk.Drifted("the kubelet found too many processes (PIDPressure), %s they have ended", lasts)
 	case has("MemoryPressure"):

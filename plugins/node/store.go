@@ -45,7 +45,8 @@ func (s containerdStore) mend(host *sdk.Host, snapshotter string) error {
 		if damage == nil {
 			continue
 		}
-		note := fmt.Sprintf("%s/%s was damaged (%v), so containerd's store was rebuilt from its images", s, name, damage)
+		note := fmt.Sprintf("%s/%s was damaged (%v), so containerd's store was rebuilt from its images",
+			s, name, damage)
 		if !current {
 			note += "; any that were pulled or loaded by hand in the last boot are gone"
 		}

@@ -73,7 +73,8 @@ func readImages(v1 *bbolt.Bucket) *bucket {
 		images := copyBucket(namespace.Bucket([]byte("images")))
 		maps.DeleteFunc(images.Buckets, func(name string, image *bucket) bool {
 			// containerd names each image by its ID again when it starts.
-			return strings.HasPrefix(name, "sha256:") || string(image.at("labels").Values[importedLabel]) == importedValue
+			return strings.HasPrefix(name, "sha256:") ||
+				string(image.at("labels").Values[importedLabel]) == importedValue
 		})
 		if len(images.Buckets) > 0 {
 			content := copyBucket(namespace.Bucket([]byte("content")))
