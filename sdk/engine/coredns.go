@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"keelson.dev/keelson/sdk"
+	"keelson.dev/keelson/sdk/addon"
 	"keelson.dev/keelson/sdk/manifest"
 )
 
@@ -69,8 +70,17 @@ func (c CoreDNS) render(ctx context.Context, host *sdk.Host) ([]sdk.Object, erro
 		}
 		upstreams = slices.DeleteFunc(nameServers(resolvConf), func(a netip.Addr) bool { return a == c.Cluster.DNSAddress() })
 	}
+	site, err := addon.ObserveSite(ctx, host)
+	if err != nil {
+		return nil, err
+	}
 	// A second replica on the same node would add memory and no safety.
-	return c.objects(node.Address, min(max(members.Size(), 1), 2), upstreams)
+	objects, err := c.objects(node.Address, min(max(members.Size(), 1), 2), upstreams)
+	// With a taint on every node, DNS would have nowhere to run.
+	if pod := manifest.PodSpec(addon.Find(objects, "Deployment", CoreDNSName)); pod != nil && len(site.Taints) > 0 {
+		pod["tolerations"] = append(pod.Objects("tolerations"), site.JobTolerations()...)
+	}
+	return objects, err
 }
 
 func (c CoreDNS) objects(node netip.Addr, replicas int, upstreams []netip.Addr) ([]sdk.Object, error) {
