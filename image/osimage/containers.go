@@ -143,7 +143,7 @@ func (a assembler) containerImage(name string) (oci.Image, error) {
 		// Without it nft lists protocols by number, and a restarted kube-proxy
 		// takes its own Services for leftovers and deletes them.
 		files.Text("/etc/protocols", "tcp 6 TCP\nudp 17 UDP\nsctp 132 SCTP\n")
-		if err := addLibraries(libraries, a.base, nft); err != nil {
+		if err := errors.Join(addLibraries(libraries, a.base, nft), addIPTables(files, libraries, a.base)); err != nil {
 			return oci.Image{}, err
 		}
 	}
