@@ -46,9 +46,6 @@ func (l *loop) boot(ctx context.Context) {
 		l.followNewConfig(ctx, false)
 	}
 	l.publish(ctx)
-	if broken == nil {
-		l.beginProbation(ctx, cfg)
-	}
 }
 
 func (l *loop) halt(cause error) {
@@ -94,7 +91,7 @@ func (l *loop) reload(ctx context.Context) ([]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	l.fallback, l.probation = nil, probation{}
+	l.fallback = nil
 	l.followNewConfig(ctx, true)
 	l.publish(ctx)
 	changes = append(changes, componentChanges(before, l.view.Load())...)

@@ -31,7 +31,6 @@ type loop struct {
 	holdsFault  error
 	engineHold  engineHold
 	fallback    *fallback
-	probation   probation
 	newConfig   newConfig
 	fileWatches map[string]*reads.Set
 	metrics     metricsServer
@@ -70,8 +69,6 @@ func (l *loop) run(ctx context.Context) {
 					l.Log.Error("reload refused", "cause", err)
 				}
 			})
-		case <-l.probation.changed:
-			l.work(ctx, l.judgeProbation)
 		case <-l.newConfig.changed:
 			l.work(ctx, l.judgeNewConfig)
 		case <-l.newConfig.settled:

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"reflect"
 	"slices"
 	"strings"
 	"time"
@@ -90,10 +91,6 @@ func (v *view) changesTheWayToAPI(lastGood *config.Config) bool {
 
 func (l *loop) judgeNewConfig(ctx context.Context) {
 	n, v := &l.newConfig, l.view.Load()
-	if l.fallback != nil && !n.fellBack {
-		l.newConfig = newConfig{} // it has failed its probation already
-		return
-	}
 	statuses, changed := l.scheduler.Statuses()
 	n.changed, n.settled = changed, nil
 	down := slices.DeleteFunc(v.wayToAPI(), func(node *graph.Node) bool {
@@ -149,7 +146,7 @@ func (n *newConfig) failure(status scheduler.Status, alone bool) string {
 // too, the new one is not to blame, and comes back.
 func (l *loop) giveUpConfig(ctx context.Context, v *view, cause error) {
 	tried := l.newConfig
-	l.newConfig, l.probation = newConfig{}, probation{}
+	l.newConfig = newConfig{}
 	defer l.publish(ctx)
 	if tried.fellBack {
 		l.Log.Error("the last good config does no better; going back to the one on disk", "cause", cause)
@@ -185,4 +182,12 @@ func (v *view) changesSince(old *config.Config) string {
 		return ""
 	}
 	return "; it changes " + strings.Join(changes, ", ")
+}
+
+// sameSettings says whether a plugin would be told the same under another config.
+func (v *view) sameSettings(plugin string, other *config.Config) bool {
+	schema := v.Plugins[plugin].Info.Schema
+	ours, _ := v.Config.Table(plugin, schema) // the plugin was described with it
+	theirs, _ := other.Table(plugin, schema)
+	return other.Plugins[plugin].Enabled && bytes.Equal(ours, theirs) && reflect.DeepEqual(v.Config.Board, other.Board)
 }
