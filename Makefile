@@ -14,7 +14,7 @@ GOLANGCI_LINT ?= $(or $(shell command -v golangci-lint),go run github.com/golang
 BUF ?= $(or $(shell command -v buf),go run github.com/bufbuild/buf/cmd/buf@v1.75.0)
 # The commits whose protocol this one must still speak.
 PROTOCOL_HISTORY ?= $(shell git log --format=%H -- sdk/proto)
-TEST_PROGRAMS := kube-apiserver etcd kubeadm kubectl kubelet kube-proxy kube-scheduler kube-controller-manager containerd containerd-shim-runc-v2 runc pause helm
+TEST_PROGRAMS := kube-apiserver etcd kubeadm kubectl kubelet kube-proxy kube-scheduler kube-controller-manager containerd ctr containerd-shim-runc-v2 runc pause helm
 # `make lint` vets. Many tests wait on real processes, so more run at once than there are cores.
 TEST_FLAGS ?= -vet=off -p $(shell expr $$(nproc) + 2)
 # These mostly wait, so they start first and the rest compile meanwhile.

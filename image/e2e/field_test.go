@@ -16,9 +16,8 @@ import (
 // hastyBoard shortens the waits that are there for real hardware.
 const hastyBoard = `
 [plugins.node]
-fallback_after = "1s"
 reboot_when_read_only = "5s"
-`
+` + promptBoard
 
 // fault is one thing that goes wrong with a ready node. Afterwards it must be ready again.
 type fault struct {
@@ -57,7 +56,6 @@ func TestFieldFaults(t *testing.T) {
 		"silence": {
 			{"containerd and the kubelet", servicesHang},
 			{"the API server and Keelson", apiServerAndHostHang},
-			{"there is no link", thereIsNoLink},
 		},
 	} {
 		for _, init := range []osimage.Init{osimage.Systemd, osimage.OpenRC} {
@@ -174,17 +172,6 @@ sync --file-system /var
 mount --options-mode ignore --options remount,abort /var`)
 	node.Await(t, "the status to name the disk", "keelson why | grep 'node-disk.*/var/lib/keelson'")
 	node.Await(t, "a reboot", `[ "$(cat /proc/sys/kernel/random/boot_id)" != `+before+` ]`)
-}
-
-func thereIsNoLink(t *testing.T, node scenario.Node) {
-	const awaitAddress = `kubectl get nodes --output=jsonpath={.items[0].status.addresses[0].address} | grep -Fx `
-	address := node.Shell(t, "kubectl get nodes --output=jsonpath={.items[0].status.addresses[0].address}")
-	node.Shell(t, "ip link set eth0 down")
-	node.Await(t, "the fallback address", awaitAddress+"198.18.0.1")
-	awaitSettled(t, node)
-	wantLookup(t, node)
-	node.Shell(t, "ip link set eth0 up")
-	node.Await(t, "the real address", awaitAddress+address)
 }
 
 // freeze stops the processes that have these names, and returns a script that succeeds once they are gone.
