@@ -97,6 +97,7 @@ func (b *builder) sbom() *cyclonedx.BOM {
 func componentOf(input lockfile.Input) cyclonedx.Component {
 	component := cyclonedx.Component{
 		Type: cyclonedx.ComponentTypeApplication, Name: input.Name, Version: input.Version,
+		PackageURL: input.PackageURL(),
 		Hashes:     &[]cyclonedx.Hash{{Algorithm: cyclonedx.HashAlgoSHA256, Value: strings.TrimPrefix(input.Digest, sha256Prefix)}},
 		Properties: &[]cyclonedx.Property{{Name: "keelson:kind", Value: string(input.Kind)}},
 	}
