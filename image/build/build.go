@@ -12,6 +12,7 @@ import (
 	"keelson.dev/keelson/host/config"
 	"keelson.dev/keelson/image/board"
 	"keelson.dev/keelson/image/cache"
+	"keelson.dev/keelson/image/gather"
 	"keelson.dev/keelson/image/lockfile"
 	"keelson.dev/keelson/image/osimage"
 	"keelson.dev/keelson/image/tree"
@@ -41,6 +42,8 @@ type builder struct {
 	images     gathered
 	// needed names the container images that the board asks for.
 	needed []string
+	// likely are those that its manifests name outside pod specs.
+	likely []gather.Likely
 }
 
 // parts are the image's files, by where they come from.

@@ -24,8 +24,13 @@ type gathered struct {
 
 // imageNames returns the images to carry, normalised.
 func (b *builder) imageNames(needed []string) ([]string, error) {
+	refs := slices.Concat(needed, b.settings.Images.Extra)
+	b.likely = slices.DeleteFunc(b.likely, func(l gather.Likely) bool { return slices.Contains(refs, l.Image) })
+	for _, likely := range b.likely {
+		refs = append(refs, likely.Image)
+	}
 	var names []string
-	for _, ref := range slices.Concat(needed, b.settings.Images.Extra) {
+	for _, ref := range refs {
 		name, err := archive.Normalize(ref)
 		if err != nil {
 			if err := b.tolerate(err); err != nil {
@@ -50,33 +55,17 @@ func matches(pattern, name string) bool {
 
 func (b *builder) gatherOptions() gather.Options {
 	return gather.Options{
-		Cache: b.cache, Platform: "linux/" + b.settings.Arch, Offline: b.offline,
+		Cache: b.cache, Platform: "linux/" + b.settings.Arch, Offline: b.offline, Likely: b.likely,
 		Archives: b.settings.Images.Archives, Mirrors: b.settings.Images.Mirrors, Pins: b.pins.Of(lockfile.Image).Digests(),
 	}
 }
 
-// toGather returns the images of the components and of their operators.
-func (b *builder) toGather(ctx context.Context, n needs) ([]string, gather.Options, error) {
-	options := b.gatherOptions()
-	likely, err := b.askForOperatorImages(ctx)
-	if err != nil {
-		return nil, options, err
-	}
-	images := slices.Clone(n.images)
-	for _, l := range likely {
-		if !slices.Contains(images, l.Image) {
-			images, options.Likely = append(images, l.Image), append(options.Likely, l)
-		}
-	}
-	names, err := b.imageNames(images)
-	return names, options, err
-}
-
 func (b *builder) gatherImages(ctx context.Context, n needs) error {
-	names, options, err := b.toGather(ctx, n)
+	names, err := b.imageNames(n.images)
 	if err != nil || len(names) == 0 {
 		return err
 	}
+	options := b.gatherOptions()
 	var unpinned []string
 	for _, name := range names {
 		if b.pins != nil && options.Pins[name] == "" {

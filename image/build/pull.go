@@ -32,10 +32,11 @@ func Pull(ctx context.Context, c *cache.Cache, opts Options, dir string) error {
 	if err != nil {
 		return err
 	}
-	names, options, err := b.toGather(ctx, n.with(stepImages))
+	names, err := b.imageNames(n.with(stepImages).images)
 	if err != nil {
 		return err
 	}
+	options := b.gatherOptions()
 	for _, format := range []Format{Overlay, Disk} {
 		if pins := lock[target(b.settings, format)]; pins != nil {
 			options.Pins = pins.Of(lockfile.Image).Digests()

@@ -56,6 +56,9 @@ func (b *builder) survey(ctx context.Context) (needs, error) {
 	if err = snapshot.Err(); err == nil && !b.lenient {
 		err = b.preflight(ctx, root, snapshot)
 	}
+	if err == nil {
+		b.likely, err = b.operatorImages(snapshot)
+	}
 	return needsOf(snapshot), b.tolerate(b.inUsersTerms(err))
 }
 
