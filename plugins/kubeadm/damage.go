@@ -17,6 +17,9 @@ var (
 		`|is out of range \[lastIndex|does not match with snapshot|of the backend is missing`)
 	// etcd checks the version of the storage, and then that of the cluster.
 	newerData = regexp.MustCompile(`version \\"[\d.]+\\" is not supported|invalid downgrade`)
+	// etcd 3.7 has no message for a log that lacks its first records: it crashes in this function.
+	emptyLogCrash = regexp.MustCompile(`(?m)^panic: runtime error: .*nil pointer.*\n(.*\n){0,2}` +
+		`goroutine .*\n\S+/etcdserver\.bootstrap\(`)
 )
 
 const (
@@ -40,6 +43,9 @@ func damageIn(lines []string, alone bool) string {
 		if fault := dataFault.FindString(line); fault != "" {
 			return fault
 		}
+	}
+	if emptyLogCrash.MatchString(strings.Join(lines, "\n")) {
+		return "its log is empty"
 	}
 	count := func(words string) int {
 		return len(slices.DeleteFunc(slices.Clone(lines), func(line string) bool { return !strings.Contains(line, words) }))
