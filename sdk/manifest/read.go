@@ -31,17 +31,6 @@ func ReadDir(setup *sdk.Setup, devicePath string) ([]sdk.Object, error) {
 	return (&folder{fsys: os.DirFS(setup.Path(devicePath)), prefix: devicePath, watch: setup.Watch}).read(".")
 }
 
-// Positions returns the "file:line" at which each of [ReadFS]'s objects starts.
-func Positions(fsys fs.FS, dir string) (map[sdk.Ref]string, error) {
-	f := &folder{fsys: fsys, watch: func(string) {}}
-	objects, err := f.read(dir)
-	positions := map[sdk.Ref]string{}
-	for _, object := range objects {
-		positions[object.Ref()] = f.found.seen[identityOf(object)].String()
-	}
-	return positions, err
-}
-
 type folder struct {
 	fsys fs.FS
 	// prefix leads from a path in fsys to the one that the user knows.

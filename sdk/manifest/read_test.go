@@ -125,11 +125,3 @@ func TestLimitsAreForTheWholeFolder(t *testing.T) {
 		}
 	}
 }
-
-func TestPositions(t *testing.T) {
-	fsys := files(map[string]string{"m/x.yaml": "# note\n" + configMap("a") + "---\n\n" + configMap("b")})
-	got, err := manifest.Positions(fsys, "m")
-	if want := "map[ConfigMap a:m/x.yaml:2 ConfigMap b:m/x.yaml:8]"; err != nil || fmt.Sprint(got) != want {
-		t.Errorf("got %v, %v", got, err)
-	}
-}
