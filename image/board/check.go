@@ -12,6 +12,7 @@ import (
 	"strconv"
 	"strings"
 
+	"keelson.dev/keelson/host/catalog"
 	"keelson.dev/keelson/host/images/archive"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/engine/k3srelease"
@@ -39,7 +40,7 @@ func (c *checker) add(key []string, format string, args ...any) {
 
 func (c *checker) settings(s *Settings) {
 	for name, file := range s.Plugins {
-		s.Plugins[name] = c.file(file, c.name("plugins", name)...)
+		s.Plugins[name] = c.plugin(name, file)
 	}
 	for name, dir := range s.Addons {
 		s.Addons[name] = c.folder(dir, c.name("addons", name)...)
@@ -71,6 +72,24 @@ func (c *checker) name(table, name string) []string {
 		c.add(key, "needs a name of lower-case letters, digits and dashes")
 	}
 	return key
+}
+
+// plugin returns the program, given either that or the folder that holds it at its device path.
+func (c *checker) plugin(name, given string) string {
+	key := c.name("plugins", name)
+	found := c.path(given, key...)
+	info, err := os.Stat(found)
+	if given == "" || err != nil {
+		return found
+	}
+	if !info.IsDir() {
+		return c.file(given, key...)
+	}
+	program := filepath.Join(found, catalog.PluginDir, name)
+	if info, err := os.Stat(program); err != nil || !info.Mode().IsRegular() {
+		c.add(key, "the folder has no program %s; build the plugin, or name its program or its dist folder", program)
+	}
+	return program
 }
 
 func (c *checker) chart(chart Chart, key []string) Chart {

@@ -16,7 +16,7 @@ type Settings struct {
 	Keys []string `toml:"keys"`
 	// SparePlugins are carried though they are off, for a device to switch on.
 	SparePlugins []string `toml:"spare_plugins"`
-	// Plugins maps a vendor's plugin to its executable.
+	// Plugins maps a vendor's plugin to its executable. The config may name its dist folder instead.
 	Plugins map[string]string `toml:"plugins"`
 	// Addons maps a component, or a plugin, to its folder of manifests.
 	Addons map[string]string `toml:"addons"`
