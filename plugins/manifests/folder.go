@@ -60,7 +60,7 @@ func readFolder(setup *sdk.Setup, name string, c config) (folders []folder, unde
 
 // describe returns the folder's components, with their objects and what follows from those.
 func (s site) describe(whole sdk.Component, objects []sdk.Object, board sdk.Board) ([]sdk.Component, error) {
-	objects, err := s.spec.Apply(objects)
+	objects, err := s.spec.patchInNamespace(objects)
 	if err != nil {
 		return nil, err
 	}
@@ -79,6 +79,7 @@ func (s site) describe(whole sdk.Component, objects []sdk.Object, board sdk.Boar
 	if err != nil {
 		return nil, err
 	}
+	s.spec.addNamespace(stages)
 	markLateWebhooks(stages)
 	components := chain(whole, stages)
 	for i, stage := range stages {

@@ -24,7 +24,7 @@ func (s spec) conditions(objects []sdk.Object) ([]sdk.Condition, error) {
 	var problems sdk.Problems
 	for i, r := range s.Ready {
 		at := fmt.Sprintf("ready.%d", i)
-		ref, err := r.ref(objects)
+		ref, err := r.ref(objects, s.Namespace)
 		switch {
 		case err != nil:
 			problems.Add(at, "%v", err)
@@ -40,7 +40,7 @@ func (s spec) conditions(objects []sdk.Object) ([]sdk.Condition, error) {
 	return conditions, problems.Err()
 }
 
-func (r readiness) ref(objects []sdk.Object) (sdk.Ref, error) {
+func (r readiness) ref(objects []sdk.Object, namespace string) (sdk.Ref, error) {
 	index, err := r.Find(objects)
 	switch {
 	case err == nil:
@@ -50,5 +50,9 @@ func (r readiness) ref(objects []sdk.Object) (sdk.Ref, error) {
 	case r.APIVersion == "":
 		return sdk.Ref{}, fmt.Errorf("%w (for an object that something else makes, set api_version)", err)
 	}
-	return sdk.Ref{APIVersion: r.APIVersion, Kind: r.Kind, Namespace: r.Namespace, Name: r.Name}, nil
+	ref := sdk.Ref{APIVersion: r.APIVersion, Kind: r.Kind, Namespace: r.Namespace, Name: r.Name}
+	if ref.Namespace == "" && clusterKindsOf(objects).namespaced(ref) {
+		ref.Namespace = namespace
+	}
+	return ref, nil
 }

@@ -20,6 +20,7 @@ const specName = "component.toml"
 
 // spec is a folder's component.toml.
 type spec struct {
+	Namespace      string                `toml:"namespace"`
 	Needs          []string              `toml:"needs"`
 	After          []string              `toml:"after"`
 	Before         []string              `toml:"before"`
@@ -75,6 +76,9 @@ func (s spec) Validate() error {
 	each("images", s.Images, isNotWord, "an image")
 	each("modules", s.Modules, isNotWord, "a kernel module")
 	each("services", s.Services, isNotWord, "a service")
+	if s.Namespace != "" && !validName.MatchString(s.Namespace) {
+		problems.Add("namespace", "%q is not the name of a namespace; use lower-case letters, digits and dashes", s.Namespace)
+	}
 	s.validateDeclarations(&problems)
 	if s.Ceiling > 0 && s.Stall > s.Ceiling {
 		problems.Add("stall", "%s is longer than the ceiling of %s", s.Stall, s.Ceiling)
