@@ -62,7 +62,8 @@ func Check(ctx context.Context, c *cache.Cache, board Board) error {
 	for _, note := range found.Notes {
 		c.Note(note)
 	}
-	return errors.Join(board.Config.Locate(nil, append(problems, found.Problems...)), j.report(found.Refusals))
+	refusals := append(found.Refusals, j.checkBindings()...)
+	return errors.Join(board.Config.Locate(nil, append(problems, found.Problems...)), j.report(refusals))
 }
 
 // judge is one run of [Check].
