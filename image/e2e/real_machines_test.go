@@ -11,6 +11,7 @@ import (
 
 const (
 	guestAddress = "10.77.0.150"
+	guestDisk    = "containerDisk: {image: '" + fixture.GuestImage + "'}"
 
 	importedDisk = `
 apiVersion: cdi.kubevirt.io/v1beta1
@@ -22,8 +23,8 @@ spec:
     accessModes: [ReadWriteOnce]
     resources: {requests: {storage: 64Mi}}
 `
-	// machineOnWorker takes a name, a volume's source, and the interfaces and networks.
-	machineOnWorker = `
+	// machineOnNode takes a name, a node, a volume's source, and the interfaces and networks.
+	machineOnNode = `
 apiVersion: kubevirt.io/v1
 kind: VirtualMachine
 metadata: {name: %s}
@@ -31,7 +32,7 @@ spec:
   runStrategy: Always
   template:
     spec:
-      nodeSelector: {kubernetes.io/hostname: x}
+      nodeSelector: {kubernetes.io/hostname: %s}
       terminationGracePeriodSeconds: 120
       volumes: [{name: root, %s}]
       domain:
@@ -75,12 +76,12 @@ func (s *realSite) diskIsImported(t *testing.T) {
 }
 
 func (s *realSite) machineBootsFromTheImport(t *testing.T) {
-	s.create(t, fmt.Sprintf(machineOnWorker, "stored", "dataVolume: {name: imported}", "", ""))
+	s.create(t, fmt.Sprintf(machineOnNode, "stored", "x", "dataVolume: {name: imported}", "", ""))
 	s.awaitHistory(t, "stored", "boot;")
 }
 
 func (s *realSite) containerDiskAnswersOnTheLAN(t *testing.T) {
-	s.create(t, fmt.Sprintf(machineOnWorker, "on-lan", "containerDisk: {image: '"+fixture.GuestImage+"'}",
+	s.create(t, fmt.Sprintf(machineOnNode, "on-lan", "x", guestDisk,
 		"{name: lan, bridge: {}}", "{name: lan, multus: {networkName: lan}}"))
 	s.awaitHistory(t, "on-lan", "boot;")
 	await(t, s.admin, "the guest to answer", fixture.GuestDir+"/busybox ping -c 1 -I eth0 "+guestAddress)

@@ -13,7 +13,7 @@ import (
 
 // TestRealMachines is a site's life on the real Longhorn, KubeVirt, CDI and Multus.
 func TestRealMachines(t *testing.T) {
-	board := machinesBoard(t)
+	board := machinesBoard(t, "newest.toml")
 	s := newRealSite(t, board)
 	scenario.Step(t, "a claim binds", s.claimBinds)
 	s.addWorker(t, board)
@@ -29,39 +29,6 @@ func TestRealMachines(t *testing.T) {
 	scenario.Step(t, "the snapshot holds the disk", s.snapshotIsRestored)
 	scenario.Step(t, "nothing changes at rest", s.nothingChangesAtRest)
 	scenario.Step(t, "removal", s.addOnsAreRemoved)
-}
-
-// TestRealUpgrade takes a site with a volume in use from the previous releases to the newest.
-func TestRealUpgrade(t *testing.T) {
-	previous, newest := machinesBoard(t, "previous.toml"), machinesBoard(t)
-	s := newRealSite(t, previous)
-	s.awaitReleases(t, 1)
-	scenario.Step(t, "a claim binds", s.claimBinds)
-	s.addWorker(t, previous)
-	scenario.Step(t, "a pod mounts it", s.podMounts)
-	scenario.Step(t, "it has gained a replica", s.volumeHasTwoReplicas)
-	scenario.Step(t, "its data outlasts the upgrade", func(t *testing.T) {
-		s.dataOutlasts(t, func() {
-			for _, node := range []scenario.Node{s.worker, s.admin} {
-				node.Cut(t)
-				node.Up(t, "--config", newest)
-			}
-			s.awaitReleases(t, 0)
-			awaitReady(t, s.admin)
-		})
-	})
-	scenario.Step(t, "the old engine goes", func(t *testing.T) {
-		longhorn, _, _ := releases(t, 0)
-		awaitValue(t, s.admin, "kubectl --namespace=longhorn-system get engineimages --output=jsonpath={.items[*].status.version}", longhorn.Tag())
-	})
-	scenario.Step(t, "a disk is imported", s.diskIsImported)
-	scenario.Step(t, "a machine boots from it", s.machineBootsFromTheImport)
-}
-
-func (s *realSite) awaitReleases(t *testing.T, behind int) {
-	t.Helper()
-	longhorn, kubevirt, cdi := releases(t, behind)
-	awaitValue(t, s.admin, runningReleases, longhorn.Tag()+" "+kubevirt.Tag()+" "+cdi.Tag())
 }
 
 // keelsonsObjects lists each object in which Keelson has a field, with all but its
@@ -92,6 +59,10 @@ func (s *realSite) addOnsAreRemoved(t *testing.T) {
 	wantRefused(t, s.admin, "keelson remove kubevirt", "default/stored")
 	wantRefused(t, s.admin, "keelson remove longhorn", "--delete-data")
 	s.admin.Shell(t, "kubectl delete statefulset user")
+	s.removeAll(t)
+}
+
+func (s *realSite) removeAll(t *testing.T) {
 	for _, name := range []string{"kubevirt", "cdi", "longhorn"} {
 		await(t, s.admin, name+" to be removed", "keelson remove "+name+" --delete-data")
 	}
