@@ -15,11 +15,24 @@ import (
 	"keelson.dev/keelson/sdk/manifest"
 )
 
+// nameOlderEtcd does what the real kubeadm 1.36 does. 1.37 names its own etcd for every version.
+const nameOlderEtcd = `PATH=/usr/bin:/bin
+tag='/imageTag/d; s/^\( *\)dataDir: .*/&\n\1imageTag: 3.6.8-0/'
+case $1 in
+config) sed "$tag" | "$kubeadm" "$@"; exit ;;
+init) sed -i "$tag" "${3#--config=}" ;;
+esac
+`
+
 // bootImage boots the real kubeadm under another version number, for which it
 // then makes the pods. The lab has the real older one.
 func (n *testNode) bootImage(version, table string) {
 	n.t.Helper()
-	script := fmt.Sprintf("#!/bin/sh\n[ \"$1\" = version ] && echo %s && exit\nexec '%s' \"$@\"\n", version, program(n.t, "kubeadm"))
+	script := fmt.Sprintf("#!/bin/sh\n[ \"$1\" = version ] && echo %s && exit\nkubeadm='%s'\n", version, program(n.t, "kubeadm"))
+	if version == "v1.36.4" {
+		script += nameOlderEtcd
+	}
+	script += `exec "$kubeadm" "$@"`
 	must(n.t, os.Remove(n.Path("/usr/bin/kubeadm")))
 	must(n.t, durable.WriteFile(n.Path("/usr/bin/kubeadm"), []byte(script), 0o755))
 	n.Describe(table)
@@ -49,15 +62,15 @@ func (n *testNode) podVersions() string {
 }
 
 const (
-	oldPods = "3.5 1.33 1.33 1.33"
-	newPods = "3.6 1.34 1.34 1.34"
+	oldPods = "3.6 1.36 1.36 1.36"
+	newPods = "3.7 1.37 1.37 1.37"
 )
 
 func oldCluster(t *testing.T) *testNode {
 	t.Helper()
 	t.Parallel()
 	n := newTestSite(t).blank("a")
-	n.bootImage("v1.33.4", "")
+	n.bootImage("v1.36.4", "")
 	n.boot().settle(sdk.KubernetesVersion)
 	n.playKubelet()
 	return n
@@ -106,16 +119,16 @@ func (n *testNode) wantSnapshotOf(version string) {
 func TestAnUnchangedEtcdIsNotNewerBeforeTheUpgrade(t *testing.T) {
 	t.Parallel()
 	n := newTestSite(t).blank("a")
-	n.bootImage("v1.34.1", "")
+	n.bootImage("v1.37.1", "")
 	n.boot().settle(sdk.KubernetesVersion)
 	n.playKubelet()
 	n.Facts.SetOutput(sdk.Slot, sdk.OutputOnTrial, "true")
-	n.bootImage("v1.34.3", "")
-	n.wantHeld(newPods, "stays at 1.34.1 until this slot is committed")
+	n.bootImage("v1.37.3", "")
+	n.wantHeld(newPods, "stays at 1.37.1 until this slot is committed")
 	n.Facts.SetOutput(sdk.Slot, sdk.OutputOnTrial, "false")
 	n.upgradeUntil(isReady)
-	n.wantSnapshotOf("v1.34.1")
-	if status := n.Check(sdk.KubernetesVersion); status.Outputs[sdk.OutputVersion] != "1.34.3" || len(status.Warnings) > 0 {
+	n.wantSnapshotOf("v1.37.1")
+	if status := n.Check(sdk.KubernetesVersion); status.Outputs[sdk.OutputVersion] != "1.37.3" || len(status.Warnings) > 0 {
 		t.Errorf("it ends as %+v", status)
 	}
 }
@@ -123,24 +136,24 @@ func TestAnUnchangedEtcdIsNotNewerBeforeTheUpgrade(t *testing.T) {
 func TestKubernetesFollowsTheImageAfterTheCommitAndNeverBack(t *testing.T) {
 	n := oldCluster(t)
 	n.Facts.SetOutput(sdk.Slot, sdk.OutputOnTrial, "true")
-	n.bootImage("v1.34.3", "")
-	n.wantHeld(oldPods, "stays at 1.33.4 until this slot is committed")
-	wantText(t, n.Check(apiPodsName).Outputs[sdk.OutputSpareImages], "kube-scheduler:v1.33.4")
+	n.bootImage("v1.37.3", "")
+	n.wantHeld(oldPods, "stays at 1.36.4 until this slot is committed")
+	wantText(t, n.Check(apiPodsName).Outputs[sdk.OutputSpareImages], "kube-scheduler:v1.36.4")
 	n.Facts.SetOutput(sdk.Runtime, sdk.OutputCgroupDriver, "systemd")
-	wantText(t, fmt.Sprint(n.Render("cluster-bootstrap")), "kubernetesVersion: v1.33.4")
+	wantText(t, fmt.Sprint(n.Render("cluster-bootstrap")), "kubernetesVersion: v1.36.4")
 
 	n.Facts.SetOutput(sdk.Slot, sdk.OutputOnTrial, "false")
 	n.Apply(sdk.KubernetesVersion)
 	if refusal := n.Guard(sdk.KubernetesVersion, sdk.Disruption{Action: sdk.Reboot}); refusal == nil {
 		t.Error("a reboot is allowed in the middle of the upgrade")
 	}
-	if stages := n.upgradeUntil(isReady); !slices.Equal(stages, []string{"3.6 1.33 1.33 1.33", "3.6 1.34 1.33 1.33", newPods}) {
+	if stages := n.upgradeUntil(isReady); !slices.Equal(stages, []string{"3.7 1.36 1.36 1.36", "3.7 1.37 1.36 1.36", newPods}) {
 		t.Fatalf("it went through %q", stages)
 	}
-	n.wantSnapshotOf("v1.33.4")
+	n.wantSnapshotOf("v1.36.4")
 
-	n.bootImage("v1.33.4", "")
-	n.wantHeld(newPods, "stays at 1.34.3")
+	n.bootImage("v1.36.4", "")
+	n.wantHeld(newPods, "stays at 1.37.3")
 	moveTo(t, n.Device, "198.51.100.7")
 	n.Apply(filesName)
 	n.playKubelet()
@@ -154,42 +167,42 @@ func TestAFailedUpgradeIsUndoneAndNotRepeatedUnasked(t *testing.T) {
 	n.wantRefused("no upgrade of Kubernetes has failed", retryCommand)
 	n.WriteFile("/var/log/pods/kube-system_kube-scheduler-a_1/kube-scheduler/0.log", "2026-01-01T00:00:00Z stderr F Error: unknown flag: --broken\n")
 	const broken = "upgrade_timeout = '3s'\nextra_args.scheduler = {broken = 'yes'}"
-	n.bootImage("v1.34.3", broken)
+	n.bootImage("v1.37.3", broken)
 	n.makeFiles()
 	n.upgradeUntil(func(_ sdk.Status, err error) bool { return errors.Is(err, sdk.ErrPermanent) })
-	n.bootImage("v1.34.3", broken)
-	wantText(t, n.TryApply(sdk.KubernetesVersion).Error(), "to 1.34.3 failed, and 1.33.4 runs again", "the new kube-scheduler to run", "unknown flag: --broken")
-	const undone = "3.6 1.33 1.33 1.33"
+	n.bootImage("v1.37.3", broken)
+	wantText(t, n.TryApply(sdk.KubernetesVersion).Error(), "to 1.37.3 failed, and 1.36.4 runs again", "the new kube-scheduler to run", "unknown flag: --broken")
+	const undone = "3.7 1.36 1.36 1.36"
 	if n.playKubelet(); n.podVersions() != undone {
 		t.Fatalf("the pods are %s", n.podVersions())
 	}
 
-	n.bootImage("v1.33.4", "")
-	n.wantHeld(undone, "etcd stays as Kubernetes 1.34.3 has it")
+	n.bootImage("v1.36.4", "")
+	n.wantHeld(undone, "etcd stays as Kubernetes 1.37.3 has it")
 
-	n.bootImage("v1.34.3", broken)
+	n.bootImage("v1.37.3", broken)
 	n.makeFiles()
 	n.Run(retryCommand)
 	n.Apply(sdk.KubernetesVersion)
 	wantText(t, n.Check(sdk.KubernetesVersion).Message, "the new kube-apiserver to run")
-	n.bootImage("v1.34.3", "")
+	n.bootImage("v1.37.3", "")
 	n.makeFiles()
 	if n.upgradeUntil(isReady); n.podVersions() != newPods {
 		t.Fatalf("the pods are %s", n.podVersions())
 	}
-	n.wantSnapshotOf("v1.33.4")
+	n.wantSnapshotOf("v1.36.4")
 }
 
 func TestAnImageThatSkipsAMinorTouchesNothing(t *testing.T) {
 	n := oldCluster(t)
-	n.bootImage("v1.35.0", "")
-	wantRefusal(t, n.Device, "would skip a minor version: use an image with 1.34 first")
+	n.bootImage("v1.38.0", "")
+	wantRefusal(t, n.Device, "would skip a minor version: use an image with 1.37 first")
 }
 
 func TestNoUpgradeBeginsWithoutItsSnapshot(t *testing.T) {
 	n := oldCluster(t)
 	n.WriteFile("/file", "")
-	n.bootImage("v1.34.3", "snapshots.dir = '/file/snapshots'")
+	n.bootImage("v1.37.3", "snapshots.dir = '/file/snapshots'")
 	n.makeFiles()
 	wantText(t, n.TryApply(sdk.KubernetesVersion).Error(), "has not begun")
 	if n.playKubelet(); n.podVersions() != oldPods {
@@ -201,14 +214,14 @@ func TestAControlPlaneWaitsForItsPeers(t *testing.T) {
 	t.Parallel()
 	s := newTestSite(t)
 	a := s.node("a")
-	a.bootImage("v1.33.4", a.table)
+	a.bootImage("v1.36.4", a.table)
 	a.boot().settle(sdk.KubernetesVersion)
 	s.serveAPI(a)
 	b := s.node("b").boot()
 	w := s.node("w").boot()
-	a.Kube.Put(mirrorPods("b", "v1.32.9", "True")...)
-	a.bootImage("v1.34.3", a.table)
-	a.wantHeld(oldPods, "while node b runs 1.32.9")
+	a.Kube.Put(mirrorPods("b", "v1.35.9", "True")...)
+	a.bootImage("v1.37.3", a.table)
+	a.wantHeld(oldPods, "while node b runs 1.35.9")
 	w.stopEtcd()
 	eventually(t, func() error {
 		if status := a.Check(sdk.KubernetesVersion); !strings.Contains(status.Message, "etcd member w to come back") {
@@ -233,7 +246,7 @@ func TestAKeptPodTakesOnlyItsOwnAddress(t *testing.T) {
 func TestAWorkerOutOfStepRunsButIsFlagged(t *testing.T) {
 	s := newTestSite(t)
 	x := s.node("x")
-	for api, skewed := range map[string]string{"v1.34.0": "", "v1.37.1": "", "v1.38.0": "true", "v1.33.4": "true"} {
+	for api, skewed := range map[string]string{"v1.37.0": "", "v1.40.1": "", "v1.41.0": "true", "v1.36.4": "true"} {
 		x.Kube.Handle("/version", func(sdk.Request) ([]byte, error) { return fmt.Appendf(nil, `{"gitVersion": %q}`, api), nil })
 		if status := x.Check(sdk.KubernetesVersion); !status.Ready || status.Outputs[sdk.OutputSkewed] != skewed || (len(status.Warnings) == 0) != (skewed == "") {
 			t.Errorf("under %s: %+v", api, status)
