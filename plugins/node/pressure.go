@@ -44,10 +44,22 @@ func pressureComponent() sdk.Component {
 		Needs: []string{registrationName},
 		Check: func(ctx context.Context, host *sdk.Host) (sdk.Status, error) {
 			return checkNode(ctx, host, func(node sdk.Object, facts sdk.NodeFacts) (sdk.Status, error) {
-				return pressureOn(node, facts), nil
+				return spareATrial(ctx, host, pressureOn(node, facts))
 			})
 		},
 	}
+}
+
+// spareATrial keeps pressure from failing an upgrade: the old release would have it too, and only a commit frees its images.
+func spareATrial(ctx context.Context, host *sdk.Host, status sdk.Status) (sdk.Status, error) {
+	if status.Ready {
+		return status, nil
+	}
+	onTrial, err := sdk.OnTrial(ctx, host.Facts)
+	if onTrial {
+		return sdk.Ready().WithWarning("%s", status.Message), nil
+	}
+	return status, err
 }
 
 // pressureOn names the cause of the taints that the kubelet's conditions bring.

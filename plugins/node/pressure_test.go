@@ -55,3 +55,16 @@ func TestTheKubeletsPressureIsNamed(t *testing.T) {
 		t.Errorf("got %+v", status)
 	}
 }
+
+func TestPressureFailsNoTrial(t *testing.T) {
+	device, _ := newSmallDisk(t, "")
+	pressure := sdk.Drifted("DiskPressure")
+	for onTrial, want := range map[string]bool{"true": true, "false": false} {
+		device.Facts.SetOutput(sdk.Slot, sdk.OutputOnTrial, onTrial)
+		status, err := spareATrial(t.Context(), device.Host(), pressure)
+		must(t, err)
+		if status.Ready != want || !strings.Contains(fmt.Sprint(status.Message, status.Warnings), "DiskPressure") {
+			t.Errorf("on trial is %s: got %+v", onTrial, status)
+		}
+	}
+}
