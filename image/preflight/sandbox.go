@@ -21,7 +21,9 @@ const (
 
 // sandbox runs programs in a private folder, with no environment, and never as root.
 type sandbox struct {
-	dir      string
+	dir string
+	// root keeps writes inside dir, where the other user could have put a link.
+	root     *os.Root
 	programs map[string]string
 	user     *syscall.Credential
 }
@@ -32,7 +34,11 @@ func newSandbox(programs map[string]string) (*sandbox, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &sandbox{dir: dir, programs: programs}
+	root, err := os.OpenRoot(dir)
+	if err != nil {
+		return nil, err
+	}
+	s := &sandbox{dir: dir, root: root, programs: programs}
 	// Root in a user namespace may have no other user, and then has no privilege to shed.
 	if os.Geteuid() == 0 && os.Chown(dir, nobody, nobody) == nil {
 		s.user = &syscall.Credential{Uid: nobody, Gid: nobody}
@@ -40,22 +46,22 @@ func newSandbox(programs map[string]string) (*sandbox, error) {
 	return s, nil
 }
 
-func (s *sandbox) remove() { _ = os.RemoveAll(s.dir) } // it is only a temporary folder
+func (s *sandbox) remove() { _, _ = s.root.Close(), os.RemoveAll(s.dir) } // it is only a temporary folder
 
 func (s *sandbox) path(name string) string { return filepath.Join(s.dir, name) }
 
 // write returns the file's path.
 func (s *sandbox) write(name string, content []byte) (string, error) {
 	file := s.path(name)
-	if err := os.WriteFile(file, content, 0o600); err != nil || s.user == nil {
+	if err := s.root.WriteFile(name, content, 0o600); err != nil || s.user == nil {
 		return file, err
 	}
-	return file, os.Lchown(file, nobody, nobody)
+	return file, s.root.Lchown(name, nobody, nobody)
 }
 
 // emptyFolder makes a folder for the programs to read.
 func (s *sandbox) emptyFolder(name string) error {
-	return errors.Join(os.RemoveAll(s.path(name)), os.Mkdir(s.path(name), 0o700), os.Chmod(s.path(name), 0o755))
+	return errors.Join(s.root.RemoveAll(name), s.root.Mkdir(name, 0o700), s.root.Chmod(name, 0o755))
 }
 
 // process is a running program.
@@ -106,7 +112,7 @@ func (s *sandbox) open(name string) (*os.File, error) {
 		if file, err = s.write(name, content); err != nil {
 			return nil, err
 		}
-		if err := os.Chmod(file, 0o755); err != nil {
+		if err := s.root.Chmod(name, 0o755); err != nil {
 			return nil, err
 		}
 		s.programs[name] = file
