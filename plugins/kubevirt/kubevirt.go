@@ -73,7 +73,7 @@ func components(setup *sdk.Setup, c config) ([]sdk.Component, error) {
 	}
 	cluster.Render, cluster.Check, cluster.Guard, cluster.Remove = i.render, i.check, guard, remove
 	cluster.Commands = []sdk.Command{vncCommand()}
-	return append(local, cluster), nil
+	return append(local, cluster, machinesComponent()), nil
 }
 
 // remove deletes the resource while its operator still runs to release it.
