@@ -32,6 +32,9 @@ type newConfig struct {
 	live bool
 	// fellBack means that the last good config runs, and has yet to do better.
 	fellBack bool
+	// retry means that the new config's failure may have been a passing one, so
+	// that it gets a second try once the API is up. retried means that it has had it.
+	retry, retried bool
 	// began is when the config that runs was put into effect.
 	began, upSince time.Time
 	// relapses counts how often the API was up and did not stay so.
@@ -105,9 +108,16 @@ func (l *loop) judgeNewConfig(ctx context.Context) {
 		n.relapses++
 	}
 	alone := v.Config.Board.Cluster.Endpoint == ""
+	// A trial cannot pass under the last good config, and has its own time limit.
+	onTrial, _ := sdk.OnTrial(ctx, facts{l.daemon}) // it fails only while nothing runs
 	for _, node := range down {
-		if cause := cmp.Or(node.Fault, n.failure(statuses[node.Name], alone)); cause != "" {
-			l.giveUpConfig(ctx, v, fmt.Errorf("%s cannot apply it: %s", node.Name, cause))
+		status, plugin := statuses[node.Name], v.Plugins[node.Plugin]
+		cause, permanent := n.failure(status, alone), status.Permanent
+		if node.Fault != "" {
+			cause, permanent = node.Fault, plugin.Refused || !plugin.Unsettled()
+		}
+		if cause != "" && (permanent || !onTrial || n.fellBack) {
+			l.giveUpConfig(ctx, v, fmt.Errorf("%s cannot apply it: %s", node.Name, cause), permanent)
 			return
 		}
 	}
@@ -118,7 +128,9 @@ func (l *loop) noteAPIUp(ctx context.Context) {
 	if n.upSince.IsZero() {
 		n.upSince = time.Now()
 	}
-	if !n.live {
+	if n.retry {
+		l.retryConfig(ctx, n.config)
+	} else if !n.live {
 		l.newConfig = newConfig{}
 	} else if left := cmp.Or(l.SettleTime, defaultSettleTime) - time.Since(n.upSince); left > 0 {
 		n.settled = time.After(left)
@@ -144,17 +156,13 @@ func (n *newConfig) failure(status scheduler.Status, alone bool) string {
 
 // giveUpConfig puts the last good config in place of the new one. If that fails
 // too, the new one is not to blame, and comes back.
-func (l *loop) giveUpConfig(ctx context.Context, v *view, cause error) {
+func (l *loop) giveUpConfig(ctx context.Context, v *view, cause error, permanent bool) {
 	tried := l.newConfig
 	l.newConfig = newConfig{}
 	defer l.publish(ctx)
 	if tried.fellBack {
 		l.Log.Error("the last good config does no better; going back to the one on disk", "cause", cause)
-		if _, err := l.configure(ctx, tried.config); err != nil {
-			l.Log.Error("the config on disk cannot run", "cause", err)
-			return
-		}
-		l.fallback = nil
+		l.leaveFallback(ctx, tried.config)
 		return
 	}
 	if lastGood, err := l.lastGood(ctx); err == nil {
@@ -163,8 +171,30 @@ func (l *loop) giveUpConfig(ctx context.Context, v *view, cause error) {
 	l.Log.Error("the config is broken", "cause", cause)
 	if l.fallback = l.fallBack(ctx, v.Snapshot, cause); l.fallback != nil {
 		l.fallback.failed = true
-		l.newConfig = newConfig{config: tried.config, fellBack: true, began: time.Now(), settled: time.After(0)}
+		l.newConfig = newConfig{
+			config: tried.config, fellBack: true, retry: !permanent && !tried.retried,
+			began: time.Now(), settled: time.After(0),
+		}
 	}
+}
+
+// retryConfig tells a bad config from a cause, such as a late mount, that cleared while the last good one ran.
+func (l *loop) retryConfig(ctx context.Context, cfg *config.Config) {
+	l.Log.Info("the API is up; trying the config on disk once more")
+	l.newConfig = newConfig{}
+	if l.leaveFallback(ctx, cfg) {
+		l.newConfig = newConfig{config: cfg, live: true, retried: true, began: time.Now(), settled: time.After(0)}
+	}
+	l.publish(ctx)
+}
+
+func (l *loop) leaveFallback(ctx context.Context, cfg *config.Config) (left bool) {
+	if _, err := l.configure(ctx, cfg); err != nil {
+		l.Log.Error("the config on disk cannot run", "cause", err)
+		return false
+	}
+	l.fallback = nil
+	return true
 }
 
 // changesSince names the first few settings that differ, with their places. It cannot tell hidden values apart.

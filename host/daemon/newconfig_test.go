@@ -1,6 +1,7 @@
 package daemon_test
 
 import (
+	"os"
 	"strings"
 	"testing"
 	"time"
@@ -13,6 +14,8 @@ const (
 	hasty   = "components.base.stall = '1s'\n"
 	dropIn  = config.DeviceDir + "/site.toml"
 	gaveWay = "THE CONFIG IS BROKEN"
+
+	brokenLog = "the config is broken"
 )
 
 func TestANewConfigThatKeepsTheAPIDownGivesWay(t *testing.T) {
@@ -24,6 +27,7 @@ func TestANewConfigThatKeepsTheAPIDownGivesWay(t *testing.T) {
 			d := bootUntilGood(t, hasty+withAPI)
 			d.write(dropIn, "\nplugins.files.keep.base.content = 'hangs'")
 			takeUp(d)
+			d.eventually("it has failed twice", func() bool { return strings.Count(d.log.String(), brokenLog) == 2 })
 			d.eventuallySays("status", gaveWay, "a program that never answers", "the device is ready",
 				"it changes plugins.files.keep.base.content at "+dropIn+":2")
 			if got := d.kept("base"); got != "1" {
@@ -43,6 +47,48 @@ func TestAConfigComesBackIfTheLastGoodOneDoesNoBetter(t *testing.T) {
 		status, _ := d.keelson("status")
 		return strings.Contains(d.log.String(), "does no better") && d.kept("base") == "innocent" && !strings.Contains(status, gaveWay)
 	})
+}
+
+// bootStalled boots with an innocent new config, and a cause of stalls that lasts until it is cleared.
+func bootStalled(t *testing.T, cmdline string) (d *device, clearCause func()) {
+	t.Helper()
+	d = bootUntilGood(t, "components.base.stall = '2s'\n"+withAPI)
+	d.halt()
+	d.write("/proc/cmdline", cmdline)
+	d.write("/kept/base.hangs", "")
+	d.write(dropIn, "plugins.files.keep.base.content = 'innocent'")
+	d.boot()
+	return d, func() {
+		if err := os.Remove(d.path("/kept/base.hangs")); err != nil {
+			t.Fatal(err)
+		}
+	}
+}
+
+func (d *device) awaitInnocent() {
+	d.Helper()
+	d.eventually("it is ready under the new config", func() bool {
+		status, _ := d.keelson("status")
+		return strings.Contains(status, "the device is ready") && !strings.Contains(status, gaveWay) &&
+			d.kept("base") == "innocent"
+	})
+}
+
+func TestAConfigComesBackOnceAPassingStallIsOver(t *testing.T) {
+	d, clearCause := bootStalled(t, "")
+	d.eventually("it falls back", func() bool { return d.kept("base") == "1" })
+	clearCause()
+	d.awaitInnocent()
+}
+
+func TestTheConfigOfATrialOutlastsAStall(t *testing.T) {
+	d, clearCause := bootStalled(t, "keelson.slot=b keelson.trial=1800")
+	d.eventually("it stalls", func() bool { return strings.Contains(d.log.String(), "stalled: no progress") })
+	clearCause()
+	d.awaitInnocent()
+	if strings.Contains(d.log.String(), brokenLog) {
+		t.Error("the trial's config gave way")
+	}
 }
 
 // At first the API may be answered by a program that has yet to be replaced.
