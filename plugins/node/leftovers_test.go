@@ -2,6 +2,7 @@ package node
 
 import (
 	"bytes"
+	"encoding/binary"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -48,12 +49,30 @@ func soundDatabase(t *testing.T) []byte {
 	return content
 }
 
+// withCycle makes the branch page of the bucket v1 its own first child.
+func withCycle(t *testing.T, sound []byte) []byte {
+	file := filepath.Join(t.TempDir(), "db")
+	must(t, os.WriteFile(file, sound, 0o600))
+	db, err := bbolt.Open(file, 0o600, &bbolt.Options{ReadOnly: true})
+	must(t, err)
+	damaged := bytes.Clone(sound)
+	must(t, db.View(func(tx *bbolt.Tx) error {
+		const firstChild = 16 + 8
+		branch := uint64(tx.Bucket([]byte("v1")).Root())
+		binary.NativeEndian.PutUint64(damaged[int(branch)*os.Getpagesize()+firstChild:], branch)
+		return nil
+	}))
+	must(t, db.Close())
+	return damaged
+}
+
 func TestADamagedStoreOfContainerdsIsEmptiedAndASoundOneKept(t *testing.T) {
 	sound, page := soundDatabase(t), os.Getpagesize()
 	holed := bytes.Clone(sound)
 	clear(holed[8*page : 9*page])
 	for kind, content := range map[string][]byte{
 		"sound": sound, "empty": nil, "zeros": make([]byte, len(sound)), "cut short": sound[:6*page], "with a hole": holed,
+		"with a cycle": withCycle(t, sound),
 	} {
 		for _, database := range containerdStore("").databases("overlayfs") {
 			t.Run(kind+" "+filepath.Base(database), func(t *testing.T) {

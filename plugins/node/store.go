@@ -13,6 +13,7 @@ import (
 	bolterrors "go.etcd.io/bbolt/errors"
 
 	"keelson.dev/keelson/sdk"
+	"keelson.dev/keelson/sdk/boltdb"
 	"keelson.dev/keelson/sdk/durable"
 )
 
@@ -117,13 +118,16 @@ var errDamaged = errors.New("damaged")
 
 // findDamage reads a whole database. One that is absent or cannot be opened now is not damaged.
 func findDamage(file string) error {
-	if err := viewDatabase(file, walkBucket); errors.Is(err, errDamaged) {
+	if err := viewDatabase(file, everyBucket, walkBucket); errors.Is(err, errDamaged) {
 		return err
 	}
 	return nil
 }
 
-func viewDatabase(file string, view func(top *bbolt.Bucket) error) (err error) {
+func everyBucket([]string) bool { return true }
+
+// viewDatabase is told which buckets view opens.
+func viewDatabase(file string, opens func(path []string) bool, view func(top *bbolt.Bucket) error) (err error) {
 	// bbolt panics on a bad page, and faults on one beyond the end of the file.
 	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
 	defer func() {
@@ -144,7 +148,15 @@ func viewDatabase(file string, view func(top *bbolt.Bucket) error) (err error) {
 		return err
 	}
 	defer func() { _ = db.Close() }() // it was only read
-	return db.View(func(tx *bbolt.Tx) error { return view(tx.Cursor().Bucket()) })
+	return db.View(func(tx *bbolt.Tx) error {
+		err := boltdb.RequireTreeIn(tx, opens)
+		if failed, ok := errors.AsType[*os.PathError](err); ok && failed.Op == "open" {
+			return err
+		} else if err != nil {
+			return sdk.Mark(err, errDamaged)
+		}
+		return view(tx.Cursor().Bucket())
+	})
 }
 
 func walkBucket(bucket *bbolt.Bucket) error {

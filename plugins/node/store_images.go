@@ -34,7 +34,7 @@ type bucket struct {
 // are then kept as a spare. If not, they are the spare, which is not current.
 func ownImages(host *sdk.Host, root string) (images *bucket, current bool) {
 	spare := filepath.Join(root, spareImagesFile)
-	err := viewDatabase(filepath.Join(root, metadataDB), func(top *bbolt.Bucket) error {
+	err := viewDatabase(filepath.Join(root, metadataDB), holdsImages, func(top *bbolt.Bucket) error {
 		images = readImages(top.Bucket([]byte("v1")))
 		return nil
 	})
@@ -59,6 +59,11 @@ func saveSpare(file string, images *bucket) error {
 		return err
 	}
 	return durable.WriteFile(file, data, 0o600)
+}
+
+// holdsImages picks the buckets that readImages opens.
+func holdsImages(path []string) bool {
+	return path[0] == "v1" && (len(path) < 3 || path[2] == "images" || path[2] == "content")
 }
 
 // readImages takes every blob's record: containerd collects those that no image needs.

@@ -136,7 +136,7 @@ func TestADatabaseThatDoesNotFitInMemoryIsNotDamaged(t *testing.T) {
 	const variable, gibibyte = "KEELSON_TEST_DATABASE", 1 << 30
 	if file := os.Getenv(variable); file != "" {
 		must(t, unix.Setrlimit(unix.RLIMIT_AS, &unix.Rlimit{Cur: 32 * gibibyte, Max: 32 * gibibyte}))
-		wantError(t, viewDatabase(file, walkBucket), "cannot allocate memory")
+		wantError(t, viewDatabase(file, everyBucket, walkBucket), "cannot allocate memory")
 		must(t, findDamage(file))
 		return
 	}

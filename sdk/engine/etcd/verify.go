@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"go.etcd.io/bbolt"
+
+	"keelson.dev/keelson/sdk/boltdb"
 )
 
 var errForeign = errors.New("it is not etcd's")
@@ -55,7 +57,7 @@ func withDatabase(file string, readOnly bool, use func(*bbolt.DB) error) (err er
 		return err
 	}
 	defer func() { err = errors.Join(err, db.Close()) }()
-	if err := db.View(requireTree); err != nil {
+	if err := db.View(boltdb.RequireTree); err != nil {
 		return err
 	}
 	return use(db)

@@ -1,10 +1,13 @@
-package etcd
+// Package boltdb guards against damaged bbolt databases, such as etcd's and containerd's.
+package boltdb
 
 import (
+	"cmp"
 	"encoding/binary"
 	"fmt"
 	"io"
 	"os"
+	"slices"
 
 	"go.etcd.io/bbolt"
 )
@@ -18,9 +21,15 @@ const (
 	bucketElement        = 1
 )
 
-// requireTree refuses a database in which a page can be reached twice. bbolt
+// RequireTree refuses a database in which a page can be reached twice. bbolt
 // follows a cycle until its stack or the memory runs out, which no recover catches.
-func requireTree(tx *bbolt.Tx) error {
+func RequireTree(tx *bbolt.Tx) error {
+	return RequireTreeIn(tx, func([]string) bool { return true })
+}
+
+// RequireTreeIn is [RequireTree] for a reader that opens only some buckets, so
+// that damage elsewhere does not count. A path is the names of nested buckets.
+func RequireTreeIn(tx *bbolt.Tx, opens func(path []string) bool) error {
 	file, err := os.Open(tx.DB().Path())
 	if err != nil {
 		return err
@@ -28,8 +37,8 @@ func requireTree(tx *bbolt.Tx) error {
 	defer func() { _ = file.Close() }()
 	pages := pageReader{io.NewSectionReader(file, 0, tx.Size()), int64(tx.DB().Info().PageSize)}
 	seen := map[int64]bool{}
-	for queue := []int64{int64(tx.Cursor().Bucket().Root()) * pages.size}; len(queue) > 0; queue = queue[1:] {
-		at := queue[0]
+	for queue := []link{{at: int64(tx.Cursor().Bucket().Root()) * pages.size}}; len(queue) > 0; queue = queue[1:] {
+		at, path := queue[0].at, queue[0].path
 		if seen[at] {
 			return fmt.Errorf("page %d is linked more than once", at/pages.size)
 		}
@@ -38,9 +47,19 @@ func requireTree(tx *bbolt.Tx) error {
 		if err != nil {
 			return fmt.Errorf("page %d: %w", at/pages.size, err)
 		}
-		queue = append(queue, children...)
+		for _, child := range children {
+			if child.path = slices.Concat(path, child.path); len(child.path) == len(path) || opens(child.path) {
+				queue = append(queue, child)
+			}
+		}
 	}
 	return nil
+}
+
+// link is the offset of a page, and the buckets that are entered on the way to it.
+type link struct {
+	at   int64
+	path []string
 }
 
 type pageReader struct {
@@ -52,8 +71,8 @@ func (p pageReader) read(at int64, into any) error {
 	return binary.Read(io.NewSectionReader(p.file, at, int64(binary.Size(into))), binary.NativeEndian, into)
 }
 
-// children returns the offsets of the pages that the one at an offset links to.
-func (p pageReader) children(at int64) ([]int64, error) {
+// children returns the pages that the one at an offset links to.
+func (p pageReader) children(at int64) ([]link, error) {
 	var header struct {
 		_           uint64
 		Kind, Count uint16
@@ -70,16 +89,16 @@ func (p pageReader) children(at int64) ([]int64, error) {
 	return nil, fmt.Errorf("its header is invalid: type %#x, with %d elements", header.Kind, header.Count)
 }
 
-func (p pageReader) branches(table int64, count uint16) (children []int64, err error) {
+func (p pageReader) branches(table int64, count uint16) (children []link, err error) {
 	elements := make([]struct{ _, Page int64 }, count)
 	err = p.read(table, elements)
 	for _, element := range elements {
-		children = append(children, element.Page*p.size)
+		children = append(children, link{at: element.Page * p.size})
 	}
 	return children, err
 }
 
-func (p pageReader) buckets(table int64, count uint16) (roots []int64, _ error) {
+func (p pageReader) buckets(table int64, count uint16) (roots []link, _ error) {
 	elements := make([]struct{ Flags, Offset, KeySize, _ uint32 }, count)
 	if err := p.read(table, elements); err != nil {
 		return nil, err
@@ -88,16 +107,20 @@ func (p pageReader) buckets(table int64, count uint16) (roots []int64, _ error) 
 		if element.Flags&bucketElement == 0 {
 			continue
 		}
-		value := table + int64(i)*elementSize + int64(element.Offset) + int64(element.KeySize)
+		if element.KeySize > bbolt.MaxKeySize {
+			return nil, fmt.Errorf("it has a key of %d bytes", element.KeySize)
+		}
+		key := table + int64(i)*elementSize + int64(element.Offset)
+		name, value := make([]byte, element.KeySize), key+int64(element.KeySize)
 		var root int64
-		if err := p.read(value, &root); err != nil {
+		if err := cmp.Or(p.read(key, name), p.read(value, &root)); err != nil {
 			return nil, err
 		}
+		at := root * p.size
 		if root == 0 {
-			roots = append(roots, value+bucketHeaderSize)
-		} else {
-			roots = append(roots, root*p.size)
+			at = value + bucketHeaderSize
 		}
+		roots = append(roots, link{at, []string{string(name)}})
 	}
 	return roots, nil
 }
