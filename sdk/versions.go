@@ -20,6 +20,10 @@ const OutputSkewed = "skewed"
 // SkewTaint keeps new pods off a node whose kubelet the control plane does not support.
 const SkewTaint = "keelson.dev/version-skew"
 
+// OutputUninstalled is "true" for a cluster-scoped component that is ready only because
+// a trial or an upgrade keeps it out of the cluster. What needs it does not run meanwhile.
+const OutputUninstalled = "host.uninstalled"
+
 // Record and OutputDiffers are what [Differs] asks the host for, and what a test sets.
 const (
 	Record        = "host.record"

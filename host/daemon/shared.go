@@ -60,7 +60,7 @@ func (c component) checkOwn(ctx context.Context) (sdk.Status, error) {
 		return sdk.Status{}, err
 	}
 	if standing.Uninstalled() {
-		return standing.Status.WithOutput(outputUninstalled, "true"), nil
+		return standing.Status.WithOutput(sdk.OutputUninstalled, "true"), nil
 	}
 	if version := standing.Record.Version; version != "" {
 		standing.Status = standing.Status.WithOutput(sdk.OutputVersion, version)

@@ -10,10 +10,6 @@ import (
 	"keelson.dev/keelson/sdk"
 )
 
-// outputUninstalled marks a cluster-scoped component that is ready only because
-// the cluster may not have it yet.
-const outputUninstalled = "host.uninstalled"
-
 // claim reads the slot's output, so that a commit applies the component again.
 func (c component) claim(ctx context.Context) (cluster.Claim, error) {
 	stamp, err := c.stamp()
@@ -91,7 +87,7 @@ func (c component) uninstalledNeed(ctx context.Context) string {
 				if slices.Contains(queue, node) {
 					continue
 				}
-				if node.Scope == sdk.ClusterScope && c.daemon.scheduler.Outputs(ctx, node.Name)[outputUninstalled] != "" {
+				if node.Scope == sdk.ClusterScope && c.daemon.scheduler.Outputs(ctx, node.Name)[sdk.OutputUninstalled] != "" {
 					return node.Name
 				}
 				queue = append(queue, node)
