@@ -69,6 +69,31 @@ func TestTheAdminKubeconfigIsSecretAndCanBeRevoked(t *testing.T) {
 	}
 }
 
+func TestTheAdminKubeconfigIsThereWhileItsUserIsHeldBack(t *testing.T) {
+	for from, output := range map[string]string{sdk.Slot: sdk.OutputOnTrial, adminName: sdk.OutputUninstalled} {
+		device := start(t, `kubeconfig = "/run/agent/config"`)
+		device.Apply(adminFileName)
+		if strings.Contains(fmt.Sprint(device.Writes()), adminAccount) {
+			t.Error("it makes an account that nothing holds back")
+		}
+		device.Facts.SetOutput(from, output, "true")
+		addontest.WantUnready(t, device.Check(adminFileName), "is missing")
+		device.Apply(adminFileName)
+		issue(device, adminAccount, "early")
+		device.Converge(adminFileName)
+		wantSecret(t, device, "/run/agent/config", "token: early")
+
+		device.Facts.SetOutput(from, output, "false")
+		device.Converge(adminName)
+		device.Converge(adminFileName)
+		wantSecret(t, device, "/run/agent/config", "token: early")
+	}
+	// The host runs nothing that needs what is not installed.
+	if file := adminComponents("/config")[1]; slices.Contains(file.Needs, adminName) {
+		t.Errorf("%s needs %s", file.Name, adminName)
+	}
+}
+
 func TestNoKubeconfigIsLeftBehind(t *testing.T) {
 	device := startAdmin(t, "/first")
 	device.Converge(adminFileName)

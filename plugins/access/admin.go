@@ -3,6 +3,7 @@ package access
 import (
 	"context"
 	_ "embed"
+	"errors"
 
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/manifest"
@@ -24,7 +25,49 @@ func adminComponents(path string) []sdk.Component {
 		user.Objects = manifest.MustParse("admin.yaml", []byte(adminManifest))
 	}
 	file := secretFile{name: "access-kubeconfig", path: path, content: adminKubeconfig}
-	return []sdk.Component{user, file.component(adminName, sdk.EngineFiles)}
+	// A need would keep the file back for as long as the user is not installed.
+	kubeconfig := file.component(sdk.KubernetesAPI, sdk.EngineFiles)
+	kubeconfig.After = []string{adminName}
+	kubeconfig.Apply = func(ctx context.Context, host *sdk.Host) error {
+		missing, err := heldBack(ctx, host, user.Objects)
+		for _, object := range missing {
+			if err := host.Kube.Apply(ctx, object); err != nil {
+				return err
+			}
+		}
+		return errors.Join(err, file.apply(ctx, host))
+	}
+	kubeconfig.Check = func(ctx context.Context, host *sdk.Host) (sdk.Status, error) {
+		missing, err := heldBack(ctx, host, user.Objects)
+		if err != nil {
+			return sdk.Status{}, err
+		} else if len(missing) > 0 {
+			return sdk.Drifted("%s is missing", missing[0].Ref()), nil
+		}
+		return file.check(ctx, host)
+	}
+	return []sdk.Component{user, kubeconfig}
+}
+
+// heldBack returns the account's objects that a trial or an upgrade keeps out of the cluster. A
+// required pod may need the kubeconfig to pass the trial, and they are in no older release's way.
+func heldBack(ctx context.Context, host *sdk.Host, objects []sdk.Object) (missing []sdk.Object, _ error) {
+	onTrial, err := sdk.OnTrial(ctx, host.Facts)
+	if err != nil {
+		return nil, err
+	}
+	uninstalled, err := host.Facts.Output(ctx, adminName, sdk.OutputUninstalled)
+	if !onTrial && uninstalled != "true" {
+		return nil, sdk.IgnoreNotFound(err)
+	}
+	for _, object := range objects {
+		if _, err := host.Kube.Get(ctx, object.Ref()); errors.Is(err, sdk.ErrNotFound) {
+			missing = append(missing, object)
+		} else if err != nil {
+			return nil, err
+		}
+	}
+	return missing, nil
 }
 
 func adminKubeconfig(ctx context.Context, host *sdk.Host) ([]byte, sdk.Status, error) {
