@@ -38,6 +38,16 @@ func Validate(ctx context.Context, c *cache.Cache, opts Options) error {
 // preflight takes every component, whatever its roles: a site's drop-in may give the board any.
 func (b *builder) preflight(ctx context.Context, root string, snapshot *catalog.Snapshot) error {
 	board := preflight.Board{Config: b.config, Root: root, Program: b.workstationProgram}
+	steps, err := b.steps()
+	if err != nil {
+		return err
+	}
+	for _, version := range steps[:max(len(steps)-1, 0)] {
+		program := func(ctx context.Context, name string) (string, error) {
+			return b.workstationStepProgram(ctx, version, name)
+		}
+		board.Steps = append(board.Steps, preflight.Step{Version: version, Program: program})
+	}
 	for _, plugin := range slices.Sorted(maps.Keys(snapshot.Plugins)) {
 		for _, c := range snapshot.Plugins[plugin].Components {
 			addon := preflight.Addon{
@@ -105,5 +115,15 @@ func (b *builder) workstationProgram(ctx context.Context, name string) (string, 
 		return "", err
 	}
 	paths, err := store.Get(ctx, name)
+	return paths[name], err
+}
+
+// workstationStepProgram is the like for a step, whose folder need hold only what the image carries.
+func (b *builder) workstationStepProgram(ctx context.Context, version, name string) (string, error) {
+	options := b.stepOptions(version, runtime.GOARCH)
+	if !exists(filepath.Join(options.Dir, name)) {
+		options.Dir = ""
+	}
+	paths, err := b.olderPrograms(ctx, options, name)
 	return paths[name], err
 }

@@ -161,18 +161,27 @@ func (b *builder) inputName(dest string) string {
 	return path.Base(dest)
 }
 
-// stepPrograms prefers a folder named after the version, inside the user's own folder of programs.
 func (b *builder) stepPrograms(ctx context.Context, version, arch string, names ...string) (programs.Paths, error) {
+	return b.olderPrograms(ctx, b.stepOptions(version, arch), names...)
+}
+
+// stepOptions prefers a folder named after the version, inside the user's own folder of programs.
+func (b *builder) stepOptions(version, arch string) programs.Options {
 	options, own := programs.Options{Kubernetes: version, Arch: arch}, cmp.Or(b.settings.Programs.Dir, os.Getenv("KEELSON_PROGRAMS_DIR"))
 	if own != "" && arch == b.settings.Arch && exists(filepath.Join(own, version)) {
 		options.Dir = filepath.Join(own, version)
 	}
+	return options
+}
+
+func (b *builder) olderPrograms(ctx context.Context, options programs.Options, names ...string) (programs.Paths, error) {
 	store, err := programs.NewStore(b.cache, options)
 	if err != nil {
 		return nil, err
 	}
 	if options.Dir == "" && store.Version(kubeadm) == "" {
-		return nil, fmt.Errorf("KEELSON_PROGRAMS_DIR holds another version; give it a folder %s, or unset it", version)
+		return nil, fmt.Errorf("KEELSON_PROGRAMS_DIR holds another version; give it a folder %s, or unset it",
+			options.Kubernetes)
 	}
 	return store.Get(ctx, names...)
 }

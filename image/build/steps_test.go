@@ -6,11 +6,14 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
 
+	"keelson.dev/keelson/host/catalog"
 	"keelson.dev/keelson/host/config"
+	"keelson.dev/keelson/host/testenv"
 	"keelson.dev/keelson/image/board"
 	"keelson.dev/keelson/image/cache"
 	"keelson.dev/keelson/image/internal/run"
@@ -68,6 +71,37 @@ func TestAnImageCarriesWhatItsStepsNeed(t *testing.T) {
 		if got := strings.ReplaceAll(strings.Join(c.needs.with(images).images, " "), "example.org/k8s/", ""); got != c.images {
 			t.Errorf("%s has the images %s", name, got)
 		}
+	}
+}
+
+func TestEachStepJudgesTheSettingsThatItGets(t *testing.T) {
+	b := stepsBuilder(t, `plugins.upgrade.oldest_kubernetes = '1.34.3'
+[plugins.kubeadm.extra_args]
+kubelet.max-pods = '50'
+kubelet.v = '2'
+scheduler.profiling = 'false'
+scheduler.leader-elect = 'true'`)
+	dir := b.settings.Programs.Dir
+	for _, name := range []string{"etcd", "kube-apiserver", "kube-scheduler", "kubelet"} {
+		must(t, os.Symlink(testenv.Program(t, name), filepath.Join(dir, name)))
+	}
+	// Each older program lacks one flag.
+	for program, flag := range map[string]string{
+		"1.34.3/kubelet": "max-pods", "1.35.4/kubelet": "max-pods", "1.36.3/kube-scheduler": "profiling",
+		"1.34.3/kube-scheduler": "leader-elect", "1.35.4/kube-scheduler": "other",
+	} {
+		must(t, os.WriteFile(filepath.Join(dir, program), fmt.Appendf(nil, `#!/bin/sh
+case "$*" in *--%[1]s=*) echo 'Error: unknown flag: --%[1]s' >&2; exit 1; esac`, flag), 0o755))
+	}
+	got := strings.Split(fmt.Sprint(b.preflight(t.Context(), t.TempDir(), &catalog.Snapshot{})), "\n")
+	want := []string{
+		`board.toml:5: .*in Kubernetes 1.34.3, kubelet refuses this: unknown flag: --max-pods`,
+		`board.toml:7: .*in Kubernetes 1.36.3, kube-scheduler refuses this: unknown flag: --profiling`,
+	}
+	if !slices.EqualFunc(got, want, func(line, pattern string) bool {
+		return regexp.MustCompile(pattern).MatchString(line)
+	}) {
+		t.Errorf("got %q", got)
 	}
 }
 

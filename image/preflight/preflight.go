@@ -19,6 +19,8 @@ type Board struct {
 	Root string
 	// Program returns the file of a program, in the board's version and for this machine.
 	Program func(ctx context.Context, name string) (string, error)
+	// Steps are the older versions of Kubernetes that a device runs on its way to the board's, oldest first.
+	Steps []Step
 }
 
 // Addon is a component.
@@ -50,7 +52,7 @@ func Check(ctx context.Context, c *cache.Cache, board Board) error {
 	if err != nil {
 		return err
 	}
-	problems, err := j.checkSettings(ctx)
+	problems, err := j.checkSettings(ctx, j.checks(), lateKubeletProblems(j.tables.kubeletSettings()))
 	if err != nil {
 		return err
 	}
@@ -59,11 +61,14 @@ func Check(ctx context.Context, c *cache.Cache, board Board) error {
 	if err != nil {
 		return err
 	}
+	if problems, err = j.checkSteps(ctx, append(problems, found.Problems...)); err != nil {
+		return err
+	}
 	for _, note := range found.Notes {
 		c.Note(note)
 	}
 	refusals := append(found.Refusals, j.checkBindings()...)
-	return errors.Join(board.Config.Locate(nil, append(problems, found.Problems...)), j.report(refusals))
+	return errors.Join(board.Config.Locate(nil, problems), j.report(refusals))
 }
 
 // judge is one run of [Check].

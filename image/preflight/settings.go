@@ -31,21 +31,22 @@ type check struct {
 	args func(box *sandbox, settings []setting) ([]string, error)
 }
 
-// checkSettings asks a program only if the board has settings for it.
-func (j *judge) checkSettings(ctx context.Context) (sdk.Problems, error) {
+func (j *judge) checks() []check {
 	var checks []check
 	for _, program := range []string{etcd, apiServer, controllerManager, scheduler, kubelet, kubeProxy} {
 		checks = append(checks, check{program, "flags", j.tables.flags(program), onlyParse})
 	}
-	kubeletSettings := j.tables.kubeletSettings()
-	checks = append(checks,
+	return append(checks,
 		check{controllerManager, "settings", inside(j.tables.flags(controllerManager)), untilKubeconfig},
 		check{scheduler, "settings", inside(j.tables.flags(scheduler)), untilKubeconfig},
-		check{kubelet, "settings", kubeletSettings, kubeletArgs},
+		check{kubelet, "settings", j.tables.kubeletSettings(), kubeletArgs},
 		check{kubeProxy, "settings", j.tables.fields("kube_proxy"), kubeProxyArgs},
 		check{containerd, "settings", j.tables.containerdSettings(), containerdArgs},
 	)
-	problems := lateKubeletProblems(kubeletSettings)
+}
+
+// checkSettings adds to the problems found so far. It asks a program only if the board has settings for it.
+func (j *judge) checkSettings(ctx context.Context, checks []check, problems sdk.Problems) (sdk.Problems, error) {
 	for _, c := range checks {
 		if c.settings = unblamed(c.settings, problems); len(c.settings) == 0 {
 			continue
