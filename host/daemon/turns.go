@@ -87,7 +87,8 @@ func (c component) uninstalledNeed(ctx context.Context) string {
 				if slices.Contains(queue, node) {
 					continue
 				}
-				if node.Scope == sdk.ClusterScope && c.daemon.scheduler.Outputs(ctx, node.Name)[sdk.OutputUninstalled] != "" {
+				if node.Scope == sdk.ClusterScope &&
+					c.daemon.scheduler.Outputs(ctx, node.Name)[sdk.OutputUninstalled] != "" {
 					return node.Name
 				}
 				queue = append(queue, node)

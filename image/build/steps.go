@@ -174,7 +174,9 @@ func (b *builder) stepOptions(version, arch string) programs.Options {
 	return options
 }
 
-func (b *builder) olderPrograms(ctx context.Context, options programs.Options, names ...string) (programs.Paths, error) {
+func (b *builder) olderPrograms(
+	ctx context.Context, options programs.Options, names ...string,
+) (programs.Paths, error) {
 	store, err := programs.NewStore(b.cache, options)
 	if err != nil {
 		return nil, err
