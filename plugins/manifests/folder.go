@@ -72,7 +72,8 @@ func (s site) describe(whole sdk.Component, objects []sdk.Object, board sdk.Boar
 		useLocalImages(objects)
 	}
 	s.schemas = schemasOf(objects)
-	if err := s.markRestarts(objects); err != nil {
+	digests, err := s.markRestarts(objects)
+	if err != nil {
 		return nil, err
 	}
 	stages, err := splitStages(objects)
@@ -86,6 +87,7 @@ func (s site) describe(whole sdk.Component, objects []sdk.Object, board sdk.Boar
 		if err := s.fill(&components[i], stage.objects, board.Node.Role); err != nil {
 			return nil, err
 		}
+		s.markSecretRestarts(&components[i], digests, board.Node.Role)
 		images := manifest.Images(stage.objects)
 		if i == 0 {
 			// A replacement outside a pod spec is still an image that an operator will run.

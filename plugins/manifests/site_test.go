@@ -198,6 +198,34 @@ func TestANumberIsTextWhereKubernetesTakesOnlyText(t *testing.T) {
 	}
 }
 
+func TestAPodsAnnotationTellsNothingOfASiteSecret(t *testing.T) {
+	// The workload is in a later stage than its Secret.
+	const pod = `{apiVersion: v1, kind: Pod, metadata: {name: reads, annotations: {` + manifest.StageAnnotation + `: "1"}},
+  spec: {containers: [{name: main, image: example.com/app}], volumes: [{secret: {secretName: login}}]}}`
+	var digests []string
+	for range 2 {
+		device := withSecret(t)
+		device.WriteFile(dir+"app/b.yaml", pod)
+		device.Describe("secrets.app.db = '1234'")
+		digest := func() string {
+			device.Apply("app-post-1")
+			return device.Render("app-post-1")[0].String("metadata", "annotations", manifest.RestartAnnotation)
+		}
+		first := digest()
+		if device.Describe("secrets.app.db = '1234'"); digest() != first {
+			t.Error("the digest changes though the secret does not")
+		}
+		device.Kube.Drop(secretRef("kube-system", "keelson-restart-key.app"))
+		if !device.Check("app-post-1").Drifted {
+			t.Error("a lost key is not made anew")
+		}
+		digests = append(digests, first)
+	}
+	if digests[0] == digests[1] {
+		t.Errorf("the digest %q can be worked out without the cluster's key", digests[0])
+	}
+}
+
 func TestPodsRestartWhenASiteSecretOrValueThatTheyReadChanges(t *testing.T) {
 	device := withSecret(t)
 	for name, text := range (files{
@@ -211,6 +239,7 @@ func TestPodsRestartWhenASiteSecretOrValueThatTheyReadChanges(t *testing.T) {
 		device.WriteFile(dir+"app/"+name, text)
 	}
 	device.Describe("secrets.app.db = 'first'")
+	device.Apply("app")
 	for _, c := range []struct{ config, want string }{
 		{"secrets.app.db = 'first'", "[]"},
 		{"secrets.app.db = 'second'", "[mounts reads]"},
