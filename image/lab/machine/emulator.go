@@ -20,7 +20,8 @@ const (
 
 	// PC is the command line of an emulated UEFI machine, with no memory size, disk, network or console yet.
 	// Its processor is x86-64-v2. Emulated AVX gains nothing over plain code, and emulated AES-NI slows TLS and Go's maps.
-	PC = qemuProgram + " -machine q35 -cpu Nehalem,+adx,+bmi1,+bmi2 -nodefaults -display none -no-reboot" +
+	// With QEMU 7.2's BMI2, Debian 13's kernel fails to decompress itself.
+	PC = qemuProgram + " -machine q35 -cpu Nehalem -nodefaults -display none -no-reboot" +
 		" -bios " + firmware + " -boot menu=on,splash-time=0 -device virtio-rng-pci"
 
 	// emulatedBootLimit allows for a first boot on a machine under heavy load.
