@@ -79,5 +79,5 @@ func (s *realSite) dataOutlastsACut(t *testing.T) {
 }
 
 func (s *realSite) dataOutlastsAReboot(t *testing.T) {
-	s.dataOutlasts(t, func() { rebootedBy(t, s.worker, "keelson reboot") })
+	s.dataOutlasts(t, func() { rebootedBy(t, s.worker, "keelson reboot --reason test") })
 }
