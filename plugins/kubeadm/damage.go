@@ -14,7 +14,8 @@ var (
 	dataFault = regexp.MustCompile(`failed to recover v3 backend from snapshot|invalid database|checksum error|file size too small` +
 		`|unexpected fault address|Page expected to be|invalid page type|page \d+ already freed|failed to get all reachable pages` +
 		`|cannot use none as id|wal(pb)?: (crc mismatch|file not found|snapshot not found|snapshot mismatch|max entry size|slice bounds)` +
-		`|is out of range \[lastIndex|does not match with snapshot|of the backend is missing`)
+		`|is out of range \[lastIndex|does not match with snapshot|of the backend is missing` +
+		`|cannot parse invalid wire-format data|proto: (\w+: )?(illegal|wrong wireType|wiretype end group)`)
 	// etcd checks the version of the storage, and then that of the cluster.
 	newerData = regexp.MustCompile(`version \\"[\d.]+\\" is not supported|invalid downgrade`)
 	// etcd 3.7 has no message for a log that lacks its first records: it crashes in this function.

@@ -92,6 +92,11 @@ func overwritten(from, count int) func([]byte) []byte {
 	}
 }
 
+// withValueSpoiled leaves the records' lengths whole. etcd takes a spoiled length for the end of its log, which is then behind.
+func withValueSpoiled(log []byte) []byte {
+	return overwritten(bytes.Index(log, []byte("latest")), 6)(log)
+}
+
 func TestALoneEtcdThatCannotStartGetsTheLatestGoodData(t *testing.T) {
 	t.Parallel()
 	const ownData, snapshotData = "its database alone", "manual-000001"
@@ -104,7 +109,8 @@ func TestALoneEtcdThatCannotStartGetsTheLatestGoodData(t *testing.T) {
 		"half a database":     {"snap/db", func(db []byte) []byte { return db[:3*4096] }, snapshotData},
 		"a database of noise": {"snap/db", overwritten(0, 8192), snapshotData},
 		"an empty log":        {"wal/*.wal", emptied, ownData},
-		"a spoiled log":       {"wal/*.wal", overwritten(2000, 16), ownData},
+		"a spoiled value":     {"wal/*.wal", withValueSpoiled, ownData},
+		"a spoiled record":    {"wal/*.wal", overwritten(8, 4), ownData},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
