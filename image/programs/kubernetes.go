@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"keelson.dev/keelson/image/cache"
+	"keelson.dev/keelson/image/internal/run"
 	"keelson.dev/keelson/sdk/download"
 )
 
@@ -67,14 +68,11 @@ func stagingModules(ctx context.Context, dir, kubernetes string) (string, error)
 	if kubernetes == "" {
 		return "", nil
 	}
-	list := goCommand(ctx, dir, "list", "-m", "-f", "{{.GoMod}}", kubernetesModule+"@v"+kubernetes)
-	var complaint strings.Builder
-	list.Stderr = &complaint
-	file, err := list.Output()
+	file, err := run.Output(goCommand(ctx, dir, "list", "-m", "-f", "{{.GoMod}}", kubernetesModule+"@v"+kubernetes))
 	if err != nil {
-		return "", fmt.Errorf("find the Go module of Kubernetes %s: %w: %s", kubernetes, err, complaint.String())
+		return "", fmt.Errorf("find the Go module of Kubernetes %s: %w", kubernetes, err)
 	}
-	goMod, err := os.ReadFile(strings.TrimSpace(string(file)))
+	goMod, err := os.ReadFile(strings.TrimSpace(file))
 	if err != nil {
 		return "", err
 	}

@@ -39,10 +39,7 @@ func bootstrapRights() []sdk.Object {
 		groupBinding("kubeadm:node-autoapprove-bootstrap", signing+"nodeclient", joinersGroup),
 		groupBinding("kubeadm:node-autoapprove-certificate-rotation", signing+"selfnodeclient", nodesGroup),
 		// Without it the kubelets refuse logs and exec: a current kubeadm puts this user in no group.
-		keelson.NewObject(rbacAPI+"/v1", "ClusterRoleBinding", "", "kubeadm:apiserver-kubelet-client", sdk.Object{
-			"roleRef":  sdk.Object{"apiGroup": rbacAPI, "kind": "ClusterRole", "name": "system:kubelet-api-admin"},
-			"subjects": keelson.Subjects("User", "kube-apiserver-kubelet-client"),
-		}),
+		clusterBinding("kubeadm:apiserver-kubelet-client", "system:kubelet-api-admin", "User", "kube-apiserver-kubelet-client"),
 		groupBinding("kubeadm:get-nodes", "kubeadm:get-nodes", joinersGroup),
 		keelson.NewObject(rbacAPI+"/v1", "ClusterRole", "", "kubeadm:get-nodes", sdk.Object{"rules": []sdk.Object{{
 			"apiGroups": []string{""}, "resources": []string{"nodes"}, "verbs": []string{"get"},

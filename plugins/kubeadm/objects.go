@@ -8,8 +8,12 @@ import (
 const rbacAPI = "rbac.authorization.k8s.io"
 
 func groupBinding(name, clusterRole, group string) sdk.Object {
+	return clusterBinding(name, clusterRole, "Group", group)
+}
+
+func clusterBinding(name, clusterRole, kind, subject string) sdk.Object {
 	return keelson.NewObject(rbacAPI+"/v1", "ClusterRoleBinding", "", name, sdk.Object{
 		"roleRef":  sdk.Object{"apiGroup": rbacAPI, "kind": "ClusterRole", "name": clusterRole},
-		"subjects": keelson.Subjects("Group", group),
+		"subjects": keelson.Subjects(kind, subject),
 	})
 }
