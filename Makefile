@@ -11,6 +11,8 @@ export GOFLAGS := $(sort $(GOFLAGS) -trimpath -buildvcs=false)
 VERSION ?= $(shell git describe --tags --match 'v*' --dirty 2>/dev/null)
 LDFLAGS = -s -w -X keelson.dev/keelson/sdk/release.version=$(VERSION)
 GOLANGCI_LINT ?= $(or $(shell command -v golangci-lint),go run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.12.2)
+# The linter's cache is keyed by content but holds paths, so two checkouts cannot share one.
+export GOLANGCI_LINT_CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/keelson/lint/$(firstword $(shell pwd | cksum))
 BUF ?= $(or $(shell command -v buf),go run github.com/bufbuild/buf/cmd/buf@v1.75.0)
 # The commits whose protocol this one must still speak.
 PROTOCOL_HISTORY ?= $(shell git log --format=%H -- sdk/proto)
