@@ -1,6 +1,7 @@
 package build
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -113,7 +114,7 @@ func (b *builder) collectForLab(ctx context.Context, checkout string, request de
 	)
 	group, groupCtx := errgroup.WithContext(ctx)
 	group.Go(func() (err error) {
-		stock, err = b.stock(groupCtx, request)
+		stock, err = b.stock(groupCtx, request, programs.Names())
 		return err
 	})
 	group.Go(func() (err error) {
@@ -150,7 +151,7 @@ type labStock struct {
 	assembled map[string]string
 }
 
-func (b *builder) stock(ctx context.Context, request debian.Request) (s labStock, err error) {
+func (b *builder) stock(ctx context.Context, request debian.Request, names []string) (s labStock, err error) {
 	store, err := programs.NewStore(b.cache, b.programOptions())
 	if err != nil {
 		return s, err
@@ -164,7 +165,7 @@ func (b *builder) stock(ctx context.Context, request debian.Request) (s labStock
 		return err
 	})
 	group.Go(func() (err error) {
-		paths, err = store.Get(groupCtx, programs.Names()...)
+		paths, err = store.Get(groupCtx, names...)
 		return err
 	})
 	if err := group.Wait(); err != nil {
@@ -181,7 +182,10 @@ func LabImages(ctx context.Context, c *cache.Cache, options programs.Options) (s
 		return "", err
 	}
 	defer b.close()
-	stock, err := b.stock(ctx, b.debianRequest())
+	b.settings.Arch = cmp.Or(options.Arch, b.settings.Arch)
+	// runc is in no image, and for another architecture it would have to be downloaded.
+	names := slices.DeleteFunc(programs.Names(), func(name string) bool { return name == "runc" })
+	stock, err := b.stock(ctx, b.debianRequest(), names)
 	if err != nil {
 		return "", err
 	}

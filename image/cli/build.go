@@ -176,5 +176,6 @@ func imagesCommand() *cobra.Command {
 		},
 	}
 	addProgramFlags(cmd.Flags(), &options)
+	cmd.Flags().StringVar(&options.Arch, "arch", "", "`ARCH`: amd64 or arm64 (default: this machine's)")
 	return cmd
 }

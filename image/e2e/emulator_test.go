@@ -25,7 +25,10 @@ const (
 	// exits if its start takes a minute. So the guest's time passes more slowly too.
 	slowClock = "+0 x0.125"
 
-	slowPC = machine.PC + ` -accel tcg -m 3072 -rtc clock=vm -serial stdio
+	// A newer processor's pointer authentication is slow to emulate.
+	arm64Board = `qemu-system-aarch64 -machine virt -cpu cortex-a72 -smp 2 -nodefaults -display none -no-reboot
+		-bios /usr/share/qemu-efi-aarch64/QEMU_EFI.fd -boot menu=on,splash-time=0 -device virtio-rng-pci`
+	slowDevices = ` -accel tcg -m 3072 -rtc clock=vm -serial stdio
 		-drive file=board.img,format=raw,if=virtio,cache=unsafe
 		-netdev user,id=lan,restrict=on -device virtio-net-pci,netdev=lan,romfile=`
 
@@ -68,7 +71,12 @@ func (w workshop) emulate(t *testing.T, last string, options ...string) string {
 	t.Helper()
 	ctx, cancel := context.WithTimeout(t.Context(), emulationLimit)
 	defer cancel()
-	qemu := exec.CommandContext(ctx, "faketime", slices.Concat([]string{"-m", "-f", slowClock, "setpriv", "--pdeathsig=KILL"}, strings.Fields(slowPC), options)...)
+	board := machine.PC
+	if w.foreign == "arm64" {
+		board = arm64Board
+	}
+	slowly := []string{"-m", "-f", slowClock, "setpriv", "--pdeathsig=KILL"}
+	qemu := exec.CommandContext(ctx, "faketime", slices.Concat(slowly, strings.Fields(board+slowDevices), options)...)
 	qemu.Dir, qemu.SysProcAttr = w.dir, &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	output, err := qemu.StdoutPipe()
 	scenario.Must(t, err)

@@ -17,8 +17,6 @@ const (
 kernel = "linux-image-cloud-{arch}"
 # Under emulation, page-table isolation and any clock but the TSC slow Go to a crawl.
 kernel_args = ["mitigations=off", "tsc=reliable", "printk.devkmsg=on", "systemd.log_target=journal"]
-[plugins.kubeadm]
-kube_proxy.mode = "nftables" # the assembled image has no iptables
 [build.files]
 "/etc/rc.local" = "rc.local"
 `
@@ -48,9 +46,13 @@ func newDiskWorkshop(t *testing.T, more string) workshop {
 		t.Skip("the lab assembles images for this machine, and the scenario emulates a PC")
 	}
 	w := newWorkshop(t, diskBoard+more)
+	w.addStickRunner(t)
+	return w
+}
+
+func (w workshop) addStickRunner(t *testing.T) {
 	w.write(t, "rc.local", runTheStick)
 	w.shell(t, "chmod +x rc.local")
-	return w
 }
 
 // bootsFirst goes on with a script once the node is ready.

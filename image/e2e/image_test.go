@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"runtime"
 	"strings"
+	"syscall"
 	"testing"
 
 	"keelson.dev/keelson/image/e2e/rig"
@@ -21,15 +22,24 @@ import (
 )
 
 // workshop is an integrator's folder, outside any checkout, with board.toml in it.
-type workshop struct{ dir, tool string }
+type workshop struct {
+	dir, tool string
+	// foreign is the board's architecture, if it is not this machine's.
+	foreign string
+}
 
 // newWorkshop's board takes the lab's images. Its text goes on in [build.images].
 func newWorkshop(t *testing.T, more string) workshop {
 	t.Helper()
+	return newWorkshopFor(t, "", more)
+}
+
+func newWorkshopFor(t *testing.T, foreign, more string) workshop {
+	t.Helper()
 	checkout, err := osimage.FindCheckout()
 	scenario.Must(t, err)
-	w := workshop{dir: scenario.BigFolder(t), tool: filepath.Join(checkout, "bin", "keelson-image")}
-	images := w.shell(t, `"$0" lab images`)
+	w := workshop{dir: scenario.BigFolder(t), tool: filepath.Join(checkout, "bin", "keelson-image"), foreign: foreign}
+	images := w.shell(t, `"$0" lab images --arch="$1"`, foreign)
 	w.write(t, "board.toml", fmt.Sprintf("[build]\nversion = '1.4.0'\nflash = '8GiB'\n[build.images]\narchives = [%q]\nextra = [%q]\n%s", images, osimage.ProbeImage, more))
 	return w
 }
@@ -43,8 +53,12 @@ func (w workshop) write(t *testing.T, name, text string) {
 
 // try runs a script in the folder, with keelson-image as $0.
 func (w workshop) try(t *testing.T, script string, args ...string) (string, error) {
+	var attributes *syscall.SysProcAttr
+	if w.foreign != "" {
+		script, attributes = runArm64Programs+script, ownUserNamespace()
+	}
 	cmd := exec.CommandContext(t.Context(), "sh", append([]string{"-ec", script, w.tool}, args...)...)
-	cmd.Dir = w.dir
+	cmd.Dir, cmd.SysProcAttr = w.dir, attributes
 	out, err := run.Output(cmd)
 	return strings.TrimSpace(out), err
 }

@@ -131,7 +131,11 @@ func (a assembler) containerImage(name string) (oci.Image, error) {
 	if !ok {
 		return oci.Image{}, fmt.Errorf("this kubeadm needs a program, %s, that Keelson cannot get; choose another Kubernetes version", program)
 	}
-	image := oci.Image{Name: name, Entrypoint: "/usr/local/bin/" + program}
+	built, err := Inspect(source)
+	if err != nil {
+		return oci.Image{}, err
+	}
+	image := oci.Image{Name: name, Arch: built.Arch, Entrypoint: "/usr/local/bin/" + program}
 	libraries, files := tree.Tree{}, tree.Tree{}
 	files.Program(image.Entrypoint, source)
 	if err := addLibraries(libraries, a.base, source); err != nil {
@@ -143,7 +147,7 @@ func (a assembler) containerImage(name string) (oci.Image, error) {
 		// Without it nft lists protocols by number, and a restarted kube-proxy
 		// takes its own Services for leftovers and deletes them.
 		files.Text("/etc/protocols", "tcp 6 TCP\nudp 17 UDP\nsctp 132 SCTP\n")
-		if err := errors.Join(addLibraries(libraries, a.base, nft), addIPTables(files, libraries, a.base)); err != nil {
+		if err := errors.Join(addLibraries(libraries, a.base, nft), addIPTables(files, libraries, a.base, built.Arch)); err != nil {
 			return oci.Image{}, err
 		}
 	}

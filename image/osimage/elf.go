@@ -38,8 +38,12 @@ func Inspect(path string) (Program, error) {
 		return Program{}, fmt.Errorf("%s is neither a Linux program nor a script", path)
 	}
 	loader, err := loaderOf(binary)
+	return Program{Arch: archOf(binary), Dynamic: loader != ""}, err
+}
+
+func archOf(file *elf.File) string {
 	known := map[elf.Machine]string{elf.EM_X86_64: "amd64", elf.EM_AARCH64: "arm64"}
-	return Program{Arch: cmp.Or(known[binary.Machine], binary.Machine.String()), Dynamic: loader != ""}, err
+	return cmp.Or(known[file.Machine], file.Machine.String())
 }
 
 // loaderOf returns the path of a program's loader, or "" if it has none.

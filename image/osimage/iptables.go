@@ -3,15 +3,14 @@ package osimage
 import (
 	"path"
 	"path/filepath"
-	"runtime"
 
 	"keelson.dev/keelson/image/tree"
 )
 
 // addIPTables gives kube-proxy what its default mode runs, from the Debian root in base.
-func addIPTables(files, libraries tree.Tree, base string) error {
+func addIPTables(files, libraries tree.Tree, base, arch string) error {
 	const program = "/usr/sbin/xtables-nft-multi"
-	dir := path.Join(LibraryDir(runtime.GOARCH), "xtables")
+	dir := path.Join(LibraryDir(arch), "xtables")
 	// iptables-save needs the extension of every rule that it finds, also of those that others wrote.
 	extensions, _ := filepath.Glob(filepath.Join(base, dir, "*.so")) // the pattern is valid
 	names := []string{program}

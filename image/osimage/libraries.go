@@ -4,7 +4,6 @@ import (
 	"debug/elf"
 	"fmt"
 	"path/filepath"
-	"runtime"
 
 	"keelson.dev/keelson/image/tree"
 )
@@ -25,7 +24,7 @@ func addLibraries(files tree.Tree, base, program string) error {
 		return fmt.Errorf("read %s: %w", program, err)
 	}
 	for _, name := range needed {
-		dest, source, err := findLibrary(base, name)
+		dest, source, err := findLibrary(base, archOf(binary), name)
 		if err != nil {
 			return fmt.Errorf("%s: %w", program, err)
 		}
@@ -59,8 +58,8 @@ func LibraryDir(arch string) string {
 }
 
 // findLibrary returns a library's path in the Debian root, and on this machine.
-func findLibrary(base, name string) (dest, source string, err error) {
-	dest = filepath.Join(LibraryDir(runtime.GOARCH), name)
+func findLibrary(base, arch, name string) (dest, source string, err error) {
+	dest = filepath.Join(LibraryDir(arch), name)
 	if source, err = fileIn(base, dest); err != nil {
 		return "", "", fmt.Errorf("the image's Debian has no library %s; use a static build", name)
 	}
