@@ -1,0 +1,64 @@
+package podsecurity
+
+import (
+	"slices"
+	"strings"
+
+	"keelson.dev/keelson/sdk"
+)
+
+// What baseline allows in every supported version of Kubernetes.
+const (
+	safeCapabilities = `AUDIT_WRITE CHOWN DAC_OVERRIDE FOWNER FSETID KILL MKNOD NET_BIND_SERVICE
+		SETFCAP SETGID SETPCAP SETUID SYS_CHROOT`
+	safeSysctls = `kernel.shm_rmid_forced net.ipv4.ip_local_port_range net.ipv4.tcp_syncookies
+		net.ipv4.ping_group_range net.ipv4.ip_unprivileged_port_start net.ipv4.ip_local_reserved_ports
+		net.ipv4.tcp_keepalive_time net.ipv4.tcp_fin_timeout net.ipv4.tcp_keepalive_intvl
+		net.ipv4.tcp_keepalive_probes net.ipv4.tcp_rmem net.ipv4.tcp_wmem`
+	safeSELinuxTypes = "container_t container_init_t container_kvm_t container_engine_t"
+
+	appArmorPrefix = "container.apparmor.security.beta.kubernetes.io/"
+)
+
+func among(list, word string) bool { return slices.Contains(strings.Fields(list), word) }
+
+// exceeds says whether an object asks for more than baseline allows. It goes by the
+// names of fields, so that it also finds them in a custom resource that describes pods.
+func exceeds(object sdk.Object) bool {
+	return holdsExcess(sdk.Object{"spec": object.Get("spec"), "annotations": object.Get("metadata", "annotations")})
+}
+
+func holdsExcess(holder sdk.Object) bool {
+	for key := range holder {
+		if isExcess(holder, key) || holdsExcess(holder.Object(key)) || slices.ContainsFunc(holder.Objects(key), holdsExcess) {
+			return true
+		}
+	}
+	return false
+}
+
+func isExcess(holder sdk.Object, key string) bool {
+	field := holder.Object(key)
+	switch key {
+	case "hostNetwork", "hostPID", "hostIPC", "hostProcess", "privileged":
+		return holder.Bool(key)
+	case "hostPath", "hostDisk":
+		return holder[key] != nil
+	case "hostPort":
+		return holder.Int(key) != 0
+	case "httpGet", "tcpSocket":
+		return field.String("host") != ""
+	case "procMount":
+		return holder.String(key) == "Unmasked"
+	case "seccompProfile", "appArmorProfile":
+		return field.String("type") == "Unconfined"
+	case "seLinuxOptions":
+		kind := field.String("type")
+		return field.String("user")+field.String("role") != "" || (kind != "" && !among(safeSELinuxTypes, kind))
+	case "capabilities":
+		return slices.ContainsFunc(field.Strings("add"), func(name string) bool { return !among(safeCapabilities, name) })
+	case "sysctls":
+		return slices.ContainsFunc(holder.Objects(key), func(s sdk.Object) bool { return !among(safeSysctls, s.String("name")) })
+	}
+	return strings.HasPrefix(key, appArmorPrefix) && holder.String(key) == "unconfined"
+}
