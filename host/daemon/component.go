@@ -12,6 +12,7 @@ import (
 	"keelson.dev/keelson/host/plugins"
 	"keelson.dev/keelson/host/progress"
 	"keelson.dev/keelson/sdk"
+	"keelson.dev/keelson/sdk/engine/podsecurity"
 )
 
 // pullPollPeriod samples a pull's progress, for which containerd has no events.
@@ -108,7 +109,10 @@ type objectSet component
 
 func (s objectSet) of(objects []sdk.Object) kube.Set {
 	gone := func(name string) bool { return s.view.Graph.Node(name) == nil }
-	return kube.Set{Name: s.node.Name, Manager: component(s).manager(), Objects: objects, Gone: gone}
+	return kube.Set{
+		Name: s.node.Name, Manager: component(s).manager(), Objects: objects, Gone: gone,
+		PodSecurity: len(s.view.Graph.Providers(podsecurity.Capability)) > 0,
+	}
 }
 
 func (s objectSet) Apply(ctx context.Context, objects []sdk.Object) error {

@@ -24,14 +24,15 @@ type Server struct {
 
 	dir, apiProgram, etcdURL string
 	port                     int
+	flags                    []string
 	etcd, api                *process
 }
 
-// Start runs a server until the test ends. That takes seconds: tests that can
-// keep out of each other's way should use [Shared].
-func Start(t testing.TB) *Server {
+// Start runs a server, with any further flags, until the test ends. That takes
+// seconds: tests that can keep out of each other's way should use [Shared].
+func Start(t testing.TB, flags ...string) *Server {
 	t.Helper()
-	s, err := start(testenv.Program(t, "etcd"), testenv.Program(t, "kube-apiserver"))
+	s, err := start(testenv.Program(t, "etcd"), testenv.Program(t, "kube-apiserver"), flags...)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -65,12 +66,12 @@ func (s *Shared) Stop() {
 	}
 }
 
-func start(etcdProgram, apiProgram string) (*Server, error) {
+func start(etcdProgram, apiProgram string, flags ...string) (*Server, error) {
 	dir, err := os.MkdirTemp("", "kubetest")
 	if err != nil {
 		return nil, err
 	}
-	s := &Server{dir: dir, apiProgram: apiProgram}
+	s := &Server{dir: dir, apiProgram: apiProgram, flags: flags}
 	s.Kubeconfig, s.Unprivileged = s.path("admin.conf"), s.path("nobody.conf")
 	// Another test binary can take a port between our choosing and binding it.
 	for range 3 {
@@ -108,16 +109,17 @@ func (s *Server) boot(etcdProgram string) (err error) {
 }
 
 func (s *Server) startAPI() (err error) {
-	s.api, err = spawn(s.path("kube-apiserver.log"), s.apiProgram,
-		"--etcd-servers="+s.etcdURL, "--bind-address=127.0.0.1", "--advertise-address=127.0.0.1",
+	s.api, err = spawn(s.path("kube-apiserver.log"), s.apiProgram, append([]string{
+		"--etcd-servers=" + s.etcdURL, "--bind-address=127.0.0.1", "--advertise-address=127.0.0.1",
 		fmt.Sprint("--secure-port=", s.port), "--endpoint-reconciler-type=none", "--service-cluster-ip-range=10.96.0.0/16",
-		"--tls-cert-file="+s.path(certFile), "--tls-private-key-file="+s.path(keyFile),
-		"--token-auth-file="+s.path(tokenFile), "--authorization-mode=Node,RBAC", "--enable-admission-plugins=NodeRestriction",
-		"--service-account-issuer=kubetest", "--service-account-key-file="+s.path(keyFile),
-		"--service-account-signing-key-file="+s.path(keyFile),
+		"--tls-cert-file=" + s.path(certFile), "--tls-private-key-file=" + s.path(keyFile),
+		"--token-auth-file=" + s.path(tokenFile), "--authorization-mode=Node,RBAC", "--enable-admission-plugins=NodeRestriction",
+		"--service-account-issuer=kubetest", "--service-account-key-file=" + s.path(keyFile),
+		"--service-account-signing-key-file=" + s.path(keyFile),
 		"--kubelet-preferred-address-types=InternalIP", "--allow-privileged",
 		// Without controllers no namespace gets its default account.
-		"--disable-admission-plugins=ServiceAccount")
+		"--disable-admission-plugins=ServiceAccount",
+	}, s.flags...)...)
 	if err != nil {
 		return err
 	}

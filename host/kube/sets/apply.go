@@ -58,7 +58,10 @@ func (k *Keeper) Apply(ctx context.Context, hub *watch.Hub, set Set) error {
 	if err := persist(ctx, func() error { return p.inventory.announce(ctx, refs...) }); err != nil {
 		return err
 	}
-	if err := p.applyAll(ctx); err != nil {
+	if err = p.applyAll(ctx); err == nil {
+		err = p.grantPods(ctx, p.Objects)
+	}
+	if err != nil {
 		// What did succeed is recorded if it can be; else it is applied again.
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), lastWords)
 		defer cancel()
@@ -125,9 +128,12 @@ func (p *plan) round(ctx context.Context, items []*item, first bool) []error {
 	group.SetLimit(parallelism)
 	current := foundations
 	for i, it := range items {
-		if tierOf(it.ref) != current {
+		if previous := current; tierOf(it.ref) != current {
 			current = tierOf(it.ref)
 			_ = group.Wait() // failures are in results
+			if previous < workloads && current >= workloads {
+				_ = p.grantPods(ctx, p.Objects) // Apply tries again, and reports it
+			}
 		}
 		if first && i > 0 && i%(4*parallelism) == 0 {
 			progress.Report(ctx, fmt.Sprintf("%d more objects to be applied", len(items)-i), fmt.Sprint("applied ", i))

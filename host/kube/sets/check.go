@@ -19,7 +19,7 @@ func (k *Keeper) Check(ctx context.Context, hub *watch.Hub, set Set) (sdk.Status
 	}
 	judge := ready.NewJudge(hub, k.local)
 	var statuses []sdk.Status
-	var unclear error
+	granted, unclear := p.checkGrants(ctx)
 	for _, it := range p.items {
 		status, err := p.checkItem(ctx, judge, it)
 		if err != nil && unclear == nil {
@@ -30,6 +30,9 @@ func (k *Keeper) Check(ctx context.Context, hub *watch.Hub, set Set) (sdk.Status
 	}
 	if left := p.leftovers(); len(left) > 0 && unclear == nil {
 		statuses = append(statuses, sdk.Drifted("%s has left the set", left[0].ref()))
+	}
+	if granted.Drifted {
+		statuses = append(statuses, granted)
 	}
 	// Drift that is certain outranks doubt: the deleted Deployment may be the
 	// very reason why its API does not answer.

@@ -24,6 +24,8 @@ type Set struct {
 	// Gone, if set, says whether a component of the same manager exists no more. What
 	// its set shares with this one, as after a rename, is then this one's alone.
 	Gone func(component string) bool
+	// PodSecurity says that the API server enforces baseline, so that the set's pods need grants.
+	PodSecurity bool
 }
 
 // Keeper serves all sets. What matters across a restart is in the cluster.

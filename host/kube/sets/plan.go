@@ -26,6 +26,7 @@ type plan struct {
 	// definitions are the set's CRDs, by the "group/Kind" that they define.
 	definitions map[string]*item
 	inventory   *inventory
+	grants      grants
 }
 
 func (k *Keeper) plan(ctx context.Context, hub *watch.Hub, set Set) (*plan, error) {

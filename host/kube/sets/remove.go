@@ -46,6 +46,9 @@ func (r *removal) run(ctx context.Context) (_ sdk.Status, err error) {
 	for _, it := range r.items {
 		r.inventory.put(entryFor(it.ref)) // in case the record was lost
 	}
+	if err := r.grantPods(ctx, nil); err != nil {
+		return sdk.Status{}, err
+	}
 	if err := r.takeOver(ctx); err != nil {
 		return sdk.Status{}, err
 	}

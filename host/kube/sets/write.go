@@ -101,6 +101,8 @@ func (p *plan) refused(ctx context.Context, it *item, live sdk.Object, err error
 	case strings.Contains(text, "error looking up service account"):
 		// The controller manager makes "default" a moment after its namespace.
 		return waitError{sdk.Waiting("the service account of %s to exist", it.ref)}
+	case p.grants.lagging(it.ref.Namespace, err):
+		return waitError{sdk.Waiting("Pod Security to admit %s", it.ref)}
 	case strings.Contains(text, "because it is being terminated"):
 		return waitError{sdk.Waiting("Namespace %s to be deleted, before %s is made again", it.ref.Namespace, it.ref)}
 	case errors.Is(err, sdk.ErrNotFound) && p.wants(identity{kind: "Namespace", name: it.ref.Namespace}):
