@@ -17,7 +17,7 @@ func localEtcd(ctx context.Context, host *sdk.Host) (q keelson.Quorum, err error
 	if err != nil {
 		return q, fmt.Errorf("this node holds no keys to etcd, so use a control plane that has joined: %w", err)
 	}
-	q.Address = q.Node.Address
+	q.Address = loopbackFor(q.Node.Address)
 	q.TLS, err = keys.ClientTLS(keelson.EtcdCA)
 	return q, err
 }

@@ -128,6 +128,9 @@ func (c Client) Leaders(ctx context.Context, members Members) map[string]string 
 		asking.Go(func() {
 			const header, memberID, leader = 1, 2, 4
 			status, err := c.At(m.Address()).call(ctx, "Maintenance/Status", nil)
+			if err != nil && len(members) == 1 && c.Address.IsLoopback() { // a lone member may listen nowhere else
+				status, err = c.call(ctx, "Maintenance/Status", nil)
+			}
 			mu.Lock()
 			defer mu.Unlock()
 			if err == nil && formatID(status.part(header).number(memberID)) == m.ID {
