@@ -12,11 +12,13 @@ import (
 
 	"keelson.dev/keelson/sdk"
 	keelson "keelson.dev/keelson/sdk/engine"
+	"keelson.dev/keelson/sdk/engine/podsecurity"
 )
 
 type config struct {
 	SANs            []string              `toml:"sans" doc:"Further names and addresses for the API server's certificate."`
 	Workloads       bool                  `toml:"workloads" doc:"Whether ordinary pods may run on the control plane."`
+	PodSecurity     string                `toml:"pod_security" enum:"baseline,privileged" doc:"The Pod Security level of a namespace that has no label."`
 	KeyAlgorithm    string                `toml:"key_algorithm" enum:"ECDSA-P256,RSA-2048,RSA-3072,RSA-4096" doc:"The kind of new keys. Existing ones are kept."`
 	ImageRepository string                `toml:"image_repository" doc:"Where the names of the control plane's images begin, if not where kubeadm's do."`
 	ExtraArgs       extraArgs             `toml:"extra_args" doc:"Flags for the control plane's programs, without the leading dashes."`
@@ -47,7 +49,7 @@ func defaults() config {
 	// An RSA key takes seconds on a small board, and a first boot needs twenty.
 	return config{
 		Workloads: true, UpgradeTimeout: 5 * time.Minute, KeyAlgorithm: "ECDSA-P256", Site: keelson.DefaultSite(),
-		Snapshots: keelson.DefaultSnapshots(),
+		Snapshots: keelson.DefaultSnapshots(), PodSecurity: podsecurity.Baseline,
 	}
 }
 

@@ -88,13 +88,16 @@ func (e *engine) clusterDocument(version string, at site) sdk.Object {
 		"networking": sdk.Object{
 			"podSubnet": cluster.PodSubnet.String(), "serviceSubnet": cluster.ServiceSubnet.String(), "dnsDomain": cluster.Domain,
 		},
-		"apiServer": sdk.Object{"certSANs": slices.Compact(slices.Sorted(slices.Values(sans))), "extraArgs": flags(args.APIServer)},
+		"apiServer": sdk.Object{
+			"certSANs":  slices.Compact(slices.Sorted(slices.Values(sans))),
+			"extraArgs": flags(e.apiServerDefaults(), args.APIServer), "extraVolumes": policyVolumes(),
+		},
 		"controllerManager": sdk.Object{"extraArgs": flags(map[string]string{
-			"flex-volume-plugin-dir": volumePluginDir,
+			"flex-volume-plugin-dir": volumePluginDir, "profiling": "false",
 			// Each controller makes an account and a token as it starts, one after another.
 			"kube-api-qps": "200", "kube-api-burst": "400",
 		}, args.ControllerManager)},
-		"scheduler": sdk.Object{"extraArgs": flags(args.Scheduler)},
+		"scheduler": sdk.Object{"extraArgs": flags(map[string]string{"profiling": "false"}, args.Scheduler)},
 		"etcd":      sdk.Object{"local": sdk.Object{"dataDir": etcdDir, "extraArgs": flags(args.Etcd)}},
 	}
 	if e.config.ImageRepository != "" {
@@ -104,7 +107,9 @@ func (e *engine) clusterDocument(version string, at site) sdk.Object {
 }
 
 func (e *engine) kubeletDocument(at site) sdk.Object {
-	document := sdk.Object{"volumePluginDir": volumePluginDir, "resolvConf": keelson.PodResolvConf}
+	document := sdk.Object{
+		"volumePluginDir": volumePluginDir, "resolvConf": keelson.PodResolvConf, "tlsCipherSuites": keelson.CipherSuites(),
+	}
 	document.Merge(at.contributed.Kubelet)
 	document.Merge(e.config.Kubelet)
 	document.Merge(sdk.Object{"apiVersion": "kubelet.config.k8s.io/v1beta1", "kind": kubeletKind})

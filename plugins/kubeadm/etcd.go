@@ -28,7 +28,9 @@ func planEtcdMember(ctx context.Context, host *sdk.Host) (keelson.Step, error) {
 		return keelson.Step{}, err
 	}
 	q, err := localQuorum(ctx, host)
-	if err != nil {
+	if wait := awaitListener(ctx, host, q.Node.Address); !wait.Status.Ready {
+		return wait, nil
+	} else if err != nil {
 		return keelson.Step{}, err
 	}
 	if own, listed := q.Own(); listed && own.Address() != q.Node.Address {

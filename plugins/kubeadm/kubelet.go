@@ -78,6 +78,9 @@ func (e *engine) kubeletFiles(ctx context.Context, host *sdk.Host) ([]keelson.Fi
 	config["rotateCertificates"] = e.isWorker()
 	config["containerRuntimeEndpoint"] = "unix://" + sdk.RuntimeSocket
 	keelson.RegisterWithTaints(config, append(e.roleTaints(), e.board.Node.Taints...))
+	if err := keelson.ReserveMemory(config, false); err != nil {
+		return nil, err
+	}
 	content, err := manifest.Marshal(config)
 	if err != nil {
 		return nil, err

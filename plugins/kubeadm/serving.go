@@ -16,7 +16,7 @@ import (
 // empty after an early power cut, which stops the kubelet for good.
 const kubeletServerCert = kubeletDir + "/pki/kubelet.crt"
 
-// issueKubeletServer takes no issuer on a worker, whose certificate signs itself and is not renewed.
+// issueKubeletServer takes no issuer on a worker, whose certificate signs itself until the cluster has signed one.
 func issueKubeletServer(host *sdk.Host, at site, issuer *tls.Certificate) error {
 	now, years := time.Now(), 1
 	if issuer == nil {

@@ -18,16 +18,28 @@ const apiPodsName = "api-pods"
 // apiPodsComponent comes before the kubelet, whose retries against an absent
 // API server grow further apart from the moment that it starts.
 func (e *engine) apiPodsComponent() sdk.Component {
-	pods := staticPods("etcd", "kube-apiserver")
+	exposure := keelson.Planner(e.planExposure)
+	pods := keelson.FileSet(func(ctx context.Context, host *sdk.Host) ([]keelson.File, error) {
+		files, err := staticPods("etcd", "kube-apiserver")(ctx, host)
+		return append(e.policy().Files(), files...), err
+	})
 	return sdk.Component{
 		Name:   apiPodsName,
 		Needs:  []string{sdk.EngineFiles},
 		After:  []string{seatName},
 		Images: e.release.imagesOf("pause", "etcd", "kube-apiserver"),
-		Apply:  pods.Apply,
+		Apply: func(ctx context.Context, host *sdk.Host) error {
+			if err := exposure.Apply(ctx, host); err != nil {
+				return err
+			}
+			return pods.Apply(ctx, host)
+		},
 		Check: func(ctx context.Context, host *sdk.Host) (sdk.Status, error) {
-			status, err := pods.Check(ctx, host)
-			if !status.Ready {
+			status, err := exposure.Check(ctx, host)
+			if status.Ready && err == nil {
+				status, err = pods.Check(ctx, host)
+			}
+			if !status.Ready || err != nil {
 				return status, err
 			}
 			r, err := readPodRecord(ctx, host)
@@ -68,6 +80,12 @@ func staticPod(ctx context.Context, host *sdk.Host, name, text string) ([]byte, 
 	}
 	pod := objects[0]
 	dropAbsentTrustStores(host, pod)
+	for _, container := range manifest.Containers(pod) {
+		requestMemory(container)
+		if err := limitExposure(ctx, host, container); err != nil {
+			return nil, err
+		}
+	}
 	if name == "etcd" {
 		r, err := readRecord(ctx, host)
 		if err != nil {
@@ -97,6 +115,14 @@ func revisionFile(pod string) string {
 		return pkiDir + "/front-proxy-client.crt"
 	}
 	return kubernetesDir + "/" + strings.TrimPrefix(pod, "kube-") + ".conf"
+}
+
+// requestMemory leaves a container alone that a patch has given a request or a limit.
+func requestMemory(container sdk.Object) {
+	size, resources := keelson.ControlPlaneMemory()[container.String("name")], container.Object("resources")
+	if size != "" && resources.Get("requests", "memory") == nil && resources.Get("limits", "memory") == nil {
+		container.Set(size, "resources", "requests", "memory")
+	}
 }
 
 func setFlags(container sdk.Object, flags map[string]string) {

@@ -1,0 +1,49 @@
+package kubeadm
+
+import (
+	"maps"
+	"strings"
+
+	"keelson.dev/keelson/sdk"
+	keelson "keelson.dev/keelson/sdk/engine"
+)
+
+// policyDir is persistent, since a kept pod may name its files under another release.
+const policyDir = kubernetesDir + "/keelson-policy"
+
+func (e *engine) policy() keelson.APIPolicy {
+	return keelson.APIPolicy{Dir: policyDir, PodSecurity: e.config.PodSecurity, Own: e.config.ExtraArgs.APIServer}
+}
+
+// safetyComponents keep Pod Security and the kubelets' certificates.
+func (e *engine) safetyComponents() []sdk.Component {
+	components := e.policy().Components()
+	if e.isWorker() {
+		return append(components, (&servingRequest{patience: awaitSignature}).component())
+	}
+	if e.board.Cluster.Endpoint != "" {
+		components = append(components, approvalsComponent())
+	}
+	if e.mayExcuseWorkers() {
+		components = append(components, (&verification{apart: restartsApart}).component())
+	}
+	return components
+}
+
+// apiServerDefaults come before the board's flags.
+func (e *engine) apiServerDefaults() map[string]string {
+	defaults := map[string]string{"profiling": "false", "tls-cipher-suites": strings.Join(keelson.CipherSuites(), ",")}
+	// The CA of a certificate that the board gives its kubelets is the board's to name.
+	if e.config.Kubelet["tlsCertFile"] == nil && e.config.ExtraArgs.Kubelet["tls-cert-file"] == "" {
+		defaults[kubeletCAFlag] = kubeletCA
+	}
+	maps.Copy(defaults, e.policy().Flags())
+	return defaults
+}
+
+func policyVolumes() []sdk.Object {
+	volume := func(name, dir string, readOnly bool) sdk.Object {
+		return sdk.Object{"name": name, "hostPath": dir, "mountPath": dir, "readOnly": readOnly, "pathType": "DirectoryOrCreate"}
+	}
+	return []sdk.Object{volume("keelson-policy", policyDir, true), volume("keelson-audit", keelson.AuditDir, false)}
+}
