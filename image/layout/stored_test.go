@@ -43,6 +43,7 @@ func storedByPackage() map[string][]stored {
 			{constant: "recordFile", goType: "record"}, {constant: "renderedFile", goType: "rendered"},
 			{constant: "podRecordKey", goType: "podRecord"}, {constant: "foundationKey"}, {constant: "triedKey"},
 			{constant: "spareDir"}, {constant: "joinedWithAnnotation"},
+			{constant: "exposureKey", goType: "exposure"}, {constant: "signedWorkersKey"}, {constant: "servingAnnotation"},
 		},
 		"plugins/kubevip": {{constant: "placedKey", goType: "placed"}, {constant: "tokenFile", goType: "token"}},
 		"plugins/node": {
@@ -54,7 +55,8 @@ func storedByPackage() map[string][]stored {
 			{words: "foundation", goType: "Foundation"}, {words: "change", goType: "Change"},
 			{constant: "leadersKey", goType: "leaders"}, {constant: "sealedKey", goType: "Authorities"},
 		},
-		"sdk/upgrade/artifact": {{words: "manifest", goType: "Manifest"}},
+		"sdk/engine/podsecurity": {{constant: "sharedLabel"}, {constant: "grantPrefix"}},
+		"sdk/upgrade/artifact":   {{words: "manifest", goType: "Manifest"}},
 	}
 }
 

@@ -74,6 +74,7 @@ func describe(setup *sdk.Setup, config config) ([]sdk.Component, error) {
 		[]sdk.Component{e.membershipComponent(), e.filesComponent(), keelson.ResolverComponent(), e.kubeletComponent()},
 		e.roleComponents(),
 		e.changer.DeadlineComponents(e.withdraw),
+		e.safetyComponents(),
 		[]sdk.Component{
 			keelson.RegistrationComponent(kubeletService, isLeaving),
 			e.bootstrapComponent(),
