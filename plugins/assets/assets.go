@@ -9,11 +9,13 @@ package assets
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/engine"
 	"keelson.dev/keelson/sdk/engine/assetdir"
+	"keelson.dev/keelson/sdk/engine/podsecurity"
 	"keelson.dev/keelson/sdk/manifest"
 )
 
@@ -108,7 +110,16 @@ func (n *node) addons(setup *sdk.Setup) (components []sdk.Component, err error) 
 	for _, component := range components {
 		lookup.Needs = append(lookup.Needs, component.Name)
 	}
-	return append(components, lookup), nil
+	return slices.Concat(components, []sdk.Component{lookup}, n.policy().Components()), nil
+}
+
+// policy goes by the flags of the assets, which alone decide what their API server enforces.
+func (n *node) policy() engine.APIPolicy {
+	own := map[string]string{}
+	for _, name := range []string{"admission-control-config-file", "disable-admission-plugins"} {
+		own[name] = n.api.flag(name)
+	}
+	return engine.APIPolicy{PodSecurity: podsecurity.Baseline, Own: own}
 }
 
 // apiComponent is content with the temporary API server, since the self-hosted

@@ -82,11 +82,12 @@ func (n *node) kubeletFiles(ctx context.Context, host *sdk.Host) (sdk.Object, []
 		return nil, nil, err
 	}
 	config := sdk.Object{
-		"authentication": sdk.Object{"anonymous": sdk.Object{"enabled": false}, "webhook": sdk.Object{"enabled": true}, "x509": sdk.Object{"clientCAFile": caFile}},
-		"authorization":  sdk.Object{"mode": "Webhook"},
-		"clusterDNS":     []string{n.board.Cluster.DNSAddress().String()},
-		"healthzPort":    10248,
-		"resolvConf":     engine.PodResolvConf,
+		"authentication":  sdk.Object{"anonymous": sdk.Object{"enabled": false}, "webhook": sdk.Object{"enabled": true}, "x509": sdk.Object{"clientCAFile": caFile}},
+		"authorization":   sdk.Object{"mode": "Webhook"},
+		"clusterDNS":      []string{n.board.Cluster.DNSAddress().String()},
+		"healthzPort":     10248,
+		"resolvConf":      engine.PodResolvConf,
+		"tlsCipherSuites": engine.CipherSuites(),
 		// It is below the read-only /usr by default.
 		"volumePluginDir": kubeletDir + "/volumeplugins",
 	}
@@ -97,6 +98,9 @@ func (n *node) kubeletFiles(ctx context.Context, host *sdk.Host) (sdk.Object, []
 		"cgroupDriver": driver, "clusterDomain": n.board.Cluster.Domain, "containerRuntimeEndpoint": "unix://" + sdk.RuntimeSocket,
 	})
 	engine.RegisterWithTaints(config, append(n.roleTaints(), n.board.Node.Taints...))
+	if err := engine.ReserveMemory(config, false); err != nil {
+		return nil, nil, err
+	}
 	content, err := manifest.Marshal(config)
 	// The kubelet reads its credentials only once, so new ones have to count as a new config.
 	content = fmt.Appendf(nil, "# Written by Keelson, for the credentials with fingerprint %.16s.\n%s", sdk.Fingerprint(kubeconfig, certificate), content)

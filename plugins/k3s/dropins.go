@@ -3,6 +3,7 @@ package k3s
 import (
 	"cmp"
 	"context"
+	"errors"
 	"net"
 	"net/netip"
 	"path"
@@ -36,16 +37,20 @@ func (d *driver) configFiles(ctx context.Context, host *sdk.Host, r record) (fil
 	if kubelet, err = d.kubeletSettings(ctx, host, contributed); err != nil {
 		return nil, nil, err
 	}
-	board := sdk.Object{}
-	board.Merge(d.config.Config)
+	cluster := d.clusterSettings(contributed)
+	if !d.isWorker() {
+		overrides, _ := readOverrides(ctx, host) // the service reports a bad one
+		policy := d.policy(overrides.files...)
+		files, cluster[apiArgs+"+"] = policy.Files(), argsOf(policy.Flags())
+	}
 	for _, file := range []struct {
 		path     string
 		settings sdk.Object
 	}{
 		{path.Join(configDir, nodeDropIn), d.nodeSettings(node)},
-		{path.Join(configDir, clusterDropIn), d.clusterSettings(contributed)},
+		{path.Join(configDir, clusterDropIn), cluster},
 		{path.Join(configDir, tokenDropIn), d.joinSettings(r)},
-		{path.Join(configDir, boardDropIn), board},
+		{path.Join(configDir, boardDropIn), d.boardSettings()},
 		{kubeletConfig, kubelet},
 	} {
 		content, err := manifest.Marshal(file.settings)
@@ -138,5 +143,5 @@ func (d *driver) kubeletSettings(ctx context.Context, host *sdk.Host, contribute
 	settings.Merge(d.config.Kubelet)
 	settings.Merge(sdk.Object{"apiVersion": "kubelet.config.k8s.io/v1beta1", "kind": "KubeletConfiguration", "cgroupDriver": driver})
 	engine.RegisterWithTaints(settings, append(d.roleTaints(), d.board.Node.Taints...))
-	return settings, err
+	return settings, errors.Join(err, engine.ReserveMemory(settings, !d.isWorker()))
 }

@@ -60,7 +60,7 @@ func describe(setup *sdk.Setup, config config) ([]sdk.Component, error) {
 		engine.RegistrationComponent(serviceName, isLeaving),
 		{Name: "cluster-bootstrap", Scope: sdk.ClusterScope, Objects: joiners.Rights()},
 		dns, engine.LookupComponent(d.board.Cluster, engine.CoreDNSName),
-	}, d.changer.DeadlineComponents(d.withdraw), d.optionalComponents()), nil
+	}, d.changer.DeadlineComponents(d.withdraw), d.policy().Components(), d.optionalComponents()), nil
 }
 
 func (d *driver) optionalComponents() (components []sdk.Component) {

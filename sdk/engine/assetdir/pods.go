@@ -28,14 +28,21 @@ func (p program) podSpec(more flags, secretsVolume sdk.Object) sdk.Object {
 		command = append(command, "--"+name+"="+all[name])
 	}
 	secretsVolume["name"] = "secrets"
+	volumes := []sdk.Object{secretsVolume}
+	mounts := []sdk.Object{{"name": "secrets", "mountPath": strings.TrimSuffix(secrets, "/"), "readOnly": true}}
+	if p.name == APIServer {
+		folder := sdk.Object{"path": engine.AuditDir, "type": "DirectoryOrCreate"}
+		volumes = append(volumes, sdk.Object{"name": "audit", "hostPath": folder})
+		mounts = append(mounts, sdk.Object{"name": "audit", "mountPath": engine.AuditDir})
+	}
 	return sdk.Object{
 		"hostNetwork":       true,
 		"priorityClassName": "system-node-critical",
 		"securityContext":   sdk.Object{"seccompProfile": sdk.Object{"type": "RuntimeDefault"}},
-		"volumes":           []sdk.Object{secretsVolume},
+		"volumes":           volumes,
 		"containers": []sdk.Object{{
 			"name": p.name, "image": p.image, "imagePullPolicy": "IfNotPresent", "command": command,
-			"volumeMounts": []sdk.Object{{"name": "secrets", "mountPath": strings.TrimSuffix(secrets, "/"), "readOnly": true}},
+			"volumeMounts": mounts,
 		}},
 	}
 }
@@ -58,7 +65,7 @@ func (p program) daemonSet() sdk.Object {
 	alive["path"] = strings.Replace(alive.String("path"), "readyz", "livez", 1)
 	container := spec.Objects("containers")[0]
 	container.Merge(sdk.Object{
-		"resources":     sdk.Object{"requests": sdk.Object{"cpu": p.cpu}},
+		"resources":     sdk.Object{"requests": sdk.Object{"cpu": p.cpu, "memory": engine.ControlPlaneMemory()[p.name]}},
 		"startupProbe":  sdk.Object{"httpGet": p.probe, "periodSeconds": 1, "timeoutSeconds": 15, "failureThreshold": 600},
 		"livenessProbe": sdk.Object{"httpGet": alive, "periodSeconds": 10, "timeoutSeconds": 15, "failureThreshold": 8},
 	})

@@ -8,6 +8,7 @@ import (
 
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/engine"
+	"keelson.dev/keelson/sdk/engine/podsecurity"
 )
 
 const (
@@ -33,6 +34,10 @@ type program struct {
 	env []sdk.Object
 }
 
+func policy() engine.APIPolicy {
+	return engine.APIPolicy{Dir: secrets, PodSecurity: podsecurity.Baseline}
+}
+
 // apiServer has both forms listen on one port. The temporary one takes the
 // loopback address, and so this node's own clients, for as long as it runs.
 func (o Options) apiServer() program {
@@ -44,10 +49,12 @@ func (o Options) apiServer() program {
 			"client-ca-file":                     secrets + "ca.crt",
 			"enable-admission-plugins":           "NodeRestriction",
 			"etcd-servers":                       cmp.Or(strings.Join(o.Etcd.Servers, ","), etcdClientURL),
+			"kubelet-certificate-authority":      secrets + "ca.crt",
 			"kubelet-client-certificate":         secrets + "apiserver-kubelet-client.crt",
 			"kubelet-client-key":                 secrets + "apiserver-kubelet-client.key",
 			"kubelet-preferred-address-types":    "InternalIP,ExternalIP,Hostname",
 			"permit-port-sharing":                "true",
+			"profiling":                          "false",
 			"proxy-client-cert-file":             secrets + "front-proxy-client.crt",
 			"proxy-client-key-file":              secrets + "front-proxy-client.key",
 			"requestheader-allowed-names":        "front-proxy-client",
@@ -61,6 +68,7 @@ func (o Options) apiServer() program {
 			"service-account-signing-key-file":   secrets + "sa.key",
 			"service-cluster-ip-range":           o.Cluster.ServiceSubnet.String(),
 			"tls-cert-file":                      secrets + "apiserver.crt",
+			"tls-cipher-suites":                  strings.Join(engine.CipherSuites(), ","),
 			"tls-private-key-file":               secrets + "apiserver.key",
 		},
 		// With a reconciler it would take the Service's endpoint with it as it goes.
@@ -69,6 +77,8 @@ func (o Options) apiServer() program {
 		env:       []sdk.Object{{"name": "POD_IP", "valueFrom": sdk.Object{"fieldRef": sdk.Object{"apiVersion": "v1", "fieldPath": "status.podIP"}}}},
 		probe:     sdk.Object{"scheme": "HTTPS", "port": engine.APIPort, "path": "/readyz"},
 	}
+	maps.Copy(p.flags, policy().Flags())
+	p.temporary["audit-log-path"] = engine.AuditDir + "/bootstrap.log" // both run for a while, and each rotates its own
 	if len(o.Etcd.Servers) == 0 || len(o.Etcd.CA) > 0 {
 		maps.Copy(p.flags, flags{"etcd-cafile": secrets + "etcd-ca.crt", "etcd-certfile": secrets + "etcd-client.crt", "etcd-keyfile": secrets + "etcd-client.key"})
 	}
@@ -80,7 +90,7 @@ func (o Options) controller(name, cpu string, port int) program {
 	kubeconfig := secrets + "kubeconfig-" + name
 	return program{
 		name: name, image: o.Images[name], cpu: cpu,
-		flags:     flags{"kubeconfig": kubeconfig},
+		flags:     flags{"kubeconfig": kubeconfig, "profiling": "false"},
 		temporary: flags{"secure-port": "0"},
 		hosted: flags{
 			"bind-address": "127.0.0.1", "secure-port": fmt.Sprint(port),

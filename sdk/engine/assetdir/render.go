@@ -75,6 +75,9 @@ func Render(o Options) (Files, error) {
 		return nil, err
 	}
 	files[ImagesFile] = append([]byte(imagesHeader), images...)
+	for _, file := range policy().Files() {
+		files[path.Join(TLS, path.Base(file.Path))] = file.Content
+	}
 
 	documents := map[string]sdk.Object{Manifests + "/service-account.yaml": engine.NewObject("v1", "ServiceAccount", namespace, account, nil)}
 	for _, p := range []program{o.apiServer(), o.controllerManager(), o.scheduler()} {
