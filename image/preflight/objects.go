@@ -59,6 +59,11 @@ func (j *judge) checkObjects(ctx context.Context, known sdk.Problems) (verdict, 
 				return v, err
 			}
 			defer s.stop()
+			if enforcesBaseline(j.board.Addons) {
+				if err := s.enforceBaseline(); err != nil {
+					return v, err
+				}
+			}
 			v.Problems, err = blame(ctx, apiServer, flags, func(ctx context.Context, flags []setting) (string, error) {
 				return s.startAPI(ctx, j.tables.serverArgs(flags))
 			})
@@ -84,10 +89,12 @@ type cluster struct {
 	entries   []*entry
 	operators operators
 	notes     []string
+	// baseline is the Pod Security level of a namespace that has no label.
+	baseline bool
 }
 
 func newCluster(c client, m memory, addons []Addon, engineGroups []string) *cluster {
-	cl := &cluster{client: c, memory: m, operators: findOperators(addons, engineGroups)}
+	cl := &cluster{client: c, memory: m, operators: findOperators(addons, engineGroups), baseline: enforcesBaseline(addons)}
 	for a, addon := range addons {
 		for i, object := range addon.Objects {
 			e := &entry{addon: a, index: i, ref: object.Ref()}
@@ -107,7 +114,7 @@ func (c *cluster) judge(ctx context.Context) (v verdict, err error) {
 	if err := c.tryAll(ctx, c.where(foundation)); err != nil {
 		return v, err
 	}
-	for _, step := range []func(context.Context) error{c.settleKinds, c.settleNamespaces} {
+	for _, step := range []func(context.Context) error{c.settleKinds, c.settleNamespaces, c.settleLevels} {
 		if err := step(ctx); err != nil {
 			return v, err
 		}

@@ -40,6 +40,11 @@ func TestOrdinaryObjectsAndSettingsAreAccepted(t *testing.T) {
 	}
 }
 
+func TestPodsAreJudgedAtTheDevicesLevels(t *testing.T) {
+	r := newRig(t, "levels")
+	r.wantAsCommented(t, r.check(t))
+}
+
 func TestK3sHasItsOwnKindsAndFlags(t *testing.T) {
 	r := newRig(t, "k3s")
 	r.wantAsCommented(t, r.check(t))
