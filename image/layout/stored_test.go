@@ -43,6 +43,9 @@ func storedByPackage() map[string][]stored {
 			{constant: "recordFile", goType: "record"}, {constant: "renderedFile", goType: "rendered"},
 			{constant: "podRecordKey", goType: "podRecord"}, {constant: "foundationKey"}, {constant: "triedKey"},
 			{constant: "spareDir"}, {constant: "joinedWithAnnotation"},
+			{constant: "encryptionFile"}, {constant: "purgedFile"}, {constant: "secretsAnnotation"}, {constant: "nextFile"},
+			{constant: "rotationMap", goType: "rotation"}, {constant: "rotationAnnotation", goType: "progress"},
+			{constant: "rotationKeyFile", goType: "rotationKey"},
 		},
 		"plugins/kubevip": {{constant: "placedKey", goType: "placed"}, {constant: "tokenFile", goType: "token"}},
 		"plugins/node": {

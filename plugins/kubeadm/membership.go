@@ -64,13 +64,13 @@ func (e *engine) invitedElsewhere(host *sdk.Host) bool {
 		return false
 	}
 	held := heldCA(host)
-	return held != "" && !keelson.SameAuthority(held, e.config.Site.CA)
+	return held != "" && !keelson.SameOrSuccessor(held, e.config.Site.CA)
 }
 
 // remote signs its own way in if the node holds the cluster's keys, and else shows the token.
 func (e *engine) remote(host *sdk.Host, known record) (*keelson.Remote, error) {
 	keys := e.config.Site.Authorities
-	if len(keys) == 0 && !e.isWorker() && !e.invitedElsewhere(host) && authoritiesWhole(host) {
+	if !e.isWorker() && !e.invitedElsewhere(host) && authoritiesWhole(host) {
 		keys, _ = readAuthorityFiles(host) // without them the token is used
 	}
 	return keelson.NewRemote(e.config.Site, keys, e.board.Cluster.Endpoint, known.Peers)

@@ -76,6 +76,9 @@ func staticPod(ctx context.Context, host *sdk.Host, name, text string) ([]byte, 
 		setFlags(manifest.Containers(pod)[0], r.etcdFlags())
 		pod.Set("true", "metadata", "annotations", keelson.StopLast)
 	}
+	if err := giveKeys(ctx, host, name, pod); err != nil {
+		return nil, err
+	}
 	if file := revisionFile(name); file != "" {
 		credential, err := host.ReadFile(ctx, file)
 		if err != nil {

@@ -65,8 +65,8 @@ func workerJoined(host *sdk.Host) bool {
 	if err != nil || time.Now().After(pair.Leaf.NotAfter) {
 		return false
 	}
-	issuer, err := keelson.ParseCertificate(heldCA(host))
-	return err == nil && pair.Leaf.CheckSignatureFrom(issuer) == nil
+	bundle, err := os.ReadFile(host.Path(path.Join(pkiDir, clusterCA().public)))
+	return err == nil && signedByAny(pair.Leaf, string(bundle))
 }
 
 func (e *engine) joinAsWorker(ctx context.Context, host *sdk.Host, remote *keelson.Remote) error {

@@ -27,7 +27,7 @@ func (e *engine) planWorkerFiles(ctx context.Context, host *sdk.Host) (keelson.S
 	if r, _ := readRendered(ctx, host); r.Inputs != inputs {
 		return keelson.Mend(func() error { return e.renderWorker(ctx, host, at, inputs) }, "the kubelet's config is out of date"), nil
 	}
-	if err := host.Watch.Paths(ctx, path.Dir(kubeletServerCert)); err != nil {
+	if err := host.Watch.Paths(ctx, path.Dir(kubeletServerCert), pkiDir); err != nil {
 		return keelson.Step{}, err
 	}
 	pair, err := tls.LoadX509KeyPair(host.Path(kubeletServerCert), host.Path(keyOf(kubeletServerCert)))

@@ -54,7 +54,7 @@ func (d Disk) requireFreeEndpoint(ctx context.Context, host *sdk.Host, cluster R
 
 // RequireCluster refuses the CA of a snapshot that the drop-in would at once abandon.
 func (s Site) RequireCluster(ca string) error {
-	if s.Given() && !SameAuthority(s.CA, ca) {
+	if s.Given() && !SameOrSuccessor(ca, s.CA) {
 		return errors.New("the snapshot is of another cluster than this node's drop-in: remove the drop-in first")
 	}
 	return nil
