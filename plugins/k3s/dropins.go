@@ -108,6 +108,9 @@ func (d *driver) joinSettings(r record) sdk.Object {
 	if r.isServer() {
 		settings["token"] = r.pinned("server:" + r.serverToken(r.Generation))
 	}
+	if r.Encrypted {
+		settings["secrets-encryption"] = true
+	}
 	if server := d.joinAddress(r); server != "" {
 		settings["server"] = "https://" + server
 	} else if r.Etcd {

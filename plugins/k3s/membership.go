@@ -108,6 +108,7 @@ func (d *driver) planBlank(ctx context.Context, host *sdk.Host) (engine.Step, er
 	if r.Keys, err = remote.Authorities(ctx); err != nil {
 		return engine.Step{}, err
 	}
+	r.Encrypted = engine.EncryptsFromTheStart(r.CA)
 	return d.planSeat(ctx, host, r)
 }
 
@@ -123,6 +124,7 @@ func (d *driver) found(host *sdk.Host) (err error) {
 		}
 	}
 	r.CA = r.Keys[engine.ClusterCA+".crt"]
+	r.Encrypted = engine.EncryptsFromTheStart(r.CA)
 	return r.save(host)
 }
 

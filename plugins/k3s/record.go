@@ -21,6 +21,8 @@ type record struct {
 	// Etcd is false for SQLite. Converting lasts until k3s has moved the data over.
 	Etcd       bool `json:"etcd,omitempty"`
 	Converting bool `json:"converting,omitempty"`
+	// Encrypted has k3s encrypt Secrets, which all servers must agree on from the cluster's first start.
+	Encrypted bool `json:"encrypted,omitempty"`
 	// Joined has k3s ask the endpoint first as it starts.
 	Joined bool `json:"joined,omitempty"`
 	// Peers are the other etcd members, and Address is where etcd lists this one.

@@ -59,6 +59,7 @@ func (d *driver) gather(ctx context.Context, host *sdk.Host, dir string) error {
 func describeData(dir string, r record) error {
 	folder := &sdk.Host{Root: dir}
 	alone := record{CA: r.Keys[engine.ClusterCA+".crt"], Keys: r.Keys, Foundation: r.Foundation, Etcd: r.Etcd, Generation: r.Generation, Rotating: r.Rotating}
+	alone.Encrypted = r.Encrypted
 	return errors.Join(engine.WriteSynced(folder.Path(logName), func(io.Writer) error { return nil }), engine.WriteJSON(folder, aboutName, alone))
 }
 

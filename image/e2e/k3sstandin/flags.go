@@ -16,7 +16,7 @@ const (
 	agentFlags  = "config container-runtime-endpoint kube-proxy-arg kubelet-arg node-ip node-label node-name server token "
 	serverFlags = `cluster-cidr cluster-dns cluster-domain cluster-init cluster-reset cluster-reset-restore-path disable disable-apiserver
 		disable-cloud-controller disable-controller-manager disable-helm-controller disable-network-policy disable-scheduler
-		etcd-disable-snapshots flannel-backend kube-apiserver-arg kube-controller-manager-arg service-cidr tls-san`
+		etcd-disable-snapshots flannel-backend kube-apiserver-arg kube-controller-manager-arg secrets-encryption service-cidr tls-san`
 )
 
 type flags map[string][]string
