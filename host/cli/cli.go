@@ -10,6 +10,7 @@ import (
 	"os/signal"
 	"path/filepath"
 	"syscall"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -150,14 +151,17 @@ func (a App) versionCommand() *cobra.Command {
 }
 
 func (a App) kubeconfigCommand() *cobra.Command {
-	return &cobra.Command{
-		Use: "kubeconfig", Short: "Print a kubeconfig for this cluster, credentials included", Args: cobra.NoArgs,
+	var valid time.Duration
+	command := &cobra.Command{
+		Use: "kubeconfig", Short: "Print an administrator's kubeconfig that expires", Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			kubeconfig, err := control.Kubeconfig.Do(cmd.Context(), a.client(), control.None{})
+			kubeconfig, err := control.Kubeconfig.Do(cmd.Context(), a.client(), valid)
 			if err == nil {
 				_, err = a.Stdout.Write(kubeconfig)
 			}
 			return err
 		},
 	}
+	command.Flags().DurationVar(&valid, "valid", 24*time.Hour, "how long it works")
+	return command
 }

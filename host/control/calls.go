@@ -5,6 +5,7 @@ package control
 
 import (
 	"path/filepath"
+	"time"
 
 	"keelson.dev/keelson/host/boots"
 	"keelson.dev/keelson/host/config"
@@ -27,9 +28,10 @@ type None struct{}
 
 // The calls.
 const (
-	Status     Call[None, report.Device]   = "status"
-	Watch      Stream[None, report.Device] = "watch"
-	Kubeconfig Call[None, []byte]          = "kubeconfig"
+	Status Call[None, report.Device]   = "status"
+	Watch  Stream[None, report.Device] = "watch"
+	// Kubeconfig takes the life of the credential.
+	Kubeconfig Call[time.Duration, []byte] = "kubeconfig"
 	// Reload answers with what changed, a sentence each.
 	Reload   Call[None, []string]       = "reload"
 	Commands Call[None, []Command]      = "commands"

@@ -1,14 +1,17 @@
 package daemon
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"os"
 	"slices"
+	"time"
 
 	"keelson.dev/keelson/host/boots"
 	"keelson.dev/keelson/host/config"
 	"keelson.dev/keelson/host/control"
+	"keelson.dev/keelson/host/kube/kubeconfig"
 	"keelson.dev/keelson/host/report"
 	"keelson.dev/keelson/sdk"
 )
@@ -57,15 +60,23 @@ func through[Request, Answer any](l *loop, handle func(context.Context, Request)
 	}
 }
 
-func (d *daemon) kubeconfig(ctx context.Context, _ control.None) ([]byte, error) {
-	path, err := facts{d}.Output(ctx, sdk.EngineFiles, sdk.OutputAdminKubeconfig)
-	if err != nil {
-		path, err = facts{d}.Output(ctx, sdk.EngineFiles, sdk.OutputKubeconfig)
+func (d *daemon) kubeconfig(ctx context.Context, life time.Duration) ([]byte, error) {
+	if life < kubeconfig.ShortestLife {
+		return nil, fmt.Errorf("--valid must be at least %s", kubeconfig.ShortestLife)
 	}
+	if path, err := (facts{d}).Output(ctx, sdk.EngineFiles, sdk.OutputAdminKubeconfig); err == nil {
+		return kubeconfig.Issue(ctx, d.kube.For("keelson"), d.path(path), life)
+	}
+	path, err := facts{d}.Output(ctx, sdk.EngineFiles, sdk.OutputKubeconfig)
 	if err != nil {
 		return nil, fmt.Errorf(`there is no kubeconfig yet: see "keelson why %s"`, sdk.EngineFiles)
 	}
-	return os.ReadFile(d.path(path))
+	// A worker's only names the kubelet's files. A witness may have an administrator's key in it.
+	text, err := os.ReadFile(d.path(path))
+	if bytes.Contains(text, []byte("client-key-data")) {
+		return kubeconfig.Issue(ctx, d.kube.For("keelson"), d.path(path), life)
+	}
+	return text, err
 }
 
 func (d *daemon) commands(ctx context.Context, _ control.None) ([]control.Command, error) {

@@ -58,7 +58,7 @@ func TestTheUpgradeSocketOffersUpgradesOnly(t *testing.T) {
 	if _, err := client.Start(t.Context(), upgrade.Request{Version: "3", URL: "/media/release"}); err == nil || !strings.Contains(err.Error(), "must begin with http") {
 		t.Errorf("for a file of the device, got %v", err)
 	}
-	if _, err := control.Kubeconfig.Do(t.Context(), control.Client(client), control.None{}); err == nil || !strings.Contains(err.Error(), "does not know") {
+	if _, err := control.Kubeconfig.Do(t.Context(), control.Client(client), 0); err == nil || !strings.Contains(err.Error(), "does not know") {
 		t.Errorf("for an operator's call, got %v", err)
 	}
 	for path, want := range map[string]os.FileMode{sdk.RunDir: 0o700, socket.Dir: 0o755, socket.Path: 0o666} {
