@@ -17,7 +17,7 @@ import (
 )
 
 // authority is a signing key and its public half, below a pki folder. Once etcd
-// holds data, none of them is ever replaced.
+// holds data, only a rotation replaces them.
 type authority struct{ key, public string }
 
 func clusterCA() authority    { return authority{"ca.key", "ca.crt"} }

@@ -81,7 +81,7 @@ func (e *engine) applyFiles(ctx context.Context, host *sdk.Host) error {
 			return err
 		}
 	}
-	return nil
+	return keelson.FileSet(derivedFiles).Apply(ctx, host)
 }
 
 func (e *engine) requireKubeadm() error {
@@ -113,6 +113,9 @@ func (e *engine) prepareDisk(ctx context.Context, host *sdk.Host) error {
 	if err := prepareFolders(host, e.board.Node.Role); err != nil {
 		return err
 	}
+	if err := installNext(ctx, host); err != nil {
+		return err
+	}
 	for _, a := range authorities() {
 		if err := a.mend(host, state == controlPlane); err != nil {
 			return err
@@ -123,6 +126,9 @@ func (e *engine) prepareDisk(ctx context.Context, host *sdk.Host) error {
 
 // outdated says why kubeadm has to run, if it has to.
 func (e *engine) outdated(ctx context.Context, host *sdk.Host, at site) error {
+	if pending, _ := keelson.Exists(host, nextFile); pending {
+		return errors.New("the authorities are being replaced")
+	}
 	for _, a := range authorities() {
 		if err := a.verify(host.Path(pkiDir)); err != nil {
 			return fmt.Errorf("%s/%s is not usable: %w", pkiDir, a.key, err)
@@ -156,9 +162,12 @@ func (e *engine) checkFiles(ctx context.Context, host *sdk.Host) (sdk.Status, er
 	if cause := cmp.Or(checkClock(host, time.Now()), e.outdated(ctx, host, at)); cause != nil {
 		return sdk.Drifted("%v", cause), nil
 	}
+	if status, err := keelson.FileSet(derivedFiles).Check(ctx, host); !status.Ready {
+		return status, err
+	}
 	status := readyWithFolders(hostKubeconfig).WithOutput(sdk.OutputAdminKubeconfig, kubernetesDir+"/admin.conf")
 	if ca, err := clusterCA().load(host.Path(pkiDir)); err == nil && time.Now().AddDate(1, 0, 0).After(ca.Leaf.NotAfter) {
-		status = status.WithWarning("%s/ca.crt expires on %s: sign a new certificate with the same key before then", pkiDir, ca.Leaf.NotAfter.Format(time.DateOnly))
+		status = status.WithWarning(`%s/ca.crt expires on %s: run "keelson cluster rotate-ca" before then`, pkiDir, ca.Leaf.NotAfter.Format(time.DateOnly))
 	}
 	return status, nil
 }

@@ -77,6 +77,7 @@ func describe(setup *sdk.Setup, config config) ([]sdk.Component, error) {
 		[]sdk.Component{
 			keelson.RegistrationComponent(kubeletService, isLeaving),
 			e.bootstrapComponent(),
+			e.rotationComponent(),
 			e.kubeProxy().Component(setup),
 			dns,
 			lookup,
@@ -100,12 +101,14 @@ func (e *engine) roleComponents() []sdk.Component {
 		e.leases().RecordComponent(controllersName),
 		(&upgrader{engine: e}).component(),
 		etcdMemberComponent(),
+		e.encryptionComponent(),
 		(&apiLeases{}).component(),
 		e.snapshots.Component(snapshotsName, etcdMemberName),
 	}
 	// Without an endpoint a node has no peers, and its boot is spared these.
 	if e.board.Cluster.Endpoint != "" {
 		components = append(components, (&seat{engine: e}).component(), e.voteComponent(), renewalsComponent())
+		components = append(components, (&joinerKey{engine: e}).component())
 	}
 	if site := e.config.Site; site.Token != "" && len(site.Authorities) > 0 {
 		components = append(components, joiners.SiteTokenComponent(site.Token))

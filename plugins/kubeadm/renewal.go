@@ -93,7 +93,8 @@ func (e *engine) fetchRenewal(ctx context.Context, host *sdk.Host) []byte {
 	published, _ := anonymous.Find(ctx, "/api/v1/namespaces/"+publicNamespace+"/configmaps/"+renewalName(first.Leaf)) // the token is tried next
 	key, _ := x509.MarshalPKCS8PrivateKey(first.PrivateKey)                                                           // it has just been parsed
 	pair := append([]byte(published.String("data", renewalField)), pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key})...)
-	if renewed, err := tls.X509KeyPair(pair, pair); err != nil || time.Now().After(renewed.Leaf.NotAfter) {
+	if renewed, err := tls.X509KeyPair(pair, pair); err != nil || time.Now().After(renewed.Leaf.NotAfter) ||
+		!signedByAny(renewed.Leaf, e.workerCA(host)) {
 		return nil
 	}
 	return pair

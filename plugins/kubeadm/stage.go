@@ -90,7 +90,7 @@ func (s stage) issue(ctx context.Context) error {
 		return err
 	}
 	issuer, err := clusterCA().load(s.Path(pkiDir))
-	if err != nil {
+	if err := errors.Join(err, s.trustAll()); err != nil {
 		return err
 	}
 	return errors.Join(issueKubeletServer(s.Host, s.at, &issuer), s.deriveHostKubeconfig())

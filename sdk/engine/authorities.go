@@ -14,6 +14,7 @@ import (
 	"encoding/pem"
 	"errors"
 	"fmt"
+	"net/url"
 	"time"
 )
 
@@ -40,7 +41,7 @@ func NewAuthoritiesValid(from, until time.Time) (Authorities, error) {
 	for name, subject := range map[string]string{ClusterCA: "kubernetes", FrontProxyCA: "front-proxy-ca", EtcdCA: "etcd-ca"} {
 		certificate, key, err := Issue(&x509.Certificate{
 			Subject: pkix.Name{CommonName: subject}, IsCA: true, BasicConstraintsValid: true,
-			NotBefore: from, NotAfter: until,
+			NotBefore: from, NotAfter: until, URIs: []*url.URL{mark(encryptedMark)},
 			KeyUsage: x509.KeyUsageCertSign | x509.KeyUsageDigitalSignature,
 		}, nil)
 		if err != nil {

@@ -49,6 +49,7 @@ func verbs() []verb {
 		{"invite", "--role ROLE [--valid 24h]", "Print a drop-in for a new node", session.invite},
 		{"tokens", "", "List the tokens that let a node join", session.tokens},
 		{"revoke", "ID", "Stop accepting a token", session.revoke},
+		{"rotate-ca", "", "Replace the authorities, and so shut out every key, token and kubeconfig that has left the nodes", session.rotateCA},
 		{"snapshot", "", "Save the cluster's state, and print the file's path", session.snapshot},
 		{"restore", "FILE | - | --survivor", "Become a cluster of one, from a snapshot or from this node's data; reboots", session.restore},
 		{"leave", "", "Take this node out of its cluster; reboots", session.leave},

@@ -44,6 +44,11 @@ func (s session) invite(ctx context.Context) error {
 	if err != nil {
 		return s.misuse(err)
 	}
+	if rotator, rotates := s.cluster.(Rotator); rotates {
+		if err := rotator.RequireNoRotation(ctx, s.host); err != nil {
+			return err
+		}
+	}
 	dropIn, err := s.cluster.Invite(ctx, s.host, role, time.Now().Add(*valid))
 	if err != nil {
 		return err
@@ -117,7 +122,8 @@ func (s session) removeMember(ctx context.Context) error {
 		return err
 	}
 	name := s.flags.Arg(0)
-	return s.report(s.cluster.RemoveMember(ctx, s.host, name), fmt.Sprintf("%s is no longer a member.", name))
+	done := fmt.Sprintf(`%s is no longer a member. If it is in other hands, its keys work until "keelson cluster rotate-ca".`, name)
+	return s.report(s.cluster.RemoveMember(ctx, s.host, name), done)
 }
 
 func (s session) reset(ctx context.Context) error {

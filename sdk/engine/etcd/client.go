@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"net"
 	"net/netip"
 	"time"
@@ -55,7 +56,8 @@ func (c Client) stream(ctx context.Context, method string, request message, take
 		return err
 	}
 	defer func() { _ = conn.Close() }()
-	answers, err := conn.NewStream(ctx, &grpc.StreamDesc{ServerStreams: true}, "/etcdserverpb."+method, grpc.ForceCodec(verbatim{}))
+	answers, err := conn.NewStream(ctx, &grpc.StreamDesc{ServerStreams: true}, "/etcdserverpb."+method, grpc.ForceCodec(verbatim{}),
+		grpc.MaxCallRecvMsgSize(math.MaxInt32))
 	if err == nil {
 		err = answers.SendMsg(&request)
 	}

@@ -1,0 +1,153 @@
+package kubeadm
+
+import (
+	"bytes"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"keelson.dev/keelson/sdk"
+	keelson "keelson.dev/keelson/sdk/engine"
+	"keelson.dev/keelson/sdk/engine/etcd"
+)
+
+// roll is a rotation's members that are still registered.
+type roll struct {
+	keelson.Quorum
+	nodes []sdk.Object
+}
+
+// holdsKeys goes by etcd's list, since a worker could give itself a label.
+func (m roll) holdsKeys(node sdk.Object) bool {
+	_, listed := m.List.Find(func(member etcd.Member) bool { return member.Name == node.Ref().Name })
+	return listed
+}
+
+// planSharedPart is the work that any control plane or witness may do. It is never ready.
+func (e *engine) planSharedPart(ctx context.Context, host *sdk.Host, r rotation) (keelson.Step, error) {
+	q, quorumErr := localQuorum(ctx, host)
+	held, heldErr := readAuthorityFiles(host)
+	nodes, err := host.Kube.List(ctx, sdk.Query{APIVersion: "v1", Kind: "Node"})
+	if err := errors.Join(quorumErr, heldErr, err); err != nil {
+		return keelson.Step{}, err
+	}
+	m := roll{q, slices.DeleteFunc(nodes, func(node sdk.Object) bool { return !r.includes(node) })}
+	next := newAmong(held, r.CA)
+	if step := m.planGrants(ctx, host, r, next); step.Do != nil {
+		return step, nil
+	}
+	for _, member := range q.List {
+		if !slices.ContainsFunc(m.nodes, func(node sdk.Object) bool { return node.Ref().Name == member.Name }) {
+			return awaitMember(member.String(), `be taken in by "keelson cluster rotate-ca"`), nil
+		}
+	}
+	if late := slices.IndexFunc(m.nodes, func(node sdk.Object) bool { return !r.isThrough(node) }); late >= 0 {
+		return awaitMember(m.nodes[late].Ref().Name, r.Stage.String()), nil
+	}
+	switch r.Stage {
+	case gathering:
+		return r.advance(ctx, host, func(r *rotation) error { return m.makeAuthorities(r, held) }), nil
+	case trusting:
+		return planPodList(ctx, host, r)
+	case restarting:
+		return planPodRestarts(ctx, host, r, q)
+	case switching:
+		return r.advance(ctx, host, func(*rotation) error { return renewTokenSecrets(ctx, host, next) }), nil
+	case refreshing:
+		return r.advance(ctx, host, func(*rotation) error { return e.leaveOldSecretsKeys(ctx, host, q.Client) }), nil
+	}
+	return keelson.Mend(func() error { return e.closeRotation(ctx, host, r) }, "every node has dropped the old authorities"), nil
+}
+
+// advance starts the next stage, once the last work of this one is done. Two nodes may both do that work.
+func (r rotation) advance(ctx context.Context, host *sdk.Host, finish func(*rotation) error) keelson.Step {
+	return keelson.Mend(func() error {
+		if err := finish(&r); err != nil {
+			return err
+		}
+		r.Stage++
+		return r.save(ctx, host)
+	}, "it is time to %s", r.Stage+1)
+}
+
+// planGrants tells each member of the rotation, and gives it its keys.
+func (m roll) planGrants(ctx context.Context, host *sdk.Host, r rotation, next keelson.Authorities) keelson.Step {
+	obtainable := next != nil || r.Stage != trusting
+	for _, node := range m.nodes {
+		said, name := progressOf(node), node.Ref().Name
+		if said.ID != r.ID {
+			return keelson.Mend(func() error { return progress{ID: r.ID}.publish(ctx, host, name) }, "node %s has not been told", name)
+		}
+		if _, unusable := said.publicKey(); next != nil && unusable == nil && r.Grants[said.Key] == nil {
+			return keelson.Mend(func() error {
+				if err := m.grant(&r, next, node); err != nil {
+					return err
+				}
+				return r.save(ctx, host)
+			}, "node %s has a new key", name)
+		}
+		obtainable = obtainable || (m.holdsKeys(node) && (r.Grants[said.Key] != nil || r.isThrough(node)))
+	}
+	if !obtainable {
+		// A restore leaves it so. Nothing has been signed with them yet.
+		again := rotation{ID: rand.Text(), Stage: gathering, Members: r.Members, version: r.version}
+		return keelson.Mend(func() error { return again.save(ctx, host) }, "no node can open the new authorities")
+	}
+	return keelson.Step{}
+}
+
+// makeAuthorities keeps them nowhere but in the grants, so the rotation does not depend on this node.
+func (m roll) makeAuthorities(r *rotation, held keelson.Authorities) error {
+	next, err := held.Successors(time.Now())
+	if err != nil {
+		return fmt.Errorf("make the new authorities: %w", err)
+	}
+	r.CA, r.Grants = next[clusterCA().public], map[string][]byte{}
+	for _, node := range m.nodes {
+		if err := m.grant(r, next, node); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (m roll) grant(r *rotation, next keelson.Authorities, node sdk.Object) error {
+	said := progressOf(node)
+	issuer, issuerErr := next.Load(keelson.ClusterCA)
+	key, err := said.publicKey()
+	switch err = errors.Join(issuerErr, err); {
+	case err != nil:
+	case m.holdsKeys(node):
+		r.Grants[said.Key], err = sealAuthorities(next, r.ID, key)
+	default:
+		r.Grants[said.Key], err = certifyWorker(issuer, node.Ref().Name, key)
+	}
+	if err != nil {
+		return fmt.Errorf("give node %s its keys: %w", node.Ref().Name, err)
+	}
+	return nil
+}
+
+// leaveOldSecretsKeys fails while etcd holds a Secret that only an old key opens.
+func (e *engine) leaveOldSecretsKeys(ctx context.Context, host *sdk.Host, member etcd.Client) error {
+	own, ownErr := boardEncrypts(ctx, host)
+	keys, err := readSecretsKeys(host)
+	if err := errors.Join(ownErr, err); err != nil || own {
+		return err
+	}
+	return e.rewriteSecrets(ctx, host, member, func(value []byte) bool {
+		return bytes.HasPrefix(value, []byte(encryptedPrefix)) && !keys[0].hasEncrypted(value)
+	})
+}
+
+func (e *engine) closeRotation(ctx context.Context, host *sdk.Host, r rotation) error {
+	// The API servers only ever add to the CAs that they publish here, and make it again once it is gone.
+	published := keelson.ConfigMap(systemNamespace, "extension-apiserver-authentication", nil).Ref()
+	if err := errors.Join(e.revokeTokens(ctx, host), host.Kube.Delete(ctx, published, sdk.DeleteOptions{})); err != nil {
+		return err
+	}
+	return host.Kube.Delete(ctx, keelson.ConfigMap(systemNamespace, rotationMap, nil).Ref(), sdk.DeleteOptions{ResourceVersion: r.version})
+}
