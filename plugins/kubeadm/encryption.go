@@ -52,6 +52,7 @@ func (e *engine) planEncryption(ctx context.Context, host *sdk.Host) (keelson.St
 	}
 	purged, _ := os.ReadFile(host.Path(purgedFile)) // without it, the work is done again
 	done, said := string(purged) == keys[0].Name, node.String("metadata", "annotations", secretsAnnotation)
+	rotating, _ := keelson.Exists(host, rotationKeyFile)
 	switch {
 	case !encrypts && said != readsEncrypted:
 		return keelson.Mend(func() error {
@@ -66,7 +67,7 @@ func (e *engine) planEncryption(ctx context.Context, host *sdk.Host) (keelson.St
 			}
 			return annotate(ctx, host, self, secretsAnnotation, writesEncrypted)
 		}, "the cluster does not know that this node encrypts Secrets"), nil
-	case encrypts && (done || len(keys) > 1): // a rotation ends with one key
+	case encrypts && (done || rotating):
 		return keelson.Done(), nil
 	}
 	return e.planEncryptionWithPeers(ctx, host, keys, encrypts)

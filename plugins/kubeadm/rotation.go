@@ -191,7 +191,7 @@ func awaitMember(name, verb string) keelson.Step {
 }
 
 // planWorkerAuthority takes a worker's CA to the stage, and gives its kubelet a new key.
-func planWorkerAuthority(_ context.Context, host *sdk.Host, r rotation, key rotationKey) (keelson.Step, error) {
+func planWorkerAuthority(ctx context.Context, host *sdk.Host, r rotation, key rotationKey) (keelson.Step, error) {
 	held := heldCA(host)
 	if stageOf(held, r.CA) < r.Stage.ofFiles() && r.Stage < switching {
 		return keelson.Mend(func() error { return installWorkerCA(host, bundleAt(r.Stage, held, r.CA)) }, "this node has yet to %s", r.Stage), nil
@@ -206,6 +206,16 @@ func planWorkerAuthority(_ context.Context, host *sdk.Host, r rotation, key rota
 		return keelson.Mend(func() error {
 			return installKubeletPair(host, bundleAt(switching, held, r.CA), pair)
 		}, "the kubelet's certificate is from the old CA"), nil
+	}
+	if r.Stage == dropping && stageOf(held, r.CA) < dropping {
+		// Only then does the controller manager sign with the new CA, which the kubelet's new serving key needs.
+		nodes, err := host.Kube.List(ctx, sdk.Query{APIVersion: "v1", Kind: "Node", Labels: controlPlaneRole})
+		if err != nil || slices.ContainsFunc(nodes, func(node sdk.Object) bool { return r.includes(node) && !r.isThrough(node) }) {
+			return keelson.Await("the control planes to %s", r.Stage), err
+		}
+		return keelson.Mend(func() error {
+			return errors.Join(keelson.Erase(host, kubeletServerCert), installWorkerCA(host, r.CA))
+		}, "this node has yet to %s", r.Stage), nil
 	}
 	// The spare shows a step that was cut off, since it comes last.
 	wanted := bundleAt(max(r.Stage, stageOf(held, r.CA)), held, r.CA)

@@ -113,8 +113,8 @@ func TestARotationShutsOutTheOldKeysAndKeepsEveryMember(t *testing.T) {
 	must(t, installKubeletPair(x.Host(), old["ca.crt"], []byte(certificatePEM(der)+key.PEM)))
 
 	api := sharedAPI{a.Kube, a, map[string]*testNode{"a": a, "b": b, "x": x}, &strings.Builder{}}
-	for _, name := range []string{"a", "b", "x", "stolen"} {
-		a.Kube.Put(keelson.NewObject("v1", "Node", "", name, nil))
+	for name, label := range map[string]string{"a": controlPlaneRole, "b": controlPlaneRole, "x": "worker", "stolen": "worker"} {
+		a.Kube.Put(keelson.NewObject("v1", "Node", "", name, sdk.Object{"metadata": sdk.Object{"labels": sdk.Object{label: ""}}}))
 	}
 	a.Apply("site-token")
 	e, host := api.on("a")
@@ -132,6 +132,10 @@ func TestARotationShutsOutTheOldKeysAndKeepsEveryMember(t *testing.T) {
 	wantText(t, a.ReadFile(staticPodDir+"/kube-controller-manager.yaml"), "--cluster-signing-cert-file="+signerCert)
 	if keys, err := readSecretsKeys(a.Host()); len(keys) != 2 || !strings.Contains(a.ReadFile(encryptionFile), keys[1].Name) {
 		t.Errorf("Secrets under the old key cannot be read (%v)", err)
+	}
+	api.stepUntil(func(string) bool { return len(keelson.KeyIDs(heldCA(x.Host()))) == 1 })
+	if len(keelson.KeyIDs(heldCA(b.Host()))) > 1 {
+		t.Error("the worker would have its serving certificate signed by a CA that it has dropped")
 	}
 	api.stepUntil(func(awaited string) bool { return awaited == "" })
 
