@@ -3,12 +3,12 @@ package kubeconfig_test
 import (
 	"encoding/base64"
 	"encoding/json"
+	"net/http"
 	"strings"
 	"testing"
 	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/client-go/discovery"
+	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 
 	"keelson.dev/keelson/host/kube"
@@ -40,21 +40,24 @@ func TestAnIssuedKubeconfigExpiresAndCanBeRevoked(t *testing.T) {
 	if must(t, json.Unmarshal(payload, &claims)); claims.Exp-claims.Iat != 3600 || len(config.KeyData) > 0 {
 		t.Fatalf("want a token for an hour and no key, got %+v", claims)
 	}
-	await := func(what string, accept func(error) bool) {
+	await := func(what string, want int) {
 		t.Helper()
-		secrets := discovery.NewDiscoveryClientForConfigOrDie(config).RESTClient()
+		holder, err := rest.HTTPClientFor(config)
+		must(t, err)
 		for deadline := time.Now().Add(time.Minute); ; time.Sleep(200 * time.Millisecond) {
-			if err := secrets.Get().AbsPath("/api/v1/secrets").Do(t.Context()).Error(); accept(err) {
+			answer, err := holder.Get(config.Host + "/api/v1/secrets")
+			must(t, err)
+			if must(t, answer.Body.Close()); answer.StatusCode == want {
 				return
 			} else if time.Now().After(deadline) {
-				t.Fatalf("the kubeconfig is not %s: %v", what, err)
+				t.Fatalf("the kubeconfig is not %s: %s", what, answer.Status)
 			}
 		}
 	}
-	await("an administrator's", func(err error) bool { return err == nil })
+	await("an administrator's", http.StatusOK)
 	account := sdk.Ref{APIVersion: "v1", Kind: "ServiceAccount", Namespace: "kube-system", Name: kubeconfig.Operator}
 	must(t, client.For("test").Delete(t.Context(), account, sdk.DeleteOptions{}))
 	_, err = kubeconfig.Issue(t.Context(), client.For("test"), server.Kubeconfig, time.Hour)
 	must(t, err)
-	await("revoked", apierrors.IsUnauthorized)
+	await("revoked", http.StatusUnauthorized)
 }
