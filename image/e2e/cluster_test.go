@@ -24,8 +24,6 @@ const (
 	siteBoard = `
 [plugins.kube-vip]
 [plugins.tie-breaker]
-[plugins.kubeadm.site]
-founder_wait = "1s"
 `
 	dropInFile = fixture.DropInFile
 )

@@ -96,7 +96,7 @@ func (d *driver) planBlank(ctx context.Context, host *sdk.Host) (engine.Step, er
 		return engine.Step{}, err
 	}
 	r := record{CA: site.CA, Joined: true, Foundation: engine.NewFoundation(d.board.Cluster, "")}
-	switch r.Peers, err = remote.Admit(ctx, host); {
+	switch r.Peers, err = d.changer.AdmitBlank(ctx, host, remote); {
 	case err != nil && mayFound:
 		return d.changer.FoundUnlessHeard(ctx, host, remote, err, found), nil
 	case err != nil:
@@ -110,6 +110,9 @@ func (d *driver) planBlank(ctx context.Context, host *sdk.Host) (engine.Step, er
 	}
 	return d.planSeat(ctx, host, r)
 }
+
+// FoundAnyway implements [engine.Founder].
+func (o operator) FoundAnyway() error { return o.changer.FoundAnyway() }
 
 func join(host *sdk.Host, r record) engine.Step {
 	return engine.Mend(func() error { return r.save(host) }, "this node has yet to join the cluster")

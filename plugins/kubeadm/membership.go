@@ -3,6 +3,7 @@ package kubeadm
 import (
 	"context"
 	"crypto/rand"
+	"net/netip"
 
 	"keelson.dev/keelson/sdk"
 	keelson "keelson.dev/keelson/sdk/engine"
@@ -99,7 +100,7 @@ func (e *engine) planBlank(ctx context.Context, host *sdk.Host, r record) (keels
 	if err != nil {
 		return keelson.Step{}, err
 	}
-	servers, cause := remote.Admit(ctx, host)
+	servers, cause := e.admit(ctx, host, remote, r)
 	switch {
 	case cause == nil:
 		join := func() error { return e.beginJoin(ctx, host, remote, record{Phase: joining, Peers: servers}) }
@@ -114,6 +115,17 @@ func (e *engine) planBlank(ctx context.Context, host *sdk.Host, r record) (keels
 		return record{Phase: founding, Token: rand.Text()}.save(host)
 	}), nil
 }
+
+// admit lets the node call itself blank only if its disk shows no sign of the cluster.
+func (e *engine) admit(ctx context.Context, host *sdk.Host, remote *keelson.Remote, r record) ([]netip.Addr, error) {
+	if r.Phase != "" || len(r.Peers) > 0 || (heldCA(host) != "" && !e.config.Site.Founder) {
+		return remote.Admit(ctx, host)
+	}
+	return e.changer.AdmitBlank(ctx, host, remote)
+}
+
+// FoundAnyway implements [keelson.Founder].
+func (o operator) FoundAnyway() error { return o.changer.FoundAnyway() }
 
 func (e *engine) beginJoin(ctx context.Context, host *sdk.Host, remote *keelson.Remote, r record) error {
 	keys, err := remote.Authorities(ctx)

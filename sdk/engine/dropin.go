@@ -74,6 +74,9 @@ func (p Plan) DropIns(now time.Time) ([]DropIn, error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := p.roster().writeInto(authorities); err != nil {
+		return nil, err
+	}
 	token := NewToken()
 	var dropIns []DropIn
 	for rank, node := range p.Nodes {

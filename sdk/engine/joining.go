@@ -2,9 +2,7 @@ package engine
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"time"
 
 	"keelson.dev/keelson/sdk"
 )
@@ -34,28 +32,6 @@ func AwaitReturn() Step {
 	return Step{Status: sdk.Waiting(`%s. This node has left a cluster, and founds none until "keelson reset"`, AwaitDropIn().Status.Message)}
 }
 
-// MayFound says whether a blank node in this role founds a cluster if it finds none.
-func (s Site) MayFound(role sdk.Role) bool {
-	return role == sdk.ControlPlane && (s.Founder || (!s.Given() && !s.Required))
-}
-
-// FoundUnlessHeard is for a node that may found a cluster, and that Admit has turned away with this cause.
-func (c *Changer) FoundUnlessHeard(ctx context.Context, host *sdk.Host, remote *Remote, cause error, found func() error) Step {
-	if !errors.Is(cause, errSilence) {
-		return c.AwaitCluster(ctx, host, cause)
-	}
-	if left, err := c.HasLeft(host); (left || err != nil) && !c.Site.Founder {
-		return AwaitReturn()
-	}
-	if peer, heard := remote.findEtcd(ctx); heard {
-		return Await("the cluster that has a member at %s to answer, rather than found a second one", peer)
-	}
-	if c.Site.Founder && time.Since(c.Started) < c.Site.FounderWait {
-		return Await("%s to pass with no answer from %s, before it founds the cluster", c.Site.FounderWait, remote)
-	}
-	return Mend(found, "no cluster answers, so this node founds one")
-}
-
 // Abandon leaves the node's own cluster running until the other has accepted the drop-in.
 func (c *Changer) Abandon(ctx context.Context, host *sdk.Host, other *Remote) Step {
 	if c.Site.Founder {
@@ -64,7 +40,7 @@ func (c *Changer) Abandon(ctx context.Context, host *sdk.Host, other *Remote) St
 	if c.IsAside(host, Standalone) {
 		return Refuse(`the state of an earlier cluster is still set aside: run "keelson cluster leave" to get it back, or "keelson reset --factory"`)
 	}
-	_, cause := other.Admit(ctx, host)
+	_, cause := c.AdmitBlank(ctx, host, other)
 	if cause == nil && c.Site.Key != "" {
 		if _, err := other.Authorities(ctx); err != nil {
 			cause = fmt.Errorf("a drop-in that opens the cluster's keys: %w", err)

@@ -18,11 +18,11 @@ import (
 // Site is the "site" table of an engine. A drop-in fills in the credentials.
 type Site struct {
 	Required    bool          `toml:"required,omitempty" doc:"Never found a cluster without a drop-in."`
-	FounderWait time.Duration `toml:"founder_wait,omitzero" doc:"How long a founder with a blank disk asks its peers for a cluster before it founds one."`
+	FounderWait time.Duration `toml:"founder_wait,omitzero" doc:"How long the blank founder of a site of one node asks for a cluster before it founds one."`
 	GiveUpAfter time.Duration `toml:"give_up_after,omitzero" doc:"How long a node that has a cluster of its own tries to join another before it goes back."`
 	StartDelay  time.Duration `toml:"start_delay,omitzero" doc:"How long a node that has joined waits at boot, to stagger a cold start."`
 
-	Founder     bool         `toml:"founder,omitempty" doc:"Whether this node founds the cluster if it finds none."`
+	Founder     bool         `toml:"founder,omitempty" doc:"Whether this node founds the cluster once the others have said that the site is new."`
 	Peers       []netip.Addr `toml:"peers,omitempty" doc:"Addresses of control-plane nodes, to ask besides cluster.endpoint."`
 	CA          string       `toml:"ca,omitempty" doc:"The cluster's CA certificate, as PEM. The node trusts no other."`
 	Token       Token        `toml:"token,omitempty" secret:"true" doc:"The bootstrap token."`
@@ -33,7 +33,7 @@ type Site struct {
 
 // DefaultSite is the table of a node that has no drop-in.
 func DefaultSite() Site {
-	// A minute is long enough for peers that were powered on with the founder to boot.
+	// A minute is long enough for nodes that were invited later, and powered on with the founder, to boot.
 	return Site{FounderWait: time.Minute, GiveUpAfter: 10 * time.Minute}
 }
 
