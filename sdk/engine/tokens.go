@@ -13,8 +13,9 @@ import (
 const (
 	tokenType = "bootstrap.kubernetes.io/token"
 	// acceptedKey turns a token on and off. A revoked one stays, so that no drop-in brings it back.
-	acceptedKey = "usage-bootstrap-authentication"
-	sealedKey   = "authorities"
+	acceptedKey   = "usage-bootstrap-authentication"
+	expirationKey = "expiration"
+	sealedKey     = "authorities"
 )
 
 // Joiners is the group that an engine gives its bootstrap tokens. It has the
@@ -45,7 +46,7 @@ func invitationName(id string) string { return "keelson-invitation-" + id }
 func (j Joiners) tokenSecret(token Token, purpose, expires string) sdk.Object {
 	data := sdk.Object{}
 	for key, value := range map[string]string{
-		"token-id": token.ID(), "token-secret": token.Secret(), "description": purpose, "expiration": expires,
+		"token-id": token.ID(), "token-secret": token.Secret(), "description": purpose, expirationKey: expires,
 		acceptedKey: "true", "auth-extra-groups": string(j),
 	} {
 		if value != "" {
@@ -53,18 +54,6 @@ func (j Joiners) tokenSecret(token Token, purpose, expires string) sdk.Object {
 		}
 	}
 	return NewObject("v1", "Secret", systemNamespace, tokenRef(token.ID()).Name, sdk.Object{"type": tokenType, "data": data})
-}
-
-// SiteTokenComponent has the cluster accept the token of the site's workers.
-func (j Joiners) SiteTokenComponent(token Token) sdk.Component {
-	return Planner(func(ctx context.Context, host *sdk.Host) (Step, error) {
-		if _, err := host.Kube.Get(ctx, tokenRef(token.ID())); !errors.Is(err, sdk.ErrNotFound) {
-			return Done(), err
-		}
-		return Mend(func() error {
-			return host.Kube.Apply(ctx, j.tokenSecret(token, "the site's workers", ""))
-		}, "the cluster does not know the site's token"), nil
-	}).Component("site-token", sdk.KubernetesAPI)
 }
 
 // RequireEndpoint refuses an invitation to a cluster that nobody could find.
@@ -103,13 +92,27 @@ func deposit(ctx context.Context, host *sdk.Host, keys Authorities, id string) (
 	return key, host.Kube.Apply(ctx, objects...)
 }
 
+func tokenSecrets(ctx context.Context, host *sdk.Host) ([]sdk.Object, error) {
+	query := sdk.Query{APIVersion: "v1", Kind: "Secret", Namespace: systemNamespace, Fields: "type=" + tokenType}
+	return host.Kube.List(ctx, query)
+}
+
+// accepted judges a token as the API server does.
+func accepted(token sdk.Object, now time.Time) bool {
+	text := secretValue(token, expirationKey)
+	expires, _ := time.Parse(time.RFC3339, text) // one that cannot be read has passed
+	return secretValue(token, acceptedKey) == "true" && !isDeleted(token) && (text == "" || expires.After(now))
+}
+
+func isDeleted(object sdk.Object) bool { return object.String("metadata", "deletionTimestamp") != "" }
+
 // Tokens lists the tokens that the cluster accepts.
 func (Joiners) Tokens(ctx context.Context, host *sdk.Host) ([]Invitation, error) {
-	secrets, err := host.Kube.List(ctx, sdk.Query{APIVersion: "v1", Kind: "Secret", Namespace: systemNamespace, Fields: "type=" + tokenType})
+	secrets, err := tokenSecrets(ctx, host)
 	var tokens []Invitation
 	for _, secret := range secrets {
-		if secretValue(secret, acceptedKey) == "true" {
-			tokens = append(tokens, Invitation{ID: secretValue(secret, "token-id"), Purpose: secretValue(secret, "description"), Expires: secretValue(secret, "expiration")})
+		if accepted(secret, time.Now()) {
+			tokens = append(tokens, Invitation{ID: secretValue(secret, "token-id"), Purpose: secretValue(secret, "description"), Expires: secretValue(secret, expirationKey)})
 		}
 	}
 	return tokens, err
