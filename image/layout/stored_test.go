@@ -53,6 +53,7 @@ func storedByPackage() map[string][]stored {
 		"sdk/engine": {
 			{words: "foundation", goType: "Foundation"}, {words: "change", goType: "Change"},
 			{constant: "leadersKey", goType: "leaders"}, {constant: "sealedKey", goType: "Authorities"},
+			{constant: "tokenEndKey"}, {constant: "siteTokenFinalizer"}, {constant: "rosterPrefix"},
 		},
 		"sdk/upgrade/artifact": {{words: "manifest", goType: "Manifest"}},
 	}

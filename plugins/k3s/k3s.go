@@ -36,6 +36,7 @@ type driver struct {
 func newDriver(setup *sdk.Setup, config config) *driver {
 	d := &driver{board: setup.Board, config: config, images: readImageList(setup)}
 	d.changer = &engine.Changer{Disk: disk(), Site: config.Site, Started: time.Now(), StagedDir: stagedDir, StageOwn: stageOwnDatabase, Install: d.installStaged}
+	d.changer.Name = setup.Board.Node.Name
 	d.snapshots = &engine.Snapshotter{Snapshots: config.Snapshots, Started: time.Now(), Archive: archive(), Gather: d.gather}
 	return d
 }
@@ -77,8 +78,8 @@ func (d *driver) optionalComponents() (components []sdk.Component) {
 	if d.board.Node.Role == sdk.ControlPlane && d.board.Cluster.Endpoint != "" {
 		components = append(components, passwordsComponent())
 	}
-	if site := d.config.Site; site.Token != "" && len(site.Authorities) > 0 {
-		components = append(components, joiners.SiteTokenComponent(site.Token))
+	if d.board.Cluster.Endpoint != "" {
+		components = append(components, joiners.SiteTokenComponent(d.config.Site.WorkersToken()))
 	}
 	return components
 }

@@ -44,7 +44,7 @@ type engine struct {
 func newEngine(board sdk.Board, config config) *engine {
 	e, now := &engine{board: board, config: config}, time.Now()
 	e.changer = &keelson.Changer{
-		Disk: disk(), Site: config.Site, Started: now, StagedDir: stagedDir,
+		Disk: disk(), Site: config.Site, Name: board.Node.Name, Started: now, StagedDir: stagedDir,
 		Forget: forgetFoundation, PrepareRejoin: prepareRejoin, StageOwn: stageOwnDatabase, Install: installStaged,
 	}
 	e.snapshots = &keelson.Snapshotter{Snapshots: config.Snapshots, Started: now, Archive: archive(), Gather: e.gather}
@@ -107,8 +107,8 @@ func (e *engine) roleComponents() []sdk.Component {
 	if e.board.Cluster.Endpoint != "" {
 		components = append(components, (&seat{engine: e}).component(), e.voteComponent(), renewalsComponent())
 	}
-	if site := e.config.Site; site.Token != "" && len(site.Authorities) > 0 {
-		components = append(components, joiners.SiteTokenComponent(site.Token))
+	if e.board.Cluster.Endpoint != "" {
+		components = append(components, joiners.SiteTokenComponent(e.config.Site.WorkersToken()))
 	}
 	return components
 }

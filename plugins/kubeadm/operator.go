@@ -102,6 +102,7 @@ func (o operator) Reset(ctx context.Context, host *sdk.Host, options keelson.Res
 		}
 	}
 	change := options.Change()
+	change.Left = o.config.Site.Founder && len(r.Peers) > 0 // so that it does not take their silence for a new site
 	change.Snapshots = o.config.Snapshots.Dir
 	return o.changer.Record(host, change)
 }

@@ -53,7 +53,7 @@ func (e *engine) planWorker(ctx context.Context, host *sdk.Host) (keelson.Step, 
 	if err != nil {
 		return keelson.Step{}, err
 	}
-	if _, cause := remote.Admit(ctx, host); cause != nil {
+	if _, cause := e.admit(ctx, host, remote, record{}); cause != nil {
 		return e.changer.AwaitCluster(ctx, host, cause), nil
 	}
 	join := func() error { return e.joinAsWorker(ctx, host, remote) }

@@ -56,6 +56,8 @@ func (o ResetOptions) Change() Change {
 type Changer struct {
 	Disk
 	Site Site
+	// Name is node.name, by which the founder knows the node.
+	Name string
 	// Started is when the config took effect, for the waits that have a limit.
 	Started time.Time
 	// StagedDir holds what a restore puts in place.
@@ -70,6 +72,7 @@ type Changer struct {
 	Install func(ctx context.Context, host *sdk.Host) error
 
 	rebooting atomic.Bool
+	founding  founding
 }
 
 // First carries out any change that is on record, and otherwise asks next.

@@ -46,6 +46,7 @@ type verb struct {
 func verbs() []verb {
 	return []verb{
 		{"members", "[--json]", "List the nodes and their part in the datastore", session.members},
+		{"found", "--yes", "Found a new site without the word of its other nodes", session.found},
 		{"invite", "--role ROLE [--valid 24h]", "Print a drop-in for a new node", session.invite},
 		{"tokens", "", "List the tokens that let a node join", session.tokens},
 		{"revoke", "ID", "Stop accepting a token", session.revoke},
