@@ -22,7 +22,7 @@ type site struct {
 
 const (
 	siteSize = 3
-	// newSite spares the founder its minute of asking whether it was wiped, which the baseline never asks.
+	// newSite spares a founder that is planned alone its minute of asking whether it was wiped.
 	newSite = "[plugins.kubeadm.site]\nfounder_wait = '0s'\n"
 )
 

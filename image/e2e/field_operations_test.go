@@ -73,7 +73,11 @@ func (s *stage) powerOn(t *testing.T, name string) scenario.Node {
 	case "slots":
 		return scenario.Up(t, s.lab, name, s.slots.releases.Options("1.0", s.slots.options...)...)
 	}
-	return s.up(t, name, s.init)
+	node := s.up(t, name, s.init)
+	if name == "a" { // the witness never comes
+		node.Await(t, "the founder to go ahead", "keelson cluster found --yes")
+	}
+	return node
 }
 
 // settleAndWrite gives even the earliest cut an acknowledged write to lose.

@@ -85,9 +85,10 @@ func newRealSite(t *testing.T, board string) *realSite {
 	scenario.Must(t, s.plan.PlanSiteAt(t.Context(), firstAddress+":6443", "a=control-plane", "x=worker"))
 	s.admin = scenario.Up(t, s.lab, "a", slices.Concat(s.guest, s.plan.DropIn("a"), []string{
 		"--config", board,
-		"--add", scenario.File(t, "shared-kernel.toml", noModules+"[plugins.kubeadm.site]\nfounder_wait = '1s'\n") + ":/etc/keelson/config.d/",
+		"--add", scenario.File(t, "shared-kernel.toml", noModules) + ":/etc/keelson/config.d/",
 		"--add", scenario.File(t, "lab.conf", bridgeAndISCSIFolder) + ":/etc/systemd/system/keelson.service.d/",
 	})...)
+	s.admin.Await(t, "the founder to go ahead of its worker", "keelson cluster found --yes")
 	awaitReady(t, s.admin)
 	return s
 }

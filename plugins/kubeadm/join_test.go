@@ -73,8 +73,8 @@ func TestNoClusterIsFoundedUnasked(t *testing.T) {
 	n := s.blank("a")
 	n.Describe("site.required = true")
 	n.wantWait(membershipName, "a drop-in")
-	n.give(s.dropIns["a"], "founder_wait = '1h'")
-	n.wantWait(membershipName, "before it founds")
+	n.give(s.dropIns["a"], "")
+	n.wantWait(membershipName, "word from b and w")
 
 	founder := s.node("a")
 	founder.settle(membershipName, filesName)

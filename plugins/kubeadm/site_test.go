@@ -138,6 +138,9 @@ func (n *testNode) settle(names ...string) {
 				return err
 			}
 			if status, err := n.TryCheck(name); !status.Ready {
+				if strings.Contains(status.Message, "cluster found") { // most tests boot the founder on its own
+					n.Run("cluster", "found", "--yes")
+				}
 				return fmt.Errorf("%s: %s (%w)", name, status.Message, err)
 			}
 			return nil
