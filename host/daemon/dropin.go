@@ -13,6 +13,7 @@ import (
 	"keelson.dev/keelson/host/state"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/durable"
+	"keelson.dev/keelson/sdk/upgrade"
 )
 
 const (
@@ -109,12 +110,21 @@ func (c *courier) wanted(ctx context.Context, cfg *config.Config) bool {
 	return !lastGood.RestsOn(c.path(config.DeviceDir))
 }
 
-// take installs the file, and returns the config that is on disk afterwards.
+// take installs the file if a key in the image has signed it, and returns the config that is on disk afterwards.
 func (c *courier) take(ctx context.Context, cfg *config.Config, file media.File) (*config.Config, error) {
-	fingerprint := sdk.Fingerprint(file.Content)
+	asSaved := sdk.Fingerprint(file.Content)
 	taken, err := state.Load[[]string](ctx, c.state.Host(), takenKey)
-	if err != nil || slices.Contains(taken, fingerprint) {
+	if err != nil || slices.Contains(taken, asSaved) {
 		return cfg, err
+	}
+	signed, err := file.VerifyIn(c.path(upgrade.KeysDir))
+	if err != nil {
+		return cfg, err
+	}
+	// Saving a file in another way does not make it a new one.
+	asSigned := sdk.Fingerprint(signed)
+	if slices.Contains(taken, asSigned) {
+		return cfg, nil
 	}
 	next, err := cfg.With(c.path(takenFile), file.Content)
 	if err == nil {
@@ -127,7 +137,7 @@ func (c *courier) take(ctx context.Context, cfg *config.Config, file media.File)
 		return cfg, err
 	}
 	c.Log.Info("took a drop-in", "from", file.Source)
-	return next, state.Save(ctx, c.state.Host(), takenKey, append(taken, fingerprint))
+	return next, state.Save(ctx, c.state.Host(), takenKey, append(taken, asSaved, asSigned))
 }
 
 func (c *courier) report(err error) {

@@ -8,7 +8,10 @@ import (
 	"testing"
 
 	"keelson.dev/keelson/host/config"
+	"keelson.dev/keelson/host/media"
 	"keelson.dev/keelson/host/testenv"
+	"keelson.dev/keelson/sdk/upgrade"
+	"keelson.dev/keelson/sdk/upgrade/artifact"
 )
 
 func (d *device) run(command ...string) string {
@@ -32,6 +35,21 @@ func (d *device) plugIn(label, dropIn string) {
 	d.write("/proc/partitions", "major minor  #blocks  name\n\n7 0 4096 "+filepath.Base(loop)+"\n")
 }
 
+// trustAKey puts a key in the device's image, and returns what signs with it.
+func (d *device) trustAKey() (sign func(string) string) {
+	private, public, err := artifact.NewKey()
+	d.must(err)
+	d.write(upgrade.KeysDir+"/release.pub", string(public))
+	d.write("/release.key", string(private))
+	key, err := artifact.ReadPrivateKey(d.path("/release.key"))
+	d.must(err)
+	return func(text string) string {
+		signed, err := media.File{Content: []byte(text)}.Sign(key)
+		d.must(err)
+		return string(signed)
+	}
+}
+
 func TestADropInIsTakenFromALabelledVolume(t *testing.T) {
 	testenv.Root(t)
 	d := newDevice(t, nil, "node.drop_in_label = 'KEELSON'\n")
@@ -47,7 +65,8 @@ func TestADropInIsTakenFromALabelledVolume(t *testing.T) {
 		// The host says so once it has kept the config as a good one.
 		d.eventually("the device is ready", func() bool { return strings.Count(d.log.String(), "the device is ready") >= d.boots })
 	}
-	const first, second = "node.name = 'first'", "node.name = 'second'"
+	sign := d.trustAKey()
+	first, second := sign("node.name = 'first'"), sign("node.name = 'second'")
 
 	d.plugIn("keelson", first)
 	bootUntilReady()
@@ -60,10 +79,17 @@ func TestADropInIsTakenFromALabelledVolume(t *testing.T) {
 	d.must(os.Remove(taken))
 	bootUntilReady()
 	wantTaken("")
+	d.plugIn("KEELSON", strings.ReplaceAll(first, "\n", "\r\n"))
+	bootUntilReady()
+	wantTaken("")
 	d.plugIn("HOLIDAY", second)
 	bootUntilReady()
 	wantTaken("")
-	d.plugIn("KEELSON", "node.nmae = 'typo'")
+	d.plugIn("KEELSON", "node.name = 'unsigned'")
+	d.eventuallySays("status", "a.toml on /dev/loop", "is not signed")
+	d.plugIn("KEELSON", second+"log.level = 'debug'")
+	d.eventuallySays("status", "was changed after it was signed")
+	d.plugIn("KEELSON", sign("node.nmae = 'typo'"))
 	d.eventuallySays("status", "a.toml on /dev/loop", "is refused", `did you mean "name"`)
 	wantTaken("")
 
@@ -72,7 +98,7 @@ func TestADropInIsTakenFromALabelledVolume(t *testing.T) {
 
 	// A device that works under its drop-in takes no other.
 	bootUntilReady()
-	d.plugIn("KEELSON", "node.name = 'third'")
+	d.plugIn("KEELSON", sign("node.name = 'third'"))
 	bootUntilReady()
 	wantTaken(second)
 }

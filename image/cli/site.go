@@ -2,6 +2,7 @@ package cli
 
 import (
 	"cmp"
+	"crypto/ed25519"
 	"errors"
 	"fmt"
 	"net/netip"
@@ -14,6 +15,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"keelson.dev/keelson/host/config"
+	"keelson.dev/keelson/host/media"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/durable"
 	"keelson.dev/keelson/sdk/engine"
@@ -22,10 +24,12 @@ import (
 func siteCommand() *cobra.Command {
 	var plan engine.Plan
 	var configFile string
+	var keyFiles []string
 	create := &cobra.Command{
 		Use:   "new DIR NAME=ROLE[@ADDRESS]...",
 		Short: "Make a site's credentials offline, and write a drop-in for each node",
-		Long:  "Make a site's credentials offline, and write DIR/NAME.toml for each node.\nThe first control plane is the founder. Addresses let it ask its peers directly if it is ever wiped.",
+		Long: "Make a site's credentials offline, and write DIR/NAME.toml for each node.\n" +
+			"The first control plane is the founder. Nodes that share no link with it need the addresses.",
 		Example: "  keelson-image site new plant --config board.toml --endpoint 10.0.0.5:6443 " +
 			"a=control-plane b=control-plane w=witness",
 		Args: cobra.MinimumNArgs(2),
@@ -41,6 +45,9 @@ func siteCommand() *cobra.Command {
 			if err := site.readBoard(configFile, cmd.Flags().Changed("engine")); err != nil {
 				return err
 			}
+			if err := site.readKeys(configFile, keyFiles); err != nil {
+				return err
+			}
 			if err := site.write(args[0]); err != nil {
 				return err
 			}
@@ -52,11 +59,12 @@ func siteCommand() *cobra.Command {
 	create.Flags().StringVar(&plan.Engine, "engine", "kubeadm", "the board's cluster.engine, if there is no --config")
 	create.Flags().StringVar(&plan.Endpoint, "endpoint", "", "the API's stable `HOST:PORT`")
 	create.Flags().DurationVar(&plan.Stagger, "stagger", 0, "how much later each node starts at a cold start than the one named before it")
+	create.Flags().StringArrayVar(&keyFiles, "key", nil, dropInKeyUsage)
 	cmd := &cobra.Command{
 		Use: "site", Short: "Prepare a cluster of several nodes", Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
-	cmd.AddCommand(create)
+	cmd.AddCommand(create, siteSignCommand())
 	return cmd
 }
 
@@ -79,6 +87,8 @@ type sitePlan struct {
 	engine.Plan
 	// board is nil if it is not known.
 	board *config.Config
+	// keys sign the drop-ins.
+	keys []ed25519.PrivateKey
 }
 
 func (p *sitePlan) readBoard(file string, engineGiven bool) (err error) {
@@ -111,6 +121,9 @@ func (p sitePlan) write(dir string) error {
 		for _, dropIn := range dropIns {
 			file := filepath.Join(staged, dropIn.Name+".toml")
 			content, err := dropIn.Marshal()
+			if err == nil && len(p.keys) > 0 {
+				content, err = media.File{Source: file, Content: content}.Sign(p.keys...)
+			}
 			if err == nil {
 				err = durable.WriteFile(file, content, 0o600)
 			}
