@@ -55,6 +55,9 @@ func (c rootCheck) examine(ctx context.Context, root string) (_ doctor.Report, e
 	if _, err := os.ReadDir(c.target.Root); err != nil {
 		return doctor.Report{}, fmt.Errorf("%w; give the folder that the root is unpacked or mounted in", err)
 	}
+	if err := refuseSiteKeysIn(c.target.Root, filepath.Dir(config.BoardFile)); err != nil {
+		return doctor.Report{}, err
+	}
 	dir, err := c.findPlugins()
 	if err != nil {
 		return doctor.Report{}, err
