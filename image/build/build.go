@@ -91,6 +91,9 @@ func (b *builder) describe(ctx context.Context, keelson string) (needs, error) {
 	if err := b.tolerate(b.addUpgrades()); err != nil {
 		return needs{}, err
 	}
+	if err := b.checkDropIns(); err != nil {
+		return needs{}, err
+	}
 	// Before any plugin runs, since it may be the very file that was swapped.
 	if err := b.checkPins(); err != nil || b.config == nil {
 		return needs{}, err

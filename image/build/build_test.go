@@ -52,6 +52,8 @@ func TestBuild(t *testing.T) {
 		"files from elsewhere are pinned":    r.pinsBorrowedFiles,
 		"keys and the trial's timer":         r.isUpgradable,
 		"pulling fills a folder for a build": r.pullsForABuild,
+		"a site's keys stay out":             r.keepsSiteKeysOut,
+		"a drop-in is validated":             r.validatesADropIn,
 		"mistakes":                           r.refusesMistakes,
 		"the example boards":                 r.examplesAreValid,
 	} {

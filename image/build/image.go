@@ -28,6 +28,8 @@ type Options struct {
 	Keelson string
 	// Offline uses the cache and local files alone.
 	Offline bool
+	// DropIns are devices' files for [Validate] to check against the board.
+	DropIns []string
 }
 
 // target names the part of the lock file that a build uses.
@@ -155,6 +157,7 @@ func (b *builder) collect(ctx context.Context, opts Options) (c content, err err
 	if c.needs, err = b.describe(ctx, opts.Keelson); err != nil {
 		return c, err
 	}
+	b.leaveOutAssets()
 	if err := b.addPrograms(ctx, c.needs); err != nil {
 		return c, err
 	}

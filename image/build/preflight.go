@@ -31,8 +31,10 @@ func Validate(ctx context.Context, c *cache.Cache, opts Options) error {
 	if err := b.addBoard(opts.Config, nil); err != nil {
 		return err
 	}
-	_, err = b.describe(ctx, opts.Keelson)
-	return err
+	if _, err = b.describe(ctx, opts.Keelson); err != nil {
+		return err
+	}
+	return b.validateDropIns(ctx, opts.DropIns)
 }
 
 // preflight takes every component, whatever its roles: a site's drop-in may give the board any.

@@ -32,7 +32,8 @@ func assetsCommand() *cobra.Command {
 		Use:   "render --config FILE [DIR]",
 		Short: "Make a cluster's keys and manifests, for the assets engine to start from",
 		Long: "Make a cluster's keys and manifests, for the assets engine to start from.\n" +
-			"DIR is by default the folder " + board.AssetsDir + " beside the config, where build and lab look for it.",
+			"DIR is by default the folder " + board.AssetsDir + " beside the config, where build and lab look for it.\n" +
+			"A build leaves it out of the image: copy it to " + assetdir.DeviceDir + " on the cluster's device.",
 		Example: "  keelson-image assets render --config board/config.toml --san gateway.example.com",
 		Args:    cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {

@@ -78,6 +78,8 @@ func validateCommand() *cobra.Command {
 	}
 	flags.declare(cmd)
 	cmd.Flags().BoolVar(&flags.options.Offline, "offline", false, "use only the cache and local files")
+	cmd.Flags().StringArrayVar(&flags.options.DropIns, "drop-in", nil,
+		"also check a device's drop-in `FILE` against the board")
 	return cmd
 }
 

@@ -32,6 +32,9 @@ func releaseCommand() *cobra.Command {
 		Example: "  keelson-image release gateway.squashfs --key release.key --out gateway-2.0.keelson",
 		Args:    withUsage(cobra.ExactArgs(1)),
 		RunE: func(cmd *cobra.Command, args []string) error {
+			if err := refuseSiteKeysInSquashfs(cmd.Context(), args[0]); err != nil {
+				return err
+			}
 			root, err := os.Open(args[0])
 			if err != nil {
 				return err

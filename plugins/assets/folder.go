@@ -66,7 +66,8 @@ func readFolder(setup *sdk.Setup) (*folder, error) {
 		}
 	}
 	if f.dir == "" {
-		return nil, fmt.Errorf(`there are no assets in %s or %s: run "keelson-image assets render --config BOARD", which writes them beside the config`,
+		return nil, fmt.Errorf(`there are no assets in %s or %s: run "keelson-image assets render --config BOARD", `+
+			`and copy the folder that it writes to %[2]s`,
 			assetdir.ImageDir, assetdir.DeviceDir)
 	}
 	var bootstrapErr, manifestsErr error
