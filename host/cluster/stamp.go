@@ -6,6 +6,7 @@ import (
 	"encoding/hex"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -15,7 +16,7 @@ import (
 	"keelson.dev/keelson/sdk/addon"
 )
 
-// stretch makes it slow to guess a secret from a hash that every node can read.
+// stretch makes it slow to guess a secret that a plugin has copied into an object that is no Secret.
 const stretch = 100_000
 
 // Definition is all that the nodes have to agree on about one component.
@@ -26,12 +27,23 @@ type Definition struct {
 	Table, Schema json.RawMessage
 }
 
-// Stamp condenses the definition.
-func (d Definition) Stamp() (kube.Stamp, error) {
+// Digest is a condensed definition. Its Stamp covers no secret, since every node can read a stamp and
+// so could try guesses against it. [Coordinator.Stamp] adds them.
+type Digest struct {
+	Stamp kube.Stamp
+	// secrets is empty if there are none.
+	secrets []byte
+}
+
+// Digest condenses the definition.
+func (d Definition) Digest() (Digest, error) {
 	var stamp kube.Stamp
-	table, secret := d.sharedKeys()
-	for _, object := range d.Component.Objects {
-		secret = secret || api.IsSecret(object.Ref())
+	table, secrets := d.sharedKeys()
+	objects, slow := slices.Clone(d.Component.Objects), len(secrets) > 0
+	for i, object := range objects {
+		if api.IsSecret(object.Ref()) {
+			objects[i], slow = withoutData(object, secrets), true
+		}
 		if v := object.String("metadata", "annotations", addon.VersionAnnotation); stamp.Version == "" || older(stamp.Version, v) {
 			stamp.Version = v
 		}
@@ -45,26 +57,42 @@ func (d Definition) Stamp() (kube.Stamp, error) {
 
 	// The fields are named one by one, so that a release which adds one agrees with the last.
 	c := d.Cluster
-	text, err := json.Marshal([]any{table, d.Component.Objects, c.PodSubnet, c.ServiceSubnet, c.Domain, c.Endpoint})
+	text, err := json.Marshal([]any{table, objects, c.PodSubnet, c.ServiceSubnet, c.Domain, c.Endpoint})
 	if err != nil {
-		return stamp, fmt.Errorf("the objects of %s are not JSON: %w", d.Component.Name, err)
+		return Digest{}, fmt.Errorf("the objects of %s are not JSON: %w", d.Component.Name, err)
 	}
 	rounds := 1
-	if secret {
+	if slow {
 		rounds = stretch
 	}
 	sum, err := pbkdf2.Key(sha256.New, string(text), []byte("keelson component "+d.Component.Name), rounds, 16)
 	stamp.Config = hex.EncodeToString(sum)
-	return stamp, err
+	digest := Digest{Stamp: stamp}
+	if err == nil && len(secrets) > 0 {
+		digest.secrets, err = json.Marshal([]any{d.Component.Name, secrets})
+	}
+	return digest, err
+}
+
+// withoutData returns a copy of a Secret, whose content it puts among the secrets.
+func withoutData(secret sdk.Object, secrets map[string]any) sdk.Object {
+	rest := maps.Clone(secret)
+	for _, field := range []string{"data", "stringData"} {
+		if content := secret[field]; content != nil {
+			secrets[secret.Ref().String()+" "+field] = content
+			delete(rest, field)
+		}
+	}
+	return rest
 }
 
 // sharedKeys leaves out the keys that are tagged local, and those that only
-// spell out their default.
-func (d Definition) sharedKeys() (table map[string]json.RawMessage, secret bool) {
+// spell out their default. Those that hold a secret it returns apart.
+func (d Definition) sharedKeys() (table map[string]json.RawMessage, secrets map[string]any) {
 	var schema struct {
 		Properties map[string]json.RawMessage `json:"properties"`
 	}
-	table = map[string]json.RawMessage{}
+	table, secrets = map[string]json.RawMessage{}, map[string]any{}
 	_, _ = json.Unmarshal(d.Table, &table), json.Unmarshal(d.Schema, &schema) // either may be absent
 	for key, value := range table {
 		var property struct {
@@ -75,8 +103,9 @@ func (d Definition) sharedKeys() (table map[string]json.RawMessage, secret bool)
 		if property.Local || string(property.Default) == string(value) {
 			delete(table, key)
 		} else if strings.Contains(string(schema.Properties[key]), `"writeOnly"`) {
-			secret = true
+			secrets[key] = value
+			delete(table, key)
 		}
 	}
-	return table, secret
+	return table, secrets
 }
