@@ -63,11 +63,11 @@ func TestStampIgnoresLocalKeysAndSpeltOutDefaults(t *testing.T) {
 	stamp := func(table string) kube.Stamp {
 		t.Helper()
 		schema := `{"properties": {"disk": {"x-local": true}, "replicas": {"default":2}}}`
-		stamp, err := Definition{Table: json.RawMessage(table), Schema: json.RawMessage(schema)}.Stamp()
+		digest, err := Definition{Table: json.RawMessage(table), Schema: json.RawMessage(schema)}.Digest()
 		if err != nil {
 			t.Fatal(err)
 		}
-		return stamp
+		return digest.Stamp
 	}
 	if stamp(`{}`) != stamp(`{"disk":"/a","replicas":2}`) || stamp(`{}`) == stamp(`{"replicas":3}`) {
 		t.Error("the stamp follows the wrong keys")

@@ -76,6 +76,7 @@ func (c *Coordinator) call(ctx context.Context) (roll, error) {
 
 func (r roll) standing(component string, own Claim, record kube.Record) Standing {
 	s := Standing{Record: record, Applier: r.applier()}
+	own.Stamp = r.asFarAsKnown(own.Stamp, record.Stamp)
 	change := proposal{component: component, from: record.Stamp, to: own.Stamp, applier: r.holder, peers: r.peers}
 	if own.Stamp == record.Stamp {
 		s.Part, s.Status = r.agreed(record.Unfinished)

@@ -125,7 +125,7 @@ func (s imageSync) MayPrune(ctx context.Context) bool {
 }
 
 func (c component) runsOtherImages(ctx context.Context) bool {
-	stamp, stampErr := c.stamp()
+	stamp, stampErr := c.stamp(ctx)
 	record, err := c.daemon.kube.Record(ctx, c.node.Name, c.view.Config.Board.Node.Role)
 	return stampErr != nil || err != nil || (record.Images != "" && record.Images != stamp.Images)
 }

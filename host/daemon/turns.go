@@ -12,7 +12,7 @@ import (
 
 // claim reads the slot's output, so that a commit applies the component again.
 func (c component) claim(ctx context.Context) (cluster.Claim, error) {
-	stamp, err := c.stamp()
+	stamp, err := c.stamp(ctx)
 	if err != nil {
 		return cluster.Claim{}, err
 	}
@@ -47,7 +47,7 @@ func (c component) ahead(ctx context.Context, upgrade bool) (cluster.Ahead, bool
 }
 
 func (c component) upgradeDue(ctx context.Context) bool {
-	stamp, err := c.stamp()
+	stamp, err := c.stamp(ctx)
 	if err != nil {
 		return false
 	}

@@ -18,13 +18,21 @@ func (d *daemon) newCoordinator() *cluster.Coordinator {
 	})
 }
 
-// stamps holds a view's stamps by component, since each is slow to make.
+// stamps holds a view's digests by component, since each is slow to make.
 type stamps struct{ byName sync.Map }
 
-func (c component) stamp() (kube.Stamp, error) {
+func (c component) stamp(ctx context.Context) (kube.Stamp, error) {
+	digest, err := c.digest()
+	if err != nil {
+		return kube.Stamp{}, err
+	}
+	return c.daemon.cluster.Stamp(ctx, digest, c.view.Config.Board.Node.Role)
+}
+
+func (c component) digest() (cluster.Digest, error) {
 	cached, _ := c.view.stamps.byName.Load(c.node.Name)
-	if stamp, known := cached.(kube.Stamp); known {
-		return stamp, nil
+	if digest, known := cached.(cluster.Digest); known {
+		return digest, nil
 	}
 	board := c.view.Config.Board
 	definition := cluster.Definition{Component: c.node.Component, Cluster: board.Cluster, Schema: c.view.Plugins[c.node.Plugin].Info.Schema}
@@ -32,14 +40,14 @@ func (c component) stamp() (kube.Stamp, error) {
 	if c.node.Plugin != board.Cluster.Engine {
 		var err error
 		if definition.Table, err = c.view.Config.Table(c.node.Plugin, definition.Schema); err != nil {
-			return kube.Stamp{}, err
+			return cluster.Digest{}, err
 		}
 	}
-	stamp, err := definition.Stamp()
+	digest, err := definition.Digest()
 	if err == nil {
-		c.view.stamps.byName.Store(c.node.Name, stamp)
+		c.view.stamps.byName.Store(c.node.Name, digest)
 	}
-	return stamp, err
+	return digest, err
 }
 
 func (d *daemon) wishes(ctx context.Context) (cluster.Wishes, error) {
@@ -72,7 +80,7 @@ func (d *daemon) wishes(ctx context.Context) (cluster.Wishes, error) {
 }
 
 func (c component) wish(ctx context.Context) (cluster.Wish, error) {
-	stamp, err := c.stamp()
+	stamp, err := c.stamp(ctx)
 	held, _ := c.view.images.Check(ctx, c.node.Images) // what cannot be told is not held, and is followed
 	return cluster.Wish{Stamp: stamp, Lacking: !held.Ready, Pulls: c.view.Config.Board.Images.Pull}, err
 }
