@@ -52,13 +52,17 @@ func TestClusterRestore(t *testing.T) {
 	id := node.Shell(t, clusterID)
 	node.Shell(t, "kubectl create configmap before")
 	snapshot := node.Shell(t, `base64 "$(keelson cluster snapshot)"`)
+	key := node.Shell(t, "keelson cluster snapshot-key")
 	scenario.Must(t, node.Rig.Down(t.Context()))
 
 	node.Up(t, "--config", scenario.File(t, "board.toml", "[plugins.kubeadm.site]\nrequired = true\n"))
 	node.AwaitStatus(t, "the blank node to ask for a drop-in", func(s scenario.Status) bool { return strings.Contains(s.Summary, "drop-in") })
 	send(t, node, snapshot, "/run/snapshot")
-	wantRefused(t, node, "base64 -d /run/snapshot | head -c 20000 | keelson cluster restore -", "nothing has changed")
-	node.Shell(t, "base64 -d /run/snapshot | keelson cluster restore -")
+	send(t, node, key, "/run/key")
+	const restore = "keelson cluster restore --identity /run/key -"
+	wantRefused(t, node, "base64 -d /run/snapshot | keelson cluster restore -", "add --identity")
+	wantRefused(t, node, "base64 -d /run/snapshot | head -c 20000 | "+restore, "nothing has changed")
+	node.Shell(t, "base64 -d /run/snapshot | "+restore)
 	node.Cut(t)
 	node.Up(t)
 	wantCluster(t, node, id)
@@ -67,7 +71,8 @@ func TestClusterRestore(t *testing.T) {
 	scenario.Step(t, "over running data", func(t *testing.T) {
 		scenario.Soak(t)
 		send(t, node, snapshot, "/run/snapshot")
-		rebootedBy(t, node, "base64 -d /run/snapshot | keelson cluster restore -")
+		send(t, node, key, "/run/key")
+		rebootedBy(t, node, "base64 -d /run/snapshot | "+restore)
 		wantCluster(t, node, id)
 		node.Shell(t, "kubectl get configmap before; ls /var/lib/etcd/.set-aside/before-restore-*/member/snap/db")
 		wantRefused(t, node, "kubectl get configmap after", "NotFound")
@@ -77,7 +82,7 @@ func TestClusterRestore(t *testing.T) {
 		node.Shell(t, "keelson cluster snapshot")
 		rebootedBy(t, node, "keelson reset --yes --factory")
 		node.AwaitStatus(t, "a blank node", func(s scenario.Status) bool { return strings.Contains(s.Summary, "drop-in") })
-		if left := node.Shell(t, "find /etc/kubernetes /var/lib/keelson /var/lib/kubelet /var/lib/etcd -name db -o -name '*.tar.gz' -o -name '*.key' -o -name '*.conf'"); left != "" {
+		if left := node.Shell(t, "find /etc/kubernetes /var/lib/keelson /var/lib/kubelet /var/lib/etcd -name db -o -name '*.tar.gz*' -o -name '*.key' -o -name '*.conf'"); left != "" {
 			t.Errorf("these are left:\n%s", left)
 		}
 	})

@@ -2,6 +2,7 @@ package k3s
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -24,6 +25,32 @@ const (
 )
 
 func archive() engine.Archive { return engine.Archive{aboutName, databaseName, logName} }
+
+const (
+	snapshotsName = "k3s-snapshots"
+	// ledgerFile is in a folder that every release sets aside with the cluster's state.
+	ledgerFile = dbDir + "/keelson-snapshots.json"
+)
+
+func (d *driver) newSnapshotter() *engine.Snapshotter {
+	return &engine.Snapshotter{
+		Snapshots: d.config.Snapshots, Started: time.Now(), Archive: archive(), LedgerFile: ledgerFile,
+		Gather: d.gather, Belongs: d.hasOwnCA,
+		Authorities: func(ctx context.Context, host *sdk.Host) ([]byte, error) {
+			r, err := readRecord(ctx, host)
+			return []byte(r.CA), err
+		},
+	}
+}
+
+// hasOwnCA claims no snapshot under a drop-in, whose CA outlives a reset.
+func (d *driver) hasOwnCA(ctx context.Context, host *sdk.Host, dir string) (bool, error) {
+	r, err := readRecord(ctx, host)
+	var about record
+	content, _ := os.ReadFile(filepath.Join(dir, aboutName))
+	_ = json.Unmarshal(content, &about) // a damaged one has no CA
+	return !d.config.Site.Given() && engine.SameAuthority(about.CA, r.CA), err
+}
 
 // gather takes a snapshot of either datastore, whether k3s runs or not.
 func (d *driver) gather(ctx context.Context, host *sdk.Host, dir string) error {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"math"
 	"os"
 	"path"
@@ -53,7 +54,8 @@ func (e *engine) recoverAlone(ctx context.Context, host *sdk.Host, damage string
 	if err := errors.Join(err, disk().RequireNoChange(host)); err != nil {
 		return err
 	}
-	best, err := e.latestSource(ctx, host, damage, tried)
+	ledger := e.snapshots.Ledger(ctx, host)
+	best, err := e.latestSource(ctx, host, ledger, damage, tried)
 	if err := errors.Join(err, os.RemoveAll(host.Path(stagedDir))); err != nil {
 		return fmt.Errorf("etcd cannot start on its data (%s), and looking for a copy failed: %w", damage, err)
 	}
@@ -66,7 +68,11 @@ func (e *engine) recoverAlone(ctx context.Context, host *sdk.Host, damage string
 		c.Note, err = "its database alone, which may lack the last writes", e.describeData(ctx, host, host.Path(stagedDir))
 	default:
 		c.Note = fmt.Sprintf("%s: what was written between %s and %s is lost", best.file, best.written.UTC().Format(time.RFC3339), time.Now().UTC().Format(time.RFC3339))
-		err = keelson.WithFile(host.Path(best.file), func(file *os.File) error { return e.stageSnapshot(ctx, host, file) })
+		err = e.stageOwnSnapshot(ctx, host, ledger, best.file)
+		ledger = ledger.UpTo(best.file)
+	}
+	if err == nil {
+		err = keelson.WriteJSON(host, stagedLedger, ledger)
 	}
 	if err != nil {
 		return err
@@ -83,9 +89,12 @@ func (e *engine) recoverAlone(ctx context.Context, host *sdk.Host, damage string
 	return writeState(ctx, host, triedKey, append(tried, best.file))
 }
 
-// latestSource goes by etcd's revisions, as clocks jump. Its error is about the
+// latestSource goes by etcd's revisions, as clocks jump. They are comparable only
+// among the copies that lead up to the present data. Its error is about the
 // disk, not a source: a full one must not make an older snapshot the choice.
-func (e *engine) latestSource(ctx context.Context, host *sdk.Host, damage string, tried []string) (best source, _ error) {
+func (e *engine) latestSource(
+	ctx context.Context, host *sdk.Host, ledger keelson.Ledger, damage string, tried []string,
+) (best source, _ error) {
 	scratch := host.Path(stagedDir)
 	database := filepath.Join(scratch, databaseName)
 	for _, file := range slices.Concat([]string{databaseFile}, e.config.Snapshots.List(host, "*")) {
@@ -98,7 +107,7 @@ func (e *engine) latestSource(ctx context.Context, host *sdk.Host, damage string
 		case file == databaseFile:
 			err = etcd.Salvage(host.Path(file), database)
 		default:
-			err = e.unpackOwn(ctx, host, file, scratch)
+			err = e.unpackOwn(ctx, host, ledger, file)
 		}
 		found := source{file: file, written: info.ModTime()}
 		if err == nil {
@@ -115,13 +124,48 @@ func (e *engine) latestSource(ctx context.Context, host *sdk.Host, damage string
 	return best, nil
 }
 
-// unpackOwn refuses a snapshot of a cluster that the node had before, or that it could not run.
-func (e *engine) unpackOwn(ctx context.Context, host *sdk.Host, snapshot, dir string) error {
-	if err := keelson.WithFile(host.Path(snapshot), func(file *os.File) error { return e.stageSnapshot(ctx, host, file) }); err != nil {
+var errForeign = errors.New("it is of another cluster, or of this one before a reset or a restore")
+
+// unpackOwn refuses a snapshot that does not lead up to the present data, or that the node could not run.
+func (e *engine) unpackOwn(ctx context.Context, host *sdk.Host, ledger keelson.Ledger, snapshot string) error {
+	if ledger.Disowns(snapshot) {
+		return errForeign
+	}
+	unpack := func(plain io.Reader) error { return e.unpackSuitable(ctx, host, plain) }
+	if err := keelson.ReadSnapshot(host, snapshot, unpack); err != nil {
 		return err
 	}
-	if ca, err := os.ReadFile(filepath.Join(dir, "pki", clusterCA().public)); err != nil || !keelson.SameAuthority(string(ca), heldCA(host)) {
-		return errors.Join(err, errors.New("it is of another cluster"))
+	if !ledger.Owns(snapshot) && !isFoundedHere(ctx, host) {
+		return errForeign
+	}
+	// Its Secrets are under the old keys, and it holds the tokens that were to be shut out.
+	if !hasHeldCA(host, host.Path(stagedDir)) {
+		return errors.New("it has other authorities than the node has now")
 	}
 	return nil
+}
+
+// isFoundedHere judges the unpacked snapshot with no etcd to ask, as after an upgrade from a release with no ledger.
+func isFoundedHere(ctx context.Context, host *sdk.Host) bool {
+	r, err := readRecord(ctx, host)
+	members, _ := etcd.MembersIn(filepath.Join(host.Path(stagedDir), databaseName)) // a damaged one lists nobody
+	_, found := members.Find(func(m etcd.Member) bool { return m.Founded(r.Token) })
+	return found && err == nil
+}
+
+// stageOwnSnapshot takes the data alone. The snapshot's authorities may still trust
+// what the node's no longer do, so they stand in only for one that the node has lost.
+func (e *engine) stageOwnSnapshot(ctx context.Context, host *sdk.Host, ledger keelson.Ledger, snapshot string) error {
+	if err := e.unpackOwn(ctx, host, ledger, snapshot); err != nil {
+		return err
+	}
+	staged, held := host.Path(stagedDir), []string{host.Path(pkiDir), host.Path(spareDir)}
+	for _, a := range authorities() {
+		if i := slices.IndexFunc(held, func(dir string) bool { return a.verify(dir) == nil }); i >= 0 {
+			if err := a.copy(held[i], filepath.Join(staged, "pki")); err != nil {
+				return err
+			}
+		}
+	}
+	return etcd.Detach(filepath.Join(staged, databaseName))
 }

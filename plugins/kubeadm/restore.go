@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 
 	"keelson.dev/keelson/sdk"
+	"keelson.dev/keelson/sdk/durable"
 	keelson "keelson.dev/keelson/sdk/engine"
 	"keelson.dev/keelson/sdk/engine/etcd"
 )
@@ -20,6 +21,8 @@ const (
 	// stagedDir holds an unpacked snapshot, on the filesystem that it is for.
 	stagedDir    = etcdDir + "/.restore"
 	databaseFile = etcdDir + "/member/snap/db"
+	// stagedLedger lists the snapshots that lead up to the staged data.
+	stagedLedger = stagedDir + "/snapshots.json"
 )
 
 func (o operator) Restore(ctx context.Context, host *sdk.Host, snapshot io.Reader) error {
@@ -31,12 +34,15 @@ func (o operator) Restore(ctx context.Context, host *sdk.Host, snapshot io.Reade
 	if err := o.requireAlone(ctx, host); err != nil {
 		return err
 	}
-	c := keelson.Restoration(snapshot == nil)
+	c, ledger := keelson.Restoration(snapshot == nil), o.snapshots.Ledger(ctx, host)
 	err := os.RemoveAll(host.Path(stagedDir))
 	if err == nil && c.Survivor {
 		err = o.stageSurvivor(ctx, host)
 	} else if err == nil {
-		err = o.stageSnapshot(ctx, host, snapshot)
+		ledger, err = keelson.LedgerOf(snapshot), o.stageSnapshot(ctx, host, snapshot)
+	}
+	if err == nil {
+		err = keelson.WriteJSON(host, stagedLedger, ledger)
 	}
 	if err != nil {
 		return errors.Join(err, os.RemoveAll(host.Path(stagedDir)))
@@ -59,16 +65,28 @@ func (e *engine) requireAlone(ctx context.Context, host *sdk.Host) error {
 
 func (e *engine) stageSnapshot(ctx context.Context, host *sdk.Host, snapshot io.Reader) error {
 	dir := host.Path(stagedDir)
-	if err := unpack(snapshot, dir); err != nil {
-		return fmt.Errorf("the snapshot is unusable, and nothing has changed: %w", err)
+	if err := e.unpackSuitable(ctx, host, snapshot); err != nil {
+		return err
 	}
-	about, aboutErr := os.ReadFile(filepath.Join(dir, foundationName))
-	ca, caErr := os.ReadFile(filepath.Join(dir, "pki", clusterCA().public))
-	var founded keelson.Foundation
-	if err := errors.Join(aboutErr, caErr, json.Unmarshal(about, &founded)); err != nil {
+	ca, err := os.ReadFile(filepath.Join(dir, "pki", clusterCA().public))
+	if err != nil {
 		return err
 	}
 	if err := e.config.Site.RequireCluster(string(ca)); err != nil {
+		return err
+	}
+	return etcd.Detach(filepath.Join(dir, databaseName))
+}
+
+// unpackSuitable fills stagedDir with a snapshot that this node could run.
+func (e *engine) unpackSuitable(ctx context.Context, host *sdk.Host, snapshot io.Reader) error {
+	dir := host.Path(stagedDir)
+	if err := unpack(snapshot, dir); err != nil {
+		return fmt.Errorf("the snapshot is unusable, and nothing has changed: %w", err)
+	}
+	about, err := os.ReadFile(filepath.Join(dir, foundationName))
+	var founded keelson.Foundation
+	if err := errors.Join(err, json.Unmarshal(about, &founded)); err != nil {
 		return err
 	}
 	now, err := e.foundation(ctx, host)
@@ -79,10 +97,7 @@ func (e *engine) stageSnapshot(ctx context.Context, host *sdk.Host, snapshot io.
 		return fmt.Errorf("the snapshot does not suit this node: %w", err)
 	}
 	database := filepath.Join(dir, databaseName)
-	if err := etcd.Salvage(database, database); err != nil {
-		return err
-	}
-	return etcd.Detach(database)
+	return etcd.Salvage(database, database)
 }
 
 // stageSurvivor leaves the database for the next boot, when it is at rest.
@@ -114,6 +129,13 @@ func installStaged(ctx context.Context, host *sdk.Host) error {
 		return err
 	}
 	if err := errors.Join(host.State.Put(ctx, foundationKey, about), disk().EndTrial(host), record{Phase: joined, Token: rand.Text()}.save(host)); err != nil {
+		return err
+	}
+	ledger, _ := keelson.ReadJSON[keelson.Ledger](ctx, host, stagedLedger) // without it, older snapshots do not count
+	if err := durable.MkdirAll(host.Path(spareDir), 0o700); err != nil {
+		return err
+	}
+	if err := keelson.WriteWithSpare(host, ledgerFile, ledger); err != nil {
 		return err
 	}
 	return keelson.MoveIfPresent(filepath.Join(dir, databaseName), host.Path(databaseFile))

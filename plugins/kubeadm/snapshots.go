@@ -5,8 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"path"
 	"path/filepath"
+	"time"
 
 	"keelson.dev/keelson/sdk"
 	keelson "keelson.dev/keelson/sdk/engine"
@@ -27,6 +29,47 @@ func archive() keelson.Archive {
 		names = append(names, path.Join("pki", name))
 	}
 	return names
+}
+
+// ledgerFile is in a folder that every release sets aside with the cluster's state.
+const ledgerFile = spareDir + "/snapshots.json"
+
+func (e *engine) newSnapshotter(started time.Time) *keelson.Snapshotter {
+	return &keelson.Snapshotter{
+		Snapshots: e.config.Snapshots, Started: started, Archive: archive(), LedgerFile: ledgerFile,
+		Gather: e.gather, Belongs: listsThisMember, Authorities: publicAuthorities,
+	}
+}
+
+// publicAuthorities has the host look again when they are replaced.
+func publicAuthorities(ctx context.Context, host *sdk.Host) ([]byte, error) {
+	var all []byte
+	for _, a := range authorities() {
+		public, err := host.ReadFile(ctx, path.Join(pkiDir, a.public))
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, public...)
+	}
+	return all, nil
+}
+
+// listsThisMember tells the running cluster's snapshots from others. Each founding
+// and each restore gives the member a new ID, or else the cluster a new CA.
+func listsThisMember(ctx context.Context, host *sdk.Host, dir string) (bool, error) {
+	q, err := localQuorum(ctx, host)
+	if err != nil {
+		return false, err
+	}
+	own, _ := q.Own()
+	members, _ := etcd.MembersIn(filepath.Join(dir, databaseName)) // a damaged one lists nobody
+	_, listed := members.Find(func(m etcd.Member) bool { return m.ID == own.ID })
+	return listed && hasHeldCA(host, dir), nil
+}
+
+func hasHeldCA(host *sdk.Host, dir string) bool {
+	ca, _ := os.ReadFile(filepath.Join(dir, "pki", clusterCA().public)) // none is nobody's
+	return keelson.SameAuthority(string(ca), heldCA(host))
 }
 
 func (o operator) Snapshot(ctx context.Context, host *sdk.Host) (string, error) {
