@@ -118,7 +118,7 @@ func (o operator) Reset(ctx context.Context, host *sdk.Host, options engine.Rese
 	}
 	change := options.Change()
 	change.Snapshots = o.config.Snapshots.Dir
-	return o.changer.Record(host, change)
+	return o.changer.RecordReset(ctx, host, change)
 }
 
 // command has the verbs that only this engine needs.

@@ -68,6 +68,13 @@ func disk() engine.Disk {
 	}}
 }
 
+// deviceData includes the volumes of k3s's local-storage.
+func (d *driver) deviceData() sdk.DeviceData {
+	data := engine.KubeletData(kubeletDir, d.config.Kubelet)
+	data.Paths = append(data.Paths, dataDir, serverDir, dataDir+"/storage")
+	return data
+}
+
 func exists(host *sdk.Host, file string) bool {
 	found, _ := engine.Exists(host, file) // whatever uses it next reports a bad disk
 	return found

@@ -23,6 +23,13 @@ func disk() keelson.Disk {
 	return keelson.Disk{Engine: engineName, Service: kubeletService, Program: "the kubelet", State: clusterState(), Data: etcdDir + "/member"}
 }
 
+// deviceData leaves what else is in /etc/kubernetes, where an image may have put files that a node needs.
+func (e *engine) deviceData() sdk.DeviceData {
+	data := keelson.KubeletData(kubeletDir, e.config.Kubelet)
+	data.Paths = append(data.Paths, etcdDir, stagedDir, kubernetesDir+"/*.conf", kubernetesDir+"/tmp")
+	return data
+}
+
 func forgetFoundation(ctx context.Context, host *sdk.Host) error {
 	return host.State.Delete(ctx, foundationKey)
 }

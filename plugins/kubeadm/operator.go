@@ -103,5 +103,5 @@ func (o operator) Reset(ctx context.Context, host *sdk.Host, options keelson.Res
 	}
 	change := options.Change()
 	change.Snapshots = o.config.Snapshots.Dir
-	return o.changer.Record(host, change)
+	return o.changer.RecordReset(ctx, host, change)
 }

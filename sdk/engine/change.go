@@ -39,6 +39,8 @@ type Change struct {
 	Factory bool `json:"factory,omitempty"`
 	// Snapshots is the configured folder, for Factory.
 	Snapshots string `json:"snapshots,omitempty"`
+	// Mounts held the device's data when Factory was asked for.
+	Mounts []string `json:"mounts,omitempty"`
 	// Left notes that the node has left a cluster, and is not to found one.
 	Left bool `json:"left,omitempty"`
 	// Note is shown as a warning afterwards.
@@ -131,6 +133,8 @@ func (c *Changer) Plan(ctx context.Context, host *sdk.Host, change Change) Step 
 	case change.Erase:
 		rest.Erase = false
 		return part("erase the old state", func() error { return c.eraseAside(host, change.Factory) })
+	case change.Factory:
+		return c.planFactoryReset(ctx, host, change)
 	}
 	return Mend(func() error { return c.finish(host, change) }, "it has done all to %s", change.Why)
 }
@@ -142,9 +146,6 @@ func (c *Changer) reboot(ctx context.Context, host *sdk.Host, why string) error 
 }
 
 func (c *Changer) finish(host *sdk.Host, change Change) error {
-	if change.Factory {
-		return c.finishFactoryReset(host, change)
-	}
 	err := errors.Join(durable.Remove(host.Path(c.noteFile())), os.RemoveAll(host.Path(c.StagedDir)))
 	if err == nil && change.Note != "" {
 		err = host.WriteFile(c.noteFile(), []byte(change.Note), 0o600)
@@ -156,17 +157,6 @@ func (c *Changer) finish(host *sdk.Host, change Change) error {
 		return err
 	}
 	return RemoveWithSpare(host, c.ChangeFile())
-}
-
-// finishFactoryReset reboots once more, since this boot has the old name and config.
-func (c *Changer) finishFactoryReset(host *sdk.Host, change Change) error {
-	if err := errors.Join(EraseIdentity(host, change.Snapshots), Erase(host, c.UsedDropInDir())); err != nil {
-		return err
-	}
-	if err := WriteWithSpare(host, c.ChangeFile(), Change{Why: "start afresh"}); err != nil {
-		return err
-	}
-	return c.needReboot(host)
 }
 
 // DropIns finds the device's own files that hold the site's CA.

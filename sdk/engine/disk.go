@@ -187,12 +187,16 @@ func Erase(host *sdk.Host, paths ...string) error {
 
 // eraseAside erases what a reset has set aside or, given all, whatever was.
 func (d Disk) eraseAside(host *sdk.Host, all bool) error {
+	e, err := newEraser(host)
+	if err != nil {
+		return err
+	}
 	for dir := range d.State {
 		doomed := path.Join(dir, AsideDir, resetLabel)
 		if all {
 			doomed = path.Dir(doomed)
 		}
-		if err := Erase(host, doomed); err != nil {
+		if err := e.eraseWhole(doomed); err != nil {
 			return err
 		}
 	}

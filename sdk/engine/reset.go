@@ -4,18 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"path"
-	"regexp"
-	"slices"
-
-	"keelson.dev/keelson/sdk"
-)
-
-// The floating address has a credential before the API is up, so it is kept
-// outside its plugin's state, where a factory reset has to look for it.
-const (
-	floatingAddressDir = sdk.StateDir + "/kube-vip"
-	floatingAddressPod = "/etc/kubernetes/manifests/kube-vip.yaml"
 )
 
 // ErrCountedOn refuses the reset of a member that works.
@@ -37,17 +25,4 @@ func (o ResetOptions) RequireUnneeded(ctx context.Context, askPeers func() (Quor
 		return fmt.Errorf("%w; if this node's data is of no more use, add --force", err)
 	}
 	return nil
-}
-
-var snapshotName = regexp.MustCompile(`-\d{6}-\d{8}T\d{6}Z\.tar\.gz$`)
-
-// EraseIdentity does the part of a factory reset that all engines share. Of a
-// configured folder it takes only the snapshots, since that may hold other files.
-func EraseIdentity(host *sdk.Host, snapshotDir string) error {
-	var doomed []string
-	if snapshotDir != "" {
-		doomed = slices.DeleteFunc(Snapshots{Dir: snapshotDir}.List(host, "*"), func(file string) bool { return !snapshotName.MatchString(file) })
-		doomed = append(doomed, path.Join(snapshotDir, unfinishedDir))
-	}
-	return Erase(host, append(doomed, floatingAddressPod, floatingAddressDir, DefaultSnapshots().Dir, DropInDir, sdk.StateDir+"/state")...)
 }
