@@ -51,7 +51,7 @@ type Invitation struct {
 
 // ResetOptions says how far a reset goes.
 type ResetOptions struct {
-	// Factory also erases the node's name, drop-ins, snapshots and all that was set aside.
+	// Factory also erases all else that the device has stored: see [sdk.DeviceData].
 	Factory bool
 	// Force goes ahead though the node's peers do not show that they can do without it.
 	Force bool

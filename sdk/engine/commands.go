@@ -50,7 +50,8 @@ func verbs() []verb {
 		{"tokens", "", "List the tokens that let a node join", session.tokens},
 		{"revoke", "ID", "Stop accepting a token", session.revoke},
 		{"snapshot", "", "Save the cluster's state, and print the file's path", session.snapshot},
-		{"restore", "FILE | - | --survivor", "Become a cluster of one, from a snapshot or from this node's data; reboots", session.restore},
+		{"snapshot-key", "", "Print the secret key that opens this node's snapshots on another disk", session.snapshotKey},
+		{"restore", restoreUsage, "Become a cluster of one, from a snapshot or from this node's data; reboots", session.restore},
 		{"leave", "", "Take this node out of its cluster; reboots", session.leave},
 		{"remove-member", "NAME", "Take a node that is gone out of the cluster", session.removeMember},
 	}

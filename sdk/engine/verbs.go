@@ -5,10 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
-	"os"
-	"path"
-	"slices"
 	"time"
 )
 
@@ -76,33 +72,6 @@ func (s session) revoke(ctx context.Context) error {
 	}
 	id := Token(s.flags.Arg(0)).ID()
 	return s.report(s.cluster.Revoke(ctx, s.host, id), "Token "+id+" is revoked. Nodes that have joined with it stay.")
-}
-
-func (s session) snapshot(ctx context.Context) error {
-	if err := s.parse(0); err != nil {
-		return err
-	}
-	file, err := s.cluster.Snapshot(ctx, s.host)
-	return s.report(err, file)
-}
-
-func (s session) restore(ctx context.Context) error {
-	var snapshot io.Reader
-	switch {
-	case slices.Equal(s.Args, []string{"--survivor"}):
-	case slices.Equal(s.Args, []string{"-"}):
-		snapshot = s.Stdin
-	case len(s.Args) != 1 || !path.IsAbs(s.Args[0]):
-		return s.misuse(errors.New("give a snapshot's absolute path, - for standard input, or --survivor"))
-	default:
-		file, err := os.Open(s.host.Path(s.Args[0]))
-		if err != nil {
-			return err
-		}
-		defer func() { _ = file.Close() }()
-		snapshot = file
-	}
-	return s.report(s.cluster.Restore(ctx, s.host, snapshot), "The restore is on record, and the present data will be set aside."+rebootNotice)
 }
 
 func (s session) leave(ctx context.Context) error {
