@@ -74,6 +74,7 @@ func describe(setup *sdk.Setup, config config) ([]sdk.Component, error) {
 	n := &node{board: setup.Board, config: config, folder: folder}
 	n.changer = &engine.Changer{Disk: n.disk(), Started: time.Now()}
 	addons, err := n.addons(setup)
+	addons = append(addons, n.changer.ResetComponents(engine.KubeletData(kubeletDir, n.config.Kubelet))...)
 	return append([]sdk.Component{
 		n.foundationComponent(),
 		n.filesComponent(),

@@ -22,12 +22,12 @@ func (operator) Members(ctx context.Context, host *sdk.Host) ([]engine.Member, e
 	return engine.RegisteredMembers(ctx, host)
 }
 
-func (o operator) Reset(_ context.Context, host *sdk.Host, options engine.ResetOptions) error {
+func (o operator) Reset(ctx context.Context, host *sdk.Host, options engine.ResetOptions) error {
 	change := options.Change()
 	if o.etcdDir() == "" {
 		change.Note = "the reset left etcd's data alone, since the assets keep none on this node"
 	}
-	return o.changer.Record(host, change)
+	return o.changer.RecordReset(ctx, host, change)
 }
 
 func (operator) Invite(context.Context, *sdk.Host, sdk.Role, time.Time) (engine.DropIn, error) {

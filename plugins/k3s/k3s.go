@@ -36,7 +36,7 @@ type driver struct {
 func newDriver(setup *sdk.Setup, config config) *driver {
 	d := &driver{board: setup.Board, config: config, images: readImageList(setup)}
 	d.changer = &engine.Changer{Disk: disk(), Site: config.Site, Started: time.Now(), StagedDir: stagedDir, StageOwn: stageOwnDatabase, Install: d.installStaged}
-	d.snapshots = &engine.Snapshotter{Snapshots: config.Snapshots, Started: time.Now(), Archive: archive(), Gather: d.gather}
+	d.snapshots = d.newSnapshotter()
 	return d
 }
 
@@ -60,7 +60,7 @@ func describe(setup *sdk.Setup, config config) ([]sdk.Component, error) {
 		engine.RegistrationComponent(serviceName, isLeaving),
 		{Name: "cluster-bootstrap", Scope: sdk.ClusterScope, Objects: joiners.Rights()},
 		dns, engine.LookupComponent(d.board.Cluster, engine.CoreDNSName),
-	}, d.changer.DeadlineComponents(d.withdraw), d.optionalComponents()), nil
+	}, d.changer.DeadlineComponents(d.withdraw), d.changer.ResetComponents(d.deviceData()), d.optionalComponents()), nil
 }
 
 func (d *driver) optionalComponents() (components []sdk.Component) {
@@ -71,9 +71,9 @@ func (d *driver) optionalComponents() (components []sdk.Component) {
 		components = append(components, d.addonsComponent())
 	}
 	if d.isWorker() {
-		return components
+		return append(components, d.snapshots.WorkerComponent(snapshotsName))
 	}
-	components = append(components, d.datastoreComponent(), d.snapshots.Component("k3s-snapshots", datastoreName))
+	components = append(components, d.datastoreComponent(), d.snapshots.Component(snapshotsName, datastoreName))
 	if d.board.Node.Role == sdk.ControlPlane && d.board.Cluster.Endpoint != "" {
 		components = append(components, passwordsComponent())
 	}

@@ -47,7 +47,7 @@ func newEngine(board sdk.Board, config config) *engine {
 		Disk: disk(), Site: config.Site, Started: now, StagedDir: stagedDir,
 		Forget: forgetFoundation, PrepareRejoin: prepareRejoin, StageOwn: stageOwnDatabase, Install: installStaged,
 	}
-	e.snapshots = &keelson.Snapshotter{Snapshots: config.Snapshots, Started: now, Archive: archive(), Gather: e.gather}
+	e.snapshots = e.newSnapshotter(now)
 	return e
 }
 
@@ -74,6 +74,7 @@ func describe(setup *sdk.Setup, config config) ([]sdk.Component, error) {
 		[]sdk.Component{e.membershipComponent(), e.filesComponent(), keelson.ResolverComponent(), e.kubeletComponent()},
 		e.roleComponents(),
 		e.changer.DeadlineComponents(e.withdraw),
+		e.changer.ResetComponents(e.deviceData()),
 		[]sdk.Component{
 			keelson.RegistrationComponent(kubeletService, isLeaving),
 			e.bootstrapComponent(),
@@ -88,7 +89,10 @@ func (e *engine) isWorker() bool { return e.board.Node.Role == sdk.Worker }
 
 func (e *engine) roleComponents() []sdk.Component {
 	if e.isWorker() {
-		return []sdk.Component{e.remoteAPIComponent(), keelson.WorkerVersion(e.release.number), renewalRequestComponent()}
+		return []sdk.Component{
+			e.remoteAPIComponent(), keelson.WorkerVersion(e.release.number), renewalRequestComponent(),
+			e.snapshots.WorkerComponent(snapshotsName),
+		}
 	}
 	components := []sdk.Component{
 		e.apiPodsComponent(),

@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"keelson.dev/keelson/sdk"
-	"keelson.dev/keelson/sdk/durable"
 	keelson "keelson.dev/keelson/sdk/engine"
 	"keelson.dev/keelson/sdk/upgrade/socket"
 )
@@ -164,10 +163,10 @@ func (e *engine) snapshotBeforeUpgrade(ctx context.Context, host *sdk.Host, earl
 		kind = beforeRetry
 	}
 	snapshot, err := e.snapshots.Take(ctx, host, kind)
-	for kept := e.config.Snapshots.List(host, kind); err == nil && len(kept) > keptUpgradeSnapshots+len(e.release.steps); kept = kept[1:] {
-		err = durable.Remove(host.Path(kept[0]))
+	if err != nil {
+		return "", err
 	}
-	return snapshot, err
+	return snapshot, e.snapshots.Rotate(ctx, host, kind, keptUpgradeSnapshots+len(e.release.steps))
 }
 
 // findObstacle describes a node that has to move before this control plane goes to a version.
