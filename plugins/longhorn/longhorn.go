@@ -45,6 +45,7 @@ func components(setup *sdk.Setup, n node) ([]sdk.Component, error) {
 		Name: name + "-node", Needs: []string{sdk.KubernetesAPI, sdk.PodNetwork}, Roles: addon.WorkloadRoles(),
 		Modules: n.Modules, Services: n.Services, Apply: n.apply, Check: n.check, Remove: n.remove,
 	}
+	prepared.Contributions = []sdk.Contribution{n.deviceData().Contribution()}
 	prepared.Requires.Writable = n.folders()
 	prepared.Requires.Programs = []string{"awk", "bash", "blkid", "curl", "findmnt", "grep", "lsblk"}
 	if n.runsISCSI() {

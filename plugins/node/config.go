@@ -19,6 +19,7 @@ type config struct {
 	Sysctls            map[string]string `toml:"sysctls" doc:"Kernel settings, laid over those that Kubernetes needs."`
 	WaitForPaths       []string          `toml:"wait_for_paths" doc:"Paths that must exist before the node starts."`
 	WaitForMounts      []string          `toml:"wait_for_mounts" doc:"Mount points that must be mounted before the node starts."`
+	DataFolders        []string          `toml:"data_folders" doc:"Further folders that a factory reset empties, such as those that pods mount."`
 	WaitForTime        time.Duration     `toml:"wait_for_time" doc:"How long a boot waits for a time server before it goes on without."`
 	DiskReserve        settings.Size     `toml:"disk_reserve" doc:"Room that is held back for a boot on a full disk."`
 	RebootWhenReadOnly time.Duration     `toml:"reboot_when_read_only" doc:"How long a disk that has turned read-only may stay so before the node reboots. 0s is never."`
@@ -67,6 +68,9 @@ func (c config) Validate() error {
 	}
 	requireAbsolute(&problems, "wait_for_paths", c.WaitForPaths)
 	requireAbsolute(&problems, "wait_for_mounts", c.WaitForMounts)
+	if err := (sdk.DeviceData{Paths: c.DataFolders}).Validate(); err != nil {
+		problems.Add("data_folders", "%v", err)
+	}
 	if c.SerialFile != "" && !path.IsAbs(c.SerialFile) {
 		problems.Add("serial_file", "must be an absolute path")
 	}

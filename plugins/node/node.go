@@ -29,6 +29,7 @@ func definition(net network, source timeSource) sdk.Definition[config] {
 				pathsComponent(config),
 				disk.component(),
 				spaceComponent(),
+				dataComponent(setup, config),
 				kernelComponent(board, config),
 				addresses.component(),
 				identity{addresses: addresses, template: board.Node.Name, serialFile: config.SerialFile}.component(),
