@@ -54,7 +54,7 @@ sync`
 const listBelongings = `
 kubectl --namespace=shop get configmap/prices secret/till service/till deployment/probe order/first --output=json >/run/belongings
 jq --compact-output '.items[] | [.kind, .metadata.uid, .data, .spec.clusterIP]' /run/belongings
-sha256sum /var/lib/keelson/snapshots/manual-* /etc/kubernetes/pki/ca.key /etc/kubernetes/pki/sa.key`
+sha256sum /etc/kubernetes/pki/ca.key /etc/kubernetes/pki/sa.key`
 
 // The kubelet is asked first, so that a step in between cannot make it look ahead.
 const kubeletAndAPI = `
@@ -76,6 +76,8 @@ func buildLastRelease(t *testing.T) string {
 type oldNode struct {
 	upgradable
 	belongings string
+	// snapshot is the plain content of the one that it took.
+	snapshot string
 }
 
 // wantWorking uses the node as its owner would.
@@ -83,8 +85,11 @@ func (n oldNode) wantWorking(t *testing.T, kubernetes string) {
 	t.Helper()
 	waitForAll(t, n.Node)
 	awaitKubernetes(t, n.Node, kubernetes, kubernetes, kubernetes)
-	if now := n.Await(t, "the objects, the snapshot and the keys", listBelongings); now != n.belongings {
+	if now := n.Await(t, "the objects and the keys", listBelongings); now != n.belongings {
 		t.Fatalf("before the upgrade the node had\n%s\nand now it has\n%s", n.belongings, now)
+	}
+	if plainSnapshot(t, n.Node, "manual-*") != n.snapshot {
+		t.Fatal("the snapshot from before the upgrade has changed")
 	}
 	n.Await(t, "the workload's log to show a look-up", "kubectl --namespace=shop logs deployment/probe | grep ' is '")
 	n.Await(t, "exec", "kubectl --namespace=kube-system exec etcd-"+n.Rig.Name+" -- etcd --version")
@@ -126,7 +131,7 @@ func TestUpgradeFromTheLastRelease(t *testing.T) {
 	n.releases.ServeTo(t, n.Node)
 	waitForAll(t, n.Node)
 	n.Shell(t, makeBelongings)
-	n.belongings = n.Shell(t, listBelongings)
+	n.belongings, n.snapshot = n.Shell(t, listBelongings), plainSnapshot(t, n.Node, "manual-*")
 	n.wantWorking(t, lastKubernetes)
 	oldEtcd := n.etcdVersion(t)
 
@@ -174,9 +179,11 @@ func TestUpgradeFromTheLastRelease(t *testing.T) {
 			t.Errorf("etcd is still at %s", now)
 		}
 		var got []string
-		for file := range strings.FieldsSeq(n.Shell(t, "ls /var/lib/keelson/snapshots/before-upgrade-*")) {
-			got = append(got, n.Shell(t, "tar -xOf "+file+" cluster.json | jq -r '.version[1:]'"))
+		for file := range strings.FieldsSeq(n.Shell(t, "cd /var/lib/keelson/snapshots; ls before-upgrade-*")) {
+			send(t, n.Node, plainSnapshot(t, n.Node, file), "/run/snapshot")
+			got = append(got, n.Shell(t, "tar -xOf /run/snapshot cluster.json | jq -r '.version[1:]'"))
 		}
+		n.Await(t, "the last release's snapshot to be encrypted", "! ls /var/lib/keelson/snapshots/*.tar.gz")
 		if want := append([]string{lastKubernetes}, between...); !slices.Equal(slices.Compact(got), want) {
 			t.Errorf("the snapshots from before the steps are of %q, want %q", got, want)
 		}

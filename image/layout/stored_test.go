@@ -52,6 +52,8 @@ func storedByPackage() map[string][]stored {
 		"plugins/upgrade": {{constant: "recordKey", goType: "record"}},
 		"sdk/engine": {
 			{words: "foundation", goType: "Foundation"}, {words: "change", goType: "Change"},
+			{words: "snapshot ledger", goType: "Ledger"}, {constant: "deviceDataFile"},
+			{constant: "deviceKeyFile"}, {constant: "savedKeyFile"},
 			{constant: "leadersKey", goType: "leaders"}, {constant: "sealedKey", goType: "Authorities"},
 		},
 		"sdk/upgrade/artifact": {{words: "manifest", goType: "Manifest"}},

@@ -55,13 +55,14 @@ func TestASnapshotRestoresOntoABlankDisk(t *testing.T) {
 	snapshot := old.ReadFile(strings.TrimSpace(old.Run("cluster", "snapshot")))
 
 	n := s.blank("b")
+	n.WriteFile("/key", old.Run("cluster", "snapshot-key"))
 	middle := len(snapshot) / 2
 	for _, spoiled := range []string{"", snapshot[:middle], snapshot[:len(snapshot)-4], snapshot[:middle] + "spoiled" + snapshot[middle+7:]} {
-		if n.TryRun(spoiled, "cluster", "restore", "-").Err == nil {
+		if n.TryRun(spoiled, "cluster", "restore", "--identity", "/key", "-").Err == nil {
 			t.Fatalf("%d spoiled bytes were accepted", len(spoiled))
 		}
 	}
-	must(t, n.TryRun(snapshot, "cluster", "restore", "-").Err)
+	must(t, n.TryRun(snapshot, "cluster", "restore", "--identity", "/key", "-").Err)
 	n.boot().wantMembers("b")
 	wantText(t, n.askEtcd("range", ""), encoded("before"), `"revision":"100000000`)
 	if heldCA(n.Host()) != heldCA(old.Host()) {

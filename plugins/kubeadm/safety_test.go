@@ -202,9 +202,10 @@ func TestARestoreIsRefusedBesideAClusterAtTheEndpoint(t *testing.T) {
 	snapshot := a.ReadFile(strings.TrimSpace(a.Run("cluster", "snapshot")))
 	n.Board.Cluster.Endpoint = a.Board.Cluster.Endpoint
 	n.Describe("")
-	wantText(t, fmt.Sprint(n.TryRun(snapshot, "cluster", "restore", "-").Err), "a cluster answers at")
+	n.WriteFile("/key", a.Run("cluster", "snapshot-key"))
+	wantText(t, fmt.Sprint(n.TryRun(snapshot, "cluster", "restore", "--identity=/key", "-").Err), "a cluster answers at")
 	s.api.Close()
-	must(t, n.TryRun(snapshot, "cluster", "restore", "-").Err)
+	must(t, n.TryRun(snapshot, "cluster", "restore", "--identity=/key", "-").Err)
 }
 
 func TestALoneNodeThatLostItsDataFoundsNoEmptyCluster(t *testing.T) {

@@ -136,7 +136,7 @@ func TestSeveralMinorsAreTakenOneAtATimeThroughPowerCuts(t *testing.T) {
 	}
 	for i, snapshot := range snapshots {
 		unpacked := t.TempDir()
-		must(t, unpack(strings.NewReader(n.ReadFile(snapshot)), unpacked))
+		must(t, n.unpack(snapshot, unpacked))
 		about, err := os.ReadFile(unpacked + "/" + foundationName)
 		must(t, err)
 		wantText(t, string(about), v[i].Tag())

@@ -110,7 +110,7 @@ func (n *testNode) wantSnapshotOf(version string) {
 		n.t.Fatalf("the snapshots are %q", snapshots)
 	}
 	unpacked := n.t.TempDir()
-	must(n.t, unpack(strings.NewReader(n.ReadFile(snapshots[0])), unpacked))
+	must(n.t, n.unpack(snapshots[0], unpacked))
 	about, err := os.ReadFile(unpacked + "/" + foundationName)
 	must(n.t, err)
 	wantText(n.t, string(about), version)
