@@ -37,7 +37,7 @@ func newDriver(setup *sdk.Setup, config config) *driver {
 	d := &driver{board: setup.Board, config: config, images: readImageList(setup)}
 	d.changer = &engine.Changer{Disk: disk(), Site: config.Site, Started: time.Now(), StagedDir: stagedDir, StageOwn: stageOwnDatabase, Install: d.installStaged}
 	d.changer.Name = setup.Board.Node.Name
-	d.snapshots = &engine.Snapshotter{Snapshots: config.Snapshots, Started: time.Now(), Archive: archive(), Gather: d.gather}
+	d.snapshots = d.newSnapshotter()
 	return d
 }
 
@@ -61,7 +61,8 @@ func describe(setup *sdk.Setup, config config) ([]sdk.Component, error) {
 		engine.RegistrationComponent(serviceName, isLeaving),
 		{Name: "cluster-bootstrap", Scope: sdk.ClusterScope, Objects: joiners.Rights()},
 		dns, engine.LookupComponent(d.board.Cluster, engine.CoreDNSName),
-	}, d.changer.DeadlineComponents(d.withdraw), d.policy().Components(), d.optionalComponents()), nil
+	}, d.changer.DeadlineComponents(d.withdraw), d.policy().Components(),
+		d.changer.ResetComponents(d.deviceData()), d.optionalComponents()), nil
 }
 
 func (d *driver) optionalComponents() (components []sdk.Component) {
@@ -72,9 +73,9 @@ func (d *driver) optionalComponents() (components []sdk.Component) {
 		components = append(components, d.addonsComponent())
 	}
 	if d.isWorker() {
-		return components
+		return append(components, d.snapshots.WorkerComponent(snapshotsName))
 	}
-	components = append(components, d.datastoreComponent(), d.snapshots.Component("k3s-snapshots", datastoreName))
+	components = append(components, d.datastoreComponent(), d.snapshots.Component(snapshotsName, datastoreName))
 	if d.board.Node.Role == sdk.ControlPlane && d.board.Cluster.Endpoint != "" {
 		components = append(components, passwordsComponent())
 	}
