@@ -22,6 +22,7 @@ type containerd struct {
 	config      config
 	snapshotter string
 	monitor     *liveness.Monitor
+	stale       staleAddresses
 }
 
 // containerdFiles is what containerd is started with.
@@ -82,7 +83,12 @@ func (c containerd) apply(ctx context.Context, host *sdk.Host) error {
 		return err
 	}
 	tidy := func() error {
-		return errors.Join(dropCNIState(host), files.store.mend(host, cmp.Or(c.snapshotter, "overlayfs")))
+		// In this order: the first would drop what the second writes, and the third what it reads.
+		return errors.Join(
+			dropCNIState(host),
+			c.stale.holdAtBoot(ctx, host, files.store),
+			files.store.mend(host, cmp.Or(c.snapshotter, "overlayfs")),
+		)
 	}
 	if err := beforeFirstStart(ctx, host, containerdService, "containerd", tidy); err != nil {
 		return err

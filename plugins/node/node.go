@@ -23,6 +23,11 @@ func definition(net network, source timeSource) sdk.Definition[config] {
 			bridge := bridge{config: config, podSubnet: board.Cluster.PodSubnet, endpoint: board.Cluster.Endpoint}
 			clock := clock{source: source, wait: config.WaitForTime}
 			disk := &disk{reserve: int64(config.DiskReserve), rebootAfter: config.RebootWhenReadOnly}
+			stale := staleAddresses{podSubnet: board.Cluster.PodSubnet}
+			runtime := containerd{
+				config: config, snapshotter: board.Images.Snapshotter, stale: stale,
+				monitor: &liveness.Monitor{Service: containerdService},
+			}
 			components := []sdk.Component{
 				clock.component(),
 				clock.recordComponent(),
@@ -33,7 +38,8 @@ func definition(net network, source timeSource) sdk.Definition[config] {
 				addresses.component(),
 				identity{addresses: addresses, template: board.Node.Name, serialFile: config.SerialFile}.component(),
 				serviceRoute{net: net, subnet: board.Cluster.ServiceSubnet}.component(),
-				containerd{config: config, snapshotter: board.Images.Snapshotter, monitor: &liveness.Monitor{Service: containerdService}}.component(setup),
+				runtime.component(setup),
+				stale.component(),
 				checkpointsComponent(),
 				bridge.component(),
 				registrationComponent(),
