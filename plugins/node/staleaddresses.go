@@ -81,7 +81,11 @@ func foreignLeaseDirs(host *sdk.Host) []string {
 
 // hold passes over an address that a pod has now.
 func hold(host *sdk.Host, addresses []netip.Addr) error {
+	dirs := append(foreignLeaseDirs(host), host.Path(leaseDir))
 	for _, address := range addresses {
+		if slices.ContainsFunc(dirs, func(dir string) bool { return isLeased(dir, address) }) {
+			continue
+		}
 		if err := os.MkdirAll(host.Path(leaseDir), 0o755); err != nil {
 			return err
 		}
@@ -95,6 +99,11 @@ func hold(host *sdk.Host, addresses []netip.Addr) error {
 		}
 	}
 	return nil
+}
+
+func isLeased(dir string, address netip.Addr) bool {
+	owner, err := os.ReadFile(filepath.Join(dir, address.String()))
+	return err == nil && string(owner) != heldLease
 }
 
 // takeLease links a finished file, so that a kill leaves no lease without an owner.
