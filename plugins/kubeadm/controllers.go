@@ -32,10 +32,24 @@ func (e *engine) controllersComponent() sdk.Component {
 }
 
 func (e *engine) checkControllers(ctx context.Context, host *sdk.Host) (sdk.Status, error) {
+	// First, so that it sees the one take its lease while the other has yet to start.
+	leading, leadersErr := e.leaders.Check(ctx, host, e.leases())
 	if status, err := checkContainers(ctx, host, controllerManager, scheduler); !status.Ready {
 		return status, err
 	}
-	return e.leases().Check(ctx, host)
+	return leading, leadersErr
+}
+
+// deadLeasesComponent also has the leases seen before the successors take them, which then proves that they lead.
+func (e *engine) deadLeasesComponent() sdk.Component {
+	component := keelson.DeadLeasesComponent(apiStartedName)
+	release := component.Apply
+	component.Apply = func(ctx context.Context, host *sdk.Host) error {
+		err := release(ctx, host)
+		_, _ = e.leaders.Check(ctx, host, e.leases()) // without this look, the next renewal proves it
+		return err
+	}
+	return component
 }
 
 func (e *engine) leases() keelson.Leases {

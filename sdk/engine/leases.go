@@ -87,7 +87,7 @@ func deleteIfUnchanged(ctx context.Context, host *sdk.Host, lease sdk.Object) er
 	return sdk.IgnoreNotFound(err)
 }
 
-// Check is ready once each has a holder.
+// Check is ready once each has a holder, who may be dead. [Leaders] can tell.
 func (l Leases) Check(ctx context.Context, host *sdk.Host) (sdk.Status, error) {
 	for _, name := range l {
 		if _, holder, err := readLease(ctx, host, name); err != nil {
