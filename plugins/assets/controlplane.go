@@ -26,6 +26,7 @@ type controlPlane struct {
 	failure error
 	// handedOver is set from the teardown until the successors have taken over.
 	handedOver bool
+	leaders    engine.Leaders
 }
 
 func (c *controlPlane) component() sdk.Component {
@@ -99,7 +100,7 @@ func (c *controlPlane) plan(ctx context.Context, host *sdk.Host) (engine.Step, e
 	if c.handedOver {
 		return engine.Mend(func() error { return c.releaseLeases(ctx, host, now) }, "the temporary control plane may still hold leases"), nil
 	}
-	status, err := c.leases().Check(ctx, host)
+	status, err := c.leaders.Check(ctx, host, c.leases())
 	return engine.Step{Status: status}, err
 }
 

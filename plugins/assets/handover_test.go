@@ -1,6 +1,7 @@
 package assets
 
 import (
+	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -62,9 +63,12 @@ func (d device) wantNothingLeft(others ...string) {
 
 func (d device) handOver() {
 	d.t.Helper()
+	renewals := 0
 	for _, name := range programs() {
 		d.Kube.Handle(engine.LeasesPath+name, func(sdk.Request) ([]byte, error) {
-			return []byte(`{"metadata": {"name": "` + name + `"}, "spec": {"holderIdentity": "someone"}}`), nil
+			renewals++
+			const lease = `{"metadata": {"name": %q}, "spec": {"holderIdentity": "someone", "renewTime": "%d"}}`
+			return fmt.Appendf(nil, lease, name, renewals), nil
 		})
 	}
 	d.Converge(manifestsName)
@@ -72,6 +76,7 @@ func (d device) handOver() {
 	wantText(d.t, d.settle().Message, "the temporary control plane to end")
 	d.wantNothingLeft()
 	d.runs(hostedPods)
+	wantText(d.t, d.settle().Message, "to renew its lease")
 	if status := d.settle(); !status.Ready {
 		d.t.Fatalf("it waits for %s", status.Message)
 	}

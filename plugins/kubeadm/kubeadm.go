@@ -37,6 +37,7 @@ type engine struct {
 	config  config
 	release release
 	changer *keelson.Changer
+	leaders keelson.Leaders
 	// snapshots has the lock that lets one snapshot or restore run at a time.
 	snapshots *keelson.Snapshotter
 }
@@ -94,7 +95,7 @@ func (e *engine) roleComponents() []sdk.Component {
 		e.apiPodsComponent(),
 		(&etcdData{engine: e}).component(),
 		apiStartedComponent(),
-		keelson.DeadLeasesComponent(apiStartedName),
+		e.deadLeasesComponent(),
 		apiComponent(),
 		e.controllersComponent(),
 		e.leases().RecordComponent(controllersName),
