@@ -40,7 +40,7 @@ func (n network) adjust(objects []sdk.Object, at site) ([]sdk.Object, error) {
 	// A node without it is never Ready, whatever taints the board gives that node.
 	pod["tolerations"] = []sdk.Object{{"operator": "Exists"}}
 	n.adjustDaemon(pod.Objects("containers")[0])
-	at.pointAtAPI(workload)
+	at.api.Point(workload)
 	settings := addon.Find(objects, "ConfigMap", configMap)
 	return objects, errors.Join(addon.SetJSON(settings, "net-conf.json", n.netConf()), addon.SetJSON(settings, "cni-conf.json", cniConf()))
 }
