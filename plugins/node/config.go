@@ -14,21 +14,23 @@ import (
 	"keelson.dev/keelson/sdk/settings"
 )
 
+// config is each node's own, but for NetworkPolicy, on which a cluster has to agree.
 type config struct {
-	Modules            []string          `toml:"modules" doc:"Kernel modules to load. Replaces the default list."`
-	Sysctls            map[string]string `toml:"sysctls" doc:"Kernel settings, laid over those that Kubernetes needs."`
-	WaitForPaths       []string          `toml:"wait_for_paths" doc:"Paths that must exist before the node starts."`
-	WaitForMounts      []string          `toml:"wait_for_mounts" doc:"Mount points that must be mounted before the node starts."`
-	WaitForTime        time.Duration     `toml:"wait_for_time" doc:"How long a boot waits for a time server before it goes on without."`
-	DiskReserve        settings.Size     `toml:"disk_reserve" doc:"Room that is held back for a boot on a full disk."`
-	RebootWhenReadOnly time.Duration     `toml:"reboot_when_read_only" doc:"How long a disk that has turned read-only may stay so before the node reboots. 0s is never."`
-	SerialFile         string            `toml:"serial_file" doc:"The file that {serial} is read from, in place of the firmware's serial number."`
-	FallbackAddress    string            `toml:"fallback_address" doc:"The address that a node on its own takes when it has no other. Empty means wait."`
-	FallbackAfter      time.Duration     `toml:"fallback_after" doc:"How long to wait for a real address first."`
-	CgroupDriver       string            `toml:"cgroup_driver" enum:"auto,systemd,cgroupfs" doc:"Who manages containers' cgroups. auto is systemd under systemd, else cgroupfs."`
-	Network            string            `toml:"network" enum:"auto,bridge,none" doc:"The pod network. auto is the bridge, unless a plugin such as flannel replaces it. Choose none when a folder of manifests brings one."`
-	Masquerade         bool              `toml:"masquerade" doc:"Whether the bridge gives pods' outgoing traffic the node's address."`
-	Containerd         map[string]any    `toml:"containerd" doc:"Merged into containerd's config, version 3."`
+	Modules            []string          `toml:"modules" local:"true" doc:"Kernel modules to load. Replaces the default list."`
+	Sysctls            map[string]string `toml:"sysctls" local:"true" doc:"Kernel settings, laid over those that Kubernetes needs."`
+	WaitForPaths       []string          `toml:"wait_for_paths" local:"true" doc:"Paths that must exist before the node starts."`
+	WaitForMounts      []string          `toml:"wait_for_mounts" local:"true" doc:"Mount points that must be mounted before the node starts."`
+	WaitForTime        time.Duration     `toml:"wait_for_time" local:"true" doc:"How long a boot waits for a time server before it goes on without."`
+	DiskReserve        settings.Size     `toml:"disk_reserve" local:"true" doc:"Room that is held back for a boot on a full disk."`
+	RebootWhenReadOnly time.Duration     `toml:"reboot_when_read_only" local:"true" doc:"How long a disk that has turned read-only may stay so before the node reboots. 0s is never."`
+	SerialFile         string            `toml:"serial_file" local:"true" doc:"The file that {serial} is read from, in place of the firmware's serial number."`
+	FallbackAddress    string            `toml:"fallback_address" local:"true" doc:"The address that a node on its own takes when it has no other. Empty means wait."`
+	FallbackAfter      time.Duration     `toml:"fallback_after" local:"true" doc:"How long to wait for a real address first."`
+	CgroupDriver       string            `toml:"cgroup_driver" local:"true" enum:"auto,systemd,cgroupfs" doc:"Who manages containers' cgroups. auto is systemd under systemd, else cgroupfs."`
+	Network            string            `toml:"network" local:"true" enum:"auto,bridge,none" doc:"The pod network. auto is the bridge, unless a plugin such as flannel replaces it. Choose none when a folder of manifests brings one."`
+	Masquerade         bool              `toml:"masquerade" local:"true" doc:"Whether the bridge gives pods' outgoing traffic the node's address."`
+	NetworkPolicy      bool              `toml:"network_policy" doc:"Whether NetworkPolicy is enforced on the bridge and on flannel. Turn it off only if an add-on of yours enforces it."`
+	Containerd         map[string]any    `toml:"containerd" local:"true" doc:"Merged into containerd's config, version 3."`
 }
 
 func defaults() config {
@@ -44,6 +46,7 @@ func defaults() config {
 		CgroupDriver:       "auto",
 		Network:            "auto",
 		Masquerade:         true,
+		NetworkPolicy:      true,
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io/fs"
 	"maps"
+	"net/netip"
 	"os"
 	"slices"
 	"strings"
@@ -39,15 +40,9 @@ func kernelComponent(board sdk.Board, config config) sdk.Component {
 }
 
 func wantedSysctls(board sdk.Board, config config) []sysctl {
-	needed := []sysctl{
-		{name: "net.ipv4.ip_forward", value: "1"},
-		{name: "net.bridge.bridge-nf-call-iptables", value: "1", optional: true},
-	}
+	needed := []sysctl{{name: "net.ipv4.ip_forward", value: "1"}, bridgeFiltering(board.Cluster.PodSubnet)}
 	if board.Cluster.PodSubnet.Addr().Is6() {
-		needed = []sysctl{
-			{name: "net.ipv6.conf.all.forwarding", value: "1"},
-			{name: "net.bridge.bridge-nf-call-ip6tables", value: "1", optional: true},
-		}
+		needed[0].name = "net.ipv6.conf.all.forwarding"
 	}
 	for _, name := range slices.Sorted(maps.Keys(config.Sysctls)) {
 		chosen := sysctl{name: name, value: config.Sysctls[name], chosen: true}
@@ -55,6 +50,14 @@ func wantedSysctls(board sdk.Board, config config) []sysctl {
 		needed = append(needed, chosen)
 	}
 	return needed
+}
+
+// bridgeFiltering has netfilter see the traffic between this node's pods.
+func bridgeFiltering(podSubnet netip.Prefix) sysctl {
+	if podSubnet.Addr().Is6() {
+		return sysctl{name: "net.bridge.bridge-nf-call-ip6tables", value: "1", optional: true}
+	}
+	return sysctl{name: "net.bridge.bridge-nf-call-iptables", value: "1", optional: true}
 }
 
 // path takes a name with slashes as it is, since a link's name may hold a dot.

@@ -51,7 +51,7 @@ func definition(net network, source timeSource) sdk.Definition[config] {
 			if board.Cluster.Endpoint != "" {
 				components = append(components, peerRoutes{net: net, bridge: bridge}.component())
 			}
-			return components, nil
+			return append(components, policyComponents(board, config)...), nil
 		},
 	}
 }

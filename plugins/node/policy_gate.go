@@ -1,0 +1,120 @@
+package node
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/netip"
+	"os"
+	"strconv"
+	"strings"
+
+	"keelson.dev/keelson/sdk"
+)
+
+const (
+	// policyQueue is far from the numbers that other programs take by default.
+	policyQueue   = 0x4b45
+	queuesFile    = "/proc/net/netfilter/nfnetlink_queue"
+	gateTable     = "keelson-network-policy"
+	enforcerTable = "kube-network-policies"
+)
+
+// gateRules has the hooks and the exceptions of the enforcer's own table, each just ahead of it: DNS is
+// judged before routing, as two queued queries can clash in conntrack later on, and root on the node
+// passes, for the kubelet's probes. To those it adds the node's own ports, and IPv6 on the link.
+const gateRules = `table inet {table} {
+	chain prerouting {
+		type filter hook prerouting priority -96
+		ct state established,related accept
+		udp dport 53 {ip} saddr {pods} queue num {queue}
+		udp dport 53 {ip} daddr {pods} queue num {queue}
+	}
+	chain input {
+		type filter hook input priority 101
+		iifname "lo" accept
+		meta l4proto ipv6-icmp accept
+		ct state new {ip} saddr {pods} queue num {queue}
+	}
+	chain postrouting {
+		type filter hook postrouting priority 94
+		ct state established,related accept
+		meta l4proto ipv6-icmp accept
+		meta skuid 0 accept
+		oifname "{bridge}" ip6 saddr fe80::/10 drop
+		udp dport 53 accept
+		oifname "{bridge}" {ip} daddr {pods} queue num {queue}
+		{ip} saddr {pods} queue num {queue}
+	}
+}
+`
+
+// gate sends every new connection of a pod to the enforcer's queue, where the kernel drops it if
+// nobody listens. The enforcer's own rules name only the pods that the API has an address for, and
+// only once it runs, which would leave every pod open after a boot, and a new one for its first second.
+type gate struct {
+	podSubnet netip.Prefix
+	// asked and refusal keep the kernel's answer, which cannot change in a boot.
+	asked   bool
+	refusal string
+}
+
+func (g *gate) rules() []byte {
+	family := "ip"
+	if g.podSubnet.Addr().Is6() {
+		family = "ip6"
+	}
+	return []byte(strings.NewReplacer("{table}", gateTable, "{ip}", family, "{pods}", g.podSubnet.Masked().String(),
+		"{queue}", strconv.Itoa(policyQueue), "{bridge}", bridgeLink).Replace(gateRules))
+}
+
+// obstacle says why this node cannot enforce a policy, or is empty.
+func (g *gate) obstacle(ctx context.Context, host *sdk.Host) (string, error) {
+	bridged := bridgeFiltering(g.podSubnet)
+	if value, _ := os.ReadFile(host.Path(bridged.path())); strings.TrimSpace(string(value)) != "1" {
+		return fmt.Sprintf("traffic between its pods is not filtered; load br_netfilter, and leave %s at 1", bridged.name), nil
+	}
+	if g.asked {
+		return g.refusal, nil
+	}
+	_, err := host.Programs.Query(ctx, sdk.Program{Name: "nft", Args: []string{"--check", "--file", "-"}, Input: g.rules()})
+	if exit, refused := errors.AsType[*sdk.ExitError](err); refused {
+		host.Log.Info("the kernel refuses the rules that enforce NetworkPolicy", "nft", exit.Stderr)
+		g.refusal = "its kernel cannot queue packets from nftables; build it with CONFIG_NFT_QUEUE and the rest that keelson doctor lists"
+	} else if errors.Is(err, sdk.ErrNotFound) {
+		g.refusal = "its image has no nft; add the package nftables"
+	} else if err != nil {
+		return "", err
+	}
+	g.asked = true
+	return g.refusal, nil
+}
+
+func (g *gate) install(ctx context.Context, host *sdk.Host) error {
+	_, err := host.Programs.Run(ctx, sdk.Program{Name: "nft", Args: []string{"--file", "-"}, Input: g.rules()})
+	return err
+}
+
+func hasTable(ctx context.Context, host *sdk.Host, name string) (bool, error) {
+	_, err := host.Programs.Query(ctx, sdk.Program{Name: "nft", Args: []string{"list", "table", "inet", name}})
+	if _, absent := errors.AsType[*sdk.ExitError](err); absent {
+		return false, nil
+	}
+	return err == nil, sdk.IgnoreNotFound(err)
+}
+
+func deleteTable(ctx context.Context, host *sdk.Host, name string) error {
+	_, err := host.Programs.Run(ctx, sdk.Program{Name: "nft", Args: []string{"delete", "table", "inet", name}})
+	return err
+}
+
+// enforcerListens is true only once the enforcer has read every pod and policy.
+func enforcerListens(host *sdk.Host) bool {
+	queues, _ := os.ReadFile(host.Path(queuesFile)) // it comes with the first listener
+	for line := range strings.Lines(string(queues)) {
+		if fields := strings.Fields(line); len(fields) > 0 && fields[0] == strconv.Itoa(policyQueue) {
+			return true
+		}
+	}
+	return false
+}
