@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"keelson.dev/keelson/sdk"
+	"keelson.dev/keelson/sdk/cni"
 	"keelson.dev/keelson/sdk/engine/k3srelease"
 )
 
@@ -57,9 +58,15 @@ func (d *driver) addonsComponent() sdk.Component {
 			}
 		}
 	}
+	var contributions []sdk.Contribution
+	if slices.Contains(d.config.Addons, "network-policy") {
+		contributions = append(contributions, cni.Enforcer{Name: engineName}.Contribution())
+	}
 	return sdk.Component{
 		Name: "k3s-addons", BestEffort: true, Roles: []sdk.Role{sdk.ControlPlane, sdk.Worker},
 		Images: slices.Compact(slices.Sorted(slices.Values(images))),
 		Check:  func(context.Context, *sdk.Host) (sdk.Status, error) { return status, nil },
+
+		Contributions: contributions,
 	}
 }
