@@ -10,6 +10,7 @@ import (
 
 	"keelson.dev/keelson/image/cache"
 	"keelson.dev/keelson/image/internal/run"
+	"keelson.dev/keelson/sdk/cni"
 )
 
 var (
@@ -21,9 +22,13 @@ var (
 	probeSource string
 )
 
+// PolicyEnforcer is the program that enforces NetworkPolicy.
+const PolicyEnforcer = "kube-network-policies"
+
 const (
 	containerdModule = "github.com/containerd/containerd/v2"
 	etcdModule       = "go.etcd.io/etcd/server/v3"
+	policyModule     = "sigs.k8s.io/" + PolicyEnforcer
 	buildTags        = "-tags=no_btrfs,no_devmapper,no_zfs"
 
 	bareModule = "module programs\n\ngo 1.25.0\n"
@@ -52,6 +57,13 @@ func (p pins) program(pkg string) goProgram {
 	return goProgram{goMod: goMod, mainGo: corednsSource, pkg: pkg, kubernetes: p.kubernetes}
 }
 
+// policyEnforcer joins the shared module, for its compiled client-go, without changing the other programs.
+func (p pins) policyEnforcer() goProgram {
+	program := p.program(policyModule + "/cmd")
+	program.goMod += "require " + policyModule + " " + cni.PolicyVersion + "\n"
+	return program
+}
+
 // goPrograms lists what is always compiled, for a minor of Kubernetes.
 func goPrograms(minor int) map[string]goProgram {
 	newest, own := pinsOf(newestMinor), pinsOf(minor)
@@ -61,6 +73,7 @@ func goPrograms(minor int) map[string]goProgram {
 		"ctr":                     newest.program(containerdModule + "/cmd/ctr"),
 		"etcd":                    own.program(etcdModule),
 		"coredns":                 own.program("main.go"),
+		PolicyEnforcer:            newest.policyEnforcer(),
 		"pause":                   {goMod: bareModule, mainGo: pauseSource, pkg: "main.go"},
 		"probe":                   {goMod: bareModule, mainGo: probeSource, pkg: "main.go"},
 	}

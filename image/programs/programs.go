@@ -1,5 +1,5 @@
 // Package programs gets the outside programs that a node runs: Kubernetes,
-// runc, containerd, etcd and CoreDNS, and the lab's own pause and probe.
+// runc, containerd, etcd, CoreDNS and kube-network-policies, and the lab's own pause and probe.
 package programs
 
 import (

@@ -4,12 +4,15 @@
 //	probe once NAME     the same without retrying
 //	probe watch NAME    lookup, then sleep
 //	probe sleep         wait to be stopped
+//	probe serve WORD    send WORD to whoever connects to TCP port 8080
+//	probe knock HOST    connect to that port again and again, and print each new word
 package main
 
 import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"os"
 	"os/signal"
@@ -24,6 +27,8 @@ const (
 	attemptLimit = 200 * time.Millisecond
 	retryDelay   = 50 * time.Millisecond
 	onceLimit    = 3 * time.Second
+
+	wordPort = "8080"
 )
 
 func main() {
@@ -46,11 +51,16 @@ func probe(ctx context.Context, args []string) error {
 		err := lookupUntilAnswered(ctx, args[1])
 		<-ctx.Done()
 		return err
+	case len(args) == 2 && args[0] == "serve":
+		return serve(ctx, args[1])
+	case len(args) == 2 && args[0] == "knock":
+		knock(ctx, args[1])
+		return nil
 	case len(args) == 1 && args[0] == "sleep":
 		<-ctx.Done()
 		return nil
 	}
-	return errors.New("usage: probe lookup|once|watch NAME, or probe sleep")
+	return errors.New("usage: probe lookup|once|watch NAME, probe serve WORD, probe knock HOST, or probe sleep")
 }
 
 func lookupUntilAnswered(ctx context.Context, name string) error {
@@ -71,4 +81,38 @@ func lookup(ctx context.Context, name string, limit time.Duration) error {
 	}
 	fmt.Println(name, "is", strings.Join(addresses, " "))
 	return nil
+}
+
+func serve(ctx context.Context, word string) error {
+	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", ":"+wordPort)
+	if err != nil {
+		return err
+	}
+	context.AfterFunc(ctx, func() { _ = listener.Close() })
+	for {
+		conn, err := listener.Accept()
+		if ctx.Err() != nil {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		_, _ = io.WriteString(conn, word) // the caller may have given up
+		_ = conn.Close()
+	}
+}
+
+func knock(ctx context.Context, host string) {
+	for heard := map[string]bool{"": true}; ctx.Err() == nil; time.Sleep(attemptLimit) {
+		conn, err := (&net.Dialer{Timeout: attemptLimit}).DialContext(ctx, "tcp", net.JoinHostPort(host, wordPort))
+		if err != nil {
+			continue
+		}
+		_ = conn.SetDeadline(time.Now().Add(onceLimit))
+		word, _ := io.ReadAll(conn) // silence is no word
+		_ = conn.Close()
+		if !heard[string(word)] {
+			heard[string(word)] = true
+			fmt.Println(string(word))
+		}
+	}
 }
