@@ -28,7 +28,9 @@ func TestImagePackage(t *testing.T) {
 	node := scenario.Up(t, lab, "n1", "--root", root)
 
 	t.Run("the doctor is content, unless a config asks for more", func(t *testing.T) {
-		t.Log(node.Run(t, "keelson", "doctor"))
+		// The lab's kernel is this machine's, which need not be able to enforce NetworkPolicy.
+		wantOutput(t, node, `keelson doctor --json |
+			jq '[.findings[] | select(.severity == "problem" and .components != ["network-policy"])] | length'`, "0")
 		got := node.Shell(t, `echo 'plugins.node.modules = ["no_such_module"]' >/run/more.toml; keelson doctor --config /run/more.toml || echo "exit $?"`)
 		if !strings.Contains(got, "the kernel module no_such_module is missing") || !strings.HasSuffix(got, "exit 3") {
 			t.Errorf("got:\n%s", got)

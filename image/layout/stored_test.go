@@ -47,7 +47,7 @@ func storedByPackage() map[string][]stored {
 		"plugins/kubevip": {{constant: "placedKey", goType: "placed"}, {constant: "tokenFile", goType: "token"}},
 		"plugins/node": {
 			{constant: "nameKey", goType: "keptName"}, {constant: "managedAnnotation", goType: "managed"},
-			{constant: "podRangeKey"}, {constant: "lastTimeKey"},
+			{constant: "podRangeKey"}, {constant: "lastTimeKey"}, {constant: "staleAddressesKey"}, {constant: "gatedKey"},
 		},
 		"plugins/upgrade": {{constant: "recordKey", goType: "record"}},
 		"sdk/engine": {

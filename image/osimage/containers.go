@@ -18,6 +18,7 @@ import (
 	"keelson.dev/keelson/image/oci"
 	"keelson.dev/keelson/image/programs"
 	"keelson.dev/keelson/image/tree"
+	"keelson.dev/keelson/sdk/cni"
 )
 
 const (
@@ -36,13 +37,13 @@ type assembler struct {
 }
 
 // Assemble stands in for a registry. It returns an archive for every image that
-// kubeadm names, and for the probe, by the image's name.
+// kubeadm names, and for the policy enforcer and the probe, by the image's name.
 func Assemble(ctx context.Context, c *cache.Cache, paths programs.Paths, base string) (map[string]string, error) {
 	names, err := kubeadmImages(ctx, paths["kubeadm"])
 	if err != nil {
 		return nil, err
 	}
-	return AssembleImages(ctx, c, paths, base, append(names, ProbeImage))
+	return AssembleImages(ctx, c, paths, base, append(names, cni.PolicyImage, ProbeImage))
 }
 
 // AssembleImages is [Assemble] for the named images.
@@ -132,6 +133,9 @@ func (a assembler) containerImage(name string) (oci.Image, error) {
 		return oci.Image{}, fmt.Errorf("this kubeadm needs a program, %s, that Keelson cannot get; choose another Kubernetes version", program)
 	}
 	image := oci.Image{Name: name, Entrypoint: "/usr/local/bin/" + program}
+	if program == programs.PolicyEnforcer {
+		image.Entrypoint = cni.PolicyProgram
+	}
 	libraries, files := tree.Tree{}, tree.Tree{}
 	files.Program(image.Entrypoint, source)
 	if err := addLibraries(libraries, a.base, source); err != nil {
