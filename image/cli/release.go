@@ -17,6 +17,7 @@ import (
 	"keelson.dev/keelson/image/lab"
 	"keelson.dev/keelson/image/osimage"
 	"keelson.dev/keelson/image/output"
+	"keelson.dev/keelson/image/tree"
 	"keelson.dev/keelson/sdk/upgrade"
 	"keelson.dev/keelson/sdk/upgrade/artifact"
 )
@@ -100,6 +101,7 @@ type releaseFlags struct {
 	keys           []string
 	out            string
 	zstd, unsigned bool
+	downgradeFrom  []string
 }
 
 func (f *releaseFlags) declare(cmd *cobra.Command) {
@@ -107,6 +109,8 @@ func (f *releaseFlags) declare(cmd *cobra.Command) {
 	cmd.Flags().BoolVar(&f.unsigned, "unsigned", false, "leave the signature to be made elsewhere")
 	cmd.Flags().StringVar(&f.out, "out", "", "the `FILE` to write")
 	cmd.Flags().BoolVar(&f.zstd, "zstd", false, "compress the root")
+	cmd.Flags().StringSliceVar(&f.downgradeFrom, "downgrade-from", nil,
+		"let it replace this newer `VERSION` on a device; repeat it for several")
 	cmd.MarkFlagsOneRequired("key", "unsigned")
 	cmd.MarkFlagsMutuallyExclusive("key", "unsigned")
 	cobra.CheckErr(cmd.MarkFlagRequired("out"))
@@ -123,7 +127,9 @@ func (f *releaseFlags) write(cmd *cobra.Command, release upgrade.Release, root i
 			return fmt.Errorf("%s is an input; give --out another name", f.out)
 		}
 	}
-	recipe := artifact.Recipe{Release: release, Root: root, Compress: f.zstd, Scratch: filepath.Dir(f.out)}
+	recipe := artifact.Recipe{
+		Release: release, Root: root, Compress: f.zstd, Scratch: filepath.Dir(f.out), DowngradeFrom: f.downgradeFrom,
+	}
 	for _, name := range f.keys {
 		key, err := artifact.ReadPrivateKey(name)
 		if err != nil {
@@ -146,6 +152,10 @@ func (f *releaseFlags) write(cmd *cobra.Command, release upgrade.Release, root i
 	}
 	if err := file.Commit(modeOf(root)); err != nil {
 		return err
+	}
+	if !release.Numbered() && release.Built.Unix() <= tree.Epoch && len(f.downgradeFrom) == 0 {
+		cmd.PrintErrf("warning: devices will refuse this release, since nothing tells that %q is newer than theirs; "+
+			"give build.version a number, or build with SOURCE_DATE_EPOCH\n", release.Version)
 	}
 	_, err = fmt.Fprintf(cmd.OutOrStdout(), "version: %q\nsha256: %q\n", release.Version, whole.SHA256)
 	return err

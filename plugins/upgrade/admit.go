@@ -34,7 +34,8 @@ func (j *job) admit(ctx context.Context, from source) (artifact.Head, error) {
 	if size >= 0 && size != head.FileSize() {
 		return head, wrongSize(size, head)
 	}
-	return head, sdk.Permanent(cmp.Or(j.checkIdentity(head.Manifest), j.checkFit(head.Manifest), j.checkSkew(ctx, head.Manifest)))
+	next := head.Manifest
+	return head, sdk.Permanent(cmp.Or(j.checkIdentity(next), j.checkOrder(next), j.checkFit(next), j.checkSkew(ctx, next)))
 }
 
 func wrongSize(size int64, head artifact.Head) error {
@@ -55,6 +56,14 @@ func (j *job) checkIdentity(next artifact.Manifest) error {
 		return fmt.Errorf("the release is for %s, and this node is %s", next.Arch, own.Arch)
 	}
 	return nil
+}
+
+// checkOrder keeps an old release, with the holes that it had, from being served again.
+func (j *job) checkOrder(next artifact.Manifest) error {
+	if j.record.Order.AllowDowngrade {
+		return nil
+	}
+	return next.CheckOrder(j.boot.release)
 }
 
 func (j *job) checkFit(next artifact.Manifest) error {

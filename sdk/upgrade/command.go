@@ -18,7 +18,8 @@ const (
 	// CommandName is the verb under "keelson".
 	CommandName = "upgrade"
 
-	usage = "[FILE|URL [--sha256 HEX] [--signature BASE64] [--allow-stop] [--stage-only] [--retry] [--force] [--detach]] | --json | --pause | --cancel"
+	usage = "[FILE|URL [--sha256 HEX] [--signature BASE64] [--allow-stop] [--allow-downgrade] [--stage-only] " +
+		"[--retry] [--force] [--detach]] | --json | --pause | --cancel"
 	// FollowPeriod is how often the command looks at the status that it follows.
 	FollowPeriod = 200 * time.Millisecond
 )
@@ -38,6 +39,8 @@ type Order struct {
 	File string `json:"file,omitempty"`
 	// Force overrules Guards, the lock and disruption budgets, but no check of the release.
 	Force bool `json:"force,omitempty"`
+	// AllowDowngrade takes a release that is not known to be newer than the running one.
+	AllowDowngrade bool `json:"allowDowngrade,omitempty"`
 }
 
 // Command returns "keelson upgrade", which also answers a [Client]. It takes a
@@ -76,6 +79,7 @@ func (s *session) parse() error {
 	for name, value := range map[string]*bool{
 		"allow-stop": &s.order.AllowStop, "stage-only": &s.order.StageOnly, "force": &s.order.Force, "retry": &s.retry,
 		"detach": &s.detach, "pause": &s.pause, "cancel": &s.cancel, "json": &s.asJSON,
+		"allow-downgrade": &s.order.AllowDowngrade,
 	} {
 		flags.BoolVar(value, name, false, "")
 	}

@@ -26,7 +26,7 @@ type Release struct {
 	// KubernetesSteps has a version of each minor that the image can take a node
 	// from, and last its own. Most images have none.
 	KubernetesSteps []string `json:"kubernetesSteps,omitempty"`
-	// Built is the floor of the device's clock.
+	// Built is the floor of the device's clock, and orders releases whose versions do not.
 	Built time.Time `json:"built"`
 	// Images names the container images that it carries.
 	Images []string `json:"images,omitempty"`

@@ -12,6 +12,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 
 	"keelson.dev/keelson/sdk/upgrade"
 )
@@ -43,6 +44,9 @@ type Manifest struct {
 	Stored Blob `json:"stored"`
 	// Compression is [Zstd], or empty.
 	Compression string `json:"compression,omitempty"`
+	// DowngradeFrom lists versions that it may replace although it is older. It
+	// names them, so that the file is of no use against a later release.
+	DowngradeFrom []string `json:"downgradeFrom,omitempty"`
 }
 
 // Zstd is the one compression.
@@ -71,5 +75,25 @@ func (m Manifest) validate() error {
 	case min(m.Root.Size, m.Stored.Size) <= 0 || max(m.Root.Size, m.Stored.Size) > largest:
 		return fmt.Errorf("its root has %d bytes", m.Root.Size)
 	}
+	for _, version := range m.DowngradeFrom {
+		if !validVersion.MatchString(version) {
+			return fmt.Errorf("it is to replace %.80q, which is no version", version)
+		}
+	}
 	return nil
+}
+
+// CheckOrder refuses to go back from the running release, unless the manifest asks for it.
+func (m Manifest) CheckOrder(running upgrade.Release) error {
+	order, known := m.Compare(running)
+	if (known && order >= 0) || slices.Contains(m.DowngradeFrom, running.Version) {
+		return nil
+	}
+	fault := fmt.Sprintf("release %s is older than the running %s; to go back,", m.Version, running.Version)
+	if !known {
+		fault = fmt.Sprintf("release %s may be older than the running %s, since neither their versions nor their "+
+			"build times have an order; build it with a later SOURCE_DATE_EPOCH, or", m.Version, running.Version)
+	}
+	return fmt.Errorf("%s sign it with `keelson-image release --downgrade-from %s`, "+
+		"or run `keelson upgrade --allow-downgrade` on the device", fault, running.Version)
 }

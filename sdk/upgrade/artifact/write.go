@@ -24,6 +24,8 @@ type Recipe struct {
 	// Compress stores the root as zstd, by way of a temporary file in Scratch.
 	Compress bool
 	Scratch  string
+	// DowngradeFrom is as in [Manifest].
+	DowngradeFrom []string
 }
 
 // Write makes the file.
@@ -31,7 +33,7 @@ func (r Recipe) Write(out io.Writer) (err error) {
 	if len(r.Keys) > MaxSignatures {
 		return fmt.Errorf("no device would take this release: it has %d keys, and may have %d", len(r.Keys), MaxSignatures)
 	}
-	manifest, stored := Manifest{Format: format, Release: r.Release}, r.Root
+	manifest, stored := Manifest{Format: format, Release: r.Release, DowngradeFrom: r.DowngradeFrom}, r.Root
 	if steps := manifest.KubernetesSteps; len(steps) > 1 {
 		manifest.Kubernetes = steps[1]
 	}
