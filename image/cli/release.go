@@ -1,22 +1,19 @@
 package cli
 
 import (
-	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"os"
-	"os/exec"
 	"path/filepath"
 
 	"github.com/spf13/cobra"
 
 	"keelson.dev/keelson/image/cache"
-	"keelson.dev/keelson/image/internal/run"
 	"keelson.dev/keelson/image/lab"
 	"keelson.dev/keelson/image/osimage"
 	"keelson.dev/keelson/image/output"
+	"keelson.dev/keelson/image/rootimage"
 	"keelson.dev/keelson/image/tree"
 	"keelson.dev/keelson/sdk/upgrade"
 	"keelson.dev/keelson/sdk/upgrade/artifact"
@@ -38,7 +35,7 @@ func releaseCommand() *cobra.Command {
 				return err
 			}
 			defer func() { _ = root.Close() }()
-			release, err := describeRoot(cmd, args[0], describe)
+			release, err := rootimage.Examine(cmd.Context(), args[0], describe)
 			if err != nil {
 				return err
 			}
@@ -46,22 +43,8 @@ func releaseCommand() *cobra.Command {
 		},
 	}
 	flags.declare(cmd)
-	cmd.Flags().StringVar(&describe, "describe", "", "a copy of the root's "+upgrade.ReleaseFile+", as `FILE`, if the root is no squashfs")
+	cmd.Flags().StringVar(&describe, "describe", "", "a copy of the root's "+upgrade.ReleaseFile+", as `FILE`, if the root is no squashfs or ext4")
 	return cmd
-}
-
-func describeRoot(cmd *cobra.Command, root, describe string) (release upgrade.Release, err error) {
-	if describe != "" {
-		return upgrade.ReadRelease(describe)
-	}
-	if root, err = filepath.Abs(root); err != nil {
-		return release, err
-	}
-	text, err := run.Output(exec.CommandContext(cmd.Context(), "unsquashfs", "-cat", root, upgrade.ReleaseFile))
-	if err = cmp.Or(err, json.Unmarshal([]byte(text), &release)); err != nil {
-		return release, fmt.Errorf("cannot read %s in %s; give a copy with --describe: %w", upgrade.ReleaseFile, root, err)
-	}
-	return release, nil
 }
 
 func labReleaseCommand() *cobra.Command {

@@ -3,6 +3,8 @@
 package e2e
 
 import (
+	"bytes"
+	"crypto/ed25519"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -138,15 +140,31 @@ func (u upgradable) refuses(t *testing.T, good scenario.Release) {
 	for _, bad := range []struct {
 		name, edit, why string
 		size            int64
-	}{{"oversized", ".", "does not fit", 256<<20 + 1}, {"skipping", kubernetes, "would skip a minor", 1}} {
-		description := scenario.File(t, "release.json", u.Run(t, "jq", `.version = "2.0" | `+bad.edit, upgrade.ReleaseFile))
-		root := scenario.File(t, "root", "")
-		scenario.Must(t, os.Truncate(root, bad.size))
-		tool("release", root, "--describe", description, "--zstd", "--key", u.releases.Key(), "--out", good.File+"."+bad.name)
+	}{
+		{"oversized", ".", "does not fit", 256<<20 + 1},
+		{"skipping", kubernetes, "would skip a minor", 1},
+		{"older", `.version = "0.10"`, "older than the running 1.0", 1},
+	} {
+		u.packZeros(t, good.File+"."+bad.name, `.version = "2.0" | `+bad.edit, bad.size)
 		u.Shell(t, "cd /var/tmp; curl -fso "+bad.name+" "+good.URL+"."+bad.name)
 		u.wantRefusal(t, bad.why, "/var/tmp/"+bad.name)
 	}
 	u.Shell(t, "cmp -n 1048576 /dev/zero /dev/disk/by-partlabel/keelson-b")
+}
+
+// packZeros signs what keelson-image would not, as the node's own release after a change by jq.
+func (u upgradable) packZeros(t *testing.T, file, edit string, size int64) {
+	release, err := upgrade.ReadRelease(scenario.File(t, "release.json", u.Run(t, "jq", edit, upgrade.ReleaseFile)))
+	scenario.Must(t, err)
+	key, err := artifact.ReadPrivateKey(u.releases.Key())
+	scenario.Must(t, err)
+	recipe := artifact.Recipe{
+		Release: release, Root: bytes.NewReader(make([]byte, size)), Keys: []ed25519.PrivateKey{key},
+		Compress: true, Scratch: t.TempDir(),
+	}
+	var packed bytes.Buffer
+	scenario.Must(t, recipe.Write(&packed))
+	scenario.Must(t, os.WriteFile(file, packed.Bytes(), 0o644))
 }
 
 func TestUpgradeThroughPowerCuts(t *testing.T) {

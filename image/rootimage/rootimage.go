@@ -1,0 +1,147 @@
+// Package rootimage looks into a file that is meant for a root slot, without mounting it.
+package rootimage
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"reflect"
+	"regexp"
+	"strings"
+
+	"keelson.dev/keelson/sdk/upgrade"
+)
+
+const (
+	// bootConfig tells GRUB's script where a slot's kernel is.
+	bootConfig = "/boot/keelson.cfg"
+	// maxLinks is the kernel's limit for one path.
+	maxLinks = 40
+)
+
+var bootFiles = regexp.MustCompile(`(?m)^\s*set keelson_(?:kernel|initrd)=['"]?(/[^'"\s$]+)['"]?\s*$`)
+
+// Examine returns the release that a root is of, or says why no device could
+// boot it. copyOfRelease, if set, names a copy of the root's [upgrade.ReleaseFile].
+func Examine(ctx context.Context, file, copyOfRelease string) (upgrade.Release, error) {
+	release, err := examine(ctx, file, copyOfRelease)
+	if err != nil {
+		return release, fmt.Errorf("%s cannot be released: %w", file, err)
+	}
+	return release, nil
+}
+
+func examine(ctx context.Context, file, copyOfRelease string) (release upgrade.Release, err error) {
+	if file, err = filepath.Abs(file); err != nil { // or the tools could take it for an option
+		return release, err
+	}
+	kind, err := identify(file)
+	if err != nil {
+		return release, err
+	}
+	if copyOfRelease != "" {
+		if release, err = upgrade.ReadRelease(copyOfRelease); err != nil {
+			return release, err
+		}
+	}
+	var own []byte
+	if kind.open != nil {
+		files, err := kind.open(ctx, file)
+		if err == nil {
+			err = checkBoots(ctx, files)
+		}
+		if err == nil {
+			own, err = readFile(ctx, files, upgrade.ReleaseFile)
+		}
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return release, err
+		}
+	}
+	switch {
+	case own != nil:
+		return reconcile(own, release, copyOfRelease)
+	case copyOfRelease == "":
+		return release, fmt.Errorf("cannot find %s in this %s; give a copy with --describe", upgrade.ReleaseFile, kind.name)
+	}
+	return release, nil
+}
+
+// reconcile refuses a copy from another build: devices would check the wrong release, and never commit it.
+func reconcile(own []byte, copied upgrade.Release, copyName string) (release upgrade.Release, _ error) {
+	if err := json.Unmarshal(own, &release); err != nil {
+		return release, fmt.Errorf("its %s is damaged; build it again: %w", upgrade.ReleaseFile, err)
+	}
+	if copyName != "" && !reflect.DeepEqual(release, copied) {
+		return release, fmt.Errorf("%s, of release %s, differs from the root's own %s, of release %s; leave --describe out",
+			copyName, copied.Version, upgrade.ReleaseFile, release.Version)
+	}
+	return release, nil
+}
+
+func checkBoots(ctx context.Context, files filesystem) error {
+	switch found, err := hasAny(ctx, files, "/sbin/init", "/init", "/usr/lib/systemd/systemd", "/sbin/openrc-init"); {
+	case err != nil:
+		return err
+	case !found:
+		return errors.New("it has no init system at /sbin/init, like an overlay or a system extension; give " + wholeRoot)
+	}
+	config, err := readFile(ctx, files, bootConfig)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil // another boot loader has its own place for the kernel
+	}
+	for _, named := range bootFiles.FindAllSubmatch(config, -1) {
+		if found, err := hasAny(ctx, files, string(named[1])); err != nil {
+			return err
+		} else if !found {
+			return fmt.Errorf("its %s names %s, which it lacks; add that, or correct the name", bootConfig, named[1])
+		}
+	}
+	return err
+}
+
+func hasAny(ctx context.Context, files filesystem, names ...string) (bool, error) {
+	for _, name := range names {
+		if _, err := resolve(ctx, files, name); !errors.Is(err, fs.ErrNotExist) {
+			return err == nil, err
+		}
+	}
+	return false, nil
+}
+
+func readFile(ctx context.Context, files filesystem, name string) ([]byte, error) {
+	name, err := resolve(ctx, files, name)
+	if err != nil {
+		return nil, err
+	}
+	text, err := files.read(ctx, name)
+	return []byte(text), err
+}
+
+// resolve follows links inside the root, to a regular file that is not empty.
+func resolve(ctx context.Context, files filesystem, name string) (string, error) {
+	reached, rest, last := "/", strings.Split(name, "/"), entry{}
+	for links := 0; len(rest) > 0 && links < maxLinks; {
+		next := path.Join(reached, rest[0])
+		var err error
+		if last, err = files.stat(ctx, next); err != nil {
+			return "", err
+		}
+		if rest = rest[1:]; last.target == "" {
+			reached = next
+			continue
+		}
+		if links++; path.IsAbs(last.target) {
+			reached = "/"
+		}
+		rest = append(strings.Split(last.target, "/"), rest...)
+	}
+	if !last.filled {
+		return "", &os.PathError{Op: "find", Path: name, Err: fs.ErrNotExist}
+	}
+	return reached, nil
+}
