@@ -41,7 +41,7 @@ func (a *attempt) evict(ctx context.Context) error {
 		case !refuge:
 			say(ctx, "with no other node to take its pods, not waiting for %s", blocker)
 			return err
-		case time.Now().After(deadline) && a.AllowStop && !overdue:
+		case time.Now().After(deadline) && (a.AllowStop || a.Action == sdk.Upgrade) && !overdue:
 			overdue = true
 			continue
 		case time.Now().After(deadline):
@@ -68,12 +68,21 @@ func (a *attempt) evictOnce(ctx context.Context, overdue bool) (blocker string, 
 		return "", false, err
 	}
 	mayStop := a.AllowStop && (overdue || a.noPeerInService(ctx))
+	// An upgrade may be what mends a broken pod, so in the end it leaves one in place.
+	leavesBroken, left := overdue && a.Action == sdk.Upgrade, 0
 	for _, pod := range pods {
 		if pod.Get("metadata", "deletionTimestamp") != nil {
+			if leavesBroken && ended(pod) {
+				left++
+			}
 			continue
 		}
 		ref := pod.Ref()
 		err := a.Kube.Evict(ctx, ref.Namespace, ref.Name)
+		if leavesBroken && unready(pod) && api.Budget(err) != "" {
+			left++
+			continue
+		}
 		if stop := mayStop && awaitsMigration(pod, err); stop || (err != nil && a.Force) {
 			err = a.Kube.Delete(ctx, ref, sdk.DeleteOptions{UID: pod.String("metadata", "uid")})
 			if stop && err == nil {
@@ -85,7 +94,7 @@ func (a *attempt) evictOnce(ctx context.Context, overdue bool) (blocker string, 
 			blocker = fmt.Sprintf("%s, which cannot be evicted%s", ref, whyNot(err))
 		}
 	}
-	if blocker == "" {
+	if blocker == "" && left < len(pods) {
 		blocker = addon.Enumerate(refs(pods)) + " to stop"
 	}
 	return blocker, stopped, nil

@@ -34,8 +34,10 @@ type Options struct {
 	Clustered func() bool
 	// Guards asks them all, and returns every refusal.
 	Guards func(ctx context.Context, disruption sdk.Disruption) error
-	// Ready says whether the device is.
+	// Ready says whether the device is, but for what its release found broken.
 	Ready func() bool
+	// Stuck, if set, says whether it will stay unready until something changes.
+	Stuck func() bool
 }
 
 // Keeper implements [sdk.Downtime]. It reports through package progress.
@@ -104,7 +106,7 @@ func (k *Keeper) Ask(ctx context.Context, outage sdk.Outage) error {
 	}
 	if len(a.members) > 1 {
 		l, err := readLock(ctx, k.Kube)
-		if err = cmp.Or(err, l.objection(a.self, a.members)); err != nil {
+		if err = cmp.Or(err, l.objection(a.self, a.members, a.Outage)); err != nil {
 			return err
 		}
 	}
@@ -184,7 +186,7 @@ func (a *attempt) takeLock(ctx context.Context, now intent) error {
 	for {
 		l, err := readLock(ctx, a.Kube)
 		if err == nil {
-			err = a.unlessForced(ctx, l.objection(a.self, a.members))
+			err = a.unlessForced(ctx, l.objection(a.self, a.members, a.Outage))
 		}
 		if err == nil {
 			err = l.take(ctx, a.self.Name, now.String())

@@ -19,7 +19,7 @@ func EmptyLock() sdk.Object {
 }
 
 // lock lists the nodes that are down on purpose, each with its reason. Only
-// force makes that more than one.
+// force, or a holder that is stuck, makes that more than one.
 type lock struct {
 	api sdk.Kube
 	// object is nil until someone has made it.
@@ -61,11 +61,11 @@ func (l lock) release(ctx context.Context, node string) error {
 
 // objection says which other node keeps this one from going down. A holder
 // that is no longer registered does not.
-func (l lock) objection(self sdk.NodeFacts, members sdk.Members) error {
+func (l lock) objection(self sdk.NodeFacts, members sdk.Members, outage sdk.Outage) error {
 	for _, m := range members {
 		switch {
 		case m.Name == self.Name:
-		case l.reason(m.Name) != "":
+		case l.reason(m.Name) != "" && !l.yields(m, outage):
 			return fmt.Errorf(`node %s is down on purpose (%s): wait for it, or run "keelson uncordon" there`, m.Name, l.reason(m.Name))
 		case !m.Ready && m.Role != sdk.Worker && self.Role != sdk.Worker:
 			return fmt.Errorf("node %s is not Ready, and the cluster's quorum needs one of the two: bring it back first", m.Name)

@@ -164,8 +164,11 @@ func (k *Keeper) Recover(ctx context.Context) (again time.Duration, _ error) {
 	}
 	// A slot on trial may yet reboot, asking nobody. In this order: the commit
 	// withdraws the readiness of whatever waited for it.
-	if onTrial, err := sdk.OnTrial(ctx, k.Facts); err != nil || onTrial || !k.Ready() {
+	if onTrial, err := sdk.OnTrial(ctx, k.Facts); err != nil || onTrial {
 		return readyPoll, err
+	}
+	if !k.Ready() {
+		return readyPoll, k.markLock(ctx, i)
 	}
 	return 0, k.restore(ctx, false)
 }
