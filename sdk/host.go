@@ -47,7 +47,8 @@ type Facts interface {
 // Readiness says whether the device has proved itself.
 type Readiness struct {
 	// Ready means that every required component is, and under the device's
-	// present config rather than the last good one.
+	// present config rather than the last good one. During a trial, those that
+	// were broken before it began do not count.
 	Ready bool
 	// Reason is one sentence with the root cause of not being ready.
 	Reason string

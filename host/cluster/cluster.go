@@ -32,8 +32,8 @@ type Options struct {
 	Wishes func(ctx context.Context) (Wishes, error)
 	// Reads says what the components' Checks read.
 	Reads func(ctx context.Context) (readers.Needs, error)
-	// Health says how this node stands.
-	Health func(ctx context.Context) Health
+	// Health says how this node stands, given what its Node says so far.
+	Health func(ctx context.Context, published Health) Health
 	// LeaseDuration is how long a silent applier is waited for. Zero is 15 s.
 	LeaseDuration time.Duration
 }

@@ -19,19 +19,34 @@ type Health struct {
 	Ready bool
 	// Failing means that a required component has failed, and is not merely slow.
 	Failing bool
-	Summary string
+	// AsBefore is as in [socket.Device].
+	AsBefore bool
+	Summary  string
 	// Annotations with an empty value are taken away.
 	Annotations map[string]string
 }
 
 func (h Health) condition() sdk.Object {
 	status, reason := "False", "Waiting"
-	if h.Ready {
+	switch {
+	case h.Ready:
 		status, reason = "True", "Ready"
-	} else if h.Failing {
+	case h.AsBefore:
+		reason = socket.AsBeforeReason
+	case h.Failing:
 		reason = "Failing"
 	}
 	return sdk.Object{"type": socket.ReadyCondition, "status": status, "reason": reason, "message": h.Summary}
+}
+
+// healthOn reads back what is needed of another release's Health.
+func healthOn(node sdk.Object) Health {
+	c := node.Condition(socket.ReadyCondition)
+	release := node.String("metadata", "annotations", socket.ReleaseAnnotation)
+	return Health{
+		Ready: c.String("status") == "True", Failing: c.String("reason") == "Failing", Summary: c.String("message"),
+		Annotations: map[string]string{socket.ReleaseAnnotation: release},
+	}
 }
 
 // herald keeps this node's Health on its Node. It has no heartbeat, so it
@@ -52,7 +67,7 @@ func (h *herald) step(ctx context.Context) (again time.Duration, err error) {
 	} else if err != nil {
 		return 0, err
 	}
-	health := h.Health(ctx)
+	health := h.Health(ctx, healthOn(node))
 	found, wanted, changes := node.Condition(socket.ReadyCondition), health.condition(), annotationChanges(node, health.Annotations)
 	if len(changes) == 0 && found.String("status") == wanted.String("status") {
 		if found.String("reason") == wanted.String("reason") && found.String("message") == wanted.String("message") {

@@ -77,6 +77,8 @@ type daemon struct {
 	kube      *kube.Client
 	cluster   *cluster.Coordinator
 	downtime  *disruption.Keeper
+	silences  disruption.Silences
+	baselines baselines
 	courier   *courier
 	scheduler *scheduler.Scheduler
 	// pluginHealth tells Checks that their plugin went down or came back.
@@ -121,6 +123,7 @@ func Run(ctx context.Context, options Options) error {
 	var background sync.WaitGroup
 	background.Go(func() { d.Notifier.Watchdog(ctx, d.alive) })
 	background.Go(func() { d.announce(ctx) })
+	background.Go(func() { d.keepBaseline(ctx) })
 	background.Go(func() { d.cluster.Run(ctx) })
 	background.Go(func() { cluster.Follow(ctx, d.Log, d.downtime.Recover) })
 	background.Go(func() { cluster.Follow(ctx, d.Log, d.courier.follow) })
@@ -169,6 +172,7 @@ func (d *daemon) open(ctx context.Context) error {
 	if d.boots, err = boots.Begin(ctx, d.state.Host(), d.bootID, cmp.Or(d.osImage().Version, release.Version())); err != nil {
 		d.Log.Warn("cannot record this boot", "cause", err)
 	}
+	d.loadBaseline(ctx)
 	if d.watcher, err = watch.New(d.Root); err != nil {
 		return err
 	}

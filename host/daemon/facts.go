@@ -90,7 +90,15 @@ func (f facts) Readiness(ctx context.Context) (sdk.Readiness, error) {
 		return sdk.Readiness{}, err
 	}
 	f.daemon.verdicts.Note(ctx, struct{}{})
-	switch v, device, _ := f.daemon.standing(); {
+	// In this order: the commit withdraws the readiness of whatever waited for it.
+	onTrial, err := sdk.OnTrial(ctx, f)
+	v, device, _ := f.daemon.standing()
+	if onTrial && v.Snapshot != nil {
+		device = f.daemon.forTrial(ctx, v, device)
+	}
+	switch {
+	case err != nil:
+		return sdk.Readiness{}, err
 	case !device.Ready:
 		statuses, _ := f.daemon.scheduler.Statuses()
 		failed := slices.ContainsFunc(device.Components, func(c report.Component) bool { return c.Required && statuses[c.Name].Failed() })

@@ -20,12 +20,13 @@ func (d *daemon) osImage() upgrade.Release {
 }
 
 // health is for this node's Node, and notes the summary as read.
-func (d *daemon) health(ctx context.Context) cluster.Health {
+func (d *daemon) health(ctx context.Context, published cluster.Health) cluster.Health {
 	d.verdicts.Note(ctx, struct{}{})
-	_, device, _ := d.standing()
+	d.adoptVerdict(ctx, published)
+	device, _ := d.device(ctx) // it fails only while nothing runs, which the summary says
 	image := d.osImage()
 	return cluster.Health{
-		Ready: device.Ready, Failing: device.Failing(), Summary: device.Summary,
+		Ready: device.Ready, Failing: device.Failing, AsBefore: device.AsBefore, Summary: device.Summary,
 		Annotations: map[string]string{
 			socket.ReleaseAnnotation: image.Version, socket.BoardAnnotation: image.Board, socket.VersionAnnotation: release.Version(),
 		},
@@ -55,13 +56,21 @@ func (d *daemon) invokeUpgrader(ctx context.Context, name string, call sdk.Invoc
 	return d.invoke(ctx, name, call)
 }
 
-func (u upgradeCalls) Device(ctx context.Context) (socket.Device, error) {
+func (u upgradeCalls) Device(ctx context.Context) (socket.Device, error) { return u.daemon.device(ctx) }
+
+func (d *daemon) device(ctx context.Context) (socket.Device, error) {
 	// In this order: the commit withdraws the readiness of whatever waited for it.
-	onTrial, err := sdk.OnTrial(ctx, facts{u.daemon})
-	_, device, _ := u.daemon.standing()
-	image := u.daemon.osImage()
-	return socket.Device{
+	onTrial, err := sdk.OnTrial(ctx, facts{d})
+	v, device, _ := d.standing()
+	image := d.osImage()
+	told := socket.Device{
 		Board: image.Board, Arch: image.Arch, OnTrial: onTrial,
 		Ready: device.Ready, Failing: device.Failing(), Summary: device.Summary,
-	}, err
+	}
+	if !onTrial {
+		// An old failure must not make a release that is still settling look stuck.
+		outcome := d.outcome(ctx, v, device)
+		told.AsBefore, told.Failing = outcome.asBefore, told.Failing && (outcome.failing || outcome.asBefore)
+	}
+	return told, err
 }

@@ -59,6 +59,7 @@ func (c component) checkOwn(ctx context.Context) (sdk.Status, error) {
 	if err != nil {
 		return sdk.Status{}, err
 	}
+	c.noteShared(standing)
 	if standing.Uninstalled() {
 		return standing.Status.WithOutput(sdk.OutputUninstalled, "true"), nil
 	}

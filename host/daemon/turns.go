@@ -38,7 +38,8 @@ func (c component) ahead(ctx context.Context, upgrade bool) (cluster.Ahead, bool
 		}
 		// In this order, since it stops being ready before it changes its record.
 		due, status := earlier.upgradeDue(ctx), c.daemon.scheduler.Status(ctx, node.Name)
-		if due || !status.State.Satisfies() {
+		// One that the last release broke may be waiting for this very upgrade.
+		if due || (!status.State.Satisfies() && !c.daemon.foundBroken(node.Name, status)) {
 			// What blocks a best-effort component may never end, and has no stall limit.
 			return cluster.Ahead{Name: node.Name, Halted: status.Failures > 0 || (node.BestEffort && status.State == scheduler.Blocked)}, true
 		}

@@ -26,6 +26,7 @@ type stored struct{ constant, words, goType string }
 
 func storedByPackage() map[string][]stored {
 	return map[string][]stored{
+		"host/baseline":           {{words: "baseline", goType: "History"}},
 		"host/boots":              {{constant: "stateKey", goType: "Boot"}},
 		"host/cluster":            {{constant: "wishesAnnotation", goType: "Wishes"}, {constant: "overruledAnnotation"}},
 		"host/cluster/disruption": {{constant: "intentKey", goType: "intent"}},
@@ -33,7 +34,7 @@ func storedByPackage() map[string][]stored {
 		"host/config":             {{words: "snapshot", goType: "snapshot"}},
 		"host/daemon": {
 			{constant: "holdsKey", goType: "holds"}, {constant: "engineHoldKey", goType: "engineHold"},
-			{constant: "lastGoodKey"}, {constant: "takenKey"},
+			{constant: "lastGoodKey"}, {constant: "takenKey"}, {constant: "baselineKey"},
 		},
 		"host/kube/sets": {{words: "inventory", goType: "entry"}},
 		"host/state":     {{words: "value", goType: "record"}},

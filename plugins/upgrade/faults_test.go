@@ -101,3 +101,14 @@ func TestALostEnvironmentCommitsNoReleaseThatFailed(t *testing.T) {
 		t.Errorf("the status is %+v", got)
 	}
 }
+
+func TestAPassingFaultEndsBeforeTheDrain(t *testing.T) {
+	t.Parallel()
+	n := newNode(t, "")
+	n.settings = "settle = '20m'"
+	n.Facts.SetReadiness(notReady)
+	n.boot().start(n.offer("2.0"))
+	n.await(upgrade.Staged, "waiting up to 20m0s for the device to be ready: "+notReady.Reason)
+	n.Facts.SetReadiness(sdk.Readiness{Ready: true})
+	n.awaitWrite("reboot")
+}

@@ -56,13 +56,14 @@ func tryContainer(ctx context.Context, kube sdk.Kube, pod, container string) err
 
 // isFault leaves out what the cluster's owner has asked for: a kubelet
 // without its debugging handlers, and an admission policy against exec.
+// A webhook that is down is its add-on's fault, and judged there.
 func isFault(err error) bool {
 	if err == nil {
 		return false
 	}
 	for _, wanted := range []string{
 		"does not allow this method", "Debug endpoints are disabled", // for logs, and for exec
-		"denied the request", "denied request",
+		"denied the request", "denied request", "failed calling webhook",
 	} {
 		if strings.Contains(err.Error(), wanted) {
 			return false

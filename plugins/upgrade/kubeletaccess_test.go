@@ -46,6 +46,25 @@ func TestNoCommitWhileLogsOrExecAreBroken(t *testing.T) {
 	n.await(upgrade.Committed, "")
 }
 
+func TestLogsThatOnlyTheCommitCanMendHoldNoCommit(t *testing.T) {
+	t.Parallel()
+	sideBySide(t, map[string]string{"broken before": forbidden, "broken by the release": ""}, func(t *testing.T, before string) {
+		n, next := newNode(t, "").boot(), release("2.0")
+		next.Kubernetes = "1.34.3"
+		n.setAPI("1.33.4")
+		n.runPod(before)
+		n.allowExec()
+		n.start(n.serve("2.0", content(n.pack(next))))
+		n.awaitWrite("reboot")
+		n.runPod(forbidden)
+		if n.boot(); before == "" {
+			n.await(upgrade.Trial, forbidden)
+		} else {
+			n.await(upgrade.Committed, "")
+		}
+	})
+}
+
 func TestLogsThatTheBoardTurnedOffHoldNoCommit(t *testing.T) {
 	t.Parallel()
 	n := newNode(t, "").boot()

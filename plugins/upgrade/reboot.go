@@ -3,6 +3,7 @@ package upgrade
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"time"
 
 	"keelson.dev/keelson/sdk"
@@ -39,11 +40,21 @@ func (j *job) drain(ctx context.Context) error {
 			return err
 		}
 	}
-	if err := j.save(ctx, func(r *record) { r.Phase, r.Reason, r.Drained = upgrade.Draining, "", true }); err != nil {
+	if err := j.letSettle(ctx); err != nil {
+		return err
+	}
+	accessBroken := j.role != sdk.Worker && j.checkKubeletAccess(ctx) != nil
+	err := j.save(ctx, func(r *record) {
+		r.Phase, r.Reason, r.Drained = upgrade.Draining, "", true
+		if r.Trials == 0 { // a later one may come early in a boot
+			r.AccessBroken = accessBroken
+		}
+	})
+	if err != nil {
 		return err
 	}
 	// Once the trial is on record, any verdict is taken for its own.
-	err := cmp.Or(durable.MkdirAll(j.host.Path(workDir), 0o700), durable.Remove(j.host.Path(verdictFile)))
+	err = cmp.Or(durable.MkdirAll(j.host.Path(workDir), 0o700), durable.Remove(j.host.Path(verdictFile)))
 	if err == nil {
 		err = j.host.Downtime.Drain(ctx, j.outage())
 	}
@@ -55,6 +66,25 @@ func (j *job) drain(ctx context.Context) error {
 		r.Drained = false // from here on, the next boot puts the node back in service
 		r.Trials++
 	})
+}
+
+// letSettle gives a passing fault, such as from another node's reboot, time to
+// pass. The trial would not be held to what is broken when the drain begins.
+func (j *job) letSettle(ctx context.Context) error {
+	for began := time.Now(); !j.record.Order.Force && time.Since(began) < j.config.Settle; {
+		readiness, err := j.host.Facts.Readiness(ctx)
+		if err != nil || readiness.Ready {
+			return err
+		}
+		if err := j.enter(ctx, upgrade.Staged, ""); err != nil { // no objection holds it now
+			return err
+		}
+		j.report(ctx, 0, fmt.Sprintf("waiting up to %s for the device to be ready: %s", j.config.Settle, readiness.Reason))
+		if err := sleep(ctx, trialPoll); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (j *job) hold(ctx context.Context, objection error) error {

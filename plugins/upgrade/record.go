@@ -45,6 +45,8 @@ type goal struct {
 	Kubernetes string `json:"kubernetes,omitempty"`
 	// Steps are as in [upgrade.Release].
 	Steps []string `json:"steps,omitempty"`
+	// AccessBroken means that logs or exec did not work before the first trial.
+	AccessBroken bool `json:"accessBroken,omitempty"`
 	// Trials have been arranged so far, the last in this boot and with this limit.
 	Trials int           `json:"trials,omitempty"`
 	BootID string        `json:"bootID,omitempty"`

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"keelson.dev/keelson/sdk"
+	"keelson.dev/keelson/sdk/addon"
 	"keelson.dev/keelson/sdk/upgrade"
 )
 
@@ -47,7 +48,7 @@ func (j *job) standTrial(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		if doubt == "" {
+		if doubt == "" && (!ours || !j.accessAwaitsCommit(ctx)) {
 			doubt = access.doubt(ctx, j)
 		} else {
 			access = accessCheck{}
@@ -89,6 +90,16 @@ func (j *job) doubt(ctx context.Context, ours bool) (string, error) {
 		return "", err
 	}
 	return cmp.Or(readiness.Reason, "the device is not ready"), err
+}
+
+// accessAwaitsCommit says whether logs and exec were broken, by an API server that only the commit replaces.
+func (j *job) accessAwaitsCommit(ctx context.Context) bool {
+	own, err := addon.ParseVersion(j.boot.release.Kubernetes)
+	if !j.record.AccessBroken || err != nil {
+		return false
+	}
+	api, known := j.apiVersion(ctx)
+	return known && api.Compare(own) != 0
 }
 
 // accessCheck tries logs and exec until they work, once the device is otherwise ready.

@@ -41,7 +41,7 @@ const (
 	Draining Phase = "Draining"
 	// Rebooting begins when the boot order changes.
 	Rebooting Phase = "Rebooting"
-	// Trial runs the new release, until every required component is ready.
+	// Trial runs the new release, until every required component that worked before is ready.
 	Trial     Phase = "Trial"
 	Committed Phase = "Committed"
 )

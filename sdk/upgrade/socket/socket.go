@@ -40,6 +40,9 @@ type Device struct {
 	Ready bool `json:"ready"`
 	// Failing means that a required component has failed, and is not merely slow.
 	Failing bool `json:"failing"`
+	// AsBefore means that the release is committed, and the device is not ready
+	// only for what was broken before it. That is no reason to halt a rollout.
+	AsBefore bool `json:"asBefore,omitempty"`
 	// Summary is the sentence of "keelson why".
 	Summary string `json:"summary"`
 }
@@ -48,6 +51,8 @@ type Device struct {
 const (
 	// ReadyCondition is true while every required component is ready.
 	ReadyCondition = "KeelsonReady"
+	// AsBeforeReason is its reason while the [Device] is AsBefore.
+	AsBeforeReason = "AsBeforeRelease"
 
 	// ReleaseAnnotation is the version of the OS image that runs.
 	ReleaseAnnotation = "keelson.dev/release"
