@@ -24,10 +24,7 @@ func (d *daemon) newDowntime() *disruption.Keeper {
 			v := d.view.Load()
 			return v.Snapshot == nil || v.Config.Board.Cluster.Engine != "" || len(v.Graph.Providers(sdk.KubernetesAPI)) > 0
 		},
-		Ready: func() bool {
-			_, device, _ := d.standing()
-			return device.Ready
-		},
+		Ready: d.recovered, Stuck: d.stuck,
 	}}
 }
 
@@ -41,7 +38,7 @@ func (d *daemon) askGuards(ctx context.Context, disruption sdk.Disruption) error
 	refusals := make([]error, len(v.Graph.Nodes))
 	var asking sync.WaitGroup
 	for i, node := range v.Graph.Nodes {
-		asking.Go(func() { refusals[i] = component{d, v, node}.guard(ctx, disruption) })
+		asking.Go(func() { refusals[i] = component{d, v, node}.guardUnlessMending(ctx, disruption) })
 	}
 	asking.Wait()
 	return errors.Join(refusals...)
