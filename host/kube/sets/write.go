@@ -136,7 +136,7 @@ func (p *plan) recreate(ctx context.Context, it *item, live sdk.Object, refusal 
 }
 
 func (p *plan) mayRecreate(ctx context.Context, it *item, live sdk.Object, refusal error) error {
-	if !managed(live) || (!disposable(it.ref) && !onlyOurData(live, p.Manager)) {
+	if !managed(live) || (!disposable(it.ref) && !onlyOurData(live, p.Manager) && !misclassed(live, it.object)) {
 		return sdk.Permanent(fmt.Errorf("%s; recreating it could lose data, so undo the change, or delete the object yourself", refusal.Error()))
 	}
 	// The API validates before it finds that the name is taken.
