@@ -175,7 +175,12 @@ func (s *site) register(name string, labels sdk.Object) {
 
 func (s *site) setCondition(node, conditionType, status, message string) {
 	s.Helper()
-	body := fmt.Appendf(nil, `{"status": {"conditions": [{"type": %q, "status": %q, "message": %q}]}}`, conditionType, status, message)
+	s.patchCondition(node, fmt.Sprintf(`{"type": %q, "status": %q, "message": %q}`, conditionType, status, message))
+}
+
+func (s *site) patchCondition(node, condition string) {
+	s.Helper()
+	body := fmt.Appendf(nil, `{"status": {"conditions": [%s]}}`, condition)
 	_, err := s.admin.Patch(s.Context(), sdk.Ref{APIVersion: "v1", Kind: "Node", Name: node}, sdk.Patch{Type: sdk.StrategicPatch, Subresource: "status", Body: body})
 	s.must(err)
 }

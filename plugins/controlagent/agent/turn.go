@@ -85,11 +85,17 @@ func (t turn) settle(ctx context.Context) (osupgrade.Entry, error) {
 	if noted.failing++; !device.Failing {
 		noted.failing = 0
 	}
+	refused := osupgrade.Phase(upgrade.Refused)
 	switch {
+	case t.rollout.Successor != "" && (t.entry.Phase == osupgrade.Stuck || t.entry.Phase == refused):
+		// A rollout that has failed holds up no other, and does not bring its release back afterwards.
+		return t.in(refused, "it was stuck, and has given way to OSUpgrade "+t.rollout.Successor), nil
 	case device.OnTrial:
 		return t.in(osupgrade.Settling, "waiting for the commit to take effect"), nil
 	case device.Ready:
 		return t.in(osupgrade.Succeeded, ""), nil
+	case device.AsBefore:
+		return t.in(osupgrade.Succeeded, "as before this release, "+device.Summary), nil
 	case noted.failing >= stuckAfter, device.Failing && t.entry.Phase == osupgrade.Stuck:
 		return t.in(osupgrade.Stuck, device.Summary), nil
 	default:

@@ -31,12 +31,12 @@ func (n Node) rank() int {
 	return 2
 }
 
-// trouble is empty if both the kubelet and Keelson call the node ready.
+// trouble is empty if both the kubelet and Keelson call the node ready, but for what its release found broken.
 func (n Node) trouble() string {
 	if find(n.Status.Conditions, "Ready").Status != "True" {
 		return "its Node is not Ready"
 	}
-	if c := find(n.Status.Conditions, socket.ReadyCondition); c.Status == "False" {
+	if c := find(n.Status.Conditions, socket.ReadyCondition); c.Status == "False" && c.Reason != socket.AsBeforeReason {
 		return c.Message
 	}
 	return ""

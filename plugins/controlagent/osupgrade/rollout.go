@@ -14,6 +14,8 @@ type Rollout struct {
 	nodes   map[string]Node
 	// Behind names another OSUpgrade that shares a node and goes first.
 	Behind string
+	// Successor names a later OSUpgrade, to another version, that waits for the node whose turn it is.
+	Successor string
 }
 
 // Rollouts returns the unfinished upgrades, those that go first at the front.
@@ -31,6 +33,9 @@ func Rollouts(upgrades []Upgrade, nodes []Node) []*Rollout {
 	for i, r := range all {
 		if first := slices.IndexFunc(all[:i], r.waitsFor); first >= 0 && !r.Halted() {
 			r.Behind = all[first].Name
+		}
+		if next := slices.IndexFunc(all, r.precedes); next >= 0 {
+			r.Successor = all[next].Name
 		}
 	}
 	return all
@@ -89,6 +94,13 @@ func (r *Rollout) waitsFor(other *Rollout) bool {
 		_, shared := other.nodes[e.Name]
 		return shared && e.Phase != Skipped
 	})
+}
+
+func (r *Rollout) precedes(other *Rollout) bool {
+	turn, _ := r.Turn()
+	_, wanted := other.nodes[turn.Name]
+	later := other.Spec.Version != r.Spec.Version && !other.CreationTimestamp.Before(r.CreationTimestamp)
+	return wanted && later && !other.Spec.Paused && !other.Halted()
 }
 
 // Turn returns the entry of the one node that may act. A node that has begun
