@@ -28,6 +28,8 @@ type siteConfig struct {
 	// Hold keeps the device from being ready.
 	Hold   bool     `toml:"hold" local:"true"`
 	Addons []string `toml:"addons" local:"true"`
+	// Class brings an add-on with a claim of this storage class.
+	Class string `toml:"class" local:"true"`
 }
 
 func serveSite() {
@@ -54,7 +56,7 @@ func describeSite(_ *sdk.Setup, config siteConfig) ([]sdk.Component, error) {
 	paint.Set(sdk.Object{"colour": config.Colour, addon.VersionAnnotation: config.Version}, "metadata", "annotations")
 	secret := objectAt(sdk.Ref{APIVersion: "v1", Kind: "Secret", Name: "recipe"}, sdk.Object{"stringData": sdk.Object{"a": "b"}})
 	unusable := map[bool]string{true: "no brush"}[config.Bare]
-	return append(releaseComponents(config), []sdk.Component{{
+	return append(append(releaseComponents(config), claimant(config.Class)...), []sdk.Component{{
 		Name: "engine", Provides: []string{sdk.Identity, sdk.EngineFiles, sdk.KubernetesAPI},
 		Check: func(context.Context, *sdk.Host) (sdk.Status, error) {
 			return sdk.Ready().WithOutput(sdk.OutputNodeName, config.Name).WithOutput(sdk.OutputNodeAddress, "127.0.0.1").
@@ -65,6 +67,8 @@ func describeSite(_ *sdk.Setup, config siteConfig) ([]sdk.Component, error) {
 		Commands: []sdk.Command{{Name: "upgrade-site", Run: func(ctx context.Context, host *sdk.Host, call sdk.Invocation) error {
 			outage := sdk.Outage{Action: sdk.Upgrade, Reason: "2.0", AllowStop: len(call.Args) > 0}
 			return host.Downtime.Reboot(ctx, outage)
+		}}, {Name: "upgrade-to", Run: func(ctx context.Context, host *sdk.Host, call sdk.Invocation) error {
+			return host.Downtime.Reboot(ctx, sdk.Outage{Action: sdk.Upgrade, Reason: call.Args[0]})
 		}}, {Name: "think-again", Run: func(ctx context.Context, host *sdk.Host, _ sdk.Invocation) error {
 			outage := sdk.Outage{Action: sdk.Upgrade, Reason: "2.0"}
 			return cmp.Or(host.Downtime.Ask(ctx, outage), host.Downtime.Drain(ctx, outage), host.Downtime.Abandon(ctx))
