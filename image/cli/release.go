@@ -1,22 +1,20 @@
 package cli
 
 import (
-	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"os"
-	"os/exec"
 	"path/filepath"
 
 	"github.com/spf13/cobra"
 
 	"keelson.dev/keelson/image/cache"
-	"keelson.dev/keelson/image/internal/run"
 	"keelson.dev/keelson/image/lab"
 	"keelson.dev/keelson/image/osimage"
 	"keelson.dev/keelson/image/output"
+	"keelson.dev/keelson/image/rootimage"
+	"keelson.dev/keelson/image/tree"
 	"keelson.dev/keelson/sdk/upgrade"
 	"keelson.dev/keelson/sdk/upgrade/artifact"
 )
@@ -40,7 +38,7 @@ func releaseCommand() *cobra.Command {
 				return err
 			}
 			defer func() { _ = root.Close() }()
-			release, err := describeRoot(cmd, args[0], describe)
+			release, err := rootimage.Examine(cmd.Context(), args[0], describe)
 			if err != nil {
 				return err
 			}
@@ -48,22 +46,8 @@ func releaseCommand() *cobra.Command {
 		},
 	}
 	flags.declare(cmd)
-	cmd.Flags().StringVar(&describe, "describe", "", "a copy of the root's "+upgrade.ReleaseFile+", as `FILE`, if the root is no squashfs")
+	cmd.Flags().StringVar(&describe, "describe", "", "a copy of the root's "+upgrade.ReleaseFile+", as `FILE`, if the root is no squashfs or ext4")
 	return cmd
-}
-
-func describeRoot(cmd *cobra.Command, root, describe string) (release upgrade.Release, err error) {
-	if describe != "" {
-		return upgrade.ReadRelease(describe)
-	}
-	if root, err = filepath.Abs(root); err != nil {
-		return release, err
-	}
-	text, err := run.Output(exec.CommandContext(cmd.Context(), "unsquashfs", "-cat", root, upgrade.ReleaseFile))
-	if err = cmp.Or(err, json.Unmarshal([]byte(text), &release)); err != nil {
-		return release, fmt.Errorf("cannot read %s in %s; give a copy with --describe: %w", upgrade.ReleaseFile, root, err)
-	}
-	return release, nil
 }
 
 func labReleaseCommand() *cobra.Command {
@@ -103,6 +87,7 @@ type releaseFlags struct {
 	keys           []string
 	out            string
 	zstd, unsigned bool
+	downgradeFrom  []string
 }
 
 func (f *releaseFlags) declare(cmd *cobra.Command) {
@@ -110,6 +95,8 @@ func (f *releaseFlags) declare(cmd *cobra.Command) {
 	cmd.Flags().BoolVar(&f.unsigned, "unsigned", false, "leave the signature to be made elsewhere")
 	cmd.Flags().StringVar(&f.out, "out", "", "the `FILE` to write")
 	cmd.Flags().BoolVar(&f.zstd, "zstd", false, "compress the root")
+	cmd.Flags().StringSliceVar(&f.downgradeFrom, "downgrade-from", nil,
+		"let it replace this newer `VERSION` on a device; repeat it for several")
 	cmd.MarkFlagsOneRequired("key", "unsigned")
 	cmd.MarkFlagsMutuallyExclusive("key", "unsigned")
 	cobra.CheckErr(cmd.MarkFlagRequired("out"))
@@ -126,7 +113,9 @@ func (f *releaseFlags) write(cmd *cobra.Command, release upgrade.Release, root i
 			return fmt.Errorf("%s is an input; give --out another name", f.out)
 		}
 	}
-	recipe := artifact.Recipe{Release: release, Root: root, Compress: f.zstd, Scratch: filepath.Dir(f.out)}
+	recipe := artifact.Recipe{
+		Release: release, Root: root, Compress: f.zstd, Scratch: filepath.Dir(f.out), DowngradeFrom: f.downgradeFrom,
+	}
 	for _, name := range f.keys {
 		key, err := artifact.ReadPrivateKey(name)
 		if err != nil {
@@ -149,6 +138,10 @@ func (f *releaseFlags) write(cmd *cobra.Command, release upgrade.Release, root i
 	}
 	if err := file.Commit(modeOf(root)); err != nil {
 		return err
+	}
+	if !release.Numbered() && release.Built.Unix() <= tree.Epoch && len(f.downgradeFrom) == 0 {
+		cmd.PrintErrf("warning: devices will refuse this release, since nothing tells that %q is newer than theirs; "+
+			"give build.version a number, or build with SOURCE_DATE_EPOCH\n", release.Version)
 	}
 	_, err = fmt.Fprintf(cmd.OutOrStdout(), "version: %q\nsha256: %q\n", release.Version, whole.SHA256)
 	return err
