@@ -65,7 +65,7 @@ func TestPruningSparesWhatHoldsData(t *testing.T) {
 	r.delete(configMap("replaced", ""))
 	r.put(configMap("replaced", "by: user"))
 	r.wantDrift(r.check(r.set()), "has left the set")
-	r.wantReady(r.check(r.apply()))
+	r.wantReady(r.check(r.apply()), "PersistentVolumeClaim $id/data")
 	r.wantPresent(false, widget("a"), configMap("a", ""))
 	r.wantPresent(true, widgetCRD, ownNamespace, claim, configMap("replaced", ""))
 }

@@ -32,7 +32,7 @@ func TestRemovalTakesResourcesBeforeTheirOperator(t *testing.T) {
 	set := r.apply(widgetCRD, widget("a"), deployment, configMap("a", ""), ownNamespace)
 	r.patch(widget("a"), "", `{metadata: {finalizers: [test.dev/cleanup]}}`)
 	r.status(deployment, `{replicas: 1}`)
-	r.wantWaiting(r.remove(set, false), "Widget $id/a to be deleted (held by test.dev/cleanup)")
+	r.wantWaiting(r.remove(set, true), "Widget $id/a to be deleted (held by test.dev/cleanup)")
 	r.wantPresent(true, deployment)
 	r.patch(widget("a"), "", `{metadata: {finalizers: null}}`)
 	r.wantWaiting(r.remove(set, false), "Deployment $id/web", "foregroundDeletion")
@@ -70,7 +70,7 @@ func TestRemovalSparesWhatAnotherComponentUses(t *testing.T) {
 
 func TestPruningTakesResourcesBeforeTheirOperator(t *testing.T) {
 	r := newRig(t)
-	r.apply(widgetCRD, widget("a"), deployment)
+	r.apply(widgetCRD, annotate(widget("a"), `keelson.dev/disposable: "true"`), deployment)
 	r.patch(widget("a"), "", `{metadata: {finalizers: [test.dev/cleanup]}}`)
 	apply := r.startApply(r.set())
 	apply.waitsFor("Widget $id/a to be deleted")

@@ -13,6 +13,10 @@ type (
 	Set = sets.Set
 	// Change is what applying a set would do to one object.
 	Change = sets.Change
+	// Remains is what the cluster holds of a set.
+	Remains = sets.Remains
+	// Kept is an object that has left its set, and stays for its data.
+	Kept = sets.Kept
 )
 
 // ApplySet makes the cluster hold the set, and prunes what has left it. It
@@ -31,6 +35,16 @@ func (c *Client) CheckSet(ctx context.Context, set Set) (sdk.Status, error) {
 // the warnings then name what was kept.
 func (c *Client) RemoveSet(ctx context.Context, set Set, deleteData bool) (sdk.Status, error) {
 	return connected(ctx, c, func(hub *watch.Hub) (sdk.Status, error) { return c.sets.Remove(ctx, hub, set, deleteData) })
+}
+
+// Remains lists what the cluster holds of each set. Gone is as in [Set].
+func (c *Client) Remains(ctx context.Context, gone func(component string) bool) ([]Remains, error) {
+	return connected(ctx, c, func(hub *watch.Hub) ([]Remains, error) { return c.sets.Remains(ctx, hub, gone) })
+}
+
+// DeleteKept is like RemoveSet, for only those objects that the set has kept for their data.
+func (c *Client) DeleteKept(ctx context.Context, set Set) (sdk.Status, error) {
+	return connected(ctx, c, func(hub *watch.Hub) (sdk.Status, error) { return c.sets.DeleteKept(ctx, hub, set) })
 }
 
 // DiffSet says what ApplySet would change, and changes nothing.

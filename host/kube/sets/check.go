@@ -31,6 +31,7 @@ func (k *Keeper) Check(ctx context.Context, hub *watch.Hub, set Set) (sdk.Status
 	if left := p.leftovers(); len(left) > 0 && unclear == nil {
 		statuses = append(statuses, sdk.Drifted("%s has left the set", left[0].ref()))
 	}
+	statuses = append(statuses, p.checkKept(ctx))
 	// Drift that is certain outranks doubt: the deleted Deployment may be the
 	// very reason why its API does not answer.
 	all := sdk.All(statuses...)

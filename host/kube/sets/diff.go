@@ -92,12 +92,13 @@ func (p *plan) diffLeftovers(ctx context.Context) ([]Change, error) {
 	if err != nil {
 		return nil, err
 	}
+	p.assess(ctx, left, others)
 	var changes []Change
 	for _, s := range left {
 		if s.err != nil {
 			return nil, s.err
 		}
-		if _, wanted := others[identify(s.ref())]; managed(s.live) && !wanted && !holdsData(s.ref()) {
+		if _, wanted := others[identify(s.ref())]; managed(s.live) && !wanted && s.Reason == "" {
 			changes = append(changes, Change{Object: s.ref(), Action: Prune})
 		}
 	}

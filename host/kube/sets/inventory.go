@@ -34,6 +34,8 @@ type entry struct {
 	Digest string `json:"digest,omitempty"`
 	// Kept marks what has left the set but is never pruned.
 	Kept bool `json:"kept,omitempty"`
+	// Reason says why it was kept. An older release drops it.
+	Reason string `json:"reason,omitempty"`
 }
 
 func entryFor(ref sdk.Ref) entry {

@@ -12,8 +12,8 @@ import (
 	"keelson.dev/keelson/sdk"
 )
 
-// reasonToKeep says why a removal must leave an object, or nothing.
-func (r *removal) reasonToKeep(ctx context.Context, live sdk.Object) (string, error) {
+// needed says why not even a removal that deletes data may take an object, or nothing.
+func (r *removal) needed(live sdk.Object) string {
 	ref := live.Ref()
 	kind := kindOf(ref)
 	user := r.others[identify(ref)].name
@@ -24,17 +24,25 @@ func (r *removal) reasonToKeep(ctx context.Context, live sdk.Object) (string, er
 	}
 	switch {
 	case user != "":
-		return "component " + user + " uses it", nil
+		return "component " + user + " uses it"
 	case kind == namespaceKind && slices.Contains([]string{"default", "kube-system", "kube-public", "kube-node-lease"}, ref.Name):
-		return "it is part of Kubernetes", nil
-	case r.deleteData:
-		return "", nil
+		return "it is part of Kubernetes"
+	}
+	return ""
+}
+
+// dataIn says why only a removal that deletes data may take an object, or nothing.
+func (r *removal) dataIn(ctx context.Context, live sdk.Object) (string, error) {
+	if reason, err := r.survey.dataAtRisk(ctx, live); reason != "" || err != nil {
+		return reason, err
+	}
+	switch kind := kindOf(live.Ref()); {
 	case kind == claimKind && live.String("spec", "volumeName") != "", kind == volumeKind && live.Get("spec", "claimRef") != nil:
-		return "it may hold data", nil
+		return mayHoldData, nil
 	case kind == definitionKind:
 		return r.definitionInUse(ctx, live)
 	case kind == namespaceKind:
-		return r.namespaceInUse(ctx, ref.Name)
+		return r.namespaceInUse(ctx, live.Ref().Name)
 	}
 	return "", nil
 }

@@ -10,6 +10,8 @@ import (
 const (
 	namespaceKind      = "/Namespace"
 	claimKind          = "/PersistentVolumeClaim"
+	secretKind         = "/Secret"
+	configMapKind      = "/ConfigMap"
 	volumeKind         = "/PersistentVolume"
 	definitionKind     = "apiextensions.k8s.io/CustomResourceDefinition"
 	apiServiceKind     = "apiregistration.k8s.io/APIService"

@@ -137,13 +137,13 @@ func (p *plan) find(ctx context.Context, ref sdk.Ref) (sdk.Object, error) {
 	return orNil(p.conn.Get(ctx, ref))
 }
 
-// findListed is like find, for an object whose API version may be gone by now.
-func (p *plan) findListed(ctx context.Context, ref sdk.Ref) (sdk.Object, error) {
-	resource, err := p.conn.ResolveAnyVersion(ctx, ref.APIVersion, ref.Kind)
+// findAnyVersion is like find, for an object whose API version may be gone by now.
+func findAnyVersion(ctx context.Context, conn *api.Conn, ref sdk.Ref) (sdk.Object, error) {
+	resource, err := conn.ResolveAnyVersion(ctx, ref.APIVersion, ref.Kind)
 	if err != nil {
 		return orNil(nil, err)
 	}
-	return p.find(ctx, resource.Ref(ref.Namespace, ref.Name))
+	return orNil(conn.Get(ctx, resource.Ref(ref.Namespace, ref.Name)))
 }
 
 func orNil(object sdk.Object, err error) (sdk.Object, error) {

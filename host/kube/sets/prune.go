@@ -28,6 +28,7 @@ func (p *plan) prune(ctx context.Context) error {
 	}
 	// A custom resource's finalizer needs its operator, which may be leaving too.
 	operatorLeaves := slices.ContainsFunc(left, func(e entry) bool { return tierOf(e.ref()) == workloads })
+	p.assess(ctx, found, others)
 	var failures []error
 	for _, e := range found {
 		if len(failures) > 0 && operatorLeaves && tierOf(e.ref()) != customResources {
@@ -59,9 +60,26 @@ func (p *plan) findAll(ctx context.Context, entries []entry) []sighting {
 	found := make([]sighting, len(entries))
 	for i, e := range entries {
 		found[i].entry = e
-		found[i].live, found[i].err = p.findListed(ctx, e.ref())
+		found[i].live, found[i].err = findAnyVersion(ctx, p.conn, e.ref())
 	}
 	return found
+}
+
+// assess notes a reason with each object that pruning must keep. It comes before
+// any deletion, which could break the chain from an owner to its claims.
+func (p *plan) assess(ctx context.Context, found []sighting, others neighbours) {
+	survey := p.newSurvey()
+	for i := range found {
+		s := &found[i]
+		_, wanted := others[identify(s.ref())]
+		switch {
+		case s.err != nil, !managed(s.live), wanted:
+		case holdsData(s.ref()):
+			s.Reason = mayHoldData
+		case !ready.Deleting(s.live):
+			s.Reason, s.err = survey.dataAtRisk(ctx, s.live)
+		}
+	}
 }
 
 func isWait(err error) bool {
@@ -79,10 +97,11 @@ func (p *plan) pruneEntry(ctx context.Context, e sighting, others neighbours, aw
 	case !managed(live):
 	case wanted:
 		err = p.handOver(ctx, live, other)
-	case holdsData(e.ref()):
+	case e.Reason != "":
 		e.Kept = true
 		p.inventory.put(e.entry)
-		p.log.Info("keeping an object that left its set, as it may hold data", "component", p.Name, "object", e.ref().String())
+		p.log.Info("keeping an object that left its set",
+			"component", p.Name, "object", e.ref().String(), "reason", e.Reason)
 		return nil
 	default:
 		err = p.discard(ctx, live, awaitGone)

@@ -18,8 +18,14 @@ import (
 const removalRecheck = time.Second
 
 // Remove deletes as much of a set as it can now. Each call starts from what the
-// cluster holds, and the inventory goes last.
+// cluster holds. The inventory goes last, or stays to list what was kept for its data.
 func (k *Keeper) Remove(ctx context.Context, hub *watch.Hub, set Set, deleteData bool) (sdk.Status, error) {
+	return k.remove(ctx, hub, set, deleteData, (*removal).run)
+}
+
+func (k *Keeper) remove(ctx context.Context, hub *watch.Hub, set Set, deleteData bool,
+	run func(*removal, context.Context) (sdk.Status, error),
+) (sdk.Status, error) {
 	ctx = reads.With(ctx, nil)
 	p, err := k.plan(ctx, hub, set)
 	if err != nil {
@@ -27,8 +33,8 @@ func (k *Keeper) Remove(ctx context.Context, hub *watch.Hub, set Set, deleteData
 	}
 	k.deleting.Lock()
 	defer k.deleting.Unlock()
-	r := removal{plan: p, deleteData: deleteData}
-	status, err := r.run(ctx)
+	r := &removal{plan: p, deleteData: deleteData, survey: p.newSurvey(), spared: map[identity]entry{}}
+	status, err := run(r, ctx)
 	if wait, ok := asWait(err); ok {
 		return wait.WithRecheck(removalRecheck), nil
 	}
@@ -39,7 +45,10 @@ type removal struct {
 	*plan
 	deleteData bool
 	others     neighbours
-	kept       []string
+	survey     *survey
+	// kept has a sentence for each object that stays, and spared those that stay for their data.
+	kept   []string
+	spared map[identity]entry
 }
 
 func (r *removal) run(ctx context.Context) (_ sdk.Status, err error) {
@@ -53,6 +62,27 @@ func (r *removal) run(ctx context.Context) (_ sdk.Status, err error) {
 	if r.others, err = r.readNeighbours(ctx); err != nil {
 		return sdk.Status{}, err
 	}
+	if err := r.removeInSteps(ctx, found); err != nil {
+		return sdk.Status{}, err
+	}
+	for _, e := range r.inventory.sorted() {
+		r.forget(r.Name, identify(e.ref()))
+	}
+	if len(r.spared) == 0 {
+		err = r.conn.Delete(ctx, inventoryRef(r.Name), api.Deletion{})
+	} else {
+		// Without a stamp, it tells the other nodes that the component is not installed.
+		r.inventory.entries, r.inventory.record = r.spared, Record{}
+		err = r.inventory.save(ctx)
+	}
+	if err != nil {
+		return sdk.Status{}, err
+	}
+	return sdk.Status{Ready: true, Warnings: r.kept}, nil
+}
+
+// removeInSteps returns nil once all that may go is gone.
+func (r *removal) removeInSteps(ctx context.Context, found []sighting) error {
 	slices.SortStableFunc(found, func(a, b sighting) int { return cmp.Compare(r.step(a.ref()), r.step(b.ref())) })
 	for len(found) > 0 {
 		size := 1
@@ -60,17 +90,11 @@ func (r *removal) run(ctx context.Context) (_ sdk.Status, err error) {
 			size++
 		}
 		if err := r.removeAll(ctx, found[:size], len(found)); err != nil {
-			return sdk.Status{}, err
+			return err
 		}
 		found = found[size:]
 	}
-	if err := r.conn.Delete(ctx, inventoryRef(r.Name), api.Deletion{}); err != nil {
-		return sdk.Status{}, err
-	}
-	for _, e := range r.inventory.sorted() {
-		r.forget(r.Name, identify(e.ref()))
-	}
-	return sdk.Status{Ready: true, Warnings: r.kept}, nil
+	return nil
 }
 
 // step orders the removal: the tiers downwards, with room for the exceptions.
@@ -110,9 +134,16 @@ func (r *removal) remove(ctx context.Context, s sighting) error {
 	if ready.Deleting(s.live) {
 		return waitError{ready.AwaitDeletion(s.live)}
 	}
-	reason, err := r.reasonToKeep(ctx, s.live)
-	if err != nil {
-		return err
+	reason := r.needed(s.live)
+	if reason == "" && !r.deleteData {
+		var err error
+		if reason, err = r.dataIn(ctx, s.live); err != nil {
+			return err
+		} else if reason != "" {
+			e := entryFor(s.ref())
+			e.Kept, e.Reason = true, reason
+			r.spared[identify(s.ref())] = e
+		}
 	}
 	if reason != "" {
 		r.kept = append(r.kept, fmt.Sprintf("%s was kept: %s", s.live.Ref(), reason))

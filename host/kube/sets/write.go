@@ -139,6 +139,13 @@ func (p *plan) mayRecreate(ctx context.Context, it *item, live sdk.Object, refus
 	if !managed(live) || (!disposable(it.ref) && !onlyOurData(live, p.Manager)) {
 		return sdk.Permanent(fmt.Errorf("%s; recreating it could lose data, so undo the change, or delete the object yourself", refusal.Error()))
 	}
+	switch reason, err := p.newSurvey().ownsVolume(ctx, live); {
+	case err != nil:
+		return err
+	case reason != "":
+		return sdk.Permanent(fmt.Errorf("%s; %s, so undo the change, or delete the object yourself",
+			refusal.Error(), reason))
+	}
 	// The API validates before it finds that the name is taken.
 	_, err := p.conn.Create(ctx, it.object, api.Write{Manager: p.Manager, DryRun: true})
 	if err != nil && !errors.Is(err, sdk.ErrConflict) {
@@ -149,18 +156,8 @@ func (p *plan) mayRecreate(ctx context.Context, it *item, live sdk.Object, refus
 
 // onlyOurData reports whether a ConfigMap or a Secret holds no key but ours.
 func onlyOurData(live sdk.Object, manager string) bool {
-	if kind := kindOf(live.Ref()); kind != "/ConfigMap" && kind != "/Secret" {
-		return false
-	}
-	ours := ownFields(live, manager)
-	for _, field := range []string{"data", "binaryData"} {
-		for key := range live.Object(field) {
-			if ours.Get("f:"+field, "f:"+key) == nil {
-				return false
-			}
-		}
-	}
-	return true
+	kind := kindOf(live.Ref())
+	return (kind == configMapKind || kind == secretKind) && onlyOurKeys(live, manager)
 }
 
 // exactly deletes an object only as it was read.
