@@ -133,7 +133,7 @@ Exit codes: 0 done, 1 failed, 2 bad usage, 3 not ready, 4 keelson is not running
 		a.validateCommand(), a.doctorCommand(), a.kubeconfigCommand(), a.versionCommand(),
 		a.pluginsCommand(), a.pluginCommand(), a.reloadCommand(), a.bootsCommand(), a.blameCommand(), a.configCommand(), a.diffCommand(),
 		a.logsCommand(), a.bundleCommand(),
-		a.pauseCommand(), a.resumeCommand(), a.removeCommand(), a.overruleCommand(),
+		a.pauseCommand(), a.resumeCommand(), a.removeCommand(), a.pruneCommand(), a.overruleCommand(),
 		a.drainCommand(), a.uncordonCommand(), a.rebootCommand(),
 	)
 	root.AddCommand(a.engineCommands()...)

@@ -16,7 +16,6 @@ import (
 	"keelson.dev/keelson/host/control"
 	"keelson.dev/keelson/host/report"
 	"keelson.dev/keelson/host/scheduler"
-	"keelson.dev/keelson/sdk"
 )
 
 func (a App) removeCommand() *cobra.Command {
@@ -39,7 +38,7 @@ through timeouts and power cuts until it is done. "keelson resume" installs agai
 				plan = []string{"what " + request.Name + " has left behind"}
 			}
 			if len(plan) == 0 {
-				return a.print("nothing to remove")
+				return a.removeAgain(cmd.Context(), request, dryRun, yes, timeout)
 			}
 			if err := a.print("to remove, in this order: " + strings.Join(plan, ", ")); err != nil || dryRun {
 				return err
@@ -63,14 +62,22 @@ through timeouts and power cuts until it is done. "keelson resume" installs agai
 	return command
 }
 
+// removeAgain is for a component that is removed already, and may have left data.
+func (a App) removeAgain(ctx context.Context, request control.Removal, dryRun, yes bool, timeout time.Duration) error {
+	left, _ := control.Kept.Do(ctx, a.client(), request.Name) // a worker, or a plugin's name, has none
+	switch {
+	case len(left) == 0:
+		return a.print("nothing to remove")
+	case dryRun || !request.DeleteData:
+		return a.print(leftoverLines(left)...)
+	}
+	return a.deleteKept(ctx, left[0], yes, timeout)
+}
+
 // removeLeftovers has no component to carry on for it, so it ends with this command.
 func (a App) removeLeftovers(ctx context.Context, request control.Removal, timeout time.Duration) error {
-	if timeout > 0 {
-		unfinished := sdk.Mark(errors.New("the removal is not finished: run this again"), errNotReady)
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeoutCause(ctx, timeout, unfinished)
-		defer cancel()
-	}
+	ctx, cancel := untilUnfinished(ctx, timeout)
+	defer cancel()
 	kept, err := control.RemoveLeftovers.Do(ctx, a.client(), request)
 	if err != nil {
 		return err

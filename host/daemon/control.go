@@ -44,6 +44,8 @@ func (d *daemon) controlServer() *control.Server {
 	control.Resume.Handle(server, through(d.loop, d.loop.resume))
 	control.Remove.Handle(server, through(d.loop, d.loop.remove))
 	control.RemoveLeftovers.Handle(server, d.removeLeftovers)
+	control.Kept.Handle(server, d.listKept)
+	control.DeleteKept.Handle(server, d.deleteKept)
 	d.handleCluster(server)
 	control.Commands.Handle(server, d.commands)
 	server.HandleInvoke(d.invoke)

@@ -16,7 +16,7 @@ func (d *daemon) removeLeftovers(ctx context.Context, request control.Removal) (
 	if err != nil {
 		return nil, err
 	}
-	if v.Graph.Node(request.Name) != nil || v.Config.Board.Node.Role != sdk.ControlPlane {
+	if !v.lacks(request.Name) || v.Config.Board.Node.Role != sdk.ControlPlane {
 		return nil, fmt.Errorf("%s has left nothing behind that this node may remove", request.Name)
 	}
 	record, err := d.kube.Record(ctx, request.Name, sdk.ControlPlane)
@@ -24,11 +24,7 @@ func (d *daemon) removeLeftovers(ctx context.Context, request control.Removal) (
 		return nil, err
 	}
 	// A plugin that does not run may have its own way to uninstall, or reasons to refuse.
-	described := false
-	for name, plugin := range v.Plugins {
-		described = described || (managerOf(name) == record.Manager && plugin.Fault == "")
-	}
-	if !described {
+	if !v.describes(record.Manager) {
 		return nil, fmt.Errorf("no enabled plugin has left objects of %s behind", request.Name)
 	}
 	if request.PlanOnly {
