@@ -133,4 +133,7 @@ const (
 	Drain   Action = "drain"
 	Reboot  Action = "reboot"
 	Upgrade Action = "upgrade"
+	// Stop is "keelson stop" or "restart": the node's pods end where they are, and
+	// none is moved first. Guards are asked about it; an [Outage] cannot have it.
+	Stop Action = "stop"
 )

@@ -814,7 +814,7 @@ func (x *RemoveResponse) GetStatus() *Status {
 type GuardRequest struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Target *Target                `protobuf:"bytes,1,opt,name=target,proto3" json:"target,omitempty"`
-	// "drain", "reboot" or "upgrade".
+	// "drain", "reboot", "upgrade" or "stop".
 	Action string `protobuf:"bytes,2,opt,name=action,proto3" json:"action,omitempty"`
 	// The registered nodes that carry workloads.
 	ClusterSize int32 `protobuf:"varint,3,opt,name=cluster_size,json=clusterSize,proto3" json:"cluster_size,omitempty"`
