@@ -14,7 +14,8 @@ import (
 )
 
 func (a App) engineCommands() []*cobra.Command {
-	halt, timeout := control.Halt{Grace: pods.DefaultGrace, HookTimeout: hooks.DefaultTimeout}, defaultTimeout
+	halt := control.Switch{Halt: control.Halt{Grace: pods.DefaultGrace, HookTimeout: hooks.DefaultTimeout}}
+	timeout := defaultTimeout
 	command := func(use, summary string, run func(context.Context) error) *cobra.Command {
 		return &cobra.Command{Use: use, Short: summary, Args: cobra.NoArgs, RunE: func(cmd *cobra.Command, _ []string) error {
 			if halt.Grace < 0 || halt.HookTimeout <= 0 || timeout < 0 {
@@ -23,12 +24,17 @@ func (a App) engineCommands() []*cobra.Command {
 			return run(cmd.Context())
 		}}
 	}
-	bringUp := func(call control.Stream[control.Halt, string]) func(context.Context) error {
+	bringUp := func(call control.Stream[control.Switch, string]) func(context.Context) error {
 		return func(ctx context.Context) error {
 			if err := call.Do(ctx, a.client(), halt, func(step string) error { return a.print(step) }); err != nil {
 				return err
 			}
-			return a.await(ctx, timeout, func(device report.Device) (report.Verdict, error) { return device.Explain("") })
+			judge := func(device report.Device) (report.Verdict, error) { return device.Explain("") }
+			if err := a.await(ctx, timeout, judge); err != nil {
+				return err
+			}
+			held, err := control.AwaitRelease.Do(ctx, a.client(), control.None{})
+			return errors.Join(err, a.print(held...))
 		}
 	}
 	stop := command("stop", `Stop the engine and its pods until "keelson start"; this outlasts reboots`, func(ctx context.Context) error {
@@ -47,6 +53,10 @@ func (a App) engineCommands() []*cobra.Command {
 
 	for _, c := range []*cobra.Command{stop, restart, stopPods} {
 		c.Flags().DurationVar(&halt.Grace, "grace", halt.Grace, "the most that a workload gets to end, whatever its own grace period")
+	}
+	for _, c := range []*cobra.Command{stop, restart} {
+		c.Flags().BoolVar(&halt.AllowStop, "allow-stop", false, "let workloads such as virtual machines be stopped")
+		c.Flags().BoolVar(&halt.Force, "force", false, "overrule plugins and other nodes")
 	}
 	for _, c := range []*cobra.Command{start, restart} {
 		c.Flags().DurationVar(&timeout, "timeout", timeout, "stop waiting for readiness after this long; 0 waits for ever")

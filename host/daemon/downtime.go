@@ -24,6 +24,15 @@ func (d *daemon) newDowntime() *disruption.Keeper {
 			v := d.view.Load()
 			return v.Snapshot == nil || v.Config.Board.Cluster.Engine != "" || len(v.Graph.Providers(sdk.KubernetesAPI)) > 0
 		},
+		Lone: func() bool {
+			v := d.view.Load()
+			return v.Snapshot != nil && v.Config.Board.Cluster.Endpoint == "" &&
+				v.Config.Board.Node.Role == sdk.ControlPlane
+		},
+		Stopped: func(ctx context.Context) bool {
+			v, err := d.current(ctx)
+			return err == nil && v.engineHeld
+		},
 		Ready: func() bool {
 			_, device, _ := d.standing()
 			return device.Ready
@@ -75,15 +84,19 @@ func (d *daemon) disrupt(ctx context.Context, outage sdk.Outage, send func(strin
 		_ = send(text) // a caller that has gone ends ctx
 	})
 	if err := d.downtime.Drain(ctx, outage); err != nil {
-		if outage.Force {
-			return err
-		}
-		return fmt.Errorf("%w\nthe %s is called off; --force overrules", err, outage.Action)
+		return calledOff(err, string(outage.Action), outage.Force)
 	}
 	if outage.Action != sdk.Reboot {
 		return send(`drained, until "keelson uncordon"`)
 	}
 	return d.rebootDrained(ctx, outage.Reason, func() { _ = send(control.Rebooting) })
+}
+
+func calledOff(refusal error, verb string, forced bool) error {
+	if refusal == nil || forced {
+		return refusal
+	}
+	return fmt.Errorf("%w\nthe %s is called off; --force overrules", refusal, verb)
 }
 
 func (d *daemon) rebootDrained(ctx context.Context, reason string, announce func()) error {

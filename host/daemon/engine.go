@@ -67,10 +67,10 @@ type engineSwitch struct {
 
 // handle has each verb finish under the host's context, whether or not its caller stays.
 func (e *engineSwitch) handle(ctx context.Context, server *control.Server) {
-	for call, verb := range map[control.Stream[control.Halt, string]]func(context.Context, control.Halt) error{
+	for call, verb := range map[control.Stream[control.Switch, string]]func(context.Context, control.Switch) error{
 		control.Stop: e.stop, control.Start: e.start, control.Restart: e.restart,
 	} {
-		call.Handle(server, func(_ context.Context, halt control.Halt, send func(string) error) error {
+		call.Handle(server, func(_ context.Context, request control.Switch, send func(string) error) error {
 			if !e.turn.TryLock() {
 				_ = send("waiting for an earlier stop or restart to end")
 				e.turn.Lock()
@@ -81,9 +81,12 @@ func (e *engineSwitch) handle(ctx context.Context, server *control.Server) {
 					e.Log.Info(string(call), "step", text)
 				}
 				_ = send(text)
-			}), halt)
+			}), request)
 		})
 	}
+	control.AwaitRelease.Handle(server, func(ctx context.Context, _ control.None) ([]string, error) {
+		return e.downtime.AwaitRelease(ctx), nil
+	})
 }
 
 // hookOutput marks what goes to the caller alone, as it may hold secrets.
@@ -126,22 +129,43 @@ func (e *engineSwitch) hold(ctx context.Context, hold engineHold) error {
 	return err
 }
 
-func (e *engineSwitch) stop(ctx context.Context, halt control.Halt) error {
-	if err := e.hold(ctx, engineHold{StoppedIn: e.bootID, Halt: halt}); err != nil {
+// holdIfAllowed asks the Guards and the other nodes first, unless the engine is down already.
+func (e *engineSwitch) holdIfAllowed(ctx context.Context, verb string, request control.Switch, hold engineHold) error {
+	before, err := e.held(ctx)
+	if err != nil {
 		return err
 	}
-	if err := e.takeDown(ctx, halt); err != nil {
+	if before.StoppedIn != "" {
+		return e.hold(ctx, hold)
+	}
+	allowed := false
+	outage := sdk.Outage{Reason: "keelson " + verb, AllowStop: request.AllowStop, Force: request.Force}
+	err = e.downtime.Halt(ctx, outage, func() error {
+		allowed = true
+		return e.hold(ctx, hold)
+	})
+	if allowed {
+		return err
+	}
+	return calledOff(err, verb, request.Force)
+}
+
+func (e *engineSwitch) stop(ctx context.Context, request control.Switch) error {
+	if err := e.holdIfAllowed(ctx, "stop", request, engineHold{StoppedIn: e.bootID, Halt: request.Halt}); err != nil {
+		return err
+	}
+	if err := e.takeDown(ctx, request.Halt); err != nil {
 		return fmt.Errorf("%w\nthe engine stays down; \"keelson stop\" tries the rest again", err)
 	}
 	return nil
 }
 
-func (e *engineSwitch) start(ctx context.Context, _ control.Halt) error {
+func (e *engineSwitch) start(ctx context.Context, _ control.Switch) error {
 	return e.hold(ctx, engineHold{})
 }
 
 // restart starts the engine whatever fails, since there may be nobody at the device.
-func (e *engineSwitch) restart(ctx context.Context, halt control.Halt) error {
+func (e *engineSwitch) restart(ctx context.Context, request control.Switch) error {
 	all, others, err := hooks.List(e.path(hooks.Dir))
 	if err != nil {
 		return fmt.Errorf("nothing has changed: %w", err)
@@ -149,16 +173,16 @@ func (e *engineSwitch) restart(ctx context.Context, halt control.Halt) error {
 	for _, name := range others {
 		progress.Report(ctx, fmt.Sprintf("passing over %s/%s, which is not an executable file", hooks.Dir, name), name)
 	}
-	if err := e.hold(ctx, engineHold{restarting: true}); err != nil {
+	if err := e.holdIfAllowed(ctx, "restart", request, engineHold{restarting: true}); err != nil {
 		return err
 	}
-	if err = e.takeDown(ctx, halt); err == nil {
-		err = runHooks(ctx, all, halt)
+	if err = e.takeDown(ctx, request.Halt); err == nil {
+		err = runHooks(ctx, all, request.Halt)
 	} else if len(all) > 0 {
 		err = fmt.Errorf("no hook was run, since not all has stopped: %w", err)
 	}
 	progress.Report(ctx, "starting the engine", "start")
-	if startErr := e.start(ctx, halt); startErr != nil || err == nil {
+	if startErr := e.start(ctx, request); startErr != nil || err == nil {
 		return errors.Join(err, startErr)
 	}
 	return fmt.Errorf("%w\nthe engine is starting all the same", err)

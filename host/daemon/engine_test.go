@@ -54,13 +54,18 @@ func note(host *sdk.Host, entry string) error {
 
 func newMotor(t *testing.T) *device {
 	d := newDevice(t, nil, "[plugins.motor]\n")
-	self, err := os.Executable()
-	d.must(err)
-	d.must(durable.WriteFile(d.path(catalog.PluginDir+"/motor"), []byte("#!/bin/bash\nexec -a motor '"+self+"'\n"), 0o755))
+	d.installMotor()
 	d.boot()
 	d.expect("wait", 0)
 	d.wantDiary("+fuel +motor +lamp")
 	return d
+}
+
+func (d *device) installMotor() {
+	self, err := os.Executable()
+	d.must(err)
+	script := "#!/bin/bash\nexec -a motor '" + self + "'\n"
+	d.must(durable.WriteFile(d.path(catalog.PluginDir+"/motor"), []byte(script), 0o755))
 }
 
 func (d *device) diary() string {

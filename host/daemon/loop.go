@@ -156,6 +156,7 @@ func (l *loop) publish(ctx context.Context) {
 	old := l.view.Load()
 	v := &view{Snapshot: l.catalog.Snapshot(l.holds.absent()), holds: l.holds, fallback: l.fallback, images: old.images}
 	v.warnings, v.unproven = l.warnings(v.Snapshot), l.newConfig.live
+	v.engineHeld = l.engineHold.reason() != ""
 	if err := l.serveMetrics(ctx, v.Config.MetricsListen); err != nil {
 		v.warnings = append(v.warnings, err.Error())
 	}

@@ -23,8 +23,10 @@ type view struct {
 	fallback *fallback
 	// unproven keeps the config from becoming the last good one yet.
 	unproven bool
-	images   *images.Store
-	stamps   stamps
+	// engineHeld is set from a stop or restart until the start.
+	engineHeld bool
+	images     *images.Store
+	stamps     stamps
 }
 
 // current returns the view that runs, and notes it as read.

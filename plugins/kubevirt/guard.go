@@ -32,7 +32,11 @@ func guard(ctx context.Context, host *sdk.Host, disruption sdk.Disruption) error
 		if machine.String("status", "nodeName") != self.Name || phase == "Succeeded" || phase == "Failed" {
 			continue
 		}
-		if reason := whyPinned(machine, refuge && disruption.ClusterSize > 1); reason != "" {
+		reason := whyPinned(machine, refuge && disruption.ClusterSize > 1)
+		if reason == "" && disruption.Action == sdk.Stop {
+			reason = `a stop moves nothing, but "keelson drain" would`
+		}
+		if reason != "" {
 			pinned = append(pinned, fmt.Sprintf("%s/%s (%s)", ref.Namespace, ref.Name, reason))
 		}
 	}

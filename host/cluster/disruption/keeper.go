@@ -32,6 +32,10 @@ type Options struct {
 	BootID string
 	// Clustered says whether the device is meant to have a Kubernetes API.
 	Clustered func() bool
+	// Lone says whether the config rules out any other node.
+	Lone func() bool
+	// Stopped, if set, says whether the engine is held down, and notes that as read.
+	Stopped func(ctx context.Context) bool
 	// Guards asks them all, and returns every refusal.
 	Guards func(ctx context.Context, disruption sdk.Disruption) error
 	// Ready says whether the device is.
@@ -64,19 +68,23 @@ func (k *Keeper) begin(ctx context.Context, outage sdk.Outage) (*attempt, error)
 	if a.Timeout = cmp.Or(outage.Timeout, defaultTimeout); outage.Force {
 		a.Timeout = cmp.Or(outage.Timeout, forcedTimeout)
 	}
-	if !k.Clustered() {
-		return a, nil
+	return a, a.unlessForced(ctx, a.readCluster(ctx))
+}
+
+func (a *attempt) readCluster(ctx context.Context) error {
+	if !a.Clustered() {
+		return nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, stepTimeout)
 	defer cancel()
 	var err error
-	if a.self, err = k.Facts.Node(ctx); err == nil {
-		a.members, err = k.Facts.Cluster(ctx)
+	if a.self, err = a.Facts.Node(ctx); err == nil {
+		a.members, err = a.Facts.Cluster(ctx)
 	}
 	if err != nil {
-		return a, a.unlessForced(ctx, fmt.Errorf("cannot tell how the cluster is: %w", err))
+		return fmt.Errorf("cannot tell how the cluster is: %w", err)
 	}
-	return a, nil
+	return nil
 }
 
 func (a *attempt) unlessForced(ctx context.Context, err error) error {
@@ -114,7 +122,7 @@ func (k *Keeper) Ask(ctx context.Context, outage sdk.Outage) error {
 // Drain implements [sdk.Downtime].
 func (k *Keeper) Drain(ctx context.Context, outage sdk.Outage) error {
 	if !k.busy.TryLock() {
-		return errors.New("this node is being drained or put back already: wait for that to end")
+		return errBusy
 	}
 	defer k.changes.Changed(struct{}{})
 	defer k.busy.Unlock()
@@ -132,15 +140,7 @@ func (k *Keeper) Drain(ctx context.Context, outage sdk.Outage) error {
 	if err = a.unlessForced(ctx, err); err != nil {
 		return err
 	}
-	if err = a.run(ctx, before); err == nil || before.Done {
-		return err
-	}
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), stepTimeout)
-	defer cancel()
-	if undoing := k.restore(ctx, false); undoing != nil {
-		return fmt.Errorf("%w\nthe node goes back in service as soon as it can: %w", err, undoing)
-	}
-	return err
+	return k.undoFailed(ctx, before, a.run(ctx, before))
 }
 
 func (a *attempt) run(ctx context.Context, before intent) error {
@@ -157,7 +157,7 @@ func (a *attempt) run(ctx context.Context, before intent) error {
 		now = before
 	}
 	// What is about to be done is on disk first, so that it can be undone.
-	for _, step := range []func() error{
+	return a.inTurn(ctx,
 		func() error { return a.remember(ctx, now) },
 		func() error { return a.takeLock(ctx, goal) },
 		func() error { return a.askGuards(ctx) },
@@ -167,7 +167,12 @@ func (a *attempt) run(ctx context.Context, before intent) error {
 			goal.NodeUID, goal.Cordoned, goal.Done = now.NodeUID, now.Cordoned, true
 			return a.remember(ctx, goal)
 		},
-	} {
+	)
+}
+
+// inTurn ends at the first step that fails, unless the outage is forced.
+func (a *attempt) inTurn(ctx context.Context, steps ...func() error) error {
+	for _, step := range steps {
 		if err := cmp.Or(a.unlessForced(ctx, step()), ctx.Err()); err != nil {
 			return err
 		}

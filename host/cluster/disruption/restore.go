@@ -60,7 +60,7 @@ func (k *Keeper) Warnings() []string {
 		return nil
 	case i.Alone && i.BootID != k.BootID:
 		return []string{fmt.Sprintf("this node takes no new pods until its kubelet is back (%s)", i)}
-	case i.Action != sdk.Drain && i.BootID != k.BootID:
+	case i.Action == sdk.Stop, i.Action != sdk.Drain && i.BootID != k.BootID:
 		return []string{fmt.Sprintf("no other node may go down until this one is ready (%s)", i)}
 	}
 	return []string{fmt.Sprintf(`this node is out of service (%s); "keelson uncordon" ends that`, i)}
@@ -88,12 +88,16 @@ func (k *Keeper) Abandon(ctx context.Context) error {
 	defer k.changes.Changed(struct{}{})
 	defer k.busy.Unlock()
 	i, err := k.intent(ctx)
-	if err != nil || i.Action == "" || i.Action == sdk.Drain {
+	if err != nil || i.Action == "" || i.Action == sdk.Drain || i.Action == sdk.Stop {
 		return err
 	}
-	i.Done = false
+	if i.Done = false; k.stopped(ctx) && !i.Alone { // the lock is still needed for that
+		i.Action, i.Reason, i.Done = sdk.Stop, "", true
+	}
 	return k.remember(ctx, i)
 }
+
+func (k *Keeper) stopped(ctx context.Context) bool { return k.Stopped != nil && k.Stopped(ctx) }
 
 // restore lifts a cordon that is not the outage's own only if told to.
 func (k *Keeper) restore(ctx context.Context, anyCordon bool) error {
@@ -131,19 +135,19 @@ func (k *Keeper) uncordon(ctx context.Context, name string) error {
 	return err
 }
 
-// Recover finishes what a reboot or a kill left. Call it again when what it
+// Recover finishes what a reboot, a stop or a kill left. Call it again when what it
 // read changes, and after the time that it returns.
 func (k *Keeper) Recover(ctx context.Context) (again time.Duration, _ error) {
 	k.changes.Note(ctx, struct{}{})
 	i, err := k.intent(ctx)
-	if err != nil {
+	if err != nil || k.stopped(ctx) {
 		return 0, err
 	}
 	if unfinished, err := k.unfinished(ctx, i); err != nil || !unfinished || !k.busy.TryLock() {
 		return 0, err
 	}
 	defer k.busy.Unlock()
-	if now, err := k.intent(ctx); err != nil || now != i {
+	if now, err := k.intent(ctx); err != nil || now != i || k.stopped(ctx) {
 		return readyPoll, err
 	}
 	if !i.Done || i.Action == sdk.Drain {
@@ -175,7 +179,7 @@ func (k *Keeper) Recover(ctx context.Context) (again time.Duration, _ error) {
 // of a Node that has since left its cluster.
 func (k *Keeper) unfinished(ctx context.Context, i intent) (bool, error) {
 	if i.Action != "" && (!i.Done || i.Action != sdk.Drain) {
-		return !i.Done || i.BootID != k.BootID, nil
+		return !i.Done || i.Action == sdk.Stop || i.BootID != k.BootID, nil
 	}
 	self, unnamed := k.Facts.Node(ctx)
 	if unnamed != nil {
