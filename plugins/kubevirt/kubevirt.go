@@ -13,6 +13,7 @@ const (
 	namespace       = "kubevirt"
 	group           = "kubevirt.io"
 	apiVersion      = group + "/v1"
+	snapshotAPI     = "snapshot." + group + "/v1beta1"
 	subresourcesAPI = "subresources." + group
 )
 
@@ -83,7 +84,10 @@ func remove(ctx context.Context, host *sdk.Host, removal sdk.Removal) (sdk.Statu
 		sdk.Query{APIVersion: "pool." + group + "/v1alpha1", Kind: "VirtualMachinePool"},
 		sdk.Query{APIVersion: apiVersion, Kind: "VirtualMachineInstanceReplicaSet"},
 		sdk.Query{APIVersion: apiVersion, Kind: "VirtualMachine"},
-		instances())
+		instances(),
+		// The operator deletes these kinds as it goes, and with them the snapshots of the disks.
+		sdk.Query{APIVersion: snapshotAPI, Kind: "VirtualMachineSnapshot"},
+		sdk.Query{APIVersion: snapshotAPI, Kind: "VirtualMachineSnapshotContent"})
 	if err != nil || removal.DryRun {
 		return sdk.Ready(), err
 	}

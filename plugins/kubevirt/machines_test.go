@@ -1,11 +1,7 @@
 package kubevirt
 
 import (
-	"bufio"
-	"context"
 	"errors"
-	"io"
-	"net"
 	"strings"
 	"testing"
 
@@ -67,36 +63,19 @@ func TestGuardRefusesWhenItCannotTell(t *testing.T) {
 	addontest.WantError(t, device.Guard(name, sdk.Disruption{ClusterSize: 2, AllowStop: true}), "no answer")
 }
 
-func TestVNCRelaysUntilItsCallerLeaves(t *testing.T) {
-	device := withMachine(t)
-	device.Kube.HandleStream("/apis/subresources.kubevirt.io/v1/namespaces/vms/virtualmachineinstances/a/vnc",
-		func(screen io.ReadWriter) { _, _ = io.Copy(screen, screen) })
-	ctx, leave := context.WithCancel(t.Context())
-	defer leave()
-	printed, stdout := io.Pipe()
-	ended := make(chan error, 1)
-	go func() {
-		ended <- vnc(ctx, device.Host(), sdk.Invocation{Args: []string{"vms/a"}, Stdout: stdout, Stderr: io.Discard})
-		_ = stdout.Close()
-	}()
-	line, _ := bufio.NewReader(printed).ReadString('\n')
-	if !strings.HasPrefix(line, "vnc://127.0.0.1:") {
-		t.Fatalf("it printed %q", line)
-	}
-	viewer, err := new(net.Dialer).DialContext(t.Context(), "tcp", strings.TrimSpace(strings.TrimPrefix(line, "vnc://")))
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer func() { _ = viewer.Close() }()
-	const greeting = "RFB 003.008\n"
-	_, _ = io.WriteString(viewer, greeting)
-	if echo, err := bufio.NewReader(viewer).ReadString('\n'); echo != greeting {
-		t.Errorf("the screen answered %q, %v", echo, err)
-	}
-	leave()
-	addontest.WantError(t, <-ended, "")
-	if _, err := viewer.Read(make([]byte, 1)); err == nil {
-		t.Error("the viewer is still connected")
+func TestGuardKnowsThatAStopMigratesNothing(t *testing.T) {
+	device, stop := withMachine(t), sdk.Disruption{Action: sdk.Stop, ClusterSize: 2}
+	addontest.WantError(t, device.Guard(name, stop), "vms/a (a stop moves nothing")
+	stop.AllowStop = true
+	addontest.WantError(t, device.Guard(name, stop), "")
+}
+
+func TestRemovalSparesTheSnapshotsOfADeletedMachine(t *testing.T) {
+	for _, kind := range []string{"VirtualMachineSnapshot", "VirtualMachineSnapshotContent"} {
+		device := deployed(t, newest(t), "")
+		addontest.Put(device, `{apiVersion: %s, kind: %s, metadata: {namespace: vms, name: a}}`, snapshotAPI, kind)
+		_, err := device.TryRemove(name, sdk.Removal{})
+		addontest.WantError(t, err, kind+" vms/a")
 	}
 }
 

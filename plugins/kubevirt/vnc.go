@@ -14,12 +14,21 @@ import (
 	"keelson.dev/keelson/sdk/addon"
 )
 
-const vncUsage = "NAMESPACE/NAME [PORT]"
+const (
+	vncUsage = "NAMESPACE/NAME [PORT|-]"
+	// vncDir is root's alone. Any port, even on loopback, is open to every local user and host-network pod.
+	vncDir = sdk.RunDir + "/vnc"
+	// stdio stands in a port's place for the command's own input and output.
+	stdio = "-"
+)
 
 var machineName = regexp.MustCompile(`^([a-z0-9][a-z0-9-]*)/([a-z0-9][a-z0-9.-]*)$`)
 
 func vncCommand() sdk.Command {
-	return sdk.Command{Name: "vnc", Usage: vncUsage, Summary: "Offer a virtual machine's screen on a loopback port, until interrupted", Run: vnc}
+	return sdk.Command{
+		Name: "vnc", Usage: vncUsage, Run: vnc,
+		Summary: "Offer a virtual machine's screen on a socket for SSH to forward, until interrupted",
+	}
 }
 
 func vnc(ctx context.Context, host *sdk.Host, call sdk.Invocation) error {
@@ -30,16 +39,22 @@ func vnc(ctx context.Context, host *sdk.Host, call sdk.Invocation) error {
 	if err := requireRunning(ctx, host, machine); err != nil {
 		return err
 	}
-	listener, err := new(net.ListenConfig).Listen(ctx, "tcp4", net.JoinHostPort("127.0.0.1", port))
-	if err != nil {
-		return fmt.Errorf("%w; name another port, or none for a free one", err)
+	if port == stdio {
+		return relayStdio(ctx, host, machine, call)
 	}
+	socket := socketOf(machine)
+	listener, err := listenPrivately(ctx, host.Path(socket))
+	if err != nil {
+		return fmt.Errorf("offer the screen on %s: %w", socket, err)
+	}
+	defer func() { _ = listener.Close() }()
 	var viewers sync.WaitGroup
 	defer viewers.Wait()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	context.AfterFunc(ctx, func() { _ = listener.Close() })
-	if _, err := fmt.Fprintf(call.Stdout, "vnc://%s\n", listener.Addr()); err != nil {
+	const directions = "on your own computer: ssh -N -L %s:%s root@DEVICE\nand there open vnc://127.0.0.1:%[1]s\n"
+	if _, err := fmt.Fprintf(call.Stdout, directions, port, socket); err != nil {
 		return err
 	}
 	var complaining sync.Mutex
@@ -64,10 +79,10 @@ func parseVNCArguments(args []string) (machine sdk.Ref, port string, _ error) {
 	if len(args) == 0 || len(args) > 2 || !machineName.MatchString(args[0]) {
 		return sdk.Ref{}, "", errors.New("usage: keelson vnc " + vncUsage)
 	}
-	if port = "0"; len(args) == 2 {
+	if port = "5900"; len(args) == 2 {
 		port = args[1]
 	}
-	if _, err := strconv.ParseUint(port, 10, 16); err != nil {
+	if number, err := strconv.ParseUint(port, 10, 16); port != stdio && (err != nil || number == 0) {
 		return sdk.Ref{}, "", fmt.Errorf("%q is not a port from 1 to 65535", port)
 	}
 	parts := machineName.FindStringSubmatch(args[0])
@@ -84,6 +99,23 @@ func requireRunning(ctx context.Context, host *sdk.Host, ref sdk.Ref) error {
 		return fmt.Errorf("machine %s/%s has no screen in phase %q; try again once it runs", ref.Namespace, ref.Name, machine.String("status", "phase"))
 	}
 	return nil
+}
+
+// relayStdio serves one viewer, for a caller who is root only through sudo.
+func relayStdio(ctx context.Context, host *sdk.Host, machine sdk.Ref, call sdk.Invocation) error {
+	// A read of the input cannot be interrupted, but a pipe can be closed under it.
+	viewer, caller := net.Pipe()
+	go func() {
+		_, _ = io.Copy(caller, call.Stdin) // however it ends, the viewer has left
+		_ = caller.Close()
+	}()
+	var printing sync.WaitGroup
+	defer printing.Wait()
+	printing.Go(func() {
+		_, _ = io.Copy(call.Stdout, caller)
+		_ = caller.Close()
+	})
+	return relay(ctx, host, machine, viewer)
 }
 
 // relay carries one viewer's session, until either side or the caller ends it.
