@@ -233,13 +233,16 @@ systemd-run `+fixture.StandInPath+` registry 127.0.0.1:5000 /var/slow /run/pace`
 
 func screenIsOffered(t *testing.T, node scenario.Node) {
 	node.Shell(t, `echo '{"apiVersion": "kubevirt.io/v1", "kind": "VirtualMachineInstance", "metadata": {"name": "guest"}, "status": {"phase": "Running"}}' | kubectl create -f -`)
-	const greeting = `bash -c 'head -n1 </dev/tcp/127.0.0.1/5901'`
+	const greeting = `perl -MIO::Socket::UNIX -e '$s = IO::Socket::UNIX->new(shift) or die $!; print scalar <$s>' ` +
+		"/run/keelson/vnc/default.guest"
 	node.Shell(t, "systemd-run --unit=viewer keelson vnc default/guest 5901")
 	if got := node.Await(t, "the screen", greeting); got != "RFB 003.008" {
 		t.Errorf("the screen said %q", got)
 	}
+	node.Shell(t, `if bash -c ': </dev/tcp/127.0.0.1/5901'; then exit 1; fi`)
+	node.Shell(t, "setpriv --reuid=65534 --regid=65534 --clear-groups "+greeting+" 2>&1 | grep 'Permission denied'")
 	node.Shell(t, "systemctl kill --signal=KILL viewer")
-	node.Await(t, "the port to close with its caller", "! "+greeting)
+	node.Await(t, "the socket to close with its caller", "! "+greeting)
 }
 
 const addOnLeftovers = `all=$(kubectl get namespaces,crds,apiservices,clusterroles,clusterrolebindings,priorityclasses,storageclasses -o name)
