@@ -23,7 +23,7 @@ type config struct {
 	Replicas       int                     `toml:"replicas" doc:"Copies of each new volume; by default one for each node, up to three."`
 	StorageClasses map[string]storageClass `toml:"storage_classes" doc:"Storage classes by name. The one called longhorn always exists."`
 	Settings       map[string]any          `toml:"settings" doc:"Longhorn's own settings, by name."`
-	UI             bool                    `toml:"ui" doc:"Whether Longhorn's web interface runs."`
+	UI             bool                    `toml:"ui" doc:"Whether Longhorn's web interface runs. It has no login, so only kubectl port-forward reaches it."`
 	Snapshots      bool                    `toml:"snapshots" doc:"Whether to provide the VolumeSnapshot API, its controller and a class, where the board has none."`
 	CSIFiles       map[string]string       `toml:"csi_files" doc:"Files to replace in the CSI plugin's container: the path there, then the path on the device."`
 	RecycleAfter   time.Duration           `toml:"recycle_after" doc:"How long a running engine image pod may go undeployed before it is replaced."`

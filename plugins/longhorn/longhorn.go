@@ -32,7 +32,7 @@ func newPlugin(unmount func(path string) error) sdk.Plugin {
 		Name: name, Summary: "Runs Longhorn, which provides replicated volumes",
 		Defaults: config{
 			Modules: []string{"iscsi_tcp"}, Services: []string{iscsiService},
-			DataPath: homeDir, UI: true, Snapshots: true, RecycleAfter: 2 * time.Minute,
+			DataPath: homeDir, Snapshots: true, RecycleAfter: 2 * time.Minute,
 		},
 		Components: func(setup *sdk.Setup, c config) ([]sdk.Component, error) {
 			return components(setup, node{config: c, taints: setup.Board.Node.Taints, unmount: unmount})

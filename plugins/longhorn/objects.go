@@ -95,7 +95,8 @@ func (i *install) plan(where placement, kubeletDir string) (plan, error) {
 		return plan{}, err
 	}
 	i.adjustWorkloads(objects, where, kubeletDir)
-	objects, err = i.release.Finish(slices.Concat(objects, classes, i.files.objects(), []sdk.Object{cliPod(objects)}))
+	objects, err = i.release.Finish(slices.Concat(
+		objects, classes, i.files.objects(), policies(i.upstream), []sdk.Object{cliPod(objects)}))
 	if err != nil {
 		return plan{}, err
 	}
@@ -156,7 +157,9 @@ func (i *install) adjustWorkloads(objects []sdk.Object, where placement, kubelet
 	} else if i.UI {
 		uiReplicas = max(1, min(where.size-1, 2))
 	}
-	addon.Find(objects, "Deployment", uiName).Set(uiReplicas, "spec", "replicas")
+	ui := addon.Find(objects, "Deployment", uiName)
+	ui.Set(uiReplicas, "spec", "replicas")
+	keepOnLoopback(ui)
 }
 
 func managerImage(manager sdk.Object) string {
