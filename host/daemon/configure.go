@@ -16,6 +16,7 @@ import (
 )
 
 func (l *loop) loadConfig() (*config.Config, error) {
+	l.hideDeviceConfig()
 	return config.Load(config.Sources{Root: l.Root, Environ: l.Environ})
 }
 
