@@ -34,6 +34,7 @@ func (k *Keeper) Check(ctx context.Context, hub *watch.Hub, set Set) (sdk.Status
 	if granted.Drifted {
 		statuses = append(statuses, granted)
 	}
+	statuses = append(statuses, p.checkKept(ctx))
 	// Drift that is certain outranks doubt: the deleted Deployment may be the
 	// very reason why its API does not answer.
 	all := sdk.All(statuses...)
