@@ -32,7 +32,7 @@ const (
 const makeBelongings = `
 kubectl create namespace shop
 kubectl --namespace=shop create configmap prices --from-literal=tea=3
-kubectl --namespace=shop create secret generic till --from-literal=pin=4711
+kubectl --namespace=shop create secret generic till --from-literal=pin=pin-4711
 kubectl --namespace=shop create service clusterip till --tcp=80
 kubectl --namespace=shop create deployment probe --image=` + osimage.ProbeImage + ` -- /usr/local/bin/probe watch ` + rig.ServiceName + `
 kubectl create --filename=- <<'END'
@@ -122,15 +122,22 @@ func TestUpgradeFromTheLastRelease(t *testing.T) {
 	scenario.Soak(t)
 	between, err := programs.Steps(lastKubernetes, programs.DefaultKubernetes)
 	scenario.Must(t, err)
-	steps, oldTool := append(between, programs.DefaultKubernetes), buildLastRelease(t)
+	oldTool := buildLastRelease(t)
+	t.Run("to the next minor", func(t *testing.T) { upgradeFromTheLastRelease(t, oldTool, nil, between[0]) })
+	t.Run("to the newest", func(t *testing.T) { upgradeFromTheLastRelease(t, oldTool, between, programs.DefaultKubernetes) })
+}
+
+func upgradeFromTheLastRelease(t *testing.T, oldTool string, between []string, target string) {
+	steps := append(between, target)
 	lab := scenario.NewLab(t)
 	n := oldNode{upgradable: upgradable{releases: scenario.NewReleases(t, lab)}}
-	bad := n.release(t, "2.0", "--config", scenario.File(t, "board.toml", stepsBoard+brokenLogs))
-	good := n.release(t, "2.1", "--config", scenario.File(t, "board.toml", stepsBoard))
+	bad := n.release(t, "2.0", "--kubernetes", target, "--config", scenario.File(t, "board.toml", stepsBoard+brokenLogs))
+	good := n.release(t, "2.1", "--kubernetes", target, "--config", scenario.File(t, "board.toml", stepsBoard))
 	n.Node = scenario.Up(t, lab.WithTool(oldTool), "n1", n.releases.Options("1.0", "--config", scenario.File(t, "board.toml", lastBoard))...)
 	n.releases.ServeTo(t, n.Node)
 	waitForAll(t, n.Node)
-	n.Shell(t, makeBelongings)
+	n.Shell(t, "echo '"+fmt.Sprintf(hostAgent, "default", "agent")+"' | kubectl create --filename=-")
+	n.Shell(t, makeBelongings+"; grep -q pin-4711 /var/lib/etcd/member/snap/db")
 	n.belongings, n.snapshot = n.Shell(t, listBelongings), plainSnapshot(t, n.Node, "manual-*")
 	n.wantWorking(t, lastKubernetes)
 	oldEtcd := n.etcdVersion(t)
@@ -168,14 +175,14 @@ func TestUpgradeFromTheLastRelease(t *testing.T) {
 		})
 	}
 	n.step(t, "the power fails as the last kubelet starts", func(t *testing.T) {
-		n.Await(t, "the last kubelet", `readlink /proc/"$(pgrep -xo kubelet)"/exe | grep -F /`+programs.DefaultKubernetes+"/")
+		n.Await(t, "the last kubelet", `readlink /proc/"$(pgrep -xo kubelet)"/exe | grep -F /`+target+"/")
 		n.Cut(t)
 		n.Up(t)
 	})
 	n.step(t, "nothing is lost", func(t *testing.T) {
 		n.wantCommitted(t, "b", good.Version)
-		n.wantWorking(t, programs.DefaultKubernetes)
-		if now := n.etcdVersion(t); now == oldEtcd {
+		n.wantWorking(t, target)
+		if now := n.etcdVersion(t); now == oldEtcd && target == programs.DefaultKubernetes {
 			t.Errorf("etcd is still at %s", now)
 		}
 		var got []string
@@ -187,6 +194,13 @@ func TestUpgradeFromTheLastRelease(t *testing.T) {
 		if want := append([]string{lastKubernetes}, between...); !slices.Equal(slices.Compact(got), want) {
 			t.Errorf("the snapshots from before the steps are of %q, want %q", got, want)
 		}
+	})
+	n.step(t, "the safe defaults have arrived", func(t *testing.T) {
+		wantOutput(t, n.Node, etcdSockets, onLoopback)
+		n.Await(t, "the Secret to be encrypted", "! grep -q pin-4711 /var/lib/etcd/member/snap/db")
+		wantRefused(t, n.Node, tryPod+" --privileged", "violates PodSecurity")
+		n.Shell(t, "kubectl delete pods --selector=app=agent; kubectl get secrets; test -s "+auditLog)
+		n.Await(t, "the privileged workload to come back", "kubectl get pods --selector=app=agent | grep Running")
 	})
 }
 
