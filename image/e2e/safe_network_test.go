@@ -173,6 +173,10 @@ EOF`)
 		friendGetsThrough(t)
 		wantSilence(t)
 	})
+	scenario.Step(t, "a new containerd gets a new enforcer", func(t *testing.T) {
+		pid := worker.Shell(t, "pidof netpol; systemctl restart containerd")
+		worker.Await(t, "its successor", "pidof netpol | grep -vw "+pid)
+	})
 	scenario.Step(t, "the last policy takes it all away", func(t *testing.T) {
 		admin.Run(t, "kubectl", "delete", "networkpolicies", "--all")
 		worker.Await(t, "both to get through", heard("stranger")+" | grep server; "+heard("prisoner")+" | grep open")

@@ -22,8 +22,6 @@ const (
 	policyLabel, causeAnnotation = "keelson.dev/network-policy", "keelson.dev/network-policy-cause"
 	enforced, unsupported        = "enforced", "unsupported"
 
-	// The kernel does not say when a queue gains or loses its listener.
-	listenerPeriod = 200 * time.Millisecond
 	// accessPeriod paces a worker that may not read policies until a control plane grants it.
 	accessPeriod = 5 * time.Second
 )
@@ -219,19 +217,6 @@ func (g policyGoal) putOn(ctx context.Context, host *sdk.Host, node sdk.Ref) err
 		_, err = host.Kube.Patch(ctx, node, sdk.Patch{Type: sdk.MergePatch, Body: body})
 	}
 	return err
-}
-
-func awaitListener(ctx context.Context, host *sdk.Host) (engine.Step, error) {
-	// This also has the host look again when the pod changes.
-	status, err := host.Kube.Check(ctx, enforcerRuns())
-	switch {
-	case enforcerListens(host):
-		return engine.Step{Status: sdk.Ready().WithRecheck(engine.WhileReady)}, nil
-	case status.Ready:
-		status = sdk.Waiting("kube-network-policies to read the pods and policies").WithRecheck(listenerPeriod)
-	}
-	status.Message += "; pods get no new connections until then"
-	return engine.Step{Status: status}, err
 }
 
 // clearUp deletes the table that the enforcer leaves behind, which would drop the traffic of the addresses in it.

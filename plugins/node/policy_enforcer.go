@@ -4,10 +4,15 @@ import (
 	"context"
 	_ "embed"
 	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"time"
 
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/addon"
 	"keelson.dev/keelson/sdk/cni"
+	"keelson.dev/keelson/sdk/engine"
 	"keelson.dev/keelson/sdk/manifest"
 )
 
@@ -17,9 +22,16 @@ var policyYAML []byte
 const (
 	enforcerName      = "network-policy"
 	enforcerDaemonSet = "keelson-network-policy"
+	enforcerNamespace = "kube-system"
+
+	nriSocket = "/run/nri/nri.sock"
+	// connectedFile names the enforcer's container, and the containerd that it found.
+	connectedFile = sdk.RunDir + "/node/enforcer"
+	// The kernel does not say when a queue gains or loses its listener.
+	listenerPeriod = 200 * time.Millisecond
 )
 
-func enforcerRuns() sdk.Condition { return sdk.DaemonSetReady("kube-system", enforcerDaemonSet) }
+func enforcerRuns() sdk.Condition { return sdk.DaemonSetReady(enforcerNamespace, enforcerDaemonSet) }
 
 // enforcerComponent installs kube-network-policies, and refuses new policies while a node cannot
 // enforce them. Both go by the label that each node gives itself.
@@ -53,4 +65,46 @@ func enforcerObjects(api addon.DirectAPI) []sdk.Object {
 	})
 	api.Point(daemonSet)
 	return objects
+}
+
+func awaitListener(ctx context.Context, host *sdk.Host) (engine.Step, error) {
+	// This also has the host look again when the pod changes.
+	status, err := host.Kube.Check(ctx, enforcerRuns())
+	switch {
+	case enforcerListens(host):
+		return keepConnected(ctx, host)
+	case status.Ready:
+		status = sdk.Waiting("kube-network-policies to read the pods and policies").WithRecheck(listenerPeriod)
+	}
+	status.Message += "; pods get no new connections until then"
+	return engine.Step{Status: status}, err
+}
+
+// keepConnected replaces an enforcer that has outlived containerd. It connects to NRI only as it
+// starts, and without that takes a new pod for a stranger until the API has the pod's address.
+func keepConnected(ctx context.Context, host *sdk.Host) (engine.Step, error) {
+	ready := engine.Step{Status: sdk.Ready().WithRecheck(engine.WhileReady)}
+	running, err := host.Runtime.Running(ctx, enforcerNamespace)
+	i := slices.IndexFunc(running, func(c sdk.Container) bool { return strings.HasPrefix(c.Pod, enforcerDaemonSet+"-") })
+	socket, noSocket := os.Stat(host.Path(nriSocket))
+	if err != nil || i < 0 || noSocket != nil {
+		return ready, err
+	}
+	// The socket's date only tells one containerd from the next.
+	pair := fmt.Sprint(running[i].ID, " ", socket.ModTime().UnixNano())
+	recorded, _ := os.ReadFile(host.Path(connectedFile)) // there is none at first
+	record := func() error { return host.WriteFile(connectedFile, []byte(pair), 0o600) }
+	switch {
+	case string(recorded) == pair:
+		return ready, nil
+	case !strings.HasPrefix(string(recorded), running[i].ID+" "):
+		return engine.Mend(record, "the enforcer has just started"), nil
+	}
+	return engine.Mend(func() error {
+		pod := sdk.Ref{APIVersion: "v1", Kind: "Pod", Namespace: enforcerNamespace, Name: running[i].Pod}
+		if err := host.Kube.Delete(ctx, pod, sdk.DeleteOptions{}); err != nil {
+			return err
+		}
+		return record()
+	}, "containerd has restarted, and no longer tells the enforcer of new pods"), nil
 }

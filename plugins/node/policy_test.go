@@ -4,9 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/cni"
@@ -157,5 +159,20 @@ func TestANodeThatCannotEnforceSaysWhyAndIsReady(t *testing.T) {
 		d.wantWarning("NOT ENFORCED")
 		d.want(false, unsupported)
 		wantText(t, d.Kube.Object(sdk.NodeRef("node-1")).String("metadata", "annotations", causeAnnotation), cause)
+	}
+}
+
+func TestAnEnforcerThatOutlivesContainerdIsReplaced(t *testing.T) {
+	d := newPolicyDevice(t, true).enforcing()
+	pod := engine.NewObject("v1", "Pod", enforcerNamespace, enforcerDaemonSet+"-x7k2p", nil)
+	d.Kube.Put(pod)
+	d.Runtime.SetRunning(sdk.Container{ID: "1", Pod: pod.Ref().Name, Namespace: enforcerNamespace})
+	d.WriteFile(nriSocket, "")
+	if d.Converge(policyName); d.Kube.Object(pod.Ref()) == nil {
+		t.Fatal("a connected enforcer was deleted")
+	}
+	must(t, os.Chtimes(d.Path(nriSocket), time.Time{}, time.Unix(1, 0)))
+	if d.Converge(policyName); d.Kube.Object(pod.Ref()) != nil {
+		t.Fatal("the enforcer stays")
 	}
 }
