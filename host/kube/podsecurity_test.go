@@ -161,7 +161,8 @@ func sharedIsBaseline(shared *rig) {
 	shared.put(podWith("name: debugged", harmless))
 	_, err := shared.admin.Patch(shared.ctx(), shared.ref(podWith("name: debugged", harmless)), sdk.Patch{
 		Type: sdk.MergePatch, Subresource: "ephemeralcontainers",
-		Body: []byte(`{"spec": {"ephemeralContainers": [{"name": "e", "image": "a", "securityContext": {"privileged": true}}]}}`),
+		Body: []byte(`{"spec": {"ephemeralContainers": [
+			{"name": "e", "image": "a", "securityContext": {"privileged": true}}]}}`),
 	})
 	shared.wantError(err, sdk.ErrPermanent, `violates PodSecurity "baseline": privileged`)
 }
@@ -208,7 +209,9 @@ func operatorMakesPods(r *rig) {
 		`{apiVersion: rbac.authorization.k8s.io/v1, kind: Role, metadata: {namespace: $id, name: operator},
 		rules: [{apiGroups: [""], resources: [pods], verbs: [create]}]}`)
 	helper := podWith("name: helper", onHost)
-	r.eventually("only the operator to be admitted", func() bool { return r.admits(operator, helper) && !r.admits(tenant, helper) })
+	r.eventually("only the operator to be admitted", func() bool {
+		return r.admits(operator, helper) && !r.admits(tenant, helper)
+	})
 }
 
 func labelWins(r *rig) {
@@ -221,8 +224,9 @@ func labelWins(r *rig) {
 	r = rigOn(r.TB, r.server)
 	r.applyAddon(agent)
 	r.awaitAdmission(podWith(ownedBy("DaemonSet", "agent"), onHost), podWith("name: a", onHost))
-	r.applyAddon(agent, "{apiVersion: v1, kind: Namespace, metadata: {name: $id, labels: {"+podsecurity.EnforceLabel+": privileged}}}")
-	r.eventually("the manifest's label to hold for all", func() bool { return r.admits(r.admin, podWith("name: a", onHost)) })
+	r.applyAddon(agent,
+		"{apiVersion: v1, kind: Namespace, metadata: {name: $id, labels: {"+podsecurity.EnforceLabel+": privileged}}}")
+	r.eventually("the label to hold for all", func() bool { return r.admits(r.admin, podWith("name: a", onHost)) })
 }
 
 func workloadsAreAdopted(r *rig) {
@@ -230,7 +234,8 @@ func workloadsAreAdopted(r *rig) {
 	inDefault.id = "default"
 	r.put(workloadWith("Deployment", "old", onHost))
 	inDefault.put(workloadWith("DaemonSet", "old", onHost))
-	calm.put(workloadWith("Deployment", "old", "containers: [{name: a, image: a, securityContext: {capabilities: {add: [KILL]}}}]"))
+	calm.put(workloadWith("Deployment", "old",
+		"containers: [{name: a, image: a, securityContext: {capabilities: {add: [KILL]}}}]"))
 	adoption := podsecurity.Components(true)[1]
 	host := &sdk.Host{Kube: r.admin}
 	r.must(adoption.Apply(r.ctx(), host))
@@ -239,7 +244,9 @@ func workloadsAreAdopted(r *rig) {
 	}
 	r.must(adoption.Apply(r.ctx(), &sdk.Host{Kube: withoutPolicy{r.admin}}))
 
-	r.eventually("the old workload's pods", func() bool { return r.admits(r.admin, podWith(ownedBy("ReplicaSet", "old-1"), onHost)) })
+	r.eventually("the old workload's pods", func() bool {
+		return r.admits(r.admin, podWith(ownedBy("ReplicaSet", "old-1"), onHost))
+	})
 	inDefault.awaitAdmission(podWith(ownedBy("DaemonSet", "old"), onHost), podWith(ownedBy("DaemonSet", "new"), onHost))
 	if podsecurity.IsOpen(calm.live(namespace)) {
 		r.Error("a namespace was opened that has no need of it")

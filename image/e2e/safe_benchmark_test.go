@@ -21,9 +21,9 @@ func justifiedFailures() map[string]string {
 	return map[string]string{
 		"1.1.12": "etcd runs as root in its pod, and the image has no user etcd; the folder is root's, with mode 0700",
 		"1.2.19": "the audit log's files have 1 MB and not 100, to spare the flash; a node at rest writes nothing to them",
-		"1.2.30": "an add-on that reads its token only once would lose the API after an hour; the token still ends with its pod",
+		"1.2.30": "an add-on that reads its token once would lose the API after an hour; a token ends with its pod",
 		"4.1.1":  "the kubelet's unit holds no secret, and is on the read-only root; systemd shows it to every user anyway",
-		"4.2.10": "Keelson renews a control plane's kubelet certificate offline, even once it has expired; workers do rotate",
+		"4.2.10": "a control plane's kubelet certificate is renewed offline, even once expired; workers do rotate",
 	}
 }
 

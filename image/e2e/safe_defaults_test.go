@@ -35,7 +35,8 @@ func within(t *testing.T, node scenario.Node, script string) {
 func TestSafeDefaults(t *testing.T) {
 	addon := "{apiVersion: v1, kind: Namespace, metadata: {name: own}}\n---\n" +
 		fmt.Sprintf(hostAgent, "own", "agent") + "---\n" + fmt.Sprintf(hostAgent, "default", "agent")
-	node := scenario.Up(t, scenario.NewLab(t), "safe", "--add", scenario.File(t, "agent.yaml", addon)+":"+sdk.ManifestsDir+"/agent/")
+	node := scenario.Up(t, scenario.NewLab(t), "safe",
+		"--add", scenario.File(t, "agent.yaml", addon)+":"+sdk.ManifestsDir+"/agent/")
 	node.Wait(t)
 
 	t.Run("etcd is on loopback", func(t *testing.T) {
@@ -44,7 +45,8 @@ func TestSafeDefaults(t *testing.T) {
 	})
 	t.Run("a node at rest adds nothing to the audit log", func(t *testing.T) {
 		// A whole period of the kubelet's lease spans every other heartbeat. The boot's last writes may spoil the first.
-		within(t, node, `renewed() { kubectl --namespace=kube-node-lease get lease safe --output=jsonpath={.spec.renewTime}; }
+		within(t, node, `
+			renewed() { kubectl --namespace=kube-node-lease get lease safe --output=jsonpath={.spec.renewTime}; }
 			next() { last=$(renewed); while [ "$(renewed)" = "$last" ]; do sleep 1; done; }
 			next; lines=$(wc -l <`+auditLog+`); next
 			[ -z "$(tail -n +$((lines + 1)) `+auditLog+`)" ]`)
@@ -61,19 +63,22 @@ func TestSafeDefaults(t *testing.T) {
 			node.Shell(t, tryPod+" --namespace="+namespace)
 			wantRefused(t, node, tryPod+" --privileged --namespace="+namespace, "violates PodSecurity")
 		}
-		node.Shell(t, "kubectl delete pods --selector=app=agent; kubectl label namespace shop pod-security.kubernetes.io/enforce=privileged")
+		node.Shell(t, "kubectl delete pods --selector=app=agent")
+		node.Shell(t, "kubectl label namespace shop pod-security.kubernetes.io/enforce=privileged")
 		within(t, node, "kubectl get pods --selector=app=agent | grep Running; "+tryPod+" --privileged --namespace=shop")
 	})
 	t.Run("the control plane's memory is promised to no pod", func(t *testing.T) {
 		kibibytes := func(field string) string {
 			return "$(kubectl get node safe --output=jsonpath={.status." + field + ".memory} | tr -d Ki)"
 		}
-		node.Shell(t, `limit=$(cat /sys/fs/cgroup/memory/kubepods*/memory.limit_in_bytes || cat /sys/fs/cgroup/kubepods*/memory.max)
+		node.Shell(t, `limit=$(cat /sys/fs/cgroup/memory/kubepods*/memory.limit_in_bytes ||
+				cat /sys/fs/cgroup/kubepods*/memory.max)
 			[ $((`+kibibytes("capacity")+` - limit / 1024)) -ge 131072 ]
 			[ $(cat /proc/$(pgrep -x kube-apiserver)/oom_score_adj) -le -997 ]`)
 		// It only asks, and leaves what etcd and CoreDNS have always requested.
 		node.Shell(t, `kubectl run greedy --image=`+osimage.ProbeImage+` --dry-run=client --output=json -- sleep |
-			jq --arg size $((`+kibibytes("allocatable")+` - 300 * 1024))Ki '.spec.containers[0].resources.requests.memory = $size' |
+			jq --arg size $((`+kibibytes("allocatable")+` - 300 * 1024))Ki \
+				'.spec.containers[0].resources.requests.memory = $size' |
 			kubectl create --filename=-`)
 		within(t, node, "kubectl get pod greedy --output=json | grep 'Insufficient memory'")
 	})

@@ -94,7 +94,8 @@ type cluster struct {
 }
 
 func newCluster(c client, m memory, addons []Addon, engineGroups []string) *cluster {
-	cl := &cluster{client: c, memory: m, operators: findOperators(addons, engineGroups), baseline: enforcesBaseline(addons)}
+	cl := &cluster{client: c, memory: m, operators: findOperators(addons, engineGroups)}
+	cl.baseline = enforcesBaseline(addons)
 	for a, addon := range addons {
 		for i, object := range addon.Objects {
 			e := &entry{addon: a, index: i, ref: object.Ref()}

@@ -9,8 +9,12 @@ import (
 
 func TestRenderedAssetsHaveTheSafeDefaults(t *testing.T) {
 	d := newDevice(t).boot()
-	for _, file := range []string{assetdir.Bootstrap + "/bootstrap-kube-apiserver.yaml", assetdir.Manifests + "/kube-apiserver.yaml"} {
-		for _, flag := range []string{"--admission-control-config-file=", "--audit-policy-file=", "--kubelet-certificate-authority="} {
+	for _, file := range []string{
+		assetdir.Bootstrap + "/bootstrap-kube-apiserver.yaml", assetdir.Manifests + "/kube-apiserver.yaml",
+	} {
+		for _, flag := range []string{
+			"--admission-control-config-file=", "--audit-policy-file=", "--kubelet-certificate-authority=",
+		} {
 			wantText(t, d.ReadFile(assetdir.ImageDir+"/"+file), flag)
 		}
 	}

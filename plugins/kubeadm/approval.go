@@ -26,7 +26,8 @@ func approvalsComponent() sdk.Component {
 
 func planApprovals(ctx context.Context, host *sdk.Host) (keelson.Step, error) {
 	ref := signingRef("")
-	requests, err := host.Kube.List(ctx, sdk.Query{APIVersion: ref.APIVersion, Kind: ref.Kind, Fields: "spec.signerName=" + servingSigner})
+	query := sdk.Query{APIVersion: ref.APIVersion, Kind: ref.Kind, Fields: "spec.signerName=" + servingSigner}
+	requests, err := host.Kube.List(ctx, query)
 	requests = slices.DeleteFunc(requests, func(request sdk.Object) bool {
 		return !strings.HasPrefix(request.Ref().Name, servingPrefix) || len(request.Objects("status", "conditions")) > 0
 	})
@@ -51,15 +52,17 @@ func planApprovals(ctx context.Context, host *sdk.Host) (keelson.Step, error) {
 	if len(due) == 0 {
 		return settled(status), nil
 	}
-	return keelson.Mend(func() error { return approve(ctx, host, due) }, "a worker asks for its kubelet's certificate"), nil
+	grant := func() error { return approve(ctx, host, due) }
+	return keelson.Mend(grant, "a worker asks for its kubelet's certificate"), nil
 }
 
 func approve(ctx context.Context, host *sdk.Host, requests []sdk.Object) error {
+	approved := sdk.Object{"type": "Approved", "status": "True", "reason": "KeelsonWorker"}
 	for _, request := range requests {
 		// The version ties the approval to the request that was checked. Another control plane may be first.
 		err := mergeInto(ctx, host, request.Ref(), "approval", sdk.Object{
 			"metadata": sdk.Object{"resourceVersion": request.Get("metadata", "resourceVersion")},
-			"status":   sdk.Object{"conditions": []sdk.Object{{"type": "Approved", "status": "True", "reason": "KeelsonWorker"}}},
+			"status":   sdk.Object{"conditions": []sdk.Object{approved}},
 		})
 		if sdk.IgnoreNotFound(err) != nil && !errors.Is(err, sdk.ErrConflict) {
 			return err

@@ -43,7 +43,9 @@ func (e *engine) apiServerDefaults() map[string]string {
 
 func policyVolumes() []sdk.Object {
 	volume := func(name, dir string, readOnly bool) sdk.Object {
-		return sdk.Object{"name": name, "hostPath": dir, "mountPath": dir, "readOnly": readOnly, "pathType": "DirectoryOrCreate"}
+		return sdk.Object{
+			"name": name, "hostPath": dir, "mountPath": dir, "readOnly": readOnly, "pathType": "DirectoryOrCreate",
+		}
 	}
 	return []sdk.Object{volume("keelson-policy", policyDir, true), volume("keelson-audit", keelson.AuditDir, false)}
 }

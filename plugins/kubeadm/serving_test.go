@@ -118,7 +118,9 @@ func TestAWorkerGetsNoCertificateForAnotherAddress(t *testing.T) {
 	t.Parallel()
 	s := newSigningSite(t)
 	s.a.Kube.Put(readyNode("y", "192.0.2.30", sdk.Object{}))
-	for _, c := range [][2]string{{"192.0.2.20", "192.0.2.21"}, {"192.0.2.30", "192.0.2.30"}, {standIn, standIn}, {"10.96.0.1", "10.96.0.1"}} {
+	for _, c := range [][2]string{
+		{"192.0.2.20", "192.0.2.21"}, {"192.0.2.30", "192.0.2.30"}, {standIn, standIn}, {"10.96.0.1", "10.96.0.1"},
+	} {
 		if s.ask(c[0], c[1]) {
 			t.Errorf("%s was approved for a node that reports %s", c[0], c[1])
 		}

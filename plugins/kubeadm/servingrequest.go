@@ -101,7 +101,9 @@ func mergeInto(ctx context.Context, host *sdk.Host, ref sdk.Ref, subresource str
 }
 
 // planRequest names the request after what it replaces, so that the next boot finds it.
-func (s *servingRequest) planRequest(ctx context.Context, host *sdk.Host, self sdk.NodeFacts, pair tls.Certificate) (keelson.Step, error) {
+func (s *servingRequest) planRequest(
+	ctx context.Context, host *sdk.Host, self sdk.NodeFacts, pair tls.Certificate,
+) (keelson.Step, error) {
 	name := servingPrefix + sdk.Fingerprint(pair.Leaf.Raw, self.Address.AsSlice(), []byte(heldCA(host)))[:32]
 	request, err := host.Kube.Get(ctx, signingRef(name))
 	if errors.Is(err, sdk.ErrNotFound) {

@@ -56,13 +56,16 @@ func (v *verification) plan(ctx context.Context, host *sdk.Host) (keelson.Step, 
 		v.due = stopwatch{}
 		return settled(status), nil
 	}
-	ahead := slices.DeleteFunc(nodes, func(node sdk.Object) bool { return !holdsKeys(node) || node.Ref().Name >= self.Name })
+	ahead := slices.DeleteFunc(nodes, func(node sdk.Object) bool {
+		return !holdsKeys(node) || node.Ref().Name >= self.Name
+	})
 	// The first waits a little too, for a Node that has just registered to get both its annotations.
 	if left := v.apart/6 + time.Duration(len(ahead))*v.apart - v.due.show("change"); left > 0 {
 		return settled(status.WithRecheck(left)), nil
 	}
 	x.Unverified = !x.Unverified
-	return keelson.Mend(func() error { return writeState(ctx, host, exposureKey, x) }, "the workers' certificates have changed"), nil
+	save := func() error { return writeState(ctx, host, exposureKey, x) }
+	return keelson.Mend(save, "the workers' certificates have changed"), nil
 }
 
 // sortWorkers returns the UIDs of those that have had a signed certificate, and the names of those that

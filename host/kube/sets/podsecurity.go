@@ -23,7 +23,7 @@ type grants struct {
 	openSince map[string]time.Time
 }
 
-// namespaces implements [podsecurity.Namespaces]. Its manager is not the set's, whose next apply would drop the labels.
+// namespaces implements [podsecurity.Namespaces]. The labels are no one set's, so it has a manager of its own.
 type namespaces struct{ *api.Conn }
 
 func (n namespaces) Patch(ctx context.Context, ref sdk.Ref, patch sdk.Patch) (sdk.Object, error) {

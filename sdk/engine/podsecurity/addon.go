@@ -83,7 +83,8 @@ func isCustom(ref sdk.Ref) bool {
 }
 
 func mayRunPods(ref sdk.Ref) bool {
-	return isCustom(ref) || among("Pod ReplicationController ReplicaSet Deployment DaemonSet StatefulSet Job CronJob", ref.Kind)
+	return isCustom(ref) ||
+		among("Pod ReplicationController ReplicaSet Deployment DaemonSet StatefulSet Job CronJob", ref.Kind)
 }
 
 // podsOf returns a pattern of [Grant.Pods].

@@ -18,7 +18,9 @@ const adopter = "from_before_baseline"
 func Adopt(ctx context.Context, api sdk.Kube) error {
 	found := map[string][]sdk.Ref{}
 	for apiVersion, kinds := range map[string]string{
-		"v1": "Pod ReplicationController", "apps/v1": "ReplicaSet Deployment DaemonSet StatefulSet", "batch/v1": "Job CronJob",
+		"v1":       "Pod ReplicationController",
+		"apps/v1":  "ReplicaSet Deployment DaemonSet StatefulSet",
+		"batch/v1": "Job CronJob",
 	} {
 		for kind := range strings.FieldsSeq(kinds) {
 			query := sdk.Query{APIVersion: apiVersion, Kind: kind, Fields: "metadata.namespace!=" + Exempt}

@@ -30,7 +30,8 @@ func exceeds(object sdk.Object) bool {
 
 func holdsExcess(holder sdk.Object) bool {
 	for key := range holder {
-		if isExcess(holder, key) || holdsExcess(holder.Object(key)) || slices.ContainsFunc(holder.Objects(key), holdsExcess) {
+		if isExcess(holder, key) || holdsExcess(holder.Object(key)) ||
+			slices.ContainsFunc(holder.Objects(key), holdsExcess) {
 			return true
 		}
 	}
@@ -58,7 +59,9 @@ func isExcess(holder sdk.Object, key string) bool {
 	case "capabilities":
 		return slices.ContainsFunc(field.Strings("add"), func(name string) bool { return !among(safeCapabilities, name) })
 	case "sysctls":
-		return slices.ContainsFunc(holder.Objects(key), func(s sdk.Object) bool { return !among(safeSysctls, s.String("name")) })
+		return slices.ContainsFunc(holder.Objects(key), func(s sdk.Object) bool {
+			return !among(safeSysctls, s.String("name"))
+		})
 	}
 	return strings.HasPrefix(key, appArmorPrefix) && holder.String(key) == "unconfined"
 }
