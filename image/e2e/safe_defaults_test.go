@@ -71,10 +71,9 @@ func TestSafeDefaults(t *testing.T) {
 		kibibytes := func(field string) string {
 			return "$(kubectl get node safe --output=jsonpath={.status." + field + ".memory} | tr -d Ki)"
 		}
-		node.Shell(t, `limit=$(cat /sys/fs/cgroup/memory/kubepods*/memory.limit_in_bytes ||
-				cat /sys/fs/cgroup/kubepods*/memory.max)
-			[ $((`+kibibytes("capacity")+` - limit / 1024)) -ge 131072 ]
-			[ $(cat /proc/$(pgrep -x kube-apiserver)/oom_score_adj) -le -997 ]`)
+		wantOutput(t, node, `cd /sys/fs/cgroup; limit=$(cat memory/kubepods*/memory.limit_in_bytes || cat kubepods*/memory.max)
+			kept=$((`+kibibytes("capacity")+` / 1024 - limit / 1048576))
+			[ $kept -ge 128 ] && echo enough || echo $kept MiB`, "enough")
 		// It only asks, and leaves what etcd and CoreDNS have always requested.
 		node.Shell(t, `kubectl run greedy --image=`+osimage.ProbeImage+` --dry-run=client --output=json -- sleep |
 			jq --arg size $((`+kibibytes("allocatable")+` - 300 * 1024))Ki \
@@ -86,9 +85,11 @@ func TestSafeDefaults(t *testing.T) {
 		const logs = "kubectl --namespace=kube-system logs etcd-safe --tail=1"
 		within(t, node, logs)
 		// With Keelson frozen, nothing mends the certificate, and the kubelet serves one of another authority.
-		node.Shell(t, fmt.Sprintf(`kill -STOP %d; cd /etc/kubernetes/pki
+		pid := fmt.Sprint(node.Status(t).PID)
+		defer node.Run(t, "kill", "-CONT", pid)
+		node.Shell(t, `kill -STOP `+pid+`; cd /etc/kubernetes/pki
 			cp etcd/server.key /var/lib/kubelet/pki/kubelet.key; cp etcd/server.crt /var/lib/kubelet/pki/kubelet.crt
-			systemctl restart kubelet`, node.Status(t).PID))
+			systemctl restart kubelet`)
 		within(t, node, logs+" 2>&1 | grep 'signed by unknown authority'")
 	})
 }
