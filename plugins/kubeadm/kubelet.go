@@ -32,6 +32,7 @@ func (e *engine) kubeletComponent() sdk.Component {
 		Services: []string{kubeletService},
 		Requires: e.kubeletRequires(),
 		Apply: func(ctx context.Context, host *sdk.Host) error {
+			awaitHandover(ctx, host)
 			files, err := e.kubeletFiles(ctx, host)
 			if err == nil {
 				err = keelson.WriteFiles(host, files)
