@@ -103,6 +103,9 @@ func installNext(ctx context.Context, host *sdk.Host) error {
 	if err != nil || len(next) == 0 {
 		return err
 	}
+	if err := noteOutdated(ctx, host, next); err != nil {
+		return err
+	}
 	if err := installAuthorities(host, next); err != nil {
 		return err
 	}

@@ -243,3 +243,25 @@ func TestPodsOfAWorkloadAreRestartedOneAtATime(t *testing.T) {
 		}
 	}
 }
+
+func TestTheKubeletIsNotRestartedWhileItReplacesTheControlPlane(t *testing.T) {
+	device := foundedDevice(t)
+	device.Apply("kubelet")
+	device.Runtime.SetRunning(sdk.Container{ID: "old", Name: apiServer, Namespace: systemNamespace})
+	next, err := keelson.NewAuthorities(time.Now())
+	must(t, err)
+	must(t, keelson.WriteJSON(device.Host(), nextFile, next))
+	wantMended(t, device)
+
+	// The container ends only once the kubelet's Apply has said that it waits.
+	applied := make(chan error)
+	go func() { applied <- device.TryApply("kubelet") }()
+	eventually(t, func() error {
+		if awaited := device.WaitingFor(); !strings.Contains(awaited, "earlier pods to end") {
+			return fmt.Errorf("it waits for %q", awaited)
+		}
+		return nil
+	})
+	device.Runtime.SetRunning()
+	must(t, <-applied)
+}
