@@ -39,6 +39,12 @@ func awaitBothCAs(t *testing.T, node scenario.Node) {
 	node.Await(t, "both CAs to be trusted", "keelson why ca-rotation >&2 || true; grep -c BEGIN /etc/kubernetes/pki/ca.crt | grep -qx 2")
 }
 
+func awaitSwitch(t *testing.T, node scenario.Node) {
+	t.Helper()
+	node.Await(t, "the new CA to sign", `keelson why ca-rotation >&2 || true; cd /etc/kubernetes/pki
+		[ -e csr-signer.crt ]; [ "$(sed -n 2p ca.crt)" != "$(sed -n 2p csr-signer.crt)" ]`)
+}
+
 func wantSecretKept(t *testing.T, node scenario.Node) {
 	t.Helper()
 	wantOutput(t, node, "kubectl get secret kept --output=jsonpath={.data.password} | base64 -d", "hunter2-kept")
@@ -56,8 +62,7 @@ func TestSafeRotationOfALoneNodeOutlastsAPowerCut(t *testing.T) {
 	node.Run(t, "keelson", "cluster", "rotate-ca")
 	scenario.Step(t, "the power is cut as the new keys come into use", func(t *testing.T) {
 		awaitBothCAs(t, node)
-		node.Await(t, "the new CA to sign", `keelson why ca-rotation >&2 || true; cd /etc/kubernetes/pki
-			[ -e csr-signer.crt ]; [ "$(sed -n 2p ca.crt)" != "$(sed -n 2p csr-signer.crt)" ]`)
+		awaitSwitch(t, node)
 		node.Cut(t)
 		node.Up(t)
 		awaitRotation(t, node)
@@ -88,6 +93,8 @@ func TestSafeRotationOfASiteShutsOutALostNode(t *testing.T) {
 		awaitBothCAs(t, x)
 	})
 	scenario.Step(t, "the others follow, under their old drop-ins", func(t *testing.T) {
+		awaitSwitch(t, a)
+		awaitSwitch(t, w)
 		awaitRotation(t, a, w, x)
 		a.Shell(t, copiesAreRefused)
 		wantSecretKept(t, w)
