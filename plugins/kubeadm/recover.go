@@ -1,7 +1,9 @@
 package kubeadm
 
 import (
+	"bytes"
 	"context"
+	"encoding/pem"
 	"errors"
 	"fmt"
 	"io"
@@ -139,10 +141,36 @@ func (e *engine) unpackOwn(ctx context.Context, host *sdk.Host, ledger keelson.L
 		return errForeign
 	}
 	// Its Secrets are under the old keys, and it holds the tokens that were to be shut out.
-	if !hasHeldCA(host, host.Path(stagedDir)) {
+	if !hasHeldCA(host, host.Path(stagedDir)) || hasDroppedSigner(host) {
 		return errors.New("it has other authorities than the node has now")
 	}
 	return nil
+}
+
+// hasDroppedSigner is true of an unpacked snapshot from half-way through a rotation that has since ended.
+func hasDroppedSigner(host *sdk.Host) bool {
+	dir, whole := wholeIn(host, tokenSigner())
+	if !whole {
+		return false
+	}
+	held, _ := os.ReadFile(filepath.Join(dir, tokenSigner().public)) // both have been verified
+	saved, _ := os.ReadFile(filepath.Join(host.Path(stagedDir), "pki", tokenSigner().public))
+	for block, rest := pem.Decode(saved); block != nil; block, rest = pem.Decode(rest) {
+		if !bytes.Contains(held, bytes.TrimSpace(pem.EncodeToMemory(block))) {
+			return true
+		}
+	}
+	return false
+}
+
+// wholeIn returns the folder in which the node holds an authority undamaged.
+func wholeIn(host *sdk.Host, a authority) (dir string, whole bool) {
+	for _, dir := range []string{host.Path(pkiDir), host.Path(spareDir)} {
+		if a.verify(dir) == nil {
+			return dir, true
+		}
+	}
+	return "", false
 }
 
 // isFoundedHere judges the unpacked snapshot with no etcd to ask, as after an upgrade from a release with no ledger.
@@ -159,10 +187,10 @@ func (e *engine) stageOwnSnapshot(ctx context.Context, host *sdk.Host, ledger ke
 	if err := e.unpackOwn(ctx, host, ledger, snapshot); err != nil {
 		return err
 	}
-	staged, held := host.Path(stagedDir), []string{host.Path(pkiDir), host.Path(spareDir)}
+	staged := host.Path(stagedDir)
 	for _, a := range authorities() {
-		if i := slices.IndexFunc(held, func(dir string) bool { return a.verify(dir) == nil }); i >= 0 {
-			if err := a.copy(held[i], filepath.Join(staged, "pki")); err != nil {
+		if dir, whole := wholeIn(host, a); whole {
+			if err := a.copy(dir, filepath.Join(staged, "pki")); err != nil {
 				return err
 			}
 		}

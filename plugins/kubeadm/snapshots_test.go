@@ -152,7 +152,8 @@ func TestARepairBringsNoReplacedAuthorityBack(t *testing.T) {
 		t.Error("the old CA is trusted again")
 	}
 
-	must(t, os.Remove(n.Path(fresh[0])))
+	// Secrets in the snapshot may be under a key that is made from the old token signer.
+	hold(map[string]string{"sa.key": next["sa.key"], "sa.pub": next["sa.pub"]})
 	n.wantNoRepair()
 }
 
