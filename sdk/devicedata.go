@@ -31,11 +31,12 @@ func (d DeviceData) Contribution() Contribution { return Contribute(FactoryReset
 // Validate refuses a path that would take the system, or others' files, with it.
 func (d DeviceData) Validate() error {
 	for _, pattern := range slices.Concat(d.Paths, d.Logs) {
-		if _, err := path.Match(path.Base(pattern), ""); err != nil || !path.IsAbs(pattern) || path.Clean(pattern) != pattern {
+		_, err := path.Match(path.Base(pattern), "")
+		if err != nil || !path.IsAbs(pattern) || path.Clean(pattern) != pattern {
 			return fmt.Errorf("%q is not a plain absolute path, such as /var/lib/acme", pattern)
 		}
 		if isShared(pattern) {
-			return fmt.Errorf("a factory reset must not erase %s, which the system or others use: name a folder of its own", pattern)
+			return fmt.Errorf("a factory reset must not erase %s, which others use too: name a folder of its own", pattern)
 		}
 	}
 	return nil

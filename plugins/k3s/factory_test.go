@@ -98,7 +98,8 @@ func TestAFactoryResetLeavesNoDataLogOrKey(t *testing.T) {
 		"/home/photos/cat", "/opt/volumes/notes",
 	)
 	snapshot := n.snapshot()
-	secrets := []string{marker, strings.TrimSpace(n.ReadFile(deviceKey)), strings.Split(n.record().Keys["ca.key"], "\n")[1]}
+	caKey := strings.Split(n.record().Keys["ca.key"], "\n")[1]
+	secrets := []string{marker, strings.TrimSpace(n.ReadFile(deviceKey)), caKey}
 	n.Run("reset", "--yes", "--factory")
 	if warnings := n.finishFactoryReset(); warnings != "[]" {
 		t.Error(warnings)

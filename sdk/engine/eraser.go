@@ -131,13 +131,14 @@ func eachMatch(dir, pattern string, do func(file string) error) error {
 }
 
 func (e *eraser) remove(file string) error {
+	isInside := func(kept string) bool { return isWithin(kept, file) }
 	switch {
 	case slices.Contains(e.spared, file):
 		return nil
 	case e.mounts.isPoint(file):
 		e.leave(file, "a mount")
 		return nil
-	case e.mounts.hasPointIn(file), slices.ContainsFunc(e.spared, func(kept string) bool { return isWithin(kept, file) }):
+	case e.mounts.hasPointIn(file), slices.ContainsFunc(e.spared, isInside):
 		return eachMatch(file, "*", e.remove)
 	}
 	return os.RemoveAll(file)

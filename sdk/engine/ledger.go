@@ -93,7 +93,8 @@ func (s *Snapshotter) own(host *sdk.Host, ledger Ledger, kind string) []string {
 }
 
 func (s *Snapshotter) unsorted(host *sdk.Host, ledger Ledger) []string {
-	return slices.DeleteFunc(s.List(host, "*"), func(file string) bool { return ledger.Owns(file) || ledger.Disowns(file) })
+	isKnown := func(file string) bool { return ledger.Owns(file) || ledger.Disowns(file) }
+	return slices.DeleteFunc(s.List(host, "*"), isKnown)
 }
 
 // sort enters in the ledger the snapshots that another release or cluster has left, or that someone has brought.

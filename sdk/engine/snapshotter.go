@@ -58,7 +58,9 @@ func (s *Snapshotter) WorkerComponent(name string) sdk.Component {
 }
 
 func snapshotsComponent(name string, p Planner, needs []string) sdk.Component {
-	return sdk.Component{Name: name, Needs: needs, BestEffort: true, Stall: snapshotWithin, Apply: p.Apply, Check: p.Check}
+	return sdk.Component{
+		Name: name, Needs: needs, BestEffort: true, Stall: snapshotWithin, Apply: p.Apply, Check: p.Check,
+	}
 }
 
 // plan encrypts last, so that an old file which cannot be read keeps no new one from being taken.

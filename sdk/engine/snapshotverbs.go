@@ -86,7 +86,7 @@ func (s session) restore(ctx context.Context) error {
 // parseRestore takes the flag before or after the snapshot.
 func (s session) parseRestore() (source, keyFile string, err error) {
 	if strings.Contains(strings.ToUpper(strings.Join(s.Args, " ")), secretKeyPrefix) {
-		return "", "", s.misuse(errors.New("other users can read a command line: put the key in a file, or on standard input"))
+		return "", "", s.misuse(errors.New("others can read a command line: give the key in a file or on standard input"))
 	}
 	s.flags.StringVar(&keyFile, "identity", "", "")
 	if err = s.flags.Parse(s.Args); err == nil && s.flags.NArg() > 0 {
