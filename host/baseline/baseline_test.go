@@ -50,6 +50,8 @@ func TestWhatATrialAnswersFor(t *testing.T) {
 	after := func(c ...Component) History { return well.Observe("1.0", device(c...)) }
 	told := func(v Verdict) History { return History{}.Adopt("1.0", v) }
 	mended, same := Shared{Definition: "1", Differs: true}, Shared{Definition: "1"}
+	stopped := Component{Name: "app", State: scheduler.Stopped, HasBeenReady: true}
+	dnsFailed, sensorBlamed := told(Verdict{Cause: "dns", Failing: true}), told(Verdict{Cause: "sensor"})
 	behindApp := Component{Name: "app-user", State: scheduler.Blocked, BlockedBy: []string{"app"}}
 	for title, c := range map[string]struct {
 		history History
@@ -62,7 +64,7 @@ func TestWhatATrialAnswersFor(t *testing.T) {
 		"what had failed":              {after(failed("dns")), device(starting("dns")), ""},
 		"what never worked":            {History{}.Observe("1.0", device(starting("app"))), device(failed("app")), ""},
 		"what was only starting":       {after(starting("app")), device(running("app", same)), "app"},
-		"what was stopped":             {after(Component{Name: "app", State: scheduler.Stopped, HasBeenReady: true}), device(failed("app")), "app"},
+		"what was stopped":             {after(stopped), device(failed("app")), "app"},
 		"what was mended in between":   {after(lost("app")).Observe("1.0", device()), device(failed("app")), "app"},
 		"what waits behind the broken": {after(lost("app")), device(failed("app"), behindApp), ""},
 		"what waits behind the rest":   {well, device(failed("app"), behindApp), "app app-user"},
@@ -72,10 +74,10 @@ func TestWhatATrialAnswersFor(t *testing.T) {
 		"a snapshot outranks a verdict":  {well.Adopt("1.0", Verdict{Cause: "app"}), device(failed("app")), "app"},
 		"but not one of another release": {well.Adopt("0.9", Verdict{Cause: "app"}), device(failed("app")), ""},
 		"it was ready":                   {told(Verdict{Ready: true}), device(running("app", mended)), "app"},
-		"it named the cause":             {told(Verdict{Cause: "sensor"}), device(failed("sensor"), running("app", same)), "app"},
-		"it named another":               {told(Verdict{Cause: "sensor"}), device(running("app", mended)), ""},
+		"it named the cause":             {sensorBlamed, device(failed("sensor"), running("app", same)), "app"},
+		"it named another":               {sensorBlamed, device(running("app", mended)), ""},
 		"DNS was waiting":                {told(Verdict{Cause: "dns"}), device(running("dns", mended)), "dns"},
-		"DNS was failing":                {told(Verdict{Cause: "dns", Failing: true}), device(running("dns", mended)), ""},
+		"DNS was failing":                {dnsFailed, device(running("dns", mended)), ""},
 		"nothing is known":               {History{}, device(running("app", mended), failed("sensor")), "sensor"},
 	} {
 		if got := names(c.history.AgainstTrial(c.now)); got != c.want {

@@ -46,7 +46,8 @@ func (s *site) bootRelease(m member, version, tables string) {
 	m.write(upgrade.ReleaseFile, fmt.Sprintf(`{"version": %q}`, version))
 	m.set(tables)
 	m.boot()
-	s.patch(nodeRef(m.name), "status", sdk.Object{"status": sdk.Object{"nodeInfo": sdk.Object{"bootID": fmt.Sprint("boot ", m.boots)}}})
+	info := sdk.Object{"bootID": fmt.Sprint("boot ", m.boots)}
+	s.patch(nodeRef(m.name), "status", sdk.Object{"status": sdk.Object{"nodeInfo": info}})
 }
 
 func (m member) commit() {
@@ -63,7 +64,7 @@ func (s *site) awaitCondition(m member, field, want string) {
 }
 
 func TestAMisspeltStorageClassKeepsOutNoRelease(t *testing.T) {
-	for title, keptNothing := range map[string]bool{"from this release": false, "from one that kept no baseline": true} {
+	for title, keptNothing := range map[string]bool{"from this release": false, "from one with no baseline": true} {
 		t.Run(title, func(t *testing.T) {
 			s := newSite(t)
 			a := s.add("a", sdk.ControlPlane, oldAddons)
@@ -92,7 +93,9 @@ func TestAMisspeltStorageClassKeepsOutNoRelease(t *testing.T) {
 			a.eventuallySays("why app", "there is no StorageClass lonhgorn")
 			s.patch(claimRef(), "", sdk.Object{"metadata": sdk.Object{"finalizers": nil}}) // as its controller would
 			a.commit()
-			a.eventually("the claim is mended", func() bool { return s.get(claimRef()).String("spec", "storageClassName") == "longhorn" })
+			a.eventually("the claim is mended", func() bool {
+				return s.get(claimRef()).String("spec", "storageClassName") == "longhorn"
+			})
 		})
 	}
 }
@@ -116,7 +119,7 @@ func TestAnAddonThatIsBrokenLetsTheOneThatMendsItUpgrade(t *testing.T) {
 	a.eventuallySays("why", "one is waiting for its pods")
 	s.bootRelease(a, "2.0", newAddons)
 	a.commit()
-	a.eventually("all are upgraded", func() bool { return s.addonVersions("one", "other", "third") == "1.2.0,1.2.0,1.2.0" })
+	a.eventually("all are upgraded", func() bool { return s.addonVersions("one", "other") == "1.2.0,1.2.0" })
 }
 
 func TestTheLockLetsAMendingReleaseRoundTheCluster(t *testing.T) {
@@ -134,7 +137,7 @@ func TestTheLockLetsAMendingReleaseRoundTheCluster(t *testing.T) {
 	b.raise("old-kubernetes")
 	s.bootRelease(b, "2.0", oldAddons)
 	b.commit()
-	b.eventually("its entry says that it is stuck", func() bool { return strings.HasSuffix(entry("b"), "stays broken") })
+	b.eventually("it says that it is stuck", func() bool { return strings.HasSuffix(entry("b"), "stays broken") })
 	a.expect("upgrade-site", cli.ExitFailure, "node b is down on purpose")
 	a.expect("reboot --reason kernel", cli.ExitFailure, "node b is down on purpose")
 

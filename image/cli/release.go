@@ -43,7 +43,8 @@ func releaseCommand() *cobra.Command {
 		},
 	}
 	flags.declare(cmd)
-	cmd.Flags().StringVar(&describe, "describe", "", "a copy of the root's "+upgrade.ReleaseFile+", as `FILE`, if the root is no squashfs or ext4")
+	cmd.Flags().StringVar(&describe, "describe", "",
+		"a copy of the root's "+upgrade.ReleaseFile+", as `FILE`, if the root is no squashfs or ext4")
 	return cmd
 }
 

@@ -122,7 +122,9 @@ func TestAReleaseSaysHowDevicesWillOrderIt(t *testing.T) {
 
 func TestOnlyWhatCanBootIsReleased(t *testing.T) {
 	w := newWorkshop(t)
-	for name, lacking := range map[string]string{"whole": "", "initless": "/usr/bin/busybox", "kernelless": "/boot/vmlinuz"} {
+	for name, lacking := range map[string]string{
+		"whole": "", "initless": "/usr/bin/busybox", "kernelless": "/boot/vmlinuz",
+	} {
 		files := wholeRoot()
 		delete(files, lacking)
 		w.must(output.Squashfs(t.Context(), name+".squashfs", files, "gzip"))
@@ -139,7 +141,8 @@ func TestOnlyWhatCanBootIsReleased(t *testing.T) {
 		sed s/2.0/1.9/ release.json >stale.json`)))
 
 	for root, why := range map[string]string{
-		"text": "6 bytes are no filesystem", "empty": "no filesystem", "zeros": "no filesystem", "whole": "is a directory",
+		"text": "6 bytes are no filesystem", "empty": "no filesystem", "zeros": "no filesystem",
+		"whole":       "is a directory",
 		"overlay.tar": "such as an overlay", "disk.img": "a whole disk", "whole.ext4.gz": "unpacked first",
 		"short.squashfs": "is truncated", "short.ext4": "is truncated",
 		"hollow.squashfs": "if it is damaged", "hollow.ext4": "if it is damaged",

@@ -17,7 +17,8 @@ func withClaim(t *testing.T, class string) []string {
 apiVersion: v1
 kind: PersistentVolume
 metadata: {name: cache}
-spec: {storageClassName: local, capacity: {storage: 1Gi}, accessModes: [ReadWriteOnce], hostPath: {path: /var/cache/app}}
+spec: {storageClassName: local, capacity: {storage: 1Gi}, accessModes: [ReadWriteOnce],
+  hostPath: {path: /var/cache/app}}
 ---
 apiVersion: v1
 kind: PersistentVolumeClaim
@@ -43,5 +44,6 @@ func TestSafeAReleaseMendsABrokenAddOn(t *testing.T) {
 	u.AwaitUpgrade(t, "1.10", upgrade.Committed)
 	u.wantCommitted(t, "b", "1.10")
 	t.Log(u.Shell(t, "keelson wait --timeout 90s || { keelson status; exit 1; }"))
-	wantOutput(t, u.Node, "kubectl get pvc cache --output=jsonpath='{.spec.storageClassName} {.status.phase}'", "local Bound")
+	const claim = "kubectl get pvc cache --output=jsonpath='{.spec.storageClassName} {.status.phase}'"
+	wantOutput(t, u.Node, claim, "local Bound")
 }

@@ -33,14 +33,18 @@ func filesystems() []kind {
 	le, be := binary.LittleEndian, binary.BigEndian
 	return []kind{
 		{"squashfs", 0, "hsqs", func(h []byte) uint64 { return le.Uint64(h[40:]) }, openSquashfs},
-		{"XFS filesystem", 0, "XFSB", func(h []byte) uint64 { return be.Uint64(h[8:]) * uint64(be.Uint32(h[4:])) }, nil},
+		{"XFS", 0, "XFSB", func(h []byte) uint64 { return be.Uint64(h[8:]) * uint64(be.Uint32(h[4:])) }, nil},
 		{"cramfs", 0, "\x45\x3d\xcd\x28", func(h []byte) uint64 { return uint64(le.Uint32(h[4:])) }, nil},
 		{"LUKS volume", 0, "LUKS\xba\xbe", func([]byte) uint64 { return headSize }, nil},
-		{"EROFS", 1024, "\xe2\xe1\xf5\xe0", func(h []byte) uint64 { return uint64(le.Uint32(h[1060:])) << h[1036] }, nil},
+		{"EROFS", 1024, "\xe2\xe1\xf5\xe0", func(h []byte) uint64 {
+			return uint64(le.Uint32(h[1060:])) << h[1036]
+		}, nil},
 		{"F2FS", 1024, "\x10\x20\xf5\xf2", func(h []byte) uint64 { return le.Uint64(h[1060:]) << h[1040] }, nil},
 		{"btrfs", 0x10040, "_BHRfS_M", func(h []byte) uint64 { return le.Uint64(h[0x10070:]) }, nil},
 		// Last, since two bytes may match by chance.
-		{"ext filesystem", 1080, "\x53\xef", func(h []byte) uint64 { return uint64(le.Uint32(h[1028:])) << 10 << h[1048] }, openExt},
+		{"ext filesystem", 1080, "\x53\xef", func(h []byte) uint64 {
+			return uint64(le.Uint32(h[1028:])) << 10 << h[1048]
+		}, openExt},
 	}
 }
 
@@ -82,7 +86,8 @@ func identify(name string) (kind, error) {
 			continue
 		}
 		if want := k.size(head); want == 0 || want > uint64(size) {
-			return k, fmt.Errorf("the %s is truncated: it has %d of its %d bytes; copy or build it again", k.name, size, want)
+			return k, fmt.Errorf("the %s is truncated: it has %d of its %d bytes; copy or build it again",
+				k.name, size, want)
 		}
 		return k, nil
 	}

@@ -68,7 +68,8 @@ var (
 
 func openExt(ctx context.Context, file string) (filesystem, error) {
 	if _, err := ext(file).stat(ctx, "/"); err != nil {
-		return nil, fmt.Errorf("debugfs, of e2fsprogs, cannot read it; if it is damaged, copy or build it again: %s", err.Error())
+		return nil, fmt.Errorf("debugfs, of e2fsprogs, cannot read it; if it is damaged, copy or build it again: %s",
+			err.Error())
 	}
 	return ext(file), nil
 }

@@ -66,7 +66,8 @@ func examine(ctx context.Context, file, copyOfRelease string) (release upgrade.R
 	case own != nil:
 		return reconcile(own, release, copyOfRelease)
 	case copyOfRelease == "":
-		return release, fmt.Errorf("cannot find %s in this %s; give a copy with --describe", upgrade.ReleaseFile, kind.name)
+		return release, fmt.Errorf("cannot find %s in this %s; give a copy with --describe",
+			upgrade.ReleaseFile, kind.name)
 	}
 	return release, nil
 }
@@ -77,7 +78,7 @@ func reconcile(own []byte, copied upgrade.Release, copyName string) (release upg
 		return release, fmt.Errorf("its %s is damaged; build it again: %w", upgrade.ReleaseFile, err)
 	}
 	if copyName != "" && !reflect.DeepEqual(release, copied) {
-		return release, fmt.Errorf("%s, of release %s, differs from the root's own %s, of release %s; leave --describe out",
+		return release, fmt.Errorf("%s (release %s) differs from the root's own %s (%s); leave --describe out",
 			copyName, copied.Version, upgrade.ReleaseFile, release.Version)
 	}
 	return release, nil
@@ -88,7 +89,8 @@ func checkBoots(ctx context.Context, files filesystem) error {
 	case err != nil:
 		return err
 	case !found:
-		return errors.New("it has no init system at /sbin/init, like an overlay or a system extension; give " + wholeRoot)
+		return errors.New("it has no init system at /sbin/init, like an overlay or a system extension; give " +
+			wholeRoot)
 	}
 	config, err := readFile(ctx, files, bootConfig)
 	if errors.Is(err, fs.ErrNotExist) {

@@ -35,7 +35,8 @@ func (j *job) admit(ctx context.Context, from source) (artifact.Head, error) {
 		return head, wrongSize(size, head)
 	}
 	next := head.Manifest
-	return head, sdk.Permanent(cmp.Or(j.checkIdentity(next), j.checkOrder(next), j.checkFit(next), j.checkSkew(ctx, next)))
+	err = cmp.Or(j.checkIdentity(next), j.checkOrder(next), j.checkFit(next), j.checkSkew(ctx, next))
+	return head, sdk.Permanent(err)
 }
 
 func wrongSize(size int64, head artifact.Head) error {

@@ -48,7 +48,8 @@ func TestNoCommitWhileLogsOrExecAreBroken(t *testing.T) {
 
 func TestLogsThatOnlyTheCommitCanMendHoldNoCommit(t *testing.T) {
 	t.Parallel()
-	sideBySide(t, map[string]string{"broken before": forbidden, "broken by the release": ""}, func(t *testing.T, before string) {
+	cases := map[string]string{"broken before": forbidden, "broken by the release": ""}
+	sideBySide(t, cases, func(t *testing.T, before string) {
 		n, next := newNode(t, "").boot(), release("2.0")
 		next.Kubernetes = "1.34.3"
 		n.setAPI("1.33.4")

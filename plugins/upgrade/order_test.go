@@ -42,7 +42,8 @@ func TestNoRequestInstallsAnOlderRelease(t *testing.T) {
 func TestASignedDowngradeReplacesOnlyWhatItNames(t *testing.T) {
 	t.Parallel()
 	n := newNode(t, "").boot()
-	back := n.serve("0.9", content(n.pack(release("0.9"), func(r *artifact.Recipe) { r.DowngradeFrom = []string{"1.0"} })))
+	file := n.pack(release("0.9"), func(r *artifact.Recipe) { r.DowngradeFrom = []string{"1.0"} })
+	back := n.serve("0.9", content(file))
 	n.upgradeTo(back)
 	n.upgradeTo(n.offer("0.10"))
 	n.start(back)

@@ -79,7 +79,8 @@ func (j *job) letSettle(ctx context.Context) error {
 		if err := j.enter(ctx, upgrade.Staged, ""); err != nil { // no objection holds it now
 			return err
 		}
-		j.report(ctx, 0, fmt.Sprintf("waiting up to %s for the device to be ready: %s", j.config.Settle, readiness.Reason))
+		j.report(ctx, 0, fmt.Sprintf("waiting up to %s for the device to be ready: %s",
+			j.config.Settle, readiness.Reason))
 		if err := sleep(ctx, trialPoll); err != nil {
 			return err
 		}

@@ -66,7 +66,8 @@ func (u upgrader) checkSlot(ctx context.Context, host *sdk.Host) (sdk.Status, er
 	}
 	onTrial := "false"
 	if b.onTrial {
-		onTrial, status = "true", status.WithWarning("slot %s is on trial, until every required component that worked before is ready", b.slot)
+		onTrial = "true"
+		status = status.WithWarning("slot %s is on trial, until all that worked before it is ready", b.slot)
 	}
 	return status.WithOutput(sdk.OutputOnTrial, onTrial).WithOutput(sdk.OutputSpareImages, strings.Join(r.Images[b.slot.other()], " ")), nil
 }

@@ -81,7 +81,8 @@ func splitVersion(version string) (epoch string, parts []versionPart) {
 	for i, text := range texts {
 		switch numberFollows := isNumber(at(texts, i+1)); {
 		case isNumber(text):
-			parts = append(parts, versionPart{numbers: strings.Split(strings.ReplaceAll(text, "_", "."), "."), rank: +1})
+			numbers := strings.Split(strings.ReplaceAll(text, "_", "."), ".")
+			parts = append(parts, versionPart{numbers: numbers, rank: +1})
 		case text == "dirty", text == "v" && numberFollows:
 		case len(text) == 1 && text != "~" && i > 0 && i == len(texts)-1:
 			parts = append(parts, versionPart{word: text, rank: 2 + int(text[0]-'a')}) // as in 1.1.1a

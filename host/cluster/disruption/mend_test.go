@@ -15,10 +15,14 @@ import (
 
 func TestAnUpgradeLeavesABrokenPodInPlace(t *testing.T) {
 	budget := apierrors.NewTooManyRequests("it would violate the budget", 0)
-	budget.ErrStatus.Details.Causes = []metav1.StatusCause{{Type: "DisruptionBudget", Message: "it needs 1 healthy pod"}}
+	budget.ErrStatus.Details.Causes = []metav1.StatusCause{{Type: "DisruptionBudget", Message: "it needs 1 pod"}}
 	ready := sdk.Object{"status": sdk.Object{"conditions": []sdk.Object{{"type": "Ready", "status": "True"}}}}
-	deleted := sdk.Object{"metadata": sdk.Object{"deletionTimestamp": "2026-01-01T00:00:00Z", "finalizers": []string{"a/b"}}}
-	running := sdk.Object{"status": sdk.Object{"containerStatuses": []sdk.Object{{"state": sdk.Object{"running": sdk.Object{}}}}}}
+	deleted := sdk.Object{"metadata": sdk.Object{
+		"deletionTimestamp": "2026-01-01T00:00:00Z", "finalizers": []string{"a/b"},
+	}}
+	running := sdk.Object{"status": sdk.Object{
+		"containerStatuses": []sdk.Object{{"state": sdk.Object{"running": sdk.Object{}}}},
+	}}
 	for title, c := range map[string]struct {
 		action  sdk.Action
 		fields  []sdk.Object
