@@ -12,9 +12,9 @@ import (
 	"keelson.dev/keelson/sdk"
 )
 
-// rosterPrefix starts a node's entry, "urn:keelson:ROLE:NAME", among the names of a site's CA.
+// rosterPrefix starts a node's entry, "urn:keelson:node:ROLE:NAME", among the names of a site's CA.
 // They are kept there because a release refuses a drop-in with a key that it does not know.
-const rosterPrefix = "urn:keelson:"
+const rosterPrefix = "urn:keelson:node:"
 
 // roster lists the nodes that could tell of an earlier cluster: etcd's members and,
 // where there is only one, the workers. It is empty if the CA does not say.

@@ -113,7 +113,7 @@ type tokenEnd struct{ key, text string }
 // readTokenEnd goes by the cluster too: one that is founded after a reset gives the token a new life.
 func readTokenEnd(ctx context.Context, host *sdk.Host, id string) (tokenEnd, error) {
 	system, err := host.Kube.Get(ctx, sdk.Ref{APIVersion: "v1", Kind: "Namespace", Name: systemNamespace})
-	if err != nil {
+	if sdk.IgnoreNotFound(err) != nil { // without the namespace there is no token either
 		return tokenEnd{}, fmt.Errorf("tell which cluster this is: %w", err)
 	}
 	key := tokenEndKey + "." + system.String("metadata", "uid") + "." + id
