@@ -47,8 +47,8 @@ func TestSafeCISBenchmark(t *testing.T) {
 			} `json:"tests"`
 		}
 	}
-	out := node.Run(t, "kube-bench", "run", "--json", "--benchmark="+cisBenchmark,
-		"--targets=master,etcd,controlplane,node,policies")
+	out := node.Run(t, "kube-bench", "run", "--json", "--config-dir=/etc/kube-bench/cfg",
+		"--benchmark="+cisBenchmark, "--targets=master,etcd,controlplane,node,policies")
 	scenario.Must(t, json.Unmarshal([]byte(out), &report))
 
 	counts, justified := map[string]int{}, justifiedFailures()

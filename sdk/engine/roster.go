@@ -55,10 +55,8 @@ func (s Site) roster() (nodes roster) {
 		return nil // Check reports it
 	}
 	for _, uri := range ca.URIs {
-		entry, ours := strings.CutPrefix(uri.String(), rosterPrefix)
-		role, name, _ := strings.Cut(entry, ":")
-		// The certificate has other marks under the same prefix.
-		if ours && slices.Contains([]sdk.Role{sdk.ControlPlane, sdk.Witness, sdk.Worker}, sdk.Role(role)) {
+		if entry, ours := strings.CutPrefix(uri.String(), rosterPrefix); ours {
+			role, name, _ := strings.Cut(entry, ":")
 			nodes = append(nodes, PlannedNode{Name: name, Role: sdk.Role(role)})
 		}
 	}
