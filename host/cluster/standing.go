@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"keelson.dev/keelson/host/kube"
+	"keelson.dev/keelson/host/kube/api"
 	"keelson.dev/keelson/host/reads"
 	"keelson.dev/keelson/sdk"
 )
@@ -49,6 +50,9 @@ func (c *Coordinator) Standing(ctx context.Context, component string, own Claim)
 		}
 	}
 	record, err := c.Kube.Record(ctx, component, r.self.Role)
+	if api.IsForbidden(err) && r.self.Role != sdk.ControlPlane {
+		return c.standingIfRefused(ctx, component, own)
+	}
 	return r.standing(component, own, record), err
 }
 
