@@ -86,6 +86,7 @@ func describe(setup *sdk.Setup, config config) ([]sdk.Component, error) {
 		(&controlPlane{node: n}).component(),
 		apiComponent(),
 		versionComponent(),
+		n.memoryComponent(),
 		engine.DeadLeasesComponent(sdk.KubernetesAPI),
 		n.leases().RecordComponent(controlPlaneName),
 		engine.RegistrationComponent(kubeletService, nil),

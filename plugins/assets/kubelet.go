@@ -62,6 +62,9 @@ func (n *node) applyKubelet(ctx context.Context, host *sdk.Host) error {
 			return err
 		}
 	}
+	if err := engine.KeepReserving(ctx, host); err != nil {
+		return err
+	}
 	_, files, err := n.kubeletFiles(ctx, host)
 	if err == nil {
 		err = engine.WriteFiles(host, files)
@@ -98,7 +101,7 @@ func (n *node) kubeletFiles(ctx context.Context, host *sdk.Host) (sdk.Object, []
 		"cgroupDriver": driver, "clusterDomain": n.board.Cluster.Domain, "containerRuntimeEndpoint": "unix://" + sdk.RuntimeSocket,
 	})
 	engine.RegisterWithTaints(config, append(n.roleTaints(), n.board.Node.Taints...))
-	if err := engine.ReserveMemory(config, false); err != nil {
+	if err := engine.ReserveMemoryIfDue(ctx, host, config, false); err != nil {
 		return nil, nil, err
 	}
 	content, err := manifest.Marshal(config)

@@ -146,5 +146,5 @@ func (d *driver) kubeletSettings(ctx context.Context, host *sdk.Host, contribute
 	settings.Merge(d.config.Kubelet)
 	settings.Merge(sdk.Object{"apiVersion": "kubelet.config.k8s.io/v1beta1", "kind": "KubeletConfiguration", "cgroupDriver": driver})
 	engine.RegisterWithTaints(settings, append(d.roleTaints(), d.board.Node.Taints...))
-	return settings, errors.Join(err, engine.ReserveMemory(settings, !d.isWorker()))
+	return settings, errors.Join(err, engine.ReserveMemoryIfDue(ctx, host, settings, !d.isWorker()))
 }

@@ -57,7 +57,7 @@ func describe(setup *sdk.Setup, config config) ([]sdk.Component, error) {
 	}
 	return slices.Concat([]sdk.Component{
 		d.membershipComponent(), d.programComponent(), d.filesComponent(), engine.ResolverComponent(),
-		d.serviceComponent(), d.apiComponent(), d.versionComponent(),
+		d.serviceComponent(), d.apiComponent(), d.versionComponent(), d.memoryComponent(),
 		engine.RegistrationComponent(serviceName, isLeaving),
 		{Name: "cluster-bootstrap", Scope: sdk.ClusterScope, Objects: joiners.Rights()},
 		dns, engine.LookupComponent(d.board.Cluster, engine.CoreDNSName),

@@ -152,7 +152,7 @@ func (s *service) apply(ctx context.Context, host *sdk.Host) error {
 	if err == nil && (r.isBlank() || r.Leaving) {
 		err = errors.New("the node is in no cluster")
 	}
-	if err = errors.Join(err, disk().RequireNoChange(host)); err != nil {
+	if err = errors.Join(err, disk().RequireNoChange(host), engine.KeepReserving(ctx, host)); err != nil {
 		return err
 	}
 	l, err := s.launch(ctx, host, r)

@@ -81,6 +81,7 @@ func describe(setup *sdk.Setup, config config) ([]sdk.Component, error) {
 			keelson.RegistrationComponent(kubeletService, isLeaving),
 			e.bootstrapComponent(),
 			e.rotationComponent(),
+			e.memoryComponent(),
 			e.kubeProxy().Component(setup),
 			dns,
 			lookup,

@@ -32,6 +32,9 @@ func (e *engine) kubeletComponent() sdk.Component {
 		Services: []string{kubeletService},
 		Requires: e.kubeletRequires(),
 		Apply: func(ctx context.Context, host *sdk.Host) error {
+			if err := keelson.KeepReserving(ctx, host); err != nil {
+				return err
+			}
 			files, err := e.kubeletFiles(ctx, host)
 			if err == nil {
 				err = keelson.WriteFiles(host, files)
@@ -78,7 +81,7 @@ func (e *engine) kubeletFiles(ctx context.Context, host *sdk.Host) ([]keelson.Fi
 	config["rotateCertificates"] = e.isWorker()
 	config["containerRuntimeEndpoint"] = "unix://" + sdk.RuntimeSocket
 	keelson.RegisterWithTaints(config, append(e.roleTaints(), e.board.Node.Taints...))
-	if err := keelson.ReserveMemory(config, false); err != nil {
+	if err := keelson.ReserveMemoryIfDue(ctx, host, config, false); err != nil {
 		return nil, err
 	}
 	content, err := manifest.Marshal(config)

@@ -80,8 +80,14 @@ func staticPod(ctx context.Context, host *sdk.Host, name, text string) ([]byte, 
 	}
 	pod := objects[0]
 	dropAbsentTrustStores(host, pod)
+	reserves, err := keelson.ReservesMemory(ctx, host)
+	if err != nil {
+		return nil, err
+	}
 	for _, container := range manifest.Containers(pod) {
-		requestMemory(container)
+		if reserves {
+			requestMemory(container)
+		}
 		if err := limitExposure(ctx, host, container); err != nil {
 			return nil, err
 		}
