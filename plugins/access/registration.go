@@ -60,6 +60,7 @@ func (r registration) read(host *sdk.Host) (contents, error) {
 	for _, object := range objects {
 		body, _ := json.Marshal(object) // parsed objects always marshal
 		object.Set(sdk.Fingerprint(body)[:16], "metadata", "annotations", appliedAnnotation)
+		allowUnenforced(object)
 	}
 	file := contents{objects: objects}
 	if last := text[len(text)-1]; last != '\n' && last != '}' {
@@ -94,26 +95,37 @@ func (r registration) check(ctx context.Context, host *sdk.Host) (sdk.Status, er
 	if err != nil {
 		return sdk.Waiting("a whole registration manifest (%v)", err), nil
 	}
+	closed, closedErr := file.closed(ctx, host)
 	switch todo, heldBack, err := file.outstanding(ctx, host); {
 	case len(todo) > 0:
 		return sdk.Drifted("%s of %s is not applied", todo[0].Ref(), r.path), nil
+	case len(closed) > 0:
+		return sdk.Drifted("Namespace %s lacks the Pod Security labels for the pods of %s", closed[0], r.path), nil
 	case heldBack:
 		return sdk.Waiting("%s to end with a line break, before it changes %s", r.path, file.doubtful), nil
 	default:
-		return sdk.Ready(), err
+		return sdk.Ready(), errors.Join(closedErr, err)
 	}
 }
 
 func (r registration) apply(ctx context.Context, host *sdk.Host) error {
-	todo, _, err := r.settled(ctx, host).outstanding(ctx, host)
+	file := r.settled(ctx, host)
+	todo, _, err := file.outstanding(ctx, host)
 	if err != nil {
 		return err
 	}
 	slices.SortStableFunc(todo, func(a, b sdk.Object) int { return rank(a) - rank(b) })
 	var failures []error
-	for _, object := range todo {
-		failures = append(failures, addOrChange(ctx, host, object))
+	add := func(objects []sdk.Object) {
+		for _, object := range objects {
+			failures = append(failures, addOrChange(ctx, host, object))
+		}
 	}
+	// The namespaces have to be there, and to be opened before anything makes a pod.
+	rest := slices.DeleteFunc(slices.Clone(todo), func(object sdk.Object) bool { return rank(object) == 0 })
+	add(todo[:len(todo)-len(rest)])
+	failures = append(failures, file.admitPods(ctx, host))
+	add(rest)
 	return errors.Join(failures...)
 }
 
