@@ -148,6 +148,9 @@ func (d *driver) planSeat(ctx context.Context, host *sdk.Host, r record) (engine
 	if r.Generation, err = r.generationIn(ctx, q.Client); err != nil {
 		return engine.Step{}, err
 	}
+	if r.Encrypted, err = r.encryptedIn(ctx, q.Client); err != nil {
+		return engine.Step{}, err
+	}
 	return join(host, r), nil
 }
 
