@@ -68,7 +68,7 @@ func (e *engine) planEncryption(ctx context.Context, host *sdk.Host) (keelson.St
 			return annotate(ctx, host, self, secretsAnnotation, writesEncrypted)
 		}, "the cluster does not know that this node encrypts Secrets"), nil
 	case encrypts && (done || rotating):
-		return keelson.Done(), nil
+		return planAfterPurge(ctx, host)
 	}
 	return e.planEncryptionWithPeers(ctx, host, keys, encrypts)
 }
@@ -84,14 +84,14 @@ func (e *engine) planEncryptionWithPeers(ctx context.Context, host *sdk.Host, ke
 			return keelson.Step{}, err
 		}
 		if said := node.String("metadata", "annotations", secretsAnnotation); said == "" || (encrypts && said != writesEncrypted) {
-			return settled(sdk.Ready().WithRecheck(time.Minute).WithWarning(
-				"Secrets are not all encrypted until node %s is up with this release committed, or is removed", member)), nil
+			return purgeTurn.End(ctx, host, settled(sdk.Ready().WithRecheck(time.Minute).WithWarning(
+				"Secrets are not all encrypted until node %s is up with this release committed, or is removed", member)))
 		}
 	}
 	if !encrypts {
 		return keelson.Mend(func() error { return beginEncrypting(host, keys) }, "every API server can read encrypted Secrets"), nil
 	}
-	return keelson.Mend(func() error {
+	return planPurge(ctx, host, q, keelson.Mend(func() error {
 		if err := e.rewriteSecrets(ctx, host, q.Client, func(value []byte) bool { return !keys[0].hasEncrypted(value) }); err != nil {
 			return err
 		}
@@ -99,7 +99,7 @@ func (e *engine) planEncryptionWithPeers(ctx context.Context, host *sdk.Host, ke
 			return fmt.Errorf("compact and defragment etcd: %w", err)
 		}
 		return host.WriteFile(purgedFile, []byte(keys[0].Name), 0o600)
-	}, "etcd may hold Secrets in the clear, or under an earlier key"), nil
+	}, "etcd may hold Secrets in the clear, or under an earlier key"))
 }
 
 // awaitEncryptedWrite writes a Secret until etcd has it encrypted. The API server reads its config once a minute.
