@@ -31,11 +31,13 @@ func TestSafeSite(t *testing.T) {
 		a.Shell(t, fmt.Sprintf(secret, "patch")+` --patch='{"stringData": {"expiration": "2020-01-01T00:00:00Z"}}'`)
 		a.Await(t, "Kubernetes to delete it", fmt.Sprintf(secret, "get")+" --output=yaml | grep -q deletionTimestamp")
 	})
-	scenario.Step(t, "a wiped founder waits while its peers are off, and then joins them", func(t *testing.T) {
-		scenario.Must(t, s.lab.Command(t.Context(), "cut", "b", "w").Run())
+	scenario.Step(t, "a wiped founder waits while its peers are off", func(t *testing.T) {
+		scenario.Must(t, s.lab.Command(t.Context(), "cut", "a", "b", "w").Run())
 		scenario.Must(t, a.Rig.Down(t.Context()))
 		a = s.up(t, "a", osimage.OpenRC)
 		awaitStatusText(t, a, "word from b and w that the site is new")
+	})
+	scenario.Step(t, "it joins them once they are back", func(t *testing.T) {
 		b.Up(t)
 		w.Up(t)
 		wantCluster(t, a, id)

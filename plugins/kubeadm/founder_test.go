@@ -49,6 +49,20 @@ func TestAWipedFounderFoundsNoSecondCluster(t *testing.T) {
 	wiped.hears("")
 }
 
+func TestAWaitingFounderJoinsOnceItsClusterAnswers(t *testing.T) {
+	t.Parallel()
+	s := newTestSite(t)
+	first := s.node("a")
+	first.settle(membershipName, filesName)
+	wiped := s.node("a")
+	wiped.hears("word from b and w that")
+	s.serveAPI(first)
+	wiped.hears("")
+	if r, err := readRecord(t.Context(), wiped.Host()); err != nil || r.Phase != joining {
+		t.Fatalf("got %+v, %v", r, err)
+	}
+}
+
 func (s *testSite) replan(nodes ...keelson.PlannedNode) {
 	plan := keelson.Plan{Engine: engineName, Endpoint: s.dropIns["a"].Cluster.Endpoint, Nodes: nodes}
 	dropIns, err := plan.DropIns(time.Now())
