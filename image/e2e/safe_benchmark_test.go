@@ -48,7 +48,7 @@ func TestSafeCISBenchmark(t *testing.T) {
 		}
 	}
 	out := node.Run(t, "kube-bench", "run", "--json", "--benchmark="+cisBenchmark,
-		"--targets=master,etcd,controlplane,node,policies")
+		"--config-dir=/etc/kube-bench/cfg", "--targets=master,etcd,controlplane,node,policies")
 	scenario.Must(t, json.Unmarshal([]byte(out), &report))
 
 	counts, justified := map[string]int{}, justifiedFailures()
