@@ -141,7 +141,7 @@ func (e *engine) unpackOwn(ctx context.Context, host *sdk.Host, ledger keelson.L
 		return errForeign
 	}
 	// Its Secrets are under the old keys, and it holds the tokens that were to be shut out.
-	if !hasHeldCA(host, host.Path(stagedDir)) || needsDroppedKeys(host, host.Path(stagedDir)) {
+	if !hasHeldCA(host, host.Path(stagedDir)) || hasDroppedSigner(host) {
 		return errors.New("it has other authorities than the node has now")
 	}
 	return nil

@@ -15,7 +15,7 @@ func TestTheWebInterfaceIsOffAndOtherwiseOnItsPodsLoopback(t *testing.T) {
 		for config, replicas := range map[string]int64{"": 0, "ui = true": 1} {
 			device := addontest.Start(t, New(), fmt.Sprintf("version = %q\n%s", version, config))
 			ui := addon.Find(device.Render(name), "Deployment", uiName)
-			if got := int64(ui.Int("spec", "replicas")); got != replicas {
+			if got := ui.Int("spec", "replicas"); got != replicas {
 				t.Errorf("with %q it has %d replicas", config, got)
 			}
 			if address := addon.Env(ui, "LONGHORN_UI_PORT"); address != "127.0.0.1:8000" {
