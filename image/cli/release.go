@@ -30,9 +30,6 @@ func releaseCommand() *cobra.Command {
 		Example: "  keelson-image release gateway.squashfs --key release.key --out gateway-2.0.keelson",
 		Args:    withUsage(cobra.ExactArgs(1)),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if err := refuseSiteKeysInSquashfs(cmd.Context(), args[0]); err != nil {
-				return err
-			}
 			root, err := os.Open(args[0])
 			if err != nil {
 				return err
@@ -40,6 +37,9 @@ func releaseCommand() *cobra.Command {
 			defer func() { _ = root.Close() }()
 			release, err := rootimage.Examine(cmd.Context(), args[0], describe)
 			if err != nil {
+				return err
+			}
+			if err := refuseSiteKeysInSquashfs(cmd.Context(), args[0]); err != nil {
 				return err
 			}
 			return flags.write(cmd, release, root, args[0], describe)
