@@ -52,9 +52,10 @@ func TestSafeDefaults(t *testing.T) {
 			[ -z "$(tail -n +$((lines + 1)) `+auditLog+`)" ]`)
 	})
 	t.Run("the audit log says who wrote a Secret, and not what", func(t *testing.T) {
-		node.Shell(t, "kubectl create secret generic till --from-literal=pin=hunter2; kubectl get secret till")
+		node.Shell(t, "kubectl create secret generic till --from-literal=pin=hunter2")
+		node.Shell(t, "keelson kubeconfig >/run/printed; kubectl --kubeconfig=/run/printed get secret till")
 		wantOutput(t, node, `jq -r 'select(.requestURI | test("default/secrets")) | .verb + " " + .user.username' `+auditLog,
-			"create kubernetes-admin\nget kubernetes-admin")
+			"create kubernetes-admin\nget system:serviceaccount:kube-system:keelson-operator")
 		wantOutput(t, node, "stat -c %a "+auditLog+"; ! grep -e hunter2 -e aHVudGVyMg "+auditLog, "600")
 	})
 	t.Run("only add-ons exceed baseline", func(t *testing.T) {

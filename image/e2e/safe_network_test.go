@@ -93,8 +93,9 @@ func TestSafePolicyIsRefusedWhereItCannotBeEnforced(t *testing.T) {
 		t.Skip("this machine's kernel can enforce policies")
 	}
 	awaitStatusText(t, node, "CONFIG_NFT_QUEUE")
+	node.Shell(t, "keelson kubeconfig >/run/printed")
 	refusal := node.Await(t, "a policy to be refused",
-		"! "+strings.Replace(fmt.Sprintf(closedServer, ""), "create", "create --dry-run=server 2>&1", 1))
+		"! "+strings.Replace(fmt.Sprintf(closedServer, ""), "create", "--kubeconfig=/run/printed create --dry-run=server 2>&1", 1))
 	if !strings.Contains(refusal, "node n1 cannot enforce NetworkPolicy") || !strings.Contains(refusal, "CONFIG_NFT_QUEUE") {
 		t.Fatalf("got: %s", refusal)
 	}
@@ -112,7 +113,6 @@ func TestSafePolicyIsEnforced(t *testing.T) {
 	lab, plan := scenario.NewLab(t), fixture.Folder(t.TempDir())
 	scenario.Must(t, plan.PlanSiteAt(t.Context(), firstAddress+":6443", "a=control-plane", "x=worker"))
 	admin := scenario.Up(t, lab, "a", plan.DropIn("a")...)
-	admin.Wait(t)
 	worker := scenario.Up(t, lab, "x", append(plan.DropIn("x"), "--qemu", "--config", scenario.File(t, "board.toml", qemuBoard))...)
 	awaitReadyAfterBoot(t, worker)
 	worker.Await(t, "the probe's image", awaitProbeImage)

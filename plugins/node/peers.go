@@ -96,8 +96,9 @@ func (p peerRoutes) apply(ctx context.Context, host *sdk.Host) error {
 		return err
 	}
 	if plan.wanted > 0 && p.bridge.config.Masquerade {
+		// NetworkPolicies on the other nodes go by those addresses.
 		if err := p.keepPodAddresses(ctx); err != nil {
-			host.Log.Warn("pods on other nodes will see this node's address in place of its pods'", "cause", err)
+			return fmt.Errorf("exempt traffic between pods from masquerading: %w", err)
 		}
 	}
 	for _, route := range plan.remove {

@@ -70,7 +70,11 @@ spec:
         - {key: keelson.dev/managed, operator: DoesNotExist}
         - {key: keelson.dev/allow-unenforced, operator: NotIn, values: ["true"]}
   matchConditions:
-    - {name: by-a-person, expression: "!request.userInfo.username.startsWith('system:serviceaccount:')"}
+    # People also come by the accounts behind the kubeconfigs that Keelson hands out.
+    - name: by-a-person
+      expression: >-
+        !request.userInfo.username.startsWith('system:serviceaccount:') || request.userInfo.username in
+        ['system:serviceaccount:kube-system:keelson-operator', 'system:serviceaccount:kube-system:keelson-admin']
   validations:
     - expression: "false"
       message: a node cannot enforce NetworkPolicy; keelson status there says why

@@ -28,11 +28,17 @@ rules:
   # The accounts behind the kubeconfigs that people use. A Secret is logged before
   # the answer, since a refusal may quote the content.
   - level: Metadata
-    users: ["system:serviceaccount:kube-system:keelson-admin", "system:serviceaccount:kube-system:keelson-debug"]
+    users:
+      - system:serviceaccount:kube-system:keelson-operator
+      - system:serviceaccount:kube-system:keelson-admin
+      - system:serviceaccount:kube-system:keelson-debug
     omitStages: [ResponseStarted, ResponseComplete, Panic]
     resources: [{group: "", resources: [secrets]}]
   - level: Metadata
-    users: ["system:serviceaccount:kube-system:keelson-admin", "system:serviceaccount:kube-system:keelson-debug"]
+    users:
+      - system:serviceaccount:kube-system:keelson-operator
+      - system:serviceaccount:kube-system:keelson-admin
+      - system:serviceaccount:kube-system:keelson-debug
     omitStages: [RequestReceived]
     verbs: [create, update, patch, delete, deletecollection]
   # Controllers read and update for ever, and renew their tokens.

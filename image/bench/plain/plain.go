@@ -61,6 +61,8 @@ func (p Procedure) Options(dir string, index int) ([]string, error) {
 		}
 		overlay[destination(file.Name())] = tree.Node{Mode: 0o755, Text: text.String()}
 	}
+	// The procedure would import the enforcer's image, which it never runs.
+	overlay.Text("/etc/keelson/config.d/plain.toml", "plugins.node.network_policy = false\n")
 	overlay.Link(osimage.EnablingLink(p.Init, "plain"))
 	root := filepath.Join(dir, fmt.Sprint("plain-", index))
 	keelson, _ := osimage.EnablingLink(p.Init, "keelson")
