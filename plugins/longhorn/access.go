@@ -27,7 +27,6 @@ func policies(upstream []sdk.Object) []sdk.Object {
 	if addon.Find(upstream, "NetworkPolicy", managerRef().Name) != nil {
 		return nil
 	}
-	fromLonghorn := sdk.Object{"from": []any{sdk.Object{"podSelector": sdk.Object{}}}}
 	// The API server calls the webhooks from any control-plane node.
 	toWebhooks := sdk.Object{"ports": []any{
 		sdk.Object{"protocol": "TCP", "port": 9501}, sdk.Object{"protocol": "TCP", "port": 9502},
@@ -38,9 +37,13 @@ func policies(upstream []sdk.Object) []sdk.Object {
 		"values": []any{"instance-manager", "backing-image-manager", "backing-image-data-source"},
 	}}}
 	return []sdk.Object{
-		policy("keelson-longhorn-manager", managers, fromLonghorn, toWebhooks),
-		policy("keelson-longhorn-data", dataPlane, fromLonghorn),
+		policy("keelson-longhorn-manager", managers, fromLonghorn(), toWebhooks),
+		policy("keelson-longhorn-data", dataPlane, fromLonghorn()),
 	}
+}
+
+func fromLonghorn() sdk.Object {
+	return sdk.Object{"from": []any{sdk.Object{"podSelector": sdk.Object{}}}}
 }
 
 func policy(name string, pods sdk.Object, ingress ...any) sdk.Object {

@@ -37,7 +37,7 @@ func selects(selector sdk.Object, labels map[string]string) bool {
 	})
 }
 
-// admits reads policies that name peers only by podSelector. A nil client is outside the namespace.
+// admits goes only by the peers that have a podSelector. A nil client is outside the namespace.
 func admits(objects []sdk.Object, client, server map[string]string, port int) bool {
 	isolated := false
 	for _, object := range objects {
@@ -49,7 +49,9 @@ func admits(objects []sdk.Object, client, server map[string]string, port int) bo
 			ports, peers := rule.Objects("ports"), rule.Objects("from")
 			hasPort := slices.ContainsFunc(ports, func(p sdk.Object) bool { return int(p.Int("port")) == port })
 			hasPeer := client != nil &&
-				slices.ContainsFunc(peers, func(p sdk.Object) bool { return selects(p.Object("podSelector"), client) })
+				slices.ContainsFunc(peers, func(p sdk.Object) bool {
+					return p.Object("ipBlock") == nil && selects(p.Object("podSelector"), client)
+				})
 			if (hasPort || len(ports) == 0) && (hasPeer || len(peers) == 0) {
 				return true
 			}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"net/netip"
 	"path"
 	"slices"
 	"strconv"
@@ -29,6 +30,7 @@ type install struct {
 	files               csiFiles
 	brought             snapshotParts
 	engines             engineWatch
+	podSubnet           netip.Prefix
 }
 
 func load(setup *sdk.Setup, c config) (*install, error) {
@@ -40,6 +42,7 @@ func load(setup *sdk.Setup, c config) (*install, error) {
 		return nil, errors.New("release 1.11.0 of Longhorn has a webhook on Nodes that keeps a rebooted node from starting its network; use a later 1.11")
 	}
 	i := &install{config: c, release: release, engines: engineWatch{patience: c.RecycleAfter}}
+	i.podSubnet = setup.Board.Cluster.PodSubnet.Masked()
 	if i.brought = (snapshotParts{api: true, controller: true, class: true}); c.Snapshots {
 		i.brought = broughtByBoard(setup)
 	}
@@ -62,7 +65,12 @@ func (i *install) render(ctx context.Context, host *sdk.Host) ([]sdk.Object, err
 		return nil, err
 	}
 	p, err := i.observe(ctx, host)
-	return p.kept, err
+	if err != nil {
+		return nil, err
+	}
+	// Every plan has it, so that a patch of the board's finds it.
+	fits, err := sharePolicyFits(ctx, host)
+	return slices.DeleteFunc(p.kept, func(o sdk.Object) bool { return !fits && o.Ref().Name == sharePolicyName }), err
 }
 
 // observe plans for the cluster as it is.
@@ -95,8 +103,8 @@ func (i *install) plan(where placement, kubeletDir string) (plan, error) {
 		return plan{}, err
 	}
 	i.adjustWorkloads(objects, where, kubeletDir)
-	objects, err = i.release.Finish(slices.Concat(
-		objects, classes, i.files.objects(), policies(i.upstream), []sdk.Object{cliPod(objects)}))
+	objects, err = i.release.Finish(slices.Concat(objects, classes, i.files.objects(), policies(i.upstream),
+		[]sdk.Object{sharePolicy(i.podSubnet, where.podRanges), cliPod(objects)}))
 	if err != nil {
 		return plan{}, err
 	}

@@ -3,6 +3,7 @@ package longhorn
 import (
 	"context"
 	"fmt"
+	"net/netip"
 	"slices"
 	"strings"
 
@@ -76,6 +77,8 @@ type placement struct {
 	alone bool
 	// keptOff maps each other node that carries workloads to the taint that keeps Longhorn off it.
 	keptOff map[string]string
+	// podRanges are those that nodes have been given.
+	podRanges []netip.Prefix
 }
 
 func (c config) readPlacement(ctx context.Context, host *sdk.Host) (placement, error) {
@@ -88,7 +91,7 @@ func (c config) readPlacement(ctx context.Context, host *sdk.Host) (placement, e
 		return placement{}, err
 	}
 	p := placement{tolerations: c.tolerations(nodes), size: max(1, members.Size()), keptOff: map[string]string{}}
-	p.alone = p.size == 1
+	p.alone, p.podRanges = p.size == 1, givenRanges(nodes)
 	for _, member := range members {
 		taint := p.repellingTaint(addon.Find(nodes, "Node", member.Name))
 		if taint == "" || member.Role == sdk.Witness {
