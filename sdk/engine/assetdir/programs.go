@@ -48,6 +48,7 @@ func (o Options) apiServer() program {
 			"authorization-mode":                 "Node,RBAC",
 			"client-ca-file":                     secrets + "ca.crt",
 			"enable-admission-plugins":           "NodeRestriction",
+			"encryption-provider-config":         secrets + encryptionFile,
 			"etcd-servers":                       cmp.Or(strings.Join(o.Etcd.Servers, ","), etcdClientURL),
 			"kubelet-certificate-authority":      secrets + "ca.crt",
 			"kubelet-client-certificate":         secrets + "apiserver-kubelet-client.crt",

@@ -78,6 +78,9 @@ func Render(o Options) (Files, error) {
 	for _, file := range policy().Files() {
 		files[path.Join(TLS, path.Base(file.Path))] = file.Content
 	}
+	if files[path.Join(TLS, encryptionFile)], err = newEncryptionConfig(); err != nil {
+		return nil, err
+	}
 
 	documents := map[string]sdk.Object{Manifests + "/service-account.yaml": engine.NewObject("v1", "ServiceAccount", namespace, account, nil)}
 	for _, p := range []program{o.apiServer(), o.controllerManager(), o.scheduler()} {
