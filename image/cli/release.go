@@ -39,7 +39,7 @@ func releaseCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			if err := refuseSiteKeysInSquashfs(cmd.Context(), args[0]); err != nil {
+			if err := refuseSiteKeysInImage(cmd.Context(), args[0]); err != nil {
 				return err
 			}
 			return flags.write(cmd, release, root, args[0], describe)

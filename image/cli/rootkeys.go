@@ -13,7 +13,9 @@ import (
 	"keelson.dev/keelson/host/config"
 	"keelson.dev/keelson/image/build"
 	"keelson.dev/keelson/image/internal/run"
+	"keelson.dev/keelson/image/rootimage"
 	"keelson.dev/keelson/image/tree"
+	"keelson.dev/keelson/sdk/tomlfile"
 )
 
 // refuseSiteKeysIn looks at folders of a root that something else has built.
@@ -43,24 +45,44 @@ func isSquashfs(file string) bool {
 	return err == nil && string(magic) == "hsqs"
 }
 
-// refuseSiteKeysInSquashfs looks where a device reads its config. It passes over a root of another format.
-func refuseSiteKeysInSquashfs(ctx context.Context, file string) error {
+// refuseSiteKeysInImage looks where a device reads its config. It passes over a root that is no squashfs or ext.
+func refuseSiteKeysInImage(ctx context.Context, file string) error {
 	file, err := filepath.Abs(file)
-	if err != nil || !isSquashfs(file) {
+	if err != nil {
 		return err
 	}
+	search := refuseSiteKeysInExt
+	if isSquashfs(file) {
+		search = refuseSiteKeysInSquashfs
+	}
+	if err := search(ctx, file, path.Dir(config.BoardFile), config.DeviceDir); err != nil {
+		return fmt.Errorf("%s: %w", file, err)
+	}
+	return nil
+}
+
+func refuseSiteKeysInSquashfs(ctx context.Context, file string, dirs ...string) error {
 	scratch, err := os.MkdirTemp("", "keelson-root-")
 	if err != nil {
 		return err
 	}
 	defer func() { _ = os.RemoveAll(scratch) }()
-	root, board := filepath.Join(scratch, "root"), path.Dir(config.BoardFile)
-	unpack := exec.CommandContext(ctx, "unsquashfs", "-no-xattrs", "-dest", root, file, board, config.DeviceDir)
-	if err = run.Quiet(unpack); err == nil {
-		err = refuseSiteKeysIn(root, board, config.DeviceDir)
+	root := filepath.Join(scratch, "root")
+	args := append([]string{"-no-xattrs", "-dest", root, file}, dirs...)
+	if err := run.Quiet(exec.CommandContext(ctx, "unsquashfs", args...)); err != nil {
+		return err
 	}
+	return refuseSiteKeysIn(root, dirs...)
+}
+
+func refuseSiteKeysInExt(ctx context.Context, file string, dirs ...string) error {
+	contents, err := rootimage.ExtFiles(ctx, file, int(tomlfile.MaxSize), dirs...)
 	if err != nil {
-		return fmt.Errorf("%s: %w", file, err)
+		return err
 	}
-	return nil
+	files := tree.Tree{}
+	for name, content := range contents {
+		files.Text(name, content)
+	}
+	return build.RefuseSiteKeys(files)
 }

@@ -78,7 +78,7 @@ func TestARootWithADropInIsRefused(t *testing.T) {
 	for root, file := range map[string]string{
 		"board": "/etc/keelson/config.d/a.toml", "device": "/var/lib/keelson/config.d/a.toml", "clean": "",
 	} {
-		files := map[string]string{"/etc/motd": "hello"}
+		files := map[string]string{"/sbin/init": "init", "/usr/share/keelson/release.json": description}
 		if file != "" {
 			files[file] = string(dropIn)
 		}
@@ -86,7 +86,7 @@ func TestARootWithADropInIsRefused(t *testing.T) {
 		if err := run.Quiet(exec.CommandContext(t.Context(), "mksquashfs", root, root+".squashfs")); err != nil {
 			t.Fatal(err)
 		}
-		err := refuseSiteKeysInSquashfs(t.Context(), root+".squashfs")
+		err := refuseSiteKeysInImage(t.Context(), root+".squashfs")
 		if (err == nil) != (file == "") || (err != nil && !strings.Contains(err.Error(), file+" holds one site's")) {
 			t.Errorf("%s: got %v", root, err)
 		}

@@ -12,6 +12,7 @@ import (
 
 const (
 	wholeRoot = "a whole root filesystem, as `keelson-image build --format squashfs` makes"
+	extName   = "ext filesystem"
 	// headSize reaches past btrfs's superblock, which lies the furthest in.
 	headSize = 68 << 10
 )
@@ -42,7 +43,7 @@ func filesystems() []kind {
 		{"F2FS", 1024, "\x10\x20\xf5\xf2", func(h []byte) uint64 { return le.Uint64(h[1060:]) << h[1040] }, nil},
 		{"btrfs", 0x10040, "_BHRfS_M", func(h []byte) uint64 { return le.Uint64(h[0x10070:]) }, nil},
 		// Last, since two bytes may match by chance.
-		{"ext filesystem", 1080, "\x53\xef", func(h []byte) uint64 {
+		{extName, 1080, "\x53\xef", func(h []byte) uint64 {
 			return uint64(le.Uint32(h[1028:])) << 10 << h[1048]
 		}, openExt},
 	}
