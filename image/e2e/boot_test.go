@@ -142,10 +142,8 @@ func comesBack(t *testing.T, node scenario.Node, restart func()) {
 }
 
 func TestBootWithoutAnImage(t *testing.T) {
+	scenario.Soak(t)
 	scenario.ForEachInit(t, func(t *testing.T, init osimage.Init) {
-		if init == osimage.OpenRC {
-			scenario.Soak(t)
-		}
 		const image = "registry.k8s.io/coredns/coredns"
 		board := scenario.File(t, "board.toml", "[build.images]\nomit = ['"+image+":*']\n")
 		node := scenario.Up(t, scenario.NewLab(t), "boot", "--init", string(init), "--config", board)

@@ -54,6 +54,7 @@ echo '{"cniVersion": "1.0.0", "name": "net", "plugins": [{"type": "bridge", "isD
 
 // TestComponentsFolders has folders that could wait for each other, and a pod with no controller.
 func TestComponentsFolders(t *testing.T) {
+	scenario.Soak(t)
 	options := []string{"--config", scenario.File(t, "config.toml", "[plugins.node]\nnetwork = 'none'\n")}
 	add := func(folder, file, text string) {
 		options = append(options, "--add", scenario.File(t, file, text)+":"+sdk.ManifestsDir+"/"+folder+"/")

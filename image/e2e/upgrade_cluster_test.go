@@ -61,6 +61,7 @@ func awaitRollout(t *testing.T, node scenario.Node, wants ...string) {
 
 // TestUpgradeRolloutStops has a Guard, and then a bad release, keep a worker on the old one.
 func TestUpgradeRolloutStops(t *testing.T) {
+	scenario.Soak(t)
 	const board = agentBoard + "trial = '30s'\n[plugins.obstacle]\n"
 	const obstruct = "mkdir -p /var/obstacle; touch /var/obstacle/refuse"
 	s := newSite(t, "a=control-plane", "w=worker")
@@ -117,7 +118,6 @@ func TestUpgradeRolloutStops(t *testing.T) {
 		a.Await(t, "the node to forget it", `keelson upgrade --json | grep '"Idle"'`)
 	})
 	scenario.Step(t, "one whose host never starts says so", func(t *testing.T) {
-		scenario.Soak(t)
 		a.Run(t, "rm", "/var/obstacle/refuse")
 		applyUpgrade(t, a, releases.Make(t, "3.0", hostless...))
 		awaitRollout(t, a, "Failed 0/2", "a: FellBack, w: Pending", "never started")
