@@ -9,7 +9,7 @@ export CGO_ENABLED := 0
 export GOFLAGS := $(sort $(GOFLAGS) -trimpath -buildvcs=false)
 
 VERSION ?= $(shell git describe --tags --match 'v*' --dirty 2>/dev/null)
-LDFLAGS = -s -w -X keelson.dev/keelson/sdk/release.version=$(VERSION)
+LDFLAGS = -s -w -X keelson.dev/keelson/sdk/private/release.version=$(VERSION)
 GOLANGCI_LINT ?= $(or $(shell command -v golangci-lint),go run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.12.2)
 # The linter's cache is keyed by content but holds paths, so two checkouts cannot share one.
 export GOLANGCI_LINT_CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/keelson/lint/$(firstword $(shell pwd | cksum))
@@ -61,7 +61,7 @@ lint: ## Run the linters, and check that the protocol has not broken
 	cd sdk/proto && $(BUF) lint && for commit in $(PROTOCOL_HISTORY); do $(BUF) breaking --against "../../.git#ref=$$commit,subdir=sdk/proto"; done
 
 promise: ## Add what is new in the SDK, commands, JSON, config and stored records to the lists in promises/
-	PROMISE=add go test -count=1 -run '^TestPromised' ./cmd/keelson-plugins ./host/cli ./image/cli ./image/layout
+	PROMISE=add go test -count=1 -run '^TestPromised' ./cmd/keelson-plugins ./host/operator/cli ./image/cli ./image/test/layout
 
 e2e: deps ## Boot lab nodes: the broadest scenarios, or all that match RUN=PATTERN (RUN=Real IMAGES=DIR)
 	@$(if $(RUN),image/scripts/deps soak)
@@ -75,7 +75,7 @@ soak: deps ## Run every scenario, and 100 power cuts (SEED=0, CUTS=100)
 
 bench: deps ## Measure boots, idle cost, repair and scale (ONLY=boot,idle, INIT=openrc, PAIRS=5)
 	@$(MAKE) -s build
-	go run ./image/bench -init $(INIT) -pairs $(PAIRS) -only '$(ONLY)'
+	go run ./image/test/bench -init $(INIT) -pairs $(PAIRS) -only '$(ONLY)'
 
 demo: deps ## Boot a node and run a pod on it (INIT=openrc)
 	@# The first time, `lab up` builds the rest while it downloads.

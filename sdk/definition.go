@@ -5,8 +5,8 @@ import (
 	"errors"
 	"fmt"
 
-	"keelson.dev/keelson/sdk/release"
-	"keelson.dev/keelson/sdk/settings"
+	"keelson.dev/keelson/sdk/private/release"
+	"keelson.dev/keelson/sdk/private/settings"
 )
 
 // Definition is a [Plugin] made of a config struct and one function.

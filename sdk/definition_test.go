@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"keelson.dev/keelson/sdk"
-	"keelson.dev/keelson/sdk/release"
+	"keelson.dev/keelson/sdk/private/release"
 )
 
 type vaultConfig struct {

@@ -11,7 +11,7 @@ import (
 	"os"
 	"path/filepath"
 
-	"keelson.dev/keelson/sdk/durable"
+	"keelson.dev/keelson/sdk/private/durable"
 )
 
 // Path returns where a device path is found under Root.

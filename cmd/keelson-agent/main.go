@@ -14,7 +14,7 @@ import (
 	_ "time/tzdata" // its image holds nothing but this program
 
 	"keelson.dev/keelson/plugins/controlagent/agent"
-	"keelson.dev/keelson/sdk/release"
+	"keelson.dev/keelson/sdk/private/release"
 	"keelson.dev/keelson/sdk/upgrade/socket"
 )
 

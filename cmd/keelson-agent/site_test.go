@@ -13,9 +13,9 @@ import (
 	"testing"
 	"time"
 
-	"keelson.dev/keelson/host/kube"
-	"keelson.dev/keelson/host/kube/kubetest"
-	"keelson.dev/keelson/host/plugins/misbehave"
+	"keelson.dev/keelson/host/hosttest/kubetest"
+	"keelson.dev/keelson/host/hosttest/misbehave"
+	"keelson.dev/keelson/host/services/kube"
 	"keelson.dev/keelson/plugins/controlagent"
 	"keelson.dev/keelson/plugins/controlagent/agent"
 	"keelson.dev/keelson/plugins/controlagent/osupgrade"

@@ -5,10 +5,10 @@ import (
 	"testing"
 
 	"keelson.dev/keelson/host/config"
-	"keelson.dev/keelson/host/promise"
-	"keelson.dev/keelson/image/board"
+	"keelson.dev/keelson/host/hosttest/promise"
+	"keelson.dev/keelson/image/build/board"
 	"keelson.dev/keelson/plugins/controlagent/osupgrade"
-	"keelson.dev/keelson/sdk/settings"
+	"keelson.dev/keelson/sdk/private/settings"
 )
 
 func TestPromisedConfig(t *testing.T) {
@@ -28,9 +28,9 @@ func TestPromisedConfig(t *testing.T) {
 	for table, schema := range schemas {
 		keys = append(keys, promise.Keys(table, schema)...)
 	}
-	promise.Keep(t, "../../promises/config.txt", keys)
+	promise.Keep(t, "testdata/promised-config.txt", keys)
 }
 
 func TestPromisedOSUpgrade(t *testing.T) {
-	promise.Keep(t, "../../promises/osupgrade.txt", append(promise.JSON[osupgrade.Spec]("spec"), promise.JSON[osupgrade.Status]("status")...))
+	promise.Keep(t, "testdata/promised-osupgrade.txt", append(promise.JSON[osupgrade.Spec]("spec"), promise.JSON[osupgrade.Status]("status")...))
 }

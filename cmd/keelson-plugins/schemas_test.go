@@ -6,8 +6,8 @@ import (
 	"strings"
 	"testing"
 
-	"keelson.dev/keelson/host/kube"
-	"keelson.dev/keelson/host/kube/kubetest"
+	"keelson.dev/keelson/host/hosttest/kubetest"
+	"keelson.dev/keelson/host/services/kube"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/addon"
 	"keelson.dev/keelson/sdk/addon/addontest"

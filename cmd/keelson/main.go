@@ -4,7 +4,7 @@ package main
 import (
 	"os"
 
-	"keelson.dev/keelson/host/cli"
+	"keelson.dev/keelson/host/operator/cli"
 )
 
 func main() { os.Exit(cli.Main(os.Args[1:])) }

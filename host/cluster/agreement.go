@@ -7,7 +7,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/version"
 
-	"keelson.dev/keelson/host/kube"
+	"keelson.dev/keelson/host/services/kube"
 	"keelson.dev/keelson/sdk"
 )
 

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"keelson.dev/keelson/host/kube"
+	"keelson.dev/keelson/host/services/kube"
 	"keelson.dev/keelson/sdk"
 )
 

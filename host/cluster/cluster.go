@@ -13,8 +13,8 @@ import (
 
 	"keelson.dev/keelson/host/cluster/marks"
 	"keelson.dev/keelson/host/cluster/readers"
-	"keelson.dev/keelson/host/kube"
-	"keelson.dev/keelson/host/reads"
+	"keelson.dev/keelson/host/scheduler/reads"
+	"keelson.dev/keelson/host/services/kube"
 	"keelson.dev/keelson/sdk"
 )
 

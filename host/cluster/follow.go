@@ -6,7 +6,7 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
-	"keelson.dev/keelson/host/reads"
+	"keelson.dev/keelson/host/scheduler/reads"
 )
 
 const (

@@ -1,6 +1,6 @@
 package cluster
 
-import "keelson.dev/keelson/host/kube"
+import "keelson.dev/keelson/host/services/kube"
 
 // Hold is a node's reason for the add-ons to stay as they are. It follows the node's name.
 type Hold string

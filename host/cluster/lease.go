@@ -10,7 +10,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"keelson.dev/keelson/host/kube"
+	"keelson.dev/keelson/host/services/kube"
 	"keelson.dev/keelson/sdk"
 )
 

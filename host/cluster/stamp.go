@@ -10,8 +10,8 @@ import (
 	"slices"
 	"strings"
 
-	"keelson.dev/keelson/host/kube"
-	"keelson.dev/keelson/host/kube/api"
+	"keelson.dev/keelson/host/services/kube"
+	"keelson.dev/keelson/host/services/kube/api"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/addon"
 )

@@ -4,7 +4,7 @@ import (
 	"encoding/json"
 	"testing"
 
-	"keelson.dev/keelson/host/kube"
+	"keelson.dev/keelson/host/services/kube"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/plugintest/memhost"
 )

@@ -9,7 +9,7 @@ import (
 	"fmt"
 	"strings"
 
-	"keelson.dev/keelson/host/kube"
+	"keelson.dev/keelson/host/services/kube"
 	"keelson.dev/keelson/sdk"
 )
 

@@ -4,9 +4,9 @@ import (
 	"context"
 	"strings"
 
-	"keelson.dev/keelson/host/kube"
-	"keelson.dev/keelson/host/kube/api"
-	"keelson.dev/keelson/host/reads"
+	"keelson.dev/keelson/host/scheduler/reads"
+	"keelson.dev/keelson/host/services/kube"
+	"keelson.dev/keelson/host/services/kube/api"
 	"keelson.dev/keelson/sdk"
 )
 

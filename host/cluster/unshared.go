@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"keelson.dev/keelson/host/kube/api"
+	"keelson.dev/keelson/host/services/kube/api"
 	"keelson.dev/keelson/sdk"
 )
 

@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"keelson.dev/keelson/host/cluster/readers"
-	"keelson.dev/keelson/host/kube"
-	"keelson.dev/keelson/host/kube/kubetest"
+	"keelson.dev/keelson/host/hosttest/kubetest"
+	"keelson.dev/keelson/host/services/kube"
 	"keelson.dev/keelson/sdk"
 )
 

@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"keelson.dev/keelson/host/cluster/marks"
-	"keelson.dev/keelson/host/kube"
+	"keelson.dev/keelson/host/services/kube"
 	"keelson.dev/keelson/sdk"
 )
 

@@ -7,8 +7,8 @@ import (
 	"maps"
 
 	"keelson.dev/keelson/sdk"
-	"keelson.dev/keelson/sdk/settings"
-	"keelson.dev/keelson/sdk/tomlfile"
+	"keelson.dev/keelson/sdk/private/settings"
+	"keelson.dev/keelson/sdk/private/tomlfile"
 )
 
 func build(in input) (*Config, error) {

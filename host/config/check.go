@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"keelson.dev/keelson/sdk"
-	"keelson.dev/keelson/sdk/settings"
+	"keelson.dev/keelson/sdk/private/settings"
 )
 
 // minMemoryLimit is about what an idle Go program with gRPC takes.

@@ -9,8 +9,8 @@ import (
 	"strings"
 
 	"keelson.dev/keelson/sdk"
-	"keelson.dev/keelson/sdk/textfile"
-	"keelson.dev/keelson/sdk/tomlfile"
+	"keelson.dev/keelson/sdk/private/textfile"
+	"keelson.dev/keelson/sdk/private/tomlfile"
 )
 
 // The config's places on a device.

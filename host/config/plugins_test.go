@@ -10,7 +10,7 @@ import (
 
 	"keelson.dev/keelson/host/config"
 	"keelson.dev/keelson/sdk"
-	"keelson.dev/keelson/sdk/settings"
+	"keelson.dev/keelson/sdk/private/settings"
 )
 
 type vipConfig struct {

@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"keelson.dev/keelson/sdk"
-	"keelson.dev/keelson/sdk/settings"
+	"keelson.dev/keelson/sdk/private/settings"
 )
 
 // schema is a JSON Schema, kept untyped because a vendor's may hold anything.

@@ -4,7 +4,7 @@ import (
 	"strconv"
 	"strings"
 
-	"keelson.dev/keelson/sdk/tomlfile"
+	"keelson.dev/keelson/sdk/private/tomlfile"
 )
 
 // resolve finds the key that a variable's words spell. Words that match none

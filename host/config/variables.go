@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"keelson.dev/keelson/sdk"
-	"keelson.dev/keelson/sdk/tomlfile"
+	"keelson.dev/keelson/sdk/private/tomlfile"
 )
 
 const variablePrefix = "KEELSON_"

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"time"
 
-	"keelson.dev/keelson/host/control"
+	"keelson.dev/keelson/host/operator/control"
 )
 
 // wedgedAfter is far beyond any wait of the loop's, and beyond the time in which

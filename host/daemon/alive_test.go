@@ -6,8 +6,8 @@ import (
 	"strings"
 	"testing"
 
-	"keelson.dev/keelson/host/control"
-	"keelson.dev/keelson/host/plugins/misbehave"
+	"keelson.dev/keelson/host/hosttest/misbehave"
+	"keelson.dev/keelson/host/operator/control"
 )
 
 // watchdog hands the test the host's answer to "are you alive?".

@@ -3,7 +3,7 @@ package daemon
 import (
 	"context"
 
-	"keelson.dev/keelson/host/control"
+	"keelson.dev/keelson/host/operator/control"
 	"keelson.dev/keelson/sdk"
 )
 

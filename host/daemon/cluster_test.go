@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"keelson.dev/keelson/host/cli"
+	"keelson.dev/keelson/host/operator/cli"
 	"keelson.dev/keelson/sdk"
 )
 

@@ -7,12 +7,12 @@ import (
 	"time"
 
 	"keelson.dev/keelson/host/graph"
-	"keelson.dev/keelson/host/kube"
-	"keelson.dev/keelson/host/modules"
 	"keelson.dev/keelson/host/plugins"
-	"keelson.dev/keelson/host/progress"
+	"keelson.dev/keelson/host/scheduler/progress"
+	"keelson.dev/keelson/host/services/kube"
+	"keelson.dev/keelson/host/services/modules"
 	"keelson.dev/keelson/sdk"
-	"keelson.dev/keelson/sdk/engine/podsecurity"
+	"keelson.dev/keelson/sdk/private/podsecurity"
 )
 
 // pullPollPeriod samples a pull's progress, for which containerd has no events.

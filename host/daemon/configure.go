@@ -8,11 +8,11 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
-	"keelson.dev/keelson/host/catalog"
 	"keelson.dev/keelson/host/config"
 	"keelson.dev/keelson/host/graph"
+	"keelson.dev/keelson/host/plugins/catalog"
 	"keelson.dev/keelson/sdk"
-	"keelson.dev/keelson/sdk/engine"
+	"keelson.dev/keelson/sdk/private/engine"
 )
 
 func (l *loop) loadConfig() (*config.Config, error) {

@@ -8,11 +8,11 @@ import (
 	"slices"
 	"time"
 
-	"keelson.dev/keelson/host/boots"
 	"keelson.dev/keelson/host/config"
-	"keelson.dev/keelson/host/control"
-	"keelson.dev/keelson/host/kube/kubeconfig"
-	"keelson.dev/keelson/host/report"
+	"keelson.dev/keelson/host/operator/boots"
+	"keelson.dev/keelson/host/operator/control"
+	"keelson.dev/keelson/host/operator/report"
+	"keelson.dev/keelson/host/services/kube/kubeconfig"
 	"keelson.dev/keelson/sdk"
 )
 

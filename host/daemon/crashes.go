@@ -8,7 +8,7 @@ import (
 	"unicode"
 
 	"keelson.dev/keelson/host/config"
-	"keelson.dev/keelson/host/logs"
+	"keelson.dev/keelson/host/operator/logs"
 )
 
 // whyServicesEnded quotes the log of a service that has crashed, to follow a message.

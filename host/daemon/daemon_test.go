@@ -6,11 +6,11 @@ import (
 	"syscall"
 	"testing"
 
-	"keelson.dev/keelson/host/catalog"
-	"keelson.dev/keelson/host/cli"
-	"keelson.dev/keelson/host/control"
 	"keelson.dev/keelson/host/daemon"
-	"keelson.dev/keelson/host/plugins/misbehave"
+	"keelson.dev/keelson/host/hosttest/misbehave"
+	"keelson.dev/keelson/host/operator/cli"
+	"keelson.dev/keelson/host/operator/control"
+	"keelson.dev/keelson/host/plugins/catalog"
 )
 
 type installed = map[string]misbehave.Behaviour

@@ -15,15 +15,15 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
-	"keelson.dev/keelson/host/catalog"
-	"keelson.dev/keelson/host/cli"
 	"keelson.dev/keelson/host/config"
 	"keelson.dev/keelson/host/daemon"
-	"keelson.dev/keelson/host/plugins/misbehave"
-	"keelson.dev/keelson/host/report"
+	"keelson.dev/keelson/host/hosttest/misbehave"
+	"keelson.dev/keelson/host/operator/cli"
+	"keelson.dev/keelson/host/operator/report"
+	"keelson.dev/keelson/host/plugins/catalog"
 	"keelson.dev/keelson/sdk"
-	"keelson.dev/keelson/sdk/durable"
 	"keelson.dev/keelson/sdk/plugintest/memhost"
+	"keelson.dev/keelson/sdk/private/durable"
 )
 
 func TestMain(m *testing.M) {

@@ -4,11 +4,11 @@ import (
 	"context"
 	"fmt"
 
-	"keelson.dev/keelson/host/control"
 	"keelson.dev/keelson/host/graph"
-	"keelson.dev/keelson/host/kube"
+	"keelson.dev/keelson/host/operator/control"
 	"keelson.dev/keelson/host/scheduler"
-	"keelson.dev/keelson/sdk/lifecycle"
+	"keelson.dev/keelson/host/services/kube"
+	"keelson.dev/keelson/sdk/private/lifecycle"
 )
 
 // diff says what applying the named components, or all, would change in the cluster.

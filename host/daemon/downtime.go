@@ -9,10 +9,10 @@ import (
 
 	"keelson.dev/keelson/host/cluster"
 	"keelson.dev/keelson/host/cluster/disruption"
-	"keelson.dev/keelson/host/control"
 	"keelson.dev/keelson/host/graph"
-	"keelson.dev/keelson/host/progress"
+	"keelson.dev/keelson/host/operator/control"
 	"keelson.dev/keelson/host/scheduler"
+	"keelson.dev/keelson/host/scheduler/progress"
 	"keelson.dev/keelson/sdk"
 )
 

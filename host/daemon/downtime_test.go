@@ -5,9 +5,9 @@ import (
 	"strings"
 	"testing"
 
-	"keelson.dev/keelson/host/cli"
 	"keelson.dev/keelson/host/cluster/disruption"
-	"keelson.dev/keelson/host/plugins/misbehave"
+	"keelson.dev/keelson/host/hosttest/misbehave"
+	"keelson.dev/keelson/host/operator/cli"
 	"keelson.dev/keelson/sdk"
 )
 

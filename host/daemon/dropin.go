@@ -9,10 +9,10 @@ import (
 	"time"
 
 	"keelson.dev/keelson/host/config"
-	"keelson.dev/keelson/host/media"
-	"keelson.dev/keelson/host/state"
+	"keelson.dev/keelson/host/config/media"
+	"keelson.dev/keelson/host/services/state"
 	"keelson.dev/keelson/sdk"
-	"keelson.dev/keelson/sdk/durable"
+	"keelson.dev/keelson/sdk/private/durable"
 	"keelson.dev/keelson/sdk/upgrade"
 )
 

@@ -8,8 +8,8 @@ import (
 	"testing"
 
 	"keelson.dev/keelson/host/config"
-	"keelson.dev/keelson/host/media"
-	"keelson.dev/keelson/host/testenv"
+	"keelson.dev/keelson/host/config/media"
+	"keelson.dev/keelson/host/hosttest/testenv"
 	"keelson.dev/keelson/sdk/upgrade"
 	"keelson.dev/keelson/sdk/upgrade/artifact"
 )

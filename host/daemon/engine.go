@@ -8,11 +8,11 @@ import (
 	"strings"
 	"sync"
 
-	"keelson.dev/keelson/host/control"
 	"keelson.dev/keelson/host/graph"
-	"keelson.dev/keelson/host/hooks"
-	"keelson.dev/keelson/host/progress"
-	"keelson.dev/keelson/host/state"
+	"keelson.dev/keelson/host/operator/control"
+	"keelson.dev/keelson/host/operator/hooks"
+	"keelson.dev/keelson/host/scheduler/progress"
+	"keelson.dev/keelson/host/services/state"
 	"keelson.dev/keelson/sdk"
 )
 

@@ -8,11 +8,11 @@ import (
 	"strings"
 	"testing"
 
-	"keelson.dev/keelson/host/catalog"
-	"keelson.dev/keelson/host/cli"
-	"keelson.dev/keelson/host/hooks"
+	"keelson.dev/keelson/host/operator/cli"
+	"keelson.dev/keelson/host/operator/hooks"
+	"keelson.dev/keelson/host/plugins/catalog"
 	"keelson.dev/keelson/sdk"
-	"keelson.dev/keelson/sdk/durable"
+	"keelson.dev/keelson/sdk/private/durable"
 	"keelson.dev/keelson/sdk/serve"
 )
 

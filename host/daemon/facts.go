@@ -10,7 +10,7 @@ import (
 	"slices"
 	"strings"
 
-	"keelson.dev/keelson/host/report"
+	"keelson.dev/keelson/host/operator/report"
 	"keelson.dev/keelson/sdk"
 )
 

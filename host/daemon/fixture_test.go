@@ -8,9 +8,9 @@ import (
 	"path/filepath"
 	"strings"
 
-	"keelson.dev/keelson/host/catalog"
+	"keelson.dev/keelson/host/plugins/catalog"
 	"keelson.dev/keelson/sdk"
-	"keelson.dev/keelson/sdk/durable"
+	"keelson.dev/keelson/sdk/private/durable"
 	"keelson.dev/keelson/sdk/serve"
 )
 

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"keelson.dev/keelson/host/graph"
-	"keelson.dev/keelson/host/progress"
+	"keelson.dev/keelson/host/scheduler/progress"
 	"keelson.dev/keelson/sdk"
 )
 

@@ -6,9 +6,9 @@ import (
 	"slices"
 
 	"keelson.dev/keelson/host/cluster"
-	"keelson.dev/keelson/host/control"
+	"keelson.dev/keelson/host/operator/control"
 	"keelson.dev/keelson/sdk"
-	"keelson.dev/keelson/sdk/release"
+	"keelson.dev/keelson/sdk/private/release"
 	"keelson.dev/keelson/sdk/upgrade"
 	"keelson.dev/keelson/sdk/upgrade/socket"
 )

@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"keelson.dev/keelson/host/control"
+	"keelson.dev/keelson/host/operator/control"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/upgrade"
 	"keelson.dev/keelson/sdk/upgrade/socket"

@@ -6,10 +6,10 @@ import (
 	"fmt"
 	"maps"
 
-	"keelson.dev/keelson/host/control"
 	"keelson.dev/keelson/host/graph"
+	"keelson.dev/keelson/host/operator/control"
 	"keelson.dev/keelson/host/scheduler"
-	"keelson.dev/keelson/host/state"
+	"keelson.dev/keelson/host/services/state"
 )
 
 const holdsKey = "holds"

@@ -7,8 +7,8 @@ import (
 	"slices"
 	"strings"
 
-	"keelson.dev/keelson/host/control"
-	"keelson.dev/keelson/host/kube"
+	"keelson.dev/keelson/host/operator/control"
+	"keelson.dev/keelson/host/services/kube"
 	"keelson.dev/keelson/sdk"
 )
 

@@ -6,9 +6,9 @@ import (
 	"fmt"
 	"slices"
 
-	"keelson.dev/keelson/host/catalog"
 	"keelson.dev/keelson/host/config"
-	"keelson.dev/keelson/host/report"
+	"keelson.dev/keelson/host/operator/report"
+	"keelson.dev/keelson/host/plugins/catalog"
 	"keelson.dev/keelson/sdk"
 )
 

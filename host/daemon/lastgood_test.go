@@ -5,8 +5,8 @@ import (
 	"strings"
 	"testing"
 
-	"keelson.dev/keelson/host/cli"
 	"keelson.dev/keelson/host/config"
+	"keelson.dev/keelson/host/operator/cli"
 )
 
 // withAPI has "top" stand for the API, which needs "base" and not "aside".

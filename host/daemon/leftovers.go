@@ -4,8 +4,8 @@ import (
 	"context"
 	"fmt"
 
-	"keelson.dev/keelson/host/control"
-	"keelson.dev/keelson/host/kube"
+	"keelson.dev/keelson/host/operator/control"
+	"keelson.dev/keelson/host/services/kube"
 	"keelson.dev/keelson/sdk"
 )
 

@@ -3,8 +3,8 @@ package daemon_test
 import (
 	"testing"
 
-	"keelson.dev/keelson/host/cli"
-	"keelson.dev/keelson/host/kube"
+	"keelson.dev/keelson/host/operator/cli"
+	"keelson.dev/keelson/host/services/kube"
 	"keelson.dev/keelson/sdk"
 )
 

@@ -8,8 +8,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"keelson.dev/keelson/host/catalog"
-	"keelson.dev/keelson/host/reads"
+	"keelson.dev/keelson/host/plugins/catalog"
+	"keelson.dev/keelson/host/scheduler/reads"
 )
 
 const (

@@ -3,8 +3,8 @@ package daemon
 import (
 	"context"
 
-	"keelson.dev/keelson/host/metrics"
-	"keelson.dev/keelson/host/report"
+	"keelson.dev/keelson/host/operator/metrics"
+	"keelson.dev/keelson/host/operator/report"
 )
 
 // metricsServer is where metrics are served, if anywhere.

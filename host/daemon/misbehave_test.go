@@ -5,8 +5,8 @@ import (
 	"strings"
 	"testing"
 
-	"keelson.dev/keelson/host/cli"
-	"keelson.dev/keelson/host/plugins/misbehave"
+	"keelson.dev/keelson/host/hosttest/misbehave"
+	"keelson.dev/keelson/host/operator/cli"
 )
 
 // culprit is a plugin that goes wrong, its table, and what status then says.

@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"keelson.dev/keelson/host/pods"
+	"keelson.dev/keelson/host/services/pods"
 	"keelson.dev/keelson/sdk"
 )
 

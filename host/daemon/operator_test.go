@@ -11,8 +11,8 @@ import (
 	"testing"
 	"time"
 
-	"keelson.dev/keelson/host/cli"
-	"keelson.dev/keelson/host/logs"
+	"keelson.dev/keelson/host/operator/cli"
+	"keelson.dev/keelson/host/operator/logs"
 )
 
 func (d *device) bundle() string {

@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"keelson.dev/keelson/host/progress"
+	"keelson.dev/keelson/host/scheduler/progress"
 )
 
 // importPatience is not long, since an import that is cut off goes on in the next boot.

@@ -3,9 +3,9 @@ package daemon
 import (
 	"path/filepath"
 
-	"keelson.dev/keelson/host/boots"
 	"keelson.dev/keelson/host/config"
-	"keelson.dev/keelson/host/state"
+	"keelson.dev/keelson/host/operator/boots"
+	"keelson.dev/keelson/host/services/state"
 	"keelson.dev/keelson/sdk"
 )
 

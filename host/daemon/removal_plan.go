@@ -7,7 +7,7 @@ import (
 
 	"keelson.dev/keelson/host/graph"
 	"keelson.dev/keelson/sdk"
-	"keelson.dev/keelson/sdk/lifecycle"
+	"keelson.dev/keelson/sdk/private/lifecycle"
 )
 
 // removalPlan adds the targets' dependents, and puts them first.

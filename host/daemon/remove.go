@@ -7,12 +7,12 @@ import (
 	"strings"
 	"time"
 
-	"keelson.dev/keelson/host/control"
 	"keelson.dev/keelson/host/graph"
-	"keelson.dev/keelson/host/progress"
+	"keelson.dev/keelson/host/operator/control"
 	"keelson.dev/keelson/host/scheduler"
+	"keelson.dev/keelson/host/scheduler/progress"
 	"keelson.dev/keelson/sdk"
-	"keelson.dev/keelson/sdk/lifecycle"
+	"keelson.dev/keelson/sdk/private/lifecycle"
 )
 
 // removalPeriod paces the calls of a removal, which writes and so is not woken

@@ -6,9 +6,9 @@ import (
 	"sync/atomic"
 
 	"keelson.dev/keelson/host/cluster"
-	"keelson.dev/keelson/host/kube"
+	"keelson.dev/keelson/host/services/kube"
 	"keelson.dev/keelson/sdk"
-	"keelson.dev/keelson/sdk/lifecycle"
+	"keelson.dev/keelson/sdk/private/lifecycle"
 )
 
 // shared says whether the component is kept together with other nodes.

@@ -10,12 +10,12 @@ import (
 	"path/filepath"
 	"testing"
 
-	"keelson.dev/keelson/host/catalog"
-	"keelson.dev/keelson/host/kube"
-	"keelson.dev/keelson/host/kube/kubetest"
+	"keelson.dev/keelson/host/hosttest/kubetest"
+	"keelson.dev/keelson/host/plugins/catalog"
+	"keelson.dev/keelson/host/services/kube"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/addon"
-	"keelson.dev/keelson/sdk/durable"
+	"keelson.dev/keelson/sdk/private/durable"
 	"keelson.dev/keelson/sdk/serve"
 )
 

@@ -11,11 +11,11 @@ import (
 	"golang.org/x/sys/unix"
 
 	"keelson.dev/keelson/host/config"
-	"keelson.dev/keelson/host/control"
-	"keelson.dev/keelson/host/report"
+	"keelson.dev/keelson/host/operator/control"
+	"keelson.dev/keelson/host/operator/report"
 	"keelson.dev/keelson/host/scheduler"
 	"keelson.dev/keelson/sdk"
-	"keelson.dev/keelson/sdk/release"
+	"keelson.dev/keelson/sdk/private/release"
 )
 
 const (

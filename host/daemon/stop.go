@@ -7,11 +7,11 @@ import (
 	"slices"
 	"time"
 
-	"keelson.dev/keelson/host/control"
 	"keelson.dev/keelson/host/graph"
-	"keelson.dev/keelson/host/pods"
-	"keelson.dev/keelson/host/progress"
+	"keelson.dev/keelson/host/operator/control"
 	"keelson.dev/keelson/host/scheduler"
+	"keelson.dev/keelson/host/scheduler/progress"
+	"keelson.dev/keelson/host/services/pods"
 	"keelson.dev/keelson/sdk"
 )
 

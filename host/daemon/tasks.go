@@ -7,7 +7,7 @@ import (
 	"keelson.dev/keelson/host/graph"
 	"keelson.dev/keelson/host/scheduler"
 	"keelson.dev/keelson/sdk"
-	"keelson.dev/keelson/sdk/lifecycle"
+	"keelson.dev/keelson/sdk/private/lifecycle"
 )
 
 // tasks turns the graph into the scheduler's work.

@@ -10,8 +10,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"keelson.dev/keelson/host/cli"
-	"keelson.dev/keelson/host/plugins/misbehave"
+	"keelson.dev/keelson/host/hosttest/misbehave"
+	"keelson.dev/keelson/host/operator/cli"
 )
 
 // atTerminal returns what a command draws on a terminal.

@@ -9,11 +9,11 @@ import (
 	"sync/atomic"
 	"time"
 
-	"keelson.dev/keelson/host/baseline"
 	"keelson.dev/keelson/host/cluster"
-	"keelson.dev/keelson/host/report"
+	"keelson.dev/keelson/host/operator/report"
 	"keelson.dev/keelson/host/scheduler"
-	"keelson.dev/keelson/host/state"
+	"keelson.dev/keelson/host/scheduler/baseline"
+	"keelson.dev/keelson/host/services/state"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/upgrade/socket"
 )

@@ -6,10 +6,10 @@ import (
 	"strings"
 	"testing"
 
-	"keelson.dev/keelson/host/catalog"
-	"keelson.dev/keelson/host/cli"
 	"keelson.dev/keelson/host/cluster/disruption"
-	"keelson.dev/keelson/host/plugins/misbehave"
+	"keelson.dev/keelson/host/hosttest/misbehave"
+	"keelson.dev/keelson/host/operator/cli"
+	"keelson.dev/keelson/host/plugins/catalog"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/upgrade"
 	"keelson.dev/keelson/sdk/upgrade/socket"

@@ -7,10 +7,10 @@ import (
 	"maps"
 	"slices"
 
-	"keelson.dev/keelson/host/catalog"
 	"keelson.dev/keelson/host/graph"
-	"keelson.dev/keelson/host/images"
-	"keelson.dev/keelson/host/report"
+	"keelson.dev/keelson/host/operator/report"
+	"keelson.dev/keelson/host/plugins/catalog"
+	"keelson.dev/keelson/host/services/images"
 )
 
 // view is the config, plugins and graph that run. It is replaced, never changed.

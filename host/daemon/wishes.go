@@ -7,7 +7,7 @@ import (
 	"keelson.dev/keelson/host/cluster"
 	"keelson.dev/keelson/host/cluster/marks"
 	"keelson.dev/keelson/host/cluster/readers"
-	"keelson.dev/keelson/host/kube"
+	"keelson.dev/keelson/host/services/kube"
 	"keelson.dev/keelson/sdk"
 )
 

@@ -3,8 +3,8 @@ package daemon_test
 import (
 	"testing"
 
-	"keelson.dev/keelson/host/cli"
-	"keelson.dev/keelson/host/plugins/misbehave"
+	"keelson.dev/keelson/host/hosttest/misbehave"
+	"keelson.dev/keelson/host/operator/cli"
 	"keelson.dev/keelson/sdk/upgrade"
 )
 

@@ -6,8 +6,8 @@ import (
 	"slices"
 
 	"keelson.dev/keelson/sdk"
-	"keelson.dev/keelson/sdk/lifecycle"
-	"keelson.dev/keelson/sdk/settings"
+	"keelson.dev/keelson/sdk/private/lifecycle"
+	"keelson.dev/keelson/sdk/private/settings"
 )
 
 // link resolves what the components declare into edges. The result may have cycles.

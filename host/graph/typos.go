@@ -5,7 +5,7 @@ import (
 	"maps"
 	"slices"
 
-	"keelson.dev/keelson/sdk/settings"
+	"keelson.dev/keelson/sdk/private/settings"
 )
 
 // minSuspect is the shortest name whose near miss means anything: cdi is not cni misspelt.

@@ -12,7 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"keelson.dev/keelson/sdk/wire"
+	"keelson.dev/keelson/sdk/private/wire"
 )
 
 // drainWait bounds the wait for a dead plugin's output, whose pipes a

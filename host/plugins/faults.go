@@ -14,7 +14,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"keelson.dev/keelson/sdk/wire"
+	"keelson.dev/keelson/sdk/private/wire"
 )
 
 // The errors here are worded to follow "plugin NAME".

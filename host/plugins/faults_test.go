@@ -8,8 +8,8 @@ import (
 	"testing"
 	"time"
 
+	"keelson.dev/keelson/host/hosttest/misbehave"
 	"keelson.dev/keelson/host/plugins"
-	"keelson.dev/keelson/host/plugins/misbehave"
 	"keelson.dev/keelson/sdk"
 )
 

@@ -13,7 +13,7 @@ import (
 	"google.golang.org/grpc"
 
 	"keelson.dev/keelson/sdk"
-	"keelson.dev/keelson/sdk/wire"
+	"keelson.dev/keelson/sdk/private/wire"
 )
 
 // instance is one run of a plugin's executable.

@@ -12,7 +12,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"keelson.dev/keelson/sdk"
-	"keelson.dev/keelson/sdk/wire"
+	"keelson.dev/keelson/sdk/private/wire"
 )
 
 // reapWait bounds the wait for a killed process, which the kernel may hold in

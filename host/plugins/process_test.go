@@ -13,8 +13,8 @@ import (
 	"testing"
 	"time"
 
+	"keelson.dev/keelson/host/hosttest/misbehave"
 	"keelson.dev/keelson/host/plugins"
-	"keelson.dev/keelson/host/plugins/misbehave"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/plugintest/memhost"
 )

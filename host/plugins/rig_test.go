@@ -13,8 +13,8 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
+	"keelson.dev/keelson/host/hosttest/misbehave"
 	"keelson.dev/keelson/host/plugins"
-	"keelson.dev/keelson/host/plugins/misbehave"
 	"keelson.dev/keelson/sdk"
 )
 

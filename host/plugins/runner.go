@@ -15,7 +15,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/go-plugin/runner"
 
-	"keelson.dev/keelson/sdk/wire"
+	"keelson.dev/keelson/sdk/private/wire"
 )
 
 // childRunner has go-plugin use our own [child]. The library's would signal one

@@ -14,9 +14,9 @@ import (
 	"testing"
 	"time"
 
+	"keelson.dev/keelson/host/hosttest/misbehave"
+	"keelson.dev/keelson/host/hosttest/testenv"
 	"keelson.dev/keelson/host/plugins"
-	"keelson.dev/keelson/host/plugins/misbehave"
-	"keelson.dev/keelson/host/testenv"
 	"keelson.dev/keelson/sdk"
 )
 

@@ -5,7 +5,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"keelson.dev/keelson/host/progress"
+	"keelson.dev/keelson/host/scheduler/progress"
 	"keelson.dev/keelson/sdk"
 )
 

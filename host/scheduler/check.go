@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"time"
 
-	"keelson.dev/keelson/host/reads"
+	"keelson.dev/keelson/host/scheduler/reads"
 	"keelson.dev/keelson/sdk"
 )
 

@@ -11,8 +11,8 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
-	"keelson.dev/keelson/host/progress"
 	"keelson.dev/keelson/host/scheduler"
+	"keelson.dev/keelson/host/scheduler/progress"
 	"keelson.dev/keelson/sdk"
 )
 

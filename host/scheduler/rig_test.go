@@ -10,8 +10,8 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
-	"keelson.dev/keelson/host/reads"
 	"keelson.dev/keelson/host/scheduler"
+	"keelson.dev/keelson/host/scheduler/reads"
 	"keelson.dev/keelson/sdk"
 )
 

@@ -11,7 +11,7 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
-	"keelson.dev/keelson/host/reads"
+	"keelson.dev/keelson/host/scheduler/reads"
 )
 
 // Scheduler runs one worker for each task.

@@ -7,7 +7,7 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
-	"keelson.dev/keelson/host/reads"
+	"keelson.dev/keelson/host/scheduler/reads"
 	"keelson.dev/keelson/sdk"
 )
 

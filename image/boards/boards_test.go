@@ -6,7 +6,7 @@ import (
 	"syscall"
 	"testing"
 
-	"keelson.dev/keelson/host/testenv"
+	"keelson.dev/keelson/host/hosttest/testenv"
 )
 
 // onOneCard has a node whose card leads to a LAN, and a guest. The node's rule stands for kube-proxy's.

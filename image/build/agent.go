@@ -7,9 +7,9 @@ import (
 	"path/filepath"
 	"slices"
 
-	"keelson.dev/keelson/image/lockfile"
-	"keelson.dev/keelson/image/oci"
-	"keelson.dev/keelson/image/tree"
+	"keelson.dev/keelson/image/build/lockfile"
+	"keelson.dev/keelson/image/build/oci"
+	"keelson.dev/keelson/image/internal/tree"
 	"keelson.dev/keelson/sdk/upgrade/socket"
 )
 

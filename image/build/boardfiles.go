@@ -11,15 +11,15 @@ import (
 	"slices"
 	"strings"
 
-	"keelson.dev/keelson/host/catalog"
 	"keelson.dev/keelson/host/config"
-	"keelson.dev/keelson/image/board"
-	"keelson.dev/keelson/image/lockfile"
-	"keelson.dev/keelson/image/osimage"
-	"keelson.dev/keelson/image/tree"
+	"keelson.dev/keelson/host/plugins/catalog"
+	"keelson.dev/keelson/image/build/board"
+	"keelson.dev/keelson/image/build/lockfile"
+	"keelson.dev/keelson/image/build/osimage"
+	"keelson.dev/keelson/image/internal/tree"
 	"keelson.dev/keelson/sdk"
-	"keelson.dev/keelson/sdk/engine/assetdir"
-	"keelson.dev/keelson/sdk/textfile"
+	"keelson.dev/keelson/sdk/private/assetdir"
+	"keelson.dev/keelson/sdk/private/textfile"
 )
 
 const dropInDir = "/etc/keelson/config.d"

@@ -10,12 +10,12 @@ import (
 	"os"
 
 	"keelson.dev/keelson/host/config"
-	"keelson.dev/keelson/image/board"
-	"keelson.dev/keelson/image/cache"
-	"keelson.dev/keelson/image/gather"
-	"keelson.dev/keelson/image/lockfile"
-	"keelson.dev/keelson/image/osimage"
-	"keelson.dev/keelson/image/tree"
+	"keelson.dev/keelson/image/build/board"
+	"keelson.dev/keelson/image/build/gather"
+	"keelson.dev/keelson/image/build/lockfile"
+	"keelson.dev/keelson/image/build/osimage"
+	"keelson.dev/keelson/image/internal/cache"
+	"keelson.dev/keelson/image/internal/tree"
 )
 
 // builder is one build. Its steps add parts and note their inputs.

@@ -13,12 +13,12 @@ import (
 
 	"github.com/CycloneDX/cyclonedx-go"
 
-	"keelson.dev/keelson/host/catalog"
-	"keelson.dev/keelson/host/testenv"
-	"keelson.dev/keelson/image/board"
-	"keelson.dev/keelson/image/oci"
-	"keelson.dev/keelson/image/programs"
-	"keelson.dev/keelson/image/tree"
+	"keelson.dev/keelson/host/hosttest/testenv"
+	"keelson.dev/keelson/host/plugins/catalog"
+	"keelson.dev/keelson/image/build/board"
+	"keelson.dev/keelson/image/build/oci"
+	"keelson.dev/keelson/image/build/programs"
+	"keelson.dev/keelson/image/internal/tree"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/upgrade"
 	"keelson.dev/keelson/sdk/upgrade/artifact"

@@ -7,10 +7,10 @@ import (
 	"path"
 	"slices"
 
-	"keelson.dev/keelson/image/board"
-	"keelson.dev/keelson/image/charts"
-	"keelson.dev/keelson/image/lockfile"
-	"keelson.dev/keelson/image/programs"
+	"keelson.dev/keelson/image/build/board"
+	"keelson.dev/keelson/image/build/charts"
+	"keelson.dev/keelson/image/build/lockfile"
+	"keelson.dev/keelson/image/build/programs"
 	"keelson.dev/keelson/sdk"
 )
 

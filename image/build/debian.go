@@ -7,13 +7,13 @@ import (
 	"slices"
 	"strings"
 
-	"keelson.dev/keelson/host/doctor"
-	"keelson.dev/keelson/image/board"
-	"keelson.dev/keelson/image/bootable"
-	"keelson.dev/keelson/image/debian"
-	"keelson.dev/keelson/image/lockfile"
-	"keelson.dev/keelson/image/osimage"
-	"keelson.dev/keelson/image/tree"
+	"keelson.dev/keelson/host/operator/doctor"
+	"keelson.dev/keelson/image/build/board"
+	"keelson.dev/keelson/image/build/bootable"
+	"keelson.dev/keelson/image/build/debian"
+	"keelson.dev/keelson/image/build/lockfile"
+	"keelson.dev/keelson/image/build/osimage"
+	"keelson.dev/keelson/image/internal/tree"
 )
 
 // debianRequest is the root without what a machine's own hardware needs.

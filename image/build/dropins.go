@@ -10,9 +10,9 @@ import (
 	"slices"
 
 	"keelson.dev/keelson/host/config"
-	"keelson.dev/keelson/host/media"
-	"keelson.dev/keelson/sdk/textfile"
-	"keelson.dev/keelson/sdk/tomlfile"
+	"keelson.dev/keelson/host/config/media"
+	"keelson.dev/keelson/sdk/private/textfile"
+	"keelson.dev/keelson/sdk/private/tomlfile"
 	"keelson.dev/keelson/sdk/upgrade"
 	"keelson.dev/keelson/sdk/upgrade/artifact"
 )

@@ -10,8 +10,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"keelson.dev/keelson/image/osimage"
-	"keelson.dev/keelson/image/tree"
+	"keelson.dev/keelson/image/build/osimage"
+	"keelson.dev/keelson/image/internal/tree"
 )
 
 // commandFor returns the words that run a program on this machine, whatever it was built for.

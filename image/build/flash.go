@@ -11,7 +11,7 @@ import (
 	"github.com/klauspost/compress/gzip"
 	"github.com/klauspost/compress/zstd"
 
-	"keelson.dev/keelson/image/output"
+	"keelson.dev/keelson/image/build/output"
 )
 
 const (

@@ -10,12 +10,12 @@ import (
 	"path/filepath"
 	"slices"
 
-	"keelson.dev/keelson/image/board"
-	"keelson.dev/keelson/image/cache"
-	"keelson.dev/keelson/image/debian"
-	"keelson.dev/keelson/image/lockfile"
-	"keelson.dev/keelson/image/osimage"
-	"keelson.dev/keelson/image/output"
+	"keelson.dev/keelson/image/build/board"
+	"keelson.dev/keelson/image/build/debian"
+	"keelson.dev/keelson/image/build/lockfile"
+	"keelson.dev/keelson/image/build/osimage"
+	"keelson.dev/keelson/image/build/output"
+	"keelson.dev/keelson/image/internal/cache"
 )
 
 // Options says what to build.

@@ -7,10 +7,10 @@ import (
 	"slices"
 	"strings"
 
-	"keelson.dev/keelson/host/images/archive"
-	"keelson.dev/keelson/image/gather"
-	"keelson.dev/keelson/image/lockfile"
-	"keelson.dev/keelson/image/osimage"
+	"keelson.dev/keelson/host/services/images/archive"
+	"keelson.dev/keelson/image/build/gather"
+	"keelson.dev/keelson/image/build/lockfile"
+	"keelson.dev/keelson/image/build/osimage"
 )
 
 const layoutPath = osimage.ArchiveDir + "/board"

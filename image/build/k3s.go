@@ -10,10 +10,10 @@ import (
 
 	"github.com/containerd/platforms"
 
-	"keelson.dev/keelson/host/images/archive"
-	"keelson.dev/keelson/image/cache"
-	"keelson.dev/keelson/image/programs"
-	"keelson.dev/keelson/sdk/engine/k3srelease"
+	"keelson.dev/keelson/host/services/images/archive"
+	"keelson.dev/keelson/image/build/programs"
+	"keelson.dev/keelson/image/internal/cache"
+	"keelson.dev/keelson/sdk/private/k3srelease"
 )
 
 const k3s = "k3s"

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"keelson.dev/keelson/sdk/engine/k3srelease"
+	"keelson.dev/keelson/sdk/private/k3srelease"
 )
 
 func (r rig) bundlesK3s(t *testing.T) {

@@ -12,12 +12,12 @@ import (
 	"runtime"
 	"strings"
 
-	"keelson.dev/keelson/host/catalog"
+	"keelson.dev/keelson/host/plugins/catalog"
+	"keelson.dev/keelson/image/build/lockfile"
+	"keelson.dev/keelson/image/build/oci"
+	"keelson.dev/keelson/image/build/osimage"
 	"keelson.dev/keelson/image/internal/run"
-	"keelson.dev/keelson/image/lockfile"
-	"keelson.dev/keelson/image/oci"
-	"keelson.dev/keelson/image/osimage"
-	"keelson.dev/keelson/image/tree"
+	"keelson.dev/keelson/image/internal/tree"
 	"keelson.dev/keelson/sdk"
 )
 

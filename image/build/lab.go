@@ -13,13 +13,13 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"keelson.dev/keelson/host/config"
-	"keelson.dev/keelson/image/board"
-	"keelson.dev/keelson/image/cache"
-	"keelson.dev/keelson/image/debian"
-	"keelson.dev/keelson/image/lockfile"
-	"keelson.dev/keelson/image/osimage"
-	"keelson.dev/keelson/image/programs"
-	"keelson.dev/keelson/image/tree"
+	"keelson.dev/keelson/image/build/board"
+	"keelson.dev/keelson/image/build/debian"
+	"keelson.dev/keelson/image/build/lockfile"
+	"keelson.dev/keelson/image/build/osimage"
+	"keelson.dev/keelson/image/build/programs"
+	"keelson.dev/keelson/image/internal/cache"
+	"keelson.dev/keelson/image/internal/tree"
 )
 
 // ForLab builds the same root as [Image], less the kernel and what else

@@ -8,12 +8,12 @@ import (
 	"path/filepath"
 	"slices"
 
-	"keelson.dev/keelson/image/board"
-	"keelson.dev/keelson/image/bootable"
-	"keelson.dev/keelson/image/cache"
-	"keelson.dev/keelson/image/osimage"
-	"keelson.dev/keelson/image/output"
-	"keelson.dev/keelson/image/tree"
+	"keelson.dev/keelson/image/build/board"
+	"keelson.dev/keelson/image/build/bootable"
+	"keelson.dev/keelson/image/build/osimage"
+	"keelson.dev/keelson/image/build/output"
+	"keelson.dev/keelson/image/internal/cache"
+	"keelson.dev/keelson/image/internal/tree"
 )
 
 // Fittings are added to a board, as if its own config had them.

@@ -11,10 +11,10 @@ import (
 	"slices"
 	"strings"
 
-	"keelson.dev/keelson/image/cache"
-	"keelson.dev/keelson/image/gather"
-	"keelson.dev/keelson/image/osimage"
-	"keelson.dev/keelson/image/tree"
+	"keelson.dev/keelson/image/build/gather"
+	"keelson.dev/keelson/image/build/osimage"
+	"keelson.dev/keelson/image/internal/cache"
+	"keelson.dev/keelson/image/internal/tree"
 )
 
 // gatherForLab asks a registry only for an image that the lock file pins. The

@@ -8,8 +8,8 @@ import (
 	"slices"
 	"strings"
 
-	"keelson.dev/keelson/image/lockfile"
-	"keelson.dev/keelson/image/upstream"
+	"keelson.dev/keelson/image/build/lockfile"
+	"keelson.dev/keelson/image/build/upstream"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/addon"
 )

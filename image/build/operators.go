@@ -5,9 +5,9 @@ import (
 	"slices"
 	"strings"
 
-	"keelson.dev/keelson/host/catalog"
-	"keelson.dev/keelson/host/images/archive"
-	"keelson.dev/keelson/image/gather"
+	"keelson.dev/keelson/host/plugins/catalog"
+	"keelson.dev/keelson/host/services/images/archive"
+	"keelson.dev/keelson/image/build/gather"
 	"keelson.dev/keelson/sdk"
 )
 

@@ -7,8 +7,8 @@ import (
 	"path/filepath"
 	"strings"
 
-	"keelson.dev/keelson/image/lockfile"
-	"keelson.dev/keelson/image/tree"
+	"keelson.dev/keelson/image/build/lockfile"
+	"keelson.dev/keelson/image/internal/tree"
 )
 
 const sha256Prefix = "sha256:"

@@ -12,11 +12,11 @@ import (
 
 	"github.com/BurntSushi/toml"
 
-	"keelson.dev/keelson/host/catalog"
 	"keelson.dev/keelson/host/config"
-	"keelson.dev/keelson/image/lockfile"
-	"keelson.dev/keelson/image/osimage"
-	"keelson.dev/keelson/image/tree"
+	"keelson.dev/keelson/host/plugins/catalog"
+	"keelson.dev/keelson/image/build/lockfile"
+	"keelson.dev/keelson/image/build/osimage"
+	"keelson.dev/keelson/image/internal/tree"
 )
 
 // distOf returns the folder that holds a plugin's program at its device path, as

@@ -5,8 +5,8 @@ import (
 	"strings"
 	"testing"
 
-	"keelson.dev/keelson/host/catalog"
-	"keelson.dev/keelson/image/osimage"
+	"keelson.dev/keelson/host/plugins/catalog"
+	"keelson.dev/keelson/image/build/osimage"
 )
 
 const (

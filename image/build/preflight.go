@@ -11,12 +11,12 @@ import (
 	"slices"
 	"strings"
 
-	"keelson.dev/keelson/host/catalog"
-	"keelson.dev/keelson/image/cache"
-	"keelson.dev/keelson/image/preflight"
-	"keelson.dev/keelson/image/programs"
+	"keelson.dev/keelson/host/plugins/catalog"
+	"keelson.dev/keelson/image/build/preflight"
+	"keelson.dev/keelson/image/build/programs"
+	"keelson.dev/keelson/image/internal/cache"
 	"keelson.dev/keelson/sdk"
-	"keelson.dev/keelson/sdk/tomlfile"
+	"keelson.dev/keelson/sdk/private/tomlfile"
 )
 
 const manifestsPlugin = "manifests"

@@ -8,9 +8,9 @@ import (
 	"slices"
 	"strings"
 
-	"keelson.dev/keelson/image/lockfile"
-	"keelson.dev/keelson/image/osimage"
-	"keelson.dev/keelson/image/programs"
+	"keelson.dev/keelson/image/build/lockfile"
+	"keelson.dev/keelson/image/build/osimage"
+	"keelson.dev/keelson/image/build/programs"
 )
 
 const kubeadm = "kubeadm"

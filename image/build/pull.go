@@ -4,9 +4,9 @@ import (
 	"context"
 	"os"
 
-	"keelson.dev/keelson/image/cache"
-	"keelson.dev/keelson/image/gather"
-	"keelson.dev/keelson/image/lockfile"
+	"keelson.dev/keelson/image/build/gather"
+	"keelson.dev/keelson/image/build/lockfile"
+	"keelson.dev/keelson/image/internal/cache"
 )
 
 // Pull saves the container images that a build would carry as archives in dir.

@@ -14,11 +14,11 @@ import (
 
 	"github.com/CycloneDX/cyclonedx-go"
 
-	"keelson.dev/keelson/host/catalog"
-	"keelson.dev/keelson/image/debian"
-	"keelson.dev/keelson/image/lockfile"
-	"keelson.dev/keelson/image/programs"
-	"keelson.dev/keelson/image/tree"
+	"keelson.dev/keelson/host/plugins/catalog"
+	"keelson.dev/keelson/image/build/debian"
+	"keelson.dev/keelson/image/build/lockfile"
+	"keelson.dev/keelson/image/build/programs"
+	"keelson.dev/keelson/image/internal/tree"
 	"keelson.dev/keelson/sdk/upgrade"
 )
 

@@ -10,7 +10,7 @@ import (
 	"slices"
 	"strings"
 
-	"keelson.dev/keelson/image/tree"
+	"keelson.dev/keelson/image/internal/tree"
 )
 
 // Row is one thing that takes space.

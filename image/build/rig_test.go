@@ -12,12 +12,12 @@ import (
 	"strings"
 	"testing"
 
-	"keelson.dev/keelson/host/testenv"
-	"keelson.dev/keelson/image/cache"
+	"keelson.dev/keelson/host/hosttest/testenv"
+	"keelson.dev/keelson/image/build/oci"
+	"keelson.dev/keelson/image/build/upstream"
+	"keelson.dev/keelson/image/internal/cache"
 	"keelson.dev/keelson/image/internal/run"
-	"keelson.dev/keelson/image/oci"
-	"keelson.dev/keelson/image/tree"
-	"keelson.dev/keelson/image/upstream"
+	"keelson.dev/keelson/image/internal/tree"
 )
 
 // rig builds with the real plugins and the real kubeadm, and with no network.

@@ -3,7 +3,7 @@ package build
 import (
 	"testing"
 
-	"keelson.dev/keelson/image/lockfile"
+	"keelson.dev/keelson/image/build/lockfile"
 )
 
 func TestTheSBOMGivesProgramsAndImagesAPackageURL(t *testing.T) {

@@ -7,11 +7,11 @@ import (
 	"path"
 	"regexp"
 
-	"keelson.dev/keelson/image/tree"
+	"keelson.dev/keelson/image/internal/tree"
 	"keelson.dev/keelson/sdk"
-	"keelson.dev/keelson/sdk/engine/assetdir"
-	"keelson.dev/keelson/sdk/textfile"
-	"keelson.dev/keelson/sdk/tomlfile"
+	"keelson.dev/keelson/sdk/private/assetdir"
+	"keelson.dev/keelson/sdk/private/textfile"
+	"keelson.dev/keelson/sdk/private/tomlfile"
 )
 
 // These go by the text, so that they also find a drop-in that is commented out, damaged or in a tar file.

@@ -6,11 +6,11 @@ import (
 	"testing"
 	"time"
 
-	"keelson.dev/keelson/image/cache"
-	"keelson.dev/keelson/image/tree"
+	"keelson.dev/keelson/image/internal/cache"
+	"keelson.dev/keelson/image/internal/tree"
 	"keelson.dev/keelson/sdk"
-	"keelson.dev/keelson/sdk/engine"
-	"keelson.dev/keelson/sdk/engine/assetdir"
+	"keelson.dev/keelson/sdk/private/assetdir"
+	"keelson.dev/keelson/sdk/private/engine"
 	"keelson.dev/keelson/sdk/upgrade/artifact"
 )
 

@@ -13,12 +13,12 @@ import (
 	"slices"
 	"strings"
 
-	"keelson.dev/keelson/image/lockfile"
-	"keelson.dev/keelson/image/osimage"
-	"keelson.dev/keelson/image/programs"
-	"keelson.dev/keelson/image/tree"
+	"keelson.dev/keelson/image/build/lockfile"
+	"keelson.dev/keelson/image/build/osimage"
+	"keelson.dev/keelson/image/build/programs"
+	"keelson.dev/keelson/image/internal/tree"
 	"keelson.dev/keelson/sdk/addon"
-	"keelson.dev/keelson/sdk/engine"
+	"keelson.dev/keelson/sdk/private/engine"
 )
 
 const (

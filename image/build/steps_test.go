@@ -11,14 +11,14 @@ import (
 	"strings"
 	"testing"
 
-	"keelson.dev/keelson/host/catalog"
 	"keelson.dev/keelson/host/config"
-	"keelson.dev/keelson/host/testenv"
-	"keelson.dev/keelson/image/board"
-	"keelson.dev/keelson/image/cache"
+	"keelson.dev/keelson/host/hosttest/testenv"
+	"keelson.dev/keelson/host/plugins/catalog"
+	"keelson.dev/keelson/image/build/board"
+	"keelson.dev/keelson/image/internal/cache"
 	"keelson.dev/keelson/image/internal/run"
-	"keelson.dev/keelson/image/tree"
-	"keelson.dev/keelson/sdk/engine"
+	"keelson.dev/keelson/image/internal/tree"
+	"keelson.dev/keelson/sdk/private/engine"
 )
 
 // stepsBuilder has a folder of programs that only say their version, and their images.

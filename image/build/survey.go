@@ -15,13 +15,13 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
-	"keelson.dev/keelson/host/catalog"
 	"keelson.dev/keelson/host/graph"
 	"keelson.dev/keelson/host/plugins"
-	"keelson.dev/keelson/image/osimage"
-	"keelson.dev/keelson/image/programs"
-	"keelson.dev/keelson/image/tree"
-	"keelson.dev/keelson/sdk/engine/k3srelease"
+	"keelson.dev/keelson/host/plugins/catalog"
+	"keelson.dev/keelson/image/build/osimage"
+	"keelson.dev/keelson/image/build/programs"
+	"keelson.dev/keelson/image/internal/tree"
+	"keelson.dev/keelson/sdk/private/k3srelease"
 )
 
 // startLimit allows for an emulated plugin on a busy machine.

@@ -6,9 +6,9 @@ import (
 	"path"
 	"strings"
 
-	"keelson.dev/keelson/image/osimage"
-	"keelson.dev/keelson/image/output"
-	"keelson.dev/keelson/image/tree"
+	"keelson.dev/keelson/image/build/osimage"
+	"keelson.dev/keelson/image/build/output"
+	"keelson.dev/keelson/image/internal/tree"
 )
 
 const (

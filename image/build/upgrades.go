@@ -9,8 +9,8 @@ import (
 	"strings"
 
 	"keelson.dev/keelson/host/config"
-	"keelson.dev/keelson/image/board"
-	"keelson.dev/keelson/image/osimage"
+	"keelson.dev/keelson/image/build/board"
+	"keelson.dev/keelson/image/build/osimage"
 	"keelson.dev/keelson/sdk/upgrade"
 	"keelson.dev/keelson/sdk/upgrade/artifact"
 )

@@ -6,11 +6,11 @@ import (
 	"errors"
 	"path/filepath"
 
-	"keelson.dev/keelson/image/bootable"
-	"keelson.dev/keelson/image/debian"
-	"keelson.dev/keelson/image/osimage"
-	"keelson.dev/keelson/image/output"
-	"keelson.dev/keelson/image/tree"
+	"keelson.dev/keelson/image/build/bootable"
+	"keelson.dev/keelson/image/build/debian"
+	"keelson.dev/keelson/image/build/osimage"
+	"keelson.dev/keelson/image/build/output"
+	"keelson.dev/keelson/image/internal/tree"
 )
 
 // write makes the output. If only the flash is too small, it also returns the report.

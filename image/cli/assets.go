@@ -11,12 +11,12 @@ import (
 	"github.com/spf13/cobra"
 
 	"keelson.dev/keelson/host/config"
-	"keelson.dev/keelson/image/board"
-	"keelson.dev/keelson/image/cache"
-	"keelson.dev/keelson/image/osimage"
-	"keelson.dev/keelson/image/programs"
-	"keelson.dev/keelson/sdk/durable"
-	"keelson.dev/keelson/sdk/engine/assetdir"
+	"keelson.dev/keelson/image/build/board"
+	"keelson.dev/keelson/image/build/osimage"
+	"keelson.dev/keelson/image/build/programs"
+	"keelson.dev/keelson/image/internal/cache"
+	"keelson.dev/keelson/sdk/private/assetdir"
+	"keelson.dev/keelson/sdk/private/durable"
 )
 
 // rendering is what "assets render" was asked for.

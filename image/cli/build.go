@@ -11,9 +11,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"keelson.dev/keelson/image/build"
-	"keelson.dev/keelson/image/cache"
-	"keelson.dev/keelson/image/osimage"
-	"keelson.dev/keelson/image/programs"
+	"keelson.dev/keelson/image/build/osimage"
+	"keelson.dev/keelson/image/build/programs"
+	"keelson.dev/keelson/image/internal/cache"
 )
 
 const formats = "overlay, sysext, squashfs or disk"

@@ -6,9 +6,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"keelson.dev/keelson/image/cache"
-	"keelson.dev/keelson/image/charts"
-	"keelson.dev/keelson/image/programs"
+	"keelson.dev/keelson/image/build/charts"
+	"keelson.dev/keelson/image/build/programs"
+	"keelson.dev/keelson/image/internal/cache"
 )
 
 func chartCommand() *cobra.Command {

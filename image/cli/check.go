@@ -10,10 +10,10 @@ import (
 	"github.com/hashicorp/go-hclog"
 	"github.com/spf13/cobra"
 
-	"keelson.dev/keelson/host/catalog"
 	"keelson.dev/keelson/host/config"
-	"keelson.dev/keelson/host/doctor"
+	"keelson.dev/keelson/host/operator/doctor"
 	"keelson.dev/keelson/host/plugins"
+	"keelson.dev/keelson/host/plugins/catalog"
 )
 
 // rootCheck is the options of the check command.

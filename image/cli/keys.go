@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"keelson.dev/keelson/sdk/durable"
+	"keelson.dev/keelson/sdk/private/durable"
 	"keelson.dev/keelson/sdk/upgrade/artifact"
 )
 

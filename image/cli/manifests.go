@@ -5,8 +5,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"keelson.dev/keelson/image/cache"
-	"keelson.dev/keelson/image/upstream"
+	"keelson.dev/keelson/image/build/upstream"
+	"keelson.dev/keelson/image/internal/cache"
 )
 
 func manifestsCommand() *cobra.Command {

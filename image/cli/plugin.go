@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"keelson.dev/keelson/image/scaffold"
+	"keelson.dev/keelson/image/plugin/scaffold"
 )
 
 func pluginCommand() *cobra.Command {

@@ -7,8 +7,8 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"keelson.dev/keelson/image/cache"
-	"keelson.dev/keelson/image/programs"
+	"keelson.dev/keelson/image/build/programs"
+	"keelson.dev/keelson/image/internal/cache"
 )
 
 func programsCommand() *cobra.Command {

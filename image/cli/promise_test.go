@@ -3,9 +3,9 @@ package cli
 import (
 	"testing"
 
-	"keelson.dev/keelson/host/promise"
+	"keelson.dev/keelson/host/hosttest/promise"
 )
 
 func TestPromisedCommands(t *testing.T) {
-	promise.Keep(t, "../../promises/keelson-image.txt", promise.Commands(rootCommand()))
+	promise.Keep(t, "testdata/promised-commands.txt", promise.Commands(rootCommand()))
 }

@@ -9,12 +9,12 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"keelson.dev/keelson/image/cache"
+	"keelson.dev/keelson/image/build/osimage"
+	"keelson.dev/keelson/image/build/output"
+	"keelson.dev/keelson/image/build/rootimage"
+	"keelson.dev/keelson/image/internal/cache"
+	"keelson.dev/keelson/image/internal/tree"
 	"keelson.dev/keelson/image/lab"
-	"keelson.dev/keelson/image/osimage"
-	"keelson.dev/keelson/image/output"
-	"keelson.dev/keelson/image/rootimage"
-	"keelson.dev/keelson/image/tree"
 	"keelson.dev/keelson/sdk/upgrade"
 	"keelson.dev/keelson/sdk/upgrade/artifact"
 )

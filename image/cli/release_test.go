@@ -9,10 +9,10 @@ import (
 	"strings"
 	"testing"
 
-	"keelson.dev/keelson/host/testenv"
+	"keelson.dev/keelson/host/hosttest/testenv"
+	"keelson.dev/keelson/image/build/output"
 	"keelson.dev/keelson/image/internal/run"
-	"keelson.dev/keelson/image/output"
-	"keelson.dev/keelson/image/tree"
+	"keelson.dev/keelson/image/internal/tree"
 	"keelson.dev/keelson/sdk/upgrade"
 	"keelson.dev/keelson/sdk/upgrade/artifact"
 )

@@ -10,7 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"keelson.dev/keelson/image/lab/machine"
-	"keelson.dev/keelson/sdk/release"
+	"keelson.dev/keelson/sdk/private/release"
 )
 
 // Main runs keelson-image with the whole of os.Args, and returns its exit code.

@@ -12,10 +12,10 @@ import (
 
 	"keelson.dev/keelson/host/config"
 	"keelson.dev/keelson/image/build"
+	"keelson.dev/keelson/image/build/rootimage"
 	"keelson.dev/keelson/image/internal/run"
-	"keelson.dev/keelson/image/rootimage"
-	"keelson.dev/keelson/image/tree"
-	"keelson.dev/keelson/sdk/tomlfile"
+	"keelson.dev/keelson/image/internal/tree"
+	"keelson.dev/keelson/sdk/private/tomlfile"
 )
 
 // refuseSiteKeysIn looks at folders of a root that something else has built.

@@ -5,7 +5,7 @@ import (
 	"os"
 	"path/filepath"
 
-	"keelson.dev/keelson/sdk/durable"
+	"keelson.dev/keelson/sdk/private/durable"
 )
 
 // writeSecretFolder makes the whole folder or none of it, and never replaces one.

@@ -15,10 +15,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"keelson.dev/keelson/host/config"
-	"keelson.dev/keelson/host/media"
+	"keelson.dev/keelson/host/config/media"
 	"keelson.dev/keelson/sdk"
-	"keelson.dev/keelson/sdk/durable"
-	"keelson.dev/keelson/sdk/engine"
+	"keelson.dev/keelson/sdk/private/durable"
+	"keelson.dev/keelson/sdk/private/engine"
 )
 
 func siteCommand() *cobra.Command {

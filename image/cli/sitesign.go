@@ -9,11 +9,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"keelson.dev/keelson/host/media"
-	"keelson.dev/keelson/image/board"
-	"keelson.dev/keelson/sdk/durable"
-	"keelson.dev/keelson/sdk/textfile"
-	"keelson.dev/keelson/sdk/tomlfile"
+	"keelson.dev/keelson/host/config/media"
+	"keelson.dev/keelson/image/build/board"
+	"keelson.dev/keelson/sdk/private/durable"
+	"keelson.dev/keelson/sdk/private/textfile"
+	"keelson.dev/keelson/sdk/private/tomlfile"
 	"keelson.dev/keelson/sdk/upgrade/artifact"
 )
 

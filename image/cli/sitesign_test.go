@@ -7,10 +7,10 @@ import (
 	"strings"
 	"testing"
 
-	"keelson.dev/keelson/host/media"
-	"keelson.dev/keelson/host/testenv"
+	"keelson.dev/keelson/host/config/media"
+	"keelson.dev/keelson/host/hosttest/testenv"
 	"keelson.dev/keelson/image/internal/run"
-	"keelson.dev/keelson/image/tree"
+	"keelson.dev/keelson/image/internal/tree"
 )
 
 // wantFrom runs a command line, which is to fail with a text or, if that is empty, to succeed.

@@ -9,12 +9,12 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"keelson.dev/keelson/image/board"
-	"keelson.dev/keelson/image/cache"
+	"keelson.dev/keelson/image/build/board"
+	"keelson.dev/keelson/image/build/osimage"
+	"keelson.dev/keelson/image/build/programs"
+	"keelson.dev/keelson/image/internal/cache"
 	"keelson.dev/keelson/image/lab"
-	"keelson.dev/keelson/image/osimage"
-	"keelson.dev/keelson/image/programs"
-	"keelson.dev/keelson/sdk/settings"
+	"keelson.dev/keelson/sdk/private/settings"
 )
 
 func upCommand() *cobra.Command {

@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"keelson.dev/keelson/image/osimage"
+	"keelson.dev/keelson/image/build/osimage"
 )
 
 func TestOptionsReplaceOnlyWhatTheyName(t *testing.T) {

@@ -12,7 +12,7 @@ import (
 	"strings"
 	"testing"
 
-	"keelson.dev/keelson/host/testenv"
+	"keelson.dev/keelson/host/hosttest/testenv"
 )
 
 func check(t *testing.T, err error) {

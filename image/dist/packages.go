@@ -15,7 +15,7 @@ import (
 	"time"
 
 	"keelson.dev/keelson/image/internal/run"
-	"keelson.dev/keelson/image/tree"
+	"keelson.dev/keelson/image/internal/tree"
 )
 
 // nfpm runs as a tool, which keeps its many dependencies out of go.mod.

@@ -14,9 +14,9 @@ import (
 	"runtime"
 	"strings"
 
+	"keelson.dev/keelson/image/build/oci"
 	"keelson.dev/keelson/image/internal/run"
-	"keelson.dev/keelson/image/oci"
-	"keelson.dev/keelson/image/tree"
+	"keelson.dev/keelson/image/internal/tree"
 )
 
 var releaseName = regexp.MustCompile(`^v?(\d+\.\d+\.\d+)(?:-([0-9A-Za-z.-]+))?$`)
@@ -41,7 +41,7 @@ func (r *release) programs(ctx context.Context, arch string) (string, error) {
 	}
 	fmt.Println("compiling for", arch)
 	build := exec.CommandContext(ctx, "go", "build", "-trimpath", "-buildvcs=false",
-		"-ldflags=-s -w -X keelson.dev/keelson/sdk/release.version="+r.version, "-o", dir+"/", "./cmd/...")
+		"-ldflags=-s -w -X keelson.dev/keelson/sdk/private/release.version="+r.version, "-o", dir+"/", "./cmd/...")
 	build.Dir = r.checkout
 	build.Env = append(os.Environ(), "CGO_ENABLED=0", "GOOS=linux", "GOARCH="+arch, "GOAMD64=v1", "GOARM64=v8.0")
 	return dir, run.Quiet(build)

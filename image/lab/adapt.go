@@ -7,9 +7,9 @@ import (
 	"slices"
 	"strings"
 
+	"keelson.dev/keelson/image/build/osimage"
+	"keelson.dev/keelson/image/internal/tree"
 	"keelson.dev/keelson/image/lab/machine"
-	"keelson.dev/keelson/image/osimage"
-	"keelson.dev/keelson/image/tree"
 )
 
 //go:embed 10-lab.toml

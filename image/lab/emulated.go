@@ -10,9 +10,9 @@ import (
 	"reflect"
 
 	"keelson.dev/keelson/image/build"
-	"keelson.dev/keelson/image/cache"
+	"keelson.dev/keelson/image/build/osimage"
+	"keelson.dev/keelson/image/internal/cache"
 	"keelson.dev/keelson/image/lab/machine"
-	"keelson.dev/keelson/image/osimage"
 )
 
 const (

@@ -9,11 +9,11 @@ import (
 	"path"
 	"slices"
 
-	"keelson.dev/keelson/image/board"
 	"keelson.dev/keelson/image/build"
+	"keelson.dev/keelson/image/build/board"
+	"keelson.dev/keelson/image/build/osimage"
+	"keelson.dev/keelson/image/internal/tree"
 	"keelson.dev/keelson/image/lab/machine"
-	"keelson.dev/keelson/image/osimage"
-	"keelson.dev/keelson/image/tree"
 )
 
 //go:embed guest

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"keelson.dev/keelson/image/tree"
+	"keelson.dev/keelson/image/internal/tree"
 )
 
 func TestTheAddressComesBeforeTheBoardsInterfaces(t *testing.T) {

@@ -14,8 +14,8 @@ import (
 
 	"github.com/gofrs/flock"
 
+	"keelson.dev/keelson/image/build/osimage"
 	"keelson.dev/keelson/image/lab/machine"
-	"keelson.dev/keelson/image/osimage"
 )
 
 // Lab is a folder of nodes that share one bridge.

@@ -14,8 +14,8 @@ import (
 	"github.com/google/renameio/v2"
 	"github.com/google/uuid"
 
+	"keelson.dev/keelson/image/build/osimage"
 	"keelson.dev/keelson/image/lab/machine"
-	"keelson.dev/keelson/image/osimage"
 )
 
 const (

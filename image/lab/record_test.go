@@ -5,7 +5,7 @@ import (
 	"path/filepath"
 	"testing"
 
-	"keelson.dev/keelson/image/osimage"
+	"keelson.dev/keelson/image/build/osimage"
 )
 
 func addNode(t *testing.T, l Lab, name string) record {

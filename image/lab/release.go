@@ -11,9 +11,9 @@ import (
 	"slices"
 
 	"keelson.dev/keelson/image/build"
-	"keelson.dev/keelson/image/cache"
+	"keelson.dev/keelson/image/build/osimage"
+	"keelson.dev/keelson/image/internal/cache"
 	"keelson.dev/keelson/image/lab/machine"
-	"keelson.dev/keelson/image/osimage"
 	"keelson.dev/keelson/sdk/upgrade"
 )
 

@@ -12,9 +12,9 @@ import (
 	"strings"
 
 	"keelson.dev/keelson/image/build"
-	"keelson.dev/keelson/image/cache"
+	"keelson.dev/keelson/image/build/osimage"
+	"keelson.dev/keelson/image/internal/cache"
 	"keelson.dev/keelson/image/internal/run"
-	"keelson.dev/keelson/image/osimage"
 )
 
 // Remembered returns what a node was last booted with, and nothing for a new node.

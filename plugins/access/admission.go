@@ -5,7 +5,7 @@ import (
 	"fmt"
 
 	"keelson.dev/keelson/sdk"
-	"keelson.dev/keelson/sdk/engine/podsecurity"
+	"keelson.dev/keelson/sdk/private/podsecurity"
 )
 
 // grantHolder names the registration in a namespace's grants.

@@ -7,8 +7,8 @@ import (
 
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/addon/addontest"
-	"keelson.dev/keelson/sdk/engine/podsecurity"
 	"keelson.dev/keelson/sdk/plugintest"
+	"keelson.dev/keelson/sdk/private/podsecurity"
 )
 
 func hostAgent(namespace, name string) string {

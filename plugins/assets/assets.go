@@ -13,10 +13,10 @@ import (
 	"time"
 
 	"keelson.dev/keelson/sdk"
-	"keelson.dev/keelson/sdk/engine"
-	"keelson.dev/keelson/sdk/engine/assetdir"
-	"keelson.dev/keelson/sdk/engine/podsecurity"
 	"keelson.dev/keelson/sdk/manifest"
+	"keelson.dev/keelson/sdk/private/assetdir"
+	"keelson.dev/keelson/sdk/private/engine"
+	"keelson.dev/keelson/sdk/private/podsecurity"
 )
 
 const (

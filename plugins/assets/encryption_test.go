@@ -5,8 +5,8 @@ import (
 	"regexp"
 	"testing"
 
-	"keelson.dev/keelson/sdk/engine/assetdir"
 	"keelson.dev/keelson/sdk/manifest"
+	"keelson.dev/keelson/sdk/private/assetdir"
 )
 
 func TestBothAPIServersEncryptSecretsWithOneKey(t *testing.T) {

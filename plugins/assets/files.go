@@ -12,8 +12,8 @@ import (
 
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/cni"
-	"keelson.dev/keelson/sdk/durable"
-	"keelson.dev/keelson/sdk/engine"
+	"keelson.dev/keelson/sdk/private/durable"
+	"keelson.dev/keelson/sdk/private/engine"
 )
 
 // Where kubeadm has them, so that the same tools and the same service find them.

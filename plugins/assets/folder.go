@@ -13,12 +13,12 @@ import (
 	"strings"
 
 	"keelson.dev/keelson/sdk"
-	"keelson.dev/keelson/sdk/engine"
-	"keelson.dev/keelson/sdk/engine/assetdir"
 	"keelson.dev/keelson/sdk/manifest"
-	"keelson.dev/keelson/sdk/settings"
-	"keelson.dev/keelson/sdk/textfile"
-	"keelson.dev/keelson/sdk/tomlfile"
+	"keelson.dev/keelson/sdk/private/assetdir"
+	"keelson.dev/keelson/sdk/private/engine"
+	"keelson.dev/keelson/sdk/private/settings"
+	"keelson.dev/keelson/sdk/private/textfile"
+	"keelson.dev/keelson/sdk/private/tomlfile"
 )
 
 // The files of the secrets that the engine reads itself.

@@ -4,8 +4,8 @@ import (
 	"context"
 
 	"keelson.dev/keelson/sdk"
-	"keelson.dev/keelson/sdk/engine"
-	"keelson.dev/keelson/sdk/engine/assetdir"
+	"keelson.dev/keelson/sdk/private/assetdir"
+	"keelson.dev/keelson/sdk/private/engine"
 )
 
 // planHandover is for a node on which the temporary control plane is installed.

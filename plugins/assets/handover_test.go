@@ -9,8 +9,8 @@ import (
 	"testing"
 
 	"keelson.dev/keelson/sdk"
-	"keelson.dev/keelson/sdk/engine"
-	"keelson.dev/keelson/sdk/engine/assetdir"
+	"keelson.dev/keelson/sdk/private/assetdir"
+	"keelson.dev/keelson/sdk/private/engine"
 )
 
 func programs() []string {

@@ -4,7 +4,7 @@ import (
 	"context"
 
 	"keelson.dev/keelson/sdk"
-	"keelson.dev/keelson/sdk/engine"
+	"keelson.dev/keelson/sdk/private/engine"
 )
 
 func (n *node) memoryComponent() sdk.Component {

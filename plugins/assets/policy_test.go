@@ -4,7 +4,7 @@ import (
 	"slices"
 	"testing"
 
-	"keelson.dev/keelson/sdk/engine/assetdir"
+	"keelson.dev/keelson/sdk/private/assetdir"
 )
 
 func TestRenderedAssetsHaveTheSafeDefaults(t *testing.T) {

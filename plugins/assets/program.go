@@ -7,8 +7,8 @@ import (
 
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/addon"
-	"keelson.dev/keelson/sdk/engine/assetdir"
 	"keelson.dev/keelson/sdk/manifest"
+	"keelson.dev/keelson/sdk/private/assetdir"
 )
 
 // program is a container that runs a part of the control plane, in a pod or a workload.

@@ -8,9 +8,9 @@ import (
 	"slices"
 
 	"keelson.dev/keelson/sdk"
-	"keelson.dev/keelson/sdk/engine"
-	"keelson.dev/keelson/sdk/engine/k3srelease"
-	"keelson.dev/keelson/sdk/engine/podsecurity"
+	"keelson.dev/keelson/sdk/private/engine"
+	"keelson.dev/keelson/sdk/private/k3srelease"
+	"keelson.dev/keelson/sdk/private/podsecurity"
 )
 
 type config struct {

@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"keelson.dev/keelson/sdk"
-	"keelson.dev/keelson/sdk/engine"
+	"keelson.dev/keelson/sdk/private/engine"
 )
 
 const (

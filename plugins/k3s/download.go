@@ -9,10 +9,10 @@ import (
 	"strings"
 
 	"keelson.dev/keelson/sdk"
-	"keelson.dev/keelson/sdk/download"
-	"keelson.dev/keelson/sdk/durable"
-	"keelson.dev/keelson/sdk/engine"
-	"keelson.dev/keelson/sdk/engine/k3srelease"
+	"keelson.dev/keelson/sdk/private/download"
+	"keelson.dev/keelson/sdk/private/durable"
+	"keelson.dev/keelson/sdk/private/engine"
+	"keelson.dev/keelson/sdk/private/k3srelease"
 )
 
 // failure is the one attempt that a version has had, so that a metered link is not drained.

@@ -10,8 +10,8 @@ import (
 	"slices"
 
 	"keelson.dev/keelson/sdk"
-	"keelson.dev/keelson/sdk/engine"
 	"keelson.dev/keelson/sdk/manifest"
+	"keelson.dev/keelson/sdk/private/engine"
 )
 
 // Keelson's files in k3s's config folder, which k3s reads in order of name.

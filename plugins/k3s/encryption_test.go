@@ -13,7 +13,7 @@ import (
 	"filippo.io/age"
 
 	"keelson.dev/keelson/sdk"
-	"keelson.dev/keelson/sdk/engine"
+	"keelson.dev/keelson/sdk/private/engine"
 )
 
 const deviceKey = sdk.StateDir + "/snapshot-key/identity.txt"

@@ -19,9 +19,9 @@ import (
 	"testing"
 
 	"keelson.dev/keelson/sdk"
-	"keelson.dev/keelson/sdk/engine"
-	"keelson.dev/keelson/sdk/engine/etcd"
 	"keelson.dev/keelson/sdk/plugintest/memhost"
+	"keelson.dev/keelson/sdk/private/engine"
+	"keelson.dev/keelson/sdk/private/etcd"
 )
 
 // newAddress is one of loopback's, for a test's own servers at their usual ports.

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"keelson.dev/keelson/sdk"
-	"keelson.dev/keelson/sdk/engine"
+	"keelson.dev/keelson/sdk/private/engine"
 )
 
 func TestABlankFounderWaitsForWordFromItsPeers(t *testing.T) {

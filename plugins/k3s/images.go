@@ -10,7 +10,7 @@ import (
 
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/cni"
-	"keelson.dev/keelson/sdk/engine/k3srelease"
+	"keelson.dev/keelson/sdk/private/k3srelease"
 )
 
 // imageList names the air-gap images of the image's k3s. It is empty where the binary came alone.

@@ -12,9 +12,9 @@ import (
 	"time"
 
 	"keelson.dev/keelson/sdk"
-	"keelson.dev/keelson/sdk/engine"
-	"keelson.dev/keelson/sdk/engine/k3srelease"
 	"keelson.dev/keelson/sdk/manifest"
+	"keelson.dev/keelson/sdk/private/engine"
+	"keelson.dev/keelson/sdk/private/k3srelease"
 )
 
 func TestTheDropInsAreStableSoNoChangeIsNoRestart(t *testing.T) {

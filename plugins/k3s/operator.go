@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"keelson.dev/keelson/sdk"
-	"keelson.dev/keelson/sdk/durable"
-	"keelson.dev/keelson/sdk/engine"
+	"keelson.dev/keelson/sdk/private/durable"
+	"keelson.dev/keelson/sdk/private/engine"
 )
 
 // operator implements [engine.Cluster].

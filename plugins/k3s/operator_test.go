@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"keelson.dev/keelson/sdk"
-	"keelson.dev/keelson/sdk/engine"
+	"keelson.dev/keelson/sdk/private/engine"
 )
 
 func TestAResetNeedsThePeersWordOrForce(t *testing.T) {

@@ -15,7 +15,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"keelson.dev/keelson/sdk"
-	"keelson.dev/keelson/sdk/engine"
+	"keelson.dev/keelson/sdk/private/engine"
 )
 
 var settingName = regexp.MustCompile(`^[a-z][a-z0-9-]*\+?$`)

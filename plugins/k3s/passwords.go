@@ -5,7 +5,7 @@ import (
 	"errors"
 
 	"keelson.dev/keelson/sdk"
-	"keelson.dev/keelson/sdk/engine"
+	"keelson.dev/keelson/sdk/private/engine"
 )
 
 func passwordSecret(node string) sdk.Ref {

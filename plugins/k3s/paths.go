@@ -4,7 +4,7 @@ import (
 	"path"
 
 	"keelson.dev/keelson/sdk"
-	"keelson.dev/keelson/sdk/engine"
+	"keelson.dev/keelson/sdk/private/engine"
 )
 
 // k3s's own layout.

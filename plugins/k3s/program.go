@@ -14,8 +14,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"keelson.dev/keelson/sdk"
-	"keelson.dev/keelson/sdk/durable"
-	"keelson.dev/keelson/sdk/engine"
+	"keelson.dev/keelson/sdk/private/durable"
+	"keelson.dev/keelson/sdk/private/engine"
 )
 
 const programName = "k3s-program"

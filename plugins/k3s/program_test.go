@@ -11,7 +11,7 @@ import (
 	"testing"
 
 	"keelson.dev/keelson/sdk"
-	"keelson.dev/keelson/sdk/engine/k3srelease"
+	"keelson.dev/keelson/sdk/private/k3srelease"
 )
 
 const (

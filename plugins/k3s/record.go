@@ -8,7 +8,7 @@ import (
 	"net/netip"
 
 	"keelson.dev/keelson/sdk"
-	"keelson.dev/keelson/sdk/engine"
+	"keelson.dev/keelson/sdk/private/engine"
 )
 
 // record is this node's part in its cluster. A node that has none is blank.

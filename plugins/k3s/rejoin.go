@@ -5,8 +5,8 @@ import (
 	"fmt"
 
 	"keelson.dev/keelson/sdk"
-	"keelson.dev/keelson/sdk/engine"
-	"keelson.dev/keelson/sdk/engine/etcd"
+	"keelson.dev/keelson/sdk/private/engine"
+	"keelson.dev/keelson/sdk/private/etcd"
 )
 
 // removedDir keeps the data from before the last removal.

@@ -4,7 +4,7 @@ import (
 	"context"
 	"regexp"
 
-	"keelson.dev/keelson/sdk/engine/etcd"
+	"keelson.dev/keelson/sdk/private/etcd"
 )
 
 const secretsFolder = "/registry/secrets"

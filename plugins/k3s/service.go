@@ -13,9 +13,9 @@ import (
 
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/addon"
-	"keelson.dev/keelson/sdk/durable"
-	"keelson.dev/keelson/sdk/engine"
-	"keelson.dev/keelson/sdk/engine/k3srelease"
+	"keelson.dev/keelson/sdk/private/durable"
+	"keelson.dev/keelson/sdk/private/engine"
+	"keelson.dev/keelson/sdk/private/k3srelease"
 )
 
 // renewWithin is inside the 90 days in which k3s renews a certificate as it starts.

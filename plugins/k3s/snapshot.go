@@ -13,8 +13,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"keelson.dev/keelson/sdk"
-	"keelson.dev/keelson/sdk/engine"
-	"keelson.dev/keelson/sdk/engine/etcd"
+	"keelson.dev/keelson/sdk/private/engine"
+	"keelson.dev/keelson/sdk/private/etcd"
 )
 
 // The files of a snapshot. The log is SQLite's, and empty for etcd.

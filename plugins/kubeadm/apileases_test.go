@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"keelson.dev/keelson/sdk"
-	keelson "keelson.dev/keelson/sdk/engine"
 	"keelson.dev/keelson/sdk/plugintest/memhost"
+	keelson "keelson.dev/keelson/sdk/private/engine"
 )
 
 func TestOnlyTheLeaseOfAnAPIServerThatLeftIsDeleted(t *testing.T) {

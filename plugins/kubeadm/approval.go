@@ -12,7 +12,7 @@ import (
 	"strings"
 
 	"keelson.dev/keelson/sdk"
-	keelson "keelson.dev/keelson/sdk/engine"
+	keelson "keelson.dev/keelson/sdk/private/engine"
 )
 
 const approvalsName = "kubelet-approvals"

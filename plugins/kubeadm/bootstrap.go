@@ -7,8 +7,8 @@ import (
 	"slices"
 
 	"keelson.dev/keelson/sdk"
-	keelson "keelson.dev/keelson/sdk/engine"
 	"keelson.dev/keelson/sdk/manifest"
+	keelson "keelson.dev/keelson/sdk/private/engine"
 )
 
 const (

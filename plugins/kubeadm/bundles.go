@@ -12,7 +12,7 @@ import (
 	"strings"
 
 	"keelson.dev/keelson/sdk"
-	keelson "keelson.dev/keelson/sdk/engine"
+	keelson "keelson.dev/keelson/sdk/private/engine"
 )
 
 // During a rotation each file of an authority is a bundle: all in it are trusted, and the first signs. It goes

@@ -5,7 +5,7 @@ import (
 	"path"
 
 	"keelson.dev/keelson/sdk"
-	keelson "keelson.dev/keelson/sdk/engine"
+	keelson "keelson.dev/keelson/sdk/private/engine"
 )
 
 // clusterState lists all that ties the node to one cluster, by folder.

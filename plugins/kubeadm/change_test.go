@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"keelson.dev/keelson/sdk"
-	keelson "keelson.dev/keelson/sdk/engine"
+	keelson "keelson.dev/keelson/sdk/private/engine"
 )
 
 // askEtcd reads or writes the key "k".

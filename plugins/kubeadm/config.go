@@ -11,8 +11,8 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"keelson.dev/keelson/sdk"
-	keelson "keelson.dev/keelson/sdk/engine"
-	"keelson.dev/keelson/sdk/engine/podsecurity"
+	keelson "keelson.dev/keelson/sdk/private/engine"
+	"keelson.dev/keelson/sdk/private/podsecurity"
 )
 
 type config struct {

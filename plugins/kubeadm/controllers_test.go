@@ -6,8 +6,8 @@ import (
 	"testing"
 
 	"keelson.dev/keelson/sdk"
-	keelson "keelson.dev/keelson/sdk/engine"
 	"keelson.dev/keelson/sdk/plugintest"
+	keelson "keelson.dev/keelson/sdk/private/engine"
 )
 
 func TestControllersAreReadyOnlyWhileARunningProcessLeads(t *testing.T) {

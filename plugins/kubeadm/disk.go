@@ -10,8 +10,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"keelson.dev/keelson/sdk"
-	"keelson.dev/keelson/sdk/durable"
-	keelson "keelson.dev/keelson/sdk/engine"
+	"keelson.dev/keelson/sdk/private/durable"
+	keelson "keelson.dev/keelson/sdk/private/engine"
 )
 
 // diskState is what earlier boots, or other hands, left on the disk.

@@ -12,8 +12,8 @@ import (
 	"time"
 
 	"keelson.dev/keelson/sdk"
-	keelson "keelson.dev/keelson/sdk/engine"
-	"keelson.dev/keelson/sdk/engine/etcd"
+	keelson "keelson.dev/keelson/sdk/private/engine"
+	"keelson.dev/keelson/sdk/private/etcd"
 )
 
 const (

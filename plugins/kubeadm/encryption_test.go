@@ -11,9 +11,9 @@ import (
 	"testing"
 
 	"keelson.dev/keelson/sdk"
-	keelson "keelson.dev/keelson/sdk/engine"
 	"keelson.dev/keelson/sdk/manifest"
 	"keelson.dev/keelson/sdk/plugintest"
+	keelson "keelson.dev/keelson/sdk/private/engine"
 )
 
 func wantEncrypting(t *testing.T, device *plugintest.Device, want bool) {

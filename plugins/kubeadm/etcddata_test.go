@@ -14,7 +14,7 @@ import (
 	"testing"
 
 	"keelson.dev/keelson/sdk"
-	keelson "keelson.dev/keelson/sdk/engine"
+	keelson "keelson.dev/keelson/sdk/private/engine"
 )
 
 // startLoggedEtcd runs etcd as a pod that logs, and snapshots its log early as it does in time.

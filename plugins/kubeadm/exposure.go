@@ -8,8 +8,8 @@ import (
 	"strings"
 
 	"keelson.dev/keelson/sdk"
-	keelson "keelson.dev/keelson/sdk/engine"
-	"keelson.dev/keelson/sdk/engine/etcd"
+	keelson "keelson.dev/keelson/sdk/private/engine"
+	"keelson.dev/keelson/sdk/private/etcd"
 )
 
 const (

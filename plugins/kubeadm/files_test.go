@@ -13,8 +13,8 @@ import (
 	"time"
 
 	"keelson.dev/keelson/sdk"
-	keelson "keelson.dev/keelson/sdk/engine"
 	"keelson.dev/keelson/sdk/plugintest"
+	keelson "keelson.dev/keelson/sdk/private/engine"
 )
 
 func readAuthorities(device *plugintest.Device) (all string) {

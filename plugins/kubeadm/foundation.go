@@ -6,7 +6,7 @@ import (
 	"path/filepath"
 
 	"keelson.dev/keelson/sdk"
-	keelson "keelson.dev/keelson/sdk/engine"
+	keelson "keelson.dev/keelson/sdk/private/engine"
 )
 
 const foundationKey = "foundation"

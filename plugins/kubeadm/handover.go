@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"keelson.dev/keelson/sdk"
-	keelson "keelson.dev/keelson/sdk/engine"
+	keelson "keelson.dev/keelson/sdk/private/engine"
 )
 
 // A kubelet that starts ends no earlier static pod until it has heard from the API, and an API server

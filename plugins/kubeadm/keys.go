@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"keelson.dev/keelson/sdk"
-	keelson "keelson.dev/keelson/sdk/engine"
+	keelson "keelson.dev/keelson/sdk/private/engine"
 )
 
 // heldCA is the certificate of the cluster that the disk belongs to, or empty.

@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"keelson.dev/keelson/sdk"
-	keelson "keelson.dev/keelson/sdk/engine"
+	keelson "keelson.dev/keelson/sdk/private/engine"
 )
 
 // trustAll gives kubeadm's kubeconfigs every CA of a bundle, of which it takes only the first.

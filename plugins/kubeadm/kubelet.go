@@ -8,9 +8,9 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"keelson.dev/keelson/sdk"
-	keelson "keelson.dev/keelson/sdk/engine"
 	"keelson.dev/keelson/sdk/liveness"
 	"keelson.dev/keelson/sdk/manifest"
+	keelson "keelson.dev/keelson/sdk/private/engine"
 )
 
 const (

@@ -6,7 +6,7 @@ import (
 	"net/netip"
 
 	"keelson.dev/keelson/sdk"
-	keelson "keelson.dev/keelson/sdk/engine"
+	keelson "keelson.dev/keelson/sdk/private/engine"
 )
 
 const membershipName = "cluster-membership"

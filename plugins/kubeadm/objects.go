@@ -2,7 +2,7 @@ package kubeadm
 
 import (
 	"keelson.dev/keelson/sdk"
-	keelson "keelson.dev/keelson/sdk/engine"
+	keelson "keelson.dev/keelson/sdk/private/engine"
 )
 
 const rbacAPI = "rbac.authorization.k8s.io"

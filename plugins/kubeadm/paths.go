@@ -2,7 +2,7 @@ package kubeadm
 
 import (
 	"keelson.dev/keelson/sdk"
-	keelson "keelson.dev/keelson/sdk/engine"
+	keelson "keelson.dev/keelson/sdk/private/engine"
 )
 
 // kubeadm's own layout, so that its tools and documentation apply.

@@ -6,8 +6,8 @@ import (
 	"strings"
 
 	"keelson.dev/keelson/sdk"
-	keelson "keelson.dev/keelson/sdk/engine"
 	"keelson.dev/keelson/sdk/manifest"
+	keelson "keelson.dev/keelson/sdk/private/engine"
 )
 
 // authoritiesAnnotation restarts a pod when the authorities change, since it reads some of them only once.

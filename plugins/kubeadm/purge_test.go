@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"keelson.dev/keelson/sdk"
-	keelson "keelson.dev/keelson/sdk/engine"
+	keelson "keelson.dev/keelson/sdk/private/engine"
 )
 
 func TestAPurgeWaitsForItsTurnAndForAnUpgrade(t *testing.T) {

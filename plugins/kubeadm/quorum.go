@@ -5,7 +5,7 @@ import (
 	"fmt"
 
 	"keelson.dev/keelson/sdk"
-	keelson "keelson.dev/keelson/sdk/engine"
+	keelson "keelson.dev/keelson/sdk/private/engine"
 )
 
 // localEtcd returns a quorum that has not been asked yet.

@@ -5,7 +5,7 @@ import (
 	"net/netip"
 
 	"keelson.dev/keelson/sdk"
-	keelson "keelson.dev/keelson/sdk/engine"
+	keelson "keelson.dev/keelson/sdk/private/engine"
 )
 
 // record is this node's part in its cluster, as far as etcd's data does not show it.

@@ -15,8 +15,8 @@ import (
 
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/addon"
-	keelson "keelson.dev/keelson/sdk/engine"
 	"keelson.dev/keelson/sdk/manifest"
+	keelson "keelson.dev/keelson/sdk/private/engine"
 )
 
 // release is the image's kubeadm. It is empty where there is none that can

@@ -14,7 +14,7 @@ import (
 	"time"
 
 	"keelson.dev/keelson/sdk"
-	keelson "keelson.dev/keelson/sdk/engine"
+	keelson "keelson.dev/keelson/sdk/private/engine"
 )
 
 // A worker that was off for longer than its certificate's life has nothing to

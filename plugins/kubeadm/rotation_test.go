@@ -11,8 +11,8 @@ import (
 	"time"
 
 	"keelson.dev/keelson/sdk"
-	keelson "keelson.dev/keelson/sdk/engine"
 	"keelson.dev/keelson/sdk/manifest"
+	keelson "keelson.dev/keelson/sdk/private/engine"
 )
 
 // sharedAPI is one API in memory for a whole site, in which each static pod runs as its file says.

@@ -15,7 +15,7 @@ import (
 	"time"
 
 	"keelson.dev/keelson/sdk"
-	keelson "keelson.dev/keelson/sdk/engine"
+	keelson "keelson.dev/keelson/sdk/private/engine"
 )
 
 // rotationKey is made by a node for one rotation, so no copy of its disk or its drop-in has it. The new

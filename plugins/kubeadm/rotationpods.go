@@ -11,7 +11,7 @@ import (
 	"strings"
 
 	"keelson.dev/keelson/sdk"
-	keelson "keelson.dev/keelson/sdk/engine"
+	keelson "keelson.dev/keelson/sdk/private/engine"
 )
 
 // rootCAMap is where a pod finds the CA. Most programs read it only as they start.

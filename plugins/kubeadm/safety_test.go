@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"keelson.dev/keelson/sdk"
-	keelson "keelson.dev/keelson/sdk/engine"
+	keelson "keelson.dev/keelson/sdk/private/engine"
 )
 
 func (n *testNode) has(file string) bool {

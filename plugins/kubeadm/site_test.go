@@ -19,9 +19,9 @@ import (
 	"time"
 
 	"keelson.dev/keelson/sdk"
-	keelson "keelson.dev/keelson/sdk/engine"
 	"keelson.dev/keelson/sdk/manifest"
 	"keelson.dev/keelson/sdk/plugintest"
+	keelson "keelson.dev/keelson/sdk/private/engine"
 )
 
 // testSite runs the real kubeadm and etcd, on loopback addresses of its own.

@@ -10,7 +10,7 @@ import (
 	"path"
 
 	"keelson.dev/keelson/sdk"
-	keelson "keelson.dev/keelson/sdk/engine"
+	keelson "keelson.dev/keelson/sdk/private/engine"
 )
 
 // askSteps asks the kubeadm of each minor version on the way to the image's own.

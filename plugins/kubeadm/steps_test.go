@@ -11,8 +11,8 @@ import (
 
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/addon"
-	"keelson.dev/keelson/sdk/durable"
-	keelson "keelson.dev/keelson/sdk/engine"
+	"keelson.dev/keelson/sdk/private/durable"
+	keelson "keelson.dev/keelson/sdk/private/engine"
 	"keelson.dev/keelson/sdk/upgrade/socket"
 )
 

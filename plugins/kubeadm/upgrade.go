@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"keelson.dev/keelson/sdk"
-	keelson "keelson.dev/keelson/sdk/engine"
+	keelson "keelson.dev/keelson/sdk/private/engine"
 	"keelson.dev/keelson/sdk/upgrade/socket"
 )
 

@@ -10,9 +10,9 @@ import (
 	"testing"
 
 	"keelson.dev/keelson/sdk"
-	"keelson.dev/keelson/sdk/durable"
-	keelson "keelson.dev/keelson/sdk/engine"
 	"keelson.dev/keelson/sdk/manifest"
+	"keelson.dev/keelson/sdk/private/durable"
+	keelson "keelson.dev/keelson/sdk/private/engine"
 )
 
 // nameOlderEtcd does what the real kubeadm 1.36 does. 1.37 names its own etcd for every version.

@@ -15,8 +15,8 @@ import (
 	"time"
 
 	"keelson.dev/keelson/sdk"
-	"keelson.dev/keelson/sdk/durable"
-	keelson "keelson.dev/keelson/sdk/engine"
+	"keelson.dev/keelson/sdk/private/durable"
+	keelson "keelson.dev/keelson/sdk/private/engine"
 )
 
 const (

@@ -15,8 +15,8 @@ import (
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/addon"
 	"keelson.dev/keelson/sdk/addon/addontest"
-	"keelson.dev/keelson/sdk/engine"
 	"keelson.dev/keelson/sdk/plugintest"
+	"keelson.dev/keelson/sdk/private/engine"
 )
 
 const manifestFile = "/pods/kube-vip.yaml"

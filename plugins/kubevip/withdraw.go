@@ -9,7 +9,7 @@ import (
 	"net/netip"
 
 	"keelson.dev/keelson/sdk"
-	"keelson.dev/keelson/sdk/durable"
+	"keelson.dev/keelson/sdk/private/durable"
 )
 
 const placedKey = "placed"

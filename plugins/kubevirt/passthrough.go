@@ -14,9 +14,9 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"keelson.dev/keelson/plugins/internal/pci"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/addon"
-	"keelson.dev/keelson/sdk/pci"
 )
 
 // passthrough lists the PCI devices that virt-handler offers, as VENDOR:DEVICE in

@@ -5,8 +5,8 @@ import (
 	"os"
 	"testing"
 
+	"keelson.dev/keelson/plugins/internal/pci"
 	"keelson.dev/keelson/sdk/addon/addontest"
-	"keelson.dev/keelson/sdk/pci"
 	"keelson.dev/keelson/sdk/plugintest"
 )
 

@@ -10,7 +10,7 @@ import (
 
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/manifest"
-	"keelson.dev/keelson/sdk/textfile"
+	"keelson.dev/keelson/sdk/private/textfile"
 )
 
 var (

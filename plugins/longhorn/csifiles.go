@@ -10,8 +10,8 @@ import (
 
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/addon"
-	"keelson.dev/keelson/sdk/settings"
-	"keelson.dev/keelson/sdk/textfile"
+	"keelson.dev/keelson/sdk/private/settings"
+	"keelson.dev/keelson/sdk/private/textfile"
 )
 
 const (

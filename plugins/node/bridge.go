@@ -13,7 +13,7 @@ import (
 
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/cni"
-	"keelson.dev/keelson/sdk/durable"
+	"keelson.dev/keelson/sdk/private/durable"
 )
 
 const (

@@ -12,7 +12,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"keelson.dev/keelson/sdk"
-	"keelson.dev/keelson/sdk/durable"
+	"keelson.dev/keelson/sdk/private/durable"
 )
 
 const kubeletService = "kubelet"

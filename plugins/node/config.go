@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"keelson.dev/keelson/sdk"
-	"keelson.dev/keelson/sdk/settings"
+	"keelson.dev/keelson/sdk/private/settings"
 )
 
 // config is each node's own, but for NetworkPolicy, on which a cluster has to agree.

@@ -13,7 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"keelson.dev/keelson/sdk"
-	"keelson.dev/keelson/sdk/durable"
+	"keelson.dev/keelson/sdk/private/durable"
 )
 
 const (

@@ -10,7 +10,7 @@ import (
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/addon"
 	"keelson.dev/keelson/sdk/cni"
-	"keelson.dev/keelson/sdk/engine"
+	"keelson.dev/keelson/sdk/private/engine"
 )
 
 const (

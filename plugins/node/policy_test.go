@@ -12,8 +12,8 @@ import (
 
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/cni"
-	"keelson.dev/keelson/sdk/engine"
 	"keelson.dev/keelson/sdk/plugintest"
+	"keelson.dev/keelson/sdk/private/engine"
 )
 
 // policyDevice has an nft that keeps the names of tables.

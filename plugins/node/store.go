@@ -13,8 +13,8 @@ import (
 	bolterrors "go.etcd.io/bbolt/errors"
 
 	"keelson.dev/keelson/sdk"
-	"keelson.dev/keelson/sdk/boltdb"
-	"keelson.dev/keelson/sdk/durable"
+	"keelson.dev/keelson/sdk/private/boltdb"
+	"keelson.dev/keelson/sdk/private/durable"
 )
 
 const (

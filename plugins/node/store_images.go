@@ -12,7 +12,7 @@ import (
 	"go.etcd.io/bbolt"
 
 	"keelson.dev/keelson/sdk"
-	"keelson.dev/keelson/sdk/durable"
+	"keelson.dev/keelson/sdk/private/durable"
 )
 
 const (

@@ -8,9 +8,9 @@ import (
 	"strconv"
 	"time"
 
+	"keelson.dev/keelson/plugins/internal/pci"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/addon"
-	"keelson.dev/keelson/sdk/pci"
 )
 
 const functionsName = "sriov-functions"

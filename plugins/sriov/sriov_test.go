@@ -6,10 +6,10 @@ import (
 	"slices"
 	"testing"
 
+	"keelson.dev/keelson/plugins/internal/pci"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/addon"
 	"keelson.dev/keelson/sdk/addon/addontest"
-	"keelson.dev/keelson/sdk/pci"
 	"keelson.dev/keelson/sdk/plugintest"
 )
 

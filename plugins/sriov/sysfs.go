@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"keelson.dev/keelson/plugins/internal/pci"
 	"keelson.dev/keelson/sdk"
-	"keelson.dev/keelson/sdk/pci"
 )
 
 func hasCapableCard(setup *sdk.Setup) bool {

@@ -7,8 +7,8 @@ import (
 	"testing"
 
 	"keelson.dev/keelson/sdk"
-	"keelson.dev/keelson/sdk/engine"
 	"keelson.dev/keelson/sdk/plugintest"
+	"keelson.dev/keelson/sdk/private/engine"
 	"keelson.dev/keelson/sdk/upgrade"
 )
 

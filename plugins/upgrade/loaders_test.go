@@ -5,7 +5,7 @@ import (
 	"os/exec"
 	"testing"
 
-	"keelson.dev/keelson/sdk/durable"
+	"keelson.dev/keelson/sdk/private/durable"
 )
 
 // uBootsOwnTool reads a script as the fw_setenv of U-Boot's source does, which

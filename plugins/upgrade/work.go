@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"keelson.dev/keelson/sdk"
-	"keelson.dev/keelson/sdk/durable"
+	"keelson.dev/keelson/sdk/private/durable"
 	"keelson.dev/keelson/sdk/upgrade"
 )
 

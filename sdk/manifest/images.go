@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"keelson.dev/keelson/sdk"
-	"keelson.dev/keelson/sdk/settings"
+	"keelson.dev/keelson/sdk/private/settings"
 )
 
 // PodSpec returns the spec of the pods that an object runs, or nil if it runs

@@ -9,7 +9,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"keelson.dev/keelson/sdk/textfile"
+	"keelson.dev/keelson/sdk/private/textfile"
 )
 
 // jsonReader turns JSON into YAML's syntax tree, so that both get the same

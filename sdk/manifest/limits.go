@@ -6,7 +6,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"keelson.dev/keelson/sdk/settings"
+	"keelson.dev/keelson/sdk/private/settings"
 )
 
 // The limits on input. The Prometheus operator, a large manifest, is 4.6 MB.

@@ -10,7 +10,7 @@ import (
 	"strings"
 
 	"keelson.dev/keelson/sdk"
-	"keelson.dev/keelson/sdk/textfile"
+	"keelson.dev/keelson/sdk/private/textfile"
 )
 
 // Parse reads YAML or JSON documents. It skips empty ones, expands lists and

@@ -11,8 +11,8 @@ import (
 	"unicode"
 
 	"keelson.dev/keelson/sdk"
-	"keelson.dev/keelson/sdk/settings"
-	"keelson.dev/keelson/sdk/textfile"
+	"keelson.dev/keelson/sdk/private/settings"
+	"keelson.dev/keelson/sdk/private/textfile"
 )
 
 // ReadFS reads the .yaml, .yml and .json files of a folder and its subfolders,

@@ -14,7 +14,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"keelson.dev/keelson/sdk/textfile"
+	"keelson.dev/keelson/sdk/private/textfile"
 )
 
 // readDocuments calls use with one document after another, so that a large file's

@@ -4,7 +4,7 @@ import (
 	"strings"
 
 	"keelson.dev/keelson/sdk"
-	"keelson.dev/keelson/sdk/lifecycle"
+	"keelson.dev/keelson/sdk/private/lifecycle"
 )
 
 // Converge proves what every component must do: after an Apply, and once its

@@ -23,9 +23,9 @@ import (
 	"github.com/BurntSushi/toml"
 
 	"keelson.dev/keelson/sdk"
-	"keelson.dev/keelson/sdk/durable"
 	"keelson.dev/keelson/sdk/plugintest/memhost"
-	"keelson.dev/keelson/sdk/wire"
+	"keelson.dev/keelson/sdk/private/durable"
+	"keelson.dev/keelson/sdk/private/wire"
 )
 
 // T is the part of a *testing.T that this package uses.

@@ -4,7 +4,7 @@ clean: true
 plugins:
   - local: protoc-gen-go
     out: ../wire/pluginpb
-    opt: module=keelson.dev/keelson/sdk/wire/pluginpb
+    opt: module=keelson.dev/keelson/sdk/private/wire/pluginpb
   - local: protoc-gen-go-grpc
     out: ../wire/pluginpb
-    opt: module=keelson.dev/keelson/sdk/wire/pluginpb
+    opt: module=keelson.dev/keelson/sdk/private/wire/pluginpb

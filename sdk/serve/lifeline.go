@@ -7,7 +7,7 @@ import (
 	"strconv"
 	"syscall"
 
-	"keelson.dev/keelson/sdk/wire"
+	"keelson.dev/keelson/sdk/private/wire"
 )
 
 // followHost ends this process and its children when the host's end of the

@@ -14,7 +14,7 @@ import (
 	"google.golang.org/grpc"
 
 	"keelson.dev/keelson/sdk"
-	"keelson.dev/keelson/sdk/wire"
+	"keelson.dev/keelson/sdk/private/wire"
 )
 
 // Plugin serves p to the host that started this process, and never returns.

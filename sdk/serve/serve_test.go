@@ -8,8 +8,8 @@ import (
 	"testing"
 
 	"keelson.dev/keelson/sdk"
+	"keelson.dev/keelson/sdk/private/wire"
 	"keelson.dev/keelson/sdk/serve"
-	"keelson.dev/keelson/sdk/wire"
 )
 
 func TestMain(m *testing.M) {

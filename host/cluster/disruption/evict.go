@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"keelson.dev/keelson/host/kube/api"
+	"keelson.dev/keelson/host/services/kube/api"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/addon"
 )

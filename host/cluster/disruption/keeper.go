@@ -10,9 +10,9 @@ import (
 	"sync/atomic"
 	"time"
 
-	"keelson.dev/keelson/host/progress"
-	"keelson.dev/keelson/host/reads"
-	"keelson.dev/keelson/host/state"
+	"keelson.dev/keelson/host/scheduler/progress"
+	"keelson.dev/keelson/host/scheduler/reads"
+	"keelson.dev/keelson/host/services/state"
 	"keelson.dev/keelson/sdk"
 )
 

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"keelson.dev/keelson/host/cluster/disruption"
-	"keelson.dev/keelson/host/state"
+	"keelson.dev/keelson/host/services/state"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/plugintest/memhost"
 )

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"time"
 
-	"keelson.dev/keelson/host/state"
+	"keelson.dev/keelson/host/services/state"
 	"keelson.dev/keelson/sdk"
 )
 

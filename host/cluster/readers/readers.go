@@ -10,8 +10,8 @@ import (
 	"strings"
 
 	"keelson.dev/keelson/host/cluster/disruption"
-	"keelson.dev/keelson/host/kube"
-	"keelson.dev/keelson/host/kube/sets"
+	"keelson.dev/keelson/host/services/kube"
+	"keelson.dev/keelson/host/services/kube/sets"
 	"keelson.dev/keelson/sdk"
 )
 

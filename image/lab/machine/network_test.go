@@ -10,7 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"keelson.dev/keelson/host/testenv"
+	"keelson.dev/keelson/host/hosttest/testenv"
 )
 
 // The test's thread plays the supervisor, and the bridge's own address the node.

@@ -24,7 +24,7 @@ func environmentBlock(variables string) []byte {
 // choice is a slot to boot, and its kernel's arguments.
 type choice struct{ slot, arguments string }
 
-// selectSlot does what image/output/grub.cfg does, with the same environment block.
+// selectSlot does what image/build/output/grub.cfg does, with the same environment block.
 func (n Node) selectSlot(console io.Writer) (root Root, commandLine string, err error) {
 	for _, c := range n.bootOrder() {
 		_, _ = fmt.Fprintf(console, "Keelson: booting slot %s\n", c.slot)

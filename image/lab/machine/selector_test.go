@@ -8,7 +8,7 @@ import (
 	"slices"
 	"testing"
 
-	"keelson.dev/keelson/host/testenv"
+	"keelson.dev/keelson/host/hosttest/testenv"
 )
 
 func TestSelectorFollowsWhatGrubEditenvWrites(t *testing.T) {

@@ -10,7 +10,7 @@ import (
 	"strings"
 
 	"keelson.dev/keelson/sdk"
-	"keelson.dev/keelson/sdk/wire"
+	"keelson.dev/keelson/sdk/private/wire"
 )
 
 // Facts implements [sdk.Facts]. The node starts as "node-1" at 192.0.2.10 on

@@ -12,7 +12,7 @@ import (
 	"strconv"
 
 	"keelson.dev/keelson/sdk"
-	"keelson.dev/keelson/sdk/wire"
+	"keelson.dev/keelson/sdk/private/wire"
 )
 
 // Kube implements [sdk.Kube]. It keeps objects of any kind, with UIDs, resource

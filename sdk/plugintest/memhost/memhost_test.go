@@ -7,7 +7,7 @@ import (
 
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/plugintest/memhost"
-	"keelson.dev/keelson/sdk/wire"
+	"keelson.dev/keelson/sdk/private/wire"
 )
 
 func object(t *testing.T, kind, name, fields string) sdk.Object {

@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"keelson.dev/keelson/sdk"
-	"keelson.dev/keelson/sdk/lifecycle"
+	"keelson.dev/keelson/sdk/private/lifecycle"
 )
 
 // Set returns what keeps a component's objects in this cluster.

@@ -12,7 +12,7 @@ import (
 	"regexp"
 	"strings"
 
-	"keelson.dev/keelson/sdk/textfile"
+	"keelson.dev/keelson/sdk/private/textfile"
 )
 
 // PublicSuffix ends the name of a public key's file.

@@ -1,0 +1,28 @@
+package logfile_test
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"testing"
+
+	"keelson.dev/keelson/host/operator/logfile"
+)
+
+func TestKeepsTheNewestLinesWithinTwiceTheLimit(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "log/keelson.log")
+	for i := range 7 {
+		file := logfile.New(path, 14) // the limit holds across restarts
+		if _, err := fmt.Fprintf(file, "line %d\n", i); err != nil {
+			t.Fatal(err)
+		}
+		if err := file.Close(); err != nil {
+			t.Fatal(err)
+		}
+	}
+	older, _ := os.ReadFile(logfile.Older(path))
+	newer, _ := os.ReadFile(path)
+	if string(older) != "line 4\nline 5\n" || string(newer) != "line 6\n" {
+		t.Errorf("kept %q and %q", older, newer)
+	}
+}

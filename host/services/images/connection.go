@@ -1,0 +1,75 @@
+package images
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"time"
+
+	containerd "github.com/containerd/containerd/v2/client"
+	"github.com/containerd/containerd/v2/defaults"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/backoff"
+	"google.golang.org/grpc/connectivity"
+	"google.golang.org/grpc/credentials/insecure"
+
+	"keelson.dev/keelson/host/scheduler/progress"
+)
+
+// glance paces the waits that are short and have no event to end them.
+const glance = 10 * time.Millisecond
+
+// dial prepares a connection that mends itself. Its backoff starts over when
+// the socket appears, so it can be both prompt and quiet.
+func (s *Store) dial() (err error) {
+	s.conn, err = grpc.NewClient("passthrough:///containerd",
+		grpc.WithTransportCredentials(insecure.NewCredentials()),
+		grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) {
+			return (&net.Dialer{}).DialContext(ctx, "unix", s.options.Socket)
+		}),
+		grpc.WithConnectParams(grpc.ConnectParams{
+			Backoff:           backoff.Config{BaseDelay: glance, Multiplier: 1.3, MaxDelay: 5 * time.Second},
+			MinConnectTimeout: 10 * time.Second,
+		}),
+		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(defaults.DefaultMaxRecvMsgSize)),
+	)
+	if err == nil {
+		s.client, err = containerd.NewWithConn(s.conn)
+	}
+	if err != nil {
+		return fmt.Errorf("make a client for containerd at %s: %w", s.options.Socket, err)
+	}
+	s.snapshots = s.client.SnapshotService(s.options.Snapshotter)
+	return nil
+}
+
+func (s *Store) awaitConnection(ctx context.Context) error {
+	if s.unusable != nil {
+		return s.unusable
+	}
+	for {
+		state := s.conn.GetState()
+		switch state {
+		case connectivity.Ready:
+			return nil
+		case connectivity.Shutdown:
+			return errClosed
+		default:
+			s.conn.Connect()
+		}
+		progress.Report(ctx, "containerd to answer on "+s.options.Socket, "containerd")
+		if !s.conn.WaitForStateChange(ctx, state) {
+			return s.cannotAsk(context.Cause(ctx))
+		}
+	}
+}
+
+// pause reports whether the time passed before ctx ended.
+func pause(ctx context.Context, duration time.Duration) bool {
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(duration):
+		return true
+	}
+}

@@ -1,0 +1,136 @@
+package images
+
+import (
+	"context"
+	"fmt"
+
+	containerd "github.com/containerd/containerd/v2/client"
+	"github.com/containerd/containerd/v2/core/images"
+	"github.com/containerd/errdefs"
+
+	"keelson.dev/keelson/host/scheduler/reads"
+	"keelson.dev/keelson/sdk"
+)
+
+// needs is the difference between containerd and some wanted images.
+type needs struct {
+	// missing are the names that nothing on the device can supply.
+	missing []string
+	works   []work
+	// first says what the first work is for.
+	first string
+}
+
+func (n *needs) add(fault string, mend work) {
+	if len(n.works) == 0 {
+		n.first = fmt.Sprintf("image %s %s", mend.image, fault)
+	}
+	n.works = append(n.works, mend)
+}
+
+func (n *needs) status() sdk.Status {
+	if len(n.works) > 0 {
+		return sdk.Drifted("%s", n.first)
+	}
+	return sdk.Ready()
+}
+
+func (s *Store) survey(ctx context.Context, found *catalog, names []string) (*needs, error) {
+	all := &needs{}
+	for _, name := range names {
+		var err error
+		if image, ok := found.find(name); ok {
+			err = s.surveyCarried(ctx, image, all)
+		} else if !s.options.Pull {
+			err = s.surveyPresent(ctx, name, all)
+		}
+		if err != nil {
+			return nil, s.cannotAsk(err)
+		}
+	}
+	return all, nil
+}
+
+func (s *Store) surveyCarried(ctx context.Context, image carried, all *needs) error {
+	listed, list := s.verified.lookUp(imageVersion{image.name, image.Target().Digest})
+	// Only a caller that is woken by the next event can do with what the last one left.
+	if listed && reads.From(ctx) != nil {
+		s.changes.Note(ctx, topic{kind: imageRecord, name: digestName(image.name, image.Target().Digest)})
+		return nil
+	}
+	fault, err := s.faultOf(ctx, image)
+	if err != nil {
+		return err
+	}
+	if fault != "" {
+		all.add(fault, s.importWork(image))
+		return nil
+	}
+	before := len(all.works)
+	if err = s.surveyDigestName(ctx, image.name, image.Target(), all); err == nil && len(all.works) == before {
+		list()
+	}
+	return err
+}
+
+// faultOf is empty for an image that is just as its archive has it.
+func (s *Store) faultOf(ctx context.Context, image carried) (string, error) {
+	record, err := s.client.ImageService().Get(ctx, image.name)
+	switch {
+	case err != nil:
+		return ifNotFound(err, "is not in containerd")
+	case record.Target.Digest != image.Target().Digest:
+		return "differs from the one in " + image.from.Path, nil
+	case record.Labels[pinnedLabel] != pinned || record.Labels[ownerLabel] != imported:
+		return "is not pinned", nil
+	}
+	for _, blob := range image.blobs() {
+		if _, err := s.client.ContentStore().Info(ctx, blob.Digest); err != nil {
+			return ifNotFound(err, "has lost its blob "+blob.Digest.String())
+		}
+	}
+	if chain := image.Chain(); len(chain) > 0 {
+		top, err := s.snapshots.Stat(ctx, chain[len(chain)-1].String())
+		if err != nil {
+			return ifNotFound(err, "is not unpacked")
+		}
+		if top.Labels[layerLabel] == "" {
+			return "was unpacked without a sync to disk", nil
+		}
+	}
+	return "", nil
+}
+
+func ifNotFound(err error, fault string) (string, error) {
+	if errdefs.IsNotFound(err) {
+		return fault, nil
+	}
+	return "", err
+}
+
+// surveyPresent looks at an image that no archive carries: one that an earlier
+// release did, or that someone loaded by hand.
+func (s *Store) surveyPresent(ctx context.Context, name string, all *needs) error {
+	record, err := s.client.ImageService().Get(ctx, name)
+	var unpacked, whole bool
+	if err == nil {
+		image := containerd.NewImage(s.client, record)
+		if unpacked, err = image.IsUnpacked(ctx, s.options.Snapshotter); err == nil && !unpacked {
+			available, _, _, lost, checkErr := images.Check(ctx, image.ContentStore(), record.Target, image.Platform())
+			whole, err = available && len(lost) == 0, checkErr
+		}
+	}
+	switch {
+	case err != nil && !errdefs.IsNotFound(err):
+		return err
+	case !unpacked && !whole:
+		all.missing = append(all.missing, name)
+	case !unpacked:
+		all.add("is not unpacked", s.borrowWork(record))
+	case record.Labels[pinnedLabel] != pinned:
+		all.add("is not pinned", s.borrowWork(record))
+	case record.Labels[ownerLabel] == imported:
+		return s.surveyDigestName(ctx, name, record.Target, all)
+	}
+	return nil
+}

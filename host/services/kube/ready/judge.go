@@ -1,0 +1,140 @@
+// Package ready says whether a Kubernetes object works: by the rules of its
+// kind, on this node and in this boot.
+package ready
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"strings"
+
+	"keelson.dev/keelson/host/services/kube/api"
+	"keelson.dev/keelson/host/services/kube/watch"
+	"keelson.dev/keelson/sdk"
+)
+
+// Containers lists the containers that really run on this node.
+type Containers interface {
+	Running(ctx context.Context, namespace string) ([]sdk.Container, error)
+}
+
+// Local is what is known of this node without asking the API.
+type Local struct {
+	Node       func(ctx context.Context) (sdk.NodeFacts, error)
+	Containers Containers
+}
+
+// Judge serves one check, in one goroutine. It reads each node, and each
+// namespace's containers, at most once.
+type Judge struct {
+	hub     *watch.Hub
+	local   Local
+	nodes   map[string]sdk.Object
+	running map[string]map[string]bool
+}
+
+// NewJudge returns a judge that has read nothing yet.
+func NewJudge(hub *watch.Hub, local Local) *Judge {
+	return &Judge{hub: hub, local: local, nodes: map[string]sdk.Object{}, running: map[string]map[string]bool{}}
+}
+
+type rule func(*Judge, context.Context, sdk.Object) (sdk.Status, error)
+
+// ruleFor knows the kinds whose readiness depends on more than the object.
+func ruleFor(ref sdk.Ref) rule {
+	switch api.Group(ref.APIVersion) + "/" + ref.Kind {
+	case "apps/Deployment", "apps/StatefulSet", "apps/ReplicaSet":
+		return (*Judge).replicated
+	case "apps/DaemonSet":
+		return (*Judge).daemonSet
+	case "batch/Job":
+		return (*Judge).job
+	case "/Pod":
+		return (*Judge).barePod
+	case "/Node":
+		return (*Judge).nodeObject
+	case "/PersistentVolumeClaim":
+		return (*Judge).claim
+	case "apiregistration.k8s.io/APIService":
+		return (*Judge).apiService
+	}
+	return nil
+}
+
+// SelfContained reports whether an object that was ready stays so until it changes.
+func SelfContained(ref sdk.Ref) bool { return ruleFor(ref) == nil }
+
+// Object judges an object, as read from the API, by the rules of its kind.
+func (j *Judge) Object(ctx context.Context, object sdk.Object) (sdk.Status, error) {
+	ref := object.Ref()
+	switch judge := ruleFor(ref); {
+	case Deleting(object):
+		return AwaitDeletion(object), nil
+	case outdated(object):
+		return awaitController(object), nil
+	case judge != nil:
+		return judge(j, ctx, object)
+	case api.Group(ref.APIVersion) == "apiextensions.k8s.io":
+		return definition(object), nil
+	case object.Condition("Ready") != nil:
+		return hasCondition(object, "Ready", "True"), nil
+	}
+	return sdk.Ready(), nil
+}
+
+// Deleting reports whether an object's deletion has begun.
+func Deleting(object sdk.Object) bool { return object.Get("metadata", "deletionTimestamp") != nil }
+
+// AwaitDeletion waits for an object to go, and names what holds it.
+func AwaitDeletion(object sdk.Object) sdk.Status {
+	if finalizers := object.Strings("metadata", "finalizers"); len(finalizers) > 0 {
+		return sdk.Waiting("%s to be deleted (held by %s)", object.Ref(), strings.Join(finalizers, ", "))
+	}
+	return sdk.Waiting("%s to be deleted", object.Ref())
+}
+
+// outdated reports whether the status describes an older spec. Only the
+// built-in workloads are known always to say which one they saw.
+func outdated(object sdk.Object) bool {
+	ref := object.Ref()
+	if ref.APIVersion == "v1" {
+		return false // a pod's generation moves with changes that no kubelet answers
+	}
+	status := object.Object("status")
+	workload := api.Group(ref.APIVersion) == "apps" && ruleFor(ref) != nil
+	return behind(status, object) || (workload && status.Get("observedGeneration") == nil)
+}
+
+func behind(report, object sdk.Object) bool {
+	observed := report.Int("observedGeneration")
+	return observed > 0 && observed < object.Int("metadata", "generation")
+}
+
+func awaitController(object sdk.Object) sdk.Status {
+	return sdk.Waiting("the controller of %s to see its latest change", object.Ref())
+}
+
+func isTrue(object sdk.Object, conditionType string) bool {
+	return object.Condition(conditionType).String("status") == "True"
+}
+
+// because returns a condition's explanation in brackets, or nothing.
+func because(condition sdk.Object) string {
+	return bracketed(cmp.Or(condition.String("message"), condition.String("reason")))
+}
+
+func bracketed(reason string) string {
+	if reason == "" {
+		return ""
+	}
+	return " (" + strings.Join(strings.Fields(reason), " ") + ")"
+}
+
+// find reads an object, which is nil if it is not there.
+func (j *Judge) find(ctx context.Context, ref sdk.Ref) (sdk.Object, error) {
+	object, err := j.hub.Get(ctx, ref)
+	if errors.Is(err, sdk.ErrNotFound) {
+		return nil, nil
+	}
+	return object, err
+}

@@ -1,0 +1,117 @@
+package sets
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"keelson.dev/keelson/host/services/kube/api"
+	"keelson.dev/keelson/host/services/kube/ready"
+	"keelson.dev/keelson/host/services/kube/watch"
+	"keelson.dev/keelson/sdk"
+)
+
+// Check says whether a set is in place and ready. It writes nothing.
+func (k *Keeper) Check(ctx context.Context, hub *watch.Hub, set Set) (sdk.Status, error) {
+	p, err := k.plan(ctx, hub, set)
+	if err != nil {
+		return sdk.Status{}, err
+	}
+	judge := ready.NewJudge(hub, k.local)
+	var statuses []sdk.Status
+	granted, unclear := p.checkGrants(ctx)
+	for _, it := range p.items {
+		status, err := p.checkItem(ctx, judge, it)
+		if err != nil && unclear == nil {
+			unclear = err
+		} else if err == nil && (!status.Ready || len(status.Warnings) > 0) {
+			statuses = append(statuses, status)
+		}
+	}
+	if left := p.leftovers(); len(left) > 0 && unclear == nil {
+		statuses = append(statuses, sdk.Drifted("%s has left the set", left[0].ref()))
+	}
+	if granted.Drifted {
+		statuses = append(statuses, granted)
+	}
+	statuses = append(statuses, p.checkKept(ctx))
+	// Drift that is certain outranks doubt: the deleted Deployment may be the
+	// very reason why its API does not answer.
+	all := sdk.All(statuses...)
+	if unclear != nil && !all.Drifted {
+		return sdk.Status{}, unclear
+	}
+	return all, nil
+}
+
+func (p *plan) checkItem(ctx context.Context, judge *ready.Judge, it *item) (sdk.Status, error) {
+	switch {
+	case errors.Is(it.unresolved, api.ErrUnknownKind):
+		return sdk.Drifted("%s is missing: %v", it.ref, it.unresolved), nil
+	case it.unresolved != nil:
+		return sdk.Status{}, it.unresolved
+	}
+	version, err := p.hub.NoteLabelled(ctx, it.resource, managedLabel, it.ref)
+	if err != nil {
+		return sdk.Status{}, err
+	}
+	if e := p.inventory.get(it.id()); version != "" && version == p.recall(p.Name, it).settledAt && e.Fields != "" && !e.Kept {
+		return sdk.Ready(), nil
+	}
+	live, err := p.find(ctx, it.ref)
+	if err == nil && live != nil && !managed(live) {
+		live, err = orNil(p.hub.Get(ctx, it.ref)) // beyond the shared watch
+	}
+	if err != nil {
+		return sdk.Status{}, err
+	}
+	switch p.standingOf(it, live) {
+	case unapplied:
+		return sdk.Drifted("%s has not been applied as it is defined now", it.ref), nil
+	case deleted:
+		return sdk.Drifted("%s was deleted", it.ref), nil
+	case expired:
+		return sdk.Ready(), nil
+	case deleting:
+		return ready.AwaitDeletion(live), nil
+	case interrupted:
+		return sdk.Drifted("%s %s", it.ref, ready.Interruption(live)), nil
+	case taken:
+		return p.checkTaken(ctx, judge, it, live)
+	default:
+		return p.checkIntact(ctx, judge, it, live)
+	}
+}
+
+func (p *plan) checkTaken(ctx context.Context, judge *ready.Judge, it *item, live sdk.Object) (sdk.Status, error) {
+	blame := p.blame(ctx, it, live)
+	rest := p.recall(p.Name, it).resting(time.Now())
+	if rest <= 0 {
+		return sdk.Drifted("%s %s", it.ref, blame), nil
+	}
+	status, err := readiness(ctx, judge, it, live)
+	return sdk.All(status, sdk.Ready().WithRecheck(rest)).WithWarning(
+		"%s %s; that keeps happening, so it is left alone for now: stop the rival, or take the field out of the manifest", it.ref, blame), err
+}
+
+func (p *plan) checkIntact(ctx context.Context, judge *ready.Judge, it *item, live sdk.Object) (sdk.Status, error) {
+	status, err := readiness(ctx, judge, it, live)
+	if err != nil {
+		return status, err
+	}
+	p.remember(p.Name, it, func(n *note) {
+		n.applied = true
+		n.undone = it.expires() && undone(live) && !it.annotated(sdk.SkipReadiness)
+		if status.Ready && (ready.SelfContained(it.ref) || it.annotated(sdk.SkipReadiness)) {
+			n.settledAt = live.String("metadata", "resourceVersion")
+		}
+	})
+	return status, nil
+}
+
+func readiness(ctx context.Context, judge *ready.Judge, it *item, live sdk.Object) (sdk.Status, error) {
+	if it.annotated(sdk.SkipReadiness) {
+		return sdk.Ready(), nil
+	}
+	return judge.Object(ctx, live)
+}

@@ -1,0 +1,131 @@
+package sets
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	"keelson.dev/keelson/host/scheduler/reads"
+	"keelson.dev/keelson/host/services/kube/api"
+	"keelson.dev/keelson/host/services/kube/watch"
+	"keelson.dev/keelson/sdk"
+	"keelson.dev/keelson/sdk/addon"
+)
+
+// Kept is an object that no set has any more, and that stays because data could go with it.
+type Kept struct {
+	Object sdk.Ref `json:"object"`
+	Reason string  `json:"reason"`
+}
+
+// Remains is what the cluster holds of a set.
+type Remains struct {
+	Set, Manager string
+	// Applied counts the objects that the set still has.
+	Applied int
+	Kept    []Kept
+}
+
+// Remains lists every set that the cluster has a record of, by name.
+func (k *Keeper) Remains(ctx context.Context, hub *watch.Hub, gone func(string) bool) ([]Remains, error) {
+	ctx = reads.With(ctx, nil)
+	inventories, err := (&plan{conn: hub.Conn()}).otherInventories(ctx)
+	if err != nil {
+		return nil, err
+	}
+	var all []Remains
+	for _, v := range inventories {
+		p := &plan{Keeper: k, Set: v.set, hub: hub, conn: hub.Conn(), inventory: v}
+		p.Gone = gone
+		kept, err := p.stillKept(ctx)
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, Remains{Set: p.Name, Manager: p.Manager, Applied: len(v.entries) - len(v.kept()), Kept: kept})
+	}
+	return all, nil
+}
+
+// DeleteKept deletes as much as it can now of what a set has kept. It does not
+// write the inventory of a set that is in use, and so may overlap an Apply.
+func (k *Keeper) DeleteKept(ctx context.Context, hub *watch.Hub, set Set) (sdk.Status, error) {
+	return k.remove(ctx, hub, set, true, (*removal).deleteKept)
+}
+
+func (r *removal) deleteKept(ctx context.Context) (_ sdk.Status, err error) {
+	found := r.findAll(ctx, r.inventory.kept())
+	// Read again after the objects, like the neighbours: the set may have taken one back.
+	if r.inventory, err = readInventory(ctx, r.hub, r.Set); err != nil {
+		return sdk.Status{}, err
+	}
+	if r.others, err = r.readNeighbours(ctx); err != nil {
+		return sdk.Status{}, err
+	}
+	unused := r.inventory.stored != nil && r.inventory.record.Config == ""
+	for id, e := range r.inventory.entries {
+		if !e.Kept {
+			r.others[id], unused = neighbour{name: r.Name, manager: r.Manager}, false
+		}
+	}
+	if err := r.removeInSteps(ctx, found); err != nil {
+		return sdk.Status{}, err
+	}
+	if unused && len(r.kept) == 0 {
+		err = r.conn.Delete(ctx, inventoryRef(r.Name), exactly(r.inventory.stored))
+	}
+	return sdk.Status{Ready: true, Warnings: r.kept}, err
+}
+
+// kept returns the entries that have left the set, in the order of deletion.
+func (v *inventory) kept() []entry {
+	return slices.DeleteFunc(v.sorted(), func(e entry) bool { return !e.Kept })
+}
+
+// stillKept passes over what has since been deleted, has lost the label or has gone to another set.
+func (p *plan) stillKept(ctx context.Context) ([]Kept, error) {
+	var kept []Kept
+	for _, e := range p.inventory.kept() {
+		resource, err := p.conn.ResolveAnyVersion(ctx, e.APIVersion, e.Kind)
+		var live sdk.Object
+		if err == nil {
+			live, err = p.noteAndFind(ctx, resource, resource.Ref(e.Namespace, e.Name))
+		}
+		if live, err = orNil(live, err); err != nil {
+			return nil, err
+		}
+		if managed(live) {
+			kept = append(kept, Kept{Object: e.ref(), Reason: cmp.Or(e.Reason, mayHoldData)})
+		}
+	}
+	if len(kept) == 0 {
+		return nil, nil
+	}
+	others, err := p.readNeighbours(ctx)
+	return slices.DeleteFunc(kept, func(k Kept) bool { return others[identify(k.Object)].name != "" }), err
+}
+
+func (p *plan) noteAndFind(ctx context.Context, resource api.Resource, ref sdk.Ref) (sdk.Object, error) {
+	if _, err := p.hub.NoteLabelled(ctx, resource, managedLabel, ref); err != nil {
+		return nil, err
+	}
+	return p.find(ctx, ref)
+}
+
+// checkKept is always ready: what has left the set must not hold it up, even if it cannot be read.
+func (p *plan) checkKept(ctx context.Context) sdk.Status {
+	hint := fmt.Sprintf(`see "keelson prune %s"`, p.Name)
+	kept, err := p.stillKept(ctx)
+	if err != nil {
+		return sdk.Ready().WithWarning("objects that left its manifests were kept; %s", hint)
+	}
+	if len(kept) == 0 {
+		return sdk.Ready()
+	}
+	var refs []sdk.Ref
+	for _, k := range kept {
+		refs = append(refs, k.Object)
+	}
+	return sdk.Ready().WithWarning("gone from its manifests, and kept for their data: %s; %s",
+		addon.Enumerate(refs), hint)
+}

@@ -1,0 +1,170 @@
+package sets
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"keelson.dev/keelson/host/services/kube/api"
+	"keelson.dev/keelson/host/services/kube/ready"
+	"keelson.dev/keelson/sdk"
+)
+
+// applyItem brings one object in line, unless it is so already.
+func (p *plan) applyItem(ctx context.Context, gate *gate, it *item) error {
+	if err := gate.served(ctx, it); err != nil {
+		return err
+	}
+	if err := p.inventory.announce(ctx, it.ref); err != nil {
+		return err
+	}
+	live, err := p.find(ctx, it.ref)
+	if err != nil {
+		return err
+	}
+	standing := p.standingOf(it, live)
+	switch {
+	case standing == intact:
+		return p.settle(ctx, gate.judge, it, live)
+	case standing == expired:
+		return nil
+	case standing == deleting:
+		return waitError{ready.AwaitDeletion(live)}
+	case standing == taken && p.recall(p.Name, it).resting(time.Now()) > 0:
+		return nil
+	case standing == interrupted, needsRestart(it, live):
+		return p.restart(ctx, it, live)
+	}
+	if err := gate.admits(ctx, it, live); err != nil {
+		return err
+	}
+	result, err := p.write(ctx, it, live)
+	if err != nil {
+		return p.refused(ctx, it, live, err)
+	}
+	p.record(it, result, standing)
+	return p.settle(ctx, gate.judge, it, result)
+}
+
+// settle spares the next check from reading the object again. It judges only
+// what needs no further read, and so leaves the shared judge untouched.
+func (p *plan) settle(ctx context.Context, judge *ready.Judge, it *item, live sdk.Object) (err error) {
+	if ready.SelfContained(it.ref) {
+		_, err = p.checkIntact(ctx, judge, it, live)
+	}
+	return err
+}
+
+func (p *plan) write(ctx context.Context, it *item, live sdk.Object) (sdk.Object, error) {
+	how := api.Write{Manager: p.Manager}
+	switch {
+	case !it.annotated(sdk.CreateOnly):
+		return p.conn.Apply(ctx, it.object, how)
+	case live != nil:
+		return live, nil
+	}
+	created, err := p.conn.Create(ctx, it.object, how)
+	if errors.Is(err, sdk.ErrConflict) {
+		return p.conn.Get(ctx, it.ref)
+	}
+	return created, err
+}
+
+func (p *plan) record(it *item, result sdk.Object, was standing) {
+	e := entryFor(it.ref)
+	e.Fields = fieldsDigest(result, p.Manager)
+	if !api.IsSecret(it.ref) {
+		e.Digest = it.digest
+	}
+	p.inventory.put(e)
+	p.remember(p.Name, it, func(n *note) {
+		n.undone, n.applied = false, true
+		if was == taken {
+			n.countRevert(time.Now())
+		}
+	})
+	if was == taken || was == deleted {
+		p.log.Info("restored an object", "component", p.Name, "object", it.ref.String())
+	}
+}
+
+// refused turns the API's refusal into a wait, where there is a way forward.
+func (p *plan) refused(ctx context.Context, it *item, live sdk.Object, err error) error {
+	switch text := err.Error(); {
+	case errors.Is(err, api.ErrImmutable) && live != nil:
+		return p.recreate(ctx, it, live, err)
+	case errors.Is(err, api.ErrUnknownKind):
+		it.unresolved = err
+		return waitError{awaitKind(it.ref)}
+	case strings.Contains(text, "error looking up service account"):
+		// The controller manager makes "default" a moment after its namespace.
+		return waitError{sdk.Waiting("the service account of %s to exist", it.ref)}
+	case p.grants.lagging(it.ref.Namespace, err):
+		return waitError{sdk.Waiting("Pod Security to admit %s", it.ref)}
+	case strings.Contains(text, "because it is being terminated"):
+		return waitError{sdk.Waiting("Namespace %s to be deleted, before %s is made again", it.ref.Namespace, it.ref)}
+	case errors.Is(err, sdk.ErrNotFound) && p.wants(identity{kind: "Namespace", name: it.ref.Namespace}):
+		return waitError{sdk.Waiting("Namespace %s to exist, for %s", it.ref.Namespace, it.ref)}
+	}
+	return err
+}
+
+func (p *plan) wants(id identity) bool {
+	e := p.inventory.get(id)
+	return e.Name != "" && !e.Kept
+}
+
+// restart deletes a bare Pod, which no controller would replace. The next round finds it missing.
+func (p *plan) restart(ctx context.Context, it *item, live sdk.Object) error {
+	if err := p.delete(ctx, live, exactly(live)); err != nil {
+		return err
+	}
+	return waitError{sdk.Waiting("%s to be made again", it.ref)}
+}
+
+// recreate deletes an object whose immutable field has to change. The next
+// round, or the next boot, finds it missing.
+func (p *plan) recreate(ctx context.Context, it *item, live sdk.Object, refusal error) error {
+	if err := p.mayRecreate(ctx, it, live, refusal); err != nil {
+		return err
+	}
+	if err := p.conn.Delete(ctx, it.ref, exactly(live)); err != nil && !errors.Is(err, sdk.ErrConflict) {
+		return err
+	}
+	p.log.Info("recreating an object to change an immutable field", "component", p.Name, "object", it.ref.String())
+	return waitError{sdk.Waiting("%s to be made again, as an immutable field has changed", it.ref)}
+}
+
+func (p *plan) mayRecreate(ctx context.Context, it *item, live sdk.Object, refusal error) error {
+	if !managed(live) || (!disposable(it.ref) && !onlyOurData(live, p.Manager) && !misclassed(live, it.object)) {
+		return sdk.Permanent(fmt.Errorf("%s; recreating it could lose data, so undo the change, or delete the object yourself", refusal.Error()))
+	}
+	switch reason, err := p.newSurvey().ownsVolume(ctx, live); {
+	case err != nil:
+		return err
+	case reason != "":
+		return sdk.Permanent(fmt.Errorf("%s; %s, so undo the change, or delete the object yourself",
+			refusal.Error(), reason))
+	}
+	// The API validates before it finds that the name is taken.
+	_, err := p.conn.Create(ctx, it.object, api.Write{Manager: p.Manager, DryRun: true})
+	if err != nil && !errors.Is(err, sdk.ErrConflict) {
+		return fmt.Errorf("%s has a changed immutable field, and cannot be made again: %w", it.ref, err)
+	}
+	return nil
+}
+
+// onlyOurData reports whether a ConfigMap or a Secret holds no key but ours.
+func onlyOurData(live sdk.Object, manager string) bool {
+	kind := kindOf(live.Ref())
+	return (kind == configMapKind || kind == secretKind) && onlyOurKeys(live, manager)
+}
+
+// exactly deletes an object only as it was read.
+func exactly(live sdk.Object) api.Deletion {
+	return api.Deletion{DeleteOptions: sdk.DeleteOptions{
+		UID: live.String("metadata", "uid"), ResourceVersion: live.String("metadata", "resourceVersion"),
+	}}
+}

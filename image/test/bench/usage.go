@@ -1,0 +1,39 @@
+package main
+
+import (
+	"context"
+	"strconv"
+	"strings"
+
+	"keelson.dev/keelson/host/operator/report"
+)
+
+// usage is what some processes hold, and have used since they began.
+type usage struct {
+	// memory is their proportional set size, in MiB.
+	memory  float64
+	seconds float64
+	// written counts the bytes that they have had written to a disk.
+	written float64
+}
+
+// processes returns the IDs of the host and its plugins.
+func processes(device report.Device) []string {
+	ids := []string{strconv.Itoa(device.PID)}
+	for _, plugin := range device.Plugins {
+		ids = append(ids, strconv.Itoa(plugin.PID))
+	}
+	return ids
+}
+
+// usage takes words that the shell turns into process IDs, and fails if one is gone. To the
+// scheduler's count, which is finer than clock ticks, it adds the children that they have waited for.
+func (n node) usage(ctx context.Context, ids ...string) (u usage, err error) {
+	err = n.numbers(ctx, `for id in `+strings.Join(ids, " ")+`; do
+	cat /proc/$id/smaps_rollup /proc/$id/io
+	awk '{print "Seconds:", $1 / 1e9}' /proc/$id/task/*/schedstat
+	awk '{print "Seconds:", ($16 + $17) / 100}' /proc/$id/stat
+done >/run/usage
+awk '{sum[$1] += $2} END {printf "%f %f %.0f", sum["Pss:"] / 1024, sum["Seconds:"], sum["write_bytes:"]}' /run/usage`, &u.memory, &u.seconds, &u.written)
+	return u, err
+}

@@ -1,0 +1,171 @@
+package layout_test
+
+import (
+	"cmp"
+	"go/ast"
+	"go/importer"
+	"go/parser"
+	"go/token"
+	"go/types"
+	"io"
+	"maps"
+	"os"
+	"path/filepath"
+	"reflect"
+	"slices"
+	"strings"
+	"testing"
+
+	"keelson.dev/keelson/host/hosttest/promise"
+)
+
+// stored is something that outlives the release that wrote it. A constant names
+// its key, file or annotation, unless the place is given in words. Without a Go
+// type, it is text or a list of texts.
+type stored struct{ constant, words, goType string }
+
+func storedByPackage() map[string][]stored {
+	return map[string][]stored{
+		"host/scheduler/baseline": {{words: "baseline", goType: "History"}},
+		"host/operator/boots":     {{constant: "stateKey", goType: "Boot"}},
+		"host/cluster":            {{constant: "wishesAnnotation", goType: "Wishes"}, {constant: "overruledAnnotation"}},
+		"host/cluster/disruption": {{constant: "intentKey", goType: "intent"}},
+		"host/cluster/marks":      {{words: "marks", goType: "owned"}},
+		"host/config":             {{words: "snapshot", goType: "snapshot"}},
+		"host/daemon": {
+			{constant: "holdsKey", goType: "holds"}, {constant: "engineHoldKey", goType: "engineHold"},
+			{constant: "lastGoodKey"}, {constant: "takenKey"}, {constant: "baselineKey"},
+		},
+		"host/services/kube/sets": {{words: "inventory", goType: "entry"}},
+		"host/services/state":     {{words: "value", goType: "record"}},
+		"plugins/assets":          {{constant: "recordFile", goType: "record"}},
+		"plugins/k3s":             {{constant: "recordFile", goType: "record"}},
+		"plugins/kubeadm": {
+			{constant: "recordFile", goType: "record"}, {constant: "renderedFile", goType: "rendered"},
+			{constant: "podRecordKey", goType: "podRecord"}, {constant: "foundationKey"}, {constant: "triedKey"},
+			{constant: "spareDir"}, {constant: "joinedWithAnnotation"},
+			{constant: "exposureKey", goType: "exposure"}, {constant: "signedWorkersKey"}, {constant: "servingAnnotation"},
+			{constant: "encryptionFile"}, {constant: "purgedFile"}, {constant: "secretsAnnotation"}, {constant: "nextFile"},
+			{constant: "rotationMap", goType: "rotation"}, {constant: "rotationAnnotation", goType: "progress"},
+			{constant: "rotationKeyFile", goType: "rotationKey"},
+		},
+		"plugins/kubevip": {{constant: "placedKey", goType: "placed"}, {constant: "tokenFile", goType: "token"}},
+		"plugins/node": {
+			{constant: "nameKey", goType: "keptName"}, {constant: "managedAnnotation", goType: "managed"},
+			{constant: "podRangeKey"}, {constant: "lastTimeKey"}, {constant: "staleAddressesKey"}, {constant: "gatedKey"},
+		},
+		"plugins/upgrade": {{constant: "recordKey", goType: "record"}},
+		"sdk/private/engine": {
+			{words: "foundation", goType: "Foundation"}, {words: "change", goType: "Change"},
+			{words: "snapshot ledger", goType: "Ledger"}, {constant: "deviceDataFile"},
+			{constant: "deviceKeyFile"}, {constant: "savedKeyFile"},
+			{constant: "leadersKey", goType: "leaders"}, {constant: "sealedKey", goType: "Authorities"},
+			{constant: "tokenEndKey"}, {constant: "siteTokenFinalizer"}, {constant: "rosterPrefix"},
+		},
+		"sdk/private/podsecurity": {{constant: "sharedLabel"}, {constant: "grantPrefix"}},
+		"sdk/upgrade/artifact":    {{words: "manifest", goType: "Manifest"}},
+	}
+}
+
+// TestPromisedStorage reads the source, since few of these types are exported.
+func TestPromisedStorage(t *testing.T) {
+	all := storedByPackage()
+	var surface []string
+	for dir, scope := range scopes(t, slices.Collect(maps.Keys(all))) {
+		find := func(name string) types.Object {
+			found := scope.Lookup(name)
+			if found == nil {
+				t.Fatalf("%s has no %s: if it has a new name, give that in storedByPackage", dir, name)
+			}
+			return found
+		}
+		for _, s := range all[dir] {
+			place := dir + ": " + s.words
+			if s.constant != "" {
+				place += find(s.constant).(*types.Const).Val().ExactString()
+			}
+			surface = append(surface, place)
+			if s.goType != "" {
+				surface = append(surface, encoded(place+" ", find(s.goType).Type())...)
+			}
+		}
+	}
+	promise.Keep(t, "testdata/promised-stored.txt", surface)
+}
+
+// scopes has the declarations of the packages in some folders.
+func scopes(t *testing.T, dirs []string) map[string]*types.Scope {
+	args := []string{"-export", "-deps", "-json=ImportPath,Dir,GoFiles,Export"}
+	for _, dir := range dirs {
+		args = append(args, module+dir)
+	}
+	listed, files := map[string]goPackage{}, token.NewFileSet()
+	for _, p := range goList(t, args...) {
+		listed[p.ImportPath] = p
+	}
+	checker := types.Config{IgnoreFuncBodies: true, Importer: importer.ForCompiler(files, "gc", func(path string) (io.ReadCloser, error) {
+		return os.Open(listed[path].Export)
+	})}
+	found := map[string]*types.Scope{}
+	for _, dir := range dirs {
+		p := listed[module+dir]
+		var parsed []*ast.File
+		for _, name := range p.GoFiles {
+			file, err := parser.ParseFile(files, filepath.Join(p.Dir, name), nil, parser.SkipObjectResolution)
+			if err != nil {
+				t.Fatal(err)
+			}
+			parsed = append(parsed, file)
+		}
+		checked, err := checker.Check(p.ImportPath, files, parsed, nil)
+		if err != nil {
+			t.Fatal(err)
+		}
+		found[dir] = checked.Scope()
+	}
+	return found
+}
+
+// encoded lists the members of a type's JSON, with their kinds and choices.
+func encoded(path string, t types.Type) (lines []string) {
+	for _, method := range []string{"MarshalJSON", "MarshalText"} {
+		if own, _, _ := types.LookupFieldOrMethod(t, true, nil, method); own != nil {
+			return []string{path + " " + types.TypeString(t, (*types.Package).Name)}
+		}
+	}
+	switch kind := t.Underlying().(type) {
+	case *types.Pointer:
+		return encoded(path, kind.Elem())
+	case *types.Slice:
+		return encoded(path+"[]", kind.Elem())
+	case *types.Map:
+		return encoded(path+".*", kind.Elem())
+	case *types.Struct:
+		for i := range kind.NumFields() {
+			field := kind.Field(i)
+			switch name, _, _ := strings.Cut(reflect.StructTag(kind.Tag(i)).Get("json"), ","); {
+			case field.Embedded() && name == "":
+				lines = append(lines, encoded(path, field.Type())...)
+			case field.Exported() && name != "-":
+				lines = append(lines, encoded(path+"."+cmp.Or(name, field.Name()), field.Type())...)
+			}
+		}
+		return lines
+	}
+	return append(choices(path, t), path+" "+t.Underlying().String())
+}
+
+// choices lists the constants of one of our own types.
+func choices(path string, t types.Type) (lines []string) {
+	named, ok := t.(*types.Named)
+	if !ok || area(named.Obj().Pkg().Path()) == "" {
+		return nil
+	}
+	scope := named.Obj().Pkg().Scope()
+	for _, name := range scope.Names() {
+		if choice, ok := scope.Lookup(name).(*types.Const); ok && types.Identical(choice.Type(), t) {
+			lines = append(lines, path+" = "+choice.Val().ExactString())
+		}
+	}
+	return lines
+}

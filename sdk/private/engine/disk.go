@@ -1,0 +1,204 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"time"
+
+	"keelson.dev/keelson/sdk"
+	"keelson.dev/keelson/sdk/private/durable"
+)
+
+// AsideDir is beside what it holds, since each folder may be a mount of its
+// own. The dot hides it from the kubelet.
+const AsideDir = ".set-aside"
+
+// Disk is where an engine keeps a node's part in a cluster.
+type Disk struct {
+	// Engine names the engine's own folders, in [sdk.StateDir] and [sdk.RunDir].
+	Engine string
+	// Service is the one that runs pods.
+	Service string
+	// Program is what messages call the service, if not by its name.
+	Program string
+	// State lists all that ties the node to one cluster, by folder.
+	State map[string][]string
+	// Data, if set, is the path in State without which a state that was set aside is not worth bringing back.
+	Data string
+}
+
+func (d Disk) own(name string) string { return path.Join(sdk.StateDir, d.Engine, name) }
+
+// ChangeFile holds the [Change] that is under way.
+func (d Disk) ChangeFile() string { return d.own("change.json") }
+
+// UsedDropInDir holds the drop-ins that were set aside.
+func (d Disk) UsedDropInDir() string { return d.own("drop-ins") }
+
+func (d Disk) noteFile() string { return d.own("warning") }
+
+// leftFile keeps a node that has left a cluster from founding a rival, until it is reset.
+func (d Disk) leftFile() string { return d.own("left") }
+
+// HasLeft says whether the node has left a cluster since it was last reset.
+func (d Disk) HasLeft(host *sdk.Host) (bool, error) { return Exists(host, d.leftFile()) }
+
+// trialFile lasts from setting the standalone state aside until the node is a member.
+func (d Disk) trialFile() string { return d.own("join-on-trial") }
+
+func (d Disk) inUseFile() string { return path.Join(sdk.RunDir, d.Engine, "in-use") }
+
+// Pending returns the change that is under way, or nil.
+func (d Disk) Pending(ctx context.Context, host *sdk.Host) (*Change, error) {
+	return ReadWithSpare[*Change](ctx, host, d.ChangeFile())
+}
+
+// Record puts a new change on record.
+func (d Disk) Record(host *sdk.Host, c Change) error {
+	if err := d.RequireNoChange(host); err != nil {
+		return err
+	}
+	return WriteWithSpare(host, d.ChangeFile(), c)
+}
+
+// RequireNoChange refuses while a change is under way.
+func (d Disk) RequireNoChange(host *sdk.Host) error {
+	pending, err := Exists(host, d.ChangeFile())
+	if pending {
+		return errors.New(`another change is under way: "keelson status" shows it`)
+	}
+	return err
+}
+
+// Begin is the step that puts a change on record.
+func (d Disk) Begin(host *sdk.Host, c Change) Step {
+	return Mend(func() error { return d.Record(host, c) }, "it has to %s", c.Why)
+}
+
+// UnlessChanging has a planner stand back once a change is on record.
+func (d Disk) UnlessChanging(p Planner) Planner {
+	return func(ctx context.Context, host *sdk.Host) (Step, error) {
+		if pending, err := d.Pending(ctx, host); pending != nil || err != nil {
+			return Step{Status: sdk.Waiting("the node's state to be replaced")}, err
+		}
+		return p(ctx, host)
+	}
+}
+
+// MarkInUse notes that from now on, in this boot, pods may run on the node's state.
+func (d Disk) MarkInUse(ctx context.Context, host *sdk.Host) error {
+	if err := d.needReboot(host); err != nil {
+		return err
+	}
+	if pending, err := d.Pending(ctx, host); pending == nil {
+		return err
+	}
+	return errors.New("the node's state is about to be replaced")
+}
+
+func (d Disk) needReboot(host *sdk.Host) error { return host.WriteFile(d.inUseFile(), nil, 0o600) }
+
+// InUse says whether it takes a reboot to replace the state.
+func (d Disk) InUse(host *sdk.Host) bool {
+	found, err := Exists(host, d.inUseFile())
+	return found || err != nil
+}
+
+// DatedLabel makes a label to set a state aside under.
+func DatedLabel(reason string) string {
+	return fmt.Sprintf("%s-%s", reason, time.Now().UTC().Format("20060102T150405.000Z"))
+}
+
+// IsAside says whether a state is set aside under a label.
+func (d Disk) IsAside(host *sdk.Host, label string) bool {
+	if d.Data != "" {
+		found, _ := Exists(host, path.Join(path.Dir(d.Data), AsideDir, label, path.Base(d.Data)))
+		return found
+	}
+	for dir := range d.State {
+		if found, _ := Exists(host, path.Join(dir, AsideDir, label)); found {
+			return true
+		}
+	}
+	return false
+}
+
+// MoveIfPresent renames a file or a folder durably, making folders as needed.
+func MoveIfPresent(from, to string) error {
+	if _, err := os.Lstat(from); errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	if err := durable.MkdirAll(filepath.Dir(to), 0o700); err != nil {
+		return err
+	}
+	return durable.Rename(from, to)
+}
+
+func (d Disk) setAside(ctx context.Context, host *sdk.Host, label string) error {
+	if service, err := host.Services.Status(ctx, d.Service); err == nil && service.Running {
+		return sdk.Permanent(fmt.Errorf("%s runs, though Keelson has not started it: disable its service and reboot", cmp.Or(d.Program, d.Service)))
+	}
+	for dir, names := range d.State {
+		for _, name := range names {
+			if err := MoveIfPresent(host.Path(path.Join(dir, name)), host.Path(path.Join(dir, AsideDir, label, name))); err != nil {
+				return err
+			}
+		}
+	}
+	if label == Standalone {
+		return host.WriteFile(d.trialFile(), nil, 0o600)
+	}
+	return nil
+}
+
+func (d Disk) bringBack(host *sdk.Host, label string) error {
+	for dir, names := range d.State {
+		saved := host.Path(path.Join(dir, AsideDir, label))
+		for _, name := range names {
+			if err := MoveIfPresent(filepath.Join(saved, name), host.Path(path.Join(dir, name))); err != nil {
+				return err
+			}
+		}
+		if err := durable.Remove(saved); err != nil {
+			return err
+		}
+	}
+	return d.EndTrial(host)
+}
+
+// Erase deletes device paths durably, with all that is below them.
+func Erase(host *sdk.Host, paths ...string) error {
+	for _, doomed := range paths {
+		if err := os.RemoveAll(host.Path(doomed)); err != nil {
+			return err
+		}
+		if err := durable.Sync(host.Path(path.Dir(doomed))); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+	}
+	return nil
+}
+
+// eraseAside erases what a reset has set aside or, given all, whatever was.
+func (d Disk) eraseAside(host *sdk.Host, all bool) error {
+	e, err := newEraser(host)
+	if err != nil {
+		return err
+	}
+	for dir := range d.State {
+		doomed := path.Join(dir, AsideDir, resetLabel)
+		if all {
+			doomed = path.Dir(doomed)
+		}
+		if err := e.eraseWhole(doomed); err != nil {
+			return err
+		}
+	}
+	return Erase(host, d.leftFile(), d.trialFile())
+}
