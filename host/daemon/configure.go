@@ -12,7 +12,7 @@ import (
 	"keelson.dev/keelson/host/graph"
 	"keelson.dev/keelson/host/plugins/catalog"
 	"keelson.dev/keelson/sdk"
-	"keelson.dev/keelson/sdk/private/engine"
+	"keelson.dev/keelson/sdk/private/controlplane"
 )
 
 func (l *loop) loadConfig() (*config.Config, error) {
@@ -112,7 +112,7 @@ func (l *loop) fixedAtFounding(cfg *config.Config) error {
 	if !slices.ContainsFunc(v.Graph.Providers(sdk.EngineFiles), taken) {
 		return nil
 	}
-	return engine.NewFoundation(v.Config.Board.Cluster, "").Allows(engine.NewFoundation(cfg.Board.Cluster, ""))
+	return controlplane.NewFoundation(v.Config.Board.Cluster, "").Allows(controlplane.NewFoundation(cfg.Board.Cluster, ""))
 }
 
 // newFaults lets pass what is broken already, or one bad plugin would stand in

@@ -10,12 +10,12 @@ import (
 	"keelson.dev/keelson/image/internal/tree"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/private/assetdir"
-	"keelson.dev/keelson/sdk/private/engine"
+	"keelson.dev/keelson/sdk/private/bootstrap"
 	"keelson.dev/keelson/sdk/upgrade/artifact"
 )
 
 func plannedDropIns(t *testing.T) (founder, worker string) {
-	dropIns, err := engine.Plan{Engine: kubeadm, Endpoint: "192.0.2.5:6443", Nodes: []engine.PlannedNode{
+	dropIns, err := bootstrap.Plan{Engine: kubeadm, Endpoint: "192.0.2.5:6443", Nodes: []bootstrap.PlannedNode{
 		{Name: "a", Role: sdk.ControlPlane}, {Name: "x", Role: sdk.Worker},
 	}}.DropIns(time.Now())
 	must(t, err)
@@ -36,7 +36,7 @@ func TestSiteKeysAreFoundInAnyForm(t *testing.T) {
 		"/keys-alone":                keysAlone,
 		"/utf-16":                    "\xff\xfe" + strings.Join(strings.Split(worker, ""), "\x00") + "\x00",
 		"/a.tar":                     "a.toml\x00\x00\x00" + founder + "\x00\x00",
-		"/etc/default/keelson":       "KEELSON_PLUGINS_KUBEADM_SITE_TOKEN=" + string(engine.NewToken()),
+		"/etc/default/keelson":       "KEELSON_PLUGINS_KUBEADM_SITE_TOKEN=" + string(bootstrap.NewToken()),
 		"/key-alone":                 "plugins.k3s.site = { ca = 'x', key = 'y' }",
 		"/etc/kubernetes/pki/ca.key": "any",
 	} {

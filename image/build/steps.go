@@ -18,7 +18,7 @@ import (
 	"keelson.dev/keelson/image/build/programs"
 	"keelson.dev/keelson/image/internal/tree"
 	"keelson.dev/keelson/sdk/addon"
-	"keelson.dev/keelson/sdk/private/engine"
+	"keelson.dev/keelson/sdk/private/controlplane"
 )
 
 const (
@@ -65,9 +65,9 @@ func (b *builder) stepsFrom(oldest string) ([]string, error) {
 		return nil, fmt.Errorf("the image has %s, and Kubernetes is never downgraded; lower it, or raise build.kubernetes", to)
 	case from.Minor == to.Minor:
 		return nil, nil
-	case to.Minor-from.Minor > engine.KubeletLag:
+	case to.Minor-from.Minor > controlplane.KubeletLag:
 		return nil, fmt.Errorf("the image has %s, and kube-proxy and the workers, which follow last, may be only %d minor versions behind; "+
-			"upgrade in two releases", to, engine.KubeletLag)
+			"upgrade in two releases", to, controlplane.KubeletLag)
 	case exact:
 		between, err := programs.Steps(oldest, to.String())
 		return slices.Concat([]string{oldest}, between, []string{to.String()}), err
@@ -108,7 +108,9 @@ func (n needs) with(images map[string][]string) needs {
 	return n
 }
 
-func stepPath(version, program string) string { return path.Join(engine.StepsDir, version, program) }
+func stepPath(version, program string) string {
+	return path.Join(controlplane.StepsDir, version, program)
+}
 
 // staticPodRepositories says where the board takes each program's image from. A worker has none.
 func staticPodRepositories(images []string) map[string]string {
@@ -155,7 +157,7 @@ func (b *builder) addStepProgram(ctx context.Context, version, name string) erro
 
 // inputName tells a step's program from the image's own.
 func (b *builder) inputName(dest string) string {
-	if dir, version := path.Split(path.Dir(dest)); path.Clean(dir) == engine.StepsDir && version != b.kubernetes() {
+	if dir, version := path.Split(path.Dir(dest)); path.Clean(dir) == controlplane.StepsDir && version != b.kubernetes() {
 		return path.Base(dest) + "-" + version
 	}
 	return path.Base(dest)
@@ -199,5 +201,5 @@ for file in %s %s; do
 	done
 done
 exec %s "$@"
-`, engine.TriedKubeletFile, engine.ReachedKubeletFile, engine.StepsDir, stepPath(own, "kubelet"))
+`, controlplane.TriedKubeletFile, controlplane.ReachedKubeletFile, controlplane.StepsDir, stepPath(own, "kubelet"))
 }

@@ -18,7 +18,7 @@ import (
 	"keelson.dev/keelson/image/internal/cache"
 	"keelson.dev/keelson/image/internal/run"
 	"keelson.dev/keelson/image/internal/tree"
-	"keelson.dev/keelson/sdk/private/engine"
+	"keelson.dev/keelson/sdk/private/controlplane"
 )
 
 // stepsBuilder has a folder of programs that only say their version, and their images.
@@ -65,7 +65,7 @@ func TestAnImageCarriesWhatItsStepsNeed(t *testing.T) {
 		b := stepsBuilder(t, c.board)
 		images, err := b.addSteps(t.Context(), c.needs)
 		must(t, err)
-		if got := strings.ReplaceAll(strings.Join(b.parts.programs.Below(engine.StepsDir).Paths(), " "), engine.StepsDir+"/", ""); got != c.programs {
+		if got := strings.ReplaceAll(strings.Join(b.parts.programs.Below(controlplane.StepsDir).Paths(), " "), controlplane.StepsDir+"/", ""); got != c.programs {
 			t.Errorf("%s has the programs %s", name, got)
 		}
 		if got := strings.ReplaceAll(strings.Join(c.needs.with(images).images, " "), "example.org/k8s/", ""); got != c.images {
@@ -113,9 +113,9 @@ func TestTheKubeletThatStartsIsTheOneThatTheNodeHasReached(t *testing.T) {
 	must(t, b.parts.programs.WriteDir(root))
 	for _, c := range [][3]string{
 		{"/unrelated", "", "1.37.2"},
-		{engine.ReachedKubeletFile, "1.3", "1.37.2"},
-		{engine.ReachedKubeletFile, "1.34", "1.34.3"},
-		{engine.TriedKubeletFile, "1.35", "1.35.4"},
+		{controlplane.ReachedKubeletFile, "1.3", "1.37.2"},
+		{controlplane.ReachedKubeletFile, "1.34", "1.34.3"},
+		{controlplane.TriedKubeletFile, "1.35", "1.35.4"},
 	} {
 		must(t, os.MkdirAll(filepath.Dir(root+c[0]), 0o755))
 		must(t, os.WriteFile(root+c[0], []byte(c[1]+"\n"), 0o644))

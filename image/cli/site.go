@@ -17,12 +17,12 @@ import (
 	"keelson.dev/keelson/host/config"
 	"keelson.dev/keelson/host/config/media"
 	"keelson.dev/keelson/sdk"
+	"keelson.dev/keelson/sdk/private/bootstrap"
 	"keelson.dev/keelson/sdk/private/durable"
-	"keelson.dev/keelson/sdk/private/engine"
 )
 
 func siteCommand() *cobra.Command {
-	var plan engine.Plan
+	var plan bootstrap.Plan
 	var configFile string
 	var keyFiles []string
 	create := &cobra.Command{
@@ -51,7 +51,7 @@ func siteCommand() *cobra.Command {
 			if err := site.write(args[0]); err != nil {
 				return err
 			}
-			_, err := fmt.Fprintf(cmd.OutOrStdout(), "Wrote a drop-in for each node to %s. They are secret; each goes in %s on its node.\n", args[0], engine.DropInDir)
+			_, err := fmt.Fprintf(cmd.OutOrStdout(), "Wrote a drop-in for each node to %s. They are secret; each goes in %s on its node.\n", args[0], bootstrap.DropInDir)
 			return err
 		},
 	}
@@ -70,13 +70,13 @@ func siteCommand() *cobra.Command {
 
 var plannedNode = regexp.MustCompile(`^([a-z0-9](?:[a-z0-9-]{0,61}[a-z0-9])?)=([^@]*)(?:@(.+))?$`)
 
-func parsePlannedNode(arg string) (node engine.PlannedNode, err error) {
+func parsePlannedNode(arg string) (node bootstrap.PlannedNode, err error) {
 	parts := plannedNode.FindStringSubmatch(arg)
 	if parts == nil {
 		return node, errors.New("a node is NAME=ROLE or NAME=ROLE@ADDRESS, with a name of lower-case letters, digits and dashes")
 	}
 	node.Name = parts[1]
-	if node.Role, err = engine.ParseRole(parts[2]); err == nil && parts[3] != "" {
+	if node.Role, err = bootstrap.ParseRole(parts[2]); err == nil && parts[3] != "" {
 		node.Address, err = netip.ParseAddr(parts[3])
 	}
 	return node, err
@@ -84,7 +84,7 @@ func parsePlannedNode(arg string) (node engine.PlannedNode, err error) {
 
 // sitePlan is a site of one board.
 type sitePlan struct {
-	engine.Plan
+	bootstrap.Plan
 	// board is nil if it is not known.
 	board *config.Config
 	// keys sign the drop-ins.
@@ -151,7 +151,7 @@ func (p sitePlan) checkDropIn(file string, content []byte) error {
 }
 
 func (p sitePlan) count(role sdk.Role) int {
-	return len(slices.DeleteFunc(slices.Clone(p.Nodes), func(n engine.PlannedNode) bool { return n.Role != role }))
+	return len(slices.DeleteFunc(slices.Clone(p.Nodes), func(n bootstrap.PlannedNode) bool { return n.Role != role }))
 }
 
 func (p sitePlan) checkQuorum() error {

@@ -12,10 +12,11 @@ import (
 	"slices"
 	"time"
 
+	"keelson.dev/keelson/plugins/internal/engine"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/manifest"
 	"keelson.dev/keelson/sdk/private/assetdir"
-	"keelson.dev/keelson/sdk/private/engine"
+	"keelson.dev/keelson/sdk/private/controlplane"
 	"keelson.dev/keelson/sdk/private/podsecurity"
 )
 
@@ -116,12 +117,12 @@ func (n *node) addons(setup *sdk.Setup) (components []sdk.Component, err error) 
 }
 
 // policy goes by the flags of the assets, which alone decide what their API server enforces.
-func (n *node) policy() engine.APIPolicy {
+func (n *node) policy() controlplane.APIPolicy {
 	own := map[string]string{}
 	for _, name := range []string{"admission-control-config-file", "disable-admission-plugins"} {
 		own[name] = n.api.flag(name)
 	}
-	return engine.APIPolicy{PodSecurity: podsecurity.Baseline, Own: own}
+	return controlplane.APIPolicy{PodSecurity: podsecurity.Baseline, Own: own}
 }
 
 // apiComponent is content with the temporary API server, since the self-hosted

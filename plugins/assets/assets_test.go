@@ -15,7 +15,7 @@ import (
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/plugintest"
 	"keelson.dev/keelson/sdk/private/assetdir"
-	"keelson.dev/keelson/sdk/private/engine"
+	"keelson.dev/keelson/sdk/private/kubeobject"
 )
 
 const (
@@ -137,7 +137,7 @@ func TestProgramsAreKnownByWhatTheyRun(t *testing.T) {
 		{"command": []string{"sh", "-c", "exec /bin/kube-apiserver \\\n  --etcd-prefix /etcd --secure-port='443'"}},
 		{"image": "example.org:5000/kube-apiserver@sha256:00", "args": []string{"--secure-port=443"}},
 	} {
-		pods := []sdk.Object{engine.NewObject("v1", "Pod", "", "mine", sdk.Object{"spec": sdk.Object{"containers": []sdk.Object{container}}})}
+		pods := []sdk.Object{kubeobject.New("v1", "Pod", "", "mine", sdk.Object{"spec": sdk.Object{"containers": []sdk.Object{container}}})}
 		p, found := find(pods, assetdir.APIServer)
 		if _, isEtcd := find(pods, assetdir.Etcd); !found || isEtcd || p.flag("secure-port") != "443" {
 			t.Errorf("%v: found %t, etcd %t, port %q", container, found, isEtcd, p.flag("secure-port"))

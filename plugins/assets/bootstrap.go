@@ -8,8 +8,9 @@ import (
 	"os"
 	"slices"
 
+	"keelson.dev/keelson/plugins/internal/engine"
 	"keelson.dev/keelson/sdk"
-	"keelson.dev/keelson/sdk/private/engine"
+	"keelson.dev/keelson/sdk/private/fileset"
 )
 
 const (
@@ -19,8 +20,8 @@ const (
 	attemptFile = secretsDir + "/.attempt"
 )
 
-func (n *node) temporaryFiles(pods []sdk.Object, attempt []byte) (secrets, podFiles []engine.File, err error) {
-	secrets = append(n.secretFiles(secretsDir, slices.Sorted(maps.Keys(n.secrets))), engine.File{Path: attemptFile, Content: attempt})
+func (n *node) temporaryFiles(pods []sdk.Object, attempt []byte) (secrets, podFiles []fileset.File, err error) {
+	secrets = append(n.secretFiles(secretsDir, slices.Sorted(maps.Keys(n.secrets))), fileset.File{Path: attemptFile, Content: attempt})
 	for _, pod := range pods {
 		file, err := temporary.pod(pod, secretsDir, sdk.Object{engine.RevisionAnnotation: string(attempt)})
 		if err != nil {
@@ -46,7 +47,7 @@ func (n *node) checkInstalled(ctx context.Context, host *sdk.Host, pods []sdk.Ob
 	if err != nil {
 		return sdk.Status{}, err
 	}
-	return engine.CheckFiles(ctx, host, append(secrets, podFiles...))
+	return fileset.Check(ctx, host, append(secrets, podFiles...))
 }
 
 // install starts afresh, and leaves nothing behind if it fails.
@@ -64,11 +65,11 @@ func (n *node) install(host *sdk.Host, pods []sdk.Object) (err error) {
 		return err
 	}
 	// The list is first, so that an attempt which is whole has one.
-	secrets = slices.Insert(secrets, 0, engine.File{Path: oldLogsFile, Content: n.listLogs(host)})
+	secrets = slices.Insert(secrets, 0, fileset.File{Path: oldLogsFile, Content: n.listLogs(host)})
 	if err := writeSecrets(host, secrets); err != nil {
 		return err
 	}
-	return engine.WriteFiles(host, podFiles)
+	return fileset.Write(host, podFiles)
 }
 
 // tearDown removes the secrets first, so that they go even if the pods' disk is read-only.

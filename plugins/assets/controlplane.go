@@ -7,9 +7,9 @@ import (
 	"slices"
 	"strings"
 
+	"keelson.dev/keelson/plugins/internal/engine"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/private/assetdir"
-	"keelson.dev/keelson/sdk/private/engine"
 )
 
 const controlPlaneName = "control-plane"

@@ -10,9 +10,10 @@ import (
 	"strings"
 	"time"
 
+	"keelson.dev/keelson/plugins/internal/engine"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/private/assetdir"
-	"keelson.dev/keelson/sdk/private/engine"
+	"keelson.dev/keelson/sdk/private/fileset"
 )
 
 const (
@@ -70,13 +71,13 @@ func (n *node) etcdComponent() sdk.Component {
 }
 
 // etcdFiles gives etcd the keys that it names, and so never the CA's.
-func (n *node) etcdFiles(etcd *program) (secrets []engine.File, pod engine.File, err error) {
+func (n *node) etcdFiles(etcd *program) (secrets []fileset.File, pod fileset.File, err error) {
 	secrets = n.secretFiles(etcdSecretsDir, etcd.secrets())
 	var contents [][]byte
 	for _, file := range secrets {
 		contents = append(contents, file.Content)
 	}
-	pod, err = datastore.pod(etcd.owner, etcdSecretsDir, sdk.Object{engine.StopLast: "true", engine.RevisionAnnotation: sdk.Fingerprint(contents...)[:16]})
+	pod, err = datastore.pod(etcd.owner, etcdSecretsDir, sdk.Object{sdk.StopLast: "true", engine.RevisionAnnotation: sdk.Fingerprint(contents...)[:16]})
 	return secrets, pod, err
 }
 
@@ -91,10 +92,10 @@ func (n *node) applyEtcd(ctx context.Context, host *sdk.Host) error {
 	if err := cmp.Or(err, datastore.requireRoom(host, []sdk.Object{etcd.owner})); err != nil {
 		return err
 	}
-	if err := errors.Join(writeSecrets(host, secrets), datastore.remove(host, []engine.File{pod})); err != nil {
+	if err := errors.Join(writeSecrets(host, secrets), datastore.remove(host, []fileset.File{pod})); err != nil {
 		return err
 	}
-	return engine.WriteFiles(host, []engine.File{pod})
+	return fileset.Write(host, []fileset.File{pod})
 }
 
 func (n *node) checkEtcd(ctx context.Context, host *sdk.Host) (sdk.Status, error) {
@@ -108,7 +109,7 @@ func (n *node) checkEtcd(ctx context.Context, host *sdk.Host) (sdk.Status, error
 	if err != nil {
 		return sdk.Status{}, err
 	}
-	return engine.CheckFiles(ctx, host, append(secrets, pod))
+	return fileset.Check(ctx, host, append(secrets, pod))
 }
 
 func (n *node) checkExternalEtcd(ctx context.Context) sdk.Status {

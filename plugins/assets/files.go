@@ -10,10 +10,13 @@ import (
 	"strings"
 	"time"
 
+	"keelson.dev/keelson/plugins/internal/engine"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/cni"
+	"keelson.dev/keelson/sdk/private/bootstrap"
+	"keelson.dev/keelson/sdk/private/controlplane"
 	"keelson.dev/keelson/sdk/private/durable"
-	"keelson.dev/keelson/sdk/private/engine"
+	"keelson.dev/keelson/sdk/private/fileset"
 )
 
 // Where kubeadm has them, so that the same tools and the same service find them.
@@ -33,7 +36,7 @@ func (n *node) filesComponent() sdk.Component {
 		Needs:    []string{sdk.Identity, foundationName},
 		Contributions: []sdk.Contribution{
 			sdk.RuntimeSettings{SandboxImage: n.images.Sandbox, CNIConfigDir: cni.Usual().Config, CNIBinDirs: []string{cni.Usual().Bin}}.Contribution(),
-			sdk.Contribute(sdk.NodeMetadata, sdk.Object{"labels": sdk.Object{engine.ControlPlaneRole: ""}, "taints": n.roleTaints()}),
+			sdk.Contribute(sdk.NodeMetadata, sdk.Object{"labels": sdk.Object{controlplane.RoleLabel: ""}, "taints": n.roleTaints()}),
 		},
 		Apply: n.applyFiles,
 		Check: n.checkFiles,
@@ -46,18 +49,18 @@ func (n *node) roleTaints() []sdk.Taint {
 
 // localKubeconfig points at this node's own API server, whatever its address.
 func (n *node) localKubeconfig(user sdk.Object) ([]byte, error) {
-	cluster := engine.Kubeconfig{Server: fmt.Sprint("https://127.0.0.1:", n.port), Authority: n.secrets[caCertificate]}.Cluster()
+	cluster := bootstrap.Kubeconfig{Server: fmt.Sprint("https://127.0.0.1:", n.port), Authority: n.secrets[caCertificate]}.Cluster()
 	cluster["tls-server-name"] = apiName
-	return engine.MarshalKubeconfig(cluster, user)
+	return bootstrap.MarshalKubeconfig(cluster, user)
 }
 
-func (n *node) kubeconfigs(context.Context, *sdk.Host) ([]engine.File, error) {
+func (n *node) kubeconfigs(context.Context, *sdk.Host) ([]fileset.File, error) {
 	own, err := n.localKubeconfig(n.admin.User())
 	kubelet, kubeletErr := n.secrets[kubeletKubeconfig], error(nil)
 	if n.secrets[caKey] != nil {
 		kubelet, kubeletErr = n.localKubeconfig(sdk.Object{"client-certificate": kubeletCertificate, "client-key": kubeletKey})
 	}
-	return []engine.File{
+	return []fileset.File{
 		{Path: adminFile, Content: n.secrets[adminKubeconfig]}, {Path: caFile, Content: n.secrets[caCertificate]},
 		{Path: hostFile, Content: own}, {Path: kubeletFile, Content: kubelet},
 	}, errors.Join(err, kubeletErr)
@@ -111,10 +114,10 @@ func (f *folder) datesOutOfRange(now time.Time) (warnings []string) {
 	for _, name := range slices.Sorted(maps.Keys(f.secrets)) {
 		text := f.secrets[name]
 		if strings.HasPrefix(name, adminKubeconfig) {
-			config, _ := engine.ParseKubeconfig(text)
+			config, _ := bootstrap.ParseKubeconfig(text)
 			text = config.Certificate
 		}
-		switch certificate, err := engine.ParseCertificate(string(text)); {
+		switch certificate, err := bootstrap.ParseCertificate(string(text)); {
 		case err != nil:
 		case now.Before(certificate.NotBefore):
 			warnings = append(warnings, fmt.Sprintf("%s in %s is not valid before %s: set the clock", name, f.dir, certificate.NotBefore.Format(time.DateOnly)))
@@ -128,7 +131,7 @@ func (f *folder) datesOutOfRange(now time.Time) (warnings []string) {
 // namesNotServed stands in for what other engines do, which is to issue the certificate again.
 func (n *node) namesNotServed(wanted []string) (warnings []string) {
 	file, _ := n.api.secretAt(n.api.flag("tls-cert-file"))
-	certificate, err := engine.ParseCertificate(string(n.secrets[file]))
+	certificate, err := bootstrap.ParseCertificate(string(n.secrets[file]))
 	if err != nil {
 		return nil
 	}

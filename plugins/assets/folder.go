@@ -12,10 +12,12 @@ import (
 	"strconv"
 	"strings"
 
+	"keelson.dev/keelson/plugins/internal/engine"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/manifest"
 	"keelson.dev/keelson/sdk/private/assetdir"
-	"keelson.dev/keelson/sdk/private/engine"
+	"keelson.dev/keelson/sdk/private/bootstrap"
+	"keelson.dev/keelson/sdk/private/controlplane"
 	"keelson.dev/keelson/sdk/private/settings"
 	"keelson.dev/keelson/sdk/private/textfile"
 	"keelson.dev/keelson/sdk/private/tomlfile"
@@ -39,7 +41,7 @@ type folder struct {
 	dir string
 	// secrets holds the files of tls and auth together, by their paths there.
 	secrets   map[string][]byte
-	admin     engine.Kubeconfig
+	admin     bootstrap.Kubeconfig
 	bootstrap []sdk.Object
 	manifests []sdk.Object
 	images    assetdir.Images
@@ -130,15 +132,15 @@ func (f *folder) readImages(setup *sdk.Setup) error {
 	return err
 }
 
-func (f *folder) authorities() engine.Authorities {
-	return engine.Authorities{caCertificate: string(f.secrets[caCertificate]), caKey: string(f.secrets[caKey])}
+func (f *folder) authorities() bootstrap.Authorities {
+	return bootstrap.Authorities{caCertificate: string(f.secrets[caCertificate]), caKey: string(f.secrets[caKey])}
 }
 
 func (f *folder) checkCredentials() (err error) {
-	if _, err := engine.ParseCertificate(string(f.secrets[caCertificate])); err != nil {
+	if _, err := bootstrap.ParseCertificate(string(f.secrets[caCertificate])); err != nil {
 		return fmt.Errorf("%s must be the cluster's CA, but %w", f.path(assetdir.TLS, caCertificate), err)
 	}
-	f.admin, err = engine.ParseKubeconfig(f.secrets[adminKubeconfig])
+	f.admin, err = bootstrap.ParseKubeconfig(f.secrets[adminKubeconfig])
 	if err == nil && (len(f.admin.Certificate) == 0 || len(f.admin.Key) == 0) {
 		err = errors.New("its first user has no client-certificate-data and client-key-data")
 	}
@@ -146,8 +148,8 @@ func (f *folder) checkCredentials() (err error) {
 		return fmt.Errorf("%s must be an administrator's kubeconfig, but %w", f.path(assetdir.Auth, adminKubeconfig), err)
 	}
 	if f.secrets[caKey] != nil {
-		_, err = f.authorities().Load(engine.ClusterCA)
-	} else if _, err = engine.ParseKubeconfig(f.secrets[kubeletKubeconfig]); err != nil {
+		_, err = f.authorities().Load(bootstrap.ClusterCA)
+	} else if _, err = bootstrap.ParseKubeconfig(f.secrets[kubeletKubeconfig]); err != nil {
 		err = fmt.Errorf("without %s/%s the kubelet needs %s/%s, but %w", assetdir.TLS, caKey, assetdir.Auth, kubeletKubeconfig, err)
 	}
 	if err != nil {
@@ -186,7 +188,7 @@ func (f *folder) findParts() error {
 		f.parts = append(f.parts, part{name, temporary, hosted})
 	}
 	f.api = f.parts[0].temporary
-	port := func(p program) string { return cmp.Or(p.flag("secure-port"), fmt.Sprint(engine.APIPort)) }
+	port := func(p program) string { return cmp.Or(p.flag("secure-port"), fmt.Sprint(controlplane.APIPort)) }
 	number, err := strconv.ParseUint(port(f.api), 10, 16)
 	if hosted := port(f.parts[0].hosted); err != nil || hosted != port(f.api) {
 		return fmt.Errorf("%s: the API servers' --secure-port is %s and %s, but must be one number", f.dir, port(f.api), hosted)

@@ -7,9 +7,11 @@ import (
 	"os"
 	"path"
 
+	"keelson.dev/keelson/plugins/internal/engine"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/addon"
-	"keelson.dev/keelson/sdk/private/engine"
+	"keelson.dev/keelson/sdk/private/bootstrap"
+	"keelson.dev/keelson/sdk/private/controlplane"
 )
 
 const (
@@ -19,7 +21,7 @@ const (
 
 // record is what the cluster's data was last run with.
 type record struct {
-	engine.Foundation
+	controlplane.Foundation
 	// Pods are the bootstrap manifests, which stay in force while a new OS slot is on trial.
 	Pods []sdk.Object `json:"pods"`
 }
@@ -33,15 +35,15 @@ func (n *node) foundationComponent() sdk.Component {
 
 func (n *node) planFoundation(ctx context.Context, host *sdk.Host) (engine.Step, error) {
 	held, _ := os.ReadFile(host.Path(adminFile))
-	if config, err := engine.ParseKubeconfig(held); err == nil && len(config.Authority) > 0 && len(n.admin.Authority) > 0 &&
-		!engine.SameAuthority(string(config.Authority), string(n.admin.Authority)) {
+	if config, err := bootstrap.ParseKubeconfig(held); err == nil && len(config.Authority) > 0 && len(n.admin.Authority) > 0 &&
+		!bootstrap.SameAuthority(string(config.Authority), string(n.admin.Authority)) {
 		return engine.Refuse(`the disk belongs to a cluster with another CA than that of %s: go back to the assets or the engine that made it, or erase it with "keelson reset"`, n.dir), nil
 	}
 	before, err := engine.ReadJSON[*record](ctx, host, recordFile)
 	if err != nil {
 		return engine.Step{}, err
 	}
-	now := record{engine.NewFoundation(n.board.Cluster, n.version()), n.bootstrap}
+	now := record{controlplane.NewFoundation(n.board.Cluster, n.version()), n.bootstrap}
 	if before != nil {
 		if cause := before.allows(now); cause != nil {
 			return engine.Refuse("%v", cause), nil

@@ -3,9 +3,9 @@ package assets
 import (
 	"context"
 
+	"keelson.dev/keelson/plugins/internal/engine"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/private/assetdir"
-	"keelson.dev/keelson/sdk/private/engine"
 )
 
 // planHandover is for a node on which the temporary control plane is installed.

@@ -8,9 +8,9 @@ import (
 	"strings"
 	"testing"
 
+	"keelson.dev/keelson/plugins/internal/engine"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/private/assetdir"
-	"keelson.dev/keelson/sdk/private/engine"
 )
 
 func programs() []string {

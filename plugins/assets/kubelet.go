@@ -10,10 +10,13 @@ import (
 	"net"
 	"slices"
 
+	"keelson.dev/keelson/plugins/internal/engine"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/cni"
 	"keelson.dev/keelson/sdk/manifest"
-	"keelson.dev/keelson/sdk/private/engine"
+	"keelson.dev/keelson/sdk/private/bootstrap"
+	"keelson.dev/keelson/sdk/private/controlplane"
+	"keelson.dev/keelson/sdk/private/fileset"
 )
 
 const (
@@ -47,7 +50,7 @@ func (n *node) kubeletComponent() sdk.Component {
 			if err != nil {
 				return sdk.Status{}, err
 			}
-			if status, err := engine.CheckFiles(ctx, host, files); !status.Ready {
+			if status, err := fileset.Check(ctx, host, files); !status.Ready {
 				return status, err
 			}
 			return engine.KubeletHealth(ctx, config), nil
@@ -67,7 +70,7 @@ func (n *node) applyKubelet(ctx context.Context, host *sdk.Host) error {
 	}
 	_, files, err := n.kubeletFiles(ctx, host)
 	if err == nil {
-		err = engine.WriteFiles(host, files)
+		err = fileset.Write(host, files)
 	}
 	if err != nil {
 		return err
@@ -75,7 +78,7 @@ func (n *node) applyKubelet(ctx context.Context, host *sdk.Host) error {
 	return host.Services.Ensure(ctx, kubeletService, sdk.Fingerprint(files[0].Content, files[1].Content))
 }
 
-func (n *node) kubeletFiles(ctx context.Context, host *sdk.Host) (sdk.Object, []engine.File, error) {
+func (n *node) kubeletFiles(ctx context.Context, host *sdk.Host) (sdk.Object, []fileset.File, error) {
 	facts, factsErr := host.Facts.Node(ctx)
 	contributed, contributedErr := sdk.Contributed[sdk.EngineSettings](ctx, host, sdk.EngineFiles)
 	driver, driverErr := host.Facts.Output(ctx, sdk.Runtime, sdk.OutputCgroupDriver)
@@ -90,7 +93,7 @@ func (n *node) kubeletFiles(ctx context.Context, host *sdk.Host) (sdk.Object, []
 		"clusterDNS":      []string{n.board.Cluster.DNSAddress().String()},
 		"healthzPort":     10248,
 		"resolvConf":      engine.PodResolvConf,
-		"tlsCipherSuites": engine.CipherSuites(),
+		"tlsCipherSuites": controlplane.CipherSuites(),
 		// It is below the read-only /usr by default.
 		"volumePluginDir": kubeletDir + "/volumeplugins",
 	}
@@ -107,7 +110,7 @@ func (n *node) kubeletFiles(ctx context.Context, host *sdk.Host) (sdk.Object, []
 	content, err := manifest.Marshal(config)
 	// The kubelet reads its credentials only once, so new ones have to count as a new config.
 	content = fmt.Appendf(nil, "# Written by Keelson, for the credentials with fingerprint %.16s.\n%s", sdk.Fingerprint(kubeconfig, certificate), content)
-	return config, []engine.File{
+	return config, []fileset.File{
 		{Path: kubeletConfigFile, Content: content},
 		{Path: kubeletFlagsFile, Content: fmt.Appendf(nil, "KUBELET_KUBEADM_ARGS=\"--hostname-override=%s --node-ip=%s\"\n", facts.Name, facts.Address)},
 	}, err
@@ -116,7 +119,7 @@ func (n *node) kubeletFiles(ctx context.Context, host *sdk.Host) (sdk.Object, []
 // issueKubeletCertificate makes the one that the kubelet serves with. Given the
 // CA's key it is also the kubelet's identity, and without it signs itself.
 func (n *node) issueKubeletCertificate(host *sdk.Host, facts sdk.NodeFacts) error {
-	ca, err := engine.ParseCertificate(string(n.secrets[caCertificate]))
+	ca, err := bootstrap.ParseCertificate(string(n.secrets[caCertificate]))
 	if err != nil {
 		return err
 	}
@@ -127,21 +130,21 @@ func (n *node) issueKubeletCertificate(host *sdk.Host, facts sdk.NodeFacts) erro
 	}
 	var certificate, key []byte
 	if n.secrets[caKey] != nil {
-		certificate, key, err = n.authorities().Sign(engine.ClusterCA, template)
+		certificate, key, err = n.authorities().Sign(bootstrap.ClusterCA, template)
 	} else {
-		certificate, key, err = engine.Issue(template, nil)
+		certificate, key, err = bootstrap.Issue(template, nil)
 	}
 	if err != nil {
 		return err
 	}
-	return engine.WriteFiles(host, []engine.File{{Path: kubeletKey, Content: key}, {Path: kubeletCertificate, Content: certificate}})
+	return fileset.Write(host, []fileset.File{{Path: kubeletKey, Content: key}, {Path: kubeletCertificate, Content: certificate}})
 }
 
 func (n *node) kubeletCertificateFits(ctx context.Context, host *sdk.Host, facts sdk.NodeFacts) bool {
 	certificate, _ := host.ReadFile(ctx, kubeletCertificate) // what cannot be read is no pair
 	key, _ := host.ReadFile(ctx, kubeletKey)
 	pair, pairErr := tls.X509KeyPair(certificate, key)
-	ca, caErr := engine.ParseCertificate(string(n.secrets[caCertificate]))
+	ca, caErr := bootstrap.ParseCertificate(string(n.secrets[caCertificate]))
 	return pairErr == nil && caErr == nil && pair.Leaf.NotAfter.Equal(ca.NotAfter) &&
 		slices.Contains(pair.Leaf.DNSNames, facts.Name) && pair.Leaf.VerifyHostname(facts.Address.String()) == nil &&
 		(n.secrets[caKey] == nil || pair.Leaf.CheckSignatureFrom(ca) == nil)

@@ -3,8 +3,8 @@ package assets
 import (
 	"context"
 
+	"keelson.dev/keelson/plugins/internal/engine"
 	"keelson.dev/keelson/sdk"
-	"keelson.dev/keelson/sdk/private/engine"
 )
 
 func (n *node) memoryComponent() sdk.Component {

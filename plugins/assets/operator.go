@@ -6,8 +6,9 @@ import (
 	"io"
 	"time"
 
+	"keelson.dev/keelson/plugins/internal/engine"
 	"keelson.dev/keelson/sdk"
-	"keelson.dev/keelson/sdk/private/engine"
+	"keelson.dev/keelson/sdk/private/bootstrap"
 )
 
 var (
@@ -30,8 +31,8 @@ func (o operator) Reset(ctx context.Context, host *sdk.Host, options engine.Rese
 	return o.changer.RecordReset(ctx, host, change)
 }
 
-func (operator) Invite(context.Context, *sdk.Host, sdk.Role, time.Time) (engine.DropIn, error) {
-	return engine.DropIn{}, errNoJoining
+func (operator) Invite(context.Context, *sdk.Host, sdk.Role, time.Time) (bootstrap.DropIn, error) {
+	return bootstrap.DropIn{}, errNoJoining
 }
 
 func (operator) Tokens(context.Context, *sdk.Host) ([]engine.Invitation, error) {

@@ -16,7 +16,7 @@ import (
 	"keelson.dev/keelson/sdk/manifest"
 	"keelson.dev/keelson/sdk/private/assetdir"
 	"keelson.dev/keelson/sdk/private/durable"
-	"keelson.dev/keelson/sdk/private/engine"
+	"keelson.dev/keelson/sdk/private/fileset"
 )
 
 // mark is the first line of a static pod that the engine wrote. It touches no file without one.
@@ -28,7 +28,7 @@ const (
 )
 
 // pod returns a static pod's file, which mounts its secrets from dir.
-func (m mark) pod(asset sdk.Object, dir string, annotations sdk.Object) (engine.File, error) {
+func (m mark) pod(asset sdk.Object, dir string, annotations sdk.Object) (fileset.File, error) {
 	pod := asset.Clone()
 	for _, volume := range pod.Objects("spec", "volumes") {
 		if rest, below := cutFolder(volume.String("hostPath", "path"), assetdir.SecretsPath); below {
@@ -37,7 +37,7 @@ func (m mark) pod(asset sdk.Object, dir string, annotations sdk.Object) (engine.
 	}
 	pod.Merge(sdk.Object{"metadata": sdk.Object{"annotations": annotations}})
 	content, err := manifest.Marshal(pod)
-	return engine.File{Path: path.Join(staticPodDir, pod.Ref().Name+".yaml"), Content: append([]byte(m), content...)}, err
+	return fileset.File{Path: path.Join(staticPodDir, pod.Ref().Name+".yaml"), Content: append([]byte(m), content...)}, err
 }
 
 // staticPods returns the files that the kubelet reads, by device path. One that cannot be read is empty.
@@ -63,10 +63,10 @@ func (m mark) list(host *sdk.Host) ([]string, error) {
 }
 
 // remove deletes the files that have the mark, but for those to keep.
-func (m mark) remove(host *sdk.Host, keep []engine.File) error {
+func (m mark) remove(host *sdk.Host, keep []fileset.File) error {
 	names, err := m.list(host)
 	for _, name := range names {
-		if !slices.ContainsFunc(keep, func(f engine.File) bool { return f.Path == name }) {
+		if !slices.ContainsFunc(keep, func(f fileset.File) bool { return f.Path == name }) {
 			err = errors.Join(err, durable.Remove(host.Path(name)))
 		}
 	}
@@ -96,20 +96,20 @@ func namespaceOf(object sdk.Object) string { return cmp.Or(object.Ref().Namespac
 func fullName(object sdk.Object) string { return namespaceOf(object) + "/" + object.Ref().Name }
 
 // secretFiles returns some of the secrets as files in dir.
-func (f *folder) secretFiles(dir string, names []string) []engine.File {
-	var files []engine.File
+func (f *folder) secretFiles(dir string, names []string) []fileset.File {
+	var files []fileset.File
 	for _, name := range names {
-		files = append(files, engine.File{Path: path.Join(dir, name), Content: f.secrets[name]})
+		files = append(files, fileset.File{Path: path.Join(dir, name), Content: f.secrets[name]})
 	}
 	return files
 }
 
 // writeSecrets closes every folder to others before a file is in it.
-func writeSecrets(host *sdk.Host, files []engine.File) error {
+func writeSecrets(host *sdk.Host, files []fileset.File) error {
 	for _, file := range files {
 		if err := os.MkdirAll(host.Path(path.Dir(file.Path)), 0o700); err != nil {
 			return err
 		}
 	}
-	return engine.WriteFiles(host, files)
+	return fileset.Write(host, files)
 }

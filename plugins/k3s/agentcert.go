@@ -9,8 +9,8 @@ import (
 	"os"
 	"time"
 
+	"keelson.dev/keelson/plugins/internal/engine"
 	"keelson.dev/keelson/sdk"
-	"keelson.dev/keelson/sdk/private/engine"
 )
 
 // spareCert holds the kubelet's certificate and key.

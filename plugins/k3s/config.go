@@ -7,8 +7,9 @@ import (
 	"net/url"
 	"slices"
 
+	"keelson.dev/keelson/plugins/internal/engine"
 	"keelson.dev/keelson/sdk"
-	"keelson.dev/keelson/sdk/private/engine"
+	"keelson.dev/keelson/sdk/private/bootstrap"
 	"keelson.dev/keelson/sdk/private/k3srelease"
 	"keelson.dev/keelson/sdk/private/podsecurity"
 )
@@ -23,7 +24,7 @@ type config struct {
 	Kubelet     map[string]any       `toml:"kubelet" doc:"Fields of the KubeletConfiguration."`
 	CoreDNS     engine.CoreDNSConfig `toml:"coredns" doc:"The cluster's DNS server."`
 	Download    downloadConfig       `toml:"download" doc:"A release to run in place of the image's."`
-	Site        engine.Site          `toml:"site" doc:"How the node joins a cluster of several. A drop-in fills this in."`
+	Site        bootstrap.Site       `toml:"site" doc:"How the node joins a cluster of several. A drop-in fills this in."`
 	Snapshots   engine.Snapshots     `toml:"snapshots" doc:"Scheduled snapshots of the datastore."`
 }
 
@@ -36,7 +37,7 @@ type downloadConfig struct {
 func defaults() config {
 	return config{
 		Workloads: true, Datastore: "auto", Download: downloadConfig{URL: k3srelease.Official},
-		Site: engine.DefaultSite(), Snapshots: engine.DefaultSnapshots(), PodSecurity: podsecurity.Baseline,
+		Site: bootstrap.DefaultSite(), Snapshots: engine.DefaultSnapshots(), PodSecurity: podsecurity.Baseline,
 	}
 }
 

@@ -5,8 +5,8 @@ import (
 	"errors"
 	"slices"
 
+	"keelson.dev/keelson/plugins/internal/engine"
 	"keelson.dev/keelson/sdk"
-	"keelson.dev/keelson/sdk/private/engine"
 )
 
 const (

@@ -8,10 +8,10 @@ import (
 	"runtime"
 	"strings"
 
+	"keelson.dev/keelson/plugins/internal/engine"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/private/download"
 	"keelson.dev/keelson/sdk/private/durable"
-	"keelson.dev/keelson/sdk/private/engine"
 	"keelson.dev/keelson/sdk/private/k3srelease"
 )
 

@@ -9,9 +9,11 @@ import (
 	"path"
 	"slices"
 
+	"keelson.dev/keelson/plugins/internal/engine"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/manifest"
-	"keelson.dev/keelson/sdk/private/engine"
+	"keelson.dev/keelson/sdk/private/controlplane"
+	"keelson.dev/keelson/sdk/private/fileset"
 )
 
 // Keelson's files in k3s's config folder, which k3s reads in order of name.
@@ -25,7 +27,7 @@ const (
 const gatewayAPI = "gateway-api-crd"
 
 // configFiles returns Keelson's drop-ins and the kubelet's config. The same inputs give the same bytes.
-func (d *driver) configFiles(ctx context.Context, host *sdk.Host, r record) (files []engine.File, kubelet sdk.Object, err error) {
+func (d *driver) configFiles(ctx context.Context, host *sdk.Host, r record) (files []fileset.File, kubelet sdk.Object, err error) {
 	node, err := host.Facts.Node(ctx)
 	if err != nil {
 		return nil, nil, err
@@ -57,7 +59,7 @@ func (d *driver) configFiles(ctx context.Context, host *sdk.Host, r record) (fil
 		if err != nil {
 			return nil, nil, err
 		}
-		files = append(files, engine.File{Path: file.path, Content: append([]byte("# Written by Keelson, which undoes any edit.\n"), content...)})
+		files = append(files, fileset.File{Path: file.path, Content: append([]byte("# Written by Keelson, which undoes any edit.\n"), content...)})
 	}
 	return files, kubelet, nil
 }
@@ -132,7 +134,7 @@ func (d *driver) joinSettings(r record) sdk.Object {
 func (d *driver) joinAddress(r record) string {
 	switch {
 	case len(r.Peers) > 0:
-		return cmp.Or(d.board.Cluster.Endpoint, netip.AddrPortFrom(r.Peers[0], engine.APIPort).String())
+		return cmp.Or(d.board.Cluster.Endpoint, netip.AddrPortFrom(r.Peers[0], controlplane.APIPort).String())
 	case r.Joined:
 		return d.board.Cluster.Endpoint
 	}

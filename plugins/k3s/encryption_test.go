@@ -12,8 +12,8 @@ import (
 
 	"filippo.io/age"
 
+	"keelson.dev/keelson/plugins/internal/engine"
 	"keelson.dev/keelson/sdk"
-	"keelson.dev/keelson/sdk/private/engine"
 )
 
 const deviceKey = sdk.StateDir + "/snapshot-key/identity.txt"

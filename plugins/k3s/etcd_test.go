@@ -18,10 +18,12 @@ import (
 	"strings"
 	"testing"
 
+	"keelson.dev/keelson/plugins/internal/engine"
+	"keelson.dev/keelson/plugins/internal/etcd"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/plugintest/memhost"
-	"keelson.dev/keelson/sdk/private/engine"
-	"keelson.dev/keelson/sdk/private/etcd"
+	"keelson.dev/keelson/sdk/private/bootstrap"
+	"keelson.dev/keelson/sdk/private/controlplane"
 )
 
 // newAddress is one of loopback's, for a test's own servers at their usual ports.
@@ -29,10 +31,10 @@ func newAddress() netip.Addr {
 	return netip.AddrFrom4([4]byte{127, byte(1 + rand.N(250)), byte(rand.N(250)), byte(1 + rand.N(250))})
 }
 
-func servingPair(t *testing.T, keys engine.Authorities, authority string, address netip.Addr) []byte {
+func servingPair(t *testing.T, keys bootstrap.Authorities, authority string, address netip.Addr) []byte {
 	issuer, err := keys.Load(authority)
 	must(t, err)
-	certificate, key, err := engine.Issue(&x509.Certificate{IPAddresses: []net.IP{address.AsSlice()}, NotBefore: issuer.Leaf.NotBefore, NotAfter: issuer.Leaf.NotAfter}, &issuer)
+	certificate, key, err := bootstrap.Issue(&x509.Certificate{IPAddresses: []net.IP{address.AsSlice()}, NotBefore: issuer.Leaf.NotBefore, NotAfter: issuer.Leaf.NotAfter}, &issuer)
 	must(t, err)
 	return append(certificate, key...)
 }
@@ -41,15 +43,15 @@ func servingPair(t *testing.T, keys engine.Authorities, authority string, addres
 func (n node) startEtcd(address, listedAt netip.Addr) (post func(path string, body sdk.Object)) {
 	dir, keys := n.t.TempDir(), n.record().Keys
 	pair, ca, url := filepath.Join(dir, "pair"), filepath.Join(dir, "ca"), "https://"+address.String()+":2379"
-	must(n.t, os.WriteFile(pair, servingPair(n.t, keys, engine.EtcdCA, address), 0o600))
-	must(n.t, os.WriteFile(ca, []byte(keys[engine.EtcdCA+".crt"]), 0o600))
+	must(n.t, os.WriteFile(pair, servingPair(n.t, keys, bootstrap.EtcdCA, address), 0o600))
+	must(n.t, os.WriteFile(ca, []byte(keys[bootstrap.EtcdCA+".crt"]), 0o600))
 	server := exec.CommandContext(n.t.Context(), findProgram(n.t, "etcd", `run "make test"`), "--name=node-1-0a1b2c3d", "--data-dir="+dir+"/data", "--unsafe-no-fsync",
 		"--listen-client-urls="+url, "--advertise-client-urls="+url, "--listen-peer-urls="+etcd.PeerURL(address), "--initial-advertise-peer-urls="+etcd.PeerURL(listedAt),
 		"--cert-file="+pair, "--key-file="+pair, "--client-cert-auth", "--trusted-ca-file="+ca, "--peer-cert-file="+pair, "--peer-key-file="+pair)
 	must(n.t, server.Start())
 	n.t.Cleanup(func() { _ = server.Wait() })
 	post = func(path string, body sdk.Object) {
-		trust, err := keys.ClientTLS(engine.EtcdCA)
+		trust, err := keys.ClientTLS(bootstrap.EtcdCA)
 		must(n.t, err)
 		data, err := json.Marshal(body)
 		must(n.t, err)
@@ -133,11 +135,11 @@ func TestTheServerTokenIsRotated(t *testing.T) {
 		user, password, _ := request.BasicAuth()
 		asked <- fmt.Sprintln(request.Method, request.URL.Path, user, password, body.NewToken)
 	}))
-	pem := servingPair(t, r.Keys, engine.ClusterCA, address)
+	pem := servingPair(t, r.Keys, bootstrap.ClusterCA, address)
 	pair, err := tls.X509KeyPair(pem, pem)
 	must(t, err)
 	must(t, supervisor.Listener.Close())
-	supervisor.Listener, err = net.Listen("tcp", netip.AddrPortFrom(address, engine.APIPort).String())
+	supervisor.Listener, err = net.Listen("tcp", netip.AddrPortFrom(address, controlplane.APIPort).String())
 	must(t, err)
 	supervisor.TLS = &tls.Config{Certificates: []tls.Certificate{pair}}
 	supervisor.StartTLS()

@@ -11,8 +11,9 @@ import (
 	"testing"
 	"time"
 
+	"keelson.dev/keelson/plugins/internal/engine"
 	"keelson.dev/keelson/sdk"
-	"keelson.dev/keelson/sdk/private/engine"
+	"keelson.dev/keelson/sdk/private/bootstrap"
 )
 
 const (
@@ -94,7 +95,7 @@ func TestAFactoryResetLeavesNoDataLogOrKey(t *testing.T) {
 	n.plant(
 		"/var/lib/acme/.hidden/db", "/opt/volumes/pvc-1_shop_till/db", dataDir+"/storage/pvc-2/db",
 		"/var/log/pods/shop_till_1/till/0.log", "/var/log/daemon/daemon.log", kubeletDir+"/plugins/csi/state",
-		serverDir+"/"+engine.AsideDir+"/old/db", engine.DropInDir+"/own.txt", sdk.StateDir+"/acme/token",
+		serverDir+"/"+engine.AsideDir+"/old/db", bootstrap.DropInDir+"/own.txt", sdk.StateDir+"/acme/token",
 		"/home/photos/cat", "/opt/volumes/notes",
 	)
 	snapshot := n.snapshot()
@@ -167,7 +168,7 @@ func TestAFactoryResetWaitsForADiskButNotForEver(t *testing.T) {
 func TestAFactoryResetGoesOnAfterACut(t *testing.T) {
 	n := withData(t, "")
 	n.declare("/var/lib/acme", "/var/lib/loop/cache", "/var/lib/zeta")
-	n.plant("/var/lib/acme/db", "/var/lib/zeta/db", engine.DropInDir+"/own.txt")
+	n.plant("/var/lib/acme/db", "/var/lib/zeta/db", bootstrap.DropInDir+"/own.txt")
 	n.link("/var/lib/loop", "/var/lib/loop") // which ends the erasing half-way
 	n.Run("reset", "--yes", "--factory")
 	n.reboot("")

@@ -10,9 +10,12 @@ import (
 	"path"
 	"time"
 
+	"keelson.dev/keelson/plugins/internal/engine"
 	"keelson.dev/keelson/sdk"
+	"keelson.dev/keelson/sdk/private/bootstrap"
+	"keelson.dev/keelson/sdk/private/controlplane"
 	"keelson.dev/keelson/sdk/private/durable"
-	"keelson.dev/keelson/sdk/private/engine"
+	"keelson.dev/keelson/sdk/private/fileset"
 )
 
 const filesName = "k3s-files"
@@ -20,7 +23,7 @@ const filesName = "k3s-files"
 func (d *driver) filesComponent() sdk.Component {
 	marks := sdk.Object{"taints": d.roleTaints()}
 	if d.board.Node.Role == sdk.ControlPlane {
-		marks["labels"] = sdk.Object{engine.ControlPlaneRole: "true"} // k3s's own value
+		marks["labels"] = sdk.Object{controlplane.RoleLabel: "true"} // k3s's own value
 	}
 	p := planWith(d.planFiles)
 	return sdk.Component{
@@ -59,9 +62,9 @@ func (d *driver) planFiles(ctx context.Context, host *sdk.Host, r record) (engin
 	if err != nil {
 		return engine.Step{}, err
 	}
-	files := append(authorityFiles(r.Keys), password(ctx, host, r, node.Name), engine.File{Path: hostKubeconfig, Content: kubeconfig})
-	if status, err := engine.CheckFiles(ctx, host, files); !status.Ready {
-		return engine.Step{Status: status, Do: func() error { return engine.WriteFiles(host, files) }}, err
+	files := append(authorityFiles(r.Keys), password(ctx, host, r, node.Name), fileset.File{Path: hostKubeconfig, Content: kubeconfig})
+	if status, err := fileset.Check(ctx, host, files); !status.Ready {
+		return engine.Step{Status: status, Do: func() error { return fileset.Write(host, files) }}, err
 	}
 	status := engine.Folders{CNIConfig: cniConfigDir, CNIBin: cniBinDir, StaticPods: staticPodDir, Kubelet: kubeletDir}.Ready(hostKubeconfig)
 	if d.board.Node.Role == sdk.ControlPlane {
@@ -72,33 +75,33 @@ func (d *driver) planFiles(ctx context.Context, host *sdk.Host, r record) (engin
 
 // authorityFiles are where k3s looks for custom authorities. It makes the
 // service accounts' key itself, and keeps that in the datastore.
-func authorityFiles(keys engine.Authorities) (files []engine.File) {
+func authorityFiles(keys bootstrap.Authorities) (files []fileset.File) {
 	if len(keys) == 0 {
 		return nil
 	}
 	for _, name := range [][2]string{
-		{"server-ca", engine.ClusterCA}, {"client-ca", engine.ClusterCA}, {"request-header-ca", engine.FrontProxyCA},
-		{"etcd/server-ca", engine.EtcdCA}, {"etcd/peer-ca", engine.EtcdCA},
+		{"server-ca", bootstrap.ClusterCA}, {"client-ca", bootstrap.ClusterCA}, {"request-header-ca", bootstrap.FrontProxyCA},
+		{"etcd/server-ca", bootstrap.EtcdCA}, {"etcd/peer-ca", bootstrap.EtcdCA},
 	} {
 		for _, suffix := range []string{".crt", ".key"} {
-			files = append(files, engine.File{Path: path.Join(tlsDir, name[0]+suffix), Content: []byte(keys[name[1]+suffix])})
+			files = append(files, fileset.File{Path: path.Join(tlsDir, name[0]+suffix), Content: []byte(keys[name[1]+suffix])})
 		}
 	}
 	return files
 }
 
 // password is written here because k3s would not sync it. A server's is the same after a wiped disk.
-func password(ctx context.Context, host *sdk.Host, r record, node string) engine.File {
+func password(ctx context.Context, host *sdk.Host, r record, node string) fileset.File {
 	if r.isServer() {
-		return engine.File{Path: passwordFile, Content: []byte(r.derive("node password of "+node) + "\n")}
+		return fileset.File{Path: passwordFile, Content: []byte(r.derive("node password of "+node) + "\n")}
 	}
 	held, _ := host.ReadFile(ctx, passwordFile) // if it is lost, the cluster forgets the old one
-	return engine.File{Path: passwordFile, Content: []byte(cmp.Or(string(held), rand.Text()+"\n"))}
+	return fileset.File{Path: passwordFile, Content: []byte(cmp.Or(string(held), rand.Text()+"\n"))}
 }
 
 // kubeconfig is the host's: an administrator's on a server, and the kubelet's on an agent.
 func (d *driver) kubeconfig(ctx context.Context, host *sdk.Host, r record) ([]byte, error) {
-	server, encoded := fmt.Sprint("https://127.0.0.1:", engine.APIPort), base64.StdEncoding.EncodeToString
+	server, encoded := fmt.Sprint("https://127.0.0.1:", controlplane.APIPort), base64.StdEncoding.EncodeToString
 	if d.board.Node.Role != sdk.ControlPlane {
 		server = "https://" + d.board.Cluster.Endpoint
 	}
@@ -110,19 +113,19 @@ func (d *driver) kubeconfig(ctx context.Context, host *sdk.Host, r record) ([]by
 		}
 		user = sdk.Object{"client-certificate-data": encoded(certificate), "client-key-data": encoded(key)}
 	}
-	return engine.MarshalKubeconfig(sdk.Object{"server": server, "certificate-authority-data": encoded([]byte(r.CA))}, user)
+	return bootstrap.MarshalKubeconfig(sdk.Object{"server": server, "certificate-authority-data": encoded([]byte(r.CA))}, user)
 }
 
 // administrator keeps the certificate that the host has while it is good.
 func administrator(ctx context.Context, host *sdk.Host, r record) (certificate, key []byte, err error) {
-	issuer, err := engine.ParseCertificate(r.CA)
+	issuer, err := bootstrap.ParseCertificate(r.CA)
 	if err != nil {
 		return nil, nil, err
 	}
 	content, _ := host.ReadFile(ctx, hostKubeconfig) // whatever is wrong with it, it is replaced
-	held, _ := engine.ParseKubeconfig(content)
+	held, _ := bootstrap.ParseKubeconfig(content)
 	if pair, err := tls.X509KeyPair(held.Certificate, held.Key); err == nil && pair.Leaf.CheckSignatureFrom(issuer) == nil && time.Until(pair.Leaf.NotAfter) > renewWithin {
 		return held.Certificate, held.Key, nil
 	}
-	return r.Keys.Administrator(engine.ClusterCA, time.Now().AddDate(1, 0, 0))
+	return r.Keys.Administrator(bootstrap.ClusterCA, time.Now().AddDate(1, 0, 0))
 }

@@ -8,16 +8,16 @@ import (
 	"time"
 
 	"keelson.dev/keelson/sdk"
-	"keelson.dev/keelson/sdk/private/engine"
+	"keelson.dev/keelson/sdk/private/bootstrap"
 )
 
 func TestABlankFounderWaitsForWordFromItsPeers(t *testing.T) {
 	endpoint := netip.AddrPortFrom(newAddress(), 1).String()
-	dropIns, err := engine.Plan{Engine: engineName, Endpoint: endpoint, Nodes: []engine.PlannedNode{
+	dropIns, err := bootstrap.Plan{Engine: engineName, Endpoint: endpoint, Nodes: []bootstrap.PlannedNode{
 		{Name: "a", Role: sdk.ControlPlane}, {Name: "b", Role: sdk.ControlPlane}, {Name: "w", Role: sdk.Witness},
 	}}.DropIns(time.Now())
 	must(t, err)
-	powerOn := func(d engine.DropIn) node {
+	powerOn := func(d bootstrap.DropIn) node {
 		n := newNode(t, "")
 		n.moveTo(newAddress())
 		n.Board.Node.Name, n.Board.Node.Role, n.Board.Cluster.Endpoint = d.Name, d.Role, endpoint

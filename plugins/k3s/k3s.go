@@ -9,8 +9,9 @@ import (
 	"slices"
 	"time"
 
+	"keelson.dev/keelson/plugins/internal/engine"
 	"keelson.dev/keelson/sdk"
-	"keelson.dev/keelson/sdk/private/engine"
+	"keelson.dev/keelson/sdk/private/controlplane"
 )
 
 const (
@@ -50,7 +51,7 @@ func describe(setup *sdk.Setup, config config) ([]sdk.Component, error) {
 		return nil, problems
 	}
 	d := newDriver(setup, config)
-	api := engine.API{Cluster: d.board.Cluster, Port: engine.APIPort}
+	api := engine.API{Cluster: d.board.Cluster, Port: controlplane.APIPort}
 	dns, err := engine.CoreDNS{API: api, Config: config.CoreDNS, Image: d.images.coreDNS()}.Component()
 	if err != nil {
 		return nil, err

@@ -11,9 +11,11 @@ import (
 	"testing"
 	"time"
 
+	"keelson.dev/keelson/plugins/internal/engine"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/manifest"
-	"keelson.dev/keelson/sdk/private/engine"
+	"keelson.dev/keelson/sdk/private/bootstrap"
+	"keelson.dev/keelson/sdk/private/controlplane"
 	"keelson.dev/keelson/sdk/private/k3srelease"
 )
 
@@ -127,7 +129,7 @@ func TestEachRoleGetsItsOwnFlags(t *testing.T) {
 		n := newNode(t, "")
 		n.Board.Node.Role, n.Board.Cluster.Endpoint = role, "192.0.2.9:6443"
 		n.configure("")
-		c.record.CA, c.record.Foundation = ca, engine.NewFoundation(n.Board.Cluster, "")
+		c.record.CA, c.record.Foundation = ca, controlplane.NewFoundation(n.Board.Cluster, "")
 		must(t, engine.WriteJSON(n.Host(), recordFile, c.record))
 		n.boot()
 		all := n.dropIn(nodeDropIn) + n.dropIn(clusterDropIn) + n.dropIn(tokenDropIn) + n.ReadFile(serviceFile) + n.ReadFile(kubeletConfig) + n.ReadFile(hostKubeconfig)
@@ -176,7 +178,7 @@ func TestWhatAPowerCutEmptiedIsMadeAgain(t *testing.T) {
 func TestCertificatesNearTheirEndRestartK3sOnce(t *testing.T) {
 	n := newNode(t, "")
 	n.boot()
-	certificate, _, err := engine.Issue(&x509.Certificate{NotAfter: time.Now().Add(renewWithin / 2)}, nil)
+	certificate, _, err := bootstrap.Issue(&x509.Certificate{NotAfter: time.Now().Add(renewWithin / 2)}, nil)
 	must(t, err)
 	n.WriteFile(agentDir+"/client-kubelet.crt", string(certificate))
 	n.configure("") // it has run for long

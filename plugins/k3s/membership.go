@@ -5,9 +5,11 @@ import (
 	"fmt"
 	"time"
 
+	"keelson.dev/keelson/plugins/internal/engine"
+	"keelson.dev/keelson/plugins/internal/etcd"
 	"keelson.dev/keelson/sdk"
-	"keelson.dev/keelson/sdk/private/engine"
-	"keelson.dev/keelson/sdk/private/etcd"
+	"keelson.dev/keelson/sdk/private/bootstrap"
+	"keelson.dev/keelson/sdk/private/controlplane"
 )
 
 const membershipName = "cluster-membership"
@@ -30,7 +32,7 @@ func (d *driver) planMembership(ctx context.Context, host *sdk.Host) (engine.Ste
 		return d.note(ctx, host, recordFile+" or its spare is damaged", func(*record) {}), nil
 	}
 	site, role := d.config.Site, d.board.Node.Role
-	foreign := site.Given() && !engine.SameAuthority(r.CA, site.CA)
+	foreign := site.Given() && !bootstrap.SameAuthority(r.CA, site.CA)
 	switch {
 	case r.isBlank():
 		return d.planBlank(ctx, host)
@@ -53,7 +55,7 @@ func (d *driver) planMembership(ctx context.Context, host *sdk.Host) (engine.Ste
 }
 
 func (d *driver) planMember(ctx context.Context, host *sdk.Host, r record) (engine.Step, error) {
-	if err := r.Foundation.Allows(engine.NewFoundation(d.board.Cluster, r.Foundation.Version)); err != nil {
+	if err := r.Foundation.Allows(controlplane.NewFoundation(d.board.Cluster, r.Foundation.Version)); err != nil {
 		return engine.Refuse("%v", err), nil
 	}
 	switch token := d.config.Site.Token; {
@@ -95,7 +97,7 @@ func (d *driver) planBlank(ctx context.Context, host *sdk.Host) (engine.Step, er
 	if err != nil {
 		return engine.Step{}, err
 	}
-	r := record{CA: site.CA, Joined: true, Foundation: engine.NewFoundation(d.board.Cluster, "")}
+	r := record{CA: site.CA, Joined: true, Foundation: controlplane.NewFoundation(d.board.Cluster, "")}
 	switch r.Peers, err = d.changer.AdmitBlank(ctx, host, remote); {
 	case err != nil && mayFound:
 		return d.changer.FoundUnlessHeard(ctx, host, remote, err, found), nil
@@ -108,7 +110,7 @@ func (d *driver) planBlank(ctx context.Context, host *sdk.Host) (engine.Step, er
 	if r.Keys, err = remote.Authorities(ctx); err != nil {
 		return engine.Step{}, err
 	}
-	r.Encrypted = engine.EncryptsFromTheStart(r.CA)
+	r.Encrypted = bootstrap.EncryptsFromTheStart(r.CA)
 	return d.planSeat(ctx, host, r)
 }
 
@@ -120,14 +122,14 @@ func join(host *sdk.Host, r record) engine.Step {
 }
 
 func (d *driver) found(host *sdk.Host) (err error) {
-	r := record{Keys: d.config.Site.Authorities, Etcd: d.wantsEtcd(), Foundation: engine.NewFoundation(d.board.Cluster, "")}
+	r := record{Keys: d.config.Site.Authorities, Etcd: d.wantsEtcd(), Foundation: controlplane.NewFoundation(d.board.Cluster, "")}
 	if !r.isServer() {
-		if r.Keys, err = engine.NewAuthorities(time.Now()); err != nil {
+		if r.Keys, err = bootstrap.NewAuthorities(time.Now()); err != nil {
 			return err
 		}
 	}
-	r.CA = r.Keys[engine.ClusterCA+".crt"]
-	r.Encrypted = engine.EncryptsFromTheStart(r.CA)
+	r.CA = r.Keys[bootstrap.ClusterCA+".crt"]
+	r.Encrypted = bootstrap.EncryptsFromTheStart(r.CA)
 	return r.save(host)
 }
 

@@ -3,8 +3,8 @@ package k3s
 import (
 	"context"
 
+	"keelson.dev/keelson/plugins/internal/engine"
 	"keelson.dev/keelson/sdk"
-	"keelson.dev/keelson/sdk/private/engine"
 )
 
 func (d *driver) memoryComponent() sdk.Component {

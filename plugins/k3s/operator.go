@@ -8,9 +8,10 @@ import (
 	"slices"
 	"time"
 
+	"keelson.dev/keelson/plugins/internal/engine"
 	"keelson.dev/keelson/sdk"
+	"keelson.dev/keelson/sdk/private/bootstrap"
 	"keelson.dev/keelson/sdk/private/durable"
-	"keelson.dev/keelson/sdk/private/engine"
 )
 
 // operator implements [engine.Cluster].
@@ -51,18 +52,18 @@ func askLocal(ctx context.Context, host *sdk.Host) (record, engine.Quorum, error
 	return r, q, err
 }
 
-func (o operator) Invite(ctx context.Context, host *sdk.Host, role sdk.Role, expires time.Time) (engine.DropIn, error) {
+func (o operator) Invite(ctx context.Context, host *sdk.Host, role sdk.Role, expires time.Time) (bootstrap.DropIn, error) {
 	if err := engine.RequireEndpoint(o.board.Cluster); err != nil {
-		return engine.DropIn{}, err
+		return bootstrap.DropIn{}, err
 	}
 	r, q, err := askLocal(ctx, host)
 	if !r.Etcd && r.isServer() || r.Converting {
 		err = errors.New(`the data has yet to move from SQLite to etcd: "keelson status" shows what for`)
 	}
 	if err != nil {
-		return engine.DropIn{}, err
+		return bootstrap.DropIn{}, err
 	}
-	return o.Issue(ctx, host, engine.DropIn{Role: role, Cluster: o.board.Cluster, Site: engine.Site{Peers: q.List.Addresses(netip.Addr{})}}, r.Keys, expires)
+	return o.Issue(ctx, host, bootstrap.DropIn{Role: role, Cluster: o.board.Cluster, Site: bootstrap.Site{Peers: q.List.Addresses(netip.Addr{})}}, r.Keys, expires)
 }
 
 func (o operator) Snapshot(ctx context.Context, host *sdk.Host) (string, error) {

@@ -6,8 +6,9 @@ import (
 	"net/netip"
 	"testing"
 
+	"keelson.dev/keelson/plugins/internal/engine"
 	"keelson.dev/keelson/sdk"
-	"keelson.dev/keelson/sdk/private/engine"
+	"keelson.dev/keelson/sdk/private/controlplane"
 )
 
 func TestAResetNeedsThePeersWordOrForce(t *testing.T) {
@@ -33,7 +34,7 @@ func TestAResetNeedsThePeersWordOrForce(t *testing.T) {
 func TestANodeThatHasLeftFoundsNoRival(t *testing.T) {
 	n := newNode(t, "")
 	must(t, disk().Record(n.Host(), disk().Departure(n.Host())))
-	n.Board.Cluster.Endpoint = netip.AddrPortFrom(newAddress(), engine.APIPort).String()
+	n.Board.Cluster.Endpoint = netip.AddrPortFrom(newAddress(), controlplane.APIPort).String()
 	n.reboot("")
 	n.Apply(membershipName)
 	wantText(t, n.Check(membershipName).Message, "has left a cluster")

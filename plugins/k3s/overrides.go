@@ -15,7 +15,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"keelson.dev/keelson/sdk"
-	"keelson.dev/keelson/sdk/private/engine"
+	"keelson.dev/keelson/sdk/private/fileset"
 )
 
 var settingName = regexp.MustCompile(`^[a-z][a-z0-9-]*\+?$`)
@@ -74,7 +74,7 @@ func checkSetting(key string, value any) error {
 
 // overrides is what k3s reads besides Keelson's own files.
 type overrides struct {
-	files []engine.File
+	files []fileset.File
 	keys  []string
 }
 
@@ -111,7 +111,7 @@ func readOverrides(ctx context.Context, host *sdk.Host) (o overrides, err error)
 			}
 			o.keys = append(o.keys, key)
 		}
-		o.files = append(o.files, engine.File{Path: name, Content: content})
+		o.files = append(o.files, fileset.File{Path: name, Content: content})
 	}
 	return o, nil
 }

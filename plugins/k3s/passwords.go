@@ -4,8 +4,8 @@ import (
 	"context"
 	"errors"
 
+	"keelson.dev/keelson/plugins/internal/engine"
 	"keelson.dev/keelson/sdk"
-	"keelson.dev/keelson/sdk/private/engine"
 )
 
 func passwordSecret(node string) sdk.Ref {

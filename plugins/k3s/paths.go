@@ -3,8 +3,8 @@ package k3s
 import (
 	"path"
 
+	"keelson.dev/keelson/plugins/internal/engine"
 	"keelson.dev/keelson/sdk"
-	"keelson.dev/keelson/sdk/private/engine"
 )
 
 // k3s's own layout.

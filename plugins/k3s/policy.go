@@ -9,7 +9,8 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"keelson.dev/keelson/sdk"
-	"keelson.dev/keelson/sdk/private/engine"
+	"keelson.dev/keelson/sdk/private/controlplane"
+	"keelson.dev/keelson/sdk/private/fileset"
 )
 
 const (
@@ -19,7 +20,7 @@ const (
 
 // policy yields to the API server's flags in the board's table and in these files of k3s's config.
 // k3s itself verifies kubelets, turns profiling off and limits the cipher suites.
-func (d *driver) policy(overrides ...engine.File) engine.APIPolicy {
+func (d *driver) policy(overrides ...fileset.File) controlplane.APIPolicy {
 	layers := []sdk.Object{d.config.Config}
 	for _, file := range overrides {
 		var settings sdk.Object
@@ -35,7 +36,7 @@ func (d *driver) policy(overrides ...engine.File) engine.APIPolicy {
 			}
 		}
 	}
-	return engine.APIPolicy{Dir: policyDir, PodSecurity: d.config.PodSecurity, Own: own}
+	return controlplane.APIPolicy{Dir: policyDir, PodSecurity: d.config.PodSecurity, Own: own}
 }
 
 func argsOf(flags map[string]string) []string {

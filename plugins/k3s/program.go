@@ -13,9 +13,9 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"keelson.dev/keelson/plugins/internal/engine"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/private/durable"
-	"keelson.dev/keelson/sdk/private/engine"
 )
 
 const programName = "k3s-program"

@@ -6,9 +6,10 @@ import (
 	"fmt"
 	"strings"
 
+	"keelson.dev/keelson/plugins/internal/engine"
+	"keelson.dev/keelson/plugins/internal/etcd"
 	"keelson.dev/keelson/sdk"
-	"keelson.dev/keelson/sdk/private/engine"
-	"keelson.dev/keelson/sdk/private/etcd"
+	"keelson.dev/keelson/sdk/private/bootstrap"
 )
 
 // localEtcd returns a quorum that has not been asked yet.
@@ -20,7 +21,7 @@ func localEtcd(ctx context.Context, host *sdk.Host, r record) (q engine.Quorum, 
 		return q, err
 	}
 	q.Address = q.Node.Address
-	q.TLS, err = r.Keys.ClientTLS(engine.EtcdCA)
+	q.TLS, err = r.Keys.ClientTLS(bootstrap.EtcdCA)
 	return q, err
 }
 

@@ -7,17 +7,19 @@ import (
 	"encoding/hex"
 	"net/netip"
 
+	"keelson.dev/keelson/plugins/internal/engine"
 	"keelson.dev/keelson/sdk"
-	"keelson.dev/keelson/sdk/private/engine"
+	"keelson.dev/keelson/sdk/private/bootstrap"
+	"keelson.dev/keelson/sdk/private/controlplane"
 )
 
 // record is this node's part in its cluster. A node that has none is blank.
 type record struct {
 	CA string `json:"ca"`
 	// Keys are a server's, and Token is an agent's.
-	Keys       engine.Authorities `json:"keys,omitempty"`
-	Token      engine.Token       `json:"token,omitempty"`
-	Foundation engine.Foundation  `json:"foundation"`
+	Keys       bootstrap.Authorities   `json:"keys,omitempty"`
+	Token      bootstrap.Token         `json:"token,omitempty"`
+	Foundation controlplane.Foundation `json:"foundation"`
 	// Etcd is false for SQLite. Converting lasts until k3s has moved the data over.
 	Etcd       bool `json:"etcd,omitempty"`
 	Converting bool `json:"converting,omitempty"`
@@ -56,7 +58,7 @@ func (d *driver) note(ctx context.Context, host *sdk.Host, because string, chang
 
 // derive makes a secret that every server can work out, and that outlives its disk.
 func (r record) derive(purpose string) string {
-	mac := hmac.New(sha256.New, []byte(r.Keys[engine.ClusterCA+".key"]))
+	mac := hmac.New(sha256.New, []byte(r.Keys[bootstrap.ClusterCA+".key"]))
 	mac.Write([]byte(purpose))
 	return hex.EncodeToString(mac.Sum(nil)[:16])
 }

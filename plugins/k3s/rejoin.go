@@ -4,9 +4,9 @@ import (
 	"context"
 	"fmt"
 
+	"keelson.dev/keelson/plugins/internal/engine"
+	"keelson.dev/keelson/plugins/internal/etcd"
 	"keelson.dev/keelson/sdk"
-	"keelson.dev/keelson/sdk/private/engine"
-	"keelson.dev/keelson/sdk/private/etcd"
 )
 
 // removedDir keeps the data from before the last removal.

@@ -6,9 +6,11 @@ import (
 	"testing"
 	"time"
 
+	"keelson.dev/keelson/plugins/internal/engine"
+	"keelson.dev/keelson/plugins/internal/etcd"
 	"keelson.dev/keelson/sdk"
-	"keelson.dev/keelson/sdk/private/engine"
-	"keelson.dev/keelson/sdk/private/etcd"
+	"keelson.dev/keelson/sdk/private/bootstrap"
+	"keelson.dev/keelson/sdk/private/controlplane"
 )
 
 func (n node) edit(change func(*record)) {
@@ -41,7 +43,7 @@ func TestAServerThatEtcdHasRemovedJoinsAgain(t *testing.T) {
 	wantText(t, n.Check(serviceName).Message, "etcd has removed this member")
 	wantError(t, n.TryApply(serviceName), "set cluster.endpoint")
 
-	n.Board.Cluster.Endpoint = netip.AddrPortFrom(newAddress(), engine.APIPort).String()
+	n.Board.Cluster.Endpoint = netip.AddrPortFrom(newAddress(), controlplane.APIPort).String()
 	if n.configure(""); !n.boot() || n.has(etcdDir) || !n.has(removedDir+"/member/wal") {
 		t.Error("k3s was not started with its data set aside")
 	}
@@ -65,14 +67,14 @@ func TestAServerThatLostItsDataTakesItsOwnPlace(t *testing.T) {
 }
 
 // newWorker has joined with a drop-in.
-func newWorker(t *testing.T, settings string) (node, engine.Authorities) {
-	n, keys, token := newNode(t, ""), newKeys(t), engine.NewToken()
-	ca := keys[engine.ClusterCA+".crt"]
-	n.Board.Node.Role, n.Board.Cluster.Endpoint = sdk.Worker, netip.AddrPortFrom(newAddress(), engine.APIPort).String()
+func newWorker(t *testing.T, settings string) (node, bootstrap.Authorities) {
+	n, keys, token := newNode(t, ""), newKeys(t), bootstrap.NewToken()
+	ca := keys[bootstrap.ClusterCA+".crt"]
+	n.Board.Node.Role, n.Board.Cluster.Endpoint = sdk.Worker, netip.AddrPortFrom(newAddress(), controlplane.APIPort).String()
 	table := "[site]\n" + settings + "\ntoken = '" + string(token) + "'\nca = '''\n" + ca + "'''"
-	n.WriteFile(engine.DropInDir+"/site.toml", table)
+	n.WriteFile(bootstrap.DropInDir+"/site.toml", table)
 	n.edit(func(r *record) {
-		*r = record{CA: ca, Token: token, Joined: true, Foundation: engine.NewFoundation(n.Board.Cluster, "")}
+		*r = record{CA: ca, Token: token, Joined: true, Foundation: controlplane.NewFoundation(n.Board.Cluster, "")}
 	})
 	n.configure(table)
 	return n, keys
@@ -81,7 +83,7 @@ func newWorker(t *testing.T, settings string) (node, engine.Authorities) {
 func TestAWorkerKeepsTheCertificateThatStandsInForItsToken(t *testing.T) {
 	n, keys := newWorker(t, "")
 	wantText(t, tokenNote(n.Host(), n.record()), "no valid certificate", n.record().Token.ID())
-	certificate, key, err := keys.Administrator(engine.ClusterCA, time.Now().AddDate(1, 0, 0))
+	certificate, key, err := keys.Administrator(bootstrap.ClusterCA, time.Now().AddDate(1, 0, 0))
 	must(t, err)
 	n.WriteFile(kubeletCert, string(certificate))
 	n.WriteFile(kubeletKey, string(key))

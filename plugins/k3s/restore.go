@@ -9,10 +9,12 @@ import (
 	"os"
 	"path"
 
+	"keelson.dev/keelson/plugins/internal/engine"
+	"keelson.dev/keelson/plugins/internal/etcd"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/manifest"
-	"keelson.dev/keelson/sdk/private/engine"
-	"keelson.dev/keelson/sdk/private/etcd"
+	"keelson.dev/keelson/sdk/private/controlplane"
+	"keelson.dev/keelson/sdk/private/fileset"
 )
 
 const (
@@ -67,7 +69,7 @@ func (d *driver) stageSnapshot(ctx context.Context, host *sdk.Host, snapshot io.
 	if err == nil && c.path == "" && c.refusal == nil {
 		err = fmt.Errorf("wait for %s", c.caveat)
 	}
-	if err := errors.Join(err, c.refusal, about.Foundation.Allows(engine.NewFoundation(d.board.Cluster, about.Foundation.Version))); err != nil {
+	if err := errors.Join(err, c.refusal, about.Foundation.Allows(controlplane.NewFoundation(d.board.Cluster, about.Foundation.Version))); err != nil {
 		return fmt.Errorf("the snapshot does not suit this node: %w", err)
 	}
 	return nil
@@ -103,7 +105,7 @@ func (d *driver) installStaged(ctx context.Context, host *sdk.Host) error {
 	if r.Rotating && holds(host, r.bootstrapKey(r.Generation+1), stagedDatabase, path.Join(stagedDir, logName)) {
 		followToken(r.Generation + 1)(&r)
 	}
-	if err := errors.Join(engine.Erase(host, dbDir, tlsDir, credDir), engine.WriteFiles(host, authorityFiles(r.Keys))); err != nil {
+	if err := errors.Join(engine.Erase(host, dbDir, tlsDir, credDir), fileset.Write(host, authorityFiles(r.Keys))); err != nil {
 		return err
 	}
 	if r.Etcd {
@@ -147,15 +149,15 @@ func (d *driver) stageConfig(ctx context.Context, host *sdk.Host, r record) erro
 	if err := errors.Join(nodeErr, ownErr, boardErr, err, os.RemoveAll(host.Path(stagedDropIns))); err != nil {
 		return err
 	}
-	files := []engine.File{{Path: stagedConfig, Content: own}, {Path: path.Join(stagedDropIns, boardDropIn), Content: boards}}
+	files := []fileset.File{{Path: stagedConfig, Content: own}, {Path: path.Join(stagedDropIns, boardDropIn), Content: boards}}
 	for _, file := range o.files {
 		name := path.Base(file.Path)
 		if file.Path == configFile {
 			name = "+" + name // it is read before any drop-in
 		}
-		files = append(files, engine.File{Path: path.Join(stagedDropIns, name), Content: file.Content})
+		files = append(files, fileset.File{Path: path.Join(stagedDropIns, name), Content: file.Content})
 	}
-	return engine.WriteFiles(host, files)
+	return fileset.Write(host, files)
 }
 
 // withDigest makes of a database what etcd calls a snapshot.

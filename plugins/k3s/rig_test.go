@@ -11,7 +11,7 @@ import (
 
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/plugintest"
-	"keelson.dev/keelson/sdk/private/engine"
+	"keelson.dev/keelson/sdk/private/bootstrap"
 	"keelson.dev/keelson/sdk/private/k3srelease"
 )
 
@@ -127,8 +127,8 @@ func eventually(t *testing.T, try func() error) {
 	}
 }
 
-func newKeys(t *testing.T) engine.Authorities {
-	keys, err := engine.NewAuthorities(time.Now())
+func newKeys(t *testing.T) bootstrap.Authorities {
+	keys, err := bootstrap.NewAuthorities(time.Now())
 	must(t, err)
 	return keys
 }

@@ -4,7 +4,7 @@ import (
 	"context"
 	"regexp"
 
-	"keelson.dev/keelson/sdk/private/etcd"
+	"keelson.dev/keelson/plugins/internal/etcd"
 )
 
 const secretsFolder = "/registry/secrets"

@@ -11,10 +11,12 @@ import (
 	"sync/atomic"
 	"time"
 
+	"keelson.dev/keelson/plugins/internal/engine"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/addon"
+	"keelson.dev/keelson/sdk/private/bootstrap"
 	"keelson.dev/keelson/sdk/private/durable"
-	"keelson.dev/keelson/sdk/private/engine"
+	"keelson.dev/keelson/sdk/private/fileset"
 	"keelson.dev/keelson/sdk/private/k3srelease"
 )
 
@@ -60,7 +62,7 @@ func (d *driver) requires() sdk.Requirements {
 // launch is all that k3s is started with. The last file stands for the rest.
 type launch struct {
 	program
-	files     []engine.File
+	files     []fileset.File
 	kubelet   sdk.Object
 	overrides overrides
 }
@@ -91,7 +93,7 @@ func (s *service) launch(ctx context.Context, host *sdk.Host, r record) (l launc
 	if r.isServer() {
 		mode = "server"
 	}
-	l.files = append(l.files, engine.File{Path: serviceFile, Content: fmt.Appendf(nil, "MODE=%s\n# For the config %.16s.\n", mode, sdk.Fingerprint(parts...))})
+	l.files = append(l.files, fileset.File{Path: serviceFile, Content: fmt.Appendf(nil, "MODE=%s\n# For the config %.16s.\n", mode, sdk.Fingerprint(parts...))})
 	return l, nil
 }
 
@@ -102,7 +104,7 @@ func (s *service) plan(ctx context.Context, host *sdk.Host, r record) (engine.St
 	if err != nil {
 		return engine.Step{Status: sdk.Drifted("%v", err)}, nil //nolint:nilerr // Apply returns it
 	}
-	if status, err := engine.CheckFiles(ctx, host, l.files); !status.Ready {
+	if status, err := fileset.Check(ctx, host, l.files); !status.Ready {
 		return engine.Step{Status: status}, err
 	}
 	if isRemoved(ctx, host) {
@@ -139,7 +141,7 @@ func (s *service) isDue(host *sdk.Host) bool {
 	}
 	for _, file := range []string{kubeletCert, tlsDir + "/client-kube-apiserver.crt"} {
 		content, _ := os.ReadFile(host.Path(file)) // k3s makes what is missing
-		if certificate, err := engine.ParseCertificate(string(content)); err == nil && time.Until(certificate.NotAfter) < renewWithin {
+		if certificate, err := bootstrap.ParseCertificate(string(content)); err == nil && time.Until(certificate.NotAfter) < renewWithin {
 			return true
 		}
 	}
@@ -168,7 +170,7 @@ func (s *service) apply(ctx context.Context, host *sdk.Host) error {
 		if move := planAddress(ctx, host, r); move.Do != nil {
 			err = move.Do()
 		}
-		return errors.Join(err, engine.WriteFiles(host, l.files))
+		return errors.Join(err, fileset.Write(host, l.files))
 	}
 	return s.restart(ctx, host, l.version)
 }
@@ -185,7 +187,7 @@ func (s *service) restart(ctx context.Context, host *sdk.Host, version string) e
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(requireFreePorts(host, r), engine.WriteFiles(host, l.files)); err != nil {
+	if err := errors.Join(requireFreePorts(host, r), fileset.Write(host, l.files)); err != nil {
 		return err
 	}
 	s.renewed.Store(new(time.Now()))

@@ -12,9 +12,10 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"keelson.dev/keelson/plugins/internal/engine"
+	"keelson.dev/keelson/plugins/internal/etcd"
 	"keelson.dev/keelson/sdk"
-	"keelson.dev/keelson/sdk/private/engine"
-	"keelson.dev/keelson/sdk/private/etcd"
+	"keelson.dev/keelson/sdk/private/bootstrap"
 )
 
 // The files of a snapshot. The log is SQLite's, and empty for etcd.
@@ -49,7 +50,7 @@ func (d *driver) hasOwnCA(ctx context.Context, host *sdk.Host, dir string) (bool
 	var about record
 	content, _ := os.ReadFile(filepath.Join(dir, aboutName))
 	_ = json.Unmarshal(content, &about) // a damaged one has no CA
-	return !d.config.Site.Given() && engine.SameAuthority(about.CA, r.CA), err
+	return !d.config.Site.Given() && bootstrap.SameAuthority(about.CA, r.CA), err
 }
 
 // gather takes a snapshot of either datastore, whether k3s runs or not.
@@ -85,7 +86,7 @@ func (d *driver) gather(ctx context.Context, host *sdk.Host, dir string) error {
 // describeData writes the record of a node that has this data, and no peers.
 func describeData(dir string, r record) error {
 	folder := &sdk.Host{Root: dir}
-	alone := record{CA: r.Keys[engine.ClusterCA+".crt"], Keys: r.Keys, Foundation: r.Foundation, Etcd: r.Etcd, Generation: r.Generation, Rotating: r.Rotating}
+	alone := record{CA: r.Keys[bootstrap.ClusterCA+".crt"], Keys: r.Keys, Foundation: r.Foundation, Etcd: r.Etcd, Generation: r.Generation, Rotating: r.Rotating}
 	alone.Encrypted = r.Encrypted
 	return errors.Join(engine.WriteSynced(folder.Path(logName), func(io.Writer) error { return nil }), engine.WriteJSON(folder, aboutName, alone))
 }

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"keelson.dev/keelson/sdk/private/engine"
+	"keelson.dev/keelson/plugins/internal/engine"
 )
 
 // findProgram finds what a test needs on PATH or in $KEELSON_TEST_PROGRAMS.

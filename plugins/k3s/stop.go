@@ -14,9 +14,10 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"keelson.dev/keelson/plugins/internal/engine"
+	"keelson.dev/keelson/plugins/internal/etcd"
 	"keelson.dev/keelson/sdk"
-	"keelson.dev/keelson/sdk/private/engine"
-	"keelson.dev/keelson/sdk/private/etcd"
+	"keelson.dev/keelson/sdk/private/controlplane"
 )
 
 // strayPatience is ample for a killed process to let go of its ports.
@@ -72,7 +73,7 @@ func requireFreePorts(host *sdk.Host, r record) error {
 	const balancerPort, kubeletPort, listening = 6444, 10250, "0A"
 	ports := []int64{balancerPort, kubeletPort}
 	if r.isServer() {
-		ports = append(ports, engine.APIPort)
+		ports = append(ports, controlplane.APIPort)
 	}
 	if r.Etcd {
 		ports = append(ports, etcd.ClientPort, etcd.PeerPort)

@@ -15,10 +15,12 @@ import (
 	"os"
 	"slices"
 
+	"keelson.dev/keelson/plugins/internal/engine"
+	"keelson.dev/keelson/plugins/internal/etcd"
 	"keelson.dev/keelson/sdk"
+	"keelson.dev/keelson/sdk/private/bootstrap"
+	"keelson.dev/keelson/sdk/private/controlplane"
 	"keelson.dev/keelson/sdk/private/durable"
-	"keelson.dev/keelson/sdk/private/engine"
-	"keelson.dev/keelson/sdk/private/etcd"
 )
 
 const (
@@ -36,7 +38,7 @@ func (r record) serverToken(generation int) string {
 func (r record) pinned(credentials string) string {
 	ca := r.CA
 	if r.isServer() {
-		ca = r.Keys[engine.ClusterCA+".crt"]
+		ca = r.Keys[bootstrap.ClusterCA+".crt"]
 	}
 	return fmt.Sprintf("K10%x::%s", sha256.Sum256([]byte(ca)), credentials)
 }
@@ -71,7 +73,7 @@ func (d *driver) rotate(ctx context.Context, host *sdk.Host, r record) error {
 	if err != nil {
 		return err
 	}
-	trust, err := r.Keys.ClientTLS(engine.ClusterCA)
+	trust, err := r.Keys.ClientTLS(bootstrap.ClusterCA)
 	if err != nil {
 		return err
 	}
@@ -81,7 +83,7 @@ func (d *driver) rotate(ctx context.Context, host *sdk.Host, r record) error {
 		return err
 	}
 	header := http.Header{"Authorization": {"Basic " + base64.StdEncoding.EncodeToString([]byte("server:"+r.serverToken(r.Generation)))}}
-	url := "https://" + netip.AddrPortFrom(node.Address, engine.APIPort).String() + "/v1-k3s/token"
+	url := "https://" + netip.AddrPortFrom(node.Address, controlplane.APIPort).String() + "/v1-k3s/token"
 	if _, err := engine.Exchange(ctx, &http.Transport{TLSClientConfig: trust}, http.MethodPut, url, header, body); err != nil {
 		return fmt.Errorf("rotate the server token: %w", err)
 	}

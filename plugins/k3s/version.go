@@ -5,9 +5,10 @@ import (
 	"errors"
 	"fmt"
 
+	"keelson.dev/keelson/plugins/internal/engine"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/addon"
-	"keelson.dev/keelson/sdk/private/engine"
+	"keelson.dev/keelson/sdk/private/controlplane"
 	"keelson.dev/keelson/sdk/private/k3srelease"
 )
 
@@ -60,7 +61,7 @@ func holdBack(ctx context.Context, host *sdk.Host, r record, wanted choice, befo
 	if err := errors.Join(fromErr, toErr); err != nil {
 		return choice{}, err
 	}
-	cause := engine.CheckMove(from, to)
+	cause := controlplane.CheckMove(from, to)
 	switch {
 	case r.isServer() && cause != nil && to.Compare(from) < 0 && before.path != "":
 		return choice{program: before, caveat: fmt.Sprintf("an image that is not behind the cluster's data, as its k3s %s is", wanted.version)}, nil

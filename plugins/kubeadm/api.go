@@ -8,8 +8,8 @@ import (
 	"strings"
 	"time"
 
+	keelson "keelson.dev/keelson/plugins/internal/engine"
 	"keelson.dev/keelson/sdk"
-	keelson "keelson.dev/keelson/sdk/private/engine"
 )
 
 const apiStartedName = "api-started"

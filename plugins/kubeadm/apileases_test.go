@@ -7,9 +7,10 @@ import (
 	"testing/synctest"
 	"time"
 
+	keelson "keelson.dev/keelson/plugins/internal/engine"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/plugintest/memhost"
-	keelson "keelson.dev/keelson/sdk/private/engine"
+	"keelson.dev/keelson/sdk/private/kubeobject"
 )
 
 func TestOnlyTheLeaseOfAnAPIServerThatLeftIsDeleted(t *testing.T) {
@@ -17,7 +18,7 @@ func TestOnlyTheLeaseOfAnAPIServerThatLeftIsDeleted(t *testing.T) {
 		device := memhost.New(t.TempDir())
 		ref := func(name string) sdk.Ref { return apiLeaseRef(sdk.Object{"metadata": sdk.Object{"name": name}}) }
 		renew := func(name, identity string) {
-			lease := keelson.NewObject(ref(name).APIVersion, "Lease", systemNamespace, name, sdk.Object{"spec": sdk.Object{"renewTime": time.Now().String()}})
+			lease := kubeobject.New(ref(name).APIVersion, "Lease", systemNamespace, name, sdk.Object{"spec": sdk.Object{"renewTime": time.Now().String()}})
 			lease.Set(identity, "metadata", "labels", "apiserver.kubernetes.io/identity")
 			device.Kube.Put(lease)
 		}

@@ -11,8 +11,9 @@ import (
 	"slices"
 	"strings"
 
+	keelson "keelson.dev/keelson/plugins/internal/engine"
 	"keelson.dev/keelson/sdk"
-	keelson "keelson.dev/keelson/sdk/private/engine"
+	"keelson.dev/keelson/sdk/private/bootstrap"
 )
 
 const approvalsName = "kubelet-approvals"
@@ -36,7 +37,7 @@ func planApprovals(ctx context.Context, host *sdk.Host) (keelson.Step, error) {
 	}
 	nodes, nodesErr := host.Kube.List(ctx, sdk.Query{APIVersion: "v1", Kind: "Node"})
 	text, readErr := os.ReadFile(host.Path(pkiDir + "/apiserver.crt"))
-	api, err := keelson.ParseCertificate(string(text))
+	api, err := bootstrap.ParseCertificate(string(text))
 	if err := errors.Join(nodesErr, readErr, err); err != nil {
 		return keelson.Step{}, err
 	}

@@ -6,9 +6,11 @@ import (
 	"errors"
 	"slices"
 
+	keelson "keelson.dev/keelson/plugins/internal/engine"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/manifest"
-	keelson "keelson.dev/keelson/sdk/private/engine"
+	"keelson.dev/keelson/sdk/private/bootstrap"
+	"keelson.dev/keelson/sdk/private/kubeobject"
 )
 
 const (
@@ -41,7 +43,7 @@ func bootstrapRights() []sdk.Object {
 		// Without it the kubelets refuse logs and exec: a current kubeadm puts this user in no group.
 		clusterBinding("kubeadm:apiserver-kubelet-client", "system:kubelet-api-admin", "User", "kube-apiserver-kubelet-client"),
 		groupBinding("kubeadm:get-nodes", "kubeadm:get-nodes", joinersGroup),
-		keelson.NewObject(rbacAPI+"/v1", "ClusterRole", "", "kubeadm:get-nodes", sdk.Object{"rules": []sdk.Object{{
+		kubeobject.New(rbacAPI+"/v1", "ClusterRole", "", "kubeadm:get-nodes", sdk.Object{"rules": []sdk.Object{{
 			"apiGroups": []string{""}, "resources": []string{"nodes"}, "verbs": []string{"get"},
 		}}}),
 	}, joiners.Rights()...)
@@ -67,13 +69,13 @@ func (e *engine) publishedConfig(ctx context.Context, host *sdk.Host) ([]sdk.Obj
 	}
 	clusterYAML, clusterErr := manifest.Marshal(e.clusterDocument(version, at))
 	kubeletYAML, kubeletErr := manifest.Marshal(kubelet)
-	discovery, discoveryErr := keelson.MarshalKubeconfig(sdk.Object{
+	discovery, discoveryErr := bootstrap.MarshalKubeconfig(sdk.Object{
 		"server": "https://" + e.endpoint(at), "certificate-authority-data": base64.StdEncoding.EncodeToString(authority),
 	}, nil)
-	nodes := keelson.Subjects("Group", joinersGroup, nodesGroup)
+	nodes := kubeobject.Subjects("Group", joinersGroup, nodesGroup)
 	return slices.Concat(
-		keelson.ReadableBy(keelson.ConfigMap(systemNamespace, "kubeadm-config", sdk.Object{"ClusterConfiguration": string(clusterYAML)}), "kubeadm:nodes-kubeadm-config", nodes),
-		keelson.ReadableBy(keelson.ConfigMap(systemNamespace, "kubelet-config", sdk.Object{"kubelet": string(kubeletYAML)}), "kubeadm:kubelet-config", nodes),
-		keelson.ReadableBy(keelson.ConfigMap("kube-public", "cluster-info", sdk.Object{"kubeconfig": string(discovery)}), "kubeadm:bootstrap-signer-clusterinfo", keelson.Subjects("User", "system:anonymous")),
+		kubeobject.ReadableBy(kubeobject.ConfigMap(systemNamespace, "kubeadm-config", sdk.Object{"ClusterConfiguration": string(clusterYAML)}), "kubeadm:nodes-kubeadm-config", nodes),
+		kubeobject.ReadableBy(kubeobject.ConfigMap(systemNamespace, "kubelet-config", sdk.Object{"kubelet": string(kubeletYAML)}), "kubeadm:kubelet-config", nodes),
+		kubeobject.ReadableBy(kubeobject.ConfigMap("kube-public", "cluster-info", sdk.Object{"kubeconfig": string(discovery)}), "kubeadm:bootstrap-signer-clusterinfo", kubeobject.Subjects("User", "system:anonymous")),
 	), errors.Join(clusterErr, kubeletErr, discoveryErr)
 }

@@ -11,8 +11,10 @@ import (
 	"slices"
 	"strings"
 
+	keelson "keelson.dev/keelson/plugins/internal/engine"
 	"keelson.dev/keelson/sdk"
-	keelson "keelson.dev/keelson/sdk/private/engine"
+	"keelson.dev/keelson/sdk/private/bootstrap"
+	"keelson.dev/keelson/sdk/private/fileset"
 )
 
 // During a rotation each file of an authority is a bundle: all in it are trusted, and the first signs. It goes
@@ -43,13 +45,13 @@ func splitBundle(text string) (parts []string) {
 
 // trustOf is the same for bundles that trust the same keys.
 func trustOf(bundle string) string {
-	return strings.Join(slices.Sorted(slices.Values(keelson.KeyIDs(bundle))), " ")
+	return strings.Join(slices.Sorted(slices.Values(bootstrap.KeyIDs(bundle))), " ")
 }
 
 // signedByAny says whether a CA of the bundle has signed a certificate, however long ago.
 func signedByAny(certificate *x509.Certificate, bundle string) bool {
 	return slices.ContainsFunc(splitBundle(bundle), func(ca string) bool {
-		issuer, err := keelson.ParseCertificate(ca)
+		issuer, err := bootstrap.ParseCertificate(ca)
 		return err == nil && certificate.CheckSignatureFrom(issuer) == nil
 	})
 }
@@ -81,12 +83,12 @@ func bundleAt(stage rotationStage, held, next string) string {
 }
 
 // newAmong picks the new authorities out of bundles that hold them, and is otherwise nil.
-func newAmong(held keelson.Authorities, newCA string) keelson.Authorities {
+func newAmong(held bootstrap.Authorities, newCA string) bootstrap.Authorities {
 	stage := stageOf(held[clusterCA().public], newCA)
 	if stage == gathering {
 		return nil
 	}
-	next := keelson.Authorities{}
+	next := bootstrap.Authorities{}
 	for name, bundle := range held {
 		if parts := splitBundle(bundle); len(parts) > 0 && stage == trusting {
 			next[name] = parts[len(parts)-1]
@@ -99,7 +101,7 @@ func newAmong(held keelson.Authorities, newCA string) keelson.Authorities {
 
 // installNext can be cut off anywhere, since it is done again before anything reads the files.
 func installNext(ctx context.Context, host *sdk.Host) error {
-	next, err := keelson.ReadJSON[keelson.Authorities](ctx, host, nextFile)
+	next, err := keelson.ReadJSON[bootstrap.Authorities](ctx, host, nextFile)
 	if err != nil || len(next) == 0 {
 		return err
 	}
@@ -117,7 +119,7 @@ func installNext(ctx context.Context, host *sdk.Host) error {
 
 // signerFiles keeps the controller manager on the old CA for as long as that is trusted.
 // Otherwise it would trade a stolen node's old certificate for a new one.
-func signerFiles(host *sdk.Host) ([]keelson.File, error) {
+func signerFiles(host *sdk.Host) ([]fileset.File, error) {
 	held, err := readAuthorityFiles(host)
 	certificates := splitBundle(held[clusterCA().public])
 	if err != nil || len(certificates) < 2 {
@@ -125,20 +127,20 @@ func signerFiles(host *sdk.Host) ([]keelson.File, error) {
 	}
 	oldest := certificates[0]
 	for _, other := range certificates {
-		if keelson.SameOrSuccessor(oldest, other) {
+		if bootstrap.SameOrSuccessor(oldest, other) {
 			oldest = other
 		}
 	}
 	for _, key := range splitBundle(held[clusterCA().key]) {
 		if _, err := tls.X509KeyPair([]byte(oldest), []byte(key)); err == nil {
-			return []keelson.File{{Path: keyOf(signerCert), Content: []byte(key)}, {Path: signerCert, Content: []byte(oldest)}}, nil
+			return []fileset.File{{Path: keyOf(signerCert), Content: []byte(key)}, {Path: signerCert, Content: []byte(oldest)}}, nil
 		}
 	}
 	return nil, fmt.Errorf("%s lacks the key of a certificate beside it: restore it from %s", path.Join(pkiDir, clusterCA().key), spareDir)
 }
 
 // derivedFiles follow from the authorities.
-func derivedFiles(ctx context.Context, host *sdk.Host) ([]keelson.File, error) {
+func derivedFiles(ctx context.Context, host *sdk.Host) ([]fileset.File, error) {
 	signer, signerErr := signerFiles(host)
 	encryption, err := encryptionFiles(ctx, host)
 	return append(signer, encryption...), errors.Join(signerErr, err)

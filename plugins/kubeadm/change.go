@@ -4,8 +4,8 @@ import (
 	"context"
 	"path"
 
+	keelson "keelson.dev/keelson/plugins/internal/engine"
 	"keelson.dev/keelson/sdk"
-	keelson "keelson.dev/keelson/sdk/private/engine"
 )
 
 // clusterState lists all that ties the node to one cluster, by folder.

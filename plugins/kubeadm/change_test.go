@@ -8,8 +8,9 @@ import (
 	"strings"
 	"testing"
 
+	keelson "keelson.dev/keelson/plugins/internal/engine"
 	"keelson.dev/keelson/sdk"
-	keelson "keelson.dev/keelson/sdk/private/engine"
+	"keelson.dev/keelson/sdk/private/bootstrap"
 )
 
 // askEtcd reads or writes the key "k".
@@ -151,7 +152,7 @@ func TestAResetKeepsTheDropInAndSnapshots(t *testing.T) {
 	n.wantRefused("--yes", "reset")
 	n.Run("reset", "--yes")
 	n.finishChange()
-	for file, kept := range map[string]bool{snapshot: true, keelson.DropInDir + "/site.toml": true, databaseFile: false, spareDir: false, etcdDir + "/" + keelson.AsideDir + "/reset": false} {
+	for file, kept := range map[string]bool{snapshot: true, bootstrap.DropInDir + "/site.toml": true, databaseFile: false, spareDir: false, etcdDir + "/" + keelson.AsideDir + "/reset": false} {
 		if _, err := os.Stat(n.Path(file)); (err == nil) != kept {
 			t.Errorf("%s: %v", file, err)
 		}

@@ -10,9 +10,10 @@ import (
 	"strings"
 	"testing"
 
+	keelson "keelson.dev/keelson/plugins/internal/engine"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/plugintest"
-	keelson "keelson.dev/keelson/sdk/private/engine"
+	"keelson.dev/keelson/sdk/private/kubeobject"
 )
 
 func TestKubeletIsReadyOnlyWhileItAnswers(t *testing.T) {
@@ -71,7 +72,7 @@ func TestOnlyThisNodesDeadLoseTheirLease(t *testing.T) {
 		return json.Marshal(lease)
 	})
 	hold := func(holder string) {
-		device.Kube.Put(keelson.NewObject(ref.APIVersion, ref.Kind, ref.Namespace, ref.Name, sdk.Object{"spec": sdk.Object{"holderIdentity": holder}}))
+		device.Kube.Put(kubeobject.New(ref.APIVersion, ref.Kind, ref.Namespace, ref.Name, sdk.Object{"spec": sdk.Object{"holderIdentity": holder}}))
 	}
 	for i, c := range []struct {
 		situation, before, now string
@@ -102,7 +103,7 @@ func TestOnlyThisNodesDeadLoseTheirLease(t *testing.T) {
 func TestADeletedNodeRestartsTheKubeletOnce(t *testing.T) {
 	const name = "kubelet-registration"
 	device := plugintest.Start(t, New(), "")
-	node := keelson.NewObject("v1", "Node", "", "node-1", nil)
+	node := kubeobject.New("v1", "Node", "", "node-1", nil)
 	device.Apply(name)
 	device.Kube.Put(node)
 	device.Converge(name)

@@ -10,8 +10,9 @@ import (
 
 	"sigs.k8s.io/yaml"
 
+	keelson "keelson.dev/keelson/plugins/internal/engine"
 	"keelson.dev/keelson/sdk"
-	keelson "keelson.dev/keelson/sdk/private/engine"
+	"keelson.dev/keelson/sdk/private/bootstrap"
 	"keelson.dev/keelson/sdk/private/podsecurity"
 )
 
@@ -26,7 +27,7 @@ type config struct {
 	Kubelet         map[string]any        `toml:"kubelet" doc:"Fields of the KubeletConfiguration."`
 	KubeProxy       map[string]any        `toml:"kube_proxy" doc:"Fields of the KubeProxyConfiguration."`
 	CoreDNS         keelson.CoreDNSConfig `toml:"coredns" doc:"The cluster's DNS server."`
-	Site            keelson.Site          `toml:"site" doc:"How the node joins a cluster of several. A drop-in fills this in."`
+	Site            bootstrap.Site        `toml:"site" doc:"How the node joins a cluster of several. A drop-in fills this in."`
 	Snapshots       keelson.Snapshots     `toml:"snapshots" doc:"Scheduled snapshots of etcd."`
 	UpgradeTimeout  time.Duration         `toml:"upgrade_timeout" doc:"How long each new pod of an upgrade has to get ready, before the old ones are put back."`
 }
@@ -48,7 +49,7 @@ type patch struct {
 func defaults() config {
 	// An RSA key takes seconds on a small board, and a first boot needs twenty.
 	return config{
-		Workloads: true, UpgradeTimeout: 5 * time.Minute, KeyAlgorithm: "ECDSA-P256", Site: keelson.DefaultSite(),
+		Workloads: true, UpgradeTimeout: 5 * time.Minute, KeyAlgorithm: "ECDSA-P256", Site: bootstrap.DefaultSite(),
 		Snapshots: keelson.DefaultSnapshots(), PodSecurity: podsecurity.Baseline,
 	}
 }

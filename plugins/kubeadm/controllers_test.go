@@ -5,9 +5,9 @@ import (
 	"fmt"
 	"testing"
 
+	keelson "keelson.dev/keelson/plugins/internal/engine"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/plugintest"
-	keelson "keelson.dev/keelson/sdk/private/engine"
 )
 
 func TestControllersAreReadyOnlyWhileARunningProcessLeads(t *testing.T) {

@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"keelson.dev/keelson/sdk"
-	keelson "keelson.dev/keelson/sdk/private/engine"
+	"keelson.dev/keelson/sdk/private/bootstrap"
 )
 
 // renewBefore is how long a device can be off without a certificate expiring,
@@ -85,7 +85,7 @@ func (c credential) load(host *sdk.Host, issuer *x509.Certificate) (leaf *x509.C
 	if err != nil {
 		return nil, "", err
 	}
-	config, err := keelson.ParseKubeconfig(data)
+	config, err := bootstrap.ParseKubeconfig(data)
 	if err != nil {
 		return nil, "", err
 	}

@@ -9,9 +9,10 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	keelson "keelson.dev/keelson/plugins/internal/engine"
 	"keelson.dev/keelson/sdk"
+	"keelson.dev/keelson/sdk/private/bootstrap"
 	"keelson.dev/keelson/sdk/private/durable"
-	keelson "keelson.dev/keelson/sdk/private/engine"
 )
 
 // diskState is what earlier boots, or other hands, left on the disk.
@@ -35,7 +36,7 @@ func lookAtDisk(host *sdk.Host) (diskState, error) {
 		}
 	}
 	data, _ := os.ReadFile(host.Path(kubeletKubeconfig))
-	if _, err := keelson.ParseKubeconfig(data); err == nil {
+	if _, err := bootstrap.ParseKubeconfig(data); err == nil {
 		return worker, nil
 	}
 	return fresh, nil

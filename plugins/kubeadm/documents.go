@@ -6,8 +6,9 @@ import (
 	"net/netip"
 	"slices"
 
+	keelson "keelson.dev/keelson/plugins/internal/engine"
 	"keelson.dev/keelson/sdk"
-	keelson "keelson.dev/keelson/sdk/private/engine"
+	"keelson.dev/keelson/sdk/private/controlplane"
 )
 
 const (
@@ -108,7 +109,7 @@ func (e *engine) clusterDocument(version string, at site) sdk.Object {
 
 func (e *engine) kubeletDocument(at site) sdk.Object {
 	document := sdk.Object{
-		"volumePluginDir": volumePluginDir, "resolvConf": keelson.PodResolvConf, "tlsCipherSuites": keelson.CipherSuites(),
+		"volumePluginDir": volumePluginDir, "resolvConf": keelson.PodResolvConf, "tlsCipherSuites": controlplane.CipherSuites(),
 	}
 	document.Merge(at.contributed.Kubelet)
 	document.Merge(e.config.Kubelet)

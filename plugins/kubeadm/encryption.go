@@ -11,9 +11,10 @@ import (
 	"strings"
 	"time"
 
+	keelson "keelson.dev/keelson/plugins/internal/engine"
+	"keelson.dev/keelson/plugins/internal/etcd"
 	"keelson.dev/keelson/sdk"
-	keelson "keelson.dev/keelson/sdk/private/engine"
-	"keelson.dev/keelson/sdk/private/etcd"
+	"keelson.dev/keelson/sdk/private/kubeobject"
 )
 
 const (
@@ -108,7 +109,7 @@ func (e *engine) awaitEncryptedWrite(ctx context.Context, host *sdk.Host, node s
 	if err != nil {
 		return err
 	}
-	probe := keelson.NewObject("v1", "Secret", systemNamespace, "keelson-probe-"+node, nil)
+	probe := kubeobject.New("v1", "Secret", systemNamespace, "keelson-probe-"+node, nil)
 	if err := host.Kube.Apply(ctx, probe); err != nil {
 		return err
 	}

@@ -10,10 +10,12 @@ import (
 	"strings"
 	"testing"
 
+	keelson "keelson.dev/keelson/plugins/internal/engine"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/manifest"
 	"keelson.dev/keelson/sdk/plugintest"
-	keelson "keelson.dev/keelson/sdk/private/engine"
+	"keelson.dev/keelson/sdk/private/bootstrap"
+	"keelson.dev/keelson/sdk/private/kubeobject"
 )
 
 func wantEncrypting(t *testing.T, device *plugintest.Device, want bool) {
@@ -60,7 +62,7 @@ type realSecrets struct {
 func (r realSecrets) ask(method, url, contentType string, body []byte) ([]byte, error) {
 	keys, err := readAuthorityFiles(r.node.Host())
 	must(r.node.t, err)
-	config, err := keys.ClientTLS(keelson.ClusterCA)
+	config, err := keys.ClientTLS(bootstrap.ClusterCA)
 	must(r.node.t, err)
 	config.ServerName = "localhost"
 	return keelson.Exchange(r.node.t.Context(), &http.Transport{TLSClientConfig: config}, method,
@@ -121,12 +123,12 @@ func TestAnOlderClusterIsEncryptedAfterTheCommitAndKeepsNoPlaintext(t *testing.T
 	t.Parallel()
 	n := newTestSite(t).node("a")
 	n.Facts.SetOutput(sdk.Slot, sdk.OutputOnTrial, "true")
-	n.boot().Kube.Put(keelson.NewObject("v1", "Node", "", "a", nil))
+	n.boot().Kube.Put(kubeobject.New("v1", "Node", "", "a", nil))
 	api, host, e := realSecrets{n.Kube, n}, n.Host(), newEngine(n.Board, defaults())
 	host.Kube = api
 	stop := api.start()
 	store := func(name, value string) {
-		must(t, api.Apply(t.Context(), keelson.NewObject("v1", "Secret", systemNamespace, name, sdk.Object{"data": sdk.Object{"k": []byte(value)}})))
+		must(t, api.Apply(t.Context(), kubeobject.New("v1", "Secret", systemNamespace, name, sdk.Object{"data": sdk.Object{"k": []byte(value)}})))
 	}
 	for i := range 40 { // more than a page
 		store("s"+strings.Repeat("x", i), "hunter2-present")
@@ -177,7 +179,7 @@ func TestAPeerOfAnOlderReleaseHoldsEncryptionBack(t *testing.T) {
 		must(t, os.Remove(a.Path(file)))
 	}
 	a.makeFiles()
-	a.Kube.Put(keelson.NewObject("v1", "Node", "", "a", nil), keelson.NewObject("v1", "Node", "", "b", nil))
+	a.Kube.Put(kubeobject.New("v1", "Node", "", "a", nil), kubeobject.New("v1", "Node", "", "b", nil))
 	a.settle(encryptionName)
 	wantText(t, strings.Join(a.Check(encryptionName).Warnings, ""), "until node b")
 	wantEncrypting(t, a.Device, false)

@@ -4,9 +4,9 @@ import (
 	"context"
 	"slices"
 
+	keelson "keelson.dev/keelson/plugins/internal/engine"
+	"keelson.dev/keelson/plugins/internal/etcd"
 	"keelson.dev/keelson/sdk"
-	keelson "keelson.dev/keelson/sdk/private/engine"
-	"keelson.dev/keelson/sdk/private/etcd"
 )
 
 const etcdMemberName = "etcd-member"

@@ -13,8 +13,8 @@ import (
 	"strings"
 	"testing"
 
+	keelson "keelson.dev/keelson/plugins/internal/engine"
 	"keelson.dev/keelson/sdk"
-	keelson "keelson.dev/keelson/sdk/private/engine"
 )
 
 // startLoggedEtcd runs etcd as a pod that logs, and snapshots its log early as it does in time.

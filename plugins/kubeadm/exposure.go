@@ -7,9 +7,9 @@ import (
 	"slices"
 	"strings"
 
+	keelson "keelson.dev/keelson/plugins/internal/engine"
+	"keelson.dev/keelson/plugins/internal/etcd"
 	"keelson.dev/keelson/sdk"
-	keelson "keelson.dev/keelson/sdk/private/engine"
-	"keelson.dev/keelson/sdk/private/etcd"
 )
 
 const (

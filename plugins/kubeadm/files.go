@@ -10,8 +10,9 @@ import (
 	"path"
 	"time"
 
+	keelson "keelson.dev/keelson/plugins/internal/engine"
 	"keelson.dev/keelson/sdk"
-	keelson "keelson.dev/keelson/sdk/private/engine"
+	"keelson.dev/keelson/sdk/addon"
 )
 
 // rendered is what kubeadm made of its config. It saves running kubeadm on a
@@ -20,8 +21,8 @@ type rendered struct {
 	// Inputs is a fingerprint of all that kubeadm was given.
 	Inputs string `json:"inputs"`
 	// Version and Address are among them.
-	Version keelson.Version `json:"version"`
-	Address netip.Addr      `json:"address"`
+	Version addon.Version `json:"version"`
+	Address netip.Addr    `json:"address"`
 	// Holders says whom each credential must be for.
 	Holders map[string]string `json:"holders"`
 	Files   map[string]string `json:"files"`

@@ -14,7 +14,8 @@ import (
 
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/plugintest"
-	keelson "keelson.dev/keelson/sdk/private/engine"
+	"keelson.dev/keelson/sdk/private/bootstrap"
+	"keelson.dev/keelson/sdk/private/controlplane"
 )
 
 func readAuthorities(device *plugintest.Device) (all string) {
@@ -108,7 +109,7 @@ func TestExpiredLeavesAreRenewedAndTheirUsersRestarted(t *testing.T) {
 	device.Writes()
 	device.WriteFile(pkiDir+"/apiserver.crt", string(expire(t, device, []byte(device.ReadFile(pkiDir+"/apiserver.crt")))))
 	for _, file := range []string{kubeletKubeconfig, kubernetesDir + "/scheduler.conf"} {
-		config, err := keelson.ParseKubeconfig([]byte(device.ReadFile(file)))
+		config, err := bootstrap.ParseKubeconfig([]byte(device.ReadFile(file)))
 		must(t, err)
 		encoded := base64.StdEncoding.EncodeToString
 		device.WriteFile(file, strings.Replace(device.ReadFile(file), encoded(config.Certificate), encoded(expire(t, device, config.Certificate)), 1))
@@ -162,9 +163,9 @@ func TestImpossibleChangesAreRefused(t *testing.T) {
 	device.Describe("")
 	wantRefusal(t, device, "cluster.domain", "set it back")
 
-	founded := keelson.Foundation{Version: "v1.34.3"}
+	founded := controlplane.Foundation{Version: "v1.34.3"}
 	for version, allowed := range map[string]bool{"v1.34.0": true, "v1.35.1": true, "v1.33.4": false, "v1.36.0": false} {
-		if err := founded.Allows(keelson.Foundation{Version: version}); (err == nil) != allowed {
+		if err := founded.Allows(controlplane.Foundation{Version: version}); (err == nil) != allowed {
 			t.Errorf("%s: %v", version, err)
 		}
 	}

@@ -5,14 +5,15 @@ import (
 	"errors"
 	"path/filepath"
 
+	keelson "keelson.dev/keelson/plugins/internal/engine"
 	"keelson.dev/keelson/sdk"
-	keelson "keelson.dev/keelson/sdk/private/engine"
+	"keelson.dev/keelson/sdk/private/controlplane"
 )
 
 const foundationKey = "foundation"
 
-func (e *engine) foundation(ctx context.Context, host *sdk.Host) (keelson.Foundation, error) {
-	f := keelson.NewFoundation(e.board.Cluster, e.release.version)
+func (e *engine) foundation(ctx context.Context, host *sdk.Host) (controlplane.Foundation, error) {
+	f := controlplane.NewFoundation(e.board.Cluster, e.release.version)
 	r, err := readPodRecord(ctx, host)
 	if len(r.Pods) > 0 {
 		f.Version = r.Pods.newest().Tag()
@@ -33,9 +34,9 @@ func (e *engine) describeData(ctx context.Context, host *sdk.Host, dir string) e
 
 // keepFoundation refuses a change that a cluster with data cannot follow, and records any other.
 func (e *engine) keepFoundation(ctx context.Context, host *sdk.Host, hasData bool) error {
-	before, err := readState[keelson.Foundation](ctx, host, foundationKey)
+	before, err := readState[controlplane.Foundation](ctx, host, foundationKey)
 	membership, _ := readRecord(ctx, host) // cluster-membership reports a damaged one
-	if err == nil && (before == keelson.Foundation{} || (!hasData && len(membership.Peers) == 0)) {
+	if err == nil && (before == controlplane.Foundation{} || (!hasData && len(membership.Peers) == 0)) {
 		err = host.State.Delete(ctx, podRecordKey) // it was an earlier cluster's
 	}
 	if err != nil {
@@ -45,7 +46,7 @@ func (e *engine) keepFoundation(ctx context.Context, host *sdk.Host, hasData boo
 	if err != nil {
 		return err
 	}
-	if hasData && before != (keelson.Foundation{}) {
+	if hasData && before != (controlplane.Foundation{}) {
 		if err := errors.Join(before.Allows(now), e.checkImageVersion(ctx, host)); err != nil {
 			return sdk.Permanent(err)
 		}
@@ -64,7 +65,7 @@ func (e *engine) checkImageVersion(ctx context.Context, host *sdk.Host) error {
 	case !kept:
 		return err
 	case e.release.number.Compare(running.Version) < 0:
-		return keelson.CheckKubelet(e.release.number, running.Version)
+		return controlplane.CheckKubelet(e.release.number, running.Version)
 	}
-	return keelson.CheckMove(running.Version, e.release.after(running.Version).number)
+	return controlplane.CheckMove(running.Version, e.release.after(running.Version).number)
 }

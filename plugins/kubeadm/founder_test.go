@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"keelson.dev/keelson/sdk"
-	keelson "keelson.dev/keelson/sdk/private/engine"
+	"keelson.dev/keelson/sdk/private/bootstrap"
 )
 
 // hears has the others take turns until the founder says something or, if that is empty, has founded.
@@ -63,8 +63,8 @@ func TestAWaitingFounderJoinsOnceItsClusterAnswers(t *testing.T) {
 	}
 }
 
-func (s *testSite) replan(nodes ...keelson.PlannedNode) {
-	plan := keelson.Plan{Engine: engineName, Endpoint: s.dropIns["a"].Cluster.Endpoint, Nodes: nodes}
+func (s *testSite) replan(nodes ...bootstrap.PlannedNode) {
+	plan := bootstrap.Plan{Engine: engineName, Endpoint: s.dropIns["a"].Cluster.Endpoint, Nodes: nodes}
 	dropIns, err := plan.DropIns(time.Now())
 	must(s.t, err)
 	for _, dropIn := range dropIns {
@@ -75,7 +75,7 @@ func (s *testSite) replan(nodes ...keelson.PlannedNode) {
 func TestAWorkerThatHasJoinedGivesNoWord(t *testing.T) {
 	t.Parallel()
 	s := newTestSite(t)
-	s.replan(keelson.PlannedNode{Name: "a", Role: sdk.ControlPlane}, keelson.PlannedNode{Name: "x", Role: sdk.Worker})
+	s.replan(bootstrap.PlannedNode{Name: "a", Role: sdk.ControlPlane}, bootstrap.PlannedNode{Name: "x", Role: sdk.Worker})
 	a, joined := s.node("a"), s.node("x")
 	joined.WriteFile(pkiDir+"/ca.crt", s.dropIns["x"].Site.CA)
 	a.hears("word from x that", joined)
@@ -85,7 +85,7 @@ func TestAWorkerThatHasJoinedGivesNoWord(t *testing.T) {
 func TestAFounderThatHadPeersFoundsNoneAfterAReset(t *testing.T) {
 	t.Parallel()
 	s := newTestSite(t)
-	s.replan(keelson.PlannedNode{Name: "a", Role: sdk.ControlPlane})
+	s.replan(bootstrap.PlannedNode{Name: "a", Role: sdk.ControlPlane})
 	a := s.node("a")
 	a.hears("")
 	invited := netip.MustParseAddr(s.subnet + "99")

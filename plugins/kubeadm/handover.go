@@ -5,8 +5,9 @@ import (
 	"slices"
 	"time"
 
+	keelson "keelson.dev/keelson/plugins/internal/engine"
 	"keelson.dev/keelson/sdk"
-	keelson "keelson.dev/keelson/sdk/private/engine"
+	"keelson.dev/keelson/sdk/private/bootstrap"
 )
 
 // A kubelet that starts ends no earlier static pod until it has heard from the API, and an API server
@@ -19,7 +20,7 @@ const (
 )
 
 // noteOutdated must come before the authorities are installed.
-func noteOutdated(ctx context.Context, host *sdk.Host, next keelson.Authorities) error {
+func noteOutdated(ctx context.Context, host *sdk.Host, next bootstrap.Authorities) error {
 	held, _ := readAuthorityFiles(host)                      // then all are outdated
 	running, _ := host.Runtime.Running(ctx, systemNamespace) // early in a boot there is no runtime, and no container
 	names := []string{apiServer}

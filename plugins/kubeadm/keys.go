@@ -6,14 +6,14 @@ import (
 	"slices"
 
 	"keelson.dev/keelson/sdk"
-	keelson "keelson.dev/keelson/sdk/private/engine"
+	"keelson.dev/keelson/sdk/private/bootstrap"
 )
 
 // heldCA is the certificate of the cluster that the disk belongs to, or empty.
 func heldCA(host *sdk.Host) string {
 	for _, dir := range []string{pkiDir, spareDir} {
 		data, _ := os.ReadFile(host.Path(path.Join(dir, clusterCA().public)))
-		if _, err := keelson.ParseCertificate(string(data)); err == nil {
+		if _, err := bootstrap.ParseCertificate(string(data)); err == nil {
 			return string(data)
 		}
 	}
@@ -32,8 +32,8 @@ func authorityFiles() []string {
 	return names
 }
 
-func readAuthorityFiles(host *sdk.Host) (keelson.Authorities, error) {
-	keys := keelson.Authorities{}
+func readAuthorityFiles(host *sdk.Host) (bootstrap.Authorities, error) {
+	keys := bootstrap.Authorities{}
 	for _, name := range authorityFiles() {
 		data, err := os.ReadFile(host.Path(path.Join(pkiDir, name)))
 		if err != nil {
@@ -44,7 +44,7 @@ func readAuthorityFiles(host *sdk.Host) (keelson.Authorities, error) {
 	return keys, nil
 }
 
-func installAuthorities(host *sdk.Host, keys keelson.Authorities) error {
+func installAuthorities(host *sdk.Host, keys bootstrap.Authorities) error {
 	for _, name := range authorityFiles() {
 		if content := keys[name]; content != "" {
 			if err := host.WriteFile(path.Join(pkiDir, name), []byte(content), modeOf(name)); err != nil {

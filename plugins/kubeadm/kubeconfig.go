@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"keelson.dev/keelson/sdk"
-	keelson "keelson.dev/keelson/sdk/private/engine"
+	"keelson.dev/keelson/sdk/private/bootstrap"
 )
 
 // trustAll gives kubeadm's kubeconfigs every CA of a bundle, of which it takes only the first.
@@ -21,7 +21,7 @@ func (s stage) trustAll() error {
 		if err != nil {
 			return err
 		}
-		config, err := keelson.ParseKubeconfig(data)
+		config, err := bootstrap.ParseKubeconfig(data)
 		if err != nil {
 			return fmt.Errorf("read the %s that kubeadm made: %w", c.file, err)
 		}
@@ -39,12 +39,12 @@ func (s stage) deriveHostKubeconfig() error {
 	if err != nil {
 		return err
 	}
-	admin, err := keelson.ParseKubeconfig(data)
+	admin, err := bootstrap.ParseKubeconfig(data)
 	if err != nil {
 		return fmt.Errorf("read the super-admin.conf that kubeadm made: %w", err)
 	}
 	encoded := base64.StdEncoding.EncodeToString
-	data, err = keelson.MarshalKubeconfig(
+	data, err = bootstrap.MarshalKubeconfig(
 		sdk.Object{"server": fmt.Sprint("https://127.0.0.1:", apiPort), "certificate-authority-data": encoded(admin.Authority)},
 		sdk.Object{"client-certificate-data": encoded(admin.Certificate), "client-key-data": encoded(admin.Key)})
 	if err != nil {

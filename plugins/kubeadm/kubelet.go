@@ -7,10 +7,12 @@ import (
 
 	"sigs.k8s.io/yaml"
 
+	keelson "keelson.dev/keelson/plugins/internal/engine"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/liveness"
 	"keelson.dev/keelson/sdk/manifest"
-	keelson "keelson.dev/keelson/sdk/private/engine"
+	"keelson.dev/keelson/sdk/private/controlplane"
+	"keelson.dev/keelson/sdk/private/fileset"
 )
 
 const (
@@ -18,7 +20,7 @@ const (
 	kubeletConfigFile = "config.yaml"
 	kubeletFlagsFile  = "kubeadm-flags.env"
 	kubeletKubeconfig = kubernetesDir + "/kubelet.conf"
-	controlPlaneRole  = keelson.ControlPlaneRole
+	controlPlaneRole  = controlplane.RoleLabel
 )
 
 func (e *engine) kubeletComponent() sdk.Component {
@@ -38,7 +40,7 @@ func (e *engine) kubeletComponent() sdk.Component {
 			}
 			files, err := e.kubeletFiles(ctx, host)
 			if err == nil {
-				err = keelson.WriteFiles(host, files)
+				err = fileset.Write(host, files)
 			}
 			if err != nil {
 				return err
@@ -73,7 +75,7 @@ func sharedKubeletConfig(ctx context.Context, host *sdk.Host) (config sdk.Object
 	return config, []byte(r.Files[kubeletFlagsFile]), err
 }
 
-func (e *engine) kubeletFiles(ctx context.Context, host *sdk.Host) ([]keelson.File, error) {
+func (e *engine) kubeletFiles(ctx context.Context, host *sdk.Host) ([]fileset.File, error) {
 	config, flags, err := sharedKubeletConfig(ctx, host)
 	if err != nil {
 		return nil, err
@@ -93,7 +95,7 @@ func (e *engine) kubeletFiles(ctx context.Context, host *sdk.Host) ([]keelson.Fi
 	firstCert, _ := os.ReadFile(host.Path(kubeletFirstCert)) // only a worker has one
 	// The kubelet reads its kubeconfig only once, so a new one has to count as a new config.
 	content = fmt.Appendf(nil, "# Written by Keelson, for the kubelet.conf with fingerprint %.16s.\n%s", sdk.Fingerprint(append(kubeconfig, firstCert...)), content)
-	return []keelson.File{
+	return []fileset.File{
 		{Path: kubeletDir + "/" + kubeletConfigFile, Content: content},
 		{Path: kubeletDir + "/" + kubeletFlagsFile, Content: flags},
 		// Without it, kubeadm's own commands cannot read the cluster's config.

@@ -5,8 +5,9 @@ import (
 	"crypto/rand"
 	"net/netip"
 
+	keelson "keelson.dev/keelson/plugins/internal/engine"
 	"keelson.dev/keelson/sdk"
-	keelson "keelson.dev/keelson/sdk/private/engine"
+	"keelson.dev/keelson/sdk/private/bootstrap"
 )
 
 const membershipName = "cluster-membership"
@@ -65,7 +66,7 @@ func (e *engine) invitedElsewhere(host *sdk.Host) bool {
 		return false
 	}
 	held := heldCA(host)
-	return held != "" && !keelson.SameOrSuccessor(held, e.config.Site.CA)
+	return held != "" && !bootstrap.SameOrSuccessor(held, e.config.Site.CA)
 }
 
 // remote signs its own way in if the node holds the cluster's keys, and else shows the token.

@@ -3,8 +3,8 @@ package kubeadm
 import (
 	"context"
 
+	keelson "keelson.dev/keelson/plugins/internal/engine"
 	"keelson.dev/keelson/sdk"
-	keelson "keelson.dev/keelson/sdk/private/engine"
 )
 
 func (e *engine) memoryComponent() sdk.Component {

@@ -2,7 +2,7 @@ package kubeadm
 
 import (
 	"keelson.dev/keelson/sdk"
-	keelson "keelson.dev/keelson/sdk/private/engine"
+	"keelson.dev/keelson/sdk/private/kubeobject"
 )
 
 const rbacAPI = "rbac.authorization.k8s.io"
@@ -12,8 +12,8 @@ func groupBinding(name, clusterRole, group string) sdk.Object {
 }
 
 func clusterBinding(name, clusterRole, kind, subject string) sdk.Object {
-	return keelson.NewObject(rbacAPI+"/v1", "ClusterRoleBinding", "", name, sdk.Object{
+	return kubeobject.New(rbacAPI+"/v1", "ClusterRoleBinding", "", name, sdk.Object{
 		"roleRef":  sdk.Object{"apiGroup": rbacAPI, "kind": "ClusterRole", "name": clusterRole},
-		"subjects": keelson.Subjects(kind, subject),
+		"subjects": kubeobject.Subjects(kind, subject),
 	})
 }

@@ -7,8 +7,9 @@ import (
 	"net/netip"
 	"time"
 
+	keelson "keelson.dev/keelson/plugins/internal/engine"
 	"keelson.dev/keelson/sdk"
-	keelson "keelson.dev/keelson/sdk/private/engine"
+	"keelson.dev/keelson/sdk/private/bootstrap"
 )
 
 // operator implements [keelson.Cluster].
@@ -33,20 +34,20 @@ func (o operator) Members(ctx context.Context, host *sdk.Host) ([]keelson.Member
 	return q.WithDatastore(ctx, members), nil
 }
 
-func (o operator) Invite(ctx context.Context, host *sdk.Host, role sdk.Role, expires time.Time) (keelson.DropIn, error) {
+func (o operator) Invite(ctx context.Context, host *sdk.Host, role sdk.Role, expires time.Time) (bootstrap.DropIn, error) {
 	if err := keelson.RequireEndpoint(o.board.Cluster); err != nil {
-		return keelson.DropIn{}, err
+		return bootstrap.DropIn{}, err
 	}
 	q, err := localQuorum(ctx, host)
 	if err != nil {
-		return keelson.DropIn{}, err
+		return bootstrap.DropIn{}, err
 	}
 	keys, err := readAuthorityFiles(host)
 	if err != nil {
-		return keelson.DropIn{}, err
+		return bootstrap.DropIn{}, err
 	}
-	site := keelson.Site{CA: heldCA(host), Peers: q.List.Addresses(netip.Addr{})}
-	return o.Issue(ctx, host, keelson.DropIn{Role: role, Cluster: o.board.Cluster, Site: site}, keys, expires)
+	site := bootstrap.Site{CA: heldCA(host), Peers: q.List.Addresses(netip.Addr{})}
+	return o.Issue(ctx, host, bootstrap.DropIn{Role: role, Cluster: o.board.Cluster, Site: site}, keys, expires)
 }
 
 func (operator) RemoveMember(ctx context.Context, host *sdk.Host, name string) error {

@@ -2,7 +2,7 @@ package kubeadm
 
 import (
 	"keelson.dev/keelson/sdk"
-	keelson "keelson.dev/keelson/sdk/private/engine"
+	"keelson.dev/keelson/sdk/private/controlplane"
 )
 
 // kubeadm's own layout, so that its tools and documentation apply.
@@ -31,6 +31,6 @@ const (
 )
 
 const (
-	apiPort         = keelson.APIPort
+	apiPort         = controlplane.APIPort
 	systemNamespace = "kube-system"
 )

@@ -7,7 +7,7 @@ import (
 
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/manifest"
-	keelson "keelson.dev/keelson/sdk/private/engine"
+	"keelson.dev/keelson/sdk/private/bootstrap"
 )
 
 // authoritiesAnnotation restarts a pod when the authorities change, since it reads some of them only once.
@@ -23,7 +23,7 @@ func giveKeys(ctx context.Context, host *sdk.Host, name string, pod sdk.Object) 
 	if err != nil {
 		return err
 	}
-	container, keys := manifest.Containers(pod)[0], keelson.KeyIDs(string(bundle))
+	container, keys := manifest.Containers(pod)[0], bootstrap.KeyIDs(string(bundle))
 	revision := strings.Join(keys, " ")
 	switch {
 	case name == etcdPod:

@@ -11,8 +11,8 @@ import (
 	"strings"
 
 	"keelson.dev/keelson/sdk"
+	"keelson.dev/keelson/sdk/addon"
 	"keelson.dev/keelson/sdk/manifest"
-	keelson "keelson.dev/keelson/sdk/private/engine"
 )
 
 const (
@@ -30,7 +30,7 @@ type podRecord struct {
 
 // attempt is an upgrade that is under way, has failed, or is to be tried again.
 type attempt struct {
-	To keelson.Version `json:"to"`
+	To addon.Version `json:"to"`
 	// Inputs are those of [rendered]. A failure holds only while they do.
 	Inputs string `json:"inputs"`
 	// Snapshot is the latest try's. It stays on record until an upgrade is through.
@@ -50,9 +50,9 @@ type podSet map[string]keptPod
 
 // keptPod is a static pod as the kubeadm of one version made it.
 type keptPod struct {
-	Version keelson.Version `json:"version"`
-	Address netip.Addr      `json:"address"`
-	Text    string          `json:"text"`
+	Version addon.Version `json:"version"`
+	Address netip.Addr    `json:"address"`
+	Text    string        `json:"text"`
 }
 
 // readState takes a missing key for the zero value.
@@ -106,7 +106,7 @@ func (s podSet) following(image podSet) podSet {
 
 // adopting takes from the image each pod that the newer version makes just the same.
 // That must wait for the upgrade: a snapshot counts as of the newest pod's version.
-func (s podSet) adopting(image podSet, to keelson.Version) podSet {
+func (s podSet) adopting(image podSet, to addon.Version) podSet {
 	next := maps.Clone(s)
 	for name, kept := range s {
 		if fresh := image[name]; fresh.Version == to && kept.Version.Compare(to) < 0 && kept.textAt(fresh.Address) == fresh.Text {
@@ -126,7 +126,7 @@ func (s podSet) with(others podSet) podSet {
 func (r podRecord) running() podSet { return r.Pods.with(r.Upgrade.Pods) }
 
 // newest is the version that may have written etcd's data. It is zero for no pods.
-func (s podSet) newest() (version keelson.Version) {
+func (s podSet) newest() (version addon.Version) {
 	for _, pod := range s {
 		if pod.Version.Compare(version) > 0 {
 			version = pod.Version

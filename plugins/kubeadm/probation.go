@@ -6,9 +6,9 @@ import (
 	"slices"
 	"time"
 
+	keelson "keelson.dev/keelson/plugins/internal/engine"
+	"keelson.dev/keelson/plugins/internal/etcd"
 	"keelson.dev/keelson/sdk"
-	keelson "keelson.dev/keelson/sdk/private/engine"
-	"keelson.dev/keelson/sdk/private/etcd"
 )
 
 // steadyFor outlasts a program that starts only to refuse its flags or its data.

@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"time"
 
+	keelson "keelson.dev/keelson/plugins/internal/engine"
 	"keelson.dev/keelson/sdk"
-	keelson "keelson.dev/keelson/sdk/private/engine"
 )
 
 // purgeTurn keeps the quorum, since a member answers nothing while it defragments.

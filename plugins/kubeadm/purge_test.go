@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"keelson.dev/keelson/sdk"
-	keelson "keelson.dev/keelson/sdk/private/engine"
+	"keelson.dev/keelson/sdk/private/kubeobject"
 )
 
 func TestAPurgeWaitsForItsTurnAndForAnUpgrade(t *testing.T) {
@@ -19,7 +19,7 @@ func TestAPurgeWaitsForItsTurnAndForAnUpgrade(t *testing.T) {
 	must(t, os.Remove(a.Path(purgedFile)))
 	put := func(name string, annotations sdk.Object) {
 		metadata := sdk.Object{"labels": sdk.Object{controlPlaneRole: ""}, "annotations": annotations}
-		a.Kube.Put(keelson.NewObject("v1", "Node", "", name, sdk.Object{"metadata": metadata}))
+		a.Kube.Put(kubeobject.New("v1", "Node", "", name, sdk.Object{"metadata": metadata}))
 	}
 	want := func(purged bool, warning string) {
 		t.Helper()

@@ -4,8 +4,9 @@ import (
 	"context"
 	"fmt"
 
+	keelson "keelson.dev/keelson/plugins/internal/engine"
 	"keelson.dev/keelson/sdk"
-	keelson "keelson.dev/keelson/sdk/private/engine"
+	"keelson.dev/keelson/sdk/private/bootstrap"
 )
 
 // localEtcd returns a quorum that has not been asked yet.
@@ -18,7 +19,7 @@ func localEtcd(ctx context.Context, host *sdk.Host) (q keelson.Quorum, err error
 		return q, fmt.Errorf("this node holds no keys to etcd, so use a control plane that has joined: %w", err)
 	}
 	q.Address = loopbackFor(q.Node.Address)
-	q.TLS, err = keys.ClientTLS(keelson.EtcdCA)
+	q.TLS, err = keys.ClientTLS(bootstrap.EtcdCA)
 	return q, err
 }
 

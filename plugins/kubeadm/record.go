@@ -4,8 +4,8 @@ import (
 	"context"
 	"net/netip"
 
+	keelson "keelson.dev/keelson/plugins/internal/engine"
 	"keelson.dev/keelson/sdk"
-	keelson "keelson.dev/keelson/sdk/private/engine"
 )
 
 // record is this node's part in its cluster, as far as etcd's data does not show it.

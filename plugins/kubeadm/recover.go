@@ -14,9 +14,9 @@ import (
 	"slices"
 	"time"
 
+	keelson "keelson.dev/keelson/plugins/internal/engine"
+	"keelson.dev/keelson/plugins/internal/etcd"
 	"keelson.dev/keelson/sdk"
-	keelson "keelson.dev/keelson/sdk/private/engine"
-	"keelson.dev/keelson/sdk/private/etcd"
 )
 
 // triedKey lists the sources that a lone etcd was given since it last

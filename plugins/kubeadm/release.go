@@ -16,7 +16,6 @@ import (
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/addon"
 	"keelson.dev/keelson/sdk/manifest"
-	keelson "keelson.dev/keelson/sdk/private/engine"
 )
 
 // release is the image's kubeadm. It is empty where there is none that can
@@ -24,7 +23,7 @@ import (
 type release struct {
 	program string
 	version string
-	number  keelson.Version
+	number  addon.Version
 	// images holds full names by their last part, such as "etcd".
 	images map[string]string
 	// steps are the minor versions on the way to this one, oldest first.

@@ -13,8 +13,10 @@ import (
 	"os"
 	"time"
 
+	keelson "keelson.dev/keelson/plugins/internal/engine"
 	"keelson.dev/keelson/sdk"
-	keelson "keelson.dev/keelson/sdk/private/engine"
+	"keelson.dev/keelson/sdk/private/bootstrap"
+	"keelson.dev/keelson/sdk/private/kubeobject"
 )
 
 // A worker that was off for longer than its certificate's life has nothing to
@@ -86,7 +88,7 @@ func keepCurrentAsFirst(host *sdk.Host) error {
 // fetchRenewal returns a valid certificate and its key as one PEM text, or nil.
 func (e *engine) fetchRenewal(ctx context.Context, host *sdk.Host) []byte {
 	first, firstErr := loadCombined(host, kubeletFirstCert)
-	anonymous, err := keelson.NewRemote(keelson.Site{CA: e.workerCA(host)}, nil, e.board.Cluster.Endpoint, e.config.Site.Peers)
+	anonymous, err := keelson.NewRemote(bootstrap.Site{CA: e.workerCA(host)}, nil, e.board.Cluster.Endpoint, e.config.Site.Peers)
 	if firstErr != nil || err != nil || e.invitedElsewhere(host) {
 		return nil
 	}
@@ -132,15 +134,15 @@ func renderRenewals(ctx context.Context, host *sdk.Host) ([]sdk.Object, error) {
 		if err != nil {
 			return nil, fmt.Errorf("renew the certificate of node %s: %w", node.Ref().Name, err)
 		}
-		holder := keelson.ConfigMap(publicNamespace, name, sdk.Object{renewalField: certificatePEM(renewal)})
-		objects = append(objects, keelson.ReadableBy(holder, name, keelson.Subjects("User", "system:anonymous"))...)
+		holder := kubeobject.ConfigMap(publicNamespace, name, sdk.Object{renewalField: certificatePEM(renewal)})
+		objects = append(objects, kubeobject.ReadableBy(holder, name, kubeobject.Subjects("User", "system:anonymous"))...)
 	}
 	return objects, nil
 }
 
 // nodeCertificate is nil unless the issuer has signed the text for that node, however long ago.
 func nodeCertificate(text, node string, issuer *x509.Certificate) *x509.Certificate {
-	certificate, err := keelson.ParseCertificate(text)
+	certificate, err := bootstrap.ParseCertificate(text)
 	if err != nil || certificate.CheckSignatureFrom(issuer) != nil || certificate.Subject.String() != nodeSubject(node).String() {
 		return nil
 	}

@@ -10,12 +10,13 @@ import (
 	"time"
 
 	"keelson.dev/keelson/sdk"
-	keelson "keelson.dev/keelson/sdk/private/engine"
+	"keelson.dev/keelson/sdk/private/bootstrap"
+	"keelson.dev/keelson/sdk/private/kubeobject"
 )
 
 func expiredFor(t *testing.T, node string, issuer *tls.Certificate) (certificate, key []byte) {
 	t.Helper()
-	certificate, key, err := keelson.Issue(&x509.Certificate{
+	certificate, key, err := bootstrap.Issue(&x509.Certificate{
 		Subject: nodeSubject(node), NotBefore: time.Now().AddDate(-2, 0, 0), NotAfter: time.Now().AddDate(-1, 0, 0),
 	}, issuer)
 	must(t, err)
@@ -41,7 +42,7 @@ func TestAnExpiredWorkerIsRenewedWithoutAToken(t *testing.T) {
 	must(t, installKubeletPair(x.Host(), s.dropIns["x"].Site.CA, append(certificate, key...)))
 	x.wantWait(membershipName, "the cluster to accept token")
 
-	node := keelson.NewObject("v1", "Node", "", "x", nil)
+	node := kubeobject.New("v1", "Node", "", "x", nil)
 	x.Kube.Put(node)
 	x.Converge(renewalRequestName)
 	shown := x.Kube.Object(node.Ref())
@@ -76,9 +77,9 @@ func TestAnExpiredWorkerIsRenewedWithoutAToken(t *testing.T) {
 }
 
 func TestAPublishedRenewalIsItselfRenewed(t *testing.T) {
-	authorities, err := keelson.NewAuthorities(time.Now())
+	authorities, err := bootstrap.NewAuthorities(time.Now())
 	must(t, err)
-	issuer, err := authorities.Load(keelson.ClusterCA)
+	issuer, err := authorities.Load(bootstrap.ClusterCA)
 	must(t, err)
 	text, _ := expiredFor(t, "x", &issuer)
 	old := nodeCertificate(string(text), "x", issuer.Leaf)

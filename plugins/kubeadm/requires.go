@@ -1,8 +1,8 @@
 package kubeadm
 
 import (
+	keelson "keelson.dev/keelson/plugins/internal/engine"
 	"keelson.dev/keelson/sdk"
-	keelson "keelson.dev/keelson/sdk/private/engine"
 )
 
 func (e *engine) kubeletRequires() sdk.Requirements {

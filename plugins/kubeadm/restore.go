@@ -11,10 +11,11 @@ import (
 	"os"
 	"path/filepath"
 
+	keelson "keelson.dev/keelson/plugins/internal/engine"
+	"keelson.dev/keelson/plugins/internal/etcd"
 	"keelson.dev/keelson/sdk"
+	"keelson.dev/keelson/sdk/private/controlplane"
 	"keelson.dev/keelson/sdk/private/durable"
-	keelson "keelson.dev/keelson/sdk/private/engine"
-	"keelson.dev/keelson/sdk/private/etcd"
 )
 
 const (
@@ -85,7 +86,7 @@ func (e *engine) unpackSuitable(ctx context.Context, host *sdk.Host, snapshot io
 		return fmt.Errorf("the snapshot is unusable, and nothing has changed: %w", err)
 	}
 	about, err := os.ReadFile(filepath.Join(dir, foundationName))
-	var founded keelson.Foundation
+	var founded controlplane.Foundation
 	if err := errors.Join(err, json.Unmarshal(about, &founded)); err != nil {
 		return err
 	}

@@ -10,8 +10,9 @@ import (
 	"slices"
 	"time"
 
+	keelson "keelson.dev/keelson/plugins/internal/engine"
 	"keelson.dev/keelson/sdk"
-	keelson "keelson.dev/keelson/sdk/private/engine"
+	"keelson.dev/keelson/sdk/private/bootstrap"
 )
 
 const (
@@ -143,7 +144,7 @@ func (e *engine) planOwnPart(ctx context.Context, host *sdk.Host, r rotation, no
 func (e *engine) awaitRestarts(ctx context.Context, host *sdk.Host, self string) (sdk.Status, error) {
 	if e.isWorker() {
 		content, err := os.ReadFile(host.Path(kubeletKubeconfig))
-		if config, _ := keelson.ParseKubeconfig(content); string(config.Authority) != heldCA(host) {
+		if config, _ := bootstrap.ParseKubeconfig(content); string(config.Authority) != heldCA(host) {
 			return sdk.Waiting("%s to follow", kubeletKubeconfig), err
 		}
 	}
@@ -243,7 +244,7 @@ func (e *engine) endRotation(ctx context.Context, host *sdk.Host, self string) e
 		return err
 	}
 	doomed := []string{rotationKeyFile}
-	if len(keelson.KeyIDs(heldCA(host))) == 1 {
+	if len(bootstrap.KeyIDs(heldCA(host))) == 1 {
 		doomed = append(doomed, signerCert, keyOf(signerCert))
 	}
 	if err := keelson.Erase(host, doomed...); err != nil {

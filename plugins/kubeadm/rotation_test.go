@@ -10,9 +10,11 @@ import (
 	"testing"
 	"time"
 
+	keelson "keelson.dev/keelson/plugins/internal/engine"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/manifest"
-	keelson "keelson.dev/keelson/sdk/private/engine"
+	"keelson.dev/keelson/sdk/private/bootstrap"
+	"keelson.dev/keelson/sdk/private/kubeobject"
 )
 
 // sharedAPI is one API in memory for a whole site, in which each static pod runs as its file says.
@@ -38,7 +40,7 @@ func (s sharedAPI) Do(ctx context.Context, request sdk.Request) ([]byte, error) 
 		s.seen.Write(request.Body)
 		s.home.Kube.Put(manifest.MustParse("record", request.Body)...)
 	}
-	holder, err := s.Get(ctx, keelson.ConfigMap(systemNamespace, rotationMap, nil).Ref())
+	holder, err := s.Get(ctx, kubeobject.ConfigMap(systemNamespace, rotationMap, nil).Ref())
 	if err != nil {
 		return nil, err
 	}
@@ -60,7 +62,7 @@ func (s sharedAPI) follow(name string) {
 		n.Apply("kubelet")
 		return
 	}
-	if next, _ := keelson.ReadJSON[keelson.Authorities](n.t.Context(), n.Host(), nextFile); len(next) > 0 {
+	if next, _ := keelson.ReadJSON[bootstrap.Authorities](n.t.Context(), n.Host(), nextFile); len(next) > 0 {
 		n.reboot()
 		n.WriteFile(pkiDir+"/ca.key", next["ca.key"])
 		n.settle(membershipName, filesName)
@@ -103,7 +105,7 @@ func TestARotationShutsOutTheOldKeysAndKeepsEveryMember(t *testing.T) {
 	s.serveAPI(a)
 	b, x := s.node("b").boot(), s.node("x")
 	old := s.dropIns["a"].Site.Authorities
-	issuer, err := old.Load(keelson.ClusterCA)
+	issuer, err := old.Load(bootstrap.ClusterCA)
 	must(t, err)
 	must(t, makeRotationKey(x.Host(), "join"))
 	key, err := readRotationKey(t.Context(), x.Host(), "join")
@@ -114,7 +116,7 @@ func TestARotationShutsOutTheOldKeysAndKeepsEveryMember(t *testing.T) {
 
 	api := sharedAPI{a.Kube, a, map[string]*testNode{"a": a, "b": b, "x": x}, &strings.Builder{}}
 	for name, label := range map[string]string{"a": controlPlaneRole, "b": controlPlaneRole, "x": "worker", "stolen": "worker"} {
-		a.Kube.Put(keelson.NewObject("v1", "Node", "", name, sdk.Object{"metadata": sdk.Object{"labels": sdk.Object{label: ""}}}))
+		a.Kube.Put(kubeobject.New("v1", "Node", "", name, sdk.Object{"metadata": sdk.Object{"labels": sdk.Object{label: ""}}}))
 	}
 	a.Apply("site-token")
 	e, host := api.on("a")
@@ -123,9 +125,9 @@ func TestARotationShutsOutTheOldKeysAndKeepsEveryMember(t *testing.T) {
 	api.stepUntil(func(awaited string) bool { return strings.Contains(awaited, `"keelson cluster remove-member stolen"`) })
 	a.wantRefused("replacing its authorities", "cluster", "invite", "--role", "worker")
 	a.Kube.Drop(sdk.NodeRef("stolen"))
-	a.Kube.Put(keelson.NewObject("v1", "Node", "", "stolen", nil)) // its kubelet registers again
+	a.Kube.Put(kubeobject.New("v1", "Node", "", "stolen", nil)) // its kubelet registers again
 
-	api.stepUntil(func(string) bool { return !keelson.SameAuthority(heldCA(a.Host()), old["ca.crt"]) })
+	api.stepUntil(func(string) bool { return !bootstrap.SameAuthority(heldCA(a.Host()), old["ca.crt"]) })
 	if a.ReadFile(signerCert) != old["ca.crt"] {
 		t.Error("the controller manager would trade an old certificate for a new one")
 	}
@@ -133,8 +135,8 @@ func TestARotationShutsOutTheOldKeysAndKeepsEveryMember(t *testing.T) {
 	if keys, err := readSecretsKeys(a.Host()); len(keys) != 2 || !strings.Contains(a.ReadFile(encryptionFile), keys[1].Name) {
 		t.Errorf("Secrets under the old key cannot be read (%v)", err)
 	}
-	api.stepUntil(func(string) bool { return len(keelson.KeyIDs(heldCA(x.Host()))) == 1 })
-	if len(keelson.KeyIDs(heldCA(b.Host()))) > 1 {
+	api.stepUntil(func(string) bool { return len(bootstrap.KeyIDs(heldCA(x.Host()))) == 1 })
+	if len(bootstrap.KeyIDs(heldCA(b.Host()))) > 1 {
 		t.Error("the worker would have its serving certificate signed by a CA that it has dropped")
 	}
 	api.stepUntil(func(awaited string) bool { return awaited == "" })
@@ -152,7 +154,7 @@ func TestARotationShutsOutTheOldKeysAndKeepsEveryMember(t *testing.T) {
 	a.wantMembers("a b")
 	thief, err := localEtcd(t.Context(), a.Host())
 	must(t, err)
-	stolen, err := old.ClientTLS(keelson.EtcdCA)
+	stolen, err := old.ClientTLS(bootstrap.EtcdCA)
 	must(t, err)
 	thief.TLS.Certificates = stolen.Certificates
 	if _, err := thief.Members(t.Context()); err == nil {
@@ -169,7 +171,7 @@ func TestARotationShutsOutTheOldKeysAndKeepsEveryMember(t *testing.T) {
 		n.settle(membershipName) // under the old drop-in
 	}
 	must(t, s.dropIns["a"].Site.RequireCluster(now["ca.crt"]))
-	if (keelson.Site{CA: now["ca.crt"]}).RequireCluster(old["ca.crt"]) == nil {
+	if (bootstrap.Site{CA: now["ca.crt"]}).RequireCluster(old["ca.crt"]) == nil {
 		t.Error("a snapshot with the old keys suits a new drop-in")
 	}
 }
@@ -181,7 +183,7 @@ func TestARotationThatTheCADidNotSignIsPassedOver(t *testing.T) {
 	a.settle(membershipName, filesName)
 	other.settle(membershipName, filesName)
 	api := sharedAPI{a.Kube, a, map[string]*testNode{"a": a, "b": other}, &strings.Builder{}}
-	a.Kube.Put(keelson.NewObject("v1", "Node", "", "a", nil), keelson.NewObject("v1", "Node", "", "b", nil))
+	a.Kube.Put(kubeobject.New("v1", "Node", "", "a", nil), kubeobject.New("v1", "Node", "", "b", nil))
 	e, host := api.on("b")
 	_, err := operator{e, joiners}.RotateCA(t.Context(), host)
 	must(t, err)
@@ -206,12 +208,12 @@ func TestSuccessorsKeepTheKindOfKeyAndKnowEachForebear(t *testing.T) {
 	must(t, err)
 	third, err := second.Successors(time.Now())
 	must(t, err)
-	issuer, err := third.Load(keelson.ClusterCA)
+	issuer, err := third.Load(bootstrap.ClusterCA)
 	must(t, err)
 	if _, isRSA := issuer.PrivateKey.(*rsa.PrivateKey); !isRSA || len(third["sa.pub"]) != len(first["sa.pub"]) {
 		t.Error("the keys are of another kind")
 	}
-	if !keelson.SameOrSuccessor(third["ca.crt"], first["ca.crt"]) || keelson.SameOrSuccessor(second["ca.crt"], third["ca.crt"]) {
+	if !bootstrap.SameOrSuccessor(third["ca.crt"], first["ca.crt"]) || bootstrap.SameOrSuccessor(second["ca.crt"], third["ca.crt"]) {
 		t.Error("the line of succession is wrong")
 	}
 }
@@ -224,7 +226,7 @@ func TestPodsOfAWorkloadAreRestartedOneAtATime(t *testing.T) {
 	} {
 		var pods []sdk.Object
 		for uid := range strings.FieldsSeq(listed) {
-			pod := keelson.NewObject("v1", "Pod", "default", uid, sdk.Object{"metadata": sdk.Object{"uid": uid}})
+			pod := kubeobject.New("v1", "Pod", "default", uid, sdk.Object{"metadata": sdk.Object{"uid": uid}})
 			if uid == "ending" {
 				pod.Set("now", "metadata", "deletionTimestamp")
 			} else if uid != "starting" && uid != "broken" {
@@ -248,7 +250,7 @@ func TestTheKubeletIsNotRestartedWhileItReplacesTheControlPlane(t *testing.T) {
 	device := foundedDevice(t)
 	device.Apply("kubelet")
 	device.Runtime.SetRunning(sdk.Container{ID: "old", Name: apiServer, Namespace: systemNamespace})
-	next, err := keelson.NewAuthorities(time.Now())
+	next, err := bootstrap.NewAuthorities(time.Now())
 	must(t, err)
 	must(t, keelson.WriteJSON(device.Host(), nextFile, next))
 	wantMended(t, device)

@@ -14,8 +14,9 @@ import (
 	"fmt"
 	"time"
 
+	keelson "keelson.dev/keelson/plugins/internal/engine"
 	"keelson.dev/keelson/sdk"
-	keelson "keelson.dev/keelson/sdk/private/engine"
+	"keelson.dev/keelson/sdk/private/bootstrap"
 )
 
 // rotationKey is made by a node for one rotation, so no copy of its disk or its drop-in has it. The new
@@ -30,7 +31,7 @@ type rotationKey struct {
 }
 
 func makeRotationKey(host *sdk.Host, id string) error {
-	_, text, err := keelson.NewKey()
+	_, text, err := bootstrap.NewKey()
 	if err != nil {
 		return err
 	}
@@ -59,7 +60,7 @@ func (p progress) publicKey() (*ecdsa.PublicKey, error) {
 	return ecdsa.ParseUncompressedPublicKey(elliptic.P256(), point)
 }
 
-func sealAuthorities(keys keelson.Authorities, rotationID string, to *ecdsa.PublicKey) ([]byte, error) {
+func sealAuthorities(keys bootstrap.Authorities, rotationID string, to *ecdsa.PublicKey) ([]byte, error) {
 	exchange, exchangeErr := to.ECDH()
 	plain, err := json.Marshal(keys)
 	if err := errors.Join(exchangeErr, err); err != nil {
@@ -73,7 +74,7 @@ func sealAuthorities(keys keelson.Authorities, rotationID string, to *ecdsa.Publ
 }
 
 // open returns the new authorities.
-func (k rotationKey) open(r rotation) (keys keelson.Authorities, _ error) {
+func (k rotationKey) open(r rotation) (keys bootstrap.Authorities, _ error) {
 	exchange, err := k.private.ECDH()
 	if err != nil {
 		return nil, err

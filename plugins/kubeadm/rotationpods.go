@@ -10,8 +10,9 @@ import (
 	"slices"
 	"strings"
 
+	keelson "keelson.dev/keelson/plugins/internal/engine"
 	"keelson.dev/keelson/sdk"
-	keelson "keelson.dev/keelson/sdk/private/engine"
+	"keelson.dev/keelson/sdk/private/bootstrap"
 )
 
 // rootCAMap is where a pod finds the CA. Most programs read it only as they start.
@@ -124,7 +125,7 @@ func (r rotation) nextOf(pods []sdk.Object) (next, obstacle sdk.Object) {
 }
 
 // renewTokenSecrets empties the tokens that the old key has signed, which the controller manager then makes again.
-func renewTokenSecrets(ctx context.Context, host *sdk.Host, next keelson.Authorities) error {
+func renewTokenSecrets(ctx context.Context, host *sdk.Host, next bootstrap.Authorities) error {
 	public := pemBlocks(next[tokenSigner().public])
 	if len(public) == 0 {
 		return errors.New("this node does not hold the new authorities")

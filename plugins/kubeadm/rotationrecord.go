@@ -12,8 +12,10 @@ import (
 	"net/http"
 	"slices"
 
+	keelson "keelson.dev/keelson/plugins/internal/engine"
 	"keelson.dev/keelson/sdk"
-	keelson "keelson.dev/keelson/sdk/private/engine"
+	"keelson.dev/keelson/sdk/private/bootstrap"
+	"keelson.dev/keelson/sdk/private/kubeobject"
 )
 
 const (
@@ -115,7 +117,7 @@ func readRotation(ctx context.Context, host *sdk.Host) (r rotation, err error) {
 	text := []byte(holder.String("data", "rotation"))
 	signature, _ := base64.StdEncoding.DecodeString(holder.String("data", "signature")) // what is left does not verify
 	for _, ca := range splitBundle(heldCA(host)) {
-		issuer, err := keelson.ParseCertificate(ca)
+		issuer, err := bootstrap.ParseCertificate(ca)
 		if err != nil {
 			continue
 		}
@@ -142,7 +144,7 @@ func (r rotation) save(ctx context.Context, host *sdk.Host) error {
 	if err != nil {
 		return err
 	}
-	holder := keelson.ConfigMap(systemNamespace, rotationMap, sdk.Object{"rotation": string(text), "signature": signature})
+	holder := kubeobject.ConfigMap(systemNamespace, rotationMap, sdk.Object{"rotation": string(text), "signature": signature})
 	request := sdk.Request{Method: http.MethodPost, Path: rotationMaps}
 	if r.version != "" {
 		holder.Set(r.version, "metadata", "resourceVersion")
@@ -181,7 +183,7 @@ func (o operator) RotateCA(ctx context.Context, host *sdk.Host) (names []string,
 	for _, node := range nodes {
 		names, r.Members = append(names, node.Ref().Name), append(r.Members, node.String("metadata", "uid"))
 	}
-	rights := keelson.ReadableBy(keelson.ConfigMap(systemNamespace, rotationMap, nil), rotationMap, keelson.Subjects("Group", nodesGroup))[1:]
+	rights := kubeobject.ReadableBy(kubeobject.ConfigMap(systemNamespace, rotationMap, nil), rotationMap, kubeobject.Subjects("Group", nodesGroup))[1:]
 	if err := errors.Join(host.Kube.Apply(ctx, rights...), o.revokeTokens(ctx, host)); err != nil {
 		return nil, err
 	}

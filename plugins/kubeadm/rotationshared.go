@@ -9,9 +9,11 @@ import (
 	"slices"
 	"time"
 
+	keelson "keelson.dev/keelson/plugins/internal/engine"
+	"keelson.dev/keelson/plugins/internal/etcd"
 	"keelson.dev/keelson/sdk"
-	keelson "keelson.dev/keelson/sdk/private/engine"
-	"keelson.dev/keelson/sdk/private/etcd"
+	"keelson.dev/keelson/sdk/private/bootstrap"
+	"keelson.dev/keelson/sdk/private/kubeobject"
 )
 
 // roll is a rotation's members that are still registered.
@@ -74,7 +76,7 @@ func (r rotation) advance(ctx context.Context, host *sdk.Host, finish func(*rota
 }
 
 // planGrants tells each member of the rotation, and gives it its keys.
-func (m roll) planGrants(ctx context.Context, host *sdk.Host, r rotation, next keelson.Authorities) keelson.Step {
+func (m roll) planGrants(ctx context.Context, host *sdk.Host, r rotation, next bootstrap.Authorities) keelson.Step {
 	obtainable := next != nil || r.Stage != trusting
 	for _, node := range m.nodes {
 		said, name := progressOf(node), node.Ref().Name
@@ -100,7 +102,7 @@ func (m roll) planGrants(ctx context.Context, host *sdk.Host, r rotation, next k
 }
 
 // makeAuthorities keeps them nowhere but in the grants, so the rotation does not depend on this node.
-func (m roll) makeAuthorities(r *rotation, held keelson.Authorities) error {
+func (m roll) makeAuthorities(r *rotation, held bootstrap.Authorities) error {
 	next, err := held.Successors(time.Now())
 	if err != nil {
 		return fmt.Errorf("make the new authorities: %w", err)
@@ -114,9 +116,9 @@ func (m roll) makeAuthorities(r *rotation, held keelson.Authorities) error {
 	return nil
 }
 
-func (m roll) grant(r *rotation, next keelson.Authorities, node sdk.Object) error {
+func (m roll) grant(r *rotation, next bootstrap.Authorities, node sdk.Object) error {
 	said := progressOf(node)
-	issuer, issuerErr := next.Load(keelson.ClusterCA)
+	issuer, issuerErr := next.Load(bootstrap.ClusterCA)
 	key, err := said.publicKey()
 	switch err = errors.Join(issuerErr, err); {
 	case err != nil:
@@ -145,9 +147,9 @@ func (e *engine) leaveOldSecretsKeys(ctx context.Context, host *sdk.Host, member
 
 func (e *engine) closeRotation(ctx context.Context, host *sdk.Host, r rotation) error {
 	// The API servers only ever add to the CAs that they publish here, and make it again once it is gone.
-	published := keelson.ConfigMap(systemNamespace, "extension-apiserver-authentication", nil).Ref()
+	published := kubeobject.ConfigMap(systemNamespace, "extension-apiserver-authentication", nil).Ref()
 	if err := errors.Join(e.revokeTokens(ctx, host), host.Kube.Delete(ctx, published, sdk.DeleteOptions{})); err != nil {
 		return err
 	}
-	return host.Kube.Delete(ctx, keelson.ConfigMap(systemNamespace, rotationMap, nil).Ref(), sdk.DeleteOptions{ResourceVersion: r.version})
+	return host.Kube.Delete(ctx, kubeobject.ConfigMap(systemNamespace, rotationMap, nil).Ref(), sdk.DeleteOptions{ResourceVersion: r.version})
 }

@@ -5,14 +5,14 @@ import (
 	"strings"
 
 	"keelson.dev/keelson/sdk"
-	keelson "keelson.dev/keelson/sdk/private/engine"
+	"keelson.dev/keelson/sdk/private/controlplane"
 )
 
 // policyDir is persistent, since a kept pod may name its files under another release.
 const policyDir = kubernetesDir + "/keelson-policy"
 
-func (e *engine) policy() keelson.APIPolicy {
-	return keelson.APIPolicy{Dir: policyDir, PodSecurity: e.config.PodSecurity, Own: e.config.ExtraArgs.APIServer}
+func (e *engine) policy() controlplane.APIPolicy {
+	return controlplane.APIPolicy{Dir: policyDir, PodSecurity: e.config.PodSecurity, Own: e.config.ExtraArgs.APIServer}
 }
 
 // safetyComponents keep Pod Security and the kubelets' certificates.
@@ -32,7 +32,7 @@ func (e *engine) safetyComponents() []sdk.Component {
 
 // apiServerDefaults come before the board's flags.
 func (e *engine) apiServerDefaults() map[string]string {
-	defaults := map[string]string{"profiling": "false", "tls-cipher-suites": strings.Join(keelson.CipherSuites(), ",")}
+	defaults := map[string]string{"profiling": "false", "tls-cipher-suites": strings.Join(controlplane.CipherSuites(), ",")}
 	// The CA of a certificate that the board gives its kubelets is the board's to name.
 	if e.config.Kubelet["tlsCertFile"] == nil && e.config.ExtraArgs.Kubelet["tls-cert-file"] == "" {
 		defaults[kubeletCAFlag] = kubeletCA
@@ -47,5 +47,5 @@ func policyVolumes() []sdk.Object {
 			"name": name, "hostPath": dir, "mountPath": dir, "readOnly": readOnly, "pathType": "DirectoryOrCreate",
 		}
 	}
-	return []sdk.Object{volume("keelson-policy", policyDir, true), volume("keelson-audit", keelson.AuditDir, false)}
+	return []sdk.Object{volume("keelson-policy", policyDir, true), volume("keelson-audit", controlplane.AuditDir, false)}
 }

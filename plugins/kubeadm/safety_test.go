@@ -7,8 +7,9 @@ import (
 	"strings"
 	"testing"
 
+	keelson "keelson.dev/keelson/plugins/internal/engine"
 	"keelson.dev/keelson/sdk"
-	keelson "keelson.dev/keelson/sdk/private/engine"
+	"keelson.dev/keelson/sdk/private/bootstrap"
 )
 
 func (n *testNode) has(file string) bool {
@@ -76,7 +77,7 @@ func TestAFactoryResetErasesSnapshotsWhereverTheyAre(t *testing.T) {
 }
 
 // joinOnTrial returns a node that has set its own cluster aside.
-func (s *testSite) joinOnTrial(name string, dropIn keelson.DropIn) *testNode {
+func (s *testSite) joinOnTrial(name string, dropIn bootstrap.DropIn) *testNode {
 	n := s.blank(name).boot()
 	n.askEtcd("put", "mine")
 	n.give(dropIn, "")
@@ -84,7 +85,7 @@ func (s *testSite) joinOnTrial(name string, dropIn keelson.DropIn) *testNode {
 	return n
 }
 
-func (n *testNode) wantRollback(dropIn keelson.DropIn, component, why string) {
+func (n *testNode) wantRollback(dropIn bootstrap.DropIn, component, why string) {
 	n.t.Helper()
 	n.give(dropIn, "give_up_after = '1ns'")
 	n.Apply(component)
@@ -95,9 +96,9 @@ func (n *testNode) wantRollback(dropIn keelson.DropIn, component, why string) {
 
 func TestEveryFailedJoinGoesBack(t *testing.T) {
 	t.Parallel()
-	wrongKey := func(s *testSite) keelson.DropIn {
+	wrongKey := func(s *testSite) bootstrap.DropIn {
 		dropIn := s.dropIns["b"]
-		dropIn.Site.Authorities, dropIn.Site.Key, dropIn.Site.Token = nil, "wrong", keelson.NewToken()
+		dropIn.Site.Authorities, dropIn.Site.Key, dropIn.Site.Token = nil, "wrong", bootstrap.NewToken()
 		return dropIn
 	}
 	for name, scenario := range map[string]func(*testing.T, *testSite, *testNode){

@@ -13,7 +13,7 @@ import (
 
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/manifest"
-	keelson "keelson.dev/keelson/sdk/private/engine"
+	"keelson.dev/keelson/sdk/private/fileset"
 )
 
 const (
@@ -59,7 +59,7 @@ func (k secretsKey) hasEncrypted(value []byte) bool {
 }
 
 // encryptionConfig reads Secrets in the clear and under each key, however it writes them.
-func encryptionConfig(keys []secretsKey, encrypt bool) (keelson.File, error) {
+func encryptionConfig(keys []secretsKey, encrypt bool) (fileset.File, error) {
 	providers := []sdk.Object{{"identity": sdk.Object{}}, {"secretbox": sdk.Object{"keys": keys}}}
 	if encrypt {
 		providers[0], providers[1] = providers[1], providers[0]
@@ -68,7 +68,7 @@ func encryptionConfig(keys []secretsKey, encrypt bool) (keelson.File, error) {
 		"apiVersion": "apiserver.config.k8s.io/v1", "kind": "EncryptionConfiguration",
 		"resources": []sdk.Object{{"resources": []string{"secrets"}, "providers": providers}},
 	})
-	return keelson.File{Path: encryptionFile, Content: content}, err
+	return fileset.File{Path: encryptionFile, Content: content}, err
 }
 
 // readEncryption says how the API server is told to write. A file that is missing or damaged does not tell.
@@ -84,12 +84,12 @@ func beginEncrypting(host *sdk.Host, keys []secretsKey) error {
 	if err != nil {
 		return err
 	}
-	return keelson.WriteFiles(host, []keelson.File{config})
+	return fileset.Write(host, []fileset.File{config})
 }
 
 // encryptionFiles keeps the way of writing that the node has. At first it
 // encrypts only if no older release could have to read the Secrets.
-func encryptionFiles(ctx context.Context, host *sdk.Host) (files []keelson.File, _ error) {
+func encryptionFiles(ctx context.Context, host *sdk.Host) (files []fileset.File, _ error) {
 	keys, err := readSecretsKeys(host)
 	if err != nil {
 		return nil, err
@@ -103,7 +103,7 @@ func encryptionFiles(ctx context.Context, host *sdk.Host) (files []keelson.File,
 			return nil, err
 		}
 		if encrypt = !onTrial && !own && len(r.Peers) == 0; encrypt && !holdsData(host) {
-			files = append(files, keelson.File{Path: purgedFile, Content: []byte(keys[0].Name)})
+			files = append(files, fileset.File{Path: purgedFile, Content: []byte(keys[0].Name)})
 		}
 	}
 	config, err := encryptionConfig(keys, encrypt)

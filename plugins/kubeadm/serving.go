@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"keelson.dev/keelson/sdk"
-	keelson "keelson.dev/keelson/sdk/private/engine"
+	"keelson.dev/keelson/sdk/private/bootstrap"
 )
 
 // kubeletServerCert is where the kubelet looks before it signs one itself. That
@@ -22,7 +22,7 @@ func issueKubeletServer(host *sdk.Host, at site, issuer *tls.Certificate) error 
 	if issuer == nil {
 		years = 30
 	}
-	certificate, key, err := keelson.Issue(&x509.Certificate{
+	certificate, key, err := bootstrap.Issue(&x509.Certificate{
 		Subject:     nodeSubject(at.name),
 		DNSNames:    []string{at.name},
 		IPAddresses: []net.IP{at.address.AsSlice()},

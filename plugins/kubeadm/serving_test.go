@@ -12,12 +12,14 @@ import (
 	"testing"
 	"time"
 
+	keelson "keelson.dev/keelson/plugins/internal/engine"
 	"keelson.dev/keelson/sdk"
-	keelson "keelson.dev/keelson/sdk/private/engine"
+	"keelson.dev/keelson/sdk/private/bootstrap"
+	"keelson.dev/keelson/sdk/private/kubeobject"
 )
 
 func readyNode(name, address string, metadata sdk.Object) sdk.Object {
-	return keelson.NewObject("v1", "Node", "", name, sdk.Object{"metadata": metadata, "status": sdk.Object{
+	return kubeobject.New("v1", "Node", "", name, sdk.Object{"metadata": metadata, "status": sdk.Object{
 		"addresses":  []sdk.Object{{"type": "InternalIP", "address": address}},
 		"conditions": []sdk.Object{{"type": "Ready", "status": "True"}},
 	}})
@@ -101,7 +103,7 @@ func TestAWorkersCertificateFollowsItsAddressItsAgeAndTheCA(t *testing.T) {
 	s.ask("192.0.2.21", "192.0.2.21")
 	s.wantSigned(issuer)
 
-	keys, err := keelson.NewAuthorities(time.Now())
+	keys, err := bootstrap.NewAuthorities(time.Now())
 	must(t, err)
 	s.x.WriteFile(kubeletCA, keys["ca.crt"]+s.x.ReadFile(kubeletCA))
 	if status := s.x.Check(servingRequestName); !status.Ready {
@@ -109,7 +111,7 @@ func TestAWorkersCertificateFollowsItsAddressItsAgeAndTheCA(t *testing.T) {
 	}
 	s.x.WriteFile(kubeletCA, keys["ca.crt"])
 	s.ask("192.0.2.21", "192.0.2.21")
-	issuer, err = keys.Load(keelson.ClusterCA)
+	issuer, err = keys.Load(bootstrap.ClusterCA)
 	must(t, err)
 	s.wantSigned(issuer)
 }
@@ -127,7 +129,7 @@ func TestAWorkerGetsNoCertificateForAnotherAddress(t *testing.T) {
 	}
 	s.ask("192.0.2.22", "192.0.2.22")
 	s.request.Set("system:node:y", "spec", "username")
-	api, err := keelson.ParseCertificate(s.a.ReadFile(pkiDir + "/apiserver.crt"))
+	api, err := bootstrap.ParseCertificate(s.a.ReadFile(pkiDir + "/apiserver.crt"))
 	must(t, err)
 	if checkServing(s.request, []sdk.Object{readyNode("y", "192.0.2.22", sdk.Object{})}, api) == nil {
 		t.Error("one node got another's name")

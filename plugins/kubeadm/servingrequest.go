@@ -14,8 +14,10 @@ import (
 	"path"
 	"time"
 
+	keelson "keelson.dev/keelson/plugins/internal/engine"
 	"keelson.dev/keelson/sdk"
-	keelson "keelson.dev/keelson/sdk/private/engine"
+	"keelson.dev/keelson/sdk/private/bootstrap"
+	"keelson.dev/keelson/sdk/private/kubeobject"
 )
 
 const (
@@ -113,7 +115,7 @@ func (s *servingRequest) planRequest(
 		return keelson.Step{}, err
 	}
 	text, _ := base64.StdEncoding.DecodeString(request.String("status", "certificate")) // the API server wrote it
-	if signed, err := keelson.ParseCertificate(string(text)); err == nil && servesWell(host, signed, self) &&
+	if signed, err := bootstrap.ParseCertificate(string(text)); err == nil && servesWell(host, signed, self) &&
 		string(signed.RawSubjectPublicKeyInfo) == string(pair.Leaf.RawSubjectPublicKeyInfo) {
 		install := func() error { return host.WriteFile(kubeletServerCert, text, 0o644) }
 		return keelson.Mend(install, "the cluster has signed the kubelet's certificate"), nil
@@ -133,7 +135,7 @@ func requestServing(ctx context.Context, host *sdk.Host, name string, self sdk.N
 		return err
 	}
 	ref, text := signingRef(name), pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE REQUEST", Bytes: der})
-	body, err := json.Marshal(keelson.NewObject(ref.APIVersion, ref.Kind, "", name, sdk.Object{"spec": sdk.Object{
+	body, err := json.Marshal(kubeobject.New(ref.APIVersion, ref.Kind, "", name, sdk.Object{"spec": sdk.Object{
 		"signerName": servingSigner, "usages": []string{"digital signature", "server auth"},
 		"request": base64.StdEncoding.EncodeToString(text),
 	}}))

@@ -21,7 +21,7 @@ import (
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/manifest"
 	"keelson.dev/keelson/sdk/plugintest"
-	keelson "keelson.dev/keelson/sdk/private/engine"
+	"keelson.dev/keelson/sdk/private/bootstrap"
 )
 
 // testSite runs the real kubeadm and etcd, on loopback addresses of its own.
@@ -29,7 +29,7 @@ import (
 type testSite struct {
 	t        *testing.T
 	api      *httptest.Server
-	dropIns  map[string]keelson.DropIn
+	dropIns  map[string]bootstrap.DropIn
 	subnet   string
 	machines byte
 }
@@ -45,14 +45,14 @@ type testNode struct {
 
 func newTestSite(t *testing.T) *testSite {
 	t.Helper()
-	s := &testSite{t: t, dropIns: map[string]keelson.DropIn{}, subnet: fmt.Sprintf("127.%d.%d.", 1+rand.N(250), rand.N(250))}
+	s := &testSite{t: t, dropIns: map[string]bootstrap.DropIn{}, subnet: fmt.Sprintf("127.%d.%d.", 1+rand.N(250), rand.N(250))}
 	s.api = httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		_, _ = fmt.Fprintf(w, `{"endpoints": [{"addresses": ["%s1", "%[1]s2"]}]}`, s.subnet)
 	}))
 	endpoint := s.api.Listener.Addr().String()
 	// Until serveAPI, connections are refused.
 	must(t, s.api.Listener.Close())
-	dropIns, err := keelson.Plan{Engine: engineName, Endpoint: endpoint, Nodes: []keelson.PlannedNode{
+	dropIns, err := bootstrap.Plan{Engine: engineName, Endpoint: endpoint, Nodes: []bootstrap.PlannedNode{
 		{Name: "a", Role: sdk.ControlPlane}, {Name: "b", Role: sdk.ControlPlane}, {Name: "w", Role: sdk.Witness}, {Name: "x", Role: sdk.Worker},
 	}}.DropIns(time.Now())
 	must(t, err)
@@ -92,10 +92,10 @@ func (s *testSite) node(name string) *testNode {
 	return n
 }
 
-func (n *testNode) give(dropIn keelson.DropIn, settings string) {
+func (n *testNode) give(dropIn bootstrap.DropIn, settings string) {
 	content, err := dropIn.Marshal()
 	must(n.t, err)
-	n.WriteFile(keelson.DropInDir+"/site.toml", string(content))
+	n.WriteFile(bootstrap.DropInDir+"/site.toml", string(content))
 	_, table, _ := strings.Cut(strings.ReplaceAll(string(content), "plugins.kubeadm.", ""), "[site]\n")
 	n.table = "[site]\n" + settings + "\n" + table
 	n.Board.Node.Role, n.Board.Cluster.Endpoint = dropIn.Role, dropIn.Cluster.Endpoint
@@ -108,7 +108,7 @@ func (n *testNode) reboot() {
 		n.stopEtcd()
 	}
 	must(n.t, os.RemoveAll(n.Path(sdk.RunDir)))
-	if _, err := os.Stat(n.Path(keelson.DropInDir + "/site.toml")); err != nil {
+	if _, err := os.Stat(n.Path(bootstrap.DropInDir + "/site.toml")); err != nil {
 		n.table, n.Board.Node.Role, n.Board.Cluster.Endpoint = "", sdk.ControlPlane, ""
 	}
 	n.Describe(n.table)
@@ -157,7 +157,7 @@ func (n *testNode) makeFiles() {
 	moveTo(n.t, n.Device, n.address.String())
 	issuer, err := etcdCA().load(n.Path(pkiDir))
 	must(n.t, err)
-	certificate, key, err := keelson.Issue(&x509.Certificate{
+	certificate, key, err := bootstrap.Issue(&x509.Certificate{
 		IPAddresses: []net.IP{n.address.AsSlice(), net.IPv4(127, 0, 0, 1)}, NotBefore: issuer.Leaf.NotBefore, NotAfter: issuer.Leaf.NotAfter,
 	}, &issuer)
 	must(n.t, err)

@@ -10,9 +10,10 @@ import (
 	"path/filepath"
 	"time"
 
+	keelson "keelson.dev/keelson/plugins/internal/engine"
+	"keelson.dev/keelson/plugins/internal/etcd"
 	"keelson.dev/keelson/sdk"
-	keelson "keelson.dev/keelson/sdk/private/engine"
-	"keelson.dev/keelson/sdk/private/etcd"
+	"keelson.dev/keelson/sdk/private/bootstrap"
 )
 
 const snapshotsName = "etcd-snapshots"
@@ -69,7 +70,7 @@ func listsThisMember(ctx context.Context, host *sdk.Host, dir string) (bool, err
 
 func hasHeldCA(host *sdk.Host, dir string) bool {
 	ca, _ := os.ReadFile(filepath.Join(dir, "pki", clusterCA().public)) // none is nobody's
-	return keelson.SameAuthority(string(ca), heldCA(host))
+	return bootstrap.SameAuthority(string(ca), heldCA(host))
 }
 
 func (o operator) Snapshot(ctx context.Context, host *sdk.Host) (string, error) {

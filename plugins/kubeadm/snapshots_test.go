@@ -10,8 +10,9 @@ import (
 	"testing"
 	"time"
 
+	keelson "keelson.dev/keelson/plugins/internal/engine"
 	"keelson.dev/keelson/sdk"
-	keelson "keelson.dev/keelson/sdk/private/engine"
+	"keelson.dev/keelson/sdk/private/bootstrap"
 )
 
 func (n *testNode) unpack(snapshot, dir string) error {
@@ -133,7 +134,7 @@ func TestARepairBringsNoReplacedAuthorityBack(t *testing.T) {
 			n.WriteFile(path.Join(spareDir, name), content)
 		}
 	}
-	next, err := keelson.NewAuthorities(time.Now())
+	next, err := bootstrap.NewAuthorities(time.Now())
 	must(t, err)
 	n.askEtcd("put", "under the old CA")
 	n.snapshot()

@@ -8,9 +8,12 @@ import (
 	"slices"
 	"strings"
 
+	keelson "keelson.dev/keelson/plugins/internal/engine"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/manifest"
-	keelson "keelson.dev/keelson/sdk/private/engine"
+	"keelson.dev/keelson/sdk/private/controlplane"
+	"keelson.dev/keelson/sdk/private/fileset"
+	"keelson.dev/keelson/sdk/private/kubeobject"
 )
 
 const apiPodsName = "api-pods"
@@ -19,7 +22,7 @@ const apiPodsName = "api-pods"
 // API server grow further apart from the moment that it starts.
 func (e *engine) apiPodsComponent() sdk.Component {
 	exposure := keelson.Planner(e.planExposure)
-	pods := keelson.FileSet(func(ctx context.Context, host *sdk.Host) ([]keelson.File, error) {
+	pods := keelson.FileSet(func(ctx context.Context, host *sdk.Host) ([]fileset.File, error) {
 		files, err := staticPods("etcd", "kube-apiserver")(ctx, host)
 		return append(e.policy().Files(), files...), err
 	})
@@ -49,7 +52,7 @@ func (e *engine) apiPodsComponent() sdk.Component {
 }
 
 func staticPods(names ...string) keelson.FileSet {
-	return func(ctx context.Context, host *sdk.Host) ([]keelson.File, error) {
+	return func(ctx context.Context, host *sdk.Host) ([]fileset.File, error) {
 		r, err := readRendered(ctx, host)
 		if err != nil {
 			return nil, err
@@ -59,13 +62,13 @@ func staticPods(names ...string) keelson.FileSet {
 			return nil, err
 		}
 		running := record.following(r.pods()).running()
-		var files []keelson.File
+		var files []fileset.File
 		for _, name := range names {
 			content, err := staticPod(ctx, host, name, running[name].textAt(r.Address))
 			if err != nil {
 				return nil, err
 			}
-			files = append(files, keelson.File{Path: staticPodDir + "/" + name + ".yaml", Content: content})
+			files = append(files, fileset.File{Path: staticPodDir + "/" + name + ".yaml", Content: content})
 		}
 		return files, nil
 	}
@@ -98,7 +101,7 @@ func staticPod(ctx context.Context, host *sdk.Host, name, text string) ([]byte, 
 			return nil, err
 		}
 		setFlags(manifest.Containers(pod)[0], r.etcdFlags())
-		pod.Set("true", "metadata", "annotations", keelson.StopLast)
+		pod.Set("true", "metadata", "annotations", sdk.StopLast)
 	}
 	if err := giveKeys(ctx, host, name, pod); err != nil {
 		return nil, err
@@ -128,7 +131,7 @@ func revisionFile(pod string) string {
 
 // requestMemory leaves a container alone that a patch has given a request or a limit.
 func requestMemory(container sdk.Object) {
-	size, resources := keelson.ControlPlaneMemory()[container.String("name")], container.Object("resources")
+	size, resources := controlplane.MemoryRequests()[container.String("name")], container.Object("resources")
 	if size != "" && resources.Get("requests", "memory") == nil && resources.Get("limits", "memory") == nil {
 		container.Set(size, "resources", "requests", "memory")
 	}
@@ -146,7 +149,7 @@ func dropAbsentTrustStores(host *sdk.Host, pod sdk.Object) {
 	for _, volume := range slices.Clone(pod.Objects("spec", "volumes")) {
 		if name := volume.String("name"); name == "ca-certs" {
 			if _, err := os.Stat(host.Path(volume.String("hostPath", "path"))); err != nil {
-				keelson.DropVolume(pod.Object("spec"), name)
+				kubeobject.DropVolume(pod.Object("spec"), name)
 			}
 		}
 	}

@@ -9,15 +9,17 @@ import (
 	"os"
 	"path"
 
+	keelson "keelson.dev/keelson/plugins/internal/engine"
 	"keelson.dev/keelson/sdk"
-	keelson "keelson.dev/keelson/sdk/private/engine"
+	"keelson.dev/keelson/sdk/addon"
+	"keelson.dev/keelson/sdk/private/controlplane"
 )
 
 // askSteps asks the kubeadm of each minor version on the way to the image's own.
 func (e *engine) askSteps(ctx context.Context, setup *sdk.Setup) ([]release, error) {
 	var steps []release
-	for _, version := range keelson.CarriedVersions(setup.Path(keelson.StepsDir)) {
-		program := setup.Path(path.Join(keelson.StepsDir, version.String(), "kubeadm"))
+	for _, version := range keelson.CarriedVersions(setup.Path(controlplane.StepsDir)) {
+		program := setup.Path(path.Join(controlplane.StepsDir, version.String(), "kubeadm"))
 		if _, err := os.Stat(program); err != nil {
 			continue
 		}
@@ -33,7 +35,7 @@ func (e *engine) askSteps(ctx context.Context, setup *sdk.Setup) ([]release, err
 }
 
 // after returns the release that a control plane of this version goes to next.
-func (r release) after(running keelson.Version) release {
+func (r release) after(running addon.Version) release {
 	for _, step := range r.steps {
 		if step.number.Minor > running.Minor {
 			return step
@@ -50,8 +52,8 @@ func (r release) stepImages() (images []string) {
 }
 
 // podsOf returns the static pods of a step, or else the image's own.
-func (e *engine) podsOf(ctx context.Context, host *sdk.Host, version keelson.Version, image rendered) (podSet, error) {
-	step := e.release.after(keelson.Version{Minor: version.Minor - 1})
+func (e *engine) podsOf(ctx context.Context, host *sdk.Host, version addon.Version, image rendered) (podSet, error) {
+	step := e.release.after(addon.Version{Minor: version.Minor - 1})
 	if step.number != version || version == image.Version {
 		return image.pods(), nil
 	}

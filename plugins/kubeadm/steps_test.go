@@ -11,28 +11,29 @@ import (
 
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/addon"
+	"keelson.dev/keelson/sdk/private/controlplane"
 	"keelson.dev/keelson/sdk/private/durable"
-	keelson "keelson.dev/keelson/sdk/private/engine"
+	"keelson.dev/keelson/sdk/private/kubeobject"
 	"keelson.dev/keelson/sdk/upgrade/socket"
 )
 
 // fourMinors begins just below the real kubeadm's version, which can make the pods of all four.
-func fourMinors(t *testing.T) (versions []keelson.Version) {
+func fourMinors(t *testing.T) (versions []addon.Version) {
 	own, _, err := run(release{program: program(t, "kubeadm")}.command(t.Context(), "version", "--output=short"))
 	must(t, err)
 	var minor int
 	_, err = fmt.Sscanf(own, "v1.%d.", &minor)
 	must(t, err)
 	for i := range 4 {
-		versions = append(versions, keelson.Version{Major: 1, Minor: minor - 1 + i, Patch: i})
+		versions = append(versions, addon.Version{Major: 1, Minor: minor - 1 + i, Patch: i})
 	}
 	return versions
 }
 
 // carry gives the image the programs to go from the first version to the last.
-func (n *testNode) carry(versions []keelson.Version) {
+func (n *testNode) carry(versions []addon.Version) {
 	for i, version := range versions {
-		dir := keelson.StepsDir + "/" + version.String()
+		dir := controlplane.StepsDir + "/" + version.String()
 		n.WriteFile(dir+"/kubelet", "")
 		if i > 0 && i < len(versions)-1 {
 			script := fmt.Sprintf("#!/bin/sh\n[ \"$1\" = version ] && echo %s && exit\nexec '%s' \"$@\"\n", version.Tag(), program(n.t, "kubeadm"))
@@ -41,8 +42,8 @@ func (n *testNode) carry(versions []keelson.Version) {
 	}
 }
 
-func nodeAt(name string, kubelet keelson.Version, release string) sdk.Object {
-	node := keelson.NewObject("v1", "Node", "", name, sdk.Object{"status": sdk.Object{
+func nodeAt(name string, kubelet addon.Version, release string) sdk.Object {
+	node := kubeobject.New("v1", "Node", "", name, sdk.Object{"status": sdk.Object{
 		"nodeInfo": sdk.Object{"kubeletVersion": kubelet.Tag()}, "conditions": []sdk.Object{{"type": "Ready", "status": "True"}},
 	}})
 	node.Set(release, "metadata", "annotations", socket.ReleaseAnnotation)
@@ -50,7 +51,7 @@ func nodeAt(name string, kubelet keelson.Version, release string) sdk.Object {
 }
 
 // steppingNode has run the first version, and has just booted an image with all of them.
-func steppingNode(t *testing.T, name string) (*testNode, []keelson.Version) {
+func steppingNode(t *testing.T, name string) (*testNode, []addon.Version) {
 	t.Parallel()
 	versions := fourMinors(t)
 	n := newTestSite(t).blank(name)
@@ -64,14 +65,14 @@ func steppingNode(t *testing.T, name string) (*testNode, []keelson.Version) {
 }
 
 func (n *testNode) kubeletMinor() string {
-	return strings.TrimSpace(n.ReadFile(keelson.ReachedKubeletFile))
+	return strings.TrimSpace(n.ReadFile(controlplane.ReachedKubeletFile))
 }
 
-func minorOf(v keelson.Version) string { return fmt.Sprint(v.Major, ".", v.Minor) }
+func minorOf(v addon.Version) string { return fmt.Sprint(v.Major, ".", v.Minor) }
 
 // playNode has the Node report whichever kubelet is being tried, until the test ends.
 func (n *testNode) playNode(name, release string) {
-	kube, tried, done := n.Kube, n.Path(keelson.TriedKubeletFile), make(chan struct{})
+	kube, tried, done := n.Kube, n.Path(controlplane.TriedKubeletFile), make(chan struct{})
 	n.t.Cleanup(func() { <-done })
 	go func() {
 		defer close(done)
@@ -158,7 +159,7 @@ func TestABootAfterTwoStepsIsNotTakenForASkip(t *testing.T) {
 
 func TestAStepWaitsForTheOtherNodes(t *testing.T) {
 	n, v := steppingNode(t, "b")
-	pods, tooOld := n.podVersions(), keelson.Version{Major: 1, Minor: v[1].Minor - 4}
+	pods, tooOld := n.podVersions(), addon.Version{Major: 1, Minor: v[1].Minor - 4}
 	n.Kube.Put(nodeAt("b", v[0], "2.0"), nodeAt("x", tooOld, "1.0"))
 	n.wantHeld(pods, "node x has kubelet "+tooOld.String())
 

@@ -9,8 +9,10 @@ import (
 	"strings"
 	"time"
 
+	keelson "keelson.dev/keelson/plugins/internal/engine"
 	"keelson.dev/keelson/sdk"
-	keelson "keelson.dev/keelson/sdk/private/engine"
+	"keelson.dev/keelson/sdk/addon"
+	"keelson.dev/keelson/sdk/private/controlplane"
 	"keelson.dev/keelson/sdk/upgrade/socket"
 )
 
@@ -130,7 +132,7 @@ func (u *upgrader) planStart(ctx context.Context, host *sdk.Host, r podRecord, i
 	}, "the control plane runs %s, and this image has %s", running, image.Version), nil
 }
 
-func (u *upgrader) start(ctx context.Context, host *sdk.Host, r podRecord, image rendered, to keelson.Version) error {
+func (u *upgrader) start(ctx context.Context, host *sdk.Host, r podRecord, image rendered, to addon.Version) error {
 	pods, err := u.podsOf(ctx, host, to, image)
 	if err != nil {
 		return err
@@ -170,7 +172,7 @@ func (e *engine) snapshotBeforeUpgrade(ctx context.Context, host *sdk.Host, earl
 }
 
 // findObstacle describes a node that has to move before this control plane goes to a version.
-func (e *engine) findObstacle(ctx context.Context, host *sdk.Host, own string, to keelson.Version) (string, error) {
+func (e *engine) findObstacle(ctx context.Context, host *sdk.Host, own string, to addon.Version) (string, error) {
 	peers, peersErr := keelson.OtherControlPlanes(ctx, host)
 	nodes, err := host.Kube.List(ctx, sdk.Query{APIVersion: "v1", Kind: "Node"})
 	if err := errors.Join(peersErr, err); err != nil {
@@ -180,7 +182,7 @@ func (e *engine) findObstacle(ctx context.Context, host *sdk.Host, own string, t
 	for _, node := range nodes {
 		name := node.Ref().Name
 		releases[name] = node.String("metadata", "annotations", socket.ReleaseAnnotation)
-		if kubelet := keelson.KubeletOf(node); name != own && !kubelet.IsZero() && to.Minor-kubelet.Minor > keelson.KubeletLag {
+		if kubelet := keelson.KubeletOf(node); name != own && !kubelet.IsZero() && to.Minor-kubelet.Minor > controlplane.KubeletLag {
 			return fmt.Sprintf("node %s has kubelet %s, which would be too old: upgrade that node, or delete it", name, kubelet), nil
 		}
 	}

@@ -12,7 +12,7 @@ import (
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/manifest"
 	"keelson.dev/keelson/sdk/private/durable"
-	keelson "keelson.dev/keelson/sdk/private/engine"
+	"keelson.dev/keelson/sdk/private/kubeobject"
 )
 
 // nameOlderEtcd does what the real kubeadm 1.36 does. 1.37 names its own etcd for every version.
@@ -257,7 +257,7 @@ func TestAWorkerOutOfStepRunsButIsFlagged(t *testing.T) {
 // mirrorPods are those of a peer's control plane.
 func mirrorPods(node, tag, ready string) (pods []sdk.Object) {
 	for _, name := range []string{apiServer, controllerManager, scheduler} {
-		pod := keelson.NewObject("v1", "Pod", systemNamespace, name+"-"+node, sdk.Object{
+		pod := kubeobject.New("v1", "Pod", systemNamespace, name+"-"+node, sdk.Object{
 			"spec":   sdk.Object{"nodeName": node, "containers": []sdk.Object{{"name": name, "image": "registry.k8s.io/" + name + ":" + tag}}},
 			"status": sdk.Object{"conditions": []sdk.Object{{"type": "Ready", "status": ready}}},
 		})

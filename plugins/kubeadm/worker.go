@@ -14,9 +14,10 @@ import (
 	"path"
 	"time"
 
+	keelson "keelson.dev/keelson/plugins/internal/engine"
 	"keelson.dev/keelson/sdk"
+	"keelson.dev/keelson/sdk/private/bootstrap"
 	"keelson.dev/keelson/sdk/private/durable"
-	keelson "keelson.dev/keelson/sdk/private/engine"
 )
 
 const (
@@ -97,7 +98,7 @@ func installKubeletPair(host *sdk.Host, ca string, pair []byte) error {
 
 // kubeletCertificate returns the certificate and its key as one PEM text.
 func kubeletCertificate(ctx context.Context, remote *keelson.Remote, name string) ([]byte, error) {
-	signer, key, err := keelson.NewKey()
+	signer, key, err := bootstrap.NewKey()
 	if err != nil {
 		return nil, err
 	}

@@ -10,8 +10,9 @@ import (
 	"strings"
 	"time"
 
+	keelson "keelson.dev/keelson/plugins/internal/engine"
 	"keelson.dev/keelson/sdk"
-	keelson "keelson.dev/keelson/sdk/private/engine"
+	"keelson.dev/keelson/sdk/private/bootstrap"
 )
 
 // planWorkerFiles keeps the few files of a node that holds no authority.
@@ -34,7 +35,7 @@ func (e *engine) planWorkerFiles(ctx context.Context, host *sdk.Host) (keelson.S
 	if err != nil || pair.Leaf.VerifyHostname(at.address.String()) != nil || time.Now().After(pair.Leaf.NotAfter) {
 		return keelson.Mend(func() error { return issueKubeletServer(host, at, nil) }, "the kubelet has no valid serving certificate for %s", at.address), nil
 	}
-	kubeconfig, err := keelson.MarshalKubeconfig(
+	kubeconfig, err := bootstrap.MarshalKubeconfig(
 		sdk.Object{"server": "https://" + e.endpoint(at), "certificate-authority-data": base64.StdEncoding.EncodeToString([]byte(heldCA(host)))},
 		sdk.Object{"client-certificate": kubeletClientCert, "client-key": kubeletClientCert})
 	if err != nil {

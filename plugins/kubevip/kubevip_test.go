@@ -12,11 +12,11 @@ import (
 	"testing"
 	"time"
 
+	"keelson.dev/keelson/plugins/internal/engine"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/addon"
 	"keelson.dev/keelson/sdk/addon/addontest"
 	"keelson.dev/keelson/sdk/plugintest"
-	"keelson.dev/keelson/sdk/private/engine"
 )
 
 const manifestFile = "/pods/kube-vip.yaml"

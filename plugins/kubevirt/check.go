@@ -10,7 +10,7 @@ import (
 
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/addon"
-	"keelson.dev/keelson/sdk/private/engine"
+	"keelson.dev/keelson/sdk/private/controlplane"
 )
 
 const (
@@ -41,7 +41,7 @@ func (c config) checkKVM(ctx context.Context, host *sdk.Host) (sdk.Status, error
 // takesNoWorkloads says whether the engine keeps ordinary pods off this control plane.
 func takesNoWorkloads(ctx context.Context, host *sdk.Host) (bool, error) {
 	marks, err := sdk.Contributed[struct{ Taints []sdk.Taint }](ctx, host, sdk.NodeMetadata)
-	return slices.ContainsFunc(marks.Taints, func(t sdk.Taint) bool { return t.Key == engine.ControlPlaneRole }), err
+	return slices.ContainsFunc(marks.Taints, func(t sdk.Taint) bool { return t.Key == controlplane.RoleLabel }), err
 }
 
 func (i *install) check(ctx context.Context, host *sdk.Host) (sdk.Status, error) {

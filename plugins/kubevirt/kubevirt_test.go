@@ -8,11 +8,11 @@ import (
 	"strings"
 	"testing"
 
+	"keelson.dev/keelson/plugins/internal/engine"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/addon"
 	"keelson.dev/keelson/sdk/addon/addontest"
 	"keelson.dev/keelson/sdk/plugintest"
-	"keelson.dev/keelson/sdk/private/engine"
 )
 
 const nodeYAML = `{apiVersion: v1, kind: Node, metadata: {name: %s, labels: {kubevirt.io/schedulable: "true"}},

@@ -7,10 +7,10 @@ import (
 	"sync"
 	"time"
 
+	"keelson.dev/keelson/plugins/internal/engine"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/addon"
 	"keelson.dev/keelson/sdk/cni"
-	"keelson.dev/keelson/sdk/private/engine"
 )
 
 const (

@@ -9,11 +9,11 @@ import (
 	"strings"
 	"time"
 
+	"keelson.dev/keelson/plugins/internal/engine"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/addon"
 	"keelson.dev/keelson/sdk/cni"
 	"keelson.dev/keelson/sdk/manifest"
-	"keelson.dev/keelson/sdk/private/engine"
 )
 
 //go:embed policy_objects.yaml

@@ -13,7 +13,7 @@ import (
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/cni"
 	"keelson.dev/keelson/sdk/plugintest"
-	"keelson.dev/keelson/sdk/private/engine"
+	"keelson.dev/keelson/sdk/private/kubeobject"
 )
 
 // policyDevice has an nft that keeps the names of tables.
@@ -24,7 +24,7 @@ type policyDevice struct {
 }
 
 func aPolicy() sdk.Object {
-	return engine.NewObject("networking.k8s.io/v1", "NetworkPolicy", "shop", "closed", nil)
+	return kubeobject.New("networking.k8s.io/v1", "NetworkPolicy", "shop", "closed", nil)
 }
 
 func newPolicyDevice(t *testing.T, kernelQueues bool) policyDevice {
@@ -44,7 +44,7 @@ func newPolicyDevice(t *testing.T, kernelQueues bool) policyDevice {
 		}
 		return nil, nil
 	})
-	d.Kube.Put(engine.NewObject("v1", "Node", "", "node-1", nil))
+	d.Kube.Put(kubeobject.New("v1", "Node", "", "node-1", nil))
 	d.Describe("")
 	return d
 }
@@ -164,7 +164,7 @@ func TestANodeThatCannotEnforceSaysWhyAndIsReady(t *testing.T) {
 
 func TestAnEnforcerThatOutlivesContainerdIsReplaced(t *testing.T) {
 	d := newPolicyDevice(t, true).enforcing()
-	pod := engine.NewObject("v1", "Pod", enforcerNamespace, enforcerDaemonSet+"-x7k2p", nil)
+	pod := kubeobject.New("v1", "Pod", enforcerNamespace, enforcerDaemonSet+"-x7k2p", nil)
 	d.Kube.Put(pod)
 	d.Runtime.SetRunning(sdk.Container{ID: "1", Pod: pod.Ref().Name, Namespace: enforcerNamespace})
 	d.WriteFile(nriSocket, "")

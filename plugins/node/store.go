@@ -12,8 +12,8 @@ import (
 	"go.etcd.io/bbolt"
 	bolterrors "go.etcd.io/bbolt/errors"
 
+	"keelson.dev/keelson/plugins/internal/boltdb"
 	"keelson.dev/keelson/sdk"
-	"keelson.dev/keelson/sdk/private/boltdb"
 	"keelson.dev/keelson/sdk/private/durable"
 )
 

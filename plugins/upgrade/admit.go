@@ -7,9 +7,10 @@ import (
 	"io"
 	"time"
 
+	"keelson.dev/keelson/plugins/internal/engine"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/addon"
-	"keelson.dev/keelson/sdk/private/engine"
+	"keelson.dev/keelson/sdk/private/controlplane"
 	"keelson.dev/keelson/sdk/upgrade"
 	"keelson.dev/keelson/sdk/upgrade/artifact"
 )
@@ -100,11 +101,11 @@ func (j *job) checkSkew(ctx context.Context, release artifact.Manifest) error {
 		return fmt.Errorf("the cluster's data is from Kubernetes %s, and the release upgrades from %d.%d or later: "+
 			"use one with an older plugins.upgrade.oldest_kubernetes first", api, next.Major, next.Minor)
 	}
-	if err = engine.CheckMove(api, next); err != nil && j.role == sdk.Worker {
+	if err = controlplane.CheckMove(api, next); err != nil && j.role == sdk.Worker {
 		if !known {
 			return nil // it is asked again before the drain
 		}
-		return engine.CheckKubelet(next, api)
+		return controlplane.CheckKubelet(next, api)
 	}
 	return err
 }
@@ -113,17 +114,17 @@ func (j *job) checkSkew(ctx context.Context, release artifact.Manifest) error {
 func (j *job) checkSkewNow(ctx context.Context) error {
 	carried, err := parseVersions(j.record.Kubernetes, j.record.Steps)
 	if api, known := j.apiVersion(ctx); known && err == nil {
-		return engine.CheckRelease(j.role, api, engine.Nearest(carried, api))
+		return controlplane.CheckRelease(j.role, api, engine.Nearest(carried, api))
 	}
 	return nil // a drain without the API is refused
 }
 
 // parseVersions returns those that a release can run, oldest first.
-func parseVersions(kubernetes string, steps []string) ([]engine.Version, error) {
+func parseVersions(kubernetes string, steps []string) ([]addon.Version, error) {
 	if len(steps) == 0 {
 		steps = []string{kubernetes}
 	}
-	var versions []engine.Version
+	var versions []addon.Version
 	for _, step := range steps {
 		version, err := addon.ParseVersion(step)
 		if err != nil {
@@ -134,7 +135,7 @@ func parseVersions(kubernetes string, steps []string) ([]engine.Version, error) 
 	return versions, nil
 }
 
-func (j *job) apiVersion(ctx context.Context) (version engine.Version, known bool) {
+func (j *job) apiVersion(ctx context.Context) (version addon.Version, known bool) {
 	ctx, cancel := context.WithTimeout(ctx, apiLimit)
 	defer cancel()
 	version, err := engine.APIVersion(ctx, j.host.Kube)

@@ -8,7 +8,7 @@ import (
 
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/plugintest"
-	"keelson.dev/keelson/sdk/private/engine"
+	"keelson.dev/keelson/sdk/private/kubeobject"
 	"keelson.dev/keelson/sdk/upgrade"
 )
 
@@ -19,7 +19,7 @@ const (
 
 // runPod has a container run on the node, whose log gives this error and which takes no exec.
 func (n *node) runPod(logs string) {
-	n.Kube.Put(engine.NewObject("v1", "Pod", systemNamespace, "kube-proxy-1", sdk.Object{
+	n.Kube.Put(kubeobject.New("v1", "Pod", systemNamespace, "kube-proxy-1", sdk.Object{
 		"spec":   sdk.Object{"nodeName": "node-1"},
 		"status": sdk.Object{"containerStatuses": []sdk.Object{{"name": "kube-proxy", "state": sdk.Object{"running": sdk.Object{"startedAt": "now"}}}}},
 	}))
@@ -78,9 +78,9 @@ func TestAControlPlaneTriesLogsAndExecForAWorker(t *testing.T) {
 	t.Parallel()
 	n := newNode(t, "")
 	n.Board.Node.Role = sdk.Worker
-	controlPlane := engine.NewObject("v1", "Node", "", "a", sdk.Object{"status": sdk.Object{"conditions": []sdk.Object{{"type": "Ready", "status": "True"}}}})
+	controlPlane := kubeobject.New("v1", "Node", "", "a", sdk.Object{"status": sdk.Object{"conditions": []sdk.Object{{"type": "Ready", "status": "True"}}}})
 	controlPlane.Set("true", "metadata", "annotations", offerAnnotation)
-	n.Kube.Put(controlPlane, engine.NewObject("v1", "Node", "", "node-1", sdk.Object{"status": sdk.Object{"nodeInfo": sdk.Object{"bootID": "boot 2"}}}))
+	n.Kube.Put(controlPlane, kubeobject.New("v1", "Node", "", "node-1", sdk.Object{"status": sdk.Object{"nodeInfo": sdk.Object{"bootID": "boot 2"}}}))
 	n.runPod(forbidden)
 	n.boot().start(n.offer("2.0"))
 	n.reboot()

@@ -6,7 +6,7 @@ import (
 
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/addon"
-	"keelson.dev/keelson/sdk/private/engine"
+	"keelson.dev/keelson/sdk/private/controlplane"
 	"keelson.dev/keelson/sdk/upgrade"
 	"keelson.dev/keelson/sdk/upgrade/artifact"
 )
@@ -53,7 +53,7 @@ func TestADeviceThatKnowsNoStepsFindsNoSkipInTheManifest(t *testing.T) {
 	}
 	named, err := addon.ParseVersion(head.Manifest.Kubernetes)
 	if err == nil {
-		err = engine.CheckMove(engine.Version{Major: 1, Minor: 34, Patch: 3}, named)
+		err = controlplane.CheckMove(addon.Version{Major: 1, Minor: 34, Patch: 3}, named)
 	}
 	if err != nil {
 		t.Fatal(err)

@@ -15,7 +15,8 @@ import (
 	"keelson.dev/keelson/host/hosttest/kubetest"
 	"keelson.dev/keelson/host/services/kube"
 	"keelson.dev/keelson/sdk"
-	"keelson.dev/keelson/sdk/private/engine"
+	"keelson.dev/keelson/sdk/private/controlplane"
+	"keelson.dev/keelson/sdk/private/fileset"
 	"keelson.dev/keelson/sdk/private/podsecurity"
 )
 
@@ -41,13 +42,13 @@ func ownedBy(kind, name string) string {
 // TestTheEnginesPolicy has one server with the flags that the engines give theirs.
 func TestTheEnginesPolicy(t *testing.T) {
 	dir := t.TempDir()
-	policy := engine.APIPolicy{Dir: dir, PodSecurity: podsecurity.Baseline, Own: map[string]string{"audit-log-path": ""}}
+	policy := controlplane.APIPolicy{Dir: dir, PodSecurity: podsecurity.Baseline, Own: map[string]string{"audit-log-path": ""}}
 	log := filepath.Join(dir, "audit.log")
 	flags := []string{"--audit-log-path=" + log}
 	for name, value := range policy.Flags() {
 		flags = append(flags, "--"+name+"="+value)
 	}
-	if err := engine.WriteFiles(&sdk.Host{}, policy.Files()); err != nil {
+	if err := fileset.Write(&sdk.Host{}, policy.Files()); err != nil {
 		t.Fatal(err)
 	}
 	server := kubetest.Start(t, flags...)

@@ -7,7 +7,7 @@ import (
 
 	cri "k8s.io/cri-api/pkg/apis/runtime/v1"
 
-	"keelson.dev/keelson/sdk/private/engine"
+	"keelson.dev/keelson/sdk"
 )
 
 // stage is pods that stop together, and that those of earlier stages may need.
@@ -42,7 +42,7 @@ func stageOf(p pod, all []pod) stage {
 	system := p.namespace() == systemNamespace
 	besideDriver := !system && slices.ContainsFunc(all, func(other pod) bool { return other.namespace() == p.namespace() && other.isVolumeDriver() })
 	switch {
-	case p.GetAnnotations()[engine.StopLast] == "true":
+	case p.GetAnnotations()[sdk.StopLast] == "true":
 		return datastore
 	case p.mountsPathWith(podVolumes):
 		return workloads

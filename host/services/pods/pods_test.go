@@ -20,7 +20,6 @@ import (
 
 	"keelson.dev/keelson/host/hosttest/testenv"
 	"keelson.dev/keelson/sdk"
-	"keelson.dev/keelson/sdk/private/engine"
 )
 
 // standIn plays containerd for pods that the lab has no images of. Each has
@@ -124,7 +123,7 @@ func TestPodsStopBeforeWhatTheyNeed(t *testing.T) {
 	s.add("kube-system/dns", own, 10)
 	s.add("kube-system/api", node, 30)
 	s.add("net/cni", node, 30, &cri.Mount{HostPath: "/etc/cni/net.d"})
-	s.add("kube-system/etcd", node, 30).Annotations[engine.StopLast] = "true"
+	s.add("kube-system/etcd", node, 30).Annotations[sdk.StopLast] = "true"
 
 	err := Stop(t.Context(), serve(t, s), DefaultGrace)
 	if err == nil || !strings.Contains(err.Error(), "stop pod shop/web") {

@@ -10,11 +10,11 @@ import (
 
 	"keelson.dev/keelson/image/build/osimage"
 	"keelson.dev/keelson/image/test/scenario"
-	"keelson.dev/keelson/sdk/private/engine"
+	"keelson.dev/keelson/sdk/private/bootstrap"
 )
 
 const (
-	endpointFile = engine.DropInDir + "/endpoint.toml"
+	endpointFile = bootstrap.DropInDir + "/endpoint.toml"
 	// probeLife changes if the probe pod is replaced or restarted.
 	probeLife = "kubectl get pod probe --output=jsonpath={.status.containerStatuses[0].containerID}{.status.podIP}"
 )
@@ -24,8 +24,8 @@ func withRequiredDropIn(t *testing.T) []string {
 	return []string{"--add", scenario.File(t, "required.toml", "plugins.kubeadm.site.required = true\n") + ":/etc/keelson/config.d/"}
 }
 
-func tokenOf(dropIn string) engine.Token {
-	return engine.Token(regexp.MustCompile(`token = "(.*)"`).FindStringSubmatch(dropIn)[1])
+func tokenOf(dropIn string) bootstrap.Token {
+	return bootstrap.Token(regexp.MustCompile(`token = "(.*)"`).FindStringSubmatch(dropIn)[1])
 }
 
 func TestClusterGrowsAndShrinks(t *testing.T) {

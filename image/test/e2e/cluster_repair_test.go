@@ -7,7 +7,7 @@ import (
 
 	"keelson.dev/keelson/image/build/osimage"
 	"keelson.dev/keelson/image/test/scenario"
-	"keelson.dev/keelson/sdk/private/engine"
+	"keelson.dev/keelson/sdk/private/bootstrap"
 )
 
 func TestClusterIsRepaired(t *testing.T) {
@@ -51,7 +51,7 @@ func TestClusterIsRepaired(t *testing.T) {
 		awaitMembers(t, b, "a:control-plane+ b:control-plane+")
 	})
 	scenario.Step(t, "a cold start is staggered", func(t *testing.T) {
-		send(t, b, `plugins.kubeadm.site.start_delay = "15s"`, engine.DropInDir+"/stagger.toml")
+		send(t, b, `plugins.kubeadm.site.start_delay = "15s"`, bootstrap.DropInDir+"/stagger.toml")
 		scenario.Must(t, s.lab.Command(t.Context(), "cut", "a", "b").Run())
 		a.Up(t)
 		b.Up(t)

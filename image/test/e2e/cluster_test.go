@@ -16,7 +16,7 @@ import (
 	"keelson.dev/keelson/image/test/fixture"
 	"keelson.dev/keelson/image/test/rig"
 	"keelson.dev/keelson/image/test/scenario"
-	"keelson.dev/keelson/sdk/private/engine"
+	"keelson.dev/keelson/sdk/private/bootstrap"
 )
 
 const (
@@ -92,7 +92,7 @@ func TestCluster(t *testing.T) {
 	)
 	untouched := a.Shell(t, dnsService)
 	scenario.Step(t, "status says who differs", func(t *testing.T) {
-		send(t, b, settings, engine.DropInDir+"/dns.toml")
+		send(t, b, settings, bootstrap.DropInDir+"/dns.toml")
 		b.Run(t, "keelson", "reload")
 		awaitStatusText(t, a, "coredns: node b differs from the cluster")
 		awaitStatusText(t, b, "coredns: node b (this one) differs from the cluster")
@@ -108,7 +108,7 @@ func TestCluster(t *testing.T) {
 		wantOutput(t, a, dnsService, untouched)
 	})
 	scenario.Step(t, "the add-on changes once both agree", func(t *testing.T) {
-		send(t, a, settings, engine.DropInDir+"/dns.toml")
+		send(t, a, settings, bootstrap.DropInDir+"/dns.toml")
 		a.Run(t, "keelson", "reload")
 		a.Await(t, "the new settings", dnsService+" | grep yes")
 		b.Await(t, "nobody to differ", "! keelson status | grep differs >&2")

@@ -9,7 +9,7 @@ import (
 	"keelson.dev/keelson/image/build/osimage"
 	"keelson.dev/keelson/image/test/scenario"
 	"keelson.dev/keelson/sdk"
-	"keelson.dev/keelson/sdk/private/engine"
+	"keelson.dev/keelson/sdk/private/controlplane"
 )
 
 const (
@@ -19,7 +19,7 @@ const (
     spec: {hostNetwork: true, terminationGracePeriodSeconds: 1, containers: [{` + idleContainer + `}]}}}}
 `
 	tryPod      = "kubectl run tried --dry-run=server --image=" + osimage.ProbeImage
-	auditLog    = engine.AuditDir + "/audit.log"
+	auditLog    = controlplane.AuditDir + "/audit.log"
 	etcdSockets = `awk '$4 == "0A" && $2 ~ /:094[BC]$/ { print $2 }' /proc/net/tcp /proc/net/tcp6 | sort | xargs`
 	// onLoopback is 127.0.0.1:2379 and 2380, as the kernel writes them.
 	onLoopback = "0100007F:094B 0100007F:094C"

@@ -13,7 +13,8 @@ import (
 	"keelson.dev/keelson/image/build/programs"
 	"keelson.dev/keelson/image/test/rig"
 	"keelson.dev/keelson/image/test/scenario"
-	"keelson.dev/keelson/sdk/private/engine"
+	"keelson.dev/keelson/sdk/addon"
+	"keelson.dev/keelson/sdk/private/controlplane"
 	"keelson.dev/keelson/sdk/upgrade"
 )
 
@@ -105,7 +106,7 @@ func (n oldNode) etcdVersion(t *testing.T) string {
 func (n oldNode) logProgress(t *testing.T) {
 	t.Helper()
 	out, err := n.Rig.Run(t.Context(), "sh", "-c", `keelson upgrade; keelson why kubernetes-version
-		grep image: /etc/kubernetes/manifests/*; grep . `+engine.TriedKubeletFile+" "+engine.ReachedKubeletFile+`
+		grep image: /etc/kubernetes/manifests/*; grep . `+controlplane.TriedKubeletFile+" "+controlplane.ReachedKubeletFile+`
 		ls -l /var/lib/keelson/snapshots`)
 	t.Log(out, err)
 }
@@ -210,16 +211,16 @@ func (n oldNode) cutAt(t *testing.T, pod, version string, fromHere []string) {
 	const manifests = " /etc/kubernetes/manifests/"
 	reached := "grep -F -e :v" + strings.Join(fromHere, " -e :v") + manifests + pod + ".yaml"
 	if pod == "etcd" {
-		kubeadm := engine.StepsDir + "/" + version + "/kubeadm"
+		kubeadm := controlplane.StepsDir + "/" + version + "/kubeadm"
 		reached = `kubeadm=` + kubeadm + `; [ -x $kubeadm ] || kubeadm=kubeadm
 			image=$($kubeadm config images list --kubernetes-version ` + version + ` | grep /etcd:); grep -F "$image"` + manifests + "etcd.yaml"
 	}
 	n.Await(t, pod+" of "+version, "keelson why kubernetes-version >&2 || true; "+reached)
 	n.Cut(t)
 	n.Up(t)
-	var kubelet, api engine.Version
+	var kubelet, api addon.Version
 	versions := strings.Fields(n.Await(t, "the kubelet and the API server to run again", kubeletAndAPI))
 	scenario.Must(t, kubelet.UnmarshalText([]byte(versions[0])))
 	scenario.Must(t, api.UnmarshalText([]byte(versions[1])))
-	scenario.Must(t, engine.CheckKubelet(kubelet, api))
+	scenario.Must(t, controlplane.CheckKubelet(kubelet, api))
 }

@@ -56,6 +56,9 @@ func area(importPath string) string {
 }
 
 func mayImport(from, to string) bool {
+	if to == "plugins/internal" {
+		return strings.HasPrefix(from, "plugins/")
+	}
 	return to == "" || to == from || to == "sdk" || from == "cmd" || (from == "image" && to == "host")
 }
 

@@ -15,14 +15,14 @@ import (
 	"keelson.dev/keelson/host/hosttest/promise"
 )
 
-// TestPromisedSDK leaves the protocol's generated code to `buf breaking`.
+// TestPromisedSDK skips sdk/private, which promises nothing. `buf breaking` checks the protocol.
 func TestPromisedSDK(t *testing.T) {
 	var surface []string
 	err := filepath.WalkDir("../../../sdk", func(path string, entry fs.DirEntry, err error) error {
 		switch {
 		case err != nil:
 			return err
-		case entry.IsDir() && slices.Contains([]string{"examples", "internal", "pluginpb", "testdata"}, entry.Name()):
+		case entry.IsDir() && slices.Contains([]string{"examples", "internal", "private", "testdata"}, entry.Name()):
 			return fs.SkipDir
 		case !strings.HasSuffix(path, ".go") || strings.HasSuffix(path, "_test.go"):
 			return nil

@@ -21,7 +21,7 @@ import (
 
 // stored is something that outlives the release that wrote it. A constant names
 // its key, file or annotation, unless the place is given in words. Without a Go
-// type, it is text or a list of texts.
+// type, it is text or a list of texts. A type of another listed package is "FOLDER.Name".
 type stored struct{ constant, words, goType string }
 
 func storedByPackage() map[string][]stored {
@@ -39,7 +39,14 @@ func storedByPackage() map[string][]stored {
 		"host/services/kube/sets": {{words: "inventory", goType: "entry"}},
 		"host/services/state":     {{words: "value", goType: "record"}},
 		"plugins/assets":          {{constant: "recordFile", goType: "record"}},
-		"plugins/k3s":             {{constant: "recordFile", goType: "record"}},
+		"plugins/internal/engine": {
+			{words: "change", goType: "Change"},
+			{words: "snapshot ledger", goType: "Ledger"}, {constant: "deviceDataFile"},
+			{constant: "deviceKeyFile"}, {constant: "savedKeyFile"},
+			{constant: "leadersKey", goType: "leaders"}, {constant: "sealedKey", goType: "sdk/private/bootstrap.Authorities"},
+			{constant: "tokenEndKey"}, {constant: "siteTokenFinalizer"},
+		},
+		"plugins/k3s": {{constant: "recordFile", goType: "record"}},
 		"plugins/kubeadm": {
 			{constant: "recordFile", goType: "record"}, {constant: "renderedFile", goType: "rendered"},
 			{constant: "podRecordKey", goType: "podRecord"}, {constant: "foundationKey"}, {constant: "triedKey"},
@@ -54,16 +61,11 @@ func storedByPackage() map[string][]stored {
 			{constant: "nameKey", goType: "keptName"}, {constant: "managedAnnotation", goType: "managed"},
 			{constant: "podRangeKey"}, {constant: "lastTimeKey"}, {constant: "staleAddressesKey"}, {constant: "gatedKey"},
 		},
-		"plugins/upgrade": {{constant: "recordKey", goType: "record"}},
-		"sdk/private/engine": {
-			{words: "foundation", goType: "Foundation"}, {words: "change", goType: "Change"},
-			{words: "snapshot ledger", goType: "Ledger"}, {constant: "deviceDataFile"},
-			{constant: "deviceKeyFile"}, {constant: "savedKeyFile"},
-			{constant: "leadersKey", goType: "leaders"}, {constant: "sealedKey", goType: "Authorities"},
-			{constant: "tokenEndKey"}, {constant: "siteTokenFinalizer"}, {constant: "rosterPrefix"},
-		},
-		"sdk/private/podsecurity": {{constant: "sharedLabel"}, {constant: "grantPrefix"}},
-		"sdk/upgrade/artifact":    {{words: "manifest", goType: "Manifest"}},
+		"plugins/upgrade":          {{constant: "recordKey", goType: "record"}},
+		"sdk/private/bootstrap":    {{constant: "rosterPrefix"}},
+		"sdk/private/controlplane": {{words: "foundation", goType: "Foundation"}},
+		"sdk/private/podsecurity":  {{constant: "sharedLabel"}, {constant: "grantPrefix"}},
+		"sdk/upgrade/artifact":     {{words: "manifest", goType: "Manifest"}},
 	}
 }
 
@@ -71,9 +73,13 @@ func storedByPackage() map[string][]stored {
 func TestPromisedStorage(t *testing.T) {
 	all := storedByPackage()
 	var surface []string
-	for dir, scope := range scopes(t, slices.Collect(maps.Keys(all))) {
+	declared := scopes(t, slices.Collect(maps.Keys(all)))
+	for dir := range all {
 		find := func(name string) types.Object {
-			found := scope.Lookup(name)
+			found := declared[dir].Lookup(name)
+			if other, name, elsewhere := strings.Cut(name, "."); elsewhere {
+				found = declared[other].Lookup(name)
+			}
 			if found == nil {
 				t.Fatalf("%s has no %s: if it has a new name, give that in storedByPackage", dir, name)
 			}

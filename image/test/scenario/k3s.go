@@ -27,7 +27,7 @@ func WithK3s(t *testing.T) []string {
 	t.Logf("k3s is played by a stand-in: set %s to the absolute path of a real one", RealK3s)
 	paths, err := store.Get(t.Context(), "etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "kube-proxy", "kubelet", "kubectl")
 	Must(t, err)
-	standIn, err := fixture.Folder(t.TempDir()).Compile(t.Context(), "k3sstandin")
+	standIn, err := fixture.Folder(t.TempDir()).CompileK3s(t.Context())
 	Must(t, err)
 	const dir = ":/usr/libexec/k3s-standin/"
 	options := []string{

@@ -9,21 +9,22 @@ import (
 	"slices"
 	"time"
 
-	"keelson.dev/keelson/sdk/private/engine"
+	"keelson.dev/keelson/sdk/private/bootstrap"
+	"keelson.dev/keelson/sdk/private/controlplane"
 )
 
 const masters = "system:masters"
 
 // signer issues certificates that last as long as their authority, since no device renews them.
 type signer struct {
-	authorities engine.Authorities
+	authorities bootstrap.Authorities
 	files       Files
 	err         error
 }
 
 func (o Options) credentials() (Files, error) {
 	// A device with no clock of its own may be years behind this machine.
-	authorities, err := engine.NewAuthoritiesValid(time.Date(2020, 1, 1, 0, 0, 0, 0, time.UTC), time.Now().AddDate(10, 0, 0))
+	authorities, err := bootstrap.NewAuthoritiesValid(time.Date(2020, 1, 1, 0, 0, 0, 0, time.UTC), time.Now().AddDate(10, 0, 0))
 	if err != nil {
 		return nil, err
 	}
@@ -35,23 +36,23 @@ func (o Options) credentials() (Files, error) {
 		"localhost", "127.0.0.1", o.Cluster.APIAddress().String(),
 		"kubernetes", "kubernetes.default", "kubernetes.default.svc", "kubernetes.default.svc." + o.Cluster.Domain,
 	}, o.SANs)
-	local := fmt.Sprint("127.0.0.1:", engine.APIPort)
+	local := fmt.Sprint("127.0.0.1:", controlplane.APIPort)
 	server := local
 	if host, _, err := net.SplitHostPort(o.Cluster.Endpoint); err == nil {
 		names, server = append(names, host), o.Cluster.Endpoint
 	}
-	s.pair("apiserver", engine.ClusterCA, pkix.Name{CommonName: APIServer}, names...)
-	s.pair("apiserver-kubelet-client", engine.ClusterCA, pkix.Name{CommonName: "kube-apiserver-kubelet-client", Organization: []string{masters}})
-	s.pair("front-proxy-client", engine.FrontProxyCA, pkix.Name{CommonName: "front-proxy-client"})
+	s.pair("apiserver", bootstrap.ClusterCA, pkix.Name{CommonName: APIServer}, names...)
+	s.pair("apiserver-kubelet-client", bootstrap.ClusterCA, pkix.Name{CommonName: "kube-apiserver-kubelet-client", Organization: []string{masters}})
+	s.pair("front-proxy-client", bootstrap.FrontProxyCA, pkix.Name{CommonName: "front-proxy-client"})
 	s.kubeconfig("kubeconfig", server, pkix.Name{CommonName: "admin", Organization: []string{masters}})
 	for _, name := range []string{ControllerManager, Scheduler} {
 		s.kubeconfig("kubeconfig-"+name, local, pkix.Name{CommonName: "system:" + name})
 	}
 	switch {
 	case len(o.Etcd.Servers) == 0:
-		s.files[TLS+"/etcd-ca.crt"] = []byte(authorities[engine.EtcdCA+".crt"])
-		s.pair("etcd", engine.EtcdCA, pkix.Name{CommonName: Etcd}, "localhost", "127.0.0.1")
-		s.pair("etcd-client", engine.EtcdCA, pkix.Name{CommonName: APIServer})
+		s.files[TLS+"/etcd-ca.crt"] = []byte(authorities[bootstrap.EtcdCA+".crt"])
+		s.pair("etcd", bootstrap.EtcdCA, pkix.Name{CommonName: Etcd}, "localhost", "127.0.0.1")
+		s.pair("etcd-client", bootstrap.EtcdCA, pkix.Name{CommonName: APIServer})
 	case len(o.Etcd.CA) > 0:
 		s.files[TLS+"/etcd-ca.crt"], s.files[TLS+"/etcd-client.crt"], s.files[TLS+"/etcd-client.key"] = o.Etcd.CA, o.Etcd.Certificate, o.Etcd.Key
 	}
@@ -61,7 +62,7 @@ func (o Options) credentials() (Files, error) {
 // issue makes a client's certificate or, given names, one for a server too.
 func (s *signer) issue(authority string, subject pkix.Name, names ...string) (certificate, key []byte) {
 	for _, name := range names {
-		s.err = cmp.Or(s.err, engine.CheckSAN(name))
+		s.err = cmp.Or(s.err, bootstrap.CheckSAN(name))
 	}
 	if s.err == nil {
 		certificate, key, s.err = s.authorities.Sign(authority, template(subject, names))
@@ -89,8 +90,8 @@ func (s *signer) pair(name, authority string, subject pkix.Name, names ...string
 }
 
 func (s *signer) kubeconfig(name, server string, subject pkix.Name) {
-	config := engine.Kubeconfig{Server: "https://" + server, Authority: s.files[TLS+"/ca.crt"]}
-	if config.Certificate, config.Key = s.issue(engine.ClusterCA, subject); s.err == nil {
-		s.files[Auth+"/"+name], s.err = engine.MarshalKubeconfig(config.Cluster(), config.User())
+	config := bootstrap.Kubeconfig{Server: "https://" + server, Authority: s.files[TLS+"/ca.crt"]}
+	if config.Certificate, config.Key = s.issue(bootstrap.ClusterCA, subject); s.err == nil {
+		s.files[Auth+"/"+name], s.err = bootstrap.MarshalKubeconfig(config.Cluster(), config.User())
 	}
 }

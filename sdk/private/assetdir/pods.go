@@ -7,7 +7,8 @@ import (
 	"strings"
 
 	"keelson.dev/keelson/sdk"
-	"keelson.dev/keelson/sdk/private/engine"
+	"keelson.dev/keelson/sdk/private/controlplane"
+	"keelson.dev/keelson/sdk/private/kubeobject"
 )
 
 const (
@@ -31,9 +32,9 @@ func (p program) podSpec(more flags, secretsVolume sdk.Object) sdk.Object {
 	volumes := []sdk.Object{secretsVolume}
 	mounts := []sdk.Object{{"name": "secrets", "mountPath": strings.TrimSuffix(secrets, "/"), "readOnly": true}}
 	if p.name == APIServer {
-		folder := sdk.Object{"path": engine.AuditDir, "type": "DirectoryOrCreate"}
+		folder := sdk.Object{"path": controlplane.AuditDir, "type": "DirectoryOrCreate"}
 		volumes = append(volumes, sdk.Object{"name": "audit", "hostPath": folder})
-		mounts = append(mounts, sdk.Object{"name": "audit", "mountPath": engine.AuditDir})
+		mounts = append(mounts, sdk.Object{"name": "audit", "mountPath": controlplane.AuditDir})
 	}
 	return sdk.Object{
 		"hostNetwork":       true,
@@ -52,20 +53,20 @@ func (p program) temporaryPod() sdk.Object {
 	spec := p.podSpec(p.temporary, bootstrapSecrets())
 	// An API server would wait for every open watch to end, and none of them holds data.
 	spec["terminationGracePeriodSeconds"] = 1
-	return engine.NewObject("v1", "Pod", namespace, "bootstrap-"+p.name, sdk.Object{"spec": spec})
+	return kubeobject.New("v1", "Pod", namespace, "bootstrap-"+p.name, sdk.Object{"spec": spec})
 }
 
 func (p program) daemonSet() sdk.Object {
 	spec := p.podSpec(p.hosted, sdk.Object{"secret": sdk.Object{"secretName": p.name, "defaultMode": 0o400}})
 	spec.Merge(sdk.Object{
 		"serviceAccountName": account, "automountServiceAccountToken": false, "terminationGracePeriodSeconds": 10,
-		"nodeSelector": sdk.Object{engine.ControlPlaneRole: ""}, "tolerations": []sdk.Object{{"operator": "Exists"}},
+		"nodeSelector": sdk.Object{controlplane.RoleLabel: ""}, "tolerations": []sdk.Object{{"operator": "Exists"}},
 	})
 	alive := p.probe.Clone()
 	alive["path"] = strings.Replace(alive.String("path"), "readyz", "livez", 1)
 	container := spec.Objects("containers")[0]
 	container.Merge(sdk.Object{
-		"resources":     sdk.Object{"requests": sdk.Object{"cpu": p.cpu, "memory": engine.ControlPlaneMemory()[p.name]}},
+		"resources":     sdk.Object{"requests": sdk.Object{"cpu": p.cpu, "memory": controlplane.MemoryRequests()[p.name]}},
 		"startupProbe":  sdk.Object{"httpGet": p.probe, "periodSeconds": 1, "timeoutSeconds": 15, "failureThreshold": 600},
 		"livenessProbe": sdk.Object{"httpGet": alive, "periodSeconds": 10, "timeoutSeconds": 15, "failureThreshold": 8},
 	})
@@ -73,7 +74,7 @@ func (p program) daemonSet() sdk.Object {
 		container["env"] = p.env
 	}
 	labels := sdk.Object{"tier": "control-plane", "k8s-app": p.name}
-	return engine.NewObject("apps/v1", "DaemonSet", namespace, p.name, sdk.Object{"spec": sdk.Object{
+	return kubeobject.New("apps/v1", "DaemonSet", namespace, p.name, sdk.Object{"spec": sdk.Object{
 		"selector": sdk.Object{"matchLabels": labels},
 		"template": sdk.Object{"metadata": sdk.Object{"labels": labels}, "spec": spec},
 	}})
@@ -87,5 +88,5 @@ func (p program) secret(files Files) sdk.Object {
 			data[name] = base64.StdEncoding.EncodeToString(files.secretFile(name))
 		}
 	}
-	return engine.NewObject("v1", "Secret", namespace, p.name, sdk.Object{"data": data})
+	return kubeobject.New("v1", "Secret", namespace, p.name, sdk.Object{"data": data})
 }

@@ -7,7 +7,8 @@ import (
 	"strings"
 
 	"keelson.dev/keelson/sdk"
-	"keelson.dev/keelson/sdk/private/engine"
+	"keelson.dev/keelson/sdk/private/controlplane"
+	"keelson.dev/keelson/sdk/private/kubeobject"
 	"keelson.dev/keelson/sdk/private/podsecurity"
 )
 
@@ -34,8 +35,8 @@ type program struct {
 	env []sdk.Object
 }
 
-func policy() engine.APIPolicy {
-	return engine.APIPolicy{Dir: secrets, PodSecurity: podsecurity.Baseline}
+func policy() controlplane.APIPolicy {
+	return controlplane.APIPolicy{Dir: secrets, PodSecurity: podsecurity.Baseline}
 }
 
 // apiServer has both forms listen on one port. The temporary one takes the
@@ -63,23 +64,23 @@ func (o Options) apiServer() program {
 			"requestheader-extra-headers-prefix": "X-Remote-Extra-",
 			"requestheader-group-headers":        "X-Remote-Group",
 			"requestheader-username-headers":     "X-Remote-User",
-			"secure-port":                        fmt.Sprint(engine.APIPort),
+			"secure-port":                        fmt.Sprint(controlplane.APIPort),
 			"service-account-issuer":             "https://kubernetes.default.svc." + o.Cluster.Domain,
 			"service-account-key-file":           secrets + "sa.pub",
 			"service-account-signing-key-file":   secrets + "sa.key",
 			"service-cluster-ip-range":           o.Cluster.ServiceSubnet.String(),
 			"tls-cert-file":                      secrets + "apiserver.crt",
-			"tls-cipher-suites":                  strings.Join(engine.CipherSuites(), ","),
+			"tls-cipher-suites":                  strings.Join(controlplane.CipherSuites(), ","),
 			"tls-private-key-file":               secrets + "apiserver.key",
 		},
 		// With a reconciler it would take the Service's endpoint with it as it goes.
 		temporary: flags{"bind-address": "127.0.0.1", "advertise-address": "127.0.0.1", "endpoint-reconciler-type": "none"},
 		hosted:    flags{"advertise-address": "$(POD_IP)"},
 		env:       []sdk.Object{{"name": "POD_IP", "valueFrom": sdk.Object{"fieldRef": sdk.Object{"apiVersion": "v1", "fieldPath": "status.podIP"}}}},
-		probe:     sdk.Object{"scheme": "HTTPS", "port": engine.APIPort, "path": "/readyz"},
+		probe:     sdk.Object{"scheme": "HTTPS", "port": controlplane.APIPort, "path": "/readyz"},
 	}
 	maps.Copy(p.flags, policy().Flags())
-	p.temporary["audit-log-path"] = engine.AuditDir + "/bootstrap.log" // both run for a while, and each rotates its own
+	p.temporary["audit-log-path"] = controlplane.AuditDir + "/bootstrap.log" // both run for a while, and each rotates its own
 	if len(o.Etcd.Servers) == 0 || len(o.Etcd.CA) > 0 {
 		maps.Copy(p.flags, flags{"etcd-cafile": secrets + "etcd-ca.crt", "etcd-certfile": secrets + "etcd-client.crt", "etcd-keyfile": secrets + "etcd-client.key"})
 	}
@@ -138,5 +139,5 @@ func (o Options) etcdPod() sdk.Object {
 	container["resources"] = sdk.Object{"requests": sdk.Object{"cpu": "100m", "memory": "100Mi"}}
 	container["volumeMounts"] = append(container.Objects("volumeMounts"), sdk.Object{"name": "data", "mountPath": etcdDir})
 	spec["volumes"] = append(spec.Objects("volumes"), sdk.Object{"name": "data", "hostPath": sdk.Object{"path": etcdDir, "type": "DirectoryOrCreate"}})
-	return engine.NewObject("v1", "Pod", namespace, Etcd, sdk.Object{"spec": spec})
+	return kubeobject.New("v1", "Pod", namespace, Etcd, sdk.Object{"spec": spec})
 }

@@ -11,7 +11,8 @@ import (
 
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/manifest"
-	"keelson.dev/keelson/sdk/private/engine"
+	"keelson.dev/keelson/sdk/private/bootstrap"
+	"keelson.dev/keelson/sdk/private/kubeobject"
 )
 
 // Options describes the folder to render.
@@ -47,10 +48,10 @@ func (e ExternalEtcd) check() error {
 	} else if len(e.Servers) == 0 {
 		return errors.New("etcd's TLS files are of no use without its servers")
 	}
-	if _, err := engine.ParseCertificate(string(e.CA)); err != nil {
+	if _, err := bootstrap.ParseCertificate(string(e.CA)); err != nil {
 		return fmt.Errorf("etcd's CA: %w", err)
 	}
-	_, err := engine.Authorities{"client.crt": string(e.Certificate), "client.key": string(e.Key)}.Load("client")
+	_, err := bootstrap.Authorities{"client.crt": string(e.Certificate), "client.key": string(e.Key)}.Load("client")
 	return err
 }
 
@@ -82,7 +83,7 @@ func Render(o Options) (Files, error) {
 		return nil, err
 	}
 
-	documents := map[string]sdk.Object{Manifests + "/service-account.yaml": engine.NewObject("v1", "ServiceAccount", namespace, account, nil)}
+	documents := map[string]sdk.Object{Manifests + "/service-account.yaml": kubeobject.New("v1", "ServiceAccount", namespace, account, nil)}
 	for _, p := range []program{o.apiServer(), o.controllerManager(), o.scheduler()} {
 		documents[Bootstrap+"/bootstrap-"+p.name+".yaml"] = p.temporaryPod()
 		documents[Manifests+"/"+p.name+".yaml"] = p.daemonSet()

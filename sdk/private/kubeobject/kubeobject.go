@@ -1,0 +1,60 @@
+// Package kubeobject builds and edits common Kubernetes objects.
+package kubeobject
+
+import (
+	"slices"
+	"strings"
+
+	"keelson.dev/keelson/sdk"
+)
+
+// RBACGroup is the API group of roles and their bindings.
+const RBACGroup = "rbac.authorization.k8s.io"
+
+// New returns an object that has these fields besides its name.
+func New(apiVersion, kind, namespace, name string, fields sdk.Object) sdk.Object {
+	o := sdk.Object{"apiVersion": apiVersion, "kind": kind, "metadata": sdk.Object{"name": name}}
+	if namespace != "" {
+		o.Set(namespace, "metadata", "namespace")
+	}
+	o.Merge(fields)
+	return o
+}
+
+// ConfigMap returns one with this data.
+func ConfigMap(namespace, name string, data sdk.Object) sdk.Object {
+	return New("v1", "ConfigMap", namespace, name, sdk.Object{"data": data})
+}
+
+// Subjects returns users or groups, for a role binding.
+func Subjects(kind string, names ...string) []sdk.Object {
+	var list []sdk.Object
+	for _, name := range names {
+		list = append(list, sdk.Object{"apiGroup": RBACGroup, "kind": kind, "name": name})
+	}
+	return list
+}
+
+// ReadableBy returns a ConfigMap or a Secret with the role and binding that let readers get it.
+func ReadableBy(holder sdk.Object, role string, readers []sdk.Object) []sdk.Object {
+	ref := holder.Ref()
+	return []sdk.Object{
+		holder,
+		New(RBACGroup+"/v1", "Role", ref.Namespace, role, sdk.Object{"rules": []sdk.Object{{
+			"apiGroups": []string{""}, "resources": []string{strings.ToLower(ref.Kind) + "s"}, "resourceNames": []string{ref.Name}, "verbs": []string{"get"},
+		}}}),
+		New(RBACGroup+"/v1", "RoleBinding", ref.Namespace, role, sdk.Object{
+			"roleRef":  sdk.Object{"apiGroup": RBACGroup, "kind": "Role", "name": role},
+			"subjects": readers,
+		}),
+	}
+}
+
+// DropVolume takes a volume and its mounts out of a pod's spec.
+func DropVolume(spec sdk.Object, name string) {
+	named := func(entry sdk.Object) bool { return entry.String("name") == name }
+	spec["volumes"] = slices.DeleteFunc(spec.Objects("volumes"), named)
+	for _, container := range spec.Objects("containers") {
+		container["volumeMounts"] = slices.DeleteFunc(container.Objects("volumeMounts"), named)
+	}
+}
