@@ -19,6 +19,9 @@ PROTOCOL_HISTORY ?= $(shell git log --format=%H -- sdk/proto)
 TEST_PROGRAMS := kube-apiserver etcd kubeadm kubectl kubelet kube-proxy kube-scheduler kube-controller-manager containerd ctr containerd-shim-runc-v2 runc pause helm
 # `make lint` vets. Many tests wait on real processes, so more run at once than there are cores.
 TEST_FLAGS ?= -vet=off -p $(shell expr $$(nproc) + 2)
+# The race detector needs a C compiler, so only CI has it on unasked. What tests build themselves stays static.
+RACE ?= $(CI)
+go_test = $(if $(RACE),CGO_ENABLED=1 go test -race -exec 'env CGO_ENABLED=0',go test)
 # These mostly wait, so they start first and the rest compile meanwhile.
 SLOW_PACKAGES := ./plugins/kubeadm ./host/daemon
 INIT ?= systemd
@@ -52,8 +55,9 @@ image-tool:
 dist: ## Make tarballs and packages for amd64 and arm64 in dist/ (VERSION=v1.2.0)
 	go run ./image/dist -version '$(VERSION)'
 
-test: image-tool ## Run the unit tests, as any user
-	programs=$$(bin/keelson-image programs $(TEST_PROGRAMS)); KEELSON_TEST_PROGRAMS=$$programs $(with_manifests) go test $(TEST_FLAGS) $(SLOW_PACKAGES) ./...
+test: image-tool ## Run the unit tests, as any user (PKG=./host/graph RUN=PATTERN RACE=1)
+	programs=$$(bin/keelson-image programs $(TEST_PROGRAMS)); KEELSON_TEST_PROGRAMS=$$programs $(with_manifests) \
+		$(go_test) $(TEST_FLAGS) $(if $(RUN),-run '$(value RUN)') $(or $(PKG),$(SLOW_PACKAGES) ./...)
 
 lint: ## Run the linters, and check that the protocol has not broken
 	$(GOLANGCI_LINT) run ./...
