@@ -1,14 +1,11 @@
-// Package etcd speaks the few calls of etcd's gRPC API that an engine needs,
-// and prepares its database for a restore. etcd's own client would double a
-// plugin's size, and k3s's etcd has no JSON gateway.
+// Package etcd makes the few calls of etcd's gRPC API that an engine needs, and
+// checks, repairs and restores a database file that no etcd has open.
 package etcd
 
 import (
 	"context"
 	"crypto/tls"
-	"errors"
 	"fmt"
-	"io"
 	"math"
 	"net"
 	"net/netip"
@@ -26,12 +23,12 @@ const (
 )
 
 const (
-	connectWithin = 2 * time.Second
-	// answerWithin outlasts an election.
-	answerWithin = 6 * time.Second
+	connectTimeout = 2 * time.Second
+	// callTimeout is longer than a leader election.
+	callTimeout = 6 * time.Second
 )
 
-// Client asks one member.
+// Client calls one member. It keeps no connection between calls, so it needs no closing.
 type Client struct {
 	Address netip.Addr
 	TLS     *tls.Config
@@ -41,48 +38,41 @@ type Client struct {
 func (c Client) At(address netip.Addr) Client { return Client{address, c.TLS} }
 
 func dial(ctx context.Context, address string) (net.Conn, error) {
-	return (&net.Dialer{Timeout: connectWithin}).DialContext(ctx, "tcp", address)
+	return (&net.Dialer{Timeout: connectTimeout}).DialContext(ctx, "tcp", address)
 }
 
-func (c Client) connect() (*grpc.ClientConn, error) {
-	return grpc.NewClient("passthrough:///"+netip.AddrPortFrom(c.Address, ClientPort).String(),
-		grpc.WithTransportCredentials(credentials.NewTLS(c.TLS)), grpc.WithContextDialer(dial))
-}
-
-// stream sends one request, on a connection of its own, and hands over each answer.
-func (c Client) stream(ctx context.Context, method string, request message, take func(message) error) error {
-	conn, err := c.connect()
+// withConn runs use on a new connection, and adds the member's address to an error from etcd.
+func (c Client) withConn(use func(grpc.ClientConnInterface) error) error {
+	conn, err := grpc.NewClient("passthrough:///"+netip.AddrPortFrom(c.Address, ClientPort).String(),
+		grpc.WithTransportCredentials(credentials.NewTLS(c.TLS)),
+		grpc.WithContextDialer(dial),
+		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(math.MaxInt32)))
 	if err != nil {
 		return err
 	}
 	defer func() { _ = conn.Close() }()
-	answers, err := conn.NewStream(ctx, &grpc.StreamDesc{ServerStreams: true}, "/etcdserverpb."+method, grpc.ForceCodec(verbatim{}),
-		grpc.MaxCallRecvMsgSize(math.MaxInt32))
-	if err == nil {
-		err = answers.SendMsg(&request)
-	}
-	for err == nil {
-		var answer message
-		if err = answers.RecvMsg(&answer); errors.Is(err, io.EOF) {
-			return nil
-		} else if err == nil {
-			err = take(answer)
-		}
-	}
-	if failure, fromEtcd := status.FromError(err); fromEtcd {
+	err = use(conn)
+	if failure, fromEtcd := status.FromError(err); err != nil && fromEtcd {
 		return fmt.Errorf("etcd at %s: %s", c.Address, failure.Message())
 	}
 	return err
 }
 
-func (c Client) call(ctx context.Context, method string, request message) (answer message, err error) {
-	ctx, cancel := context.WithTimeout(ctx, answerWithin)
+// call makes one call within [callTimeout]. It takes a service's constructor and
+// one of its methods, such as pb.NewKVClient and pb.KVClient.Range.
+func call[Service, Request, Response any](
+	ctx context.Context, c Client,
+	newService func(grpc.ClientConnInterface) Service,
+	method func(Service, context.Context, Request, ...grpc.CallOption) (Response, error),
+	request Request,
+) (response Response, err error) {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	err = c.stream(ctx, method, request, func(only message) error {
-		answer = only
-		return nil
+	err = c.withConn(func(conn grpc.ClientConnInterface) (err error) {
+		response, err = method(newService(conn), ctx, request)
+		return err
 	})
-	return answer, err
+	return response, err
 }
 
 // Listening says whether an etcd runs at an address, with or without quorum.

@@ -3,11 +3,15 @@ package etcd
 import (
 	"cmp"
 	"context"
+	"crypto/sha1"
+	"encoding/binary"
 	"net/netip"
 	"slices"
 	"strconv"
 	"strings"
 	"sync"
+
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 )
 
 // Member is one of a cluster's members.
@@ -22,11 +26,9 @@ type Member struct {
 
 func formatID(id uint64) string { return strconv.FormatUint(id, 10) }
 
-// named begins a request about the member.
-func (m Member) named() message {
-	const id = 1
-	number, _ := strconv.ParseUint(m.ID, 10, 64) // etcd knows no member 0
-	return message{}.withNumber(id, number)
+func (m Member) numericID() uint64 {
+	id, _ := strconv.ParseUint(m.ID, 10, 64) // etcd refuses the ID 0
+	return id
 }
 
 // PeerURL is how the others reach a member at this address.
@@ -46,6 +48,14 @@ func (m Member) Address() netip.Addr {
 
 // String names the member for people.
 func (m Member) String() string { return cmp.Or(m.Name, m.Address().String()) }
+
+// Founded says whether the member founded its cluster at its present address with
+// this initial-cluster-token, which is empty for etcd's own. etcd derives the ID from the two.
+func (m Member) Founded(token string) bool {
+	urls := strings.Join(slices.Sorted(slices.Values(m.PeerURLs)), "")
+	sum := sha1.Sum([]byte(urls + cmp.Or(token, "etcd-cluster")))
+	return m.ID == formatID(binary.BigEndian.Uint64(sum[:]))
+}
 
 // Members is a cluster's list.
 type Members []Member
@@ -76,45 +86,46 @@ func (c Client) Members(ctx context.Context) (Members, error) { return c.list(ct
 // KnownMembers returns the list as this member last heard it.
 func (c Client) KnownMembers(ctx context.Context) (Members, error) { return c.list(ctx, false) }
 
-func (c Client) list(ctx context.Context, agreed bool) (Members, error) {
-	const linearizable, members, id, name, peerURLs, isLearner = 1, 2, 1, 2, 3, 5
-	answer, err := c.call(ctx, "Cluster/MemberList", message{}.withFlag(linearizable, agreed))
+func (c Client) list(ctx context.Context, linearizable bool) (Members, error) {
+	request := &pb.MemberListRequest{Linearizable: linearizable}
+	response, err := call(ctx, c, pb.NewClusterClient, pb.ClusterClient.MemberList, request)
 	var all Members
-	for _, listed := range answer.parts(members) {
-		m := Member{ID: formatID(listed.number(id)), Name: string(listed.part(name)), IsLearner: listed.number(isLearner) != 0}
-		for _, url := range listed.parts(peerURLs) {
-			m.PeerURLs = append(m.PeerURLs, string(url))
-		}
-		all = append(all, m)
+	for _, m := range response.GetMembers() {
+		all = append(all, Member{ID: formatID(m.ID), Name: m.Name, PeerURLs: m.PeerURLs, IsLearner: m.IsLearner})
 	}
 	return all, err
 }
 
 // AddLearner adds a member that has no vote yet.
 func (c Client) AddLearner(ctx context.Context, address netip.Addr) error {
-	const peerURLs, isLearner = 1, 2
-	return c.change(ctx, "Add", message{}.withText(peerURLs, PeerURL(address)).withFlag(isLearner, true))
+	request := &pb.MemberAddRequest{PeerURLs: []string{PeerURL(address)}, IsLearner: true}
+	_, err := call(ctx, c, pb.NewClusterClient, pb.ClusterClient.MemberAdd, request)
+	return err
 }
 
 // Promote gives a learner its vote. etcd refuses until it has caught up.
 func (c Client) Promote(ctx context.Context, m Member) error {
-	return c.change(ctx, "Promote", m.named())
+	request := &pb.MemberPromoteRequest{ID: m.numericID()}
+	_, err := call(ctx, c, pb.NewClusterClient, pb.ClusterClient.MemberPromote, request)
+	return err
 }
 
-// Remove takes a member off the list for good.
+// Remove takes a member off the list permanently.
 func (c Client) Remove(ctx context.Context, m Member) error {
-	return c.change(ctx, "Remove", m.named())
+	request := &pb.MemberRemoveRequest{ID: m.numericID()}
+	_, err := call(ctx, c, pb.NewClusterClient, pb.ClusterClient.MemberRemove, request)
+	return err
 }
 
 // Move lists a member at a new address.
 func (c Client) Move(ctx context.Context, m Member, to netip.Addr) error {
-	const peerURLs = 2
-	return c.change(ctx, "Update", m.named().withText(peerURLs, PeerURL(to)))
+	request := &pb.MemberUpdateRequest{ID: m.numericID(), PeerURLs: []string{PeerURL(to)}}
+	_, err := call(ctx, c, pb.NewClusterClient, pb.ClusterClient.MemberUpdate, request)
+	return err
 }
 
-func (c Client) change(ctx context.Context, verb string, request message) error {
-	_, err := c.call(ctx, "Cluster/Member"+verb, request)
-	return err
+func (c Client) status(ctx context.Context) (*pb.StatusResponse, error) {
+	return call(ctx, c, pb.NewMaintenanceClient, pb.MaintenanceClient.Status, &pb.StatusRequest{})
 }
 
 // Leaders asks each member who leads. The result, by ID, lacks those that do not answer.
@@ -126,15 +137,14 @@ func (c Client) Leaders(ctx context.Context, members Members) map[string]string 
 	leaders := map[string]string{}
 	for _, m := range members {
 		asking.Go(func() {
-			const header, memberID, leader = 1, 2, 4
-			status, err := c.At(m.Address()).call(ctx, "Maintenance/Status", nil)
+			status, err := c.At(m.Address()).status(ctx)
 			if err != nil && len(members) == 1 && c.Address.IsLoopback() { // a lone member may listen nowhere else
-				status, err = c.call(ctx, "Maintenance/Status", nil)
+				status, err = c.status(ctx)
 			}
 			mu.Lock()
 			defer mu.Unlock()
-			if err == nil && formatID(status.part(header).number(memberID)) == m.ID {
-				leaders[m.ID] = formatID(status.number(leader))
+			if err == nil && formatID(status.GetHeader().GetMemberId()) == m.ID {
+				leaders[m.ID] = formatID(status.GetLeader())
 			}
 		})
 	}

@@ -1,16 +1,11 @@
 package etcd
 
 import (
-	"encoding/binary"
 	"errors"
-	"io/fs"
 	"os"
 	"path/filepath"
-	"slices"
-	"syscall"
 
 	"go.etcd.io/bbolt"
-	bolterrors "go.etcd.io/bbolt/errors"
 
 	"keelson.dev/keelson/sdk/private/durable"
 )
@@ -47,32 +42,5 @@ func copyKeys(from, to string) error {
 		}
 		defer func() { err = errors.Join(err, fresh.Close()) }()
 		return bbolt.Compact(fresh, damaged, batchBytes)
-	})
-}
-
-// Revision returns the number of the last write to a database, and fails if there was none.
-func Revision(file string) (revision uint64, err error) {
-	err = withDatabase(file, true, func(db *bbolt.DB) error {
-		return db.View(func(tx *bbolt.Tx) error {
-			if keys := tx.Bucket([]byte("key")); keys != nil {
-				cursor := keys.Cursor()
-				// The one without a value is the mark that Detach leaves.
-				for key, value := cursor.Last(); len(key) >= 8; key, value = cursor.Prev() {
-					if len(value) > 0 {
-						revision = binary.BigEndian.Uint64(key)
-						return nil
-					}
-				}
-			}
-			return errors.New("it holds no keys")
-		})
-	})
-	return revision, err
-}
-
-// IsPassing says whether an error is about the moment or the disk, and not about a file's content.
-func IsPassing(err error) bool {
-	return slices.ContainsFunc([]error{bolterrors.ErrTimeout, syscall.ENOSPC, syscall.EROFS, syscall.ENOMEM, fs.ErrPermission}, func(kind error) bool {
-		return errors.Is(err, kind)
 	})
 }

@@ -70,7 +70,7 @@ func TestATruncatedDatabaseIsRefusedAndKept(t *testing.T) {
 }
 
 // A page's header and its table of keys are where damage has bbolt panic.
-func TestADamagedPageIsRefusedOrMended(t *testing.T) {
+func TestADamagedPageIsRefusedOrRepaired(t *testing.T) {
 	file, whole := newDatabase(t)
 	random := rand.New(rand.NewPCG(1, 1))
 	refused := 0
