@@ -11,7 +11,7 @@ import (
 	"os/signal"
 	"strings"
 	"syscall"
-	_ "time/tzdata" // its image holds nothing but this program
+	_ "time/tzdata" // its image contains nothing but this program
 
 	"keelson.dev/keelson/plugins/controlagent/agent"
 	"keelson.dev/keelson/sdk/private/release"
@@ -34,8 +34,8 @@ func main() {
 	}
 }
 
-func run(ctx context.Context, verb string) error {
-	switch verb {
+func run(ctx context.Context, subcommand string) error {
+	switch subcommand {
 	case "--version":
 		fmt.Println("keelson-agent version", release.Version())
 		return nil
@@ -48,16 +48,20 @@ func run(ctx context.Context, verb string) error {
 	}
 	node, host := os.Getenv("NODE_NAME"), os.Getenv("KUBERNETES_SERVICE_HOST")
 	if node == "" || host == "" {
-		return errors.New("NODE_NAME or KUBERNETES_SERVICE_HOST is not set: this program runs in a pod; add [plugins.control-agent] to the board's config")
+		return errors.New("NODE_NAME or KUBERNETES_SERVICE_HOST is not set: this program runs in a pod; " +
+			"add [plugins.control-agent] to the board's config")
 	}
 	a, err := agent.New(agent.Options{
-		Node: node, API: net.JoinHostPort(host, os.Getenv("KUBERNETES_SERVICE_PORT")), AccountDir: "/var/run/secrets/kubernetes.io/serviceaccount",
-		Host: socket.Client(socket.Path), Log: slog.New(slog.NewTextHandler(os.Stderr, nil)),
+		Node:       node,
+		API:        net.JoinHostPort(host, os.Getenv("KUBERNETES_SERVICE_PORT")),
+		AccountDir: "/var/run/secrets/kubernetes.io/serviceaccount",
+		Host:       socket.Client(socket.Path),
+		Log:        slog.New(slog.NewTextHandler(os.Stderr, nil)),
 	})
 	if err != nil {
 		return err
 	}
-	if verb == "check" {
+	if subcommand == "check" {
 		return a.Check(ctx)
 	}
 	a.Log.Info("starting", "version", release.Version(), "node", node)

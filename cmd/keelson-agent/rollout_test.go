@@ -90,7 +90,7 @@ func TestOnlyAFailureThatLastsIsStuck(t *testing.T) {
 	plane.run()
 	s.shows("two", "a: Stuck", "still no such flag")
 	if events := s.events("Normal", "NodeSettling"); strings.Contains(events, "still") {
-		t.Errorf("a restarted agent took the node for mended: %s", events)
+		t.Errorf("a restarted agent took the node for repaired: %s", events)
 	}
 }
 
@@ -139,7 +139,7 @@ func TestAFailedUpgradeNeitherBlocksNorUndoesTheNext(t *testing.T) {
 	s.shows("two", "[Failed]")
 }
 
-func TestAGuardHoldsAndPauseAndDeletionReachTheHost(t *testing.T) {
+func TestAGuardBlocksAndPauseAndDeletionReachTheHost(t *testing.T) {
 	s := newSite(t)
 	a, b := s.add("a", sdk.ControlPlane), s.add("b", sdk.Worker)
 	s.apply("two", toTwo+"paused: true")
@@ -153,7 +153,7 @@ func TestAGuardHoldsAndPauseAndDeletionReachTheHost(t *testing.T) {
 	s.linger()
 	before := s.get("two").ResourceVersion
 	if s.wantUntouched(b); s.get("two").ResourceVersion != before {
-		t.Error("a held rollout goes on writing")
+		t.Error("a blocked rollout goes on writing")
 	}
 
 	s.apply("two", toTwo+"paused: true")

@@ -250,7 +250,7 @@ func (s *site) wantUntouched(nodes ...*node) {
 	s.linger()
 	for _, n := range nodes {
 		if state := n.state(); state.attempts > 0 {
-			s.Fatalf("node %s was asked out of turn: %+v", n.name, state)
+			s.Fatalf("node %s was asked while it was not the current node: %+v", n.name, state)
 		}
 	}
 }

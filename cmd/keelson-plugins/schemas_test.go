@@ -42,7 +42,7 @@ insecure_registries = ["registry.example:5000"]`},
 
 // TestOperatorsPassTheRealSchemas applies as the host does, server-side and
 // strictly. Each generation of releases gets its own API server, so that no
-// resource is judged by another release's schema.
+// resource is validated by another release's schema.
 func TestOperatorsPassTheRealSchemas(t *testing.T) {
 	generations := 0
 	for name := range operatorConfigs() {

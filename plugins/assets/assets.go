@@ -3,7 +3,7 @@
 //
 // A self-hosted API server is a pod that the kubelet learns of from an API
 // server. Whenever there is none to ask, a temporary control plane of static
-// pods stands in, until the self-hosted one runs.
+// pods runs until the self-hosted one does.
 package assets
 
 import (
@@ -31,10 +31,10 @@ const (
 )
 
 type config struct {
-	Workloads bool                 `toml:"workloads" doc:"Whether ordinary pods may run on the control plane."`
-	Kubelet   map[string]any       `toml:"kubelet" doc:"Fields of the KubeletConfiguration."`
-	KubeProxy map[string]any       `toml:"kube_proxy" doc:"Fields of the KubeProxyConfiguration, if images.toml names kube-proxy."`
-	CoreDNS   engine.CoreDNSConfig `toml:"coredns" doc:"The cluster's DNS server, if images.toml names CoreDNS."`
+	Workloads bool                 `toml:"workloads" doc:"Whether ordinary pods may run on the control plane. With false, it is tainted."`
+	Kubelet   map[string]any       `toml:"kubelet" doc:"Fields of the KubeletConfiguration. They override those that other plugins contribute."`
+	KubeProxy map[string]any       `toml:"kube_proxy" doc:"Fields of the KubeProxyConfiguration. Used only if the assets' images.toml names kube_proxy."`
+	CoreDNS   engine.CoreDNSConfig `toml:"coredns" doc:"Settings of the cluster's DNS server. Used only if the assets' images.toml names coredns."`
 }
 
 // Validate refuses the fields that the engine sets itself.
@@ -79,7 +79,7 @@ func describe(setup *sdk.Setup, config config) ([]sdk.Component, error) {
 	addons, err := n.addons(setup)
 	addons = append(addons, n.changer.ResetComponents(engine.KubeletData(kubeletDir, n.config.Kubelet))...)
 	return append([]sdk.Component{
-		n.foundationComponent(),
+		n.membershipComponent(),
 		n.filesComponent(),
 		engine.ResolverComponent(),
 		n.etcdComponent(),
@@ -125,7 +125,7 @@ func (n *node) policy() controlplane.APIPolicy {
 	return controlplane.APIPolicy{PodSecurity: podsecurity.Baseline, Own: own}
 }
 
-// apiComponent is content with the temporary API server, since the self-hosted
+// apiComponent accepts the temporary API server, since the self-hosted
 // control plane may need what other plugins apply, such as the pod network.
 func apiComponent() sdk.Component {
 	return sdk.Component{
@@ -133,7 +133,8 @@ func apiComponent() sdk.Component {
 		Provides: []string{sdk.KubernetesAPI},
 		Needs:    []string{sdk.Kubelet, etcdName},
 		Check: func(ctx context.Context, host *sdk.Host) (sdk.Status, error) {
-			if _, err := host.Runtime.Running(ctx, ""); err != nil { // to be asked again when one API server gives way to another
+			// This read has the host check again when one API server replaces another.
+			if _, err := host.Runtime.Running(ctx, ""); err != nil {
 				return sdk.Status{}, err
 			}
 			if engine.AskAPI(ctx, host, "/readyz") != nil {

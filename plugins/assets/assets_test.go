@@ -85,7 +85,7 @@ func (d device) edit(name, from, to string) {
 func (d device) boot() device {
 	d.t.Helper()
 	d.Describe("kubelet.healthzPort = 0")
-	for _, name := range []string{foundationName, filesName, etcdName, "kubelet"} {
+	for _, name := range []string{membershipName, filesName, etcdName, "kubelet"} {
 		d.Converge(name)
 	}
 	return d
@@ -201,7 +201,7 @@ func TestTheDataRefusesAssetsThatCannotFollowIt(t *testing.T) {
 		change(d)
 		d.Describe("")
 		d.Writes()
-		wantError(t, d.TryApply(foundationName), want)
+		wantError(t, d.TryApply(membershipName), want)
 		if writes := d.Writes(); len(writes) > 0 {
 			t.Errorf("the refusal wrote %q", writes)
 		}
@@ -226,12 +226,20 @@ func TestAResetErasesTheClusterAndAdmitsNewAssets(t *testing.T) {
 	d.render()
 	d.Describe("")
 	d.Run("reset", "--yes")
-	d.Apply(foundationName)
+	d.Apply(membershipName)
 	wantText(t, strings.Join(d.Writes(), "\n"), "reboot: to reset the node")
 	must(t, os.RemoveAll(d.Path(sdk.RunDir)))
 	d.Services.Crash(kubeletService)
 	d.boot()
 	if _, err := os.Stat(d.Path("/var/lib/etcd/member")); !errors.Is(err, fs.ErrNotExist) {
 		t.Errorf("etcd's data: %v", err)
+	}
+}
+
+func TestAnUpgradeAloneTakesNoMemoryFromPods(t *testing.T) {
+	d := newDevice(t)
+	d.WriteFile(kubeletConfigFile, "# of a release that reserves nothing\n")
+	if d.boot(); strings.Contains(d.ReadFile(kubeletConfigFile), "kubeReserved") {
+		t.Error("the kubelet would reject pods that fitted")
 	}
 }

@@ -51,7 +51,7 @@ func (c *controlPlane) apply(ctx context.Context, host *sdk.Host) error {
 		return next.Do()
 	}
 	if present, _ := installed(ctx, host); present && stalledOn != "" {
-		c.failure = fmt.Errorf("the temporary control plane was taken away, after it waited in vain for %s", stalledOn)
+		c.failure = fmt.Errorf("the temporary control plane was taken away, after it waited too long for %s", stalledOn)
 		return sdk.Permanent(errors.Join(c.failure, tearDown(host)))
 	}
 	return err
@@ -64,7 +64,7 @@ func (c *controlPlane) check(ctx context.Context, host *sdk.Host) (sdk.Status, e
 	}
 	next, err := c.plan(ctx, host)
 	if c.awaited = ""; err != nil {
-		c.awaited = fmt.Sprintf("a look at the node (%v)", err)
+		c.awaited = fmt.Sprintf("a check of the node (%v)", err)
 	} else if !next.Status.Ready && next.Do == nil {
 		c.awaited = next.Status.Message
 	}
@@ -76,7 +76,7 @@ func (c *controlPlane) plan(ctx context.Context, host *sdk.Host) (engine.Step, e
 	if err != nil {
 		return engine.Step{}, err
 	}
-	now, err := look(ctx, host, pods)
+	now, err := runningContainers(ctx, host, pods)
 	if err != nil {
 		return engine.Step{}, err
 	}
@@ -134,7 +134,7 @@ func (p part) condition() sdk.Condition {
 	return sdk.Condition{Object: ref}
 }
 
-// releaseLeases saves the successors 15 seconds, where no rival could gain by it.
+// releaseLeases saves the successors 15 seconds, if no other node or pod could be holding a Lease.
 func (c *controlPlane) releaseLeases(ctx context.Context, host *sdk.Host, now containers) error {
 	c.handedOver = false
 	members, err := host.Facts.Cluster(ctx)
@@ -151,7 +151,7 @@ func (c *controlPlane) releaseLeases(ctx context.Context, host *sdk.Host, now co
 // containers are those that run on this node.
 type containers struct{ temporary, others []sdk.Container }
 
-func look(ctx context.Context, host *sdk.Host, pods []sdk.Object) (now containers, err error) {
+func runningContainers(ctx context.Context, host *sdk.Host, pods []sdk.Object) (now containers, err error) {
 	facts, err := host.Facts.Node(ctx)
 	if err != nil {
 		return now, err

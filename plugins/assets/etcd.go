@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"net"
 	"net/url"
 	"slices"
@@ -19,11 +20,11 @@ import (
 const (
 	etcdName       = "etcd"
 	etcdSecretsDir = runDir + "/etcd-secrets"
-	// connectWithin is for each server, and a Check has 30 s for all.
-	connectWithin = 3 * time.Second
+	// connectTimeout is for each server, and a Check has 30 s for all.
+	connectTimeout = 3 * time.Second
 )
 
-// splitEtcd takes etcd out of the bootstrap pods. It holds the data, so it outlives them.
+// splitEtcd takes etcd out of the bootstrap pods. It has the data, so it outlives them.
 func splitEtcd(pods []sdk.Object) (others []sdk.Object, etcd *program) {
 	found, among := find(pods, assetdir.Etcd)
 	if !among {
@@ -50,7 +51,8 @@ func (f *folder) etcdDir() string {
 // checkEtcdDir refuses one whose data would go with its container.
 func (f *folder) checkEtcdDir() error {
 	if _, etcd := splitEtcd(f.bootstrap); etcd != nil && f.etcdDir() == "" {
-		return errors.New(f.path(assetdir.Bootstrap) + ": " + etcd.owner.Ref().String() + " would lose the cluster at the next boot: give it a --data-dir on a hostPath volume")
+		return fmt.Errorf("%s: %s would lose the cluster at the next boot: give it a --data-dir on a hostPath volume",
+			f.path(assetdir.Bootstrap), etcd.owner.Ref())
 	}
 	return nil
 }
@@ -114,7 +116,7 @@ func (n *node) checkEtcd(ctx context.Context, host *sdk.Host) (sdk.Status, error
 
 func (n *node) checkExternalEtcd(ctx context.Context) sdk.Status {
 	for _, server := range n.etcdServers() {
-		if conn, err := (&net.Dialer{Timeout: connectWithin}).DialContext(ctx, "tcp", server); err == nil {
+		if conn, err := (&net.Dialer{Timeout: connectTimeout}).DialContext(ctx, "tcp", server); err == nil {
 			_ = conn.Close() // nothing was sent
 			return sdk.Ready().WithRecheck(time.Minute)
 		}

@@ -33,7 +33,7 @@ func (n *node) filesComponent() sdk.Component {
 	return sdk.Component{
 		Name:     "assets-files",
 		Provides: []string{sdk.EngineFiles},
-		Needs:    []string{sdk.Identity, foundationName},
+		Needs:    []string{sdk.Identity, membershipName},
 		Contributions: []sdk.Contribution{
 			sdk.RuntimeSettings{SandboxImage: n.images.Sandbox, CNIConfigDir: cni.Usual().Config, CNIBinDirs: []string{cni.Usual().Bin}}.Contribution(),
 			sdk.Contribute(sdk.NodeMetadata, sdk.Object{"labels": sdk.Object{controlplane.RoleLabel: ""}, "taints": n.roleTaints()}),
@@ -128,7 +128,7 @@ func (f *folder) datesOutOfRange(now time.Time) (warnings []string) {
 	return warnings
 }
 
-// namesNotServed stands in for what other engines do, which is to issue the certificate again.
+// namesNotServed only warns, since this engine does not issue the API server's certificate.
 func (n *node) namesNotServed(wanted []string) (warnings []string) {
 	file, _ := n.api.secretAt(n.api.flag("tls-cert-file"))
 	certificate, err := bootstrap.ParseCertificate(string(n.secrets[file]))

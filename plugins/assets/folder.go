@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"net/netip"
 	"os"
 	"path"
 	"slices"
@@ -39,7 +40,7 @@ const (
 // folder is the assets, read and checked.
 type folder struct {
 	dir string
-	// secrets holds the files of tls and auth together, by their paths there.
+	// secrets has the files of tls and auth together, by their paths there.
 	secrets   map[string][]byte
 	admin     bootstrap.Kubeconfig
 	bootstrap []sdk.Object
@@ -162,7 +163,7 @@ func (f *folder) checkBootstrap() (err error) {
 	for _, pod := range f.bootstrap {
 		ref := pod.Ref()
 		if ref.Kind != "Pod" || strings.Contains(ref.Name, "/") {
-			err = errors.Join(err, fmt.Errorf("%s holds %s, but is for static pods alone: move it to %s", f.path(assetdir.Bootstrap), ref, assetdir.Manifests))
+			err = errors.Join(err, fmt.Errorf("%s contains %s, but is for static pods alone: move it to %s", f.path(assetdir.Bootstrap), ref, assetdir.Manifests))
 		}
 		for _, container := range manifest.Containers(pod) {
 			for _, name := range (program{pod, container}).secrets() {
@@ -202,15 +203,19 @@ func (f *folder) findParts() error {
 
 // checkSubnets has the assets agree with [cluster], which every other plugin goes by.
 func (f *folder) checkSubnets(cluster sdk.ClusterConfig) (err error) {
+	check := func(p program, flag, key string, want netip.Prefix) error {
+		given := p.flag(flag)
+		if given == "" || strings.Contains(given, "$") || slices.Contains(strings.Split(given, ","), want.String()) {
+			return nil
+		}
+		return fmt.Errorf("%s: %s has --%s=%s, but cluster.%s is %s: make them agree",
+			f.dir, p.owner.Ref(), flag, given, key, want)
+	}
 	for _, p := range f.parts {
 		for _, form := range []program{p.temporary, p.hosted} {
-			for _, s := range []struct{ flag, key, want string }{
-				{"service-cluster-ip-range", "service_subnet", cluster.ServiceSubnet.String()}, {"cluster-cidr", "pod_subnet", cluster.PodSubnet.String()},
-			} {
-				if given := form.flag(s.flag); given != "" && !strings.Contains(given, "$") && !slices.Contains(strings.Split(given, ","), s.want) {
-					err = errors.Join(err, fmt.Errorf("%s: %s has --%s=%s, but cluster.%s is %s: make them agree", f.dir, form.owner.Ref(), s.flag, given, s.key, s.want))
-				}
-			}
+			err = errors.Join(err,
+				check(form, "service-cluster-ip-range", "service_subnet", cluster.ServiceSubnet),
+				check(form, "cluster-cidr", "pod_subnet", cluster.PodSubnet))
 		}
 	}
 	return err

@@ -1,7 +1,13 @@
 package assets
 
 import (
+	"cmp"
 	"context"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
 
 	"keelson.dev/keelson/plugins/internal/engine"
 	"keelson.dev/keelson/sdk"
@@ -27,7 +33,7 @@ func (c *controlPlane) planHandover(ctx context.Context, host *sdk.Host, now con
 	return engine.Step{Status: successors}, nil
 }
 
-// checkSuccessors takes an API that does not answer for a wait, since that is what it is here.
+// checkSuccessors treats an API that does not answer as a wait and not an error, since it is still starting.
 func (c *controlPlane) checkSuccessors(ctx context.Context, host *sdk.Host, now containers) sdk.Status {
 	if err := engine.AskAPI(ctx, host, "/readyz"); err != nil {
 		// One token, so that a crash loop counts as a stall.
@@ -46,17 +52,49 @@ func (c *controlPlane) checkSuccessors(ctx context.Context, host *sdk.Host, now 
 }
 
 func (c *controlPlane) checkSuccessor(ctx context.Context, host *sdk.Host, now containers, p part) sdk.Status {
-	// One that cannot have its port will never be ready. That the kubelet starts it has to do.
+	// One that cannot have its port will never be ready. It is enough that the kubelet starts it.
 	if p.hosted.clashesWith(p.temporary) && (now.count(p.hosted) > 0 || c.startedInAttempt(ctx, host, p)) {
 		return sdk.Ready()
 	}
 	status, err := host.Kube.Check(ctx, p.condition())
 	switch {
 	case err != nil:
-		return sdk.Waiting("word of %s (%v)", p.hosted.owner.Ref(), err).WithProgress("unknown").WithRecheck(5 * engine.WhileWaiting)
+		return sdk.Waiting("the status of %s (%v)", p.hosted.owner.Ref(), err).WithProgress("unknown").WithRecheck(5 * engine.WhileWaiting)
 	case status.Ready && p.mustRunHere() && now.count(p.hosted) == 0:
 		return sdk.Waiting("%s to have a pod on this node", p.hosted.owner.Ref())
 	}
 	status.Drifted = false
 	return status
+}
+
+// oldLogsFile lists the logs that the self-hosted programs had when the attempt began.
+const oldLogsFile = secretsDir + "/.old-logs"
+
+// logsOf lists a self-hosted program's log files, of which each start has its own.
+func (n *node) logsOf(host *sdk.Host, p part) []string {
+	dir := cmp.Or(sdk.Object(n.config.Kubelet).String("podLogsDir"), "/var/log/pods")
+	pods := namespaceOf(p.hosted.owner) + "_" + p.hosted.owner.Ref().Name + "*"
+	files, _ := filepath.Glob(host.Path(path.Join(dir, pods, p.hosted.container.String("name"), "*.log")))
+	return files
+}
+
+func (n *node) listLogs(host *sdk.Host) []byte {
+	var files []string
+	for _, p := range n.parts {
+		files = append(files, n.logsOf(host, p)...)
+	}
+	return []byte(strings.Join(files, "\n"))
+}
+
+// startedInAttempt goes by the logs, since a program that finds its port taken ends too soon
+// to be seen running, and each start that is missed doubles the kubelet's back-off.
+func (n *node) startedInAttempt(ctx context.Context, host *sdk.Host, p part) bool {
+	facts, factsErr := host.Facts.Node(ctx)
+	listed, err := os.ReadFile(host.Path(oldLogsFile))
+	old := strings.Split(string(listed), "\n")
+	// The temporary pod's name may begin like its successor's.
+	temporaryPod := "_" + p.temporary.owner.Ref().Name + "-" + facts.Name + "_"
+	return err == nil && factsErr == nil && slices.ContainsFunc(n.logsOf(host, p), func(file string) bool {
+		return !slices.Contains(old, file) && !strings.Contains(file, temporaryPod)
+	})
 }

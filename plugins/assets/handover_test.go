@@ -114,7 +114,7 @@ func TestAPowerCutLeavesTheKubeletNoPodWithoutItsSecrets(t *testing.T) {
 func TestAStallRemovesTheSecretsUntilTheNextAttempt(t *testing.T) {
 	d := newDevice(t).bootstrapping()
 	first := d.ReadFile(staticPodDir + "/bootstrap-kube-apiserver.yaml")
-	wantError(t, d.TryApply(controlPlaneName), "waited in vain for DaemonSet kube-system/kube-apiserver")
+	wantError(t, d.TryApply(controlPlaneName), "waited too long for DaemonSet kube-system/kube-apiserver")
 	d.wantNothingLeft()
 	d.Apply(controlPlaneName)
 	if d.ReadFile(staticPodDir+"/bootstrap-kube-apiserver.yaml") == first {

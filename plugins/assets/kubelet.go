@@ -149,3 +149,11 @@ func (n *node) kubeletCertificateFits(ctx context.Context, host *sdk.Host, facts
 		slices.Contains(pair.Leaf.DNSNames, facts.Name) && pair.Leaf.VerifyHostname(facts.Address.String()) == nil &&
 		(n.secrets[caKey] == nil || pair.Leaf.CheckSignatureFrom(ca) == nil)
 }
+
+func (n *node) memoryComponent() sdk.Component {
+	kubelet := func(ctx context.Context, host *sdk.Host) (sdk.Object, error) {
+		config, _, err := n.kubeletFiles(ctx, host)
+		return config, err
+	}
+	return (&engine.MemoryReserve{Kubelet: kubelet}).Component()
+}

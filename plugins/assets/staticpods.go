@@ -19,16 +19,16 @@ import (
 	"keelson.dev/keelson/sdk/private/fileset"
 )
 
-// mark is the first line of a static pod that the engine wrote. It touches no file without one.
-type mark string
+// header is the first line of a static pod that the engine wrote. It touches no file without one.
+type header string
 
 const (
-	temporary mark = "# Keelson's temporary control plane. It is removed after the handover.\n"
-	datastore mark = "# Keelson keeps this pod as the assets describe it.\n"
+	temporary header = "# Keelson's temporary control plane. It is removed after the handover.\n"
+	datastore header = "# Keelson keeps this pod as the assets describe it.\n"
 )
 
 // pod returns a static pod's file, which mounts its secrets from dir.
-func (m mark) pod(asset sdk.Object, dir string, annotations sdk.Object) (fileset.File, error) {
+func (h header) pod(asset sdk.Object, dir string, annotations sdk.Object) (fileset.File, error) {
 	pod := asset.Clone()
 	for _, volume := range pod.Objects("spec", "volumes") {
 		if rest, below := cutFolder(volume.String("hostPath", "path"), assetdir.SecretsPath); below {
@@ -37,7 +37,7 @@ func (m mark) pod(asset sdk.Object, dir string, annotations sdk.Object) (fileset
 	}
 	pod.Merge(sdk.Object{"metadata": sdk.Object{"annotations": annotations}})
 	content, err := manifest.Marshal(pod)
-	return fileset.File{Path: path.Join(staticPodDir, pod.Ref().Name+".yaml"), Content: append([]byte(m), content...)}, err
+	return fileset.File{Path: path.Join(staticPodDir, pod.Ref().Name+".yaml"), Content: append([]byte(h), content...)}, err
 }
 
 // staticPods returns the files that the kubelet reads, by device path. One that cannot be read is empty.
@@ -55,16 +55,16 @@ func staticPods(host *sdk.Host) (map[string][]byte, error) {
 	return files, nil
 }
 
-// list returns the device paths of the files that have the mark.
-func (m mark) list(host *sdk.Host) ([]string, error) {
+// list returns the device paths of the files that begin with the header.
+func (h header) list(host *sdk.Host) ([]string, error) {
 	files, err := staticPods(host)
-	maps.DeleteFunc(files, func(_ string, content []byte) bool { return !bytes.HasPrefix(content, []byte(m)) })
+	maps.DeleteFunc(files, func(_ string, content []byte) bool { return !bytes.HasPrefix(content, []byte(h)) })
 	return slices.Sorted(maps.Keys(files)), err
 }
 
-// remove deletes the files that have the mark, but for those to keep.
-func (m mark) remove(host *sdk.Host, keep []fileset.File) error {
-	names, err := m.list(host)
+// remove deletes the files that begin with the header, but for those to keep.
+func (h header) remove(host *sdk.Host, keep []fileset.File) error {
+	names, err := h.list(host)
 	for _, name := range names {
 		if !slices.ContainsFunc(keep, func(f fileset.File) bool { return f.Path == name }) {
 			err = errors.Join(err, durable.Remove(host.Path(name)))
@@ -74,7 +74,7 @@ func (m mark) remove(host *sdk.Host, keep []fileset.File) error {
 }
 
 // requireRoom refuses if someone else's static pod has the file's name, or the name, of one of these.
-func (m mark) requireRoom(host *sdk.Host, pods []sdk.Object) error {
+func (h header) requireRoom(host *sdk.Host, pods []sdk.Object) error {
 	files, err := staticPods(host)
 	if err != nil {
 		return err
@@ -83,7 +83,7 @@ func (m mark) requireRoom(host *sdk.Host, pods []sdk.Object) error {
 		theirs, _ := manifest.Parse(name, files[name]) // the kubelet cannot read it either
 		for _, pod := range pods {
 			same := func(other sdk.Object) bool { return fullName(other) == fullName(pod) }
-			if !bytes.HasPrefix(files[name], []byte(m)) && (path.Base(name) == pod.Ref().Name+".yaml" || slices.ContainsFunc(theirs, same)) {
+			if !bytes.HasPrefix(files[name], []byte(h)) && (path.Base(name) == pod.Ref().Name+".yaml" || slices.ContainsFunc(theirs, same)) {
 				return sdk.Permanent(fmt.Errorf("%s is not Keelson's, and is in the way of the assets' %s: move it away, or rename that pod", name, pod.Ref()))
 			}
 		}

@@ -24,7 +24,7 @@ var (
 
 const (
 	name = "control-agent"
-	// rootsCopy is where the agent, whose image has none, finds whom the device trusts.
+	// rootsCopy is where the agent, whose image has none, finds the certificate authorities that the device trusts.
 	rootsCopy = socket.Dir + "/roots.pem"
 )
 
@@ -41,12 +41,13 @@ func describe(*sdk.Setup, struct{}) ([]sdk.Component, error) {
 	objects := append(manifest.MustParse("osupgrade.yaml", definitionYAML), manifest.MustParse("agent.yaml", agentYAML)...)
 	manifest.Containers(addon.Find(objects, "DaemonSet", "keelson-agent"))[0]["image"] = socket.AgentImage
 	return []sdk.Component{{
-		// Before the kubelet, which would else start the last release's image of this name.
+		// Before the kubelet, which would otherwise start the last release's image of this name.
 		Name: name + "-node", Before: []string{sdk.Kubelet}, Images: []string{socket.AgentImage},
 		Contributions: []sdk.Contribution{sdk.Contribute(sdk.NodeMetadata, sdk.Object{"labels": sdk.Object{osupgrade.AgentLabel: "true"}})},
-		Apply:         copyRoots, Check: checkRoots,
+		Apply:         copyRoots,
+		Check:         checkRoots,
 	}, {
-		// Without its label, a node would take the agent for ready by its absence.
+		// Without its label, the DaemonSet would count as ready with no pod on this node.
 		Name: name, Scope: sdk.ClusterScope, Needs: []string{name + "-node", sdk.PodNetwork}, After: []string{sdk.NodeMetadata},
 		Objects: objects,
 	}}, nil

@@ -3,6 +3,7 @@ package node
 import (
 	"context"
 	"encoding/json"
+	"fmt"
 	"net/netip"
 	"os"
 	"slices"
@@ -38,13 +39,13 @@ type choice struct {
 	attachment
 	// onLoopback means that the address is the fallback, or one that its interface has lost.
 	onLoopback bool
-	// last is the attachment on record.
+	// last is the attachment that was last saved.
 	last  attachment
 	links []link
 }
 
 func (a *addresses) component() sdk.Component {
-	return sdk.Component{Name: addressName, Stall: patience, Apply: a.apply, Check: a.check}
+	return sdk.Component{Name: addressName, Stall: longStall, Apply: a.apply, Check: a.check}
 }
 
 func (a *addresses) links() ([]link, error) {
@@ -103,7 +104,7 @@ func (a *addresses) leftovers(c choice) []netip.Addr {
 	})
 }
 
-// mayUse passes over the interfaces that container and VM managers make.
+// mayUse excludes the interfaces that container and VM managers make.
 func (a *addresses) mayUse(name string) bool {
 	if chosen := a.board.Node.Interface; chosen != "" {
 		return name == chosen
@@ -160,7 +161,7 @@ func (a *addresses) apply(_ context.Context, host *sdk.Host) error {
 	return a.net.addToLoopback(a.fallback())
 }
 
-// settleOn writes the record last, since it says what to take off lo.
+// settleOn saves the attachment last, since the old one says what to take off lo.
 func (a *addresses) settleOn(host *sdk.Host, now choice) error {
 	if now.onLoopback {
 		return a.net.addToLoopback(now.Address)
@@ -185,12 +186,12 @@ func (a *addresses) check(ctx context.Context, host *sdk.Host) (sdk.Status, erro
 	if err != nil {
 		return sdk.Status{}, err
 	}
-	status := a.judge(now)
+	status := a.statusOf(now)
 	status.Warnings = append(status.Warnings, a.overlaps(now)...)
 	return status, nil
 }
 
-func (a *addresses) judge(now choice) sdk.Status {
+func (a *addresses) statusOf(now choice) sdk.Status {
 	left := a.untilFallback(!now.Address.IsValid())
 	switch {
 	case !now.Address.IsValid() && !a.fallback().IsValid():
@@ -219,4 +220,37 @@ func (a *addresses) waiting() sdk.Status {
 		where = "interface " + chosen
 	}
 	return sdk.Waiting("%s to get an address outside the pod subnet %s", where, a.board.Cluster.PodSubnet)
+}
+
+// overlaps names the node's networks that the cluster's subnets hide. It is no
+// reason to stop: such a node works for itself, and may have been moved here.
+func (a *addresses) overlaps(now choice) (warnings []string) {
+	for _, link := range now.links {
+		if !a.mayUse(link.Name) && !link.defaultRoute {
+			continue
+		}
+		for _, lan := range link.subnets {
+			key, subnet := a.subnetOver(lan)
+			// A pod network of the user's own may put its range on an interface of any name.
+			mayBePods := key == "pod_subnet" && link.kind != "device" &&
+				!link.defaultRoute && link.Name != now.Interface
+			if key == "" || lan.IsSingleIP() || mayBePods {
+				continue
+			}
+			warnings = append(warnings, fmt.Sprintf("the network %s of interface %s overlaps cluster.%s %s, "+
+				`so machines on it may be out of reach: renumber it, or choose another %[3]s and run "keelson reset"`,
+				lan, link.Name, key, subnet))
+		}
+	}
+	return warnings
+}
+
+func (a *addresses) subnetOver(lan netip.Prefix) (key string, subnet netip.Prefix) {
+	switch cluster := a.board.Cluster; {
+	case cluster.ServiceSubnet.Overlaps(lan):
+		return "service_subnet", cluster.ServiceSubnet
+	case cluster.PodSubnet.Overlaps(lan):
+		return "pod_subnet", cluster.PodSubnet
+	}
+	return "", netip.Prefix{}
 }

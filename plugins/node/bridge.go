@@ -24,6 +24,7 @@ const (
 	podRangeKey  = "pod-range"
 )
 
+// bridge is the default pod network: a Linux bridge on each node.
 type bridge struct {
 	config    config
 	podSubnet netip.Prefix
@@ -49,9 +50,9 @@ func (b bridge) component() sdk.Component {
 			}
 			return b.apply(ctx, host)
 		},
-		Check: b.check,
+		Check:    b.check,
+		Requires: b.requires(),
 	}
-	component.Requires = b.requires()
 	switch b.config.Network {
 	case "bridge":
 		component.Contributions = []sdk.Contribution{cni.Choice{Provider: "bridge"}.Contribution()}
@@ -59,6 +60,16 @@ func (b bridge) component() sdk.Component {
 		component.Contributions = []sdk.Contribution{cni.Choice{BridgeByDefault: true}.Contribution()}
 	}
 	return component
+}
+
+func (b bridge) requires() sdk.Requirements {
+	if b.config.Network == "none" {
+		return sdk.Requirements{}
+	}
+	return sdk.Requirements{
+		Programs:      append(cni.Programs("bridge", "host-local", "portmap"), "iptables|nft"),
+		KernelOptions: []string{"CONFIG_VETH", "CONFIG_BRIDGE", "CONFIG_BRIDGE_NETFILTER", "CONFIG_NF_NAT"},
+	}
 }
 
 // podRange is the range that the cluster gave this node. Until it has, a node
@@ -69,7 +80,8 @@ func (b bridge) podRange(ctx context.Context, host *sdk.Host) (netip.Prefix, err
 		return netip.Prefix{}, err
 	}
 	text, givenBy, _ := strings.Cut(string(kept), " ")
-	if given, err := netip.ParsePrefix(text); err == nil && b.podSubnet.Overlaps(given) && (b.endpoint == "" || b.endpoint == givenBy) {
+	given, err := netip.ParsePrefix(text)
+	if err == nil && b.podSubnet.Overlaps(given) && (b.endpoint == "" || b.endpoint == givenBy) {
 		return given, nil
 	}
 	if b.endpoint != "" {

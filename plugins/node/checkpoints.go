@@ -54,7 +54,7 @@ func applyCheckpoints(ctx context.Context, host *sdk.Host) error {
 	err = beforeFirstStart(ctx, host, kubeletService, "checkpoints", func() error {
 		var errs []error
 		for _, checkpoint := range assignmentCheckpoints() {
-			errs = append(errs, setAside(host, path.Join(dir, checkpoint.file), "no container of the last boot is left"))
+			errs = append(errs, quarantine(host, path.Join(dir, checkpoint.file), "no container of the last boot is left"))
 		}
 		return errors.Join(errs...)
 	})
@@ -73,7 +73,7 @@ func applyCheckpoints(ctx context.Context, host *sdk.Host) error {
 		return err
 	}
 	for _, file := range refused {
-		if err := setAside(host, file, "the kubelet would refuse it"); err != nil {
+		if err := quarantine(host, file, "the kubelet would refuse it"); err != nil {
 			return err
 		}
 	}
@@ -101,14 +101,15 @@ func refusedCheckpoints(ctx context.Context, host *sdk.Host, dir string) ([]stri
 	}
 	var config sdk.Object
 	if data, err := host.ReadFile(ctx, path.Join(dir, "config.yaml")); err == nil {
-		_ = yaml.Unmarshal(data, &config) // the engine mends its own file
+		_ = yaml.Unmarshal(data, &config) // the engine repairs its own file
 	}
 	var refused []string
 	names := otherCheckpoints()
 	for _, checkpoint := range assignmentCheckpoints() {
 		names = append(names, checkpoint.file)
 		state, _ := readCheckpoint(host, path.Join(dir, checkpoint.file))
-		if config != nil && state != nil && state.String("policyName") != cmp.Or(config.String(checkpoint.policyField), checkpoint.defaultPolicy) {
+		policy := cmp.Or(config.String(checkpoint.policyField), checkpoint.defaultPolicy)
+		if config != nil && state != nil && state.String("policyName") != policy {
 			refused = append(refused, path.Join(dir, checkpoint.file))
 		}
 	}
@@ -131,14 +132,15 @@ func readCheckpoint(host *sdk.Host, file string) (state sdk.Object, damaged bool
 	return state, false
 }
 
-func setAside(host *sdk.Host, file, reason string) error {
-	aside := path.Join(path.Dir(file), "."+path.Base(file)+".set-aside")
-	err := durable.Rename(host.Path(file), host.Path(aside))
+// quarantine renames a checkpoint so that the kubelet starts without it.
+func quarantine(host *sdk.Host, file, reason string) error {
+	quarantined := path.Join(path.Dir(file), "."+path.Base(file)+".set-aside")
+	err := durable.Rename(host.Path(file), host.Path(quarantined))
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}
 	if err == nil {
-		host.Log.Info("set a kubelet checkpoint aside", "file", file, "because", reason)
+		host.Log.Info("quarantined a kubelet checkpoint", "file", file, "because", reason)
 	}
 	return err
 }

@@ -12,17 +12,17 @@ import (
 	"time"
 
 	"keelson.dev/keelson/sdk"
+	"keelson.dev/keelson/sdk/upgrade"
 )
 
 const (
-	releaseFile = "/usr/share/keelson/release.json"
 	// clockStartFile is in memory, so it lasts for one boot.
 	clockStartFile = sdk.RunDir + "/node/clock.json"
 	lastTimeKey    = "last-time"
 	// containerFolders matches one for each sandbox and container that the kubelet has made.
 	containerFolders = "/var/lib/containerd/io.containerd.grpc.v1.cri/*/*"
-	// recordPeriod trades writes to flash against the time that a power cut loses.
-	recordPeriod = time.Hour
+	// savePeriod trades writes to flash against the time that a power cut loses.
+	savePeriod = time.Hour
 )
 
 // timeSource is the kernel's clock.
@@ -48,7 +48,7 @@ type clockStart struct {
 	Guess string `json:"guess,omitempty"`
 }
 
-// floor is a time that has certainly passed.
+// floor is a time that has certainly passed, and so a lower bound for the clock.
 type floor struct {
 	time time.Time
 	what string
@@ -59,21 +59,18 @@ func (f floor) String() string { return stamp(f.time) + ", " + f.what }
 func stamp(t time.Time) string { return t.UTC().Format(time.DateTime) + " UTC" }
 
 func (c clock) component() sdk.Component {
-	return sdk.Component{Name: clockName, Stall: patience + c.wait, Apply: c.apply, Check: c.check}
+	return sdk.Component{Name: clockName, Stall: longStall + c.wait, Apply: c.apply, Check: c.check}
 }
 
-// recordComponent is best-effort, because it is out of date once an hour.
-func (c clock) recordComponent() sdk.Component {
-	return sdk.Component{Name: "node-clock-record", Needs: []string{clockName}, BestEffort: true, Apply: c.record, Check: c.checkRecord}
+// saveComponent saves the time. It is best-effort, because it drifts once an hour.
+func (c clock) saveComponent() sdk.Component {
+	return sdk.Component{Name: "node-clock-record", Needs: []string{clockName}, BestEffort: true, Apply: c.save, Check: c.checkSaved}
 }
 
 func imageFloor(host *sdk.Host) floor {
 	earliest := floor{time.Date(2025, time.January, 1, 0, 0, 0, 0, time.UTC), "the earliest that Keelson takes for true"}
-	var release struct {
-		Built time.Time `json:"built"`
-	}
 	// A root that keelson-image did not build has no such file.
-	if data, err := os.ReadFile(host.Path(releaseFile)); err == nil && json.Unmarshal(data, &release) == nil && release.Built.After(earliest.time) {
+	if release, err := upgrade.ReadRelease(host.Path(upgrade.ReleaseFile)); err == nil && release.Built.After(earliest.time) {
 		return floor{release.Built, "when the image was built"}
 	}
 	return earliest
@@ -89,7 +86,7 @@ func lastTime(ctx context.Context, host *sdk.Host) (time.Time, error) {
 	return last, nil
 }
 
-// lastContainerChange makes up for the age of the record. The kubelet orders a
+// lastContainerChange makes up for the age of the saved time. The kubelet orders a
 // pod's sandboxes by date, and never starts one that seems older than a dead one.
 func lastContainerChange(host *sdk.Host, notAfter time.Time) (latest time.Time) {
 	folders, _ := filepath.Glob(host.Path(containerFolders)) // the pattern is valid
@@ -119,7 +116,7 @@ func (c clock) behind(ctx context.Context, host *sdk.Host, started bool) (*floor
 		lowest = floor{last, "the last time that this device knew"}
 	}
 	// The bound keeps containers that a faulty clock dated from setting the floor.
-	if changed := lastContainerChange(host, last.Add(2*recordPeriod)); changed.After(lowest.time) {
+	if changed := lastContainerChange(host, last.Add(2*savePeriod)); changed.After(lowest.time) {
 		lowest = floor{changed, "when a container last changed"}
 	}
 	if err != nil || !now.Before(lowest.time) {
@@ -177,28 +174,28 @@ func (c clock) check(ctx context.Context, host *sdk.Host) (sdk.Status, error) {
 	return sdk.Ready(), nil
 }
 
-// hardwareClockIsUnset sees through an init system that has moved the clock to a floor of its own.
+// hardwareClockIsUnset finds an unset clock even if the init system has moved the system clock forward.
 func hardwareClockIsUnset(host *sdk.Host) bool {
 	text, _ := os.ReadFile(host.Path("/sys/class/rtc/rtc0/since_epoch"))
 	seconds, err := strconv.ParseInt(strings.TrimSpace(string(text)), 10, 64)
 	return err == nil && seconds < imageFloor(host).time.Unix()
 }
 
-func (c clock) record(ctx context.Context, host *sdk.Host) error {
-	if status, err := c.checkRecord(ctx, host); status.Ready || err != nil {
+func (c clock) save(ctx context.Context, host *sdk.Host) error {
+	if status, err := c.checkSaved(ctx, host); status.Ready || err != nil {
 		return err
 	}
 	return host.State.Put(ctx, lastTimeKey, []byte(c.source.now().UTC().Format(time.RFC3339)))
 }
 
-func (c clock) checkRecord(ctx context.Context, host *sdk.Host) (sdk.Status, error) {
+func (c clock) checkSaved(ctx context.Context, host *sdk.Host) (sdk.Status, error) {
 	last, err := lastTime(ctx, host)
 	if err != nil {
 		return sdk.Status{}, err
 	}
 	now := c.source.now()
-	// A clock that has fallen below the image's time is about to be set from the record.
-	if age := now.Sub(last); (age < 0 || age >= recordPeriod) && !now.Before(imageFloor(host).time) {
+	// A clock that has fallen below the image's time is about to be set from the saved time.
+	if age := now.Sub(last); (age < 0 || age >= savePeriod) && !now.Before(imageFloor(host).time) {
 		return sdk.Drifted("the time is due to be recorded"), nil
 	}
 	return sdk.Ready(), nil

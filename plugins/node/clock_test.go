@@ -9,6 +9,7 @@ import (
 
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/plugintest"
+	"keelson.dev/keelson/sdk/upgrade"
 )
 
 // fakeClock stands in for the kernel's, which no test may set.
@@ -51,7 +52,7 @@ type clockedDevice struct {
 func newClockedDevice(t *testing.T, config string) clockedDevice {
 	source := &fakeClock{}
 	d := clockedDevice{plugintest.New(t, definition(network{}, source)), source, t}
-	d.WriteFile(releaseFile, `{"built": "2026-03-01T00:00:00Z"}`)
+	d.WriteFile(upgrade.ReleaseFile, `{"built": "2026-03-01T00:00:00Z"}`)
 	d.Describe(config)
 	return d
 }
@@ -77,13 +78,13 @@ func TestABootIn1970StartsFromTheFloor(t *testing.T) {
 	d.powerOn(year(1970))
 	wantText(t, d.settle(year(2026)), "not synchronised and may be behind: it said 1970-03-01 00:00:00 UTC, and was set to 2026-03-01 00:00:00 UTC, when the image was built")
 
-	d.pass(recordPeriod)
+	d.pass(savePeriod)
 	if status := d.Check("node-clock-record"); !status.Drifted {
 		t.Fatalf("after an hour: %+v", status)
 	}
-	d.settle(year(2026).Add(recordPeriod))
+	d.settle(year(2026).Add(savePeriod))
 	d.powerOn(year(1970))
-	wantText(t, d.settle(year(2026).Add(recordPeriod)), "the last time that this device knew")
+	wantText(t, d.settle(year(2026).Add(savePeriod)), "the last time that this device knew")
 
 	d.powerOn(year(2027))
 	if warnings := d.settle(year(2027)); warnings != "" {
@@ -97,7 +98,7 @@ func TestTheFloorIsNotBeforeTheLastBootsContainers(t *testing.T) {
 	d := newClockedDevice(t, "")
 	d.powerOn(year(2027))
 	d.settle(year(2027))
-	later := year(2027).Add(recordPeriod / 2)
+	later := year(2027).Add(savePeriod / 2)
 	for name, made := range map[string]time.Time{"sandboxes/a": year(2027), "containers/b": later, "containers/faulty": year(2070)} {
 		folder := d.Path("/var/lib/containerd/io.containerd.grpc.v1.cri/" + name)
 		must(t, os.MkdirAll(folder, 0o700))
@@ -107,9 +108,9 @@ func TestTheFloorIsNotBeforeTheLastBootsContainers(t *testing.T) {
 	wantText(t, d.settle(later), "when a container last changed")
 }
 
-func TestTheFloorHoldsWithNoReleaseAndNoRecord(t *testing.T) {
+func TestThereIsAFloorWithNoReleaseAndNoSavedTime(t *testing.T) {
 	d := newClockedDevice(t, "")
-	d.WriteFile(releaseFile, "")
+	d.WriteFile(upgrade.ReleaseFile, "")
 	if err := d.Host().State.Put(t.Context(), lastTimeKey, []byte("20")); err != nil {
 		t.Fatal(err)
 	}
@@ -117,7 +118,7 @@ func TestTheFloorHoldsWithNoReleaseAndNoRecord(t *testing.T) {
 	d.settle(time.Date(2025, time.January, 1, 0, 0, 0, 0, time.UTC))
 }
 
-func TestAClockThatCannotBeSetHoldsTheNodeAndIsNamed(t *testing.T) {
+func TestAClockThatCannotBeSetBlocksTheNodeAndIsNamed(t *testing.T) {
 	d := newClockedDevice(t, "")
 	d.refusal = os.ErrPermission
 	d.powerOn(year(1970))
@@ -150,7 +151,7 @@ func TestAClockThatJumps(t *testing.T) {
 	d := newClockedDevice(t, "")
 	d.powerOn(year(2099))
 	d.settle(year(2099))
-	// Someone corrects it, and the false record goes too.
+	// Someone corrects it, and the wrong saved time goes too.
 	d.jump(year(2027), false)
 	d.settle(year(2027))
 	d.powerOn(year(1970))

@@ -120,7 +120,7 @@ func TestReadyFromAnEarlierBootDoesNotCount(t *testing.T) {
 	wantWaiting(t, device.Check("node-ready"), "to be Ready")
 }
 
-func TestMarksComeAndGoAndOthersStay(t *testing.T) {
+func TestLabelsAndTaintsFollowTheConfigAndOthersStay(t *testing.T) {
 	device := newDevice(t)
 	ref := putNode(t, device, sdk.Object{
 		"metadata": sdk.Object{"labels": sdk.Object{"theirs": "1"}},
@@ -146,7 +146,7 @@ func TestMarksComeAndGoAndOthersStay(t *testing.T) {
 	want("map[empty: keelson.dev/role:control-plane theirs:1 zone:a]", "["+theirs+" map[effect:NoSchedule key:edge value:2]]")
 
 	device.Board.Node = sdk.NodeConfig{Role: sdk.ControlPlane}
-	device.Facts.Contribute(sdk.Contribute(metadataName, marks{Labels: map[string]string{"vendor": "v"}}))
+	device.Facts.Contribute(sdk.Contribute(metadataName, nodeMetadata{Labels: map[string]string{"vendor": "v"}}))
 	want("map[keelson.dev/role:control-plane theirs:1 vendor:v]", "["+theirs+"]")
 	if device.Kube.Object(ref).Get("metadata", "annotations", "note") != nil {
 		t.Fatal("the annotation stayed")

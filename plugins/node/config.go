@@ -16,22 +16,22 @@ import (
 
 // config is each node's own, but for NetworkPolicy, on which a cluster has to agree.
 type config struct {
-	Modules            []string          `toml:"modules" local:"true" doc:"Kernel modules to load. Replaces the default list."`
-	Sysctls            map[string]string `toml:"sysctls" local:"true" doc:"Kernel settings, laid over those that Kubernetes needs."`
-	WaitForPaths       []string          `toml:"wait_for_paths" local:"true" doc:"Paths that must exist before the node starts."`
-	WaitForMounts      []string          `toml:"wait_for_mounts" local:"true" doc:"Mount points that must be mounted before the node starts."`
+	Modules            []string          `toml:"modules" local:"true" doc:"Kernel modules to load. Setting this replaces the default list."`
+	Sysctls            map[string]string `toml:"sysctls" local:"true" doc:"Kernel settings by name, on top of the IP forwarding and bridge filtering that Kubernetes needs. Each is written only if it differs. Write a name with slashes if a part of it contains a dot. One that the kernel lacks or refuses is skipped, with a warning."`
+	WaitForPaths       []string          `toml:"wait_for_paths" local:"true" doc:"Paths that must exist before the node is named or containerd starts."`
+	WaitForMounts      []string          `toml:"wait_for_mounts" local:"true" doc:"Mount points that must be mounted before the node is named or containerd starts. A folder with nothing mounted on it does not count."`
 	DataFolders        []string          `toml:"data_folders" local:"true" doc:"Further folders that a factory reset empties, such as those that pods mount."`
-	WaitForTime        time.Duration     `toml:"wait_for_time" local:"true" doc:"How long a boot waits for a time server before it goes on without."`
-	DiskReserve        settings.Size     `toml:"disk_reserve" local:"true" doc:"Room that is held back for a boot on a full disk."`
-	RebootWhenReadOnly time.Duration     `toml:"reboot_when_read_only" local:"true" doc:"How long a disk that has turned read-only may stay so before the node reboots. 0s is never."`
-	SerialFile         string            `toml:"serial_file" local:"true" doc:"The file that {serial} is read from, in place of the firmware's serial number."`
-	FallbackAddress    string            `toml:"fallback_address" local:"true" doc:"The address that a node on its own takes when it has no other. Empty means wait."`
-	FallbackAfter      time.Duration     `toml:"fallback_after" local:"true" doc:"How long to wait for a real address first."`
-	CgroupDriver       string            `toml:"cgroup_driver" local:"true" enum:"auto,systemd,cgroupfs" doc:"Who manages containers' cgroups. auto is systemd under systemd, else cgroupfs."`
-	Network            string            `toml:"network" local:"true" enum:"auto,bridge,none" doc:"The pod network. auto is the bridge, unless a plugin such as flannel replaces it. Choose none when a folder of manifests brings one."`
-	Masquerade         bool              `toml:"masquerade" local:"true" doc:"Whether the bridge gives pods' outgoing traffic the node's address."`
+	WaitForTime        time.Duration     `toml:"wait_for_time" local:"true" doc:"How long a boot waits for a time server to synchronise the clock, before it continues without. The default, 0s, does not wait."`
+	DiskReserve        settings.Size     `toml:"disk_reserve" local:"true" doc:"Disk space that is kept in reserve, and released so that the node can boot when the disk is full."`
+	RebootWhenReadOnly time.Duration     `toml:"reboot_when_read_only" local:"true" doc:"How long a disk that has turned read-only may stay so before the node reboots. With 0s it never reboots."`
+	SerialFile         string            `toml:"serial_file" local:"true" doc:"The file that {serial} in node.name is read from, in place of the firmware's serial number. The node waits for it."`
+	FallbackAddress    string            `toml:"fallback_address" local:"true" doc:"The address that a control plane without cluster.endpoint takes if no interface has one. Only the node itself can reach it. Empty means wait for a real address."`
+	FallbackAfter      time.Duration     `toml:"fallback_after" local:"true" doc:"How long to wait for a real address before taking fallback_address."`
+	CgroupDriver       string            `toml:"cgroup_driver" local:"true" enum:"auto,systemd,cgroupfs" doc:"The cgroup driver of containerd and the kubelet. auto is systemd under systemd, and otherwise cgroupfs."`
+	Network            string            `toml:"network" local:"true" enum:"auto,bridge,none" doc:"The pod network. auto is the built-in bridge, unless a plugin such as flannel replaces it. bridge insists on the bridge. none is for a folder of manifests that brings its own pod network."`
+	Masquerade         bool              `toml:"masquerade" local:"true" doc:"Whether the bridge gives pods' outgoing traffic the node's address. This needs iptables in the image."`
 	NetworkPolicy      bool              `toml:"network_policy" doc:"Whether NetworkPolicy is enforced on the bridge and on flannel. Turn it off only if an add-on of yours enforces it."`
-	Containerd         map[string]any    `toml:"containerd" local:"true" doc:"Merged into containerd's config, version 3."`
+	Containerd         map[string]any    `toml:"containerd" local:"true" doc:"A table that is merged into containerd's config, which is of version 3. It may not set version or grpc.address."`
 }
 
 func defaults() config {

@@ -45,6 +45,23 @@ func (c containerd) component(setup *sdk.Setup) sdk.Component {
 	}
 }
 
+func (c containerd) requires() sdk.Requirements {
+	options := []string{
+		"CONFIG_NET_NS", "CONFIG_PID_NS", "CONFIG_IPC_NS", "CONFIG_UTS_NS", "CONFIG_SECCOMP_FILTER", "CONFIG_POSIX_MQUEUE",
+		"CONFIG_CGROUP_BPF|CONFIG_CGROUP_DEVICE",
+	}
+	if c.snapshotter == "" || c.snapshotter == "overlayfs" {
+		options = append(options, "CONFIG_OVERLAY_FS")
+	}
+	return sdk.Requirements{
+		Programs:       []string{containerdProgram, "containerd-shim-runc-v2", "runc"},
+		KernelOptions:  options,
+		Writable:       []string{containerdRoot},
+		Disabled:       []string{containerdService},
+		ServiceConfigs: map[string]string{containerdService: containerdConfig},
+	}
+}
+
 func (c containerd) files(ctx context.Context, host *sdk.Host) (files containerdFiles, err error) {
 	settings, err := sdk.Contributed[sdk.RuntimeSettings](ctx, host, sdk.Runtime)
 	if err != nil {
@@ -82,18 +99,18 @@ func (c containerd) apply(ctx context.Context, host *sdk.Host) error {
 	if err != nil {
 		return err
 	}
-	tidy := func() error {
+	cleanUp := func() error {
 		// In this order: the first would drop what the second writes, and the third what it reads.
 		return errors.Join(
 			dropCNIState(host),
-			c.stale.holdAtBoot(ctx, host, files.store),
-			files.store.mend(host, cmp.Or(c.snapshotter, "overlayfs")),
+			c.stale.reserveAtBoot(ctx, host, files.store),
+			files.store.repair(host, cmp.Or(c.snapshotter, "overlayfs")),
 		)
 	}
-	if err := beforeFirstStart(ctx, host, containerdService, "containerd", tidy); err != nil {
+	if err := beforeFirstStart(ctx, host, containerdService, "containerd", cleanUp); err != nil {
 		return err
 	}
-	// Either file may hold the password of a registry or a proxy.
+	// Either file may contain the password of a registry or a proxy.
 	if err := host.WriteFile(containerdConfig, files.config, 0o600); err != nil {
 		return err
 	}

@@ -23,9 +23,9 @@ func tooOld(version string) bool {
 }
 
 // oldProgram says so if a root's containerd is too old. It may be for another
-// architecture, so it is not run: a Go program holds the keys of its config as text.
+// architecture, so it is not run: a Go program contains the keys of its config as text.
 func oldProgram(setup *sdk.Setup) string {
-	// A device asks the one that runs, and its boot is spared the reading.
+	// A device asks the one that runs, which saves reading the file at boot.
 	if setup.Path("/") == "/" {
 		return ""
 	}

@@ -17,7 +17,7 @@ import (
 )
 
 const (
-	// reserveFile holds room for a boot on a full disk. Without any, the kubelet
+	// reserveFile reserves room for a boot on a full disk. Without any, the kubelet
 	// cannot start, and so cannot evict the pod that filled it.
 	reserveFile = sdk.StateDir + "/reserve"
 	// wasWritableFile is in memory, so it lasts for one boot.
@@ -26,11 +26,11 @@ const (
 	fullBelow = 64 << 20
 	// fewInodes would not start a handful of pods.
 	fewInodes = 1000
-	// diskPeriod paces the look at what no event announces.
+	// diskPeriod is how often the disk is checked, since no event announces a change.
 	diskPeriod = time.Minute
 )
 
-// disk looks after the storage that a node cannot run without.
+// disk checks the storage that a node cannot run without.
 type disk struct {
 	reserve     int64
 	rebootAfter time.Duration
@@ -40,14 +40,14 @@ type disk struct {
 }
 
 func (d *disk) component() sdk.Component {
-	return sdk.Component{Name: diskName, Needs: []string{pathsName}, Stall: patience, Apply: d.apply, Check: d.check}
+	return sdk.Component{Name: diskName, Needs: []string{pathsName}, Stall: longStall, Apply: d.apply, Check: d.check}
 }
 
 // space is one filesystem.
 type space struct {
 	folder string
 	free   int64
-	// outOfInodes allows for the few that come and go on a disk that has none to spare.
+	// outOfInodes allows for the few that come and go on a disk that has run out.
 	outOfInodes bool
 	// refusal is why it takes no writes.
 	refusal error
@@ -163,9 +163,9 @@ func (d *disk) makeReserve(host *sdk.Host) error {
 	if err != nil {
 		return err
 	}
-	// Not every filesystem can set room aside, and the node does not depend on it.
+	// Not every filesystem can preallocate, and the node does not depend on it.
 	if err := unix.Fallocate(int(file.Fd()), 0, 0, max(d.reserve, 1)); err != nil {
-		host.Log.Warn("cannot hold room in reserve", "file", reserveFile, "cause", err)
+		host.Log.Warn("cannot reserve room", "file", reserveFile, "cause", err)
 	}
 	return errors.Join(file.Truncate(d.reserve), file.Sync(), file.Close())
 }

@@ -36,7 +36,7 @@ func TestTheReserveIsGivenUpOnlyAtABootOnAFullDisk(t *testing.T) {
 		var stat unix.Stat_t
 		must(t, unix.Stat(device.Path(reserveFile), &stat))
 		if warned := strings.Contains(strings.Join(device.Check(diskName).Warnings, ""), "is full"); stat.Blocks*512 != size || warned != warning {
-			t.Fatalf("the reserve holds %d bytes, want %d; warned: %t", stat.Blocks*512, size, warned)
+			t.Fatalf("the reserve has %d bytes, want %d; warned: %t", stat.Blocks*512, size, warned)
 		}
 	}
 	wantReserve(4<<20, false)

@@ -19,6 +19,7 @@ type keptName struct {
 	Template string `json:"template"`
 }
 
+// identity gives the node its name, and publishes that with its address.
 type identity struct {
 	addresses            *addresses
 	template, serialFile string
@@ -29,7 +30,7 @@ func (i identity) component() sdk.Component {
 		Name:     "node-identity",
 		Provides: []string{sdk.Identity},
 		Needs:    []string{clockName, diskName, addressName},
-		Stall:    patience,
+		Stall:    longStall,
 		Apply:    i.apply,
 		Check:    i.check,
 	}

@@ -30,7 +30,7 @@ const absentSysctlPeriod = 30 * time.Second
 
 type kernel struct {
 	sysctls []sysctl
-	// refusals holds, by name, the error of each chosen sysctl that could not be set.
+	// refusals has, by name, the error of each chosen sysctl that could not be set.
 	refusals *sync.Map
 }
 
@@ -60,7 +60,7 @@ func bridgeFiltering(podSubnet netip.Prefix) sysctl {
 	return sysctl{name: "net.bridge.bridge-nf-call-iptables", value: "1", optional: true}
 }
 
-// path takes a name with slashes as it is, since a link's name may hold a dot.
+// path takes a name with slashes as it is, since a link's name may contain a dot.
 func (s sysctl) path() string {
 	if strings.Contains(s.name, "/") {
 		return "/proc/sys/" + s.name

@@ -19,14 +19,15 @@ const (
 	conflictRetries = 8
 )
 
-// marks is what goes on a Node. Other plugins may contribute it to "node-metadata".
-type marks struct {
+// nodeMetadata is the labels, annotations and taints for a Node. Other plugins may
+// contribute it to "node-metadata".
+type nodeMetadata struct {
 	Labels      map[string]string `json:"labels"`
 	Annotations map[string]string `json:"annotations"`
 	Taints      []sdk.Taint       `json:"taints"`
 }
 
-// managed names marks without their values.
+// managed is the value of [managedAnnotation]: the keys that Keelson has set.
 type managed struct {
 	Labels      []string `json:"labels,omitempty"`
 	Annotations []string `json:"annotations,omitempty"`
@@ -39,10 +40,10 @@ func (m metadata) component() sdk.Component {
 	return sdk.Component{Name: metadataName, Needs: []string{registrationName}, Apply: m.apply, Check: m.check}
 }
 
-func (m metadata) wanted(ctx context.Context, host *sdk.Host) (marks, error) {
-	contributed, err := sdk.Contributed[marks](ctx, host, metadataName)
-	all := marks{Labels: map[string]string{}, Annotations: map[string]string{}}
-	for _, layer := range []marks{contributed, {m.board.Labels, m.board.Annotations, m.board.Taints}} {
+func (m metadata) wanted(ctx context.Context, host *sdk.Host) (nodeMetadata, error) {
+	contributed, err := sdk.Contributed[nodeMetadata](ctx, host, metadataName)
+	all := nodeMetadata{Labels: map[string]string{}, Annotations: map[string]string{}}
+	for _, layer := range []nodeMetadata{contributed, {m.board.Labels, m.board.Annotations, m.board.Taints}} {
 		maps.Copy(all.Labels, layer.Labels)
 		maps.Copy(all.Annotations, layer.Annotations)
 		for _, taint := range layer.Taints {
@@ -67,8 +68,8 @@ func (m metadata) apply(ctx context.Context, host *sdk.Host) error {
 	return err
 }
 
-func (m marks) putOnNode(ctx context.Context, host *sdk.Host) error {
-	node, _, err := ownNode(ctx, host)
+func (m nodeMetadata) putOnNode(ctx context.Context, host *sdk.Host) error {
+	node, err := host.OwnNode(ctx)
 	if err != nil {
 		return err
 	}
@@ -80,11 +81,7 @@ func (m marks) putOnNode(ctx context.Context, host *sdk.Host) error {
 		// The taints are replaced as a whole, and controllers change them too.
 		patch.Set(node.String("metadata", "resourceVersion"), "metadata", "resourceVersion")
 	}
-	body, err := json.Marshal(patch)
-	if err == nil {
-		_, err = host.Kube.Patch(ctx, node.Ref(), sdk.Patch{Type: sdk.MergePatch, Body: body})
-	}
-	return err
+	return host.MergePatch(ctx, node.Ref(), patch)
 }
 
 func (m metadata) check(ctx context.Context, host *sdk.Host) (sdk.Status, error) {
@@ -95,4 +92,62 @@ func (m metadata) check(ctx context.Context, host *sdk.Host) (sdk.Status, error)
 		}
 		return sdk.Ready(), err
 	})
+}
+
+// patch returns the merge patch that puts all this on a Node. It is empty if nothing is missing.
+func (m nodeMetadata) patch(node sdk.Object) sdk.Object {
+	var before managed
+	// If it is unreadable, nothing counts as ours.
+	_ = json.Unmarshal([]byte(node.String("metadata", "annotations", managedAnnotation)), &before)
+
+	now := managed{Labels: slices.Sorted(maps.Keys(m.Labels)), Annotations: slices.Sorted(maps.Keys(m.Annotations))}
+	for _, taint := range m.Taints {
+		now.Taints = append(now.Taints, taint.ID())
+	}
+	keys, _ := json.Marshal(now) // lists of strings always marshal
+	annotations := map[string]string{}
+	maps.Copy(annotations, m.Annotations)
+	annotations[managedAnnotation] = string(keys)
+
+	patch := sdk.Object{}
+	patchEntries(patch, node, "labels", m.Labels, before.Labels)
+	patchEntries(patch, node, "annotations", annotations, before.Annotations)
+	if taints, changed := m.taintsFor(node, before.Taints); changed {
+		patch.Set(taints, "spec", "taints")
+	}
+	return patch
+}
+
+func patchEntries(patch, node sdk.Object, field string, wanted map[string]string, setBefore []string) {
+	found := node.Object("metadata", field)
+	for _, key := range setBefore {
+		if _, stays := wanted[key]; !stays && found[key] != nil {
+			patch.Set(nil, "metadata", field, key)
+		}
+	}
+	for key, value := range wanted {
+		if found[key] != value {
+			patch.Set(value, "metadata", field, key)
+		}
+	}
+}
+
+// taintsFor keeps others' taints exactly as they are, with their timestamps.
+func (m nodeMetadata) taintsFor(node sdk.Object, setBefore []string) (taints []any, changed bool) {
+	missing := slices.Clone(m.Taints)
+	for _, entry := range node.Objects("spec", "taints") {
+		found := sdk.Taint{Key: entry.String("key"), Value: entry.String("value"), Effect: entry.String("effect")}
+		replaced := slices.ContainsFunc(m.Taints, func(t sdk.Taint) bool { return t.ID() == found.ID() })
+		if i := slices.Index(missing, found); i >= 0 {
+			missing = slices.Delete(missing, i, i+1)
+		} else if replaced || slices.Contains(setBefore, found.ID()) {
+			changed = true
+			continue
+		}
+		taints = append(taints, entry)
+	}
+	for _, taint := range missing {
+		taints, changed = append(taints, taint), true
+	}
+	return taints, changed
 }

@@ -24,8 +24,8 @@ func readMounts(host *sdk.Host) (mountTable, error) {
 	return mountinfo.GetMountsFromReader(file, nil)
 }
 
-// holding returns the topmost mount that a path is on.
-func (t mountTable) holding(path string) *mountinfo.Info {
+// containing returns the topmost mount that a path is on.
+func (t mountTable) containing(path string) *mountinfo.Info {
 	var found *mountinfo.Info
 	for _, mount := range t {
 		above := strings.HasPrefix(path+"/", strings.TrimSuffix(mount.Mountpoint, "/")+"/")
@@ -50,7 +50,7 @@ func resolve(host *sdk.Host, path string) string {
 // is not shared.
 func (t mountTable) firstPrivate() (string, bool) {
 	for _, path := range []string{"/", "/run", "/var/lib", "/var/lib/kubelet"} {
-		if mount := t.holding(path); mount != nil && !strings.Contains(mount.Optional, "shared:") {
+		if mount := t.containing(path); mount != nil && !strings.Contains(mount.Optional, "shared:") {
 			return mount.Mountpoint, true
 		}
 	}
@@ -67,7 +67,7 @@ func shareMounts(host *sdk.Host) error {
 // cgroupControllers lists the controllers that the kubelet will find, and those it needs.
 func (t mountTable) cgroupControllers(host *sdk.Host) (found, needed []string, err error) {
 	needed = []string{"cpu", "cpuset", "memory", "pids"}
-	if mount := t.holding(cgroupRoot); mount != nil && mount.FSType == "cgroup2" {
+	if mount := t.containing(cgroupRoot); mount != nil && mount.FSType == "cgroup2" {
 		listed, err := os.ReadFile(host.Path(cgroupRoot + "/cgroup.controllers"))
 		return strings.Fields(string(listed)), needed, err
 	}

@@ -67,7 +67,8 @@ func (i identity) mac(host *sdk.Host) (string, error) {
 }
 
 // placeholderSerial matches what firmware reports when nobody filled it in.
-var placeholderSerial = regexp.MustCompile(`(?i)^(|0+|0?123456789?|none|n/a|unknown|default string|not (specified|applicable|available)|system serial number|to be filled.*)$`)
+var placeholderSerial = regexp.MustCompile(`(?i)^(|0+|0?123456789?|none|n/a|unknown|default string|` +
+	`not (specified|applicable|available)|system serial number|to be filled.*)$`)
 
 func (i identity) serial(host *sdk.Host) (string, error) {
 	if i.serialFile != "" {

@@ -105,6 +105,23 @@ func (n network) routes(family int) ([]netlink.Route, error) {
 	return routes, nil
 }
 
+func (n network) changeRoutes(add, remove []netlink.Route) error {
+	for _, route := range remove {
+		route.Flags = 0 // the kernel refuses its own "linkdown" flag
+		if err := n.RouteDel(&route); err != nil {
+			return fmt.Errorf("remove the route to %s: %w", route.Dst, err)
+		}
+	}
+	for _, route := range add {
+		if err := n.RouteReplace(&route); err != nil && route.Gw != nil {
+			return fmt.Errorf("add a route to %s, by way of %s: %w", route.Dst, route.Gw, err)
+		} else if err != nil {
+			return fmt.Errorf("add a route to %s: %w", route.Dst, err)
+		}
+	}
+	return nil
+}
+
 func (n network) addToLoopback(address netip.Addr) error {
 	lo, err := n.LinkByName(loopbackName)
 	if err == nil {

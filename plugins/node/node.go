@@ -3,6 +3,8 @@
 package node
 
 import (
+	"time"
+
 	"github.com/vishvananda/netlink"
 
 	"keelson.dev/keelson/sdk"
@@ -30,7 +32,7 @@ func definition(net network, source timeSource) sdk.Definition[config] {
 			}
 			components := []sdk.Component{
 				clock.component(),
-				clock.recordComponent(),
+				clock.saveComponent(),
 				pathsComponent(config),
 				disk.component(),
 				spaceComponent(),
@@ -56,6 +58,9 @@ func definition(net network, source timeSource) sdk.Definition[config] {
 		},
 	}
 }
+
+// longStall is the stall limit of a wait for people and other machines, which no retry shortens.
+const longStall = 10 * time.Minute
 
 // The components that others in this package name.
 const (

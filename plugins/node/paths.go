@@ -10,13 +10,10 @@ import (
 	"keelson.dev/keelson/sdk"
 )
 
-// patience suits waits on people and other machines, which no retry shortens.
-const patience = 10 * time.Minute
-
 func pathsComponent(config config) sdk.Component {
 	return sdk.Component{
 		Name:  pathsName,
-		Stall: patience,
+		Stall: longStall,
 		Check: func(ctx context.Context, host *sdk.Host) (sdk.Status, error) {
 			if len(config.WaitForMounts)+len(config.WaitForPaths) == 0 {
 				return sdk.Ready(), nil
@@ -43,7 +40,7 @@ func checkMounted(host *sdk.Host, points []string) (sdk.Status, error) {
 	}
 	for _, point := range points {
 		resolved := resolve(host, point)
-		if mount := mounts.holding(resolved); mount == nil || mount.Mountpoint != resolved || mount.FSType == "autofs" {
+		if mount := mounts.containing(resolved); mount == nil || mount.Mountpoint != resolved || mount.FSType == "autofs" {
 			return sdk.Waiting("a filesystem to be mounted at %s", point), nil
 		}
 	}

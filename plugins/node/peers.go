@@ -28,14 +28,14 @@ func (p peerRoutes) component() sdk.Component {
 
 type routePlan struct {
 	add, remove []netlink.Route
-	// wanted counts the routes that should be there, and beyond names the nodes that none can reach.
-	wanted int
-	beyond []string
+	// wanted counts the routes that should be there, and unreachable names the nodes on other subnets.
+	wanted      int
+	unreachable []string
 }
 
 func (p peerRoutes) plan(ctx context.Context, host *sdk.Host) (plan routePlan, err error) {
 	family := familyOf(p.bridge.podSubnet)
-	if plan.add, plan.beyond, err = p.wanted(ctx, host, family); err != nil {
+	if plan.add, plan.unreachable, err = p.wanted(ctx, host, family); err != nil {
 		return plan, err
 	}
 	plan.wanted = len(plan.add)
@@ -53,7 +53,7 @@ func (p peerRoutes) plan(ctx context.Context, host *sdk.Host) (plan routePlan, e
 	return plan, err
 }
 
-func (p peerRoutes) wanted(ctx context.Context, host *sdk.Host, family int) (routes []netlink.Route, beyond []string, err error) {
+func (p peerRoutes) wanted(ctx context.Context, host *sdk.Host, family int) (routes []netlink.Route, unreachable []string, err error) {
 	if on, err := p.bridge.enabled(ctx, host); !on || err != nil {
 		return nil, nil, err
 	}
@@ -75,10 +75,10 @@ func (p peerRoutes) wanted(ctx context.Context, host *sdk.Host, family int) (rou
 		if i := slices.IndexFunc(own, func(a netlink.Addr) bool { return a.Contains(address.AsSlice()) }); i >= 0 {
 			routes = append(routes, netlink.Route{Dst: ipNet(pods), Gw: address.AsSlice(), Priority: peerMetric})
 		} else {
-			beyond = append(beyond, node.Ref().Name)
+			unreachable = append(unreachable, node.Ref().Name)
 		}
 	}
-	return routes, beyond, err
+	return routes, unreachable, err
 }
 
 func internalAddress(node sdk.Object) netip.Addr {
@@ -101,16 +101,8 @@ func (p peerRoutes) apply(ctx context.Context, host *sdk.Host) error {
 			return fmt.Errorf("exempt traffic between pods from masquerading: %w", err)
 		}
 	}
-	for _, route := range plan.remove {
-		route.Flags = 0 // the kernel refuses its own "linkdown" flag
-		if err := p.net.RouteDel(&route); err != nil {
-			return fmt.Errorf("remove the route to the pods in %s: %w", route.Dst, err)
-		}
-	}
-	for _, route := range plan.add {
-		if err := p.net.RouteReplace(&route); err != nil {
-			return fmt.Errorf("add a route to the pods in %s, by way of %s: %w", route.Dst, route.Gw, err)
-		}
+	if err := p.net.changeRoutes(plan.add, plan.remove); err != nil {
+		return fmt.Errorf("route to the pods of other nodes: %w", err)
 	}
 	return nil
 }
@@ -121,8 +113,9 @@ func (p peerRoutes) keepPodAddresses(ctx context.Context) error {
 	if p.bridge.podSubnet.Addr().Is6() {
 		program = "ip6tables"
 	}
-	rule := func(verb string) *exec.Cmd {
-		return exec.CommandContext(ctx, program, "-w", "-t", "nat", verb, "POSTROUTING", "-s", pods, "-d", pods, "!", "-o", bridgeLink, "-j", "ACCEPT")
+	rule := func(action string) *exec.Cmd {
+		return exec.CommandContext(ctx, program, "-w", "-t", "nat", action, "POSTROUTING",
+			"-s", pods, "-d", pods, "!", "-o", bridgeLink, "-j", "ACCEPT")
 	}
 	if rule("-C").Run() == nil {
 		return nil
@@ -145,8 +138,8 @@ func (p peerRoutes) check(ctx context.Context, host *sdk.Host) (sdk.Status, erro
 		return sdk.Drifted("no route leads to the pods in %s", plan.add[0].Dst), nil
 	case len(plan.remove) > 0:
 		return sdk.Drifted("no node has the pods in %s any longer", plan.remove[0].Dst), nil
-	case len(plan.beyond) > 0:
-		return sdk.Ready().WithWarning("pods cannot reach those on %s, since the bridge joins only nodes of one subnet: enable [plugins.flannel]", strings.Join(plan.beyond, ", ")), nil
+	case len(plan.unreachable) > 0:
+		return sdk.Ready().WithWarning("pods cannot reach those on %s, since the bridge joins only nodes of one subnet: enable [plugins.flannel]", strings.Join(plan.unreachable, ", ")), nil
 	}
 	return sdk.Ready(), nil
 }

@@ -10,19 +10,16 @@ import (
 	"keelson.dev/keelson/sdk/cni"
 )
 
-// ownNode reads this node's Node object.
-func ownNode(ctx context.Context, host *sdk.Host) (sdk.Object, sdk.NodeFacts, error) {
-	facts, err := host.Facts.Node(ctx)
-	if err != nil {
-		return nil, facts, err
-	}
-	node, err := host.Kube.Get(ctx, sdk.NodeRef(facts.Name))
-	return node, facts, err
-}
+// nodeCheck is the part of a Check that needs this node's Node.
+type nodeCheck func(sdk.Object, sdk.NodeFacts) (sdk.Status, error)
 
-// checkNode runs a Check of the Node once there is one.
-func checkNode(ctx context.Context, host *sdk.Host, check func(sdk.Object, sdk.NodeFacts) (sdk.Status, error)) (sdk.Status, error) {
-	node, facts, err := ownNode(ctx, host)
+// checkNode runs the check once there is a Node.
+func checkNode(ctx context.Context, host *sdk.Host, check nodeCheck) (sdk.Status, error) {
+	facts, err := host.Facts.Node(ctx)
+	var node sdk.Object
+	if err == nil {
+		node, err = host.Kube.Get(ctx, sdk.NodeRef(facts.Name))
+	}
 	if errors.Is(err, sdk.ErrNotFound) {
 		return sdk.Waiting("the kubelet to register Node %s", facts.Name), nil
 	} else if err != nil {
@@ -104,7 +101,7 @@ func (b bridge) newPodRange(ctx context.Context, host *sdk.Host, node sdk.Object
 }
 
 func (b bridge) adoptPodRange(ctx context.Context, host *sdk.Host) error {
-	node, _, err := ownNode(ctx, host)
+	node, err := host.OwnNode(ctx)
 	if err != nil {
 		return err
 	}

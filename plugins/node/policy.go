@@ -2,7 +2,6 @@ package node
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"sync"
 	"time"
@@ -14,15 +13,15 @@ import (
 )
 
 const (
-	policyName = "node-policy"
-	gateName   = "node-policy-gate"
-	// gatedKey is in the state from before the gate is first installed until all rules are gone.
-	gatedKey = "policy-gate"
+	policyName     = "node-policy"
+	queueRulesName = "node-policy-gate"
+	// enforcingKey is in the state from before the queue rules are first installed until all rules are gone.
+	enforcingKey = "policy-gate"
 
 	policyLabel, causeAnnotation = "keelson.dev/network-policy", "keelson.dev/network-policy-cause"
 	enforced, unsupported        = "enforced", "unsupported"
 
-	// accessPeriod paces a worker that may not read policies until a control plane grants it.
+	// accessPeriod is how often a worker tries to read policies until a control plane grants it access.
 	accessPeriod = 5 * time.Second
 )
 
@@ -30,24 +29,24 @@ const (
 type policies struct {
 	config  config
 	cluster sdk.ClusterConfig
-	// mu is held in every call, since two components share the gate.
-	mu   sync.Mutex
-	gate gate
+	// mu is held in every call, since two components share the queue rules.
+	mu    sync.Mutex
+	rules queueRules
 }
 
 func policyComponents(board sdk.Board, config config) []sdk.Component {
-	p := &policies{config: config, cluster: board.Cluster, gate: gate{podSubnet: board.Cluster.PodSubnet}}
+	p := &policies{config: config, cluster: board.Cluster, rules: queueRules{podSubnet: board.Cluster.PodSubnet}}
 	// These two are there on any board, to clear up after a change of its config.
 	components := []sdk.Component{{
-		Name:   gateName,
+		Name:   queueRulesName,
 		Roles:  addon.WorkloadRoles(),
 		Needs:  []string{kernelName},
 		Before: []string{sdk.Kubelet},
-		Apply:  p.restoreGate,
+		Apply:  p.restoreRules,
 	}, {
 		Name:  policyName,
 		Roles: addon.WorkloadRoles(),
-		Needs: []string{gateName, registrationName},
+		Needs: []string{queueRulesName, registrationName},
 		Reads: []sdk.Rule{
 			{APIGroups: []string{"networking.k8s.io"}, Resources: []string{"networkpolicies"}},
 			{APIGroups: []string{"apps"}, Resources: []string{"daemonsets"}},
@@ -69,8 +68,8 @@ func policyComponents(board sdk.Board, config config) []sdk.Component {
 	return components
 }
 
-// standsAside is ready, and may warn, if enforcement is someone else's job.
-func (p *policies) standsAside(ctx context.Context, host *sdk.Host) (sdk.Status, error) {
+// notOurJob is ready, and may warn, if enforcement is turned off or another plugin does it.
+func (p *policies) notOurJob(ctx context.Context, host *sdk.Host) (sdk.Status, error) {
 	chosen, err := sdk.Contributed[struct {
 		cni.Choice
 		cni.Enforcer
@@ -86,43 +85,44 @@ func (p *policies) standsAside(ctx context.Context, host *sdk.Host) (sdk.Status,
 	return sdk.Status{Ready: p.config.Network == "none"}, err
 }
 
-func isGated(ctx context.Context, host *sdk.Host) (bool, error) {
-	_, err := host.State.Get(ctx, gatedKey)
+func isEnforcing(ctx context.Context, host *sdk.Host) (bool, error) {
+	_, err := host.State.Get(ctx, enforcingKey)
 	return err == nil, sdk.IgnoreNotFound(err)
 }
 
-// restoreGate goes by the last boot, since pods start as soon as the API could be asked.
-func (p *policies) restoreGate(ctx context.Context, host *sdk.Host) error {
+// restoreRules installs the rules if the last boot had them. It cannot wait to ask
+// the API, since pods start as soon as that answers.
+func (p *policies) restoreRules(ctx context.Context, host *sdk.Host) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if gated, err := isGated(ctx, host); !gated {
+	if enforcing, err := isEnforcing(ctx, host); !enforcing {
 		return err
 	}
-	if aside, err := p.standsAside(ctx, host); aside.Ready || err != nil {
+	if elsewhere, err := p.notOurJob(ctx, host); elsewhere.Ready || err != nil {
 		return err
 	}
-	if there, err := hasTable(ctx, host, gateTable); there || err != nil {
+	if there, err := hasTable(ctx, host, queueTable); there || err != nil {
 		return err
 	}
-	if obstacle, err := p.gate.obstacle(ctx, host); obstacle != "" || err != nil {
+	if obstacle, err := p.rules.obstacle(ctx, host); obstacle != "" || err != nil {
 		return err
 	}
-	return p.gate.install(ctx, host)
+	return p.rules.install(ctx, host)
 }
 
-// policyGoal is what the node should be.
+// policyGoal is the state that the node should be in.
 type policyGoal struct {
 	// label is enforced, unsupported or empty, and cause goes with the second.
 	label, cause string
-	// status is for when it is that.
+	// status is reported once the node is in that state.
 	status sdk.Status
 }
 
-func (p *policies) goal(ctx context.Context, host *sdk.Host, gated bool) (policyGoal, error) {
-	if aside, err := p.standsAside(ctx, host); aside.Ready || err != nil {
-		return policyGoal{status: aside}, err
+func (p *policies) goal(ctx context.Context, host *sdk.Host, enforcing bool) (policyGoal, error) {
+	if elsewhere, err := p.notOurJob(ctx, host); elsewhere.Ready || err != nil {
+		return policyGoal{status: elsewhere}, err
 	}
-	obstacle, err := p.gate.obstacle(ctx, host)
+	obstacle, err := p.rules.obstacle(ctx, host)
 	if err != nil {
 		return policyGoal{}, err
 	}
@@ -132,11 +132,11 @@ func (p *policies) goal(ctx context.Context, host *sdk.Host, gated bool) (policy
 	}
 	all, err := host.Kube.List(ctx, sdk.Query{APIVersion: "networking.k8s.io/v1", Kind: "NetworkPolicy"})
 	switch {
-	case err != nil && gated:
+	case err != nil && enforcing:
 		return policyGoal{}, err
 	case err != nil:
 		// Control planes of an older release grant no access, and that must not fail this node's trial.
-		idle.status = sdk.Ready().WithWarning("cannot tell whether there is a NetworkPolicy to enforce: %v", err).WithRecheck(accessPeriod)
+		idle.status = sdk.Ready().WithWarning("it is unknown whether there is a NetworkPolicy to enforce: %v", err).WithRecheck(accessPeriod)
 		return idle, nil
 	case len(all) == 0 && obstacle != "":
 		idle.status = sdk.Ready().WithWarning("this node could not enforce a NetworkPolicy, so new ones are refused: %s", obstacle)
@@ -144,7 +144,7 @@ func (p *policies) goal(ctx context.Context, host *sdk.Host, gated bool) (policy
 	case len(all) == 0:
 		return idle, nil
 	case obstacle == "":
-		if obstacle, err = awaitedEnforcer(ctx, host, gated); obstacle == "" {
+		if obstacle, err = awaitedEnforcer(ctx, host, enforcing); obstacle == "" {
 			return policyGoal{label: enforced}, err
 		}
 	}
@@ -153,54 +153,59 @@ func (p *policies) goal(ctx context.Context, host *sdk.Host, gated bool) (policy
 	return idle, nil
 }
 
-// awaitedEnforcer says why a gate would stay shut. One that is installed stays, unless the host
-// has no enforcer to put back: a missing DaemonSet is otherwise about to be repaired.
-func awaitedEnforcer(ctx context.Context, host *sdk.Host, gated bool) (string, error) {
+// awaitedEnforcer says why the queue rules would drop all new connections. Once installed they stay,
+// unless the host has no enforcer to put back: a missing DaemonSet is otherwise about to be repaired.
+func awaitedEnforcer(ctx context.Context, host *sdk.Host, enforcing bool) (string, error) {
 	if _, err := host.Kube.Get(ctx, enforcerRuns().Object); !errors.Is(err, sdk.ErrNotFound) {
 		return "", err
 	}
-	if _, err := host.Facts.Output(ctx, enforcerName, sdk.OutputUninstalled); gated && err != nil {
+	if _, err := host.Facts.Output(ctx, enforcerName, sdk.OutputUninstalled); enforcing && err != nil {
 		return "", sdk.IgnoreNotFound(err)
 	}
 	return "the cluster has yet to install " + enforcerName, nil
 }
 
 func (p *policies) plan(ctx context.Context, host *sdk.Host) (engine.Step, error) {
-	node, facts, err := ownNode(ctx, host)
+	node, err := host.OwnNode(ctx)
 	if errors.Is(err, sdk.ErrNotFound) {
-		return engine.Step{Status: sdk.Waiting("the kubelet to register Node %s", facts.Name)}, nil
+		return engine.Step{Status: sdk.Waiting("the kubelet to register this node")}, nil
 	} else if err != nil {
 		return engine.Step{}, err
 	}
-	gated, err := isGated(ctx, host)
+	enforcing, err := isEnforcing(ctx, host)
 	if err != nil {
 		return engine.Step{}, err
 	}
-	goal, err := p.goal(ctx, host, gated)
+	goal, err := p.goal(ctx, host, enforcing)
 	if err != nil {
 		return engine.Step{}, err
 	}
 	wanted, installed := goal.label == enforced, false
-	if gated {
-		if installed, err = hasTable(ctx, host, gateTable); err != nil {
+	if enforcing {
+		if installed, err = hasTable(ctx, host, queueTable); err != nil {
 			return engine.Step{}, err
 		}
 	}
 	switch {
-	case wanted && !gated:
-		return engine.Mend(func() error { return host.State.Put(ctx, gatedKey, []byte(enforced)) }, "there is a NetworkPolicy to enforce"), nil
+	case wanted && !enforcing:
+		return engine.Mend(func() error { return host.State.Put(ctx, enforcingKey, []byte(enforced)) }, "there is a NetworkPolicy to enforce"), nil
 	case wanted && !installed:
-		return engine.Mend(func() error { return p.gate.install(ctx, host) }, "nftables has no table %s", gateTable), nil
+		return engine.Mend(func() error { return p.rules.install(ctx, host) }, "nftables has no table %s", queueTable), nil
 	case !wanted && installed:
-		return engine.Mend(func() error { return deleteTable(ctx, host, gateTable) }, "there is no NetworkPolicy for this node to enforce"), nil
-	case node.String("metadata", "labels", policyLabel) != goal.label || node.String("metadata", "annotations", causeAnnotation) != goal.cause:
+		return engine.Mend(func() error { return deleteTable(ctx, host, queueTable) }, "there is no NetworkPolicy for this node to enforce"), nil
+	case !goal.isOn(node):
 		return engine.Mend(func() error { return goal.putOn(ctx, host, node.Ref()) }, "the label %s of %s is out of date", policyLabel, node.Ref()), nil
 	case wanted:
 		return awaitListener(ctx, host)
-	case gated:
-		return clearUp(ctx, host)
+	case enforcing:
+		return removeEnforcerRules(ctx, host)
 	}
 	return engine.Step{Status: goal.status}, nil
+}
+
+func (g policyGoal) isOn(node sdk.Object) bool {
+	return node.String("metadata", "labels", policyLabel) == g.label &&
+		node.String("metadata", "annotations", causeAnnotation) == g.cause
 }
 
 func (g policyGoal) putOn(ctx context.Context, host *sdk.Host, node sdk.Ref) error {
@@ -210,17 +215,14 @@ func (g policyGoal) putOn(ctx context.Context, host *sdk.Host, node sdk.Ref) err
 		}
 		return sdk.Object{key: value}
 	}
-	body, err := json.Marshal(sdk.Object{"metadata": sdk.Object{
+	return host.MergePatch(ctx, node, sdk.Object{"metadata": sdk.Object{
 		"labels": entry(policyLabel, g.label), "annotations": entry(causeAnnotation, g.cause),
 	}})
-	if err == nil {
-		_, err = host.Kube.Patch(ctx, node, sdk.Patch{Type: sdk.MergePatch, Body: body})
-	}
-	return err
 }
 
-// clearUp deletes the table that the enforcer leaves behind, which would drop the traffic of the addresses in it.
-func clearUp(ctx context.Context, host *sdk.Host) (engine.Step, error) {
+// removeEnforcerRules deletes the table that the enforcer leaves behind, which would drop
+// the traffic of the addresses in it.
+func removeEnforcerRules(ctx context.Context, host *sdk.Host) (engine.Step, error) {
 	if enforcerListens(host) {
 		return engine.Step{Status: sdk.Ready().WithRecheck(time.Second)}, nil
 	}
@@ -228,5 +230,5 @@ func clearUp(ctx context.Context, host *sdk.Host) (engine.Step, error) {
 	if left {
 		return engine.Mend(func() error { return deleteTable(ctx, host, enforcerTable) }, "the enforcer has left its rules behind"), nil
 	}
-	return engine.Mend(func() error { return host.State.Delete(ctx, gatedKey) }, "the enforcer has ended"), err
+	return engine.Mend(func() error { return host.State.Delete(ctx, enforcingKey) }, "the enforcer has ended"), err
 }

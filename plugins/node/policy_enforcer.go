@@ -34,7 +34,7 @@ const (
 func enforcerRuns() sdk.Condition { return sdk.DaemonSetReady(enforcerNamespace, enforcerDaemonSet) }
 
 // enforcerComponent installs kube-network-policies, and refuses new policies while a node cannot
-// enforce them. Both go by the label that each node gives itself.
+// enforce them. Both follow the label that each node gives itself.
 func (p *policies) enforcerComponent() sdk.Component {
 	return sdk.Component{
 		Name:    enforcerName,
@@ -81,7 +81,7 @@ func awaitListener(ctx context.Context, host *sdk.Host) (engine.Step, error) {
 }
 
 // keepConnected replaces an enforcer that has outlived containerd. It connects to NRI only as it
-// starts, and without that takes a new pod for a stranger until the API has the pod's address.
+// starts, and without that does not recognise a new pod until the API has the pod's address.
 func keepConnected(ctx context.Context, host *sdk.Host) (engine.Step, error) {
 	ready := engine.Step{Status: sdk.Ready().WithRecheck(engine.WhileReady)}
 	running, err := host.Runtime.Running(ctx, enforcerNamespace)
@@ -92,19 +92,19 @@ func keepConnected(ctx context.Context, host *sdk.Host) (engine.Step, error) {
 	}
 	// The socket's date only tells one containerd from the next.
 	pair := fmt.Sprint(running[i].ID, " ", socket.ModTime().UnixNano())
-	recorded, _ := os.ReadFile(host.Path(connectedFile)) // there is none at first
-	record := func() error { return host.WriteFile(connectedFile, []byte(pair), 0o600) }
+	saved, _ := os.ReadFile(host.Path(connectedFile)) // there is none at first
+	save := func() error { return host.WriteFile(connectedFile, []byte(pair), 0o600) }
 	switch {
-	case string(recorded) == pair:
+	case string(saved) == pair:
 		return ready, nil
-	case !strings.HasPrefix(string(recorded), running[i].ID+" "):
-		return engine.Mend(record, "the enforcer has just started"), nil
+	case !strings.HasPrefix(string(saved), running[i].ID+" "):
+		return engine.Mend(save, "the enforcer has just started"), nil
 	}
 	return engine.Mend(func() error {
 		pod := sdk.Ref{APIVersion: "v1", Kind: "Pod", Namespace: enforcerNamespace, Name: running[i].Pod}
 		if err := host.Kube.Delete(ctx, pod, sdk.DeleteOptions{}); err != nil {
 			return err
 		}
-		return record()
+		return save()
 	}, "containerd has restarted, and no longer tells the enforcer of new pods"), nil
 }

@@ -33,7 +33,7 @@ func newPolicyDevice(t *testing.T, kernelQueues bool) policyDevice {
 		ok, table := kernelQueues, nft.Args[len(nft.Args)-1]
 		switch nft.Args[0] {
 		case "--file":
-			d.tables[gateTable] = ok
+			d.tables[queueTable] = ok
 		case "list":
 			ok = d.tables[table]
 		case "delete":
@@ -49,7 +49,7 @@ func newPolicyDevice(t *testing.T, kernelQueues bool) policyDevice {
 	return d
 }
 
-// enforcing has a policy, the gate, and an enforcer that listens.
+// enforcing has a policy, the queue rules, and an enforcer that listens.
 func (d policyDevice) enforcing() policyDevice {
 	d.t.Helper()
 	d.Converge(enforcerName)
@@ -63,11 +63,11 @@ func (d policyDevice) enforcing() policyDevice {
 	return d
 }
 
-func (d policyDevice) want(gate bool, label string) {
+func (d policyDevice) want(installed bool, label string) {
 	d.t.Helper()
 	got := d.Kube.Object(sdk.NodeRef("node-1")).String("metadata", "labels", policyLabel)
-	if d.tables[gateTable] != gate || got != label {
-		d.t.Fatalf("the gate is installed: %t, and the label is %q; want %t and %q", d.tables[gateTable], got, gate, label)
+	if d.tables[queueTable] != installed || got != label {
+		d.t.Fatalf("the queue rules are installed: %t, and the label is %q; want %t and %q", d.tables[queueTable], got, installed, label)
 	}
 }
 
@@ -80,24 +80,24 @@ func (d policyDevice) wantWarning(part string) {
 func TestWithNoPolicyANodeChangesNothing(t *testing.T) {
 	d := newPolicyDevice(t, true)
 	d.Converge(enforcerName)
-	if writes := slices.Concat(d.Converge(gateName), d.Converge(policyName)); len(writes) > 0 {
+	if writes := slices.Concat(d.Converge(queueRulesName), d.Converge(policyName)); len(writes) > 0 {
 		t.Fatalf("wrote %q", writes)
 	}
 }
 
-func TestTheGateIsBackBeforeTheKubeletWithoutTheAPI(t *testing.T) {
+func TestTheQueueRulesAreBackBeforeTheKubeletWithoutTheAPI(t *testing.T) {
 	d := newPolicyDevice(t, true).enforcing()
 	clear(d.tables)
 	d.Fail("Kube.List", errors.New("the API is away"))
-	d.Converge(gateName)
+	d.Converge(queueRulesName)
 	wantError(t, d.TryApply(policyName), "the API is away")
 	d.want(true, enforced)
-	if !slices.Contains(d.Component(gateName).Before, sdk.Kubelet) {
-		t.Fatal("the kubelet does not wait for the gate")
+	if !slices.Contains(d.Component(queueRulesName).Before, sdk.Kubelet) {
+		t.Fatal("the kubelet does not wait for the queue rules")
 	}
 }
 
-func TestTheGateOutlastsItsEnforcerAndIsRepaired(t *testing.T) {
+func TestTheQueueRulesOutlastTheEnforcerAndAreRepaired(t *testing.T) {
 	d := newPolicyDevice(t, true).enforcing()
 	d.Kube.Drop(enforcerRuns().Object)
 	d.WriteFile(queuesFile, "")
@@ -122,9 +122,9 @@ func TestNoRuleOutlastsEnforcement(t *testing.T) {
 			d.want(false, "")
 			d.WriteFile(queuesFile, "")
 			d.Converge(policyName)
-			d.Converge(gateName)
-			if d.want(false, ""); d.tables[enforcerTable] || d.State.Value(gatedKey) != "" {
-				t.Fatalf("left the tables %v and the state %q", d.tables, d.State.Value(gatedKey))
+			d.Converge(queueRulesName)
+			if d.want(false, ""); d.tables[enforcerTable] || d.State.Value(enforcingKey) != "" {
+				t.Fatalf("left the tables %v and the state %q", d.tables, d.State.Value(enforcingKey))
 			}
 		})
 	}
@@ -144,15 +144,15 @@ func TestATrialLosesNoTrafficToAnEnforcerThatIsNotInstalled(t *testing.T) {
 	d.wantWarning("NOT ENFORCED on this node (1 in all, such as shop/closed): the cluster has yet to install")
 	d.want(false, "")
 	d.Fail("Kube.List", errors.New("forbidden"))
-	d.wantWarning("cannot tell whether there is a NetworkPolicy")
+	d.wantWarning("unknown whether there is a NetworkPolicy")
 }
 
 func TestANodeThatCannotEnforceSaysWhyAndIsReady(t *testing.T) {
 	unfiltered := newPolicyDevice(t, true)
 	unfiltered.WriteFile("/proc/sys/net/bridge/bridge-nf-call-iptables", "0\n")
 	for cause, d := range map[string]policyDevice{"CONFIG_NFT_QUEUE": newPolicyDevice(t, false), "br_netfilter": unfiltered} {
-		d.State.Set(gatedKey, enforced) // by the kernel of the boot before
-		d.Converge(gateName)
+		d.State.Set(enforcingKey, enforced) // by the kernel of the boot before
+		d.Converge(queueRulesName)
 		d.Converge(enforcerName)
 		d.wantWarning(cause)
 		d.Kube.Put(aPolicy())

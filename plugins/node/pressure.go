@@ -15,7 +15,7 @@ const (
 )
 
 // Nothing needs these two: the kubelet has to start in order to make room. They
-// report drift, which no Apply mends, so that they are named before their symptoms.
+// report drift, which no Apply repairs, so that they are named before their symptoms.
 
 func spaceComponent() sdk.Component {
 	return sdk.Component{Name: spaceName, Needs: []string{pathsName}, Check: checkSpace}
@@ -44,14 +44,15 @@ func pressureComponent() sdk.Component {
 		Needs: []string{registrationName},
 		Check: func(ctx context.Context, host *sdk.Host) (sdk.Status, error) {
 			return checkNode(ctx, host, func(node sdk.Object, facts sdk.NodeFacts) (sdk.Status, error) {
-				return spareATrial(ctx, host, pressureOn(node, facts))
+				return warnIfOnTrial(ctx, host, pressureOn(node, facts))
 			})
 		},
 	}
 }
 
-// spareATrial keeps pressure from failing an upgrade: the old release would have it too, and only a commit frees its images.
-func spareATrial(ctx context.Context, host *sdk.Host, status sdk.Status) (sdk.Status, error) {
+// warnIfOnTrial keeps pressure from failing an upgrade: the old release would
+// have it too, and only a commit frees its images.
+func warnIfOnTrial(ctx context.Context, host *sdk.Host, status sdk.Status) (sdk.Status, error) {
 	if status.Ready {
 		return status, nil
 	}

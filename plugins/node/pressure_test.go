@@ -19,7 +19,7 @@ func wantDrift(t *testing.T, status sdk.Status, part string) {
 	wantText(t, status.Message, part)
 }
 
-func TestAFullDiskIsNamedAndHoldsNothingUp(t *testing.T) {
+func TestAFullDiskIsNamedAndBlocksNothing(t *testing.T) {
 	device, _ := newSmallDisk(t, "")
 	device.Converge(spaceName)
 	device.WriteFile("/var/filler", strings.Repeat("x", 20<<20))
@@ -61,7 +61,7 @@ func TestPressureFailsNoTrial(t *testing.T) {
 	pressure := sdk.Drifted("DiskPressure")
 	for onTrial, want := range map[string]bool{"true": true, "false": false} {
 		device.Facts.SetOutput(sdk.Slot, sdk.OutputOnTrial, onTrial)
-		status, err := spareATrial(t.Context(), device.Host(), pressure)
+		status, err := warnIfOnTrial(t.Context(), device.Host(), pressure)
 		must(t, err)
 		if status.Ready != want || !strings.Contains(fmt.Sprint(status.Message, status.Warnings), "DiskPressure") {
 			t.Errorf("on trial is %s: got %+v", onTrial, status)

@@ -11,8 +11,8 @@ import (
 	"keelson.dev/keelson/sdk"
 )
 
-// standInMetric marks the route as Keelson's, and lets any other win.
-const standInMetric = 0x7fff4b45
+// fallbackMetric marks the route as Keelson's, and lets any other win.
+const fallbackMetric = 0x7fff4b45
 
 // serviceRoute keeps Service addresses reachable while there is no default
 // route: the kernel wants a route before kube-proxy's rules see a packet.
@@ -31,7 +31,7 @@ func (r serviceRoute) component() sdk.Component {
 	}
 }
 
-// plan returns the stand-in routes to add and to remove.
+// plan returns the fallback routes to add and to remove.
 func (r serviceRoute) plan(ctx context.Context, host *sdk.Host) (add, remove []netlink.Route, err error) {
 	node, err := host.Facts.Node(ctx)
 	if err != nil {
@@ -41,22 +41,22 @@ func (r serviceRoute) plan(ctx context.Context, host *sdk.Host) (add, remove []n
 	if err != nil {
 		return nil, nil, err
 	}
-	standIns := slices.DeleteFunc(routes, func(route netlink.Route) bool { return route.Priority != standInMetric })
+	fallbacks := slices.DeleteFunc(routes, func(route netlink.Route) bool { return route.Priority != fallbackMetric })
 	if routed, err := r.net.defaultRouteLink(familyOf(r.subnet)); err != nil || routed != 0 {
-		return nil, standIns, err
+		return nil, fallbacks, err
 	}
 	links, err := r.net.links(familyOf(r.subnet))
 	if err != nil {
 		return nil, nil, err
 	}
 	// That is lo while the node's interface is down.
-	holder := slices.IndexFunc(links, func(l link) bool { return slices.Contains(l.addresses, node.Address) })
-	if holder < 0 {
+	own := slices.IndexFunc(links, func(l link) bool { return slices.Contains(l.addresses, node.Address) })
+	if own < 0 {
 		return nil, nil, fmt.Errorf("no interface that is up has the node's address %s", node.Address)
 	}
-	wanted := netlink.Route{Dst: ipNet(r.subnet.Masked()), LinkIndex: links[holder].Index, Src: node.Address.AsSlice(), Priority: standInMetric}
+	wanted := netlink.Route{Dst: ipNet(r.subnet.Masked()), LinkIndex: links[own].Index, Src: node.Address.AsSlice(), Priority: fallbackMetric}
 	add = []netlink.Route{wanted}
-	for _, route := range standIns {
+	for _, route := range fallbacks {
 		if prefixOf(route.Dst) == r.subnet.Masked() && route.LinkIndex == wanted.LinkIndex && route.Src.Equal(wanted.Src) {
 			add = nil
 		} else {
@@ -71,18 +71,7 @@ func (r serviceRoute) apply(ctx context.Context, host *sdk.Host) error {
 	if err != nil {
 		return err
 	}
-	for _, route := range remove {
-		route.Flags = 0 // the kernel refuses its own "linkdown" flag
-		if err := r.net.RouteDel(&route); err != nil {
-			return fmt.Errorf("remove the stand-in route to %s: %w", route.Dst, err)
-		}
-	}
-	for _, route := range add {
-		if err := r.net.RouteReplace(&route); err != nil {
-			return fmt.Errorf("add a stand-in route to %s: %w", route.Dst, err)
-		}
-	}
-	return nil
+	return r.net.changeRoutes(add, remove)
 }
 
 func (r serviceRoute) check(ctx context.Context, host *sdk.Host) (sdk.Status, error) {
@@ -96,7 +85,7 @@ func (r serviceRoute) check(ctx context.Context, host *sdk.Host) (sdk.Status, er
 	case len(add) > 0:
 		return sdk.Drifted("no route leads to the Service subnet %s", r.subnet), nil
 	case len(remove) > 0:
-		return sdk.Drifted("the stand-in route to %s is no longer needed", remove[0].Dst), nil
+		return sdk.Drifted("the fallback route to %s is no longer needed", remove[0].Dst), nil
 	}
 	return sdk.Ready(), nil
 }

@@ -14,13 +14,13 @@ import (
 	"keelson.dev/keelson/sdk"
 )
 
-// sandbox is a pod's sandbox, as containerd has it on record.
+// sandbox is a pod's sandbox, as containerd's database has it.
 type sandbox struct {
 	created   time.Time
 	addresses []netip.Addr
 }
 
-// podAddresses returns the addresses of the sandboxes on record, the newest last. containerd
+// podAddresses returns the addresses of the sandboxes in meta.db, the newest last. containerd
 // syncs each to meta.db before the kubelet hears of it, so a power cut loses none that the cluster knows.
 func (s containerdStore) podAddresses(host *sdk.Host) (addresses []netip.Addr, err error) {
 	path := []string{"v1", "k8s.io", "sandboxes"}
@@ -35,8 +35,8 @@ func (s containerdStore) podAddresses(host *sdk.Host) (addresses []netip.Addr, e
 				return nil
 			}
 		}
-		for _, record := range copyBucket(all).Buckets {
-			sandboxes = append(sandboxes, readSandbox(record))
+		for _, entry := range copyBucket(all).Buckets {
+			sandboxes = append(sandboxes, readSandbox(entry))
 		}
 		return nil
 	})
@@ -47,8 +47,8 @@ func (s containerdStore) podAddresses(host *sdk.Host) (addresses []netip.Addr, e
 	return addresses, err
 }
 
-// readSandbox finds no address in a record that it cannot read, or of a pod on the node's own network.
-func readSandbox(record *bucket) (s sandbox) {
+// readSandbox finds no address in an entry that it cannot read, or of a pod on the node's own network.
+func readSandbox(entry *bucket) (s sandbox) {
 	var (
 		extension anypb.Any
 		cri       struct {
@@ -58,8 +58,8 @@ func readSandbox(record *bucket) (s sandbox) {
 			}
 		}
 	)
-	_ = s.created.UnmarshalBinary(record.Values["createdat"])
-	_ = proto.Unmarshal(record.at("extensions").Values["metadata"], &extension)
+	_ = s.created.UnmarshalBinary(entry.Values["createdat"])
+	_ = proto.Unmarshal(entry.at("extensions").Values["metadata"], &extension)
 	_ = json.Unmarshal(extension.GetValue(), &cri)
 	s.addresses = parseAddresses(append(cri.Metadata.AdditionalIPs, cri.Metadata.IP))
 	return s

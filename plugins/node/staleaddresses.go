@@ -21,14 +21,14 @@ const (
 	staleAddressesName = "node-stale-addresses"
 	staleAddressesKey  = "stale-addresses"
 
-	// host-local keeps a file per address in use, which holds its sandbox's ID,
+	// host-local keeps a file per address in use, which contains its sandbox's ID,
 	// and gives out the next free address after the one in cursorFile.
 	leaseDir   = cni.LeaseDir + "/" + cni.Network
 	cursorFile = leaseDir + "/last_reserved_ip.0"
-	// heldLease is no sandbox's ID, so host-local never frees it.
-	heldLease = "held-by-keelson"
+	// reservedLease is no sandbox's ID, so host-local never frees it.
+	reservedLease = "held-by-keelson"
 
-	// releasePeriod stands in for a watch, which would fire with every pod of a boot.
+	// releasePeriod is polling in place of a watch, which would fire with every pod of a boot.
 	releasePeriod = 15 * time.Second
 )
 
@@ -47,19 +47,19 @@ func (s staleAddresses) component() sdk.Component {
 	}
 }
 
-// holdAtBoot runs before containerd, and so before any pod. It needs no API and writes only to memory,
+// reserveAtBoot runs before containerd, and so before any pod. It needs no API and writes only to memory,
 // unless another pod network keeps its leases on disk.
-func (s staleAddresses) holdAtBoot(ctx context.Context, host *sdk.Host, store containerdStore) error {
+func (s staleAddresses) reserveAtBoot(ctx context.Context, host *sdk.Host, store containerdStore) error {
 	last, err := store.podAddresses(host)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		host.Log.Warn("cannot read the addresses of the last boot's pods; the API will name them", "cause", err)
 	}
 	earlier, err := host.State.Get(ctx, staleAddressesKey)
 	if sdk.IgnoreNotFound(err) != nil {
-		host.Log.Warn("cannot read which addresses the last boot held; the API will name them", "cause", err)
+		host.Log.Warn("cannot read which addresses the last boot reserved; the API will name them", "cause", err)
 	}
 	last = s.ofPods(last)
-	if err := hold(host, slices.Concat(last, s.ofPods(parseAddresses(strings.Fields(string(earlier)))))); err != nil {
+	if err := reserveAddresses(host, slices.Concat(last, s.ofPods(parseAddresses(strings.Fields(string(earlier)))))); err != nil {
 		return err
 	}
 	if len(last) == 0 {
@@ -79,8 +79,8 @@ func foreignLeaseDirs(host *sdk.Host) []string {
 	return dirs
 }
 
-// hold passes over an address that a pod has now.
-func hold(host *sdk.Host, addresses []netip.Addr) error {
+// reserveAddresses keeps host-local from giving out the addresses. It skips an address that a pod has now.
+func reserveAddresses(host *sdk.Host, addresses []netip.Addr) error {
 	dirs := append(foreignLeaseDirs(host), host.Path(leaseDir))
 	for _, address := range addresses {
 		if slices.ContainsFunc(dirs, func(dir string) bool { return isLeased(dir, address) }) {
@@ -94,7 +94,7 @@ func hold(host *sdk.Host, addresses []netip.Addr) error {
 		}
 		for _, dir := range foreignLeaseDirs(host) {
 			if err := takeLease(dir, address); err != nil { // a full disk must not stop the boot
-				host.Log.Warn("cannot hold back a pod's former address", "cause", err)
+				host.Log.Warn("cannot reserve a pod's former address", "cause", err)
 			}
 		}
 	}
@@ -103,17 +103,17 @@ func hold(host *sdk.Host, addresses []netip.Addr) error {
 
 func isLeased(dir string, address netip.Addr) bool {
 	owner, err := os.ReadFile(filepath.Join(dir, address.String()))
-	return err == nil && string(owner) != heldLease
+	return err == nil && string(owner) != reservedLease
 }
 
 // takeLease links a finished file, so that a kill leaves no lease without an owner.
 func takeLease(dir string, address netip.Addr) error {
-	lease, draft := filepath.Join(dir, address.String()), filepath.Join(dir, "."+heldLease)
+	lease, draft := filepath.Join(dir, address.String()), filepath.Join(dir, "."+reservedLease)
 	if _, err := os.Lstat(lease); err == nil {
 		return nil
 	}
 	_ = os.Remove(draft) // if it stays, the write says why
-	err := os.WriteFile(draft, []byte(heldLease), 0o644)
+	err := os.WriteFile(draft, []byte(reservedLease), 0o644)
 	if err == nil {
 		err = os.Link(draft, lease)
 	}
@@ -123,33 +123,33 @@ func takeLease(dir string, address netip.Addr) error {
 	return errors.Join(err, os.Remove(draft))
 }
 
-// heldLeases maps the file of each held lease to its address.
-func heldLeases(host *sdk.Host) map[string]netip.Addr {
-	held := map[string]netip.Addr{}
+// reservedLeases maps the file of each reserved lease to its address.
+func reservedLeases(host *sdk.Host) map[string]netip.Addr {
+	reserved := map[string]netip.Addr{}
 	for _, dir := range append(foreignLeaseDirs(host), host.Path(leaseDir)) {
 		entries, _ := os.ReadDir(dir) // there is none before the first pod
 		for _, entry := range entries {
 			file := filepath.Join(dir, entry.Name())
 			address, err := netip.ParseAddr(entry.Name())
-			if owner, _ := os.ReadFile(file); err == nil && string(owner) == heldLease {
-				held[file] = address
+			if owner, _ := os.ReadFile(file); err == nil && string(owner) == reservedLease {
+				reserved[file] = address
 			}
 		}
 	}
-	return held
+	return reserved
 }
 
-// apply also holds what only the cluster remembers, as after damage to containerd's database.
+// apply also reserves what only the cluster remembers, as after damage to containerd's database.
 func (s staleAddresses) apply(ctx context.Context, host *sdk.Host) error {
 	named, err := s.named(ctx, host)
 	if err != nil {
 		return err
 	}
-	if err := hold(host, named); err != nil {
+	if err := reserveAddresses(host, named); err != nil {
 		return err
 	}
 	var kept []string
-	for file, address := range heldLeases(host) {
+	for file, address := range reservedLeases(host) {
 		if slices.Contains(named, address) {
 			kept = append(kept, address.String())
 		} else if err := os.Remove(file); err != nil {
@@ -158,23 +158,23 @@ func (s staleAddresses) apply(ctx context.Context, host *sdk.Host) error {
 	}
 	// containerd soon forgets the old sandboxes, and the power may fail again before the cluster does.
 	slices.Sort(kept)
-	record := strings.Join(slices.Compact(kept), " ")
-	if before, err := host.State.Get(ctx, staleAddressesKey); sdk.IgnoreNotFound(err) == nil && string(before) == record {
+	list := strings.Join(slices.Compact(kept), " ")
+	if before, err := host.State.Get(ctx, staleAddressesKey); sdk.IgnoreNotFound(err) == nil && string(before) == list {
 		return nil
 	}
-	return host.State.Put(ctx, staleAddressesKey, []byte(record))
+	return host.State.Put(ctx, staleAddressesKey, []byte(list))
 }
 
 func (s staleAddresses) check(ctx context.Context, host *sdk.Host) (sdk.Status, error) {
-	held := heldLeases(host)
-	if len(held) == 0 {
+	reserved := reservedLeases(host)
+	if len(reserved) == 0 {
 		return sdk.Ready(), nil
 	}
 	named, err := s.named(ctx, host)
 	if err != nil {
 		return sdk.Status{}, err
 	}
-	for _, address := range held {
+	for _, address := range reserved {
 		if !slices.Contains(named, address) {
 			return sdk.Drifted("the cluster no longer names some addresses of an earlier boot's pods"), nil
 		}

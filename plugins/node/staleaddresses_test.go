@@ -17,7 +17,7 @@ import (
 	"keelson.dev/keelson/sdk/plugintest"
 )
 
-// bootWithSandboxes boots a device whose containerd has sandboxes with these addresses on record, oldest first.
+// bootWithSandboxes boots a device whose containerd has sandboxes with these addresses in its database, oldest first.
 func bootWithSandboxes(t *testing.T, device *plugintest.Device, addresses ...string) {
 	t.Helper()
 	sandboxes := &bucket{Buckets: map[string]*bucket{}}
@@ -65,7 +65,7 @@ func wantLeases(t *testing.T, device *plugintest.Device, dir string, want ...str
 	}
 }
 
-func TestAnAddressIsHeldThroughBootsUntilTheClusterNamesItNoMore(t *testing.T) {
+func TestAnAddressIsReservedThroughBootsWhileTheClusterNamesIt(t *testing.T) {
 	const foreign = cniState + "/networks/theirs"
 	device := newDevice(t)
 	device.WriteFile(foreign+"/10.244.0.3", "")
@@ -97,7 +97,7 @@ func TestAnAddressIsHeldThroughBootsUntilTheClusterNamesItNoMore(t *testing.T) {
 	wantText(t, device.ReadFile(leaseDir+"/10.244.0.6"), "a new sandbox")
 }
 
-func TestWhatContainerdHasLostIsHeldOnTheClustersWord(t *testing.T) {
+func TestAnAddressThatOnlyTheClusterNamesIsReserved(t *testing.T) {
 	device := newDevice(t)
 	device.WriteFile(containerdRoot+"/"+metadataDB, "damaged")
 	device.Describe("")

@@ -35,9 +35,9 @@ func (s containerdStore) databases(snapshotter string) []string {
 	return []string{metadataDB, "io.containerd.snapshotter.v1." + snapshotter + "/metadata.db"}
 }
 
-// mend rebuilds the store if one of its databases is damaged, since containerd
+// repair rebuilds the store if one of its databases is damaged, since containerd
 // would crash on it for ever, or make snapshots in the folders of lost ones.
-func (s containerdStore) mend(host *sdk.Host, snapshotter string) error {
+func (s containerdStore) repair(host *sdk.Host, snapshotter string) error {
 	root := host.Path(string(s))
 	images, current := ownImages(host, root)
 	for _, name := range s.databases(snapshotter) {
@@ -62,17 +62,17 @@ func (s containerdStore) mend(host *sdk.Host, snapshotter string) error {
 
 // rebuildStore replaces the damaged database last: until then, it has the next boot start over.
 func rebuildStore(root, database string, images *bucket) error {
-	metadata, aside := filepath.Join(root, metadataDB), filepath.Join(root, damagedDir, filepath.Base(database))
+	metadata, quarantined := filepath.Join(root, metadataDB), filepath.Join(root, damagedDir, filepath.Base(database))
 	if err := emptyStore(root, database, images != nil); err != nil {
 		return err
 	}
-	if err := durable.MkdirAll(filepath.Dir(aside), 0o700); err != nil {
+	if err := durable.MkdirAll(filepath.Dir(quarantined), 0o700); err != nil {
 		return err
 	}
-	if err := durable.Remove(aside); err != nil {
+	if err := durable.Remove(quarantined); err != nil {
 		return err
 	}
-	if err := os.Link(database, aside); err != nil {
+	if err := os.Link(database, quarantined); err != nil {
 		return err
 	}
 	if images == nil {
@@ -85,7 +85,7 @@ func rebuildStore(root, database string, images *bucket) error {
 	return durable.Remove(database)
 }
 
-// emptyStore leaves the damaged database, meta.db and, if asked, the blobs.
+// emptyStore deletes all but the damaged database, meta.db and, if asked, the blobs.
 func emptyStore(root, database string, keepBlobs bool) error {
 	home := filepath.Dir(database)
 	stays := map[string]bool{

@@ -16,8 +16,8 @@ import (
 )
 
 const (
-	// spareImagesFile is beside the blobs that it names, so that both go together.
-	spareImagesFile = contentDir + "/keelson-images.json"
+	// imagesBackupFile is beside the blobs that it names, so that both go together.
+	imagesBackupFile = contentDir + "/keelson-images.json"
 	// The host puts this label on what it has imported, and imports that again.
 	importedLabel, importedValue = "keelson.dev/image", "imported"
 )
@@ -29,28 +29,28 @@ type bucket struct {
 	Buckets map[string]*bucket `json:"buckets,omitempty"`
 }
 
-// ownImages returns the records of the images that were pulled or loaded by
+// ownImages returns the entries of the images that were pulled or loaded by
 // hand, or nil for none. They are meta.db's if that part of it can be read, and
-// are then kept as a spare. If not, they are the spare, which is not current.
+// are then kept as a backup copy. If not, they are that copy, which is not current.
 func ownImages(host *sdk.Host, root string) (images *bucket, current bool) {
-	spare := filepath.Join(root, spareImagesFile)
-	err := viewDatabase(filepath.Join(root, metadataDB), holdsImages, func(top *bbolt.Bucket) error {
+	backup := filepath.Join(root, imagesBackupFile)
+	err := viewDatabase(filepath.Join(root, metadataDB), containsImages, func(top *bbolt.Bucket) error {
 		images = readImages(top.Bucket([]byte("v1")))
 		return nil
 	})
 	if current = err == nil; !current {
-		data, _ := os.ReadFile(spare)
+		data, _ := os.ReadFile(backup)
 		if images = nil; json.Unmarshal(data, &images) != nil {
 			return nil, false
 		}
-	} else if err := saveSpare(spare, images); err != nil {
-		host.Log.Warn("cannot keep a spare list of containerd's images", "cause", err) // the disk may be full
+	} else if err := saveBackup(backup, images); err != nil {
+		host.Log.Warn("cannot keep a backup list of containerd's images", "cause", err) // the disk may be full
 	}
 	images.dropAbsentBlobs(root)
 	return images, current
 }
 
-func saveSpare(file string, images *bucket) error {
+func saveBackup(file string, images *bucket) error {
 	if images == nil {
 		return durable.Remove(file)
 	}
@@ -61,12 +61,12 @@ func saveSpare(file string, images *bucket) error {
 	return durable.WriteFile(file, data, 0o600)
 }
 
-// holdsImages picks the buckets that readImages opens.
-func holdsImages(path []string) bool {
+// containsImages picks the buckets that readImages opens.
+func containsImages(path []string) bool {
 	return path[0] == "v1" && (len(path) < 3 || path[2] == "images" || path[2] == "content")
 }
 
-// readImages takes every blob's record: containerd collects those that no image needs.
+// readImages takes every blob's entry: containerd collects those that no image needs.
 func readImages(v1 *bbolt.Bucket) *bucket {
 	if v1 == nil {
 		return nil
@@ -120,7 +120,7 @@ func (b *bucket) at(path ...string) *bucket {
 	return b.Buckets[path[0]].at(path[1:]...)
 }
 
-// dropAbsentBlobs keeps an import from passing over a blob that has been collected since.
+// dropAbsentBlobs keeps an import from skipping a blob that has been collected since.
 func (b *bucket) dropAbsentBlobs(root string) {
 	for _, namespace := range b.at().Buckets {
 		maps.DeleteFunc(namespace.at("content", "blob").Buckets, func(digest string, _ *bucket) bool {

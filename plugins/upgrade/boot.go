@@ -26,7 +26,7 @@ type slot string
 
 func (s slot) other() slot { return map[slot]slot{"a": "b", "b": "a"}[s] }
 
-// boot is what this boot is of.
+// boot describes the running slot and its release.
 type boot struct {
 	id      string
 	slot    slot
@@ -38,11 +38,11 @@ type boot struct {
 	limit time.Duration
 	// armed means that the environment names a trial.
 	armed bool
-	// strayed means that a lost environment has led to a slot that was never committed.
-	strayed bool
+	// uncommitted means that the environment was lost, and the default slot that booted was never committed.
+	uncommitted bool
 }
 
-// inspect knows onTrial as well as it can even when it fails.
+// inspect describes this boot. Even with an error, onTrial is its best guess.
 func (c config) inspect(ctx context.Context, host *sdk.Host) (boot, error) {
 	b, err := readCommandLine(host)
 	if err != nil {
@@ -60,9 +60,9 @@ func (c config) inspect(ctx context.Context, host *sdk.Host) (boot, error) {
 	b.id, idErr = bootID(host)
 	b.release, err = running(host)
 	if variables[slotVariable] == "" && !b.onTrial {
-		r, _ := load(ctx, host) // whoever needs it reports that
-		b.strayed = r.distrusts(b)
-		b.onTrial = b.strayed
+		s, _ := loadState(ctx, host) // whoever needs it reports that
+		b.uncommitted = s.isUncommitted(b)
+		b.onTrial = b.uncommitted
 	}
 	return b, errors.Join(idErr, err)
 }
@@ -97,7 +97,8 @@ func readCommandLine(host *sdk.Host) (b boot, err error) {
 func (j *job) setBootOrder(ctx context.Context, limit time.Duration) error {
 	want := environment{slotVariable: string(j.boot.slot), trialVariable: "", triesVariable: "", limitVariable: ""}
 	if limit > 0 {
-		want[trialVariable], want[triesVariable], want[limitVariable] = string(j.boot.slot.other()), "1", strconv.Itoa(int(limit.Seconds()))
+		want[trialVariable], want[triesVariable] = string(j.boot.slot.other()), "1"
+		want[limitVariable] = strconv.Itoa(int(limit.Seconds()))
 	}
 	return j.setVariables(ctx, want)
 }

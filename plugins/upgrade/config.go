@@ -10,19 +10,19 @@ import (
 )
 
 type config struct {
-	BootLoader  string        `toml:"boot_loader" enum:"grub,u-boot" doc:"Whose environment chooses the slot."`
-	Environment string        `toml:"environment" doc:"GRUB's environment block, or U-Boot's fw_env.config. Empty means the usual place."`
-	Slots       slotPaths     `toml:"slots" doc:"The slots' devices. Empty means the partitions named keelson-a and keelson-b."`
-	Trial       time.Duration `toml:"trial" doc:"How long the next release has, from its boot, to be committed."`
-	Settle      time.Duration `toml:"settle" doc:"How long this release must stay ready before it is committed."`
-	Attempts    int           `toml:"attempts" doc:"How many boots a release gets whose trials are cut short, as by power cuts."`
+	BootLoader  string        `toml:"boot_loader" enum:"grub,u-boot" doc:"The boot loader that chooses which slot boots."`
+	Environment string        `toml:"environment" doc:"The path of GRUB's environment block, or of the config of U-Boot's tools. By default /boot/efi/grub/grubenv for GRUB, and /etc/fw_env.config for U-Boot."`
+	Slots       slotPaths     `toml:"slots" doc:"The two OS slots, as block devices or files. Set both or neither. Raw NAND and UBI are not supported."`
+	Trial       time.Duration `toml:"trial" doc:"How long the next release has, from its boot, to be committed. After that the device falls back to this one."`
+	Settle      time.Duration `toml:"settle" doc:"How long this release must stay ready before it is committed. A device that is not ready also gets this long to recover before it is drained."`
+	Attempts    int           `toml:"attempts" doc:"How many trials a release gets if they are cut short, such as by a power cut."`
 	// OldestKubernetes is for the image builder, which checks it against the image's own version.
-	OldestKubernetes string `toml:"oldest_kubernetes" doc:"The oldest Kubernetes, such as 1.34, that this release upgrades a device from."`
+	OldestKubernetes string `toml:"oldest_kubernetes" doc:"The oldest Kubernetes, such as 1.34, that this release can upgrade a device from. By default the minor version before its own."`
 }
 
 type slotPaths struct {
-	A string `toml:"a"`
-	B string `toml:"b"`
+	A string `toml:"a" doc:"The path of slot a. By default the partition named keelson-a on the root filesystem's disk."`
+	B string `toml:"b" doc:"The path of slot b. By default the partition named keelson-b on the root filesystem's disk."`
 }
 
 func defaults() config {

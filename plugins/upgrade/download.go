@@ -18,42 +18,40 @@ import (
 
 const downloadFile = workDir + "/download"
 
-// download gets a whole, sound file onto the device, or finds it there. It
+// download gets a complete, verified file onto the device, or finds it there. It
 // tries for ever while the fault is the network's.
 func (j *job) download(ctx context.Context) error {
-	from, err := newSource(ctx, j.host, j.record.Order)
+	from, err := newSource(ctx, j.host, j.state.Request)
 	if err != nil {
 		return err
 	}
-	var (
-		retries pace
-		reached int64
-	)
+	backoff, reached := newBackoff(), int64(0)
 	for {
-		progress := j.meter(ctx, 0, 0)
+		progress := j.meter(ctx, 0)
 		switch err := j.fetch(ctx, from, progress); {
 		case err == nil:
 			return j.enter(ctx, upgrade.Writing, "")
 		case errors.Is(err, sdk.ErrPermanent):
 			return j.refuse(ctx, err)
 		default:
-			j.report(ctx, progress.percent(), sentence(err)+"; trying again")
+			j.report(ctx, progress.percent(), oneLine(err)+"; trying again")
 		}
 		if progress.done > reached {
-			reached, retries = progress.done, pace{}
+			reached = progress.done
+			backoff.Reset()
 		}
-		if err := retries.wait(ctx); err != nil {
+		if err := backoff.Wait(ctx); err != nil {
 			return err
 		}
 	}
 }
 
 func (j *job) fetch(ctx context.Context, from source, progress *meter) error {
-	head, err := j.admit(ctx, from)
+	head, err := j.validate(ctx, from)
 	if err != nil {
 		return err
 	}
-	if file := j.record.Order.File; file != "" {
+	if file := j.state.Request.File; file != "" {
 		return sdk.Permanent(j.verify(ctx, head, file))
 	}
 	resumed, err := j.resume(ctx, from, head, progress)
@@ -67,6 +65,7 @@ func (j *job) fetch(ctx context.Context, from source, progress *meter) error {
 	return err
 }
 
+// verify checks the whole file's checksums, before the slot is touched.
 func (j *job) verify(ctx context.Context, head artifact.Head, path string) error {
 	file, err := os.Open(j.host.Path(path))
 	if err != nil {
@@ -74,7 +73,21 @@ func (j *job) verify(ctx context.Context, head artifact.Head, path string) error
 	}
 	defer func() { _ = file.Close() }()
 	j.report(ctx, 100, "checking its checksum")
-	return j.checkSums(head, file, &meter{stopped: ctx.Err, show: func(int) {}})
+	cancellable := &meter{stopped: ctx.Err, show: func(int) {}}
+	stored, err := artifact.Measure(io.TeeReader(head.Stored(file), cancellable))
+	if err == nil && stored != head.Manifest.Stored {
+		return sdk.Permanent(fmt.Errorf("the file is damaged: its root has the sha256 %s, and the signed manifest says %s",
+			stored.SHA256, head.Manifest.Stored.SHA256))
+	}
+	want := j.state.Request.SHA256
+	if err != nil || want == "" {
+		return err
+	}
+	whole, err := artifact.Measure(io.TeeReader(io.NewSectionReader(file, 0, head.FileSize()), cancellable))
+	if err == nil && whole.SHA256 != want {
+		return sdk.Permanent(fmt.Errorf("the file has the sha256 %s, and the request says %s", whole.SHA256, want))
+	}
+	return err
 }
 
 // resume completes the download, and reports whether it had been begun.
@@ -116,7 +129,8 @@ func openDownload(host *sdk.Host, head artifact.Head) (file *os.File, have int64
 		return nil, 0, err
 	}
 	start, readErr := io.ReadAll(io.LimitReader(file, int64(len(head.Bytes))))
-	if have, err = file.Seek(0, io.SeekEnd); err == nil && (readErr != nil || !bytes.HasPrefix(head.Bytes, start) || have > head.FileSize()) {
+	have, err = file.Seek(0, io.SeekEnd)
+	if err == nil && (readErr != nil || !bytes.HasPrefix(head.Bytes, start) || have > head.FileSize()) {
 		have, err = 0, file.Truncate(0)
 	}
 	if err = errors.Join(err, durable.Sync(host.Path(workDir))); err != nil {
@@ -125,7 +139,7 @@ func openDownload(host *sdk.Host, head artifact.Head) (file *os.File, have int64
 	return file, have, nil
 }
 
-// checkRoom leaves the tenth of the disk below which the kubelet evicts pods,
+// checkRoom keeps free the tenth of the disk below which the kubelet evicts pods,
 // or a gibibyte of a large one.
 func checkRoom(file *os.File, missing int64) error {
 	var disk unix.Statfs_t

@@ -30,14 +30,14 @@ func TestBadReleasesAreRefusedBeforeAnythingChanges(t *testing.T) {
 		edit(&request)
 		return request
 	}
-	_, stranger, _ := ed25519.GenerateKey(nil)
+	_, untrusted, _ := ed25519.GenerateKey(nil)
 	damaged := bytes.Clone(good)
 	damaged[len(good)/2]++
 	for _, c := range []struct {
 		why     string
 		request upgrade.Request
 	}{
-		{"none of the keys", recipe(func(r *artifact.Recipe) { r.Keys = []ed25519.PrivateKey{stranger} })},
+		{"none of the keys", recipe(func(r *artifact.Recipe) { r.Keys = []ed25519.PrivateKey{untrusted} })},
 		{"none of the keys", file(bytes.Replace(good, []byte("1.33.4"), []byte("1.33.5"), 1))},
 		{"none of the keys", with(func(r *upgrade.Request) { r.Signature = "not base64" })},
 		{"is not signed", recipe(func(r *artifact.Recipe) { r.Keys = nil })},
@@ -48,7 +48,7 @@ func TestBadReleasesAreRefusedBeforeAnythingChanges(t *testing.T) {
 		{"not a release", file(bytes.Repeat([]byte("<html>"), 200))},
 		{"the file is damaged", file(damaged)},
 		{"the request says", with(func(r *upgrade.Request) { r.SHA256 = strings.Repeat("0", 64) })},
-		{"holds release 2.0, not 2.1", with(func(r *upgrade.Request) { r.Version = "2.1" })},
+		{"contains release 2.0, not 2.1", with(func(r *upgrade.Request) { r.Version = "2.1" })},
 		{"404", with(func(r *upgrade.Request) { r.URL += "x?token=secret" })},
 		{`for the board "kiosk"`, recipe(func(r *artifact.Recipe) { r.Release.Board = "kiosk" })},
 		{"is for amd64", recipe(func(r *artifact.Recipe) { r.Release.Arch = "amd64" })},
@@ -125,7 +125,7 @@ func TestDownloadGoesThroughTheDevicesProxy(t *testing.T) {
 	n.await(upgrade.Staged, "")
 }
 
-func TestCommandTakesAFileFromAStick(t *testing.T) {
+func TestCommandTakesAFileFromAUSBStick(t *testing.T) {
 	t.Parallel()
 	n := newNode(t, "").boot()
 	file := n.pack(release("2.0"), func(r *artifact.Recipe) { r.Keys = nil })
@@ -153,7 +153,7 @@ func TestRunningSlotIsNeverTheTarget(t *testing.T) {
 	n := newNode(t, "slots = { a = '"+slotsDir+"a', b = '/dev/alias' }")
 	n.must(os.Symlink(n.Path(slotsDir+"a"), n.Path("/dev/alias")))
 	n.boot().start(n.offer("2.0"))
-	n.await(upgrade.Refused, "holds the running system")
+	n.await(upgrade.Refused, "contains the running system")
 	n.boot() // which checks that the slot is whole
 }
 
@@ -181,7 +181,7 @@ func TestSlotsAreFoundOnTheRootsOwnDisk(t *testing.T) {
 func TestOneKnownSignatureAmongSeveralIsEnough(t *testing.T) {
 	t.Parallel()
 	n := newNode(t, "").boot()
-	_, stranger, _ := ed25519.GenerateKey(nil)
-	n.start(n.serve("2.0", content(n.pack(release("2.0"), func(r *artifact.Recipe) { r.Keys = []ed25519.PrivateKey{stranger, n.key} }))))
+	_, untrusted, _ := ed25519.GenerateKey(nil)
+	n.start(n.serve("2.0", content(n.pack(release("2.0"), func(r *artifact.Recipe) { r.Keys = []ed25519.PrivateKey{untrusted, n.key} }))))
 	n.await(upgrade.Rebooting, "")
 }

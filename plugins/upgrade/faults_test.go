@@ -12,8 +12,8 @@ import (
 	"keelson.dev/keelson/sdk/upgrade"
 )
 
-// jamEnvironment has each write of the boot order fail, until mend is called.
-func (n *node) jamEnvironment() (mend func()) {
+// jamEnvironment has each write of the boot order fail, until repair is called.
+func (n *node) jamEnvironment() (repair func()) {
 	n.must(os.MkdirAll(n.Path(scratchFile+"/in-the-way"), 0o700))
 	return func() { n.must(os.RemoveAll(n.Path(scratchFile))) }
 }
@@ -38,35 +38,35 @@ func TestTrialsAreCountedWhateverTheURL(t *testing.T) {
 func TestAnUnwritableEnvironmentCostsOneDrain(t *testing.T) {
 	t.Parallel()
 	n := newNode(t, "").boot()
-	mend := n.jamEnvironment()
+	repair := n.jamEnvironment()
 	request := n.offer("2.0")
 	n.start(request)
 	n.awaitWrite("abandon the drain")
-	request.AllowStop = true // any new order ends the pause after a failure
+	request.AllowStop = true // any new request ends the pause after a failure
 	n.start(request)
 	time.Sleep(10 * poll)
 	n.await(upgrade.Held, "write the boot loader's environment")
 	if deeds := strings.Join(n.Writes(), "\n"); strings.Contains(deeds, "drain for") {
 		t.Errorf("it did: %s", deeds)
 	}
-	mend()
+	repair()
 	n.awaitWrite("reboot")
 }
 
-func TestACommitThatFailsIsTheVerdict(t *testing.T) {
+func TestACommitThatFailsIsTheReasonForTheFallback(t *testing.T) {
 	t.Parallel()
 	n := newNode(t, "").boot()
 	n.start(n.offer("2.0"))
 	n.Facts.SetReadiness(notReady)
 	n.reboot()
 	n.await(upgrade.Trial, notReady.Reason)
-	mend := n.jamEnvironment()
+	repair := n.jamEnvironment()
 	n.Facts.SetReadiness(sdk.Readiness{Ready: true})
 	n.eventually("the timer to be told", func() bool {
 		text, _ := os.ReadFile(n.Path(waitingFile))
 		return strings.HasPrefix(string(text), "it cannot be committed: write the boot loader's environment")
 	})
-	mend()
+	repair()
 	n.await(upgrade.Committed, "")
 }
 
@@ -102,7 +102,7 @@ func TestALostEnvironmentCommitsNoReleaseThatFailed(t *testing.T) {
 	}
 }
 
-func TestAPassingFaultEndsBeforeTheDrain(t *testing.T) {
+func TestATemporaryFaultEndsBeforeTheDrain(t *testing.T) {
 	t.Parallel()
 	n := newNode(t, "")
 	n.settings = "settle = '20m'"

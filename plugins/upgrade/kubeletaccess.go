@@ -17,7 +17,7 @@ const systemNamespace = "kube-system"
 // checkLogsAndExec does to a container on a node what kubectl would. Both
 // requests go by way of the API server to that node's kubelet.
 func checkLogsAndExec(ctx context.Context, kube sdk.Kube, node string) error {
-	ctx, cancel := context.WithTimeout(ctx, apiLimit)
+	ctx, cancel := context.WithTimeout(ctx, apiTimeout)
 	defer cancel()
 	pods, err := kube.List(ctx, sdk.Query{APIVersion: "v1", Kind: "Pod", Namespace: systemNamespace, Fields: "spec.nodeName=" + node})
 	if err != nil {
@@ -46,7 +46,7 @@ func tryContainer(ctx context.Context, kube sdk.Kube, pod, container string) err
 	query = url.Values{"container": {container}, "command": {"/keelson-exec-check"}, "stdout": {"true"}}
 	stream, err := kube.Stream(ctx, base+"/exec?"+query.Encode(), "v4.channel.k8s.io")
 	if err == nil {
-		_, _ = io.Copy(io.Discard, stream) // its complaint
+		_, _ = io.Copy(io.Discard, stream) // the error that the program is missing
 		_ = stream.Close()
 	} else if isFault(err) {
 		return fmt.Errorf("kubectl exec does not work: %w", err)
@@ -56,7 +56,7 @@ func tryContainer(ctx context.Context, kube sdk.Kube, pod, container string) err
 
 // isFault leaves out what the cluster's owner has asked for: a kubelet
 // without its debugging handlers, and an admission policy against exec.
-// A webhook that is down is its add-on's fault, and judged there.
+// A webhook that is down is its add-on's fault, and is reported there.
 func isFault(err error) bool {
 	if err == nil {
 		return false

@@ -46,7 +46,7 @@ func TestNoCommitWhileLogsOrExecAreBroken(t *testing.T) {
 	n.await(upgrade.Committed, "")
 }
 
-func TestLogsThatOnlyTheCommitCanMendHoldNoCommit(t *testing.T) {
+func TestLogsThatOnlyTheCommitCanFixDoNotBlockIt(t *testing.T) {
 	t.Parallel()
 	cases := map[string]string{"broken before": forbidden, "broken by the release": ""}
 	sideBySide(t, cases, func(t *testing.T, before string) {
@@ -66,7 +66,7 @@ func TestLogsThatOnlyTheCommitCanMendHoldNoCommit(t *testing.T) {
 	})
 }
 
-func TestLogsThatTheBoardTurnedOffHoldNoCommit(t *testing.T) {
+func TestLogsThatTheBoardTurnedOffDoNotBlockTheCommit(t *testing.T) {
 	t.Parallel()
 	n := newNode(t, "").boot()
 	n.runPod("the server does not allow this method on the requested resource ( pods/log kube-proxy-1)")

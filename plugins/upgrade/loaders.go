@@ -54,8 +54,8 @@ const grubEditenv = "grub-editenv|grub2-editenv"
 
 func (grub) programs() []string { return []string{grubEditenv} }
 
-// load returns nothing for a block that is lost, in which GRUB finds nothing either.
-func (g grub) load(host *sdk.Host) ([]byte, error) {
+// readBlock returns nothing for a block that is lost, in which GRUB finds nothing either.
+func (g grub) readBlock(host *sdk.Host) ([]byte, error) {
 	if _, err := os.Stat(filepath.Dir(host.Path(g.block))); err != nil {
 		return nil, fmt.Errorf("mount the boot partition, or set plugins.upgrade.environment: %w", err)
 	}
@@ -67,7 +67,7 @@ func (g grub) load(host *sdk.Host) ([]byte, error) {
 }
 
 func (g grub) read(ctx context.Context, host *sdk.Host) (environment, error) {
-	if block, err := g.load(host); block == nil {
+	if block, err := g.readBlock(host); block == nil {
 		return environment{}, err
 	}
 	listing, err := runTool(ctx, host, grubEditenv, host.Path(g.block), "list")
@@ -77,7 +77,7 @@ func (g grub) read(ctx context.Context, host *sdk.Host) (environment, error) {
 // write edits a copy and puts it back in place. The tool would truncate the
 // file first, and FAT has no atomic rename; the variables share one sector.
 func (g grub) write(ctx context.Context, host *sdk.Host, variables environment) error {
-	block, err := g.load(host)
+	block, err := g.readBlock(host)
 	if err == nil {
 		err = host.WriteFile(scratchFile, block, 0o600)
 	}
@@ -133,12 +133,12 @@ func runTool(ctx context.Context, host *sdk.Host, names string, args ...string) 
 			if _, err := os.Stat(host.Path(dir + name)); err != nil {
 				continue
 			}
-			var complaint strings.Builder
+			var stderr strings.Builder
 			cmd := exec.CommandContext(ctx, host.Path(dir+name), args...)
-			cmd.Stderr = &complaint
+			cmd.Stderr = &stderr
 			output, err := cmd.Output()
 			if err != nil {
-				return "", fmt.Errorf("%s: %w: %s", name, err, strings.TrimSpace(complaint.String()))
+				return "", fmt.Errorf("%s: %w: %s", name, err, strings.TrimSpace(stderr.String()))
 			}
 			return string(output), nil
 		}

@@ -139,7 +139,7 @@ func (n *node) boot() *node {
 	description, _, _ := strings.Cut(root, "\n")
 	var booted upgrade.Release
 	if json.Unmarshal([]byte(description), &booted) != nil || !strings.HasPrefix(root, string(rootOf(booted))) {
-		n.Fatalf("slot %s was chosen, and holds no whole system", n.slot)
+		n.Fatalf("slot %s was chosen, and contains no whole system", n.slot)
 	}
 	n.boots++
 	n.must(os.RemoveAll(n.Path("/run")))
@@ -255,7 +255,7 @@ func (n *node) outputs() map[string]string {
 	n.Helper()
 	status, err := n.Component(sdk.Slot).Check(n.T.Context(), n.Host())
 	if n.must(err); !status.Ready {
-		n.Fatalf("the slot holds up the boot: %+v", status)
+		n.Fatalf("the slot blocks the boot: %+v", status)
 	}
 	return status.Outputs
 }

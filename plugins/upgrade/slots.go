@@ -15,45 +15,39 @@ import (
 	"keelson.dev/keelson/sdk"
 )
 
-// spare is the slot that is not running, open for writing.
-type spare struct {
-	file *os.File
-	size int64
-}
-
-// openSpare is the only way to a slot. However the slots are configured, it
-// does not open the one that holds the running system.
-func (c config) openSpare(host *sdk.Host, running slot) (*spare, error) {
+// openOtherSlot opens the slot that is not running, for writing. However the slots
+// are configured, it never opens the one that contains the running system.
+func (c config) openOtherSlot(host *sdk.Host, running slot) (file *os.File, size int64, err error) {
 	root, err := os.Stat(host.Path("/"))
 	if err != nil {
-		return nil, err
+		return nil, 0, err
 	}
 	rootDevice, _ := deviceNumbers(root)
 	own, ownErr := c.findSlot(host, running, rootDevice)
 	other, otherErr := c.findSlot(host, running.other(), rootDevice)
 	if err := cmp.Or(ownErr, otherErr); err != nil {
-		return nil, fmt.Errorf("find the slots, which plugins.upgrade.slots can name: %w", err)
+		return nil, 0, fmt.Errorf("find the slots, which plugins.upgrade.slots can name: %w", err)
 	}
 	_, ownDevice := deviceNumbers(own)
 	_, otherDevice := deviceNumbers(other)
 	switch isBlock := other.Mode().Type() == fs.ModeDevice; {
 	case !isBlock && !other.Mode().IsRegular():
-		return nil, fmt.Errorf("slot %s, %s, is neither a block device nor a file", running.other(), other.path)
+		return nil, 0, fmt.Errorf("slot %s, %s, is neither a block device nor a file", running.other(), other.path)
 	case os.SameFile(own.FileInfo, other.FileInfo), isBlock && (otherDevice == ownDevice || otherDevice == rootDevice):
-		return nil, fmt.Errorf("slot %s, %s, holds the running system; correct plugins.upgrade.slots or the boot script", running.other(), other.path)
+		return nil, 0, fmt.Errorf("slot %s, %s, contains the running system; correct plugins.upgrade.slots or the boot script", running.other(), other.path)
 	}
-	file, err := os.OpenFile(other.path, os.O_RDWR|os.O_EXCL, 0) // which fails for a device that is mounted
+	file, err = os.OpenFile(other.path, os.O_RDWR|os.O_EXCL, 0) // which fails for a device that is mounted
 	if err != nil {
-		return nil, fmt.Errorf("open slot %s, which nothing else may be using: %w", running.other(), err)
+		return nil, 0, fmt.Errorf("open slot %s, which nothing else may be using: %w", running.other(), err)
 	}
-	size, err := file.Seek(0, io.SeekEnd)
+	size, err = file.Seek(0, io.SeekEnd)
 	if _, rewinding := file.Seek(0, io.SeekStart); cmp.Or(err, rewinding) != nil {
-		return nil, errors.Join(err, rewinding, file.Close())
+		return nil, 0, errors.Join(err, rewinding, file.Close())
 	}
-	return &spare{file: file, size: size}, nil
+	return file, size, nil
 }
 
-// deviceNumbers returns the device that holds a file, and the one that it is.
+// deviceNumbers returns the device that a file is on, and the one that it is.
 func deviceNumbers(info fs.FileInfo) (on, is uint64) {
 	if stat, ok := info.Sys().(*syscall.Stat_t); ok {
 		return stat.Dev, stat.Rdev
@@ -78,10 +72,11 @@ func (c config) findSlot(host *sdk.Host, s slot, rootDevice uint64) (found slotF
 	return found, err
 }
 
-// findPartition looks on the root's own disk, if it has one: a stick that was
+// findPartition looks on the root's own disk, if it has one: a USB stick that was
 // flashed with the same image has partitions of the same names.
 func findPartition(host *sdk.Host, name string, rootDevice uint64) (string, error) {
-	root, _ := filepath.EvalSymlinks(host.Path(fmt.Sprintf("/sys/dev/block/%d:%d", unix.Major(rootDevice), unix.Minor(rootDevice))))
+	link := fmt.Sprintf("/sys/dev/block/%d:%d", unix.Major(rootDevice), unix.Minor(rootDevice))
+	root, _ := filepath.EvalSymlinks(host.Path(link))
 	if root == "" || readUevent(root)["DEVTYPE"] != "partition" {
 		return "/dev/disk/by-partlabel/" + name, nil
 	}

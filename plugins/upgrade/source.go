@@ -18,25 +18,28 @@ import (
 	"keelson.dev/keelson/sdk/upgrade/artifact"
 )
 
-// silenceLimit ends a connection that has died without a word.
-const silenceLimit = time.Minute
+// idleTimeout ends a connection on which nothing arrives.
+const idleTimeout = time.Minute
 
-// source is where a release comes from. An error that is not [sdk.ErrPermanent] may pass.
+// source is where a release comes from. An error that is not [sdk.ErrPermanent] is worth a retry.
 type source interface {
 	// open reads from an offset. size is that of the whole file, or -1 if unknown.
 	open(ctx context.Context, offset int64) (content io.ReadCloser, size int64, err error)
 }
 
-func newSource(ctx context.Context, host *sdk.Host, order upgrade.Order) (source, error) {
-	if order.File != "" {
-		return localFile(host.Path(order.File)), nil
+func newSource(ctx context.Context, host *sdk.Host, request upgrade.Order) (source, error) {
+	if request.File != "" {
+		return localFile(host.Path(request.File)), nil
 	}
-	// The way out that container images take.
+	// Use the same proxy as container images do.
 	settings, err := sdk.Contributed[sdk.RuntimeSettings](ctx, host, sdk.Runtime)
 	variables := settings.Environment
-	proxy := (&httpproxy.Config{HTTPProxy: variables["HTTP_PROXY"], HTTPSProxy: variables["HTTPS_PROXY"], NoProxy: variables["NO_PROXY"]}).ProxyFunc()
-	return server{url: order.URL, client: &http.Client{Transport: &http.Transport{
-		Proxy: func(r *http.Request) (*url.URL, error) { return proxy(r.URL) }, DisableKeepAlives: true, DisableCompression: true,
+	proxy := (&httpproxy.Config{
+		HTTPProxy: variables["HTTP_PROXY"], HTTPSProxy: variables["HTTPS_PROXY"], NoProxy: variables["NO_PROXY"],
+	}).ProxyFunc()
+	return server{url: request.URL, client: &http.Client{Transport: &http.Transport{
+		Proxy:             func(r *http.Request) (*url.URL, error) { return proxy(r.URL) },
+		DisableKeepAlives: true, DisableCompression: true,
 	}}}, err
 }
 
@@ -73,7 +76,7 @@ func (f localFile) open(_ context.Context, offset int64) (io.ReadCloser, int64, 
 	}{io.NewSectionReader(file, offset, info.Size()), file}, info.Size(), nil
 }
 
-// server's errors name only its host, since a URL may hold a password or a token.
+// server's errors name only its host, since a URL may contain a password or a token.
 type server struct {
 	url    string
 	client *http.Client
@@ -81,7 +84,8 @@ type server struct {
 
 func (s server) open(ctx context.Context, offset int64) (_ io.ReadCloser, size int64, err error) {
 	ctx, cancel := context.WithCancelCause(ctx)
-	body := &watchedBody{cancel: cancel, alarm: time.AfterFunc(silenceLimit, func() { cancel(fmt.Errorf("nothing came for %s", silenceLimit)) })}
+	alarm := time.AfterFunc(idleTimeout, func() { cancel(fmt.Errorf("nothing came for %s", idleTimeout)) })
+	body := &watchedBody{cancel: cancel, alarm: alarm}
 	defer func() {
 		if err != nil {
 			_ = body.Close()
@@ -141,7 +145,7 @@ type watchedBody struct {
 }
 
 func (b *watchedBody) Read(data []byte) (int, error) {
-	b.alarm.Reset(silenceLimit)
+	b.alarm.Reset(idleTimeout)
 	read, err := b.content.Read(data)
 	if b.alarm.Stop(); err != nil && !errors.Is(err, io.EOF) {
 		err = fmt.Errorf("the download from %s broke off: %w", b.host, err)

@@ -19,14 +19,14 @@ func releaseWithSteps() upgrade.Release {
 
 func TestAReleaseWithStepsIsTakenFromAnyOfThem(t *testing.T) {
 	t.Parallel()
-	type verdict struct {
+	type failure struct {
 		role   sdk.Role
 		api    string
 		phase  upgrade.Phase
 		reason string
 	}
-	cases := map[string]verdict{}
-	for _, c := range []verdict{
+	cases := map[string]failure{}
+	for _, c := range []failure{
 		{sdk.ControlPlane, "1.33.4", upgrade.Refused, "upgrades from 1.34 or later"},
 		{sdk.ControlPlane, "1.34.1", upgrade.Rebooting, ""},
 		{sdk.ControlPlane, "1.36.9", upgrade.Rebooting, ""},
@@ -37,7 +37,7 @@ func TestAReleaseWithStepsIsTakenFromAnyOfThem(t *testing.T) {
 	} {
 		cases[fmt.Sprint(c.role, " under ", c.api)] = c
 	}
-	sideBySide(t, cases, func(t *testing.T, c verdict) {
+	sideBySide(t, cases, func(t *testing.T, c failure) {
 		n := newNode(t, "")
 		n.Board.Node.Role = c.role
 		n.setAPI(c.api)

@@ -11,6 +11,7 @@ import (
 
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/addon"
+	"keelson.dev/keelson/sdk/private/retry"
 	"keelson.dev/keelson/sdk/upgrade"
 )
 
@@ -18,52 +19,52 @@ import (
 const (
 	timerProgram = "/usr/libexec/keelson/trial-timer"
 	sharedDir    = "/run/keelson-trial"
-	// committedFile calls the timer off.
+	// committedFile cancels the timer.
 	committedFile = sdk.CommittedFile
 	// waitingFile says why there has been no commit. When the time is up, the
-	// timer copies it to verdictFile, for the old release to read.
+	// timer copies it to failureFile, for the old release to read.
 	waitingFile = sharedDir + "/waiting"
-	verdictFile = workDir + "/verdict"
+	failureFile = workDir + "/verdict"
 
 	trialPoll = 250 * time.Millisecond
 )
 
-// standTrial commits the running slot once the device has stayed ready.
-func (j *job) standTrial(ctx context.Context) error {
-	if j.boot.strayed {
+// runTrial commits the running slot once the device has stayed ready.
+func (j *job) runTrial(ctx context.Context) error {
+	if j.boot.uncommitted {
 		if err := j.setVariables(ctx, environment{slotVariable: string(j.boot.slot.other())}); err != nil {
 			return err
 		}
 		j.boot.timed, j.boot.limit = true, j.config.Trial
 	}
-	ours := j.record.switching() && j.record.Slot == j.boot.slot
+	ours := j.state.switching() && j.state.Slot == j.boot.slot
 	if ours {
 		if err := j.enter(ctx, upgrade.Trial, ""); err != nil {
 			return err
 		}
 	}
-	began, shown, lastDoubt := time.Now(), "", "nothing was amiss"
-	for doubted, access := began, (accessCheck{}); ; {
-		doubt, err := j.doubt(ctx, ours)
+	began, shown, lastBlocker := time.Now(), "", "nothing was wrong"
+	for blockedAt, access := began, (accessCheck{}); ; {
+		blocker, err := j.commitBlocker(ctx, ours)
 		if err != nil {
 			return err
 		}
-		if doubt == "" && (!ours || !j.accessAwaitsCommit(ctx)) {
-			doubt = access.doubt(ctx, j)
+		if blocker == "" && (!ours || !j.accessAwaitsCommit(ctx)) {
+			blocker = access.blocker(ctx, j)
 		} else {
 			access = accessCheck{}
 		}
-		if doubt == "" && time.Since(doubted) >= j.config.Settle {
+		if blocker == "" && time.Since(blockedAt) >= j.config.Settle {
 			if err = j.setBootOrder(ctx, 0); err == nil {
 				return nil
 			}
-			doubt = "it cannot be committed: " + sentence(err)
+			blocker = "it cannot be committed: " + oneLine(err)
 		}
-		waiting := doubt
-		if doubt != "" {
-			doubted, lastDoubt = time.Now(), doubt
+		waiting := blocker
+		if blocker != "" {
+			blockedAt, lastBlocker = time.Now(), blocker
 		} else {
-			waiting = fmt.Sprintf("it has been ready for less than %s; before that, %s", j.config.Settle, lastDoubt)
+			waiting = fmt.Sprintf("it has been ready for less than %s; before that, %s", j.config.Settle, lastBlocker)
 		}
 		if waiting != shown {
 			shown = waiting
@@ -72,17 +73,17 @@ func (j *job) standTrial(ctx context.Context) error {
 		}
 		// The timer began earlier. This is for a boot that lacks it.
 		if j.boot.timed && time.Since(began) > j.boot.limit+min(j.boot.limit, time.Minute) {
-			return j.giveUp(ctx, waiting)
+			return j.fallBack(ctx, waiting)
 		}
-		if err := sleep(ctx, trialPoll); err != nil {
+		if err := retry.Sleep(ctx, trialPoll); err != nil {
 			return err
 		}
 	}
 }
 
-// doubt says why the slot does not deserve a commit, or nothing.
-func (j *job) doubt(ctx context.Context, ours bool) (string, error) {
-	if booted := j.boot.release.Version; ours && booted != j.record.Order.Version {
+// commitBlocker says why the slot cannot be committed yet, or is empty.
+func (j *job) commitBlocker(ctx context.Context, ours bool) (string, error) {
+	if booted := j.boot.release.Version; ours && booted != j.state.Request.Version {
 		return fmt.Sprintf("the system in slot %s calls itself release %s", j.boot.slot, booted), nil
 	}
 	readiness, err := j.host.Facts.Readiness(ctx)
@@ -95,7 +96,7 @@ func (j *job) doubt(ctx context.Context, ours bool) (string, error) {
 // accessAwaitsCommit says whether logs and exec were broken, by an API server that only the commit replaces.
 func (j *job) accessAwaitsCommit(ctx context.Context) bool {
 	own, err := addon.ParseVersion(j.boot.release.Kubernetes)
-	if !j.record.AccessBroken || err != nil {
+	if !j.state.AccessBroken || err != nil {
 		return false
 	}
 	api, known := j.apiVersion(ctx)
@@ -108,45 +109,45 @@ type accessCheck struct {
 	fault error
 }
 
-func (a *accessCheck) doubt(ctx context.Context, j *job) string {
+func (a *accessCheck) blocker(ctx context.Context, j *job) string {
 	if a.tried.IsZero() || (a.fault != nil && time.Since(a.tried) >= time.Second) {
 		a.fault, a.tried = j.checkKubeletAccess(ctx), time.Now()
 	}
 	if a.fault == nil {
 		return ""
 	}
-	return sentence(a.fault)
+	return oneLine(a.fault)
 }
 
 func (j *job) tellTimer(waiting string) error {
 	return j.host.WriteFile(waitingFile, []byte(waiting), 0o600)
 }
 
-// giveUp asks no Guard: the node is not well, and still holds the cluster's lock.
-func (j *job) giveUp(ctx context.Context, verdict string) error {
-	_ = j.host.WriteFile(verdictFile, []byte(verdict), 0o600) // without it, the trial counts as cut short
-	if err := j.host.Power.Reboot(ctx, "falling back: "+verdict); err != nil {
+// fallBack asks no Guard: the node is not well, and still holds the cluster's lock.
+func (j *job) fallBack(ctx context.Context, failure string) error {
+	_ = j.host.WriteFile(failureFile, []byte(failure), 0o600) // without it, the trial counts as cut short
+	if err := j.host.Power.Reboot(ctx, "falling back: "+failure); err != nil {
 		return err
 	}
 	<-ctx.Done()
 	return ctx.Err()
 }
 
-// learnVerdict runs on the old release, after a trial. One that was cut short
+// recordFallback runs on the old release, after a trial. One that was cut short
 // proves nothing, so the release gets another, by the same rules as the first.
-func (j *job) learnVerdict(ctx context.Context) error {
-	verdict, err := os.ReadFile(j.host.Path(verdictFile))
+func (j *job) recordFallback(ctx context.Context) error {
+	failure, err := os.ReadFile(j.host.Path(failureFile))
 	cutShort := errors.Is(err, fs.ErrNotExist)
-	return j.save(ctx, func(r *record) {
+	return j.save(ctx, func(s *state) {
 		switch {
-		case cutShort && r.Trials < j.config.Attempts:
-			r.enter(upgrade.Staged, "")
+		case cutShort && s.Trials < j.config.Attempts:
+			s.enter(upgrade.Staged, "")
 		case cutShort:
-			r.fail(fmt.Sprintf("each of its %d trials ended early: it crashed or lost power, or the boot loader could not start it", r.Trials))
-		case len(verdict) == 0:
-			r.fail(fmt.Sprintf("it was not ready within %s: Keelson, or its upgrade plugin, never started", r.Limit))
+			s.fail(fmt.Sprintf("each of its %d trials ended early: it crashed or lost power, or the boot loader could not start it", s.Trials))
+		case len(failure) == 0:
+			s.fail(fmt.Sprintf("it was not ready within %s: Keelson, or its upgrade plugin, never started", s.Limit))
 		default:
-			r.fail(fmt.Sprintf("it was not ready within %s: %.1000s", r.Limit, verdict))
+			s.fail(fmt.Sprintf("it was not ready within %s: %.1000s", s.Limit, failure))
 		}
 	})
 }

@@ -1,9 +1,10 @@
-// Package upgrade takes a node to another release by way of its other OS slot,
-// and leaves it on the old one unless the new one proves itself.
+// Package upgrade writes a release to the node's other OS slot and reboots into it.
+// It commits the new slot once the device is ready, and otherwise falls back.
 package upgrade
 
 import (
 	"context"
+	"strconv"
 	"strings"
 	"time"
 
@@ -13,7 +14,7 @@ import (
 
 // New returns the plugin.
 func New() sdk.Plugin {
-	shared := &desk{}
+	shared := &coordinator{}
 	return sdk.Definition[config]{
 		Name:     "upgrade",
 		Summary:  "Installs a release in the other OS slot, and falls back unless it gets ready",
@@ -28,7 +29,7 @@ func New() sdk.Plugin {
 type upgrader struct {
 	config config
 	role   sdk.Role
-	*desk
+	*coordinator
 }
 
 func (u upgrader) components() []sdk.Component {
@@ -40,7 +41,7 @@ func (u upgrader) components() []sdk.Component {
 	}, {
 		Name:       "upgrade",
 		BestEffort: true,
-		// Its waits are for people, servers and other nodes, and it paces them itself.
+		// Its waits are for people, servers and other nodes, and it has its own backoff.
 		Stall:    7 * 24 * time.Hour,
 		Apply:    u.work,
 		Check:    checkWork,
@@ -54,33 +55,33 @@ func (u upgrader) checkSlot(ctx context.Context, host *sdk.Host) (sdk.Status, er
 		return sdk.Status{}, err
 	}
 	status := sdk.Ready()
-	r, recordErr := load(ctx, host)
+	s, stateErr := loadState(ctx, host)
 	b, bootErr := u.config.inspect(ctx, host)
 	if ctx.Err() != nil {
 		return sdk.Status{}, ctx.Err()
 	}
-	for _, err := range []error{recordErr, bootErr} {
+	for _, err := range []error{stateErr, bootErr} {
 		if err != nil {
 			status = status.WithWarning("this node cannot be upgraded: %v", err)
 		}
 	}
-	onTrial := "false"
 	if b.onTrial {
-		onTrial = "true"
 		status = status.WithWarning("slot %s is on trial, until all that worked before it is ready", b.slot)
 	}
-	return status.WithOutput(sdk.OutputOnTrial, onTrial).WithOutput(sdk.OutputSpareImages, strings.Join(r.Images[b.slot.other()], " ")), nil
+	return status.
+		WithOutput(sdk.OutputOnTrial, strconv.FormatBool(b.onTrial)).
+		WithOutput(sdk.OutputSpareImages, strings.Join(s.Images[b.slot.other()], " ")), nil
 }
 
 func checkWork(ctx context.Context, host *sdk.Host) (sdk.Status, error) {
-	r, err := load(ctx, host)
+	s, err := loadState(ctx, host)
 	switch {
 	case err != nil:
 		return sdk.Status{}, err
-	case r.pending():
-		return sdk.Drifted("there is an order to carry out"), nil
-	case r.Phase == upgrade.Idle || r.Phase == upgrade.Committed:
+	case s.pending():
+		return sdk.Drifted("there is a request to carry out"), nil
+	case s.Phase == upgrade.Idle || s.Phase == upgrade.Committed:
 		return sdk.Ready(), nil
 	}
-	return sdk.Ready().WithWarning("release %s", r.status()), nil
+	return sdk.Ready().WithWarning("release %s", s.status()), nil
 }

@@ -119,7 +119,7 @@ func TestReleaseThatWasReplacedIsNotClaimed(t *testing.T) {
 	}
 }
 
-func TestObjectionsHoldItAndOrdersChangeIt(t *testing.T) {
+func TestGuardsBlockTheDrainAndRequestsChangeIt(t *testing.T) {
 	t.Parallel()
 	n := newNode(t, "").boot()
 	n.Device.Fail("Downtime.Ask", errors.New("storage refuses the upgrade: the last replica is here"))
@@ -156,19 +156,19 @@ func TestObjectionsHoldItAndOrdersChangeIt(t *testing.T) {
 	n.wantBootOrder("a")
 }
 
-func TestAnEarlierVerdictIsNotTakenForThisTrials(t *testing.T) {
+func TestAnEarlierTrialsFailureDoesNotCount(t *testing.T) {
 	t.Parallel()
 	n := newNode(t, "attempts = 1").boot()
-	n.WriteFile(verdictFile, "what another release lacked")
+	n.WriteFile(failureFile, "what another release lacked")
 	host, cut := n.Host(), n.cut
 	var drained atomic.Bool
 	n.Observe(func(_ context.Context, moment string) {
 		if moment == "after Downtime.Drain" {
 			drained.Store(true)
 		} else if moment == "after State.Put" && drained.Load() {
-			// What a power cut would leave, with the trial just on record.
-			if _, err := os.Stat(host.Path(verdictFile)); err == nil {
-				t.Error("the earlier verdict is still there")
+			// What a power cut would leave, with the trial just saved.
+			if _, err := os.Stat(host.Path(failureFile)); err == nil {
+				t.Error("the earlier trial's failure is still there")
 			}
 			cut()
 		}
@@ -179,13 +179,13 @@ func TestAnEarlierVerdictIsNotTakenForThisTrials(t *testing.T) {
 	n.boot().await(upgrade.FellBack, "ended early")
 }
 
-func TestAProgramsLeaveToRebootEndsWithTheBoot(t *testing.T) {
+func TestAProgramMustAllowTheRebootAgainAfterARestart(t *testing.T) {
 	t.Parallel()
 	n := newNode(t, "").boot()
 	wantStaged := func() {
 		t.Helper()
 		n.eventually("the work to rest", func() bool {
-			r, err := load(t.Context(), n.Host())
+			r, err := loadState(t.Context(), n.Host())
 			if n.must(err); r.in(upgrade.Rebooting) && r.BootID == fmt.Sprint("boot ", n.boots) {
 				t.Fatal("it reboots, and nobody has said in this boot that it may")
 			}
@@ -245,7 +245,7 @@ func TestPowerCutAtAnyMomentLeavesANodeThatBoots(t *testing.T) {
 			if n.power.Err() != nil || strings.Contains(strings.Join(n.Writes(), "\n"), "reboot for") {
 				cut.Store(new(n.boot().cut))
 			}
-			r, err := load(t.Context(), n.Host())
+			r, err := loadState(t.Context(), n.Host())
 			if n.must(err); r.Phase.Failed() {
 				t.Fatal(r.status())
 			}

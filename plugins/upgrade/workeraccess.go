@@ -2,7 +2,6 @@ package upgrade
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -17,26 +16,23 @@ import (
 const (
 	// offerAnnotation is on a control plane that answers.
 	offerAnnotation = "keelson.dev/checks-kubelets"
-	// askAnnotation holds the ID of the worker's boot.
+	// askAnnotation is the ID of the worker's boot.
 	askAnnotation = "keelson.dev/check-kubelet"
-	// answerAnnotation holds that ID, a space, and [works] or what went wrong.
+	// answerAnnotation is that ID, a space, and [works] or what went wrong.
 	answerAnnotation = "keelson.dev/kubelet-checked"
 	works            = "works"
 
-	// askAgainIn paces the tries of logs and exec that fail.
-	askAgainIn = 5 * time.Second
+	// recheckDelay is the delay after logs or exec have failed.
+	recheckDelay = 5 * time.Second
 )
 
 func annotation(node sdk.Object, key string) string {
 	return node.String("metadata", "annotations", key)
 }
 
-func annotate(ctx context.Context, kube sdk.Kube, node, key, value string) error {
-	patch := sdk.Object{}
-	patch.Set(value, "metadata", "annotations", key)
-	body, _ := json.Marshal(patch) // it is plain data
-	_, err := kube.Patch(ctx, sdk.NodeRef(node), sdk.Patch{Type: sdk.MergePatch, Body: body})
-	return err
+func annotate(ctx context.Context, host *sdk.Host, node, key, value string) error {
+	change := sdk.Object{"metadata": sdk.Object{"annotations": sdk.Object{key: value}}}
+	return host.MergePatch(ctx, sdk.NodeRef(node), change)
 }
 
 func listNodes(ctx context.Context, kube sdk.Kube) ([]sdk.Object, error) {
@@ -71,7 +67,7 @@ func (j *job) checkKubeletAccess(ctx context.Context) error {
 	case answered:
 		return errors.New(answer)
 	case annotation(nodes[at], askAnnotation) != j.boot.id:
-		if err := annotate(ctx, j.host.Kube, own.Name, askAnnotation, j.boot.id); err != nil {
+		if err := annotate(ctx, j.host, own.Name, askAnnotation, j.boot.id); err != nil {
 			return fmt.Errorf("ask a control plane to try kubectl logs and exec: %w", err)
 		}
 	}
@@ -95,20 +91,20 @@ func workerChecksComponent() sdk.Component {
 		Apply: func(ctx context.Context, host *sdk.Host) error {
 			answers, _, err := dueAnswers(ctx, host)
 			for node, answer := range answers {
-				err = errors.Join(err, annotate(ctx, host.Kube, node, answerAnnotation, answer))
+				err = errors.Join(err, annotate(ctx, host, node, answerAnnotation, answer))
 			}
 			return err
 		},
 		Check: func(ctx context.Context, host *sdk.Host) (sdk.Status, error) {
-			if time.Since(failed) < askAgainIn {
-				return sdk.Ready().WithRecheck(askAgainIn), nil
+			if time.Since(failed) < recheckDelay {
+				return sdk.Ready().WithRecheck(recheckDelay), nil
 			}
 			switch answers, failing, err := dueAnswers(ctx, host); {
 			case len(answers) > 0:
 				return sdk.Drifted("a worker on trial waits to hear whether kubectl logs and exec work"), nil
 			case failing:
 				failed = time.Now()
-				return sdk.Ready().WithRecheck(askAgainIn), nil
+				return sdk.Ready().WithRecheck(recheckDelay), nil
 			default:
 				return sdk.Ready(), err
 			}
@@ -116,8 +112,8 @@ func workerChecksComponent() sdk.Component {
 	}
 }
 
-// dueAnswers returns, by node, those that are not on record. The first failure
-// stands until one try works, so that control planes never contradict each other.
+// dueAnswers returns, by node, those that are not yet on the Node. The first failure
+// stays until one try works, so that control planes never contradict each other.
 func dueAnswers(ctx context.Context, host *sdk.Host) (answers map[string]string, failing bool, err error) {
 	if has, err := hasKubernetes(ctx, host); !has {
 		return nil, false, err
@@ -136,7 +132,7 @@ func dueAnswers(ctx context.Context, host *sdk.Host) (answers map[string]string,
 		case answered:
 			failing = true
 		default:
-			answers[name] = boot + " " + sentence(fault)
+			answers[name] = boot + " " + oneLine(fault)
 		}
 	}
 	return answers, failing, err

@@ -14,28 +14,28 @@ import (
 	"keelson.dev/keelson/sdk/upgrade/artifact"
 )
 
-// write fills the spare slot. It trusts the file no more than before: a stick
-// may have been swapped, and only what is read back counts.
+// write fills the other slot. It validates the file again, since a USB stick may
+// have been swapped, and then verifies what it reads back from the slot.
 func (j *job) write(ctx context.Context) error {
-	path := j.host.Path(cmp.Or(j.record.Order.File, downloadFile))
-	head, err := j.admit(ctx, localFile(path))
+	path := j.host.Path(cmp.Or(j.state.Request.File, downloadFile))
+	head, err := j.validate(ctx, localFile(path))
 	if err != nil {
-		return j.enter(ctx, upgrade.Downloading, "") // which mends it, or says what is wrong
+		return j.enter(ctx, upgrade.Downloading, "") // which fetches it again, or says what is wrong
 	}
-	if j.boot.armed { // by someone else, for the slot that is about to be torn
+	if j.boot.armed { // by someone else, for the slot that is about to be overwritten
 		if err := j.setBootOrder(ctx, 0); err != nil {
 			return err
 		}
 	}
-	err = j.save(ctx, func(r *record) {
-		r.Slot, r.Kubernetes, r.Steps = j.boot.slot.other(), head.Manifest.Kubernetes, head.Manifest.KubernetesSteps
-		r.Images = map[slot][]string{j.boot.slot: j.boot.release.Images, r.Slot: head.Manifest.Images}
+	err = j.save(ctx, func(s *state) {
+		s.Slot, s.Kubernetes, s.Steps = j.boot.slot.other(), head.Manifest.Kubernetes, head.Manifest.KubernetesSteps
+		s.Images = map[slot][]string{j.boot.slot: j.boot.release.Images, s.Slot: head.Manifest.Images}
 	})
 	if err != nil {
 		return err
 	}
 	if err := j.fill(ctx, head, path); err != nil {
-		return j.refuse(ctx, fmt.Errorf("write slot %s: %w", j.record.Slot, err))
+		return j.refuse(ctx, fmt.Errorf("write slot %s: %w", j.state.Slot, err))
 	}
 	return j.enter(ctx, upgrade.Staged, "")
 }
@@ -46,17 +46,17 @@ func (j *job) fill(ctx context.Context, head artifact.Head, path string) error {
 		return err
 	}
 	defer func() { _ = file.Close() }()
-	slot, err := j.config.openSpare(j.host, j.boot.slot)
+	slot, _, err := j.config.openOtherSlot(j.host, j.boot.slot)
 	if err != nil {
 		return err
 	}
-	defer func() { _ = slot.file.Close() }()
-	want, out := head.Manifest.Root, &flushing{file: slot.file}
-	progress := j.meter(ctx, 0, 2*want.Size)
+	defer func() { _ = slot.Close() }()
+	want, out := head.Manifest.Root, &flushing{file: slot}
+	progress := j.meter(ctx, 2*want.Size)
 	if err := errors.Join(head.Unpack(io.MultiWriter(out, progress), file), out.flush()); err != nil {
 		return err
 	}
-	found, err := artifact.Measure(io.TeeReader(io.NewSectionReader(slot.file, 0, want.Size), progress))
+	found, err := artifact.Measure(io.TeeReader(io.NewSectionReader(slot, 0, want.Size), progress))
 	if err == nil && found != want {
 		return fmt.Errorf("it reads back with the sha256 %s, and the signed manifest says %s; the flash may be failing", found.SHA256, want.SHA256)
 	}

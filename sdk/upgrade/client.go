@@ -10,19 +10,19 @@ import (
 	"keelson.dev/keelson/sdk"
 )
 
-// A program calls "keelson upgrade --call VERB", with a [Request] as JSON on
+// A program calls "keelson upgrade --call NAME", with a [Request] as JSON on
 // the input, and gets a [Status] as JSON on the output.
 const (
 	callFlag = "--call"
 
-	verbStart  = "start"
-	verbPause  = "pause"
-	verbCancel = "cancel"
-	verbStatus = "status"
+	callStart  = "start"
+	callPause  = "pause"
+	callCancel = "cancel"
+	callStatus = "status"
 )
 
-// Client reaches whichever plugin has the command [CommandName]. Every call
-// returns the status after it.
+// Client reaches whichever plugin provides "keelson upgrade". Every call returns
+// the status after it.
 type Client struct {
 	// Invoke runs a plugin's command.
 	Invoke func(ctx context.Context, name string, call sdk.Invocation) error
@@ -30,44 +30,44 @@ type Client struct {
 
 // Start is [Upgrader.Start].
 func (c Client) Start(ctx context.Context, request Request) (Status, error) {
-	return c.call(ctx, verbStart, request)
+	return c.call(ctx, callStart, request)
 }
 
 // Pause is [Upgrader.Pause].
-func (c Client) Pause(ctx context.Context) (Status, error) { return c.call(ctx, verbPause, Request{}) }
+func (c Client) Pause(ctx context.Context) (Status, error) { return c.call(ctx, callPause, Request{}) }
 
 // Cancel is [Upgrader.Cancel].
 func (c Client) Cancel(ctx context.Context) (Status, error) {
-	return c.call(ctx, verbCancel, Request{})
+	return c.call(ctx, callCancel, Request{})
 }
 
 // Status is [Upgrader.Status].
 func (c Client) Status(ctx context.Context) (Status, error) {
-	return c.call(ctx, verbStatus, Request{})
+	return c.call(ctx, callStatus, Request{})
 }
 
-func (c Client) call(ctx context.Context, verb string, request Request) (Status, error) {
+func (c Client) call(ctx context.Context, name string, request Request) (Status, error) {
 	input, err := json.Marshal(request)
 	if err != nil {
 		return Status{}, err
 	}
 	var output bytes.Buffer
-	call := sdk.Invocation{Args: []string{callFlag, verb}, Stdin: bytes.NewReader(input), Stdout: &output, Stderr: io.Discard}
-	if err := c.Invoke(ctx, CommandName, call); err != nil {
+	call := sdk.Invocation{Args: []string{callFlag, name}, Stdin: bytes.NewReader(input), Stdout: &output, Stderr: io.Discard}
+	if err := c.Invoke(ctx, commandName, call); err != nil {
 		return Status{}, err
 	}
 	var status Status
 	if err := json.Unmarshal(output.Bytes(), &status); err != nil {
-		return Status{}, fmt.Errorf("read the upgrade plugin's answer to %q: %w", verb, err)
+		return Status{}, fmt.Errorf("read the upgrade plugin's answer to %q: %w", name, err)
 	}
 	return status, nil
 }
 
-// answer is the plugin's side of a [Client]'s call.
-func answer(ctx context.Context, upgrader Upgrader, host *sdk.Host, verb string, call sdk.Invocation) error {
+// serveCall is the plugin's side of a [Client]'s call.
+func serveCall(ctx context.Context, upgrader Upgrader, host *sdk.Host, name string, call sdk.Invocation) error {
 	var err error
-	switch verb {
-	case verbStart:
+	switch name {
+	case callStart:
 		var request Request
 		if err := json.NewDecoder(call.Stdin).Decode(&request); err != nil {
 			return fmt.Errorf("read the request: %w", err)
@@ -75,13 +75,13 @@ func answer(ctx context.Context, upgrader Upgrader, host *sdk.Host, verb string,
 		if err = request.Validate(); err == nil {
 			err = upgrader.Start(ctx, host, request)
 		}
-	case verbPause:
+	case callPause:
 		err = upgrader.Pause(ctx, host)
-	case verbCancel:
+	case callCancel:
 		err = upgrader.Cancel(ctx, host)
-	case verbStatus:
+	case callStatus:
 	default:
-		err = fmt.Errorf("there is no call %q", verb)
+		err = fmt.Errorf("there is no call %q", name)
 	}
 	if err != nil {
 		return err

@@ -15,46 +15,28 @@ import (
 )
 
 const (
-	// CommandName is the verb under "keelson".
-	CommandName = "upgrade"
+	// commandName is the subcommand of "keelson".
+	commandName = "upgrade"
 
 	usage = "[FILE|URL [--sha256 HEX] [--signature BASE64] [--allow-stop] [--allow-downgrade] [--stage-only] " +
 		"[--retry] [--force] [--detach]] | --json | --pause | --cancel"
-	// FollowPeriod is how often the command looks at the status that it follows.
-	FollowPeriod = 200 * time.Millisecond
+	// followPeriod is how often the command looks at the status that it follows.
+	followPeriod = 200 * time.Millisecond
 )
-
-// Installer is an [Upgrader] that also takes orders from a person at the device.
-type Installer interface {
-	Upgrader
-	// Install is Start for whatever version the release turns out to be. It
-	// looks again at a release that it has refused.
-	Install(ctx context.Context, host *sdk.Host, order Order) error
-}
-
-// Order is a [Request], with what only a person at the device may ask for.
-type Order struct {
-	Request
-	// File is a device path, in place of the URL.
-	File string `json:"file,omitempty"`
-	// Force overrules Guards, the lock and disruption budgets, but no check of the release.
-	Force bool `json:"force,omitempty"`
-	// AllowDowngrade takes a release that is not known to be newer than the running one.
-	AllowDowngrade bool `json:"allowDowngrade,omitempty"`
-}
 
 // Command returns "keelson upgrade", which also answers a [Client]. It takes a
 // FILE or a URL only for an [Installer].
 func Command(upgrader Upgrader) sdk.Command {
 	return sdk.Command{
-		Name: CommandName, Usage: usage, Summary: "Install a release, or show how the upgrade stands",
+		Name: commandName, Usage: usage,
+		Summary: "Install an OS release, or show, pause or cancel the upgrade in progress",
 		Run: func(ctx context.Context, host *sdk.Host, call sdk.Invocation) error {
 			if len(call.Args) == 2 && call.Args[0] == callFlag {
-				return answer(ctx, upgrader, host, call.Args[1], call)
+				return serveCall(ctx, upgrader, host, call.Args[1], call)
 			}
 			s := session{Invocation: call, upgrader: upgrader, host: host}
 			if err := s.parse(); err != nil {
-				return fmt.Errorf("%w; usage: keelson %s %s", err, CommandName, usage)
+				return fmt.Errorf("%w; usage: keelson %s %s", err, commandName, usage)
 			}
 			return s.run(ctx)
 		},
@@ -72,7 +54,7 @@ type session struct {
 }
 
 func (s *session) parse() error {
-	flags := flag.NewFlagSet(CommandName, flag.ContinueOnError)
+	flags := flag.NewFlagSet(commandName, flag.ContinueOnError)
 	flags.SetOutput(io.Discard)
 	flags.StringVar(&s.order.SHA256, "sha256", "", "")
 	flags.StringVar(&s.order.Signature, "signature", "", "")
@@ -132,7 +114,7 @@ func (s *session) run(ctx context.Context) (err error) {
 	return err
 }
 
-// install follows the upgrade, which goes on if the caller leaves.
+// install follows the upgrade, which continues if the caller disconnects.
 func (s *session) install(ctx context.Context) error {
 	installer, ok := s.upgrader.(Installer)
 	if !ok {
@@ -141,7 +123,7 @@ func (s *session) install(ctx context.Context) error {
 	if err := installer.Install(ctx, s.host, s.order); err != nil {
 		return err
 	}
-	for shown := ""; ; time.Sleep(FollowPeriod) {
+	for shown := ""; ; time.Sleep(followPeriod) {
 		status, err := s.upgrader.Status(ctx, s.host)
 		switch {
 		case err != nil:
@@ -165,5 +147,8 @@ func (s *session) install(ctx context.Context) error {
 }
 
 func (s *session) busy(phase Phase) bool {
-	return phase == Downloading || phase == Writing || phase == Draining || phase == Held || (phase == Staged && !s.order.StageOnly)
+	if phase == Staged {
+		return !s.order.StageOnly
+	}
+	return phase == Downloading || phase == Writing || phase == Draining || phase == Held
 }

@@ -9,24 +9,31 @@ import (
 
 // Fixed places in an OS image.
 const (
-	// ReleaseFile holds a [Release].
+	// ReleaseFile contains the [Release], as JSON.
 	ReleaseFile = "/usr/share/keelson/release.json"
-	// KeysDir holds, as NAME.pub, the keys that may sign the next release.
+	// KeysDir contains, as NAME.pub, the keys that may sign the next release.
 	KeysDir = "/usr/share/keelson/keys"
 )
 
 // Release is what an OS image says about itself.
 type Release struct {
-	Board      string `json:"board"`
-	Version    string `json:"version"`
-	Arch       string `json:"arch"`
-	Init       string `json:"init"`
-	Keelson    string `json:"keelson"`
+	// Board is the board's build.name. A device accepts only releases of its own board.
+	Board string `json:"board"`
+	// Version is the board's build.version.
+	Version string `json:"version"`
+	// Arch is the CPU architecture, as Go names it.
+	Arch string `json:"arch"`
+	// Init names the init system.
+	Init string `json:"init"`
+	// Keelson is the version of Keelson in the image.
+	Keelson string `json:"keelson"`
+	// Kubernetes is the version of Kubernetes in the image, if it has any.
 	Kubernetes string `json:"kubernetes,omitempty"`
 	// KubernetesSteps has a version of each minor that the image can take a node
 	// from, and last its own. Most images have none.
 	KubernetesSteps []string `json:"kubernetesSteps,omitempty"`
-	// Built is the floor of the device's clock, and orders releases whose versions do not.
+	// Built is when the image was built. The device's clock is never set earlier,
+	// and it orders releases whose versions have no order.
 	Built time.Time `json:"built"`
 	// Images names the container images that it carries.
 	Images []string `json:"images,omitempty"`
@@ -40,7 +47,7 @@ func ReadRelease(file string) (Release, error) {
 		err = json.Unmarshal(text, &release)
 	}
 	if err != nil {
-		return Release{}, fmt.Errorf("cannot tell the release from %s, which `keelson-image build` writes: %w", file, err)
+		return Release{}, fmt.Errorf("cannot read the release from %s, which `keelson-image build` writes: %w", file, err)
 	}
 	return release, nil
 }

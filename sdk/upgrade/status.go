@@ -2,15 +2,18 @@ package upgrade
 
 import "fmt"
 
-// Status is where a node stands with its latest request.
+// Status is the progress of a node's latest request.
 type Status struct {
 	// Running is the version that the node has booted, committed or not.
 	Running string `json:"running"`
-	// Version, Retry and By are those of the latest request. All are empty when [Idle].
+	// Version is that of the latest request, and empty when [Idle].
 	Version string `json:"version,omitempty"`
-	Retry   string `json:"retry,omitempty"`
-	By      string `json:"by,omitempty"`
-	Phase   Phase  `json:"phase"`
+	// Retry is that of the latest request.
+	Retry string `json:"retry,omitempty"`
+	// By is that of the latest request.
+	By string `json:"by,omitempty"`
+	// Phase is how far the request has come.
+	Phase Phase `json:"phase"`
 	// Progress is how much of the phase is done, in percent, where that is known.
 	Progress int `json:"progress,omitempty"`
 	// Reason is one sentence on what the phase waits for, or why it failed.
@@ -21,8 +24,10 @@ type Status struct {
 
 // Failure is a version that is not tried again until someone asks.
 type Failure struct {
+	// Version is that of the release which fell back.
 	Version string `json:"version"`
-	Reason  string `json:"reason"`
+	// Reason says why it was not committed.
+	Reason string `json:"reason"`
 	// Retry is that of the request which failed.
 	Retry string `json:"retry,omitempty"`
 }
@@ -32,27 +37,32 @@ type Phase string
 
 // The phases, in the order of an upgrade that goes well.
 const (
-	Idle        Phase = "Idle"
+	// Idle means that there is no request.
+	Idle Phase = "Idle"
+	// Downloading fetches the release and verifies it.
 	Downloading Phase = "Downloading"
 	// Writing fills the other slot and reads it back.
 	Writing Phase = "Writing"
 	// Staged waits for a request without StageOnly.
-	Staged   Phase = "Staged"
+	Staged Phase = "Staged"
+	// Draining evicts the node's pods.
 	Draining Phase = "Draining"
 	// Rebooting begins when the boot order changes.
 	Rebooting Phase = "Rebooting"
 	// Trial runs the new release, until every required component that worked before is ready.
-	Trial     Phase = "Trial"
+	Trial Phase = "Trial"
+	// Committed means that the node runs the release, and will not fall back.
 	Committed Phase = "Committed"
 )
 
-// The phases of an upgrade that does not go on.
+// The phases of an upgrade that has stopped.
 const (
+	// Paused waits for the next Start, with the node in service.
 	Paused Phase = "Paused"
-	// Held asks again by itself: a Guard, another node or a disruption budget objects.
+	// Held is blocked by a Guard, another node or a disruption budget, and keeps trying.
 	Held Phase = "Held"
-	// Refused found fault with the release, and left the boot order alone. A
-	// request with another URL, checksum, signature or Retry starts afresh.
+	// Refused means that the release failed a check. The boot order is unchanged.
+	// A request with another URL, checksum, signature or Retry starts afresh.
 	Refused Phase = "Refused"
 	// FellBack runs the old release again. Only another Retry repeats the version.
 	FellBack Phase = "FellBack"

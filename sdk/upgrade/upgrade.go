@@ -27,6 +27,7 @@ type Upgrader interface {
 	Pause(ctx context.Context, host *sdk.Host) error
 	// Cancel is Pause, and also forgets the request and the download.
 	Cancel(ctx context.Context, host *sdk.Host) error
+	// Status reports the running release, and the progress of the latest request.
 	Status(ctx context.Context, host *sdk.Host) (Status, error)
 }
 
@@ -45,12 +46,13 @@ type Request struct {
 	// StageOnly stops at [Staged], until a Start without it. Nothing before
 	// that disturbs a workload, so it may be done outside a maintenance window.
 	StageOnly bool `json:"stageOnly,omitempty"`
-	// Retry is any text. Each new value, other than "", has a failed version
-	// tried once more.
+	// Retry is any text. Each new value, other than "", makes the node try a
+	// failed version once more.
 	Retry string `json:"retry,omitempty"`
 	// By names who asks, so that a program can withdraw its own request and
-	// leave a person's alone. It is empty for "keelson upgrade".
-	// A request that has it becomes StageOnly at the next boot, until it is repeated.
+	// not a person's. It is empty for "keelson upgrade". If the node restarts
+	// before the upgrade's own reboot, a request with By becomes StageOnly: the
+	// program has to repeat it to allow the drain and the reboot again.
 	By string `json:"by,omitempty"`
 }
 
@@ -63,9 +65,10 @@ func (r Request) Validate() error {
 	return errors.Join(append(problems, validateURL(r.URL), validateChecksum(r.SHA256))...)
 }
 
-// validateURL quotes nothing, since a URL may hold a password.
+// validateURL quotes nothing, since a URL may contain a password.
 func validateURL(text string) error {
-	if address, err := url.Parse(text); err != nil || address.Host == "" || (address.Scheme != "http" && address.Scheme != "https") {
+	address, err := url.Parse(text)
+	if err != nil || address.Host == "" || (address.Scheme != "http" && address.Scheme != "https") {
 		return errors.New("the release's URL must begin with http:// or https:// and name a host")
 	}
 	return nil
@@ -76,4 +79,24 @@ func validateChecksum(sum string) error {
 		return fmt.Errorf("the sha256 %q is not 64 lower-case hex digits", sum)
 	}
 	return nil
+}
+
+// Installer is an [Upgrader] that also takes requests from a person at the device.
+type Installer interface {
+	Upgrader
+	// Install is Start for whatever version the release turns out to be. It
+	// checks a release again even if it has refused it before.
+	Install(ctx context.Context, host *sdk.Host, order Order) error
+}
+
+// Order is a [Request], with what only a person at the device may ask for.
+type Order struct {
+	// Request has no Version, and no URL if there is a File.
+	Request
+	// File is a device path, in place of the URL.
+	File string `json:"file,omitempty"`
+	// Force ignores Guards, the cluster's lock and disruption budgets. The release is still checked.
+	Force bool `json:"force,omitempty"`
+	// AllowDowngrade takes a release that is not known to be newer than the running one.
+	AllowDowngrade bool `json:"allowDowngrade,omitempty"`
 }

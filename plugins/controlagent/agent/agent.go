@@ -1,6 +1,6 @@
-// Package agent carries out OSUpgrades on one node. There is no leader, which
-// an upgrade would only reboot: every agent works out whose turn it is from the
-// same objects, and claims its own with a write that fails if they have changed.
+// Package agent carries out OSUpgrades on one node. There is no leader, since
+// the upgrade would reboot it. Every agent works out from the same objects which
+// node is next, and claims that place with a write that fails if they have changed.
 package agent
 
 import (
@@ -12,6 +12,7 @@ import (
 
 	"keelson.dev/keelson/plugins/controlagent/internal/kubeapi"
 	"keelson.dev/keelson/plugins/controlagent/osupgrade"
+	"keelson.dev/keelson/sdk/private/retry"
 	"keelson.dev/keelson/sdk/upgrade/socket"
 )
 
@@ -20,7 +21,7 @@ const (
 	nodesPath    = "/api/v1/nodes"
 
 	defaultPoll = 2 * time.Second
-	// slowPolls is how many polls pass between two looks at what seldom changes.
+	// slowPolls is how many polls pass between two reads of what seldom changes.
 	slowPolls = 15
 )
 
@@ -31,11 +32,11 @@ type Options struct {
 	API, AccountDir string
 	Host            socket.Calls
 	Log             *slog.Logger
-	// Poll is how often the host is asked during this node's turn. Zero is 2 s.
+	// Poll is how often the host is asked while this node is upgraded. Zero is 2 s.
 	Poll time.Duration
 }
 
-// Agent is one node's.
+// Agent upgrades the node that it runs on, and writes that node's part of each OSUpgrade's status.
 type Agent struct {
 	Options
 	api      *kubeapi.Client
@@ -43,20 +44,21 @@ type Agent struct {
 	nodes    kubeapi.Mirror[osupgrade.Node]
 	changed  chan struct{}
 
-	// notes holds what is remembered of each unfinished OSUpgrade, by its UID.
+	// notes has what is remembered of each unfinished OSUpgrade, by its UID.
 	notes map[string]*notes
-	// released means that the host is known to have no request of an OSUpgrade.
-	released bool
+	// withdrawn means that the host is known to have no request of an OSUpgrade.
+	withdrawn bool
 }
 
-// notes only save work and writes: an agent may be restarted at any moment.
+// notes is what the agent remembers of one rollout. It only saves work and
+// writes, since an agent may be restarted at any moment.
 type notes struct {
 	generation int64
-	// concluded is the last status that this agent saw in place, having worked it out.
-	concluded osupgrade.Status
-	announced map[event]bool
-	catalog   fetchedCatalog
-	// failing counts the looks in a row that found the settling node failing.
+	// computed is the last status that this agent saw in place, having worked it out.
+	computed osupgrade.Status
+	emitted  map[event]bool
+	catalog  fetchedCatalog
+	// failing counts the polls in a row that found the settling node failing.
 	failing int
 }
 
@@ -87,19 +89,19 @@ func (a *Agent) Run(ctx context.Context) {
 	defer mirrors.Wait()
 	mirrors.Go(func() { a.upgrades.Run(ctx, a.Log) })
 	mirrors.Go(func() { a.nodes.Run(ctx, a.Log) })
-	for complaint := ""; ctx.Err() == nil; {
+	for lastError := ""; ctx.Err() == nil; {
 		var again <-chan time.Time
 		busy, err := a.step(ctx)
-		switch news := err != nil && err.Error() != complaint; {
+		switch news := err != nil && err.Error() != lastError; {
 		case busy, news:
 			again = time.After(a.Poll)
 		case err != nil, len(a.notes) > 0:
 			again = time.After(slowPolls * a.Poll)
 		}
 		if err == nil {
-			complaint = ""
-		} else if ctx.Err() == nil && err.Error() != complaint {
-			complaint = err.Error()
+			lastError = ""
+		} else if ctx.Err() == nil && err.Error() != lastError {
+			lastError = err.Error()
 			a.Log.Warn("will try again", "cause", err)
 		}
 		select {
@@ -107,7 +109,7 @@ func (a *Agent) Run(ctx context.Context) {
 		case <-again:
 		case <-a.changed:
 			// Else each report of progress would wake the next.
-			time.Sleep(a.Poll / 4)
+			_ = retry.Sleep(ctx, a.Poll/4) // the loop sees the end of ctx
 		}
 	}
 }
@@ -129,11 +131,11 @@ func (a *Agent) step(ctx context.Context) (busy bool, err error) {
 	rollouts := osupgrade.Rollouts(upgrades, nodes)
 	a.keepNotes(rollouts)
 	for _, r := range rollouts {
-		entry, _ := r.Turn()
+		entry, _ := r.Current()
 		acted := false
 		// The host has one request, so only the first rollout to want it gets it.
 		if entry.Name == a.Node && !busy {
-			if next, tells := (turn{a, r, entry}).take(ctx); tells {
+			if next, publish := (nodeUpgrade{a, r, entry}).step(ctx); publish {
 				r.Record(next)
 				acted = true
 			}
@@ -142,17 +144,17 @@ func (a *Agent) step(ctx context.Context) (busy bool, err error) {
 		err = errors.Join(err, a.publish(ctx, r, acted))
 	}
 	if busy {
-		a.released = false
+		a.withdrawn = false
 		return true, err
 	}
-	return false, errors.Join(err, a.release(ctx))
+	return false, errors.Join(err, a.withdrawRequest(ctx))
 }
 
 func (a *Agent) keepNotes(rollouts []*osupgrade.Rollout) {
 	kept := map[string]*notes{}
 	for _, r := range rollouts {
 		if kept[r.UID] = a.notes[r.UID]; kept[r.UID] == nil || kept[r.UID].generation != r.Generation {
-			kept[r.UID] = &notes{generation: r.Generation, announced: map[event]bool{}}
+			kept[r.UID] = &notes{generation: r.Generation, emitted: map[event]bool{}}
 		}
 	}
 	a.notes = kept

@@ -15,8 +15,8 @@ import (
 )
 
 const (
-	maxCatalog   = 4 << 20
-	catalogLimit = 30 * time.Second
+	maxCatalog     = 4 << 20
+	catalogTimeout = 30 * time.Second
 )
 
 var errNotListed = errors.New("not in the catalog")
@@ -30,15 +30,15 @@ type fetchedCatalog struct {
 }
 
 // image returns where this node gets the release.
-func (t turn) image(ctx context.Context) (osupgrade.Image, error) {
-	spec := t.rollout.Spec
+func (u nodeUpgrade) image(ctx context.Context) (osupgrade.Image, error) {
+	spec := u.rollout.Spec
 	if spec.Image.URL != "" {
 		return spec.Image, nil
 	}
 	catalog := spec.Catalog
 	if catalog.URL != "" {
-		fetched := &t.notes[t.rollout.UID].catalog
-		if fetched.at.IsZero() || (fetched.err != nil && time.Since(fetched.at) > slowPolls*t.Poll) {
+		fetched := &u.notes[u.rollout.UID].catalog
+		if fetched.at.IsZero() || (fetched.err != nil && time.Since(fetched.at) > slowPolls*u.Poll) {
 			fetched.Catalog, fetched.err = fetch(ctx, catalog.URL)
 			fetched.at = time.Now()
 		}
@@ -46,7 +46,7 @@ func (t turn) image(ctx context.Context) (osupgrade.Image, error) {
 			return osupgrade.Image{}, fmt.Errorf("cannot read spec.catalog.url: %w", withoutURL(fetched.err))
 		}
 	}
-	device, err := t.Host.Device(ctx)
+	device, err := u.Host.Device(ctx)
 	if err != nil {
 		return osupgrade.Image{}, err
 	}
@@ -59,7 +59,7 @@ func (t turn) image(ctx context.Context) (osupgrade.Image, error) {
 
 // fetch takes the URLs in the file as relative to its own.
 func fetch(ctx context.Context, address string) (catalog osupgrade.Catalog, err error) {
-	ctx, cancel := context.WithTimeout(ctx, catalogLimit)
+	ctx, cancel := context.WithTimeout(ctx, catalogTimeout)
 	defer cancel()
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, address, nil)
 	if err != nil {

@@ -16,22 +16,22 @@ import (
 
 // publish writes the status, if this node has news or the agent's conclusion has
 // changed. It never writes merely because another agent put it differently: during
-// an upgrade they are of two releases, and would take turns for ever.
+// an upgrade they are of two releases, and would overwrite each other for ever.
 func (a *Agent) publish(ctx context.Context, r *osupgrade.Rollout, acted bool) error {
 	status, noted := r.Summarise(time.Now()), a.notes[r.UID]
 	news := acted && a.own(status) != a.own(r.Status)
-	if !same(status, r.Status) && (news || !same(status, noted.concluded)) {
+	if !same(status, r.Status) && (news || !same(status, noted.computed)) {
 		err := a.api.ReplaceStatus(ctx, upgradesPath+"/"+r.Name, r.ResourceVersion, status)
 		if errors.Is(err, kubeapi.ErrConflict) {
-			return nil // the watch is about to tell
+			return nil // the watch is about to bring the change
 		} else if err != nil {
 			return err
 		}
 		for _, e := range a.events(r.Status, status) {
-			a.announce(ctx, r, e)
+			a.emit(ctx, r, e)
 		}
 	}
-	noted.concluded = status
+	noted.computed = status
 	return nil
 }
 
@@ -52,35 +52,40 @@ type event struct {
 // events tells of a new phase of this node's, and of the rollout's pause or end.
 func (a *Agent) events(before, after osupgrade.Status) []event {
 	var events []event
-	if own := a.own(after); own.Phase != a.own(before).Phase && !slices.Contains([]osupgrade.Phase{"", osupgrade.Pending, osupgrade.Skipped}, own.Phase) {
+	own, quiet := a.own(after), []osupgrade.Phase{"", osupgrade.Pending, osupgrade.Skipped}
+	if own.Phase != a.own(before).Phase && !slices.Contains(quiet, own.Phase) {
 		events = append(events, event{
-			reason: "Node" + string(own.Phase), message: sentence("node "+a.Node+", release "+after.Version, own.Phase, own.Reason),
+			reason:  "Node" + string(own.Phase),
+			message: eventMessage("node "+a.Node+", release "+after.Version, own.Phase, own.Reason),
 			warning: upgrade.Phase(own.Phase).Failed() || own.Phase == osupgrade.Held || own.Phase == osupgrade.Stuck,
 		})
 	}
-	if after.Phase != before.Phase && slices.Contains([]osupgrade.Phase{osupgrade.Paused, osupgrade.Failed, osupgrade.Succeeded}, after.Phase) {
+	stopped := []osupgrade.Phase{osupgrade.Paused, osupgrade.Failed, osupgrade.Succeeded}
+	if after.Phase != before.Phase && slices.Contains(stopped, after.Phase) {
 		events = append(events, event{
-			reason: string(after.Phase), message: sentence("release "+after.Version, after.Phase, after.Reason), warning: after.Phase == osupgrade.Failed,
+			reason:  string(after.Phase),
+			message: eventMessage("release "+after.Version, after.Phase, after.Reason),
+			warning: after.Phase == osupgrade.Failed,
 		})
 	}
 	return events
 }
 
-func sentence(subject string, phase osupgrade.Phase, reason string) string {
+func eventMessage(subject string, phase osupgrade.Phase, reason string) string {
 	if reason == "" {
 		return fmt.Sprintf("%s: %s", subject, phase)
 	}
 	return fmt.Sprintf("%s: %s: %s", subject, phase, reason)
 }
 
-// announce emits an Event once, however often a held node asks again. The
+// emit emits an Event once, however often a blocked node asks again. The
 // status has the same facts, so one that is lost is only logged.
-func (a *Agent) announce(ctx context.Context, r *osupgrade.Rollout, e event) {
-	announced := a.notes[r.UID].announced
-	if announced[e] {
+func (a *Agent) emit(ctx context.Context, r *osupgrade.Rollout, e event) {
+	emitted := a.notes[r.UID].emitted
+	if emitted[e] {
 		return
 	}
-	announced[e] = true
+	emitted[e] = true
 	a.Log.Info(e.message, "osupgrade", r.Name)
 	eventType, now := "Normal", time.Now().UTC().Format(time.RFC3339)
 	if e.warning {

@@ -38,7 +38,7 @@ metadata:
 spec:
   selector:
     matchLabels: {app.kubernetes.io/name: keelson-agent}
-  # An agent serves only its own node, so one that is away must hold up no other.
+  # An agent serves only its own node, so a node that is down must not block the update of the others.
   updateStrategy: {type: RollingUpdate, rollingUpdate: {maxUnavailable: 100%}}
   template:
     metadata:

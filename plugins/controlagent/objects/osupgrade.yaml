@@ -19,7 +19,7 @@ spec:
         - {name: Reason, type: string, jsonPath: .status.reason}
       schema:
         openAPIV3Schema:
-          description: Takes nodes to another release of their OS image, control plane first and one at a time.
+          description: Upgrades the OS image of the selected nodes, one node at a time, starting with the control plane.
           type: object
           required: [spec]
           properties:
@@ -30,22 +30,22 @@ spec:
                 - {rule: has(self.image) != has(self.catalog), message: give either image or catalog}
               properties:
                 version: &version
-                  description: What the release calls itself, which is its build.version.
+                  description: The version of the release, which is build.version in the board's config.
                   type: string
                   minLength: 1
                   maxLength: 128
                 image:
-                  description: The release, if one file serves every node.
+                  description: Where to get the release, if one file suits every node. Give either image or catalog.
                   type: object
                   required: [url]
                   properties:
                     url: &url
-                      description: Where to download it, by http or https.
+                      description: The http or https URL of the file.
                       type: string
                       maxLength: 4096
                       pattern: '^https?://[^/\s]+(/\S*)?$'
                     sha256: &sha256
-                      description: The checksum of the whole file.
+                      description: The SHA-256 checksum of the whole file, in lower-case hex. Optional.
                       type: string
                       pattern: '^[0-9a-f]{64}$'
                     signature: &signature
@@ -54,7 +54,7 @@ spec:
                       format: byte
                       maxLength: 8192
                 catalog:
-                  description: Releases by version, board and architecture. A node takes the first that fits it.
+                  description: Releases by version, board and architecture, listed in images or in a JSON file at url. Each node uses the first that matches it.
                   type: object
                   x-kubernetes-validations:
                     - {rule: has(self.url) != has(self.images), message: give either url or images}
@@ -69,8 +69,8 @@ spec:
                         required: [version, url]
                         properties:
                           version: *version
-                          board: {type: string, description: The board's build.name. Empty fits any.}
-                          arch: {type: string, enum: [amd64, arm64], description: Empty fits any.}
+                          board: {type: string, description: The board's build.name. Empty matches any.}
+                          arch: {type: string, enum: [amd64, arm64], description: Empty matches any.}
                           url: *url
                           sha256: *sha256
                           signature: *signature
@@ -93,40 +93,40 @@ spec:
                           operator: {type: string, enum: [In, NotIn, Exists, DoesNotExist]}
                           values: {type: array, items: {type: string}}
                 paused:
-                  description: Stops the rollout. A node that has begun to reboot finishes.
+                  description: Pauses the rollout. The current node goes back into service and keeps its download, unless it has begun to reboot, in which case it finishes.
                   type: boolean
                 allowStop:
-                  description: Lets workloads that cannot move be stopped.
+                  description: Allows the drain to stop workloads that cannot move to another node.
                   type: boolean
                 retry:
-                  description: Raise it to try a failed node again, or to take in nodes that joined after the end.
+                  description: Increase this to try a failed node again, or to include nodes that joined after the rollout ended.
                   type: integer
                   format: int32
                   minimum: 0
                 window:
-                  description: When a node may be drained and rebooted. It may download at any time.
+                  description: The maintenance window, in which a node may be drained and rebooted. Nodes download the release at any time.
                   type: object
                   required: [start, end]
                   properties:
-                    start: {type: string, pattern: '^([01]\d|2[0-3]):[0-5]\d$', description: 'Such as "22:00".'}
-                    end: {type: string, pattern: '^([01]\d|2[0-3]):[0-5]\d$', description: 'On the next day, unless it is after start.'}
+                    start: {type: string, pattern: '^([01]\d|2[0-3]):[0-5]\d$', description: 'When the window opens, such as "22:00".'}
+                    end: {type: string, pattern: '^([01]\d|2[0-3]):[0-5]\d$', description: 'When the window closes. A time that is not after start is on the next day.'}
                     days:
-                      description: The days on which it opens. Empty means all.
+                      description: The days on which the window opens. Empty means every day.
                       type: array
                       items: {type: string, enum: [Mon, Tue, Wed, Thu, Fri, Sat, Sun]}
-                    timeZone: {type: string, maxLength: 64, description: Such as Europe/Berlin. The default is UTC.}
+                    timeZone: {type: string, maxLength: 64, description: 'The time zone of start and end, such as Europe/Berlin. The default is UTC.'}
             status:
               type: object
               properties:
                 observedGeneration: {type: integer, format: int64}
-                version: {type: string, description: The version that the nodes below speak of.}
+                version: {type: string, description: The spec.version that this status is about.}
                 goal: {type: string, description: 'A hash of the version, the selector and retry.'}
-                phase: {type: string, description: 'Pending, Progressing, Paused, Held, Failed or Succeeded.'}
-                reason: {type: string}
-                done: {type: string}
-                summary: {type: string}
+                phase: {type: string, description: 'Pending, Progressing, Paused, Held (blocked; see reason), Failed or Succeeded.'}
+                reason: {type: string, description: 'What the rollout is waiting for, or why it failed.'}
+                done: {type: string, description: 'How many of the selected nodes are upgraded, such as 2/3.'}
+                summary: {type: string, description: The phases of the nodes on one line.}
                 nodes:
-                  description: The selected nodes, in the order of their turns.
+                  description: The selected nodes, in the order in which they are upgraded.
                   type: array
                   items:
                     type: object
@@ -134,7 +134,7 @@ spec:
                     properties:
                       name: {type: string}
                       phase: {type: string}
-                      progress: {type: integer, description: 'Of the phase, in percent.'}
+                      progress: {type: integer, description: 'How much of the phase is done, in percent.'}
                       reason: {type: string}
                       observedGeneration: {type: integer, format: int64}
                 conditions:

@@ -16,8 +16,8 @@ type Node struct {
 	} `json:"status"`
 }
 
-// inTurn puts the control plane first, since no kubelet may be ahead of it.
-func inTurn(a, b Node) int {
+// upgradeOrder puts the control plane first, since no kubelet may be ahead of it.
+func upgradeOrder(a, b Node) int {
 	return cmp.Or(cmp.Compare(a.rank(), b.rank()), cmp.Compare(a.Name, b.Name))
 }
 
@@ -31,8 +31,9 @@ func (n Node) rank() int {
 	return 2
 }
 
-// trouble is empty if both the kubelet and Keelson call the node ready, but for what its release found broken.
-func (n Node) trouble() string {
+// unreadyReason is empty if both the kubelet and Keelson call the node ready.
+// What was already broken before its release does not count.
+func (n Node) unreadyReason() string {
 	if find(n.Status.Conditions, "Ready").Status != "True" {
 		return "its Node is not Ready"
 	}

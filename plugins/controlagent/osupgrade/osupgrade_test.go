@@ -59,7 +59,7 @@ func workers(count int) (nodes []Node) {
 	return nodes
 }
 
-func TestANodeThatHasBegunKeepsItsTurn(t *testing.T) {
+func TestANodeThatHasBegunStaysCurrent(t *testing.T) {
 	u := Upgrade{Spec: Spec{Version: "2"}, Status: Status{Version: "2", Nodes: []Entry{
 		{Name: "n05", Phase: "Writing", Progress: 7}, {Name: "n04", Phase: Succeeded},
 	}}}
@@ -68,13 +68,13 @@ func TestANodeThatHasBegunKeepsItsTurn(t *testing.T) {
 	}
 	for version, want := range map[string]string{"2": "n05", "3": "n00"} {
 		u.Spec.Version = version
-		if turn, _ := Rollouts([]Upgrade{u}, workers(20))[0].Turn(); turn.Name != want {
-			t.Errorf("for version %s it is the turn of %s", version, turn.Name)
+		if current, _ := Rollouts([]Upgrade{u}, workers(20))[0].Current(); current.Name != want {
+			t.Errorf("for version %s the current node is %s", version, current.Name)
 		}
 	}
 }
 
-func TestAReleaseThatChangesLabelsDoesNotPassTheTurnOn(t *testing.T) {
+func TestAReleaseThatChangesLabelsDoesNotStartTheNextNode(t *testing.T) {
 	for lost, reason := range map[string]string{"site": "n00: its Node is not Ready", AgentLabel: "n00: it has lost the label"} {
 		nodes := workers(2)
 		nodes[0].Labels["site"], nodes[1].Labels["site"] = "a", "a"
@@ -87,8 +87,8 @@ func TestAReleaseThatChangesLabelsDoesNotPassTheTurnOn(t *testing.T) {
 			t.Errorf("without %s, the status is %+v", lost, got)
 		}
 		u.Generation++
-		if turn, _ := Rollouts([]Upgrade{u}, nodes)[0].Turn(); turn.Name != "n01" {
-			t.Errorf("without %s and with a new spec, it is the turn of %s", lost, turn.Name)
+		if current, _ := Rollouts([]Upgrade{u}, nodes)[0].Current(); current.Name != "n01" {
+			t.Errorf("without %s and with a new spec, the current node is %s", lost, current.Name)
 		}
 	}
 }

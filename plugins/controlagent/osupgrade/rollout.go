@@ -14,13 +14,13 @@ type Rollout struct {
 	nodes   map[string]Node
 	// Behind names another OSUpgrade that shares a node and goes first.
 	Behind string
-	// Successor names a later OSUpgrade, to another version, that waits for the node whose turn it is.
+	// Successor names a later OSUpgrade, to another version, that waits for this one's current node.
 	Successor string
 }
 
 // Rollouts returns the unfinished upgrades, those that go first at the front.
 func Rollouts(upgrades []Upgrade, nodes []Node) []*Rollout {
-	nodes = slices.SortedFunc(slices.Values(nodes), inTurn)
+	nodes = slices.SortedFunc(slices.Values(nodes), upgradeOrder)
 	var all []*Rollout
 	for _, u := range upgrades {
 		if !u.finished() && u.DeletionTimestamp.IsZero() {
@@ -51,8 +51,8 @@ func newRollout(u Upgrade, nodes []Node) *Rollout {
 	}
 	for _, node := range nodes {
 		entry, listed := known[node.Name]
-		// The new release may have changed the node's labels. Only a person lets go of it.
-		kept := entry.pastRecall() && entry.ObservedGeneration == u.Generation
+		// The new release may have changed the node's labels. Only a change of the spec drops it.
+		kept := entry.mayRunRelease() && entry.ObservedGeneration == u.Generation
 		if !kept && !u.Spec.NodeSelector.matches(node.Labels) {
 			continue
 		}
@@ -65,7 +65,7 @@ func newRollout(u Upgrade, nodes []Node) *Rollout {
 		}
 		r.entries, r.nodes[node.Name] = append(r.entries, entry), node
 	}
-	// Only a person ends a halt, not the loss of the node or of its labels: the
+	// Only a change of the spec ends a halt, not the loss of the node or of its labels: the
 	// rest may have gone on to a later release since.
 	for _, e := range known {
 		if e.Failed() && e.ObservedGeneration == u.Generation && !slices.Contains(r.entries, e) {
@@ -75,7 +75,7 @@ func newRollout(u Upgrade, nodes []Node) *Rollout {
 	return r
 }
 
-// rank lets a rollout that has begun finish, and one that has failed hold up no other.
+// rank lets a rollout that has begun finish, and one that has failed block no other.
 func (r *Rollout) rank() int {
 	switch {
 	case r.Halted():
@@ -87,7 +87,7 @@ func (r *Rollout) rank() int {
 }
 
 func (r *Rollout) waitsFor(other *Rollout) bool {
-	if _, unfinished := other.Turn(); !unfinished || other.Halted() {
+	if _, unfinished := other.Current(); !unfinished || other.Halted() {
 		return false
 	}
 	return slices.ContainsFunc(r.entries, func(e Entry) bool {
@@ -97,15 +97,15 @@ func (r *Rollout) waitsFor(other *Rollout) bool {
 }
 
 func (r *Rollout) precedes(other *Rollout) bool {
-	turn, _ := r.Turn()
-	_, wanted := other.nodes[turn.Name]
+	current, _ := r.Current()
+	_, wanted := other.nodes[current.Name]
 	later := other.Spec.Version != r.Spec.Version && !other.CreationTimestamp.Before(r.CreationTimestamp)
 	return wanted && later && !other.Spec.Paused && !other.Halted()
 }
 
-// Turn returns the entry of the one node that may act. A node that has begun
-// keeps the turn, even if another joins ahead of it.
-func (r *Rollout) Turn() (entry Entry, found bool) {
+// Current returns the entry of the one node that may act. A node that has begun
+// stays current, even if another joins ahead of it.
+func (r *Rollout) Current() (entry Entry, found bool) {
 	i := slices.IndexFunc(r.entries, Entry.begun)
 	if i < 0 {
 		i = slices.IndexFunc(r.entries, func(e Entry) bool { return !e.over() })
@@ -118,8 +118,8 @@ func (r *Rollout) Turn() (entry Entry, found bool) {
 
 // Halted reports whether a node has failed, and nobody has changed the spec since.
 func (r *Rollout) Halted() bool {
-	turn, _ := r.Turn()
-	return turn.Failed() && turn.ObservedGeneration == r.Generation
+	current, _ := r.Current()
+	return current.Failed() && current.ObservedGeneration == r.Generation
 }
 
 // Record replaces a node's entry.
@@ -128,11 +128,11 @@ func (r *Rollout) Record(entry Entry) {
 	r.entries[slices.IndexFunc(r.entries, func(e Entry) bool { return e.Name == entry.Name })] = entry
 }
 
-// Casualty names a node that was upgraded and is not ready now, if there is one.
-func (r *Rollout) Casualty() string {
+// UnreadyNode describes a node that was upgraded and is not ready now, or is empty.
+func (r *Rollout) UnreadyNode() string {
 	for _, e := range r.entries {
-		if trouble := r.nodes[e.Name].trouble(); e.Phase == Succeeded && trouble != "" {
-			return fmt.Sprintf("waiting for node %s, which has the release, to be ready again: %s", e.Name, trouble)
+		if unreadyReason := r.nodes[e.Name].unreadyReason(); e.Phase == Succeeded && unreadyReason != "" {
+			return fmt.Sprintf("waiting for node %s, which has the release, to be ready again: %s", e.Name, unreadyReason)
 		}
 	}
 	return ""

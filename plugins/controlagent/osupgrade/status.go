@@ -8,7 +8,7 @@ import (
 	"keelson.dev/keelson/sdk/upgrade"
 )
 
-// Status is where a rollout stands. Each node's agent writes its own entry of
+// Status is the progress of a rollout. Each node's agent writes its own entry of
 // Nodes, and all the rest follows from those.
 type Status struct {
 	ObservedGeneration int64       `json:"observedGeneration"`
@@ -32,7 +32,7 @@ type Condition struct {
 	LastTransitionTime time.Time `json:"lastTransitionTime,omitzero"`
 }
 
-// Entry is where one node stands.
+// Entry is the progress of one node.
 type Entry struct {
 	Name     string `json:"name"`
 	Phase    Phase  `json:"phase"`
@@ -63,9 +63,9 @@ const (
 const (
 	// Skipped nodes are selected, but run no agent.
 	Skipped Phase = "Skipped"
-	// Starting claims the turn, before the host is asked for anything.
+	// Starting makes the node the current one, before the host is asked for anything.
 	Starting Phase = "Starting"
-	// Settling runs the release for good, and waits for what follows the commit.
+	// Settling has committed the release, and waits for what follows the commit.
 	Settling Phase = "Settling"
 	// Stuck is Settling with a required component that keeps failing.
 	Stuck Phase = "Stuck"
@@ -74,12 +74,12 @@ const (
 // Failed reports whether the node's upgrade has ended without the new release.
 func (e Entry) Failed() bool { return upgrade.Phase(e.Phase).Failed() }
 
-// begun reports whether the node has claimed its turn, and still has it.
+// begun reports whether the node has started its upgrade, and not finished.
 func (e Entry) begun() bool { return e.Phase != Pending && !e.over() }
 
-// pastRecall reports whether the node may be running the release. A drain counts,
-// since the reboot can come before the agent has told of it.
-func (e Entry) pastRecall() bool {
+// mayRunRelease reports whether the node may be running the release. A drain counts,
+// since the reboot can come before the agent has reported it.
+func (e Entry) mayRunRelease() bool {
 	return slices.Contains([]Phase{Phase(upgrade.Draining), Phase(upgrade.Rebooting), Phase(upgrade.Trial), Settling, Stuck, Succeeded}, e.Phase)
 }
 

@@ -51,10 +51,10 @@ func (r *Rollout) list() string {
 }
 
 func (r *Rollout) phase(now time.Time) (Phase, string) {
-	turn, unfinished := r.Turn()
-	reason := r.explain(turn)
+	current, unfinished := r.Current()
+	reason := r.explain(current)
 	if reason != "" {
-		reason = turn.Name + ": " + reason
+		reason = current.Name + ": " + reason
 	}
 	switch skipped := r.count(Skipped); {
 	case len(r.entries) == 0:
@@ -73,9 +73,9 @@ func (r *Rollout) phase(now time.Time) (Phase, string) {
 		return Pending, "waiting for OSUpgrade " + r.Behind + ", which has some of the same nodes, to end or be deleted"
 	case r.Spec.Window != nil && r.windowFault(now) != nil:
 		return Held, r.windowFault(now).Error()
-	case turn.Failed():
-		return Progressing, turn.Name + ": waiting for its agent to act on the changed spec"
-	case turn.Phase == Held, turn.Phase == Stuck, turn.Phase == Phase(upgrade.Staged) && turn.Reason != "":
+	case current.Failed():
+		return Progressing, current.Name + ": waiting for its agent to act on the changed spec"
+	case current.Phase == Held, current.Phase == Stuck, current.Phase == Phase(upgrade.Staged) && current.Reason != "":
 		return Held, reason
 	}
 	return Progressing, reason
@@ -86,25 +86,26 @@ func (r *Rollout) windowFault(now time.Time) error {
 	return err
 }
 
-// explain goes by the Node while its agent cannot speak.
-func (r *Rollout) explain(turn Entry) string {
-	switch trouble := r.nodes[turn.Name].trouble(); {
-	case turn.pastRecall() && r.nodes[turn.Name].Labels[AgentLabel] != "true":
-		return "it has lost the label " + AgentLabel + "=true, and with it its agent; see whether the release enables control-agent, or change the spec to go on without it"
-	case turn.Phase == Pending && trouble != "":
-		return "waiting for its agent; " + trouble
-	case turn.Phase == Pending:
+// explain goes by the Node while its agent is not running.
+func (r *Rollout) explain(current Entry) string {
+	switch unreadyReason := r.nodes[current.Name].unreadyReason(); {
+	case current.mayRunRelease() && r.nodes[current.Name].Labels[AgentLabel] != "true":
+		return "it has lost the label " + AgentLabel + "=true, and with it its agent; " +
+			"see whether the release enables control-agent, or change the spec to go on without it"
+	case current.Phase == Pending && unreadyReason != "":
+		return "waiting for its agent; " + unreadyReason
+	case current.Phase == Pending:
 		return "waiting for its agent"
-	case turn.Phase == Phase(upgrade.Rebooting):
-		return cmp.Or(trouble, turn.Reason)
+	case current.Phase == Phase(upgrade.Rebooting):
+		return cmp.Or(unreadyReason, current.Reason)
 	default:
-		return cmp.Or(turn.Reason, trouble)
+		return cmp.Or(current.Reason, unreadyReason)
 	}
 }
 
-func (r *Rollout) condition(conditionType string, s Status, holdsIn Phase, now time.Time) Condition {
+func (r *Rollout) condition(conditionType string, s Status, trueIn Phase, now time.Time) Condition {
 	c := Condition{Type: conditionType, Status: "False", Reason: string(s.Phase), ObservedGeneration: r.Generation}
-	if s.Phase == holdsIn {
+	if s.Phase == trueIn {
 		c.Status, c.Message = "True", s.Reason
 	}
 	c.LastTransitionTime = now.UTC().Truncate(time.Second)

@@ -45,7 +45,7 @@ func (w Window) Next(now time.Time) (time.Time, error) {
 	return time.Time{}, errors.New("spec.window.days names no day: use Mon to Sun")
 }
 
-// Closed says what keeps the window shut, or nothing if it is open or there is none.
+// Closed says why the window is closed. It is empty if it is open or there is none.
 func (u Upgrade) Closed(now time.Time) string {
 	if u.Spec.Window == nil {
 		return ""

@@ -13,13 +13,13 @@ const (
 	ImageDir  = "/usr/share/keelson/assets"
 )
 
-// What the folder holds.
+// What the folder contains.
 const (
 	TLS       = "tls"
 	Auth      = "auth"
 	Bootstrap = "bootstrap-manifests"
 	Manifests = "manifests"
-	// ImagesFile holds [Images], and may be left out.
+	// ImagesFile contains [Images], and may be left out.
 	ImagesFile = "images.toml"
 )
 

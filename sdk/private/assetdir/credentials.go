@@ -2,6 +2,7 @@ package assetdir
 
 import (
 	"cmp"
+	"crypto/rand"
 	"crypto/x509"
 	"crypto/x509/pkix"
 	"fmt"
@@ -9,6 +10,8 @@ import (
 	"slices"
 	"time"
 
+	"keelson.dev/keelson/sdk"
+	"keelson.dev/keelson/sdk/manifest"
 	"keelson.dev/keelson/sdk/private/bootstrap"
 	"keelson.dev/keelson/sdk/private/controlplane"
 )
@@ -54,7 +57,8 @@ func (o Options) credentials() (Files, error) {
 		s.pair("etcd", bootstrap.EtcdCA, pkix.Name{CommonName: Etcd}, "localhost", "127.0.0.1")
 		s.pair("etcd-client", bootstrap.EtcdCA, pkix.Name{CommonName: APIServer})
 	case len(o.Etcd.CA) > 0:
-		s.files[TLS+"/etcd-ca.crt"], s.files[TLS+"/etcd-client.crt"], s.files[TLS+"/etcd-client.key"] = o.Etcd.CA, o.Etcd.Certificate, o.Etcd.Key
+		s.files[TLS+"/etcd-ca.crt"] = o.Etcd.CA
+		s.files[TLS+"/etcd-client.crt"], s.files[TLS+"/etcd-client.key"] = o.Etcd.Certificate, o.Etcd.Key
 	}
 	return s.files, s.err
 }
@@ -94,4 +98,19 @@ func (s *signer) kubeconfig(name, server string, subject pkix.Name) {
 	if config.Certificate, config.Key = s.issue(bootstrap.ClusterCA, subject); s.err == nil {
 		s.files[Auth+"/"+name], s.err = bootstrap.MarshalKubeconfig(config.Cluster(), config.User())
 	}
+}
+
+// encryptionFile is not named like the policy's files, which may be replaced by those of another render.
+const encryptionFile = "encryption.yaml"
+
+// newEncryptionConfig has a new key. It also reads Secrets in the clear, which an external etcd may contain.
+func newEncryptionConfig() ([]byte, error) {
+	key := make([]byte, 32)
+	_, _ = rand.Read(key) // it never fails
+	box := sdk.Object{"keys": []sdk.Object{{"name": "keelson", "secret": key}}}
+	providers := []sdk.Object{{"secretbox": box}, {"identity": sdk.Object{}}}
+	return manifest.Marshal(sdk.Object{
+		"apiVersion": "apiserver.config.k8s.io/v1", "kind": "EncryptionConfiguration",
+		"resources": []sdk.Object{{"resources": []string{"secrets"}, "providers": providers}},
+	})
 }

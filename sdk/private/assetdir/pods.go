@@ -51,7 +51,7 @@ func (p program) podSpec(more flags, secretsVolume sdk.Object) sdk.Object {
 // temporaryPod asks for no CPU, since a small board has no room to grant it twice.
 func (p program) temporaryPod() sdk.Object {
 	spec := p.podSpec(p.temporary, bootstrapSecrets())
-	// An API server would wait for every open watch to end, and none of them holds data.
+	// An API server would wait for every open watch to end, and none of them has data.
 	spec["terminationGracePeriodSeconds"] = 1
 	return kubeobject.New("v1", "Pod", namespace, "bootstrap-"+p.name, sdk.Object{"spec": spec})
 }

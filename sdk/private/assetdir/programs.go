@@ -80,7 +80,8 @@ func (o Options) apiServer() program {
 		probe:     sdk.Object{"scheme": "HTTPS", "port": controlplane.APIPort, "path": "/readyz"},
 	}
 	maps.Copy(p.flags, policy().Flags())
-	p.temporary["audit-log-path"] = controlplane.AuditDir + "/bootstrap.log" // both run for a while, and each rotates its own
+	// Both run for a while, and each rotates its own log.
+	p.temporary["audit-log-path"] = controlplane.AuditDir + "/bootstrap.log"
 	if len(o.Etcd.Servers) == 0 || len(o.Etcd.CA) > 0 {
 		maps.Copy(p.flags, flags{"etcd-cafile": secrets + "etcd-ca.crt", "etcd-certfile": secrets + "etcd-client.crt", "etcd-keyfile": secrets + "etcd-client.key"})
 	}

@@ -18,7 +18,7 @@ import (
 // Options describes the folder to render.
 type Options struct {
 	Cluster sdk.ClusterConfig
-	// Images holds full names by program: the control plane's, "pause", "kube-proxy" and "coredns".
+	// Images has full names by program: the control plane's, "pause", "kube-proxy" and "coredns".
 	Images map[string]string
 	// SANs are further names and addresses for the API server's certificate.
 	SANs []string
@@ -55,7 +55,7 @@ func (e ExternalEtcd) check() error {
 	return err
 }
 
-// Files holds a folder's content by relative path.
+// Files is a folder's content by relative path.
 type Files map[string][]byte
 
 const imagesHeader = `# Keelson runs kube-proxy and CoreDNS from these images. To bring your own,

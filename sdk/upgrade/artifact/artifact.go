@@ -9,8 +9,11 @@
 package artifact
 
 import (
+	"crypto/sha256"
+	"encoding/hex"
 	"errors"
 	"fmt"
+	"io"
 	"regexp"
 	"slices"
 
@@ -18,43 +21,44 @@ import (
 )
 
 const (
-	// format also keeps a signature that was made for something else from counting.
+	// format also keeps a signature that was made for something else from being accepted.
 	format = "keelson-release/1"
 
 	manifestName  = "manifest.json"
 	signatureName = "manifest.sig"
 	rootName      = "root"
 
+	compressionZstd = "zstd"
+
 	// blockSize is tar's. An archive ends with two blocks of zeros.
 	blockSize = 512
-	// MaxHead is the most that may come before the root.
-	MaxHead = 1 << 20
 	// maxWindow bounds the memory that a device needs to decompress.
 	maxWindow = 32 << 20
 )
 
 // Manifest is all that the signature covers.
 type Manifest struct {
+	// Format is "keelson-release/1".
 	Format string `json:"format"`
 	// Release has as Kubernetes the first version that it upgrades a node to,
-	// which is what a device that knows nothing of steps has to judge.
+	// which is what a device that knows nothing of steps has to check.
 	upgrade.Release
-	// Root is as it stands in a slot, and Stored as it stands in the file.
-	Root   Blob `json:"root"`
+	// Root identifies the root filesystem as it is written to a slot.
+	Root Blob `json:"root"`
+	// Stored identifies the root as it is in the file, which may be compressed.
 	Stored Blob `json:"stored"`
-	// Compression is [Zstd], or empty.
+	// Compression is "zstd", or empty for none.
 	Compression string `json:"compression,omitempty"`
 	// DowngradeFrom lists versions that it may replace although it is older. It
 	// names them, so that the file is of no use against a later release.
 	DowngradeFrom []string `json:"downgradeFrom,omitempty"`
 }
 
-// Zstd is the one compression.
-const Zstd = "zstd"
-
 // Blob identifies some bytes.
 type Blob struct {
-	Size   int64  `json:"size"`
+	// Size is in bytes.
+	Size int64 `json:"size"`
+	// SHA256 is in lower-case hex.
 	SHA256 string `json:"sha256"`
 }
 
@@ -70,7 +74,7 @@ func (m Manifest) validate() error {
 		return fmt.Errorf("its version %.80q is not up to 63 letters, digits and any of . _ + ~ : -", m.Version)
 	case m.Board == "" || m.Arch == "":
 		return errors.New("it names no board or no architecture")
-	case m.Compression != "" && m.Compression != Zstd:
+	case m.Compression != "" && m.Compression != compressionZstd:
 		return fmt.Errorf("its compression %.40q is unknown", m.Compression)
 	case min(m.Root.Size, m.Stored.Size) <= 0 || max(m.Root.Size, m.Stored.Size) > largest:
 		return fmt.Errorf("its root has %d bytes", m.Root.Size)
@@ -83,7 +87,7 @@ func (m Manifest) validate() error {
 	return nil
 }
 
-// CheckOrder refuses to go back from the running release, unless the manifest asks for it.
+// CheckOrder refuses a downgrade from the running release, unless DowngradeFrom allows it.
 func (m Manifest) CheckOrder(running upgrade.Release) error {
 	order, known := m.Compare(running)
 	if (known && order >= 0) || slices.Contains(m.DowngradeFrom, running.Version) {
@@ -96,4 +100,11 @@ func (m Manifest) CheckOrder(running upgrade.Release) error {
 	}
 	return fmt.Errorf("%s sign it with `keelson-image release --downgrade-from %s`, "+
 		"or run `keelson upgrade --allow-downgrade` on the device", fault, running.Version)
+}
+
+// Measure reads to the end, and identifies what it read.
+func Measure(r io.Reader) (Blob, error) {
+	hash := sha256.New()
+	size, err := io.Copy(hash, r)
+	return Blob{Size: size, SHA256: hex.EncodeToString(hash.Sum(nil))}, err
 }

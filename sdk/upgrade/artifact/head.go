@@ -11,13 +11,20 @@ import (
 	"io"
 	"slices"
 	"strings"
+
+	"github.com/klauspost/compress/zstd"
 )
 
-// MaxSignatures bounds the work that a file can cause before it is trusted.
-const MaxSignatures = 16
+const (
+	// MaxHead is the most bytes that may come before the root.
+	MaxHead = 1 << 20
+	// MaxSignatures bounds the work that a file can cause before it is trusted.
+	MaxSignatures = 16
+)
 
 // Head is what comes before the root. Trust nothing in it until [Head.Verify] agrees.
 type Head struct {
+	// Manifest describes the release.
 	Manifest Manifest
 	// Signature is the base64 of one or more, end to end. It is empty in a file that is not signed.
 	Signature string
@@ -74,7 +81,7 @@ func readMember(archive *tar.Reader, name string) ([]byte, error) {
 	return io.ReadAll(io.LimitReader(archive, MaxHead)) // a sparse member is larger than it looks
 }
 
-// FileSize is that of the whole file.
+// FileSize returns the size that the whole file must have.
 func (h Head) FileSize() int64 {
 	blocks := (h.Manifest.Stored.Size + blockSize - 1) / blockSize
 	return int64(len(h.Bytes)) + (blocks+2)*blockSize
@@ -96,12 +103,37 @@ func (h Head) Verify(keys []ed25519.PublicKey) error {
 	if h.Signature == "" {
 		return errors.New("the release is not signed; give the signature that `keelson-image sign` prints")
 	}
-	if signatures, err := base64.StdEncoding.DecodeString(h.Signature); err == nil && len(signatures) <= MaxSignatures*ed25519.SignatureSize {
+	signatures, err := base64.StdEncoding.DecodeString(h.Signature)
+	if err == nil && len(signatures) <= MaxSignatures*ed25519.SignatureSize {
 		for signature := range slices.Chunk(signatures, ed25519.SignatureSize) {
-			if slices.ContainsFunc(keys, func(key ed25519.PublicKey) bool { return ed25519.Verify(key, h.signed, signature) }) {
+			signedBy := func(key ed25519.PublicKey) bool { return ed25519.Verify(key, h.signed, signature) }
+			if slices.ContainsFunc(keys, signedBy) {
 				return nil
 			}
 		}
 	}
 	return errors.New("the release's signature is by none of the keys in the running image, or its manifest was changed")
+}
+
+// Stored returns the root as it is stored in the file.
+func (h Head) Stored(file io.ReaderAt) io.Reader {
+	return io.NewSectionReader(file, int64(len(h.Bytes)), h.Manifest.Stored.Size)
+}
+
+// Unpack writes the root, and never more bytes than the manifest allows. It
+// checks no checksum: do that on what has arrived.
+func (h Head) Unpack(slot io.Writer, file io.ReaderAt) error {
+	root := h.Stored(file)
+	if h.Manifest.Compression == compressionZstd {
+		decoder, err := zstd.NewReader(root, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(maxWindow))
+		if err != nil {
+			return err
+		}
+		defer decoder.Close()
+		root = decoder
+	}
+	if done, err := io.CopyN(slot, root, h.Manifest.Root.Size); err != nil {
+		return fmt.Errorf("after %d of %d bytes: %w", done, h.Manifest.Root.Size, err)
+	}
+	return nil
 }

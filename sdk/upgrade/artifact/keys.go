@@ -34,8 +34,9 @@ func NewKey() (private, public []byte, err error) {
 	}
 	private, privateErr := x509.MarshalPKCS8PrivateKey(privateKey)
 	public, publicErr := x509.MarshalPKIXPublicKey(publicKey)
-	return pem.EncodeToMemory(&pem.Block{Type: privateBlock, Bytes: private}), pem.EncodeToMemory(&pem.Block{Type: publicBlock, Bytes: public}),
-		errors.Join(privateErr, publicErr)
+	private = pem.EncodeToMemory(&pem.Block{Type: privateBlock, Bytes: private})
+	public = pem.EncodeToMemory(&pem.Block{Type: publicBlock, Bytes: public})
+	return private, public, errors.Join(privateErr, publicErr)
 }
 
 // ReadPrivateKey reads the file of a key that signs.
@@ -44,7 +45,7 @@ func ReadPrivateKey(file string) (ed25519.PrivateKey, error) {
 }
 
 // ReadPublicKey reads the file of a key that verifies. It refuses one that
-// holds anything more, such as the private key.
+// contains anything more, such as the private key.
 func ReadPublicKey(file string) (ed25519.PublicKey, error) {
 	return readKey[ed25519.PublicKey](file, publicBlock, x509.ParsePKIXPublicKey)
 }
@@ -62,7 +63,7 @@ func readKey[K ed25519.PublicKey | ed25519.PrivateKey](file, kind string, parse 
 	var cause string
 	switch {
 	case kind == publicBlock && bytes.Contains(text, []byte(privateBlock)):
-		cause = "it holds a private key, which must stay off the devices; give the " + PublicSuffix + " file"
+		cause = "it contains a private key, which must stay off the devices; give the " + PublicSuffix + " file"
 	case bytes.HasPrefix(text, []byte("ssh-")) || bytes.Contains(text, []byte("BEGIN OPENSSH")):
 		cause = "it is in OpenSSH's format; give a key that `keelson-image key` or `openssl genpkey` made"
 	case block == nil:
@@ -72,7 +73,7 @@ func readKey[K ed25519.PublicKey | ed25519.PrivateKey](file, kind string, parse 
 	case block.Type == publicBlock && kind == privateBlock:
 		cause = "it is a public key; give the private one, NAME.key"
 	case len(rest) > 0:
-		cause = "it holds more than the key; leave only the lines from one BEGIN to its END"
+		cause = "it contains more than the key; leave only the lines from one BEGIN to its END"
 	default:
 		parsed, _ := parse(block.Bytes) // which leaves no key
 		if key, ok := parsed.(K); ok && block.Type == kind {

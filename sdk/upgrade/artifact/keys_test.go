@@ -67,8 +67,8 @@ func TestARefusedKeyIsToldWhy(t *testing.T) {
 		}
 	}
 	for text, want := range map[string]string{
-		private:                     "it holds a private key",
-		"\ufeff" + private + public: "it holds a private key",
+		private:                     "it contains a private key",
+		"\ufeff" + private + public: "it contains a private key",
 		public + public:             "more than the key",
 		"ssh-ed25519 AAAA me":       "OpenSSH",
 	} {

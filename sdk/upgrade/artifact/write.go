@@ -17,13 +17,16 @@ import (
 
 // Recipe is what a file is made of. The same recipe gives the same bytes.
 type Recipe struct {
+	// Release goes into the manifest.
 	Release upgrade.Release
-	Root    io.ReadSeeker
-	// Keys each sign it. There are none for a file whose signature travels apart.
+	// Root is the root filesystem. It is read more than once.
+	Root io.ReadSeeker
+	// Keys each sign it. There are none for a file whose signature is delivered separately.
 	Keys []ed25519.PrivateKey
 	// Compress stores the root as zstd, by way of a temporary file in Scratch.
 	Compress bool
-	Scratch  string
+	// Scratch is a folder. Empty means the usual one for temporary files.
+	Scratch string
 	// DowngradeFrom is as in [Manifest].
 	DowngradeFrom []string
 }
@@ -52,7 +55,7 @@ func (r Recipe) Write(out io.Writer) (err error) {
 		if manifest.Stored, err = measureAll(scratch); err != nil {
 			return err
 		}
-		manifest.Compression, stored = Zstd, scratch
+		manifest.Compression, stored = compressionZstd, scratch
 	}
 	if err := manifest.validate(); err != nil {
 		return fmt.Errorf("no device would take this release: %w", err)

@@ -17,7 +17,7 @@ import (
 // Client makes [Calls] on the socket at a path.
 type Client string
 
-// Device says how the device stands.
+// Device reports the device's readiness.
 func (c Client) Device(ctx context.Context) (Device, error) {
 	return post[Device](ctx, c, "device", upgrade.Request{})
 }
@@ -47,7 +47,7 @@ var ErrNoAnswer = errors.New("keelson does not answer on its upgrade socket")
 
 func post[Answer any](ctx context.Context, c Client, name string, request upgrade.Request) (answer Answer, err error) {
 	// Longer than the host's own limit, whose error says more.
-	ctx, cancel := context.WithTimeout(ctx, callLimit+5*time.Second)
+	ctx, cancel := context.WithTimeout(ctx, callTimeout+5*time.Second)
 	defer cancel()
 	body, err := json.Marshal(request)
 	if err != nil {

@@ -18,12 +18,12 @@ import (
 const (
 	// maxRequest is far more than a URL and a signature.
 	maxRequest = 64 << 10
-	// callLimit is generous for calls that return promptly, on a board that is busy writing its flash.
-	callLimit = 30 * time.Second
+	// callTimeout is generous for calls that return promptly, on a board that is busy writing its flash.
+	callTimeout = 30 * time.Second
 )
 
-// Listen serves until stop is called. A socket that is there is taken for
-// stale. Its folder stays, because pods have it mounted.
+// Listen serves until stop is called. It replaces an existing socket file.
+// The folder stays, because pods have it mounted.
 func Listen(path string, calls Calls) (stop func(), err error) {
 	dir := filepath.Dir(path)
 	if err := errors.Join(os.MkdirAll(dir, 0o755), os.Chmod(dir, 0o755)); err != nil {
@@ -39,7 +39,7 @@ func Listen(path string, calls Calls) (stop func(), err error) {
 	if err := os.Chmod(path, 0o666); err != nil {
 		return nil, errors.Join(fmt.Errorf("open the upgrade socket to pods: %w", err), listener.Close())
 	}
-	server := &http.Server{Handler: handler(calls), ReadTimeout: callLimit}
+	server := &http.Server{Handler: handler(calls), ReadTimeout: callTimeout}
 	go func() { _ = server.Serve(listener) }() // it only ends by Close
 	return func() { _ = server.Close() }, nil
 }
@@ -67,7 +67,7 @@ func handler(calls Calls) http.Handler {
 
 func answer[Answer any](call func(context.Context) (Answer, error)) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
-		ctx, cancel := context.WithTimeout(r.Context(), callLimit)
+		ctx, cancel := context.WithTimeout(r.Context(), callTimeout)
 		defer cancel()
 		result, err := call(ctx)
 		if err != nil {

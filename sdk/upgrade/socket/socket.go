@@ -19,22 +19,29 @@ const (
 	Path = Dir + "/host.sock"
 )
 
-// Calls is all that the socket offers. All but Device are those of [upgrade.Client].
+// Calls is all that the socket offers. [Client] implements it.
 type Calls interface {
+	// Device reports the device's readiness.
 	Device(ctx context.Context) (Device, error)
+	// Status is [upgrade.Client.Status].
 	Status(ctx context.Context) (upgrade.Status, error)
+	// Start is [upgrade.Client.Start].
 	Start(ctx context.Context, request upgrade.Request) (upgrade.Status, error)
+	// Pause is [upgrade.Client.Pause].
 	Pause(ctx context.Context) (upgrade.Status, error)
+	// Cancel is [upgrade.Client.Cancel].
 	Cancel(ctx context.Context) (upgrade.Status, error)
 }
 
 // Device is what the host itself knows, with or without an upgrade plugin.
 type Device struct {
-	// Board and Arch are empty for an image that does not describe itself.
+	// Board is that of the running [upgrade.Release], and empty if the image has none.
 	Board string `json:"board,omitempty"`
-	Arch  string `json:"arch,omitempty"`
-	// OnTrial is read before Ready. So a device that is ready and not on trial
-	// has also finished what its components put off until the commit.
+	// Arch is from the same place as Board.
+	Arch string `json:"arch,omitempty"`
+	// OnTrial means that the running slot is not committed yet. It is read before
+	// Ready, so a device that is ready and not on trial has also finished what
+	// its components postponed until the commit.
 	OnTrial bool `json:"onTrial"`
 	// Ready means that every required component is.
 	Ready bool `json:"ready"`
@@ -56,12 +63,13 @@ const (
 
 	// ReleaseAnnotation is the version of the OS image that runs.
 	ReleaseAnnotation = "keelson.dev/release"
-	BoardAnnotation   = "keelson.dev/board"
+	// BoardAnnotation is the name of the board that the image was built for.
+	BoardAnnotation = "keelson.dev/board"
 	// VersionAnnotation is Keelson's own version.
 	VersionAnnotation = "keelson.dev/version"
 )
 
-// AgentImage holds Keelson's own caller of the socket. The name is the same in
+// AgentImage is the container image of the control agent. The name is the same in
 // every release: each node runs the agent of its own OS image, so a node that
 // lags behind its cluster can still be told to catch up.
 const AgentImage = "keelson.dev/agent:local"

@@ -1,4 +1,4 @@
-// Package kubeapi is the little of a Kubernetes client that the agent needs.
+// Package kubeapi is the small part of a Kubernetes client that the agent needs.
 // client-go would make its image several times as large, on every device's flash.
 package kubeapi
 
@@ -20,10 +20,10 @@ import (
 )
 
 const (
-	// callLimit bounds all but a watch.
-	callLimit = 15 * time.Second
-	// An upgrade reboots the API server at the other end, which says no goodbye.
-	dialLimit, pingAfter, pingLimit = 3 * time.Second, 15 * time.Second, 5 * time.Second
+	// callTimeout bounds all but a watch.
+	callTimeout = 15 * time.Second
+	// An upgrade reboots the API server at the other end, which does not close its connections.
+	dialTimeout, pingAfter, pingTimeout = 3 * time.Second, 15 * time.Second, 5 * time.Second
 )
 
 // ErrConflict means that the object has changed since it was read.
@@ -43,15 +43,19 @@ func New(address, accountDir string) (*Client, error) {
 	}
 	roots := x509.NewCertPool()
 	if !roots.AppendCertsFromPEM(authority) {
-		return nil, fmt.Errorf("%s/ca.crt holds no certificate", accountDir)
+		return nil, fmt.Errorf("%s/ca.crt contains no certificate", accountDir)
 	}
-	return &Client{server: "https://" + address, tokenFile: filepath.Join(accountDir, "token"), transport: &http.Transport{
-		DialContext: (&net.Dialer{Timeout: dialLimit}).DialContext, TLSClientConfig: &tls.Config{RootCAs: roots}, TLSHandshakeTimeout: callLimit,
-		ForceAttemptHTTP2: true, HTTP2: &http.HTTP2Config{SendPingTimeout: pingAfter, PingTimeout: pingLimit},
-	}}, nil
+	transport := &http.Transport{
+		DialContext:         (&net.Dialer{Timeout: dialTimeout}).DialContext,
+		TLSClientConfig:     &tls.Config{RootCAs: roots},
+		TLSHandshakeTimeout: callTimeout,
+		ForceAttemptHTTP2:   true,
+		HTTP2:               &http.HTTP2Config{SendPingTimeout: pingAfter, PingTimeout: pingTimeout},
+	}
+	return &Client{server: "https://" + address, tokenFile: filepath.Join(accountDir, "token"), transport: transport}, nil
 }
 
-// Get decodes what a path holds.
+// Get decodes the answer to a GET of the path.
 func (c *Client) Get(ctx context.Context, path string, into any) error {
 	return c.do(ctx, http.MethodGet, path, nil, into)
 }
@@ -73,7 +77,7 @@ func (c *Client) ReplaceStatus(ctx context.Context, path, resourceVersion string
 }
 
 func (c *Client) do(ctx context.Context, method, path string, body, into any) error {
-	ctx, cancel := context.WithTimeout(ctx, callLimit)
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	answer, err := c.open(ctx, method, path, body)
 	if err != nil {

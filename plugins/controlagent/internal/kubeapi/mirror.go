@@ -8,15 +8,14 @@ import (
 	"io"
 	"log/slog"
 	"maps"
-	"math/rand/v2"
 	"net/http"
 	"net/url"
 	"slices"
 	"sync"
 	"time"
-)
 
-const firstRetry, lastRetry = 250 * time.Millisecond, 5 * time.Second
+	"keelson.dev/keelson/sdk/private/retry"
+)
 
 // Named is an object of a kind that has no namespace.
 type Named interface{ Key() string }
@@ -41,23 +40,24 @@ func (m *Mirror[Object]) All() (objects []Object, listed bool) {
 
 // Run follows the collection until ctx ends.
 func (m *Mirror[Object]) Run(ctx context.Context, log *slog.Logger) {
-	for retry, complaint := firstRetry, ""; ctx.Err() == nil; retry = min(2*retry, lastRetry) {
+	backoff := retry.Backoff{First: 250 * time.Millisecond, Max: 5 * time.Second, Jitter: true}
+	for lastError := ""; ; {
 		version, err := m.list(ctx)
 		for err == nil {
 			began := time.Now()
-			if version, err = m.watch(ctx, version); time.Since(began) > lastRetry {
-				retry, complaint = firstRetry, ""
+			if version, err = m.watch(ctx, version); time.Since(began) > backoff.Max {
+				backoff.Reset()
+				lastError = ""
 			} else if err == nil {
 				err = errors.New("the watch ended at once")
 			}
 		}
-		if ctx.Err() == nil && err.Error() != complaint {
-			complaint = err.Error()
+		if ctx.Err() == nil && err.Error() != lastError {
+			lastError = err.Error()
 			log.Warn("will list again", "path", m.Path, "cause", err)
 		}
-		select {
-		case <-ctx.Done():
-		case <-time.After(retry/2 + rand.N(retry/2)):
+		if backoff.Wait(ctx) != nil {
+			return
 		}
 	}
 }
@@ -83,9 +83,10 @@ func (m *Mirror[Object]) list(ctx context.Context) (version string, err error) {
 	return list.Metadata.ResourceVersion, nil
 }
 
-// watch returns the version to go on from, when the server ends the watch in good order.
+// watch returns the version to go on from, when the server ends the watch normally.
 func (m *Mirror[Object]) watch(ctx context.Context, version string) (string, error) {
-	stream, err := m.Client.open(ctx, http.MethodGet, m.Path+"?watch=true&allowWatchBookmarks=true&resourceVersion="+url.QueryEscape(version), nil)
+	query := "?watch=true&allowWatchBookmarks=true&resourceVersion=" + url.QueryEscape(version)
+	stream, err := m.Client.open(ctx, http.MethodGet, m.Path+query, nil)
 	if err != nil {
 		return "", err
 	}
@@ -100,13 +101,13 @@ func (m *Mirror[Object]) watch(ctx context.Context, version string) (string, err
 		} else if err != nil {
 			return "", fmt.Errorf("watch: %w", err)
 		}
-		if version, err = m.take(event.Type, event.Object); err != nil {
+		if version, err = m.handleEvent(event.Type, event.Object); err != nil {
 			return "", err
 		}
 	}
 }
 
-func (m *Mirror[Object]) take(eventType string, text []byte) (version string, err error) {
+func (m *Mirror[Object]) handleEvent(eventType string, text []byte) (version string, err error) {
 	if eventType == "ERROR" {
 		return "", fmt.Errorf("the watch failed: %s", text)
 	}

@@ -16,14 +16,14 @@ const (
 	// policyQueue is far from the numbers that other programs take by default.
 	policyQueue   = 0x4b45
 	queuesFile    = "/proc/net/netfilter/nfnetlink_queue"
-	gateTable     = "keelson-network-policy"
+	queueTable    = "keelson-network-policy"
 	enforcerTable = "kube-network-policies"
 )
 
-// gateRules has the hooks and the exceptions of the enforcer's own table, each just ahead of it: DNS is
-// judged before routing, as two queued queries can clash in conntrack later on, and root on the node
+// queueRulesTemplate has the hooks and the exceptions of the enforcer's own table, each just ahead of it: DNS is
+// checked before routing, as two queued queries can clash in conntrack later on, and root on the node
 // passes, for the kubelet's probes. To those it adds the node's own ports, and IPv6 on the link.
-const gateRules = `table inet {table} {
+const queueRulesTemplate = `table inet {table} {
 	chain prerouting {
 		type filter hook prerouting priority -96
 		ct state established,related accept
@@ -49,49 +49,49 @@ const gateRules = `table inet {table} {
 }
 `
 
-// gate sends every new connection of a pod to the enforcer's queue, where the kernel drops it if
-// nobody listens. The enforcer's own rules name only the pods that the API has an address for, and
-// only once it runs, which would leave every pod open after a boot, and a new one for its first second.
-type gate struct {
+// queueRules is the nftables rules that send every new connection of a pod to the enforcer's queue, where the
+// kernel drops it if nobody listens. The enforcer's own rules name only the pods that the API has an address
+// for, and only once it runs, which would leave every pod open after a boot, and a new one for its first second.
+type queueRules struct {
 	podSubnet netip.Prefix
 	// asked and refusal keep the kernel's answer, which cannot change in a boot.
 	asked   bool
 	refusal string
 }
 
-func (g *gate) rules() []byte {
+func (q *queueRules) text() []byte {
 	family := "ip"
-	if g.podSubnet.Addr().Is6() {
+	if q.podSubnet.Addr().Is6() {
 		family = "ip6"
 	}
-	return []byte(strings.NewReplacer("{table}", gateTable, "{ip}", family, "{pods}", g.podSubnet.Masked().String(),
-		"{queue}", strconv.Itoa(policyQueue), "{bridge}", bridgeLink).Replace(gateRules))
+	return []byte(strings.NewReplacer("{table}", queueTable, "{ip}", family, "{pods}", q.podSubnet.Masked().String(),
+		"{queue}", strconv.Itoa(policyQueue), "{bridge}", bridgeLink).Replace(queueRulesTemplate))
 }
 
 // obstacle says why this node cannot enforce a policy, or is empty.
-func (g *gate) obstacle(ctx context.Context, host *sdk.Host) (string, error) {
-	bridged := bridgeFiltering(g.podSubnet)
+func (q *queueRules) obstacle(ctx context.Context, host *sdk.Host) (string, error) {
+	bridged := bridgeFiltering(q.podSubnet)
 	if value, _ := os.ReadFile(host.Path(bridged.path())); strings.TrimSpace(string(value)) != "1" {
 		return fmt.Sprintf("traffic between its pods is not filtered; load br_netfilter, and leave %s at 1", bridged.name), nil
 	}
-	if g.asked {
-		return g.refusal, nil
+	if q.asked {
+		return q.refusal, nil
 	}
-	_, err := host.Programs.Query(ctx, sdk.Program{Name: "nft", Args: []string{"--check", "--file", "-"}, Input: g.rules()})
+	_, err := host.Programs.Query(ctx, sdk.Program{Name: "nft", Args: []string{"--check", "--file", "-"}, Input: q.text()})
 	if exit, refused := errors.AsType[*sdk.ExitError](err); refused {
 		host.Log.Info("the kernel refuses the rules that enforce NetworkPolicy", "nft", exit.Stderr)
-		g.refusal = "its kernel cannot queue packets from nftables; build it with CONFIG_NFT_QUEUE and the rest that keelson doctor lists"
+		q.refusal = "its kernel cannot queue packets from nftables; build it with CONFIG_NFT_QUEUE and the rest that keelson doctor lists"
 	} else if errors.Is(err, sdk.ErrNotFound) {
-		g.refusal = "its image has no nft; add the package nftables"
+		q.refusal = "its image has no nft; add the package nftables"
 	} else if err != nil {
 		return "", err
 	}
-	g.asked = true
-	return g.refusal, nil
+	q.asked = true
+	return q.refusal, nil
 }
 
-func (g *gate) install(ctx context.Context, host *sdk.Host) error {
-	_, err := host.Programs.Run(ctx, sdk.Program{Name: "nft", Args: []string{"--file", "-"}, Input: g.rules()})
+func (q *queueRules) install(ctx context.Context, host *sdk.Host) error {
+	_, err := host.Programs.Run(ctx, sdk.Program{Name: "nft", Args: []string{"--file", "-"}, Input: q.text()})
 	return err
 }
 

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"io"
 	"time"
 
 	"keelson.dev/keelson/plugins/internal/engine"
@@ -15,16 +14,16 @@ import (
 	"keelson.dev/keelson/sdk/upgrade/artifact"
 )
 
-// apiLimit bounds a question to an API that may be away.
-const apiLimit = 10 * time.Second
+// apiTimeout bounds a call to an API server that may be down.
+const apiTimeout = 10 * time.Second
 
-// admit reads a release's head, and refuses all that can be refused from that.
-func (j *job) admit(ctx context.Context, from source) (artifact.Head, error) {
+// validate reads a release's signed manifest, and makes every check that needs no more than that.
+func (j *job) validate(ctx context.Context, from source) (artifact.Head, error) {
 	head, size, err := readHead(ctx, from)
 	if err != nil {
 		return head, err
 	}
-	head.Signature = cmp.Or(j.record.Order.Signature, head.Signature)
+	head.Signature = cmp.Or(j.state.Request.Signature, head.Signature)
 	keys, err := artifact.ReadKeys(j.host.Path(upgrade.KeysDir))
 	if err == nil {
 		err = head.Verify(keys)
@@ -36,7 +35,7 @@ func (j *job) admit(ctx context.Context, from source) (artifact.Head, error) {
 		return head, wrongSize(size, head)
 	}
 	next := head.Manifest
-	err = cmp.Or(j.checkIdentity(next), j.checkOrder(next), j.checkFit(next), j.checkSkew(ctx, next))
+	err = cmp.Or(j.checkIdentity(next), j.checkDowngrade(next), j.checkFit(next), j.checkSkew(ctx, next))
 	return head, sdk.Permanent(err)
 }
 
@@ -50,8 +49,8 @@ func wrongSize(size int64, head artifact.Head) error {
 
 func (j *job) checkIdentity(next artifact.Manifest) error {
 	switch own := j.boot.release; {
-	case next.Version != j.record.Order.Version:
-		return fmt.Errorf("the file holds release %s, not %s", next.Version, j.record.Order.Version)
+	case next.Version != j.state.Request.Version:
+		return fmt.Errorf("the file contains release %s, not %s", next.Version, j.state.Request.Version)
 	case next.Board != own.Board:
 		return fmt.Errorf("the release is for the board %q, and this is %q", next.Board, own.Board)
 	case next.Arch != own.Arch:
@@ -60,22 +59,22 @@ func (j *job) checkIdentity(next artifact.Manifest) error {
 	return nil
 }
 
-// checkOrder keeps an old release, with the holes that it had, from being served again.
-func (j *job) checkOrder(next artifact.Manifest) error {
-	if j.record.Order.AllowDowngrade {
+// checkDowngrade keeps an old release, with its known vulnerabilities, from being installed again.
+func (j *job) checkDowngrade(next artifact.Manifest) error {
+	if j.state.Request.AllowDowngrade {
 		return nil
 	}
 	return next.CheckOrder(j.boot.release)
 }
 
 func (j *job) checkFit(next artifact.Manifest) error {
-	slot, err := j.config.openSpare(j.host, j.boot.slot)
+	slot, size, err := j.config.openOtherSlot(j.host, j.boot.slot)
 	if err != nil {
 		return err
 	}
-	defer func() { _ = slot.file.Close() }()
-	if next.Root.Size > slot.size {
-		return fmt.Errorf("the release's root has %d bytes, and does not fit in slot %s, which has %d", next.Root.Size, j.boot.slot.other(), slot.size)
+	defer func() { _ = slot.Close() }()
+	if next.Root.Size > size {
+		return fmt.Errorf("the release's root has %d bytes, and does not fit in slot %s, which has %d", next.Root.Size, j.boot.slot.other(), size)
 	}
 	return nil
 }
@@ -110,9 +109,9 @@ func (j *job) checkSkew(ctx context.Context, release artifact.Manifest) error {
 	return err
 }
 
-// checkSkewNow is the last word, before the drain.
+// checkSkewNow repeats the check just before the drain.
 func (j *job) checkSkewNow(ctx context.Context) error {
-	carried, err := parseVersions(j.record.Kubernetes, j.record.Steps)
+	carried, err := parseVersions(j.state.Kubernetes, j.state.Steps)
 	if api, known := j.apiVersion(ctx); known && err == nil {
 		return controlplane.CheckRelease(j.role, api, engine.Nearest(carried, api))
 	}
@@ -136,23 +135,8 @@ func parseVersions(kubernetes string, steps []string) ([]addon.Version, error) {
 }
 
 func (j *job) apiVersion(ctx context.Context) (version addon.Version, known bool) {
-	ctx, cancel := context.WithTimeout(ctx, apiLimit)
+	ctx, cancel := context.WithTimeout(ctx, apiTimeout)
 	defer cancel()
 	version, err := engine.APIVersion(ctx, j.host.Kube)
 	return version, err == nil
-}
-
-// checkSums reads the whole file, before the slot is touched.
-func (j *job) checkSums(head artifact.Head, file io.ReaderAt, progress io.Writer) error {
-	stored, err := artifact.Measure(io.TeeReader(head.Stored(file), progress))
-	if err == nil && stored != head.Manifest.Stored {
-		return sdk.Permanent(fmt.Errorf("the file is damaged: its root has the sha256 %s, and the signed manifest says %s", stored.SHA256, head.Manifest.Stored.SHA256))
-	}
-	if want := j.record.Order.SHA256; err == nil && want != "" {
-		var whole artifact.Blob
-		if whole, err = artifact.Measure(io.TeeReader(io.NewSectionReader(file, 0, head.FileSize()), progress)); err == nil && whole.SHA256 != want {
-			return sdk.Permanent(fmt.Errorf("the file has the sha256 %s, and the request says %s", whole.SHA256, want))
-		}
-	}
-	return err
 }

@@ -12,7 +12,7 @@ import (
 	"go.etcd.io/bbolt"
 )
 
-func TestNoAddressOrEmptyRecordOutlastsABoot(t *testing.T) {
+func TestNoAddressOrEmptyFileOutlastsABoot(t *testing.T) {
 	device := newDevice(t)
 	device.Describe("")
 	gone := map[string]string{"networks/pods/10.244.0.7": "", "networks/pods/10.244.0.8": "id\r\neth0", "networks/pods/fd00::2": "id", "flannel/id": ""}
@@ -84,9 +84,9 @@ func TestADamagedStoreOfContainerdsIsEmptiedAndASoundOneKept(t *testing.T) {
 				device.WriteFile(containerdRoot+"/"+database, string(content))
 				device.Converge("containerd")
 				warned := strings.Contains(strings.Join(device.Check("containerd").Warnings, ""), database+" was damaged")
-				keptAside := exists(device, containerdRoot+"/"+damagedDir+"/"+filepath.Base(database))
-				if damaged := kind != "sound"; warned != damaged || keptAside != damaged || exists(device, layer) == damaged || !exists(device, foreign) {
-					t.Errorf("warned: %t, kept aside: %t, the layer is there: %t", warned, keptAside, exists(device, layer))
+				quarantined := exists(device, containerdRoot+"/"+damagedDir+"/"+filepath.Base(database))
+				if damaged := kind != "sound"; warned != damaged || quarantined != damaged || exists(device, layer) == damaged || !exists(device, foreign) {
+					t.Errorf("warned: %t, quarantined: %t, the layer is there: %t", warned, quarantined, exists(device, layer))
 				}
 			})
 		}

@@ -10,7 +10,7 @@ import (
 	"keelson.dev/keelson/sdk/upgrade/socket"
 )
 
-func TestTheRolloutThatMendsAStuckOneGetsThrough(t *testing.T) {
+func TestTheRolloutThatFixesAStuckOneGetsThrough(t *testing.T) {
 	s := newSite(t)
 	a, b, w := s.add("a", sdk.ControlPlane), s.add("b", sdk.ControlPlane), s.add("w", sdk.Worker)
 	broken := socket.Device{Failing: true, Summary: "app is waiting for its claim"}
@@ -20,7 +20,7 @@ func TestTheRolloutThatMendsAStuckOneGetsThrough(t *testing.T) {
 	b.rebootInto(upgrade.Committed, "")
 	s.shows("two", "[Held]", "b: Stuck")
 
-	// The add-on stays broken until every control plane has the release that mends it.
+	// The add-on stays broken until every control plane has the release that fixes it.
 	broken.AsBefore = true
 	a.edit(func(h *hostState) { h.device = broken })
 	s.patchCondition("a", fmt.Sprintf(`{"type": %q, "status": "False", "reason": %q, "message": "app"}`,

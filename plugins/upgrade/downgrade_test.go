@@ -50,7 +50,7 @@ func TestASignedDowngradeReplacesOnlyWhatItNames(t *testing.T) {
 	n.await(upgrade.Refused, "release 0.9 is older than the running 0.10")
 }
 
-func TestAReleaseThatFellBackRaisesNoBar(t *testing.T) {
+func TestAReleaseThatFellBackMakesNoOtherADowngrade(t *testing.T) {
 	t.Parallel()
 	n := newNode(t, "trial = '1s'").boot()
 	n.start(n.offer("3.0"))

@@ -20,8 +20,8 @@ var (
 )
 
 // Compare says whether r is older than other (-1), the same (0) or newer (+1).
-// The versions decide, and where they do not, the build times. If neither can
-// tell, known is false. docs/upgrades.md has the rules.
+// The versions decide, and where they do not, the build times. If neither
+// does, known is false. docs/upgrades.md has the rules.
 func (r Release) Compare(other Release) (order int, known bool) {
 	if order, known = compareVersions(r.Version, other.Version); order != 0 {
 		return order, true
