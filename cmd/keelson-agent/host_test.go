@@ -47,7 +47,9 @@ func (h *host) enter(phase upgrade.Phase, progress int, reason string) {
 			s.status.Running = s.status.Version
 		case upgrade.FellBack:
 			s.status.Running = oldVersion
-			s.status.Failed = append(s.status.Failed, upgrade.Failure{Version: s.status.Version, Reason: reason, Retry: s.status.Retry})
+			s.status.Failed = append(s.status.Failed, upgrade.Failure{
+				Version: s.status.Version, Reason: reason, Retry: s.status.Retry,
+			})
 		}
 		s.device.OnTrial = phase == upgrade.Trial
 	})
@@ -99,7 +101,9 @@ func (h *host) Pause(ctx context.Context) (upgrade.Status, error) {
 
 func (h *host) Cancel(ctx context.Context) (upgrade.Status, error) {
 	h.edit(func(s *hostState) {
-		s.request, s.status = upgrade.Request{}, upgrade.Status{Running: s.status.Running, Phase: upgrade.Idle, Failed: s.status.Failed}
+		s.request, s.status = upgrade.Request{}, upgrade.Status{
+			Running: s.status.Running, Phase: upgrade.Idle, Failed: s.status.Failed,
+		}
 	})
 	return h.Status(ctx)
 }

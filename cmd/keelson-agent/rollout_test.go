@@ -18,9 +18,13 @@ func TestControlPlaneFirstAndOneAtATime(t *testing.T) {
 	s := newSite(t)
 	worker, witness, plane := s.add("a", sdk.Worker), s.add("b", sdk.Witness), s.add("c", sdk.ControlPlane)
 	sum := strings.Repeat("ab", 32)
-	s.apply("two", "version: '2.0'\nallowStop: true\nimage: {url: 'http://releases.example/2.0', sha256: "+sum+", signature: c2ln}")
+	s.apply("two",
+		"version: '2.0'\nallowStop: true\nimage: {url: 'http://releases.example/2.0', sha256: "+sum+", signature: c2ln}")
 	plane.awaitPhase(upgrade.Downloading)
-	want := upgrade.Request{Version: "2.0", URL: "http://releases.example/2.0", SHA256: sum, Signature: "c2ln", AllowStop: true, StageOnly: true, By: "OSUpgrade two"}
+	want := upgrade.Request{
+		Version: "2.0", URL: "http://releases.example/2.0", SHA256: sum, Signature: "c2ln",
+		AllowStop: true, StageOnly: true, By: "OSUpgrade two",
+	}
 	if got := plane.state().request; got != want {
 		t.Errorf("the request is %+v", got)
 	}
@@ -101,7 +105,8 @@ func TestFallingBackStopsTheRolloutUntilSomeoneAsks(t *testing.T) {
 	a.rebootInto(upgrade.FellBack, "camera never got ready")
 	stopped := func() {
 		t.Helper()
-		s.shows("two", "[Failed] 0/2 | a: FellBack, b: Pending | a: camera never got ready; to try again, set spec.retry to 1")
+		s.shows("two",
+			"[Failed] 0/2 | a: FellBack, b: Pending | a: camera never got ready; to try again, set spec.retry to 1")
 		if s.wantUntouched(b); a.state().attempts != 1 {
 			t.Fatal("it was tried again unasked")
 		}
@@ -187,7 +192,8 @@ func TestOnlyTheWindowAndHealthyPredecessorsLetANodeGoDown(t *testing.T) {
 	a, b := s.add("a", sdk.ControlPlane), s.add("b", sdk.Worker)
 	window := func(opensIn time.Duration) string {
 		opens := time.Now().UTC().Add(opensIn)
-		return fmt.Sprintf("%swindow: {start: '%s', end: '%s'}", toTwo, opens.Format("15:04"), opens.Add(2*time.Hour).Format("15:04"))
+		return fmt.Sprintf("%swindow: {start: '%s', end: '%s'}",
+			toTwo, opens.Format("15:04"), opens.Add(2*time.Hour).Format("15:04"))
 	}
 	staged := func(h hostState) bool { return h.request.StageOnly }
 	released := func(h hostState) bool { return !h.request.StageOnly }
@@ -208,7 +214,8 @@ func TestOnlyTheWindowAndHealthyPredecessorsLetANodeGoDown(t *testing.T) {
 	b.awaitPhase(upgrade.Downloading)
 	s.setCondition("a", socket.ReadyCondition, "False", "storage is waiting for its disk")
 	b.enter(upgrade.Staged, 0, "")
-	s.shows("two", "[Held]", "b: waiting for node a, which has the release, to be ready again: storage is waiting for its disk")
+	s.shows("two", "[Held]",
+		"b: waiting for node a, which has the release, to be ready again: storage is waiting for its disk")
 	b.awaitHost("only stages", staged)
 	s.setCondition("a", socket.ReadyCondition, "True", "ready")
 	b.awaitHost("may go on", released)
@@ -241,11 +248,13 @@ func TestCatalogs(t *testing.T) {
 			http.NotFound(w, r)
 			return
 		}
-		_, _ = fmt.Fprint(w, `{"images": [{"version": "2.0", "arch": "amd64", "url": "pc"}, {"version": "2.0", "board": "gateway", "url": "gateway"}]}`)
+		_, _ = fmt.Fprint(w, `{"images": [{"version": "2.0", "arch": "amd64", "url": "pc"}, `+
+			`{"version": "2.0", "board": "gateway", "url": "gateway"}]}`)
 	}))
 	defer releases.Close()
 
-	s.apply("two", "version: '2.0'\ncatalog: {images: [{version: '1.9', url: 'http://a/b'}, {version: '2.0', board: other, url: 'http://a/c'}]}")
+	s.apply("two", "version: '2.0'\ncatalog: {images: [{version: '1.9', url: 'http://a/b'}, "+
+		"{version: '2.0', board: other, url: 'http://a/c'}]}")
 	s.shows("two", "[Failed]", `lacks version 2.0 for the board "gateway" on arm64; for that board it has 1.9`)
 	s.apply("two", "version: '2.0'\ncatalog: {url: '"+releases.URL+"/gone'}")
 	s.shows("two", "[Held]", "cannot read spec.catalog.url: the server answers 404")
@@ -259,7 +268,8 @@ func TestCatalogs(t *testing.T) {
 	}
 
 	a.enter(upgrade.Held, 0, "a Guard objects")
-	s.apply("two", "version: '2.0'\ncatalog: {url: '"+releases.URL+"/os/catalog.json'}\nwindow: {start: '01:00', end: '02:00', timeZone: Mars/Olympus}")
+	s.apply("two", "version: '2.0'\ncatalog: {url: '"+releases.URL+"/os/catalog.json'}\n"+
+		"window: {start: '01:00', end: '02:00', timeZone: Mars/Olympus}")
 	a.awaitPhase(upgrade.Paused)
 }
 
@@ -310,8 +320,10 @@ func TestTheAgentMayDoLittleElse(t *testing.T) {
 		`"verb": "list", "resource": "pods"`,
 		`"verb": "create", "resource": "events", "namespace": "kube-system"`,
 	} {
-		review := `{"spec": {"user": "system:serviceaccount:kube-system:keelson-agent", "resourceAttributes": {` + attributes + `}}}`
-		if answer := s.do(http.MethodPost, "/apis/authorization.k8s.io/v1/subjectaccessreviews", review); !strings.Contains(string(answer), `"allowed":false`) {
+		review := `{"spec": {"user": "system:serviceaccount:kube-system:keelson-agent", ` +
+			`"resourceAttributes": {` + attributes + `}}}`
+		answer := s.do(http.MethodPost, "/apis/authorization.k8s.io/v1/subjectaccessreviews", review)
+		if !strings.Contains(string(answer), `"allowed":false`) {
 			t.Errorf("it may: %s", attributes)
 		}
 	}

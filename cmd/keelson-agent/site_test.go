@@ -63,7 +63,8 @@ func newSite(t *testing.T) *site {
 	s.must(s.admin.Apply(t.Context(), plugintest.Start(t, controlagent.New(), "").Component("control-agent").Objects...))
 
 	var token struct{ Status struct{ Token string } }
-	s.must(json.Unmarshal(s.do(http.MethodPost, "/api/v1/namespaces/kube-system/serviceaccounts/keelson-agent/token", `{"spec": {}}`), &token))
+	const account = "/api/v1/namespaces/kube-system/serviceaccounts/keelson-agent"
+	s.must(json.Unmarshal(s.do(http.MethodPost, account+"/token", `{"spec": {}}`), &token))
 	config, err := s.server.Config()
 	s.must(err)
 	s.address = strings.TrimPrefix(config.Host, "https://")
@@ -113,7 +114,8 @@ func upgradeRef(name string) sdk.Ref {
 }
 
 func (s *site) tryApply(name, spec string) error {
-	text := fmt.Sprintf("apiVersion: %s\nkind: OSUpgrade\nmetadata: {name: %s}\nspec:\n  %s", osupgrade.APIVersion, name, strings.ReplaceAll(spec, "\n", "\n  "))
+	text := fmt.Sprintf("apiVersion: %s\nkind: OSUpgrade\nmetadata: {name: %s}\nspec:\n  %s",
+		osupgrade.APIVersion, name, strings.ReplaceAll(spec, "\n", "\n  "))
 	return s.admin.Apply(s.Context(), manifest.MustParse(name, []byte(text))...)
 }
 
@@ -155,7 +157,8 @@ func (s *site) emits(eventType, reason, message string) {
 
 func (s *site) events(eventType, reason string) string {
 	s.Helper()
-	return string(s.do(http.MethodGet, "/api/v1/namespaces/default/events?fieldSelector=involvedObject.kind=OSUpgrade,type="+eventType+",reason="+reason, ""))
+	fields := "involvedObject.kind=OSUpgrade,type=" + eventType + ",reason=" + reason
+	return string(s.do(http.MethodGet, "/api/v1/namespaces/default/events?fieldSelector="+fields, ""))
 }
 
 // node is a Node, its host and its agent.
@@ -169,7 +172,9 @@ type node struct {
 // register adds a Node that is Ready and has no agent.
 func (s *site) register(name string, labels sdk.Object) {
 	s.Helper()
-	s.must(s.admin.Apply(s.Context(), sdk.Object{"apiVersion": "v1", "kind": "Node", "metadata": sdk.Object{"name": name, "labels": labels}}))
+	s.must(s.admin.Apply(s.Context(), sdk.Object{
+		"apiVersion": "v1", "kind": "Node", "metadata": sdk.Object{"name": name, "labels": labels},
+	}))
 	s.setCondition(name, "Ready", "True", "")
 }
 
@@ -181,7 +186,9 @@ func (s *site) setCondition(node, conditionType, status, message string) {
 func (s *site) patchCondition(node, condition string) {
 	s.Helper()
 	body := fmt.Appendf(nil, `{"status": {"conditions": [%s]}}`, condition)
-	_, err := s.admin.Patch(s.Context(), sdk.Ref{APIVersion: "v1", Kind: "Node", Name: node}, sdk.Patch{Type: sdk.StrategicPatch, Subresource: "status", Body: body})
+	_, err := s.admin.Patch(s.Context(), sdk.Ref{APIVersion: "v1", Kind: "Node", Name: node}, sdk.Patch{
+		Type: sdk.StrategicPatch, Subresource: "status", Body: body,
+	})
 	s.must(err)
 }
 
@@ -192,9 +199,13 @@ func (s *site) add(name string, role sdk.Role) *node {
 		labels["node-role.kubernetes.io/control-plane"] = ""
 	}
 	s.register(name, labels)
-	n := &node{site: s, name: name, socket: filepath.Join(misbehave.RunDir(s), "host.sock"), host: &host{hostState: hostState{
-		device: socket.Device{Board: "gateway", Arch: "arm64", Ready: true}, status: upgrade.Status{Running: oldVersion, Phase: upgrade.Idle},
-	}}}
+	n := &node{
+		site: s, name: name, socket: filepath.Join(misbehave.RunDir(s), "host.sock"),
+		host: &host{hostState: hostState{
+			device: socket.Device{Board: "gateway", Arch: "arm64", Ready: true},
+			status: upgrade.Status{Running: oldVersion, Phase: upgrade.Idle},
+		}},
+	}
 	stop, err := socket.Listen(n.socket, n.host)
 	s.must(err)
 	s.Cleanup(stop)

@@ -32,5 +32,6 @@ func TestPromisedConfig(t *testing.T) {
 }
 
 func TestPromisedOSUpgrade(t *testing.T) {
-	promise.Keep(t, "testdata/promised-osupgrade.txt", append(promise.JSON[osupgrade.Spec]("spec"), promise.JSON[osupgrade.Status]("status")...))
+	promise.Keep(t, "testdata/promised-osupgrade.txt",
+		append(promise.JSON[osupgrade.Spec]("spec"), promise.JSON[osupgrade.Status]("status")...))
 }

@@ -70,21 +70,28 @@ func applyEach(t *testing.T, client *kube.Client, name, version string, configs 
 	for _, config := range configs {
 		device.Describe(version + config)
 		objects = device.Render(name)
-		if err := client.ApplySet(t.Context(), kube.Set{Name: name, Manager: "keelson-" + name, Objects: objects}); err != nil {
+		set := kube.Set{Name: name, Manager: "keelson-" + name, Objects: objects}
+		if err := client.ApplySet(t.Context(), set); err != nil {
 			t.Fatal(err)
 		}
 		device.Facts.SetMembers(sdk.Member{Name: "node-1"}, sdk.Member{Name: "node-2"})
-		device.Facts.Contribute(sdk.Contribute("import-proxy", map[string]string{"httpProxy": "http://a", "httpsProxy": "http://a", "noProxy": "b"}))
+		device.Facts.Contribute(sdk.Contribute("import-proxy", map[string]string{
+			"httpProxy": "http://a", "httpsProxy": "http://a", "noProxy": "b",
+		}))
 	}
 	admin := client.For("keelson-" + name)
 	if name == "longhorn" {
-		snapshots := kube.Set{Name: name + "-snapshots", Manager: "keelson-" + name, Objects: device.Render(name + "-snapshots")}
+		snapshots := kube.Set{
+			Name: name + "-snapshots", Manager: "keelson-" + name, Objects: device.Render(name + "-snapshots"),
+		}
 		addontest.WantError(t, client.ApplySet(t.Context(), snapshots), "")
-		const snapshot = `{apiVersion: snapshot.storage.k8s.io/v1, kind: VolumeSnapshot, metadata: {namespace: default, name: s}, spec: {source: {%s}}}`
+		const snapshot = `{apiVersion: snapshot.storage.k8s.io/v1, kind: VolumeSnapshot, ` +
+			`metadata: {namespace: default, name: s}, spec: {source: {%s}}}`
 		for _, c := range []struct{ source, refusal string }{
 			{"", "spec.source"}, {"persistentVolumeClaimName: a", ""}, {"persistentVolumeClaimName: b", "cannot change"},
 		} {
-			addontest.WantError(t, admin.Apply(t.Context(), manifest.MustParse("snapshot", fmt.Appendf(nil, snapshot, c.source))...), c.refusal)
+			parsed := manifest.MustParse("snapshot", fmt.Appendf(nil, snapshot, c.source))
+			addontest.WantError(t, admin.Apply(t.Context(), parsed...), c.refusal)
 		}
 		// Its class is text in a ConfigMap, and its uninstaller is no part of the set.
 		class := addon.Find(objects, "ConfigMap", "longhorn-storageclass").String("data", "storageclass.yaml")
@@ -120,7 +127,8 @@ func TestWorkloadsPassTheRealSchemas(t *testing.T) {
 				if len(objects) == 0 {
 					t.Fatalf("%s has no objects", name)
 				}
-				if err := client.ApplySet(t.Context(), kube.Set{Name: name, Manager: "keelson-" + name, Objects: objects}); err != nil {
+				set := kube.Set{Name: name, Manager: "keelson-" + name, Objects: objects}
+				if err := client.ApplySet(t.Context(), set); err != nil {
 					t.Errorf("%s: %v", name, err)
 				}
 			}
@@ -131,7 +139,9 @@ func TestWorkloadsPassTheRealSchemas(t *testing.T) {
 // connect returns a client of a new API server.
 func connect(t *testing.T) *kube.Client {
 	t.Helper()
-	client := kube.New(kube.Options{Node: func(context.Context) (sdk.NodeFacts, error) { return sdk.NodeFacts{Name: "node-1"}, nil }})
+	client := kube.New(kube.Options{Node: func(context.Context) (sdk.NodeFacts, error) {
+		return sdk.NodeFacts{Name: "node-1"}, nil
+	}})
 	t.Cleanup(client.Close)
 	client.Use(kubetest.Start(t).Kubeconfig)
 	return client

@@ -68,7 +68,8 @@ func describe(setup *sdk.Setup, config config) ([]sdk.Component, error) {
 		return nil, nil
 	}
 	if role := setup.Board.Node.Role; role != sdk.ControlPlane {
-		return nil, fmt.Errorf("node.role is %s, but the assets engine runs only a control plane: choose another engine or role", role)
+		return nil, fmt.Errorf("node.role is %s, but the assets engine runs only a control plane: "+
+			"choose another engine or role", role)
 	}
 	folder, err := readFolder(setup)
 	if err != nil {
@@ -97,7 +98,9 @@ func describe(setup *sdk.Setup, config config) ([]sdk.Component, error) {
 const manifestsName = "assets-manifests"
 
 func (n *node) addons(setup *sdk.Setup) (components []sdk.Component, err error) {
-	components = []sdk.Component{{Name: manifestsName, Scope: sdk.ClusterScope, Objects: n.manifests, Images: manifest.Images(n.manifests)}}
+	components = []sdk.Component{{
+		Name: manifestsName, Scope: sdk.ClusterScope, Objects: n.manifests, Images: manifest.Images(n.manifests),
+	}}
 	api := engine.API{Cluster: n.board.Cluster, Port: n.port, Name: apiName}
 	if image := n.images.KubeProxy; image != "" {
 		components = append(components, engine.KubeProxy{API: api, Config: n.config.KubeProxy, Image: image}.Component(setup))
@@ -138,7 +141,8 @@ func apiComponent() sdk.Component {
 				return sdk.Status{}, err
 			}
 			if engine.AskAPI(ctx, host, "/readyz") != nil {
-				return sdk.Waiting(`an API server to report that it is ready: see "keelson why %s"`, controlPlaneName).WithRecheck(engine.WhileWaiting), nil
+				return sdk.Waiting(`an API server to report that it is ready: see "keelson why %s"`, controlPlaneName).
+					WithRecheck(engine.WhileWaiting), nil
 			}
 			return sdk.Ready().WithRecheck(engine.WhileReady), nil
 		},

@@ -61,10 +61,14 @@ func newDevice(t *testing.T, etcdServers ...string) device {
 
 func (d device) render(etcdServers ...string) {
 	images := map[string]string{}
-	for _, name := range []string{assetdir.APIServer, assetdir.ControllerManager, assetdir.Scheduler, assetdir.Etcd, "pause", "kube-proxy", "coredns"} {
+	for _, name := range []string{
+		assetdir.APIServer, assetdir.ControllerManager, assetdir.Scheduler, assetdir.Etcd, "pause", "kube-proxy", "coredns",
+	} {
 		images[name] = "example.org/" + name + ":v1.40.2"
 	}
-	files, err := assetdir.Render(assetdir.Options{Cluster: d.Board.Cluster, Images: images, Etcd: assetdir.ExternalEtcd{Servers: etcdServers}})
+	files, err := assetdir.Render(assetdir.Options{
+		Cluster: d.Board.Cluster, Images: images, Etcd: assetdir.ExternalEtcd{Servers: etcdServers},
+	})
 	must(d.t, errors.Join(err, os.RemoveAll(d.Path(assetdir.ImageDir))))
 	for name, content := range files {
 		must(d.t, os.MkdirAll(filepath.Dir(d.asset(name)), 0o700))
@@ -109,18 +113,22 @@ func TestBadAssetsNameTheFileAndTheWayOut(t *testing.T) {
 		}
 	}
 	for want, spoil := range map[string]func(device){
-		"keelson-image assets render":                   remove(""),
-		"tls/ca.crt must be the cluster's CA":           remove("tls/ca.crt"),
-		"auth/kubeconfig must be an administrator's":    remove("auth/kubeconfig"),
-		"the kubelet needs auth/kubeconfig-kubelet":     remove("tls/ca.key"),
-		"reads sa.key, which is in neither":             remove("tls/sa.key"),
-		"has no pod that runs kube-apiserver":           remove(temporaryAPI),
-		"has no workload that runs kube-scheduler":      remove("manifests/kube-scheduler.yaml"),
-		"is for static pods alone":                      func(d device) { d.edit(temporaryAPI, "kind: Pod", "kind: Job") },
-		"--secure-port is 443 and 6443":                 func(d device) { d.edit(temporaryAPI, "=6443", "=443") },
-		"would lose the cluster at the next boot":       func(d device) { d.edit("bootstrap-manifests/etcd.yaml", "dir=/var/lib", "dir=/tmp") },
-		"images.toml:3: sandbx: unknown key":            func(d device) { d.edit("images.toml", "sandbox", "sandbx") },
-		"but cluster.pod_subnet is 10.9.0.0/16":         func(d device) { d.Board.Cluster.PodSubnet = netip.MustParsePrefix("10.9.0.0/16") },
+		"keelson-image assets render":                remove(""),
+		"tls/ca.crt must be the cluster's CA":        remove("tls/ca.crt"),
+		"auth/kubeconfig must be an administrator's": remove("auth/kubeconfig"),
+		"the kubelet needs auth/kubeconfig-kubelet":  remove("tls/ca.key"),
+		"reads sa.key, which is in neither":          remove("tls/sa.key"),
+		"has no pod that runs kube-apiserver":        remove(temporaryAPI),
+		"has no workload that runs kube-scheduler":   remove("manifests/kube-scheduler.yaml"),
+		"is for static pods alone":                   func(d device) { d.edit(temporaryAPI, "kind: Pod", "kind: Job") },
+		"--secure-port is 443 and 6443":              func(d device) { d.edit(temporaryAPI, "=6443", "=443") },
+		"would lose the cluster at the next boot": func(d device) {
+			d.edit("bootstrap-manifests/etcd.yaml", "dir=/var/lib", "dir=/tmp")
+		},
+		"images.toml:3: sandbx: unknown key": func(d device) { d.edit("images.toml", "sandbox", "sandbx") },
+		"but cluster.pod_subnet is 10.9.0.0/16": func(d device) {
+			d.Board.Cluster.PodSubnet = netip.MustParsePrefix("10.9.0.0/16")
+		},
 		"the assets engine runs only a control plane":   func(d device) { d.Board.Node.Role = sdk.Worker },
 		"/var/lib/keelson/assets/bootstrap-manifests: ": func(d device) { d.WriteFile(assetdir.DeviceDir+"/tls/ca.crt", "") },
 	} {
@@ -137,7 +145,9 @@ func TestProgramsAreKnownByWhatTheyRun(t *testing.T) {
 		{"command": []string{"sh", "-c", "exec /bin/kube-apiserver \\\n  --etcd-prefix /etcd --secure-port='443'"}},
 		{"image": "example.org:5000/kube-apiserver@sha256:00", "args": []string{"--secure-port=443"}},
 	} {
-		pods := []sdk.Object{kubeobject.New("v1", "Pod", "", "mine", sdk.Object{"spec": sdk.Object{"containers": []sdk.Object{container}}})}
+		pods := []sdk.Object{
+			kubeobject.New("v1", "Pod", "", "mine", sdk.Object{"spec": sdk.Object{"containers": []sdk.Object{container}}}),
+		}
 		p, found := find(pods, assetdir.APIServer)
 		if _, isEtcd := find(pods, assetdir.Etcd); !found || isEtcd || p.flag("secure-port") != "443" {
 			t.Errorf("%v: found %t, etcd %t, port %q", container, found, isEtcd, p.flag("secure-port"))
@@ -166,10 +176,12 @@ func TestAnExternalEtcdIsAwaited(t *testing.T) {
 
 func TestTheKubeletFollowsContributionsAndTheAddress(t *testing.T) {
 	d := newDevice(t)
-	d.Facts.Contribute(sdk.EngineSettings{Kubelet: sdk.Object{"maxPods": 7}, SANs: []string{"vip.example.org"}}.Contribution())
+	contributed := sdk.EngineSettings{Kubelet: sdk.Object{"maxPods": 7}, SANs: []string{"vip.example.org"}}
+	d.Facts.Contribute(contributed.Contribution())
 	d.boot()
 	wantText(t, d.ReadFile(kubeletConfigFile), "maxPods: 7")
-	wantText(t, strings.Join(d.Check(filesName).Warnings, "\n"), "apiserver.crt in /usr/share/keelson/assets is not valid for vip.example.org")
+	wantText(t, strings.Join(d.Check(filesName).Warnings, "\n"),
+		"apiserver.crt in /usr/share/keelson/assets is not valid for vip.example.org")
 
 	facts, err := d.Facts.Node(t.Context())
 	must(t, err)
@@ -187,7 +199,8 @@ func TestCertificatesOutOfDateAreNamed(t *testing.T) {
 	if warnings := f.datesOutOfRange(time.Now()); len(warnings) > 0 {
 		t.Errorf("got %q", warnings)
 	}
-	wantText(t, strings.Join(f.datesOutOfRange(time.Now().AddDate(10, -1, 0)), "\n"), "kubeconfig in /usr/share/keelson/assets is valid only until")
+	wantText(t, strings.Join(f.datesOutOfRange(time.Now().AddDate(10, -1, 0)), "\n"),
+		"kubeconfig in /usr/share/keelson/assets is valid only until")
 	wantText(t, f.datesOutOfRange(time.Unix(0, 0))[0], "set the clock")
 }
 

@@ -21,7 +21,8 @@ const (
 )
 
 func (n *node) temporaryFiles(pods []sdk.Object, attempt []byte) (secrets, podFiles []fileset.File, err error) {
-	secrets = append(n.secretFiles(secretsDir, slices.Sorted(maps.Keys(n.secrets))), fileset.File{Path: attemptFile, Content: attempt})
+	secrets = n.secretFiles(secretsDir, slices.Sorted(maps.Keys(n.secrets)))
+	secrets = append(secrets, fileset.File{Path: attemptFile, Content: attempt})
 	for _, pod := range pods {
 		file, err := temporary.pod(pod, secretsDir, sdk.Object{engine.RevisionAnnotation: string(attempt)})
 		if err != nil {

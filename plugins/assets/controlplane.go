@@ -98,7 +98,8 @@ func (c *controlPlane) plan(ctx context.Context, host *sdk.Host) (engine.Step, e
 		return wait("the temporary control plane to end"), nil
 	}
 	if c.handedOver {
-		return engine.Mend(func() error { return c.releaseLeases(ctx, host, now) }, "the temporary control plane may still hold leases"), nil
+		release := func() error { return c.releaseLeases(ctx, host, now) }
+		return engine.Mend(release, "the temporary control plane may still hold leases"), nil
 	}
 	status, err := c.leaders.Check(ctx, host, c.leases())
 	return engine.Step{Status: status}, err
@@ -173,7 +174,8 @@ func runningContainers(ctx context.Context, host *sdk.Host, pods []sdk.Object) (
 // count says how many containers run a self-hosted program.
 func (c containers) count(p program) (count int) {
 	for _, container := range c.others {
-		if container.Name == p.container.String("name") && strings.HasPrefix(container.Namespace+"/"+container.Pod, fullName(p.owner)) {
+		if container.Name == p.container.String("name") &&
+			strings.HasPrefix(container.Namespace+"/"+container.Pod, fullName(p.owner)) {
 			count++
 		}
 	}

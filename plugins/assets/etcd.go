@@ -30,7 +30,8 @@ func splitEtcd(pods []sdk.Object) (others []sdk.Object, etcd *program) {
 	if !among {
 		return pods, nil
 	}
-	return slices.DeleteFunc(slices.Clone(pods), func(pod sdk.Object) bool { return pod.Ref() == found.owner.Ref() }), &found
+	isEtcd := func(pod sdk.Object) bool { return pod.Ref() == found.owner.Ref() }
+	return slices.DeleteFunc(slices.Clone(pods), isEtcd), &found
 }
 
 // etcdDir is empty unless the assets keep etcd's data on this node.
@@ -79,7 +80,9 @@ func (n *node) etcdFiles(etcd *program) (secrets []fileset.File, pod fileset.Fil
 	for _, file := range secrets {
 		contents = append(contents, file.Content)
 	}
-	pod, err = datastore.pod(etcd.owner, etcdSecretsDir, sdk.Object{sdk.StopLast: "true", engine.RevisionAnnotation: sdk.Fingerprint(contents...)[:16]})
+	pod, err = datastore.pod(etcd.owner, etcdSecretsDir, sdk.Object{
+		sdk.StopLast: "true", engine.RevisionAnnotation: sdk.Fingerprint(contents...)[:16],
+	})
 	return secrets, pod, err
 }
 
@@ -121,5 +124,6 @@ func (n *node) checkExternalEtcd(ctx context.Context) sdk.Status {
 			return sdk.Ready().WithRecheck(time.Minute)
 		}
 	}
-	return sdk.Waiting("the external etcd to listen at %s; the assets have none of their own", strings.Join(n.etcdServers(), " or ")).WithRecheck(time.Second)
+	return sdk.Waiting("the external etcd to listen at %s; the assets have none of their own",
+		strings.Join(n.etcdServers(), " or ")).WithRecheck(time.Second)
 }

@@ -35,8 +35,12 @@ func (n *node) filesComponent() sdk.Component {
 		Provides: []string{sdk.EngineFiles},
 		Needs:    []string{sdk.Identity, membershipName},
 		Contributions: []sdk.Contribution{
-			sdk.RuntimeSettings{SandboxImage: n.images.Sandbox, CNIConfigDir: cni.Usual().Config, CNIBinDirs: []string{cni.Usual().Bin}}.Contribution(),
-			sdk.Contribute(sdk.NodeMetadata, sdk.Object{"labels": sdk.Object{controlplane.RoleLabel: ""}, "taints": n.roleTaints()}),
+			sdk.RuntimeSettings{
+				SandboxImage: n.images.Sandbox, CNIConfigDir: cni.Usual().Config, CNIBinDirs: []string{cni.Usual().Bin},
+			}.Contribution(),
+			sdk.Contribute(sdk.NodeMetadata, sdk.Object{
+				"labels": sdk.Object{controlplane.RoleLabel: ""}, "taints": n.roleTaints(),
+			}),
 		},
 		Apply: n.applyFiles,
 		Check: n.checkFiles,
@@ -49,7 +53,9 @@ func (n *node) roleTaints() []sdk.Taint {
 
 // localKubeconfig points at this node's own API server, whatever its address.
 func (n *node) localKubeconfig(user sdk.Object) ([]byte, error) {
-	cluster := bootstrap.Kubeconfig{Server: fmt.Sprint("https://127.0.0.1:", n.port), Authority: n.secrets[caCertificate]}.Cluster()
+	cluster := bootstrap.Kubeconfig{
+		Server: fmt.Sprint("https://127.0.0.1:", n.port), Authority: n.secrets[caCertificate],
+	}.Cluster()
 	cluster["tls-server-name"] = apiName
 	return bootstrap.MarshalKubeconfig(cluster, user)
 }
@@ -58,7 +64,9 @@ func (n *node) kubeconfigs(context.Context, *sdk.Host) ([]fileset.File, error) {
 	own, err := n.localKubeconfig(n.admin.User())
 	kubelet, kubeletErr := n.secrets[kubeletKubeconfig], error(nil)
 	if n.secrets[caKey] != nil {
-		kubelet, kubeletErr = n.localKubeconfig(sdk.Object{"client-certificate": kubeletCertificate, "client-key": kubeletKey})
+		kubelet, kubeletErr = n.localKubeconfig(sdk.Object{
+			"client-certificate": kubeletCertificate, "client-key": kubeletKey,
+		})
 	}
 	return []fileset.File{
 		{Path: adminFile, Content: n.secrets[adminKubeconfig]}, {Path: caFile, Content: n.secrets[caCertificate]},
@@ -120,9 +128,11 @@ func (f *folder) datesOutOfRange(now time.Time) (warnings []string) {
 		switch certificate, err := bootstrap.ParseCertificate(string(text)); {
 		case err != nil:
 		case now.Before(certificate.NotBefore):
-			warnings = append(warnings, fmt.Sprintf("%s in %s is not valid before %s: set the clock", name, f.dir, certificate.NotBefore.Format(time.DateOnly)))
+			warnings = append(warnings, fmt.Sprintf("%s in %s is not valid before %s: set the clock",
+				name, f.dir, certificate.NotBefore.Format(time.DateOnly)))
 		case now.Add(expiryNotice).After(certificate.NotAfter):
-			warnings = append(warnings, fmt.Sprintf("%s in %s is valid only until %s: issue it again", name, f.dir, certificate.NotAfter.Format(time.DateOnly)))
+			warnings = append(warnings, fmt.Sprintf("%s in %s is valid only until %s: issue it again",
+				name, f.dir, certificate.NotAfter.Format(time.DateOnly)))
 		}
 	}
 	return warnings
@@ -140,7 +150,8 @@ func (n *node) namesNotServed(wanted []string) (warnings []string) {
 	}
 	for _, name := range slices.Compact(slices.Sorted(slices.Values(append(wanted, apiName)))) {
 		if certificate.VerifyHostname(name) != nil {
-			warnings = append(warnings, fmt.Sprintf("%s in %s is not valid for %s: issue it again with that name", file, n.dir, name))
+			warnings = append(warnings, fmt.Sprintf("%s in %s is not valid for %s: issue it again with that name",
+				file, n.dir, name))
 		}
 	}
 	return warnings

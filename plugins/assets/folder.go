@@ -76,7 +76,8 @@ func readFolder(setup *sdk.Setup) (*folder, error) {
 	var bootstrapErr, manifestsErr error
 	f.bootstrap, bootstrapErr = manifest.ReadDir(setup, f.path(assetdir.Bootstrap))
 	f.manifests, manifestsErr = manifest.ReadDir(setup, f.path(assetdir.Manifests))
-	err := errors.Join(bootstrapErr, manifestsErr, f.readSecrets(setup, assetdir.TLS), f.readSecrets(setup, assetdir.Auth), f.readImages(setup))
+	err := errors.Join(bootstrapErr, manifestsErr,
+		f.readSecrets(setup, assetdir.TLS), f.readSecrets(setup, assetdir.Auth), f.readImages(setup))
 	if err == nil {
 		err = errors.Join(f.checkCredentials(), f.checkBootstrap(), f.checkEtcdDir(), f.findParts())
 	}
@@ -101,7 +102,8 @@ func (f *folder) readSecrets(setup *sdk.Setup, sub string) error {
 		case entry.IsDir():
 			setup.Watch(f.path(sub, name))
 		case f.secrets[name] != nil:
-			return fmt.Errorf("%s: %s has a file of this name too, and pods see both in one folder: rename one", f.path(sub, name), assetdir.TLS)
+			return fmt.Errorf("%s: %s has a file of this name too, and pods see both in one folder: rename one",
+				f.path(sub, name), assetdir.TLS)
 		default:
 			f.secrets[name], err = textfile.Read(files, name, f.path(sub, name), maxSecretSize)
 		}
@@ -151,7 +153,8 @@ func (f *folder) checkCredentials() (err error) {
 	if f.secrets[caKey] != nil {
 		_, err = f.authorities().Load(bootstrap.ClusterCA)
 	} else if _, err = bootstrap.ParseKubeconfig(f.secrets[kubeletKubeconfig]); err != nil {
-		err = fmt.Errorf("without %s/%s the kubelet needs %s/%s, but %w", assetdir.TLS, caKey, assetdir.Auth, kubeletKubeconfig, err)
+		err = fmt.Errorf("without %s/%s the kubelet needs %s/%s, but %w",
+			assetdir.TLS, caKey, assetdir.Auth, kubeletKubeconfig, err)
 	}
 	if err != nil {
 		return fmt.Errorf("%s: %w", f.dir, err)
@@ -163,12 +166,14 @@ func (f *folder) checkBootstrap() (err error) {
 	for _, pod := range f.bootstrap {
 		ref := pod.Ref()
 		if ref.Kind != "Pod" || strings.Contains(ref.Name, "/") {
-			err = errors.Join(err, fmt.Errorf("%s contains %s, but is for static pods alone: move it to %s", f.path(assetdir.Bootstrap), ref, assetdir.Manifests))
+			err = errors.Join(err, fmt.Errorf("%s contains %s, but is for static pods alone: move it to %s",
+				f.path(assetdir.Bootstrap), ref, assetdir.Manifests))
 		}
 		for _, container := range manifest.Containers(pod) {
 			for _, name := range (program{pod, container}).secrets() {
 				if f.secrets[name] == nil {
-					err = errors.Join(err, fmt.Errorf("%s: %s reads %s, which is in neither %s nor %s", f.path(assetdir.Bootstrap), ref, name, assetdir.TLS, assetdir.Auth))
+					err = errors.Join(err, fmt.Errorf("%s: %s reads %s, which is in neither %s nor %s",
+						f.path(assetdir.Bootstrap), ref, name, assetdir.TLS, assetdir.Auth))
 				}
 			}
 		}
@@ -184,7 +189,8 @@ func (f *folder) findParts() error {
 		}
 		hosted, found := find(f.manifests, name)
 		if !found {
-			return fmt.Errorf("%s has no workload that runs %s, so nothing could take over from the temporary one", f.path(assetdir.Manifests), name)
+			return fmt.Errorf("%s has no workload that runs %s, so nothing could take over from the temporary one",
+				f.path(assetdir.Manifests), name)
 		}
 		f.parts = append(f.parts, part{name, temporary, hosted})
 	}
@@ -192,11 +198,13 @@ func (f *folder) findParts() error {
 	port := func(p program) string { return cmp.Or(p.flag("secure-port"), fmt.Sprint(controlplane.APIPort)) }
 	number, err := strconv.ParseUint(port(f.api), 10, 16)
 	if hosted := port(f.parts[0].hosted); err != nil || hosted != port(f.api) {
-		return fmt.Errorf("%s: the API servers' --secure-port is %s and %s, but must be one number", f.dir, port(f.api), hosted)
+		return fmt.Errorf("%s: the API servers' --secure-port is %s and %s, but must be one number",
+			f.dir, port(f.api), hosted)
 	}
 	f.port = uint16(number)
 	if len(f.etcdServers()) == 0 {
-		return fmt.Errorf("%s: %s needs --etcd-servers, with URLs such as https://127.0.0.1:2379", f.path(assetdir.Bootstrap), f.api.owner.Ref())
+		return fmt.Errorf("%s: %s needs --etcd-servers, with URLs such as https://127.0.0.1:2379",
+			f.path(assetdir.Bootstrap), f.api.owner.Ref())
 	}
 	return nil
 }
@@ -225,7 +233,8 @@ func (f *folder) leases() engine.Leases {
 	var names engine.Leases
 	for _, p := range f.parts[1:] {
 		// A config file may rename the lease, or turn elections off.
-		if p.hosted.flag("leader-elect") != "false" && p.hosted.flag("config")+p.hosted.flag("leader-elect-resource-name") == "" {
+		if p.hosted.flag("leader-elect") != "false" &&
+			p.hosted.flag("config")+p.hosted.flag("leader-elect-resource-name") == "" {
 			names = append(names, p.name)
 		}
 	}

@@ -15,7 +15,9 @@ import (
 )
 
 // planHandover is for a node on which the temporary control plane is installed.
-func (c *controlPlane) planHandover(ctx context.Context, host *sdk.Host, now containers, pods []sdk.Object, install func() error) (engine.Step, error) {
+func (c *controlPlane) planHandover(
+	ctx context.Context, host *sdk.Host, now containers, pods []sdk.Object, install func() error,
+) (engine.Step, error) {
 	intact, err := c.checkInstalled(ctx, host, pods)
 	if err != nil {
 		return engine.Step{}, err
@@ -37,8 +39,9 @@ func (c *controlPlane) planHandover(ctx context.Context, host *sdk.Host, now con
 func (c *controlPlane) checkSuccessors(ctx context.Context, host *sdk.Host, now containers) sdk.Status {
 	if err := engine.AskAPI(ctx, host, "/readyz"); err != nil {
 		// One token, so that a crash loop counts as a stall.
-		return sdk.Waiting("the temporary %s to answer (%v); its log, and etcd's, are below /var/log/pods", assetdir.APIServer, err).
-			WithProgress("silent").WithRecheck(5 * engine.WhileWaiting)
+		status := sdk.Waiting("the temporary %s to answer (%v); its log, and etcd's, are below /var/log/pods",
+			assetdir.APIServer, err)
+		return status.WithProgress("silent").WithRecheck(5 * engine.WhileWaiting)
 	}
 	var statuses []sdk.Status
 	for _, p := range c.parts {
@@ -59,7 +62,8 @@ func (c *controlPlane) checkSuccessor(ctx context.Context, host *sdk.Host, now c
 	status, err := host.Kube.Check(ctx, p.condition())
 	switch {
 	case err != nil:
-		return sdk.Waiting("the status of %s (%v)", p.hosted.owner.Ref(), err).WithProgress("unknown").WithRecheck(5 * engine.WhileWaiting)
+		return sdk.Waiting("the status of %s (%v)", p.hosted.owner.Ref(), err).
+			WithProgress("unknown").WithRecheck(5 * engine.WhileWaiting)
 	case status.Ready && p.mustRunHere() && now.count(p.hosted) == 0:
 		return sdk.Waiting("%s to have a pod on this node", p.hosted.owner.Ref())
 	}

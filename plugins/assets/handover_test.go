@@ -22,7 +22,9 @@ func (d device) runs(formats ...string) {
 	var running []sdk.Container
 	for _, format := range formats {
 		for _, name := range programs() {
-			running = append(running, sdk.Container{Namespace: "kube-system", Name: name, Pod: strings.Replace(format, "*", name, 1)})
+			running = append(running, sdk.Container{
+				Namespace: "kube-system", Name: name, Pod: strings.Replace(format, "*", name, 1),
+			})
 		}
 	}
 	d.Runtime.SetRunning(running...)
@@ -56,7 +58,8 @@ func (d device) settle() sdk.Status {
 
 func (d device) wantNothingLeft(others ...string) {
 	d.t.Helper()
-	if _, err := os.Stat(d.Path(secretsDir)); err == nil || d.list(staticPodDir) != strings.Join(append(others, "etcd.yaml"), " ") {
+	_, err := os.Stat(d.Path(secretsDir))
+	if err == nil || d.list(staticPodDir) != strings.Join(append(others, "etcd.yaml"), " ") {
 		d.t.Fatalf("left: the pods %q and the secrets %q", d.list(staticPodDir), d.list(secretsDir))
 	}
 }
@@ -123,7 +126,9 @@ func TestAStallRemovesTheSecretsUntilTheNextAttempt(t *testing.T) {
 }
 
 func TestWhatAKillLeftIsFinished(t *testing.T) {
-	for _, lost := range []string{"nothing", secretsDir, secretsDir + "/sa.key", attemptFile, staticPodDir + "/bootstrap-kube-scheduler.yaml"} {
+	for _, lost := range []string{
+		"nothing", secretsDir, secretsDir + "/sa.key", attemptFile, staticPodDir + "/bootstrap-kube-scheduler.yaml",
+	} {
 		for _, hosted := range []bool{false, true} {
 			d := newDevice(t).bootstrapping()
 			must(t, os.RemoveAll(d.Path(lost)))
@@ -145,7 +150,8 @@ func TestAStopRemovesTheSecrets(t *testing.T) {
 func TestAnExistingStaticPodIsNeverOverwritten(t *testing.T) {
 	for name, content := range map[string]string{
 		"bootstrap-kube-scheduler.yaml": "",
-		"another-name.yaml":             "{apiVersion: v1, kind: Pod, metadata: {namespace: kube-system, name: bootstrap-kube-apiserver}}",
+		"another-name.yaml": "{apiVersion: v1, kind: Pod, " +
+			"metadata: {namespace: kube-system, name: bootstrap-kube-apiserver}}",
 	} {
 		d := newDevice(t).boot()
 		d.WriteFile(staticPodDir+"/"+name, content)

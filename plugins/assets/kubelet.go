@@ -41,8 +41,11 @@ func (n *node) kubeletComponent() sdk.Component {
 		Images:   append([]string{n.images.Sandbox}, manifest.Images(n.bootstrap)...),
 		Services: []string{kubeletService},
 		Requires: sdk.Requirements{
-			Programs: []string{"/usr/bin/kubelet", "mount", "umount"}, KernelOptions: engine.KubeletKernelOptions(), Writable: writable,
-			Disabled: []string{kubeletService}, ServiceConfigs: map[string]string{kubeletService: kubeletConfigFile},
+			Programs:       []string{"/usr/bin/kubelet", "mount", "umount"},
+			KernelOptions:  engine.KubeletKernelOptions(),
+			Writable:       writable,
+			Disabled:       []string{kubeletService},
+			ServiceConfigs: map[string]string{kubeletService: kubeletConfigFile},
 		},
 		Apply: n.applyKubelet,
 		Check: func(ctx context.Context, host *sdk.Host) (sdk.Status, error) {
@@ -88,7 +91,11 @@ func (n *node) kubeletFiles(ctx context.Context, host *sdk.Host) (sdk.Object, []
 		return nil, nil, err
 	}
 	config := sdk.Object{
-		"authentication":  sdk.Object{"anonymous": sdk.Object{"enabled": false}, "webhook": sdk.Object{"enabled": true}, "x509": sdk.Object{"clientCAFile": caFile}},
+		"authentication": sdk.Object{
+			"anonymous": sdk.Object{"enabled": false},
+			"webhook":   sdk.Object{"enabled": true},
+			"x509":      sdk.Object{"clientCAFile": caFile},
+		},
 		"authorization":   sdk.Object{"mode": "Webhook"},
 		"clusterDNS":      []string{n.board.Cluster.DNSAddress().String()},
 		"healthzPort":     10248,
@@ -101,7 +108,8 @@ func (n *node) kubeletFiles(ctx context.Context, host *sdk.Host) (sdk.Object, []
 	config.Merge(n.config.Kubelet)
 	config.Merge(sdk.Object{
 		"apiVersion": "kubelet.config.k8s.io/v1beta1", "kind": "KubeletConfiguration", "staticPodPath": staticPodDir,
-		"cgroupDriver": driver, "clusterDomain": n.board.Cluster.Domain, "containerRuntimeEndpoint": "unix://" + sdk.RuntimeSocket,
+		"cgroupDriver": driver, "clusterDomain": n.board.Cluster.Domain,
+		"containerRuntimeEndpoint": "unix://" + sdk.RuntimeSocket,
 	})
 	engine.RegisterWithTaints(config, append(n.roleTaints(), n.board.Node.Taints...))
 	if err := engine.ReserveMemoryIfDue(ctx, host, config, false); err != nil {
@@ -109,10 +117,12 @@ func (n *node) kubeletFiles(ctx context.Context, host *sdk.Host) (sdk.Object, []
 	}
 	content, err := manifest.Marshal(config)
 	// The kubelet reads its credentials only once, so new ones have to count as a new config.
-	content = fmt.Appendf(nil, "# Written by Keelson, for the credentials with fingerprint %.16s.\n%s", sdk.Fingerprint(kubeconfig, certificate), content)
+	content = fmt.Appendf(nil, "# Written by Keelson, for the credentials with fingerprint %.16s.\n%s",
+		sdk.Fingerprint(kubeconfig, certificate), content)
+	flags := fmt.Appendf(nil, "KUBELET_KUBEADM_ARGS=\"--hostname-override=%s --node-ip=%s\"\n", facts.Name, facts.Address)
 	return config, []fileset.File{
 		{Path: kubeletConfigFile, Content: content},
-		{Path: kubeletFlagsFile, Content: fmt.Appendf(nil, "KUBELET_KUBEADM_ARGS=\"--hostname-override=%s --node-ip=%s\"\n", facts.Name, facts.Address)},
+		{Path: kubeletFlagsFile, Content: flags},
 	}, err
 }
 
@@ -124,9 +134,13 @@ func (n *node) issueKubeletCertificate(host *sdk.Host, facts sdk.NodeFacts) erro
 		return err
 	}
 	template := &x509.Certificate{
-		Subject:  pkix.Name{CommonName: "system:node:" + facts.Name, Organization: []string{"system:nodes"}},
-		DNSNames: []string{facts.Name}, IPAddresses: []net.IP{facts.Address.AsSlice()}, NotBefore: ca.NotBefore, NotAfter: ca.NotAfter,
-		KeyUsage: x509.KeyUsageDigitalSignature, ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth, x509.ExtKeyUsageClientAuth},
+		Subject:     pkix.Name{CommonName: "system:node:" + facts.Name, Organization: []string{"system:nodes"}},
+		DNSNames:    []string{facts.Name},
+		IPAddresses: []net.IP{facts.Address.AsSlice()},
+		NotBefore:   ca.NotBefore,
+		NotAfter:    ca.NotAfter,
+		KeyUsage:    x509.KeyUsageDigitalSignature,
+		ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth, x509.ExtKeyUsageClientAuth},
 	}
 	var certificate, key []byte
 	if n.secrets[caKey] != nil {
@@ -137,7 +151,9 @@ func (n *node) issueKubeletCertificate(host *sdk.Host, facts sdk.NodeFacts) erro
 	if err != nil {
 		return err
 	}
-	return fileset.Write(host, []fileset.File{{Path: kubeletKey, Content: key}, {Path: kubeletCertificate, Content: certificate}})
+	return fileset.Write(host, []fileset.File{
+		{Path: kubeletKey, Content: key}, {Path: kubeletCertificate, Content: certificate},
+	})
 }
 
 func (n *node) kubeletCertificateFits(ctx context.Context, host *sdk.Host, facts sdk.NodeFacts) bool {

@@ -38,7 +38,8 @@ func (n *node) planMembership(ctx context.Context, host *sdk.Host) (engine.Step,
 	config, err := bootstrap.ParseKubeconfig(onDisk)
 	if err == nil && len(config.Authority) > 0 && len(n.admin.Authority) > 0 &&
 		!bootstrap.SameAuthority(string(config.Authority), string(n.admin.Authority)) {
-		return engine.Refuse(`the disk belongs to a cluster with another CA than that of %s: go back to the assets or the engine that made it, or erase it with "keelson reset"`, n.dir), nil
+		return engine.Refuse(`the disk belongs to a cluster with another CA than that of %s: `+
+			`go back to the assets or the engine that made it, or erase it with "keelson reset"`, n.dir), nil
 	}
 	before, err := engine.ReadJSON[*clusterState](ctx, host, stateFile)
 	if err != nil {
@@ -54,7 +55,8 @@ func (n *node) planMembership(ctx context.Context, host *sdk.Host) (engine.Step,
 	if err != nil || (before != nil && (onTrial || before.equal(now))) {
 		return engine.Done(), err
 	}
-	return engine.Mend(func() error { return engine.WriteJSON(host, stateFile, now) }, "the assets in %s are new", n.dir), nil
+	save := func() error { return engine.WriteJSON(host, stateFile, now) }
+	return engine.Mend(save, "the assets in %s are new", n.dir), nil
 }
 
 // version is empty if the API server's tag does not say.

@@ -12,8 +12,10 @@ import (
 )
 
 var (
-	errNoJoining   = errors.New("the assets engine leaves joining and leaving to whoever owns the assets: use their tools, or another engine")
-	errNoSnapshots = errors.New("the assets engine leaves etcd's snapshots to whoever owns the assets: use etcdctl, or another engine")
+	errNoJoining = errors.New("the assets engine leaves joining and leaving to whoever owns the assets: " +
+		"use their tools, or another engine")
+	errNoSnapshots = errors.New("the assets engine leaves etcd's snapshots to whoever owns the assets: " +
+		"use etcdctl, or another engine")
 )
 
 // operator implements [engine.Cluster].

@@ -73,7 +73,8 @@ func (p program) hostPath(inside string) (found string) {
 		point := path.Clean(mount.String("mountPath"))
 		rest, below := cutFolder(inside, point)
 		for _, volume := range manifest.PodSpec(p.owner).Objects("volumes") {
-			if dir := volume.String("hostPath", "path"); below && dir != "" && len(point) > deepest && volume.String("name") == mount.String("name") {
+			dir := volume.String("hostPath", "path")
+			if below && dir != "" && len(point) > deepest && volume.String("name") == mount.String("name") {
 				found, deepest = path.Join(dir, mount.String("subPath"), rest), len(point)
 			}
 		}

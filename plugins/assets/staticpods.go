@@ -83,8 +83,10 @@ func (h header) requireRoom(host *sdk.Host, pods []sdk.Object) error {
 		theirs, _ := manifest.Parse(name, files[name]) // the kubelet cannot read it either
 		for _, pod := range pods {
 			same := func(other sdk.Object) bool { return fullName(other) == fullName(pod) }
-			if !bytes.HasPrefix(files[name], []byte(h)) && (path.Base(name) == pod.Ref().Name+".yaml" || slices.ContainsFunc(theirs, same)) {
-				return sdk.Permanent(fmt.Errorf("%s is not Keelson's, and is in the way of the assets' %s: move it away, or rename that pod", name, pod.Ref()))
+			if !bytes.HasPrefix(files[name], []byte(h)) &&
+				(path.Base(name) == pod.Ref().Name+".yaml" || slices.ContainsFunc(theirs, same)) {
+				return sdk.Permanent(fmt.Errorf("%s is not Keelson's, and is in the way of the assets' %s: "+
+					"move it away, or rename that pod", name, pod.Ref()))
 			}
 		}
 	}

@@ -42,13 +42,20 @@ func describe(*sdk.Setup, struct{}) ([]sdk.Component, error) {
 	manifest.Containers(addon.Find(objects, "DaemonSet", "keelson-agent"))[0]["image"] = socket.AgentImage
 	return []sdk.Component{{
 		// Before the kubelet, which would otherwise start the last release's image of this name.
-		Name: name + "-node", Before: []string{sdk.Kubelet}, Images: []string{socket.AgentImage},
-		Contributions: []sdk.Contribution{sdk.Contribute(sdk.NodeMetadata, sdk.Object{"labels": sdk.Object{osupgrade.AgentLabel: "true"}})},
-		Apply:         copyRoots,
-		Check:         checkRoots,
+		Name:   name + "-node",
+		Before: []string{sdk.Kubelet},
+		Images: []string{socket.AgentImage},
+		Contributions: []sdk.Contribution{
+			sdk.Contribute(sdk.NodeMetadata, sdk.Object{"labels": sdk.Object{osupgrade.AgentLabel: "true"}}),
+		},
+		Apply: copyRoots,
+		Check: checkRoots,
 	}, {
 		// Without its label, the DaemonSet would count as ready with no pod on this node.
-		Name: name, Scope: sdk.ClusterScope, Needs: []string{name + "-node", sdk.PodNetwork}, After: []string{sdk.NodeMetadata},
+		Name:    name,
+		Scope:   sdk.ClusterScope,
+		Needs:   []string{name + "-node", sdk.PodNetwork},
+		After:   []string{sdk.NodeMetadata},
 		Objects: objects,
 	}}, nil
 }

@@ -64,13 +64,16 @@ func (c clock) component() sdk.Component {
 
 // saveComponent saves the time. It is best-effort, because it drifts once an hour.
 func (c clock) saveComponent() sdk.Component {
-	return sdk.Component{Name: "node-clock-record", Needs: []string{clockName}, BestEffort: true, Apply: c.save, Check: c.checkSaved}
+	return sdk.Component{
+		Name: "node-clock-record", Needs: []string{clockName}, BestEffort: true, Apply: c.save, Check: c.checkSaved,
+	}
 }
 
 func imageFloor(host *sdk.Host) floor {
 	earliest := floor{time.Date(2025, time.January, 1, 0, 0, 0, 0, time.UTC), "the earliest that Keelson takes for true"}
 	// A root that keelson-image did not build has no such file.
-	if release, err := upgrade.ReadRelease(host.Path(upgrade.ReleaseFile)); err == nil && release.Built.After(earliest.time) {
+	release, err := upgrade.ReadRelease(host.Path(upgrade.ReleaseFile))
+	if err == nil && release.Built.After(earliest.time) {
 		return floor{release.Built, "when the image was built"}
 	}
 	return earliest
@@ -137,7 +140,8 @@ func (c clock) apply(ctx context.Context, host *sdk.Host) error {
 	if lowest != nil {
 		said := stamp(c.source.now())
 		if err := c.source.set(host, lowest.time); err != nil {
-			return fmt.Errorf("the clock says %s, which is before %s, and Keelson cannot set it (%w): set the clock", said, lowest, err)
+			return fmt.Errorf("the clock says %s, which is before %s, and Keelson cannot set it (%w): set the clock",
+				said, lowest, err)
 		}
 		start.Guess = fmt.Sprintf("it said %s, and was set to %s", said, lowest)
 		host.Log.Warn("the clock was behind: " + start.Guess)
@@ -163,7 +167,8 @@ func (c clock) check(ctx context.Context, host *sdk.Host) (sdk.Status, error) {
 		return sdk.Ready(), nil
 	case c.source.uptime()-start.Uptime < c.wait:
 		// A time server that finds the clock nearly right does not step it, so nothing would wake this Check.
-		return sdk.Waiting("a time server to synchronise the clock, for at most %s", c.wait).WithRecheck(250 * time.Millisecond), nil
+		return sdk.Waiting("a time server to synchronise the clock, for at most %s", c.wait).
+			WithRecheck(250 * time.Millisecond), nil
 	case start.Guess != "":
 		return sdk.Ready().WithWarning("the clock is not synchronised and may be behind: %s", start.Guess), nil
 	case hardwareClockIsUnset(host):

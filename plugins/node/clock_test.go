@@ -76,7 +76,8 @@ func (d clockedDevice) settle(want time.Time) string {
 func TestABootIn1970StartsFromTheFloor(t *testing.T) {
 	d := newClockedDevice(t, "")
 	d.powerOn(year(1970))
-	wantText(t, d.settle(year(2026)), "not synchronised and may be behind: it said 1970-03-01 00:00:00 UTC, and was set to 2026-03-01 00:00:00 UTC, when the image was built")
+	wantText(t, d.settle(year(2026)), "not synchronised and may be behind: "+
+		"it said 1970-03-01 00:00:00 UTC, and was set to 2026-03-01 00:00:00 UTC, when the image was built")
 
 	d.pass(savePeriod)
 	if status := d.Check("node-clock-record"); !status.Drifted {
@@ -99,7 +100,9 @@ func TestTheFloorIsNotBeforeTheLastBootsContainers(t *testing.T) {
 	d.powerOn(year(2027))
 	d.settle(year(2027))
 	later := year(2027).Add(savePeriod / 2)
-	for name, made := range map[string]time.Time{"sandboxes/a": year(2027), "containers/b": later, "containers/faulty": year(2070)} {
+	for name, made := range map[string]time.Time{
+		"sandboxes/a": year(2027), "containers/b": later, "containers/faulty": year(2070),
+	} {
 		folder := d.Path("/var/lib/containerd/io.containerd.grpc.v1.cri/" + name)
 		must(t, os.MkdirAll(folder, 0o700))
 		must(t, os.Chtimes(folder, made, made))
@@ -122,7 +125,8 @@ func TestAClockThatCannotBeSetBlocksTheNodeAndIsNamed(t *testing.T) {
 	d := newClockedDevice(t, "")
 	d.refusal = os.ErrPermission
 	d.powerOn(year(1970))
-	wantError(t, d.TryApply(clockName), "the clock says 1970-03-01 00:00:00 UTC, which is before 2026-03-01 00:00:00 UTC, when the image was built")
+	wantError(t, d.TryApply(clockName), "the clock says 1970-03-01 00:00:00 UTC, "+
+		"which is before 2026-03-01 00:00:00 UTC, when the image was built")
 	if d.Check(clockName).Ready {
 		t.Fatal("ready below the floor")
 	}

@@ -17,10 +17,13 @@ func putNode(t *testing.T, device *plugintest.Device, fields sdk.Object) sdk.Ref
 	if err != nil {
 		t.Fatal(err)
 	}
-	node := sdk.Object{"apiVersion": "v1", "kind": "Node", "metadata": sdk.Object{"name": facts.Name}, "status": sdk.Object{
-		"nodeInfo":   sdk.Object{"bootID": facts.BootID},
-		"conditions": []sdk.Object{{"type": "Ready", "status": "True"}},
-	}}
+	node := sdk.Object{
+		"apiVersion": "v1", "kind": "Node", "metadata": sdk.Object{"name": facts.Name},
+		"status": sdk.Object{
+			"nodeInfo":   sdk.Object{"bootID": facts.BootID},
+			"conditions": []sdk.Object{{"type": "Ready", "status": "True"}},
+		},
+	}
 	node.Merge(fields)
 	device.Kube.Put(node)
 	return node.Ref()
@@ -84,7 +87,8 @@ func TestInAClusterThePrimaryNetworkHasItsConfigBeforeTheNodeIsReady(t *testing.
 	device.Converge(bridgeName)
 	putNode(t, device, nil)
 	wantWaiting(t, device.Check(components[at].Name), "a pod range")
-	device.Kube.SetCondition(putNode(t, device, sdk.Object{"spec": sdk.Object{"podCIDR": "10.244.3.0/24"}}), "Ready", "False")
+	registered := putNode(t, device, sdk.Object{"spec": sdk.Object{"podCIDR": "10.244.3.0/24"}})
+	device.Kube.SetCondition(registered, "Ready", "False")
 	device.Converge(components[at].Name)
 	wantText(t, device.ReadFile("/etc/cni/net.d/"+bridgeFile), `"10.244.3.0/24"`)
 }
@@ -124,7 +128,9 @@ func TestLabelsAndTaintsFollowTheConfigAndOthersStay(t *testing.T) {
 	device := newDevice(t)
 	ref := putNode(t, device, sdk.Object{
 		"metadata": sdk.Object{"labels": sdk.Object{"theirs": "1"}},
-		"spec":     sdk.Object{"taints": []sdk.Object{{"key": "theirs", "effect": "NoExecute", "timeAdded": "2026-01-01T00:00:00Z"}}},
+		"spec": sdk.Object{
+			"taints": []sdk.Object{{"key": "theirs", "effect": "NoExecute", "timeAdded": "2026-01-01T00:00:00Z"}},
+		},
 	})
 	want := func(labels, taints string) {
 		t.Helper()
@@ -140,10 +146,12 @@ func TestLabelsAndTaintsFollowTheConfigAndOthersStay(t *testing.T) {
 	device.Board.Node.Labels = map[string]string{"zone": "a", "empty": ""}
 	device.Board.Node.Annotations = map[string]string{"note": "x"}
 	device.Board.Node.Taints = []sdk.Taint{{Key: "edge", Value: "1", Effect: "NoSchedule"}}
-	want("map[empty: keelson.dev/role:control-plane theirs:1 zone:a]", "["+theirs+" map[effect:NoSchedule key:edge value:1]]")
+	want("map[empty: keelson.dev/role:control-plane theirs:1 zone:a]",
+		"["+theirs+" map[effect:NoSchedule key:edge value:1]]")
 
 	device.Board.Node.Taints[0].Value = "2"
-	want("map[empty: keelson.dev/role:control-plane theirs:1 zone:a]", "["+theirs+" map[effect:NoSchedule key:edge value:2]]")
+	want("map[empty: keelson.dev/role:control-plane theirs:1 zone:a]",
+		"["+theirs+" map[effect:NoSchedule key:edge value:2]]")
 
 	device.Board.Node = sdk.NodeConfig{Role: sdk.ControlPlane}
 	device.Facts.Contribute(sdk.Contribute(metadataName, nodeMetadata{Labels: map[string]string{"vendor": "v"}}))

@@ -66,7 +66,9 @@ func (c config) Validate() error {
 	}
 	for _, key := range slices.Sorted(maps.Keys(c.Sysctls)) {
 		if !sysctlName.MatchString(key) || strings.TrimSpace(c.Sysctls[key]) == "" {
-			problems = append(problems, sdk.Problem{Path: []string{"sysctls", key}, Message: `must be a name and a value, such as "vm.swappiness" = "0"`})
+			problems = append(problems, sdk.Problem{
+				Path: []string{"sysctls", key}, Message: `must be a name and a value, such as "vm.swappiness" = "0"`,
+			})
 		}
 	}
 	requireAbsolute(&problems, "wait_for_paths", c.WaitForPaths)
@@ -80,7 +82,9 @@ func (c config) Validate() error {
 	if address, _ := netip.ParseAddr(c.FallbackAddress); c.FallbackAddress != "" && !address.IsGlobalUnicast() {
 		problems.Add("fallback_address", "must be empty, or an IP address that is neither loopback nor link-local")
 	}
-	waits := map[string]time.Duration{"wait_for_time": c.WaitForTime, "fallback_after": c.FallbackAfter, "reboot_when_read_only": c.RebootWhenReadOnly}
+	waits := map[string]time.Duration{
+		"wait_for_time": c.WaitForTime, "fallback_after": c.FallbackAfter, "reboot_when_read_only": c.RebootWhenReadOnly,
+	}
 	for _, key := range slices.Sorted(maps.Keys(waits)) {
 		if waits[key] < 0 {
 			problems.Add(key, "must not be negative")

@@ -89,7 +89,8 @@ func (c containerd) cgroupDriver(ctx context.Context, host *sdk.Host) (string, e
 	case system == "systemd":
 		return "systemd", nil
 	case c.config.CgroupDriver == "systemd":
-		return "", sdk.Permanent(fmt.Errorf(`plugins.node.cgroup_driver is "systemd", but this device runs %s: choose "auto"`, system))
+		return "", sdk.Permanent(fmt.Errorf(`plugins.node.cgroup_driver is "systemd", but this device runs %s: choose "auto"`,
+			system))
 	}
 	return "cgroupfs", nil
 }

@@ -133,7 +133,8 @@ func (d *disk) apply(ctx context.Context, host *sdk.Host) error {
 		return err
 	}
 	if failed := firstRefusing(all); d.rebootIsDue(host, failed != nil) {
-		return host.Power.Reboot(ctx, fmt.Sprintf("%s stopped taking writes (%v), and a boot checks the filesystem", failed.folder, failed.refusal))
+		return host.Power.Reboot(ctx, fmt.Sprintf("%s stopped taking writes (%v), and a boot checks the filesystem",
+			failed.folder, failed.refusal))
 	} else if failed != nil {
 		return nil
 	}
@@ -190,7 +191,8 @@ func (d *disk) check(_ context.Context, host *sdk.Host) (sdk.Status, error) {
 	case d.rebootIsDue(host, failed != nil):
 		return sdk.Drifted("%s has taken no writes for %s", failed.folder, d.rebootAfter), nil
 	case failed != nil:
-		return sdk.Waiting("%s to take writes (%v): mount writable storage there, or see dmesg for errors of the disk", failed.folder, failed.refusal).
+		return sdk.Waiting("%s to take writes (%v): mount writable storage there, or see dmesg for errors of the disk",
+			failed.folder, failed.refusal).
 			WithRecheck(time.Second), nil
 	case d.lacksReserve(host, all[0]):
 		return sdk.Drifted("there is room for %s", reserveFile), nil
@@ -198,7 +200,8 @@ func (d *disk) check(_ context.Context, host *sdk.Host) (sdk.Status, error) {
 	status := sdk.Ready().WithRecheck(diskPeriod)
 	for _, s := range all {
 		if s.free < fullBelow+d.reserve {
-			status = status.WithWarning("the disk that holds %s is full: pods will be evicted and writes may fail until room is made", s.folder).
+			status = status.WithWarning("the disk that holds %s is full: "+
+				"pods will be evicted and writes may fail until room is made", s.folder).
 				WithRecheck(5 * time.Second)
 		}
 	}

@@ -35,7 +35,8 @@ func TestTheReserveIsGivenUpOnlyAtABootOnAFullDisk(t *testing.T) {
 		device.Converge(diskName)
 		var stat unix.Stat_t
 		must(t, unix.Stat(device.Path(reserveFile), &stat))
-		if warned := strings.Contains(strings.Join(device.Check(diskName).Warnings, ""), "is full"); stat.Blocks*512 != size || warned != warning {
+		warned := strings.Contains(strings.Join(device.Check(diskName).Warnings, ""), "is full")
+		if stat.Blocks*512 != size || warned != warning {
 			t.Fatalf("the reserve has %d bytes, want %d; warned: %t", stat.Blocks*512, size, warned)
 		}
 	}

@@ -15,7 +15,10 @@ import (
 func TestNoAddressOrEmptyFileOutlastsABoot(t *testing.T) {
 	device := newDevice(t)
 	device.Describe("")
-	gone := map[string]string{"networks/pods/10.244.0.7": "", "networks/pods/10.244.0.8": "id\r\neth0", "networks/pods/fd00::2": "id", "flannel/id": ""}
+	gone := map[string]string{
+		"networks/pods/10.244.0.7": "", "networks/pods/10.244.0.8": "id\r\neth0", "networks/pods/fd00::2": "id",
+		"flannel/id": "",
+	}
 	kept := map[string]string{"networks/pods/last_reserved_ip.0": "10.244.0.8", "multus/id": "{}"}
 	for _, files := range []map[string]string{gone, kept} {
 		for name, content := range files {
@@ -76,7 +79,8 @@ func TestADamagedStoreOfContainerdsIsEmptiedAndASoundOneKept(t *testing.T) {
 	} {
 		for _, database := range containerdStore("").databases("overlayfs") {
 			t.Run(kind+" "+filepath.Base(database), func(t *testing.T) {
-				const layer, foreign = containerdRoot + "/io.containerd.snapshotter.v1.overlayfs/snapshots/1/fs/file", containerdRoot + "/opt/tool"
+				const layer = containerdRoot + "/io.containerd.snapshotter.v1.overlayfs/snapshots/1/fs/file"
+				const foreign = containerdRoot + "/opt/tool"
 				device := newDevice(t)
 				device.Describe("")
 				device.WriteFile(layer, "")
@@ -85,7 +89,8 @@ func TestADamagedStoreOfContainerdsIsEmptiedAndASoundOneKept(t *testing.T) {
 				device.Converge("containerd")
 				warned := strings.Contains(strings.Join(device.Check("containerd").Warnings, ""), database+" was damaged")
 				quarantined := exists(device, containerdRoot+"/"+damagedDir+"/"+filepath.Base(database))
-				if damaged := kind != "sound"; warned != damaged || quarantined != damaged || exists(device, layer) == damaged || !exists(device, foreign) {
+				damaged := kind != "sound"
+				if warned != damaged || quarantined != damaged || exists(device, layer) == damaged || !exists(device, foreign) {
 					t.Errorf("warned: %t, quarantined: %t, the layer is there: %t", warned, quarantined, exists(device, layer))
 				}
 			})

@@ -68,7 +68,8 @@ func (d networkedDevice) wantIdentity(want string) {
 	d.Converge(addressName)
 	d.Converge("node-identity")
 	out := d.Check("node-identity").Outputs
-	if got := out[sdk.OutputNodeName] + " " + out[sdk.OutputNodeAddress] + " " + out[sdk.OutputNodeInterface]; got != want {
+	got := out[sdk.OutputNodeName] + " " + out[sdk.OutputNodeAddress] + " " + out[sdk.OutputNodeInterface]
+	if got != want {
 		d.t.Fatalf("got %q, want %q", got, want)
 	}
 }
@@ -138,7 +139,8 @@ func TestEveryNameComesOutValidOrIsRefused(t *testing.T) {
 			text[i] = alphabet[random.IntN(len(alphabet))]
 		}
 		name, err := validName(string(text))
-		if (err == nil) != strings.ContainsAny(string(text), "aZ9") || err == nil && (!valid.MatchString(name) || len(name) > maxNameLength) {
+		if (err == nil) != strings.ContainsAny(string(text), "aZ9") ||
+			err == nil && (!valid.MatchString(name) || len(name) > maxNameLength) {
 			t.Fatalf("%q gave %q, %v", string(text), name, err)
 		}
 	}

@@ -36,7 +36,9 @@ type kernel struct {
 
 func kernelComponent(board sdk.Board, config config) sdk.Component {
 	k := kernel{wantedSysctls(board, config), &sync.Map{}}
-	return sdk.Component{Name: kernelName, Needs: []string{pathsName}, Modules: config.Modules, Apply: k.apply, Check: k.check}
+	return sdk.Component{
+		Name: kernelName, Needs: []string{pathsName}, Modules: config.Modules, Apply: k.apply, Check: k.check,
+	}
 }
 
 func wantedSysctls(board sdk.Board, config config) []sysctl {
@@ -72,9 +74,11 @@ func (s sysctl) check(host *sdk.Host) (sdk.Status, error) {
 	found, err := os.ReadFile(host.Path(s.path()))
 	switch {
 	case errors.Is(err, fs.ErrNotExist) && s.optional:
-		return sdk.Ready().WithWarning("the kernel has no %s, so pods may not reach Services on this node: load br_netfilter", s.name), nil
+		return sdk.Ready().
+			WithWarning("the kernel has no %s, so pods may not reach Services on this node: load br_netfilter", s.name), nil
 	case errors.Is(err, fs.ErrNotExist):
-		return sdk.Status{}, fmt.Errorf("the kernel has no sysctl %s: correct its name, or add its module to plugins.node.modules", s.name)
+		return sdk.Status{}, fmt.Errorf("the kernel has no sysctl %s: "+
+			"correct its name, or add its module to plugins.node.modules", s.name)
 	case err != nil:
 		return sdk.Status{}, err
 	case !slices.Equal(strings.Fields(string(found)), strings.Fields(s.value)):

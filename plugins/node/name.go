@@ -87,7 +87,8 @@ func (i identity) serial(host *sdk.Host) (string, error) {
 			return serial, nil
 		}
 	}
-	return "", awaited("a serial number, which the firmware does not give: set plugins.node.serial_file, or use {mac} in node.name")
+	return "", awaited("a serial number, which the firmware does not give: " +
+		"set plugins.node.serial_file, or use {mac} in node.name")
 }
 
 // readLine returns "" for a file that cannot be read.
@@ -113,7 +114,8 @@ func validName(text string) (string, error) {
 	}
 	name := strings.Join(labels, ".")
 	if name == "" {
-		return "", sdk.Permanent(fmt.Errorf("%q cannot be made into a node's name, which needs a letter from a to z or a digit: set node.name", text))
+		return "", sdk.Permanent(fmt.Errorf("%q cannot be made into a node's name, "+
+			"which needs a letter from a to z or a digit: set node.name", text))
 	}
 	if len(name) > maxNameLength {
 		suffix := "-" + sdk.Fingerprint([]byte(name))[:8]

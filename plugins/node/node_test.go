@@ -110,7 +110,8 @@ func TestMissingCgroupControllerIsNamed(t *testing.T) {
 	wantWaiting(t, device.Check(kernelName), "cgroup_enable=memory")
 
 	root := "1 0 8:1 / / ro shared:1 - squashfs /dev/sda1 ro\n"
-	device.WriteFile("/proc/self/mountinfo", root+"2 1 0:2 / /sys/fs/cgroup/all rw shared:2 - cgroup cgroup rw,cpu,cpuacct,cpuset,memory,devices\n")
+	device.WriteFile("/proc/self/mountinfo",
+		root+"2 1 0:2 / /sys/fs/cgroup/all rw shared:2 - cgroup cgroup rw,cpu,cpuacct,cpuset,memory,devices\n")
 	wantWaiting(t, device.Check(kernelName), "controller pids")
 	device.WriteFile("/proc/self/mountinfo", root)
 	wantWaiting(t, device.Check(kernelName), "cgroups to be mounted")

@@ -23,7 +23,13 @@ type peerRoutes struct {
 }
 
 func (p peerRoutes) component() sdk.Component {
-	return sdk.Component{Name: "peer-routes", Provides: []string{sdk.PodNetwork}, Needs: []string{registrationName}, Apply: p.apply, Check: p.check}
+	return sdk.Component{
+		Name:     "peer-routes",
+		Provides: []string{sdk.PodNetwork},
+		Needs:    []string{registrationName},
+		Apply:    p.apply,
+		Check:    p.check,
+	}
 }
 
 type routePlan struct {
@@ -53,7 +59,9 @@ func (p peerRoutes) plan(ctx context.Context, host *sdk.Host) (plan routePlan, e
 	return plan, err
 }
 
-func (p peerRoutes) wanted(ctx context.Context, host *sdk.Host, family int) (routes []netlink.Route, unreachable []string, err error) {
+func (p peerRoutes) wanted(
+	ctx context.Context, host *sdk.Host, family int,
+) (routes []netlink.Route, unreachable []string, err error) {
 	if on, err := p.bridge.enabled(ctx, host); !on || err != nil {
 		return nil, nil, err
 	}
@@ -139,7 +147,8 @@ func (p peerRoutes) check(ctx context.Context, host *sdk.Host) (sdk.Status, erro
 	case len(plan.remove) > 0:
 		return sdk.Drifted("no node has the pods in %s any longer", plan.remove[0].Dst), nil
 	case len(plan.unreachable) > 0:
-		return sdk.Ready().WithWarning("pods cannot reach those on %s, since the bridge joins only nodes of one subnet: enable [plugins.flannel]", strings.Join(plan.unreachable, ", ")), nil
+		return sdk.Ready().WithWarning("pods cannot reach those on %s, since the bridge joins only nodes of one subnet: "+
+			"enable [plugins.flannel]", strings.Join(plan.unreachable, ", ")), nil
 	}
 	return sdk.Ready(), nil
 }

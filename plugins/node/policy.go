@@ -79,8 +79,9 @@ func (p *policies) notOurJob(ctx context.Context, host *sdk.Host) (sdk.Status, e
 	case !p.config.NetworkPolicy || chosen.Name != "" || foreign:
 		return sdk.Ready(), err
 	case p.config.Network == "none" && chosen.Provider != "":
-		return sdk.Ready().WithWarning(`NETWORK POLICIES ARE NOT ENFORCED on %s while plugins.node.network is "none": remove that key`,
-			chosen.Provider), err
+		return sdk.Ready().
+			WithWarning(`NETWORK POLICIES ARE NOT ENFORCED on %s while plugins.node.network is "none": remove that key`,
+				chosen.Provider), err
 	}
 	return sdk.Status{Ready: p.config.Network == "none"}, err
 }
@@ -136,10 +137,12 @@ func (p *policies) goal(ctx context.Context, host *sdk.Host, enforcing bool) (po
 		return policyGoal{}, err
 	case err != nil:
 		// Control planes of an older release grant no access, and that must not fail this node's trial.
-		idle.status = sdk.Ready().WithWarning("it is unknown whether there is a NetworkPolicy to enforce: %v", err).WithRecheck(accessPeriod)
+		idle.status = sdk.Ready().WithWarning("it is unknown whether there is a NetworkPolicy to enforce: %v", err).
+			WithRecheck(accessPeriod)
 		return idle, nil
 	case len(all) == 0 && obstacle != "":
-		idle.status = sdk.Ready().WithWarning("this node could not enforce a NetworkPolicy, so new ones are refused: %s", obstacle)
+		idle.status = sdk.Ready().
+			WithWarning("this node could not enforce a NetworkPolicy, so new ones are refused: %s", obstacle)
 		return idle, nil
 	case len(all) == 0:
 		return idle, nil
@@ -188,13 +191,16 @@ func (p *policies) plan(ctx context.Context, host *sdk.Host) (engine.Step, error
 	}
 	switch {
 	case wanted && !enforcing:
-		return engine.Mend(func() error { return host.State.Put(ctx, enforcingKey, []byte(enforced)) }, "there is a NetworkPolicy to enforce"), nil
+		return engine.Mend(func() error { return host.State.Put(ctx, enforcingKey, []byte(enforced)) },
+			"there is a NetworkPolicy to enforce"), nil
 	case wanted && !installed:
 		return engine.Mend(func() error { return p.rules.install(ctx, host) }, "nftables has no table %s", queueTable), nil
 	case !wanted && installed:
-		return engine.Mend(func() error { return deleteTable(ctx, host, queueTable) }, "there is no NetworkPolicy for this node to enforce"), nil
+		return engine.Mend(func() error { return deleteTable(ctx, host, queueTable) },
+			"there is no NetworkPolicy for this node to enforce"), nil
 	case !goal.isOn(node):
-		return engine.Mend(func() error { return goal.putOn(ctx, host, node.Ref()) }, "the label %s of %s is out of date", policyLabel, node.Ref()), nil
+		return engine.Mend(func() error { return goal.putOn(ctx, host, node.Ref()) },
+			"the label %s of %s is out of date", policyLabel, node.Ref()), nil
 	case wanted:
 		return awaitListener(ctx, host)
 	case enforcing:
@@ -228,7 +234,8 @@ func removeEnforcerRules(ctx context.Context, host *sdk.Host) (engine.Step, erro
 	}
 	left, err := hasTable(ctx, host, enforcerTable)
 	if left {
-		return engine.Mend(func() error { return deleteTable(ctx, host, enforcerTable) }, "the enforcer has left its rules behind"), nil
+		return engine.Mend(func() error { return deleteTable(ctx, host, enforcerTable) },
+			"the enforcer has left its rules behind"), nil
 	}
 	return engine.Mend(func() error { return host.State.Delete(ctx, enforcingKey) }, "the enforcer has ended"), err
 }

@@ -72,7 +72,8 @@ func (q *queueRules) text() []byte {
 func (q *queueRules) obstacle(ctx context.Context, host *sdk.Host) (string, error) {
 	bridged := bridgeFiltering(q.podSubnet)
 	if value, _ := os.ReadFile(host.Path(bridged.path())); strings.TrimSpace(string(value)) != "1" {
-		return fmt.Sprintf("traffic between its pods is not filtered; load br_netfilter, and leave %s at 1", bridged.name), nil
+		return fmt.Sprintf("traffic between its pods is not filtered; load br_netfilter, and leave %s at 1",
+			bridged.name), nil
 	}
 	if q.asked {
 		return q.refusal, nil
@@ -80,7 +81,8 @@ func (q *queueRules) obstacle(ctx context.Context, host *sdk.Host) (string, erro
 	_, err := host.Programs.Query(ctx, sdk.Program{Name: "nft", Args: []string{"--check", "--file", "-"}, Input: q.text()})
 	if exit, refused := errors.AsType[*sdk.ExitError](err); refused {
 		host.Log.Info("the kernel refuses the rules that enforce NetworkPolicy", "nft", exit.Stderr)
-		q.refusal = "its kernel cannot queue packets from nftables; build it with CONFIG_NFT_QUEUE and the rest that keelson doctor lists"
+		q.refusal = "its kernel cannot queue packets from nftables; " +
+			"build it with CONFIG_NFT_QUEUE and the rest that keelson doctor lists"
 	} else if errors.Is(err, sdk.ErrNotFound) {
 		q.refusal = "its image has no nft; add the package nftables"
 	} else if err != nil {

@@ -67,7 +67,8 @@ func (d policyDevice) want(installed bool, label string) {
 	d.t.Helper()
 	got := d.Kube.Object(sdk.NodeRef("node-1")).String("metadata", "labels", policyLabel)
 	if d.tables[queueTable] != installed || got != label {
-		d.t.Fatalf("the queue rules are installed: %t, and the label is %q; want %t and %q", d.tables[queueTable], got, installed, label)
+		d.t.Fatalf("the queue rules are installed: %t, and the label is %q; want %t and %q",
+			d.tables[queueTable], got, installed, label)
 	}
 }
 
@@ -112,8 +113,10 @@ func TestNoRuleOutlastsEnforcement(t *testing.T) {
 		"the last policy is deleted": func(d policyDevice) { d.Kube.Drop(aPolicy().Ref()) },
 		"it is turned off":           func(d policyDevice) { d.Describe("network_policy = false") },
 		"the board brings a network": func(d policyDevice) { d.Describe("network = 'none'") },
-		"a plugin brings a network":  func(d policyDevice) { d.Facts.Contribute(cni.Choice{Provider: "theirs"}.Contribution()) },
-		"k3s enforces":               func(d policyDevice) { d.Facts.Contribute(cni.Enforcer{Name: "k3s"}.Contribution()) },
+		"a plugin brings a network": func(d policyDevice) {
+			d.Facts.Contribute(cni.Choice{Provider: "theirs"}.Contribution())
+		},
+		"k3s enforces": func(d policyDevice) { d.Facts.Contribute(cni.Enforcer{Name: "k3s"}.Contribution()) },
 	} {
 		t.Run(situation, func(t *testing.T) {
 			d := newPolicyDevice(t, true).enforcing()
@@ -150,7 +153,9 @@ func TestATrialLosesNoTrafficToAnEnforcerThatIsNotInstalled(t *testing.T) {
 func TestANodeThatCannotEnforceSaysWhyAndIsReady(t *testing.T) {
 	unfiltered := newPolicyDevice(t, true)
 	unfiltered.WriteFile("/proc/sys/net/bridge/bridge-nf-call-iptables", "0\n")
-	for cause, d := range map[string]policyDevice{"CONFIG_NFT_QUEUE": newPolicyDevice(t, false), "br_netfilter": unfiltered} {
+	for cause, d := range map[string]policyDevice{
+		"CONFIG_NFT_QUEUE": newPolicyDevice(t, false), "br_netfilter": unfiltered,
+	} {
 		d.State.Set(enforcingKey, enforced) // by the kernel of the boot before
 		d.Converge(queueRulesName)
 		d.Converge(enforcerName)

@@ -54,7 +54,9 @@ func (r serviceRoute) plan(ctx context.Context, host *sdk.Host) (add, remove []n
 	if own < 0 {
 		return nil, nil, fmt.Errorf("no interface that is up has the node's address %s", node.Address)
 	}
-	wanted := netlink.Route{Dst: ipNet(r.subnet.Masked()), LinkIndex: links[own].Index, Src: node.Address.AsSlice(), Priority: fallbackMetric}
+	wanted := netlink.Route{
+		Dst: ipNet(r.subnet.Masked()), LinkIndex: links[own].Index, Src: node.Address.AsSlice(), Priority: fallbackMetric,
+	}
 	add = []netlink.Route{wanted}
 	for _, route := range fallbacks {
 		if prefixOf(route.Dst) == r.subnet.Masked() && route.LinkIndex == wanted.LinkIndex && route.Src.Equal(wanted.Src) {

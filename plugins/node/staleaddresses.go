@@ -59,7 +59,8 @@ func (s staleAddresses) reserveAtBoot(ctx context.Context, host *sdk.Host, store
 		host.Log.Warn("cannot read which addresses the last boot reserved; the API will name them", "cause", err)
 	}
 	last = s.ofPods(last)
-	if err := reserveAddresses(host, slices.Concat(last, s.ofPods(parseAddresses(strings.Fields(string(earlier)))))); err != nil {
+	older := s.ofPods(parseAddresses(strings.Fields(string(earlier))))
+	if err := reserveAddresses(host, slices.Concat(last, older)); err != nil {
 		return err
 	}
 	if len(last) == 0 {

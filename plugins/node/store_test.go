@@ -50,7 +50,8 @@ func savedImage(t *testing.T, name string) string {
 	layer := tarOf(t, map[string]string{"name": name})
 	return tarOf(t, map[string]string{
 		"layer.tar": layer,
-		"config.json": fmt.Sprintf(`{"os": "linux", "architecture": %q, "rootfs": {"type": "layers", "diff_ids": ["sha256:%x"]}}`,
+		"config.json": fmt.Sprintf(`{"os": "linux", "architecture": %q, `+
+			`"rootfs": {"type": "layers", "diff_ids": ["sha256:%x"]}}`,
 			runtime.GOARCH, sha256.Sum256([]byte(layer))),
 		"manifest.json": fmt.Sprintf(`[{"Config": "config.json", "RepoTags": [%q], "Layers": ["layer.tar"]}]`, name),
 	})
@@ -125,7 +126,8 @@ func TestARebuiltStoreKeepsTheImagesThatNoArchiveCarries(t *testing.T) {
 				load(ctr, carried)
 			})
 			warning := strings.Join(device.Check("containerd").Warnings, "")
-			if !strings.Contains(warning, "was damaged") || strings.Contains(warning, "are gone") == strings.Contains(want, late) {
+			if !strings.Contains(warning, "was damaged") ||
+				strings.Contains(warning, "are gone") == strings.Contains(want, late) {
 				t.Errorf("the warning is %q", warning)
 			}
 		})

@@ -87,7 +87,8 @@ func readCommandLine(host *sdk.Host) (b boot, err error) {
 		}
 	}
 	if b.slot.other() == "" {
-		return boot{}, errors.New("the kernel's command line has no keelson.slot=a or b; boot it with one of Keelson's boot scripts")
+		return boot{}, errors.New("the kernel's command line has no keelson.slot=a or b; " +
+			"boot it with one of Keelson's boot scripts")
 	}
 	return b, nil
 }

@@ -42,7 +42,8 @@ func TestBadReleasesAreRefusedBeforeAnythingChanges(t *testing.T) {
 		{"none of the keys", with(func(r *upgrade.Request) { r.Signature = "not base64" })},
 		{"is not signed", recipe(func(r *artifact.Recipe) { r.Keys = nil })},
 		{"is truncated", file(good[:len(good)-1])},
-		{"is truncated", n.serve("2.0", func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(good[:len(good)/2]) })}, // of no stated length
+		// Of no stated length.
+		{"is truncated", n.serve("2.0", func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(good[:len(good)/2]) })},
 		{"is too long", file(append(bytes.Clone(good), 0))},
 		{"no whole manifest", file(good[:700])},
 		{"not a release", file(bytes.Repeat([]byte("<html>"), 200))},
@@ -52,7 +53,9 @@ func TestBadReleasesAreRefusedBeforeAnythingChanges(t *testing.T) {
 		{"404", with(func(r *upgrade.Request) { r.URL += "x?token=secret" })},
 		{`for the board "kiosk"`, recipe(func(r *artifact.Recipe) { r.Release.Board = "kiosk" })},
 		{"is for amd64", recipe(func(r *artifact.Recipe) { r.Release.Arch = "amd64" })},
-		{"does not fit", recipe(func(r *artifact.Recipe) { r.Root, r.Compress = bytes.NewReader(make([]byte, slotSize+1)), true })},
+		{"does not fit", recipe(func(r *artifact.Recipe) {
+			r.Root, r.Compress = bytes.NewReader(make([]byte, slotSize+1)), true
+		})},
 		{"would skip a minor", recipe(func(r *artifact.Recipe) { r.Release.Kubernetes = "1.35.0" })},
 		{"cannot go back", recipe(func(r *artifact.Recipe) { r.Release.Kubernetes = "1.32.9" })},
 	} {
@@ -133,14 +136,21 @@ func TestCommandTakesAFileFromAUSBStick(t *testing.T) {
 	n.must(err)
 	n.WriteFile("/media/stick/next", string(file))
 	for args, want := range map[string]string{
-		"stick/next": "is not signed", "stick": "is not a file", "absent": "no such file", "stick/next more": "give one release",
-		"--retry": "need a FILE", "--pause --cancel": "do not go together", "ftp://host/next": "http://", "stick/next --sha256 x": "hex digits",
+		"stick/next":            "is not signed",
+		"stick":                 "is not a file",
+		"absent":                "no such file",
+		"stick/next more":       "give one release",
+		"--retry":               "need a FILE",
+		"--pause --cancel":      "do not go together",
+		"ftp://host/next":       "http://",
+		"stick/next --sha256 x": "hex digits",
 	} {
 		if _, err := n.keelson(strings.Fields(args)...); !strings.Contains(fmt.Sprint(err), want) {
 			t.Errorf("%s: got %v, want %q", args, err, want)
 		}
 	}
-	if out, err := n.keelson("--stage-only", "stick/next", "--signature", head.Sign(n.key)); err != nil || !strings.HasSuffix(out, "2.0: Staged\n") {
+	out, err := n.keelson("--stage-only", "stick/next", "--signature", head.Sign(n.key))
+	if err != nil || !strings.HasSuffix(out, "2.0: Staged\n") {
 		t.Errorf("it printed %q, %v", out, err)
 	}
 	if out, err := n.keelson("--cancel"); err != nil || !strings.Contains(out, "no upgrade is under way") {
@@ -168,7 +178,8 @@ func TestSlotsAreFoundOnTheRootsOwnDisk(t *testing.T) {
 		n.WriteFile("/dev/"+name, strings.Repeat("\x00", slotSize))
 	}
 	n.must(os.MkdirAll(n.Path("/sys/dev/block"), 0o755))
-	n.must(os.Symlink("../../devices/mmcblk0/mmcblk0p2", n.Path(fmt.Sprintf("/sys/dev/block/%d:%d", unix.Major(device), unix.Minor(device)))))
+	link := fmt.Sprintf("/sys/dev/block/%d:%d", unix.Major(device), unix.Minor(device))
+	n.must(os.Symlink("../../devices/mmcblk0/mmcblk0p2", n.Path(link)))
 	request := n.offer("2.0")
 	request.StageOnly = true
 	n.boot().start(request)
@@ -182,6 +193,8 @@ func TestOneKnownSignatureAmongSeveralIsEnough(t *testing.T) {
 	t.Parallel()
 	n := newNode(t, "").boot()
 	_, untrusted, _ := ed25519.GenerateKey(nil)
-	n.start(n.serve("2.0", content(n.pack(release("2.0"), func(r *artifact.Recipe) { r.Keys = []ed25519.PrivateKey{untrusted, n.key} }))))
+	n.start(n.serve("2.0", content(n.pack(release("2.0"), func(r *artifact.Recipe) {
+		r.Keys = []ed25519.PrivateKey{untrusted, n.key}
+	}))))
 	n.await(upgrade.Rebooting, "")
 }

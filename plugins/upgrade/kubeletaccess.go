@@ -19,7 +19,9 @@ const systemNamespace = "kube-system"
 func checkLogsAndExec(ctx context.Context, kube sdk.Kube, node string) error {
 	ctx, cancel := context.WithTimeout(ctx, apiTimeout)
 	defer cancel()
-	pods, err := kube.List(ctx, sdk.Query{APIVersion: "v1", Kind: "Pod", Namespace: systemNamespace, Fields: "spec.nodeName=" + node})
+	pods, err := kube.List(ctx, sdk.Query{
+		APIVersion: "v1", Kind: "Pod", Namespace: systemNamespace, Fields: "spec.nodeName=" + node,
+	})
 	if err != nil {
 		return fmt.Errorf("find a pod to try kubectl logs and exec on: %w", err)
 	}

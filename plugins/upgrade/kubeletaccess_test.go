@@ -20,8 +20,12 @@ const (
 // runPod has a container run on the node, whose log gives this error and which takes no exec.
 func (n *node) runPod(logs string) {
 	n.Kube.Put(kubeobject.New("v1", "Pod", systemNamespace, "kube-proxy-1", sdk.Object{
-		"spec":   sdk.Object{"nodeName": "node-1"},
-		"status": sdk.Object{"containerStatuses": []sdk.Object{{"name": "kube-proxy", "state": sdk.Object{"running": sdk.Object{"startedAt": "now"}}}}},
+		"spec": sdk.Object{"nodeName": "node-1"},
+		"status": sdk.Object{
+			"containerStatuses": []sdk.Object{{
+				"name": "kube-proxy", "state": sdk.Object{"running": sdk.Object{"startedAt": "now"}},
+			}},
+		},
 	}))
 	n.Kube.Handle(podPath+"/log", func(sdk.Request) ([]byte, error) {
 		if logs != "" {
@@ -78,9 +82,13 @@ func TestAControlPlaneTriesLogsAndExecForAWorker(t *testing.T) {
 	t.Parallel()
 	n := newNode(t, "")
 	n.Board.Node.Role = sdk.Worker
-	controlPlane := kubeobject.New("v1", "Node", "", "a", sdk.Object{"status": sdk.Object{"conditions": []sdk.Object{{"type": "Ready", "status": "True"}}}})
+	controlPlane := kubeobject.New("v1", "Node", "", "a", sdk.Object{
+		"status": sdk.Object{"conditions": []sdk.Object{{"type": "Ready", "status": "True"}}},
+	})
 	controlPlane.Set("true", "metadata", "annotations", offerAnnotation)
-	n.Kube.Put(controlPlane, kubeobject.New("v1", "Node", "", "node-1", sdk.Object{"status": sdk.Object{"nodeInfo": sdk.Object{"bootID": "boot 2"}}}))
+	n.Kube.Put(controlPlane, kubeobject.New("v1", "Node", "", "node-1", sdk.Object{
+		"status": sdk.Object{"nodeInfo": sdk.Object{"bootID": "boot 2"}},
+	}))
 	n.runPod(forbidden)
 	n.boot().start(n.offer("2.0"))
 	n.reboot()

@@ -85,7 +85,8 @@ func (g grub) write(ctx context.Context, host *sdk.Host, variables environment) 
 		_, err = runTool(ctx, host, grubEditenv, host.Path(scratchFile), "create")
 	}
 	if err == nil {
-		_, err = runTool(ctx, host, grubEditenv, append([]string{host.Path(scratchFile), "set"}, variables.assignments()...)...)
+		args := append([]string{host.Path(scratchFile), "set"}, variables.assignments()...)
+		_, err = runTool(ctx, host, grubEditenv, args...)
 	}
 	if err == nil {
 		block, err = os.ReadFile(host.Path(scratchFile))
@@ -122,7 +123,8 @@ func (u uBoot) write(ctx context.Context, host *sdk.Host, variables environment)
 		return err
 	}
 	// Nothing is gained by killing it halfway.
-	_, err := runTool(context.WithoutCancel(ctx), host, "fw_setenv", "--config", host.Path(u.config), "--script", host.Path(scratchFile))
+	_, err := runTool(context.WithoutCancel(ctx), host, "fw_setenv",
+		"--config", host.Path(u.config), "--script", host.Path(scratchFile))
 	return err
 }
 
@@ -143,5 +145,6 @@ func runTool(ctx context.Context, host *sdk.Host, names string, args ...string) 
 			return string(output), nil
 		}
 	}
-	return "", fmt.Errorf("the image has no %s; add it, or set plugins.upgrade.boot_loader", strings.ReplaceAll(names, "|", " or "))
+	return "", fmt.Errorf("the image has no %s; add it, or set plugins.upgrade.boot_loader",
+		strings.ReplaceAll(names, "|", " or "))
 }

@@ -22,7 +22,9 @@ const (
 
 func (j *job) outage() sdk.Outage {
 	request := j.state.Request
-	return sdk.Outage{Action: sdk.Upgrade, Reason: "release " + request.Version, AllowStop: request.AllowStop, Force: request.Force}
+	return sdk.Outage{
+		Action: sdk.Upgrade, Reason: "release " + request.Version, AllowStop: request.AllowStop, Force: request.Force,
+	}
 }
 
 // drain waits until nothing blocks the outage, and takes the node out of service.

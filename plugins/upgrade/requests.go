@@ -85,7 +85,8 @@ func (u upgrader) accept(ctx context.Context, host *sdk.Host, s *state, request 
 	case s.switching() && request.Version == s.Request.Version:
 		return nil
 	case s.switching():
-		return fmt.Errorf("release %s is about to be tried, or on trial: wait until it is committed or has fallen back", s.Request.Version)
+		return fmt.Errorf("release %s is about to be tried, or on trial: wait until it is committed or has fallen back",
+			s.Request.Version)
 	case sameRelease(request, s.Request):
 		if s.Request, s.RequestedIn, s.Paused = request, thisBoot, false; request.StageOnly {
 			s.stageOnly()
@@ -94,7 +95,8 @@ func (u upgrader) accept(ctx context.Context, host *sdk.Host, s *state, request 
 	}
 	// Apply reports any other trouble, in the status.
 	if b, _ := u.config.inspect(ctx, host); b.onTrial {
-		return fmt.Errorf(`the running slot %s is on trial: wait until the device is ready; "keelson why" says what it lacks`, b.slot)
+		return fmt.Errorf(`the running slot %s is on trial: wait until the device is ready; "keelson why" says what it lacks`,
+			b.slot)
 	}
 	trials := 0
 	if request.Version == s.Request.Version && request.Retry == s.Request.Retry {

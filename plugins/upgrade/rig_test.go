@@ -52,7 +52,10 @@ type node struct {
 }
 
 func newNode(t *testing.T, settings string) *node {
-	n := &node{T: t, Device: plugintest.New(t, New()), settings: "settle = '0s'\n" + settings, loader: grub{grubBlock}, off: func() {}}
+	n := &node{
+		T: t, Device: plugintest.New(t, New()), settings: "settle = '0s'\n" + settings, loader: grub{grubBlock},
+		off: func() {},
+	}
 	n.server = httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if handler, found := n.files.Load(r.URL.Path); found {
 			handler.(http.HandlerFunc)(w, r) //nolint:forcetypeassert // serve stores no other
@@ -86,7 +89,8 @@ func (n *node) flashUBoot() {
 	n.WriteFile("/defaults", "bootdelay=0\n")
 	var config string
 	for _, name := range []string{"/environment", "/redundant"} {
-		_, err := runTool(n.T.Context(), n.Host(), "mkenvimage", "-r", "-s", "0x2000", "-o", n.Path(name), n.Path("/defaults"))
+		_, err := runTool(n.T.Context(), n.Host(), "mkenvimage", "-r", "-s", "0x2000", "-o", n.Path(name),
+			n.Path("/defaults"))
 		n.must(err)
 		config += n.Path(name) + " 0x0 0x2000\n"
 	}
@@ -176,7 +180,9 @@ func (n *node) startPlugin() {
 // keelson runs "keelson upgrade". Device.Run would trip over the files that the work changes.
 func (n *node) keelson(args ...string) (string, error) {
 	var out strings.Builder
-	err := n.invoke(n.T.Context(), "", sdk.Invocation{Args: args, Dir: "/media", Stdin: strings.NewReader(""), Stdout: &out, Stderr: &out})
+	err := n.invoke(n.T.Context(), "", sdk.Invocation{
+		Args: args, Dir: "/media", Stdin: strings.NewReader(""), Stdout: &out, Stderr: &out,
+	})
 	return out.String(), err
 }
 
@@ -269,7 +275,10 @@ func (n *node) wantBootOrder(committed string) {
 }
 
 func release(version string) upgrade.Release {
-	return upgrade.Release{Board: "gateway", Version: version, Arch: "arm64", Kubernetes: "1.33.4", Images: []string{"app:" + version, "pause:3"}}
+	return upgrade.Release{
+		Board: "gateway", Version: version, Arch: "arm64", Kubernetes: "1.33.4",
+		Images: []string{"app:" + version, "pause:3"},
+	}
 }
 
 // rootOf is the same for the same release, and too noisy to shrink below a head's size.
@@ -285,7 +294,9 @@ var noise = sync.OnceValue(func() []byte {
 })
 
 func (n *node) pack(r upgrade.Release, edits ...func(*artifact.Recipe)) []byte {
-	recipe := artifact.Recipe{Release: r, Root: bytes.NewReader(rootOf(r)), Keys: []ed25519.PrivateKey{n.key}, Scratch: n.TempDir()}
+	recipe := artifact.Recipe{
+		Release: r, Root: bytes.NewReader(rootOf(r)), Keys: []ed25519.PrivateKey{n.key}, Scratch: n.TempDir(),
+	}
 	for _, edit := range edits {
 		edit(&recipe)
 	}
@@ -311,7 +322,9 @@ func (n *node) offer(version string) upgrade.Request {
 }
 
 func (n *node) setAPI(version string) {
-	n.Kube.Handle("/version", func(sdk.Request) ([]byte, error) { return fmt.Appendf(nil, `{"gitVersion":"v%s"}`, version), nil })
+	n.Kube.Handle("/version", func(sdk.Request) ([]byte, error) {
+		return fmt.Appendf(nil, `{"gitVersion":"v%s"}`, version), nil
+	})
 }
 
 // sideBySide is t.Run with t.Parallel, for cases that wait far more than they compute.

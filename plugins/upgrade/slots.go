@@ -34,7 +34,8 @@ func (c config) openOtherSlot(host *sdk.Host, running slot) (file *os.File, size
 	case !isBlock && !other.Mode().IsRegular():
 		return nil, 0, fmt.Errorf("slot %s, %s, is neither a block device nor a file", running.other(), other.path)
 	case os.SameFile(own.FileInfo, other.FileInfo), isBlock && (otherDevice == ownDevice || otherDevice == rootDevice):
-		return nil, 0, fmt.Errorf("slot %s, %s, contains the running system; correct plugins.upgrade.slots or the boot script", running.other(), other.path)
+		return nil, 0, fmt.Errorf("slot %s, %s, contains the running system; "+
+			"correct plugins.upgrade.slots or the boot script", running.other(), other.path)
 	}
 	file, err = os.OpenFile(other.path, os.O_RDWR|os.O_EXCL, 0) // which fails for a device that is mounted
 	if err != nil {

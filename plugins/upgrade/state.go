@@ -144,7 +144,10 @@ func (s *state) dropIfReplaced(running upgrade.Release) {
 }
 
 func (s *state) status() upgrade.Status {
-	status := upgrade.Status{Version: s.Request.Version, Retry: s.Request.Retry, By: s.Request.By, Phase: s.Phase, Reason: s.Reason, Failed: s.Failed}
+	status := upgrade.Status{
+		Version: s.Request.Version, Retry: s.Request.Retry, By: s.Request.By,
+		Phase: s.Phase, Reason: s.Reason, Failed: s.Failed,
+	}
 	if s.Paused {
 		status.Phase, status.Reason = upgrade.Paused, ""
 	}

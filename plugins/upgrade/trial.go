@@ -143,7 +143,8 @@ func (j *job) recordFallback(ctx context.Context) error {
 		case cutShort && s.Trials < j.config.Attempts:
 			s.enter(upgrade.Staged, "")
 		case cutShort:
-			s.fail(fmt.Sprintf("each of its %d trials ended early: it crashed or lost power, or the boot loader could not start it", s.Trials))
+			s.fail(fmt.Sprintf("each of its %d trials ended early: "+
+				"it crashed or lost power, or the boot loader could not start it", s.Trials))
 		case len(failure) == 0:
 			s.fail(fmt.Sprintf("it was not ready within %s: Keelson, or its upgrade plugin, never started", s.Limit))
 		default:

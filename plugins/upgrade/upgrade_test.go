@@ -30,7 +30,9 @@ func TestCommitsOnlyOnceTheDeviceIsReady(t *testing.T) {
 		}
 		n.Facts.SetReadiness(notReady)
 		n.boot().await(upgrade.Trial, notReady.Reason)
-		if got := n.outputs(); got[sdk.OutputOnTrial] != "true" || got[sdk.OutputSpareImages] != "app:1.0 pause:3" || n.environment()[slotVariable] != "a" {
+		got := n.outputs()
+		if got[sdk.OutputOnTrial] != "true" || got[sdk.OutputSpareImages] != "app:1.0 pause:3" ||
+			n.environment()[slotVariable] != "a" {
 			t.Errorf("on trial, the outputs are %v and the environment is %v", got, n.environment())
 		}
 		if got := n.ReadFile("/proc/cmdline"); !strings.Contains(got, "keelson.slot=b keelson.trial=1800") {
@@ -57,7 +59,8 @@ func TestFallsBackAndIsNotRetriedUnasked(t *testing.T) {
 	n.reboot()
 	n.reboot() // by the plugin itself, since no timer runs here
 	status := n.await(upgrade.FellBack, "it was not ready within 1s: "+notReady.Reason)
-	if n.wantBootOrder("a"); status.Running != "1.0" || len(status.Failed) != 1 || n.outputs()[sdk.OutputSpareImages] != "app:2.0 pause:3" {
+	n.wantBootOrder("a")
+	if status.Running != "1.0" || len(status.Failed) != 1 || n.outputs()[sdk.OutputSpareImages] != "app:2.0 pause:3" {
 		t.Errorf("the status is %+v, and the outputs are %v", status, n.outputs())
 	}
 	_, err := n.agent().Cancel(t.Context())
@@ -90,7 +93,10 @@ func TestReadinessMustLast(t *testing.T) {
 	n.reboot()
 	n.await(upgrade.Trial, "ready for less than 20m0s")
 	n.Facts.SetReadiness(notReady)
-	n.eventually("the timer to be told", func() bool { text, _ := os.ReadFile(n.Path(waitingFile)); return string(text) == notReady.Reason })
+	n.eventually("the timer to be told", func() bool {
+		text, _ := os.ReadFile(n.Path(waitingFile))
+		return string(text) == notReady.Reason
+	})
 	n.Facts.SetReadiness(sdk.Readiness{Ready: true})
 	n.await(upgrade.Trial, "before that, "+notReady.Reason)
 }
@@ -126,7 +132,9 @@ func TestGuardsBlockTheDrainAndRequestsChangeIt(t *testing.T) {
 	request := n.offer("2.0")
 	n.start(request)
 	n.await(upgrade.Held, "the last replica is here")
-	n.eventually("the host to be told", func() bool { return strings.Contains(n.WaitingFor(), "the last replica is here") })
+	n.eventually("the host to be told", func() bool {
+		return strings.Contains(n.WaitingFor(), "the last replica is here")
+	})
 	request.StageOnly, request.By = true, "site"
 	if got := n.start(request); got.Phase != upgrade.Staged || got.By != "site" {
 		t.Errorf("outside its window, it is %+v", got)
@@ -269,7 +277,9 @@ func TestDeviceWithoutSlotsBootsAndSaysSo(t *testing.T) {
 	device := plugintest.Start(t, New(), "")
 	device.WriteFile("/proc/cmdline", "ro quiet")
 	device.Converge("upgrade")
-	if status := device.Check(sdk.Slot); !status.Ready || status.Outputs[sdk.OutputOnTrial] != "false" || !strings.Contains(fmt.Sprint(status.Warnings), "no keelson.slot") {
+	status := device.Check(sdk.Slot)
+	if !status.Ready || status.Outputs[sdk.OutputOnTrial] != "false" ||
+		!strings.Contains(fmt.Sprint(status.Warnings), "no keelson.slot") {
 		t.Errorf("the slot is %+v", status)
 	}
 }
@@ -279,7 +289,8 @@ func TestConfigMistakes(t *testing.T) {
 	device := plugintest.New(t, New())
 	for settings, want := range map[string]string{
 		"slots = { a = '/dev/x', b = '/dev/x' }": "two different devices", "slots.a = '/dev/x'": "two different devices",
-		"environment = 'grubenv'": "absolute", "trial = '10s'": "longer than settle", "attempts = 0": "at least 1", "boot_loader = 'lilo'": "u-boot",
+		"environment = 'grubenv'": "absolute", "trial = '10s'": "longer than settle", "attempts = 0": "at least 1",
+		"boot_loader = 'lilo'": "u-boot",
 	} {
 		if _, err := device.TryDescribe(settings); !strings.Contains(fmt.Sprint(err), want) {
 			t.Errorf("%s: got %v, want %q", settings, err, want)

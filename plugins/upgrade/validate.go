@@ -44,7 +44,8 @@ func wrongSize(size int64, head artifact.Head) error {
 	if size > head.FileSize() {
 		fault = "is too long"
 	}
-	return sdk.Permanent(fmt.Errorf("the file %s: it has %d bytes, and should have %d; copy it again", fault, size, head.FileSize()))
+	return sdk.Permanent(fmt.Errorf("the file %s: it has %d bytes, and should have %d; copy it again",
+		fault, size, head.FileSize()))
 }
 
 func (j *job) checkIdentity(next artifact.Manifest) error {
@@ -74,7 +75,8 @@ func (j *job) checkFit(next artifact.Manifest) error {
 	}
 	defer func() { _ = slot.Close() }()
 	if next.Root.Size > size {
-		return fmt.Errorf("the release's root has %d bytes, and does not fit in slot %s, which has %d", next.Root.Size, j.boot.slot.other(), size)
+		return fmt.Errorf("the release's root has %d bytes, and does not fit in slot %s, which has %d",
+			next.Root.Size, j.boot.slot.other(), size)
 	}
 	return nil
 }

@@ -83,11 +83,13 @@ func workerChecksComponent() sdk.Component {
 	// A kubelet's 401 has the host check the API again, and so would call the Check at once.
 	var failed time.Time
 	return sdk.Component{
-		Name:          "worker-trials",
-		Roles:         []sdk.Role{sdk.ControlPlane},
-		After:         []string{sdk.KubernetesAPI},
-		BestEffort:    true,
-		Contributions: []sdk.Contribution{sdk.Contribute(sdk.NodeMetadata, sdk.Object{"annotations": sdk.Object{offerAnnotation: "true"}})},
+		Name:       "worker-trials",
+		Roles:      []sdk.Role{sdk.ControlPlane},
+		After:      []string{sdk.KubernetesAPI},
+		BestEffort: true,
+		Contributions: []sdk.Contribution{
+			sdk.Contribute(sdk.NodeMetadata, sdk.Object{"annotations": sdk.Object{offerAnnotation: "true"}}),
+		},
 		Apply: func(ctx context.Context, host *sdk.Host) error {
 			answers, _, err := dueAnswers(ctx, host)
 			for node, answer := range answers {

@@ -58,7 +58,8 @@ func (j *job) fill(ctx context.Context, head artifact.Head, path string) error {
 	}
 	found, err := artifact.Measure(io.TeeReader(io.NewSectionReader(slot, 0, want.Size), progress))
 	if err == nil && found != want {
-		return fmt.Errorf("it reads back with the sha256 %s, and the signed manifest says %s; the flash may be failing", found.SHA256, want.SHA256)
+		return fmt.Errorf("it reads back with the sha256 %s, and the signed manifest says %s; the flash may be failing",
+			found.SHA256, want.SHA256)
 	}
 	return err
 }

@@ -52,7 +52,9 @@ func (c Client) call(ctx context.Context, name string, request Request) (Status,
 		return Status{}, err
 	}
 	var output bytes.Buffer
-	call := sdk.Invocation{Args: []string{callFlag, name}, Stdin: bytes.NewReader(input), Stdout: &output, Stderr: io.Discard}
+	call := sdk.Invocation{
+		Args: []string{callFlag, name}, Stdin: bytes.NewReader(input), Stdout: &output, Stderr: io.Discard,
+	}
 	if err := c.Invoke(ctx, commandName, call); err != nil {
 		return Status{}, err
 	}

@@ -49,19 +49,19 @@ type session struct {
 	upgrader Upgrader
 	host     *sdk.Host
 
-	order                                Order
+	request                              Order
 	retry, detach, pause, cancel, asJSON bool
 }
 
 func (s *session) parse() error {
 	flags := flag.NewFlagSet(commandName, flag.ContinueOnError)
 	flags.SetOutput(io.Discard)
-	flags.StringVar(&s.order.SHA256, "sha256", "", "")
-	flags.StringVar(&s.order.Signature, "signature", "", "")
+	flags.StringVar(&s.request.SHA256, "sha256", "", "")
+	flags.StringVar(&s.request.Signature, "signature", "", "")
 	for name, value := range map[string]*bool{
-		"allow-stop": &s.order.AllowStop, "stage-only": &s.order.StageOnly, "force": &s.order.Force, "retry": &s.retry,
+		"allow-stop": &s.request.AllowStop, "stage-only": &s.request.StageOnly, "force": &s.request.Force, "retry": &s.retry,
 		"detach": &s.detach, "pause": &s.pause, "cancel": &s.cancel, "json": &s.asJSON,
-		"allow-downgrade": &s.order.AllowDowngrade,
+		"allow-downgrade": &s.request.AllowDowngrade,
 	} {
 		flags.BoolVar(value, name, false, "")
 	}
@@ -69,7 +69,7 @@ func (s *session) parse() error {
 		return err
 	}
 	if flags.NArg() == 0 {
-		if s.order != (Order{}) || s.retry || s.detach || flags.NFlag() > 1 {
+		if s.request != (Order{}) || s.retry || s.detach || flags.NFlag() > 1 {
 			return errors.New("these options need a FILE or a URL, or do not go together")
 		}
 		return nil
@@ -82,19 +82,19 @@ func (s *session) parse() error {
 		return errors.New("give one release, and none with --json, --pause or --cancel")
 	}
 	if s.retry {
-		s.order.Retry = rand.Text()
+		s.request.Retry = rand.Text()
 	}
 	if !strings.Contains(source, "://") {
-		s.order.File = s.Path(source)
-		return validateChecksum(s.order.SHA256)
+		s.request.File = s.Path(source)
+		return validateChecksum(s.request.SHA256)
 	}
-	s.order.URL = source
-	return errors.Join(validateURL(source), validateChecksum(s.order.SHA256))
+	s.request.URL = source
+	return errors.Join(validateURL(source), validateChecksum(s.request.SHA256))
 }
 
 func (s *session) run(ctx context.Context) (err error) {
 	switch {
-	case s.order != Order{}:
+	case s.request != Order{}:
 		return s.install(ctx)
 	case s.pause:
 		err = s.upgrader.Pause(ctx, s.host)
@@ -120,7 +120,7 @@ func (s *session) install(ctx context.Context) error {
 	if !ok {
 		return errors.New("this device's upgrade plugin takes releases only from the control agent")
 	}
-	if err := installer.Install(ctx, s.host, s.order); err != nil {
+	if err := installer.Install(ctx, s.host, s.request); err != nil {
 		return err
 	}
 	for shown := ""; ; time.Sleep(followPeriod) {
@@ -148,7 +148,7 @@ func (s *session) install(ctx context.Context) error {
 
 func (s *session) busy(phase Phase) bool {
 	if phase == Staged {
-		return !s.order.StageOnly
+		return !s.request.StageOnly
 	}
 	return phase == Downloading || phase == Writing || phase == Draining || phase == Held
 }

@@ -86,7 +86,7 @@ type Installer interface {
 	Upgrader
 	// Install is Start for whatever version the release turns out to be. It
 	// checks a release again even if it has refused it before.
-	Install(ctx context.Context, host *sdk.Host, order Order) error
+	Install(ctx context.Context, host *sdk.Host, request Order) error
 }
 
 // Order is a [Request], with what only a person at the device may ask for.

@@ -152,7 +152,9 @@ func (u nodeUpgrade) start(ctx context.Context, status upgrade.Status) (osupgrad
 func (u nodeUpgrade) report(status upgrade.Status) osupgrade.Entry {
 	version := u.rollout.Spec.Version
 	if status.Version == version && status.Phase != upgrade.Committed {
-		return osupgrade.Entry{Name: u.Node, Phase: osupgrade.Phase(status.Phase), Progress: status.Progress, Reason: status.Reason}
+		return osupgrade.Entry{
+			Name: u.Node, Phase: osupgrade.Phase(status.Phase), Progress: status.Progress, Reason: status.Reason,
+		}
 	}
 	for _, failure := range slices.Backward(status.Failed) {
 		if failure.Version == version {
@@ -184,7 +186,8 @@ func (a *Agent) withdrawRequest(ctx context.Context) error {
 // staged reports whether the release is in its slot. Only then is the reboot
 // allowed: a permission from before a long download would be out of date.
 func staged(status upgrade.Status, version string) bool {
-	return status.Version == version && slices.Contains([]upgrade.Phase{upgrade.Staged, upgrade.Held, upgrade.Draining}, status.Phase)
+	return status.Version == version &&
+		slices.Contains([]upgrade.Phase{upgrade.Staged, upgrade.Held, upgrade.Draining}, status.Phase)
 }
 
 func ours(status upgrade.Status) bool { return strings.HasPrefix(status.By, byPrefix) }
@@ -196,5 +199,6 @@ func switching(status upgrade.Status) bool {
 
 // underWay reports whether the host has a request that can still be withdrawn.
 func underWay(status upgrade.Status) bool {
-	return !switching(status) && !status.Phase.Failed() && status.Phase != upgrade.Idle && status.Phase != upgrade.Committed
+	return !switching(status) && !status.Phase.Failed() &&
+		status.Phase != upgrade.Idle && status.Phase != upgrade.Committed
 }

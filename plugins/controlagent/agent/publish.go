@@ -92,10 +92,12 @@ func (a *Agent) emit(ctx context.Context, r *osupgrade.Rollout, e event) {
 		eventType = "Warning"
 	}
 	err := a.api.Create(ctx, "/api/v1/namespaces/default/events", sdk.Object{
-		"metadata":       sdk.Object{"name": fmt.Sprintf("%s.%x", r.UID, time.Now().UnixNano())},
-		"involvedObject": sdk.Object{"apiVersion": osupgrade.APIVersion, "kind": osupgrade.Kind, "name": r.Name, "uid": r.UID},
-		"source":         sdk.Object{"component": "keelson-agent", "host": a.Node},
-		"type":           eventType, "reason": e.reason, "message": e.message,
+		"metadata": sdk.Object{"name": fmt.Sprintf("%s.%x", r.UID, time.Now().UnixNano())},
+		"involvedObject": sdk.Object{
+			"apiVersion": osupgrade.APIVersion, "kind": osupgrade.Kind, "name": r.Name, "uid": r.UID,
+		},
+		"source": sdk.Object{"component": "keelson-agent", "host": a.Node},
+		"type":   eventType, "reason": e.reason, "message": e.message,
 		"count": 1, "firstTimestamp": now, "lastTimestamp": now,
 	})
 	if err != nil {

@@ -44,5 +44,6 @@ func (c Catalog) Find(version, board, arch string) (Image, error) {
 	if others = slices.Compact(others); len(others) > 0 {
 		has = strings.Join(others, ", ")
 	}
-	return Image{}, fmt.Errorf("the catalog lacks version %s for the board %q on %s; for that board it has %s", version, board, arch, has)
+	return Image{}, fmt.Errorf("the catalog lacks version %s for the board %q on %s; for that board it has %s",
+		version, board, arch, has)
 }

@@ -28,7 +28,8 @@ func Rollouts(upgrades []Upgrade, nodes []Node) []*Rollout {
 		}
 	}
 	slices.SortFunc(all, func(a, b *Rollout) int {
-		return cmp.Or(cmp.Compare(a.rank(), b.rank()), a.CreationTimestamp.Compare(b.CreationTimestamp), cmp.Compare(a.Name, b.Name))
+		byAge := a.CreationTimestamp.Compare(b.CreationTimestamp)
+		return cmp.Or(cmp.Compare(a.rank(), b.rank()), byAge, cmp.Compare(a.Name, b.Name))
 	})
 	for i, r := range all {
 		if first := slices.IndexFunc(all[:i], r.waitsFor); first >= 0 && !r.Halted() {
@@ -59,7 +60,9 @@ func newRollout(u Upgrade, nodes []Node) *Rollout {
 		switch {
 		case kept, entry.Phase == Succeeded:
 		case node.Labels[AgentLabel] != "true":
-			entry = Entry{Name: node.Name, Phase: Skipped, Reason: "it runs no agent: it lacks the label " + AgentLabel + "=true"}
+			entry = Entry{
+				Name: node.Name, Phase: Skipped, Reason: "it runs no agent: it lacks the label " + AgentLabel + "=true",
+			}
 		case !listed || entry.Phase == Skipped:
 			entry = Entry{Name: node.Name, Phase: Pending}
 		}

@@ -80,7 +80,9 @@ func (e Entry) begun() bool { return e.Phase != Pending && !e.over() }
 // mayRunRelease reports whether the node may be running the release. A drain counts,
 // since the reboot can come before the agent has reported it.
 func (e Entry) mayRunRelease() bool {
-	return slices.Contains([]Phase{Phase(upgrade.Draining), Phase(upgrade.Rebooting), Phase(upgrade.Trial), Settling, Stuck, Succeeded}, e.Phase)
+	return slices.Contains([]Phase{
+		Phase(upgrade.Draining), Phase(upgrade.Rebooting), Phase(upgrade.Trial), Settling, Stuck, Succeeded,
+	}, e.Phase)
 }
 
 func (e Entry) over() bool { return e.Phase == Succeeded || e.Phase == Skipped }

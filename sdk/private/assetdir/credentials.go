@@ -27,7 +27,8 @@ type signer struct {
 
 func (o Options) credentials() (Files, error) {
 	// A device with no clock of its own may be years behind this machine.
-	authorities, err := bootstrap.NewAuthoritiesValid(time.Date(2020, 1, 1, 0, 0, 0, 0, time.UTC), time.Now().AddDate(10, 0, 0))
+	notBefore := time.Date(2020, 1, 1, 0, 0, 0, 0, time.UTC)
+	authorities, err := bootstrap.NewAuthoritiesValid(notBefore, time.Now().AddDate(10, 0, 0))
 	if err != nil {
 		return nil, err
 	}
@@ -45,7 +46,9 @@ func (o Options) credentials() (Files, error) {
 		names, server = append(names, host), o.Cluster.Endpoint
 	}
 	s.pair("apiserver", bootstrap.ClusterCA, pkix.Name{CommonName: APIServer}, names...)
-	s.pair("apiserver-kubelet-client", bootstrap.ClusterCA, pkix.Name{CommonName: "kube-apiserver-kubelet-client", Organization: []string{masters}})
+	s.pair("apiserver-kubelet-client", bootstrap.ClusterCA, pkix.Name{
+		CommonName: "kube-apiserver-kubelet-client", Organization: []string{masters},
+	})
 	s.pair("front-proxy-client", bootstrap.FrontProxyCA, pkix.Name{CommonName: "front-proxy-client"})
 	s.kubeconfig("kubeconfig", server, pkix.Name{CommonName: "admin", Organization: []string{masters}})
 	for _, name := range []string{ControllerManager, Scheduler} {
@@ -75,7 +78,10 @@ func (s *signer) issue(authority string, subject pkix.Name, names ...string) (ce
 }
 
 func template(subject pkix.Name, names []string) *x509.Certificate {
-	t := &x509.Certificate{Subject: subject, KeyUsage: x509.KeyUsageDigitalSignature, ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth}}
+	t := &x509.Certificate{
+		Subject: subject, KeyUsage: x509.KeyUsageDigitalSignature,
+		ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth},
+	}
 	if len(names) > 0 {
 		t.ExtKeyUsage = append(t.ExtKeyUsage, x509.ExtKeyUsageServerAuth)
 	}

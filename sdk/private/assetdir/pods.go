@@ -80,7 +80,7 @@ func (p program) daemonSet() sdk.Object {
 	}})
 }
 
-// secret holds the files that the program's flags name, and no others.
+// secret contains the files that the program's flags name, and no others.
 func (p program) secret(files Files) sdk.Object {
 	data := sdk.Object{}
 	for _, value := range p.flags {

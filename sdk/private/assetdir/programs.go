@@ -76,14 +76,19 @@ func (o Options) apiServer() program {
 		// With a reconciler it would take the Service's endpoint with it as it goes.
 		temporary: flags{"bind-address": "127.0.0.1", "advertise-address": "127.0.0.1", "endpoint-reconciler-type": "none"},
 		hosted:    flags{"advertise-address": "$(POD_IP)"},
-		env:       []sdk.Object{{"name": "POD_IP", "valueFrom": sdk.Object{"fieldRef": sdk.Object{"apiVersion": "v1", "fieldPath": "status.podIP"}}}},
-		probe:     sdk.Object{"scheme": "HTTPS", "port": controlplane.APIPort, "path": "/readyz"},
+		env: []sdk.Object{{
+			"name": "POD_IP", "valueFrom": sdk.Object{"fieldRef": sdk.Object{"apiVersion": "v1", "fieldPath": "status.podIP"}},
+		}},
+		probe: sdk.Object{"scheme": "HTTPS", "port": controlplane.APIPort, "path": "/readyz"},
 	}
 	maps.Copy(p.flags, policy().Flags())
 	// Both run for a while, and each rotates its own log.
 	p.temporary["audit-log-path"] = controlplane.AuditDir + "/bootstrap.log"
 	if len(o.Etcd.Servers) == 0 || len(o.Etcd.CA) > 0 {
-		maps.Copy(p.flags, flags{"etcd-cafile": secrets + "etcd-ca.crt", "etcd-certfile": secrets + "etcd-client.crt", "etcd-keyfile": secrets + "etcd-client.key"})
+		maps.Copy(p.flags, flags{
+			"etcd-cafile": secrets + "etcd-ca.crt", "etcd-certfile": secrets + "etcd-client.crt",
+			"etcd-keyfile": secrets + "etcd-client.key",
+		})
 	}
 	return p
 }
@@ -139,6 +144,8 @@ func (o Options) etcdPod() sdk.Object {
 	container := spec.Objects("containers")[0]
 	container["resources"] = sdk.Object{"requests": sdk.Object{"cpu": "100m", "memory": "100Mi"}}
 	container["volumeMounts"] = append(container.Objects("volumeMounts"), sdk.Object{"name": "data", "mountPath": etcdDir})
-	spec["volumes"] = append(spec.Objects("volumes"), sdk.Object{"name": "data", "hostPath": sdk.Object{"path": etcdDir, "type": "DirectoryOrCreate"}})
+	spec["volumes"] = append(spec.Objects("volumes"), sdk.Object{
+		"name": "data", "hostPath": sdk.Object{"path": etcdDir, "type": "DirectoryOrCreate"},
+	})
 	return kubeobject.New("v1", "Pod", namespace, Etcd, sdk.Object{"spec": spec})
 }

@@ -71,7 +71,9 @@ func Render(o Options) (Files, error) {
 	if err != nil {
 		return nil, err
 	}
-	images, err := toml.Marshal(Images{Sandbox: o.Images["pause"], KubeProxy: o.Images["kube-proxy"], CoreDNS: o.Images["coredns"]})
+	images, err := toml.Marshal(Images{
+		Sandbox: o.Images["pause"], KubeProxy: o.Images["kube-proxy"], CoreDNS: o.Images["coredns"],
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -83,7 +85,9 @@ func Render(o Options) (Files, error) {
 		return nil, err
 	}
 
-	documents := map[string]sdk.Object{Manifests + "/service-account.yaml": kubeobject.New("v1", "ServiceAccount", namespace, account, nil)}
+	documents := map[string]sdk.Object{
+		Manifests + "/service-account.yaml": kubeobject.New("v1", "ServiceAccount", namespace, account, nil),
+	}
 	for _, p := range []program{o.apiServer(), o.controllerManager(), o.scheduler()} {
 		documents[Bootstrap+"/bootstrap-"+p.name+".yaml"] = p.temporaryPod()
 		documents[Manifests+"/"+p.name+".yaml"] = p.daemonSet()

@@ -36,8 +36,10 @@ func TestKeysAreReadAsEditorsSaveThem(t *testing.T) {
 	for name, save := range map[string]func(string) string{
 		"byte order mark": func(text string) string { return "\ufeff" + text },
 		"Windows":         strings.NewReplacer("\n", "\r\n").Replace,
-		"UTF-16":          func(text string) string { return "\xff\xfe" + strings.Join(strings.Split(text, ""), "\x00") + "\x00" },
-		"indented":        func(text string) string { return "  " + strings.ReplaceAll(text, "\n", "\n  ") },
+		"UTF-16": func(text string) string {
+			return "\xff\xfe" + strings.Join(strings.Split(text, ""), "\x00") + "\x00"
+		},
+		"indented": func(text string) string { return "  " + strings.ReplaceAll(text, "\n", "\n  ") },
 	} {
 		signer, privateErr := artifact.ReadPrivateKey(keyFile(t, save(private)))
 		verifier, publicErr := artifact.ReadPublicKey(keyFile(t, save(public)))
