@@ -51,7 +51,7 @@ func (c *controlPlane) apply(ctx context.Context, host *sdk.Host) error {
 		return next.Do()
 	}
 	if present, _ := installed(ctx, host); present && stalledOn != "" {
-		c.failure = fmt.Errorf("the temporary control plane was taken away, after it waited in vain for %s", stalledOn)
+		c.failure = fmt.Errorf("the temporary control plane was taken away, after it waited too long for %s", stalledOn)
 		return sdk.Permanent(errors.Join(c.failure, tearDown(host)))
 	}
 	return err
@@ -64,7 +64,7 @@ func (c *controlPlane) check(ctx context.Context, host *sdk.Host) (sdk.Status, e
 	}
 	next, err := c.plan(ctx, host)
 	if c.awaited = ""; err != nil {
-		c.awaited = fmt.Sprintf("a look at the node (%v)", err)
+		c.awaited = fmt.Sprintf("a check of the node (%v)", err)
 	} else if !next.Status.Ready && next.Do == nil {
 		c.awaited = next.Status.Message
 	}
@@ -76,7 +76,7 @@ func (c *controlPlane) plan(ctx context.Context, host *sdk.Host) (engine.Step, e
 	if err != nil {
 		return engine.Step{}, err
 	}
-	now, err := look(ctx, host, pods)
+	now, err := runningContainers(ctx, host, pods)
 	if err != nil {
 		return engine.Step{}, err
 	}
@@ -98,7 +98,8 @@ func (c *controlPlane) plan(ctx context.Context, host *sdk.Host) (engine.Step, e
 		return wait("the temporary control plane to end"), nil
 	}
 	if c.handedOver {
-		return engine.Mend(func() error { return c.releaseLeases(ctx, host, now) }, "the temporary control plane may still hold leases"), nil
+		release := func() error { return c.releaseLeases(ctx, host, now) }
+		return engine.Mend(release, "the temporary control plane may still hold leases"), nil
 	}
 	status, err := c.leaders.Check(ctx, host, c.leases())
 	return engine.Step{Status: status}, err
@@ -134,7 +135,7 @@ func (p part) condition() sdk.Condition {
 	return sdk.Condition{Object: ref}
 }
 
-// releaseLeases saves the successors 15 seconds, where no rival could gain by it.
+// releaseLeases saves the successors 15 seconds, if no other node or pod could be holding a Lease.
 func (c *controlPlane) releaseLeases(ctx context.Context, host *sdk.Host, now containers) error {
 	c.handedOver = false
 	members, err := host.Facts.Cluster(ctx)
@@ -151,7 +152,7 @@ func (c *controlPlane) releaseLeases(ctx context.Context, host *sdk.Host, now co
 // containers are those that run on this node.
 type containers struct{ temporary, others []sdk.Container }
 
-func look(ctx context.Context, host *sdk.Host, pods []sdk.Object) (now containers, err error) {
+func runningContainers(ctx context.Context, host *sdk.Host, pods []sdk.Object) (now containers, err error) {
 	facts, err := host.Facts.Node(ctx)
 	if err != nil {
 		return now, err
@@ -173,7 +174,8 @@ func look(ctx context.Context, host *sdk.Host, pods []sdk.Object) (now container
 // count says how many containers run a self-hosted program.
 func (c containers) count(p program) (count int) {
 	for _, container := range c.others {
-		if container.Name == p.container.String("name") && strings.HasPrefix(container.Namespace+"/"+container.Pod, fullName(p.owner)) {
+		if container.Name == p.container.String("name") &&
+			strings.HasPrefix(container.Namespace+"/"+container.Pod, fullName(p.owner)) {
 			count++
 		}
 	}

@@ -17,7 +17,7 @@ import (
 )
 
 const (
-	// reserveFile holds room for a boot on a full disk. Without any, the kubelet
+	// reserveFile reserves room for a boot on a full disk. Without any, the kubelet
 	// cannot start, and so cannot evict the pod that filled it.
 	reserveFile = sdk.StateDir + "/reserve"
 	// wasWritableFile is in memory, so it lasts for one boot.
@@ -26,11 +26,11 @@ const (
 	fullBelow = 64 << 20
 	// fewInodes would not start a handful of pods.
 	fewInodes = 1000
-	// diskPeriod paces the look at what no event announces.
+	// diskPeriod is how often the disk is checked, since no event announces a change.
 	diskPeriod = time.Minute
 )
 
-// disk looks after the storage that a node cannot run without.
+// disk checks the storage that a node cannot run without.
 type disk struct {
 	reserve     int64
 	rebootAfter time.Duration
@@ -40,14 +40,14 @@ type disk struct {
 }
 
 func (d *disk) component() sdk.Component {
-	return sdk.Component{Name: diskName, Needs: []string{pathsName}, Stall: patience, Apply: d.apply, Check: d.check}
+	return sdk.Component{Name: diskName, Needs: []string{pathsName}, Stall: longStall, Apply: d.apply, Check: d.check}
 }
 
 // space is one filesystem.
 type space struct {
 	folder string
 	free   int64
-	// outOfInodes allows for the few that come and go on a disk that has none to spare.
+	// outOfInodes allows for the few that come and go on a disk that has run out.
 	outOfInodes bool
 	// refusal is why it takes no writes.
 	refusal error
@@ -133,7 +133,8 @@ func (d *disk) apply(ctx context.Context, host *sdk.Host) error {
 		return err
 	}
 	if failed := firstRefusing(all); d.rebootIsDue(host, failed != nil) {
-		return host.Power.Reboot(ctx, fmt.Sprintf("%s stopped taking writes (%v), and a boot checks the filesystem", failed.folder, failed.refusal))
+		return host.Power.Reboot(ctx, fmt.Sprintf("%s stopped taking writes (%v), and a boot checks the filesystem",
+			failed.folder, failed.refusal))
 	} else if failed != nil {
 		return nil
 	}
@@ -163,9 +164,9 @@ func (d *disk) makeReserve(host *sdk.Host) error {
 	if err != nil {
 		return err
 	}
-	// Not every filesystem can set room aside, and the node does not depend on it.
+	// Not every filesystem can preallocate, and the node does not depend on it.
 	if err := unix.Fallocate(int(file.Fd()), 0, 0, max(d.reserve, 1)); err != nil {
-		host.Log.Warn("cannot hold room in reserve", "file", reserveFile, "cause", err)
+		host.Log.Warn("cannot reserve room", "file", reserveFile, "cause", err)
 	}
 	return errors.Join(file.Truncate(d.reserve), file.Sync(), file.Close())
 }
@@ -190,7 +191,8 @@ func (d *disk) check(_ context.Context, host *sdk.Host) (sdk.Status, error) {
 	case d.rebootIsDue(host, failed != nil):
 		return sdk.Drifted("%s has taken no writes for %s", failed.folder, d.rebootAfter), nil
 	case failed != nil:
-		return sdk.Waiting("%s to take writes (%v): mount writable storage there, or see dmesg for errors of the disk", failed.folder, failed.refusal).
+		return sdk.Waiting("%s to take writes (%v): mount writable storage there, or see dmesg for errors of the disk",
+			failed.folder, failed.refusal).
 			WithRecheck(time.Second), nil
 	case d.lacksReserve(host, all[0]):
 		return sdk.Drifted("there is room for %s", reserveFile), nil
@@ -198,7 +200,8 @@ func (d *disk) check(_ context.Context, host *sdk.Host) (sdk.Status, error) {
 	status := sdk.Ready().WithRecheck(diskPeriod)
 	for _, s := range all {
 		if s.free < fullBelow+d.reserve {
-			status = status.WithWarning("the disk that holds %s is full: pods will be evicted and writes may fail until room is made", s.folder).
+			status = status.WithWarning("the disk that holds %s is full: "+
+				"pods will be evicted and writes may fail until room is made", s.folder).
 				WithRecheck(5 * time.Second)
 		}
 	}

@@ -30,29 +30,32 @@ func TestBadReleasesAreRefusedBeforeAnythingChanges(t *testing.T) {
 		edit(&request)
 		return request
 	}
-	_, stranger, _ := ed25519.GenerateKey(nil)
+	_, untrusted, _ := ed25519.GenerateKey(nil)
 	damaged := bytes.Clone(good)
 	damaged[len(good)/2]++
 	for _, c := range []struct {
 		why     string
 		request upgrade.Request
 	}{
-		{"none of the keys", recipe(func(r *artifact.Recipe) { r.Keys = []ed25519.PrivateKey{stranger} })},
+		{"none of the keys", recipe(func(r *artifact.Recipe) { r.Keys = []ed25519.PrivateKey{untrusted} })},
 		{"none of the keys", file(bytes.Replace(good, []byte("1.33.4"), []byte("1.33.5"), 1))},
 		{"none of the keys", with(func(r *upgrade.Request) { r.Signature = "not base64" })},
 		{"is not signed", recipe(func(r *artifact.Recipe) { r.Keys = nil })},
 		{"is truncated", file(good[:len(good)-1])},
-		{"is truncated", n.serve("2.0", func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(good[:len(good)/2]) })}, // of no stated length
+		// Of no stated length.
+		{"is truncated", n.serve("2.0", func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(good[:len(good)/2]) })},
 		{"is too long", file(append(bytes.Clone(good), 0))},
 		{"no whole manifest", file(good[:700])},
 		{"not a release", file(bytes.Repeat([]byte("<html>"), 200))},
 		{"the file is damaged", file(damaged)},
 		{"the request says", with(func(r *upgrade.Request) { r.SHA256 = strings.Repeat("0", 64) })},
-		{"holds release 2.0, not 2.1", with(func(r *upgrade.Request) { r.Version = "2.1" })},
+		{"contains release 2.0, not 2.1", with(func(r *upgrade.Request) { r.Version = "2.1" })},
 		{"404", with(func(r *upgrade.Request) { r.URL += "x?token=secret" })},
 		{`for the board "kiosk"`, recipe(func(r *artifact.Recipe) { r.Release.Board = "kiosk" })},
 		{"is for amd64", recipe(func(r *artifact.Recipe) { r.Release.Arch = "amd64" })},
-		{"does not fit", recipe(func(r *artifact.Recipe) { r.Root, r.Compress = bytes.NewReader(make([]byte, slotSize+1)), true })},
+		{"does not fit", recipe(func(r *artifact.Recipe) {
+			r.Root, r.Compress = bytes.NewReader(make([]byte, slotSize+1)), true
+		})},
 		{"would skip a minor", recipe(func(r *artifact.Recipe) { r.Release.Kubernetes = "1.35.0" })},
 		{"cannot go back", recipe(func(r *artifact.Recipe) { r.Release.Kubernetes = "1.32.9" })},
 	} {
@@ -125,7 +128,7 @@ func TestDownloadGoesThroughTheDevicesProxy(t *testing.T) {
 	n.await(upgrade.Staged, "")
 }
 
-func TestCommandTakesAFileFromAStick(t *testing.T) {
+func TestCommandTakesAFileFromAUSBStick(t *testing.T) {
 	t.Parallel()
 	n := newNode(t, "").boot()
 	file := n.pack(release("2.0"), func(r *artifact.Recipe) { r.Keys = nil })
@@ -133,14 +136,21 @@ func TestCommandTakesAFileFromAStick(t *testing.T) {
 	n.must(err)
 	n.WriteFile("/media/stick/next", string(file))
 	for args, want := range map[string]string{
-		"stick/next": "is not signed", "stick": "is not a file", "absent": "no such file", "stick/next more": "give one release",
-		"--retry": "need a FILE", "--pause --cancel": "do not go together", "ftp://host/next": "http://", "stick/next --sha256 x": "hex digits",
+		"stick/next":            "is not signed",
+		"stick":                 "is not a file",
+		"absent":                "no such file",
+		"stick/next more":       "give one release",
+		"--retry":               "need a FILE",
+		"--pause --cancel":      "do not go together",
+		"ftp://host/next":       "http://",
+		"stick/next --sha256 x": "hex digits",
 	} {
 		if _, err := n.keelson(strings.Fields(args)...); !strings.Contains(fmt.Sprint(err), want) {
 			t.Errorf("%s: got %v, want %q", args, err, want)
 		}
 	}
-	if out, err := n.keelson("--stage-only", "stick/next", "--signature", head.Sign(n.key)); err != nil || !strings.HasSuffix(out, "2.0: Staged\n") {
+	out, err := n.keelson("--stage-only", "stick/next", "--signature", head.Sign(n.key))
+	if err != nil || !strings.HasSuffix(out, "2.0: Staged\n") {
 		t.Errorf("it printed %q, %v", out, err)
 	}
 	if out, err := n.keelson("--cancel"); err != nil || !strings.Contains(out, "no upgrade is under way") {
@@ -153,7 +163,7 @@ func TestRunningSlotIsNeverTheTarget(t *testing.T) {
 	n := newNode(t, "slots = { a = '"+slotsDir+"a', b = '/dev/alias' }")
 	n.must(os.Symlink(n.Path(slotsDir+"a"), n.Path("/dev/alias")))
 	n.boot().start(n.offer("2.0"))
-	n.await(upgrade.Refused, "holds the running system")
+	n.await(upgrade.Refused, "contains the running system")
 	n.boot() // which checks that the slot is whole
 }
 
@@ -168,7 +178,8 @@ func TestSlotsAreFoundOnTheRootsOwnDisk(t *testing.T) {
 		n.WriteFile("/dev/"+name, strings.Repeat("\x00", slotSize))
 	}
 	n.must(os.MkdirAll(n.Path("/sys/dev/block"), 0o755))
-	n.must(os.Symlink("../../devices/mmcblk0/mmcblk0p2", n.Path(fmt.Sprintf("/sys/dev/block/%d:%d", unix.Major(device), unix.Minor(device)))))
+	link := fmt.Sprintf("/sys/dev/block/%d:%d", unix.Major(device), unix.Minor(device))
+	n.must(os.Symlink("../../devices/mmcblk0/mmcblk0p2", n.Path(link)))
 	request := n.offer("2.0")
 	request.StageOnly = true
 	n.boot().start(request)
@@ -181,7 +192,9 @@ func TestSlotsAreFoundOnTheRootsOwnDisk(t *testing.T) {
 func TestOneKnownSignatureAmongSeveralIsEnough(t *testing.T) {
 	t.Parallel()
 	n := newNode(t, "").boot()
-	_, stranger, _ := ed25519.GenerateKey(nil)
-	n.start(n.serve("2.0", content(n.pack(release("2.0"), func(r *artifact.Recipe) { r.Keys = []ed25519.PrivateKey{stranger, n.key} }))))
+	_, untrusted, _ := ed25519.GenerateKey(nil)
+	n.start(n.serve("2.0", content(n.pack(release("2.0"), func(r *artifact.Recipe) {
+		r.Keys = []ed25519.PrivateKey{untrusted, n.key}
+	}))))
 	n.await(upgrade.Rebooting, "")
 }

@@ -30,7 +30,9 @@ func TestCommitsOnlyOnceTheDeviceIsReady(t *testing.T) {
 		}
 		n.Facts.SetReadiness(notReady)
 		n.boot().await(upgrade.Trial, notReady.Reason)
-		if got := n.outputs(); got[sdk.OutputOnTrial] != "true" || got[sdk.OutputSpareImages] != "app:1.0 pause:3" || n.environment()[slotVariable] != "a" {
+		got := n.outputs()
+		if got[sdk.OutputOnTrial] != "true" || got[sdk.OutputSpareImages] != "app:1.0 pause:3" ||
+			n.environment()[slotVariable] != "a" {
 			t.Errorf("on trial, the outputs are %v and the environment is %v", got, n.environment())
 		}
 		if got := n.ReadFile("/proc/cmdline"); !strings.Contains(got, "keelson.slot=b keelson.trial=1800") {
@@ -57,7 +59,8 @@ func TestFallsBackAndIsNotRetriedUnasked(t *testing.T) {
 	n.reboot()
 	n.reboot() // by the plugin itself, since no timer runs here
 	status := n.await(upgrade.FellBack, "it was not ready within 1s: "+notReady.Reason)
-	if n.wantBootOrder("a"); status.Running != "1.0" || len(status.Failed) != 1 || n.outputs()[sdk.OutputSpareImages] != "app:2.0 pause:3" {
+	n.wantBootOrder("a")
+	if status.Running != "1.0" || len(status.Failed) != 1 || n.outputs()[sdk.OutputSpareImages] != "app:2.0 pause:3" {
 		t.Errorf("the status is %+v, and the outputs are %v", status, n.outputs())
 	}
 	_, err := n.agent().Cancel(t.Context())
@@ -90,7 +93,10 @@ func TestReadinessMustLast(t *testing.T) {
 	n.reboot()
 	n.await(upgrade.Trial, "ready for less than 20m0s")
 	n.Facts.SetReadiness(notReady)
-	n.eventually("the timer to be told", func() bool { text, _ := os.ReadFile(n.Path(waitingFile)); return string(text) == notReady.Reason })
+	n.eventually("the timer to be told", func() bool {
+		text, _ := os.ReadFile(n.Path(waitingFile))
+		return string(text) == notReady.Reason
+	})
 	n.Facts.SetReadiness(sdk.Readiness{Ready: true})
 	n.await(upgrade.Trial, "before that, "+notReady.Reason)
 }
@@ -119,14 +125,16 @@ func TestReleaseThatWasReplacedIsNotClaimed(t *testing.T) {
 	}
 }
 
-func TestObjectionsHoldItAndOrdersChangeIt(t *testing.T) {
+func TestGuardsBlockTheDrainAndRequestsChangeIt(t *testing.T) {
 	t.Parallel()
 	n := newNode(t, "").boot()
 	n.Device.Fail("Downtime.Ask", errors.New("storage refuses the upgrade: the last replica is here"))
 	request := n.offer("2.0")
 	n.start(request)
 	n.await(upgrade.Held, "the last replica is here")
-	n.eventually("the host to be told", func() bool { return strings.Contains(n.WaitingFor(), "the last replica is here") })
+	n.eventually("the host to be told", func() bool {
+		return strings.Contains(n.WaitingFor(), "the last replica is here")
+	})
 	request.StageOnly, request.By = true, "site"
 	if got := n.start(request); got.Phase != upgrade.Staged || got.By != "site" {
 		t.Errorf("outside its window, it is %+v", got)
@@ -156,19 +164,19 @@ func TestObjectionsHoldItAndOrdersChangeIt(t *testing.T) {
 	n.wantBootOrder("a")
 }
 
-func TestAnEarlierVerdictIsNotTakenForThisTrials(t *testing.T) {
+func TestAnEarlierTrialsFailureDoesNotCount(t *testing.T) {
 	t.Parallel()
 	n := newNode(t, "attempts = 1").boot()
-	n.WriteFile(verdictFile, "what another release lacked")
+	n.WriteFile(failureFile, "what another release lacked")
 	host, cut := n.Host(), n.cut
 	var drained atomic.Bool
 	n.Observe(func(_ context.Context, moment string) {
 		if moment == "after Downtime.Drain" {
 			drained.Store(true)
 		} else if moment == "after State.Put" && drained.Load() {
-			// What a power cut would leave, with the trial just on record.
-			if _, err := os.Stat(host.Path(verdictFile)); err == nil {
-				t.Error("the earlier verdict is still there")
+			// What a power cut would leave, with the trial just saved.
+			if _, err := os.Stat(host.Path(failureFile)); err == nil {
+				t.Error("the earlier trial's failure is still there")
 			}
 			cut()
 		}
@@ -179,13 +187,13 @@ func TestAnEarlierVerdictIsNotTakenForThisTrials(t *testing.T) {
 	n.boot().await(upgrade.FellBack, "ended early")
 }
 
-func TestAProgramsLeaveToRebootEndsWithTheBoot(t *testing.T) {
+func TestAProgramMustAllowTheRebootAgainAfterARestart(t *testing.T) {
 	t.Parallel()
 	n := newNode(t, "").boot()
 	wantStaged := func() {
 		t.Helper()
 		n.eventually("the work to rest", func() bool {
-			r, err := load(t.Context(), n.Host())
+			r, err := loadState(t.Context(), n.Host())
 			if n.must(err); r.in(upgrade.Rebooting) && r.BootID == fmt.Sprint("boot ", n.boots) {
 				t.Fatal("it reboots, and nobody has said in this boot that it may")
 			}
@@ -245,7 +253,7 @@ func TestPowerCutAtAnyMomentLeavesANodeThatBoots(t *testing.T) {
 			if n.power.Err() != nil || strings.Contains(strings.Join(n.Writes(), "\n"), "reboot for") {
 				cut.Store(new(n.boot().cut))
 			}
-			r, err := load(t.Context(), n.Host())
+			r, err := loadState(t.Context(), n.Host())
 			if n.must(err); r.Phase.Failed() {
 				t.Fatal(r.status())
 			}
@@ -269,7 +277,9 @@ func TestDeviceWithoutSlotsBootsAndSaysSo(t *testing.T) {
 	device := plugintest.Start(t, New(), "")
 	device.WriteFile("/proc/cmdline", "ro quiet")
 	device.Converge("upgrade")
-	if status := device.Check(sdk.Slot); !status.Ready || status.Outputs[sdk.OutputOnTrial] != "false" || !strings.Contains(fmt.Sprint(status.Warnings), "no keelson.slot") {
+	status := device.Check(sdk.Slot)
+	if !status.Ready || status.Outputs[sdk.OutputOnTrial] != "false" ||
+		!strings.Contains(fmt.Sprint(status.Warnings), "no keelson.slot") {
 		t.Errorf("the slot is %+v", status)
 	}
 }
@@ -279,7 +289,8 @@ func TestConfigMistakes(t *testing.T) {
 	device := plugintest.New(t, New())
 	for settings, want := range map[string]string{
 		"slots = { a = '/dev/x', b = '/dev/x' }": "two different devices", "slots.a = '/dev/x'": "two different devices",
-		"environment = 'grubenv'": "absolute", "trial = '10s'": "longer than settle", "attempts = 0": "at least 1", "boot_loader = 'lilo'": "u-boot",
+		"environment = 'grubenv'": "absolute", "trial = '10s'": "longer than settle", "attempts = 0": "at least 1",
+		"boot_loader = 'lilo'": "u-boot",
 	} {
 		if _, err := device.TryDescribe(settings); !strings.Contains(fmt.Sprint(err), want) {
 			t.Errorf("%s: got %v, want %q", settings, err, want)

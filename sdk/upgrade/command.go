@@ -15,46 +15,28 @@ import (
 )
 
 const (
-	// CommandName is the verb under "keelson".
-	CommandName = "upgrade"
+	// commandName is the subcommand of "keelson".
+	commandName = "upgrade"
 
 	usage = "[FILE|URL [--sha256 HEX] [--signature BASE64] [--allow-stop] [--allow-downgrade] [--stage-only] " +
 		"[--retry] [--force] [--detach]] | --json | --pause | --cancel"
-	// FollowPeriod is how often the command looks at the status that it follows.
-	FollowPeriod = 200 * time.Millisecond
+	// followPeriod is how often the command looks at the status that it follows.
+	followPeriod = 200 * time.Millisecond
 )
-
-// Installer is an [Upgrader] that also takes orders from a person at the device.
-type Installer interface {
-	Upgrader
-	// Install is Start for whatever version the release turns out to be. It
-	// looks again at a release that it has refused.
-	Install(ctx context.Context, host *sdk.Host, order Order) error
-}
-
-// Order is a [Request], with what only a person at the device may ask for.
-type Order struct {
-	Request
-	// File is a device path, in place of the URL.
-	File string `json:"file,omitempty"`
-	// Force overrules Guards, the lock and disruption budgets, but no check of the release.
-	Force bool `json:"force,omitempty"`
-	// AllowDowngrade takes a release that is not known to be newer than the running one.
-	AllowDowngrade bool `json:"allowDowngrade,omitempty"`
-}
 
 // Command returns "keelson upgrade", which also answers a [Client]. It takes a
 // FILE or a URL only for an [Installer].
 func Command(upgrader Upgrader) sdk.Command {
 	return sdk.Command{
-		Name: CommandName, Usage: usage, Summary: "Install a release, or show how the upgrade stands",
+		Name: commandName, Usage: usage,
+		Summary: "Install an OS release, or show, pause or cancel the upgrade in progress",
 		Run: func(ctx context.Context, host *sdk.Host, call sdk.Invocation) error {
 			if len(call.Args) == 2 && call.Args[0] == callFlag {
-				return answer(ctx, upgrader, host, call.Args[1], call)
+				return serveCall(ctx, upgrader, host, call.Args[1], call)
 			}
 			s := session{Invocation: call, upgrader: upgrader, host: host}
 			if err := s.parse(); err != nil {
-				return fmt.Errorf("%w; usage: keelson %s %s", err, CommandName, usage)
+				return fmt.Errorf("%w; usage: keelson %s %s", err, commandName, usage)
 			}
 			return s.run(ctx)
 		},
@@ -67,19 +49,19 @@ type session struct {
 	upgrader Upgrader
 	host     *sdk.Host
 
-	order                                Order
+	request                              Order
 	retry, detach, pause, cancel, asJSON bool
 }
 
 func (s *session) parse() error {
-	flags := flag.NewFlagSet(CommandName, flag.ContinueOnError)
+	flags := flag.NewFlagSet(commandName, flag.ContinueOnError)
 	flags.SetOutput(io.Discard)
-	flags.StringVar(&s.order.SHA256, "sha256", "", "")
-	flags.StringVar(&s.order.Signature, "signature", "", "")
+	flags.StringVar(&s.request.SHA256, "sha256", "", "")
+	flags.StringVar(&s.request.Signature, "signature", "", "")
 	for name, value := range map[string]*bool{
-		"allow-stop": &s.order.AllowStop, "stage-only": &s.order.StageOnly, "force": &s.order.Force, "retry": &s.retry,
+		"allow-stop": &s.request.AllowStop, "stage-only": &s.request.StageOnly, "force": &s.request.Force, "retry": &s.retry,
 		"detach": &s.detach, "pause": &s.pause, "cancel": &s.cancel, "json": &s.asJSON,
-		"allow-downgrade": &s.order.AllowDowngrade,
+		"allow-downgrade": &s.request.AllowDowngrade,
 	} {
 		flags.BoolVar(value, name, false, "")
 	}
@@ -87,7 +69,7 @@ func (s *session) parse() error {
 		return err
 	}
 	if flags.NArg() == 0 {
-		if s.order != (Order{}) || s.retry || s.detach || flags.NFlag() > 1 {
+		if s.request != (Order{}) || s.retry || s.detach || flags.NFlag() > 1 {
 			return errors.New("these options need a FILE or a URL, or do not go together")
 		}
 		return nil
@@ -100,19 +82,19 @@ func (s *session) parse() error {
 		return errors.New("give one release, and none with --json, --pause or --cancel")
 	}
 	if s.retry {
-		s.order.Retry = rand.Text()
+		s.request.Retry = rand.Text()
 	}
 	if !strings.Contains(source, "://") {
-		s.order.File = s.Path(source)
-		return validateChecksum(s.order.SHA256)
+		s.request.File = s.Path(source)
+		return validateChecksum(s.request.SHA256)
 	}
-	s.order.URL = source
-	return errors.Join(validateURL(source), validateChecksum(s.order.SHA256))
+	s.request.URL = source
+	return errors.Join(validateURL(source), validateChecksum(s.request.SHA256))
 }
 
 func (s *session) run(ctx context.Context) (err error) {
 	switch {
-	case s.order != Order{}:
+	case s.request != Order{}:
 		return s.install(ctx)
 	case s.pause:
 		err = s.upgrader.Pause(ctx, s.host)
@@ -132,16 +114,16 @@ func (s *session) run(ctx context.Context) (err error) {
 	return err
 }
 
-// install follows the upgrade, which goes on if the caller leaves.
+// install follows the upgrade, which continues if the caller disconnects.
 func (s *session) install(ctx context.Context) error {
 	installer, ok := s.upgrader.(Installer)
 	if !ok {
 		return errors.New("this device's upgrade plugin takes releases only from the control agent")
 	}
-	if err := installer.Install(ctx, s.host, s.order); err != nil {
+	if err := installer.Install(ctx, s.host, s.request); err != nil {
 		return err
 	}
-	for shown := ""; ; time.Sleep(FollowPeriod) {
+	for shown := ""; ; time.Sleep(followPeriod) {
 		status, err := s.upgrader.Status(ctx, s.host)
 		switch {
 		case err != nil:
@@ -165,5 +147,8 @@ func (s *session) install(ctx context.Context) error {
 }
 
 func (s *session) busy(phase Phase) bool {
-	return phase == Downloading || phase == Writing || phase == Draining || phase == Held || (phase == Staged && !s.order.StageOnly)
+	if phase == Staged {
+		return !s.request.StageOnly
+	}
+	return phase == Downloading || phase == Writing || phase == Draining || phase == Held
 }

@@ -2,6 +2,7 @@ package assetdir
 
 import (
 	"cmp"
+	"crypto/rand"
 	"crypto/x509"
 	"crypto/x509/pkix"
 	"fmt"
@@ -9,6 +10,8 @@ import (
 	"slices"
 	"time"
 
+	"keelson.dev/keelson/sdk"
+	"keelson.dev/keelson/sdk/manifest"
 	"keelson.dev/keelson/sdk/private/bootstrap"
 	"keelson.dev/keelson/sdk/private/controlplane"
 )
@@ -24,7 +27,8 @@ type signer struct {
 
 func (o Options) credentials() (Files, error) {
 	// A device with no clock of its own may be years behind this machine.
-	authorities, err := bootstrap.NewAuthoritiesValid(time.Date(2020, 1, 1, 0, 0, 0, 0, time.UTC), time.Now().AddDate(10, 0, 0))
+	notBefore := time.Date(2020, 1, 1, 0, 0, 0, 0, time.UTC)
+	authorities, err := bootstrap.NewAuthoritiesValid(notBefore, time.Now().AddDate(10, 0, 0))
 	if err != nil {
 		return nil, err
 	}
@@ -42,7 +46,9 @@ func (o Options) credentials() (Files, error) {
 		names, server = append(names, host), o.Cluster.Endpoint
 	}
 	s.pair("apiserver", bootstrap.ClusterCA, pkix.Name{CommonName: APIServer}, names...)
-	s.pair("apiserver-kubelet-client", bootstrap.ClusterCA, pkix.Name{CommonName: "kube-apiserver-kubelet-client", Organization: []string{masters}})
+	s.pair("apiserver-kubelet-client", bootstrap.ClusterCA, pkix.Name{
+		CommonName: "kube-apiserver-kubelet-client", Organization: []string{masters},
+	})
 	s.pair("front-proxy-client", bootstrap.FrontProxyCA, pkix.Name{CommonName: "front-proxy-client"})
 	s.kubeconfig("kubeconfig", server, pkix.Name{CommonName: "admin", Organization: []string{masters}})
 	for _, name := range []string{ControllerManager, Scheduler} {
@@ -54,7 +60,8 @@ func (o Options) credentials() (Files, error) {
 		s.pair("etcd", bootstrap.EtcdCA, pkix.Name{CommonName: Etcd}, "localhost", "127.0.0.1")
 		s.pair("etcd-client", bootstrap.EtcdCA, pkix.Name{CommonName: APIServer})
 	case len(o.Etcd.CA) > 0:
-		s.files[TLS+"/etcd-ca.crt"], s.files[TLS+"/etcd-client.crt"], s.files[TLS+"/etcd-client.key"] = o.Etcd.CA, o.Etcd.Certificate, o.Etcd.Key
+		s.files[TLS+"/etcd-ca.crt"] = o.Etcd.CA
+		s.files[TLS+"/etcd-client.crt"], s.files[TLS+"/etcd-client.key"] = o.Etcd.Certificate, o.Etcd.Key
 	}
 	return s.files, s.err
 }
@@ -71,7 +78,10 @@ func (s *signer) issue(authority string, subject pkix.Name, names ...string) (ce
 }
 
 func template(subject pkix.Name, names []string) *x509.Certificate {
-	t := &x509.Certificate{Subject: subject, KeyUsage: x509.KeyUsageDigitalSignature, ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth}}
+	t := &x509.Certificate{
+		Subject: subject, KeyUsage: x509.KeyUsageDigitalSignature,
+		ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth},
+	}
 	if len(names) > 0 {
 		t.ExtKeyUsage = append(t.ExtKeyUsage, x509.ExtKeyUsageServerAuth)
 	}
@@ -94,4 +104,19 @@ func (s *signer) kubeconfig(name, server string, subject pkix.Name) {
 	if config.Certificate, config.Key = s.issue(bootstrap.ClusterCA, subject); s.err == nil {
 		s.files[Auth+"/"+name], s.err = bootstrap.MarshalKubeconfig(config.Cluster(), config.User())
 	}
+}
+
+// encryptionFile is not named like the policy's files, which may be replaced by those of another render.
+const encryptionFile = "encryption.yaml"
+
+// newEncryptionConfig has a new key. It also reads Secrets in the clear, which an external etcd may contain.
+func newEncryptionConfig() ([]byte, error) {
+	key := make([]byte, 32)
+	_, _ = rand.Read(key) // it never fails
+	box := sdk.Object{"keys": []sdk.Object{{"name": "keelson", "secret": key}}}
+	providers := []sdk.Object{{"secretbox": box}, {"identity": sdk.Object{}}}
+	return manifest.Marshal(sdk.Object{
+		"apiVersion": "apiserver.config.k8s.io/v1", "kind": "EncryptionConfiguration",
+		"resources": []sdk.Object{{"resources": []string{"secrets"}, "providers": providers}},
+	})
 }

@@ -18,7 +18,7 @@ import (
 // Options describes the folder to render.
 type Options struct {
 	Cluster sdk.ClusterConfig
-	// Images holds full names by program: the control plane's, "pause", "kube-proxy" and "coredns".
+	// Images has full names by program: the control plane's, "pause", "kube-proxy" and "coredns".
 	Images map[string]string
 	// SANs are further names and addresses for the API server's certificate.
 	SANs []string
@@ -55,7 +55,7 @@ func (e ExternalEtcd) check() error {
 	return err
 }
 
-// Files holds a folder's content by relative path.
+// Files is a folder's content by relative path.
 type Files map[string][]byte
 
 const imagesHeader = `# Keelson runs kube-proxy and CoreDNS from these images. To bring your own,
@@ -71,7 +71,9 @@ func Render(o Options) (Files, error) {
 	if err != nil {
 		return nil, err
 	}
-	images, err := toml.Marshal(Images{Sandbox: o.Images["pause"], KubeProxy: o.Images["kube-proxy"], CoreDNS: o.Images["coredns"]})
+	images, err := toml.Marshal(Images{
+		Sandbox: o.Images["pause"], KubeProxy: o.Images["kube-proxy"], CoreDNS: o.Images["coredns"],
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -83,7 +85,9 @@ func Render(o Options) (Files, error) {
 		return nil, err
 	}
 
-	documents := map[string]sdk.Object{Manifests + "/service-account.yaml": kubeobject.New("v1", "ServiceAccount", namespace, account, nil)}
+	documents := map[string]sdk.Object{
+		Manifests + "/service-account.yaml": kubeobject.New("v1", "ServiceAccount", namespace, account, nil),
+	}
 	for _, p := range []program{o.apiServer(), o.controllerManager(), o.scheduler()} {
 		documents[Bootstrap+"/bootstrap-"+p.name+".yaml"] = p.temporaryPod()
 		documents[Manifests+"/"+p.name+".yaml"] = p.daemonSet()
