@@ -195,7 +195,7 @@ func TestAFloodOfMistakesIsCutShort(t *testing.T) {
 func TestMisnamedFilesAreExplained(t *testing.T) {
 	inRoot(t, files{board + ".txt": "", vendor + "a.toml": "", vendor + "a - Copy.toml": ""})
 	_, err := config.Load(config.Sources{Root: "."})
-	if got := fmt.Sprint(err); !strings.Contains(got, "rename the file to config.toml") || !strings.Contains(got, "stray copy of a.toml") {
+	if got := fmt.Sprint(err); !strings.Contains(got, "rename the file to config.toml") || !strings.Contains(got, "accidental copy of a.toml") {
 		t.Errorf("got %v", err)
 	}
 }

@@ -20,7 +20,7 @@ func Read(fsys fs.FS, file, name string, limit settings.Size) ([]byte, error) {
 	if err != nil {
 		return nil, Named(name, err)
 	}
-	if !info.Mode().IsRegular() { // opening a pipe would wait for ever
+	if !info.Mode().IsRegular() { // opening a pipe would block
 		return nil, fmt.Errorf("%s: not a regular file", name)
 	}
 	opened, err := fsys.Open(file)
@@ -43,7 +43,7 @@ func CheckSize(name string, data []byte, limit settings.Size) error {
 	return nil
 }
 
-// Named words a file system's error with the name that the user knows.
+// Named replaces the path in a file system's error by the name that the user knows.
 func Named(name string, err error) error {
 	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
 		err = pathErr.Err
@@ -58,8 +58,10 @@ func Leftover(name string) bool {
 }
 
 var (
-	leftoverName = regexp.MustCompile(`(?i)^[.#~]|~$|^(__MACOSX|lost\+found)$|\.(bak|old|orig|rej|swp|tmp|rpmnew|rpmsave|dpkg-[a-z]+)$`)
-	copySuffix   = regexp.MustCompile(`(?i)( - copy( \(\d+\))?| copy( \d+)?| ?\((\d+|copy|another copy)\)|\.(bak|old|orig))$`)
+	leftoverName = regexp.MustCompile(`(?i)^[.#~]|~$|^(__MACOSX|lost\+found)$|` +
+		`\.(bak|old|orig|rej|swp|tmp|rpmnew|rpmsave|dpkg-[a-z]+)$`)
+	copySuffix = regexp.MustCompile(`(?i)( - copy( \(\d+\))?| copy( \d+)?| ?\((\d+|copy|another copy)\)|` +
+		`\.(bak|old|orig))$`)
 )
 
 // Wanted reports whether a folder's file is to be read: it has one of the
@@ -79,7 +81,7 @@ func Wanted(name string, folder []fs.DirEntry, extensions ...string) (bool, erro
 	}
 	original := copySuffix.ReplaceAllString(stem, "") + extension
 	if original != name && slices.ContainsFunc(folder, func(e fs.DirEntry) bool { return e.Name() == original }) {
-		return false, fmt.Errorf("this looks like a stray copy of %s; remove it, or give it a name of its own", original)
+		return false, fmt.Errorf("this looks like an accidental copy of %s; remove it, or give it a name of its own", original)
 	}
 	return true, nil
 }
