@@ -13,6 +13,7 @@ import (
 	"google.golang.org/grpc"
 
 	"keelson.dev/keelson/sdk"
+	"keelson.dev/keelson/sdk/private/retry"
 	"keelson.dev/keelson/sdk/private/wire"
 )
 
@@ -123,10 +124,7 @@ func (i *instance) introduce() (err error) {
 // awaitExit follows a lost connection. Most likely the plugin is dying, and its
 // exit will give the better reason.
 func (i *instance) awaitExit() {
-	select {
-	case <-i.life.Done():
-	case <-time.After(reapWait):
-	}
+	_ = retry.Sleep(i.life, reapWait) // the caller goes on either way
 }
 
 // awaitDown holds a failed call back until its work has really ended. Should

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"path/filepath"
 	"sync"
 	"time"
@@ -12,6 +11,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"keelson.dev/keelson/sdk"
+	"keelson.dev/keelson/sdk/private/retry"
 	"keelson.dev/keelson/sdk/private/wire"
 )
 
@@ -54,18 +54,15 @@ func newProcess(s *Supervisor, name string, limits Limits, stop context.CancelFu
 
 func (p *Process) supervise(ctx context.Context) {
 	defer close(p.done)
-	delay := p.timing.FirstRetry
+	backoff := retry.Backoff{First: p.timing.FirstRetry, Max: p.timing.LastRetry, Jitter: true}
 	for {
-		if p.run(ctx) >= p.timing.LastRetry {
-			delay = p.timing.FirstRetry
+		if uptime := p.run(ctx); uptime >= p.timing.LastRetry {
+			backoff.Reset()
 		}
-		select {
-		case <-ctx.Done():
+		if backoff.Wait(ctx) != nil {
 			p.settle(nil, errStopped)
 			return
-		case <-time.After(delay/2 + rand.N(delay/2+1)):
 		}
-		delay = min(2*delay, p.timing.LastRetry)
 		p.mu.Lock()
 		p.attempt = make(chan struct{})
 		p.mu.Unlock()

@@ -2,11 +2,11 @@ package scheduler
 
 import (
 	"errors"
-	"math/rand/v2"
 	"slices"
 	"time"
 
 	"keelson.dev/keelson/sdk"
+	"keelson.dev/keelson/sdk/private/retry"
 )
 
 const (
@@ -52,7 +52,7 @@ func (b *backoff) fail(err error) time.Duration {
 	if b.permanent = errors.Is(err, sdk.ErrPermanent); b.permanent {
 		first = firstPermanentDelay
 	}
-	delay := jittered(first, b.failures)
+	delay := retryDelay(first, b.failures)
 	b.cause, b.failedAt, b.hurrying = shorten(err.Error()), time.Now(), false
 	b.retryAt, b.stalled = b.failedAt.Add(delay), isOverdue(err)
 	b.failures++
@@ -65,7 +65,7 @@ func (b *backoff) hurry() {
 	if b.failures == 0 || b.hurrying || !time.Now().Before(b.retryAt) {
 		return
 	}
-	b.retryAt = earliest(b.retryAt, b.failedAt.Add(jittered(firstDelay, b.hurried)))
+	b.retryAt = earliest(b.retryAt, b.failedAt.Add(retryDelay(firstDelay, b.hurried)))
 	b.hurrying = true
 	b.hurried++
 }
@@ -81,13 +81,12 @@ func (b *backoff) repair(wasReadyFor time.Duration, cause string) {
 	}
 	if b.repairs++; b.repairs > promptRepairs {
 		b.cause = "it keeps losing readiness: " + cause
-		b.retryAt = time.Now().Add(jittered(firstDelay, b.repairs-promptRepairs))
+		b.retryAt = time.Now().Add(retryDelay(firstDelay, b.repairs-promptRepairs))
 	}
 }
 
-// jittered doubles first so many times, and takes off up to half so that a
-// site's devices do not retry in step.
-func jittered(first time.Duration, doublings int) time.Duration {
-	delay := min(first<<min(doublings, 16), MaxDelay)
-	return delay - rand.N(delay/2)
+// retryDelay has jitter, so that a site's devices do not all retry together.
+func retryDelay(first time.Duration, earlier int) time.Duration {
+	delays := retry.Backoff{First: first, Max: MaxDelay, Jitter: true}
+	return delays.After(earlier)
 }

@@ -8,6 +8,7 @@ import (
 
 	"keelson.dev/keelson/host/scheduler/reads"
 	"keelson.dev/keelson/sdk"
+	"keelson.dev/keelson/sdk/private/retry"
 )
 
 const (
@@ -27,7 +28,7 @@ const (
 	readyRestFactor, maxReadyGap = 4, 30 * time.Second
 	// A Check that cannot tell may have failed before it could subscribe to
 	// anything, so it is repeated, ever more slowly.
-	firstDoubtGap, maxDoubtGap = 100 * time.Millisecond, 30 * time.Second
+	firstErrorGap, maxErrorGap = 100 * time.Millisecond, 30 * time.Second
 )
 
 var errNoAnswer = errors.New("its Check gave no answer")
@@ -35,7 +36,8 @@ var errNoAnswer = errors.New("its Check gave no answer")
 // checkTimer says when the next Check runs.
 type checkTimer struct {
 	next, earliest time.Time
-	doubtGap       time.Duration
+	// errors counts the latest Checks in a row that returned an error.
+	errors int
 }
 
 func (t *checkTimer) hurry() { t.next = t.earliest }
@@ -45,10 +47,11 @@ func (t *checkTimer) hurry() { t.next = t.earliest }
 func (t *checkTimer) rest(began time.Time, wasReady bool, status sdk.Status, doubt error) {
 	now, period := time.Now(), recheckPeriod
 	if doubt != nil {
-		t.doubtGap = min(max(2*t.doubtGap, firstDoubtGap), maxDoubtGap)
-		period = t.doubtGap
+		delays := retry.Backoff{First: firstErrorGap, Max: maxErrorGap}
+		period = delays.After(t.errors)
+		t.errors++
 	} else {
-		t.doubtGap = 0
+		t.errors = 0
 		if status.RecheckIn > 0 {
 			period = min(period, status.RecheckIn)
 		}

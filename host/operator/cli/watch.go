@@ -9,6 +9,7 @@ import (
 
 	"keelson.dev/keelson/host/operator/control"
 	"keelson.dev/keelson/host/operator/report"
+	"keelson.dev/keelson/sdk/private/retry"
 )
 
 // redialGap paces attempts to reach a host that is starting or restarting.
@@ -36,10 +37,8 @@ func (a App) follow(ctx context.Context, see func(report.Device) (enough bool, e
 		} else if err != nil {
 			return err
 		}
-		select {
-		case <-ctx.Done():
+		if retry.Sleep(ctx, redialGap) != nil {
 			return context.Cause(ctx)
-		case <-time.After(redialGap):
 		}
 	}
 }

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"keelson.dev/keelson/host/operator/logfile"
+	"keelson.dev/keelson/sdk/private/retry"
 )
 
 // File is where the OpenRC service has the host log.
@@ -99,10 +100,8 @@ func readUntilRotated(ctx context.Context, file *os.File, follow bool, emit func
 		if partial, err = emitLines(reader, partial, emit); err != nil || rotated || !follow {
 			return rotated, err
 		}
-		select {
-		case <-ctx.Done():
+		if retry.Sleep(ctx, followPeriod) != nil {
 			return false, nil
-		case <-time.After(followPeriod):
 		}
 	}
 }

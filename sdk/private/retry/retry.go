@@ -25,6 +25,14 @@ func (b *Backoff) Next() time.Duration {
 	return b.last
 }
 
+// After returns the delay that follows this many earlier ones, for a caller that counts attempts itself.
+func (b *Backoff) After(earlier int) time.Duration {
+	for b.Reset(); earlier > 0 && b.last < b.Max; earlier-- {
+		b.Next()
+	}
+	return b.Next()
+}
+
 // Wait sleeps for the next delay. It returns ctx's error if that ends first.
 func (b *Backoff) Wait(ctx context.Context) error { return Sleep(ctx, b.Next()) }
 

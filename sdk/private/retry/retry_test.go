@@ -46,3 +46,12 @@ func TestWaitEndsWithItsContext(t *testing.T) {
 		}
 	})
 }
+
+func TestAfterDependsOnlyOnTheCount(t *testing.T) {
+	b := retry.Backoff{First: time.Second, Max: time.Minute}
+	for earlier, want := range map[int]time.Duration{0: time.Second, 3: 8 * time.Second, 1 << 30: time.Minute} {
+		if got := b.After(earlier); got != want {
+			t.Errorf("after %d delays comes %s, want %s", earlier, got, want)
+		}
+	}
+}
