@@ -5,7 +5,7 @@
 // Tables merge key by key; any other value, an array too, replaces the one below.
 //
 // The package checks the shared tables. A plugin checks its own, which it gets
-// from [Config.Table], and [Config.Locate] places what it finds.
+// from [Config.Table], and [Config.Locate] adds the file and line to each mistake that it finds.
 package config
 
 import (
@@ -34,11 +34,11 @@ type Config struct {
 
 	input  input
 	layers layers
-	// pending holds, by plugin, the variables that only its schema can read.
+	// pending contains, by plugin, the variables that only its schema can read.
 	pending map[string][]variable
 }
 
-// Plugin holds the host's own keys of a [plugins.NAME] table.
+// Plugin contains the host's own keys of a [plugins.NAME] table.
 type Plugin struct {
 	Enabled  bool
 	Required bool
@@ -50,8 +50,8 @@ type Plugin struct {
 
 // Component is a [components.NAME] table. Zero keeps the component's own limit.
 type Component struct {
-	Stall   time.Duration `toml:"stall" doc:"The longest time without progress before another try."`
-	Ceiling time.Duration `toml:"ceiling" doc:"The longest time in all before another try."`
+	Stall   time.Duration `toml:"stall" doc:"How long the component may make no progress before it is retried. Unset or 0s keeps the component's own limit, which is 6m unless it declares another."`
+	Ceiling time.Duration `toml:"ceiling" doc:"How long one attempt may take in all, even with progress, before it is retried. Unset or 0s keeps the component's own limit, which is ten times the stall limit unless it declares another."`
 }
 
 // Table returns a plugin's merged table as a JSON object, without the host's

@@ -163,3 +163,22 @@ func TestTheEditorsSchemaHoldsPluginsTables(t *testing.T) {
 		t.Errorf("got %v", keys)
 	}
 }
+
+func TestEveryKeyOfTheHostIsDescribed(t *testing.T) {
+	var root sdk.Object
+	if err := json.Unmarshal(config.Schema(nil), &root); err != nil {
+		t.Fatal(err)
+	}
+	var check func(prefix string, table sdk.Object)
+	check = func(prefix string, table sdk.Object) {
+		for key := range table.Object("properties") {
+			property := table.Object("properties", key)
+			if property.String("description") == "" || property.String("type") == "" {
+				t.Errorf("%s%s lacks a description or a type", prefix, key)
+			}
+			check(prefix+key+".", property)
+			check(prefix+key+".NAME.", property.Object("additionalProperties"))
+		}
+	}
+	check("", root)
+}

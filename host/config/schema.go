@@ -1,16 +1,17 @@
 package config
 
 import (
-	"bytes"
 	"encoding/json"
 	"maps"
 	"slices"
+
+	kubejson "sigs.k8s.io/json"
 
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/private/settings"
 )
 
-// schema is a JSON Schema, kept untyped because a vendor's may hold anything.
+// schema is a JSON Schema, kept untyped because a vendor's may contain anything.
 // Nil describes nothing.
 type schema sdk.Object
 
@@ -19,9 +20,7 @@ func parseSchema(data json.RawMessage) (schema, error) {
 	if len(data) == 0 {
 		return s, nil
 	}
-	decoder := json.NewDecoder(bytes.NewReader(data))
-	decoder.UseNumber()
-	err := decoder.Decode(&s)
+	err := kubejson.UnmarshalCaseSensitivePreserveInts(data, &s)
 	return s, err
 }
 
@@ -66,7 +65,7 @@ func (s schema) withHostKeys() schema {
 	return schema(whole)
 }
 
-// wholeSchema takes a schema that cannot be read for none.
+// wholeSchema describes a whole config file. It leaves out a plugin's schema that cannot be read.
 func wholeSchema(pluginSchemas map[string]json.RawMessage) schema {
 	whole := sdk.Object(hostSchema())
 	whole.Set(map[string]any(schema(nil).withHostKeys()), "properties", pluginsTable, "additionalProperties")

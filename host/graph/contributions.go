@@ -57,7 +57,7 @@ type merger struct {
 func (m *merger) add(author string, data json.RawMessage) error {
 	var settings map[string]any
 	decoder := json.NewDecoder(bytes.NewReader(data))
-	decoder.UseNumber()
+	decoder.UseNumber() // numbers are only passed on, digit for digit
 	if err := decoder.Decode(&settings); err != nil {
 		return fmt.Errorf("is not a JSON object: %w", err)
 	}

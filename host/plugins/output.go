@@ -75,7 +75,7 @@ func (o *output) line(line string) {
 	}
 	var entry map[string]any
 	decoder := json.NewDecoder(strings.NewReader(line))
-	decoder.UseNumber()
+	decoder.UseNumber() // numbers are only printed, digit for digit
 	switch {
 	case crashed:
 		o.log.Error(line)

@@ -23,7 +23,7 @@ type jsonReader struct {
 
 func readJSON(name string, text []byte) ([]document, error) {
 	r := jsonReader{decoder: json.NewDecoder(bytes.NewReader(text)), text: text, line: 1}
-	r.decoder.UseNumber()
+	r.decoder.UseNumber() // a node's value is text
 	var documents []document
 	for len(bytes.TrimLeft(text[r.offset:], " \t\n")) > 0 {
 		start := r.offset

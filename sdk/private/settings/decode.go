@@ -2,12 +2,13 @@ package settings
 
 import (
 	"bytes"
-	"encoding/json"
 	"fmt"
 	"maps"
 	"reflect"
 	"slices"
 	"strconv"
+
+	kubejson "sigs.k8s.io/json"
 )
 
 // Problem is one mistake in a table. It converts to an sdk.Problem.
@@ -17,18 +18,14 @@ type Problem struct {
 	Message string
 }
 
-// Decode lays a JSON object over a deep copy of defaults: tables merge key by
+// Decode merges a JSON object into a deep copy of defaults: tables merge key by
 // key, and an array replaces the default. It reports every mistake, in the order
 // of the keys. Empty data gives the defaults.
 func Decode[C any](data []byte, defaults C) (C, []Problem) {
 	config := Clone(defaults)
 	var table map[string]any
-	if len(bytes.TrimSpace(data)) > 0 {
-		reader := json.NewDecoder(bytes.NewReader(data))
-		reader.UseNumber()
-		if reader.Decode(&table) != nil {
-			return config, []Problem{{Message: "must be a table"}}
-		}
+	if len(bytes.TrimSpace(data)) > 0 && kubejson.UnmarshalCaseSensitivePreserveInts(data, &table) != nil {
+		return config, []Problem{{Message: "must be a table"}}
 	}
 	var d decoder
 	d.value(place{}, table, reflect.ValueOf(&config).Elem())
@@ -37,7 +34,7 @@ func Decode[C any](data []byte, defaults C) (C, []Problem) {
 
 type decoder struct{ problems []Problem }
 
-// place is where a value is, and the rules that hold there.
+// place is where a value is, and the rules that apply there.
 type place struct {
 	path []string
 	rules
@@ -83,10 +80,7 @@ func (d *decoder) table(at place, given any, into reflect.Value) {
 	}
 	fields := map[string]field{}
 	for _, f := range fieldsOf(into.Type()) {
-		// As in Go, the shallower of two fields of one name hides the other.
-		if rival, taken := fields[f.key]; !taken || len(f.index) < len(rival.index) {
-			fields[f.key] = f
-		}
+		fields[f.key] = f
 	}
 	for _, key := range slices.Sorted(maps.Keys(table)) {
 		child := at.child(key)
@@ -130,29 +124,20 @@ func (d *decoder) array(at place, given any, into reflect.Value) {
 	}
 }
 
-// overlay merges a free-form value over its default. Numbers become int64 or float64.
+// overlay merges a free-form value over its default.
 func overlay(base, given any) any {
-	switch given := given.(type) {
-	case map[string]any:
-		merged := map[string]any{}
-		if table := reflect.ValueOf(base); table.IsValid() && table.CanConvert(reflect.TypeOf(merged)) {
-			existing, _ := reflect.TypeAssert[map[string]any](table.Convert(reflect.TypeOf(merged)))
-			maps.Copy(merged, existing)
-		}
-		for key, value := range given {
-			merged[key] = overlay(merged[key], value)
-		}
-		return merged
-	case []any:
-		for i, element := range given {
-			given[i] = overlay(nil, element)
-		}
-	case json.Number:
-		if whole, err := given.Int64(); err == nil {
-			return whole
-		}
-		fraction, _ := given.Float64() // the JSON reader has checked its syntax
-		return fraction
+	table, isTable := given.(map[string]any)
+	if !isTable {
+		return given
 	}
-	return given
+	merged := map[string]any{}
+	// The default may have a named map type, such as sdk.Object.
+	if defaults := reflect.ValueOf(base); defaults.IsValid() && defaults.CanConvert(reflect.TypeOf(merged)) {
+		existing, _ := reflect.TypeAssert[map[string]any](defaults.Convert(reflect.TypeOf(merged)))
+		maps.Copy(merged, existing)
+	}
+	for key, value := range table {
+		merged[key] = overlay(merged[key], value)
+	}
+	return merged
 }

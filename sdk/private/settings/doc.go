@@ -4,7 +4,7 @@
 // A field takes these tags:
 //
 //	toml:"name"     the key; by default the field's name in snake_case, "-" for none
-//	doc:"…"         one sentence for editors
+//	doc:"…"         the description, for editors and the reference
 //	enum:"a,b"      the strings that the field, or each of its elements, may be
 //	secret:"true"   the value, and all below it, never appears in a message
 //	local:"true"    on a top-level key: the nodes of a cluster need not agree on it

@@ -4,6 +4,7 @@ import (
 	"encoding"
 	"reflect"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 )
@@ -17,15 +18,23 @@ type field struct {
 	rules
 }
 
-// rules are the tags that also hold for a field's elements.
+// rules are the tags that also apply to a field's elements.
 type rules struct {
 	enum   []string
 	secret bool
 }
 
 // fieldsOf lists a struct's keys, with those of the structs that it embeds.
+// As in Go, the shallower of two fields with the same key hides the other.
 func fieldsOf(table reflect.Type) []field {
 	var fields []field
+	add := func(f field) {
+		if i := slices.IndexFunc(fields, func(other field) bool { return other.key == f.key }); i < 0 {
+			fields = append(fields, f)
+		} else if len(f.index) < len(fields[i].index) {
+			fields[i] = f
+		}
+	}
 	for i := range table.NumField() {
 		declared := table.Field(i)
 		key, _, _ := strings.Cut(declared.Tag.Get("toml"), ",")
@@ -35,10 +44,10 @@ func fieldsOf(table reflect.Type) []field {
 			for _, inner := range fieldsOf(pointee(declared.Type)) {
 				inner.index = append([]int{i}, inner.index...)
 				inner.secret = inner.secret || declared.Tag.Get("secret") == "true"
-				fields = append(fields, inner)
+				add(inner)
 			}
 		case declared.IsExported():
-			fields = append(fields, newField(key, declared))
+			add(newField(key, declared))
 		}
 	}
 	return fields

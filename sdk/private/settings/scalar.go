@@ -2,7 +2,6 @@ package settings
 
 import (
 	"encoding"
-	"encoding/json"
 	"reflect"
 	"slices"
 	"strconv"
@@ -25,7 +24,7 @@ func typeName(given any) string {
 		return "a string"
 	case bool:
 		return "a boolean"
-	case json.Number:
+	case int64, float64:
 		return "a number"
 	case []any:
 		return "an array"
@@ -75,36 +74,32 @@ func (d *decoder) allowed(at place, text string) bool {
 }
 
 func (d *decoder) fraction(at place, given any, into reflect.Value) {
-	number, ok := expect[json.Number](d, at, given, "a number")
-	if !ok {
-		return
+	if whole, isWhole := given.(int64); isWhole {
+		given = float64(whole)
 	}
-	value, err := strconv.ParseFloat(number.String(), into.Type().Bits())
-	if err != nil {
+	if number, ok := expect[float64](d, at, given, "a number"); ok && into.OverflowFloat(number) {
 		d.fail(at, "is too large")
-		return
+	} else if ok {
+		into.SetFloat(number)
 	}
-	into.SetFloat(value)
 }
 
 func (d *decoder) whole(at place, given any, into reflect.Value) {
-	number, ok := expect[json.Number](d, at, given, "a whole number")
-	if !ok {
+	if _, isFloat := given.(float64); isFloat {
+		d.fail(at, "must be a whole number")
 		return
 	}
-	bits := into.Type().Bits()
-	if strings.ContainsAny(number.String(), ".eE") {
-		d.fail(at, "must be a whole number")
-	} else if into.CanUint() {
-		if value, err := strconv.ParseUint(number.String(), 10, bits); err == nil {
-			into.SetUint(value)
-		} else {
-			d.fail(at, "must be from 0 to %d", ^uint64(0)>>(64-bits))
-		}
-	} else if value, err := strconv.ParseInt(number.String(), 10, bits); err == nil {
-		into.SetInt(value)
-	} else {
+	number, ok := expect[int64](d, at, given, "a whole number")
+	switch bits := into.Type().Bits(); {
+	case !ok:
+	case into.CanInt() && into.OverflowInt(number):
 		d.fail(at, "must be from %d to %d", int64(-1)<<(bits-1), ^uint64(0)>>(65-bits))
+	case into.CanInt():
+		into.SetInt(number)
+	case number < 0 || into.OverflowUint(uint64(number)):
+		d.fail(at, "must be from 0 to %d", ^uint64(0)>>(64-bits))
+	default:
+		into.SetUint(uint64(number))
 	}
 }
 
@@ -147,7 +142,7 @@ func (d *decoder) text(at place, given any, into reflect.Value) {
 	}
 }
 
-// addressSyntax words what package netip's errors say in terms of Go.
+// addressSyntax replaces package netip's errors, which name Go functions.
 func addressSyntax(t reflect.Type) string {
 	switch t.String() {
 	case "netip.Addr":

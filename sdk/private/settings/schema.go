@@ -13,6 +13,9 @@ type schema struct {
 	Description string   `json:"description,omitempty"`
 	Enum        []string `json:"enum,omitempty"`
 	Default     any      `json:"default,omitempty"`
+	// Format is "duration" or "size" for a string that needs a unit. JSON Schema's own
+	// "format" is not used, since to editors its "duration" means ISO 8601.
+	Format string `json:"x-format,omitempty"`
 	// WriteOnly marks a secret.
 	WriteOnly  bool               `json:"writeOnly,omitempty"`
 	Minimum    *int               `json:"minimum,omitempty"`
@@ -24,9 +27,9 @@ type schema struct {
 	Additional any `json:"additionalProperties,omitempty"`
 }
 
-// Schema returns the JSON Schema of a config struct, with its defaults. A secret
-// is "writeOnly" and shows no default. The error names a field whose type no
-// config can hold.
+// Schema returns the JSON Schema of a config struct, with each key's type,
+// description, default and choices. A secret is "writeOnly" and shows no default.
+// The error names a field whose type cannot be set from a config.
 func Schema[C any](defaults C) (json.RawMessage, error) {
 	defaults = Clone(defaults)
 	root, err := describe(reflect.ValueOf(&defaults).Elem(), rules{}, nil)
@@ -53,7 +56,7 @@ func describe(value reflect.Value, r rules, enclosing []reflect.Type) (*schema, 
 	var err error
 	switch {
 	case s.Type == "string":
-		s.Enum = r.enum
+		s.Enum, s.Format = r.enum, formatOf(t)
 	case s.Type == "array":
 		s.Items, err = describeElement(t, r, enclosing)
 	case s.Type == "object" && t.Kind() == reflect.Map:
@@ -87,6 +90,16 @@ func (s *schema) addFields(table reflect.Value, r rules, enclosing []reflect.Typ
 		s.Properties[f.key] = property
 	}
 	return nil
+}
+
+func formatOf(t reflect.Type) string {
+	switch {
+	case isDuration(t):
+		return "duration"
+	case t == reflect.TypeFor[Size]():
+		return "size"
+	}
+	return ""
 }
 
 // jsonType returns "" for a type that has no one JSON type.

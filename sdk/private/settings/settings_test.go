@@ -96,6 +96,17 @@ timeout: must be a duration with a unit, such as "90s", "20m" or "1h30m", not a 
 	}
 }
 
+func TestSchemaDescribesTheFieldThatHidesAnEmbeddedOne(t *testing.T) {
+	type shared struct{ Key int }
+	data, err := settings.Schema(struct {
+		Key string `secret:"true"`
+		shared
+	}{shared: shared{Key: 1}})
+	if want := `"key":{"type":"string","writeOnly":true}`; err != nil || !strings.Contains(string(data), want) {
+		t.Errorf("got %s, %v; want %s", data, err, want)
+	}
+}
+
 func TestSchemaShowsDefaultsButNoSecret(t *testing.T) {
 	data, err := settings.Schema(defaults())
 	var schema struct{ Properties map[string]json.RawMessage }
@@ -106,7 +117,7 @@ func TestSchemaShowsDefaultsButNoSecret(t *testing.T) {
 		"namespace": `{"type":"string"}`,
 		"mode":      `{"type":"string","description":"How to announce.","enum":["arp","bgp"],"default":"arp"}`,
 		"debug":     `{"type":"boolean","default":false}`,
-		"timeout":   `{"type":"string","default":"1m0s"}`,
+		"timeout":   `{"type":"string","default":"1m0s","x-format":"duration"}`,
 		"cipher":    `{"type":"string","enum":["aes"],"writeOnly":true}`,
 		"extra":     `{"type":"object","default":{"nested":{"kept":true}},"additionalProperties":{}}`,
 		"hidden":    ``,
