@@ -24,7 +24,7 @@ const nameRule = "lower-case letters, digits and dashes"
 // checker gathers the mistakes in values that have the right type.
 type checker struct{ problems sdk.Problems }
 
-// key is a path. Its steps may hold dots, as the names of labels do.
+// key is a path. Its steps may contain dots, as the names of labels do.
 type key = []string
 
 func (c *checker) fail(at key, format string, args ...any) {
@@ -73,5 +73,6 @@ func (c *checker) plugin(name string, keys hostKeys) {
 }
 
 func isDNSName(name string) bool {
-	return len(name) <= 253 && !slices.ContainsFunc(strings.Split(name, "."), func(label string) bool { return !dnsLabel.MatchString(label) })
+	invalid := func(label string) bool { return !dnsLabel.MatchString(label) }
+	return len(name) <= 253 && !slices.ContainsFunc(strings.Split(name, "."), invalid)
 }

@@ -17,7 +17,8 @@ func (c *checker) cluster(cluster clusterTable) {
 	if !isDNSName(cluster.Domain) {
 		c.fail(key{"cluster", "domain"}, `%q is not a DNS name in lower case, such as "cluster.local"`, cluster.Domain)
 	}
-	podsValid, servicesValid := c.subnet("pod_subnet", cluster.PodSubnet), c.subnet("service_subnet", cluster.ServiceSubnet)
+	podsValid := c.subnet("pod_subnet", cluster.PodSubnet)
+	servicesValid := c.subnet("service_subnet", cluster.ServiceSubnet)
 	if podsValid && servicesValid {
 		c.subnetPair(cluster.PodSubnet, cluster.ServiceSubnet)
 	}
@@ -43,7 +44,7 @@ func (c *checker) subnet(name string, subnet netip.Prefix) bool {
 	return false
 }
 
-// subnetPair blames the subnet that the board has changed.
+// subnetPair reports a clash at the subnet that the board has changed.
 func (c *checker) subnetPair(pods, services netip.Prefix) {
 	blamed, other, subnet, rival := "service_subnet", "pod_subnet", services, pods
 	if services == defaultTables().Cluster.ServiceSubnet {

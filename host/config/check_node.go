@@ -44,7 +44,8 @@ func (c *checker) node(node nodeTable) {
 		c.fail(key{"node", "annotations"}, "Kubernetes allows an object 256KiB of annotations")
 	}
 	for i, t := range node.Taints {
-		if t.Key != "" && slices.ContainsFunc(node.Taints[:i], func(o taint) bool { return o.Key == t.Key && o.Effect == t.Effect }) {
+		same := func(other taint) bool { return other.Key == t.Key && other.Effect == t.Effect }
+		if t.Key != "" && slices.ContainsFunc(node.Taints[:i], same) {
 			c.fail(key{"node", "taints", strconv.Itoa(i)}, "an earlier taint has the same key and effect; remove one")
 		}
 	}
@@ -61,11 +62,12 @@ func checkNodeName(name string) error {
 	sample := strings.NewReplacer("{mac}", "000000000000", "{serial}", "0").Replace(name)
 	switch unknown := placeholder.FindString(sample); {
 	case unknown != "":
-		return fmt.Errorf("%s is no placeholder; there are {mac} and {serial}", unknown)
+		return fmt.Errorf("%s is not a placeholder; use {mac} or {serial}", unknown)
 	case len(sample) > maxNodeName:
 		return fmt.Errorf("the name comes to more than %d characters", maxNodeName)
 	case !isDNSName(sample):
-		return fmt.Errorf("%q is not a node's name: use %s, with dots between parts and a letter or digit at each end", name, nameRule)
+		return fmt.Errorf("%q is not a node's name: use %s, with dots between parts and a letter or digit at each end",
+			name, nameRule)
 	}
 	return nil
 }

@@ -57,7 +57,8 @@ func TestTheShippedConfigIsTheDefaultAndItsExamplesAreValid(t *testing.T) {
 	}
 	empty := load(t, nil)
 	on := config.Plugin{Enabled: true, Required: true, MemoryLimit: 512 << 20}
-	if want := (map[string]config.Plugin{"node": on, "manifests": on, "kubeadm": on}); !reflect.DeepEqual(empty.Plugins, want) {
+	want := map[string]config.Plugin{"node": on, "manifests": on, "kubeadm": on}
+	if !reflect.DeepEqual(empty.Plugins, want) {
 		t.Errorf("an empty config runs %v", empty.Plugins)
 	}
 	if shipped := load(t, files{board: string(data)}); exported(shipped) != exported(empty) {
@@ -85,18 +86,24 @@ func TestTheShippedConfigIsTheDefaultAndItsExamplesAreValid(t *testing.T) {
 
 func TestHigherLayersWin(t *testing.T) {
 	c := load(t, files{
-		board:                 "[node]\nname='board'\nlabels={a='board',b='board'}\ntaints=['a:NoSchedule']\n[plugins.manifests]\nenabled=false",
-		vendor + "10.TOML":    "\xff\xfe" + strings.Join(strings.Split("[node]\r\nname='ten'\r\ntaints=[]\r\nlabels.c='ten'", ""), "\x00") + "\x00",
+		board: "[node]\nname='board'\nlabels={a='board',b='board'}\ntaints=['a:NoSchedule']\n" +
+			"[plugins.manifests]\nenabled=false",
+		vendor + "10.TOML": "\xff\xfe" +
+			strings.Join(strings.Split("[node]\r\nname='ten'\r\ntaints=[]\r\nlabels.c='ten'", ""), "\x00") + "\x00",
 		vendor + "20.toml":    "\ufeff[node]\nname='twenty'\nlabels.b='twenty'\nlabels.c='twenty'",
 		vendor + "20.toml~":   "broken",
 		vendor + ".#20.toml":  "broken",
 		device + "00-me.toml": "node.name='device'\nnode.role='worker'",
-	}, "KEELSON_NODE_ROLE=witness", "KEELSON_CLUSTER_ENGINE=k3s\r", "KEELSON_CLUSTER_POD_SUBNET=10.42.0.0/16", "KEELSON_IMAGES_PULL=1",
+	}, "KEELSON_NODE_ROLE=witness", "KEELSON_CLUSTER_ENGINE=k3s\r", "KEELSON_CLUSTER_POD_SUBNET=10.42.0.0/16",
+		"KEELSON_IMAGES_PULL=1",
 		"KEELSON_NODE_LABELS_D=7", "KEELSON_COMPONENTS_KUBE_PROXY_STALL=5m", "KEELSON_PLUGINS_TIE_BREAKER_ENABLED=true",
-		"KEELSON_PLUGINS_TIE_BREAKER_REQUIRED=false", "KEELSON_CACHE=/x", "KEELSON_TEST_PROGRAMS=/y", "KEELSON_IMAGES=/z", "HOME=/")
+		"KEELSON_PLUGINS_TIE_BREAKER_REQUIRED=false", "KEELSON_CACHE=/x", "KEELSON_TEST_PROGRAMS=/y", "KEELSON_IMAGES=/z",
+		"HOME=/")
 	got := fmt.Sprint(c.Board.Node, c.Board.Cluster.PodSubnet, c.Board.Images.Pull, c.Components, c.Plugins)
-	const want = "{device witness  map[a:board b:twenty c:twenty d:7] map[] []} 10.42.0.0/16 true map[kube-proxy:{5m0s 0s}] " +
-		"map[k3s:{true true  536870912} manifests:{false true  536870912} node:{true true  536870912} tie-breaker:{true false  536870912}]"
+	const want = "{device witness  map[a:board b:twenty c:twenty d:7] map[] []} 10.42.0.0/16 true " +
+		"map[kube-proxy:{5m0s 0s}] " +
+		"map[k3s:{true true  536870912} manifests:{false true  536870912} node:{true true  536870912} " +
+		"tie-breaker:{true false  536870912}]"
 	if got != want {
 		t.Errorf("got  %s\nwant %s", got, want)
 	}
@@ -123,7 +130,8 @@ func TestAGivenFileReplacesTheDevicesOwn(t *testing.T) {
 	if err != nil || c.Board.Node.Name != "gw" || c.Board.Node.Role != sdk.Worker {
 		t.Errorf("got %v, %v", c, err)
 	}
-	if _, err := config.Load(config.Sources{File: "absent.toml"}); fmt.Sprint(err) != "absent.toml: no such file or directory" {
+	_, err = config.Load(config.Sources{File: "absent.toml"})
+	if fmt.Sprint(err) != "absent.toml: no such file or directory" {
 		t.Errorf("got %v", err)
 	}
 }
@@ -133,7 +141,9 @@ func TestMistakesNameTheLayerThatMadeThem(t *testing.T) {
 		board:             "[node]\nrole = 'worker'\nnmae = 'a'\n[log]\nlevel = 'inf'\n",
 		vendor + "a.toml": "[node]\n\nrole = 'Worker'\n",
 	})
-	_, err := config.Load(config.Sources{Root: ".", Environ: []string{"KEELSON_IMAGES_PULL=maybe", "KEELSON_NODE_INTERFCE=a", "KEELSON_PLUGINS_CDI_X=1"}})
+	_, err := config.Load(config.Sources{
+		Root: ".", Environ: []string{"KEELSON_IMAGES_PULL=maybe", "KEELSON_NODE_INTERFCE=a", "KEELSON_PLUGINS_CDI_X=1"},
+	})
 	const want = `etc/keelson/config.toml:3: node.nmae: unknown key; did you mean "name"?
 etc/keelson/config.toml:5: log.level: "inf" is not one of trace, debug, info, warn, error; did you mean "info"?
 etc/keelson/config.d/a.toml:3: node.role: "Worker" is not one of control-plane, worker, witness; did you mean "worker"?
@@ -147,7 +157,7 @@ KEELSON_PLUGINS_CDI_X: no plugin of that name has a table; add one, or set KEELS
 
 func TestBadValuesAreRefused(t *testing.T) {
 	for line, want := range map[string]string{
-		`node.name = "gw-{uuid}"`:                          "{uuid} is no placeholder",
+		`node.name = "gw-{uuid}"`:                          "{uuid} is not a placeholder",
 		`node.name = "Gateway"`:                            "not a node's name",
 		`node.name = "{mac}{mac}{mac}{mac}{mac}{mac}"`:     "more than 63",
 		`node.interface = "eth 0"`:                         "network interface",
@@ -179,7 +189,8 @@ func TestBadValuesAreRefused(t *testing.T) {
 	} {
 		inRoot(t, files{board: "\n" + line})
 		_, err := config.Load(config.Sources{Root: "."})
-		if got := fmt.Sprint(err); !strings.HasPrefix(got, board+":2: ") || !strings.Contains(got, want) || strings.Contains(got, "\n") {
+		got := fmt.Sprint(err)
+		if !strings.HasPrefix(got, board+":2: ") || !strings.Contains(got, want) || strings.Contains(got, "\n") {
 			t.Errorf("%s gave %s; want one line with %s", line, got, want)
 		}
 	}
@@ -195,7 +206,8 @@ func TestAFloodOfMistakesIsCutShort(t *testing.T) {
 func TestMisnamedFilesAreExplained(t *testing.T) {
 	inRoot(t, files{board + ".txt": "", vendor + "a.toml": "", vendor + "a - Copy.toml": ""})
 	_, err := config.Load(config.Sources{Root: "."})
-	if got := fmt.Sprint(err); !strings.Contains(got, "rename the file to config.toml") || !strings.Contains(got, "accidental copy of a.toml") {
+	got := fmt.Sprint(err)
+	if !strings.Contains(got, "rename the file to config.toml") || !strings.Contains(got, "accidental copy of a.toml") {
 		t.Errorf("got %v", err)
 	}
 }
@@ -224,7 +236,8 @@ func FuzzLoad(f *testing.F) {
 		if err != nil {
 			return
 		}
-		if _, err := c.Table("kube-vip", vipSchema(t)); err != nil || len(c.Values(map[string]json.RawMessage{"kube-vip": vipSchema(t)})) == 0 {
+		_, err = c.Table("kube-vip", vipSchema(t))
+		if err != nil || len(c.Values(map[string]json.RawMessage{"kube-vip": vipSchema(t)})) == 0 {
 			t.Errorf("a valid config has no table or values: %v", err)
 		}
 	})

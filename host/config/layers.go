@@ -63,7 +63,7 @@ func reach(value any, path []string) int {
 	return len(path)
 }
 
-// Locate words the problems of a table, such as {"plugins", "longhorn"}, as
+// Locate formats the problems of a table, such as {"plugins", "longhorn"}, as
 // lines of "file:line: key: message", in the order of the files. Each names the
 // layer that set the key. With no problems it returns nil.
 func (c *Config) Locate(table []string, problems sdk.Problems) error {
@@ -80,7 +80,8 @@ func (c *Config) Locate(table []string, problems sdk.Problems) error {
 		if name := c.pendingSetter(path); name != "" {
 			index, layer = len(c.layers), &tomlfile.File{Name: name}
 		}
-		findings = append(findings, finding{index, layer.Line(path), layer.Explain(path, withHostKeyAdvice(path, problem.Message))})
+		text := layer.Explain(path, withHostKeyAdvice(path, problem.Message))
+		findings = append(findings, finding{index, layer.Line(path), text})
 	}
 	slices.SortStableFunc(findings, func(a, b finding) int { return cmp.Or(a.layer-b.layer, a.line-b.line) })
 	var lines []error
@@ -96,7 +97,8 @@ func (c *Config) Locate(table []string, problems sdk.Problems) error {
 
 // withHostKeyAdvice suggests what a plugin cannot, since it never sees the host's keys.
 func withHostKeyAdvice(path []string, message string) string {
-	if len(path) != 3 || path[0] != pluginsTable || !strings.HasPrefix(message, "unknown key") || strings.Contains(message, "did you mean") {
+	lacksAdvice := strings.HasPrefix(message, "unknown key") && !strings.Contains(message, "did you mean")
+	if len(path) != 3 || path[0] != pluginsTable || !lacksAdvice {
 		return message
 	}
 	if nearest := settings.Nearest(path[2], hostKeyNames()); nearest != "" {

@@ -17,12 +17,12 @@ import (
 const (
 	// BoardFile is the board's config. Vendors' drop-ins are in config.d beside it.
 	BoardFile = "/etc/keelson/config.toml"
-	// DeviceDir holds the drop-ins of this one device.
+	// DeviceDir contains the drop-ins of this one device.
 	DeviceDir = sdk.StateDir + "/config.d"
 )
 
-// MaxDropIns limits the files that are read from one config.d.
-const MaxDropIns = 100
+// maxDropIns limits the files that are read from one config.d.
+const maxDropIns = 100
 
 // Sources says where a config comes from.
 type Sources struct {
@@ -31,7 +31,7 @@ type Sources struct {
 	// File, if set, must exist and is not looked for under Root. It replaces
 	// [BoardFile], with config.d beside it, and [DeviceDir] is not read.
 	File string
-	// Environ holds NAME=VALUE pairs, as os.Environ returns them.
+	// Environ contains NAME=VALUE pairs, as os.Environ returns them.
 	Environ []string
 }
 
@@ -87,7 +87,8 @@ type inputFile struct {
 // checkNotEmpty keeps a drop-in that has lost its content from passing for one that sets nothing.
 func (f inputFile) checkNotEmpty() error {
 	if len(f.Data) == 0 {
-		return fmt.Errorf("%s: the file is empty, as after a power cut while it was written; write it again, or delete it", f.Name)
+		return fmt.Errorf("%s: the file is empty, as after a power cut while it was written; write it again, or delete it",
+			f.Name)
 	}
 	return nil
 }
@@ -100,7 +101,7 @@ func (in *input) readFile(path string) error {
 	return err
 }
 
-// readFolder takes a missing folder for an empty one.
+// readFolder treats a missing folder as an empty one.
 func (in *input) readFolder(dir string, consider func(name string) bool) error {
 	entries, err := os.ReadDir(dir)
 	if errors.Is(err, fs.ErrNotExist) {
@@ -109,7 +110,7 @@ func (in *input) readFolder(dir string, consider func(name string) bool) error {
 		return textfile.Named(dir, err)
 	}
 	var problems []error
-	limit := len(in.Files) + MaxDropIns
+	limit := len(in.Files) + maxDropIns
 	for _, entry := range entries {
 		path := filepath.Join(dir, entry.Name())
 		switch wanted, err := textfile.Wanted(entry.Name(), entries, ".toml"); {
@@ -117,7 +118,7 @@ func (in *input) readFolder(dir string, consider func(name string) bool) error {
 		case err != nil:
 			problems = append(problems, textfile.Named(path, err))
 		case wanted && len(in.Files) == limit:
-			return fmt.Errorf("%s: the folder holds more than the limit of %d files; merge some", dir, MaxDropIns)
+			return fmt.Errorf("%s: the folder contains more than the limit of %d files; merge some", dir, maxDropIns)
 		case wanted:
 			problems = append(problems, in.readFile(path))
 		}

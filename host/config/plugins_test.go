@@ -41,9 +41,10 @@ func TestAPluginsSchemaTypesItsVariables(t *testing.T) {
 		"KEELSON_PLUGINS_KUBE_VIP_PORTS=80, 443", "KEELSON_PLUGINS_KUBE_VIP_BGP_LOCAL_AS=65000",
 		"KEELSON_PLUGINS_KUBE_VIP_PEERS=[{host='a'}]", "KEELSON_PLUGINS_KUBE_VIP_MEMORY_LIMIT=1GiB")
 	for plugin, want := range map[string]string{
-		"kube-vip": `{"address":"10.0.0.1","bgp":{"hold_time":9,"local_as":65000},"peers":[{"host":"a"}],"ports":[80,443],"version":"1.10"}`,
-		"kube":     `{}`,
-		"absent":   `{}`,
+		"kube-vip": `{"address":"10.0.0.1","bgp":{"hold_time":9,"local_as":65000},` +
+			`"peers":[{"host":"a"}],"ports":[80,443],"version":"1.10"}`,
+		"kube":   `{}`,
+		"absent": `{}`,
 	} {
 		if got, err := c.Table(plugin, vipSchema(t)); err != nil || string(got) != want {
 			t.Errorf("%s has %s, %v; want %s", plugin, got, err, want)
@@ -53,7 +54,8 @@ func TestAPluginsSchemaTypesItsVariables(t *testing.T) {
 
 func TestAPluginsProblemsAreLocated(t *testing.T) {
 	c := load(t, files{
-		board:             "[plugins.kube-vip]\nenable=false\nports=[1]\nbgp.hold_time='x'\n[[plugins.kube-vip.peers]]\n[[plugins.kube-vip.peers]]\nhost=1",
+		board: "[plugins.kube-vip]\nenable=false\nports=[1]\nbgp.hold_time='x'\n" +
+			"[[plugins.kube-vip.peers]]\n[[plugins.kube-vip.peers]]\nhost=1",
 		device + "a.toml": "[plugins.kube-vip]\nports=[\n1,\n'x']",
 	}, "KEELSON_PLUGINS_KUBE_VIP_ADRESS=a", "KEELSON_PLUGINS_KUBE_VIP_BGP={local_as='x'}")
 	table, _ := c.Table("kube-vip", vipSchema(t))
@@ -153,7 +155,7 @@ extra.replicas = 2`})
 	}
 }
 
-func TestTheEditorsSchemaHoldsPluginsTables(t *testing.T) {
+func TestTheEditorsSchemaContainsPluginsTables(t *testing.T) {
 	var schema sdk.Object
 	if err := json.Unmarshal(config.Schema(map[string]json.RawMessage{"kube-vip": vipSchema(t)}), &schema); err != nil {
 		t.Fatal(err)

@@ -13,8 +13,8 @@ type secrecy int
 
 const (
 	public secrecy = iota
-	// doubtful values are hidden because nothing says that they are harmless.
-	doubtful
+	// possiblySecret values are hidden because nothing says that they are harmless.
+	possiblySecret
 	secret
 )
 
@@ -42,9 +42,9 @@ func secrecyOf(path []string, value any, described schema) secrecy {
 	case described.isSecret(), looksSecret(path, value):
 		return secret
 	case described == nil, described["$ref"] != nil, isText && described.isFreeForm():
-		return doubtful
+		return possiblySecret
 	case (strings.ContainsAny(text, "{\n") || strings.Contains(text, ": ")) && secretInText.MatchString(text):
-		return doubtful // a document, such as a patch in YAML
+		return possiblySecret // a document, such as a patch in YAML
 	}
 	return public
 }
@@ -53,11 +53,11 @@ func looksSecret(path []string, value any) bool {
 	if _, isSwitch := value.(bool); isSwitch {
 		return false
 	}
-	// A plugin may be named "data", and a table "data" holds a Secret's or a ConfigMap's content.
+	// A plugin may be named "data", and a table "data" contains a Secret's or a ConfigMap's content.
 	tables := path[min(2, len(path)-1) : len(path)-1]
 	text, _ := value.(string)
 	return secretKey.MatchString(path[len(path)-1]) || passwordInURL.MatchString(text) ||
-		slices.ContainsFunc(tables, func(key string) bool { return key == "data" || key == "stringData" || key == "binaryData" })
+		slices.Contains(tables, "data") || slices.Contains(tables, "stringData") || slices.Contains(tables, "binaryData")
 }
 
 // noteSecrets notes the texts in a hidden value.

@@ -27,7 +27,8 @@ func Restore(data []byte) (*Config, error) {
 		return nil, errors.New("the saved config is damaged")
 	}
 	if saved.Version != snapshotVersion {
-		return nil, fmt.Errorf("the saved config has format %d, and this release reads format %d", saved.Version, snapshotVersion)
+		return nil, fmt.Errorf("the saved config has format %d, and this release reads format %d",
+			saved.Version, snapshotVersion)
 	}
 	return build(saved.input)
 }

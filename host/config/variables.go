@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 
 	"keelson.dev/keelson/sdk"
@@ -34,7 +35,8 @@ func configVariables(environ []string) []string {
 	kept := map[string]string{}
 	for _, pair := range environ {
 		name, _, _ := strings.Cut(pair, "=")
-		if slices.ContainsFunc(tables, func(table string) bool { return strings.HasPrefix(name, variableName(table)+"_") }) {
+		isIn := func(table string) bool { return strings.HasPrefix(name, variableName(table)+"_") }
+		if slices.ContainsFunc(tables, isIn) {
 			kept[name] = pair
 		}
 	}
@@ -84,7 +86,8 @@ func (v variable) layer(table []string, described schema) *tomlfile.File {
 // fits, since only the known names tell where a name ends and a key begins.
 func (c *Config) claimVariables(variables []variable) error {
 	plugins := slices.Collect(maps.Keys(c.layers.merged().Object(pluginsTable)))
-	for _, v := range slices.SortedFunc(slices.Values(variables), func(a, b variable) int { return len(a.name) - len(b.name) }) {
+	shortestFirst := func(a, b variable) int { return len(a.name) - len(b.name) }
+	for _, v := range slices.SortedFunc(slices.Values(variables), shortestFirst) {
 		rest, _ := v.below(pluginsTable)
 		if name, enables := strings.CutSuffix(rest, "_ENABLED"); enables && v.owner(plugins) == "" {
 			plugins = append(plugins, nameOf(name))
@@ -127,10 +130,63 @@ func (c *Config) pendingSetter(path []string) string {
 				continue
 			}
 			// An inline table leaves the keys that it does not name to the files.
-			if table, isTable := parseValue(v.value).(map[string]any); !isTable || end == len(path) || reach(table, path[end:]) > 0 {
+			table, isTable := parseValue(v.value).(map[string]any)
+			if !isTable || end == len(path) || reach(table, path[end:]) > 0 {
 				return v.name
 			}
 		}
 	}
 	return ""
+}
+
+// resolve finds the key that a variable's words spell. Words that match none
+// become a key in lower case, for the table's owner to take or refuse.
+func (s schema) resolve(rest string) ([]string, schema) {
+	table := ""
+	for _, key := range s.keys() {
+		if strings.EqualFold(words(key), rest) {
+			return []string{key}, s.member(key)
+		}
+		if strings.HasPrefix(rest, words(key)+"_") && s.member(key).is("object") && len(key) > len(table) {
+			table = key
+		}
+	}
+	if table == "" {
+		key := strings.ToLower(rest)
+		return []string{key}, s.member(key)
+	}
+	path, leaf := s.member(table).resolve(rest[len(words(table))+1:])
+	return append([]string{table}, path...), leaf
+}
+
+// read gives a variable's text the schema's type. Text that does not fit stays
+// text, and the table's owner then says what it should have been.
+func (s schema) read(text string) any {
+	switch {
+	case s.is("string"):
+		return text
+	case s.is("boolean"):
+		if truth, err := strconv.ParseBool(strings.TrimSpace(text)); err == nil {
+			return truth
+		}
+		return text
+	case s.is("array") && !strings.HasPrefix(strings.TrimSpace(text), "["):
+		array := []any{}
+		for element := range strings.SplitSeq(text, ",") {
+			if element = strings.TrimSpace(element); element != "" {
+				array = append(array, s.items().read(element))
+			}
+		}
+		return array
+	}
+	return parseValue(text)
+}
+
+// parseValue reads text as a TOML value if it is one.
+func parseValue(text string) any {
+	file, err := tomlfile.Parse("", []byte("value = "+text))
+	if err != nil || len(file.Table) != 1 {
+		return text
+	}
+	return file.Table["value"]
 }

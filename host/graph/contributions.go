@@ -14,7 +14,7 @@ import (
 
 // mergeContributions merges the live nodes' contributions, or names the first
 // node whose contribution cannot be merged.
-func (g *Graph) mergeContributions() (offender, fault string) {
+func (g *Graph) mergeContributions() (excluded, fault string) {
 	merged := map[string]*merger{}
 	for _, node := range filter(g.Nodes, (*Node).Live) {
 		for _, contribution := range node.Contributions {
@@ -36,7 +36,7 @@ func (g *Graph) mergeContributions() (offender, fault string) {
 	return "", ""
 }
 
-// Contributors names the nodes of other than core plugins that contribute to a node.
+// Contributors names the nodes that contribute to a node, except those of core plugins and of its own.
 func (g *Graph) Contributors(to *Node) []string {
 	var names []string
 	for _, node := range g.Nodes {
@@ -64,7 +64,7 @@ func (m *merger) add(author string, data json.RawMessage) error {
 	return m.merge(author, nil, m.settings, settings)
 }
 
-// merge leaves values out of its errors: a proxy's address may hold a password.
+// merge leaves values out of its errors: a proxy's address may contain a password.
 func (m *merger) merge(author string, path []string, into, from map[string]any) error {
 	for _, key := range slices.Sorted(maps.Keys(from)) {
 		path := append(slices.Clip(path), key)
@@ -85,7 +85,8 @@ func (m *merger) merge(author string, path []string, into, from map[string]any) 
 		case isList && addsList:
 			into[key] = union(list, newList)
 		case !reflect.DeepEqual(into[key], from[key]):
-			return fmt.Errorf("sets %s to another value than %s does: configure both alike, or turn one of them off", dotted, m.authors[dotted])
+			return fmt.Errorf("sets %s to another value than %s does: configure both alike, or turn one of them off",
+				dotted, m.authors[dotted])
 		}
 	}
 	return nil

@@ -8,13 +8,13 @@ import (
 	"keelson.dev/keelson/sdk"
 )
 
-// thing is something that one component's objects define and another's use.
-type thing struct{ kind, name string }
+// definition is a CRD, namespace or the like that one component's objects define and another's use.
+type definition struct{ kind, name string }
 
 // deriveEdges adds the edges that follow from the components' objects.
 func (g *Graph) deriveEdges() {
 	live := filter(g.Nodes, (*Node).Live)
-	definers := map[thing][]*Node{}
+	definers := map[definition][]*Node{}
 	plurals := map[string]string{}
 	for _, node := range live {
 		for _, object := range node.Objects {
@@ -52,7 +52,7 @@ func (g *Graph) deriveEdges() {
 	g.deriveWebhookEdges(live, definers, plurals)
 }
 
-// operatorsOf finds who brings a kind that no objects define. An operator that
+// operatorsOf finds the nodes that register a kind that no objects define. An operator that
 // registers its own CRDs provides their API group, or a group that it ends in.
 func (g *Graph) operatorsOf(kind string) []*Node {
 	for _, group, _ := strings.Cut(kind, "."); strings.Contains(group, "."); _, group, _ = strings.Cut(group, ".") {
@@ -63,10 +63,12 @@ func (g *Graph) operatorsOf(kind string) []*Node {
 	return nil
 }
 
-// derive adds an edge, unless it would close a cycle, be it one through the pod network.
+// derive adds an edge, unless it would make a cycle, including one through the pod network.
 func (g *Graph) derive(node *Node, edge Edge) {
 	target := g.byName[edge.On]
-	known := slices.ContainsFunc(node.Edges, func(e Edge) bool { return e.On == edge.On && (edge.OrderOnly || !e.OrderOnly) })
+	known := slices.ContainsFunc(node.Edges, func(e Edge) bool {
+		return e.On == edge.On && (edge.OrderOnly || !e.OrderOnly)
+	})
 	if known || g.waitsFor(edge.On, node.Name, map[string]bool{}) {
 		return
 	}
@@ -86,33 +88,33 @@ const (
 	dataVolumeKind = "DataVolume.cdi.kubevirt.io"
 )
 
-func defines(object sdk.Object) (thing, bool) {
+func defines(object sdk.Object) (definition, bool) {
 	ref := object.Ref()
 	switch qualifiedKind(object) {
 	case crdKind + ".apiextensions.k8s.io":
-		return thing{"CRD", definedKind(object)}, true
+		return definition{"CRD", definedKind(object)}, true
 	case "Namespace":
-		// These are there without anyone's help; a component only adorns them.
+		// Kubernetes creates these itself; a component only adds labels or annotations.
 		builtIn := []string{"default", "kube-system", "kube-public", "kube-node-lease"}
-		return thing{"namespace", ref.Name}, !slices.Contains(builtIn, ref.Name)
+		return definition{"namespace", ref.Name}, !slices.Contains(builtIn, ref.Name)
 	case "ServiceAccount":
-		return thing{"service account", namespaceOf(object) + "/" + ref.Name}, ref.Name != "default"
+		return definition{"service account", namespaceOf(object) + "/" + ref.Name}, ref.Name != "default"
 	case "Service":
-		return thing{"service", namespaceOf(object) + "/" + ref.Name}, true
+		return definition{"service", namespaceOf(object) + "/" + ref.Name}, true
 	}
-	return thing{}, false
+	return definition{}, false
 }
 
-func uses(object sdk.Object) []thing {
-	used := []thing{{"CRD", qualifiedKind(object)}}
+func uses(object sdk.Object) []definition {
+	used := []definition{{"CRD", qualifiedKind(object)}}
 	if namespace := object.Ref().Namespace; namespace != "" {
-		used = append(used, thing{"namespace", namespace})
+		used = append(used, definition{"namespace", namespace})
 	}
 	if len(object.Objects("spec", "dataVolumeTemplates")) > 0 {
-		used = append(used, thing{"CRD", dataVolumeKind})
+		used = append(used, definition{"CRD", dataVolumeKind})
 	}
 	if account := podSpec(object).String("serviceAccountName"); account != "" {
-		used = append(used, thing{"service account", namespaceOf(object) + "/" + account})
+		used = append(used, definition{"service account", namespaceOf(object) + "/" + account})
 	}
 	return used
 }

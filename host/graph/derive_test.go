@@ -15,7 +15,8 @@ func objects(name, yaml string) component {
 }
 
 const (
-	widgetCRD = `{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: widgetry.example.com},
+	widgetCRD = `{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition,
+		metadata: {name: widgetry.example.com},
   spec: {group: example.com, names: {kind: Widget, plural: widgetry}}}`
 	widget    = `{apiVersion: example.com/v1, kind: Widget, metadata: {name: w, namespace: shop}}`
 	namespace = `{apiVersion: v1, kind: Namespace, metadata: {name: shop}}`
@@ -24,7 +25,8 @@ const (
 
 func webhook(rule, extra string) string {
 	return `{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingWebhookConfiguration, metadata: {name: v},
-  webhooks: [{name: v.example.com, clientConfig: {service: {namespace: hooks, name: hook}}, rules: [` + rule + `]` + extra + `}]}`
+  webhooks: [{name: v.example.com, clientConfig: {service: {namespace: hooks, name: hook}},
+		rules: [` + rule + `]` + extra + `}]}`
 }
 
 func reason(g *graph.Graph, from, on string) string {
@@ -61,7 +63,8 @@ func TestDerivedEdges(t *testing.T) {
 		},
 		"webhook that skips the namespace": {
 			service, widget, widgetCRD + "\n---\n" + webhook(widgets,
-				`, namespaceSelector: {matchExpressions: [{key: kubernetes.io/metadata.name, operator: NotIn, values: [shop]}]}`), "",
+				`, namespaceSelector: {matchExpressions: [
+				{key: kubernetes.io/metadata.name, operator: NotIn, values: [shop]}]}`), "",
 		},
 		"webhook for other labels": {
 			service, widget, widgetCRD + "\n---\n" + webhook(widgets, `, objectSelector: {matchLabels: {a: b}}`), "",

@@ -1,5 +1,5 @@
 // Package graph turns the plugins' descriptions into one ordered graph. It
-// always succeeds: what cannot run is set aside with the reason, so that the
+// always succeeds: what cannot run is excluded with the reason, so that the
 // rest of the device boots.
 package graph
 
@@ -12,7 +12,7 @@ import (
 	"keelson.dev/keelson/sdk"
 )
 
-// Description is what one plugin said.
+// Description is one plugin's components, or why it has none.
 type Description struct {
 	Plugin     string
 	Components []sdk.Component
@@ -24,14 +24,14 @@ type Description struct {
 	Core bool
 }
 
-// Node is a component in its place. A plugin that could not describe itself
-// stands in the graph as a faulty node named "plugin/NAME".
+// Node is a component with its edges. A plugin that could not describe itself
+// appears in the graph as a faulty node named "plugin/NAME".
 type Node struct {
 	sdk.Component
 	Plugin string
-	// Fault says why the node is set aside.
+	// Fault says why the node is excluded.
 	Fault string
-	// Unmet means that the fault is a need which nobody offers.
+	// Unmet means that the fault is a need that no component provides.
 	Unmet bool
 	// Edges lead to what the node waits for.
 	Edges []Edge
@@ -70,24 +70,25 @@ type Graph struct {
 	contributions map[string]json.RawMessage
 }
 
-// carefulCycles bounds the work that a hopelessly tangled description can cause.
-const carefulCycles = 10
+// maxSingleExclusions is how many cycles are broken by excluding one node each. After that,
+// the whole plugin is excluded, so that a description with many cycles cannot delay the boot.
+const maxSingleExclusions = 10
 
 // Build makes the graph for a node in the given role.
 func Build(descriptions []Description, role sdk.Role) *Graph {
-	declared := admit(descriptions, role)
+	declared := newNodes(descriptions, role)
 	for cycles := 0; ; {
 		g := link(declared)
 		if cycle := g.findCycle(); cycle != nil {
-			offender, fault := g.byName[leastMissed(cycle, declared)], "it closes a cycle: "+g.describePath(cycle)
-			if declared = setAside(declared, offender.Name, fault); cycles >= carefulCycles && !offender.core {
-				declared = setAsidePlugin(declared, offender.Plugin)
+			excluded, fault := g.byName[chooseExcluded(cycle, declared)], "it closes a cycle: "+g.describePath(cycle)
+			if declared = exclude(declared, excluded.Name, fault); cycles >= maxSingleExclusions && !excluded.core {
+				declared = excludePlugin(declared, excluded.Plugin)
 			}
 			cycles++
-		} else if offender, fault := g.mergeContributions(); offender != "" {
-			declared = setAside(declared, offender, fault)
-		} else if offender, fault := g.findRival(); offender != "" {
-			declared = setAside(declared, offender, fault)
+		} else if excluded, fault := g.mergeContributions(); excluded != "" {
+			declared = exclude(declared, excluded, fault)
+		} else if excluded, fault := g.findObjectConflict(); excluded != "" {
+			declared = exclude(declared, excluded, fault)
 		} else {
 			g.deriveEdges()
 			g.sort()
@@ -96,16 +97,16 @@ func Build(descriptions []Description, role sdk.Role) *Graph {
 	}
 }
 
-func setAsidePlugin(declared []Node, plugin string) []Node {
+func excludePlugin(declared []Node, plugin string) []Node {
 	for i, node := range declared {
 		if node.Plugin == plugin && node.Fault == "" {
-			declared[i].Fault = "its plugin has too many cycles"
+			declared[i].Fault = "its plugin has too many dependency cycles"
 		}
 	}
 	return declared
 }
 
-func setAside(declared []Node, name, fault string) []Node {
+func exclude(declared []Node, name, fault string) []Node {
 	declared = slices.Clone(declared)
 	declared[slices.IndexFunc(declared, func(n Node) bool { return n.Name == name })].Fault = fault
 	return declared

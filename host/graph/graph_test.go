@@ -96,12 +96,13 @@ func TestNotApplicableSpreadsThroughNeeds(t *testing.T) {
 		component{Name: "pool", Needs: list("disks")},
 		component{Name: "disks", Roles: []sdk.Role{sdk.Worker}},
 	)
-	if got, want := g.Node("user").NotApplicable, "it needs pool, and it needs disks, and this node is a control-plane"; got != want {
+	got, want := g.Node("user").NotApplicable, "it needs pool, and it needs disks, and this node is a control-plane"
+	if got != want {
 		t.Errorf("got %q, want %q", got, want)
 	}
 }
 
-func TestOnlyTheOffenderIsSetAside(t *testing.T) {
+func TestOnlyTheNodeAtFaultIsExcluded(t *testing.T) {
 	tests := map[string]struct {
 		vendor []component
 		want   map[string]string
@@ -112,7 +113,10 @@ func TestOnlyTheOffenderIsSetAside(t *testing.T) {
 		},
 		"cycle through the spine": {
 			[]component{{Name: "a", Needs: list(sdk.KubernetesAPI), Before: list("kubelet")}},
-			map[string]string{"a": "it closes a cycle: kubelet -> a (a comes before kubelet) -> api (needs kubernetes-api) -> kubelet (needs kubelet)"},
+			map[string]string{
+				"a": "it closes a cycle: kubelet -> a (a comes before kubelet) -> api (needs kubernetes-api) -> kubelet " +
+					"(needs kubelet)",
+			},
 		},
 		"cycle by a second provider": {
 			[]component{{Name: "a", Provides: list(sdk.Runtime), Needs: list("kubelet")}},
@@ -124,11 +128,15 @@ func TestOnlyTheOffenderIsSetAside(t *testing.T) {
 		},
 		"name taken": {
 			[]component{{Name: "kubelet"}},
-			map[string]string{"vendor/kubelet": "the name kubelet is taken by plugin engine: rename the component, or disable one of the plugins"},
+			map[string]string{
+				"vendor/kubelet": "the name kubelet is taken by plugin engine: rename the component, or disable one of the plugins",
+			},
 		},
 		"bad name": {
 			[]component{{Name: "My App"}},
-			map[string]string{"vendor/unnamed": `"My App" cannot name a component: use at most 63 lower-case letters, digits and dashes`},
+			map[string]string{
+				"vendor/unnamed": `"My App" cannot name a component: use at most 63 lower-case letters, digits and dashes`,
+			},
 		},
 		"required needs best-effort": {
 			[]component{{Name: "a", Needs: list("b")}, {Name: "b", BestEffort: true}},
@@ -142,9 +150,14 @@ func TestOnlyTheOffenderIsSetAside(t *testing.T) {
 			[]component{{Name: "a", Contributions: []sdk.Contribution{
 				sdk.RuntimeSettings{Handlers: map[string]sdk.RuntimeHandler{"My GPU": {}}}.Contribution(),
 			}}},
-			map[string]string{"a": `its contribution to runtime is wrong: "My GPU" cannot name a runtime handler: use lower-case letters, digits and dashes`},
+			map[string]string{
+				"a": `its contribution to runtime is wrong: "My GPU" cannot name a runtime handler: use lower-case letters, ` +
+					`digits and dashes`,
+			},
 		},
-		"best-effort second provider": {[]component{{Name: "a", Provides: list(sdk.Runtime), BestEffort: true}}, map[string]string{}},
+		"best-effort second provider": {
+			[]component{{Name: "a", Provides: list(sdk.Runtime), BestEffort: true}}, map[string]string{},
+		},
 	}
 	for name, test := range tests {
 		t.Run(name, func(t *testing.T) {
@@ -170,12 +183,13 @@ func TestTheNewcomerLosesWhateverItsNameAndFollowing(t *testing.T) {
 		core,
 		{Plugin: "store", Components: []component{{Name: "store-disks"}, {Name: "cache"}}},
 	}, sdk.ControlPlane)
-	if diff := cmp.Diff(list("a/cache", "a/containerd", "a/store-disks", "loop"), slices.Sorted(maps.Keys(faults(g)))); diff != "" {
+	diff := cmp.Diff(list("a/cache", "a/containerd", "a/store-disks", "loop"), slices.Sorted(maps.Keys(faults(g))))
+	if diff != "" {
 		t.Error(diff)
 	}
 }
 
-func TestHopelessTangleSetsItsPluginAside(t *testing.T) {
+func TestAPluginWithTooManyCyclesIsExcluded(t *testing.T) {
 	var tangle []component
 	for i := range 100 {
 		tangle = append(tangle, component{Name: fmt.Sprint("c", i), Provides: list("all"), Needs: list("all")})
@@ -187,17 +201,20 @@ func TestHopelessTangleSetsItsPluginAside(t *testing.T) {
 
 func TestTyposInOptionalNamesAreNoticed(t *testing.T) {
 	got := withVendor(component{Name: "a", Before: list("kublet"), After: list("storage", "apt")}).Typos()
-	if diff := cmp.Diff(list("component a names kublet, which is not on this device: did you mean kubelet?"), got); diff != "" {
+	diff := cmp.Diff(list("component a names kublet, which is not on this device: did you mean kubelet?"), got)
+	if diff != "" {
 		t.Error(diff)
 	}
 }
 
-func TestBrokenPluginStandsInTheGraph(t *testing.T) {
+func TestABrokenPluginAppearsInTheGraph(t *testing.T) {
 	g := graph.Build([]graph.Description{
 		{Plugin: "a", Fault: "plugin a crashed", BestEffort: true},
 		{Plugin: "b", Components: make([]component, graph.MaxComponents+1)},
 	}, sdk.Worker)
-	want := map[string]string{"plugin/a": "plugin a crashed", "plugin/b": "plugin b describes 1001 components; the limit is 1000"}
+	want := map[string]string{
+		"plugin/a": "plugin a crashed", "plugin/b": "plugin b describes 1001 components; the limit is 1000",
+	}
 	if diff := cmp.Diff(want, faults(g)); diff != "" {
 		t.Error(diff)
 	}
@@ -222,7 +239,10 @@ func TestContributions(t *testing.T) {
 	if got := string(g.Contributions(sdk.Runtime)); got != want {
 		t.Errorf("got %s, want %s", got, want)
 	}
-	wantFaults := map[string]string{"c": "its contribution to runtime sets env.PROXY to another value than a does: configure both alike, or turn one of them off"}
+	wantFaults := map[string]string{
+		"c": "its contribution to runtime sets env.PROXY to another value than a does: configure both alike, " +
+			"or turn one of them off",
+	}
 	if diff := cmp.Diff(wantFaults, faults(g)); diff != "" {
 		t.Error(diff)
 	}
@@ -269,7 +289,7 @@ func TestAnyDescriptionsGiveASoundGraph(t *testing.T) {
 					t.Fatalf("seed %d: %s comes before %s, which it waits for", seed, node.Name, edge.On)
 				}
 				if !node.BestEffort && on.BestEffort && !edge.Soft {
-					t.Fatalf("seed %d: the best-effort %s can hold up %s for ever", seed, on.Name, node.Name)
+					t.Fatalf("seed %d: the best-effort %s can block %s for ever", seed, on.Name, node.Name)
 				}
 			}
 			earlier[node.Name] = node

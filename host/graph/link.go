@@ -22,7 +22,7 @@ func link(declared []Node) *Graph {
 			}
 		}
 	}
-	for g.settleNeeds() {
+	for g.checkNeeds() {
 	}
 	live := filter(g.Nodes, (*Node).Live)
 	for _, node := range live {
@@ -36,7 +36,7 @@ func link(declared []Node) *Graph {
 
 type need struct{ name, reason string }
 
-// needs adds to a node's declared needs those that go without saying.
+// needs adds to a node's declared needs those that its images and objects imply.
 func needs(node *Node) []need {
 	var all []need
 	for _, name := range node.Needs {
@@ -51,13 +51,13 @@ func needs(node *Node) []need {
 	return all
 }
 
-// settleNeeds takes out nodes whose needs can never be met, and says whether
-// it found any, since that may doom others.
-func (g *Graph) settleNeeds() (changed bool) {
+// checkNeeds excludes the nodes whose needs can never be met. It says whether it
+// found any, since other nodes may need those.
+func (g *Graph) checkNeeds() (changed bool) {
 	for _, node := range g.Nodes {
 		for _, need := range needs(node) {
 			if node.Live() {
-				g.judgeNeed(node, need)
+				g.checkNeed(node, need)
 				changed = changed || !node.Live()
 			}
 		}
@@ -65,7 +65,7 @@ func (g *Graph) settleNeeds() (changed bool) {
 	return changed
 }
 
-func (g *Graph) judgeNeed(node *Node, need need) {
+func (g *Graph) checkNeed(node *Node, need need) {
 	targets := g.targets(node, need.name)
 	switch {
 	case len(g.offers[need.name]) == 0:
@@ -74,7 +74,8 @@ func (g *Graph) judgeNeed(node *Node, need need) {
 		provider := g.offers[need.name][0]
 		node.NotApplicable = fmt.Sprintf("it needs %s, and %s", need.name, provider.NotApplicable)
 	case !node.BestEffort && targets[0].BestEffort:
-		node.Fault = fmt.Sprintf("it is required but needs %s, which is best-effort: make both the same, or use \"after\"", targets[0].Name)
+		node.Fault = fmt.Sprintf("it is required but needs %s, which is best-effort: make both the same, or use \"after\"",
+			targets[0].Name)
 	}
 }
 
@@ -83,7 +84,7 @@ func (g *Graph) unknownNeed(need need) string {
 	if nearest := settings.Nearest(need.name, slices.Sorted(maps.Keys(g.offers))); nearest != "" {
 		return fmt.Sprintf("%s: did you mean %s?", fault, nearest)
 	}
-	return fault + ": enable the plugin that does, or drop the need"
+	return fault + ": enable the plugin that does, or remove the need"
 }
 
 // targets returns what a name means to a node. Of a capability's providers,
@@ -122,14 +123,18 @@ func (g *Graph) linkOrder(node *Node) {
 	for _, name := range node.After {
 		for _, target := range g.targets(node, name) {
 			if target != node {
-				node.addEdge(Edge{On: target.Name, Reason: "comes after " + name, Soft: target.BestEffort && !node.BestEffort, OrderOnly: true})
+				node.addEdge(Edge{
+					On: target.Name, Reason: "comes after " + name, Soft: target.BestEffort && !node.BestEffort, OrderOnly: true,
+				})
 			}
 		}
 	}
 	for _, name := range node.Before {
 		for _, target := range g.Providers(name) {
 			if target != node {
-				target.addEdge(Edge{On: node.Name, Reason: node.Name + " comes before " + name, Soft: node.BestEffort, OrderOnly: true})
+				target.addEdge(Edge{
+					On: node.Name, Reason: node.Name + " comes before " + name, Soft: node.BestEffort, OrderOnly: true,
+				})
 			}
 		}
 	}
@@ -144,4 +149,30 @@ func (n *Node) addEdge(edge Edge) {
 	}
 	n.Edges[i].Soft = n.Edges[i].Soft && edge.Soft
 	n.Edges[i].OrderOnly = n.Edges[i].OrderOnly && edge.OrderOnly
+}
+
+// minTypoLength is the shortest name that is checked for a typo: cdi is not cni misspelt.
+const minTypoLength = 6
+
+// Typos returns a warning for each optional name (in After, Before or a contribution)
+// that no node has, but that is close to one that a node does have.
+func (g *Graph) Typos() []string {
+	known := slices.Sorted(maps.Keys(g.offers))
+	var typos []string
+	for _, node := range filter(g.Nodes, (*Node).Live) {
+		names := slices.Concat(node.After, node.Before)
+		for _, contribution := range node.Contributions {
+			names = append(names, contribution.To)
+		}
+		for _, name := range names {
+			if len(g.offers[name]) > 0 || len(name) < minTypoLength {
+				continue
+			}
+			if nearest := settings.Nearest(name, known); nearest != "" && !node.Offers(nearest) {
+				const typo = "component %s names %s, which is not on this device: did you mean %s?"
+				typos = append(typos, fmt.Sprintf(typo, node.Name, name, nearest))
+			}
+		}
+	}
+	return typos
 }

@@ -2,80 +2,10 @@ package graph
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
-	"strings"
 
 	"keelson.dev/keelson/sdk"
 )
-
-// maxSuspects bounds the trials for one cycle.
-const maxSuspects = 12
-
-// findCycle returns the names along some cycle, the first again at the end.
-func (g *Graph) findCycle() []string {
-	var path []string
-	done := map[string]bool{}
-	var visit func(name string) []string
-	visit = func(name string) []string {
-		if done[name] {
-			return nil
-		}
-		if i := slices.Index(path, name); i >= 0 {
-			return append(path[i:], name)
-		}
-		path = append(path, name)
-		for _, edge := range g.byName[name].Edges {
-			if cycle := visit(edge.On); cycle != nil {
-				return cycle
-			}
-		}
-		path, done[name] = path[:len(path)-1], true
-		return nil
-	}
-	for _, node := range g.Nodes {
-		if cycle := visit(node.Name); cycle != nil {
-			return cycle
-		}
-	}
-	return nil
-}
-
-func (g *Graph) describePath(path []string) string {
-	var text strings.Builder
-	text.WriteString(path[0])
-	for i, name := range path[1:] {
-		edges := g.byName[path[i]].Edges
-		edge := edges[slices.IndexFunc(edges, func(e Edge) bool { return e.On == name })]
-		fmt.Fprintf(&text, " -> %s (%s)", name, edge.Reason)
-	}
-	return text.String()
-}
-
-// leastMissed picks, among a cycle's members of the least standing, the one
-// whose absence holds up the fewest others. That blames the newcomer who got in
-// front of the kubelet, and not the kubelet. A tie goes to the later one.
-func leastMissed(cycle []string, declared []Node) string {
-	members := slices.DeleteFunc(slices.Clone(declared), func(n Node) bool { return !slices.Contains(cycle, n.Name) })
-	least := members[len(members)-1].standing()
-	offender, fewest := "", len(declared)
-	for _, node := range members[max(0, len(members)-maxSuspects):] {
-		if node.standing() != least {
-			continue
-		}
-		without := link(setAside(declared, node.Name, "set aside on trial"))
-		missed := 0
-		for _, other := range without.Nodes {
-			if other.Name != node.Name && without.waitsFor(other.Name, node.Name, map[string]bool{}) {
-				missed++
-			}
-		}
-		if missed <= fewest {
-			offender, fewest = node.Name, missed
-		}
-	}
-	return offender
-}
 
 // waitsFor says whether edges lead from one node to another, or both are the same.
 func (g *Graph) waitsFor(from, to string, seen map[string]bool) bool {

@@ -14,14 +14,14 @@ const (
 )
 
 // definedClasses returns the storage classes that an object can serve claims of.
-func definedClasses(object sdk.Object) []thing {
+func definedClasses(object sdk.Object) []definition {
 	switch qualifiedKind(object) {
 	case "PersistentVolume":
-		return []thing{{"storage class", object.String("spec", "storageClassName")}}
+		return []definition{{"storage class", object.String("spec", "storageClassName")}}
 	case "StorageClass.storage.k8s.io":
-		classes := []thing{{"storage class", object.Ref().Name}}
+		classes := []definition{{"storage class", object.Ref().Name}}
 		if object.String("metadata", "annotations", "storageclass.kubernetes.io/is-default-class") == "true" {
-			classes = append(classes, thing{"storage class", defaultClass})
+			classes = append(classes, definition{"storage class", defaultClass})
 		}
 		return classes
 	}
@@ -49,13 +49,13 @@ func claimsOf(object sdk.Object) []sdk.Object {
 
 // deriveStorageEdges puts what provisions a claim's class before the claim. Where no
 // objects define the class, a provider of storage may make it once it runs.
-func (g *Graph) deriveStorageEdges(node *Node, object sdk.Object, definers map[thing][]*Node) {
+func (g *Graph) deriveStorageEdges(node *Node, object sdk.Object, definers map[definition][]*Node) {
 	for _, claim := range claimsOf(object) {
 		class, named := claim.Get("storageClassName").(string)
 		if !named {
 			class = defaultClass
 		}
-		owners := definers[thing{"storage class", class}]
+		owners := definers[definition{"storage class", class}]
 		if len(owners) == 0 {
 			owners = g.Providers(storage)
 		}

@@ -9,15 +9,16 @@ import (
 )
 
 // deriveWebhookEdges puts a webhook's backend before the components whose
-// objects it intercepts, but for those on the way to DNS.
-func (g *Graph) deriveWebhookEdges(live []*Node, definers map[thing][]*Node, plurals map[string]string) {
+// objects it intercepts, except those that DNS waits for.
+func (g *Graph) deriveWebhookEdges(live []*Node, definers map[definition][]*Node, plurals map[string]string) {
 	g.putWebhooksAfterDNS(live)
 	addOns := filter(live, func(node *Node) bool { return !node.core && !g.leadsTo(node, sdk.ClusterDNS) })
 	for _, owner := range live {
 		for _, webhook := range webhooksOf(owner) {
 			service := webhook.Object("clientConfig", "service")
 			backend := owner
-			if owners := definers[thing{"service", service.String("namespace") + "/" + service.String("name")}]; len(owners) > 0 {
+			owners := definers[definition{"service", service.String("namespace") + "/" + service.String("name")}]
+			if len(owners) > 0 {
 				backend = owners[0]
 			}
 			for _, node := range addOns {
@@ -30,7 +31,7 @@ func (g *Graph) deriveWebhookEdges(live []*Node, definers map[thing][]*Node, plu
 	}
 }
 
-// putWebhooksAfterDNS holds back the webhooks that see Kubernetes' own objects. Until
+// putWebhooksAfterDNS delays the webhooks that see Kubernetes' own objects. Until
 // Services work, each write of a controller would fail, or wait out their timeout.
 func (g *Graph) putWebhooksAfterDNS(live []*Node) {
 	for _, owner := range live {
@@ -63,12 +64,12 @@ func webhooksOf(node *Node) []sdk.Object {
 }
 
 // intercepts ignores rules for every API group: such a webhook would come
-// before everything, and holding a boot up for it is worse than retrying.
+// before everything, and delaying a boot for it is worse than retrying.
 func intercepts(webhook, object sdk.Object, plurals map[string]string) bool {
 	if !selects(webhook.Object("objectSelector"), object.Object("metadata", "labels"), "") {
 		return false
 	}
-	// Of a namespace's labels, only the one that holds its name is known here.
+	// Of a namespace's labels, only the one with its name is known here.
 	const nameLabel = "kubernetes.io/metadata.name"
 	if namespace := object.Ref().Namespace; namespace != "" &&
 		!selects(webhook.Object("namespaceSelector"), sdk.Object{nameLabel: namespace}, nameLabel) {
@@ -97,8 +98,8 @@ func selects(selector, labels sdk.Object, onlyKey string) bool {
 		key := expression.String("key")
 		_, exists := labels[key]
 		in := exists && slices.Contains(expression.Strings("values"), labels.String(key))
-		holds := map[string]bool{"In": in, "NotIn": !in, "Exists": exists, "DoesNotExist": !exists}
-		if (onlyKey == "" || key == onlyKey) && !holds[expression.String("operator")] {
+		matches := map[string]bool{"In": in, "NotIn": !in, "Exists": exists, "DoesNotExist": !exists}
+		if (onlyKey == "" || key == onlyKey) && !matches[expression.String("operator")] {
 			return false
 		}
 	}

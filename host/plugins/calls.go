@@ -10,7 +10,7 @@ import (
 	"keelson.dev/keelson/sdk/private/wire"
 )
 
-// Info returns how the plugin introduced itself. It waits for a start attempt
+// Info returns the plugin's name, version and schema. It waits for a start attempt
 // in progress, and returns its error.
 func (p *Process) Info(ctx context.Context) (sdk.Info, error) {
 	running, err := p.await(ctx)
@@ -36,8 +36,9 @@ func (p *Process) Describe(ctx context.Context, setup *sdk.Setup) ([]sdk.Compone
 	return components, err
 }
 
-func (p *Process) describe(ctx context.Context, running *instance, setup *sdk.Setup) (components []sdk.Component, err error) {
-	err = p.call(running, func(client *wire.Client) (err error) {
+func (p *Process) describe(ctx context.Context, running *instance, setup *sdk.Setup) ([]sdk.Component, error) {
+	var components []sdk.Component
+	err := p.call(running, func(client *wire.Client) (err error) {
 		components, err = client.Describe(ctx, setup, p.route)
 		return err
 	})
@@ -97,7 +98,7 @@ func (p *Process) route(ctx context.Context, call func(*wire.Client) error) erro
 }
 
 // replay gives a restarted plugin its last good setup. If it refuses, as when a
-// file has been broken since, it stays up for the Describe that mends that.
+// file has been broken since, it stays up for the Describe that follows the fix.
 func (p *Process) replay(ctx context.Context, running *instance) error {
 	if running.described.Load() {
 		return nil
@@ -121,7 +122,7 @@ func (p *Process) setUndescribed(running *instance, cause error) {
 func (p *Process) call(running *instance, call func(*wire.Client) error) error {
 	running.calls.Add(1)
 	defer running.calls.Add(-1)
-	running.pace.rouse()
+	running.poller.wake()
 	err := call(running.client)
 	switch {
 	case err == nil:

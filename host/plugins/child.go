@@ -16,7 +16,7 @@ import (
 )
 
 // drainWait bounds the wait for a dead plugin's output, whose pipes a
-// descendant that left the process group may hold open.
+// descendant that left the process group may keep open.
 const drainWait = time.Second
 
 // child is a process, and the group that it leads.
@@ -69,7 +69,7 @@ func startChild(path string, environment []string, out *output) (*child, error) 
 	go func() {
 		defer close(c.gone)
 		defer closeAll(stdout.read, stderr.read, lifeline.write)
-		c.attend(stdout.read, stderr.read, out)
+		c.readOutput(stdout.read, stderr.read, out)
 	}()
 	return c, nil
 }
@@ -90,8 +90,8 @@ func exposeToOOMKiller(pid int) error {
 	return os.WriteFile(fmt.Sprintf("/proc/%d/oom_score_adj", pid), []byte("0"), 0)
 }
 
-// attend reads the process's output until it has exited.
-func (c *child) attend(stdout, stderr *os.File, out *output) {
+// readOutput reads the process's output until it has exited.
+func (c *child) readOutput(stdout, stderr *os.File, out *output) {
 	var reading sync.WaitGroup
 	reading.Go(func() { out.consume(stderr) })
 	reading.Go(func() {
@@ -126,11 +126,11 @@ func (c *child) pid() int { return c.cmd.Process.Pid }
 func (c *child) kill() { c.signal(syscall.SIGKILL) }
 
 // terminate asks the group to exit, and waits a while for that.
-func (c *child) terminate(patience time.Duration) {
+func (c *child) terminate(timeout time.Duration) {
 	c.signal(syscall.SIGTERM)
 	select {
 	case <-c.gone:
-	case <-time.After(patience):
+	case <-time.After(timeout):
 	}
 }
 

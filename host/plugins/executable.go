@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"sync"
 
@@ -30,10 +31,10 @@ func identify(path string) fileID {
 	return fileID{device: stat.Dev, inode: stat.Ino, size: stat.Size, changed: stat.Ctim.Nano(), mode: stat.Mode}
 }
 
-// vet says, to follow "plugin NAME", why the executable may not be run.
-func (p *Process) vet(file fileID) error {
+// checkExecutable says why the executable may not be run, in words that follow "plugin NAME".
+func (p *Process) checkExecutable(file fileID) error {
 	switch {
-	case !validName(p.name):
+	case !validName.MatchString(p.name):
 		return errors.New("needs a name of lower-case letters, digits and dashes")
 	case file == fileID{}:
 		return fmt.Errorf("is not installed: there is no file at %s", p.path)
@@ -134,3 +135,22 @@ func hashFile(path string) (string, error) {
 	_, err = io.Copy(hash, file)
 	return hex.EncodeToString(hash.Sum(nil)), errors.Join(err, file.Close())
 }
+
+// Discover returns the sorted names of the plugins in a folder: its files that
+// are named with lower-case letters, digits and dashes. One that cannot be run
+// is listed too, so that starting it says why. A missing folder has none.
+func Discover(dir string) (names []string, err error) {
+	entries, err := os.ReadDir(dir)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, fmt.Errorf("list the plugin folder: %w", err)
+	}
+	for _, entry := range entries {
+		info, err := os.Stat(filepath.Join(dir, entry.Name()))
+		if validName.MatchString(entry.Name()) && (err != nil || !info.IsDir()) {
+			names = append(names, entry.Name())
+		}
+	}
+	return names, nil
+}
+
+var validName = regexp.MustCompile(`^[a-z0-9][a-z0-9-]*$`)

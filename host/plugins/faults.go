@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
 	"path/filepath"
 	"runtime"
 	"strconv"
@@ -23,14 +22,17 @@ import (
 func checkHandshake(line, sockets string) error {
 	fields := strings.Split(strings.TrimSpace(line), "|")
 	if len(fields) < 5 || fields[0] != "1" {
-		return fmt.Errorf("printed %q in place of a handshake: it is no Keelson plugin, or prints before it serves", excerpt(line))
+		return fmt.Errorf("printed %q in place of a handshake: it is not a Keelson plugin, or prints before it serves",
+			excerpt(line))
 	}
 	if fields[1] != strconv.Itoa(wire.Protocol) {
-		return fmt.Errorf("speaks protocol version %s, but this Keelson speaks version %d; install a build of it for this release",
+		return fmt.Errorf("speaks protocol version %s, but this Keelson speaks version %d; "+
+			"install a build of it for this release",
 			excerpt(fields[1]), wire.Protocol)
 	}
 	if fields[2] != "unix" || filepath.Dir(fields[3]) != sockets || fields[4] != "grpc" {
-		return errors.New("must serve gRPC on a Unix socket in PLUGIN_UNIX_SOCKET_DIR, and its handshake offers something else")
+		return errors.New("must serve gRPC on a Unix socket in PLUGIN_UNIX_SOCKET_DIR, " +
+			"and its handshake offers something else")
 	}
 	return nil
 }
@@ -41,7 +43,7 @@ func explainExec(path string, err error) error {
 		if built := architecture(path); built != "" && built != runtime.GOARCH {
 			return fmt.Errorf("is built for %s, but this machine is %s; install a build for %[2]s", built, runtime.GOARCH)
 		}
-		return fmt.Errorf("is no program: %s is neither a Linux executable nor a script", path)
+		return fmt.Errorf("is not a program: %s is neither a Linux executable nor a script", path)
 	case errors.Is(err, fs.ErrNotExist):
 		return errors.New("needs an interpreter or a dynamic loader that is not installed; link it statically")
 	}
@@ -65,10 +67,13 @@ func architecture(path string) string {
 func (i *instance) explainExit() error {
 	const goCrash = 2 // the exit status of a panic
 	state := i.child.cmd.ProcessState
-	if status, ok := sysStatus(state); ok && status.Signaled() {
+	if state == nil {
+		return errors.New("exited with an unknown status")
+	}
+	if status, ok := state.Sys().(syscall.WaitStatus); ok && status.Signaled() {
 		return fmt.Errorf("was killed by %s", unix.SignalName(status.Signal()))
 	}
-	crash, last := i.output.lastWords()
+	crash, last := i.output.lastLines()
 	switch {
 	case crash != "" && state.ExitCode() == goCrash:
 		return fmt.Errorf("crashed with %q", crash)
@@ -76,14 +81,6 @@ func (i *instance) explainExit() error {
 		return fmt.Errorf("exited with status %d after printing %q", state.ExitCode(), last)
 	}
 	return fmt.Errorf("exited with status %d and printed nothing", state.ExitCode())
-}
-
-func sysStatus(state *os.ProcessState) (syscall.WaitStatus, bool) {
-	if state == nil {
-		return 0, false
-	}
-	status, ok := state.Sys().(syscall.WaitStatus)
-	return status, ok
 }
 
 // excerpt makes a plugin's text fit in a sentence.

@@ -15,7 +15,7 @@ import (
 
 func TestAPluginThatCannotStartIsExplainedAndHarmsNoOther(t *testing.T) {
 	for behaviour, want := range map[misbehave.Behaviour]string{
-		misbehave.NotAProgram:       "is no program",
+		misbehave.NotAProgram:       "is not a program",
 		misbehave.OtherArchitecture: "is built for ia_64, but this machine is " + runtime.GOARCH,
 		misbehave.NotAPlugin:        `printed "usage: frobnicate FILE" in place of a handshake`,
 		misbehave.PrintsFirst:       `printed "starting up" in place of a handshake`,
@@ -41,7 +41,7 @@ func TestASilentStartIsCutShort(t *testing.T) {
 	r := newRig(t, func(o *plugins.Options) { o.Timing.Start = 100 * time.Millisecond })
 	process := r.start("mute", misbehave.NoHandshake)
 	_, err := process.Describe(t.Context(), &sdk.Setup{})
-	r.down(process, err, "did not shake hands within 100ms")
+	r.down(process, err, "did not send its handshake within 100ms")
 }
 
 func TestAHangInInfoIsCutShort(t *testing.T) {
@@ -57,8 +57,12 @@ func TestAHungCallIsKilledOnceCancelled(t *testing.T) {
 		misbehave.HangsInRender: func(ctx context.Context, c sdk.Component) error { return second(c.Render(ctx, host)) },
 		misbehave.HangsInCheck:  func(ctx context.Context, c sdk.Component) error { return second(c.Check(ctx, host)) },
 		misbehave.HangsInStop:   func(ctx context.Context, c sdk.Component) error { return c.Stop(ctx, host) },
-		misbehave.HangsInGuard:  func(ctx context.Context, c sdk.Component) error { return c.Guard(ctx, host, sdk.Disruption{}) },
-		misbehave.HangsInRemove: func(ctx context.Context, c sdk.Component) error { return second(c.Remove(ctx, host, sdk.Removal{})) },
+		misbehave.HangsInGuard: func(ctx context.Context, c sdk.Component) error {
+			return c.Guard(ctx, host, sdk.Disruption{})
+		},
+		misbehave.HangsInRemove: func(ctx context.Context, c sdk.Component) error {
+			return second(c.Remove(ctx, host, sdk.Removal{}))
+		},
 		misbehave.HangsInCommand: func(ctx context.Context, c sdk.Component) error {
 			return c.Commands[0].Run(ctx, host, sdk.Invocation{})
 		},
@@ -119,7 +123,8 @@ func TestAPanicFailsOnlyItsCall(t *testing.T) {
 	r := newRig(t)
 	component := r.describe(r.start("bad", misbehave.Panics), `{"note": "still here"}`)
 	err := component.Apply(t.Context(), &sdk.Host{})
-	if err == nil || !strings.HasPrefix(err.Error(), "Apply panicked at plugin.go:") || !strings.HasSuffix(err.Error(), "out of widgets") {
+	if err == nil || !strings.HasPrefix(err.Error(), "Apply panicked at plugin.go:") ||
+		!strings.HasSuffix(err.Error(), "out of widgets") {
 		t.Errorf("got %v", err)
 	}
 	if note := r.output(component, "note"); note != "still here" {
@@ -132,7 +137,8 @@ func TestAHugeReplyIsRefused(t *testing.T) {
 	r := newRig(t)
 	component := r.describe(r.start("bad", misbehave.HugeReply), `{}`)
 	_, err := component.Check(t.Context(), &sdk.Host{})
-	if err == nil || !strings.HasPrefix(err.Error(), "plugin bad: a message exceeds the protocol's limit of 32 MiB (grpc: received") {
+	if err == nil ||
+		!strings.HasPrefix(err.Error(), "plugin bad: a message exceeds the protocol's limit of 32 MiB (grpc: received") {
 		t.Errorf("got %v", err)
 	}
 	r.ok(component.Apply(t.Context(), &sdk.Host{}))
@@ -147,7 +153,7 @@ func TestAFloodIsDroppedAndCallsGoOn(t *testing.T) {
 	}
 }
 
-func TestAPluginThatKeepsExitingIsRetriedUntilItIsMended(t *testing.T) {
+func TestAPluginThatKeepsExitingIsRetriedUntilItIsFixed(t *testing.T) {
 	r := newRig(t, retrying)
 	process := r.start("flaky", misbehave.ExitsAtStart)
 	r.eventually("restarts", func() bool { return process.Status().Restarts >= 4 })

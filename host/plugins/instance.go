@@ -34,7 +34,7 @@ type instance struct {
 	info     sdk.Info
 	cleanups []func()
 
-	pace      pace
+	poller    poller
 	calls     atomic.Int32
 	described atomic.Bool
 	// undescribed is why the replay failed. The Process's lock guards it.
@@ -49,24 +49,24 @@ func newInstance(ctx context.Context, p *Process) *instance {
 	detach := context.AfterFunc(ctx, func() { end(errStopped) })
 	return &instance{
 		process: p, life: life, end: end, down: make(chan struct{}), cleanups: []func(){func() { detach() }},
-		output: newOutput(life, p.log, p.name), host: wire.NewHostServer(p.log), pace: newPace(p.timing.Poll),
+		output: newOutput(life, p.log, p.name), host: wire.NewHostServer(p.log), poller: newPoller(p.timing.Poll),
 	}
 }
 
 func (i *instance) start(file fileID) error {
 	p := i.process
-	if err := errors.Join(i.life.Err(), p.vet(file)); err != nil {
+	if err := errors.Join(i.life.Err(), p.checkExecutable(file)); err != nil {
 		return err
 	}
-	if err := i.within(p.timing.Start, "did not shake hands", i.connect); err != nil {
+	if err := i.within(p.timing.Start, "did not send its handshake", i.connect); err != nil {
 		return err
 	}
-	return i.within(p.timing.Start, "did not answer Info", i.introduce)
+	return i.within(p.timing.Start, "did not answer Info", i.readInfo)
 }
 
 // within kills the plugin if a step takes too long, which also ends the step.
-func (i *instance) within(limit time.Duration, complaint string, step func() error) error {
-	defer time.AfterFunc(limit, func() { i.end(fmt.Errorf("%s within %s and was killed", complaint, limit)) }).Stop()
+func (i *instance) within(limit time.Duration, failure string, step func() error) error {
+	defer time.AfterFunc(limit, func() { i.end(fmt.Errorf("%s within %s and was killed", failure, limit)) }).Stop()
 	return step()
 }
 
@@ -83,7 +83,7 @@ func (i *instance) connect() error {
 		GRPCDialOptions:  wire.DialOptions(),
 		SyncStdout:       i.output.stream(),
 		SyncStderr:       i.output.stream(),
-		Logger:           hclog.NewNullLogger(), // the faults say it better
+		Logger:           hclog.NewNullLogger(), // our own errors say more
 	})
 	i.cleanups = append(i.cleanups, client.Kill)
 	if _, err := client.Start(); err != nil {
@@ -106,14 +106,14 @@ func (i *instance) connect() error {
 	return nil
 }
 
-func (i *instance) introduce() (err error) {
+func (i *instance) readInfo() (err error) {
 	i.info, err = i.client.Info(i.life)
 	if errors.Is(err, wire.ErrBroken) {
 		i.awaitExit()
 		return errors.New("does not serve gRPC on the socket that its handshake names")
 	}
 	if err != nil {
-		return fmt.Errorf("failed to introduce itself: %s", excerpt(err.Error()))
+		return fmt.Errorf("failed to answer Info: %s", excerpt(err.Error()))
 	}
 	if i.info.Name != i.process.name {
 		return fmt.Errorf("calls itself %q; a plugin's file must have the plugin's name", excerpt(i.info.Name))
@@ -127,7 +127,7 @@ func (i *instance) awaitExit() {
 	_ = retry.Sleep(i.life, reapWait) // the caller goes on either way
 }
 
-// awaitDown holds a failed call back until its work has really ended. Should
+// awaitDown delays a failed call until its work has really ended. Should
 // the kernel keep the process for longer, later calls fail until it is gone.
 func (i *instance) awaitDown() {
 	<-i.down

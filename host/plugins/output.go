@@ -20,7 +20,7 @@ const (
 	// A plugin's output is read no faster than this, so that a flood blocks the
 	// plugin and does not keep the host busy.
 	readRate, readBurst = 256 << 10, 1 << 20
-	// Beyond this many lines a second, and the burst, lines are dropped to spare
+	// Beyond this many lines a second, and the burst, lines are dropped to limit wear on
 	// the device's flash. A line counts once more for each lineUnit bytes.
 	lineRate, lineBurst, lineUnit = 10, 1000, 256
 	// maxLine is where a line is cut off.
@@ -49,7 +49,7 @@ func newOutput(life context.Context, log hclog.Logger, plugin string) *output {
 	}
 }
 
-// consume logs a pipe until it ends, be it with an error.
+// consume logs a pipe until it ends, even with an error.
 func (o *output) consume(pipe io.Reader) {
 	stream := o.stream()
 	_, _ = io.Copy(stream, pipe)
@@ -58,8 +58,8 @@ func (o *output) consume(pipe io.Reader) {
 
 func (o *output) stream() *lineWriter { return &lineWriter{output: o} }
 
-// lastWords returns the first line of the last Go crash report, and the last line.
-func (o *output) lastWords() (crash, last string) {
+// lastLines returns the first line of the last Go crash report, and the last line.
+func (o *output) lastLines() (crash, last string) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	return excerpt(o.crash), excerpt(o.last)
@@ -124,7 +124,7 @@ type lineWriter struct {
 
 func (w *lineWriter) Write(data []byte) (int, error) {
 	for chunk := range slices.Chunk(data, maxLine) {
-		_ = w.output.bytes.WaitN(w.output.life, len(chunk)) // a dead plugin's last words need not wait
+		_ = w.output.bytes.WaitN(w.output.life, len(chunk)) // a dead plugin's last lines need not wait
 		for piece := range bytes.Lines(chunk) {
 			w.partial = append(w.partial, piece[:min(len(piece), maxLine-len(w.partial))]...)
 			if piece[len(piece)-1] == '\n' {

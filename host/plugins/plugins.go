@@ -30,7 +30,7 @@ type Options struct {
 	Timing      Timing
 }
 
-// Timing holds the supervisor's patience. A zero field takes its default.
+// Timing contains the supervisor's timeouts and delays. A zero field takes its default.
 type Timing struct {
 	// Start bounds the time from exec to the answer to Info.
 	Start time.Duration
@@ -78,7 +78,7 @@ type Status struct {
 	// was replaced before anyone asked.
 	SHA256 string
 	PID    int
-	// Memory is the bytes that the process alone holds, in memory or in swap.
+	// Memory is the bytes that the process alone uses, in memory or in swap.
 	// Its executable, which plugins may share, and its children do not count.
 	Memory   int64
 	Restarts int

@@ -15,7 +15,7 @@ import (
 	"keelson.dev/keelson/sdk/private/wire"
 )
 
-// reapWait bounds the wait for a killed process, which the kernel may hold in
+// reapWait bounds the wait for a killed process, which the kernel may keep in
 // I/O for any time. Its successor still waits until it is gone.
 const reapWait = 5 * time.Second
 
@@ -60,7 +60,7 @@ func (p *Process) supervise(ctx context.Context) {
 			backoff.Reset()
 		}
 		if backoff.Wait(ctx) != nil {
-			p.settle(nil, errStopped)
+			p.setState(nil, errStopped)
 			return
 		}
 		p.mu.Lock()
@@ -83,18 +83,18 @@ func (p *Process) run(ctx context.Context) time.Duration {
 	if err := running.start(file); err != nil {
 		running.end(err)
 	} else {
-		p.settle(running, nil)
+		p.setState(running, nil)
 		since := time.Now()
 		running.monitor()
 		uptime = time.Since(since)
 	}
-	p.settle(nil, context.Cause(running.life))
+	p.setState(nil, context.Cause(running.life))
 	close(running.down)
 	return uptime
 }
 
-// settle records that the plugin is up, or why it is not.
-func (p *Process) settle(running *instance, cause error) {
+// setState records that the plugin is up, or why it is not.
+func (p *Process) setState(running *instance, cause error) {
 	p.mu.Lock()
 	before := p.fault()
 	p.current, p.cause = running, cause
@@ -155,7 +155,7 @@ func (p *Process) Status() Status {
 	p.mu.Unlock()
 	if running != nil {
 		status.Running, status.PID = true, running.child.pid()
-		status.Memory, status.Flooded = readVitals(status.PID).memory, running.output.flooded.Load()
+		status.Memory, status.Flooded = readUsage(status.PID).memory, running.output.flooded.Load()
 	}
 	status.SHA256, _ = p.supervisor.checksums.of(p.path, file) // an unreadable file has none
 	return status
@@ -169,12 +169,12 @@ func (p *Process) Outdated() bool {
 	return p.attempts > 0 && file != p.file
 }
 
-// Stop ends the plugin and its children for good. It may be called again.
+// Stop ends the plugin and its children permanently. It may be called again.
 func (p *Process) Stop() {
 	p.stop()
 	select {
 	case <-p.done:
 	case <-time.After(p.timing.Terminate + reapWait):
-		p.log.Warn("plugin " + p.name + " has been killed, but the kernel has not let it go yet")
+		p.log.Warn("plugin " + p.name + " has been killed, but the kernel has not ended it yet")
 	}
 }

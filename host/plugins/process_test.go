@@ -63,7 +63,7 @@ func TestComponentsOutliveARestartWithTheLastGoodConfig(t *testing.T) {
 	r.logged("plugin good was killed by SIGKILL")
 }
 
-func TestARefusedReplayIsMendedByTheNextDescribe(t *testing.T) {
+func TestARefusedReplayIsFixedByTheNextDescribe(t *testing.T) {
 	r := newRig(t, retrying)
 	file := filepath.Join(r.options.Dir, "needed.txt")
 	r.ok(os.WriteFile(file, nil, 0o600))
@@ -75,7 +75,8 @@ func TestARefusedReplayIsMendedByTheNextDescribe(t *testing.T) {
 	r.down(process, component.Apply(t.Context(), &sdk.Host{}), "now refuses its config: /needed.txt is missing")
 
 	setup := &sdk.Setup{Root: r.options.Dir, Config: json.RawMessage(`{"file": "/other.txt"}`)}
-	if _, err := process.Describe(t.Context(), setup); err == nil || !slices.Equal(setup.Watched(), []string{"/other.txt"}) {
+	_, err := process.Describe(t.Context(), setup)
+	if err == nil || !slices.Equal(setup.Watched(), []string{"/other.txt"}) {
 		t.Errorf("a refusal gave %v and watched %q", err, setup.Watched())
 	}
 	r.describe(process, `{}`)
@@ -146,7 +147,8 @@ func TestTheHostsSecretsStayOutOfTheEnvironment(t *testing.T) {
 	r.ok(second(process.Info(t.Context())))
 	environment, err := os.ReadFile(fmt.Sprintf("/proc/%d/environ", process.Status().PID))
 	r.ok(err)
-	if text := string(environment); strings.Contains(text, "KEELSON_CLUSTER_TOKEN") || !strings.Contains(text, "NO_PROXY=kept") {
+	text := string(environment)
+	if strings.Contains(text, "KEELSON_CLUSTER_TOKEN") || !strings.Contains(text, "NO_PROXY=kept") {
 		t.Error("the environment has the token, or lacks the proxy setting")
 	}
 }

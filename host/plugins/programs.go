@@ -19,7 +19,7 @@ import (
 
 const (
 	usualPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
-	// maxProgramOutput fits in one message, and a small device can spare it.
+	// maxProgramOutput fits in one message, and a small device can afford it.
 	maxProgramOutput = 8 << 20
 	// maxProgramStderr is enough for the cause, and short enough for a status.
 	maxProgramStderr = 1024

@@ -82,9 +82,9 @@ func TestAProgramsChildrenEndWithTheCall(t *testing.T) {
 			_, err := programs.Run(ctx, script("exec 3>fifo; sleep 3600 >/dev/null 2>&1 & echo >&3; "+ending))
 			result <- err
 		}()
-		held, err := os.Open(fifo)
+		reader, err := os.Open(fifo)
 		if err == nil {
-			_, err = held.Read(make([]byte, 1)) // the child has started
+			_, err = reader.Read(make([]byte, 1)) // the child has started
 		}
 		if err != nil {
 			t.Fatal(err)
@@ -97,8 +97,8 @@ func TestAProgramsChildrenEndWithTheCall(t *testing.T) {
 		if err := <-result; !errors.Is(err, want) {
 			t.Errorf("%s: got %v, want %v", ending, err, want)
 		}
-		_, err = io.ReadAll(held) // it ends only when the child has
-		if err := errors.Join(err, held.Close()); err != nil {
+		_, err = io.ReadAll(reader) // it ends only when the child has
+		if err := errors.Join(err, reader.Close()); err != nil {
 			t.Error(err)
 		}
 		cancel()

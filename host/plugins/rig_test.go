@@ -106,18 +106,19 @@ func (r *rig) down(process *plugins.Process, err error, want string) {
 	if !errors.Is(err, plugins.ErrDown) || err.Error() != status.Fault {
 		r.Fatalf("got error %v with fault %q, want both the same and ErrDown", err, status.Fault)
 	}
-	if !strings.HasPrefix(status.Fault, "plugin "+status.Name+" ") || !strings.Contains(status.Fault, want) || strings.Contains(status.Fault, "\n") {
+	if !strings.HasPrefix(status.Fault, "plugin "+status.Name+" ") || !strings.Contains(status.Fault, want) ||
+		strings.Contains(status.Fault, "\n") {
 		r.Fatalf("got fault %q, want one line with the plugin's name and %q", status.Fault, want)
 	}
 	r.Log(status.Fault)
 }
 
 // eventually's limit only keeps a failing test from hanging.
-func (r *rig) eventually(what string, holds func() bool) {
+func (r *rig) eventually(what string, condition func() bool) {
 	r.Helper()
 	ctx, cancel := context.WithTimeout(r.Context(), 2*time.Minute)
 	defer cancel()
-	for !holds() {
+	for !condition() {
 		if ctx.Err() != nil {
 			r.Fatalf("gave up waiting for %s; the log:\n%s", what, r.log)
 		}

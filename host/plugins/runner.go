@@ -19,13 +19,13 @@ import (
 )
 
 // childRunner has go-plugin use our own [child]. The library's would signal one
-// process only, miss an exit while a descendant holds a pipe, and log a flood.
+// process only, miss an exit while a descendant keeps a pipe open, and log a flood.
 type childRunner struct {
 	*instance
-	environment []string
-	sockets     string
-	handshake   string
-	greeted     chan struct{}
+	environment   []string
+	sockets       string
+	handshake     string
+	handshakeRead chan struct{}
 }
 
 func (i *instance) newRunner(_ hclog.Logger, template *exec.Cmd, sockets string) (runner.Runner, error) {
@@ -40,12 +40,13 @@ func (i *instance) newRunner(_ hclog.Logger, template *exec.Cmd, sockets string)
 	i.cleanups = append(i.cleanups, server.Stop)
 
 	environment := append(inheritedEnvironment(), template.Env...)
-	environment = append(environment, wire.HostSocketKey+"="+socket, wire.LogLevelKey+"="+i.process.log.GetLevel().String())
-	return &childRunner{instance: i, environment: environment, sockets: sockets, greeted: make(chan struct{})}, nil
+	environment = append(environment, wire.HostSocketKey+"="+socket,
+		wire.LogLevelKey+"="+i.process.log.GetLevel().String())
+	return &childRunner{instance: i, environment: environment, sockets: sockets, handshakeRead: make(chan struct{})}, nil
 }
 
-// inheritedEnvironment leaves out the host's config, which may hold secrets,
-// and its line to the init system.
+// inheritedEnvironment leaves out the host's config, which may contain secrets,
+// and the init system's notification socket.
 func inheritedEnvironment() []string {
 	environment := []string{"PATH=" + usualPath}
 	for _, key := range []string{
@@ -74,10 +75,10 @@ func (r *childRunner) Start(context.Context) error {
 	})
 	go func() {
 		<-child.gone
-		<-r.greeted // a bad handshake explains more than the exit after it
+		<-r.handshakeRead // a bad handshake explains more than the exit after it
 		r.end(r.explainExit())
 	}()
-	defer close(r.greeted)
+	defer close(r.handshakeRead)
 	if err := r.readHandshake(); err != nil {
 		r.end(err)
 		return err
@@ -92,7 +93,7 @@ func (r *childRunner) readHandshake() error {
 		return context.Cause(r.life)
 	case <-r.child.gone:
 		if len(r.child.firstLine) == 0 {
-			return fmt.Errorf("never shook hands: it %w", r.explainExit())
+			return fmt.Errorf("sent no handshake: it %w", r.explainExit())
 		}
 		r.handshake = <-r.child.firstLine
 	}

@@ -75,7 +75,8 @@ func TestARunFolderThatCannotBeUsed(t *testing.T) {
 		r.options.RunDir: "another Keelson runs its plugins",
 		filepath.Join(t.TempDir(), strings.Repeat("x", 70)): "too long for a Unix socket",
 	} {
-		if _, err := plugins.NewSupervisor(plugins.Options{RunDir: runDir}); err == nil || !strings.Contains(err.Error(), want) {
+		_, err := plugins.NewSupervisor(plugins.Options{RunDir: runDir})
+		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 	}

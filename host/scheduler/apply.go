@@ -18,7 +18,7 @@ func (w *worker) apply(ctx context.Context, task Task) {
 	}
 	setOnce(&w.timeline.Started)
 	w.log.Info("applying")
-	w.ready, w.seen, w.doubt, w.deadline = false, sdk.Status{}, nil, newDeadline(task)
+	w.ready, w.seen, w.checkErr, w.deadline = false, sdk.Status{}, nil, newDeadline(task)
 
 	err := w.superviseApply(ctx, cancel, task)
 	w.attempted, w.checks = true, checkTimer{}
@@ -26,7 +26,7 @@ func (w *worker) apply(ctx context.Context, task Task) {
 	case err == nil:
 		w.due, w.applied, w.seen = false, true, sdk.Status{}
 		if w.backoff.permanent {
-			w.backoff.succeed() // the cause is cured, so what fails next starts with a short delay
+			w.backoff.succeed() // the cause is fixed, so what fails next starts with a short delay
 		}
 		w.deadline.progressed()
 		setOnce(&w.timeline.Applied)
@@ -49,7 +49,7 @@ func (w *worker) superviseApply(ctx context.Context, cancel context.CancelFunc, 
 	var latest atomic.Pointer[sdk.Status]
 	ctx = progress.With(ctx, func(waitingFor, token string) {
 		latest.Store(&sdk.Status{Message: waitingFor, Progress: token})
-		w.poke()
+		w.notify()
 	})
 	defer w.beginCall(ctx)()
 	result := make(chan error, 1)
@@ -72,7 +72,7 @@ func (w *worker) superviseApply(ctx context.Context, cancel context.CancelFunc, 
 		select {
 		case err := <-result:
 			return err
-		case <-w.poked:
+		case <-w.notified:
 		case <-alarm.C:
 		}
 	}

@@ -12,7 +12,7 @@ import (
 const (
 	// firstDelay is short because most failures at boot are races.
 	firstDelay = 250 * time.Millisecond
-	// firstPermanentDelay starts the backoff of what only a change will cure.
+	// firstPermanentDelay starts the backoff of what only a change will fix.
 	firstPermanentDelay = 15 * time.Second
 	// MaxDelay is the longest time between two attempts.
 	MaxDelay = 5 * time.Minute
@@ -30,15 +30,15 @@ type backoff struct {
 	permanent, stalled bool
 	failures, repairs  int
 	failedAt, retryAt  time.Time
-	// hurried counts attempts that a change brought forward in vain.
-	hurried  int
-	hurrying bool
+	// earlyRetries counts the attempts that a change brought forward, and that failed too.
+	earlyRetries  int
+	retryingEarly bool
 	// steps are the drifts that have been met on the way to readiness.
 	steps []string
 }
 
 // isNextStep tells work that goes in stages, as an upgrade does, from a failure:
-// only a drift that comes back shows that an Apply did not mend it.
+// only a drift that comes back shows that an Apply did not fix it.
 func (b *backoff) isNextStep(drift string) bool {
 	if len(b.steps) >= maxSteps || slices.Contains(b.steps, drift) {
 		return false
@@ -53,21 +53,21 @@ func (b *backoff) fail(err error) time.Duration {
 		first = firstPermanentDelay
 	}
 	delay := retryDelay(first, b.failures)
-	b.cause, b.failedAt, b.hurrying = shorten(err.Error()), time.Now(), false
+	b.cause, b.failedAt, b.retryingEarly = shorten(err.Error()), time.Now(), false
 	b.retryAt, b.stalled = b.failedAt.Add(delay), isOverdue(err)
 	b.failures++
 	return delay
 }
 
-// hurry brings the retry forward because something changed. The change may be
-// the failed attempt's own doing, so hurrying has a backoff too.
-func (b *backoff) hurry() {
-	if b.failures == 0 || b.hurrying || !time.Now().Before(b.retryAt) {
+// retryEarly brings the retry forward because something changed. The change may be
+// the failed attempt's own doing, so early retries have a backoff too.
+func (b *backoff) retryEarly() {
+	if b.failures == 0 || b.retryingEarly || !time.Now().Before(b.retryAt) {
 		return
 	}
-	b.retryAt = earliest(b.retryAt, b.failedAt.Add(retryDelay(firstDelay, b.hurried)))
-	b.hurrying = true
-	b.hurried++
+	b.retryAt = earliest(b.retryAt, b.failedAt.Add(retryDelay(firstDelay, b.earlyRetries)))
+	b.retryingEarly = true
+	b.earlyRetries++
 }
 
 // cancel ends the wait, because what the task needs has just come back.

@@ -21,12 +21,12 @@ const (
 	minReadyPeriod = time.Second
 	// minCheckGap coalesces a burst of changes into one Check.
 	minCheckGap = 20 * time.Millisecond
-	// maxCheckGap bounds the rest that a slow Check earns.
+	// maxCheckGap bounds the pause after a slow Check.
 	maxCheckGap = time.Second
-	// A component that is ready holds up nobody, so it rests for a multiple of its
+	// A component that is ready blocks nothing, so it pauses for a multiple of its
 	// Check's time, within a longer bound. Dozens may be woken by the same change.
-	readyRestFactor, maxReadyGap = 4, 30 * time.Second
-	// A Check that cannot tell may have failed before it could subscribe to
+	readyGapFactor, maxReadyGap = 4, 30 * time.Second
+	// A Check that returns an error may have failed before it could subscribe to
 	// anything, so it is repeated, ever more slowly.
 	firstErrorGap, maxErrorGap = 100 * time.Millisecond, 30 * time.Second
 )
@@ -40,13 +40,13 @@ type checkTimer struct {
 	errors int
 }
 
-func (t *checkTimer) hurry() { t.next = t.earliest }
+func (t *checkTimer) expedite() { t.next = t.earliest }
 
-// rest leaves a gap as long as the Check took, so that a noisy source cannot
-// keep a core busy.
-func (t *checkTimer) rest(began time.Time, wasReady bool, status sdk.Status, doubt error) {
+// schedule sets the time of the next Check. It leaves a gap as long as the Check
+// took, so that a noisy source cannot keep a core busy.
+func (t *checkTimer) schedule(began time.Time, wasReady bool, status sdk.Status, checkErr error) {
 	now, period := time.Now(), recheckPeriod
-	if doubt != nil {
+	if checkErr != nil {
 		delays := retry.Backoff{First: firstErrorGap, Max: maxErrorGap}
 		period = delays.After(t.errors)
 		t.errors++
@@ -60,8 +60,8 @@ func (t *checkTimer) rest(began time.Time, wasReady bool, status sdk.Status, dou
 		}
 	}
 	gap := min(max(now.Sub(began), minCheckGap), maxCheckGap)
-	if wasReady && (status.Ready || errors.Is(doubt, errNoAnswer)) {
-		gap = max(gap, min(readyRestFactor*now.Sub(began), maxReadyGap))
+	if wasReady && (status.Ready || errors.Is(checkErr, errNoAnswer)) {
+		gap = max(gap, min(readyGapFactor*now.Sub(began), maxReadyGap))
 	}
 	t.earliest, t.next = now.Add(gap), now.Add(max(period, gap))
 }
@@ -69,8 +69,8 @@ func (t *checkTimer) rest(began time.Time, wasReady bool, status sdk.Status, dou
 func (w *worker) check(ctx context.Context, task Task) {
 	began := time.Now()
 	status, err := w.callCheck(ctx, task)
-	w.checks.rest(began, w.ready, status, err)
-	if w.doubt = err; err != nil || ctx.Err() != nil {
+	w.checks.schedule(began, w.ready, status, err)
+	if w.checkErr = err; err != nil || ctx.Err() != nil {
 		return
 	}
 	w.seen = status
@@ -111,10 +111,10 @@ func (w *worker) becomeReady() {
 	if w.ready {
 		return
 	}
-	// Under a hold this boot's Apply may still be owed.
+	// A paused task may be ready without this boot's Apply, which is then still due.
 	w.ready, w.readySince, w.due = true, time.Now(), !w.applied
 	w.backoff.succeed()
-	w.gate = gate{waived: w.gate.waived}
+	w.gate = gate{expiredWaits: w.gate.expiredWaits}
 	setOnce(&w.timeline.FirstReady)
 	w.log.Info("ready")
 }

@@ -5,7 +5,7 @@ import (
 	"time"
 )
 
-// publish tells the scheduler where the worker stands between two calls.
+// publish tells the scheduler the worker's state between two calls.
 func (w *worker) publish(task Task) {
 	switch {
 	case task.Fault != "":
@@ -14,16 +14,16 @@ func (w *worker) publish(task Task) {
 		w.publishAs(NotApplicable, task.NotApplicable)
 	case task.Stopped != "":
 		w.publishAs(Stopped, task.Stopped)
-	case w.ready && w.doubt != nil:
-		w.publishAs(Unknown, w.doubt.Error())
+	case w.ready && w.checkErr != nil:
+		w.publishAs(Unknown, w.checkErr.Error())
 	case w.ready && task.Hold != "":
 		w.publishAs(Ready, "", task.Hold)
 	case w.ready:
 		w.publishAs(Ready, "")
 	case task.Hold != "":
 		w.publishAs(Paused, task.Hold)
-	case w.waiting() && w.doubt != nil:
-		w.publishAs(Waiting, "a Check that can tell: "+w.doubt.Error())
+	case w.waiting() && w.checkErr != nil:
+		w.publishAs(Waiting, "a Check that can tell: "+w.checkErr.Error())
 	case w.waiting():
 		w.publishAs(Waiting, w.seen.Message)
 	case !w.gate.open():
@@ -41,16 +41,16 @@ func (w *worker) publishAs(state State, message string, warnings ...string) {
 	status.Stalled, status.FailedAt = w.backoff.stalled, w.backoff.failedAt
 	switch state {
 	case Blocked:
-		status.BlockedBy, status.hopeless = w.gate.blockers, w.gate.hopeless
+		status.BlockedBy, status.needsAction = w.gate.blockers, w.gate.needsAction
 	case SetAside, NotApplicable, Paused, Stopped:
-		status.hopeless = true
+		status.needsAction = true
 	case Applying, Waiting:
 		status.Progress = w.seen.Progress
 	case Retrying:
-		status.RetryAt, status.hopeless = w.backoff.retryAt, w.backoff.permanent
+		status.RetryAt, status.needsAction = w.backoff.retryAt, w.backoff.permanent
 	}
 	before := w.scheduler.publishStatus(w, status)
 	if state == SetAside && before.Message != message {
-		w.log.Error("set aside", "cause", message)
+		w.log.Error("excluded", "cause", message)
 	}
 }

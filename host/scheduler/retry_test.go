@@ -69,7 +69,7 @@ func TestConstantChangeDoesNotDefeatTheBackoff(t *testing.T) {
 func TestFlappingBacksOff(t *testing.T) {
 	simulate(t, func(r *rig) {
 		d := r.driver("d")
-		d.onApply = d.mend
+		d.onApply = d.fix
 		r.run(d)
 		for range 600 {
 			d.set(sdk.Drifted("taken"), nil)
@@ -97,7 +97,9 @@ func TestOnlyADriftThatComesBackIsAFailure(t *testing.T) {
 		d := r.driver("d")
 		d.onApply = func(context.Context) error { d.set(sdk.Waiting("its pod"), nil); return nil }
 		r.run(d)
-		for _, step := range []struct{ drift, failure string }{{"past etcd", ""}, {"past the server", ""}, {"past etcd", "past etcd"}} {
+		for _, step := range []struct{ drift, failure string }{
+			{"past etcd", ""}, {"past the server", ""}, {"past etcd", "past etcd"},
+		} {
 			d.set(sdk.Drifted("%s", step.drift), nil)
 			r.pass(time.Second)
 			if got := r.status(d).Failure; got != step.failure {
@@ -134,11 +136,13 @@ func TestProgressOutlivesTheStallAndAFreezeIsNamed(t *testing.T) {
 		r.expect(d, scheduler.Waiting, 1)
 		r.pass(time.Second)
 		r.expect(d, scheduler.Waiting, 2)
-		if got, want := r.status(d).Failure, `stalled: no progress for 1m0s while waiting for the pull (at "299 MB")`; got != want {
+		got, want := r.status(d).Failure, `stalled: no progress for 1m0s while waiting for the pull (at "299 MB")`
+		if got != want {
 			r.Errorf("got %q, want %q", got, want)
 		}
 	})
-	if moves, halves := strings.Count(log.String(), "d: waiting"), strings.Count(log.String(), "half the stall limit"); moves < 50 || moves > 65 || halves != 1 {
+	moves, halves := strings.Count(log.String(), "d: waiting"), strings.Count(log.String(), "half the stall limit")
+	if moves < 50 || moves > 65 || halves != 1 {
 		t.Errorf("logged %d moves and %d warnings", moves, halves)
 	}
 }
@@ -157,7 +161,8 @@ func TestCeilingEndsEndlessProgress(t *testing.T) {
 		r.expect(d, scheduler.Applying, 1)
 		r.pass(time.Second)
 		r.expect(d, scheduler.Applying, 2)
-		if got := r.status(d).Failure; !strings.HasPrefix(got, "not ready within its ceiling of 10m0s while waiting for an import") {
+		got := r.status(d).Failure
+		if !strings.HasPrefix(got, "not ready within its ceiling of 10m0s while waiting for an import") {
 			r.Errorf("failure %q", got)
 		}
 	})
@@ -221,7 +226,7 @@ func randomGraph(r *rig, random *rand.Rand) []*driver {
 			if failures--; failures >= 0 {
 				return errors.Join(sleep(ctx, takes), errors.New("no"))
 			}
-			return d.mend(ctx)
+			return d.fix(ctx)
 		}
 		drivers = append(drivers, d)
 	}

@@ -82,10 +82,10 @@ type driver struct {
 	// checkTakes is set before the driver runs.
 	checkTakes time.Duration
 
-	mu      sync.Mutex
-	applies []time.Duration
-	status  sdk.Status
-	doubt   error
+	mu       sync.Mutex
+	applies  []time.Duration
+	status   sdk.Status
+	checkErr error
 }
 
 func (r *rig) driver(name string, needs ...string) *driver {
@@ -138,18 +138,18 @@ func (d *driver) Check(ctx context.Context) (sdk.Status, error) {
 	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	return d.status, d.doubt
+	return d.status, d.checkErr
 }
 
 // set changes what the Check sees, and wakes it.
-func (d *driver) set(status sdk.Status, doubt error) {
+func (d *driver) set(status sdk.Status, checkErr error) {
 	d.mu.Lock()
-	d.status, d.doubt = status, doubt
+	d.status, d.checkErr = status, checkErr
 	d.mu.Unlock()
 	d.world.Changed(struct{}{})
 }
 
-func (d *driver) mend(context.Context) error {
+func (d *driver) fix(context.Context) error {
 	d.set(sdk.Ready(), nil)
 	return nil
 }

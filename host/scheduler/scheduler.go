@@ -1,4 +1,4 @@
-// Package scheduler makes a graph of tasks true and keeps it so. Each task
+// Package scheduler applies a graph of tasks and keeps them ready. Each task
 // starts the moment what it waits for is ready, retries for ever, and is
 // checked again when something it read changes. The package does no I/O.
 package scheduler
@@ -23,7 +23,7 @@ type Scheduler struct {
 
 	mu      sync.Mutex
 	workers map[string]*worker
-	// leaving holds removed workers, which a successor has to outlast.
+	// leaving has the removed workers. A new one of the same name waits for the old to end.
 	leaving map[string]*worker
 	changed chan struct{}
 }
@@ -43,7 +43,7 @@ func (s *Scheduler) Update(ctx context.Context, tasks []Task) {
 	for _, task := range tasks {
 		w, known := dropped[task.Name]
 		if known {
-			w.retask(task)
+			w.updateTask(task)
 		} else {
 			w = s.start(ctx, task)
 		}
@@ -149,7 +149,7 @@ func (s *Scheduler) publishStatus(w *worker, status Status) (before Status) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if w.outdated {
-		return status // it speaks of the old inputs, and the worker is about to start over
+		return status // it is about the old inputs, and the worker is about to start over
 	}
 	before = w.status
 	if status.State == before.State {
@@ -159,7 +159,7 @@ func (s *Scheduler) publishStatus(w *worker, status Status) (before Status) {
 		return before
 	}
 	w.status = status
-	if status.State != before.State || status.hopeless != before.hopeless {
+	if status.State != before.State || status.needsAction != before.needsAction {
 		s.wakeDependents(w.task.Name)
 	}
 	if status.State != before.State || status.Failures != before.Failures {
@@ -172,30 +172,31 @@ func (s *Scheduler) publishStatus(w *worker, status Status) (before Status) {
 func (s *Scheduler) wakeDependents(name string) {
 	for _, dependent := range s.workers {
 		if slices.ContainsFunc(dependent.task.Waits, func(wait Wait) bool { return wait.On == name }) {
-			dependent.poke()
+			dependent.notify()
 		}
 	}
 }
 
-// outstanding returns the waits that are not over, and whether one is for a
-// hopeless task. A limited wait for such a task is over.
-func (s *Scheduler) outstanding(waits []Wait) (outstanding []Wait, hopeless bool) {
+// outstanding returns the waits that are not over, and whether one is for a task
+// that will not get ready by itself. A limited wait for such a task is over.
+func (s *Scheduler) outstanding(waits []Wait) (outstanding []Wait, needsAction bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, wait := range waits {
-		status := Status{hopeless: true}
+		status := Status{needsAction: true}
 		if w := s.workers[wait.On]; w != nil {
 			status = w.status
 		}
-		if !status.State.Satisfies() && (wait.Limit == 0 || !status.hopeless) {
-			outstanding, hopeless = append(outstanding, wait), hopeless || status.hopeless
+		if !status.State.Satisfies() && (wait.Limit == 0 || !status.needsAction) {
+			outstanding, needsAction = append(outstanding, wait), needsAction || status.needsAction
 		}
 	}
-	return outstanding, hopeless
+	return outstanding, needsAction
 }
 
 func (s Status) equal(other Status) bool {
-	return s.State == other.State && s.hopeless == other.hopeless && s.Message == other.Message && s.Progress == other.Progress &&
+	return s.State == other.State && s.needsAction == other.needsAction &&
+		s.Message == other.Message && s.Progress == other.Progress &&
 		s.Failure == other.Failure && s.Failures == other.Failures && s.RetryAt.Equal(other.RetryAt) &&
 		slices.Equal(s.BlockedBy, other.BlockedBy) && slices.Equal(s.Warnings, other.Warnings)
 }

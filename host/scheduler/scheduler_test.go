@@ -76,10 +76,10 @@ func TestASlowCheckOfAReadyComponentLeavesMostOfTheTimeToOthers(t *testing.T) {
 	})
 }
 
-func TestRepairLeavesDependentsRunningButHoldsTheirApply(t *testing.T) {
+func TestRepairLeavesDependentsRunningButBlocksTheirApply(t *testing.T) {
 	simulate(t, func(r *rig) {
 		base, top := r.driver("base"), r.driver("top", "base")
-		top.onApply = top.mend
+		top.onApply = top.fix
 		r.run(base, top)
 		base.set(sdk.Waiting("its pod"), nil)
 		r.pass(time.Second)
@@ -94,7 +94,7 @@ func TestRepairLeavesDependentsRunningButHoldsTheirApply(t *testing.T) {
 	})
 }
 
-func TestCannotTellTriggersNothing(t *testing.T) {
+func TestACheckErrorTriggersNothing(t *testing.T) {
 	simulate(t, func(r *rig) {
 		d := r.driver("d")
 		r.run(d)
@@ -124,7 +124,7 @@ func TestBestEffortDelaysItsTargetByItsLimitOnce(t *testing.T) {
 		base, stuck, target := r.driver("base").taking(30*time.Second), r.driver("stuck"), r.driver("target", "base")
 		stuck.set(sdk.Waiting("hardware"), nil)
 		target.Waits = append(target.Waits, scheduler.Wait{On: "stuck", Limit: stall})
-		target.onApply = target.mend
+		target.onApply = target.fix
 		r.run(base, stuck, target)
 		r.pass(30*time.Second + stall - time.Millisecond)
 		r.expect(target, scheduler.Blocked, 0)
@@ -136,7 +136,7 @@ func TestBestEffortDelaysItsTargetByItsLimitOnce(t *testing.T) {
 	})
 }
 
-func TestSetAsideTaskBlocksOnlyHardWaits(t *testing.T) {
+func TestAnExcludedTaskBlocksOnlyHardWaits(t *testing.T) {
 	simulate(t, func(r *rig) {
 		broken, hard, soft := r.driver("broken"), r.driver("hard", "broken"), r.driver("soft")
 		broken.Fault = "bad file"
@@ -222,10 +222,10 @@ func TestChangedOutputAppliesItsReadersAgain(t *testing.T) {
 	})
 }
 
-func TestHoldChecksButDoesNotApply(t *testing.T) {
+func TestAPausedTaskIsCheckedButNotApplied(t *testing.T) {
 	simulate(t, func(r *rig) {
 		d, top := r.driver("d"), r.driver("top", "d")
-		d.Hold, d.onApply = "paused", d.mend
+		d.Hold, d.onApply = "paused", d.fix
 		r.run(d, top)
 		r.expect(d, scheduler.Ready, 0)
 		r.expect(top, scheduler.Ready, 1)

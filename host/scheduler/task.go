@@ -27,7 +27,7 @@ type Task struct {
 
 	// NotApplicable, Fault and Stopped each say why the task is not run at all.
 	NotApplicable, Fault, Stopped string
-	// Hold says why the task is only checked and not applied.
+	// Hold says why the task is paused: checked, but not applied.
 	Hold string
 }
 
@@ -38,7 +38,7 @@ type Wait struct {
 	Limit time.Duration
 }
 
-// State is where a task stands.
+// State is the step that a task is at. Its values appear in the status.
 type State string
 
 // The states.
@@ -50,22 +50,24 @@ const (
 	// Waiting tasks are applied and not ready yet.
 	Waiting State = "waiting"
 	Ready   State = "ready"
-	// Unknown tasks were ready when anyone could last tell.
+	// Unknown tasks were ready at the last Check that answered.
 	Unknown State = "unknown"
 	// Retrying tasks failed or stalled, and back off.
 	Retrying State = "retrying"
-	// Paused tasks are not ready and under a hold.
+	// Paused tasks are not ready, and are only checked.
 	Paused State = "paused"
 	// Stopped tasks are in no call, and begin none.
-	Stopped       State = "stopped"
+	Stopped State = "stopped"
+	// NotApplicable tasks have no use on this node.
 	NotApplicable State = "not-applicable"
-	SetAside      State = "set-aside"
+	// SetAside tasks are excluded: they cannot run as they are described.
+	SetAside State = "set-aside"
 )
 
 // Satisfies says whether the task's dependents may be applied.
 func (s State) Satisfies() bool { return s == Ready || s == Unknown }
 
-// Status is a task's present standing.
+// Status is a task's current state and its history.
 type Status struct {
 	State State
 	// Message is what the task waits for, or what is wrong.
@@ -76,7 +78,7 @@ type Status struct {
 	// Failure is why the last attempt ended, until the task is ready.
 	Failure  string
 	Failures int
-	// Permanent means that the failure is one that only a change will cure.
+	// Permanent means that the failure is one that only a change will fix.
 	Permanent bool
 	// Stalled means that the attempt ran out of time.
 	Stalled           bool
@@ -86,9 +88,9 @@ type Status struct {
 	// Started, Applied and FirstReady are when each first happened.
 	Started, Applied, FirstReady time.Time
 
-	// hopeless means that only someone's intervention will make the task ready.
-	hopeless bool
+	// needsAction means that only someone's intervention will make the task ready.
+	needsAction bool
 }
 
-// Failed says that the task has a fault which waiting will not cure.
-func (s Status) Failed() bool { return s.State == SetAside || (s.State == Retrying && s.hopeless) }
+// Failed says that the task has a fault which waiting will not fix.
+func (s Status) Failed() bool { return s.State == SetAside || (s.State == Retrying && s.needsAction) }

@@ -11,13 +11,13 @@ import (
 	"keelson.dev/keelson/sdk"
 )
 
-// worker keeps one task true, on a goroutine of its own.
+// worker applies and checks one task, on a goroutine of its own.
 type worker struct {
 	scheduler *Scheduler
 	log       hclog.Logger
 	stop      context.CancelFunc
 	done      chan struct{}
-	poked     chan struct{}
+	notified  chan struct{}
 	// readsChanged is set when something that the last Check read has changed.
 	readsChanged atomic.Bool
 	// call is the latest call to the driver.
@@ -47,9 +47,9 @@ type round struct {
 	attempted, applied bool
 	ready              bool
 	readySince         time.Time
-	// seen is the last Check's answer, and doubt why the latest had none.
+	// seen is the last Check's answer, and checkErr the error if the latest had none.
 	seen     sdk.Status
-	doubt    error
+	checkErr error
 	checks   checkTimer
 	deadline deadline
 	backoff  backoff
@@ -58,35 +58,36 @@ type round struct {
 func newWorker(s *Scheduler, task Task, stop context.CancelFunc) *worker {
 	return &worker{
 		scheduler: s, log: s.log.Named(task.Name), stop: stop,
-		done: make(chan struct{}), poked: make(chan struct{}, 1),
+		done: make(chan struct{}), notified: make(chan struct{}, 1),
 		task: task, status: Status{State: Blocked, Since: time.Now()},
 		round: round{due: true},
 	}
 }
 
-func (w *worker) poke() {
+func (w *worker) notify() {
 	select {
-	case w.poked <- struct{}{}:
+	case w.notified <- struct{}{}:
 	default:
 	}
 }
 
 func (w *worker) wake() {
 	w.readsChanged.Store(true)
-	w.poke()
+	w.notify()
 }
 
-// retask and invalidate are called under the scheduler's lock.
-func (w *worker) retask(task Task) {
+// updateTask and invalidate are called under the scheduler's lock.
+func (w *worker) updateTask(task Task) {
 	old := w.task
 	w.task = task
-	if task.Revision != old.Revision || task.Fault != old.Fault || task.NotApplicable != old.NotApplicable || task.Stopped != old.Stopped {
+	if task.Revision != old.Revision || task.Fault != old.Fault || task.NotApplicable != old.NotApplicable ||
+		task.Stopped != old.Stopped {
 		w.invalidate()
 	}
 	if task.Hold != "" && w.cancelApply != nil {
 		w.cancelApply()
 	}
-	w.poke()
+	w.notify()
 }
 
 // invalidate withdraws readiness at once, so that nobody starts on, or is told
@@ -101,7 +102,7 @@ func (w *worker) invalidate() {
 	if w.cancelApply != nil {
 		w.cancelApply()
 	}
-	w.poke()
+	w.notify()
 }
 
 func (w *worker) run(ctx context.Context) {
@@ -123,7 +124,7 @@ func (w *worker) takeTask() Task {
 }
 
 // step makes at most one call to the driver. If there was nothing to do it
-// returns when there next may be, or the zero time for "when poked".
+// returns when there next may be, or the zero time for "when notified".
 func (w *worker) step(ctx context.Context, task Task) (next time.Time, again bool) {
 	if task.Fault != "" || task.NotApplicable != "" || task.Stopped != "" {
 		w.readSet.Close()
@@ -131,8 +132,8 @@ func (w *worker) step(ctx context.Context, task Task) (next time.Time, again boo
 		return time.Time{}, false
 	}
 	if w.readsChanged.Swap(false) {
-		w.checks.hurry()
-		w.backoff.hurry()
+		w.checks.expedite()
+		w.backoff.retryEarly()
 	}
 	if w.due && w.gate.update(w.scheduler.outstanding(task.Waits)) {
 		w.backoff.cancel()
@@ -181,7 +182,7 @@ func (w *worker) sleep(ctx context.Context, until time.Time) {
 	}
 	select {
 	case <-ctx.Done():
-	case <-w.poked:
+	case <-w.notified:
 	case <-alarm:
 	}
 }

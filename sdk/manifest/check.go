@@ -48,14 +48,14 @@ func (s source) item(index int) source {
 
 var typeName = regexp.MustCompile(`^[A-Za-z0-9]([A-Za-z0-9./-]*[A-Za-z0-9])?$`)
 
-// checkObject finds what keeps an object from being named. The API server judges the rest.
+// checkObject finds what keeps an object from being named. The API server validates the rest.
 func checkObject(from source, object sdk.Object) error {
 	if strings.HasPrefix(object.String("apiVersion"), "kustomize.config.k8s.io/") {
 		return from.at().errorf(`a kustomization is not applied; put the output of "kubectl kustomize" here instead`)
 	}
 	for _, key := range []string{"apiVersion", "kind"} {
 		if text := object.String(key); text != "" && !typeName.MatchString(text) {
-			return from.field(key).at().errorf("%q is not a valid %s; look for a stray or foreign character", text, key)
+			return from.field(key).at().errorf("%q is not a valid %s; look for an extra or non-ASCII character", text, key)
 		}
 	}
 	for _, path := range [][]string{{"apiVersion"}, {"kind"}, {"metadata", "name"}} {

@@ -14,12 +14,12 @@ type field struct {
 	path []string
 	// label is what the text is called: its key, its variable's name, or the flag before it.
 	label string
-	// holder is the nearest mapping around it.
-	holder sdk.Object
+	// mapping is the nearest mapping around it.
+	mapping sdk.Object
 }
 
-func (f field) below(step, label string, holder sdk.Object) field {
-	return field{path: append(slices.Clip(f.path), step), label: label, holder: holder}
+func (f field) below(step, label string, mapping sdk.Object) field {
+	return field{path: append(slices.Clip(f.path), step), label: label, mapping: mapping}
 }
 
 func (f field) key() string { return f.path[len(f.path)-1] }
@@ -45,14 +45,14 @@ func editValue(f field, value any, edit func(field, string) string) any {
 	case []any:
 		label := f.label
 		for i, item := range value {
-			value[i], label = editValue(f.below(strconv.Itoa(i), label, f.holder), item, edit), f.label
+			value[i], label = editValue(f.below(strconv.Itoa(i), label, f.mapping), item, edit), f.label
 			if flag, _ := item.(string); strings.HasPrefix(flag, "-") && !strings.Contains(flag, "=") {
 				label = flag
 			}
 		}
 	case map[string]any:
 		for _, key := range slices.Sorted(maps.Keys(value)) {
-			// An export from a cluster has these, and they tell of the past.
+			// An export from a cluster has these, and they describe an earlier state.
 			if key == "kubectl.kubernetes.io/last-applied-configuration" || key == "status" && f.path == nil {
 				continue
 			}
@@ -62,10 +62,10 @@ func editValue(f field, value any, edit func(field, string) string) any {
 	return value
 }
 
-func labelOf(parent field, holder sdk.Object, key string) string {
+func labelOf(parent field, mapping sdk.Object, key string) string {
 	switch {
-	case key == "value" && holder.String("name") != "":
-		return holder.String("name")
+	case key == "value" && mapping.String("name") != "":
+		return mapping.String("name")
 	case key == "reference" && parent.label == "image":
 		return parent.label
 	}

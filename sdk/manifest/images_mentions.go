@@ -66,22 +66,22 @@ func mentionsIn(f field, text string) (mentions []Mention) {
 // joinedImage reads an image in parts, as in image: {repository: a/b, tag: 1}
 // or {repository: a, image: b, version: 1}, at the field with its last name.
 func joinedImage(f field, text string) string {
-	key, holder := f.key(), f.holder
+	key, mapping := f.key(), f.mapping
 	inImage := len(f.path) > 1 && callsItAnImage(f.path[len(f.path)-2])
 	keys := []string{"image", "baseImage", "imageName"}
-	if inImage || holder["tag"] != nil && holder["pullPolicy"] != nil {
+	if inImage || mapping["tag"] != nil && mapping["pullPolicy"] != nil {
 		keys = append(keys, "name", "repository", "repo")
 	}
-	if at := slices.IndexFunc(keys, func(k string) bool { return holder.String(k) != "" }); at < 0 || keys[at] != key {
+	if at := slices.IndexFunc(keys, func(k string) bool { return mapping.String(k) != "" }); at < 0 || keys[at] != key {
 		return ""
 	}
-	image := path.Join(holder.String("registry"), text)
+	image := path.Join(mapping.String("registry"), text)
 	if key != "repository" {
-		image = path.Join(holder.String("registry"), holder.String("repository"), text)
+		image = path.Join(mapping.String("registry"), mapping.String("repository"), text)
 	}
 	if imageVersion.FindString(text) == "" {
-		tag := cmp.Or(scalar(holder["tag"]), scalar(holder["imageTag"]), scalar(holder["version"]))
-		if digest := cmp.Or(holder.String("digest"), tag); strings.HasPrefix(digest, "sha256:") {
+		tag := cmp.Or(scalar(mapping["tag"]), scalar(mapping["imageTag"]), scalar(mapping["version"]))
+		if digest := cmp.Or(mapping.String("digest"), tag); strings.HasPrefix(digest, "sha256:") {
 			image += "@" + digest
 		} else if tag != "" {
 			image += ":" + tag
@@ -108,11 +108,11 @@ func scalar(value any) string {
 var pullPolicyLine = regexp.MustCompile(`(?i)pullPolicy["']?: *["']?(\w+)`)
 
 func whyPulled(f field, text, image string) string {
-	policy := cmp.Or(f.holder.String("imagePullPolicy"), f.holder.String("pullPolicy"))
+	policy := cmp.Or(f.mapping.String("imagePullPolicy"), f.mapping.String("pullPolicy"))
 	if line := pullPolicyLine.FindStringSubmatch(text); line != nil {
 		policy = line[1]
 	}
-	if f.key() == "url" && strings.HasPrefix(text, dockerScheme) && f.holder.String("pullMethod") != "node" {
+	if f.key() == "url" && strings.HasPrefix(text, dockerScheme) && f.mapping.String("pullMethod") != "node" {
 		return "CDI's importer asks the registry itself; set pullMethod: node"
 	}
 	switch version := imageVersion.FindString(image); {

@@ -78,8 +78,8 @@ func callsItAnImage(label string) bool {
 	return imageLabel.MatchString(label) && !imageSetting.MatchString(label)
 }
 
-// isLikelyImage asks the less of a word's form, the more its label says. With
-// none, "redis:6379" is a host, and "example.com/gpu:NoSchedule" a taint.
+// isLikelyImage is strict about a word's form unless its label calls it an image. With no
+// such label, "redis:6379" is a host, and "example.com/gpu:NoSchedule" a taint.
 func isLikelyImage(word, label, textLabel string) bool {
 	if label != "image" && !strings.ContainsAny(word, ":/") {
 		return false

@@ -1,7 +1,7 @@
 // Package manifest reads, adjusts and writes Kubernetes manifests.
 //
 // A file gives the objects that kubectl would read from it, whichever way an
-// editor saved it, or an error that starts with "file:line:". Objects hold
+// editor saved it, or an error that starts with "file:line:". Objects contain
 // map[string]any, []any, string, bool, int64, float64 and nil.
 package manifest
 

@@ -54,7 +54,8 @@ func TestValuesAreWhatKubectlReads(t *testing.T) {
 }
 
 func TestEveryFormGivesTheSameObjects(t *testing.T) {
-	const a, b = `{"apiVersion":"v1","kind":"ConfigMap","metadata":{"name":"a"}}`, `{"apiVersion":"v1","kind":"ConfigMap","metadata":{"name":"b"}}`
+	const a = `{"apiVersion":"v1","kind":"ConfigMap","metadata":{"name":"a"}}`
+	const b = `{"apiVersion":"v1","kind":"ConfigMap","metadata":{"name":"b"}}`
 	clean := configMap("a") + "---\n" + configMap("b")
 	for name, text := range map[string]string{
 		"clean":           clean,
@@ -118,14 +119,17 @@ func TestMistakesNameFileLineAndCause(t *testing.T) {
 		{strings.Repeat("#", int(manifest.MaxFileSize)+1), "f.json:", "larger than the limit of 32MiB"},
 	} {
 		_, err := manifest.Parse("f.json", []byte(c.text))
-		if got := fmt.Sprint(err); !strings.HasPrefix(got, c.place) || !strings.Contains(got, c.cause) || strings.Contains(got, "hunter") {
+		got := fmt.Sprint(err)
+		if !strings.HasPrefix(got, c.place) || !strings.Contains(got, c.cause) || strings.Contains(got, "hunter") {
 			t.Errorf("%.90q gave %s; want %s and %s", c.text, got, c.place, c.cause)
 		}
 	}
 }
 
 func TestMarshalWritesPlainYAML(t *testing.T) {
-	got, err := manifest.Marshal(sdk.Object{"port": json.Number("80"), "size": 1e6, "args": []string{"--a=b", "on", "0644"}}, sdk.Object{"text": "a\nb\n"})
+	got, err := manifest.Marshal(sdk.Object{
+		"port": json.Number("80"), "size": 1e6, "args": []string{"--a=b", "on", "0644"},
+	}, sdk.Object{"text": "a\nb\n"})
 	const want = "args:\n  - --a=b\n  - \"on\"\n  - \"0644\"\nport: 80\nsize: 1000000\n---\ntext: |\n  a\n  b\n"
 	if err != nil || string(got) != want {
 		t.Errorf("got %v:\n%s", err, got)
@@ -133,7 +137,9 @@ func TestMarshalWritesPlainYAML(t *testing.T) {
 }
 
 func FuzzMarshalKeepsTextAsText(f *testing.F) {
-	for _, text := range []string{"", "yes", "Null", "1:30", "<<", "a: b", "a:", " a\n\tb\n\n", "a\n---\n b ", "2026-01-02", "\ufeff\u2028\r🚢"} {
+	for _, text := range []string{
+		"", "yes", "Null", "1:30", "<<", "a: b", "a:", " a\n\tb\n\n", "a\n---\n b ", "2026-01-02", "\ufeff\u2028\r🚢",
+	} {
 		f.Add(text)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
@@ -148,7 +154,9 @@ func FuzzMarshalKeepsTextAsText(f *testing.F) {
 		}
 		ours, ourErr := manifest.Parse("f", data)
 		theirs, theirErr := kubeyaml.YAMLToJSON(data)
-		if want := canonical(t, object); ourErr != nil || theirErr != nil || canonical(t, ours[0]) != want || canonical(t, json.RawMessage(theirs)) != want {
+		want := canonical(t, object)
+		if ourErr != nil || theirErr != nil || canonical(t, ours[0]) != want ||
+			canonical(t, json.RawMessage(theirs)) != want {
 			t.Errorf("%q was written as\n%s(%v, %v)", text, data, ourErr, theirErr)
 		}
 	})

@@ -53,7 +53,8 @@ func (t Target) Find(objects []sdk.Object) (int, error) {
 		}
 	}
 	if found < 0 {
-		return 0, sdk.Mark(fmt.Errorf("the manifests have no %s%s", wanted, didYouMean(wanted.String(), others)), sdk.ErrNotFound)
+		err := fmt.Errorf("the manifests have no %s%s", wanted, didYouMean(wanted.String(), others))
+		return 0, sdk.Mark(err, sdk.ErrNotFound)
 	}
 	return found, nil
 }
@@ -113,7 +114,8 @@ func (e Edit) apply(original sdk.Object) (sdk.Object, error) {
 	}
 	for _, container := range Containers(patched) {
 		if name := container.String("name"); container.String("image") == "" && !slices.Contains(names, name) {
-			return original, fmt.Errorf("%s has no container %q, and a new one needs an image%s", original.Ref(), name, didYouMean(name, names))
+			return original, fmt.Errorf("%s has no container %q, and a new one needs an image%s",
+				original.Ref(), name, didYouMean(name, names))
 		}
 	}
 	return patched, nil

@@ -19,7 +19,7 @@ import (
 // in the order of their names. It passes over other files and editors'
 // leftovers, and names every bad file together.
 //
-// The result is nil if there is no such file, and empty if the files hold no
+// The result is nil if there is no such file, and empty if the files contain no
 // object. The error matches [fs.ErrNotExist] only if the folder itself is missing.
 func ReadFS(fsys fs.FS, dir string) ([]sdk.Object, error) {
 	return (&folder{fsys: fsys, watch: func(string) {}}).read(dir)
@@ -70,7 +70,8 @@ func (f *folder) read(dir string) ([]sdk.Object, error) {
 func (f *folder) walk(dir string, depth int) error {
 	if depth > MaxFolderDepth {
 		f.abandoned = true
-		return fmt.Errorf("%s: folders are nested deeper than the limit of %d; look for a link that loops", f.name(dir), MaxFolderDepth)
+		return fmt.Errorf("%s: folders are nested deeper than the limit of %d; look for a link that loops",
+			f.name(dir), MaxFolderDepth)
 	}
 	f.watch(f.name(dir))
 	entries, err := fs.ReadDir(f.fsys, dir)
@@ -123,7 +124,7 @@ func (f *folder) checkPassedOver(file string) error {
 		return nil
 	}
 	return fmt.Errorf(
-		`%s: the file holds %s, but is not read; end its name in ".yaml", or in ".disabled" to leave it out`,
+		`%s: the file contains %s, but is not read; end its name in ".yaml", or in ".disabled" to leave it out`,
 		f.name(file), found.objects[0].Ref())
 }
 

@@ -33,7 +33,8 @@ func names(objects []sdk.Object) string {
 func TestReadFSTakesManifestsAndPassesOverTheRest(t *testing.T) {
 	objects, err := manifest.ReadFS(files(map[string]string{
 		"m/1.YAML": configMap("a"), "m/2/x.yml": configMap("b"), "m/3.json": configMap("c"),
-		"m/1.YAML~": configMap("a"), "m/._1.yaml": "\x00\x05", "m/.git/x.yaml": "[", "m/__MACOSX/x.yaml": "[", "m/README.md": "[",
+		"m/1.YAML~": configMap("a"), "m/._1.yaml": "\x00\x05", "m/.git/x.yaml": "[", "m/__MACOSX/x.yaml": "[",
+		"m/README.md": "[",
 	}), "m")
 	if err != nil || names(objects) != "a b c" {
 		t.Errorf("got %s, %v", names(objects), err)
@@ -41,7 +42,9 @@ func TestReadFSTakesManifestsAndPassesOverTheRest(t *testing.T) {
 }
 
 func TestReadFSNamesEveryBadFile(t *testing.T) {
-	fsys := files(map[string]string{"a.yaml": configMap("a"), "b.yaml": "\n" + configMap("a"), "c.yaml": "", "d.yaml.txt": "x"})
+	fsys := files(map[string]string{
+		"a.yaml": configMap("a"), "b.yaml": "\n" + configMap("a"), "c.yaml": "", "d.yaml.txt": "x",
+	})
 	fsys["e.yaml"] = &fstest.MapFile{Mode: fs.ModeSymlink, Data: []byte("gone")}
 	fsys["f.yaml"] = &fstest.MapFile{Mode: fs.ModeNamedPipe}
 	objects, err := manifest.ReadFS(fsys, ".")
@@ -73,11 +76,13 @@ func TestReadFSTellsNoFilesFromNoObjects(t *testing.T) {
 
 func TestReadDirStopsAtALinkThatLoops(t *testing.T) {
 	root := t.TempDir()
-	if err := errors.Join(os.Symlink(".", filepath.Join(root, "a")), os.Symlink(".", filepath.Join(root, "b"))); err != nil {
+	err := errors.Join(os.Symlink(".", filepath.Join(root, "a")), os.Symlink(".", filepath.Join(root, "b")))
+	if err != nil {
 		t.Fatal(err)
 	}
-	_, err := manifest.ReadDir(&sdk.Setup{Root: root}, "/")
-	if got := fmt.Sprint(err); !strings.HasPrefix(got, "/a/a/") || !strings.Contains(got, "a link that loops") || strings.Contains(got, "\n") {
+	_, err = manifest.ReadDir(&sdk.Setup{Root: root}, "/")
+	got := fmt.Sprint(err)
+	if !strings.HasPrefix(got, "/a/a/") || !strings.Contains(got, "a link that loops") || strings.Contains(got, "\n") {
 		t.Errorf("got %s", got)
 	}
 }
@@ -88,9 +93,9 @@ func TestWhatWouldPruneByAccidentIsRefused(t *testing.T) {
 		"utf16.yaml":     {"\xff\xfe\r\x00\n\x00", "is empty"},
 		"break.yaml":     {"\r\n", "is empty"},
 		"separator.yaml": {"---\n \n", "is empty"},
-		"a.yam":          {configMap("a"), "holds ConfigMap a, but is not read"},
-		"a.yaml_":        {configMap("a"), "holds ConfigMap a, but is not read"},
-		"a":              {configMap("a"), "holds ConfigMap a, but is not read"},
+		"a.yam":          {configMap("a"), "contains ConfigMap a, but is not read"},
+		"a.yaml_":        {configMap("a"), "contains ConfigMap a, but is not read"},
+		"a":              {configMap("a"), "contains ConfigMap a, but is not read"},
 	} {
 		_, err := manifest.ReadFS(files(map[string]string{name: c.text, "b.yaml": configMap("b")}), ".")
 		if !strings.HasPrefix(fmt.Sprint(err), name+": the file "+c.want) {

@@ -9,7 +9,7 @@ const (
 	// LateWebhookAnnotation, set to "true", marks a webhook configuration that cannot
 	// answer before a later stage has run. It is made after its set's custom resources.
 	LateWebhookAnnotation = "keelson.dev/after-resources"
-	// RestartAnnotation holds a digest of what a pod reads when it starts. A pod is
+	// RestartAnnotation contains a digest of what a pod reads when it starts. A pod is
 	// replaced when it changes.
 	RestartAnnotation = "keelson.dev/restart"
 )

@@ -38,7 +38,7 @@ func readDocuments(name string, text []byte, use func(document) error) error {
 	for linesBefore, part := range splitYAML(text) {
 		if tooManyValues(part) {
 			return position{name, linesBefore + 1}.errorf(
-				"the document holds more than the limit of %d values; split it", MaxValues)
+				"the document contains more than the limit of %d values; split it", MaxValues)
 		}
 		nodes, err := readYAML(part)
 		switch {

@@ -37,7 +37,7 @@ func (d document) value() (value any, err error) {
 	return value, nil
 }
 
-// checkValues finds what kubectl would refuse without a line, or drop without a word.
+// checkValues finds what kubectl would refuse without a line, or drop silently.
 func (s source) checkValues() error {
 	switch node := s.node; {
 	case node.Kind == yaml.MappingNode:

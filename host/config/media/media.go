@@ -19,13 +19,13 @@ import (
 	"keelson.dev/keelson/sdk"
 )
 
-// probeWithin bounds the look at a disk that does not answer.
-const probeWithin = 30 * time.Second
+// probeTimeout limits the wait for a disk that does not answer.
+const probeTimeout = 30 * time.Second
 
 // ErrAbsent means that no volume has the label.
 var ErrAbsent = errors.New("no volume has the label")
 
-// Reader looks for one label.
+// Reader finds the drop-in on the volume that has a label.
 type Reader struct {
 	// Root is the folder that stands for the device's "/".
 	Root  string
@@ -58,7 +58,7 @@ func (r Reader) Read(ctx context.Context) (File, error) {
 	case len(volumes) == 0:
 		return File{}, ErrAbsent
 	case len(volumes) > 1:
-		return File{}, fmt.Errorf("%s and %s are both labelled %s: take one away", volumes[0].device, volumes[1].device, r.Label)
+		return File{}, fmt.Errorf("%s and %s are both labelled %s: remove one", volumes[0].device, volumes[1].device, r.Label)
 	}
 	return r.readFrom(volumes[0])
 }
@@ -74,10 +74,10 @@ func (r Reader) labelled(ctx context.Context) ([]volume, error) {
 	if len(devices) == 0 {
 		return nil, nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, probeWithin)
+	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
 	blkid := exec.CommandContext(ctx, "blkid", devices...)
-	blkid.Env = []string{"BLKID_FILE=/dev/null"} // its cache would remember a stick that has gone
+	blkid.Env = []string{"BLKID_FILE=/dev/null"} // its cache would remember a USB stick that was removed
 	out, err := blkid.Output()
 	const foundNothing = 2
 	if err != nil && blkid.ProcessState.ExitCode() != foundNothing {
@@ -114,8 +114,10 @@ func (r Reader) readFrom(v volume) (File, error) {
 	}
 	unmount := func() { _ = unix.Unmount(dir, unix.MNT_DETACH) } // it need not be mounted
 	unmount()                                                    // a host that was killed may have left one
-	if err := unix.Mount(v.device, dir, v.filesystem, unix.MS_RDONLY|unix.MS_NOSUID|unix.MS_NODEV|unix.MS_NOEXEC, ""); err != nil {
-		return File{}, fmt.Errorf("mount %s, which holds %s: %w; it must not be in use, and the kernel must know the filesystem", v.device, v.filesystem, err)
+	const flags = unix.MS_RDONLY | unix.MS_NOSUID | unix.MS_NODEV | unix.MS_NOEXEC
+	if err := unix.Mount(v.device, dir, v.filesystem, flags, ""); err != nil {
+		return File{}, fmt.Errorf("mount %s, which is formatted as %s: %w; it must not be in use, "+
+			"and the kernel must know the filesystem", v.device, v.filesystem, err)
 	}
 	defer unmount()
 	root, err := os.OpenRoot(dir)

@@ -42,13 +42,15 @@ func pick(folder fs.FS, volume string, names []string) (File, error) {
 		}
 	}
 	if len(found) == 0 {
-		return File{}, fmt.Errorf("%s holds no .toml file at its top", volume)
+		return File{}, fmt.Errorf("%s has no .toml file in its top folder", volume)
 	}
 	own := slices.DeleteFunc(slices.Clone(found), func(file string) bool {
-		return len(found) > 1 && !slices.ContainsFunc(names, func(name string) bool { return strings.EqualFold(name+path.Ext(file), file) })
+		return len(found) > 1 && !slices.ContainsFunc(names, func(name string) bool {
+			return strings.EqualFold(name+path.Ext(file), file)
+		})
 	})
 	if len(own) != 1 {
-		return File{}, fmt.Errorf("%s holds %s: leave only this device's, or name it and no other after one of %s",
+		return File{}, fmt.Errorf("%s contains %s: keep only this device's, or name exactly one of them after one of %s",
 			volume, strings.Join(found, ", "), strings.Join(names, ", "))
 	}
 	file := File{Source: own[0] + " on " + volume}

@@ -12,8 +12,8 @@ func TestTheDevicesOwnFileIsPicked(t *testing.T) {
 		"a.toml BOX.TOML":            "took BOX.TOML",
 		"a.toml 02ab00000001.toml":   "took 02ab00000001.toml",
 		"a.toml b.toml":              "after one of 02ab00000001, box",
-		"box.toml 02ab00000001.toml": "name it and no other",
-		"folder/a.toml":              "no .toml file at its top",
+		"box.toml 02ab00000001.toml": "name exactly one of them",
+		"folder/a.toml":              "no .toml file in its top folder",
 		"a.toml.txt":                 "rename the file to a.toml",
 	} {
 		stick := fstest.MapFS{}

@@ -13,9 +13,9 @@ import (
 )
 
 const (
-	// signatureMark starts a signed drop-in. To TOML the line is a comment.
-	signatureMark = "# keelson-signature: "
-	signAdvice    = "sign it with `keelson-image site sign FILE --key NAME.key`"
+	// signaturePrefix starts a signed drop-in. To TOML the line is a comment.
+	signaturePrefix = "# keelson-signature: "
+	signAdvice      = "sign it with `keelson-image site sign FILE --key NAME.key`"
 )
 
 // ErrUnsigned means that a drop-in has no signature at all.
@@ -30,7 +30,7 @@ func (f File) split() (signatures, text []byte, err error) {
 	if text, err = textfile.Decode(f.Source, f.Content); err != nil {
 		return nil, nil, err
 	}
-	if rest, signed := bytes.CutPrefix(text, []byte(signatureMark)); signed {
+	if rest, signed := bytes.CutPrefix(text, []byte(signaturePrefix)); signed {
 		signatures, text, _ = bytes.Cut(rest, []byte("\n"))
 	}
 	return bytes.TrimSpace(signatures), slices.Concat(bytes.TrimRight(text, " \t\n"), []byte("\n")), nil
@@ -53,7 +53,7 @@ func (f File) Sign(keys ...ed25519.PrivateKey) ([]byte, error) {
 		}
 		signatures = append(signatures, signature...)
 	}
-	return slices.Concat([]byte(signatureMark+base64.StdEncoding.EncodeToString(signatures)+"\n"), text), nil
+	return slices.Concat([]byte(signaturePrefix+base64.StdEncoding.EncodeToString(signatures)+"\n"), text), nil
 }
 
 // VerifyIn returns the text that one of the folder's public keys has signed.

@@ -65,14 +65,14 @@ func TestWhatNoKeyOfTheImageSignedIsRefused(t *testing.T) {
 	key, dir := newKey(t)
 	other, _ := newKey(t)
 	good := signed(t, dropIn, key)
-	asARelease := signatureMark + base64.StdEncoding.EncodeToString(ed25519.Sign(key, []byte(dropIn))) + "\n" + dropIn
+	asARelease := signaturePrefix + base64.StdEncoding.EncodeToString(ed25519.Sign(key, []byte(dropIn))) + "\n" + dropIn
 	for content, want := range map[string]string{
 		dropIn:                                 "is not signed",
 		"log.level = 'debug'\n" + good:         "is not signed",
 		good + "role = 'worker'\n":             "was changed",
 		strings.Replace(good, "'a'", "'b'", 1): "was changed",
 		signed(t, dropIn, other):               "no key in the image",
-		signatureMark + "?\n" + dropIn:         "no key in the image",
+		signaturePrefix + "?\n" + dropIn:       "no key in the image",
 		asARelease:                             "no key in the image",
 	} {
 		_, err := File{Source: "a.toml", Content: []byte(content)}.VerifyIn(dir)

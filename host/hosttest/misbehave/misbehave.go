@@ -31,7 +31,7 @@ const (
 	NoHandshake   Behaviour = "no-handshake"
 	PrintsFirst   Behaviour = "prints-first"
 	OtherProtocol Behaviour = "other-protocol"
-	// DeadSocket shakes hands, but listens nowhere.
+	// DeadSocket sends a handshake, but listens nowhere.
 	DeadSocket   Behaviour = "dead-socket"
 	ExitsAtStart Behaviour = "exits-at-start"
 	HangsInInfo  Behaviour = "hangs-in-info"
@@ -63,7 +63,7 @@ const (
 	// it does without package serve.
 	HugeReply Behaviour = "huge-reply"
 
-	// These go wrong from the start. LeavesChildren's child holds its pipes and
+	// These go wrong from the start. LeavesChildren's child keeps its pipes open and
 	// ignores SIGTERM; its PID is the component's output "child".
 	IgnoresTerm    Behaviour = "ignores-term"
 	LeavesChildren Behaviour = "leaves-children"

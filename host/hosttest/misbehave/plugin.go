@@ -119,15 +119,15 @@ func (p *plugin) apply(ctx context.Context, host *sdk.Host, config Config) error
 	return host.State.Put(ctx, "remembered", []byte(config.Remember))
 }
 
-// leak stops at 1 GiB, to spare the machine of a test that sets no limit.
+// leak stops at 1 GiB, to protect the machine of a test that sets no limit.
 func leak() {
-	var held [][]byte
+	var leaked [][]byte
 	for range 256 {
-		held = append(held, bytes.Repeat([]byte{1}, 4<<20))
+		leaked = append(leaked, bytes.Repeat([]byte{1}, 4<<20))
 		time.Sleep(10 * time.Millisecond)
 	}
 	hang()
-	runtime.KeepAlive(held)
+	runtime.KeepAlive(leaked)
 }
 
 func (p *plugin) check() sdk.Status {

@@ -23,12 +23,17 @@ const partTimeout = 30 * time.Second
 
 func (a App) bundleCommand() *cobra.Command {
 	return &cobra.Command{
-		Use: "bundle FILE", Short: "Write a .tar.gz for support, or with - print it", Args: cobra.ExactArgs(1),
-		Long: `Write a .tar.gz for support, or with - print it.
+		Use:   "bundle FILE",
+		Args:  cobra.ExactArgs(1),
+		Short: "Collect status, config and logs in a .tar.gz for support",
+		Long: `Collect status, config and logs in a .tar.gz for support. If FILE is -, the
+archive goes to standard output.
 
-It holds the status, graph, boots, config, some facts of the kernel's, the host's
-log, and the ends of the logs of the kernel, the components' services and the static
-pods. Known secrets are taken out. It needs neither the API nor a running host.`,
+It contains the status, the graph, recent boots, the config, some files from
+/proc, keelson's log, and the last lines of the logs of the kernel, the
+components' services and the static pods. Known secrets are removed.
+
+This also works when keelson or the Kubernetes API is not running.`,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			archive, err := a.bundle(cmd.Context())
 			switch {
@@ -46,7 +51,7 @@ pods. Known secrets are taken out. It needs neither the API nor a running host.`
 	}
 }
 
-// bundle holds what the commands print, errors included: those tell support something too.
+// bundle contains what the commands print, errors included: those tell support something too.
 func (a App) bundle(ctx context.Context) ([]byte, error) {
 	var archive bytes.Buffer
 	compressed := gzip.NewWriter(&archive)
@@ -56,17 +61,24 @@ func (a App) bundle(ctx context.Context) ([]byte, error) {
 	scrub := logs.Scrubber(secrets)
 	add := func(name string, content []byte) {
 		content = []byte(scrub(string(content)))
-		err := files.WriteHeader(&tar.Header{Name: "keelson-bundle/" + name, Mode: 0o600, Size: int64(len(content)), ModTime: time.Now()})
+		header := tar.Header{Name: "keelson-bundle/" + name, Mode: 0o600, Size: int64(len(content)), ModTime: time.Now()}
+		err := files.WriteHeader(&header)
 		if err == nil {
 			_, err = files.Write(content)
 		}
 		failures = errors.Join(failures, err)
 	}
-	for _, command := range []string{"version", "status", "status --json", "graph", "blame", "plugins", "boots", "config show", "logs"} {
+	commands := []string{
+		"version", "status", "status --json", "graph", "blame", "plugins", "boots", "config show", "logs",
+	}
+	for _, command := range commands {
 		name := strings.ReplaceAll(strings.Replace(command+".txt", " --json.txt", ".json", 1), " ", "-")
 		add(name, a.capture(ctx, strings.Fields(command)))
 	}
-	for _, name := range []string{"version", "uptime", "loadavg", "meminfo", "cgroups", "modules", "diskstats", "net/dev", "net/route"} {
+	procFiles := []string{
+		"version", "uptime", "loadavg", "meminfo", "cgroups", "modules", "diskstats", "net/dev", "net/route",
+	}
+	for _, name := range procFiles {
 		content, err := os.ReadFile(filepath.Join(a.Root, "proc", name))
 		if err != nil {
 			content = fmt.Appendln(nil, err)

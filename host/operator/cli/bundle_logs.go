@@ -32,10 +32,14 @@ func (a App) addLogs(ctx context.Context, services []string, add func(name strin
 	addLog("kernel.log", func(ctx context.Context) ([]byte, error) { return logs.Kernel(ctx, a.Root) })
 	addLog("crash.log", func(context.Context) ([]byte, error) { return logs.Tail(filepath.Join(a.Root, logs.CrashFile)) })
 	for _, service := range services {
-		addLog("services/"+filepath.Base(service)+".log", func(ctx context.Context) ([]byte, error) { return logs.Service(ctx, a.Root, service) })
+		addLog("services/"+filepath.Base(service)+".log", func(ctx context.Context) ([]byte, error) {
+			return logs.Service(ctx, a.Root, service)
+		})
 	}
 	for _, file := range logs.StaticPods(a.Root) {
-		addLog("pods/"+file, func(context.Context) ([]byte, error) { return logs.Tail(filepath.Join(a.Root, logs.PodsDir, file)) })
+		addLog("pods/"+file, func(context.Context) ([]byte, error) {
+			return logs.Tail(filepath.Join(a.Root, logs.PodsDir, file))
+		})
 	}
 }
 
@@ -71,6 +75,8 @@ func (a App) servicesAndSecrets(ctx context.Context) (services, secrets []string
 func (a App) surveyOwn(ctx context.Context, cfg *config.Config) (*catalog.Snapshot, error) {
 	ctx, cancel := context.WithTimeout(ctx, partTimeout)
 	defer cancel()
-	options := plugins.Options{Dir: filepath.Join(a.Root, catalog.PluginDir), Log: hclog.NewNullLogger(), Workstation: a.Root != "/"}
+	options := plugins.Options{
+		Dir: filepath.Join(a.Root, catalog.PluginDir), Log: hclog.NewNullLogger(), Workstation: a.Root != "/",
+	}
 	return catalog.Survey(ctx, a.Root, cfg, options)
 }

@@ -28,7 +28,7 @@ const (
 
 var errNotReady = errors.New("not ready")
 
-// App is the command's surroundings.
+// App is the environment that the command runs in.
 type App struct {
 	// Root is the folder that stands for the device's "/".
 	Root string
@@ -59,46 +59,30 @@ func (a App) Run(ctx context.Context, args []string) int {
 		if topic := helpTopic(args); topic != "" && isUnknown(root, topic) && a.addInstalledCommands(ctx, root) == nil {
 			_, _, err = root.Find(args)
 		}
-		if unlisted != nil && err != nil && mayBeAPlugins(root, args[0]) {
+		if unlisted != nil && err != nil && mayBePluginCommand(root, args[0]) {
 			return a.fail(fmt.Errorf("%q is no built-in command, and the plugins cannot be asked: %w", args[0], unlisted))
 		}
 	}
-	understood := false
+	usageValid := false
 	root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error {
 		err := errors.Join(cmd.ValidateRequiredFlags(), cmd.ValidateFlagGroups())
-		understood = err == nil
+		usageValid = err == nil
 		return err
 	}
 	command, err := root.ExecuteContextC(ctx)
 	switch {
 	case err == nil:
 		return 0
-	case !understood:
-		a.complain(fmt.Errorf("%w\nSee %q", err, command.CommandPath()+" --help"))
+	case !usageValid:
+		a.printError(fmt.Errorf("%w\nSee %q", err, command.CommandPath()+" --help"))
 		return ExitUsage
 	}
 	return a.fail(err)
 }
 
-// helpTopic returns the command of "help COMMAND" or "COMMAND --help".
-func helpTopic(args []string) string {
-	switch {
-	case len(args) == 2 && args[0] == "help":
-		return args[1]
-	case len(args) == 2 && (args[1] == "--help" || args[1] == "-h"):
-		return args[0]
-	}
-	return ""
-}
-
-func isUnknown(root *cobra.Command, name string) bool {
-	_, _, err := root.Find([]string{name})
-	return err != nil
-}
-
 // fail reports an error and returns its exit code.
 func (a App) fail(err error) int {
-	a.complain(err)
+	a.printError(err)
 	switch {
 	case errors.Is(err, control.ErrNotRunning):
 		return ExitNotRunning
@@ -108,8 +92,8 @@ func (a App) fail(err error) int {
 	return ExitFailure
 }
 
-// complain prints an error, unless the output has said it all.
-func (a App) complain(err error) {
+// printError prints an error, unless the output has said it all.
+func (a App) printError(err error) {
 	if err.Error() != errNotReady.Error() {
 		_, _ = fmt.Fprintln(a.Stderr, "keelson:", err) // there is nowhere else to say it
 	}
@@ -118,8 +102,13 @@ func (a App) complain(err error) {
 func (a App) rootCommand() *cobra.Command {
 	root := &cobra.Command{
 		Use:   "keelson",
-		Short: "Turns a read-only image into a Kubernetes node, and keeps it one",
-		Long: `Turns a read-only image into a Kubernetes node, and keeps it one.
+		Short: "Run and manage a Kubernetes node on a device with a read-only OS image",
+		Long: `Run and manage a Kubernetes node on a device with a read-only OS image.
+
+Run these commands as root on the device. If something is wrong, start with
+"keelson why". A component is one part of the node that keelson sets up and keeps
+working, such as containerd or an add-on; "keelson status" lists them. Plugins may
+add commands of their own.
 
 Exit codes: 0 done, 1 failed, 2 bad usage, 3 not ready, 4 keelson is not running.`,
 		Version:       release.Version(),
@@ -130,10 +119,11 @@ Exit codes: 0 done, 1 failed, 2 bad usage, 3 not ready, 4 keelson is not running
 	root.SetOut(a.Stdout)
 	root.SetErr(a.Stderr)
 	root.AddCommand(
-		a.runCommand(), a.statusCommand(), a.whyCommand(), a.waitCommand(), a.graphCommand(),
-		a.validateCommand(), a.doctorCommand(), a.kubeconfigCommand(), a.versionCommand(),
-		a.pluginsCommand(), a.pluginCommand(), a.reloadCommand(), a.bootsCommand(), a.blameCommand(), a.configCommand(), a.diffCommand(),
-		a.logsCommand(), a.bundleCommand(),
+		a.runCommand(), a.versionCommand(), a.kubeconfigCommand(),
+		a.statusCommand(), a.whyCommand(), a.waitCommand(), a.graphCommand(), a.diffCommand(),
+		a.bootsCommand(), a.blameCommand(), a.logsCommand(), a.bundleCommand(),
+		a.configCommand(), a.validateCommand(), a.doctorCommand(), a.reloadCommand(),
+		a.pluginsCommand(), a.pluginCommand(),
 		a.pauseCommand(), a.resumeCommand(), a.removeCommand(), a.pruneCommand(), a.overruleCommand(),
 		a.drainCommand(), a.uncordonCommand(), a.rebootCommand(),
 	)
@@ -145,15 +135,25 @@ func (a App) client() control.Client { return control.Client(control.Socket(a.Ro
 
 func (a App) versionCommand() *cobra.Command {
 	return &cobra.Command{
-		Use: "version", Short: "Print the release", Args: cobra.NoArgs,
-		RunE: func(*cobra.Command, []string) error { return a.print("keelson " + release.Version()) },
+		Use:   "version",
+		Args:  cobra.NoArgs,
+		Short: "Print Keelson's version",
+		RunE:  func(*cobra.Command, []string) error { return a.print("keelson " + release.Version()) },
 	}
 }
 
 func (a App) kubeconfigCommand() *cobra.Command {
 	var valid time.Duration
 	command := &cobra.Command{
-		Use: "kubeconfig", Short: "Print an administrator's kubeconfig that expires", Args: cobra.NoArgs,
+		Use:   "kubeconfig",
+		Args:  cobra.NoArgs,
+		Short: "Print a kubeconfig with administrator rights that expires",
+		Long: `Print a kubeconfig with administrator rights that expires, for use with kubectl.
+
+The Kubernetes API must be up. On a worker, this prints the node's own kubeconfig.
+To revoke every kubeconfig that this command has printed, run:
+
+  kubectl -n kube-system delete serviceaccount keelson-operator`,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			kubeconfig, err := control.Kubeconfig.Do(cmd.Context(), a.client(), valid)
 			if err == nil {
@@ -162,6 +162,6 @@ func (a App) kubeconfigCommand() *cobra.Command {
 			return err
 		},
 	}
-	command.Flags().DurationVar(&valid, "valid", 24*time.Hour, "how long it works")
+	command.Flags().DurationVar(&valid, "valid", 24*time.Hour, "how long until the kubeconfig expires")
 	return command
 }

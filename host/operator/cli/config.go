@@ -12,8 +12,10 @@ import (
 
 func (a App) configCommand() *cobra.Command {
 	command := &cobra.Command{
-		Use: "config", Short: "Look at the config", Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+		Use:   "config",
+		Args:  cobra.NoArgs,
+		Short: "Show the config in effect, or its schema",
+		RunE:  func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
 	command.AddCommand(a.configShowCommand(), a.configSchemaCommand())
 	return command
@@ -23,7 +25,14 @@ func (a App) configShowCommand() *cobra.Command {
 	var b board
 	var asJSON bool
 	command := &cobra.Command{
-		Use: "show", Short: "List every effective value and what set it, with secrets hidden", Args: cobra.NoArgs,
+		Use:   "show",
+		Args:  cobra.NoArgs,
+		Short: "List every config value in effect and where it was set",
+		Long: `List every config value in effect, with the file and line or the variable that
+set it. Secrets are shown as (secret).
+
+This shows the config that keelson is running with. If keelson is not running, or
+with --config, --plugin-dir or --root, it reads the config from disk.`,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			values, err := a.configValues(cmd.Context(), b)
 			if err != nil {
@@ -65,7 +74,11 @@ func valueLines(values []config.Value) []string {
 func (a App) configSchemaCommand() *cobra.Command {
 	var b board
 	command := &cobra.Command{
-		Use: "schema", Short: "Print a JSON Schema for editors, with the enabled plugins' tables", Args: cobra.NoArgs,
+		Use:   "schema",
+		Args:  cobra.NoArgs,
+		Short: "Print the JSON Schema of the config, for editors",
+		Long: `Print the JSON Schema of the config, with which an editor can complete and check
+keys. It includes the tables of the plugins that the config enables.`,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			snapshot, err := a.survey(cmd.Context(), b)
 			if err != nil {
@@ -76,4 +89,29 @@ func (a App) configSchemaCommand() *cobra.Command {
 	}
 	b.addFlags(command)
 	return command
+}
+
+func (a App) reloadCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "reload",
+		Args:  cobra.NoArgs,
+		Short: "Apply changes to the config and the plugins",
+		Long: `Read the config and the plugins again and apply what has changed, as SIGHUP does.
+
+Only plugins whose executable or limits changed are restarted, and only components
+whose inputs changed are applied. A config with a new error is refused, and the
+running one stays. So is a change of cluster.pod_subnet, cluster.service_subnet or
+cluster.domain. If the new config keeps the Kubernetes API from coming up, keelson
+goes back to the last config that worked, and "keelson status" says so.`,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			changes, err := control.Reload.Do(cmd.Context(), a.client(), control.None{})
+			if err != nil {
+				return err
+			}
+			if len(changes) == 0 {
+				changes = []string{"nothing has changed"}
+			}
+			return a.print(changes...)
+		},
+	}
 }

@@ -13,7 +13,14 @@ import (
 func (a App) diffCommand() *cobra.Command {
 	var asJSON bool
 	command := &cobra.Command{
-		Use: "diff [COMPONENT]", Short: "Show what applying would change in the cluster, such as before a resume", Args: cobra.MaximumNArgs(1),
+		Use:   "diff [COMPONENT]",
+		Args:  cobra.MaximumNArgs(1),
+		Short: "Show what keelson would change in the cluster if it applied its objects now",
+		Long: `Show what keelson would change in the cluster if it applied its objects now.
+Nothing is changed. Use it before "keelson resume" to see which manual edits would
+be overwritten.
+
+COMPONENT may also be a capability, or a plugin, which means all its components.`,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			differences, err := control.Diff.Do(cmd.Context(), a.client(), strings.Join(args, ""))
 			switch {
@@ -41,7 +48,8 @@ func differenceLines(differences []control.Difference) []string {
 			}
 			lines = append(lines, line)
 			for _, field := range change.Fields {
-				lines = append(lines, fmt.Sprintf("  %s: %s -> %s", field.Path, cmp.Or(field.From, "(absent)"), cmp.Or(field.To, "(absent)")))
+				from, to := cmp.Or(field.From, "(absent)"), cmp.Or(field.To, "(absent)")
+				lines = append(lines, fmt.Sprintf("  %s: %s -> %s", field.Path, from, to))
 			}
 		}
 	}

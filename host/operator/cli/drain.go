@@ -10,29 +10,36 @@ import (
 )
 
 func (a App) drainCommand() *cobra.Command {
-	return a.outageCommand(sdk.Drain, `Move this node's pods away, and keep it empty until "keelson uncordon"`)
+	return a.outageCommand(sdk.Drain, `Evict this node's pods, and keep it empty until "keelson uncordon"`,
+		`Cordon this node and evict its pods. It stays empty until "keelson uncordon", even
+after a reboot. Static pods and the pods of DaemonSets stay.`)
 }
 
 func (a App) rebootCommand() *cobra.Command {
-	command := a.outageCommand(sdk.Reboot, "Drain this node, reboot it, and put it back in service")
+	command := a.outageCommand(sdk.Reboot, "Drain this node, reboot it, and uncordon it afterwards",
+		`Drain this node, reboot it, and uncordon it afterwards. If no other node can run
+its pods, none is evicted. Without the Kubernetes API, only --force reboots.`)
 	_ = command.MarkFlagRequired("reason") // it fails only for a flag that is not there
 	return command
 }
 
-func (a App) outageCommand(action sdk.Action, summary string) *cobra.Command {
+func (a App) outageCommand(action sdk.Action, short, long string) *cobra.Command {
 	outage, dryRun := sdk.Outage{Action: action}, false
 	command := &cobra.Command{
-		Use: string(action), Short: summary, Args: cobra.NoArgs,
-		Long: summary + `.
+		Use:   string(action),
+		Args:  cobra.NoArgs,
+		Short: short,
+		Long: long + `
 
-Every plugin may refuse, disruption budgets hold, and only one node of a cluster is down
-on purpose at a time. If it cannot be done, the node goes back in service.`,
+Only one node of a cluster may be taken down at a time, any plugin may refuse, and
+PodDisruptionBudgets are respected. After a refusal, a timeout or Ctrl-C, the node
+is uncordoned again, unless it was cordoned before.`,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if dryRun {
 				if _, err := control.AskOutage.Do(cmd.Context(), a.client(), outage); err != nil {
 					return err
 				}
-				return a.print("no plugin and no other node objects")
+				return a.print("no plugin or other node would refuse")
 			}
 			last := ""
 			err := control.Disrupt.Do(cmd.Context(), a.client(), outage, func(step string) error {
@@ -46,17 +53,22 @@ on purpose at a time. If it cannot be done, the node goes back in service.`,
 		},
 	}
 	flags := command.Flags()
-	flags.StringVar(&outage.Reason, "reason", "", "why, for the other nodes and the next boot to show")
-	flags.BoolVar(&outage.AllowStop, "allow-stop", false, "let workloads that cannot move be stopped")
-	flags.BoolVar(&outage.Force, "force", false, "overrule plugins, other nodes and disruption budgets")
-	flags.BoolVar(&dryRun, "dry-run", false, "only ask the plugins and the other nodes")
-	flags.DurationVar(&outage.Timeout, "timeout", 0, "how long to wait for pods to go (default 5m, or 35s with --force)")
+	flags.StringVar(&outage.Reason, "reason", "", "the reason, which other nodes and \"keelson boots\" show")
+	flags.BoolVar(&outage.AllowStop, "allow-stop", false,
+		"stop workloads that cannot move, such as a pod with no controller")
+	flags.BoolVar(&outage.Force, "force", false, "go on even if plugins, other nodes or disruption budgets refuse")
+	flags.BoolVar(&dryRun, "dry-run", false, "only check whether a plugin or another node would refuse")
+	flags.DurationVar(&outage.Timeout, "timeout", 0, "how long to wait for evictions (default 5m, or 35s with --force)")
 	return command
 }
 
 func (a App) uncordonCommand() *cobra.Command {
 	return &cobra.Command{
-		Use: "uncordon", Short: "Put this node back in service, and let another go down", Args: cobra.NoArgs,
+		Use:   "uncordon",
+		Args:  cobra.NoArgs,
+		Short: "Let pods run on this node again after a drain",
+		Long: `Let pods run on this node again after a drain. This also releases the cluster's
+lock, so that another node can be drained or rebooted.`,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if _, err := control.Uncordon.Do(cmd.Context(), a.client(), control.None{}); err != nil {
 				return err

@@ -22,7 +22,14 @@ func (a App) graphCommand() *cobra.Command {
 	var b board
 	var asJSON, asDot bool
 	command := &cobra.Command{
-		Use: "graph", Short: "Show the components in order, and the reason for each edge", Args: cobra.NoArgs,
+		Use:   "graph",
+		Args:  cobra.NoArgs,
+		Short: "Show the order in which components start, and why",
+		Long: `Show the components in the order in which they start. Below each, a line that
+begins with <- names a component that it waits for, and the reason.
+
+This shows the graph that keelson is running. If keelson is not running, or with
+--config, --plugin-dir or --root, it builds the graph from the config on disk.`,
 		Example: "  keelson graph --config board.toml --plugin-dir bin/plugins --dot | dot -Tsvg >graph.svg",
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			components, faults := a.graph(cmd.Context(), b)
@@ -39,7 +46,7 @@ func (a App) graphCommand() *cobra.Command {
 	}
 	b.addFlags(command)
 	command.Flags().BoolVar(&asJSON, "json", false, "print JSON")
-	command.Flags().BoolVar(&asDot, "dot", false, "print Graphviz's language")
+	command.Flags().BoolVar(&asDot, "dot", false, "print the graph in Graphviz's DOT format")
 	command.MarkFlagsMutuallyExclusive("json", "dot")
 	return command
 }

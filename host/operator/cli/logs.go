@@ -13,7 +13,13 @@ import (
 func (a App) logsCommand() *cobra.Command {
 	var follow bool
 	command := &cobra.Command{
-		Use: "logs [COMPONENT]", Short: "Print the host's log, or one component's or plugin's lines of it", Args: cobra.MaximumNArgs(1),
+		Use:   "logs [COMPONENT]",
+		Args:  cobra.MaximumNArgs(1),
+		Short: "Print keelson's log, or only the lines of one component or plugin",
+		Long: `Print keelson's log, or only the lines of one component or plugin.
+
+The log comes from the journal or, under OpenRC, from /var/log/keelson.log. For the
+logs of a service such as the kubelet, use the init system or "keelson bundle".`,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			sources, wanted := a.logSources(cmd.Context(), args), len(args) == 0
 			return logs.Read(cmd.Context(), a.Root, follow, func(line string) error {

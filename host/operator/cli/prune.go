@@ -17,15 +17,21 @@ func (a App) pruneCommand() *cobra.Command {
 	var deleteData, yes bool
 	var timeout time.Duration
 	command := &cobra.Command{
-		Use: "prune [COMPONENT]", Args: cobra.MaximumNArgs(1),
-		Short: "List the objects that were kept for their data, and with --delete-data delete a component's",
-		Long: `List the objects that were kept for their data, and with --delete-data delete a component's.
+		Use:   "prune [COMPONENT]",
+		Args:  cobra.MaximumNArgs(1),
+		Short: "List or delete objects that were kept to protect their data",
+		Long: `List or delete objects that were kept to protect their data.
 
-They have left a component's manifests, or outlasted its removal. What the manifests still have is not touched.`,
+When an object is dropped from a component's manifests, or the component is removed,
+keelson keeps the object if deleting it could destroy data. This lists those objects,
+and the components that no longer exist but have left objects behind.
+
+With --delete-data it deletes the objects kept for COMPONENT, and their data. At a
+terminal it asks first. Objects that are still in the manifests are not touched.`,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			name := strings.Join(args, "")
 			if deleteData && name == "" {
-				return errors.New(`name the component whose data is to go: "keelson prune" lists them`)
+				return errors.New(`name the component whose data to delete: "keelson prune" lists them`)
 			}
 			left, err := control.Kept.Do(cmd.Context(), a.client(), name)
 			switch {
@@ -39,9 +45,10 @@ They have left a component's manifests, or outlasted its removal. What the manif
 			return a.deleteKept(cmd.Context(), left[0], yes, timeout)
 		},
 	}
-	command.Flags().BoolVar(&deleteData, "delete-data", false, "destroy them, and the data that goes with them")
-	command.Flags().BoolVarP(&yes, "yes", "y", false, "do not ask")
-	command.Flags().DurationVar(&timeout, "timeout", defaultTimeout, "stop waiting after this long; 0 waits for ever")
+	command.Flags().BoolVar(&deleteData, "delete-data", false,
+		"delete the component's kept objects and their data, permanently")
+	command.Flags().BoolVarP(&yes, "yes", "y", false, "do not ask for confirmation")
+	command.Flags().DurationVar(&timeout, "timeout", defaultTimeout, "stop waiting after this long; 0 means no limit")
 	return command
 }
 
@@ -75,7 +82,7 @@ func (a App) deleteKept(ctx context.Context, left control.Leftovers, yes bool, t
 	if !yes && !a.confirmed() {
 		return errors.New("not confirmed; nothing has changed")
 	}
-	ctx, cancel := untilUnfinished(ctx, timeout)
+	ctx, cancel := withRemovalTimeout(ctx, timeout)
 	defer cancel()
 	needed, err := control.DeleteKept.Do(ctx, a.client(), left.Component)
 	if err != nil {
@@ -84,8 +91,8 @@ func (a App) deleteKept(ctx context.Context, left control.Leftovers, yes bool, t
 	return a.print(append([]string{"pruned " + left.Component}, needed...)...)
 }
 
-// untilUnfinished bounds a deletion that no component carries on with, and that so ends with the command.
-func untilUnfinished(ctx context.Context, timeout time.Duration) (context.Context, context.CancelFunc) {
+// withRemovalTimeout limits a deletion that runs only as long as the command does.
+func withRemovalTimeout(ctx context.Context, timeout time.Duration) (context.Context, context.CancelFunc) {
 	if timeout <= 0 {
 		return context.WithCancel(ctx)
 	}

@@ -22,11 +22,21 @@ func (a App) removeCommand() *cobra.Command {
 	var deleteData, dryRun, yes bool
 	var timeout time.Duration
 	command := &cobra.Command{
-		Use: "remove COMPONENT", Short: "Uninstall a component or a plugin's components, dependents first", Args: cobra.ExactArgs(1),
-		Long: `Uninstall a component or a plugin's components, dependents first.
+		Use:   "remove COMPONENT",
+		Args:  cobra.ExactArgs(1),
+		Short: "Uninstall a component, and the components that need it",
+		Long: `Uninstall a component, and before it the components that need it. The name of a
+plugin means all its components. "keelson resume" installs them again.
 
-The plan is shown first, and at a terminal confirmed. Once begun, a removal goes on
-through timeouts and power cuts until it is done. "keelson resume" installs again.`,
+The plan is shown first, and at a terminal you are asked to confirm it. Once begun,
+a removal continues until it is done, even after a timeout or a power cut. It is
+refused if the node cannot work without the component, and, unless you give
+--delete-data, while its volumes or virtual machines exist.
+
+Remove a plugin's components while the plugin is still enabled: enabled = false only
+stops managing them. On a control plane, COMPONENT may also be one that no longer
+exists, such as a deleted folder of manifests. Its objects are then deleted; run the
+command again if that is interrupted.`,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			request := control.Removal{Name: args[0], DeleteData: deleteData, PlanOnly: true}
 			plan, err := control.Remove.Do(cmd.Context(), a.client(), request)
@@ -52,13 +62,16 @@ through timeouts and power cuts until it is done. "keelson resume" installs agai
 			if plan, err = control.Remove.Do(cmd.Context(), a.client(), request); err != nil {
 				return err
 			}
-			return a.await(cmd.Context(), timeout, func(device report.Device) (report.Verdict, error) { return removalVerdict(device, plan) })
+			return a.await(cmd.Context(), timeout, func(device report.Device) (report.Verdict, error) {
+				return removalVerdict(device, plan)
+			})
 		},
 	}
-	command.Flags().BoolVar(&deleteData, "delete-data", false, "also destroy volumes, machines and other data")
+	command.Flags().BoolVar(&deleteData, "delete-data", false,
+		"also delete volumes, virtual machines and other data, permanently")
 	command.Flags().BoolVar(&dryRun, "dry-run", false, "only show the plan")
-	command.Flags().BoolVarP(&yes, "yes", "y", false, "do not ask")
-	command.Flags().DurationVar(&timeout, "timeout", defaultTimeout, "stop waiting after this long; 0 waits for ever")
+	command.Flags().BoolVarP(&yes, "yes", "y", false, "do not ask for confirmation")
+	command.Flags().DurationVar(&timeout, "timeout", defaultTimeout, "stop waiting after this long; 0 means no limit")
 	return command
 }
 
@@ -74,9 +87,9 @@ func (a App) removeAgain(ctx context.Context, request control.Removal, dryRun, y
 	return a.deleteKept(ctx, left[0], yes, timeout)
 }
 
-// removeLeftovers has no component to carry on for it, so it ends with this command.
+// removeLeftovers deletes the objects of a component that no longer exists. It stops if this command does.
 func (a App) removeLeftovers(ctx context.Context, request control.Removal, timeout time.Duration) error {
-	ctx, cancel := untilUnfinished(ctx, timeout)
+	ctx, cancel := withRemovalTimeout(ctx, timeout)
 	defer cancel()
 	kept, err := control.RemoveLeftovers.Do(ctx, a.client(), request)
 	if err != nil {
@@ -96,7 +109,7 @@ func (a App) confirmed() bool {
 }
 
 func removalVerdict(device report.Device, plan []string) (report.Verdict, error) {
-	const unfinished = "the removal is not finished, and goes on: "
+	const unfinished = "the removal is not finished, and continues in the background: "
 	if device.Fault != "" {
 		return report.Verdict{Sentence: unfinished + device.Summary}, nil
 	}

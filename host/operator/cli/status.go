@@ -13,7 +13,8 @@ import (
 )
 
 func (a App) status(ctx context.Context) (report.Device, error) {
-	ctx, cancel := context.WithTimeoutCause(ctx, 30*time.Second, errors.New(`keelson runs but gave no answer in 30s: see "keelson logs"`))
+	noAnswer := errors.New(`keelson runs but gave no answer in 30s: see "keelson logs"`)
+	ctx, cancel := context.WithTimeoutCause(ctx, 30*time.Second, noAnswer)
 	defer cancel()
 	return control.Status.Do(ctx, a.client(), control.None{})
 }
@@ -21,10 +22,25 @@ func (a App) status(ctx context.Context) (report.Device, error) {
 func (a App) statusCommand() *cobra.Command {
 	var asJSON, watch, untilReady bool
 	command := &cobra.Command{
-		Use: "status", Short: "Show every component, and what the device is waiting for", Args: cobra.NoArgs,
-		Long: `Show every component, and what the device is waiting for.
+		Use:   "status",
+		Args:  cobra.NoArgs,
+		Short: "Show the state of every component, and what the device is waiting for",
+		Long: `Show the state of every component, warnings, image imports, how the last boot
+ended, and what the device is waiting for. A component is in one of these states:
 
-Exits with 3 if the device is not ready, except with --json, which says so itself.`,
+  blocked         It waits for other components.
+  applying        It is being set up.
+  waiting         It is set up, but not ready yet.
+  ready           It works, on this node and in this boot.
+  unknown         It was ready, but cannot be checked now.
+  retrying        It failed or made no progress, and will be tried again.
+  paused          It is not ready, and is not repaired until "keelson resume".
+  stopped         It was stopped by "keelson stop" or "keelson restart".
+  not-applicable  It has no use on this node, or was removed.
+  set-aside       It is excluded because of an error in its plugin or config.
+
+The device is ready when every required component is ready or not-applicable.
+Exits with 3 if it is not. With --json, read the field "ready" instead.`,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if watch || untilReady {
 				return a.watchStatus(cmd.Context(), untilReady)
@@ -43,8 +59,8 @@ Exits with 3 if the device is not ready, except with --json, which says so itsel
 		},
 	}
 	command.Flags().BoolVar(&asJSON, "json", false, "print JSON")
-	command.Flags().BoolVarP(&watch, "watch", "w", false, "keep showing changes")
-	command.Flags().BoolVar(&untilReady, "until-ready", false, "watch, and stop once the device is ready")
+	command.Flags().BoolVarP(&watch, "watch", "w", false, "keep showing changes; into a pipe, one line for each")
+	command.Flags().BoolVar(&untilReady, "until-ready", false, "like --watch, but exit once the device is ready")
 	command.MarkFlagsMutuallyExclusive("json", "watch")
 	command.MarkFlagsMutuallyExclusive("json", "until-ready")
 	return command
@@ -52,7 +68,13 @@ Exits with 3 if the device is not ready, except with --json, which says so itsel
 
 func (a App) whyCommand() *cobra.Command {
 	return &cobra.Command{
-		Use: "why [COMPONENT]", Short: "Say in one sentence what a component, or the device, is waiting for", Args: cobra.MaximumNArgs(1),
+		Use:   "why [COMPONENT]",
+		Args:  cobra.MaximumNArgs(1),
+		Short: "Say in one sentence why the device, or a component, is not ready",
+		Long: `Say in one sentence why the device, or a component, is not ready: the root cause,
+and which other components it blocks.
+
+COMPONENT may also be a capability, such as kubernetes-api, or a plugin.`,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			device, err := a.status(cmd.Context())
 			if err != nil {

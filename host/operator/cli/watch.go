@@ -7,8 +7,11 @@ import (
 	"strings"
 	"time"
 
+	"github.com/spf13/cobra"
+
 	"keelson.dev/keelson/host/operator/control"
 	"keelson.dev/keelson/host/operator/report"
+	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/private/retry"
 )
 
@@ -18,7 +21,7 @@ const redialGap = 50 * time.Millisecond
 var errEnough = errors.New("seen enough")
 
 // follow hands each new status to see until that has seen enough, or fails. A
-// host that is away shows as a device whose fault says so.
+// host that is not running shows as a device whose fault says so.
 func (a App) follow(ctx context.Context, see func(report.Device) (enough bool, err error)) error {
 	receive := func(device report.Device) error {
 		enough, err := see(device)
@@ -67,7 +70,7 @@ func (a App) redrawer() func(report.Device) error {
 			fmt.Fprintf(&frame, "\x1b[%dA", len(drawn))
 		}
 		for i, line := range lines {
-			// Lines that stand are not sent again: the link may be slow.
+			// Unchanged lines are not sent again: the link may be slow.
 			if i >= len(drawn) || drawn[i] != line {
 				frame.WriteString("\r" + line + "\x1b[K")
 			}
@@ -103,4 +106,53 @@ func (a App) changePrinter() func(report.Device) error {
 		}
 		return a.print(lines...)
 	}
+}
+
+const defaultTimeout = 15 * time.Minute
+
+func (a App) waitCommand() *cobra.Command {
+	var timeout time.Duration
+	command := &cobra.Command{
+		Use:   "wait [COMPONENT]",
+		Args:  cobra.MaximumNArgs(1),
+		Short: "Wait until the device, or a component, is ready",
+		Long: `Wait until the device, or a component, is ready. If keelson is not running yet,
+this waits for it to start.
+
+COMPONENT may also be a capability, such as kubernetes-api, or a plugin.
+Exits with 3 after the timeout, or if the component does not apply to this node.`,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			return a.await(cmd.Context(), timeout, func(device report.Device) (report.Verdict, error) {
+				return device.Explain(strings.Join(args, ""))
+			})
+		},
+	}
+	command.Flags().DurationVar(&timeout, "timeout", defaultTimeout,
+		"give up after this long and say why; 0 means no limit")
+	return command
+}
+
+// await follows the status until evaluate finds it ready.
+func (a App) await(
+	ctx context.Context, timeout time.Duration, evaluate func(report.Device) (report.Verdict, error),
+) error {
+	if timeout != 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, timeout)
+		defer cancel()
+	}
+	verdict := report.Verdict{Sentence: "keelson has not answered"}
+	err := a.follow(ctx, func(device report.Device) (enough bool, err error) {
+		verdict, err = evaluate(device)
+		return verdict.Ready || verdict.Never, err
+	})
+	switch {
+	case errors.Is(err, context.DeadlineExceeded):
+		return sdk.Mark(fmt.Errorf("gave up after %s: %s", timeout, verdict.Sentence), errNotReady)
+	case err != nil:
+		return err
+	case verdict.Never:
+		return sdk.Mark(errors.New(verdict.Sentence), errNotReady)
+	}
+	return a.print(verdict.Sentence)
 }

@@ -39,7 +39,7 @@ const (
 	Unknown Severity = "unknown"
 )
 
-// Finding is one thing to mend, or to find out.
+// Finding is one thing to fix, or to find out.
 type Finding struct {
 	Severity Severity `json:"severity"`
 	What     string   `json:"what"`
@@ -63,7 +63,7 @@ func Examine(target Target, described *catalog.Snapshot) (Report, error) {
 		return Report{}, err
 	}
 	for _, mistake := range described.Mistakes {
-		e.note(hostName, problem("mend the config", "%v", mistake))
+		e.note(hostName, problem("fix the config", "%v", mistake))
 	}
 	e.host()
 	for _, node := range described.Graph.Nodes {
@@ -71,7 +71,7 @@ func Examine(target Target, described *catalog.Snapshot) (Report, error) {
 			continue
 		}
 		if node.Fault != "" {
-			e.note(node.Name, problem("mend that, or disable plugin "+node.Plugin, "%s", node.Fault))
+			e.note(node.Name, problem("fix that, or disable plugin "+node.Plugin, "%s", node.Fault))
 		}
 		e.component(node.Component)
 	}

@@ -1,6 +1,7 @@
 package doctor
 
 import (
+	"bytes"
 	"compress/gzip"
 	"fmt"
 	"io"
@@ -15,7 +16,7 @@ import (
 type kernel struct {
 	root    root
 	running bool
-	// options holds those that are built in or modules.
+	// options has those that are built in or modules.
 	options map[string]bool
 	// modules says of each whether it is built in.
 	modules map[string]bool
@@ -51,14 +52,15 @@ func readOptions(file string) (map[string]bool, error) {
 	if err != nil {
 		return nil, err
 	}
-	if plain, err := gzip.NewReader(strings.NewReader(string(content))); err == nil {
+	if plain, err := gzip.NewReader(bytes.NewReader(content)); err == nil {
 		if content, err = io.ReadAll(plain); err != nil {
 			return nil, fmt.Errorf("%s: %w", file, err)
 		}
 	}
 	options := map[string]bool{}
 	for line := range strings.Lines(string(content)) {
-		if name, value, _ := strings.Cut(strings.TrimSpace(line), "="); strings.HasPrefix(name, "CONFIG_") && (value == "y" || value == "m") {
+		name, value, _ := strings.Cut(strings.TrimSpace(line), "=")
+		if strings.HasPrefix(name, "CONFIG_") && (value == "y" || value == "m") {
 			options[name] = true
 		}
 	}
@@ -103,7 +105,8 @@ func (k kernel) checkModule(name string) *Finding {
 	case listed:
 		return k.root.checkProgram("modprobe")
 	case k.modules == nil && !k.running:
-		return unknown("add the kernel's modules to the root, or run keelson doctor on the device", "the kernel's modules: there is no /lib/modules")
+		return unknown("add the kernel's modules to the root, or run keelson doctor on the device",
+			"the kernel's modules: there is no /lib/modules")
 	}
 	return problem("build it in, or add it to /lib/modules and run depmod", "the kernel module %s is missing", name)
 }

@@ -25,7 +25,8 @@ func findMounts(target Target, init initSystem) (mounts, error) {
 	}
 	m.add("/run", "tmpfs", "") // both init systems mount it themselves
 	for line := range strings.Lines(m.root.read("/etc/fstab")) {
-		if fields := append(strings.Fields(line), ""); len(fields) > 3 && !strings.HasPrefix(fields[0], "#") && !hasOption(fields[3], "noauto") {
+		fields := append(strings.Fields(line), "")
+		if len(fields) > 3 && !strings.HasPrefix(fields[0], "#") && !hasOption(fields[3], "noauto") {
 			m.add(fields[1], fields[2], fields[3])
 		}
 	}
@@ -79,21 +80,21 @@ func within(name, dir string) bool {
 
 func (m mounts) checkWritable(dir string) *Finding {
 	const wayOut = "mount persistent storage at it or above it, or make it a link into such a mount"
-	var holder *mount
+	var top *mount
 	resolved := m.root.follow(dir)
 	for i, candidate := range m.table {
-		if within(resolved, candidate.point) && (holder == nil || len(candidate.point) >= len(holder.point)) {
-			holder = &m.table[i]
+		if within(resolved, candidate.point) && (top == nil || len(candidate.point) >= len(top.point)) {
+			top = &m.table[i]
 		}
 	}
 	switch {
-	case holder == nil:
+	case top == nil:
 		return unknown("name what the device mounts writable with --persistent, or give --persistent / if its root is",
 			"what is writable: /etc/fstab does not say how / is mounted")
-	case hasOption(holder.options, "ro"), slices.Contains([]string{"squashfs", "erofs"}, holder.fsType):
-		return problem(wayOut, "%s is read-only, being on %s", dir, holder.point)
-	case slices.Contains([]string{"tmpfs", "ramfs", "rootfs"}, holder.fsType) && !within(dir, "/run"):
-		return problem(wayOut, "%s would not survive a reboot, being in memory on %s", dir, holder.point)
+	case hasOption(top.options, "ro"), slices.Contains([]string{"squashfs", "erofs"}, top.fsType):
+		return problem(wayOut, "%s is read-only, because it is on %s", dir, top.point)
+	case slices.Contains([]string{"tmpfs", "ramfs", "rootfs"}, top.fsType) && !within(dir, "/run"):
+		return problem(wayOut, "%s would not survive a reboot, because it is in memory on %s", dir, top.point)
 	}
 	return nil
 }

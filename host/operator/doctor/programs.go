@@ -48,7 +48,8 @@ func (r root) checkRunnable(name string) *Finding {
 		return problem("make it a file of mode 0755", "%s is not executable", name)
 	}
 	if needed := interpreter(r.file(name)); needed != "" && !r.has(needed) {
-		return problem("add that, or use a static build or one for this C library", "%s needs %s, which is missing", name, needed)
+		return problem("add that, or use a static build or one for this C library", "%s needs %s, which is missing",
+			name, needed)
 	}
 	return nil
 }

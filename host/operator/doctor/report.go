@@ -16,15 +16,16 @@ const ExitLacking = 3
 // Output is how a command gives its report.
 type Output struct {
 	JSON bool
-	// Strict takes what could not be checked for a problem.
+	// Strict counts what could not be checked as a problem.
 	Strict bool
 }
 
 // AddFlags adds the options that both commands have.
 func (o *Output) AddFlags(flags *pflag.FlagSet, target *Target) {
 	flags.BoolVar(&o.JSON, "json", false, "print the findings as JSON")
-	flags.BoolVar(&o.Strict, "strict", false, "fail also for what cannot be checked")
-	flags.StringVar(&target.KernelConfig, "kernel-config", "", "the kernel's .config `FILE`, plain or gzipped, if the root has none")
+	flags.BoolVar(&o.Strict, "strict", false, "also fail if something cannot be checked")
+	flags.StringVar(&target.KernelConfig, "kernel-config", "",
+		"read the kernel's options from this .config `FILE`, plain or gzipped")
 }
 
 // Write prints the report, and says whether the root passes.
@@ -33,7 +34,8 @@ func (o Output) Write(w io.Writer, r Report) (passed bool, err error) {
 	counts := map[Severity]int{}
 	for _, f := range r.Findings {
 		counts[f.Severity]++
-		fmt.Fprintf(&text, "%s: %s\n  for: %s\n  fix: %s\n", f.Severity, strings.ReplaceAll(f.What, "\n", "\n  "), strings.Join(f.Components, ", "), f.WayOut)
+		fmt.Fprintf(&text, "%s: %s\n  for: %s\n  fix: %s\n",
+			f.Severity, strings.ReplaceAll(f.What, "\n", "\n  "), strings.Join(f.Components, ", "), f.WayOut)
 	}
 	fmt.Fprintf(&text, "requirements: %d, problems: %d, unknown: %d\n", r.Checked, counts[Problem], counts[Unknown])
 	if o.JSON {

@@ -44,16 +44,13 @@ func (r root) list(pattern string, dirs ...string) []string {
 	for _, dir := range dirs {
 		entries, _ := os.ReadDir(r.file(dir)) // most of them are optional
 		for _, entry := range entries {
-			if matches, _ := path.Match(pattern, entry.Name()); matches {
-				names = append(names, path.Join(r.follow(dir), entry.Name()))
+			if matches, _ := path.Match(pattern, entry.Name()); !matches {
+				continue
+			}
+			if name := path.Join(r.follow(dir), entry.Name()); !slices.Contains(names, name) { // /lib may be /usr/lib
+				names = append(names, name)
 			}
 		}
 	}
-	var distinct []string
-	for _, name := range names {
-		if !slices.Contains(distinct, name) { // /lib may be /usr/lib
-			distinct = append(distinct, name)
-		}
-	}
-	return distinct
+	return names
 }

@@ -34,12 +34,16 @@ func findInit(target Target) (initSystem, error) {
 	case r.checkProgram("openrc-run") == nil:
 		return initSystem{r, openrc}, nil
 	}
-	return initSystem{}, errors.New(target.Root + " has neither systemd as /sbin/init nor OpenRC; add one, or name it with --init")
+	return initSystem{}, errors.New(target.Root + " has neither systemd as /sbin/init nor OpenRC; add one, " +
+		"or name it with --init")
 }
 
 // unitDirs are in systemd's order of precedence.
 func unitDirs() []string {
-	return []string{"/etc/systemd/system", "/run/systemd/system", "/usr/local/lib/systemd/system", "/usr/lib/systemd/system", "/lib/systemd/system"}
+	return []string{
+		"/etc/systemd/system", "/run/systemd/system", "/usr/local/lib/systemd/system", "/usr/lib/systemd/system",
+		"/lib/systemd/system",
+	}
 }
 
 // definitions returns the file that defines a service, and then those that amend it.
@@ -66,7 +70,7 @@ func (s initSystem) enablers(name string) []string {
 		name += ".service"
 	}
 	wanting := slices.Concat(s.root.list("*.wants", unitDirs()...), s.root.list("*.requires", unitDirs()...))
-	// A mount unit's name may hold the backslash of an escape.
+	// A mount unit's name may contain the backslash of an escape.
 	return s.root.list(strings.ReplaceAll(name, `\`, `\\`), wanting...)
 }
 
@@ -117,7 +121,8 @@ func (s initSystem) checkDisabled(service string) *Finding {
 
 func (s initSystem) checkReads(service, config string) *Finding {
 	files := s.definitions(service)
-	if s.checkInstalled(service) != nil || slices.ContainsFunc(files, func(file string) bool { return strings.Contains(s.root.read(file), config) }) {
+	namesConfig := func(file string) bool { return strings.Contains(s.root.read(file), config) }
+	if s.checkInstalled(service) != nil || slices.ContainsFunc(files, namesConfig) {
 		return nil
 	}
 	return problem("replace "+files[0]+" with Keelson's", "the service %s does not read %s", service, config)

@@ -1,4 +1,5 @@
-// Package logs reads the host's log back, from its file or from the journal.
+// Package logs writes the host's log file, and reads logs back: the host's, the kernel's, and those of
+// services and static pods, from files or from the journal. It also removes secrets from them.
 package logs
 
 import (
@@ -14,27 +15,26 @@ import (
 	"strings"
 	"time"
 
-	"keelson.dev/keelson/host/operator/logfile"
 	"keelson.dev/keelson/sdk/private/retry"
 )
 
-// File is where the OpenRC service has the host log.
+// File is where the OpenRC service makes the host write its log.
 const File = "/var/log/keelson.log"
 
 const (
-	// journalLines is about what the two log files hold.
+	// journalLines is about what fits in the two log files.
 	journalLines = "30000"
 	followPeriod = 200 * time.Millisecond
 )
 
-// Read hands each line of the device's log to emit, oldest first. If it
-// follows, it goes on with new lines until ctx ends.
+// Read hands each line of the device's log to emit, oldest first. With
+// follow, it goes on with new lines until ctx ends.
 func Read(ctx context.Context, root string, follow bool, emit func(line string) error) error {
 	if underSystemd(root) {
 		return readJournal(ctx, follow, emit)
 	}
 	path := filepath.Join(root, File)
-	if err := readFile(ctx, logfile.Older(path), false, emit); err != nil && !errors.Is(err, fs.ErrNotExist) {
+	if err := readFile(ctx, rotatedName(path), false, emit); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
 	if err := readFile(ctx, path, follow, emit); err != nil {
@@ -58,7 +58,8 @@ func Source(line string) (name string, continues bool) {
 func readJournal(ctx context.Context, follow bool, emit func(string) error) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	journal := exec.CommandContext(ctx, "journalctl", "--unit=keelson.service", "--output=cat", "--quiet", "--no-pager", "--lines="+journalLines)
+	journal := exec.CommandContext(ctx, "journalctl", "--unit=keelson.service", "--output=cat", "--quiet", "--no-pager",
+		"--lines="+journalLines)
 	if follow {
 		journal.Args = append(journal.Args, "--follow")
 	}
@@ -92,7 +93,9 @@ func readFile(ctx context.Context, path string, follow bool, emit func(string) e
 	}
 }
 
-func readUntilRotated(ctx context.Context, file *os.File, follow bool, emit func(string) error) (rotated bool, err error) {
+func readUntilRotated(
+	ctx context.Context, file *os.File, follow bool, emit func(string) error,
+) (rotated bool, err error) {
 	reader, partial := bufio.NewReader(file), ""
 	for {
 		// Looking first means that the old file's last lines are still read.

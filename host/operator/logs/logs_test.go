@@ -7,13 +7,12 @@ import (
 	"slices"
 	"testing"
 
-	"keelson.dev/keelson/host/operator/logfile"
 	"keelson.dev/keelson/host/operator/logs"
 )
 
 func TestFollowingLosesNoLineToRotation(t *testing.T) {
 	root := t.TempDir()
-	file := logfile.New(filepath.Join(root, logs.File), 4)
+	file := logs.NewWriter(filepath.Join(root, logs.File), 4)
 	t.Cleanup(func() { _ = file.Close() })
 	write := func(n int) {
 		if _, err := fmt.Fprintln(file, n); err != nil {

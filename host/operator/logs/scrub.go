@@ -11,7 +11,7 @@ import (
 	"keelson.dev/keelson/sdk/private/settings"
 )
 
-// minSecret keeps a value such as "1" or "true" from blotting out a whole log.
+// minSecret keeps a value such as "1" or "true" from being replaced all over a log.
 const minSecret = 6
 
 // credentials are recognised by their shape. The first group of each is kept.

@@ -20,9 +20,9 @@ import (
 const (
 	// MaxTail is how much is taken from the end of another program's log.
 	MaxTail = 512 << 10
-	// tailLines is a little more than MaxTail holds.
+	// tailLines is a little more than fits in MaxTail.
 	tailLines = "5000"
-	// startsKept are a container's present start and the one that ended before it.
+	// startsKept is how many of a container's logs are listed: the current run's and the previous one's.
 	startsKept = 2
 	maxPodLogs = 32
 
@@ -48,7 +48,7 @@ func tail(text []byte) []byte {
 	return text
 }
 
-// tailWriter holds little more than the tail of what is written.
+// tailWriter keeps little more than the tail of what is written.
 type tailWriter struct{ text []byte }
 
 func (w *tailWriter) Write(data []byte) (int, error) {
@@ -87,10 +87,11 @@ func copyEnd(w io.Writer, path string) error {
 func Service(ctx context.Context, root, name string) ([]byte, error) {
 	if !underSystemd(root) {
 		path := filepath.Join(root, "/var/log", filepath.Base(name)+".log")
-		return Tail(path+".1", path)
+		return Tail(rotatedName(path), path)
 	}
 	var w tailWriter
-	journal := exec.CommandContext(ctx, "journalctl", "--unit="+name, "--output=short-iso-precise", "--quiet", "--no-pager", "--lines="+tailLines)
+	journal := exec.CommandContext(ctx, "journalctl", "--unit="+name, "--output=short-iso-precise", "--quiet",
+		"--no-pager", "--lines="+tailLines)
 	journal.Stdout, journal.Stderr = &w, &w
 	if err := journal.Run(); err != nil {
 		return tail(w.text), fmt.Errorf("read the journal: %w", err)

@@ -3,10 +3,10 @@ package report
 import (
 	"fmt"
 	"slices"
-	"strings"
 
 	"keelson.dev/keelson/host/graph"
 	"keelson.dev/keelson/host/scheduler"
+	"keelson.dev/keelson/sdk/private/settings"
 )
 
 // Conclude sets Ready and Summary from the rest.
@@ -18,7 +18,7 @@ func (d *Device) Conclude() {
 		d.Summary = oneLine(d.Fault)
 	case len(outstanding) > 0:
 		cause := d.rootCause(outstanding)
-		d.Summary = cause.sentence() + d.holdsUp(cause)
+		d.Summary = cause.sentence() + d.consequences(cause)
 	case len(optional) > 0:
 		d.Summary = "ready, without the best-effort " + list(names(optional))
 	default:
@@ -26,32 +26,32 @@ func (d *Device) Conclude() {
 	}
 }
 
-// Failing reports whether the root cause is a failure. What fails for want of
-// something slow is only a symptom.
+// Failing reports whether the root cause is a failure. A component that fails
+// only because another is slow is not the root cause.
 func (d *Device) Failing() bool {
 	outstanding := d.outstanding()
-	return len(outstanding) > 0 && d.rootCause(outstanding).gravity() >= 2
+	return len(outstanding) > 0 && d.rootCause(outstanding).severity() >= 2
 }
 
 func (d *Device) outstanding() []Component {
 	return d.where(func(c Component) bool { return c.Required && !c.Settled() })
 }
 
-// why explains a component in one sentence, which names the root cause and who
-// else it holds up.
+// why explains a component in one sentence, which names the root cause and what
+// else that blocks.
 func (d *Device) why(c Component) string {
 	if c.Settled() {
 		return c.sentence()
 	}
 	cause := d.rootCause([]Component{c})
 	if cause.Name == c.Name {
-		return c.sentence() + d.holdsUp(c)
+		return c.sentence() + d.consequences(c)
 	}
-	return fmt.Sprintf("%s is held up because %s", c.Name, cause.sentence())
+	return fmt.Sprintf("%s is blocked because %s", c.Name, cause.sentence())
 }
 
 // rootCause follows edges from components that are not ready to one that is
-// not ready for a reason of its own, preferring trouble to mere slowness.
+// not ready for a reason of its own, preferring one that fails to one that is slow.
 func (d *Device) rootCause(from []Component) Component {
 	unsettled := map[string]Component{}
 	for _, c := range d.where(func(c Component) bool { return !c.Settled() }) {
@@ -78,7 +78,7 @@ func (d *Device) rootCause(from []Component) Component {
 	if len(roots) == 0 {
 		return from[0]
 	}
-	return slices.MaxFunc(roots, func(a, b Component) int { return a.gravity() - b.gravity() })
+	return slices.MaxFunc(roots, func(a, b Component) int { return a.severity() - b.severity() })
 }
 
 // waitsFor leaves out soft edges that the component has given up on.
@@ -92,7 +92,8 @@ func (c Component) waitsFor() []string {
 	return targets
 }
 
-func (c Component) gravity() int {
+// severity ranks the candidates for the root cause. From 2 on, waiting alone may not help.
+func (c Component) severity() int {
 	switch {
 	case c.Name == graph.PluginNode(c.Plugin):
 		return 4 // what it would have provided is missing for others
@@ -106,82 +107,60 @@ func (c Component) gravity() int {
 	return 1
 }
 
-func (d *Device) holdsUp(cause Component) string {
-	held := map[string]bool{cause.Name: true}
+// consequences is the end of a sentence, which lists what a component blocks.
+func (d *Device) consequences(cause Component) string {
+	blocked := map[string]bool{cause.Name: true}
 	for _, c := range d.Components {
-		if !c.Settled() && slices.ContainsFunc(c.waitsFor(), func(name string) bool { return held[name] }) {
-			held[c.Name] = true
+		if !c.Settled() && slices.ContainsFunc(c.waitsFor(), func(name string) bool { return blocked[name] }) {
+			blocked[c.Name] = true
 		}
 	}
-	delete(held, cause.Name)
-	if len(held) == 0 {
+	delete(blocked, cause.Name)
+	if len(blocked) == 0 {
 		return ""
 	}
-	return "; this holds up " + list(names(d.where(func(c Component) bool { return held[c.Name] })))
+	return "; this blocks " + list(names(d.where(func(c Component) bool { return blocked[c.Name] })))
 }
 
-func (c Component) sentence() string {
-	if c.Name == graph.PluginNode(c.Plugin) {
-		return oneLine(c.Message)
-	}
-	return c.Name + " " + c.predicate()
+// Verdict says in one sentence whether something is ready, and why not.
+type Verdict struct {
+	Sentence string
+	Ready    bool
+	// Never means that it does not apply here, so that waiting is no use.
+	Never bool
 }
 
-func (c Component) predicate() string {
-	message := oneLine(c.Message)
-	switch {
-	case c.State == scheduler.Ready:
-		return "is ready"
-	case c.State == scheduler.NotApplicable:
-		return "does not apply here: " + message
-	case c.State == scheduler.SetAside:
-		return "is set aside: " + message
-	case c.State == scheduler.Unknown:
-		return "was ready, but cannot be checked now: " + message
-	case c.State == scheduler.Retrying:
-		return "failed and will be retried: " + message
-	case c.State == scheduler.Paused || c.State == scheduler.Stopped:
-		return "is " + message
-	case message == "" && c.LastFailure != "":
-		return "is being retried after: " + oneLine(c.LastFailure)
-	case message != "":
-		return "is waiting for " + message
-	case len(c.BlockedBy) > 0:
-		return "is waiting for " + list(c.BlockedBy)
+// Explain reports on what a name refers to: the components that have or provide it, or
+// else those of the plugin that has it. The empty name means the device.
+func (d *Device) Explain(name string) (Verdict, error) {
+	if name == "" || d.Fault != "" {
+		return Verdict{Sentence: d.Summary, Ready: d.Ready}, nil
 	}
-	return "is starting"
+	found := d.where(func(c Component) bool { return c.Name == name || slices.Contains(c.Provides, name) })
+	if len(found) == 0 {
+		found = d.where(func(c Component) bool { return c.Plugin == name })
+	}
+	if len(found) == 0 {
+		var known []string
+		for _, c := range d.Components {
+			known = append(append(known, c.Name, c.Plugin), c.Provides...)
+		}
+		return Verdict{}, UnknownComponent(name, known)
+	}
+	if i := slices.IndexFunc(found, func(c Component) bool { return !c.Settled() }); i >= 0 {
+		return Verdict{Sentence: d.why(found[i])}, nil
+	}
+	if !slices.ContainsFunc(found, func(c Component) bool { return c.State == scheduler.Ready }) {
+		return Verdict{Sentence: d.why(found[0]), Never: true}, nil
+	}
+	return Verdict{Sentence: name + " is ready", Ready: true}, nil
 }
 
-// Detail is what a table shows beside the component's state.
-func (c Component) Detail() string {
-	switch {
-	case c.State == scheduler.Blocked && len(c.BlockedBy) > 0:
-		return "by " + list(c.BlockedBy)
-	case c.State == scheduler.Waiting && c.Message != "":
-		return "for " + oneLine(c.Message)
-	case c.State == scheduler.Applying && c.Message != "":
-		return "waiting for " + oneLine(c.Message)
-	case c.State == scheduler.Ready && c.Message == "":
-		return oneLine(c.Version)
+// UnknownComponent is the error for a name that is not among the known ones.
+func UnknownComponent(name string, known []string) error {
+	wayOut := `"keelson status" lists them`
+	if nearest := settings.Nearest(name, known); nearest != "" {
+		wayOut = "did you mean " + nearest + "?"
 	}
-	return oneLine(c.Message)
-}
-
-func names(components []Component) []string {
-	names := make([]string, len(components))
-	for i, c := range components {
-		names[i] = c.Name
-	}
-	return names
-}
-
-func list(names []string) string {
-	const shown = 6
-	if len(names) > shown+1 {
-		names = append(names[:shown:shown], fmt.Sprintf("%d more", len(names)-shown))
-	}
-	if last := len(names) - 1; last > 0 {
-		return strings.Join(names[:last], ", ") + " and " + names[last]
-	}
-	return strings.Join(names, "")
+	return fmt.Errorf("there is no component %s: %s", name, wayOut)
 }

@@ -31,10 +31,10 @@ func TestNamesTheRootCause(t *testing.T) {
 	device.Conclude()
 	const cause = "dns failed and will be retried: image x is missing; add it "
 	for name, want := range map[string]report.Verdict{
-		"":               {Sentence: cause + "; this holds up db and web"},
-		"dns":            {Sentence: cause + "; this holds up db and web"},
-		"web":            {Sentence: "web is held up because " + cause},
-		"p":              {Sentence: "slow is waiting for a disk; this holds up web"},
+		"":               {Sentence: cause + "; this blocks db and web"},
+		"dns":            {Sentence: cause + "; this blocks db and web"},
+		"web":            {Sentence: "web is blocked because " + cause},
+		"p":              {Sentence: "slow is waiting for a disk; this blocks web"},
 		"kubernetes-api": {Sentence: "kubernetes-api is ready", Ready: true},
 		"gpu":            {Sentence: "gpu does not apply here: no GPU", Never: true},
 	} {
@@ -48,7 +48,9 @@ func TestNamesTheRootCause(t *testing.T) {
 }
 
 func TestAFailureBehindSomethingSlowIsNotFailing(t *testing.T) {
-	for api, want := range map[scheduler.State]bool{scheduler.Waiting: false, scheduler.Ready: true, scheduler.Retrying: true} {
+	for api, want := range map[scheduler.State]bool{
+		scheduler.Waiting: false, scheduler.Ready: true, scheduler.Retrying: true,
+	} {
 		device := report.Device{Components: []report.Component{
 			component("api", api, "its pod"),
 			component("dns", scheduler.Retrying, "connection refused", "api"),

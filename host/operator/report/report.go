@@ -1,9 +1,11 @@
 // Package report is what the host tells operators: the JSON of "keelson
-// status" and "keelson graph", and the sentences that explain it.
+// status" and "keelson graph", the sentences that explain it, and the timeline of a boot.
 package report
 
 import (
+	"keelson.dev/keelson/host/graph"
 	"keelson.dev/keelson/host/scheduler"
+	"keelson.dev/keelson/sdk"
 )
 
 // Device is the whole status. Its times are seconds since the host started,
@@ -28,7 +30,7 @@ type Device struct {
 	Imports    []Import    `json:"imports,omitempty"`
 }
 
-// Component is a component's place in the graph and its standing.
+// Component is a component's place in the graph and its state.
 type Component struct {
 	Name     string   `json:"name"`
 	Plugin   string   `json:"plugin"`
@@ -100,4 +102,29 @@ func (d *Device) where(keep func(Component) bool) []Component {
 // Settled says whether nothing more is expected of the component.
 func (c Component) Settled() bool {
 	return c.State == scheduler.Ready || c.State == scheduler.NotApplicable
+}
+
+// Graph lists a graph's components in order, with what is known of them
+// before any has run.
+func Graph(g *graph.Graph) []Component {
+	components := make([]Component, len(g.Nodes))
+	for i, node := range g.Nodes {
+		c := Component{
+			Name: node.Name, Plugin: node.Plugin, Provides: node.Provides,
+			Required: !node.BestEffort, Scope: "node", Images: node.Images,
+		}
+		if node.Scope == sdk.ClusterScope {
+			c.Scope = "cluster"
+		}
+		for _, edge := range node.Edges {
+			c.Edges = append(c.Edges, Edge(edge))
+		}
+		if node.Fault != "" {
+			c.State, c.Message = scheduler.SetAside, node.Fault
+		} else if node.NotApplicable != "" {
+			c.State, c.Message = scheduler.NotApplicable, node.NotApplicable
+		}
+		components[i] = c
+	}
+	return components
 }

@@ -1,8 +1,12 @@
 package report
 
 import (
+	"fmt"
 	"strings"
 	"unicode"
+
+	"keelson.dev/keelson/host/graph"
+	"keelson.dev/keelson/host/scheduler"
 )
 
 // maxSentence cuts what a plugin says down to what a person will read.
@@ -34,4 +38,70 @@ func (d *Device) AllWarnings() []string {
 		}
 	}
 	return warnings
+}
+
+func (c Component) sentence() string {
+	if c.Name == graph.PluginNode(c.Plugin) {
+		return oneLine(c.Message)
+	}
+	return c.Name + " " + c.predicate()
+}
+
+func (c Component) predicate() string {
+	message := oneLine(c.Message)
+	switch {
+	case c.State == scheduler.Ready:
+		return "is ready"
+	case c.State == scheduler.NotApplicable:
+		return "does not apply here: " + message
+	case c.State == scheduler.SetAside:
+		return "is excluded: " + message
+	case c.State == scheduler.Unknown:
+		return "was ready, but cannot be checked now: " + message
+	case c.State == scheduler.Retrying:
+		return "failed and will be retried: " + message
+	case c.State == scheduler.Paused || c.State == scheduler.Stopped:
+		return "is " + message
+	case message == "" && c.LastFailure != "":
+		return "is being retried after: " + oneLine(c.LastFailure)
+	case message != "":
+		return "is waiting for " + message
+	case len(c.BlockedBy) > 0:
+		return "is waiting for " + list(c.BlockedBy)
+	}
+	return "is starting"
+}
+
+// Detail is what a table shows beside the component's state.
+func (c Component) Detail() string {
+	switch {
+	case c.State == scheduler.Blocked && len(c.BlockedBy) > 0:
+		return "by " + list(c.BlockedBy)
+	case c.State == scheduler.Waiting && c.Message != "":
+		return "for " + oneLine(c.Message)
+	case c.State == scheduler.Applying && c.Message != "":
+		return "waiting for " + oneLine(c.Message)
+	case c.State == scheduler.Ready && c.Message == "":
+		return oneLine(c.Version)
+	}
+	return oneLine(c.Message)
+}
+
+func names(components []Component) []string {
+	names := make([]string, len(components))
+	for i, c := range components {
+		names[i] = c.Name
+	}
+	return names
+}
+
+func list(names []string) string {
+	const shown = 6
+	if len(names) > shown+1 {
+		names = append(names[:shown:shown], fmt.Sprintf("%d more", len(names)-shown))
+	}
+	if last := len(names) - 1; last > 0 {
+		return strings.Join(names[:last], ", ") + " and " + names[last]
+	}
+	return strings.Join(names, "")
 }

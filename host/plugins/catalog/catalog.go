@@ -11,6 +11,7 @@ import (
 
 	"keelson.dev/keelson/host/config"
 	"keelson.dev/keelson/host/plugins"
+	"keelson.dev/keelson/sdk"
 )
 
 // PluginDir is where a device keeps its plugins.
@@ -23,9 +24,9 @@ type Catalog struct {
 	config     *config.Config
 	installed  []string
 	entries    map[string]*Plugin
-	// patience bounds a description, which includes the plugin's start.
-	patience time.Duration
-	// late holds the descriptions that a boot did not wait for.
+	// timeout bounds a description, which includes the plugin's start.
+	timeout time.Duration
+	// late has the descriptions that a boot did not wait for.
 	late map[string]<-chan *Plugin
 }
 
@@ -45,16 +46,19 @@ func New(root string, options plugins.Options) (*Catalog, error) {
 	if err != nil {
 		return nil, err
 	}
-	patience := max(describeTimeout, options.Timing.Start)
-	return &Catalog{root: root, dir: options.Dir, supervisor: supervisor, entries: map[string]*Plugin{}, patience: patience, late: map[string]<-chan *Plugin{}}, nil
+	timeout := max(describeTimeout, options.Timing.Start)
+	return &Catalog{
+		root: root, dir: options.Dir, supervisor: supervisor, timeout: timeout,
+		entries: map[string]*Plugin{}, late: map[string]<-chan *Plugin{},
+	}, nil
 }
 
 // Close ends the plugins' processes.
 func (c *Catalog) Close() { c.supervisor.Close() }
 
-// Configure has exactly the config's plugins running and described. It restarts
-// only those whose file or limits changed, and returns the names of all that it
-// started or stopped.
+// Configure runs exactly the config's plugins, and has them describe themselves.
+// It restarts only those whose file or limits changed, and returns the names of
+// all that it started or stopped.
 func (c *Catalog) Configure(ctx context.Context, cfg *config.Config, wait Wait) (started, stopped []string, err error) {
 	installed, err := plugins.Discover(c.dir)
 	if err != nil {
@@ -88,8 +92,8 @@ func (c *Catalog) keeps(entry *Plugin) bool {
 }
 
 func (c *Catalog) limits(name string) plugins.Limits {
-	settings := c.config.Plugins[name]
-	return plugins.Limits{SHA256: settings.SHA256, Memory: settings.MemoryLimit}
+	table := c.config.Plugins[name]
+	return plugins.Limits{SHA256: table.SHA256, Memory: table.MemoryLimit}
 }
 
 func (c *Catalog) start(name string) *Plugin {
@@ -102,7 +106,7 @@ func (c *Catalog) start(name string) *Plugin {
 
 // Describe asks the named plugins again, all at once. It returns false if they
 // all just failed as they had before.
-func (c *Catalog) Describe(ctx context.Context, names []string) (news bool) {
+func (c *Catalog) Describe(ctx context.Context, names []string) (changed bool) {
 	before := maps.Clone(c.entries)
 	c.askAll(ctx, c.collectLate(names), ForAll)
 	return slices.ContainsFunc(names, func(name string) bool {
@@ -111,3 +115,34 @@ func (c *Catalog) Describe(ctx context.Context, names []string) (news bool) {
 			now.Hung != old.Hung || !slices.Equal(now.Watched, old.Watched))
 	})
 }
+
+// describeTimeout is how long a required plugin can delay the boot. The graph has to
+// wait for it, because it may want to come before the kubelet.
+const describeTimeout = 20 * time.Second
+
+// Plugin is an enabled plugin and its latest description.
+type Plugin struct {
+	Name string
+	// Process is nil for a plugin that is not installed.
+	Process    *plugins.Process
+	Info       sdk.Info
+	Components []sdk.Component
+	// Watched lists the device paths that the description depends on.
+	Watched []string
+	// Inputs identifies the process and config behind the description.
+	Inputs string
+	// Fault says why there is no description.
+	Fault string
+	// Refused means that the fault lies with the config, not with the process.
+	Refused bool
+	// Hung means that it has run out of time twice in a row. Once can be a busy boot.
+	Hung bool
+	// Stale says why the description could not be renewed, and is kept as it was.
+	Stale string
+
+	limits plugins.Limits
+	slow   bool
+}
+
+// Unsettled says whether asking again, with the same config, may help.
+func (p *Plugin) Unsettled() bool { return p.Stale != "" || (p.Fault != "" && p.Process != nil) }

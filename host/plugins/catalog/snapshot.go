@@ -3,7 +3,6 @@ package catalog
 import (
 	"cmp"
 	"encoding/json"
-	"fmt"
 	"maps"
 	"slices"
 	"time"
@@ -11,7 +10,6 @@ import (
 	"keelson.dev/keelson/host/config"
 	"keelson.dev/keelson/host/graph"
 	"keelson.dev/keelson/sdk"
-	"keelson.dev/keelson/sdk/private/settings"
 )
 
 // The limits of a component that declares none. The stall outlasts the
@@ -48,15 +46,16 @@ func (c *Catalog) Snapshot(absent map[string]string) *Snapshot {
 	}
 	s.Graph = graph.Build(descriptions, c.config.Board.Node.Role)
 	if !s.hasBrokenPlugin() {
-		s.Mistakes = slices.Concat(s.unknownComponents(), s.falseEngine(), c.unreadFolders())
+		s.Mistakes = slices.Concat(s.unknownComponents(), s.checkEngine(), c.unreadFolders())
 	}
 	return s
 }
 
 // isCore is true of the engine, and of a plugin that brings a required runtime.
 func (c *Catalog) isCore(p *Plugin) bool {
-	return c.config.Plugins[p.Name].Required && (p.Name == c.config.Board.Cluster.Engine ||
-		slices.ContainsFunc(p.Components, func(c sdk.Component) bool { return !c.BestEffort && slices.Contains(c.Provides, sdk.Runtime) }))
+	isRuntime := func(c sdk.Component) bool { return !c.BestEffort && slices.Contains(c.Provides, sdk.Runtime) }
+	return c.config.Plugins[p.Name].Required &&
+		(p.Name == c.config.Board.Cluster.Engine || slices.ContainsFunc(p.Components, isRuntime))
 }
 
 // Patience is how long a best-effort component may delay another: its stall
@@ -68,43 +67,9 @@ func (s *Snapshot) Patience(name string) time.Duration {
 func (c *Catalog) override(component *sdk.Component, absent map[string]string) {
 	board := c.config.Components[component.Name]
 	component.Stall = cmp.Or(board.Stall, max(component.Stall, 0), defaultStall)
-	component.Ceiling = cmp.Or(board.Ceiling, max(cmp.Or(component.Ceiling, stallsPerCeiling*component.Stall), component.Stall))
+	ceiling := cmp.Or(component.Ceiling, stallsPerCeiling*component.Stall)
+	component.Ceiling = cmp.Or(board.Ceiling, max(ceiling, component.Stall))
 	component.NotApplicable = cmp.Or(absent[component.Name], component.NotApplicable)
-}
-
-func (s *Snapshot) unknownComponents() []error {
-	var known []string
-	for _, node := range s.Graph.Nodes {
-		known = append(known, node.Name)
-	}
-	var mistakes []error
-	for _, name := range slices.Sorted(maps.Keys(s.Config.Components)) {
-		// A board may keep the limits of a plugin that it has switched off.
-		if plugin, listed := s.Config.Plugins[name]; s.Graph.Node(name) != nil || (listed && !plugin.Enabled) {
-			continue
-		}
-		wayOut := `"keelson graph" lists them`
-		if nearest := settings.Nearest(name, known); nearest != "" {
-			wayOut = "did you mean " + nearest + "?"
-		}
-		problems := sdk.Problems{{Message: "no enabled plugin has this component: " + wayOut}}
-		mistakes = append(mistakes, s.Config.Locate([]string{"components", name}, problems))
-	}
-	return mistakes
-}
-
-func (s *Snapshot) falseEngine() []error {
-	engine := s.Config.Board.Cluster.Engine
-	if engine == "" || slices.ContainsFunc(s.Graph.Nodes, func(n *graph.Node) bool {
-		return n.Plugin == engine && n.Offers(sdk.KubernetesAPI) && !n.BestEffort
-	}) {
-		return nil
-	}
-	message := fmt.Sprintf("plugin %s does not provide %s: name a plugin that does", engine, sdk.KubernetesAPI)
-	if table := s.Config.Plugins[engine]; !table.Enabled || !table.Required {
-		message = fmt.Sprintf(`plugin %s is the engine, so it must be enabled and required: for a device with no Kubernetes, set engine = ""`, engine)
-	}
-	return []error{s.Config.Locate([]string{"cluster"}, sdk.Problems{{Path: []string{"engine"}, Message: message}})}
 }
 
 // Schemas returns each described plugin's JSON Schema.

@@ -22,7 +22,7 @@ func Survey(ctx context.Context, root string, cfg *config.Config, options plugin
 	if err != nil {
 		return nil, err
 	}
-	defer func() { _ = os.RemoveAll(scratch) }() // it holds dead sockets at most
+	defer func() { _ = os.RemoveAll(scratch) }() // at most, unused sockets are left in it
 	options.RunDir = scratch
 	catalog, err := New(root, options)
 	if err != nil {

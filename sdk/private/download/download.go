@@ -37,7 +37,7 @@ func Sum(ctx context.Context, sumsURL, file string) (string, error) {
 			return fields[0], nil
 		}
 	}
-	return "", fmt.Errorf("%s holds no SHA-256 checksum for %s", sumsURL, file)
+	return "", fmt.Errorf("%s contains no SHA-256 checksum for %s", sumsURL, file)
 }
 
 // File writes an executable, synced, and leaves none behind if it fails. The

@@ -13,7 +13,7 @@ import (
 )
 
 // WriteFile gives path this content and mode, making folders as needed. A file
-// that is right already is not written, to spare the flash.
+// that is right already is not written, to limit wear on the flash.
 func WriteFile(path string, content []byte, mode fs.FileMode) error {
 	if isCurrent(path, content, mode) {
 		// A predecessor may have been killed between its rename and its sync.

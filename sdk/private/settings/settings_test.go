@@ -145,7 +145,9 @@ func TestSize(t *testing.T) {
 
 func TestNearest(t *testing.T) {
 	keys := []string{"name", "role", "pod_subnet", "service_subnet"}
-	for typed, want := range map[string]string{"nmae": "name", "podSubnet": "pod_subnet", "pod-subnets": "pod_subnet", "zone": "", "": ""} {
+	for typed, want := range map[string]string{
+		"nmae": "name", "podSubnet": "pod_subnet", "pod-subnets": "pod_subnet", "zone": "", "": "",
+	} {
 		if got := settings.Nearest(typed, keys); got != want {
 			t.Errorf("%q gave %q, want %q", typed, got, want)
 		}

@@ -75,13 +75,15 @@ func Wanted(name string, folder []fs.DirEntry, extensions ...string) (bool, erro
 	case Leftover(name):
 		return false, nil
 	case strings.EqualFold(extension, ".txt") && hasExtension(stem):
-		return false, fmt.Errorf("an editor seems to have added %q to the name; rename the file to %s, or remove it", extension, stem)
+		return false, fmt.Errorf("an editor seems to have added %q to the name; rename the file to %s, or remove it",
+			extension, stem)
 	case !hasExtension(name):
 		return false, nil
 	}
 	original := copySuffix.ReplaceAllString(stem, "") + extension
 	if original != name && slices.ContainsFunc(folder, func(e fs.DirEntry) bool { return e.Name() == original }) {
-		return false, fmt.Errorf("this looks like an accidental copy of %s; remove it, or give it a name of its own", original)
+		return false, fmt.Errorf("this looks like an accidental copy of %s; remove it, or give it a name of its own",
+			original)
 	}
 	return true, nil
 }

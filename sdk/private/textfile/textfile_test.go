@@ -70,9 +70,12 @@ func TestAReplacementCharacterInUTF8IsKept(t *testing.T) {
 func TestWanted(t *testing.T) {
 	folder, _ := fs.ReadDir(fstest.MapFS{"a.yaml": {}}, ".")
 	for want, names := range map[string][]string{
-		"true false":  {"a.yaml", "B.YAML", "a-backup.yaml", "b copy.yaml"},
-		"false false": {"._a.yaml", ".#a.yaml", "#a.yaml#", "a.yaml~", "~$a.yaml", "a.yaml.bak", ".a.yaml.swp", "notes.txt", "a.yaml:Zone.Identifier"},
-		"false true":  {"b.yaml.txt", "a - Copy.yaml", "a copy 2.yaml", "a (1).yaml", "a.orig.yaml"},
+		"true false": {"a.yaml", "B.YAML", "a-backup.yaml", "b copy.yaml"},
+		"false false": {
+			"._a.yaml", ".#a.yaml", "#a.yaml#", "a.yaml~", "~$a.yaml", "a.yaml.bak", ".a.yaml.swp", "notes.txt",
+			"a.yaml:Zone.Identifier",
+		},
+		"false true": {"b.yaml.txt", "a - Copy.yaml", "a copy 2.yaml", "a (1).yaml", "a.orig.yaml"},
 	} {
 		for _, name := range names {
 			if wanted, err := textfile.Wanted(name, folder, ".yaml"); fmt.Sprint(wanted, err != nil) != want {
@@ -85,7 +88,8 @@ func TestWanted(t *testing.T) {
 func FuzzDecode(f *testing.F) {
 	f.Add([]byte("\xff\xfea\x00=\xd8\xa2\xde\r\x00"))
 	f.Fuzz(func(t *testing.T, data []byte) {
-		if text, err := textfile.Decode("f", data); err == nil && (!utf8.Valid(text) || strings.ContainsAny(string(text), "\r\x00")) {
+		text, err := textfile.Decode("f", data)
+		if err == nil && (!utf8.Valid(text) || strings.ContainsAny(string(text), "\r\x00")) {
 			t.Errorf("got %q", text)
 		}
 	})

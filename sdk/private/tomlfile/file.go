@@ -31,7 +31,7 @@ const (
 // File is a parsed TOML file.
 type File struct {
 	Name string
-	// Table holds only what JSON can: dates and times have become strings.
+	// Table contains only what JSON can: dates and times have become strings.
 	Table map[string]any
 
 	lines *outline
@@ -83,7 +83,7 @@ func (f *File) Place(path []string) string {
 	return f.Name
 }
 
-// Explain words a mistake as "name:line: key: message".
+// Explain formats a mistake as "name:line: key: message".
 func (f *File) Explain(path []string, message string) string {
 	if len(path) > 0 {
 		message = Key(path) + ": " + message

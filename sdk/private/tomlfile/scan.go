@@ -8,8 +8,11 @@ import (
 	"github.com/BurntSushi/toml"
 )
 
-// outline holds the line of a key and of those below it. The parser keeps its
-// own positions to itself.
+// outline contains the line of a key and of those below it.
+//
+// The TOML library gives the position of a syntax error, which [syntaxError] uses, but has no call for
+// that of a key. What it keeps internally is by dotted name, so all elements of an array share one line.
+// It also has no limits on depth or size, so the text must be walked before it is parsed in any case.
 type outline struct {
 	line     int
 	children map[string]*outline
@@ -20,7 +23,7 @@ type outline struct {
 }
 
 // scanner outlines valid TOML. On anything else it keeps moving and enforces
-// the limits, and leaves the verdict to the parser.
+// the limits, and leaves the error to the parser.
 type scanner struct {
 	text   string
 	offset int
@@ -85,7 +88,7 @@ func (s *scanner) child(parent *outline, key string) *outline {
 	case node.length > MaxKeyLength:
 		s.err = fmt.Errorf("a key is longer than the limit of %d bytes", MaxKeyLength)
 	case s.values > MaxValues:
-		s.err = fmt.Errorf("the file holds more than the limit of %d values; split it", MaxValues)
+		s.err = fmt.Errorf("the file contains more than the limit of %d values; split it", MaxValues)
 	}
 	return node
 }

@@ -12,7 +12,7 @@ import (
 	"keelson.dev/keelson/sdk/private/textfile"
 )
 
-// syntaxError words the parser's error anew, because the parser quotes what it
+// syntaxError rewords the parser's error, because the parser quotes what it
 // found, and that may be a token that lacks its quotes.
 func syntaxError(name string, text []byte, err error) error {
 	parseErr, ok := errors.AsType[toml.ParseError](err)
@@ -57,7 +57,8 @@ func cause(message, line string) string {
 	case contains("expected '.' or '='"), contains("key separator"):
 		return `expected "=" after the key; a key with characters other than letters, digits, "-" and "_" needs quotes`
 	case contains("table"), contains("comma"), contains("key"), contains("control characters"):
-		if !strings.HasPrefix(strings.ToLower(message), "invalid") && !contains("expected value") && !contains("is not a table") {
+		if !strings.HasPrefix(strings.ToLower(message), "invalid") && !contains("expected value") &&
+			!contains("is not a table") {
 			return quotation.ReplaceAllString(message, "")
 		}
 	}

@@ -41,7 +41,8 @@ func TestEveryKeyHasItsLine(t *testing.T) {
 			t.Errorf("%s is on line %d, want %d", key, got, want)
 		}
 	}
-	if got, _ := json.Marshal(file.Table["disk"]); string(got) != `[{"path":"/a"},{"options":{"since":"2026-01-02"},"path":"/b"}]` {
+	const want = `[{"path":"/a"},{"options":{"since":"2026-01-02"},"path":"/b"}]`
+	if got, _ := json.Marshal(file.Table["disk"]); string(got) != want {
 		t.Errorf("disk is %s", got)
 	}
 }
@@ -74,7 +75,8 @@ func TestSyntaxErrorsNameTheCauseAndQuoteNoValue(t *testing.T) {
 	} {
 		_, err := tomlfile.Parse("f", []byte("first = 1\n"+line+"\n\nlast = 1\n"))
 		got := fmt.Sprint(err)
-		if !strings.HasPrefix(got, "f:2: ") || !strings.Contains(got, want) || strings.Contains(got, "hunter") || strings.Contains(got, "742") {
+		if !strings.HasPrefix(got, "f:2: ") || !strings.Contains(got, want) || strings.Contains(got, "hunter") ||
+			strings.Contains(got, "742") {
 			t.Errorf("%.40s gave %s; want line 2 and %s", line, got, want)
 		}
 	}

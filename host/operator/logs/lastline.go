@@ -16,7 +16,7 @@ var (
 	stackFrame = regexp.MustCompile(`\.(go|s):\d+( \+0x[0-9a-f]+.*)?$`)
 )
 
-// LastWords returns what a service that has ended printed last, if anything.
+// LastWords returns the last log line of a service that has exited, if any. For a Go crash it is the panic.
 func LastWords(ctx context.Context, root, service string) string {
 	var log []byte
 	if underSystemd(root) {

@@ -1,4 +1,4 @@
-package blame_test
+package report_test
 
 import (
 	"encoding/xml"
@@ -6,18 +6,21 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"keelson.dev/keelson/host/operator/blame"
 	"keelson.dev/keelson/host/operator/report"
 )
 
 func TestTimeline(t *testing.T) {
-	timeline := blame.Of(report.Device{Now: 10, Components: []report.Component{
+	device := report.Device{Now: 10, Components: []report.Component{
 		{Name: "fast", Required: true, StartedAt: 1, AppliedAt: 1, ReadyAt: 2},
 		{Name: "slow", Required: true, StartedAt: 1, AppliedAt: 3, ReadyAt: 5},
-		{Name: "last", Required: true, StartedAt: 5, AppliedAt: 6, ReadyAt: 8, Edges: []report.Edge{{On: "fast"}, {On: "slow"}}},
+		{
+			Name: "last", Required: true, StartedAt: 5, AppliedAt: 6, ReadyAt: 8,
+			Edges: []report.Edge{{On: "fast"}, {On: "slow"}},
+		},
 		{Name: "a<b", StartedAt: 2},
 		{Name: "never"},
-	}})
+	}}
+	timeline := device.Timeline()
 	want := []string{
 		"        START   TOOK",
 		"  fast   1.0s   1.0s   #-",

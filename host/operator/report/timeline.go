@@ -1,11 +1,8 @@
-// Package blame shows where a boot's time went.
-package blame
+package report
 
 import (
 	"cmp"
 	"slices"
-
-	"keelson.dev/keelson/host/operator/report"
 )
 
 // Timeline is the components that have started, in that order. Times are
@@ -15,7 +12,7 @@ type Timeline struct {
 	End   float64
 }
 
-// Span is one component's way to its first readiness.
+// Span is the time from a component's start until it was first ready.
 type Span struct {
 	Name                string
 	Start, Applied, End float64
@@ -24,18 +21,18 @@ type Span struct {
 	// Critical spans are those that the device's readiness waited for, one after another.
 	Critical bool
 
-	waitsFor []report.Edge
+	waitsFor []Edge
 	required bool
 }
 
-// Of reads the timeline from a status.
-func Of(device report.Device) Timeline {
+// Timeline returns where the time of this boot went.
+func (d *Device) Timeline() Timeline {
 	var t Timeline
-	for _, c := range device.Components {
+	for _, c := range d.Components {
 		if c.StartedAt == 0 {
 			continue
 		}
-		end := cmp.Or(c.ReadyAt, device.Now)
+		end := cmp.Or(c.ReadyAt, d.Now)
 		t.End = max(t.End, end)
 		t.Spans = append(t.Spans, Span{
 			Name: c.Name, Start: c.StartedAt, Applied: min(cmp.Or(c.AppliedAt, end), end), End: end,
@@ -54,7 +51,7 @@ func (t Timeline) markCriticalPath() {
 		span.Critical = true
 		edges := span.waitsFor
 		span = t.last(func(s Span) bool {
-			return !s.Critical && slices.ContainsFunc(edges, func(e report.Edge) bool { return e.On == s.Name })
+			return !s.Critical && slices.ContainsFunc(edges, func(e Edge) bool { return e.On == s.Name })
 		})
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -13,39 +14,68 @@ import (
 	"keelson.dev/keelson/sdk/private/settings"
 )
 
-// describeTimeout is how long a required plugin can delay the boot. The graph has to
-// wait for it, because it may want to come before the kubelet.
-const describeTimeout = 20 * time.Second
+// bestEffortGrace is how long a boot waits for best-effort plugins once the required ones have
+// answered. If those took longer, the device is slow, and it waits that long instead.
+const bestEffortGrace = 3 * time.Second
 
-// Plugin is an enabled plugin and what it last said.
-type Plugin struct {
-	Name string
-	// Process is nil for a plugin that is not installed.
-	Process    *plugins.Process
-	Info       sdk.Info
-	Components []sdk.Component
-	// Watched lists the device paths that the description depends on.
-	Watched []string
-	// Inputs identifies the process and config behind the description.
-	Inputs string
-	// Fault says why there is no description.
-	Fault string
-	// Refused means that the fault lies with the config, not with the process.
-	Refused bool
-	// Hung means that it has run out of time twice in a row. Once can be a busy boot.
-	Hung bool
-	// Stale says why the description could not be renewed, and is kept as it was.
-	Stale string
-
-	limits plugins.Limits
-	slow   bool
+// askAll asks the named plugins at once.
+func (c *Catalog) askAll(ctx context.Context, names []string, wait Wait) {
+	began, answers := time.Now(), map[string]<-chan *Plugin{}
+	for _, name := range names {
+		if old := c.entries[name]; old != nil {
+			entry, answer := *old, make(chan *Plugin, 1) // snapshots still show the old one
+			answers[name] = answer
+			go func() {
+				c.describe(ctx, &entry)
+				answer <- &entry
+			}()
+		}
+	}
+	for name, answer := range answers {
+		if wait == ForAll || c.config.Plugins[name].Required {
+			c.entries[name] = <-answer
+			delete(answers, name)
+		}
+	}
+	grace, cancel := context.WithTimeout(ctx, max(bestEffortGrace, time.Since(began)))
+	defer cancel()
+	for name, answer := range answers {
+		select {
+		case c.entries[name] = <-answer:
+		case <-grace.Done():
+			c.deferAnswer(name, answer)
+		}
+	}
 }
 
-// Unsettled says whether asking again, with the same config, may help.
-func (p *Plugin) Unsettled() bool { return p.Stale != "" || (p.Fault != "" && p.Process != nil) }
+func (c *Catalog) deferAnswer(name string, answer <-chan *Plugin) {
+	if len(answer) > 0 {
+		c.entries[name] = <-answer
+		return
+	}
+	entry := *c.entries[name]
+	if entry.Inputs == "" {
+		entry.Fault = fmt.Sprintf("plugin %s has not described itself yet, and the boot goes on without it", name)
+	} else {
+		entry.Stale = fmt.Sprintf("plugin %s has not answered yet", name)
+	}
+	c.entries[name], c.late[name] = &entry, answer
+}
+
+// collectLate waits for the late answers of these plugins, and returns the names that had none pending.
+func (c *Catalog) collectLate(names []string) (others []string) {
+	return slices.DeleteFunc(slices.Clone(names), func(name string) bool {
+		answer, pending := c.late[name]
+		if pending {
+			c.entries[name] = <-answer
+			delete(c.late, name)
+		}
+		return pending
+	})
+}
 
 func (c *Catalog) describe(ctx context.Context, entry *Plugin) {
-	ctx, cancel := context.WithTimeout(ctx, c.patience)
+	ctx, cancel := context.WithTimeout(ctx, c.timeout)
 	defer cancel()
 	err := c.ask(ctx, entry)
 	slow := err != nil && ctx.Err() != nil
@@ -59,7 +89,8 @@ func (c *Catalog) describe(ctx context.Context, entry *Plugin) {
 	case misconfigured:
 		cause = c.config.Locate([]string{"plugins", entry.Name}, problems).Error()
 	case ctx.Err() != nil:
-		cause = fmt.Sprintf("plugin %s did not describe itself in %s: report that to its vendor, or disable it", entry.Name, c.patience)
+		cause = fmt.Sprintf("plugin %s did not describe itself in %s: report that to its vendor, or disable it",
+			entry.Name, c.timeout)
 	case !strings.Contains(cause, "plugin "+entry.Name):
 		cause = fmt.Sprintf("plugin %s cannot describe itself: %s", entry.Name, cause)
 	}

@@ -1,4 +1,4 @@
-package blame
+package report
 
 import (
 	"fmt"
@@ -24,9 +24,11 @@ func (t Timeline) Text(width int) []string {
 		}
 		bar := strings.Repeat(" ", column(s.Start)) + strings.Repeat("#", column(s.Applied)-column(s.Start)+1) +
 			strings.Repeat("-", column(s.End)-column(s.Applied))
-		lines = append(lines, fmt.Sprintf("%s %-*s %5.1fs %5.1fs%s %s", mark, t.nameWidth(), s.Name, s.Start, s.End-s.Start, more, bar))
+		times := fmt.Sprintf("%5.1fs %5.1fs%s", s.Start, s.End-s.Start, more)
+		lines = append(lines, fmt.Sprintf("%s %-*s %s %s", mark, t.nameWidth(), s.Name, times, bar))
 	}
-	return append(lines, "", fmt.Sprintf("%.1fs in all.  * critical path  # applying  - waiting to be ready  + not ready yet", t.End))
+	const legend = "* critical path  # applying  - waiting to be ready  + not ready yet"
+	return append(lines, "", fmt.Sprintf("%.1fs in all.  %s", t.End, legend))
 }
 
 // SVG draws the timeline as an image.
@@ -35,7 +37,8 @@ func (t Timeline) SVG() string {
 	left := t.nameWidth()*letter + 2*letter
 	x := func(moment float64) float64 { return float64(left) + moment/max(t.End, 0.001)*plot }
 	var svg strings.Builder
-	fmt.Fprintf(&svg, `<svg xmlns="http://www.w3.org/2000/svg" width="%d" height="%d" font-family="monospace" font-size="13">`+"\n",
+	fmt.Fprintf(&svg, `<svg xmlns="http://www.w3.org/2000/svg" width="%d" height="%d" `+
+		`font-family="monospace" font-size="13">`+"\n",
 		left+plot+margin, (len(t.Spans)+2)*row)
 	svg.WriteString(`<rect width="100%" height="100%" fill="#fff"/>` + "\n")
 	for i, s := range t.Spans {
@@ -44,11 +47,14 @@ func (t Timeline) SVG() string {
 			colour = "#cf222e"
 		}
 		fmt.Fprintf(&svg, `<text x="%d" y="%d">%s</text>`, letter, y+12, html.EscapeString(s.Name))
-		fmt.Fprintf(&svg, `<rect x="%.1f" y="%d" width="%.1f" height="14" fill="%s" opacity="0.35"/>`, x(s.Start), y, x(s.End)-x(s.Start), colour)
-		fmt.Fprintf(&svg, `<rect x="%.1f" y="%d" width="%.1f" height="14" fill="%s"/>`, x(s.Start), y, max(x(s.Applied)-x(s.Start), 1), colour)
+		fmt.Fprintf(&svg, `<rect x="%.1f" y="%d" width="%.1f" height="14" fill="%s" opacity="0.35"/>`,
+			x(s.Start), y, x(s.End)-x(s.Start), colour)
+		fmt.Fprintf(&svg, `<rect x="%.1f" y="%d" width="%.1f" height="14" fill="%s"/>`,
+			x(s.Start), y, max(x(s.Applied)-x(s.Start), 1), colour)
 		fmt.Fprintf(&svg, `<text x="%.1f" y="%d">%.1fs</text>`+"\n", x(s.End)+letter/2, y+12, s.End-s.Start)
 	}
-	fmt.Fprintf(&svg, `<text x="%d" y="%d">%.1fs in all. Red: the critical path. Solid: applying. Pale: waiting to be ready.</text>`+"\n</svg>",
-		letter, (len(t.Spans)+1)*row+row/2, t.End)
+	const legend = "Red: the critical path. Solid: applying. Pale: waiting to be ready."
+	fmt.Fprintf(&svg, `<text x="%d" y="%d">%.1fs in all. %s</text>`+"\n</svg>",
+		letter, (len(t.Spans)+1)*row+row/2, t.End, legend)
 	return svg.String()
 }

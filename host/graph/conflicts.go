@@ -8,24 +8,24 @@ import (
 	"keelson.dev/keelson/sdk"
 )
 
-// findRival names the first node that defines an object differently from a node of
-// more precedence. Both would write it in turn, and either might have the last word.
-func (g *Graph) findRival() (offender, fault string) {
-	type definition struct {
+// findObjectConflict names the first node that defines an object differently from a node with
+// higher precedence. Otherwise each would keep overwriting what the other wrote.
+func (g *Graph) findObjectConflict() (excluded, fault string) {
+	type owner struct {
 		node   *Node
 		object sdk.Object
 	}
-	first := map[thing]definition{}
+	first := map[definition]owner{}
 	for _, node := range filter(g.Nodes, (*Node).Live) {
 		for _, object := range node.Objects {
 			if object.String("metadata", "annotations", sdk.CreateOnly) == "true" {
 				continue
 			}
-			id := thing{qualifiedKind(object), namespaceOf(object) + "/" + object.Ref().Name}
+			id := definition{qualifiedKind(object), namespaceOf(object) + "/" + object.Ref().Name}
 			earlier, defined := first[id]
 			switch {
 			case !defined:
-				first[id] = definition{node, object}
+				first[id] = owner{node, object}
 			case !node.core && !bytes.Equal(content(object), content(earlier.object)):
 				return node.Name, fmt.Sprintf(
 					"it defines %s differently from component %s: keep one, or make both alike",
@@ -36,7 +36,7 @@ func (g *Graph) findRival() (offender, fault string) {
 	return "", ""
 }
 
-// content leaves out what is not applied, or goes without saying.
+// content leaves out what is not applied, and the namespace, which may be implied.
 func content(object sdk.Object) []byte {
 	object = object.Clone()
 	object.Merge(sdk.Object{"status": nil, "metadata": sdk.Object{"namespace": nil, "creationTimestamp": nil}})

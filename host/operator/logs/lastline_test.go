@@ -7,7 +7,7 @@ import (
 	"keelson.dev/keelson/sdk/private/durable"
 )
 
-func TestLastWordsAreTheSameForEachCrash(t *testing.T) {
+func TestTheLastLogLineIsTheSameForEachCrash(t *testing.T) {
 	root := t.TempDir()
 	for log, want := range map[string]string{
 		"": "",
