@@ -5,14 +5,18 @@
 // Tables merge key by key; any other value, an array too, replaces the one below.
 //
 // The package checks the shared tables. A plugin checks its own, which it gets
-// from [Config.Table], and [Config.Locate] places what it finds.
+// from [Config.Table], and [Config.Locate] adds the file and line to each mistake that it finds.
 package config
 
 import (
+	"bytes"
 	"encoding/json"
 	"fmt"
 	"maps"
+	"os"
+	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
 	"keelson.dev/keelson/sdk"
@@ -34,11 +38,11 @@ type Config struct {
 
 	input  input
 	layers layers
-	// pending holds, by plugin, the variables that only its schema can read.
+	// pending contains, by plugin, the variables that only its schema can read.
 	pending map[string][]variable
 }
 
-// Plugin holds the host's own keys of a [plugins.NAME] table.
+// Plugin contains the host's own keys of a [plugins.NAME] table.
 type Plugin struct {
 	Enabled  bool
 	Required bool
@@ -50,8 +54,8 @@ type Plugin struct {
 
 // Component is a [components.NAME] table. Zero keeps the component's own limit.
 type Component struct {
-	Stall   time.Duration `toml:"stall" doc:"The longest time without progress before another try."`
-	Ceiling time.Duration `toml:"ceiling" doc:"The longest time in all before another try."`
+	Stall   time.Duration `toml:"stall" doc:"How long the component may make no progress before it is retried. Unset or 0s keeps the component's own limit, which is 6m unless it declares another."`
+	Ceiling time.Duration `toml:"ceiling" doc:"How long one attempt may take in all, even with progress, before it is retried. Unset or 0s keeps the component's own limit, which is ten times the stall limit unless it declares another."`
 }
 
 // Table returns a plugin's merged table as a JSON object, without the host's
@@ -74,4 +78,29 @@ func (c *Config) withVariables(below layers, plugin string, described schema) la
 		all = append(all, v.layer([]string{pluginsTable, plugin}, described))
 	}
 	return all
+}
+
+// With returns the config that there would be if this file, in the last folder
+// of drop-ins, had this content.
+func (c *Config) With(path string, content []byte) (*Config, error) {
+	dropIn := inputFile{path, content}
+	if err := dropIn.checkNotEmpty(); err != nil {
+		return nil, err
+	}
+	files := slices.DeleteFunc(slices.Clone(c.input.Files), func(f inputFile) bool { return f.Name == path })
+	at := slices.IndexFunc(files, func(f inputFile) bool {
+		return filepath.Dir(f.Name) == filepath.Dir(path) && f.Name > path
+	})
+	if at < 0 {
+		at = len(files)
+	}
+	return build(input{Files: slices.Insert(files, at, dropIn), Environ: c.input.Environ})
+}
+
+// RestsOn says whether the config was made from a file in this folder that is still as it was.
+func (c *Config) RestsOn(dir string) bool {
+	return slices.ContainsFunc(c.input.Files, func(f inputFile) bool {
+		now, err := os.ReadFile(f.Name)
+		return strings.HasPrefix(f.Name, dir+"/") && err == nil && bytes.Equal(now, f.Data)
+	})
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"path/filepath"
 	"sync"
 	"time"
@@ -12,10 +11,11 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"keelson.dev/keelson/sdk"
+	"keelson.dev/keelson/sdk/private/retry"
 	"keelson.dev/keelson/sdk/private/wire"
 )
 
-// reapWait bounds the wait for a killed process, which the kernel may hold in
+// reapWait bounds the wait for a killed process, which the kernel may keep in
 // I/O for any time. Its successor still waits until it is gone.
 const reapWait = 5 * time.Second
 
@@ -54,18 +54,15 @@ func newProcess(s *Supervisor, name string, limits Limits, stop context.CancelFu
 
 func (p *Process) supervise(ctx context.Context) {
 	defer close(p.done)
-	delay := p.timing.FirstRetry
+	backoff := retry.Backoff{First: p.timing.FirstRetry, Max: p.timing.LastRetry, Jitter: true}
 	for {
-		if p.run(ctx) >= p.timing.LastRetry {
-			delay = p.timing.FirstRetry
+		if uptime := p.run(ctx); uptime >= p.timing.LastRetry {
+			backoff.Reset()
 		}
-		select {
-		case <-ctx.Done():
-			p.settle(nil, errStopped)
+		if backoff.Wait(ctx) != nil {
+			p.setState(nil, errStopped)
 			return
-		case <-time.After(delay/2 + rand.N(delay/2+1)):
 		}
-		delay = min(2*delay, p.timing.LastRetry)
 		p.mu.Lock()
 		p.attempt = make(chan struct{})
 		p.mu.Unlock()
@@ -86,18 +83,18 @@ func (p *Process) run(ctx context.Context) time.Duration {
 	if err := running.start(file); err != nil {
 		running.end(err)
 	} else {
-		p.settle(running, nil)
+		p.setState(running, nil)
 		since := time.Now()
 		running.monitor()
 		uptime = time.Since(since)
 	}
-	p.settle(nil, context.Cause(running.life))
+	p.setState(nil, context.Cause(running.life))
 	close(running.down)
 	return uptime
 }
 
-// settle records that the plugin is up, or why it is not.
-func (p *Process) settle(running *instance, cause error) {
+// setState records that the plugin is up, or why it is not.
+func (p *Process) setState(running *instance, cause error) {
 	p.mu.Lock()
 	before := p.fault()
 	p.current, p.cause = running, cause
@@ -158,7 +155,7 @@ func (p *Process) Status() Status {
 	p.mu.Unlock()
 	if running != nil {
 		status.Running, status.PID = true, running.child.pid()
-		status.Memory, status.Flooded = readVitals(status.PID).memory, running.output.flooded.Load()
+		status.Memory, status.Flooded = readUsage(status.PID).memory, running.output.flooded.Load()
 	}
 	status.SHA256, _ = p.supervisor.checksums.of(p.path, file) // an unreadable file has none
 	return status
@@ -172,12 +169,12 @@ func (p *Process) Outdated() bool {
 	return p.attempts > 0 && file != p.file
 }
 
-// Stop ends the plugin and its children for good. It may be called again.
+// Stop ends the plugin and its children permanently. It may be called again.
 func (p *Process) Stop() {
 	p.stop()
 	select {
 	case <-p.done:
 	case <-time.After(p.timing.Terminate + reapWait):
-		p.log.Warn("plugin " + p.name + " has been killed, but the kernel has not let it go yet")
+		p.log.Warn("plugin " + p.name + " has been killed, but the kernel has not ended it yet")
 	}
 }
