@@ -76,11 +76,11 @@ func (i *importer) relabel(ctx context.Context, blob ocispec.Descriptor, labels 
 
 // storeBlob leaves body unread if containerd has the blob, and leases it either way.
 func (i *importer) storeBlob(ctx context.Context, blob ocispec.Descriptor, body io.Reader, labels map[string]string, counted bool) (written bool, err error) {
-	release, err := takeTurn(ctx, i.meter, &i.blobs, blob.Digest)
+	unlock, err := lock(ctx, i.meter, &i.blobs, blob.Digest)
 	if err != nil {
 		return false, err
 	}
-	defer release()
+	defer unlock()
 	store, ref := i.client.ContentStore(), "keelson-"+blob.Digest.String()
 	writer, err := i.openWriter(ctx, ref, blob)
 	if errdefs.IsAlreadyExists(err) {

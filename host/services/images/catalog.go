@@ -122,3 +122,13 @@ func normalize(refs []string) ([]string, error) {
 	}
 	return names, nil
 }
+
+// validNames leaves a bad reference to the component that has it to report.
+func validNames(refs []string) []string {
+	var names []string
+	for _, ref := range refs {
+		name, _ := normalize([]string{ref})
+		names = append(names, name...)
+	}
+	return names
+}

@@ -14,6 +14,7 @@ import (
 	"google.golang.org/grpc/credentials/insecure"
 
 	"keelson.dev/keelson/host/scheduler/progress"
+	"keelson.dev/keelson/host/scheduler/reads"
 )
 
 // glance paces the waits that are short and have no event to end them.
@@ -64,12 +65,16 @@ func (s *Store) awaitConnection(ctx context.Context) error {
 	}
 }
 
-// pause reports whether the time passed before ctx ended.
-func pause(ctx context.Context, duration time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(duration):
-		return true
+// followSocket dials again as soon as containerd makes its socket.
+func (s *Store) followSocket() {
+	for s.life.Err() == nil {
+		changed, wake := context.WithCancel(s.life)
+		set := reads.NewSet(wake)
+		if err := s.watcher.Paths(reads.With(s.life, set), s.options.Socket); err != nil && s.life.Err() == nil {
+			s.log.Warn("containerd's start will be noticed some seconds late", "error", err)
+		}
+		s.conn.ResetConnectBackoff()
+		<-changed.Done()
+		set.Close()
 	}
 }

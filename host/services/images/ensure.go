@@ -3,6 +3,8 @@ package images
 import (
 	"context"
 	"errors"
+	"os"
+	"path/filepath"
 	"time"
 
 	"keelson.dev/keelson/sdk"
@@ -95,4 +97,19 @@ func (s *Store) check(ctx context.Context, topics []topic, look func(context.Con
 		return sdk.Status{}, err
 	}
 	return look(ctx, found)
+}
+
+// noteFolder notes the archives, and the index of each layout folder, as read.
+func (s *Store) noteFolder(ctx context.Context) error {
+	if err := s.watcher.Paths(ctx, s.options.Dir); err != nil {
+		return err
+	}
+	var layouts []string
+	entries, _ := os.ReadDir(s.options.Dir) // the catalog reports a bad folder
+	for _, entry := range entries {
+		if entry.IsDir() {
+			layouts = append(layouts, filepath.Join(s.options.Dir, entry.Name()))
+		}
+	}
+	return s.watcher.Paths(ctx, layouts...)
 }

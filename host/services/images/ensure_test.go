@@ -8,6 +8,7 @@ import (
 	"runtime"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/containerd/containerd/v2/core/content"
 	"github.com/containerd/containerd/v2/core/images"
@@ -216,7 +217,7 @@ func TestContainerdKilledAtAnyPointOfAnImport(t *testing.T) {
 		image, _ := found.find(app)
 		job := r.queue.submit(0, []work{r.importWork(image)})[0]
 		for job.meter.moves.Load() < int64(moves) && len(r.Imports()) > 0 {
-			pause(r.ctx, glance/50)
+			time.Sleep(glance / 50)
 		}
 		r.kill()
 		<-job.done

@@ -10,6 +10,8 @@ import (
 	"github.com/containerd/typeurl/v2"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+
+	"keelson.dev/keelson/sdk/private/retry"
 )
 
 // topic is something that a Check can have read.
@@ -30,8 +32,8 @@ const (
 	containerRecords
 )
 
-// echoTopic carries an event from a store to itself.
-const echoTopic = "/keelson/subscribed"
+// probeTopic carries an event from a store to itself.
+const probeTopic = "/keelson/subscribed"
 
 // followEvents wakes every reader when containerd comes or goes, and between
 // the two those that an event concerns.
@@ -45,7 +47,7 @@ func (s *Store) followEvents() {
 		s.log.Debug("containerd's events ended", "error", err)
 		s.storeChanged(connection)
 		if time.Since(began) < time.Second {
-			pause(s.life, 10*glance) // whatever listens there may refuse us for good
+			_ = retry.Sleep(s.life, 10*glance) // whatever listens there may always refuse us
 		}
 	}
 }
@@ -54,7 +56,7 @@ func (s *Store) followSession() error {
 	ctx, cancel := context.WithCancel(s.life)
 	defer cancel()
 	var filters []string
-	for _, topics := range []string{"/images/", "/tasks/", "/containers/delete", "/content/delete", "/snapshot/remove", echoTopic} {
+	for _, topics := range []string{"/images/", "/tasks/", "/containers/delete", "/content/delete", "/snapshot/remove", probeTopic} {
 		filters = append(filters, `namespace=="`+namespace+`",topic~="^`+topics+`"`)
 	}
 	envelopes, ended := s.client.Subscribe(ctx, filters...)
@@ -62,19 +64,19 @@ func (s *Store) followSession() error {
 
 	// containerd does not confirm a subscription; an event that comes back does.
 	// Waking everyone at that point covers all that happened before it.
-	echo := time.After(0)
-	for wait := glance; ; {
+	probe, backoff := time.After(0), retry.Backoff{First: glance, Max: time.Minute}
+	for {
 		select {
 		case err := <-ended:
 			return err
-		case <-echo:
-			_ = s.client.EventService().Publish(ctx, echoTopic, &eventtypes.NamespaceUpdate{Name: namespace}) // sent again below
-			echo, wait = time.After(wait), min(2*wait, time.Minute)
+		case <-probe:
+			_ = s.client.EventService().Publish(ctx, probeTopic, &eventtypes.NamespaceUpdate{Name: namespace}) // sent again below
+			probe = time.After(backoff.Next())
 		case envelope := <-envelopes:
-			if envelope.Topic != echoTopic {
+			if envelope.Topic != probeTopic {
 				s.dispatch(envelope)
-			} else if echo != nil {
-				echo = nil
+			} else if probe != nil {
+				probe = nil
 				s.storeChanged(connection)
 			}
 		}
@@ -90,7 +92,7 @@ func (s *Store) awaitCRI(ctx context.Context) {
 			s.changes.Changed(topic{kind: criReady})
 			return
 		}
-		if !pause(ctx, min(glance+time.Since(began)/20, time.Second)) {
+		if retry.Sleep(ctx, min(glance+time.Since(began)/20, time.Second)) != nil {
 			return
 		}
 	}

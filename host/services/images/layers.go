@@ -42,11 +42,11 @@ func (i *importer) storeLayers(ctx context.Context) error {
 // for them, so that the archive is decompressed once however it is asked for.
 func (i *importer) streamLayers(ctx context.Context) error {
 	from := i.image.from
-	release, err := takeTurn(ctx, i.meter, &i.archives, from.Path)
+	unlock, err := lock(ctx, i.meter, &i.archives, from.Path)
 	if err != nil {
 		return err
 	}
-	defer release()
+	defer unlock()
 	wanted, err := i.absentLayers(ctx)
 	if err != nil || len(wanted) == 0 {
 		return err

@@ -7,7 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"keelson.dev/keelson/host/services/turns"
+	"keelson.dev/keelson/host/services/keylock"
 )
 
 // attempts is how often a frozen job is started before its callers hear of it.
@@ -29,16 +29,16 @@ func (m *meter) advance(bytes int64) {
 	m.done.Add(bytes)
 }
 
-// takeTurn also gives the turn up when ctx ends, since a frozen attempt may be
-// stuck in a read that never returns.
-func takeTurn[K comparable](ctx context.Context, m *meter, keyed *turns.Keyed[K], key K) (release func(), err error) {
+// lock waits for key without counting as frozen. It also unlocks when ctx ends,
+// since a frozen attempt may be stuck in a read that never returns.
+func lock[K comparable](ctx context.Context, m *meter, locks *keylock.Map[K], key K) (unlock func(), err error) {
 	m.queued.Add(1)
 	defer m.queued.Add(-1)
-	release, err = keyed.Take(ctx, key)
+	unlock, err = locks.Lock(ctx, key)
 	if err == nil {
-		context.AfterFunc(ctx, release)
+		context.AfterFunc(ctx, unlock)
 	}
-	return release, err
+	return unlock, err
 }
 
 // persevere doubles its patience with each attempt, in case the disk is only slow.

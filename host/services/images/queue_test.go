@@ -11,6 +11,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"keelson.dev/keelson/host/scheduler/progress"
+	"keelson.dev/keelson/sdk/private/retry"
 )
 
 func testQueue(t *testing.T, width int) *queue {
@@ -22,7 +23,7 @@ func moving(name string, seconds int, began func(string)) []work {
 	return []work{{key: name, image: name, run: func(ctx context.Context, m *meter) error {
 		began(name)
 		for range seconds {
-			if !pause(ctx, time.Second) {
+			if retry.Sleep(ctx, time.Second) != nil {
 				return ctx.Err()
 			}
 			m.advance(1)

@@ -18,7 +18,7 @@ import (
 	"google.golang.org/grpc"
 
 	"keelson.dev/keelson/host/scheduler/reads"
-	"keelson.dev/keelson/host/services/turns"
+	"keelson.dev/keelson/host/services/keylock"
 	"keelson.dev/keelson/host/services/watch"
 	"keelson.dev/keelson/sdk"
 )
@@ -78,8 +78,8 @@ type Store struct {
 	queue    *queue
 	lease    lease
 	// These make imports that share an archive, a blob or a layer take turns.
-	archives      turns.Keyed[string]
-	blobs, layers turns.Keyed[digest.Digest]
+	archives      keylock.Map[string]
+	blobs, layers keylock.Map[digest.Digest]
 }
 
 // New returns at once. containerd and the folder need not be there yet.

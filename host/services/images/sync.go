@@ -79,13 +79,3 @@ func (s *Store) surveyFolder(ctx context.Context, found *catalog, names []string
 	}
 	return all, nil
 }
-
-// validNames leaves a bad reference to the component that has it to report.
-func validNames(refs []string) []string {
-	var names []string
-	for _, ref := range refs {
-		name, _ := normalize([]string{ref})
-		names = append(names, name...)
-	}
-	return names
-}

@@ -14,6 +14,7 @@ import (
 	"github.com/opencontainers/go-digest"
 
 	"keelson.dev/keelson/host/services/images/archive"
+	"keelson.dev/keelson/sdk/private/retry"
 )
 
 const (
@@ -66,11 +67,11 @@ func (i *importer) discardDoubtful(ctx context.Context, id digest.Digest) error 
 	if found, err := doubtful(); !found {
 		return err
 	}
-	release, err := takeTurn(ctx, i.meter, &i.layers, id)
+	unlock, err := lock(ctx, i.meter, &i.layers, id)
 	if err != nil {
 		return err
 	}
-	defer release()
+	defer unlock()
 	if found, err := doubtful(); !found {
 		return err
 	}
@@ -87,11 +88,11 @@ func (i *importer) discardDoubtful(ctx context.Context, id digest.Digest) error 
 }
 
 func (i *importer) unpackLayer(ctx context.Context, layer archive.Layer, id, parent digest.Digest) error {
-	release, err := takeTurn(ctx, i.meter, &i.layers, id)
+	unlock, err := lock(ctx, i.meter, &i.layers, id)
 	if err != nil {
 		return err
 	}
-	defer release()
+	defer unlock()
 	if _, err := i.snapshots.Stat(ctx, id.String()); !errdefs.IsNotFound(err) {
 		return err
 	}
@@ -131,7 +132,7 @@ func (i *importer) apply(ctx context.Context, layer archive.Layer, key string, p
 // measure counts a growing snapshot as progress. containerd reports none.
 func (i *importer) measure(ctx context.Context, key string) {
 	var last snapshots.Usage
-	for wait := measureEvery; pause(ctx, wait); {
+	for wait := measureEvery; retry.Sleep(ctx, wait) == nil; {
 		began := time.Now()
 		if usage, err := i.snapshots.Usage(ctx, key); err == nil && usage != last {
 			last = usage

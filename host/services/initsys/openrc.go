@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"keelson.dev/keelson/sdk"
+	"keelson.dev/keelson/sdk/private/retry"
 )
 
 const (
@@ -129,10 +130,8 @@ func (o *openrc) settle(ctx context.Context, service string) (string, error) {
 		case !inMotion:
 			return state, nil
 		}
-		select {
-		case <-ctx.Done():
+		if retry.Sleep(ctx, settleWait) != nil {
 			return "", fmt.Errorf("it is still %s: %w", state, context.Cause(ctx))
-		case <-time.After(settleWait):
 		}
 		abandoned = !o.locked(service)
 	}

@@ -4,17 +4,16 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"strconv"
 	"strings"
 
-	"github.com/fsnotify/fsnotify"
 	"github.com/hashicorp/go-hclog"
 	"golang.org/x/sys/unix"
 
 	"keelson.dev/keelson/host/scheduler/reads"
+	"keelson.dev/keelson/host/services/watch"
 )
 
 // openrc learns of changes from OpenRC's state folder, which has a link per
@@ -22,53 +21,30 @@ import (
 type openrc struct {
 	stateDir string
 	log      hclog.Logger
-	watcher  *fsnotify.Watcher
-	changes  reads.Topics[string]
+	watcher  *watch.Watcher
 }
 
 func newOpenRC(stateDir string, log hclog.Logger) (*openrc, error) {
-	watcher, err := fsnotify.NewWatcher()
+	watcher, err := watch.New("/")
 	if err != nil {
 		return nil, fmt.Errorf("watch %s: %w", stateDir, err)
 	}
-	o := &openrc{stateDir: stateDir, log: log, watcher: watcher}
-	go o.follow()
-	return o, nil
+	return &openrc{stateDir: stateDir, log: log, watcher: watcher}, nil
 }
 
 func (o *openrc) close() { _ = o.watcher.Close() }
 
-func (o *openrc) follow() {
-	for {
-		select {
-		case event, open := <-o.watcher.Events:
-			if !open {
-				return
-			}
-			dir, file := filepath.Split(event.Name)
-			o.changes.ChangedWhere(func(service string) bool {
-				return file == service || filepath.Clean(dir) == o.valuesDir(service)
-			})
-		case <-o.watcher.Errors:
-			o.changes.ChangedWhere(func(string) bool { return true })
-		}
-	}
-}
-
+// note subscribes the context's reads to the service's state.
 func (o *openrc) note(ctx context.Context, service string) error {
 	if reads.From(ctx) == nil {
 		return nil
 	}
-	o.changes.Note(ctx, service)
-	dirs := []string{o.valuesDir(service)}
-	for _, state := range []string{started, starting, stopping, inactive, "options"} {
-		dirs = append(dirs, filepath.Join(o.stateDir, state))
+	paths := []string{o.valuesDir(service)}
+	for _, state := range []string{started, starting, stopping, inactive} {
+		paths = append(paths, filepath.Join(o.stateDir, state, service))
 	}
-	// The service's own folder comes last: "options" tells when it appears.
-	for i := len(dirs) - 1; i >= 0; i-- {
-		if err := o.watcher.Add(dirs[i]); err != nil && !errors.Is(err, fs.ErrNotExist) {
-			return fmt.Errorf("watch %s: %w", dirs[i], err)
-		}
+	if err := o.watcher.Paths(ctx, paths...); err != nil {
+		return err
 	}
 	return errors.Join(noteExit(ctx, o.recordedPID(service)), noteExit(ctx, o.daemon(service)))
 }

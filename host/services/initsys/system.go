@@ -15,7 +15,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"keelson.dev/keelson/host/scheduler/progress"
-	"keelson.dev/keelson/host/services/turns"
+	"keelson.dev/keelson/host/services/keylock"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/private/durable"
 )
@@ -45,7 +45,7 @@ type System struct {
 	manager manager
 	records string
 	log     hclog.Logger
-	turns   turns.Keyed[string]
+	locks   keylock.Map[string]
 }
 
 // New detects the init system. It does not yet talk to it.
@@ -136,9 +136,9 @@ func (s *System) change(ctx context.Context, name, verb string, act func(context
 		return err
 	}
 	progress.Report(ctx, fmt.Sprintf("service %s to %s", service, verb), verb+" "+service)
-	release, err := s.turns.Take(ctx, service)
+	unlock, err := s.locks.Lock(ctx, service)
 	if err == nil {
-		defer release()
+		defer unlock()
 		err = act(ctx, service)
 	}
 	if err != nil {

@@ -85,9 +85,10 @@ func (r runtime) stopInOrder(ctx context.Context, root string, running []pod, gr
 func (r runtime) stopPod(ctx context.Context, p pod, limit time.Duration) error {
 	ctx, cancel := context.WithTimeout(ctx, limit+slack)
 	defer cancel()
-	err := each(p.containers, func(c *cri.ContainerStatus) error { return r.stopContainer(ctx, c, limit) })
-	if _, sandboxErr := r.StopPodSandbox(ctx, &cri.StopPodSandboxRequest{PodSandboxId: p.GetId()}); errors.Join(err, sandboxErr) != nil {
-		return fmt.Errorf("stop pod %s/%s: %w", p.namespace(), p.GetMetadata().GetName(), errors.Join(err, sandboxErr))
+	containersErr := each(p.containers, func(c *cri.ContainerStatus) error { return r.stopContainer(ctx, c, limit) })
+	_, sandboxErr := r.StopPodSandbox(ctx, &cri.StopPodSandboxRequest{PodSandboxId: p.GetId()})
+	if err := errors.Join(containersErr, sandboxErr); err != nil {
+		return fmt.Errorf("stop pod %s/%s: %w", p.namespace(), p.GetMetadata().GetName(), err)
 	}
 	return nil
 }

@@ -7,13 +7,11 @@ import (
 	"strings"
 
 	"keelson.dev/keelson/sdk"
+	"keelson.dev/keelson/sdk/private/builtin"
 )
 
-const (
-	builtInNamespaces = "default kube-public kube-node-lease " + Exempt
-	// managedLabel is on every object that an add-on defines.
-	managedLabel = "keelson.dev/managed"
-)
+// managedLabel is on every object that an add-on defines.
+const managedLabel = "keelson.dev/managed"
 
 // Addon is the objects of one component.
 type Addon []sdk.Object
@@ -71,7 +69,7 @@ func (a Addon) Needs(namespace sdk.Object) (g Grant) {
 	}
 	// A chart's namespace may be in an earlier stage than its operator.
 	isAddons := (defines && runsAnywhere) || (operates && namespace.Get("metadata", "labels", managedLabel) != nil)
-	g.Whole, g.Pods = isAddons && !among(builtInNamespaces, name), anyOf(pods)
+	g.Whole, g.Pods = isAddons && !builtin.IsNamespace(name), anyOf(pods)
 	return g
 }
 

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"keelson.dev/keelson/sdk"
+	"keelson.dev/keelson/sdk/private/builtin"
 )
 
 // adopter holds the grants of adopted workloads. No component can have its name.
@@ -65,7 +66,7 @@ func adoption(namespace sdk.Object, workloads []sdk.Ref) Grant {
 		}
 	}
 	isAddons := namespace.Get("metadata", "labels", sharedLabel) != nil && len(patterns) == 0
-	return Grant{Whole: !isAddons && !among(builtInNamespaces, namespace.Ref().Name), Pods: anyOf(patterns)}
+	return Grant{Whole: !isAddons && !builtin.IsNamespace(namespace.Ref().Name), Pods: anyOf(patterns)}
 }
 
 func covers(grants sdk.Object, workload sdk.Ref) bool {

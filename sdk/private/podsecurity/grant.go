@@ -131,3 +131,10 @@ func Give(ctx context.Context, api Namespaces, name, holder string, grant func(s
 func anyOf(patterns []string) string {
 	return strings.Join(slices.Compact(slices.Sorted(slices.Values(patterns))), "|")
 }
+
+// Keeping adds the pods that the holder has been granted already, for one that never takes a workload away.
+func (g Grant) Keeping(namespace sdk.Object, holder string) Grant {
+	both := g.Pods + "|" + grantsOf(namespace).String(grantKey(holder))
+	g.Pods = anyOf(strings.FieldsFunc(both, func(r rune) bool { return r == '|' }))
+	return g
+}

@@ -156,7 +156,7 @@ func Detect(path string) (Format, error) {
 	if name := unsupportedCompression(head[:n]); name != "" {
 		return "", fmt.Errorf("it is compressed with %s; use gzip, zstd or none", name)
 	}
-	return compression(head[:n]), nil
+	return formatOf(head[:n]), nil
 }
 
 // IsDamage reports whether an error of this package blames the archive's

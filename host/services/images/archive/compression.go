@@ -5,29 +5,29 @@ import (
 	"bytes"
 	"io"
 
+	"github.com/containerd/containerd/v2/pkg/archive/compression"
 	"github.com/klauspost/compress/gzip"
 	"github.com/klauspost/compress/zstd"
 )
 
 const (
-	// headSize covers every magic number below.
+	// headSize covers every magic number.
 	headSize   = 10
 	bufferSize = 256 << 10
 	// windowLimit is the most that the zstd command itself decodes unasked.
 	windowLimit = 128 << 20
 )
 
-// compression returns Gzip, Zstd or, for anything else, Tar.
-func compression(head []byte) Format {
-	// Parallel zstd writers start with a frame that decoders skip.
-	skippable := len(head) >= 4 && head[0]&0xf0 == 0x50 && string(head[1:4]) == "\x2a\x4d\x18"
-	switch {
-	case bytes.HasPrefix(head, []byte("\x1f\x8b")):
+// formatOf returns Gzip, Zstd or, for anything else, Tar.
+func formatOf(head []byte) Format {
+	switch compression.DetectCompression(head) {
+	case compression.Gzip:
 		return Gzip
-	case bytes.HasPrefix(head, []byte("\x28\xb5\x2f\xfd")), skippable:
+	case compression.Zstd:
 		return Zstd
+	default:
+		return Tar
 	}
-	return Tar
 }
 
 func unsupportedCompression(head []byte) string {
@@ -39,10 +39,12 @@ func unsupportedCompression(head []byte) string {
 	return ""
 }
 
+// decompress is not [compression.DecompressStream], which does not limit zstd's
+// window, and so its memory, and runs whatever unpigz it finds on the PATH.
 func decompress(source io.Reader) (io.ReadCloser, error) {
 	buffered := bufio.NewReaderSize(source, bufferSize)
 	head, _ := buffered.Peek(headSize) // the decoder meets the same error
-	if compression(head) == Gzip {
+	if formatOf(head) == Gzip {
 		return gzip.NewReader(buffered)
 	}
 	decoder, err := zstd.NewReader(buffered, zstd.WithDecoderMaxWindow(windowLimit))

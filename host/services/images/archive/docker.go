@@ -113,7 +113,7 @@ func examineLayer(name string, body *bufio.Reader) (layerFacts, error) {
 	if err != nil && !errors.Is(err, io.EOF) {
 		return layerFacts{}, err
 	}
-	facts := layerFacts{format: compression(head)}
+	facts := layerFacts{format: formatOf(head)}
 	if !facts.format.Compressed() {
 		return facts, nil
 	}

@@ -102,24 +102,31 @@ func newListing() *listing {
 	return &listing{files: map[string]member{}, links: map[string]string{}}
 }
 
-// note records a link, and reports whether the entry is a file.
-func (l *listing) note(header *tar.Header) (isFile bool, err error) {
-	switch {
-	case len(l.files)+len(l.links) >= memberLimit:
-		return false, fmt.Errorf("it has more than the limit of %d files", memberLimit)
-	case max(len(header.Name), len(header.Linkname)) > nameLimit:
-		return false, fmt.Errorf("the name %.40q… is longer than the limit of %d bytes", header.Name, nameLimit)
-	case header.Size > expansionLimit-l.size:
-		return false, fmt.Errorf("it expands to more than the limit of %d GiB", expansionLimit>>30)
+// nextFile moves to the next regular file, or returns [io.EOF]. On the way it
+// notes links and enforces the limits.
+func (l *listing) nextFile(entries *tar.Reader) (*tar.Header, error) {
+	for {
+		header, err := entries.Next()
+		switch {
+		case err != nil:
+			return nil, err
+		case len(l.files)+len(l.links) >= memberLimit:
+			return nil, fmt.Errorf("it has more than the limit of %d files", memberLimit)
+		case max(len(header.Name), len(header.Linkname)) > nameLimit:
+			return nil, fmt.Errorf("the name %.40q… is longer than the limit of %d bytes", header.Name, nameLimit)
+		case header.Size > expansionLimit-l.size:
+			return nil, fmt.Errorf("it expands to more than the limit of %d GiB", expansionLimit>>30)
+		}
+		l.size += max(header.Size, 0)
+		switch name := clean(header.Name); header.Typeflag {
+		case tar.TypeReg:
+			return header, nil
+		case tar.TypeSymlink:
+			l.links[name] = clean(path.Join(path.Dir(name), header.Linkname))
+		case tar.TypeLink:
+			l.links[name] = clean(header.Linkname)
+		}
 	}
-	l.size += max(header.Size, 0)
-	switch name := clean(header.Name); header.Typeflag {
-	case tar.TypeSymlink:
-		l.links[name] = clean(path.Join(path.Dir(name), header.Linkname))
-	case tar.TypeLink:
-		l.links[name] = clean(header.Linkname)
-	}
-	return header.Typeflag == tar.TypeReg, nil
 }
 
 func (l *listing) find(name string) (member, error) {
@@ -145,16 +152,11 @@ func scanTar(name string, platform platforms.MatchComparer) (*contents, error) {
 	defer func() { _ = file.Close() }()
 	list, entries := newListing(), tar.NewReader(file)
 	for {
-		header, err := entries.Next()
+		header, err := list.nextFile(entries)
 		if errors.Is(err, io.EOF) {
 			return resolve(list, platform)
 		} else if err != nil {
 			return nil, err
-		}
-		if isFile, err := list.note(header); err != nil {
-			return nil, err
-		} else if !isFile {
-			continue
 		}
 		offset, err := file.Seek(0, io.SeekCurrent)
 		if err != nil {

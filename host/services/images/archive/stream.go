@@ -73,16 +73,11 @@ func scanStream(ctx context.Context, path string, platform platforms.MatchCompar
 	var kept allowance
 	body := bufio.NewReaderSize(nil, bufferSize)
 	for {
-		header, err := stream.entries.Next()
+		header, err := list.nextFile(stream.entries)
 		if errors.Is(err, io.EOF) {
 			return resolve(list, platform)
 		} else if err != nil {
 			return nil, err
-		}
-		if isFile, err := list.note(header); err != nil {
-			return nil, err
-		} else if !isFile {
-			continue
 		}
 		if header.Size >= worthSkipping {
 			if found, err := (&ociReader{from: list, platform: platform, partial: true}).contents(); err == nil && found.named() {

@@ -9,6 +9,7 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"sync"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -16,6 +17,8 @@ import (
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
+
+	"keelson.dev/keelson/sdk/private/retry"
 )
 
 const (
@@ -23,8 +26,8 @@ const (
 	// error names the webhook.
 	callTimeout = 40 * time.Second
 	dialTimeout = 5 * time.Second
-	// A server that fills its cache of a new kind answers 429 for a moment.
-	firstBusyPause, lastBusyPause = 25 * time.Millisecond, 2 * time.Second
+	// busyRetries take about 3 s in all.
+	busyRetries = 7
 )
 
 // Conn is a connection to the API. New credentials need a new Conn.
@@ -38,7 +41,8 @@ type Conn struct {
 	life  context.Context
 	close context.CancelFunc
 
-	served discoveryCache
+	// served caches discovery: a schema.GroupVersion's []Resource. A kind that is not in it is asked for again.
+	served sync.Map
 	health health
 }
 
@@ -107,8 +111,13 @@ func (c *Conn) call(ctx context.Context, about subject, send func(context.Contex
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	defer context.AfterFunc(c.life, cancel)()
+	// A server that fills its cache of a new kind answers 429 for a moment.
+	backoff := retry.Backoff{First: 25 * time.Millisecond, Max: 2 * time.Second}
 	err := send(ctx)
-	for pause := firstBusyPause; busy(err) && pause < lastBusyPause && Sleep(ctx, pause); pause *= 2 {
+	for range busyRetries {
+		if !busy(err) || backoff.Wait(ctx) != nil {
+			break
+		}
 		err = send(ctx)
 	}
 	return c.explain(ctx, about, err)
@@ -122,11 +131,4 @@ func busy(err error) bool {
 }
 
 // Sleep waits, and reports whether ctx lasted that long.
-func Sleep(ctx context.Context, pause time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(pause):
-		return true
-	}
-}
+func Sleep(ctx context.Context, pause time.Duration) bool { return retry.Sleep(ctx, pause) == nil }

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"sync"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -45,20 +44,6 @@ func Group(apiVersion string) string {
 	return ""
 }
 
-// discoveryCache holds what is served. That a kind is not served is never kept.
-type discoveryCache struct {
-	versions sync.Map // schema.GroupVersion to []Resource
-}
-
-func (d *discoveryCache) clear()                             { d.versions.Clear() }
-func (d *discoveryCache) forget(version schema.GroupVersion) { d.versions.Delete(version) }
-
-func (d *discoveryCache) find(version schema.GroupVersion, kind string) (Resource, bool) {
-	cached, _ := d.versions.Load(version)
-	resources, _ := cached.([]Resource)
-	return findKind(resources, kind)
-}
-
 func findKind(resources []Resource, kind string) (Resource, bool) {
 	if i := slices.IndexFunc(resources, func(r Resource) bool { return r.Kind == kind }); i >= 0 {
 		return resources[i], true
@@ -72,7 +57,9 @@ func (c *Conn) Resolve(ctx context.Context, apiVersion, kind string) (Resource, 
 	if err != nil || version.Version == "" || kind == "" {
 		return Resource{}, sdk.Permanent(fmt.Errorf("apiVersion %q and kind %q do not name a kind, as \"apps/v1\" and \"Deployment\" do", apiVersion, kind))
 	}
-	if resource, found := c.served.find(version, kind); found {
+	cached, _ := c.served.Load(version)
+	known, _ := cached.([]Resource)
+	if resource, found := findKind(known, kind); found {
 		return resource, nil
 	}
 	resources, err := c.Discover(ctx, version)
@@ -130,7 +117,7 @@ func (c *Conn) Discover(ctx context.Context, version schema.GroupVersion) ([]Res
 			})
 		}
 	}
-	c.served.versions.Store(version, resources)
+	c.served.Store(version, resources)
 	return resources, nil
 }
 

@@ -66,7 +66,7 @@ func (c *Conn) explain(ctx context.Context, about subject, err error) error {
 	case !errors.As(err, &refusal):
 		return about.wrap(c.unreachable(ctx, err))
 	case about.resource != nil && unknownPath(refusal):
-		c.served.forget(about.resource.GroupVersion())
+		c.served.Delete(about.resource.GroupVersion())
 		return about.wrap(c.unknownKind(ctx, about.resource.GroupVersion().String(), about.resource.Kind))
 	case apierrors.IsUnauthorized(err):
 		c.markLost()
@@ -158,4 +158,31 @@ func withoutValues(status metav1.Status) error {
 func Budget(err error) string {
 	cause, _ := apierrors.StatusCause(err, "DisruptionBudget")
 	return cause.Message
+}
+
+// IsForbidden says whether the API knows who asks, and has not given them the right.
+func IsForbidden(err error) bool { return apierrors.IsForbidden(err) }
+
+// Summarise makes one line of the failures of several calls. It is permanent
+// only if all are, since trying again soon may cure the others.
+func Summarise(failures []error) error {
+	switch len(failures) {
+	case 0:
+		return nil
+	case 1:
+		return failures[0]
+	}
+	const shown = 3
+	var texts []string
+	for _, failure := range failures[:min(shown, len(failures))] {
+		texts = append(texts, failure.Error())
+	}
+	if len(failures) > shown {
+		texts = append(texts, fmt.Sprintf("and %d more", len(failures)-shown))
+	}
+	summary := errors.New(strings.Join(texts, "; "))
+	if slices.ContainsFunc(failures, func(err error) bool { return !errors.Is(err, sdk.ErrPermanent) }) {
+		return summary
+	}
+	return sdk.Permanent(summary)
 }

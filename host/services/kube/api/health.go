@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"sync"
 	"time"
+
+	"keelson.dev/keelson/sdk/private/retry"
 )
 
 // Everything waits for the API at boot, so it is probed briskly at first. In a
@@ -48,9 +50,9 @@ func (c *Conn) markLost() {
 
 func (c *Conn) awaitReturn() {
 	since := time.Now()
-	for pause := briskProbe; Sleep(c.life, pause); {
+	for pause := briskProbe; retry.Sleep(c.life, pause) == nil; {
 		if c.readyz(c.life) == nil {
-			c.served.clear()
+			c.served.Clear()
 			c.health.set(false)
 			return
 		}

@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -17,9 +16,6 @@ import (
 
 	"keelson.dev/keelson/sdk"
 )
-
-// pageSize bounds what the API has to hold in memory for one answer.
-const pageSize = 500
 
 // Write says how to write an object.
 type Write struct {
@@ -50,7 +46,13 @@ func CheckName(ref sdk.Ref) error {
 	return nil
 }
 
-type objectCall func(ctx context.Context, client dynamic.ResourceInterface, ref sdk.Ref) (*unstructured.Unstructured, error)
+// target is an object, with its namespace settled, and the client for its kind.
+type target struct {
+	dynamic.ResourceInterface
+	ref sdk.Ref
+}
+
+type objectCall func(context.Context, target) (*unstructured.Unstructured, error)
 
 func (c *Conn) onObject(ctx context.Context, verb string, ref sdk.Ref, send objectCall) (sdk.Object, error) {
 	if err := CheckName(ref); err != nil {
@@ -65,7 +67,7 @@ func (c *Conn) onObject(ctx context.Context, verb string, ref sdk.Ref, send obje
 	var result *unstructured.Unstructured
 	about := subject{action: verb + " " + ref.String(), secret: IsSecret(ref), resource: &resource}
 	err = c.call(ctx, about, func(ctx context.Context) (err error) {
-		result, err = send(ctx, client, ref)
+		result, err = send(ctx, target{client, ref})
 		return err
 	})
 	if err != nil || result == nil {
@@ -76,8 +78,8 @@ func (c *Conn) onObject(ctx context.Context, verb string, ref sdk.Ref, send obje
 
 // Get reads an object.
 func (c *Conn) Get(ctx context.Context, ref sdk.Ref) (sdk.Object, error) {
-	return c.onObject(ctx, "read", ref, func(ctx context.Context, client dynamic.ResourceInterface, ref sdk.Ref) (*unstructured.Unstructured, error) {
-		return client.Get(ctx, ref.Name, metav1.GetOptions{})
+	return c.onObject(ctx, "read", ref, func(ctx context.Context, t target) (*unstructured.Unstructured, error) {
+		return t.Get(ctx, t.ref.Name, metav1.GetOptions{})
 	})
 }
 
@@ -87,36 +89,38 @@ func (c *Conn) Apply(ctx context.Context, object sdk.Object, how Write) (sdk.Obj
 	if err != nil && strings.Contains(err.Error(), "duplicate entries for key") {
 		return c.applyRepeats(ctx, object, how)
 	}
-	if err != nil && len(how.dryRun()) == 0 && c.releaseOwnAddress(ctx, object, err) {
+	if err != nil && !how.DryRun && c.releaseOwnAddress(ctx, object, err) {
 		return c.apply(ctx, object, how)
 	}
 	return applied, err
 }
 
 func (c *Conn) apply(ctx context.Context, object sdk.Object, how Write) (sdk.Object, error) {
-	force := !how.Unforced
-	options := metav1.PatchOptions{FieldManager: how.Manager, Force: &force, DryRun: how.dryRun(), FieldValidation: metav1.FieldValidationStrict}
-	return c.onObject(ctx, "apply", object.Ref(), func(ctx context.Context, client dynamic.ResourceInterface, ref sdk.Ref) (*unstructured.Unstructured, error) {
-		body, err := json.Marshal(placed(object, ref).Object)
+	options := metav1.PatchOptions{
+		FieldManager: how.Manager, Force: new(!how.Unforced), DryRun: how.dryRun(),
+		FieldValidation: metav1.FieldValidationStrict,
+	}
+	return c.onObject(ctx, "apply", object.Ref(), func(ctx context.Context, t target) (*unstructured.Unstructured, error) {
+		body, err := json.Marshal(placed(object, t.ref).Object)
 		if err != nil {
 			return nil, sdk.Permanent(err)
 		}
-		return client.Patch(ctx, ref.Name, types.ApplyPatchType, body, options)
+		return t.Patch(ctx, t.ref.Name, types.ApplyPatchType, body, options)
 	})
 }
 
 // Create makes an object. One that exists already is [sdk.ErrConflict].
 func (c *Conn) Create(ctx context.Context, object sdk.Object, how Write) (sdk.Object, error) {
 	options := metav1.CreateOptions{FieldManager: how.Manager, DryRun: how.dryRun(), FieldValidation: metav1.FieldValidationStrict}
-	return c.onObject(ctx, "create", object.Ref(), func(ctx context.Context, client dynamic.ResourceInterface, ref sdk.Ref) (*unstructured.Unstructured, error) {
-		return client.Create(ctx, placed(object, ref), options)
+	return c.onObject(ctx, "create", object.Ref(), func(ctx context.Context, t target) (*unstructured.Unstructured, error) {
+		return t.Create(ctx, placed(object, t.ref), options)
 	})
 }
 
 // Update replaces an object that still has the given resource version.
 func (c *Conn) Update(ctx context.Context, object sdk.Object, manager string) (sdk.Object, error) {
-	return c.onObject(ctx, "update", object.Ref(), func(ctx context.Context, client dynamic.ResourceInterface, ref sdk.Ref) (*unstructured.Unstructured, error) {
-		return client.Update(ctx, placed(object, ref), metav1.UpdateOptions{FieldManager: manager})
+	return c.onObject(ctx, "update", object.Ref(), func(ctx context.Context, t target) (*unstructured.Unstructured, error) {
+		return t.Update(ctx, placed(object, t.ref), metav1.UpdateOptions{FieldManager: manager})
 	})
 }
 
@@ -135,8 +139,8 @@ func (c *Conn) Patch(ctx context.Context, ref sdk.Ref, patch sdk.Patch, manager 
 		subresources = []string{patch.Subresource}
 	}
 	patchType := types.PatchType(cmp.Or(patch.Type, sdk.MergePatch))
-	return c.onObject(ctx, "patch", ref, func(ctx context.Context, client dynamic.ResourceInterface, ref sdk.Ref) (*unstructured.Unstructured, error) {
-		return client.Patch(ctx, ref.Name, patchType, patch.Body, metav1.PatchOptions{FieldManager: manager}, subresources...)
+	return c.onObject(ctx, "patch", ref, func(ctx context.Context, t target) (*unstructured.Unstructured, error) {
+		return t.Patch(ctx, t.ref.Name, patchType, patch.Body, metav1.PatchOptions{FieldManager: manager}, subresources...)
 	})
 }
 
@@ -160,38 +164,11 @@ func (c *Conn) Delete(ctx context.Context, ref sdk.Ref, how Deletion) error {
 	if how.ResourceVersion != "" {
 		options.Preconditions.ResourceVersion = &how.ResourceVersion
 	}
-	_, err := c.onObject(ctx, "delete", ref, func(ctx context.Context, client dynamic.ResourceInterface, ref sdk.Ref) (*unstructured.Unstructured, error) {
-		return nil, client.Delete(ctx, ref.Name, options)
+	_, err := c.onObject(ctx, "delete", ref, func(ctx context.Context, t target) (*unstructured.Unstructured, error) {
+		return nil, t.Delete(ctx, t.ref.Name, options)
 	})
 	if errors.Is(err, sdk.ErrNotFound) {
 		return nil
 	}
 	return err
-}
-
-// List reads the selected objects, sorted by namespace and name.
-func (c *Conn) List(ctx context.Context, selection Selection) ([]sdk.Object, error) {
-	client := c.dynamic.Resource(selection.Resource.GroupVersionResource).Namespace(selection.Namespace)
-	var objects []sdk.Object
-	for options := selection.options(pageSize); ; {
-		var page *unstructured.UnstructuredList
-		err := c.call(ctx, selection.subject("list"), func(ctx context.Context) (err error) {
-			page, err = client.List(ctx, options)
-			return err
-		})
-		if err != nil {
-			return nil, err
-		}
-		for _, item := range page.Items {
-			objects = append(objects, item.Object)
-		}
-		if options.Continue = page.GetContinue(); options.Continue == "" {
-			break
-		}
-	}
-	slices.SortFunc(objects, func(a, b sdk.Object) int {
-		first, second := a.Ref(), b.Ref()
-		return cmp.Or(cmp.Compare(first.Namespace, second.Namespace), cmp.Compare(first.Name, second.Name))
-	})
-	return objects, nil
 }

@@ -1,15 +1,23 @@
 package api
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"math/rand/v2"
+	"slices"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/watch"
+
+	"keelson.dev/keelson/sdk"
 )
+
+// pageSize bounds what the API server keeps in memory for one answer.
+const pageSize = 500
 
 // watchSpan is the least that a watch is asked to last. A dead connection is
 // noticed much sooner, by HTTP/2 pings.
@@ -32,6 +40,33 @@ func (s Selection) options(limit int64) metav1.ListOptions {
 
 func (s Selection) subject(verb string) subject {
 	return subject{action: verb + " " + s.Resource.GroupResource().String(), resource: &s.Resource}
+}
+
+// List reads the selected objects, sorted by namespace and name.
+func (c *Conn) List(ctx context.Context, selection Selection) ([]sdk.Object, error) {
+	client := c.dynamic.Resource(selection.Resource.GroupVersionResource).Namespace(selection.Namespace)
+	var objects []sdk.Object
+	for options := selection.options(pageSize); ; {
+		var page *unstructured.UnstructuredList
+		err := c.call(ctx, selection.subject("list"), func(ctx context.Context) (err error) {
+			page, err = client.List(ctx, options)
+			return err
+		})
+		if err != nil {
+			return nil, err
+		}
+		for _, item := range page.Items {
+			objects = append(objects, item.Object)
+		}
+		if options.Continue = page.GetContinue(); options.Continue == "" {
+			break
+		}
+	}
+	slices.SortFunc(objects, func(a, b sdk.Object) int {
+		first, second := a.Ref(), b.Ref()
+		return cmp.Or(cmp.Compare(first.Namespace, second.Namespace), cmp.Compare(first.Name, second.Name))
+	})
+	return objects, nil
 }
 
 // Scan shows visit the metadata of each selected object until it returns false,

@@ -2,18 +2,17 @@ package kubeconfig
 
 import (
 	"context"
-	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"time"
 
-	"github.com/fsnotify/fsnotify"
+	"keelson.dev/keelson/host/scheduler/reads"
+	"keelson.dev/keelson/host/services/watch"
 )
 
-// blindInterval is how often the files are read while they cannot be watched,
+// pollInterval is how often the files are read while they cannot be watched,
 // as when the system is out of inotify instances.
-const blindInterval = 2 * time.Second
+const pollInterval = 2 * time.Second
 
 // Follow calls update with the file's content before it returns, and again
 // whenever that may have changed. The file need not exist yet. No call comes
@@ -24,104 +23,59 @@ func Follow(path string, update func(Content)) (stop func()) {
 		path = absolute
 	}
 	f := &follower{path: path, update: update}
-	f.refresh()
+	changed := f.refresh(ctx)
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
-		for f.awaitChange(ctx) {
-			f.refresh()
-		}
-		if f.watcher != nil {
-			_ = f.watcher.Close() // nothing was written
+		for <-changed; ctx.Err() == nil; <-changed {
+			changed = f.refresh(ctx)
 		}
 	}()
 	return func() {
 		cancel()
 		<-done
+		f.watched.Close()
+		if f.watcher != nil {
+			_ = f.watcher.Close() // nothing was written
+		}
 	}
 }
 
 type follower struct {
 	path    string
 	update  func(Content)
-	watcher *fsnotify.Watcher
-	files   []string
-	blind   bool
+	watcher *watch.Watcher
+	watched *reads.Set
+	// files are the kubeconfig and those that it named when it was last read.
+	files []string
 }
 
 // refresh reads until the files that it read are the ones watched beforehand.
-func (f *follower) refresh() {
+// Its result closes when they should be read again, or ctx ends.
+func (f *follower) refresh(ctx context.Context) <-chan struct{} {
+	changed, wake := context.WithCancel(ctx)
 	for {
-		f.blind = f.watch() != nil
+		err := f.watch(ctx, wake)
 		content := load(f.path)
-		files := withTargets(content.files)
-		if slices.Equal(files, f.files) {
-			f.update(content)
-			return
+		if slices.Sort(content.files); !slices.Equal(content.files, f.files) {
+			f.files = content.files
+			continue
 		}
-		f.files = files
+		if err != nil {
+			time.AfterFunc(pollInterval, wake)
+		}
+		f.update(content)
+		return changed.Done()
 	}
 }
 
-// withTargets adds where links lead: the kubelet's certificate is one.
-func withTargets(files []string) []string {
-	all := slices.Clone(files)
-	for _, file := range files {
-		if target, err := filepath.EvalSymlinks(file); err == nil {
-			all = append(all, target)
-		}
-	}
-	slices.Sort(all)
-	return slices.Compact(all)
-}
-
-func (f *follower) watch() (err error) {
+func (f *follower) watch(ctx context.Context, wake func()) (err error) {
 	if f.watcher == nil {
-		if f.watcher, err = fsnotify.NewWatcher(); err != nil {
+		if f.watcher, err = watch.New("/"); err != nil {
 			return err
 		}
 	}
-	for _, file := range f.files {
-		// A deeper folder may appear just before its parent is watched.
-		for watched := ""; watched != nearestFolder(file); {
-			watched = nearestFolder(file)
-			if err := f.watcher.Add(watched); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
-}
-
-func nearestFolder(path string) string {
-	for {
-		path = filepath.Dir(path)
-		if _, err := os.Stat(path); err == nil || path == filepath.Dir(path) {
-			return path
-		}
-	}
-}
-
-func (f *follower) awaitChange(ctx context.Context) bool {
-	if f.blind {
-		select {
-		case <-ctx.Done():
-			return false
-		case <-time.After(blindInterval):
-			return true
-		}
-	}
-	for {
-		select {
-		case <-ctx.Done():
-			return false
-		case <-f.watcher.Errors:
-			return true
-		case event := <-f.watcher.Events:
-			changed := filepath.Clean(event.Name) + "/"
-			if slices.ContainsFunc(f.files, func(file string) bool { return strings.HasPrefix(file+"/", changed) }) {
-				return true
-			}
-		}
-	}
+	defer f.watched.Close()
+	f.watched = reads.NewSet(wake)
+	return f.watcher.Paths(reads.With(ctx, f.watched), f.files...)
 }

@@ -22,7 +22,7 @@ func (j *Judge) Condition(ctx context.Context, condition sdk.Condition) (sdk.Sta
 	object, err := j.hub.Get(ctx, condition.Object)
 	switch {
 	case errors.Is(err, api.ErrUnknownKind):
-		return sdk.Waiting("the API to serve %s (%s)", condition.Object.Kind, condition.Object.APIVersion), nil
+		return AwaitKind(condition.Object), nil
 	case errors.Is(err, sdk.ErrNotFound):
 		return sdk.Waiting("%s to exist", condition.Object), nil
 	case err != nil:

@@ -5,7 +5,6 @@ package ready
 import (
 	"cmp"
 	"context"
-	"errors"
 	"strings"
 
 	"keelson.dev/keelson/host/services/kube/api"
@@ -110,6 +109,11 @@ func behind(report, object sdk.Object) bool {
 	return observed > 0 && observed < object.Int("metadata", "generation")
 }
 
+// AwaitKind waits for the API to serve an object's kind.
+func AwaitKind(ref sdk.Ref) sdk.Status {
+	return sdk.Waiting("the API to serve %s (%s)", ref.Kind, ref.APIVersion)
+}
+
 func awaitController(object sdk.Object) sdk.Status {
 	return sdk.Waiting("the controller of %s to see its latest change", object.Ref())
 }
@@ -128,13 +132,4 @@ func bracketed(reason string) string {
 		return ""
 	}
 	return " (" + strings.Join(strings.Fields(reason), " ") + ")"
-}
-
-// find reads an object, which is nil if it is not there.
-func (j *Judge) find(ctx context.Context, ref sdk.Ref) (sdk.Object, error) {
-	object, err := j.hub.Get(ctx, ref)
-	if errors.Is(err, sdk.ErrNotFound) {
-		return nil, nil
-	}
-	return object, err
 }

@@ -13,8 +13,8 @@ func (j *Judge) node(ctx context.Context, name string) (sdk.Object, error) {
 	if node, read := j.nodes[name]; read {
 		return node, nil
 	}
-	node, err := j.find(ctx, sdk.NodeRef(name))
-	if err == nil {
+	node, err := j.hub.Get(ctx, sdk.NodeRef(name))
+	if err = sdk.IgnoreNotFound(err); err == nil {
 		j.nodes[name] = node
 	}
 	return node, err

@@ -13,13 +13,13 @@ import (
 	"keelson.dev/keelson/host/services/kube/api"
 	"keelson.dev/keelson/host/services/kube/watch"
 	"keelson.dev/keelson/sdk"
+	"keelson.dev/keelson/sdk/private/retry"
 )
 
 const (
 	// parallelism lets etcd commit several writes in one sync.
 	parallelism = 8
-	// A definition is served within moments; a webhook may take minutes.
-	firstPause, lastPause = 20 * time.Millisecond, time.Second
+
 	// patienceAfterFailure bounds the wait once an object has failed, which may
 	// be the very cause of the wait.
 	patienceAfterFailure = 3 * time.Second
@@ -75,20 +75,22 @@ func (k *Keeper) Apply(ctx context.Context, hub *watch.Hub, set Set) error {
 // persist repeats a step for as long as it has something to wait for.
 func persist(ctx context.Context, step func() error) error {
 	var last sdk.Status
-	for pause := firstPause; ; pause = min(pause*3/2, lastPause) {
+	// A CRD is served within moments; a webhook may take minutes.
+	backoff := retry.Backoff{First: 20 * time.Millisecond, Max: time.Second}
+	for {
 		err := step()
 		wait, waiting := asWait(err)
 		switch {
 		case waiting:
 			if wait.Token() != last.Token() {
-				pause = firstPause
+				backoff.Reset()
 			}
 			last = wait
 			progress.Report(ctx, wait.Message, wait.Token())
 		case err == nil || ctx.Err() == nil || last.Message == "":
 			return err
 		}
-		if !api.Sleep(ctx, pause) {
+		if backoff.Wait(ctx) != nil {
 			return fmt.Errorf("gave up waiting for %s: %w", last.Message, context.Cause(ctx))
 		}
 	}

@@ -11,6 +11,7 @@ import (
 
 	"keelson.dev/keelson/host/services/kube/api"
 	"keelson.dev/keelson/sdk"
+	"keelson.dev/keelson/sdk/private/builtin"
 )
 
 const (
@@ -94,124 +95,97 @@ func onlyOurKeys(live sdk.Object, manager string) bool {
 	return true
 }
 
-// survey finds what the garbage collector would delete with an object. It
-// reads everything once, and so serves one pass over a set.
-type survey struct {
-	conn    *api.Conn
-	manager string
-	lists   map[sdk.Ref][]dependent
-	// owners holds the owners of each owner that was looked up, by its UID.
-	owners map[string][]owner
-}
-
-// dependent is an object that may go with its owners.
-type dependent struct {
-	ref     sdk.Ref
-	managed bool
-	owners  []owner
-}
-
-type owner struct {
-	ref sdk.Ref
-	uid string
-}
-
-func (p *plan) newSurvey() *survey {
-	return &survey{conn: p.conn, manager: p.Manager, lists: map[sdk.Ref][]dependent{}, owners: map[string][]owner{}}
-}
-
-func (s *survey) ownsVolume(ctx context.Context, live sdk.Object) (string, error) {
-	if live.Ref().Namespace != "" {
-		return s.owns(ctx, live, "PersistentVolumeClaim")
+// needed says why not even a removal that deletes data may take an object, or nothing.
+func (r *removal) needed(live sdk.Object) string {
+	ref := live.Ref()
+	kind := kindOf(ref)
+	user := r.others[identify(ref)].name
+	if user == "" && (kind == namespaceKind || kind == definitionKind) {
+		user = r.others.first(func(id identity) bool {
+			return (kind == namespaceKind && id.namespace == ref.Name) || (kind == definitionKind && id.group+"/"+id.kind == definedKind(live))
+		})
 	}
-	return s.owns(ctx, live, "PersistentVolumeClaim", "PersistentVolume")
+	switch {
+	case user != "":
+		return "component " + user + " uses it"
+	case kind == namespaceKind && builtin.IsNamespace(ref.Name):
+		return "it is part of Kubernetes"
+	}
+	return ""
 }
 
-// owns names an object of the core kinds that live owns, directly or through others.
-func (s *survey) owns(ctx context.Context, live sdk.Object, kinds ...string) (string, error) {
-	for _, kind := range kinds {
-		dependents, err := s.list(ctx, kind, live.Ref().Namespace)
+// dataIn says why only a removal that deletes data may take an object, or nothing.
+func (r *removal) dataIn(ctx context.Context, live sdk.Object) (string, error) {
+	if reason, err := r.survey.dataAtRisk(ctx, live); reason != "" || err != nil {
+		return reason, err
+	}
+	switch kind := kindOf(live.Ref()); {
+	case kind == claimKind && live.String("spec", "volumeName") != "", kind == volumeKind && live.Get("spec", "claimRef") != nil:
+		return mayHoldData, nil
+	case kind == definitionKind:
+		return r.definitionInUse(ctx, live)
+	case kind == namespaceKind:
+		return r.namespaceInUse(ctx, live.Ref().Name)
+	}
+	return "", nil
+}
+
+func (r *removal) definitionInUse(ctx context.Context, crd sdk.Object) (string, error) {
+	for _, version := range crd.Objects("spec", "versions") {
+		resource, err := r.conn.Resolve(ctx, crd.String("spec", "group")+"/"+version.String("name"), crd.String("spec", "names", "kind"))
+		if errors.Is(err, api.ErrUnknownKind) {
+			continue
+		}
 		if err != nil {
 			return "", err
 		}
-		for _, d := range dependents {
-			switch owned, err := s.leadsTo(ctx, d.owners, live.String("metadata", "uid")); {
-			case err != nil:
-				return "", fmt.Errorf("cannot tell whether %s owns %s: %w", live.Ref(), d.ref, err)
-			case owned:
-				return "it owns " + d.ref.String(), nil
-			}
+		return r.holds(ctx, api.Selection{Resource: resource})
+	}
+	return "it serves no version, so what it holds cannot be seen", nil
+}
+
+func (r *removal) namespaceInUse(ctx context.Context, namespace string) (string, error) {
+	resources, err := r.conn.DiscoverAll(ctx)
+	if err != nil {
+		return "", fmt.Errorf("cannot tell whether Namespace %s is empty: %w", namespace, err)
+	}
+	for _, resource := range resources {
+		if !resource.Namespaced || !resource.Listable {
+			continue
+		}
+		if reason, err := r.holds(ctx, api.Selection{Resource: resource, Namespace: namespace}); reason != "" || err != nil {
+			return reason, err
 		}
 	}
 	return "", nil
 }
 
-// list takes all namespaces for "", as a cluster-scoped owner may have dependents in any.
-func (s *survey) list(ctx context.Context, kind, namespace string) ([]dependent, error) {
-	key := sdk.Ref{Kind: kind, Namespace: namespace}
-	if dependents, listed := s.lists[key]; listed {
-		return dependents, nil
-	}
-	resource, err := s.conn.Resolve(ctx, "v1", kind)
-	if err != nil {
-		return nil, err
-	}
-	var dependents []dependent
-	selection := api.Selection{Resource: resource, Namespace: namespace}
-	_, err = s.conn.Scan(ctx, selection, func(object *metav1.ObjectMeta) bool {
-		d := dependent{ref: resource.Ref(object.Namespace, object.Name), managed: object.Labels[managedLabel] != ""}
-		for _, o := range object.OwnerReferences {
-			ref := sdk.Ref{APIVersion: o.APIVersion, Kind: o.Kind, Namespace: object.Namespace, Name: o.Name}
-			if kindOf(ref) == "/Pod" && o.Controller != nil && *o.Controller {
-				return true // an ephemeral volume, which ends with its pod in any case
-			}
-			d.owners = append(d.owners, owner{ref, string(o.UID)})
+// holds names one selected object that somebody would miss, if there is any.
+func (r *removal) holds(ctx context.Context, selection api.Selection) (reason string, err error) {
+	_, err = r.conn.Scan(ctx, selection, func(object *metav1.ObjectMeta) bool {
+		if ref := selection.Resource.Ref(object.Namespace, object.Name); !incidental(ref, object) {
+			reason = "it still holds " + ref.String()
 		}
-		dependents = append(dependents, d)
-		return true
+		return reason == ""
 	})
-	if err != nil {
-		return nil, err
+	if errors.Is(err, api.ErrUnknownKind) {
+		return "", nil
 	}
-	s.lists[key] = dependents
-	return dependents, nil
+	return reason, err
 }
 
-// leadsTo follows owners upwards. References may form a cycle.
-func (s *survey) leadsTo(ctx context.Context, from []owner, uid string) (bool, error) {
-	seen := map[string]bool{}
-	for queue := slices.Clone(from); len(queue) > 0; queue = queue[1:] {
-		next := queue[0]
-		if next.uid == uid {
-			return true, nil
-		}
-		if seen[next.uid] {
-			continue
-		}
-		seen[next.uid] = true
-		above, err := s.ownersOf(ctx, next)
-		if err != nil {
-			return false, err
-		}
-		queue = append(queue, above...)
+// incidental reports whether an object is only a by-product of others.
+func incidental(ref sdk.Ref, object *metav1.ObjectMeta) bool {
+	switch kindOf(ref) {
+	case "/Event", "events.k8s.io/Event", "/Endpoints", "discovery.k8s.io/EndpointSlice", "coordination.k8s.io/Lease",
+		"apps/ControllerRevision", "metrics.k8s.io/PodMetrics":
+		return true
+	case "/ServiceAccount":
+		return ref.Name == "default"
+	case "/ConfigMap":
+		return ref.Name == "kube-root-ca.crt"
+	case "/Pod", "apps/ReplicaSet":
+		return len(object.OwnerReferences) > 0
 	}
-	return false, nil
-}
-
-func (s *survey) ownersOf(ctx context.Context, o owner) ([]owner, error) {
-	if above, known := s.owners[o.uid]; known {
-		return above, nil
-	}
-	live, err := findAnyVersion(ctx, s.conn, o.ref)
-	if err != nil && !errors.Is(err, sdk.ErrPermanent) { // a malformed reference leads nowhere
-		return nil, err
-	}
-	var above []owner
-	for _, next := range live.Objects("metadata", "ownerReferences") {
-		ref := sdk.Ref{APIVersion: next.String("apiVersion"), Kind: next.String("kind"), Name: next.String("name")}
-		ref.Namespace = o.ref.Namespace
-		above = append(above, owner{ref, next.String("uid")})
-	}
-	s.owners[o.uid] = above
-	return above, nil
+	return false
 }

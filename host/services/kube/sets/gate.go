@@ -36,10 +36,6 @@ func newGate(p *plan) *gate {
 	}
 }
 
-func awaitKind(ref sdk.Ref) sdk.Status {
-	return sdk.Waiting("the API to serve %s (%s)", ref.Kind, ref.APIVersion)
-}
-
 // served returns once the item is resolved, or says why it is not.
 func (g *gate) served(ctx context.Context, it *item) error {
 	if it.unresolved == nil {
@@ -75,7 +71,7 @@ func (g *gate) unserved(it *item, err error) error {
 		aggregated := kindOf(other.Ref()) == apiServiceKind && other.String("spec", "group") == api.Group(it.ref.APIVersion)
 		operated := tierOf(other.Ref()) == workloads && tierOf(it.ref) == customResources && errors.Is(err, api.ErrUnknownKind)
 		if (aggregated || operated) && g.conn.Context().Err() == nil {
-			return waitError{awaitKind(it.ref)}
+			return waitError{ready.AwaitKind(it.ref)}
 		}
 	}
 	return fmt.Errorf("apply %s: %w", it.ref, err)

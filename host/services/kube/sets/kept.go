@@ -7,7 +7,6 @@ import (
 	"slices"
 
 	"keelson.dev/keelson/host/scheduler/reads"
-	"keelson.dev/keelson/host/services/kube/api"
 	"keelson.dev/keelson/host/services/kube/watch"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/addon"
@@ -86,12 +85,8 @@ func (v *inventory) kept() []entry {
 func (p *plan) stillKept(ctx context.Context) ([]Kept, error) {
 	var kept []Kept
 	for _, e := range p.inventory.kept() {
-		resource, err := p.conn.ResolveAnyVersion(ctx, e.APIVersion, e.Kind)
-		var live sdk.Object
-		if err == nil {
-			live, err = p.noteAndFind(ctx, resource, resource.Ref(e.Namespace, e.Name))
-		}
-		if live, err = orNil(live, err); err != nil {
+		live, err := orNil(p.followEntry(ctx, e))
+		if err != nil {
 			return nil, err
 		}
 		if managed(live) {
@@ -105,11 +100,17 @@ func (p *plan) stillKept(ctx context.Context) ([]Kept, error) {
 	return slices.DeleteFunc(kept, func(k Kept) bool { return others[identify(k.Object)].name != "" }), err
 }
 
-func (p *plan) noteAndFind(ctx context.Context, resource api.Resource, ref sdk.Ref) (sdk.Object, error) {
+// followEntry reads an entry's object, and wakes the caller when that changes.
+func (p *plan) followEntry(ctx context.Context, e entry) (sdk.Object, error) {
+	resource, err := p.conn.ResolveAnyVersion(ctx, e.APIVersion, e.Kind)
+	if err != nil {
+		return nil, err
+	}
+	ref := resource.Ref(e.Namespace, e.Name)
 	if _, err := p.hub.NoteLabelled(ctx, resource, managedLabel, ref); err != nil {
 		return nil, err
 	}
-	return p.find(ctx, ref)
+	return p.conn.Get(ctx, ref)
 }
 
 // checkKept is always ready: what has left the set must not hold it up, even if it cannot be read.

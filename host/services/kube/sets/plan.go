@@ -3,7 +3,6 @@ package sets
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -142,16 +141,12 @@ func (p *plan) find(ctx context.Context, ref sdk.Ref) (sdk.Object, error) {
 func findAnyVersion(ctx context.Context, conn *api.Conn, ref sdk.Ref) (sdk.Object, error) {
 	resource, err := conn.ResolveAnyVersion(ctx, ref.APIVersion, ref.Kind)
 	if err != nil {
-		return orNil(nil, err)
+		return nil, sdk.IgnoreNotFound(err)
 	}
 	return orNil(conn.Get(ctx, resource.Ref(ref.Namespace, ref.Name)))
 }
 
-func orNil(object sdk.Object, err error) (sdk.Object, error) {
-	if errors.Is(err, sdk.ErrNotFound) {
-		return nil, nil
-	}
-	return object, err
-}
+// orNil turns "not found" into a nil object.
+func orNil(object sdk.Object, err error) (sdk.Object, error) { return object, sdk.IgnoreNotFound(err) }
 
 func managed(live sdk.Object) bool { return live.Get("metadata", "labels", managedLabel) != nil }

@@ -153,3 +153,10 @@ func (p *plan) handOver(ctx context.Context, live sdk.Object, to neighbour) erro
 	}
 	return err
 }
+
+// exactly deletes an object only as it was read.
+func exactly(live sdk.Object) api.Deletion {
+	return api.Deletion{DeleteOptions: sdk.DeleteOptions{
+		UID: live.String("metadata", "uid"), ResourceVersion: live.String("metadata", "resourceVersion"),
+	}}
+}

@@ -121,8 +121,7 @@ func (k *Keeper) checkRecorded(ctx context.Context, hub *watch.Hub, judge *ready
 	missing := sdk.Waiting("%s to be applied", ref)
 	resource, err := hub.Resolve(ctx, ref.APIVersion, ref.Kind)
 	if err != nil {
-		_, err = orNil(nil, err)
-		return missing, err
+		return missing, sdk.IgnoreNotFound(err)
 	}
 	it, notes := &item{ref: ref}, "record of "+set
 	version, err := hub.NoteLabelled(ctx, resource, managedLabel, ref)

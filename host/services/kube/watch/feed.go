@@ -3,13 +3,14 @@ package watch
 import (
 	"context"
 	"errors"
-	"maps"
 	"sync"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"keelson.dev/keelson/host/scheduler/reads"
 	"keelson.dev/keelson/host/services/kube/api"
+	"keelson.dev/keelson/sdk/private/retry"
 )
 
 // These pace a watch that the API refuses. One that lost the API is started
@@ -34,16 +35,16 @@ type feed struct {
 	key  feedKey
 	// tried closes after the first list. Later changes reach the readers: as
 	// events, or if the list failed, as a wake-up when one succeeds.
-	tried chan struct{}
+	tried   chan struct{}
+	readers reads.Topics[objectName]
 
 	mu       sync.Mutex
-	readers  map[objectName]map[*func()]struct{}
 	versions map[objectName]string
 }
 
 func (h *Hub) holdFeed(key feedKey) (*feed, func()) {
 	return h.feeds.hold(h.conn.Context(), key, func() *feed {
-		return &feed{conn: h.conn, key: key, tried: make(chan struct{}), readers: map[objectName]map[*func()]struct{}{}}
+		return &feed{conn: h.conn, key: key, tried: make(chan struct{})}
 	})
 }
 
@@ -51,12 +52,13 @@ func (f *feed) run(ctx context.Context) {
 	healthChanged := f.conn.HealthChanged()
 	from, err := f.list(ctx)
 	close(f.tried)
-	for pause := firstPause; ; pause = min(2*pause, lastPause) {
+	backoff := retry.Backoff{First: firstPause, Max: lastPause}
+	for {
 		if err == nil {
 			began := time.Now()
 			err = f.follow(ctx, from)
 			if time.Since(began) > lastPause {
-				pause = firstPause
+				backoff.Reset()
 			}
 			f.setVersions(nil)
 			if !errors.Is(err, api.ErrExpired) {
@@ -67,8 +69,8 @@ func (f *feed) run(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		case <-healthChanged:
-			pause = firstPause
-		case <-time.After(pause):
+			backoff.Reset()
+		case <-time.After(backoff.Next()):
 		}
 		healthChanged = f.conn.HealthChanged()
 		// Never resume after a failure: etcd may have been restored meanwhile.
@@ -98,7 +100,7 @@ func (f *feed) follow(ctx context.Context, from string) (err error) {
 	for err == nil {
 		began := time.Now()
 		from, err = f.conn.Watch(ctx, f.key.Selection, from, f.changed)
-		if err == nil && !api.Sleep(ctx, firstPause-time.Since(began)) {
+		if err == nil && retry.Sleep(ctx, firstPause-time.Since(began)) != nil {
 			return ctx.Err()
 		}
 	}
@@ -113,26 +115,11 @@ func (f *feed) changed(object *metav1.ObjectMeta, gone bool) {
 	} else if f.versions != nil {
 		f.versions[name] = object.ResourceVersion
 	}
-	woken := map[*func()]struct{}{}
-	maps.Copy(woken, f.readers[name])
-	maps.Copy(woken, f.readers[objectName{}])
 	f.mu.Unlock()
-	for wake := range woken {
-		(*wake)()
-	}
+	f.readers.ChangedWhere(func(read objectName) bool { return read == name || read == objectName{} })
 }
 
-func (f *feed) wakeAll() {
-	woken := map[*func()]struct{}{}
-	f.mu.Lock()
-	for _, readers := range f.readers {
-		maps.Copy(woken, readers)
-	}
-	f.mu.Unlock()
-	for wake := range woken {
-		(*wake)()
-	}
-}
+func (f *feed) wakeAll() { f.readers.ChangedWhere(func(objectName) bool { return true }) }
 
 func (f *feed) setVersions(versions map[objectName]string) {
 	f.mu.Lock()
@@ -149,18 +136,9 @@ func (f *feed) version(name objectName) string {
 // subscribe returns once no later change to the object can be missed.
 func (h *Hub) subscribe(ctx context.Context, key feedKey, name objectName, wake func()) (*feed, func(), error) {
 	f, drop := h.holdFeed(key)
-	f.mu.Lock()
-	if f.readers[name] == nil {
-		f.readers[name] = map[*func()]struct{}{}
-	}
-	f.readers[name][&wake] = struct{}{}
-	f.mu.Unlock()
+	unsubscribe := f.readers.Subscribe(name, wake)
 	release := func() {
-		f.mu.Lock()
-		if delete(f.readers[name], &wake); len(f.readers[name]) == 0 {
-			delete(f.readers, name)
-		}
-		f.mu.Unlock()
+		unsubscribe()
 		drop()
 	}
 	select {

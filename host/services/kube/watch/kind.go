@@ -11,6 +11,7 @@ import (
 	"keelson.dev/keelson/host/scheduler/reads"
 	"keelson.dev/keelson/host/services/kube/api"
 	"keelson.dev/keelson/sdk"
+	"keelson.dev/keelson/sdk/private/retry"
 )
 
 // Discovery follows a new definition by a moment, and has no watch of its own.
@@ -75,27 +76,28 @@ func (k *kindWatch) lookAgain() {
 }
 
 func (k *kindWatch) run(ctx context.Context) {
-	for _, definitions := range []api.Resource{
-		{GroupVersionResource: schema.GroupVersionResource{Group: "apiextensions.k8s.io", Version: "v1", Resource: "customresourcedefinitions"}},
-		{GroupVersionResource: schema.GroupVersionResource{Group: "apiregistration.k8s.io", Version: "v1", Resource: "apiservices"}},
+	for _, source := range []schema.GroupVersionResource{
+		{Group: "apiextensions.k8s.io", Version: "v1", Resource: "customresourcedefinitions"},
+		{Group: "apiregistration.k8s.io", Version: "v1", Resource: "apiservices"},
 	} {
-		_, release, err := k.hub.subscribe(ctx, feedKey{Selection: api.Selection{Resource: definitions}}, objectName{}, k.lookAgain)
+		key := feedKey{Selection: api.Selection{Resource: api.Resource{GroupVersionResource: source}}}
+		_, release, err := k.hub.subscribe(ctx, key, objectName{}, k.lookAgain)
 		if err != nil {
 			return
 		}
 		defer release()
 	}
-	for pause := firstLook; api.Sleep(ctx, firstLook); {
+	backoff := retry.Backoff{First: firstLook, Max: lastPause}
+	for retry.Sleep(ctx, firstLook) == nil {
 		var again <-chan time.Time
-		if state := k.look(ctx); state == unclear || (state == absent && pause < lastPause) {
+		if state, pause := k.look(ctx), backoff.Next(); state == unclear || (state == absent && pause < lastPause) {
 			again = time.After(pause)
 		}
 		select {
 		case <-ctx.Done():
 		case <-k.poke:
-			pause = firstLook
+			backoff.Reset()
 		case <-again:
-			pause = min(4*pause, lastPause)
 		}
 	}
 }
