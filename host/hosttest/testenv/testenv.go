@@ -8,15 +8,15 @@ import (
 	"testing"
 )
 
-// ProgramsVariable names the folder that holds etcd, containerd and the like.
-const ProgramsVariable = "KEELSON_TEST_PROGRAMS"
+// programsVariable names the folder that contains etcd, containerd and the like.
+const programsVariable = "KEELSON_TEST_PROGRAMS"
 
 // Program returns the absolute path of an outside program.
 func Program(t testing.TB, name string) string {
 	t.Helper()
-	dir := os.Getenv(ProgramsVariable)
+	dir := os.Getenv(programsVariable)
 	if dir == "" {
-		Skip(t, "this test needs %s, and %s is not set: `make test` fetches it", name, ProgramsVariable)
+		Skip(t, "this test needs %s, and %s is not set: `make test` fetches it", name, programsVariable)
 	}
 	path, err := filepath.Abs(filepath.Join(dir, name))
 	if err == nil {

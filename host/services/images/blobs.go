@@ -36,7 +36,7 @@ func (i *importer) storeDocuments(ctx context.Context) error {
 				labels[fmt.Sprint(contentReference, "l.", at)] = layer.Descriptor.Digest.String()
 			}
 		default:
-			// Not "m.0", which may hold another platform for someone else.
+			// Not "m.0", which may refer to another platform for someone else.
 			labels[contentReference+"keelson"] = documents[n+1].Descriptor.Digest.String()
 		}
 		if err := i.storeDocument(ctx, document, labels); err != nil {

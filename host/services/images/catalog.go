@@ -20,7 +20,7 @@ type carried struct {
 	from *archive.Archive
 }
 
-// catalog is what the folder held at one moment.
+// catalog is what the folder contained at one moment.
 type catalog struct {
 	dir      string
 	archives []*archive.Archive
@@ -39,8 +39,8 @@ func (c *catalog) add(from *archive.Archive) {
 	named := false
 	for _, image := range from.Images {
 		for _, name := range image.Names {
-			if rival, ok := c.byName[name]; ok && rival.Config.Descriptor.Digest != image.Config.Descriptor.Digest {
-				c.remarks = append(c.remarks, fmt.Sprintf("%s and %s carry different images named %s; the second is used", rival.from.Path, from.Path, name))
+			if earlier, ok := c.byName[name]; ok && earlier.Config.Descriptor.Digest != image.Config.Descriptor.Digest {
+				c.remarks = append(c.remarks, fmt.Sprintf("%s and %s carry different images named %s; the second is used", earlier.from.Path, from.Path, name))
 			}
 			c.byName[name], named = carried{Image: image, name: name, from: from}, true
 		}
@@ -87,7 +87,7 @@ func (c *catalog) complete() bool { return !c.absent && len(c.unreadable) == 0 }
 
 func (c *catalog) missing(names []string) error {
 	text := fmt.Sprintf("image %s is missing: no archive in %s carries it", names[0], c.dir)
-	// Pulling is poor advice for a slip in the name: it may get someone else's image.
+	// Pulling is poor advice for a typo in the name: it may get someone else's image.
 	if similar := archive.Similar(names[0], c.archives); len(similar) > 0 {
 		text += ", only " + strings.Join(similar, " and ") + "; correct the name, or add an archive"
 	} else {

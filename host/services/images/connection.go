@@ -17,10 +17,10 @@ import (
 	"keelson.dev/keelson/host/scheduler/reads"
 )
 
-// glance paces the waits that are short and have no event to end them.
-const glance = 10 * time.Millisecond
+// shortPoll is the first interval of the waits that have no event to end them.
+const shortPoll = 10 * time.Millisecond
 
-// dial prepares a connection that mends itself. Its backoff starts over when
+// dial prepares a connection that reconnects by itself. Its backoff starts over when
 // the socket appears, so it can be both prompt and quiet.
 func (s *Store) dial() (err error) {
 	s.conn, err = grpc.NewClient("passthrough:///containerd",
@@ -29,7 +29,7 @@ func (s *Store) dial() (err error) {
 			return (&net.Dialer{}).DialContext(ctx, "unix", s.options.Socket)
 		}),
 		grpc.WithConnectParams(grpc.ConnectParams{
-			Backoff:           backoff.Config{BaseDelay: glance, Multiplier: 1.3, MaxDelay: 5 * time.Second},
+			Backoff:           backoff.Config{BaseDelay: shortPoll, Multiplier: 1.3, MaxDelay: 5 * time.Second},
 			MinConnectTimeout: 10 * time.Second,
 		}),
 		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(defaults.DefaultMaxRecvMsgSize)),

@@ -79,7 +79,7 @@ func TestRunningFollowsTasks(t *testing.T) {
 func TestPullingCountsOnlyTheImagesOwnBytes(t *testing.T) {
 	r := startRig(t)
 	r.reopen(func(o *Options) { o.Pull = true })
-	ctx, release, err := r.hold(r.ctx)
+	ctx, release, err := r.acquireLease(r.ctx)
 	r.ok(err)
 	defer release()
 	mine, theirs := digest.FromString("mine"), digest.FromString("theirs")

@@ -45,7 +45,7 @@ func (s *Store) surveyDigestName(ctx context.Context, name string, target ocispe
 	if _, err := s.client.ImageService().Get(ctx, byDigest); !errdefs.IsNotFound(err) {
 		return err
 	}
-	all.add("does not answer to "+byDigest, work{key: "name " + byDigest, image: name, run: func(ctx context.Context, _ *meter) error {
+	all.add("lacks its digest name "+byDigest, work{key: "name " + byDigest, image: name, run: func(ctx context.Context, _ *meter) error {
 		return s.nameByDigest(inNamespace(ctx), name, target)
 	}})
 	return nil

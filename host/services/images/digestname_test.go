@@ -31,17 +31,17 @@ func (r *rig) wantDigestNames(want ...string) {
 	}
 }
 
-func TestImportsAnswerToTheirDigestUntilTheyArePruned(t *testing.T) {
+func TestImportsHaveADigestNameUntilTheyArePruned(t *testing.T) {
 	r := startRig(t)
 	r.ship("all.tar", imagetest.New(app, 1), imagetest.New("localhost:5000/disk:1", 2))
 	r.sync()
-	spared := r.byDigest("example.com/app")
-	r.wantDigestNames(spared, r.byDigest("localhost:5000/disk"))
+	kept := r.byDigest("example.com/app")
+	r.wantDigestNames(kept, r.byDigest("localhost:5000/disk"))
 
 	r.ok(os.Remove(r.path("images/all.tar")))
-	r.keep = retention{spare: []string{app}}
+	r.keep = retention{kept: []string{app}}
 	r.sync()
-	r.wantDigestNames(spared)
+	r.wantDigestNames(kept)
 	r.wantGone(2)
 	r.keep = retention{}
 	r.sync()
@@ -55,7 +55,7 @@ func TestAnEarlierImportGainsItsDigestName(t *testing.T) {
 	r.ensure(app)
 	name := r.byDigest("example.com/app")
 	lose := func() { r.ok(r.client.ImageService().Delete(r.ctx, name)) }
-	r.after(lose, "the name is missing", r.drifts(r.Check, "does not answer to "+name, app))
+	r.after(lose, "the name is missing", r.drifts(r.Check, "lacks its digest name "+name, app))
 	r.sync()
 	r.wantDigestNames(name)
 

@@ -10,8 +10,8 @@ import (
 	"keelson.dev/keelson/sdk"
 )
 
-// checkPatience is how long a Check waits for archives that are being read.
-const checkPatience = time.Second
+// checkTimeout is how long a Check waits for archives that are being read.
+const checkTimeout = time.Second
 
 var errStillReading = errors.New("still reading")
 
@@ -88,7 +88,7 @@ func (s *Store) check(ctx context.Context, topics []topic, look func(context.Con
 	if err != nil {
 		return sdk.Status{}, err
 	}
-	brief, cancel := context.WithTimeoutCause(ctx, checkPatience, errStillReading)
+	brief, cancel := context.WithTimeoutCause(ctx, checkTimeout, errStillReading)
 	defer cancel()
 	found, err := s.folder.catalog(brief)
 	if errors.Is(err, errStillReading) {

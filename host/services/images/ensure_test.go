@@ -116,7 +116,7 @@ func TestOnlyWhatIsCarriedAndAbsentWouldBeImported(t *testing.T) {
 	}
 }
 
-func TestADamagedLayerSparesTheOtherImages(t *testing.T) {
+func TestADamagedLayerDoesNotFailTheOtherImages(t *testing.T) {
 	for _, name := range []string{"both.tar", "both.tar.gz"} {
 		r := startRig(t)
 		files := imagetest.OCI(imagetest.New(app, 1), imagetest.New(other, 2))
@@ -130,7 +130,7 @@ func TestADamagedLayerSparesTheOtherImages(t *testing.T) {
 	}
 }
 
-func TestDriftWakesTheCheckAndIsMended(t *testing.T) {
+func TestDriftWakesTheCheckAndIsRepaired(t *testing.T) {
 	r := startRig(t)
 	r.ship("app.tar", imagetest.New(app, 1))
 	r.ensure(app)
@@ -174,7 +174,7 @@ func TestAnUnfinishedBlobIsNotResumed(t *testing.T) {
 	r := startRig(t)
 	image := imagetest.New(app, 1)
 	r.ship("app.tar", image)
-	leased, _, err := r.hold(r.ctx)
+	leased, _, err := r.acquireLease(r.ctx)
 	r.ok(err)
 	layer := imagetest.Gzip(image.Layers[0])
 	writer, err := r.client.ContentStore().Writer(leased, content.WithRef("keelson-"+digest.FromBytes(layer).String()))
@@ -217,7 +217,7 @@ func TestContainerdKilledAtAnyPointOfAnImport(t *testing.T) {
 		image, _ := found.find(app)
 		job := r.queue.submit(0, []work{r.importWork(image)})[0]
 		for job.meter.moves.Load() < int64(moves) && len(r.Imports()) > 0 {
-			time.Sleep(glance / 50)
+			time.Sleep(shortPoll / 50)
 		}
 		r.kill()
 		<-job.done

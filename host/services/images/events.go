@@ -47,7 +47,7 @@ func (s *Store) followEvents() {
 		s.log.Debug("containerd's events ended", "error", err)
 		s.storeChanged(connection)
 		if time.Since(began) < time.Second {
-			_ = retry.Sleep(s.life, 10*glance) // whatever listens there may always refuse us
+			_ = retry.Sleep(s.life, 10*shortPoll) // whatever listens there may always refuse us
 		}
 	}
 }
@@ -64,7 +64,7 @@ func (s *Store) followSession() error {
 
 	// containerd does not confirm a subscription; an event that comes back does.
 	// Waking everyone at that point covers all that happened before it.
-	probe, backoff := time.After(0), retry.Backoff{First: glance, Max: time.Minute}
+	probe, backoff := time.After(0), retry.Backoff{First: shortPoll, Max: time.Minute}
 	for {
 		select {
 		case err := <-ended:
@@ -92,7 +92,7 @@ func (s *Store) awaitCRI(ctx context.Context) {
 			s.changes.Changed(topic{kind: criReady})
 			return
 		}
-		if retry.Sleep(ctx, min(glance+time.Since(began)/20, time.Second)) != nil {
+		if retry.Sleep(ctx, min(shortPoll+time.Since(began)/20, time.Second)) != nil {
 			return
 		}
 	}

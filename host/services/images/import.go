@@ -47,7 +47,7 @@ func (s *Store) importWork(image carried) work {
 // run names the image last. Until then nothing can start from it, and a name
 // that an earlier release used goes on working.
 func (i *importer) run(ctx context.Context) error {
-	leased, release, err := i.hold(ctx)
+	leased, release, err := i.acquireLease(ctx)
 	if err != nil {
 		return err
 	}
@@ -62,7 +62,7 @@ func (i *importer) run(ctx context.Context) error {
 			return err
 		}
 	}
-	return i.record(leased)
+	return i.register(leased)
 }
 
 func (i *importer) storeAndUnpack(ctx context.Context) error {
@@ -75,9 +75,9 @@ func (i *importer) storeAndUnpack(ctx context.Context) error {
 	return i.unpack(ctx, true)
 }
 
-// record also names the image by its ID, as CRI would. Being ours, that record
+// register also names the image by its ID, as CRI would. Being ours, that record
 // can be pruned; it keeps a retagged image for the containers that run it.
-func (i *importer) record(ctx context.Context) error {
+func (i *importer) register(ctx context.Context) error {
 	store, target := i.client.ImageService(), i.image.Target()
 	labels := map[string]string{managedLabel: managed, ownerLabel: imported}
 	byID := images.Image{Name: i.image.Config.Descriptor.Digest.String(), Target: target, Labels: labels}
@@ -112,7 +112,7 @@ func labelPaths(labels map[string]string) []string {
 // borrowWork unpacks and pins an image that containerd has and no archive does.
 func (s *Store) borrowWork(record images.Image) work {
 	return work{key: record.Name, image: record.Name, run: func(ctx context.Context, meter *meter) error {
-		ctx, release, err := s.hold(ctx)
+		ctx, release, err := s.acquireLease(ctx)
 		if err != nil {
 			return err
 		}

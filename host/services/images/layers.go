@@ -90,7 +90,7 @@ func (i *importer) protect(ctx context.Context, kind, id string) error {
 	return i.client.LeasesService().AddResource(ctx, leases.Lease{ID: leaseID}, leases.Resource{Type: kind, ID: id})
 }
 
-// readOn strikes members off wanted, and keeps or closes the stream.
+// readOn deletes from wanted what it stores, and keeps or closes the stream.
 func (i *importer) readOn(ctx context.Context, stream *archive.Stream, wanted map[string]bool) (err error) {
 	known := map[string]archive.Layer{}
 	for _, image := range i.image.from.Images {

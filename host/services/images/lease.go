@@ -14,7 +14,7 @@ import (
 )
 
 const (
-	// leaseID is fixed, so that the next run releases what a killed one held. It
+	// leaseID is fixed, so that the next run releases what a killed one leased. It
 	// has no expiry, which a clock that jumps from 1970 would bring on at once.
 	leaseID = "keelson-import"
 	// leaseLimit bounds a call that is made while other imports wait.
@@ -30,8 +30,8 @@ type lease struct {
 	streams map[*archive.Archive]*archive.Stream
 }
 
-// hold returns a context whose writes the lease protects until release.
-func (s *Store) hold(ctx context.Context) (leased context.Context, release func(), err error) {
+// acquireLease returns a context whose writes the lease protects until release.
+func (s *Store) acquireLease(ctx context.Context) (leased context.Context, release func(), err error) {
 	s.lease.mu.Lock()
 	defer s.lease.mu.Unlock()
 	if _, err := s.client.LeasesService().Create(ctx, leases.WithID(leaseID)); err != nil && !errdefs.IsAlreadyExists(err) {
@@ -70,9 +70,9 @@ func (s *Store) finishImports() {
 
 // collect has containerd remove now what has been deleted.
 func (s *Store) collect(ctx context.Context) error {
-	spare, err := s.client.LeasesService().Create(ctx, leases.WithID("keelson-collect-"+rand.Text()), leases.WithExpiration(time.Hour))
+	temporary, err := s.client.LeasesService().Create(ctx, leases.WithID("keelson-collect-"+rand.Text()), leases.WithExpiration(time.Hour))
 	if err == nil {
-		err = s.client.LeasesService().Delete(ctx, spare, leases.SynchronousDelete)
+		err = s.client.LeasesService().Delete(ctx, temporary, leases.SynchronousDelete)
 	}
 	if err != nil {
 		return fmt.Errorf("run containerd's garbage collection: %w", err)

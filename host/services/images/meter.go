@@ -41,13 +41,14 @@ func lock[K comparable](ctx context.Context, m *meter, locks *keylock.Map[K], ke
 	return unlock, err
 }
 
-// persevere doubles its patience with each attempt, in case the disk is only slow.
-func (q *queue) persevere(job *job) (err error) {
+// runWithRetries starts a frozen job again. It doubles the time limit with each
+// attempt, in case the disk is only slow.
+func (q *queue) runWithRetries(job *job) (err error) {
 	for attempt := range attempts {
 		if err = q.attempt(job, q.freezeLimit<<attempt); !errors.Is(err, errFrozen) {
 			break
 		}
-		q.log.Warn("gave up a frozen import", "image", job.image, "error", err)
+		q.log.Warn("cancelled an import that made no progress", "image", job.image, "error", err)
 	}
 	return err
 }

@@ -20,10 +20,10 @@ func (s *Store) prune(ctx context.Context, found *catalog, names []string, keep 
 	store := s.client.ImageService()
 	for _, record := range unwanted {
 		if record.Labels[ownerLabel] == borrowed {
-			s.log.Info("unpinning an image that nothing names any more", "image", record.Name)
+			s.log.Info("unpinning an image that is no longer used", "image", record.Name)
 			_, err = store.Update(ctx, images.Image{Name: record.Name, Target: record.Target}, "labels."+pinnedLabel, "labels."+ownerLabel)
 		} else {
-			s.log.Info("pruning an image that nothing names any more", "image", record.Name)
+			s.log.Info("pruning an image that is no longer used", "image", record.Name)
 			err = store.Delete(ctx, record.Name, images.DeleteTarget(&record.Target))
 		}
 		if err != nil && !errdefs.IsNotFound(err) {

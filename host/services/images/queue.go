@@ -99,7 +99,7 @@ func (q *queue) dispatch() {
 
 func (q *queue) run(job *job) {
 	began := time.Now()
-	if job.err = q.persevere(job); job.err != nil {
+	if job.err = q.runWithRetries(job); job.err != nil {
 		job.err = fmt.Errorf("import image %s: %w", job.image, job.err)
 	} else {
 		q.log.Info("imported an image", "image", job.image, "took", time.Since(began).Round(time.Millisecond))

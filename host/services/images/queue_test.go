@@ -38,12 +38,12 @@ func TestJobsAreSharedAndRunByPriority(t *testing.T) {
 		var order []string
 		began := func(name string) { order = append(order, name) }
 		q.submit(9, moving("first", 1, began))
-		last := q.submit(background, moving("spare", 1, began))
+		last := q.submit(background, moving("last", 1, began))
 		q.submit(background, moving("promoted", 1, began))
 		q.submit(5, moving("five", 1, began))
 		q.submit(1, moving("promoted", 1, began))
 		err := q.await(t.Context(), last)
-		if want := []string{"first", "promoted", "five", "spare"}; err != nil || !slices.Equal(order, want) {
+		if want := []string{"first", "promoted", "five", "last"}; err != nil || !slices.Equal(order, want) {
 			t.Errorf("ran %v (%v), want %v", order, err, want)
 		}
 	})

@@ -33,12 +33,12 @@ type rig struct {
 }
 
 type retention struct {
-	all   bool
-	spare []string
+	all  bool
+	kept []string
 }
 
 func (k retention) MayPrune(context.Context) bool  { return !k.all }
-func (k retention) Spare(context.Context) []string { return k.spare }
+func (k retention) Spare(context.Context) []string { return k.kept }
 
 func (r *rig) checkSync(ctx context.Context, named []string) (sdk.Status, error) {
 	return r.CheckSync(ctx, named, r.keep)
@@ -147,7 +147,7 @@ func (r *rig) reopen(change ...func(*Options)) {
 
 // after makes a change between the first look and the second. Like the host, it
 // looks again only when woken, so a change that wakes no one fails the test.
-func (r *rig) after(change func(), what string, holds func(ctx context.Context) bool) {
+func (r *rig) after(change func(), what string, done func(ctx context.Context) bool) {
 	r.t.Helper()
 	woken := make(chan struct{}, 1)
 	set := reads.NewSet(func() {
@@ -157,7 +157,7 @@ func (r *rig) after(change func(), what string, holds func(ctx context.Context) 
 		}
 	})
 	defer set.Close()
-	for !holds(reads.With(r.ctx, set)) {
+	for !done(reads.With(r.ctx, set)) {
 		if change != nil {
 			change()
 			change = nil
@@ -173,9 +173,9 @@ func (r *rig) after(change func(), what string, holds func(ctx context.Context) 
 	}
 }
 
-func (r *rig) until(what string, holds func(ctx context.Context) bool) {
+func (r *rig) until(what string, done func(ctx context.Context) bool) {
 	r.t.Helper()
-	r.after(nil, what, holds)
+	r.after(nil, what, done)
 }
 
 func (r *rig) ship(name string, images ...imagetest.Image) {
@@ -228,7 +228,7 @@ func (r *rig) copies(seed uint8) []string {
 	return found
 }
 
-// wantFiles collects garbage first, to show that the layers are held.
+// wantFiles collects garbage first, to show that the layers are referenced.
 func (r *rig) wantFiles(seeds ...uint8) {
 	r.t.Helper()
 	r.ok(r.collect(r.ctx))

@@ -44,12 +44,12 @@ const (
 
 // Options configures a [Store]. Dir, Socket and Snapshotter have defaults.
 type Options struct {
-	// Dir holds the archives. It and Socket are absolute paths.
+	// Dir contains the archives. It and Socket are absolute paths.
 	Dir    string
 	Socket string
 	// Snapshotter must be the one that CRI uses.
 	Snapshotter string
-	// StateDir keeps what compressed archives were found to hold. It may be
+	// StateDir keeps what compressed archives were found to contain. It may be
 	// lost at any time.
 	StateDir string
 	// Pull leaves the images that no archive carries to the kubelet.
@@ -57,7 +57,8 @@ type Options struct {
 	Log  hclog.Logger
 }
 
-// Store is the images of one containerd. It implements [sdk.Containers].
+// Store manages the images of one containerd. It implements [sdk.Containers], and
+// is safe for concurrent use.
 type Store struct {
 	options Options
 	log     hclog.Logger
@@ -77,7 +78,7 @@ type Store struct {
 	folder   *folder
 	queue    *queue
 	lease    lease
-	// These make imports that share an archive, a blob or a layer take turns.
+	// These keep two imports from working on one archive, blob or layer at once.
 	archives      keylock.Map[string]
 	blobs, layers keylock.Map[digest.Digest]
 }

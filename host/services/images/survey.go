@@ -21,11 +21,11 @@ type needs struct {
 	first string
 }
 
-func (n *needs) add(fault string, mend work) {
+func (n *needs) add(fault string, fix work) {
 	if len(n.works) == 0 {
-		n.first = fmt.Sprintf("image %s %s", mend.image, fault)
+		n.first = fmt.Sprintf("image %s %s", fix.image, fault)
 	}
-	n.works = append(n.works, mend)
+	n.works = append(n.works, fix)
 }
 
 func (n *needs) status() sdk.Status {

@@ -62,7 +62,7 @@ func (s *Store) CheckSync(ctx context.Context, named []string, keep Retention) (
 				return sdk.Status{}, s.cannotAsk(err)
 			}
 			if len(unwanted) > 0 {
-				status = sdk.Drifted("nothing names image %s any more", unwanted[0].Name)
+				status = sdk.Drifted("image %s is no longer used, and has not been pruned yet", unwanted[0].Name)
 			}
 		}
 		status.Warnings = slices.Concat(found.unreadable, found.remarks)

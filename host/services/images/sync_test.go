@@ -24,7 +24,7 @@ func TestSyncPrunesOnlyWhatIsOursAndUnnamed(t *testing.T) {
 	r.load(imagetest.New(foreign, 3))
 	r.ship("all.tar", imagetest.New(app, 1), imagetest.New(other, 2))
 	r.sync()
-	r.after(func() { r.ok(os.Remove(r.path("images/all.tar"))) }, "an image is left over", r.drifts(r.checkSync, "nothing names", app))
+	r.after(func() { r.ok(os.Remove(r.path("images/all.tar"))) }, "an image is left over", r.drifts(r.checkSync, "is no longer used", app))
 	r.sync(app)
 	r.wantNames(app, foreign)
 	r.wantGone(2)
@@ -40,7 +40,7 @@ func TestTheOtherSlotsImagesStay(t *testing.T) {
 	r.keep = retention{all: true}
 	r.sync()
 	r.wantNames(app, other)
-	r.keep = retention{spare: []string{app}}
+	r.keep = retention{kept: []string{app}}
 	r.sync()
 	r.wantNames(app)
 	r.wantFiles(1)
@@ -49,7 +49,7 @@ func TestTheOtherSlotsImagesStay(t *testing.T) {
 	}
 }
 
-func TestNothingIsPrunedWhileTheFolderIsInDoubt(t *testing.T) {
+func TestNothingIsPrunedWhileTheFolderIsUnreadable(t *testing.T) {
 	r := startRig(t)
 	r.ship("app.tar", imagetest.New(app, 1))
 	r.sync()
@@ -80,7 +80,7 @@ func TestARetaggedImageStaysWhileAContainerUsesIt(t *testing.T) {
 	_, err = r.client.ContentStore().Info(r.ctx, image.Target().Digest)
 	r.ok(err)
 
-	r.after(func() { r.ok(container.Delete(r.ctx)) }, "the old image is left over", r.drifts(r.checkSync, "nothing names"))
+	r.after(func() { r.ok(container.Delete(r.ctx)) }, "the old image is left over", r.drifts(r.checkSync, "is no longer used"))
 	r.sync()
 	r.wantGone(1)
 }

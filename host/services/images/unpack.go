@@ -29,18 +29,18 @@ const (
 	measureEvery = 3 * time.Second
 )
 
-// unpack makes the image's snapshots. With distrust it first discards those that
+// unpack makes the image's snapshots. With redo it first discards those that
 // were unpacked by others, who by default do not sync.
-func (i *importer) unpack(ctx context.Context, distrust bool) error {
+func (i *importer) unpack(ctx context.Context, redo bool) error {
 	chain := i.image.Chain()
 	for _, id := range slices.Backward(chain) {
 		if err := i.protect(ctx, "snapshots/"+i.options.Snapshotter, id.String()); err != nil {
 			return err
 		}
-		if !distrust {
+		if !redo {
 			continue
 		}
-		if err := i.discardDoubtful(ctx, id); err != nil {
+		if err := i.discardUnsynced(ctx, id); err != nil {
 			return fmt.Errorf("discard the unsynced layer %s: %w", id, err)
 		}
 	}
@@ -55,8 +55,8 @@ func (i *importer) unpack(ctx context.Context, distrust bool) error {
 	return nil
 }
 
-func (i *importer) discardDoubtful(ctx context.Context, id digest.Digest) error {
-	doubtful := func() (bool, error) {
+func (i *importer) discardUnsynced(ctx context.Context, id digest.Digest) error {
+	unsynced := func() (bool, error) {
 		info, err := i.snapshots.Stat(ctx, id.String())
 		if errdefs.IsNotFound(err) {
 			return false, nil
@@ -64,7 +64,7 @@ func (i *importer) discardDoubtful(ctx context.Context, id digest.Digest) error 
 		return err == nil && info.Labels[layerLabel] == "", err
 	}
 	// Looking first avoids a wait for whoever is unpacking a shared layer.
-	if found, err := doubtful(); !found {
+	if found, err := unsynced(); !found {
 		return err
 	}
 	unlock, err := lock(ctx, i.meter, &i.layers, id)
@@ -72,7 +72,7 @@ func (i *importer) discardDoubtful(ctx context.Context, id digest.Digest) error 
 		return err
 	}
 	defer unlock()
-	if found, err := doubtful(); !found {
+	if found, err := unsynced(); !found {
 		return err
 	}
 	if err = i.snapshots.Remove(ctx, id.String()); errdefs.IsFailedPrecondition(err) {

@@ -12,7 +12,7 @@ const verifiedFor = 4 * time.Minute
 
 // verified lists the images that were found in order, until containerd reports
 // a change. Looking one up takes several calls, and an add-on with a dozen is
-// checked whenever any of its pods stirs: on a slow board that starves the imports.
+// checked whenever any of its pods changes: on a slow board that starves the imports.
 type verified struct {
 	mu     sync.Mutex
 	images map[imageVersion]time.Time

@@ -56,7 +56,7 @@ func command(ctx context.Context, program string, args ...string) error {
 // execute returns an error only if the program did not get to exit.
 func execute(ctx context.Context, program string, args ...string) (outcome, error) {
 	result := outcome{line: strings.Join(append([]string{program}, args...), " ")}
-	// Not a pipe: a daemon would hold it open, or die of it when the host does.
+	// Not a pipe: a daemon would keep it open, or die of it when the host does.
 	fd, err := unix.MemfdCreate("output", unix.MFD_CLOEXEC)
 	if err != nil {
 		return result, fmt.Errorf("run `%s`: %w", result.line, err)
@@ -80,12 +80,12 @@ func execute(ctx context.Context, program string, args ...string) (outcome, erro
 	case err != nil && (!errors.As(err, &exit) || !exit.Exited()):
 		return result, fmt.Errorf("run `%s`: %w", result.line, err)
 	}
-	result.code, result.output = cmd.ProcessState.ExitCode(), lastWords(output)
+	result.code, result.output = cmd.ProcessState.ExitCode(), lastLogLines(output)
 	return result, nil
 }
 
-// lastWords returns the end of a file as one line, without OpenRC's asterisks.
-func lastWords(file *os.File) string {
+// lastLogLines returns the end of a file as one line, without OpenRC's asterisks.
+func lastLogLines(file *os.File) string {
 	size, _ := file.Seek(0, io.SeekEnd) // the exit status alone will do
 	tail, _ := io.ReadAll(io.NewSectionReader(file, max(0, size-outputLimit), outputLimit))
 	var lines []string

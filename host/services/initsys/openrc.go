@@ -13,7 +13,7 @@ import (
 
 const (
 	openrcStateDir = "/run/openrc"
-	// settleWait paces the wait for someone else's start or stop.
+	// settleWait is how often to check on someone else's start or stop.
 	settleWait = 100 * time.Millisecond
 )
 
@@ -25,7 +25,7 @@ const (
 	starting     = "starting"
 	crashed      = "crashed"
 	unsupervised = "unsupervised"
-	// respawning is ours: between two lives of a daemon OpenRC says "started".
+	// respawning is ours: between two runs of a daemon OpenRC says "started".
 	respawning = "respawning"
 )
 
@@ -99,8 +99,8 @@ func (o *openrc) reboot(ctx context.Context) error {
 	return command(ctx, "reboot") // process 1 is BusyBox or sysvinit
 }
 
-func (o *openrc) bringUp(ctx context.Context, service, verb string) error {
-	err := command(ctx, "rc-service", service, verb)
+func (o *openrc) bringUp(ctx context.Context, service, action string) error {
+	err := command(ctx, "rc-service", service, action)
 	if err == nil {
 		var state string
 		if state, err = o.state(ctx, service); err == nil && state != started && state != inactive {
@@ -117,17 +117,17 @@ func (o *openrc) bringUp(ctx context.Context, service, verb string) error {
 	return fmt.Errorf("%w; see %s", err, log)
 }
 
-// settle waits out a start or stop, and turns every kind of wreck into "stopped".
+// settle waits out a start or stop, and turns every failed state into "stopped".
 func (o *openrc) settle(ctx context.Context, service string) (string, error) {
 	for abandoned := false; ; {
 		state, err := o.state(ctx, service)
-		inMotion := state == starting || state == stopping
+		changing := state == starting || state == stopping
 		switch {
 		case err != nil:
 			return "", err
-		case state == crashed, state == unsupervised, inMotion && abandoned:
+		case state == crashed, state == unsupervised, changing && abandoned:
 			return stopped, o.clear(ctx, service, state)
-		case !inMotion:
+		case !changing:
 			return state, nil
 		}
 		if retry.Sleep(ctx, settleWait) != nil {
@@ -145,7 +145,7 @@ func (o *openrc) clear(ctx context.Context, service, state string) error {
 	if err := errors.Join(endLeftover(ctx, supervisor, service), endLeftover(ctx, daemon, service)); err != nil {
 		return err
 	}
-	// Only "stop" runs the script's own clean-up, but it may refuse a wreck.
+	// Only "stop" runs the script's own clean-up, but it may refuse a crashed service.
 	if command(ctx, "rc-service", "--nodeps", service, "stop") == nil {
 		if state, err := o.state(ctx, service); err == nil && state == stopped {
 			return nil

@@ -67,7 +67,7 @@ func hasExited(pidfd uintptr) bool {
 	}
 }
 
-// belongsTo judges a process by its environment and its cgroups, as /proc has
+// belongsTo identifies a process by its environment and its cgroups, as /proc has
 // them. From 0.62 OpenRC leaves RC_SVCNAME to the supervisor alone, so Keelson's
 // scripts set a variable of their own, and other services go by their cgroup.
 func belongsTo(service, environ, cgroups string) bool {

@@ -40,12 +40,14 @@ type manager interface {
 	close()
 }
 
-// System is the running init system. It implements [sdk.Services].
+// System is the running init system. It implements [sdk.Services]. Changes to one
+// service run one at a time.
 type System struct {
 	manager manager
-	records string
-	log     hclog.Logger
-	locks   keylock.Map[string]
+	// fingerprints is a folder with a file per service: what it was started under.
+	fingerprints string
+	log          hclog.Logger
+	locks        keylock.Map[string]
 }
 
 // New detects the init system. It does not yet talk to it.
@@ -53,7 +55,7 @@ func New(options Options) (*System, error) {
 	if options.Log == nil {
 		options.Log = hclog.NewNullLogger()
 	}
-	system := &System{records: filepath.Join(options.RunDir, "services"), log: options.Log}
+	system := &System{fingerprints: filepath.Join(options.RunDir, "services"), log: options.Log}
 	var err error
 	switch {
 	case exists(systemdBooted):
@@ -91,8 +93,8 @@ func (s *System) Ensure(ctx context.Context, name, fingerprint string) error {
 		if fingerprint == "" {
 			return s.manager.start(ctx, service)
 		}
-		record := filepath.Join(s.records, service)
-		startedUnder, err := os.ReadFile(record)
+		file := filepath.Join(s.fingerprints, service)
+		startedUnder, err := os.ReadFile(file)
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}
@@ -100,15 +102,15 @@ func (s *System) Ensure(ctx context.Context, name, fingerprint string) error {
 			return s.manager.start(ctx, service)
 		}
 		// Until the restart is known to be over, the service may run under either
-		// configuration. With no record, whoever comes next restarts it.
-		if err := durable.Remove(record); err != nil {
+		// configuration. With no file, whoever comes next restarts it.
+		if err := durable.Remove(file); err != nil {
 			return err
 		}
 		s.log.Info("starting a service with its new configuration", "service", service)
 		if err := s.manager.restart(ctx, service); err != nil {
 			return err
 		}
-		return durable.WriteFile(record, []byte(fingerprint), 0o600)
+		return durable.WriteFile(file, []byte(fingerprint), 0o600)
 	})
 }
 
@@ -130,19 +132,19 @@ func (s *System) Reboot(ctx context.Context) error {
 	return nil
 }
 
-func (s *System) change(ctx context.Context, name, verb string, act func(context.Context, string) error) error {
+func (s *System) change(ctx context.Context, name, action string, act func(context.Context, string) error) error {
 	service, err := serviceName(name)
 	if err != nil {
 		return err
 	}
-	progress.Report(ctx, fmt.Sprintf("service %s to %s", service, verb), verb+" "+service)
+	progress.Report(ctx, fmt.Sprintf("service %s to %s", service, action), action+" "+service)
 	unlock, err := s.locks.Lock(ctx, service)
 	if err == nil {
 		defer unlock()
 		err = act(ctx, service)
 	}
 	if err != nil {
-		return fmt.Errorf("%s service %s: %w", verb, service, err)
+		return fmt.Errorf("%s service %s: %w", action, service, err)
 	}
 	return nil
 }

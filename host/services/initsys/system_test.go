@@ -35,7 +35,7 @@ func (r *recorder) restart(_ context.Context, service string) error {
 }
 
 func TestOnlyAnotherFingerprintRestarts(t *testing.T) {
-	records, cut := t.TempDir(), errors.New("cut short")
+	dir, cut := t.TempDir(), errors.New("cut short")
 	for i, step := range []struct {
 		fingerprint string
 		outcome     error
@@ -53,7 +53,7 @@ func TestOnlyAnotherFingerprintRestarts(t *testing.T) {
 	} {
 		// Each step is a new run of the host.
 		asked := &recorder{during: func() error { return step.outcome }}
-		system := &System{manager: asked, records: records, log: hclog.NewNullLogger()}
+		system := &System{manager: asked, fingerprints: dir, log: hclog.NewNullLogger()}
 		err := system.Ensure(t.Context(), "a.service", step.fingerprint)
 		if !errors.Is(err, step.outcome) || !slices.Equal(asked.calls, []string{step.want}) {
 			t.Errorf("step %d: %v (%v), want %s", i, asked.calls, err, step.want)
@@ -61,7 +61,7 @@ func TestOnlyAnotherFingerprintRestarts(t *testing.T) {
 	}
 }
 
-func TestCallsForOneServiceTakeTurns(t *testing.T) {
+func TestCallsForOneServiceRunOneAtATime(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		asked := &recorder{during: func() error { <-t.Context().Done(); return nil }}
 		system := &System{manager: asked}

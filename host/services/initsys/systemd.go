@@ -52,7 +52,7 @@ func (s *systemd) look(ctx context.Context, service string) (*bus, dbus.UnitStat
 		return nil, dbus.UnitStatus{}, notInstalled("systemd unit " + unitOf(service))
 	}
 	if units[0].ActiveState != inactive {
-		s.resting.Delete(unitOf(service))
+		s.knownInactive.Delete(unitOf(service))
 	}
 	return bus, units[0], nil
 }

@@ -28,8 +28,8 @@ type systemd struct {
 	life    context.Context
 	end     context.CancelFunc
 	changes reads.Topics[string]
-	// resting holds the units that were last signalled as inactive.
-	resting sync.Map
+	// knownInactive has the units that were last signalled as inactive.
+	knownInactive sync.Map
 
 	mu        sync.Mutex
 	bus       *bus
@@ -97,7 +97,7 @@ func (s *systemd) follow(bus *bus, updates <-chan *dbus.PropertiesUpdate, overfl
 	for {
 		select {
 		case update := <-updates:
-			if s.isNews(update) {
+			if s.isChange(update) {
 				s.changes.Changed(update.UnitName)
 			}
 		case <-overflows:
@@ -110,22 +110,22 @@ func (s *systemd) follow(bus *bus, updates <-chan *dbus.PropertiesUpdate, overfl
 	}
 }
 
-// isNews breaks a loop: reading an inactive unit loads it, which may signal.
-func (s *systemd) isNews(update *dbus.PropertiesUpdate) bool {
+// isChange breaks a loop: reading an inactive unit loads it, which may signal.
+func (s *systemd) isChange(update *dbus.PropertiesUpdate) bool {
 	if !strings.HasSuffix(update.UnitName, ".service") {
 		return false
 	}
 	if state, _ := update.Changed["ActiveState"].Value().(string); state != inactive {
-		s.resting.Delete(update.UnitName)
+		s.knownInactive.Delete(update.UnitName)
 		return true
 	}
-	_, known := s.resting.LoadOrStore(update.UnitName, struct{}{})
+	_, known := s.knownInactive.LoadOrStore(update.UnitName, struct{}{})
 	return !known
 }
 
 func (s *systemd) wakeAll() {
 	if s.life.Err() == nil {
-		s.resting.Clear()
+		s.knownInactive.Clear()
 		s.changes.ChangedWhere(func(string) bool { return true })
 	}
 }

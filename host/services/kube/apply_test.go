@@ -59,12 +59,12 @@ func TestAFailingObjectBlocksNoOtherAndStopsPruning(t *testing.T) {
 	r.wantPresent(false, configMap("old", ""))
 }
 
-func TestPruningSparesWhatHoldsData(t *testing.T) {
+func TestPruningKeepsWhatContainsData(t *testing.T) {
 	r := newRig(t)
 	r.apply(widgetCRD, widget("a"), ownNamespace, claim, configMap("a", ""), configMap("replaced", ""))
 	r.delete(configMap("replaced", ""))
 	r.put(configMap("replaced", "by: user"))
-	r.wantDrift(r.check(r.set()), "has left the set")
+	r.wantDrift(r.check(r.set()), "no longer part of the component")
 	r.wantReady(r.check(r.apply()), "PersistentVolumeClaim $id/data")
 	r.wantPresent(false, widget("a"), configMap("a", ""))
 	r.wantPresent(true, widgetCRD, ownNamespace, claim, configMap("replaced", ""))
@@ -212,8 +212,8 @@ prune ConfigMap $id/gone []`)
 func TestAServiceThatWasCutOffGetsItsAddressBack(t *testing.T) {
 	r := newRig(t)
 	first := netip.MustParseAddr(r.live(`{apiVersion: v1, kind: Service, metadata: {name: kubernetes, namespace: default}}`).String("spec", "clusterIP"))
-	reservedFor := func(holder string, address netip.Addr) kube.Set {
-		r.put(fmt.Sprintf(`{apiVersion: networking.k8s.io/v1, kind: IPAddress, metadata: {name: %s}, spec: {parentRef: {resource: services, namespace: $id, name: %s}}}`, address, holder))
+	reservedFor := func(service string, address netip.Addr) kube.Set {
+		r.put(fmt.Sprintf(`{apiVersion: networking.k8s.io/v1, kind: IPAddress, metadata: {name: %s}, spec: {parentRef: {resource: services, namespace: $id, name: %s}}}`, address, service))
 		return r.set(fmt.Sprintf(`{apiVersion: v1, kind: Service, metadata: {name: dns, namespace: $id}, spec: {clusterIP: %s, ports: [{port: 53}]}}`, address))
 	}
 	r.wantError(r.client.ApplySet(r.ctx(), reservedFor("another", first.Next())), sdk.ErrPermanent, "already allocated")

@@ -22,12 +22,13 @@ import (
 // Options are what the client needs from the rest of the host.
 type Options struct {
 	Log hclog.Logger
-	// Node and Containers are asked when a pod or a Node is judged.
+	// Node and Containers are asked when a pod or a Node is checked.
 	Node       func(ctx context.Context) (sdk.NodeFacts, error)
 	Containers ready.Containers
 }
 
-// Client is safe for concurrent use.
+// Client follows one kubeconfig, and reconnects when that changes. It is safe
+// for concurrent use.
 type Client struct {
 	log      hclog.Logger
 	local    ready.Local
@@ -46,7 +47,7 @@ type Client struct {
 	unusable    error
 }
 
-// New returns a client whose calls cannot tell anything until [Client.Use].
+// New returns a client whose calls fail until [Client.Use].
 func New(options Options) *Client {
 	if options.Log == nil {
 		options.Log = hclog.NewNullLogger()

@@ -109,7 +109,7 @@ func situations() map[string]situation {
 	}
 }
 
-func TestOnlyDeleteDataTakesWhatHoldsOrOwnsData(t *testing.T) {
+func TestOnlyDeleteDataTakesWhatContainsOrOwnsData(t *testing.T) {
 	for title, s := range situations() {
 		for _, how := range []string{"pruned", "removed"} {
 			t.Run(title+"/"+how, func(t *testing.T) {
@@ -172,7 +172,7 @@ func TestWhatWasKeptIsListedWhileItIsLeftOver(t *testing.T) {
 	r.wantPresent(true, kept("back"), kept("moved"), kept("released"))
 }
 
-func TestDeletingWhatWasKeptSparesTheNamespaceOfWhatWasNot(t *testing.T) {
+func TestDeletingWhatWasKeptKeepsTheNamespaceOfWhatWasNot(t *testing.T) {
 	r := newRig(t)
 	inside := `{apiVersion: v1, kind: ConfigMap, metadata: {name: a, namespace: $id-own}}`
 	r.apply(ownNamespace, inside)

@@ -64,7 +64,7 @@ func TestOthersFieldsAreNoDrift(t *testing.T) {
 	r.wantReady(r.check(set))
 }
 
-func TestARivalIsLeftAloneAfterThreeReverts(t *testing.T) {
+func TestAFieldThatKeepsChangingIsLeftAloneAfterThreeReverts(t *testing.T) {
 	r := newRig(t)
 	object := configMap("a", "k: ours")
 	set := r.apply(object)

@@ -28,7 +28,7 @@ func (p pluginAPI) List(ctx context.Context, query sdk.Query) ([]sdk.Object, err
 
 func (p pluginAPI) Check(ctx context.Context, condition sdk.Condition) (sdk.Status, error) {
 	return connected(ctx, p.client, func(hub *watch.Hub) (sdk.Status, error) {
-		return ready.NewJudge(hub, p.client.local).Condition(ctx, condition)
+		return ready.NewChecker(hub, p.client.local).Condition(ctx, condition)
 	})
 }
 

@@ -55,13 +55,13 @@ func TestTheEnginesPolicy(t *testing.T) {
 	first := rigOn(t, server)
 	first.must(first.admin.Apply(first.ctx(), podsecurity.Policy()...))
 	for name, test := range map[string]func(*rig){
-		"a shared namespace is held to the same level as any other": sharedIsBaseline,
-		"an add-on's own namespace is open":                         ownNamespaceIsOpen,
-		"a shared namespace admits only the add-on's pods":          onlyTheAddonIsAdmitted,
-		"an operator may make pods":                                 operatorMakesPods,
-		"someone else's label wins":                                 labelWins,
-		"workloads from before go on":                               workloadsAreAdopted,
-		"the audit log":                                             func(r *rig) { auditIsSparing(r, log) },
+		"a shared namespace has the same level as any other": sharedIsBaseline,
+		"an add-on's own namespace is open":                  ownNamespaceIsOpen,
+		"a shared namespace admits only the add-on's pods":   onlyTheAddonIsAdmitted,
+		"an operator may make pods":                          operatorMakesPods,
+		"someone else's label wins":                          labelWins,
+		"workloads from before go on":                        workloadsAreAdopted,
+		"the audit log":                                      func(r *rig) { auditIsSparing(r, log) },
 	} {
 		t.Run(name, func(t *testing.T) { test(rigOn(t, server)) })
 	}
@@ -227,7 +227,7 @@ func labelWins(r *rig) {
 	r.awaitAdmission(podWith(ownedBy("DaemonSet", "agent"), onHost), podWith("name: a", onHost))
 	r.applyAddon(agent,
 		"{apiVersion: v1, kind: Namespace, metadata: {name: $id, labels: {"+podsecurity.EnforceLabel+": privileged}}}")
-	r.eventually("the label to hold for all", func() bool { return r.admits(r.admin, podWith("name: a", onHost)) })
+	r.eventually("the label to apply to all", func() bool { return r.admits(r.admin, podWith("name: a", onHost)) })
 }
 
 func workloadsAreAdopted(r *rig) {

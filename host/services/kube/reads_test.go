@@ -58,7 +58,7 @@ func TestAKindComesAndGoes(t *testing.T) {
 	}
 }
 
-func TestForbiddenCannotTellUntilRightsAreGranted(t *testing.T) {
+func TestForbiddenIsUnknownUntilRightsAreGranted(t *testing.T) {
 	r := newRig(t)
 	r.put(configMap("a", ""))
 	nobody := r.connect(r.server.Unprivileged)
@@ -70,7 +70,7 @@ func TestForbiddenCannotTellUntilRightsAreGranted(t *testing.T) {
 	}, r.finds(nobody, configMap("a", "")))
 }
 
-func TestAnAggregatedAPIThatIsDownCannotTell(t *testing.T) {
+func TestAnAggregatedAPIThatIsDownIsUnknown(t *testing.T) {
 	r := newRig(t)
 	service := `{apiVersion: apiregistration.k8s.io/v1, kind: APIService, metadata: {name: v1.$id.test},
   spec: {group: $id.test, version: v1, groupPriorityMinimum: 1, versionPriority: 1, service: {namespace: $id, name: absent}}}`
@@ -86,7 +86,7 @@ func TestAnAggregatedAPIThatIsDownCannotTell(t *testing.T) {
 	r.reader().after(func() { r.delete(service) }, get)
 }
 
-func TestAServerThatIsStartingCannotTell(t *testing.T) {
+func TestAServerThatIsStartingIsUnknown(t *testing.T) {
 	r := newRig(t)
 	var ready atomic.Bool
 	client := r.connect(r.server.Proxy(t, func(w http.ResponseWriter, request *http.Request, api http.Handler) {

@@ -27,7 +27,7 @@ func (r *rig) runPod(name, nodeName, containerID string) {
   containerStatuses: [{name: main, ready: true, containerID: "containerd://`+containerID+`", state: {running: {}}}]}`)
 }
 
-func (r *rig) holds(condition sdk.Condition) sdk.Status {
+func (r *rig) condition(condition sdk.Condition) sdk.Status {
 	r.Helper()
 	status, err := r.client.For("plugin").Check(r.ctx(), condition)
 	r.must(err)
@@ -55,11 +55,11 @@ func TestReadyFromTheLastBootDoesNotCount(t *testing.T) {
 		r.bootID, r.running = "boot-2", nil
 		r.mu.Unlock()
 		thisNode := sdk.Condition{Object: r.ref(node("$id")), Type: "Ready"}
-		r.wantWaiting(r.check(set), "pod web-1 has not been reported by the kubelet in this boot")
-		r.wantWaiting(r.holds(thisNode), "in this boot")
+		r.wantWaiting(r.check(set), "pod web-1 has not been reported by the kubelet since this node booted")
+		r.wantWaiting(r.condition(thisNode), "since it booted")
 		r.kubelet("$id", "boot-2", "True")
-		r.wantReady(r.holds(thisNode))
-		r.wantWaiting(r.check(set), "its containers do not run")
+		r.wantReady(r.condition(thisNode))
+		r.wantWaiting(r.check(set), "its containers are not running")
 		r.runPod("web-1", "$id", "bbb")
 		r.wantReady(r.check(set))
 	}
@@ -104,7 +104,7 @@ func TestAStuckPodIsExplainedAndMakesNoProgress(t *testing.T) {
 	}
 }
 
-func TestAnAbsentPeerIsAWarning(t *testing.T) {
+func TestANodeThatIsDownIsAWarning(t *testing.T) {
 	for workload, status := range map[string]string{
 		daemonSet: `{observedGeneration: 1}`,
 		strings.Replace(deployment, "spec: {", "spec: {replicas: 2, ", 1): `{observedGeneration: 1, replicas: 2, updatedReplicas: 2}`,
@@ -117,7 +117,7 @@ func TestAnAbsentPeerIsAWarning(t *testing.T) {
 		r.runPod("web-2", "$id-peer", "bbb")
 		r.wantWaiting(r.check(set))
 		r.runPod("web-1", "$id", "aaa")
-		r.wantReady(r.check(set), "node $id-peer, which is absent")
+		r.wantReady(r.check(set), "node $id-peer, which is NotReady or gone")
 	}
 }
 
@@ -165,17 +165,17 @@ func TestConditionsAndPaths(t *testing.T) {
 	r := newRig(t)
 	ref := r.ref(widget("a"))
 	available, deployed := sdk.Condition{Object: ref, Type: "Available"}, sdk.Condition{Object: ref, JSONPath: "{.status.phase}", Value: "Deployed"}
-	r.wantWaiting(r.holds(available), "the API to serve Widget")
+	r.wantWaiting(r.condition(available), "the API to serve Widget")
 	r.apply(widgetCRD, widget("a"))
-	r.wantWaiting(r.holds(sdk.Condition{Object: r.ref(widget("b"))}), "Widget $id/b to exist")
-	r.wantWaiting(r.holds(sdk.Condition{Object: ref, JSONPath: "{.status.list[3]}"}), "to be set")
+	r.wantWaiting(r.condition(sdk.Condition{Object: r.ref(widget("b"))}), "Widget $id/b to exist")
+	r.wantWaiting(r.condition(sdk.Condition{Object: ref, JSONPath: "{.status.list[3]}"}), "to be set")
 	r.patch(widget("a"), "", `{status: {phase: Deploying, conditions: [{type: Available, status: "False", message: no disk}]}}`)
-	r.wantWaiting(r.holds(available), "Widget $id/a to be Available (no disk)")
-	r.wantWaiting(r.holds(deployed), `"Deployed", not "Deploying"`)
+	r.wantWaiting(r.condition(available), "Widget $id/a to be Available (no disk)")
+	r.wantWaiting(r.condition(deployed), `"Deployed", not "Deploying"`)
 	r.patch(widget("a"), "", `{status: {observedGeneration: 1, phase: Deployed, conditions: [{type: Available, status: "True"}]}}`)
-	r.wantWaiting(r.holds(deployed), "its latest change")
+	r.wantWaiting(r.condition(deployed), "its latest change")
 	r.patch(widget("a"), "", `{status: {observedGeneration: 100}}`)
-	r.wantReady(sdk.All(r.holds(available), r.holds(deployed)))
+	r.wantReady(sdk.All(r.condition(available), r.condition(deployed)))
 	for _, path := range []string{".status.phase", "{.status["} {
 		_, err := r.admin.Check(r.ctx(), sdk.Condition{Object: ref, JSONPath: path})
 		r.wantError(err, sdk.ErrPermanent, "JSONPath")
@@ -196,7 +196,7 @@ func TestAPendingClaimSaysThatItHasNoStorageClass(t *testing.T) {
 	r.wantWaiting(r.check(set), "until PersistentVolumeClaim $id/data is bound", cause)
 }
 
-func TestABarePodThatItsNodeStoppedIsMadeAgain(t *testing.T) {
+func TestABarePodThatItsNodeStoppedIsRecreated(t *testing.T) {
 	r := newRig(t)
 	for i, c := range []struct {
 		policy, status string
@@ -222,7 +222,7 @@ func TestABarePodThatItsNodeStoppedIsMadeAgain(t *testing.T) {
 	}
 }
 
-func TestABarePodIsMadeAgainForNewSettings(t *testing.T) {
+func TestABarePodIsRecreatedForNewSettings(t *testing.T) {
 	r := newRig(t)
 	uidWith := func(annotations string) string {
 		r.apply(strings.Replace(pod("p", ""), "labels", "annotations: {"+annotations+"}, labels", 1))

@@ -32,13 +32,13 @@ func TestRemovalTakesResourcesBeforeTheirOperator(t *testing.T) {
 	set := r.apply(widgetCRD, widget("a"), deployment, configMap("a", ""), ownNamespace)
 	r.patch(widget("a"), "", `{metadata: {finalizers: [test.dev/cleanup]}}`)
 	r.status(deployment, `{replicas: 1}`)
-	r.wantWaiting(r.remove(set, true), "Widget $id/a to be deleted (held by test.dev/cleanup)")
+	r.wantWaiting(r.remove(set, true), "Widget $id/a to be deleted (blocked by finalizer test.dev/cleanup)")
 	r.wantPresent(true, deployment)
 	r.patch(widget("a"), "", `{metadata: {finalizers: null}}`)
 	r.wantWaiting(r.remove(set, false), "Deployment $id/web", "foregroundDeletion")
 	r.wantPresent(true, configMap("a", ""))
 	r.patch(deployment, "", `{metadata: {finalizers: null}}`)
-	r.eventually("the namespace's turn", func() bool { return strings.Contains(r.remove(r.set(), false).Message, "Namespace") })
+	r.eventually("the removal to reach the namespace", func() bool { return strings.Contains(r.remove(r.set(), false).Message, "Namespace") })
 	r.finalizeNamespace()
 	r.wantReady(r.remove(set, false))
 	r.wantPresent(false, widgetCRD, configMap("a", ""), `{apiVersion: v1, kind: ConfigMap, metadata: {name: keelson-set-$id, namespace: kube-system}}`)
@@ -49,16 +49,16 @@ func TestRemovalKeepsDataUnlessTold(t *testing.T) {
 	set := r.apply(widgetCRD, ownNamespace, claim)
 	r.patch(claim, "", `{metadata: {finalizers: null}, spec: {volumeName: disk}}`)
 	r.put(widget("users"), `{apiVersion: v1, kind: Secret, metadata: {name: users, namespace: $id-own}}`)
-	r.wantReady(r.remove(set, false), "still holds Widget $id/users", "still holds Secret $id-own/users", "$id/data was kept")
+	r.wantReady(r.remove(set, false), "still contains Widget $id/users", "still contains Secret $id-own/users", "$id/data was kept")
 	r.wantPresent(true, widgetCRD, ownNamespace, claim, widget("users"))
 
-	r.eventually("the namespace's turn", func() bool { return strings.Contains(r.remove(set, true).Message, "Namespace") })
+	r.eventually("the removal to reach the namespace", func() bool { return strings.Contains(r.remove(set, true).Message, "Namespace") })
 	r.finalizeNamespace()
 	r.wantReady(r.remove(set, true))
 	r.wantPresent(false, widgetCRD, ownNamespace, claim)
 }
 
-func TestRemovalSparesWhatAnotherComponentUses(t *testing.T) {
+func TestRemovalKeepsWhatAnotherComponentUses(t *testing.T) {
 	r := newRig(t)
 	set := r.apply(widgetCRD, ownNamespace, configMap("a", ""))
 	other := r.set(strings.Replace(widget("b"), "namespace: $id", "namespace: $id-own", 1), configMap("a", ""))

@@ -167,7 +167,7 @@ func (r *rig) wantText(got string, parts ...string) {
 	r.Helper()
 	for _, part := range parts {
 		if !strings.Contains(got, r.expand(part)) {
-			r.Fatalf("got %q, want it to hold %q", got, r.expand(part))
+			r.Fatalf("got %q, want it to contain %q", got, r.expand(part))
 		}
 	}
 }
@@ -196,7 +196,7 @@ func (r *rig) wantDrift(status sdk.Status, parts ...string) {
 	r.wantText(status.Message, parts...)
 }
 
-// wantError also demands that err is of no other kind. Nil means "cannot tell".
+// wantError also demands that err is of no other kind. Nil means that the state is unknown.
 func (r *rig) wantError(err, kind error, parts ...string) {
 	r.Helper()
 	if err == nil {
@@ -210,9 +210,9 @@ func (r *rig) wantError(err, kind error, parts ...string) {
 	r.wantText(err.Error(), parts...)
 }
 
-func (r *rig) eventually(what string, holds func() bool) {
+func (r *rig) eventually(what string, done func() bool) {
 	r.Helper()
-	for deadline := time.Now().Add(patience); !holds(); time.Sleep(10 * time.Millisecond) {
+	for deadline := time.Now().Add(patience); !done(); time.Sleep(10 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			r.Fatalf("gave up waiting for %s", what)
 		}
@@ -250,7 +250,7 @@ func (rd *reader) after(change func(), sees func(context.Context) bool) {
 	var seen bool
 	look := func(ctx context.Context) { seen = sees(ctx) }
 	if rd.read(look); seen {
-		rd.Fatal("it holds before the change")
+		rd.Fatal("it is so before the change")
 	}
 	change()
 	for deadline := time.After(patience); !seen; {

@@ -14,17 +14,17 @@ type (
 	Set = sets.Set
 	// Change is what applying a set would do to one object.
 	Change = sets.Change
-	// Remains is what the cluster holds of a set.
+	// Remains is what is left of a set in the cluster.
 	Remains = sets.Remains
 	// Kept is an object that has left its set, and stays for its data.
 	Kept = sets.Kept
 	// Stamp says which definition of a component a set is.
 	Stamp = sets.Stamp
-	// Record is what the cluster says of a set.
-	Record = sets.Record
+	// Record is what a set's inventory says of it.
+	Record = sets.Summary
 )
 
-// ApplySet makes the cluster hold the set, and prunes what has left it. It
+// ApplySet applies the set, and prunes what is no longer in it. It
 // waits for definitions and webhooks until ctx ends, and says so through
 // package progress.
 func (c *Client) ApplySet(ctx context.Context, set Set) error {
@@ -42,7 +42,7 @@ func (c *Client) RemoveSet(ctx context.Context, set Set, deleteData bool) (sdk.S
 	return connected(ctx, c, func(hub *watch.Hub) (sdk.Status, error) { return c.sets.Remove(ctx, hub, set, deleteData) })
 }
 
-// Remains lists what the cluster holds of each set. Gone is as in [Set].
+// Remains lists what is in the cluster of each set. Gone is as in [Set].
 func (c *Client) Remains(ctx context.Context, gone func(component string) bool) ([]Remains, error) {
 	return connected(ctx, c, func(hub *watch.Hub) ([]Remains, error) { return c.sets.Remains(ctx, hub, gone) })
 }
@@ -57,14 +57,14 @@ func (c *Client) DiffSet(ctx context.Context, set Set) ([]Change, error) {
 	return connected(ctx, c, func(hub *watch.Hub) ([]Change, error) { return c.sets.Diff(ctx, hub, set) })
 }
 
-// Record reads a set's record, as a node in this role may.
+// Record reads a set's inventory, as a node in this role may.
 func (c *Client) Record(ctx context.Context, set string, role sdk.Role) (Record, error) {
-	return connected(ctx, c, func(hub *watch.Hub) (Record, error) { return sets.ReadRecord(ctx, hub, set, role != sdk.ControlPlane) })
+	return connected(ctx, c, func(hub *watch.Hub) (Record, error) { return sets.ReadSummary(ctx, hub, set, role != sdk.ControlPlane) })
 }
 
-// CheckRecord says whether the objects that a record lists are there and ready.
+// CheckRecord says whether the objects that an inventory lists are there and ready.
 func (c *Client) CheckRecord(ctx context.Context, record Record) (sdk.Status, error) {
-	return connected(ctx, c, func(hub *watch.Hub) (sdk.Status, error) { return c.sets.CheckRecord(ctx, hub, record) })
+	return connected(ctx, c, func(hub *watch.Hub) (sdk.Status, error) { return c.sets.CheckSummary(ctx, hub, record) })
 }
 
 // StampSet records the stamp of a component that keeps no objects.

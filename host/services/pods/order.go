@@ -14,21 +14,21 @@ import (
 type stage string
 
 const (
-	workloads  stage = "workloads"
-	services   stage = "storage and system pods"
-	foundation stage = "the network's and the control plane's pods"
-	datastore  stage = "the datastore's pods"
+	workloads      stage = "workloads"
+	services       stage = "storage and system pods"
+	infrastructure stage = "the network's and the control plane's pods"
+	datastore      stage = "the datastore's pods"
 )
 
-func stages() []stage { return []stage{workloads, services, foundation, datastore} }
+func stages() []stage { return []stage{workloads, services, infrastructure, datastore} }
 
 // limit caps a pod's own grace period.
 func (s stage) limit(grace time.Duration) time.Duration {
 	switch s {
 	case workloads:
 		return grace
-	case foundation:
-		// They hold no data, and an API server waits for every open watch to end.
+	case infrastructure:
+		// They have no data, and an API server waits for every open watch to end.
 		return 3 * time.Second
 	default:
 		return 15 * time.Second
@@ -49,7 +49,7 @@ func stageOf(p pod, all []pod) stage {
 	case p.isVolumeDriver() || besideDriver:
 		return services
 	case p.usesHostNetwork() && (system || p.mountsPathWith("/cni/")):
-		return foundation
+		return infrastructure
 	case system, p.isNodeAgent():
 		return services
 	}

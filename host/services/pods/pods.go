@@ -37,7 +37,7 @@ const (
 )
 
 // Stop stops the pods of the device under root. No workload gets longer than
-// grace to end. A pod that cannot be stopped holds up no other. The kubelet
+// grace to end. A pod that cannot be stopped blocks no other. The kubelet
 // must have stopped already.
 func Stop(ctx context.Context, root string, grace time.Duration) error {
 	root = filepath.Join("/", root)

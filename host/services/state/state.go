@@ -1,6 +1,6 @@
 // Package state keeps the few facts that cannot be observed. Each value is
 // stored twice with its format version and checksum, so that a damaged file is
-// noticed, set aside and restored.
+// noticed, quarantined and restored.
 package state
 
 import (
@@ -19,12 +19,12 @@ import (
 	"keelson.dev/keelson/sdk/private/durable"
 )
 
-// MaxValue keeps state small: it is for intent, not for data.
-const MaxValue = 4 << 20
+// maxValue keeps state small: it is for intent, not for data.
+const maxValue = 4 << 20
 
 var validName = regexp.MustCompile(`^[a-z0-9][a-z0-9.-]{0,127}$`)
 
-// Store is a folder of values.
+// Store is a folder of values. It is safe for concurrent use, but by one process only.
 type Store struct {
 	dir     string
 	changes reads.Topics[string]
@@ -66,8 +66,8 @@ func (b Bucket) path(key string) (string, error) {
 	return filepath.Join(b.dir, key+".json"), nil
 }
 
-// spare is written second and deleted first, so it is never the newer copy.
-func spare(path string) string { return path + "_spare" }
+// backupOf names the copy that is written second and deleted first, so it is never the newer.
+func backupOf(path string) string { return path + "_spare" }
 
 // Get returns a value, or [sdk.ErrNotFound].
 func (b Bucket) Get(ctx context.Context, key string) ([]byte, error) {
@@ -78,7 +78,7 @@ func (b Bucket) Get(ctx context.Context, key string) ([]byte, error) {
 	b.store.changes.Note(ctx, path)
 	b.store.mu.Lock()
 	defer b.store.mu.Unlock()
-	value, err := readRecord(path)
+	value, err := readValue(path)
 	if err != nil && !errors.Is(err, errNewer) {
 		value, err = b.store.recover(path, err)
 	}
@@ -88,22 +88,22 @@ func (b Bucket) Get(ctx context.Context, key string) ([]byte, error) {
 	return value, err
 }
 
-// Peek is [Bucket.Get] for another process than the store's owner: it mends nothing.
+// Peek is [Bucket.Get] for another process than the store's owner: it repairs nothing.
 func (b Bucket) Peek(key string) ([]byte, error) {
 	path, err := b.path(key)
 	if err != nil {
 		return nil, err
 	}
-	value, err := readRecord(path)
+	value, err := readValue(path)
 	if errors.Is(err, errDamaged) || errors.Is(err, fs.ErrNotExist) {
-		return readRecord(spare(path))
+		return readValue(backupOf(path))
 	}
 	return value, err
 }
 
-// recover answers from the spare. Mending is best-effort: the disk may be read-only.
+// recover answers from the backup copy. The repair is best-effort: the disk may be read-only.
 func (s *Store) recover(path string, cause error) ([]byte, error) {
-	value, err := readRecord(spare(path))
+	value, err := readValue(backupOf(path))
 	if err != nil && !errors.Is(cause, errDamaged) && !errors.Is(cause, fs.ErrNotExist) {
 		return nil, cause // it may be whole, and readable next time
 	}
@@ -113,15 +113,15 @@ func (s *Store) recover(path string, cause error) ([]byte, error) {
 	}
 	switch {
 	case err == nil:
-		s.noteDamage(path + " was damaged, and was restored from its spare copy")
-		_ = writeRecord(path, value)
+		s.noteDamage(path + " was damaged, and was restored from its backup copy")
+		_ = writeValue(path, value)
 		return value, nil
 	case errors.Is(err, errDamaged):
-		_ = durable.Rename(spare(path), spare(path)+"_damaged")
+		_ = durable.Rename(backupOf(path), backupOf(path)+"_damaged")
 	case !damaged || !errors.Is(err, fs.ErrNotExist):
 		return nil, err
 	}
-	s.noteDamage(path + " was damaged beyond repair, and was set aside")
+	s.noteDamage(path + " was damaged beyond repair, and was quarantined")
 	return nil, fs.ErrNotExist
 }
 
@@ -135,24 +135,24 @@ func (s *Store) noteDamage(sentence string) {
 
 // Put stores a value durably. Storing the same value again writes nothing.
 func (b Bucket) Put(_ context.Context, key string, value []byte) error {
-	if len(value) > MaxValue {
-		return sdk.Permanent(fmt.Errorf("state %s has %d bytes; the limit is %d", key, len(value), MaxValue))
+	if len(value) > maxValue {
+		return sdk.Permanent(fmt.Errorf("state %s has %d bytes; the limit is %d", key, len(value), maxValue))
 	}
 	return b.change(key, func(path string) error {
 		if err := durable.MkdirAll(b.dir, 0o700); err != nil {
 			return err
 		}
-		if err := writeRecord(path, value); err != nil {
+		if err := writeValue(path, value); err != nil {
 			return err
 		}
-		return writeRecord(spare(path), value)
+		return writeValue(backupOf(path), value)
 	})
 }
 
 // Delete forgets a value.
 func (b Bucket) Delete(_ context.Context, key string) error {
 	return b.change(key, func(path string) error {
-		if err := durable.Remove(spare(path)); err != nil {
+		if err := durable.Remove(backupOf(path)); err != nil {
 			return err
 		}
 		return durable.Remove(path)
@@ -166,7 +166,7 @@ func (b Bucket) change(key string, write func(path string) error) error {
 	}
 	b.store.mu.Lock()
 	defer b.store.mu.Unlock()
-	if _, err := readRecord(path); errors.Is(err, errNewer) {
+	if _, err := readValue(path); errors.Is(err, errNewer) {
 		return err
 	}
 	before, _ := os.ReadFile(path) // absent is a value like any other here

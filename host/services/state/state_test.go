@@ -19,7 +19,7 @@ func must(t *testing.T, err error) {
 	}
 }
 
-// stored returns a store that holds name = "gw-1", and that value's file.
+// stored returns a store that contains name = "gw-1", and that value's file.
 func stored(t *testing.T) (*state.Store, string) {
 	t.Helper()
 	dir := t.TempDir()
@@ -53,7 +53,7 @@ func TestFormatOneIsRead(t *testing.T) {
 	}
 }
 
-func TestDamagedValueComesBackFromItsSpare(t *testing.T) {
+func TestDamagedValueComesBackFromItsBackup(t *testing.T) {
 	for _, damage := range []string{"", `{"version":1,"sha`, `{"version":1,"sha256":"00","value":"eA=="}`} {
 		store, path := stored(t)
 		must(t, os.WriteFile(path, []byte(damage), 0o600))
@@ -66,7 +66,7 @@ func TestDamagedValueComesBackFromItsSpare(t *testing.T) {
 	}
 }
 
-func TestUnreadableValueComesBackFromItsSpare(t *testing.T) {
+func TestUnreadableValueComesBackFromItsBackup(t *testing.T) {
 	store, path := stored(t)
 	must(t, errors.Join(os.Remove(path), os.Mkdir(path, 0o700)))
 	if value, err := store.Plugin("node").Get(t.Context(), "name"); err != nil || string(value) != "gw-1" {

@@ -16,7 +16,7 @@ import (
 // The device is a network link, which the kernel announces only in the test's own namespace.
 func TestHotPlugWakesTheReadersOfItsSubsystem(t *testing.T) {
 	testenv.Root(t)
-	runtime.LockOSThread() // for good: the thread ends with the test
+	runtime.LockOSThread() // never unlocked: the thread ends with the test
 	if err := unix.Unshare(unix.CLONE_NEWNET); err != nil {
 		testenv.Skip(t, "this test needs a network namespace: %v", err)
 	}

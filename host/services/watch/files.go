@@ -69,11 +69,11 @@ func (f *files) subscribe(path string, wake func()) (func(), error) {
 	}
 	for _, target := range targetsOf(path) {
 		releases = append(releases, f.targets.Subscribe(target, wake))
-		// Folders may come and go while we look, so go on until they hold still.
+		// Folders may come and go while we look, so go on until they stop changing.
 		var watched []string
 		for dirs := foldersOf(target); !slices.Equal(dirs, watched); dirs = foldersOf(target) {
 			for _, dir := range dirs {
-				if err := f.hold(dir); err != nil {
+				if err := f.acquire(dir); err != nil {
 					release()
 					return nil, fmt.Errorf("watch %s: %w", dir, err)
 				}
@@ -115,8 +115,8 @@ func existingFolder(path string) string {
 	return path
 }
 
-// hold adds the watch even if it has users, since the folder may be a new one.
-func (f *files) hold(dir string) error {
+// acquire adds the watch even if it has users, since the folder may be a new one.
+func (f *files) acquire(dir string) error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	switch err := f.inotify.Add(dir); {

@@ -25,7 +25,7 @@ func followRoutes(changed func(topic string)) (io.Closer, error) {
 }
 
 // addresses has what the kernel last said of each, since the last news of any
-// other kind. The holder of a floating address may renew it every second.
+// other kind. The owner of a floating address may renew it every second.
 type addresses map[string]string
 
 func (a addresses) drain(fd int) (changed bool) {

@@ -20,7 +20,7 @@ func addressMessage(kind uint16, host, flags, renewedAt byte) []byte {
 	return append(header, body...)
 }
 
-func TestARenewedAddressIsNoNews(t *testing.T) {
+func TestARenewedAddressWakesNobody(t *testing.T) {
 	known := addresses{}
 	for i, step := range []struct {
 		kind        uint16

@@ -11,7 +11,7 @@ import (
 	"keelson.dev/keelson/sdk/private/builtin"
 )
 
-// adopter holds the grants of adopted workloads. No component can have its name.
+// adopter owns the grants of adopted workloads. No component can have its name.
 const adopter = "from_before_baseline"
 
 // Adopt lets the workloads go on that a cluster has and that exceed baseline. A namespace

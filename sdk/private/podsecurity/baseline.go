@@ -25,32 +25,32 @@ func among(list, word string) bool { return slices.Contains(strings.Fields(list)
 // exceeds says whether an object asks for more than baseline allows. It goes by the
 // names of fields, so that it also finds them in a custom resource that describes pods.
 func exceeds(object sdk.Object) bool {
-	return holdsExcess(sdk.Object{"spec": object.Get("spec"), "annotations": object.Get("metadata", "annotations")})
+	return containsExcess(sdk.Object{"spec": object.Get("spec"), "annotations": object.Get("metadata", "annotations")})
 }
 
-func holdsExcess(holder sdk.Object) bool {
-	for key := range holder {
-		if isExcess(holder, key) || holdsExcess(holder.Object(key)) ||
-			slices.ContainsFunc(holder.Objects(key), holdsExcess) {
+func containsExcess(parent sdk.Object) bool {
+	for key := range parent {
+		if isExcess(parent, key) || containsExcess(parent.Object(key)) ||
+			slices.ContainsFunc(parent.Objects(key), containsExcess) {
 			return true
 		}
 	}
 	return false
 }
 
-func isExcess(holder sdk.Object, key string) bool {
-	field := holder.Object(key)
+func isExcess(parent sdk.Object, key string) bool {
+	field := parent.Object(key)
 	switch key {
 	case "hostNetwork", "hostPID", "hostIPC", "hostProcess", "privileged":
-		return holder.Bool(key)
+		return parent.Bool(key)
 	case "hostPath", "hostDisk":
-		return holder[key] != nil
+		return parent[key] != nil
 	case "hostPort":
-		return holder.Int(key) != 0
+		return parent.Int(key) != 0
 	case "httpGet", "tcpSocket":
 		return field.String("host") != ""
 	case "procMount":
-		return holder.String(key) == "Unmasked"
+		return parent.String(key) == "Unmasked"
 	case "seccompProfile", "appArmorProfile":
 		return field.String("type") == "Unconfined"
 	case "seLinuxOptions":
@@ -59,9 +59,9 @@ func isExcess(holder sdk.Object, key string) bool {
 	case "capabilities":
 		return slices.ContainsFunc(field.Strings("add"), func(name string) bool { return !among(safeCapabilities, name) })
 	case "sysctls":
-		return slices.ContainsFunc(holder.Objects(key), func(s sdk.Object) bool {
+		return slices.ContainsFunc(parent.Objects(key), func(s sdk.Object) bool {
 			return !among(safeSysctls, s.String("name"))
 		})
 	}
-	return strings.HasPrefix(key, appArmorPrefix) && holder.String(key) == "unconfined"
+	return strings.HasPrefix(key, appArmorPrefix) && parent.String(key) == "unconfined"
 }

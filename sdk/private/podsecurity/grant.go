@@ -15,7 +15,7 @@ import (
 const (
 	// sharedLabel marks a namespace that is privileged only for the pods that its grants name.
 	sharedLabel = "keelson.dev/pod-security"
-	// grantPrefix begins a namespace's annotation that holds one component's [Grant.Pods].
+	// grantPrefix begins a namespace's annotation that contains one component's [Grant.Pods].
 	grantPrefix = "pod-security.keelson.dev/"
 )
 
@@ -39,16 +39,16 @@ func IsOpen(namespace sdk.Object) bool {
 	return namespace.String("metadata", "labels", EnforceLabel) == Privileged
 }
 
-// Holds says whether a namespace is as the holder's grant would leave it.
-func (g Grant) Holds(namespace sdk.Object, holder string) bool {
-	return g.changes(namespace, holder) == nil
+// Holds says whether a namespace is as the owner's grant would leave it.
+func (g Grant) Holds(namespace sdk.Object, owner string) bool {
+	return g.changes(namespace, owner) == nil
 }
 
 // changes returns a merge patch of a namespace's metadata, or nil. It never changes someone else's level.
-func (g Grant) changes(namespace sdk.Object, holder string) sdk.Object {
+func (g Grant) changes(namespace sdk.Object, owner string) sdk.Object {
 	labels, grants := namespace.Object("metadata", "labels"), grantsOf(namespace)
 	shared, unlabelled := labels[sharedLabel] != nil && IsOpen(namespace), labels[EnforceLabel] == nil
-	key := grantKey(holder)
+	key := grantKey(owner)
 	delete(grants, key)
 	wanted := sdk.Object{EnforceLabel: labels[EnforceLabel], sharedLabel: nil}
 	switch {
@@ -89,12 +89,12 @@ func grantsOf(namespace sdk.Object) sdk.Object {
 	return grants
 }
 
-func grantKey(holder string) string {
+func grantKey(owner string) string {
 	const longest = 63
-	if len(holder) > longest {
-		holder = fmt.Sprintf("%.54s-%.8s", holder, sdk.Fingerprint([]byte(holder)))
+	if len(owner) > longest {
+		owner = fmt.Sprintf("%.54s-%.8s", owner, sdk.Fingerprint([]byte(owner)))
 	}
-	return grantPrefix + holder
+	return grantPrefix + owner
 }
 
 // Namespaces is the part of [sdk.Kube] that a grant is given through.
@@ -103,15 +103,15 @@ type Namespaces interface {
 	Patch(ctx context.Context, ref sdk.Ref, patch sdk.Patch) (sdk.Object, error)
 }
 
-// Give makes a grant hold, and returns the namespace, which is nil if there is none.
+// Give applies a grant, and returns the namespace, which is nil if there is none.
 // The grant may depend on the namespace as it is found.
-func Give(ctx context.Context, api Namespaces, name, holder string, grant func(sdk.Object) Grant) (sdk.Object, error) {
+func Give(ctx context.Context, api Namespaces, name, owner string, grant func(sdk.Object) Grant) (sdk.Object, error) {
 	for {
 		namespace, err := api.Get(ctx, NamespaceRef(name))
 		if err != nil {
 			return nil, sdk.IgnoreNotFound(err)
 		}
-		changes := grant(namespace).changes(namespace, holder)
+		changes := grant(namespace).changes(namespace, owner)
 		if changes == nil {
 			return namespace, nil
 		}
@@ -132,9 +132,9 @@ func anyOf(patterns []string) string {
 	return strings.Join(slices.Compact(slices.Sorted(slices.Values(patterns))), "|")
 }
 
-// Keeping adds the pods that the holder has been granted already, for one that never takes a workload away.
-func (g Grant) Keeping(namespace sdk.Object, holder string) Grant {
-	both := g.Pods + "|" + grantsOf(namespace).String(grantKey(holder))
+// Keeping adds the pods that the owner has been granted already, for one that never takes a workload away.
+func (g Grant) Keeping(namespace sdk.Object, owner string) Grant {
+	both := g.Pods + "|" + grantsOf(namespace).String(grantKey(owner))
 	g.Pods = anyOf(strings.FieldsFunc(both, func(r rune) bool { return r == '|' }))
 	return g
 }

@@ -1,8 +1,8 @@
-// Package podsecurity holds pods to Pod Security's baseline level, and lets the image's add-ons through.
+// Package podsecurity limits pods to Pod Security's baseline level, and lets the image's add-ons through.
 //
 // The API server enforces baseline wherever a namespace has no label of its own. A namespace that an
 // add-on defines is labelled privileged. Pod Security cannot exempt one workload, so a namespace that an
-// add-on only shares is labelled too, and there an admission policy holds all other pods to baseline.
+// add-on only shares is labelled too, and there an admission policy limits all other pods to baseline.
 package podsecurity
 
 import (
@@ -49,14 +49,14 @@ func Components(enforced bool) []sdk.Component {
 	if !enforced {
 		return []sdk.Component{policy}
 	}
-	policy.Provides, policy.Objects, policy.Apply = []string{Capability}, Policy(), adoptUntilSettled
+	policy.Provides, policy.Objects, policy.Apply = []string{Capability}, Policy(), adoptUntilInstalled
 	return []sdk.Component{policy, {
 		Name: "pod-security-adoption", Needs: []string{sdk.KubernetesAPI}, Roles: []sdk.Role{sdk.ControlPlane},
-		Apply: adoptUntilSettled,
+		Apply: adoptUntilInstalled,
 	}}
 }
 
-func adoptUntilSettled(ctx context.Context, host *sdk.Host) error {
+func adoptUntilInstalled(ctx context.Context, host *sdk.Host) error {
 	if _, err := host.Kube.Get(ctx, Policy()[0].Ref()); !errors.Is(err, sdk.ErrNotFound) {
 		return err
 	}

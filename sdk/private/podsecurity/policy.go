@@ -11,7 +11,7 @@ import (
 //go:embed policy.yaml
 var policyText string
 
-// Policy holds the pods of a shared namespace to baseline, but for those that a [Grant] names.
+// Policy limits the pods of a shared namespace to baseline, but for those that a [Grant] names.
 func Policy() []sdk.Object {
 	list := func(words string) string { return "['" + strings.Join(strings.Fields(words), "', '") + "']" }
 	return manifest.MustParse("policy.yaml", []byte(strings.NewReplacer(

@@ -111,7 +111,7 @@ func TestAnIndexMayListPlatformsThatAreNotCarried(t *testing.T) {
 	}
 }
 
-func TestDocumentsAtTheFrontSpareTheLayers(t *testing.T) {
+func TestDocumentsAtTheFrontLeaveTheLayersUnread(t *testing.T) {
 	files := imagetest.OCI(imagetest.New("app:1", 1, 2))
 	slices.Reverse(files)
 	found, read := scan(t, "a.tar.zst", files)

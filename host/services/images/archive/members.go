@@ -28,10 +28,10 @@ const (
 	expansionLimit = 256 << 30
 )
 
-// allowance counts the documents that are read.
-type allowance struct{ spent int64 }
+// readBudget counts the documents that are read.
+type readBudget struct{ spent int64 }
 
-func (a *allowance) spend(size int64) error {
+func (a *readBudget) spend(size int64) error {
 	if a.spent += max(size, leastCost); a.spent > documentsLimit {
 		return fmt.Errorf("its indexes, manifests and configs come to more than the limit of %d MiB", documentsLimit>>20)
 	}

@@ -20,7 +20,7 @@ type ociReader struct {
 	// an absent manifest is no reason to settle for a lesser platform.
 	partial bool
 	// read ends a walk through indexes that list each other many times over.
-	read allowance
+	read readBudget
 }
 
 func (r *ociReader) contents() (*contents, error) {

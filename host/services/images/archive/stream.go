@@ -70,7 +70,7 @@ func scanStream(ctx context.Context, path string, platform platforms.MatchCompar
 	}
 	defer stream.Close()
 	list := newListing()
-	var kept allowance
+	var kept readBudget
 	body := bufio.NewReaderSize(nil, bufferSize)
 	for {
 		header, err := list.nextFile(stream.entries)
@@ -92,7 +92,7 @@ func scanStream(ctx context.Context, path string, platform platforms.MatchCompar
 }
 
 // passMember reads a member to its end, and keeps what may be asked of it.
-func passMember(header *tar.Header, body *bufio.Reader, kept *allowance) (member, error) {
+func passMember(header *tar.Header, body *bufio.Reader, kept *readBudget) (member, error) {
 	passed := member{name: clean(header.Name), size: header.Size}
 	head, err := body.Peek(int(min(headSize, header.Size)))
 	if err != nil {

@@ -11,15 +11,15 @@ import (
 
 // releaseOwnAddress says whether it has removed the cause of a refusal. The API
 // server reserves a Service's address before it stores the Service, so a power
-// cut in between leaves the address taken, for minutes, by what never came to be.
+// cut in between leaves the address taken, for minutes, by a Service that does not exist.
 func (c *Conn) releaseOwnAddress(ctx context.Context, service sdk.Object, refusal error) bool {
 	ref, address := service.Ref(), service.String("spec", "clusterIP")
 	if ref.Kind != "Service" || address == "" || !strings.Contains(refusal.Error(), "already allocated") {
 		return false
 	}
 	reserved, err := c.Get(ctx, sdk.Ref{APIVersion: "networking.k8s.io/v1", Kind: "IPAddress", Name: address})
-	holder := reserved.Object("spec", "parentRef")
-	if err != nil || holder.String("resource") != "services" || holder.String("name") != ref.Name || holder.String("namespace") != cmp.Or(ref.Namespace, "default") {
+	parent := reserved.Object("spec", "parentRef")
+	if err != nil || parent.String("resource") != "services" || parent.String("name") != ref.Name || parent.String("namespace") != cmp.Or(ref.Namespace, "default") {
 		return false
 	}
 	if _, err := c.Get(ctx, ref); !errors.Is(err, sdk.ErrNotFound) {

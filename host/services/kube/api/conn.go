@@ -76,23 +76,23 @@ func tuned(from *rest.Config) *rest.Config {
 		// A proxy in the environment is meant for registries.
 		config.Proxy = func(*http.Request) (*url.URL, error) { return nil, nil }
 	}
-	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return impatient{next} })
+	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return noRetryAfter{next} })
 	return config
 }
 
-// impatient hides Retry-After, for which client-go sleeps inside the call: 5 s
+// noRetryAfter hides Retry-After, for which client-go sleeps inside the call: 5 s
 // for a server that is starting, and ten times 10 s for a refused eviction.
-type impatient struct{ next http.RoundTripper }
+type noRetryAfter struct{ next http.RoundTripper }
 
-func (i impatient) RoundTrip(request *http.Request) (*http.Response, error) {
-	response, err := i.next.RoundTrip(request)
+func (n noRetryAfter) RoundTrip(request *http.Request) (*http.Response, error) {
+	response, err := n.next.RoundTrip(request)
 	if err == nil {
 		response.Header.Del("Retry-After")
 	}
 	return response, err
 }
 
-func (i impatient) WrappedRoundTripper() http.RoundTripper { return i.next }
+func (n noRetryAfter) WrappedRoundTripper() http.RoundTripper { return n.next }
 
 // Close fails the calls in flight, and all later ones.
 func (c *Conn) Close() {

@@ -74,7 +74,7 @@ func (c *Conn) Resolve(ctx context.Context, apiVersion, kind string) (Resource, 
 
 func (c *Conn) unknownKind(ctx context.Context, apiVersion, kind string) error {
 	if err := c.confirmAbsence(ctx); err != nil {
-		return fmt.Errorf("cannot tell whether %s (%s) is served: %w", kind, apiVersion, err)
+		return fmt.Errorf("check whether %s (%s) is served: %w", kind, apiVersion, err)
 	}
 	err := fmt.Errorf("the API does not serve %s (%s)", kind, apiVersion)
 	return sdk.Mark(sdk.Mark(err, ErrUnknownKind), sdk.ErrNotFound)

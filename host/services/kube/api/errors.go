@@ -37,10 +37,10 @@ type OwnedError struct{ Manager, Field string }
 func (e *OwnedError) Error() string { return e.Manager + " manages " + e.Field }
 
 var (
-	failedWebhook = regexp.MustCompile(`(?s)failed calling webhook "([^"]+)"(.*)|(?:conversion webhook for) (\S+, Kind=\S+) failed(.*)`)
-	deniedWebhook = regexp.MustCompile(`admission webhook "([^"]+)" denied the request`)
-	fieldOwner    = regexp.MustCompile(`conflict with "([^"]+)"`)
-	frozenField   = regexp.MustCompile(`immutable|may not change once set|cannot change roleRef|pod updates may not|` +
+	failedWebhook  = regexp.MustCompile(`(?s)failed calling webhook "([^"]+)"(.*)|(?:conversion webhook for) (\S+, Kind=\S+) failed(.*)`)
+	deniedWebhook  = regexp.MustCompile(`admission webhook "([^"]+)" denied the request`)
+	fieldOwner     = regexp.MustCompile(`conflict with "([^"]+)"`)
+	immutableField = regexp.MustCompile(`immutable|may not change once set|cannot change roleRef|pod updates may not|` +
 		`updates to .* are forbidden|may not be changed in an update`)
 	malformed = regexp.MustCompile(`failed to create typed patch object|failed to convert new object|violates PodSecurity`)
 )
@@ -48,7 +48,7 @@ var (
 // subject says what a call is about, for its errors.
 type subject struct {
 	action string
-	// secret keeps the API's own words, which may quote values, out of errors.
+	// secret keeps the API's own message, which may quote values, out of errors.
 	secret bool
 	// resource is set when the path came from discovery.
 	resource *Resource
@@ -113,7 +113,7 @@ func classify(refusal *apierrors.StatusError, secret bool) error {
 		return sdk.Mark(err, sdk.ErrNotFound)
 	case status.Code == http.StatusConflict, overBudget(refusal):
 		return sdk.Mark(withOwner(err, refusal), sdk.ErrConflict)
-	case status.Code == http.StatusUnprocessableEntity && frozenField.MatchString(status.Message):
+	case status.Code == http.StatusUnprocessableEntity && immutableField.MatchString(status.Message):
 		return sdk.Permanent(sdk.Mark(err, ErrImmutable))
 	case slices.Contains([]int32{
 		http.StatusBadRequest, http.StatusMethodNotAllowed, http.StatusNotAcceptable,
@@ -134,7 +134,7 @@ func withOwner(err error, refusal *apierrors.StatusError) error {
 	return err
 }
 
-// withoutValues retells a refusal from the parts of it that cannot hold values.
+// withoutValues rewrites a refusal from the parts of it that cannot contain values.
 func withoutValues(status metav1.Status) error {
 	if match := deniedWebhook.FindString(status.Message); match != "" {
 		return errors.New(match)

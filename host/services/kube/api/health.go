@@ -9,15 +9,15 @@ import (
 	"keelson.dev/keelson/sdk/private/retry"
 )
 
-// Everything waits for the API at boot, so it is probed briskly at first. In a
+// Everything waits for the API at boot, so it is probed often at first. In a
 // long outage a second more does not matter.
 const (
-	briskProbe, briskFor = 100 * time.Millisecond, 2 * time.Minute
-	slowProbe            = time.Second
-	probeTimeout         = 5 * time.Second
+	fastProbe, fastProbeFor = 100 * time.Millisecond, 2 * time.Minute
+	slowProbe               = time.Second
+	probeTimeout            = 5 * time.Second
 )
 
-// health is whether the API is known to be away. It is probed only then.
+// health is whether the API is known to be down. It is probed only then.
 type health struct {
 	mu      sync.Mutex
 	lost    bool
@@ -50,13 +50,13 @@ func (c *Conn) markLost() {
 
 func (c *Conn) awaitReturn() {
 	since := time.Now()
-	for pause := briskProbe; retry.Sleep(c.life, pause) == nil; {
+	for pause := fastProbe; retry.Sleep(c.life, pause) == nil; {
 		if c.readyz(c.life) == nil {
 			c.served.Clear()
 			c.health.set(false)
 			return
 		}
-		if time.Since(since) > briskFor {
+		if time.Since(since) > fastProbeFor {
 			pause = slowProbe
 		}
 	}

@@ -14,18 +14,18 @@ import (
 // that from kubectl, but not in a server-side apply, and both entries count: each
 // port has its name. So it is written whole, and owned as if applied without repeats.
 func (c *Conn) applyRepeats(ctx context.Context, object sdk.Object, how Write) (sdk.Object, error) {
-	distinct, trial := object.Clone(), how
-	trial.DryRun = true
-	eachKeyedList(distinct, distinct, func(holder sdk.Object, field string, list []sdk.Object) {
-		holder[field] = withoutRepeats(field, list)
+	distinct, dryRun := object.Clone(), how
+	dryRun.DryRun = true
+	eachKeyedList(distinct, distinct, func(parent sdk.Object, field string, list []sdk.Object) {
+		parent[field] = withoutRepeats(field, list)
 	})
-	merged, err := c.apply(ctx, distinct, trial)
+	merged, err := c.apply(ctx, distinct, dryRun)
 	if err != nil {
 		return nil, err
 	}
-	eachKeyedList(merged, object, func(holder sdk.Object, field string, list []sdk.Object) {
+	eachKeyedList(merged, object, func(parent sdk.Object, field string, list []sdk.Object) {
 		if len(withoutRepeats(field, list)) < len(list) {
-			holder[field] = list
+			parent[field] = list
 		}
 	})
 	switch {
@@ -70,7 +70,7 @@ func withoutRepeats(field string, list []sdk.Object) []sdk.Object {
 }
 
 // eachKeyedList visits each list of from whose entries may repeat, with its place in target.
-func eachKeyedList(target, from sdk.Object, visit func(holder sdk.Object, field string, list []sdk.Object)) {
+func eachKeyedList(target, from sdk.Object, visit func(parent sdk.Object, field string, list []sdk.Object)) {
 	if target == nil {
 		return
 	}

@@ -20,7 +20,7 @@ const Operator = "keelson-operator"
 // ShortestLife is the least that the API gives a token.
 const ShortestLife = 10 * time.Minute
 
-// Issue returns an administrator's kubeconfig for the server that a file names. It holds a
+// Issue returns an administrator's kubeconfig for the server that a file names. It contains a
 // token that expires, in place of the file's certificate, which nothing could revoke.
 func Issue(ctx context.Context, kube sdk.Kube, path string, life time.Duration) ([]byte, error) {
 	own := load(path)

@@ -42,10 +42,10 @@ func TestAnIssuedKubeconfigExpiresAndCanBeRevoked(t *testing.T) {
 	}
 	await := func(what string, want int) {
 		t.Helper()
-		holder, err := rest.HTTPClientFor(config)
+		client, err := rest.HTTPClientFor(config)
 		must(t, err)
 		for deadline := time.Now().Add(time.Minute); ; time.Sleep(200 * time.Millisecond) {
-			answer, err := holder.Get(config.Host + "/api/v1/secrets")
+			answer, err := client.Get(config.Host + "/api/v1/secrets")
 			must(t, err)
 			if must(t, answer.Body.Close()); answer.StatusCode == want {
 				return

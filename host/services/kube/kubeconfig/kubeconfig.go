@@ -16,7 +16,7 @@ import (
 
 // Content is what a kubeconfig said at one moment.
 type Content struct {
-	// Config holds certificates as data: client-go is slow to reread files.
+	// Config contains certificates as data: client-go is slow to reread files.
 	Config *rest.Config
 	// Fingerprint differs whenever the endpoint or the credentials do.
 	Fingerprint string
@@ -64,7 +64,7 @@ func (c *Content) read(path string) error {
 
 var errNoCluster = errors.New("it names no cluster")
 
-// withoutContent drops a parser's words, which may quote a key.
+// withoutContent drops a parser's message, which may quote a key.
 func withoutContent(err error) error {
 	if failure, ok := errors.AsType[*fs.PathError](err); ok {
 		return failure.Err

@@ -9,14 +9,14 @@ import (
 	"keelson.dev/keelson/sdk"
 )
 
-func (j *Judge) claim(ctx context.Context, claim sdk.Object) (sdk.Status, error) {
+func (c *Checker) claim(ctx context.Context, claim sdk.Object) (sdk.Status, error) {
 	switch claim.String("status", "phase") {
 	case "Bound":
 		return sdk.Ready(), nil
 	case "Lost":
-		return sdk.Waiting("%s to get back its volume %s", claim.Ref(), claim.String("spec", "volumeName")), nil
+		return sdk.Waiting("%s to be bound again: its PersistentVolume %s is lost", claim.Ref(), claim.String("spec", "volumeName")), nil
 	}
-	class, lack, err := j.classOf(ctx, claim)
+	class, problem, err := c.classOf(ctx, claim)
 	if err != nil {
 		return sdk.Status{}, err
 	}
@@ -24,12 +24,12 @@ func (j *Judge) claim(ctx context.Context, claim sdk.Object) (sdk.Status, error)
 		claim.Get("metadata", "annotations", "volume.kubernetes.io/selected-node") == nil {
 		return sdk.Ready(), nil
 	}
-	return sdk.Waiting("%s to be bound%s", claim.Ref(), bracketed(lack)), nil
+	return sdk.Waiting("%s to be bound%s", claim.Ref(), bracketed(problem)), nil
 }
 
 // classOf returns a claim's storage class, or says why it has none.
-func (j *Judge) classOf(ctx context.Context, claim sdk.Object) (class sdk.Object, lack string, err error) {
-	classes, err := j.hub.List(ctx, sdk.Query{APIVersion: "storage.k8s.io/v1", Kind: "StorageClass"})
+func (c *Checker) classOf(ctx context.Context, claim sdk.Object) (class sdk.Object, problem string, err error) {
+	classes, err := c.hub.List(ctx, sdk.Query{APIVersion: "storage.k8s.io/v1", Kind: "StorageClass"})
 	if err != nil {
 		return nil, "", err
 	}
@@ -40,30 +40,30 @@ func (j *Judge) classOf(ctx context.Context, claim sdk.Object) (class sdk.Object
 			return class, "", nil
 		}
 	}
-	wayOut := "the cluster has no storage class at all: add a storage add-on, or a PersistentVolume"
+	advice := "the cluster has no storage class at all: add a storage add-on, or a PersistentVolume"
 	if len(names) > 0 {
-		wayOut = "set storageClassName to one of " + strings.Join(names, ", ")
+		advice = "set storageClassName to one of " + strings.Join(names, ", ")
 	}
 	switch {
 	case claim.String("spec", "volumeName") != "":
 		return nil, "it asks for PersistentVolume " + claim.String("spec", "volumeName"), nil
 	case name != "":
-		return nil, fmt.Sprintf("there is no StorageClass %s; %s", name, wayOut), nil
+		return nil, fmt.Sprintf("there is no StorageClass %s; %s", name, advice), nil
 	case named:
-		return nil, "its storage class is empty, and no PersistentVolume fits it", nil
+		return nil, `its storageClassName is "", and no PersistentVolume matches it`, nil
 	case slices.ContainsFunc(classes, isDefaultClass):
 		return nil, "", nil // its controller is about to give it that one
 	}
-	return nil, "it names no storage class, and there is no default one; " + wayOut, nil
+	return nil, "it names no storage class, and there is no default one; " + advice, nil
 }
 
 func isDefaultClass(class sdk.Object) bool {
 	return class.String("metadata", "annotations", "storageclass.kubernetes.io/is-default-class") == "true"
 }
 
-// lackOfStorage names a claim of an unscheduled pod that has no storage class. The
+// storageProblem names a claim of an unscheduled pod that has no storage class. The
 // scheduler says only that some claim is unbound.
-func (j *Judge) lackOfStorage(ctx context.Context, pod sdk.Object) string {
+func (c *Checker) storageProblem(ctx context.Context, pod sdk.Object) string {
 	for _, volume := range pod.Objects("spec", "volumes") {
 		name := volume.String("persistentVolumeClaim", "claimName")
 		if volume.Get("ephemeral") != nil {
@@ -74,9 +74,9 @@ func (j *Judge) lackOfStorage(ctx context.Context, pod sdk.Object) string {
 		}
 		// A worker may not read claims, and then goes by the scheduler's words.
 		ref := sdk.Ref{APIVersion: "v1", Kind: "PersistentVolumeClaim", Namespace: pod.Ref().Namespace, Name: name}
-		if claim, err := j.hub.Conn().Get(ctx, ref); err == nil && claim.String("status", "phase") != "Bound" {
-			if _, lack, _ := j.classOf(ctx, claim); lack != "" {
-				return fmt.Sprintf("cannot be scheduled until %s is bound: %s", ref, lack)
+		if claim, err := c.hub.Conn().Get(ctx, ref); err == nil && claim.String("status", "phase") != "Bound" {
+			if _, problem, _ := c.classOf(ctx, claim); problem != "" {
+				return fmt.Sprintf("cannot be scheduled until %s is bound: %s", ref, problem)
 			}
 		}
 	}

@@ -13,13 +13,13 @@ import (
 	"keelson.dev/keelson/sdk"
 )
 
-// Condition says whether a condition holds.
-func (j *Judge) Condition(ctx context.Context, condition sdk.Condition) (sdk.Status, error) {
+// Condition says whether a condition is met.
+func (c *Checker) Condition(ctx context.Context, condition sdk.Condition) (sdk.Status, error) {
 	path, err := parsePath(condition.JSONPath)
 	if err != nil {
 		return sdk.Status{}, sdk.Permanent(fmt.Errorf("wait for %s: JSONPath %q: %w", condition.Object, condition.JSONPath, err))
 	}
-	object, err := j.hub.Get(ctx, condition.Object)
+	object, err := c.hub.Get(ctx, condition.Object)
 	switch {
 	case errors.Is(err, api.ErrUnknownKind):
 		return AwaitKind(condition.Object), nil
@@ -28,11 +28,11 @@ func (j *Judge) Condition(ctx context.Context, condition sdk.Condition) (sdk.Sta
 	case err != nil:
 		return sdk.Status{}, err
 	case condition.Type == "" && path == nil:
-		return j.Object(ctx, object)
+		return c.Object(ctx, object)
 	case outdated(object):
 		return awaitController(object), nil
 	}
-	status, err := j.thisBoot(ctx, object)
+	status, err := c.thisBoot(ctx, object)
 	if err != nil || !status.Ready {
 		return status, err
 	}
@@ -47,7 +47,7 @@ func parsePath(text string) (*jsonpath.JSONPath, error) {
 		return nil, nil
 	}
 	if !strings.Contains(text, "{") {
-		// Without braces it would be literal text, and always hold.
+		// Without braces it would be literal text, and always match.
 		return nil, errors.New(`it needs braces, as in "{.status.phase}"`)
 	}
 	path := jsonpath.New("").AllowMissingKeys(true)
@@ -66,7 +66,7 @@ func hasCondition(object sdk.Object, conditionType, want string) sdk.Status {
 	if want != "True" {
 		goal = "have " + conditionType + "=" + want
 	}
-	// A message may hold a clock or a count of attempts; a reason does not.
+	// A message may contain a clock or a count of attempts; a reason does not.
 	return sdk.Waiting("%s to %s%s", object.Ref(), goal, because(found)).
 		WithProgress(fmt.Sprintf("%s %s=%s %s", object.Ref(), conditionType, found.String("status"), found.String("reason")))
 }

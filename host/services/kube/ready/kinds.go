@@ -8,8 +8,8 @@ import (
 	"keelson.dev/keelson/sdk"
 )
 
-// aggregatedRecheck paces the question whether an aggregated API answers yet,
-// which no watch can tell.
+// aggregatedRecheck is how often an aggregated API is asked whether it
+// answers yet. No watch reports that.
 const aggregatedRecheck = 2 * time.Second
 
 func definition(crd sdk.Object) sdk.Status {
@@ -22,13 +22,13 @@ func definition(crd sdk.Object) sdk.Status {
 	return sdk.Ready()
 }
 
-func (j *Judge) apiService(ctx context.Context, service sdk.Object) (sdk.Status, error) {
+func (c *Checker) apiService(ctx context.Context, service sdk.Object) (sdk.Status, error) {
 	if status := hasCondition(service, "Available", "True"); !status.Ready || service.Get("spec", "service") == nil {
 		return status, nil
 	}
 	// Available may date from the last boot.
 	path := "/apis/" + service.String("spec", "group") + "/" + service.String("spec", "version")
-	if _, err := j.hub.Conn().Do(ctx, sdk.Request{Path: path}); err != nil {
+	if _, err := c.hub.Conn().Do(ctx, sdk.Request{Path: path}); err != nil {
 		return sdk.Waiting("%s to answer (%v)", service.Ref(), err).WithProgress(path).WithRecheck(aggregatedRecheck), ctx.Err()
 	}
 	return sdk.Ready(), nil
@@ -39,18 +39,18 @@ func JobFailed(object sdk.Object) bool {
 	return object.String("kind") == "Job" && isTrue(object, "Failed")
 }
 
-func (j *Judge) job(ctx context.Context, job sdk.Object) (sdk.Status, error) {
+func (c *Checker) job(ctx context.Context, job sdk.Object) (sdk.Status, error) {
 	switch {
 	case isTrue(job, "Complete"), job.Bool("spec", "suspend"):
 		return sdk.Ready(), nil
 	case JobFailed(job):
-		return sdk.Waiting("%s, which failed%s, to be changed, or deleted so that it runs again", job.Ref(), because(job.Condition("Failed"))), nil
+		return sdk.Waiting("%s to succeed: it has failed%s; change its manifest, or delete it to run it again", job.Ref(), because(job.Condition("Failed"))), nil
 	}
-	pods, err := j.podsOf(ctx, job)
+	pods, err := c.podsOf(ctx, job)
 	if err != nil {
 		return sdk.Status{}, err
 	}
 	// Its pods come and go with each failure, which is no progress.
-	return sdk.Waiting("%s to complete%s", job.Ref(), bracketed(pods.trouble())).
+	return sdk.Waiting("%s to complete%s", job.Ref(), bracketed(pods.problem())).
 		WithProgress(fmt.Sprintf("%s succeeded=%d", job.Ref(), job.Int("status", "succeeded"))), nil
 }

@@ -51,8 +51,8 @@ func meets(values, requirement sdk.Object) bool {
 	}
 }
 
-// repels ignores the taints that Kubernetes sets for a node's passing state:
-// a node that is not ready yet still needs its pod.
+// repels reports whether a taint keeps the pod away. It ignores those that Kubernetes
+// sets for a node's passing state: a node that is not ready yet still needs its pod.
 func repels(taint, spec sdk.Object) bool {
 	key, effect := taint.String("key"), taint.String("effect")
 	if effect == "PreferNoSchedule" || strings.HasPrefix(key, "node.kubernetes.io/") || strings.HasPrefix(key, "node.cloudprovider.kubernetes.io/") {

@@ -11,36 +11,36 @@ import (
 	"keelson.dev/keelson/sdk"
 )
 
-// staleRecheck paces the look at containerd while it contradicts the API.
+// staleRecheck is how often containerd is asked while it contradicts the API.
 const staleRecheck = 2 * time.Second
 
-// pod is a pod and the verdict on it.
+// pod is a pod and what was found out about it.
 type pod struct {
 	sdk.Object
-	// local is on this node, and absent on a peer that is down or gone.
-	local, absent bool
-	serving       bool
+	// local is on this node, and nodeDown on another that is NotReady or gone.
+	local, nodeDown bool
+	serving         bool
 	// stale is called ready by the API, but does not run here.
 	stale bool
-	// trouble is why it is stuck, to follow its name. Empty if it only needs time.
-	trouble string
+	// problem is why it is stuck, to follow its name. Empty if it only needs time.
+	problem string
 }
 
 func (p pod) node() string { return p.String("spec", "nodeName") }
 
-func (j *Judge) assess(ctx context.Context, object sdk.Object) (pod, error) {
-	p := pod{Object: object, trouble: stuck(object)}
+func (c *Checker) assess(ctx context.Context, object sdk.Object) (pod, error) {
+	p := pod{Object: object, problem: stuck(object)}
 	if p.node() == "" {
-		if p.trouble != "" {
-			p.trouble = cmp.Or(j.lackOfStorage(ctx, object), p.trouble)
+		if p.problem != "" {
+			p.problem = cmp.Or(c.storageProblem(ctx, object), p.problem)
 		}
 		return p, nil
 	}
-	self, err := j.self(ctx)
+	self, err := c.self(ctx)
 	if err != nil {
 		return p, err
 	}
-	node, err := j.node(ctx, p.node())
+	node, err := c.node(ctx, p.node())
 	if err != nil {
 		return p, err
 	}
@@ -48,22 +48,22 @@ func (j *Judge) assess(ctx context.Context, object sdk.Object) (pod, error) {
 	claimed := isTrue(object, "Ready") && !Deleting(object)
 	switch {
 	case !p.local && !isTrue(node, "Ready"):
-		p.absent, p.trouble = true, "is on node "+p.node()+", which is absent"
+		p.nodeDown, p.problem = true, "is on node "+p.node()+", which is NotReady or gone"
 	case !p.local:
 		p.serving = claimed
 	case !reportedInThisBoot(node, self):
-		p.trouble = "has not been reported by the kubelet in this boot"
+		p.problem = "has not been reported by the kubelet since this node booted"
 	case claimed:
-		p.serving, err = j.reallyRuns(ctx, object)
+		p.serving, err = c.reallyRuns(ctx, object)
 		if p.stale = !p.serving; p.stale {
-			p.trouble = "is reported ready, but its containers do not run yet"
+			p.problem = "is Ready in the API, but its containers are not running yet"
 		}
 	}
 	return p, err
 }
 
-func (j *Judge) reallyRuns(ctx context.Context, object sdk.Object) (bool, error) {
-	running, err := j.runningIn(ctx, object.Ref().Namespace)
+func (c *Checker) reallyRuns(ctx context.Context, object sdk.Object) (bool, error) {
+	running, err := c.runningIn(ctx, object.Ref().Namespace)
 	if err != nil {
 		return false, err
 	}
@@ -140,17 +140,17 @@ func Interruption(pod sdk.Object) string {
 	return "was stopped by its node" + cmp.Or(because(pod.Object("status")), because(pod.Condition("DisruptionTarget")))
 }
 
-func (j *Judge) barePod(ctx context.Context, object sdk.Object) (sdk.Status, error) {
+func (c *Checker) barePod(ctx context.Context, object sdk.Object) (sdk.Status, error) {
 	if Interrupted(object) {
-		return sdk.Waiting("%s, which %s, to be made again", object.Ref(), Interruption(object)), nil
+		return sdk.Waiting("%s to be recreated: it %s", object.Ref(), Interruption(object)), nil
 	}
 	switch object.String("status", "phase") {
 	case "Succeeded":
 		return sdk.Ready(), nil
 	case "Failed":
-		return sdk.Waiting("%s, which failed%s, to be deleted so that it runs again", object.Ref(), because(object.Object("status"))), nil
+		return sdk.Waiting("%s to succeed: it has failed%s; delete it to run it again", object.Ref(), because(object.Object("status"))), nil
 	}
-	p, err := j.assess(ctx, object)
+	p, err := c.assess(ctx, object)
 	if err != nil {
 		return sdk.Status{}, err
 	}

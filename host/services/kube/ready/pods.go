@@ -14,7 +14,7 @@ import (
 // pods are the unfinished pods of a workload.
 type pods []pod
 
-func (j *Judge) podsOf(ctx context.Context, workload sdk.Object) (pods, error) {
+func (c *Checker) podsOf(ctx context.Context, workload sdk.Object) (pods, error) {
 	var selector metav1.LabelSelector
 	if err := workload.Object("spec", "selector").Decode(&selector); err != nil {
 		return nil, err
@@ -23,7 +23,7 @@ func (j *Judge) podsOf(ctx context.Context, workload sdk.Object) (pods, error) {
 	if err != nil {
 		return nil, fmt.Errorf("read the selector of %s: %w", workload.Ref(), err)
 	}
-	objects, err := j.hub.List(ctx, sdk.Query{APIVersion: "v1", Kind: "Pod", Namespace: workload.Ref().Namespace, Labels: labels.String()})
+	objects, err := c.hub.List(ctx, sdk.Query{APIVersion: "v1", Kind: "Pod", Namespace: workload.Ref().Namespace, Labels: labels.String()})
 	if err != nil {
 		return nil, err
 	}
@@ -32,7 +32,7 @@ func (j *Judge) podsOf(ctx context.Context, workload sdk.Object) (pods, error) {
 		if finished(object) || !belongs(object, workload.Ref()) {
 			continue
 		}
-		p, err := j.assess(ctx, object)
+		p, err := c.assess(ctx, object)
 		if err != nil {
 			return nil, err
 		}
@@ -59,23 +59,23 @@ func (all pods) where(match func(pod) bool) pods {
 
 func (all pods) count(match func(pod) bool) int64 { return int64(len(all.where(match))) }
 
-// trouble names one stuck pod, by preference on this node.
-func (all pods) trouble() string {
-	troubled := all.where(func(p pod) bool { return !p.serving && p.trouble != "" })
-	if len(troubled) == 0 {
+// problem names one stuck pod, by preference on this node.
+func (all pods) problem() string {
+	stuckPods := all.where(func(p pod) bool { return !p.serving && p.problem != "" })
+	if len(stuckPods) == 0 {
 		return ""
 	}
-	p := troubled[max(0, slices.IndexFunc(troubled, func(p pod) bool { return p.local }))]
-	return "pod " + p.Ref().Name + " " + p.trouble
+	p := stuckPods[max(0, slices.IndexFunc(stuckPods, func(p pod) bool { return p.local }))]
+	return "pod " + p.Ref().Name + " " + p.problem
 }
 
 // waiting leaves pods' names out of the token: a replaced pod is no progress.
 func (all pods) waiting(workload sdk.Object, goal string) sdk.Status {
-	trouble := bracketed(all.trouble())
+	problem := bracketed(all.problem())
 	if isTrue(workload, "ReplicaFailure") {
-		trouble = because(workload.Condition("ReplicaFailure"))
+		problem = because(workload.Condition("ReplicaFailure"))
 	}
-	status := sdk.Waiting("%s to %s%s", workload.Ref(), goal, trouble)
+	status := sdk.Waiting("%s to %s%s", workload.Ref(), goal, problem)
 	var stages []string
 	for _, p := range all {
 		stages = append(stages, p.stage())
@@ -87,14 +87,14 @@ func (all pods) waiting(workload sdk.Object, goal string) sdk.Status {
 	return status.WithProgress(fmt.Sprintf("%s updated=%d [%s]", workload.Ref(), workload.Int("status", "updatedReplicas"), strings.Join(stages, ", ")))
 }
 
-// warn adds a warning for each peer on which the workload does not serve.
+// warn adds a warning for each other node on which the workload does not serve.
 func (all pods) warn(status sdk.Status, workload sdk.Object) sdk.Status {
 	for _, p := range all {
 		switch {
-		case p.absent:
-			status = status.WithWarning("%s has a pod on node %s, which is absent", workload.Ref(), p.node())
+		case p.nodeDown:
+			status = status.WithWarning("%s has a pod on node %s, which is NotReady or gone", workload.Ref(), p.node())
 		case status.Ready && !p.local && !p.serving && p.node() != "" && !Deleting(p.Object):
-			status = status.WithWarning("%s is not ready on node %s%s", workload.Ref(), p.node(), bracketed(pods{p}.trouble()))
+			status = status.WithWarning("%s is not ready on node %s%s", workload.Ref(), p.node(), bracketed(pods{p}.problem()))
 		}
 	}
 	slices.Sort(status.Warnings)

@@ -7,24 +7,24 @@ import (
 	"keelson.dev/keelson/sdk"
 )
 
-// replicated judges by the pods, since the controller's count of ready ones
-// outlives a reboot. Replicas on absent peers are excused while one serves.
-func (j *Judge) replicated(ctx context.Context, workload sdk.Object) (sdk.Status, error) {
+// replicated goes by the pods, since the controller's count of ready ones
+// outlives a reboot. While one replica serves, those on nodes that are down do not count.
+func (c *Checker) replicated(ctx context.Context, workload sdk.Object) (sdk.Status, error) {
 	want := workload.Int("spec", "replicas")
 	if want == 0 {
 		return sdk.Ready(), nil
 	}
-	all, err := j.podsOf(ctx, workload)
+	all, err := c.podsOf(ctx, workload)
 	if err != nil {
 		return sdk.Status{}, err
 	}
 	serving := all.count(func(p pod) bool { return p.serving })
-	absent := all.count(func(p pod) bool { return p.absent })
+	onDownNodes := all.count(func(p pod) bool { return p.nodeDown })
 	status := sdk.Ready()
 	switch {
-	case serving == 0 || serving+absent < want:
+	case serving == 0 || serving+onDownNodes < want:
 		status = all.waiting(workload, fmt.Sprintf("have its pods ready, %d of %d so far", serving, want))
-	case !rolledOut(workload, absent):
+	case !rolledOut(workload, onDownNodes):
 		status = all.waiting(workload, "finish rolling out")
 	case all.count(func(p pod) bool { return p.local && !p.serving && !Deleting(p.Object) }) > 0:
 		status = all.waiting(workload, "be ready on this node")
@@ -32,32 +32,32 @@ func (j *Judge) replicated(ctx context.Context, workload sdk.Object) (sdk.Status
 	return all.warn(status, workload), nil
 }
 
-func rolledOut(workload sdk.Object, excused int64) bool {
+func rolledOut(workload sdk.Object, onDownNodes int64) bool {
 	if workload.String("kind") == "ReplicaSet" || workload.Bool("spec", "paused") || updatesOnDelete(workload) {
 		return true
 	}
-	held := workload.Int("spec", "updateStrategy", "rollingUpdate", "partition")
+	partition := workload.Int("spec", "updateStrategy", "rollingUpdate", "partition")
 	all := max(workload.Int("spec", "replicas"), workload.Int("status", "replicas"))
-	return workload.Int("status", "updatedReplicas")+held+excused >= all
+	return workload.Int("status", "updatedReplicas")+partition+onDownNodes >= all
 }
 
 func updatesOnDelete(workload sdk.Object) bool {
 	return workload.String("spec", "updateStrategy", "type") == "OnDelete"
 }
 
-func (j *Judge) daemonSet(ctx context.Context, set sdk.Object) (sdk.Status, error) {
-	self, err := j.self(ctx)
+func (c *Checker) daemonSet(ctx context.Context, set sdk.Object) (sdk.Status, error) {
+	self, err := c.self(ctx)
 	if err != nil {
 		return sdk.Status{}, err
 	}
-	node, err := j.node(ctx, self.Name)
+	node, err := c.node(ctx, self.Name)
 	if err != nil {
 		return sdk.Status{}, err
 	}
 	if node == nil {
-		return sdk.Waiting("node %s to register, for %s", self.Name, set.Ref()), nil
+		return sdk.Waiting("node %s to register, so that %s can run on it", self.Name, set.Ref()), nil
 	}
-	all, err := j.podsOf(ctx, set)
+	all, err := c.podsOf(ctx, set)
 	if err != nil {
 		return sdk.Status{}, err
 	}
@@ -75,7 +75,7 @@ func (j *Judge) daemonSet(ctx context.Context, set sdk.Object) (sdk.Status, erro
 	return all.warn(status, set), nil
 }
 
-// current compares the two marks by which the controller knows an updated pod.
+// current compares the label and the annotation by which the controller knows an updated pod.
 func current(p pod, set sdk.Object) bool {
 	made := p.String("metadata", "labels", "pod-template-generation")
 	allUpdated := set.Int("status", "updatedNumberScheduled") >= max(1, set.Int("status", "desiredNumberScheduled"))

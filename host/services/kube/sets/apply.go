@@ -20,11 +20,11 @@ const (
 	// parallelism lets etcd commit several writes in one sync.
 	parallelism = 8
 
-	// patienceAfterFailure bounds the wait once an object has failed, which may
+	// waitAfterFailure bounds the wait once an object has failed, which may
 	// be the very cause of the wait.
-	patienceAfterFailure = 3 * time.Second
-	// lastWords is how long a cancelled apply may take to write its inventory.
-	lastWords = 2 * time.Second
+	waitAfterFailure = 3 * time.Second
+	// saveTimeout is how long a cancelled apply may take to write its inventory.
+	saveTimeout = 2 * time.Second
 )
 
 // waitError is an object that cannot be applied yet.
@@ -41,9 +41,9 @@ func asWait(err error) (sdk.Status, bool) {
 	return wait.Status, ok
 }
 
-// Apply makes the cluster hold a set, and then prunes what has left it.
+// Apply applies a set, and then prunes the objects that are no longer in it.
 func (k *Keeper) Apply(ctx context.Context, hub *watch.Hub, set Set) error {
-	ctx = reads.With(ctx, nil) // its own writes are no news to the caller
+	ctx = reads.With(ctx, nil) // its own writes must not wake the caller
 	p, err := k.plan(ctx, hub, set)
 	if err != nil {
 		return err
@@ -55,7 +55,7 @@ func (k *Keeper) Apply(ctx context.Context, hub *watch.Hub, set Set) error {
 			refs = append(refs, it.ref)
 		}
 	}
-	if err := persist(ctx, func() error { return p.inventory.announce(ctx, refs...) }); err != nil {
+	if err := retryWaits(ctx, func() error { return p.inventory.register(ctx, refs...) }); err != nil {
 		return err
 	}
 	if err = p.applyAll(ctx); err == nil {
@@ -63,17 +63,17 @@ func (k *Keeper) Apply(ctx context.Context, hub *watch.Hub, set Set) error {
 	}
 	if err != nil {
 		// What did succeed is recorded if it can be; else it is applied again.
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), lastWords)
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), saveTimeout)
 		defer cancel()
 		_ = p.inventory.save(ctx)
 		return err
 	}
-	p.inventory.record.Unfinished = false
-	return persist(ctx, func() error { return p.prune(ctx) })
+	p.inventory.summary.Unfinished = false
+	return retryWaits(ctx, func() error { return p.prune(ctx) })
 }
 
-// persist repeats a step for as long as it has something to wait for.
-func persist(ctx context.Context, step func() error) error {
+// retryWaits repeats a step for as long as it has something to wait for.
+func retryWaits(ctx context.Context, step func() error) error {
 	var last sdk.Status
 	// A CRD is served within moments; a webhook may take minutes.
 	backoff := retry.Backoff{First: 20 * time.Millisecond, Max: time.Second}
@@ -101,7 +101,7 @@ func persist(ctx context.Context, step func() error) error {
 func (p *plan) applyAll(ctx context.Context) error {
 	todo, moved, first := p.items, time.Now(), true
 	var failures []error
-	return persist(ctx, func() error {
+	return retryWaits(ctx, func() error {
 		var waiting []*item
 		var waits []sdk.Status
 		for i, err := range p.round(ctx, todo, first) {
@@ -115,7 +115,7 @@ func (p *plan) applyAll(ctx context.Context) error {
 			moved = time.Now()
 		}
 		todo, first = waiting, false
-		if len(todo) == 0 || (len(failures) > 0 && time.Since(moved) > patienceAfterFailure) {
+		if len(todo) == 0 || (len(failures) > 0 && time.Since(moved) > waitAfterFailure) {
 			return api.Summarise(failures)
 		}
 		return waitError{waits[0].WithProgress(fmt.Sprintf("%d objects to go; %s", len(todo), waits[0].Token()))}
@@ -128,7 +128,7 @@ func (p *plan) round(ctx context.Context, items []*item, first bool) []error {
 	gate := newGate(p)
 	var group errgroup.Group
 	group.SetLimit(parallelism)
-	current := foundations
+	current := prerequisites
 	for i, it := range items {
 		if previous := current; tierOf(it.ref) != current {
 			current = tierOf(it.ref)

@@ -17,34 +17,34 @@ func (k *Keeper) Check(ctx context.Context, hub *watch.Hub, set Set) (sdk.Status
 	if err != nil {
 		return sdk.Status{}, err
 	}
-	judge := ready.NewJudge(hub, k.local)
+	checker := ready.NewChecker(hub, k.local)
 	var statuses []sdk.Status
-	granted, unclear := p.checkGrants(ctx)
+	granted, unknown := p.checkGrants(ctx)
 	for _, it := range p.items {
-		status, err := p.checkItem(ctx, judge, it)
-		if err != nil && unclear == nil {
-			unclear = err
+		status, err := p.checkItem(ctx, checker, it)
+		if err != nil && unknown == nil {
+			unknown = err
 		} else if err == nil && (!status.Ready || len(status.Warnings) > 0) {
 			statuses = append(statuses, status)
 		}
 	}
-	if left := p.leftovers(); len(left) > 0 && unclear == nil {
-		statuses = append(statuses, sdk.Drifted("%s has left the set", left[0].ref()))
+	if left := p.leftovers(); len(left) > 0 && unknown == nil {
+		statuses = append(statuses, sdk.Drifted("%s is no longer part of the component, and has not been pruned yet", left[0].ref()))
 	}
 	if granted.Drifted {
 		statuses = append(statuses, granted)
 	}
 	statuses = append(statuses, p.checkKept(ctx))
-	// Drift that is certain outranks doubt: the deleted Deployment may be the
+	// Known drift counts over an unknown state: the deleted Deployment may be the
 	// very reason why its API does not answer.
 	all := sdk.All(statuses...)
-	if unclear != nil && !all.Drifted {
-		return sdk.Status{}, unclear
+	if unknown != nil && !all.Drifted {
+		return sdk.Status{}, unknown
 	}
 	return all, nil
 }
 
-func (p *plan) checkItem(ctx context.Context, judge *ready.Judge, it *item) (sdk.Status, error) {
+func (p *plan) checkItem(ctx context.Context, checker *ready.Checker, it *item) (sdk.Status, error) {
 	switch {
 	case errors.Is(it.unresolved, api.ErrUnknownKind):
 		return sdk.Drifted("%s is missing: %v", it.ref, it.unresolved), nil
@@ -55,7 +55,7 @@ func (p *plan) checkItem(ctx context.Context, judge *ready.Judge, it *item) (sdk
 	if err != nil {
 		return sdk.Status{}, err
 	}
-	if e := p.inventory.get(it.id()); version != "" && version == p.recall(p.Name, it).settledAt && e.Fields != "" && !e.Kept {
+	if e := p.inventory.get(it.id()); version != "" && version == p.recall(p.Name, it).readyVersion && e.Fields != "" && !e.Kept {
 		return sdk.Ready(), nil
 	}
 	live, err := p.find(ctx, it.ref)
@@ -65,7 +65,7 @@ func (p *plan) checkItem(ctx context.Context, judge *ready.Judge, it *item) (sdk
 	if err != nil {
 		return sdk.Status{}, err
 	}
-	switch p.standingOf(it, live) {
+	switch p.stateOf(it, live) {
 	case unapplied:
 		return sdk.Drifted("%s has not been applied as it is defined now", it.ref), nil
 	case deleted:
@@ -76,42 +76,43 @@ func (p *plan) checkItem(ctx context.Context, judge *ready.Judge, it *item) (sdk
 		return ready.AwaitDeletion(live), nil
 	case interrupted:
 		return sdk.Drifted("%s %s", it.ref, ready.Interruption(live)), nil
-	case taken:
-		return p.checkTaken(ctx, judge, it, live)
+	case modified:
+		return p.checkModified(ctx, checker, it, live)
 	default:
-		return p.checkIntact(ctx, judge, it, live)
+		return p.checkIntact(ctx, checker, it, live)
 	}
 }
 
-func (p *plan) checkTaken(ctx context.Context, judge *ready.Judge, it *item, live sdk.Object) (sdk.Status, error) {
-	blame := p.blame(ctx, it, live)
-	rest := p.recall(p.Name, it).resting(time.Now())
-	if rest <= 0 {
-		return sdk.Drifted("%s %s", it.ref, blame), nil
+func (p *plan) checkModified(ctx context.Context, checker *ready.Checker, it *item, live sdk.Object) (sdk.Status, error) {
+	change := p.describeChange(ctx, it, live)
+	delay := p.recall(p.Name, it).revertDelay(time.Now())
+	if delay <= 0 {
+		return sdk.Drifted("%s %s", it.ref, change), nil
 	}
-	status, err := readiness(ctx, judge, it, live)
-	return sdk.All(status, sdk.Ready().WithRecheck(rest)).WithWarning(
-		"%s %s; that keeps happening, so it is left alone for now: stop the rival, or take the field out of the manifest", it.ref, blame), err
+	status, err := readiness(ctx, checker, it, live)
+	return sdk.All(status, sdk.Ready().WithRecheck(delay)).WithWarning(
+		"%s %s; that keeps happening, so it is left alone for now: "+
+			"stop whatever changes it, or remove the field from the manifest", it.ref, change), err
 }
 
-func (p *plan) checkIntact(ctx context.Context, judge *ready.Judge, it *item, live sdk.Object) (sdk.Status, error) {
-	status, err := readiness(ctx, judge, it, live)
+func (p *plan) checkIntact(ctx context.Context, checker *ready.Checker, it *item, live sdk.Object) (sdk.Status, error) {
+	status, err := readiness(ctx, checker, it, live)
 	if err != nil {
 		return status, err
 	}
 	p.remember(p.Name, it, func(n *note) {
 		n.applied = true
-		n.undone = it.expires() && undone(live) && !it.annotated(sdk.SkipReadiness)
+		n.incomplete = it.expires() && incomplete(live) && !it.annotated(sdk.SkipReadiness)
 		if status.Ready && (ready.SelfContained(it.ref) || it.annotated(sdk.SkipReadiness)) {
-			n.settledAt = live.String("metadata", "resourceVersion")
+			n.readyVersion = live.String("metadata", "resourceVersion")
 		}
 	})
 	return status, nil
 }
 
-func readiness(ctx context.Context, judge *ready.Judge, it *item, live sdk.Object) (sdk.Status, error) {
+func readiness(ctx context.Context, checker *ready.Checker, it *item, live sdk.Object) (sdk.Status, error) {
 	if it.annotated(sdk.SkipReadiness) {
 		return sdk.Ready(), nil
 	}
-	return judge.Object(ctx, live)
+	return checker.Object(ctx, live)
 }

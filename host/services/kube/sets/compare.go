@@ -29,7 +29,7 @@ func compare(live, result sdk.Object) []FieldChange {
 		if change.From == change.To {
 			continue
 		}
-		// An annotation may hold a copy of the data, as kubectl's does.
+		// An annotation may contain a copy of the data, as kubectl's does.
 		if api.IsSecret(live.Ref()) && !strings.HasPrefix(path, ".metadata.labels.") {
 			change.From, change.To = hidden(change.From), hidden(change.To)
 		}

@@ -20,15 +20,15 @@ const (
 	// disposableAnnotation says that an object stands for no data, whoever has written to it.
 	disposableAnnotation = "keelson.dev/disposable"
 
-	mayHoldData = "it may hold data"
+	genericKeepReason = "it may contain data"
 )
 
-// dataAtRisk says what users could lose with an object, or nothing. What a
-// namespace, a definition, a claim or a volume holds is the caller's to judge.
-func (s *survey) dataAtRisk(ctx context.Context, live sdk.Object) (string, error) {
+// dataAtRisk says what users could lose with an object, or nothing. The
+// caller checks the contents of a namespace, a CRD, a claim or a volume.
+func (s *dataCheck) dataAtRisk(ctx context.Context, live sdk.Object) (string, error) {
 	annotations, kind := live.Object("metadata", "annotations"), kindOf(live.Ref())
 	if strings.EqualFold(strings.TrimSpace(annotations.String(helmPolicy)), "keep") {
-		return "it says " + helmPolicy + ": keep", nil
+		return "it has the annotation " + helmPolicy + ": keep", nil
 	}
 	if reason, err := s.ownsVolume(ctx, live); reason != "" || err != nil {
 		return reason, err
@@ -51,7 +51,7 @@ func (s *survey) dataAtRisk(ctx context.Context, live sdk.Object) (string, error
 
 // operatorMayDelete looks for any sign that a custom resource stands for data.
 // Its operator may drop a database or a claim when it goes, and need not say so.
-func (s *survey) operatorMayDelete(ctx context.Context, live sdk.Object) (string, error) {
+func (s *dataCheck) operatorMayDelete(ctx context.Context, live sdk.Object) (string, error) {
 	const risk = "its operator may delete data with it"
 	if finalizers := live.Strings("metadata", "finalizers"); len(finalizers) > 0 {
 		return fmt.Sprintf("%s (it has the finalizer %s)", risk, finalizers[0]), nil
@@ -116,12 +116,12 @@ func (r *removal) needed(live sdk.Object) string {
 
 // dataIn says why only a removal that deletes data may take an object, or nothing.
 func (r *removal) dataIn(ctx context.Context, live sdk.Object) (string, error) {
-	if reason, err := r.survey.dataAtRisk(ctx, live); reason != "" || err != nil {
+	if reason, err := r.dataCheck.dataAtRisk(ctx, live); reason != "" || err != nil {
 		return reason, err
 	}
 	switch kind := kindOf(live.Ref()); {
 	case kind == claimKind && live.String("spec", "volumeName") != "", kind == volumeKind && live.Get("spec", "claimRef") != nil:
-		return mayHoldData, nil
+		return genericKeepReason, nil
 	case kind == definitionKind:
 		return r.definitionInUse(ctx, live)
 	case kind == namespaceKind:
@@ -139,32 +139,32 @@ func (r *removal) definitionInUse(ctx context.Context, crd sdk.Object) (string, 
 		if err != nil {
 			return "", err
 		}
-		return r.holds(ctx, api.Selection{Resource: resource})
+		return r.contents(ctx, api.Selection{Resource: resource})
 	}
-	return "it serves no version, so what it holds cannot be seen", nil
+	return "it serves no version, so its resources cannot be listed", nil
 }
 
 func (r *removal) namespaceInUse(ctx context.Context, namespace string) (string, error) {
 	resources, err := r.conn.DiscoverAll(ctx)
 	if err != nil {
-		return "", fmt.Errorf("cannot tell whether Namespace %s is empty: %w", namespace, err)
+		return "", fmt.Errorf("check whether Namespace %s is empty: %w", namespace, err)
 	}
 	for _, resource := range resources {
 		if !resource.Namespaced || !resource.Listable {
 			continue
 		}
-		if reason, err := r.holds(ctx, api.Selection{Resource: resource, Namespace: namespace}); reason != "" || err != nil {
+		if reason, err := r.contents(ctx, api.Selection{Resource: resource, Namespace: namespace}); reason != "" || err != nil {
 			return reason, err
 		}
 	}
 	return "", nil
 }
 
-// holds names one selected object that somebody would miss, if there is any.
-func (r *removal) holds(ctx context.Context, selection api.Selection) (reason string, err error) {
+// contents names one selected object that somebody would miss, if there is any.
+func (r *removal) contents(ctx context.Context, selection api.Selection) (reason string, err error) {
 	_, err = r.conn.Scan(ctx, selection, func(object *metav1.ObjectMeta) bool {
 		if ref := selection.Resource.Ref(object.Namespace, object.Name); !incidental(ref, object) {
-			reason = "it still holds " + ref.String()
+			reason = "it still contains " + ref.String()
 		}
 		return reason == ""
 	})

@@ -61,11 +61,11 @@ func (p *plan) diffItem(ctx context.Context, it *item) (Change, error) {
 	if err != nil {
 		return Change{}, err
 	}
-	standing := p.standingOf(it, live)
-	if standing == interrupted || needsRestart(it, live) {
-		return Change{Action: Recreate, Reason: "the pod has to start again"}, nil
+	state := p.stateOf(it, live)
+	if state == interrupted || needsRestart(it, live) {
+		return Change{Action: Recreate, Reason: "the pod has to be restarted"}, nil
 	}
-	if standing == intact || standing == expired || (live != nil && it.annotated(sdk.CreateOnly)) {
+	if state == intact || state == expired || (live != nil && it.annotated(sdk.CreateOnly)) {
 		return Change{}, nil
 	}
 	result, err := p.conn.Apply(ctx, it.object, api.Write{Manager: p.Manager, DryRun: true})
@@ -88,7 +88,7 @@ func (p *plan) diffLeftovers(ctx context.Context) ([]Change, error) {
 	if len(left) == 0 {
 		return nil, nil
 	}
-	others, err := p.readNeighbours(ctx)
+	others, err := p.readOtherSets(ctx)
 	if err != nil {
 		return nil, err
 	}

@@ -11,30 +11,30 @@ import (
 	"keelson.dev/keelson/sdk/manifest"
 )
 
-// standing is how an object in the cluster compares with its item.
-type standing int
+// objectState is how an object in the cluster compares with its item.
+type objectState int
 
 const (
-	intact standing = iota
+	intact objectState = iota
 	// unapplied has never been applied as it is desired now.
 	unapplied
 	deleted
 	// expired is a Job that its time to live has removed.
 	expired
 	deleting
-	// interrupted is a Pod that its node has stopped for good.
+	// interrupted is a Pod that its node has stopped permanently.
 	interrupted
-	// taken has lost a field of ours to someone else.
-	taken
+	// modified has had a field of ours changed or removed by someone else.
+	modified
 )
 
-func (p *plan) standingOf(it *item, live sdk.Object) standing {
+func (p *plan) stateOf(it *item, live sdk.Object) objectState {
 	e := p.inventory.get(it.id())
-	// A create-only object is applied for good, whatever is desired later.
+	// A create-only object stays applied, whatever is desired later.
 	applied := e.Fields != "" && !e.Kept && (e.Digest == "" || e.Digest == it.digest || it.annotated(sdk.CreateOnly))
 	sameContent := live.String("metadata", "annotations", digestAnnotation) == it.digest
 	switch {
-	case live == nil && applied && it.expires() && !p.recall(p.Name, it).undone:
+	case live == nil && applied && it.expires() && !p.recall(p.Name, it).incomplete:
 		return expired
 	case live == nil && applied:
 		return deleted
@@ -47,13 +47,13 @@ func (p *plan) standingOf(it *item, live sdk.Object) standing {
 	case it.annotated(sdk.CreateOnly):
 		return intact
 	case e.Fields != fieldsDigest(live, p.Manager):
-		return taken
+		return modified
 	case sameContent:
 		return intact
 	case e.Digest == "" && !p.recall(p.Name, it).applied:
 		return unapplied // a Secret that is desired differently now
 	}
-	return taken // by another set that has the same manager
+	return modified // by another set that has the same manager
 }
 
 // needsRestart reports whether a bare Pod has started with other settings than it has now.
@@ -63,9 +63,9 @@ func needsRestart(it *item, live sdk.Object) bool {
 		live.String("status", "phase") != "Succeeded" && digest(live) != digest(it.object)
 }
 
-// undone reports whether a Job that vanishes next has not done its work. With a
+// incomplete reports whether a Job that vanishes next has not done its work. With a
 // brief time to live, it may finish and expire between two looks.
-func undone(job sdk.Object) bool {
+func incomplete(job sdk.Object) bool {
 	const briefSeconds = 30
 	return ready.JobFailed(job) ||
 		(job.Condition("Complete").String("status") != "True" && job.Int("spec", "ttlSecondsAfterFinished") >= briefSeconds)
@@ -88,10 +88,10 @@ func fieldsDigest(live sdk.Object, manager string) string {
 	return digest[:digestLength/2]
 }
 
-// blame says who took what, in words that follow the object's name.
-func (p *plan) blame(ctx context.Context, it *item, live sdk.Object) string {
+// describeChange says who changed what, in words that follow the object's name.
+func (p *plan) describeChange(ctx context.Context, it *item, live sdk.Object) string {
 	if live.String("metadata", "annotations", digestAnnotation) != it.digest {
-		if others, err := p.readNeighbours(ctx); err == nil && others[it.id()].name != "" {
+		if others, err := p.readOtherSets(ctx); err == nil && others[it.id()].name != "" {
 			return "was changed by component " + others[it.id()].name + ", which defines it differently"
 		}
 	}

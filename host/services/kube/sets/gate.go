@@ -12,14 +12,14 @@ import (
 	"keelson.dev/keelson/sdk"
 )
 
-// gate holds an object back until what it needs from its own set works. It
+// gate blocks an object until what it needs from its own set works. It
 // serves one round, and asks each question once.
 type gate struct {
 	*plan
 	webhooks []webhook
 
 	asking   sync.Mutex
-	judge    *ready.Judge
+	checker  *ready.Checker
 	kinds    map[[2]string]resolution
 	backends map[*item]error
 }
@@ -31,7 +31,7 @@ type resolution struct {
 
 func newGate(p *plan) *gate {
 	return &gate{
-		plan: p, webhooks: p.webhooks(), judge: ready.NewJudge(p.hub, p.local),
+		plan: p, webhooks: p.webhooks(), checker: ready.NewChecker(p.hub, p.local),
 		kinds: map[[2]string]resolution{}, backends: map[*item]error{},
 	}
 }
@@ -108,7 +108,7 @@ func (g *gate) await(ctx context.Context, hook webhook) error {
 		err, asked := g.backends[backend]
 		if !asked {
 			var status sdk.Status
-			if status, err = g.judge.Condition(ctx, sdk.Condition{Object: backend.ref}); err == nil && !status.Ready {
+			if status, err = g.checker.Condition(ctx, sdk.Condition{Object: backend.ref}); err == nil && !status.Ready {
 				err = waitError{sdk.Waiting("%s; it serves webhook %s", status.Message, hook.String("name")).WithProgress(status.Token())}
 			}
 			g.backends[backend] = err
@@ -129,7 +129,7 @@ func (g *gate) awaitPods(ctx context.Context, hook webhook) error {
 			return err
 		}
 		if !hasPods(live) {
-			return waitError{sdk.Waiting("%s to get a pod, before webhook %s can refuse it", backend.ref, hook.String("name"))}
+			return waitError{sdk.Waiting("%s to get a pod, before creating webhook %s, which could reject it", backend.ref, hook.String("name"))}
 		}
 	}
 	return nil
@@ -140,7 +140,7 @@ func (g *gate) awaitResources(hook webhook) error {
 	for _, it := range g.items {
 		if tierOf(it.ref) == customResources && hook.watchesGroup(api.Group(it.ref.APIVersion)) &&
 			g.inventory.get(it.id()).Fields == "" {
-			return waitError{sdk.Waiting("%s to be applied, before webhook %s can refuse it",
+			return waitError{sdk.Waiting("%s to be applied, before creating webhook %s, which could reject it",
 				it.ref, hook.String("name"))}
 		}
 	}

@@ -20,7 +20,7 @@ const (
 	inventoryLabel = "keelson.dev/inventory"
 )
 
-// entry is an object that a set has applied, or is about to. It holds nothing
+// entry is an object that a set has applied, or is about to. It contains nothing
 // that derives from a Secret's values.
 type entry struct {
 	APIVersion string `json:"apiVersion"`
@@ -46,7 +46,7 @@ func (e entry) ref() sdk.Ref {
 	return sdk.Ref{APIVersion: e.APIVersion, Kind: e.Kind, Namespace: e.Namespace, Name: e.Name}
 }
 
-// inventory is a set's record in the cluster, a ConfigMap.
+// inventory is the ConfigMap that lists a set's objects in the cluster.
 type inventory struct {
 	conn *api.Conn
 	set  Set
@@ -57,8 +57,8 @@ type inventory struct {
 	stored sdk.Object
 	// listed is what stored lists.
 	listed map[identity]entry
-	// record is what the next write says of the set as a whole.
-	record Record
+	// summary is what the next write says of the set as a whole.
+	summary Summary
 }
 
 func inventoryRef(set string) sdk.Ref {
@@ -85,7 +85,7 @@ func newInventory(conn *api.Conn, set Set, stored sdk.Object) *inventory {
 	entries := decodeEntries(stored)
 	return &inventory{
 		conn: conn, set: set, stored: stored, entries: entries, listed: maps.Clone(entries),
-		record: decodeRecord(stored),
+		summary: decodeSummary(stored),
 	}
 }
 
@@ -128,22 +128,22 @@ func (v *inventory) sorted() []entry {
 	})
 }
 
-// announce returns once the cluster's record lists the objects. Only then may
+// register returns once the stored inventory lists the objects. Only then may
 // they be applied: a kill afterwards leaves nothing that cannot be found.
-func (v *inventory) announce(ctx context.Context, refs ...sdk.Ref) error {
+func (v *inventory) register(ctx context.Context, refs ...sdk.Ref) error {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	news := v.restamped()
+	changed := v.restamped()
 	for _, ref := range refs {
 		id := identify(ref)
 		if e, known := v.entries[id]; !known || e.Kept {
 			v.entries[id] = entryFor(ref)
 		}
 		if e, listed := v.listed[id]; !listed || e.Kept {
-			news = true
+			changed = true
 		}
 	}
-	if !news {
+	if !changed {
 		return nil
 	}
 	return v.write(ctx)
@@ -159,7 +159,7 @@ func (v *inventory) save(ctx context.Context) error {
 	return v.write(ctx)
 }
 
-// findable reports whether watches and other sets will see the record as ours.
+// findable reports whether watches and other sets will see the inventory as ours.
 func (v *inventory) findable() bool {
 	return managed(v.stored) && v.stored.Get("metadata", "labels", inventoryLabel) != nil &&
 		v.stored.String("data", "manager") == v.set.Manager
@@ -171,21 +171,21 @@ func (v *inventory) write(ctx context.Context) error {
 		return err
 	}
 	ref := inventoryRef(v.set.Name)
-	record := sdk.Object{
+	configMap := sdk.Object{
 		"apiVersion": ref.APIVersion, "kind": ref.Kind,
 		"metadata": sdk.Object{"namespace": ref.Namespace, "name": ref.Name, "labels": sdk.Object{managedLabel: "true", inventoryLabel: "true"}},
 		"data":     sdk.Object{"set": v.set.Name, "manager": v.set.Manager, "objects": string(objects)},
 	}
-	v.record.encode(record)
+	v.summary.encode(configMap)
 	if v.stored == nil {
-		record, err = v.conn.Create(ctx, record, api.Write{Manager: v.set.Manager})
+		configMap, err = v.conn.Create(ctx, configMap, api.Write{Manager: v.set.Manager})
 	} else {
-		record.Set(v.stored.Get("metadata", "resourceVersion"), "metadata", "resourceVersion")
-		record, err = v.conn.Update(ctx, record, v.set.Manager)
+		configMap.Set(v.stored.Get("metadata", "resourceVersion"), "metadata", "resourceVersion")
+		configMap, err = v.conn.Update(ctx, configMap, v.set.Manager)
 	}
 	if err != nil {
-		return fmt.Errorf("record the objects of %s: %w", v.set.Name, err)
+		return fmt.Errorf("write the inventory of component %s: %w", v.set.Name, err)
 	}
-	v.stored, v.listed = record, maps.Clone(v.entries)
+	v.stored, v.listed = configMap, maps.Clone(v.entries)
 	return nil
 }

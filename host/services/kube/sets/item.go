@@ -11,7 +11,7 @@ import (
 
 const (
 	// managedLabel has the same value for every set, so that one watch per kind
-	// serves all, and two sets can share an object without a fight.
+	// serves all, and two sets can share an object without conflict.
 	managedLabel = "keelson.dev/managed"
 	// digestAnnotation identifies the content that was applied.
 	digestAnnotation = "keelson.dev/digest"
@@ -94,13 +94,13 @@ func dropNulls(object sdk.Object) {
 }
 
 // dropServerFields removes what generated manifests carry but others fill in.
-// Sent along, it would be refused, or fought over for ever.
+// Sent along, it would be refused, or reverted for ever.
 func dropServerFields(object sdk.Object) {
 	delete(object, "status")
 	for _, key := range []string{"creationTimestamp", "resourceVersion", "uid", "generation", "managedFields", "selfLink"} {
 		delete(object.Object("metadata"), key)
 	}
-	var bundleHolders []sdk.Object
+	var clientConfigs []sdk.Object
 	switch kindOf(object.Ref()) {
 	case "rbac.authorization.k8s.io/ClusterRole":
 		if object.Get("aggregationRule") != nil {
@@ -108,23 +108,23 @@ func dropServerFields(object sdk.Object) {
 		}
 	case validatingWebhooks, mutatingWebhooks:
 		for _, webhook := range object.Objects("webhooks") {
-			bundleHolders = append(bundleHolders, webhook.Object("clientConfig"))
+			clientConfigs = append(clientConfigs, webhook.Object("clientConfig"))
 		}
 	case definitionKind:
-		bundleHolders = append(bundleHolders, object.Object("spec", "conversion", "webhook", "clientConfig"))
+		clientConfigs = append(clientConfigs, object.Object("spec", "conversion", "webhook", "clientConfig"))
 	case apiServiceKind:
-		bundleHolders = append(bundleHolders, object.Object("spec"))
+		clientConfigs = append(clientConfigs, object.Object("spec"))
 	}
-	for _, holder := range bundleHolders {
+	for _, config := range clientConfigs {
 		// "Cg==" is the newline that generators use as a placeholder.
-		if bundle := holder.String("caBundle"); bundle == "" || bundle == "Cg==" {
-			delete(holder, "caBundle")
+		if bundle := config.String("caBundle"); bundle == "" || bundle == "Cg==" {
+			delete(config, "caBundle")
 		}
 	}
 }
 
 // encodeStringData does the API's conversion beforehand. Left to the API, we
-// would not own the keys, and could neither defend nor remove them.
+// would not own the keys, and could neither restore nor remove them.
 func encodeStringData(secret sdk.Object) error {
 	dropNulls(secret.Object("stringData"))
 	for key, value := range secret.Object("stringData") {

@@ -28,7 +28,8 @@ type Set struct {
 	PodSecurity bool
 }
 
-// Keeper serves all sets. What matters across a restart is in the cluster.
+// Keeper applies, checks and removes all sets. It is safe for concurrent use with
+// different sets. What matters across a restart is in the cluster.
 type Keeper struct {
 	log   hclog.Logger
 	local ready.Local
@@ -50,29 +51,29 @@ type note struct {
 	digest string
 	// applied means that this content was seen in the cluster.
 	applied bool
-	// settledAt is the resource version at which it was intact and ready.
-	settledAt string
-	// undone marks a Job whose disappearance would be no success.
-	undone bool
+	// readyVersion is the resource version at which it was intact and ready.
+	readyVersion string
+	// incomplete marks a Job whose disappearance would be no success.
+	incomplete bool
 
 	reverts    int
 	revertedAt time.Time
 }
 
-// A rival that keeps taking a field is answered three times, and then once
-// every restAfterReverts. A quiet spell starts the count again.
+// A field that someone keeps changing is reverted revertLimit times, and then once
+// every revertInterval. After forgetReverts without a change the count starts again.
 const (
-	revertLimit      = 3
-	restAfterReverts = 10 * time.Minute
-	forgetReverts    = time.Hour
+	revertLimit    = 3
+	revertInterval = 10 * time.Minute
+	forgetReverts  = time.Hour
 )
 
-// resting returns how much longer a rival is left alone, if that is positive.
-func (n note) resting(now time.Time) time.Duration {
+// revertDelay returns the time until a changed field may be reverted again.
+func (n note) revertDelay(now time.Time) time.Duration {
 	if n.reverts < revertLimit {
 		return 0
 	}
-	return restAfterReverts - now.Sub(n.revertedAt)
+	return revertInterval - now.Sub(n.revertedAt)
 }
 
 func (n *note) countRevert(now time.Time) {

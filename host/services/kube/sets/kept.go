@@ -18,7 +18,7 @@ type Kept struct {
 	Reason string  `json:"reason"`
 }
 
-// Remains is what the cluster holds of a set.
+// Remains is what is left of a set in the cluster.
 type Remains struct {
 	Set, Manager string
 	// Applied counts the objects that the set still has.
@@ -26,7 +26,7 @@ type Remains struct {
 	Kept    []Kept
 }
 
-// Remains lists every set that the cluster has a record of, by name.
+// Remains lists every set that the cluster has an inventory of, by name.
 func (k *Keeper) Remains(ctx context.Context, hub *watch.Hub, gone func(string) bool) ([]Remains, error) {
 	ctx = reads.With(ctx, nil)
 	inventories, err := (&plan{conn: hub.Conn()}).otherInventories(ctx)
@@ -54,17 +54,17 @@ func (k *Keeper) DeleteKept(ctx context.Context, hub *watch.Hub, set Set) (sdk.S
 
 func (r *removal) deleteKept(ctx context.Context) (_ sdk.Status, err error) {
 	found := r.findAll(ctx, r.inventory.kept())
-	// Read again after the objects, like the neighbours: the set may have taken one back.
+	// Read again after the objects, like the other sets: the set may have taken one back.
 	if r.inventory, err = readInventory(ctx, r.hub, r.Set); err != nil {
 		return sdk.Status{}, err
 	}
-	if r.others, err = r.readNeighbours(ctx); err != nil {
+	if r.others, err = r.readOtherSets(ctx); err != nil {
 		return sdk.Status{}, err
 	}
-	unused := r.inventory.stored != nil && r.inventory.record.Config == ""
+	unused := r.inventory.stored != nil && r.inventory.summary.Config == ""
 	for id, e := range r.inventory.entries {
 		if !e.Kept {
-			r.others[id], unused = neighbour{name: r.Name, manager: r.Manager}, false
+			r.others[id], unused = otherSet{name: r.Name, manager: r.Manager}, false
 		}
 	}
 	if err := r.removeInSteps(ctx, found); err != nil {
@@ -90,13 +90,13 @@ func (p *plan) stillKept(ctx context.Context) ([]Kept, error) {
 			return nil, err
 		}
 		if managed(live) {
-			kept = append(kept, Kept{Object: e.ref(), Reason: cmp.Or(e.Reason, mayHoldData)})
+			kept = append(kept, Kept{Object: e.ref(), Reason: cmp.Or(e.Reason, genericKeepReason)})
 		}
 	}
 	if len(kept) == 0 {
 		return nil, nil
 	}
-	others, err := p.readNeighbours(ctx)
+	others, err := p.readOtherSets(ctx)
 	return slices.DeleteFunc(kept, func(k Kept) bool { return others[identify(k.Object)].name != "" }), err
 }
 
@@ -113,12 +113,12 @@ func (p *plan) followEntry(ctx context.Context, e entry) (sdk.Object, error) {
 	return p.conn.Get(ctx, ref)
 }
 
-// checkKept is always ready: what has left the set must not hold it up, even if it cannot be read.
+// checkKept is always ready: what has left the set must not block it, even if it cannot be read.
 func (p *plan) checkKept(ctx context.Context) sdk.Status {
 	hint := fmt.Sprintf(`see "keelson prune %s"`, p.Name)
 	kept, err := p.stillKept(ctx)
 	if err != nil {
-		return sdk.Ready().WithWarning("objects that left its manifests were kept; %s", hint)
+		return sdk.Ready().WithWarning("objects that were removed from its manifests are kept in the cluster; %s", hint)
 	}
 	if len(kept) == 0 {
 		return sdk.Ready()
@@ -127,6 +127,6 @@ func (p *plan) checkKept(ctx context.Context) sdk.Status {
 	for _, k := range kept {
 		refs = append(refs, k.Object)
 	}
-	return sdk.Ready().WithWarning("gone from its manifests, and kept for their data: %s; %s",
+	return sdk.Ready().WithWarning("removed from its manifests, but not deleted because data could be lost: %s; %s",
 		addon.Enumerate(refs), hint)
 }

@@ -25,7 +25,7 @@ func kindOf(ref sdk.Ref) string { return api.Group(ref.APIVersion) + "/" + ref.K
 type tier int
 
 const (
-	foundations tier = iota
+	prerequisites tier = iota
 	// accounts come before settings, which may be a service account's token.
 	accounts
 	settings
@@ -37,7 +37,7 @@ const (
 func tierOf(ref sdk.Ref) tier {
 	switch kindOf(ref) {
 	case namespaceKind, definitionKind:
-		return foundations
+		return prerequisites
 	case "/ServiceAccount", "rbac.authorization.k8s.io/Role", "rbac.authorization.k8s.io/ClusterRole",
 		"scheduling.k8s.io/PriorityClass", "storage.k8s.io/StorageClass", "/LimitRange", "/ResourceQuota", volumeKind:
 		return accounts
@@ -60,8 +60,8 @@ func tierOf(ref sdk.Ref) tier {
 	}
 }
 
-// holdsData reports whether deleting an object can destroy what users stored.
-func holdsData(ref sdk.Ref) bool {
+// mayContainData reports whether deleting an object can destroy what users stored.
+func mayContainData(ref sdk.Ref) bool {
 	switch kindOf(ref) {
 	case namespaceKind, definitionKind, claimKind, volumeKind:
 		return true

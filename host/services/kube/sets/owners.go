@@ -12,13 +12,13 @@ import (
 	"keelson.dev/keelson/sdk"
 )
 
-// survey finds what the garbage collector would delete with an object. It
+// dataCheck finds what the garbage collector would delete with an object. It
 // reads everything once, and so serves one pass over a set.
-type survey struct {
+type dataCheck struct {
 	conn    *api.Conn
 	manager string
 	lists   map[sdk.Ref][]dependent
-	// owners holds the owners of each owner that was looked up, by its UID.
+	// owners has the owners of each owner that was looked up, by its UID.
 	owners map[string][]owner
 }
 
@@ -34,11 +34,11 @@ type owner struct {
 	uid string
 }
 
-func (p *plan) newSurvey() *survey {
-	return &survey{conn: p.conn, manager: p.Manager, lists: map[sdk.Ref][]dependent{}, owners: map[string][]owner{}}
+func (p *plan) newDataCheck() *dataCheck {
+	return &dataCheck{conn: p.conn, manager: p.Manager, lists: map[sdk.Ref][]dependent{}, owners: map[string][]owner{}}
 }
 
-func (s *survey) ownsVolume(ctx context.Context, live sdk.Object) (string, error) {
+func (s *dataCheck) ownsVolume(ctx context.Context, live sdk.Object) (string, error) {
 	if live.Ref().Namespace != "" {
 		return s.owns(ctx, live, "PersistentVolumeClaim")
 	}
@@ -46,7 +46,7 @@ func (s *survey) ownsVolume(ctx context.Context, live sdk.Object) (string, error
 }
 
 // owns names an object of the core kinds that live owns, directly or through others.
-func (s *survey) owns(ctx context.Context, live sdk.Object, kinds ...string) (string, error) {
+func (s *dataCheck) owns(ctx context.Context, live sdk.Object, kinds ...string) (string, error) {
 	for _, kind := range kinds {
 		dependents, err := s.list(ctx, kind, live.Ref().Namespace)
 		if err != nil {
@@ -55,7 +55,7 @@ func (s *survey) owns(ctx context.Context, live sdk.Object, kinds ...string) (st
 		for _, d := range dependents {
 			switch owned, err := s.leadsTo(ctx, d.owners, live.String("metadata", "uid")); {
 			case err != nil:
-				return "", fmt.Errorf("cannot tell whether %s owns %s: %w", live.Ref(), d.ref, err)
+				return "", fmt.Errorf("check whether %s owns %s: %w", live.Ref(), d.ref, err)
 			case owned:
 				return "it owns " + d.ref.String(), nil
 			}
@@ -65,7 +65,7 @@ func (s *survey) owns(ctx context.Context, live sdk.Object, kinds ...string) (st
 }
 
 // list takes all namespaces for "", as a cluster-scoped owner may have dependents in any.
-func (s *survey) list(ctx context.Context, kind, namespace string) ([]dependent, error) {
+func (s *dataCheck) list(ctx context.Context, kind, namespace string) ([]dependent, error) {
 	key := sdk.Ref{Kind: kind, Namespace: namespace}
 	if dependents, listed := s.lists[key]; listed {
 		return dependents, nil
@@ -96,7 +96,7 @@ func (s *survey) list(ctx context.Context, kind, namespace string) ([]dependent,
 }
 
 // leadsTo follows owners upwards. References may form a cycle.
-func (s *survey) leadsTo(ctx context.Context, from []owner, uid string) (bool, error) {
+func (s *dataCheck) leadsTo(ctx context.Context, from []owner, uid string) (bool, error) {
 	seen := map[string]bool{}
 	for queue := slices.Clone(from); len(queue) > 0; queue = queue[1:] {
 		next := queue[0]
@@ -116,7 +116,7 @@ func (s *survey) leadsTo(ctx context.Context, from []owner, uid string) (bool, e
 	return false, nil
 }
 
-func (s *survey) ownersOf(ctx context.Context, o owner) ([]owner, error) {
+func (s *dataCheck) ownersOf(ctx context.Context, o owner) ([]owner, error) {
 	if above, known := s.owners[o.uid]; known {
 		return above, nil
 	}

@@ -38,7 +38,7 @@ func (k *Keeper) plan(ctx context.Context, hub *watch.Hub, set Set) (*plan, erro
 		return nil, err
 	}
 	p.resolve(ctx)
-	if err := p.dropTwins(); err != nil {
+	if err := p.dropDuplicates(); err != nil {
 		return nil, err
 	}
 	slices.SortStableFunc(p.items, func(a, b *item) int {
@@ -105,8 +105,8 @@ func (p *plan) place(it *item, resource api.Resource, unresolved error) {
 	it.ref.Namespace, it.placed = resource.Ref(it.ref.Namespace, it.ref.Name).Namespace, true
 }
 
-// dropTwins allows an object to appear twice only with the same content.
-func (p *plan) dropTwins() error {
+// dropDuplicates allows an object to appear twice only with the same content.
+func (p *plan) dropDuplicates() error {
 	digests := map[identity]string{}
 	var distinct []*item
 	for _, it := range p.items {
@@ -123,7 +123,7 @@ func (p *plan) dropTwins() error {
 }
 
 // leftovers returns what the inventory lists but the set has no more, in the
-// order of deletion. It holds only once every item is placed.
+// order of deletion. It is right only once every item is placed.
 func (p *plan) leftovers() []entry {
 	desired := map[identity]bool{}
 	for _, it := range p.items {

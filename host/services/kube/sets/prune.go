@@ -22,7 +22,7 @@ func (p *plan) prune(ctx context.Context) error {
 		return err
 	}
 	found := p.findAll(ctx, left)
-	others, err := p.readNeighbours(ctx)
+	others, err := p.readOtherSets(ctx)
 	if err != nil {
 		return err
 	}
@@ -47,17 +47,17 @@ func (p *plan) prune(ctx context.Context) error {
 	return failures[0]
 }
 
-// sighting is an entry and what the cluster holds of it.
-type sighting struct {
+// liveEntry is an entry and its object in the cluster, if any.
+type liveEntry struct {
 	entry
 	live sdk.Object
 	err  error
 }
 
-// findAll comes before reading the neighbours. A set that takes an object over
+// findAll comes before reading the other sets. A set that takes an object over
 // in between then changes it, which fails the deletion's precondition.
-func (p *plan) findAll(ctx context.Context, entries []entry) []sighting {
-	found := make([]sighting, len(entries))
+func (p *plan) findAll(ctx context.Context, entries []entry) []liveEntry {
+	found := make([]liveEntry, len(entries))
 	for i, e := range entries {
 		found[i].entry = e
 		found[i].live, found[i].err = findAnyVersion(ctx, p.conn, e.ref())
@@ -67,17 +67,17 @@ func (p *plan) findAll(ctx context.Context, entries []entry) []sighting {
 
 // assess notes a reason with each object that pruning must keep. It comes before
 // any deletion, which could break the chain from an owner to its claims.
-func (p *plan) assess(ctx context.Context, found []sighting, others neighbours) {
-	survey := p.newSurvey()
+func (p *plan) assess(ctx context.Context, found []liveEntry, others otherSets) {
+	dataCheck := p.newDataCheck()
 	for i := range found {
 		s := &found[i]
 		_, wanted := others[identify(s.ref())]
 		switch {
 		case s.err != nil, !managed(s.live), wanted:
-		case holdsData(s.ref()):
-			s.Reason = mayHoldData
+		case mayContainData(s.ref()):
+			s.Reason = genericKeepReason
 		case !ready.Deleting(s.live):
-			s.Reason, s.err = survey.dataAtRisk(ctx, s.live)
+			s.Reason, s.err = dataCheck.dataAtRisk(ctx, s.live)
 		}
 	}
 }
@@ -87,7 +87,7 @@ func isWait(err error) bool {
 	return waiting
 }
 
-func (p *plan) pruneEntry(ctx context.Context, e sighting, others neighbours, awaitGone bool) error {
+func (p *plan) pruneEntry(ctx context.Context, e liveEntry, others otherSets, awaitGone bool) error {
 	id := identify(e.ref())
 	live, err := e.live, e.err
 	other, wanted := others[id]
@@ -100,7 +100,7 @@ func (p *plan) pruneEntry(ctx context.Context, e sighting, others neighbours, aw
 	case e.Reason != "":
 		e.Kept = true
 		p.inventory.put(e.entry)
-		p.log.Info("keeping an object that left its set",
+		p.log.Info("keeping an object that is no longer part of its component",
 			"component", p.Name, "object", e.ref().String(), "reason", e.Reason)
 		return nil
 	default:
@@ -139,7 +139,7 @@ func (p *plan) delete(ctx context.Context, live sdk.Object, how api.Deletion) er
 
 // handOver gives up our fields of an object that another manager has applied,
 // so that those it does not want go away.
-func (p *plan) handOver(ctx context.Context, live sdk.Object, to neighbour) error {
+func (p *plan) handOver(ctx context.Context, live sdk.Object, to otherSet) error {
 	if to.manager == p.Manager || ownFields(live, to.manager) == nil || ownFields(live, p.Manager) == nil {
 		return nil
 	}

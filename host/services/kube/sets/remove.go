@@ -14,11 +14,11 @@ import (
 	"keelson.dev/keelson/sdk"
 )
 
-// removalRecheck paces a removal, which is too brief to be worth watches.
+// removalRecheck is how often a removal is checked. It is too brief to be worth watches.
 const removalRecheck = time.Second
 
-// Remove deletes as much of a set as it can now. Each call starts from what the
-// cluster holds. The inventory goes last, or stays to list what was kept for its data.
+// Remove deletes as much of a set as it can now. Each call starts from what is in
+// the cluster. The inventory goes last, or stays to list what was kept for its data.
 func (k *Keeper) Remove(ctx context.Context, hub *watch.Hub, set Set, deleteData bool) (sdk.Status, error) {
 	return k.remove(ctx, hub, set, deleteData, (*removal).run)
 }
@@ -33,7 +33,7 @@ func (k *Keeper) remove(ctx context.Context, hub *watch.Hub, set Set, deleteData
 	}
 	k.deleting.Lock()
 	defer k.deleting.Unlock()
-	r := &removal{plan: p, deleteData: deleteData, survey: p.newSurvey(), spared: map[identity]entry{}}
+	r := &removal{plan: p, deleteData: deleteData, dataCheck: p.newDataCheck(), keptForData: map[identity]entry{}}
 	status, err := run(r, ctx)
 	if wait, ok := asWait(err); ok {
 		return wait.WithRecheck(removalRecheck), nil
@@ -44,16 +44,16 @@ func (k *Keeper) remove(ctx context.Context, hub *watch.Hub, set Set, deleteData
 type removal struct {
 	*plan
 	deleteData bool
-	others     neighbours
-	survey     *survey
-	// kept has a sentence for each object that stays, and spared those that stay for their data.
-	kept   []string
-	spared map[identity]entry
+	others     otherSets
+	dataCheck  *dataCheck
+	// kept has a warning for each object that stays. keptForData lists those that stay for their data.
+	kept        []string
+	keptForData map[identity]entry
 }
 
 func (r *removal) run(ctx context.Context) (_ sdk.Status, err error) {
 	for _, it := range r.items {
-		r.inventory.put(entryFor(it.ref)) // in case the record was lost
+		r.inventory.put(entryFor(it.ref)) // in case the inventory was lost
 	}
 	if err := r.grantPods(ctx, nil); err != nil {
 		return sdk.Status{}, err
@@ -62,7 +62,7 @@ func (r *removal) run(ctx context.Context) (_ sdk.Status, err error) {
 		return sdk.Status{}, err
 	}
 	found := r.findAll(ctx, r.inventory.sorted())
-	if r.others, err = r.readNeighbours(ctx); err != nil {
+	if r.others, err = r.readOtherSets(ctx); err != nil {
 		return sdk.Status{}, err
 	}
 	if err := r.removeInSteps(ctx, found); err != nil {
@@ -71,11 +71,11 @@ func (r *removal) run(ctx context.Context) (_ sdk.Status, err error) {
 	for _, e := range r.inventory.sorted() {
 		r.forget(r.Name, identify(e.ref()))
 	}
-	if len(r.spared) == 0 {
+	if len(r.keptForData) == 0 {
 		err = r.conn.Delete(ctx, inventoryRef(r.Name), api.Deletion{})
 	} else {
 		// Without a stamp, it tells the other nodes that the component is not installed.
-		r.inventory.entries, r.inventory.record = r.spared, Record{}
+		r.inventory.entries, r.inventory.summary = r.keptForData, Summary{}
 		err = r.inventory.save(ctx)
 	}
 	if err != nil {
@@ -85,8 +85,8 @@ func (r *removal) run(ctx context.Context) (_ sdk.Status, err error) {
 }
 
 // removeInSteps returns nil once all that may go is gone.
-func (r *removal) removeInSteps(ctx context.Context, found []sighting) error {
-	slices.SortStableFunc(found, func(a, b sighting) int { return cmp.Compare(r.step(a.ref()), r.step(b.ref())) })
+func (r *removal) removeInSteps(ctx context.Context, found []liveEntry) error {
+	slices.SortStableFunc(found, func(a, b liveEntry) int { return cmp.Compare(r.step(a.ref()), r.step(b.ref())) })
 	for len(found) > 0 {
 		size := 1
 		for size < len(found) && r.step(found[size].ref()) == r.step(found[0].ref()) {
@@ -108,13 +108,13 @@ func (r *removal) step(ref sdk.Ref) int {
 		// It takes everyone's resources along, whose finalizers need the operator.
 		return stepOf(customResources) + 1
 	case kind == namespaceKind:
-		return stepOf(foundations) + 1
+		return stepOf(prerequisites) + 1
 	}
 	return stepOf(tierOf(ref))
 }
 
 // removeAll returns nil once nothing of one step is left to delete.
-func (r *removal) removeAll(ctx context.Context, step []sighting, toGo int) error {
+func (r *removal) removeAll(ctx context.Context, step []liveEntry, toGo int) error {
 	var waits []sdk.Status
 	for _, s := range step {
 		err := r.remove(ctx, s)
@@ -130,7 +130,7 @@ func (r *removal) removeAll(ctx context.Context, step []sighting, toGo int) erro
 	return waitError{waits[0].WithProgress(fmt.Sprintf("%d objects to go; %s", toGo-len(step)+len(waits), waits[0].Token()))}
 }
 
-func (r *removal) remove(ctx context.Context, s sighting) error {
+func (r *removal) remove(ctx context.Context, s liveEntry) error {
 	if s.err != nil || !managed(s.live) {
 		return s.err
 	}
@@ -145,7 +145,7 @@ func (r *removal) remove(ctx context.Context, s sighting) error {
 		} else if reason != "" {
 			e := entryFor(s.ref())
 			e.Kept, e.Reason = true, reason
-			r.spared[identify(s.ref())] = e
+			r.keptForData[identify(s.ref())] = e
 		}
 	}
 	if reason != "" {

@@ -16,24 +16,24 @@ func (p *plan) applyItem(ctx context.Context, gate *gate, it *item) error {
 	if err := gate.served(ctx, it); err != nil {
 		return err
 	}
-	if err := p.inventory.announce(ctx, it.ref); err != nil {
+	if err := p.inventory.register(ctx, it.ref); err != nil {
 		return err
 	}
 	live, err := p.find(ctx, it.ref)
 	if err != nil {
 		return err
 	}
-	standing := p.standingOf(it, live)
+	state := p.stateOf(it, live)
 	switch {
-	case standing == intact:
-		return p.settle(ctx, gate.judge, it, live)
-	case standing == expired:
+	case state == intact:
+		return p.rememberIntact(ctx, gate.checker, it, live)
+	case state == expired:
 		return nil
-	case standing == deleting:
+	case state == deleting:
 		return waitError{ready.AwaitDeletion(live)}
-	case standing == taken && p.recall(p.Name, it).resting(time.Now()) > 0:
+	case state == modified && p.recall(p.Name, it).revertDelay(time.Now()) > 0:
 		return nil
-	case standing == interrupted, needsRestart(it, live):
+	case state == interrupted, needsRestart(it, live):
 		return p.restart(ctx, it, live)
 	}
 	if err := gate.admits(ctx, it, live); err != nil {
@@ -43,15 +43,15 @@ func (p *plan) applyItem(ctx context.Context, gate *gate, it *item) error {
 	if err != nil {
 		return p.refused(ctx, it, live, err)
 	}
-	p.record(it, result, standing)
-	return p.settle(ctx, gate.judge, it, result)
+	p.noteApplied(it, result, state)
+	return p.rememberIntact(ctx, gate.checker, it, result)
 }
 
-// settle spares the next check from reading the object again. It judges only
-// what needs no further read, and so leaves the shared judge untouched.
-func (p *plan) settle(ctx context.Context, judge *ready.Judge, it *item, live sdk.Object) (err error) {
+// rememberIntact saves the next check from reading the object again. It checks only
+// what needs no further read, and so leaves the shared checker untouched.
+func (p *plan) rememberIntact(ctx context.Context, checker *ready.Checker, it *item, live sdk.Object) (err error) {
 	if ready.SelfContained(it.ref) {
-		_, err = p.checkIntact(ctx, judge, it, live)
+		_, err = p.checkIntact(ctx, checker, it, live)
 	}
 	return err
 }
@@ -71,7 +71,7 @@ func (p *plan) write(ctx context.Context, it *item, live sdk.Object) (sdk.Object
 	return created, err
 }
 
-func (p *plan) record(it *item, result sdk.Object, was standing) {
+func (p *plan) noteApplied(it *item, result sdk.Object, was objectState) {
 	e := entryFor(it.ref)
 	e.Fields = fieldsDigest(result, p.Manager)
 	if !api.IsSecret(it.ref) {
@@ -79,12 +79,12 @@ func (p *plan) record(it *item, result sdk.Object, was standing) {
 	}
 	p.inventory.put(e)
 	p.remember(p.Name, it, func(n *note) {
-		n.undone, n.applied = false, true
-		if was == taken {
+		n.incomplete, n.applied = false, true
+		if was == modified {
 			n.countRevert(time.Now())
 		}
 	})
-	if was == taken || was == deleted {
+	if was == modified || was == deleted {
 		p.log.Info("restored an object", "component", p.Name, "object", it.ref.String())
 	}
 }
@@ -103,7 +103,7 @@ func (p *plan) refused(ctx context.Context, it *item, live sdk.Object, err error
 	case p.grants.lagging(it.ref.Namespace, err):
 		return waitError{sdk.Waiting("Pod Security to admit %s", it.ref)}
 	case strings.Contains(text, "because it is being terminated"):
-		return waitError{sdk.Waiting("Namespace %s to be deleted, before %s is made again", it.ref.Namespace, it.ref)}
+		return waitError{sdk.Waiting("Namespace %s to be deleted, so that %s can be recreated", it.ref.Namespace, it.ref)}
 	case errors.Is(err, sdk.ErrNotFound) && p.wants(identity{kind: "Namespace", name: it.ref.Namespace}):
 		return waitError{sdk.Waiting("Namespace %s to exist, for %s", it.ref.Namespace, it.ref)}
 	}

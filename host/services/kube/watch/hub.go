@@ -11,12 +11,12 @@ import (
 	"keelson.dev/keelson/host/services/kube/api"
 )
 
-// Hub holds the watches of one connection, and ends with it.
+// Hub has the watches of one connection, and ends with it. It is safe for concurrent use.
 type Hub struct {
-	conn   *api.Conn
-	health reads.Topics[struct{}]
-	feeds  shared[feedKey, *feed]
-	kinds  shared[kindKey, *kindWatch]
+	conn    *api.Conn
+	health  reads.Topics[struct{}]
+	watches shared[watchKey, *objectWatch]
+	kinds   shared[kindKey, *kindWatch]
 }
 
 // NewHub returns a hub that has no watches yet.
@@ -41,38 +41,38 @@ func (h *Hub) relayHealth(changed <-chan struct{}) {
 	}
 }
 
-// shared runs one task per key for as long as someone holds it.
+// shared runs one task per key for as long as it has a user.
 type shared[K comparable, T task] struct {
 	mu      sync.Mutex
-	running map[K]*holding[T]
+	running map[K]*sharedTask[T]
 }
 
 type task interface{ run(ctx context.Context) }
 
-type holding[T task] struct {
-	task    T
-	holders int
-	stop    context.CancelFunc
+type sharedTask[T task] struct {
+	task  T
+	users int
+	stop  context.CancelFunc
 }
 
-func (s *shared[K, T]) hold(ctx context.Context, key K, create func() T) (held T, release func()) {
+func (s *shared[K, T]) acquire(ctx context.Context, key K, create func() T) (acquired T, release func()) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	h := s.running[key]
 	if h == nil {
-		h = &holding[T]{task: create()}
+		h = &sharedTask[T]{task: create()}
 		ctx, h.stop = context.WithCancel(ctx)
 		if s.running == nil {
-			s.running = map[K]*holding[T]{}
+			s.running = map[K]*sharedTask[T]{}
 		}
 		s.running[key] = h
 		go h.task.run(ctx)
 	}
-	h.holders++
+	h.users++
 	return h.task, func() {
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		if h.holders--; h.holders == 0 {
+		if h.users--; h.users == 0 {
 			h.stop()
 			delete(s.running, key)
 		}

@@ -25,7 +25,7 @@ type kindState int
 const (
 	served kindState = iota
 	absent
-	unclear
+	unknown
 )
 
 func stateOf(resolveErr error) kindState {
@@ -35,7 +35,7 @@ func stateOf(resolveErr error) kindState {
 	case errors.Is(resolveErr, api.ErrUnknownKind):
 		return absent
 	}
-	return unclear
+	return unknown
 }
 
 // kindWatch wakes the readers of a kind that could not be resolved, when the
@@ -52,7 +52,7 @@ type kindWatch struct {
 
 func (h *Hub) noteKind(ctx context.Context, key kindKey, saw kindState) error {
 	return reads.Note(ctx, func(wake func()) (func(), error) {
-		k, drop := h.kinds.hold(h.conn.Context(), key, func() *kindWatch {
+		k, drop := h.kinds.acquire(h.conn.Context(), key, func() *kindWatch {
 			return &kindWatch{hub: h, key: key, poke: make(chan struct{}, 1), last: saw}
 		})
 		unsubscribe := k.readers.Subscribe(saw, wake)
@@ -80,7 +80,7 @@ func (k *kindWatch) run(ctx context.Context) {
 		{Group: "apiextensions.k8s.io", Version: "v1", Resource: "customresourcedefinitions"},
 		{Group: "apiregistration.k8s.io", Version: "v1", Resource: "apiservices"},
 	} {
-		key := feedKey{Selection: api.Selection{Resource: api.Resource{GroupVersionResource: source}}}
+		key := watchKey{Selection: api.Selection{Resource: api.Resource{GroupVersionResource: source}}}
 		_, release, err := k.hub.subscribe(ctx, key, objectName{}, k.lookAgain)
 		if err != nil {
 			return
@@ -90,7 +90,7 @@ func (k *kindWatch) run(ctx context.Context) {
 	backoff := retry.Backoff{First: firstLook, Max: lastPause}
 	for retry.Sleep(ctx, firstLook) == nil {
 		var again <-chan time.Time
-		if state, pause := k.look(ctx), backoff.Next(); state == unclear || (state == absent && pause < lastPause) {
+		if state, pause := k.look(ctx), backoff.Next(); state == unknown || (state == absent && pause < lastPause) {
 			again = time.After(pause)
 		}
 		select {

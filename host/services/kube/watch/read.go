@@ -30,8 +30,8 @@ func (h *Hub) Get(ctx context.Context, ref sdk.Ref) (sdk.Object, error) {
 	return object, h.noteIfUnserved(ctx, resource, err)
 }
 
-func byName(resource api.Resource, namespace, name string) feedKey {
-	return feedKey{Selection: api.Selection{
+func byName(resource api.Resource, namespace, name string) watchKey {
+	return watchKey{Selection: api.Selection{
 		Resource:  resource,
 		Namespace: resource.Ref(namespace, name).Namespace,
 		Fields:    fields.OneTermEqualSelector("metadata.name", name).String(),
@@ -62,7 +62,7 @@ func (h *Hub) list(ctx context.Context, query sdk.Query) ([]sdk.Object, error) {
 	if resource.Namespaced {
 		selection.Namespace = query.Namespace
 	}
-	if _, err := h.note(ctx, feedKey{Selection: selection}, objectName{}); err != nil {
+	if _, err := h.note(ctx, watchKey{Selection: selection}, objectName{}); err != nil {
 		return nil, err
 	}
 	objects, err := h.conn.List(ctx, selection)
@@ -82,11 +82,11 @@ func (h *Hub) noteIfUnserved(ctx context.Context, resource api.Resource, err err
 // or "" if it knows none. Any later change wakes the reader.
 func (h *Hub) NoteLabelled(ctx context.Context, resource api.Resource, label string, ref sdk.Ref) (string, error) {
 	name := objectName{ref.Namespace, ref.Name}
-	f, err := h.note(ctx, feedKey{Selection: api.Selection{Resource: resource, Labels: label}, versioned: true}, name)
-	if f == nil {
+	w, err := h.note(ctx, watchKey{Selection: api.Selection{Resource: resource, Labels: label}, versioned: true}, name)
+	if w == nil {
 		return "", err
 	}
-	return f.version(name), nil
+	return w.version(name), nil
 }
 
 // NoteHealth wakes the reader when the API is lost or back. It takes a watch to
@@ -98,19 +98,19 @@ func (h *Hub) NoteHealth(ctx context.Context) error {
 		Kind:                 "Service", Namespaced: true,
 	}
 	return reads.Note(ctx, func(func()) (func(), error) {
-		_, release := h.holdFeed(byName(services, "default", "kubernetes"))
+		_, release := h.acquireWatch(byName(services, "default", "kubernetes"))
 		return release, nil
 	})
 }
 
-// note returns no feed if nobody follows the read, or nobody can.
-func (h *Hub) note(ctx context.Context, key feedKey, name objectName) (f *feed, err error) {
+// note returns no watch if nobody follows the read, or nobody can.
+func (h *Hub) note(ctx context.Context, key watchKey, name objectName) (w *objectWatch, err error) {
 	if !key.Resource.Watchable {
 		return nil, nil
 	}
 	err = reads.Note(ctx, func(wake func()) (release func(), err error) {
-		f, release, err = h.subscribe(ctx, key, name, wake)
+		w, release, err = h.subscribe(ctx, key, name, wake)
 		return release, err
 	})
-	return f, err
+	return w, err
 }

@@ -13,7 +13,7 @@ import (
 	"keelson.dev/keelson/sdk/private/durable"
 )
 
-// formatVersion is the version of the record around every value.
+// formatVersion is the version of the envelope around every value.
 const formatVersion = 1
 
 var (
@@ -21,7 +21,7 @@ var (
 	errNewer   = errors.New("a newer release wrote it; boot that release again")
 )
 
-type record struct {
+type envelope struct {
 	Version int    `json:"version"`
 	SHA256  string `json:"sha256"`
 	Value   []byte `json:"value"`
@@ -32,24 +32,24 @@ func checksum(value []byte) string {
 	return hex.EncodeToString(sum[:])
 }
 
-func readRecord(path string) ([]byte, error) {
+func readValue(path string) ([]byte, error) {
 	data, err := os.ReadFile(path)
 	if err != nil {
 		return nil, err
 	}
-	var r record
-	err = json.Unmarshal(data, &r)
+	var stored envelope
+	err = json.Unmarshal(data, &stored)
 	switch {
-	case r.Version > formatVersion:
-		return nil, fmt.Errorf("%s has format %d and this release reads up to %d: %w", path, r.Version, formatVersion, errNewer)
-	case err != nil || r.SHA256 != checksum(r.Value):
+	case stored.Version > formatVersion:
+		return nil, fmt.Errorf("%s has format %d and this release reads up to %d: %w", path, stored.Version, formatVersion, errNewer)
+	case err != nil || stored.SHA256 != checksum(stored.Value):
 		return nil, fmt.Errorf("%s: %w", path, errDamaged)
 	}
-	return r.Value, nil
+	return stored.Value, nil
 }
 
-func writeRecord(path string, value []byte) error {
-	data, err := json.Marshal(record{Version: formatVersion, SHA256: checksum(value), Value: value})
+func writeValue(path string, value []byte) error {
+	data, err := json.Marshal(envelope{Version: formatVersion, SHA256: checksum(value), Value: value})
 	if err != nil {
 		return err
 	}

@@ -16,8 +16,9 @@ type Stamp struct {
 	Images  string `json:"images,omitempty"`
 }
 
-// Record is what the cluster says of a set. Its Config is empty if there is none.
-type Record struct {
+// Summary is what a set's inventory says of it, to a node that need not have its
+// manifests. Config is empty if the set is not installed.
+type Summary struct {
 	Stamp
 	// Unfinished means that an apply under this stamp has begun and not ended.
 	Unfinished bool
@@ -28,42 +29,42 @@ type Record struct {
 	entries []entry
 }
 
-// RecordRef names the object that holds a set's record.
+// RecordRef names the ConfigMap that is a set's inventory.
 func RecordRef(set string) sdk.Ref { return inventoryRef(set) }
 
-func decodeRecord(stored sdk.Object) Record {
+func decodeSummary(stored sdk.Object) Summary {
 	data := stored.Object("data")
-	return Record{
+	return Summary{
 		Stamp:      Stamp{Version: data.String("version"), Config: data.String("config"), Images: data.String("images")},
 		Unfinished: data.String("unfinished") == "true",
 	}
 }
 
-func (r Record) encode(into sdk.Object) {
-	for key, value := range map[string]string{"version": r.Version, "config": r.Config, "images": r.Images} {
+func (s Summary) encode(into sdk.Object) {
+	for key, value := range map[string]string{"version": s.Version, "config": s.Config, "images": s.Images} {
 		if value != "" {
 			into.Set(value, "data", key)
 		}
 	}
-	if r.Unfinished {
+	if s.Unfinished {
 		into.Set("true", "data", "unfinished")
 	}
 }
 
 func (v *inventory) restamp(stamp Stamp) {
-	if stamp != v.record.Stamp {
-		v.record = Record{Stamp: stamp, Unfinished: true}
+	if stamp != v.summary.Stamp {
+		v.summary = Summary{Stamp: stamp, Unfinished: true}
 	}
 }
 
 func (v *inventory) restamped() bool {
-	stored := decodeRecord(v.stored)
-	return stored.Stamp != v.record.Stamp || stored.Unfinished != v.record.Unfinished
+	stored := decodeSummary(v.stored)
+	return stored.Stamp != v.summary.Stamp || stored.Unfinished != v.summary.Unfinished
 }
 
-// ReadRecord reads a set's record. By name, that takes a watch of its own, but
+// ReadSummary reads a set's inventory. By name, that takes a watch of its own, but
 // no right to list ConfigMaps.
-func ReadRecord(ctx context.Context, hub *watch.Hub, set string, byName bool) (Record, error) {
+func ReadSummary(ctx context.Context, hub *watch.Hub, set string, byName bool) (Summary, error) {
 	v := &inventory{}
 	var err error
 	if byName {
@@ -73,11 +74,11 @@ func ReadRecord(ctx context.Context, hub *watch.Hub, set string, byName bool) (R
 		v, err = readInventory(ctx, hub, Set{Name: set})
 	}
 	if err != nil {
-		return Record{}, err
+		return Summary{}, err
 	}
-	record := decodeRecord(v.stored)
-	record.Manager, record.set, record.entries = v.stored.String("data", "manager"), set, v.sorted()
-	return record, nil
+	summary := decodeSummary(v.stored)
+	summary.Manager, summary.set, summary.entries = v.stored.String("data", "manager"), set, v.sorted()
+	return summary, nil
 }
 
 // WriteStamp records a set's stamp, and leaves its objects as they are.
@@ -86,15 +87,15 @@ func WriteStamp(ctx context.Context, hub *watch.Hub, set Set) error {
 	if err != nil {
 		return err
 	}
-	v.record = Record{Stamp: set.Stamp}
+	v.summary = Summary{Stamp: set.Stamp}
 	return v.save(ctx)
 }
 
-// Checked lists the objects that [Keeper.CheckRecord] reads. It leaves out those
+// Checked lists the objects that [Keeper.CheckSummary] reads. It leaves out those
 // that may be confidential, which have no readiness either.
-func (r Record) Checked() []sdk.Ref {
+func (s Summary) Checked() []sdk.Ref {
 	var refs []sdk.Ref
-	for _, e := range r.entries {
+	for _, e := range s.entries {
 		if !e.Kept && !api.IsSecret(e.ref()) && kindOf(e.ref()) != "/ConfigMap" {
 			refs = append(refs, e.ref())
 		}
@@ -102,13 +103,13 @@ func (r Record) Checked() []sdk.Ref {
 	return refs
 }
 
-// CheckRecord says whether what another node applied is there and ready. It
-// needs no manifests, and so cannot tell whether a field was changed.
-func (k *Keeper) CheckRecord(ctx context.Context, hub *watch.Hub, record Record) (sdk.Status, error) {
-	judge := ready.NewJudge(hub, k.local)
+// CheckSummary says whether what another node applied is there and ready. It
+// needs no manifests, and so does not notice a changed field.
+func (k *Keeper) CheckSummary(ctx context.Context, hub *watch.Hub, summary Summary) (sdk.Status, error) {
+	checker := ready.NewChecker(hub, k.local)
 	var statuses []sdk.Status
-	for _, ref := range record.Checked() {
-		status, err := k.checkRecorded(ctx, hub, judge, record.set, ref)
+	for _, ref := range summary.Checked() {
+		status, err := k.checkListed(ctx, hub, checker, summary.set, ref)
 		if err != nil {
 			return sdk.Status{}, err
 		}
@@ -117,15 +118,15 @@ func (k *Keeper) CheckRecord(ctx context.Context, hub *watch.Hub, record Record)
 	return sdk.All(statuses...), nil
 }
 
-func (k *Keeper) checkRecorded(ctx context.Context, hub *watch.Hub, judge *ready.Judge, set string, ref sdk.Ref) (sdk.Status, error) {
+func (k *Keeper) checkListed(ctx context.Context, hub *watch.Hub, checker *ready.Checker, set string, ref sdk.Ref) (sdk.Status, error) {
 	missing := sdk.Waiting("%s to be applied", ref)
 	resource, err := hub.Resolve(ctx, ref.APIVersion, ref.Kind)
 	if err != nil {
 		return missing, sdk.IgnoreNotFound(err)
 	}
-	it, notes := &item{ref: ref}, "record of "+set
+	it, notes := &item{ref: ref}, "inventory of "+set
 	version, err := hub.NoteLabelled(ctx, resource, managedLabel, ref)
-	if err != nil || (version != "" && version == k.recall(notes, it).settledAt) {
+	if err != nil || (version != "" && version == k.recall(notes, it).readyVersion) {
 		return sdk.Ready(), err
 	}
 	it.object, err = orNil(hub.Conn().Get(ctx, ref))
@@ -137,9 +138,9 @@ func (k *Keeper) checkRecorded(ctx context.Context, hub *watch.Hub, judge *ready
 	case it.object == nil:
 		return missing, nil
 	}
-	status, err := readiness(ctx, judge, it, it.object)
+	status, err := readiness(ctx, checker, it, it.object)
 	if status.Ready && ready.SelfContained(ref) {
-		k.remember(notes, it, func(n *note) { n.settledAt = it.object.String("metadata", "resourceVersion") })
+		k.remember(notes, it, func(n *note) { n.readyVersion = it.object.String("metadata", "resourceVersion") })
 	}
 	return status, err
 }

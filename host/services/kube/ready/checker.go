@@ -23,39 +23,39 @@ type Local struct {
 	Containers Containers
 }
 
-// Judge serves one check, in one goroutine. It reads each node, and each
+// Checker serves one check, in one goroutine. It reads each node, and each
 // namespace's containers, at most once.
-type Judge struct {
+type Checker struct {
 	hub     *watch.Hub
 	local   Local
 	nodes   map[string]sdk.Object
 	running map[string]map[string]bool
 }
 
-// NewJudge returns a judge that has read nothing yet.
-func NewJudge(hub *watch.Hub, local Local) *Judge {
-	return &Judge{hub: hub, local: local, nodes: map[string]sdk.Object{}, running: map[string]map[string]bool{}}
+// NewChecker returns a checker that has read nothing yet.
+func NewChecker(hub *watch.Hub, local Local) *Checker {
+	return &Checker{hub: hub, local: local, nodes: map[string]sdk.Object{}, running: map[string]map[string]bool{}}
 }
 
-type rule func(*Judge, context.Context, sdk.Object) (sdk.Status, error)
+type rule func(*Checker, context.Context, sdk.Object) (sdk.Status, error)
 
 // ruleFor knows the kinds whose readiness depends on more than the object.
 func ruleFor(ref sdk.Ref) rule {
 	switch api.Group(ref.APIVersion) + "/" + ref.Kind {
 	case "apps/Deployment", "apps/StatefulSet", "apps/ReplicaSet":
-		return (*Judge).replicated
+		return (*Checker).replicated
 	case "apps/DaemonSet":
-		return (*Judge).daemonSet
+		return (*Checker).daemonSet
 	case "batch/Job":
-		return (*Judge).job
+		return (*Checker).job
 	case "/Pod":
-		return (*Judge).barePod
+		return (*Checker).barePod
 	case "/Node":
-		return (*Judge).nodeObject
+		return (*Checker).nodeObject
 	case "/PersistentVolumeClaim":
-		return (*Judge).claim
+		return (*Checker).claim
 	case "apiregistration.k8s.io/APIService":
-		return (*Judge).apiService
+		return (*Checker).apiService
 	}
 	return nil
 }
@@ -63,16 +63,16 @@ func ruleFor(ref sdk.Ref) rule {
 // SelfContained reports whether an object that was ready stays so until it changes.
 func SelfContained(ref sdk.Ref) bool { return ruleFor(ref) == nil }
 
-// Object judges an object, as read from the API, by the rules of its kind.
-func (j *Judge) Object(ctx context.Context, object sdk.Object) (sdk.Status, error) {
+// Object checks an object, as read from the API, by the rules of its kind.
+func (c *Checker) Object(ctx context.Context, object sdk.Object) (sdk.Status, error) {
 	ref := object.Ref()
-	switch judge := ruleFor(ref); {
+	switch check := ruleFor(ref); {
 	case Deleting(object):
 		return AwaitDeletion(object), nil
 	case outdated(object):
 		return awaitController(object), nil
-	case judge != nil:
-		return judge(j, ctx, object)
+	case check != nil:
+		return check(c, ctx, object)
 	case api.Group(ref.APIVersion) == "apiextensions.k8s.io":
 		return definition(object), nil
 	case object.Condition("Ready") != nil:
@@ -84,10 +84,10 @@ func (j *Judge) Object(ctx context.Context, object sdk.Object) (sdk.Status, erro
 // Deleting reports whether an object's deletion has begun.
 func Deleting(object sdk.Object) bool { return object.Get("metadata", "deletionTimestamp") != nil }
 
-// AwaitDeletion waits for an object to go, and names what holds it.
+// AwaitDeletion waits for an object to go, and names the finalizers that block it.
 func AwaitDeletion(object sdk.Object) sdk.Status {
 	if finalizers := object.Strings("metadata", "finalizers"); len(finalizers) > 0 {
-		return sdk.Waiting("%s to be deleted (held by %s)", object.Ref(), strings.Join(finalizers, ", "))
+		return sdk.Waiting("%s to be deleted (blocked by finalizer %s)", object.Ref(), strings.Join(finalizers, ", "))
 	}
 	return sdk.Waiting("%s to be deleted", object.Ref())
 }

@@ -7,23 +7,23 @@ import (
 	"keelson.dev/keelson/host/services/kube/api"
 )
 
-// neighbour is another set.
-type neighbour struct{ name, manager string }
+// otherSet names another set than the one at hand.
+type otherSet struct{ name, manager string }
 
-// neighbours says which other set wants an object.
-type neighbours map[identity]neighbour
+// otherSets says which other set wants an object.
+type otherSets map[identity]otherSet
 
 func (p *plan) otherInventories(ctx context.Context) ([]*inventory, error) {
 	resource, err := p.conn.Resolve(ctx, "v1", "ConfigMap")
 	if err != nil {
 		return nil, err
 	}
-	records, err := p.conn.List(ctx, api.Selection{Resource: resource, Namespace: inventoryNamespace, Labels: inventoryLabel})
+	configMaps, err := p.conn.List(ctx, api.Selection{Resource: resource, Namespace: inventoryNamespace, Labels: inventoryLabel})
 	var others []*inventory
-	for _, record := range records {
-		if record.Ref() != inventoryRef(p.Name) {
-			set := Set{Name: record.String("data", "set"), Manager: record.String("data", "manager")}
-			others = append(others, newInventory(p.conn, set, record))
+	for _, configMap := range configMaps {
+		if configMap.Ref() != inventoryRef(p.Name) {
+			set := Set{Name: configMap.String("data", "set"), Manager: configMap.String("data", "manager")}
+			others = append(others, newInventory(p.conn, set, configMap))
 		}
 	}
 	return others, err
@@ -37,7 +37,7 @@ func (p *plan) inherit(from *inventory) (changed bool) {
 	return len(from.entries) < len(from.listed)
 }
 
-// takeOver makes what this set inherits its own for good. It comes before any deletion.
+// takeOver makes what this set inherits its own in the cluster too. It comes before any deletion.
 func (p *plan) takeOver(ctx context.Context) error {
 	others, err := p.otherInventories(ctx)
 	for _, other := range others {
@@ -52,14 +52,14 @@ func (p *plan) takeOver(ctx context.Context) error {
 	return err
 }
 
-func (p *plan) readNeighbours(ctx context.Context) (neighbours, error) {
+func (p *plan) readOtherSets(ctx context.Context) (otherSets, error) {
 	others, err := p.otherInventories(ctx)
-	all := neighbours{}
+	all := otherSets{}
 	for _, other := range others {
 		p.inherit(other)
 		for id, e := range other.entries {
 			if !e.Kept {
-				all[id] = neighbour{name: other.set.Name, manager: other.set.Manager}
+				all[id] = otherSet{name: other.set.Name, manager: other.set.Manager}
 			}
 		}
 	}
@@ -67,7 +67,7 @@ func (p *plan) readNeighbours(ctx context.Context) (neighbours, error) {
 }
 
 // first returns the set, first by name, that wants an object that matches.
-func (all neighbours) first(match func(identity) bool) (name string) {
+func (all otherSets) first(match func(identity) bool) (name string) {
 	for id, other := range all {
 		if match(id) && (name == "" || other.name < name) {
 			name = other.name
