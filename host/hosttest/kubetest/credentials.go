@@ -22,9 +22,10 @@ func (s *Server) writeCredentials() error {
 		return err
 	}
 	admin, nobody := rand.Text(), rand.Text()
+	cluster := &clientcmdapi.Cluster{Server: loopbackURL("https", s.port), CertificateAuthorityData: chain}
 	kubeconfig := func(path, token string) error {
 		return clientcmd.WriteToFile(clientcmdapi.Config{
-			Clusters:       map[string]*clientcmdapi.Cluster{"test": {Server: loopbackURL("https", s.port), CertificateAuthorityData: chain}},
+			Clusters:       map[string]*clientcmdapi.Cluster{"test": cluster},
 			AuthInfos:      map[string]*clientcmdapi.AuthInfo{"test": {Token: token}},
 			Contexts:       map[string]*clientcmdapi.Context{"test": {Cluster: "test", AuthInfo: "test"}},
 			CurrentContext: "test",

@@ -33,7 +33,8 @@ func spawn(logPath, program string, args ...string) (*process, error) {
 		return nil, err
 	}
 	defer func() { _ = log.Close() }()
-	p := &process{command: exec.CommandContext(context.Background(), program, args...), log: logPath, exited: make(chan struct{})} //nolint:gosec // the tester names the program
+	command := exec.CommandContext(context.Background(), program, args...) //nolint:gosec // the tester names it
+	p := &process{command: command, log: logPath, exited: make(chan struct{})}
 	p.command.Stdout, p.command.Stderr = log, log
 	p.command.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	started := make(chan error)

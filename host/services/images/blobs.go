@@ -75,7 +75,9 @@ func (i *importer) relabel(ctx context.Context, blob ocispec.Descriptor, labels 
 }
 
 // storeBlob leaves body unread if containerd has the blob, and leases it either way.
-func (i *importer) storeBlob(ctx context.Context, blob ocispec.Descriptor, body io.Reader, labels map[string]string, counted bool) (written bool, err error) {
+func (i *importer) storeBlob(
+	ctx context.Context, blob ocispec.Descriptor, body io.Reader, labels map[string]string, counted bool,
+) (written bool, err error) {
 	unlock, err := lock(ctx, i.meter, &i.blobs, blob.Digest)
 	if err != nil {
 		return false, err

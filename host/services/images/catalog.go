@@ -40,7 +40,8 @@ func (c *catalog) add(from *archive.Archive) {
 	for _, image := range from.Images {
 		for _, name := range image.Names {
 			if earlier, ok := c.byName[name]; ok && earlier.Config.Descriptor.Digest != image.Config.Descriptor.Digest {
-				c.remarks = append(c.remarks, fmt.Sprintf("%s and %s carry different images named %s; the second is used", earlier.from.Path, from.Path, name))
+				c.remarks = append(c.remarks, fmt.Sprintf("%s and %s carry different images named %s; the second is used",
+					earlier.from.Path, from.Path, name))
 			}
 			c.byName[name], named = carried{Image: image, name: name, from: from}, true
 		}

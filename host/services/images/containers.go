@@ -91,7 +91,8 @@ func (s *Store) Running(ctx context.Context, podNamespace string) ([]sdk.Contain
 		}
 	}
 	slices.SortFunc(running, func(a, b sdk.Container) int {
-		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Pod, b.Pod), cmp.Compare(a.Name, b.Name), cmp.Compare(a.ID, b.ID))
+		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Pod, b.Pod),
+			cmp.Compare(a.Name, b.Name), cmp.Compare(a.ID, b.ID))
 	})
 	return running, nil
 }

@@ -85,7 +85,9 @@ func TestPullingCountsOnlyTheImagesOwnBytes(t *testing.T) {
 	mine, theirs := digest.FromString("mine"), digest.FromString("theirs")
 	r.ok(content.WriteBlob(ctx, r.client.ContentStore(), "manifest", strings.NewReader("{}"),
 		ocispec.Descriptor{Digest: digest.FromString("{}"), Size: 2},
-		content.WithLabels(map[string]string{"containerd.io/distribution.source.example.com": "app", contentReference + "l.0": mine.String()})))
+		content.WithLabels(map[string]string{
+			"containerd.io/distribution.source.example.com": "app", contentReference + "l.0": mine.String(),
+		})))
 	for layer, moves := range map[digest.Digest]bool{mine: true, theirs: false} {
 		before := r.Pulling(r.ctx, []string{app})
 		writer, err := r.client.ContentStore().Writer(ctx, content.WithRef("layer-"+layer.String()))

@@ -45,8 +45,7 @@ func (s *Store) surveyDigestName(ctx context.Context, name string, target ocispe
 	if _, err := s.client.ImageService().Get(ctx, byDigest); !errdefs.IsNotFound(err) {
 		return err
 	}
-	all.add("lacks its digest name "+byDigest, work{key: "name " + byDigest, image: name, run: func(ctx context.Context, _ *meter) error {
-		return s.nameByDigest(inNamespace(ctx), name, target)
-	}})
+	run := func(ctx context.Context, _ *meter) error { return s.nameByDigest(inNamespace(ctx), name, target) }
+	all.add("lacks its digest name "+byDigest, work{key: "name " + byDigest, image: name, run: run})
 	return nil
 }

@@ -80,7 +80,9 @@ func (s *Store) prepare(ctx context.Context) (*catalog, error) {
 	return s.folder.catalog(ctx)
 }
 
-func (s *Store) check(ctx context.Context, topics []topic, look func(context.Context, *catalog) (sdk.Status, error)) (sdk.Status, error) {
+func (s *Store) check(
+	ctx context.Context, topics []topic, look func(context.Context, *catalog) (sdk.Status, error),
+) (sdk.Status, error) {
 	ctx, err := s.begin(ctx, append(topics, topic{kind: imageContent})...)
 	if err == nil {
 		err = s.noteFolder(ctx)
@@ -92,7 +94,8 @@ func (s *Store) check(ctx context.Context, topics []topic, look func(context.Con
 	defer cancel()
 	found, err := s.folder.catalog(brief)
 	if errors.Is(err, errStillReading) {
-		return sdk.Waiting("the archives in %s to be read", s.options.Dir).WithProgress(s.folder.token()).WithRecheck(reportEvery), nil
+		return sdk.Waiting("the archives in %s to be read", s.options.Dir).
+			WithProgress(s.folder.token()).WithRecheck(reportEvery), nil
 	} else if err != nil {
 		return sdk.Status{}, err
 	}

@@ -20,7 +20,9 @@ import (
 
 const app, other = "example.com/app:1", "example.com/other:1"
 
-func (r *rig) drifts(check func(context.Context, []string) (sdk.Status, error), want string, refs ...string) func(context.Context) bool {
+func (r *rig) drifts(
+	check func(context.Context, []string) (sdk.Status, error), want string, refs ...string,
+) func(context.Context) bool {
 	return func(ctx context.Context) bool {
 		status := r.settled(ctx, check, refs...)
 		return status.Drifted && strings.Contains(status.Message, want)
@@ -40,14 +42,18 @@ func TestEveryFormatIsImportedOnceContainerdAppears(t *testing.T) {
 	r.ship("b.tar.gz", imagetest.New("b:1", 1, 3))
 	r.ship("c.tar.zst", imagetest.New("c:1", 1, 4), imagetest.New("c:2", 1, 5))
 	r.ship("d", imagetest.New("d:1", 6))
-	imagetest.Write(t, r.path("images/e.tar.gz"), imagetest.Docker(bytes.Clone, imagetest.New("e:1", 1, 7), imagetest.New("e:2", 1, 8)))
+	imagetest.Write(t, r.path("images/e.tar.gz"),
+		imagetest.Docker(bytes.Clone, imagetest.New("e:1", 1, 7), imagetest.New("e:2", 1, 8)))
 	var layout, elsewhere imagetest.Layout
 	foreign := imagetest.New("", 10)
 	foreign.Architecture = imagetest.Foreign
 	index := layout.Index("f:1", elsewhere.Manifest(foreign), layout.Manifest(imagetest.New("", 9)))
 	imagetest.Write(t, r.path("images/f.tar"), layout.Files(index))
 
-	refs := []string{"a:1", "library/b:1", "docker.io/c:1", "c:2", "d:1", "e:1", "e:2", "f:1", "mirror.example/f:1@" + index.Digest.String()}
+	refs := []string{
+		"a:1", "library/b:1", "docker.io/c:1", "c:2", "d:1", "e:1", "e:2", "f:1",
+		"mirror.example/f:1@" + index.Digest.String(),
+	}
 	r.launch()
 	r.ensure(refs...)
 	r.sync(refs...)
@@ -75,10 +81,12 @@ func TestACompressedArchiveIsReadOnceForAllItsImages(t *testing.T) {
 func TestAMissingImageIsNamedBeforeAnythingIsImported(t *testing.T) {
 	r := startRig(t)
 	r.ship("app.tar", imagetest.New(app, 1))
-	want := "image example.com/other:1 is missing: no archive in " + r.path("images") + " carries it; add one, or set images.pull = true"
+	want := "image example.com/other:1 is missing: no archive in " + r.path("images") +
+		" carries it; add one, or set images.pull = true"
 	r.wantPermanent(r.Ensure(r.ctx, []string{app, other}, 0), want)
 	imagetest.WriteFile(t, r.path("images/empty.tar"), nil)
-	r.wantPermanent(r.Ensure(r.ctx, []string{app, other}, 0), want+" ("+r.path("images/empty.tar")+" cannot be read: it is empty)")
+	r.wantPermanent(r.Ensure(r.ctx, []string{app, other}, 0),
+		want+" ("+r.path("images/empty.tar")+" cannot be read: it is empty)")
 	r.wantNames()
 
 	r.reopen(func(o *Options) { o.Pull = true })
@@ -142,7 +150,8 @@ func TestDriftWakesTheCheckAndIsRepaired(t *testing.T) {
 		{"is not in containerd", func() error { return r.client.ImageService().Delete(r.ctx, app) }},
 		{"is not pinned", func() error {
 			record, _ := r.client.ImageService().Get(r.ctx, app)
-			_, err := r.client.ImageService().Update(r.ctx, images.Image{Name: app, Target: record.Target}, "labels."+pinnedLabel)
+			unpinned := images.Image{Name: app, Target: record.Target}
+			_, err := r.client.ImageService().Update(r.ctx, unpinned, "labels."+pinnedLabel)
 			return err
 		}},
 		{"has lost its blob", func() error {

@@ -56,7 +56,9 @@ func (s *Store) followSession() error {
 	ctx, cancel := context.WithCancel(s.life)
 	defer cancel()
 	var filters []string
-	for _, topics := range []string{"/images/", "/tasks/", "/containers/delete", "/content/delete", "/snapshot/remove", probeTopic} {
+	for _, topics := range []string{
+		"/images/", "/tasks/", "/containers/delete", "/content/delete", "/snapshot/remove", probeTopic,
+	} {
 		filters = append(filters, `namespace=="`+namespace+`",topic~="^`+topics+`"`)
 	}
 	envelopes, ended := s.client.Subscribe(ctx, filters...)
@@ -70,7 +72,8 @@ func (s *Store) followSession() error {
 		case err := <-ended:
 			return err
 		case <-probe:
-			_ = s.client.EventService().Publish(ctx, probeTopic, &eventtypes.NamespaceUpdate{Name: namespace}) // sent again below
+			event := &eventtypes.NamespaceUpdate{Name: namespace}
+			_ = s.client.EventService().Publish(ctx, probeTopic, event) // sent again below
 			probe = time.After(backoff.Next())
 		case envelope := <-envelopes:
 			if envelope.Topic != probeTopic {

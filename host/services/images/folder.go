@@ -154,7 +154,8 @@ func (f *folder) run(scan *scan) {
 	if scan.found = f.cache.load(scan.path, key); scan.found != nil {
 		return
 	}
-	scan.found, scan.err = archive.Scan(f.life, scan.path, platforms.Default(), func(bytes int) { f.bytesRead.Add(int64(bytes)) })
+	advance := func(bytes int) { f.bytesRead.Add(int64(bytes)) }
+	scan.found, scan.err = archive.Scan(f.life, scan.path, platforms.Default(), advance)
 	if scan.err == nil && key == f.cache.key(scan.path) {
 		if err := f.cache.save(scan.found, key); err != nil {
 			f.log.Warn("the next boot will read an archive again", "archive", scan.path, "error", err)
@@ -177,5 +178,7 @@ func stampOf(path string) (now stamp, isArchive bool) {
 		return now, isArchive
 	}
 	stat, _ := info.Sys().(*syscall.Stat_t)
-	return stamp{layout: now.layout, device: stat.Dev, inode: stat.Ino, size: stat.Size, modified: stat.Mtim, changed: stat.Ctim}, isArchive
+	return stamp{
+		layout: now.layout, device: stat.Dev, inode: stat.Ino, size: stat.Size, modified: stat.Mtim, changed: stat.Ctim,
+	}, isArchive
 }

@@ -140,7 +140,8 @@ func (s *Store) borrowWork(record images.Image) work {
 		if record.Labels[ownerLabel] == "" {
 			labels[ownerLabel] = borrowed
 		}
-		_, err = s.client.ImageService().Update(ctx, images.Image{Name: record.Name, Target: record.Target, Labels: labels}, labelPaths(labels)...)
+		update := images.Image{Name: record.Name, Target: record.Target, Labels: labels}
+		_, err = s.client.ImageService().Update(ctx, update, labelPaths(labels)...)
 		return err
 	}}
 }
@@ -154,7 +155,8 @@ func (s *Store) describe(ctx context.Context, record images.Image) (archive.Imag
 		return archive.Image{}, err
 	}
 	if len(diffIDs) != len(manifest.Layers) {
-		return archive.Image{}, fmt.Errorf("its config lists %d layers and its manifest %d", len(diffIDs), len(manifest.Layers))
+		return archive.Image{}, fmt.Errorf("its config lists %d layers and its manifest %d",
+			len(diffIDs), len(manifest.Layers))
 	}
 	image := archive.Image{Config: archive.Document{Descriptor: manifest.Config}}
 	for n, layer := range manifest.Layers {

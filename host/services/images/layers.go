@@ -109,7 +109,9 @@ func (i *importer) readOn(ctx context.Context, stream *archive.Stream, wanted ma
 	return err
 }
 
-func (i *importer) readMember(ctx context.Context, stream *archive.Stream, known map[string]archive.Layer, wanted map[string]bool) error {
+func (i *importer) readMember(
+	ctx context.Context, stream *archive.Stream, known map[string]archive.Layer, wanted map[string]bool,
+) error {
 	member, err := stream.Next()
 	if errors.Is(err, io.EOF) {
 		return err

@@ -34,7 +34,8 @@ type lease struct {
 func (s *Store) acquireLease(ctx context.Context) (leased context.Context, release func(), err error) {
 	s.lease.mu.Lock()
 	defer s.lease.mu.Unlock()
-	if _, err := s.client.LeasesService().Create(ctx, leases.WithID(leaseID)); err != nil && !errdefs.IsAlreadyExists(err) {
+	_, err = s.client.LeasesService().Create(ctx, leases.WithID(leaseID))
+	if err != nil && !errdefs.IsAlreadyExists(err) {
 		return nil, nil, s.cannotAsk(err)
 	}
 	s.lease.holders++
@@ -70,7 +71,8 @@ func (s *Store) finishImports() {
 
 // collect has containerd remove now what has been deleted.
 func (s *Store) collect(ctx context.Context) error {
-	temporary, err := s.client.LeasesService().Create(ctx, leases.WithID("keelson-collect-"+rand.Text()), leases.WithExpiration(time.Hour))
+	id := "keelson-collect-" + rand.Text()
+	temporary, err := s.client.LeasesService().Create(ctx, leases.WithID(id), leases.WithExpiration(time.Hour))
 	if err == nil {
 		err = s.client.LeasesService().Delete(ctx, temporary, leases.SynchronousDelete)
 	}

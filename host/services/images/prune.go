@@ -21,7 +21,8 @@ func (s *Store) prune(ctx context.Context, found *catalog, names []string, keep 
 	for _, record := range unwanted {
 		if record.Labels[ownerLabel] == borrowed {
 			s.log.Info("unpinning an image that is no longer used", "image", record.Name)
-			_, err = store.Update(ctx, images.Image{Name: record.Name, Target: record.Target}, "labels."+pinnedLabel, "labels."+ownerLabel)
+			unlabelled := images.Image{Name: record.Name, Target: record.Target}
+			_, err = store.Update(ctx, unlabelled, "labels."+pinnedLabel, "labels."+ownerLabel)
 		} else {
 			s.log.Info("pruning an image that is no longer used", "image", record.Name)
 			err = store.Delete(ctx, record.Name, images.DeleteTarget(&record.Target))

@@ -53,7 +53,8 @@ func TestAMovingJobOutlivesItsCallerAndTheFreezeLimit(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		q, starts, tokens := testQueue(t, 2), 0, map[string]bool{}
 		slow := moving("slow", 600, func(string) { starts++ })
-		impatient, cancel := context.WithTimeout(progress.With(t.Context(), func(_, token string) { tokens[token] = true }), 10*time.Second)
+		reporting := progress.With(t.Context(), func(_, token string) { tokens[token] = true })
+		impatient, cancel := context.WithTimeout(reporting, 10*time.Second)
 		defer cancel()
 		if err := q.await(impatient, q.submit(0, slow)); !errors.Is(err, context.DeadlineExceeded) || len(tokens) < 10 {
 			t.Errorf("got %v after %d tokens", err, len(tokens))

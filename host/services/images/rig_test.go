@@ -58,7 +58,9 @@ func newRig(t *testing.T) *rig {
 	r.ctx = ctx
 	r.ok(os.Mkdir(r.path("images"), 0o755))
 	// The native snapshotter works on any filesystem, overlayfs included.
-	r.Store = New(Options{Dir: r.path("images"), Socket: r.path("run/c.sock"), Snapshotter: "native", StateDir: r.path("keelson")})
+	r.Store = New(Options{
+		Dir: r.path("images"), Socket: r.path("run/c.sock"), Snapshotter: "native", StateDir: r.path("keelson"),
+	})
 	t.Cleanup(func() {
 		cancel()
 		r.Close()
@@ -183,7 +185,9 @@ func (r *rig) ship(name string, images ...imagetest.Image) {
 }
 
 // settled retries a Check that only waits for the archives to be read.
-func (r *rig) settled(ctx context.Context, check func(context.Context, []string) (sdk.Status, error), refs ...string) sdk.Status {
+func (r *rig) settled(
+	ctx context.Context, check func(context.Context, []string) (sdk.Status, error), refs ...string,
+) sdk.Status {
 	r.t.Helper()
 	for {
 		status, err := check(ctx, refs)

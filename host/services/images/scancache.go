@@ -2,7 +2,6 @@ package images
 
 import (
 	"crypto/sha256"
-	"encoding/hex"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -60,7 +59,8 @@ func (c scanCache) key(path string) string {
 			return ""
 		}
 	}
-	return fmt.Sprint(cacheVersion, " ", platforms.DefaultString(), " ", info.Size(), " ", info.ModTime().UnixNano(), " ", hex.EncodeToString(hash.Sum(nil)))
+	return fmt.Sprintf("%d %s %d %d %x",
+		cacheVersion, platforms.DefaultString(), info.Size(), info.ModTime().UnixNano(), hash.Sum(nil))
 }
 
 func (c scanCache) file(path string) string { return filepath.Join(c.dir, filepath.Base(path)+".json") }

@@ -24,7 +24,8 @@ func TestSyncPrunesOnlyWhatIsOursAndUnnamed(t *testing.T) {
 	r.load(imagetest.New(foreign, 3))
 	r.ship("all.tar", imagetest.New(app, 1), imagetest.New(other, 2))
 	r.sync()
-	r.after(func() { r.ok(os.Remove(r.path("images/all.tar"))) }, "an image is left over", r.drifts(r.checkSync, "is no longer used", app))
+	r.after(func() { r.ok(os.Remove(r.path("images/all.tar"))) }, "an image is left over",
+		r.drifts(r.checkSync, "is no longer used", app))
 	r.sync(app)
 	r.wantNames(app, foreign)
 	r.wantGone(2)
@@ -56,7 +57,8 @@ func TestNothingIsPrunedWhileTheFolderIsUnreadable(t *testing.T) {
 	imagetest.WriteFile(t, r.path("images/app.tar"), nil)
 	r.ship("other.tar", imagetest.New(other, 2))
 	r.sync()
-	if warnings := r.settled(r.ctx, r.checkSync).Warnings; len(warnings) != 1 || !strings.Contains(warnings[0], "app.tar cannot be read") {
+	warnings := r.settled(r.ctx, r.checkSync).Warnings
+	if len(warnings) != 1 || !strings.Contains(warnings[0], "app.tar cannot be read") {
 		t.Errorf("warnings: %v", warnings)
 	}
 	r.ok(os.RemoveAll(r.path("images")))
@@ -80,7 +82,8 @@ func TestARetaggedImageStaysWhileAContainerUsesIt(t *testing.T) {
 	_, err = r.client.ContentStore().Info(r.ctx, image.Target().Digest)
 	r.ok(err)
 
-	r.after(func() { r.ok(container.Delete(r.ctx)) }, "the old image is left over", r.drifts(r.checkSync, "is no longer used"))
+	r.after(func() { r.ok(container.Delete(r.ctx)) }, "the old image is left over",
+		r.drifts(r.checkSync, "is no longer used"))
 	r.sync()
 	r.wantGone(1)
 }

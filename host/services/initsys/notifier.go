@@ -35,7 +35,7 @@ func (Notifier) Stopping() { notify(daemon.SdNotifyStopping) }
 // Watchdog pings the init system each time alive agrees, until ctx ends. It
 // returns at once if nobody watches.
 func (n Notifier) Watchdog(ctx context.Context, alive func(ctx context.Context) bool) {
-	interval, ping := heartbeatPeriod, func() { _ = os.WriteFile(n.Heartbeat, nil, 0o600) } // OpenRC notices a missing file
+	interval, ping := heartbeatPeriod, func() { _ = os.WriteFile(n.Heartbeat, nil, 0o600) } // OpenRC notices a failure
 	if limit, err := daemon.SdWatchdogEnabled(false); err == nil && limit > 0 {
 		// Several chances per limit, so that one slow answer is not fatal.
 		interval, ping = limit/4, func() { notify(daemon.SdNotifyWatchdog) }

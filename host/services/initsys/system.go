@@ -63,8 +63,8 @@ func New(options Options) (*System, error) {
 	case exists(filepath.Join(openrcStateDir, "softlevel")):
 		system.manager, err = newOpenRC(openrcStateDir, options.Log)
 	default:
-		err = fmt.Errorf("neither systemd nor OpenRC booted this machine (there is no %s and no %s/softlevel): run Keelson as a service of one of them",
-			systemdBooted, openrcStateDir)
+		err = fmt.Errorf("neither systemd nor OpenRC booted this machine (there is no %s and no %s/softlevel): "+
+			"run Keelson as a service of one of them", systemdBooted, openrcStateDir)
 	}
 	if err != nil {
 		return nil, err
@@ -154,7 +154,8 @@ var validName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_.@:-]{0,199}$`)
 // serviceName returns the name that both init systems know a service by.
 func serviceName(name string) (string, error) {
 	if !validName.MatchString(name) {
-		return "", sdk.Permanent(fmt.Errorf("%q is not a service name: start with a letter or digit, and use only those and _ . @ : -", name))
+		return "", sdk.Permanent(fmt.Errorf(
+			"%q is not a service name: start with a letter or digit, and use only those and _ . @ : -", name))
 	}
 	return strings.TrimSuffix(name, ".service"), nil
 }

@@ -70,7 +70,8 @@ func TestCallsForOneServiceRunOneAtATime(t *testing.T) {
 		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 		defer cancel()
 		other, same := system.Ensure(ctx, "b", ""), system.Ensure(ctx, "a", "")
-		if other != nil || !errors.Is(same, context.DeadlineExceeded) || !slices.Equal(asked.calls, []string{"restart a", "start b"}) {
+		if other != nil || !errors.Is(same, context.DeadlineExceeded) ||
+			!slices.Equal(asked.calls, []string{"restart a", "start b"}) {
 			t.Errorf("calls %v, errors %v and %v", asked.calls, other, same)
 		}
 	})
@@ -80,7 +81,8 @@ func TestBadNamesReachNoInitSystem(t *testing.T) {
 	system := &System{}
 	for _, name := range []string{"", "../x", "a/b", "-a", ".", "a b", "a\n", "*"} {
 		_, statusErr := system.Status(t.Context(), name)
-		if err := system.Ensure(t.Context(), name, "1"); !errors.Is(err, sdk.ErrPermanent) || !errors.Is(statusErr, sdk.ErrPermanent) {
+		err := system.Ensure(t.Context(), name, "1")
+		if !errors.Is(err, sdk.ErrPermanent) || !errors.Is(statusErr, sdk.ErrPermanent) {
 			t.Errorf("%q: got %v and %v", name, err, statusErr)
 		}
 	}

@@ -39,7 +39,8 @@ func TestAFailedJobIsExplained(t *testing.T) {
 		{"dependency", "exit-code", 1, "a unit that it needs failed"},
 		{"failed", "success", 0, `its job ended as "failed"`},
 	} {
-		if got := explainJob(test.result, map[string]any{"Result": test.cause, "ExecMainStatus": test.status}); got != test.want {
+		got := explainJob(test.result, map[string]any{"Result": test.cause, "ExecMainStatus": test.status})
+		if got != test.want {
 			t.Errorf("%+v: got %q", test, got)
 		}
 	}

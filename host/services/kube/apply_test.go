@@ -172,7 +172,9 @@ func TestSecretValuesStayHidden(t *testing.T) {
 		`stringData: [73217321]`,
 		`type: kubernetes.io/dockerconfigjson, stringData: {.dockerconfigjson: "73217321x"}`,
 	} {
-		for _, err := range []error{r.client.ApplySet(r.ctx(), r.set(secret(body))), r.admin.Apply(r.ctx(), r.object(secret(body)))} {
+		for _, err := range []error{
+			r.client.ApplySet(r.ctx(), r.set(secret(body))), r.admin.Apply(r.ctx(), r.object(secret(body))),
+		} {
 			r.wantError(err, sdk.ErrPermanent, "Secret $id/key")
 			if strings.Contains(err.Error(), "7321") {
 				t.Errorf("the value is in %q", err)
@@ -180,7 +182,8 @@ func TestSecretValuesStayHidden(t *testing.T) {
 		}
 	}
 	r.apply(secret(`data: {pin: "73217321"}`))
-	status, err := r.admin.Check(r.ctx(), sdk.Condition{Object: r.ref(secret("")), JSONPath: "{.data.pin}", Value: "other"})
+	otherPin := sdk.Condition{Object: r.ref(secret("")), JSONPath: "{.data.pin}", Value: "other"}
+	status, err := r.admin.Check(r.ctx(), otherPin)
 	if err != nil || strings.Contains(fmt.Sprint(status), "7321") {
 		t.Errorf("got %v, %v", status, err)
 	}
@@ -188,9 +191,11 @@ func TestSecretValuesStayHidden(t *testing.T) {
 
 func TestDiff(t *testing.T) {
 	r := newRig(t)
-	r.apply(configMap("same", "k: v"), configMap("edit", "k: a"), configMap("gone", ""), secret(`stringData: {pin: a}`), job("once:1"), claim)
+	r.apply(configMap("same", "k: v"), configMap("edit", "k: a"), configMap("gone", ""),
+		secret(`stringData: {pin: a}`), job("once:1"), claim)
 	client, seen := r.counted()
-	changes, err := client.DiffSet(r.ctx(), r.set(configMap("same", "k: v"), configMap("edit", "k: b"), secret(`stringData: {pin: b}`),
+	changes, err := client.DiffSet(r.ctx(), r.set(configMap("same", "k: v"), configMap("edit", "k: b"),
+		secret(`stringData: {pin: b}`),
 		job("once:2"), widgetCRD, widget("a"), configMap("Bad", "")))
 	r.must(err)
 	var lines []string
@@ -211,10 +216,13 @@ prune ConfigMap $id/gone []`)
 
 func TestAServiceThatWasCutOffGetsItsAddressBack(t *testing.T) {
 	r := newRig(t)
-	first := netip.MustParseAddr(r.live(`{apiVersion: v1, kind: Service, metadata: {name: kubernetes, namespace: default}}`).String("spec", "clusterIP"))
+	apiService := r.live(`{apiVersion: v1, kind: Service, metadata: {name: kubernetes, namespace: default}}`)
+	first := netip.MustParseAddr(apiService.String("spec", "clusterIP"))
 	reservedFor := func(service string, address netip.Addr) kube.Set {
-		r.put(fmt.Sprintf(`{apiVersion: networking.k8s.io/v1, kind: IPAddress, metadata: {name: %s}, spec: {parentRef: {resource: services, namespace: $id, name: %s}}}`, address, service))
-		return r.set(fmt.Sprintf(`{apiVersion: v1, kind: Service, metadata: {name: dns, namespace: $id}, spec: {clusterIP: %s, ports: [{port: 53}]}}`, address))
+		r.put(fmt.Sprintf(`{apiVersion: networking.k8s.io/v1, kind: IPAddress, metadata: {name: %s},
+    spec: {parentRef: {resource: services, namespace: $id, name: %s}}}`, address, service))
+		return r.set(fmt.Sprintf(`{apiVersion: v1, kind: Service, metadata: {name: dns, namespace: $id},
+    spec: {clusterIP: %s, ports: [{port: 53}]}}`, address))
 	}
 	r.wantError(r.client.ApplySet(r.ctx(), reservedFor("another", first.Next())), sdk.ErrPermanent, "already allocated")
 	r.must(r.client.ApplySet(r.ctx(), reservedFor("dns", first.Next().Next())))

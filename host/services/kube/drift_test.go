@@ -17,11 +17,15 @@ func TestDriftWakesTheReaderAndIsRepaired(t *testing.T) {
 		change func(*rig)
 		want   string
 	}{
-		"deleted":       {func(r *rig) { r.delete(object) }, "ConfigMap $id/a was deleted"},
-		"changed":       {func(r *rig) { r.patch(object, "", `{data: {k: x}}`) }, "ConfigMap $id/a had .data.k changed by admin"},
+		"deleted": {func(r *rig) { r.delete(object) }, "ConfigMap $id/a was deleted"},
+		"changed": {
+			func(r *rig) { r.patch(object, "", `{data: {k: x}}`) }, "ConfigMap $id/a had .data.k changed by admin",
+		},
 		"field removed": {func(r *rig) { r.patch(object, "", `{data: {k: null}}`) }, "had a field removed"},
 		"label removed": {func(r *rig) { r.patch(object, "", `{metadata: {labels: null}}`) }, "had a field removed"},
-		"secret":        {func(r *rig) { r.patch(secret(""), "", `{stringData: {pin: x}}`) }, "had .data.pin changed by admin"},
+		"secret": {
+			func(r *rig) { r.patch(secret(""), "", `{stringData: {pin: x}}`) }, "had .data.pin changed by admin",
+		},
 		"inventory": {func(r *rig) {
 			r.delete(`{apiVersion: v1, kind: ConfigMap, metadata: {name: keelson-set-$id, namespace: kube-system}}`)
 		}, "has not been applied"},

@@ -45,11 +45,15 @@ func (p pluginAPI) Apply(ctx context.Context, objects ...sdk.Object) error {
 }
 
 func (p pluginAPI) Patch(ctx context.Context, ref sdk.Ref, patch sdk.Patch) (sdk.Object, error) {
-	return connected(ctx, p.client, func(hub *watch.Hub) (sdk.Object, error) { return hub.Conn().Patch(ctx, ref, patch, p.manager) })
+	return connected(ctx, p.client, func(hub *watch.Hub) (sdk.Object, error) {
+		return hub.Conn().Patch(ctx, ref, patch, p.manager)
+	})
 }
 
 func (p pluginAPI) Delete(ctx context.Context, ref sdk.Ref, options sdk.DeleteOptions) error {
-	return p.client.write(ctx, func(hub *watch.Hub) error { return hub.Conn().Delete(ctx, ref, api.Deletion{DeleteOptions: options}) })
+	return p.client.write(ctx, func(hub *watch.Hub) error {
+		return hub.Conn().Delete(ctx, ref, api.Deletion{DeleteOptions: options})
+	})
 }
 
 func (p pluginAPI) Evict(ctx context.Context, namespace, pod string) error {
@@ -66,5 +70,7 @@ func (p pluginAPI) Do(ctx context.Context, request sdk.Request) ([]byte, error) 
 }
 
 func (p pluginAPI) Stream(ctx context.Context, path, subprotocol string) (io.ReadWriteCloser, error) {
-	return connected(ctx, p.client, func(hub *watch.Hub) (io.ReadWriteCloser, error) { return hub.Conn().Stream(ctx, path, subprotocol) })
+	return connected(ctx, p.client, func(hub *watch.Hub) (io.ReadWriteCloser, error) {
+		return hub.Conn().Stream(ctx, path, subprotocol)
+	})
 }

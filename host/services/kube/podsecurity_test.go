@@ -42,7 +42,9 @@ func ownedBy(kind, name string) string {
 // TestTheEnginesPolicy has one server with the flags that the engines give theirs.
 func TestTheEnginesPolicy(t *testing.T) {
 	dir := t.TempDir()
-	policy := controlplane.APIPolicy{Dir: dir, PodSecurity: podsecurity.Baseline, Own: map[string]string{"audit-log-path": ""}}
+	policy := controlplane.APIPolicy{
+		Dir: dir, PodSecurity: podsecurity.Baseline, Own: map[string]string{"audit-log-path": ""},
+	}
 	log := filepath.Join(dir, "audit.log")
 	flags := []string{"--audit-log-path=" + log}
 	for name, value := range policy.Flags() {

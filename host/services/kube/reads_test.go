@@ -33,7 +33,8 @@ func TestNotFoundAndAnEmptyListAreReads(t *testing.T) {
 		object := configMap(fmt.Sprint("a", i), "")
 		r.reader().after(func() { r.put(object) }, r.finds(r.client, object))
 	}
-	r.reader().after(func() { r.patch(configMap("a0", ""), "", `{metadata: {labels: {a: b}}}`) }, func(ctx context.Context) bool {
+	relabel := func() { r.patch(configMap("a0", ""), "", `{metadata: {labels: {a: b}}}`) }
+	r.reader().after(relabel, func(ctx context.Context) bool {
 		objects, _ := api.List(ctx, sdk.Query{APIVersion: "v1", Kind: "ConfigMap", Namespace: r.id, Labels: "a=b"})
 		return len(objects) == 1 && objects[0].Ref() == r.ref(configMap("a0", ""))
 	})
@@ -49,7 +50,8 @@ func TestAKindComesAndGoes(t *testing.T) {
 		if len(objects) != 0 || err != nil {
 			t.Fatalf("got %v, %v", objects, err)
 		}
-		rd.after(func() { r.must(r.connect(r.server.Kubeconfig).ApplySet(r.ctx(), r.set(widgetCRD, widget("a")))) }, r.finds(r.client, widget("a")))
+		install := func() { r.must(r.connect(r.server.Kubeconfig).ApplySet(r.ctx(), r.set(widgetCRD, widget("a")))) }
+		rd.after(install, r.finds(r.client, widget("a")))
 		rd.after(func() { r.delete(widgetCRD) }, func(ctx context.Context) bool {
 			_, err := api.Get(ctx, r.ref(widget("a")))
 			return errors.Is(err, sdk.ErrNotFound)
@@ -73,7 +75,8 @@ func TestForbiddenIsUnknownUntilRightsAreGranted(t *testing.T) {
 func TestAnAggregatedAPIThatIsDownIsUnknown(t *testing.T) {
 	r := newRig(t)
 	service := `{apiVersion: apiregistration.k8s.io/v1, kind: APIService, metadata: {name: v1.$id.test},
-  spec: {group: $id.test, version: v1, groupPriorityMinimum: 1, versionPriority: 1, service: {namespace: $id, name: absent}}}`
+  spec: {group: $id.test, version: v1, groupPriorityMinimum: 1, versionPriority: 1,
+    service: {namespace: $id, name: absent}}}`
 	set := r.apply(service)
 	r.wantWaiting(r.check(set), "APIService v1.$id.test to be Available")
 	var err error
@@ -113,11 +116,14 @@ func TestAWatchThatExpiresMissesNothing(t *testing.T) {
 		}
 		<-changed
 		w.Header().Set("Content-Type", "application/json")
-		_, _ = fmt.Fprint(w, `{"type":"ERROR","object":{"apiVersion":"v1","kind":"Status","status":"Failure","reason":"Expired","code":410}}`)
+		_, _ = fmt.Fprint(w, `{"type":"ERROR","object":`+
+			`{"apiVersion":"v1","kind":"Status","status":"Failure","reason":"Expired","code":410}}`)
 	}))
 	rd := r.reader()
 	rd.after(func() { r.put(configMap("a", "")); close(changed) }, r.finds(client, configMap("a", "")))
-	rd.after(func() { r.delete(configMap("a", "")) }, func(ctx context.Context) bool { return !r.finds(client, configMap("a", ""))(ctx) })
+	rd.after(func() { r.delete(configMap("a", "")) }, func(ctx context.Context) bool {
+		return !r.finds(client, configMap("a", ""))(ctx)
+	})
 }
 
 func TestReadersFollowTheAPIThroughARestart(t *testing.T) {

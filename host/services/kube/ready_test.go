@@ -66,7 +66,9 @@ func TestReadyFromTheLastBootDoesNotCount(t *testing.T) {
 }
 
 func TestARolloutIsAwaited(t *testing.T) {
-	for workload, want := range map[string]string{deployment: "finish rolling out", daemonSet: "update its pod on this node"} {
+	for workload, want := range map[string]string{
+		deployment: "finish rolling out", daemonSet: "update its pod on this node",
+	} {
 		r := newRig(t)
 		r.kubelet("$id", "boot-1", "True")
 		r.apply(workload)
@@ -96,7 +98,8 @@ func TestAStuckPodIsExplainedAndMakesNoProgress(t *testing.T) {
 	}
 	pulling := container(`state: {waiting: {reason: ImagePullBackOff}}`)
 	r.wantWaiting(pulling, "pod web-1 cannot pull image web:1")
-	crashed := container(`containerID: "containerd://a", restartCount: 3, state: {waiting: {reason: CrashLoopBackOff}}, lastState: {terminated: {exitCode: 2}}`)
+	crashed := container(`containerID: "containerd://a", restartCount: 3,
+    state: {waiting: {reason: CrashLoopBackOff}}, lastState: {terminated: {exitCode: 2}}`)
 	r.wantWaiting(crashed, "crash loop", "exit code 2")
 	restarted := container(`containerID: "containerd://b", restartCount: 4, state: {running: {}}`)
 	if crashed.Token() != restarted.Token() || crashed.Token() == pulling.Token() {
@@ -105,9 +108,10 @@ func TestAStuckPodIsExplainedAndMakesNoProgress(t *testing.T) {
 }
 
 func TestANodeThatIsDownIsAWarning(t *testing.T) {
+	twoReplicas := strings.Replace(deployment, "spec: {", "spec: {replicas: 2, ", 1)
 	for workload, status := range map[string]string{
-		daemonSet: `{observedGeneration: 1}`,
-		strings.Replace(deployment, "spec: {", "spec: {replicas: 2, ", 1): `{observedGeneration: 1, replicas: 2, updatedReplicas: 2}`,
+		daemonSet:   `{observedGeneration: 1}`,
+		twoReplicas: `{observedGeneration: 1, replicas: 2, updatedReplicas: 2}`,
 	} {
 		r := newRig(t)
 		r.kubelet("$id", "boot-1", "True")
@@ -150,10 +154,12 @@ func TestADaemonSetThatIsNotForThisNodeIsReady(t *testing.T) {
 
 func TestClaimsAndSkippedReadiness(t *testing.T) {
 	r := newRig(t)
-	skipped := strings.Replace(deployment, "name: web,", `name: web, annotations: {keelson.dev/skip-readiness: "true"},`, 1)
+	skipped := strings.Replace(deployment, "name: web,",
+		`name: web, annotations: {keelson.dev/skip-readiness: "true"},`, 1)
 	set := r.apply(claim, skipped)
 	r.wantWaiting(r.check(set), "there is no StorageClass $id")
-	r.put(`{apiVersion: storage.k8s.io/v1, kind: StorageClass, metadata: {name: $id}, provisioner: test, volumeBindingMode: WaitForFirstConsumer}`)
+	r.put(`{apiVersion: storage.k8s.io/v1, kind: StorageClass, metadata: {name: $id},
+    provisioner: test, volumeBindingMode: WaitForFirstConsumer}`)
 	r.wantReady(r.check(set))
 	r.patch(claim, "", `{metadata: {annotations: {volume.kubernetes.io/selected-node: a}}}`)
 	r.wantWaiting(r.check(set), "to be bound")
@@ -164,15 +170,18 @@ func TestClaimsAndSkippedReadiness(t *testing.T) {
 func TestConditionsAndPaths(t *testing.T) {
 	r := newRig(t)
 	ref := r.ref(widget("a"))
-	available, deployed := sdk.Condition{Object: ref, Type: "Available"}, sdk.Condition{Object: ref, JSONPath: "{.status.phase}", Value: "Deployed"}
+	available := sdk.Condition{Object: ref, Type: "Available"}
+	deployed := sdk.Condition{Object: ref, JSONPath: "{.status.phase}", Value: "Deployed"}
 	r.wantWaiting(r.condition(available), "the API to serve Widget")
 	r.apply(widgetCRD, widget("a"))
 	r.wantWaiting(r.condition(sdk.Condition{Object: r.ref(widget("b"))}), "Widget $id/b to exist")
 	r.wantWaiting(r.condition(sdk.Condition{Object: ref, JSONPath: "{.status.list[3]}"}), "to be set")
-	r.patch(widget("a"), "", `{status: {phase: Deploying, conditions: [{type: Available, status: "False", message: no disk}]}}`)
+	r.patch(widget("a"), "",
+		`{status: {phase: Deploying, conditions: [{type: Available, status: "False", message: no disk}]}}`)
 	r.wantWaiting(r.condition(available), "Widget $id/a to be Available (no disk)")
 	r.wantWaiting(r.condition(deployed), `"Deployed", not "Deploying"`)
-	r.patch(widget("a"), "", `{status: {observedGeneration: 1, phase: Deployed, conditions: [{type: Available, status: "True"}]}}`)
+	r.patch(widget("a"), "",
+		`{status: {observedGeneration: 1, phase: Deployed, conditions: [{type: Available, status: "True"}]}}`)
 	r.wantWaiting(r.condition(deployed), "its latest change")
 	r.patch(widget("a"), "", `{status: {observedGeneration: 100}}`)
 	r.wantReady(sdk.All(r.condition(available), r.condition(deployed)))

@@ -38,10 +38,13 @@ func TestRemovalTakesResourcesBeforeTheirOperator(t *testing.T) {
 	r.wantWaiting(r.remove(set, false), "Deployment $id/web", "foregroundDeletion")
 	r.wantPresent(true, configMap("a", ""))
 	r.patch(deployment, "", `{metadata: {finalizers: null}}`)
-	r.eventually("the removal to reach the namespace", func() bool { return strings.Contains(r.remove(r.set(), false).Message, "Namespace") })
+	r.eventually("the removal to reach the namespace", func() bool {
+		return strings.Contains(r.remove(r.set(), false).Message, "Namespace")
+	})
 	r.finalizeNamespace()
 	r.wantReady(r.remove(set, false))
-	r.wantPresent(false, widgetCRD, configMap("a", ""), `{apiVersion: v1, kind: ConfigMap, metadata: {name: keelson-set-$id, namespace: kube-system}}`)
+	r.wantPresent(false, widgetCRD, configMap("a", ""),
+		`{apiVersion: v1, kind: ConfigMap, metadata: {name: keelson-set-$id, namespace: kube-system}}`)
 }
 
 func TestRemovalKeepsDataUnlessTold(t *testing.T) {
@@ -49,10 +52,13 @@ func TestRemovalKeepsDataUnlessTold(t *testing.T) {
 	set := r.apply(widgetCRD, ownNamespace, claim)
 	r.patch(claim, "", `{metadata: {finalizers: null}, spec: {volumeName: disk}}`)
 	r.put(widget("users"), `{apiVersion: v1, kind: Secret, metadata: {name: users, namespace: $id-own}}`)
-	r.wantReady(r.remove(set, false), "still contains Widget $id/users", "still contains Secret $id-own/users", "$id/data was kept")
+	r.wantReady(r.remove(set, false),
+		"still contains Widget $id/users", "still contains Secret $id-own/users", "$id/data was kept")
 	r.wantPresent(true, widgetCRD, ownNamespace, claim, widget("users"))
 
-	r.eventually("the removal to reach the namespace", func() bool { return strings.Contains(r.remove(set, true).Message, "Namespace") })
+	r.eventually("the removal to reach the namespace", func() bool {
+		return strings.Contains(r.remove(set, true).Message, "Namespace")
+	})
 	r.finalizeNamespace()
 	r.wantReady(r.remove(set, true))
 	r.wantPresent(false, widgetCRD, ownNamespace, claim)

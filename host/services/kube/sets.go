@@ -59,7 +59,9 @@ func (c *Client) DiffSet(ctx context.Context, set Set) ([]Change, error) {
 
 // Record reads a set's inventory, as a node in this role may.
 func (c *Client) Record(ctx context.Context, set string, role sdk.Role) (Record, error) {
-	return connected(ctx, c, func(hub *watch.Hub) (Record, error) { return sets.ReadSummary(ctx, hub, set, role != sdk.ControlPlane) })
+	return connected(ctx, c, func(hub *watch.Hub) (Record, error) {
+		return sets.ReadSummary(ctx, hub, set, role != sdk.ControlPlane)
+	})
 }
 
 // CheckRecord says whether the objects that an inventory lists are there and ready.
@@ -74,5 +76,7 @@ func (c *Client) StampSet(ctx context.Context, set Set) error {
 
 // Resolve finds the resource of an object's kind, or says [sdk.ErrNotFound].
 func (c *Client) Resolve(ctx context.Context, ref sdk.Ref) (api.Resource, error) {
-	return connected(ctx, c, func(hub *watch.Hub) (api.Resource, error) { return hub.Resolve(ctx, ref.APIVersion, ref.Kind) })
+	return connected(ctx, c, func(hub *watch.Hub) (api.Resource, error) {
+		return hub.Resolve(ctx, ref.APIVersion, ref.Kind)
+	})
 }

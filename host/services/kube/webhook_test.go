@@ -34,7 +34,8 @@ func (r *rig) webhook() *webhook { return r.webhookValidFor(24 * time.Hour) }
 
 // webhookValidFor counts from an hour ago.
 func (r *rig) webhookValidFor(life time.Duration) *webhook {
-	chain, key, err := cert.GenerateSelfSignedCertKeyWithOptions(cert.SelfSignedCertKeyOptions{Host: r.expand("web.$id.svc"), MaxAge: life})
+	options := cert.SelfSignedCertKeyOptions{Host: r.expand("web.$id.svc"), MaxAge: life}
+	chain, key, err := cert.GenerateSelfSignedCertKeyWithOptions(options)
 	r.must(err)
 	pair, err := tls.X509KeyPair(chain, key)
 	r.must(err)
@@ -61,17 +62,20 @@ func (h *webhook) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 		http.Error(w, "starting", http.StatusServiceUnavailable)
 		return
 	}
-	review["response"] = sdk.Object{"uid": review.Get("request", "uid"), "allowed": review.String("request", "name") != "denied"}
+	allowed := review.String("request", "name") != "denied"
+	review["response"] = sdk.Object{"uid": review.Get("request", "uid"), "allowed": allowed}
 	w.Header().Set("Content-Type", "application/json")
 	_ = json.NewEncoder(w).Encode(review)
 }
 
 func (h *webhook) config(group, resource string) string {
-	return fmt.Sprintf(`{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingWebhookConfiguration, metadata: {name: $id},
+	return fmt.Sprintf(`{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingWebhookConfiguration,
+    metadata: {name: $id},
   webhooks: [{name: check.test.dev, sideEffects: None, admissionReviewVersions: [v1],
     namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: $id}},
     clientConfig: {caBundle: %s, service: {namespace: $id, name: web, port: %d}},
-    rules: [{operations: [CREATE, UPDATE], apiGroups: [%q], apiVersions: ["*"], resources: [%s]}]}]}`, h.bundle, h.port, group, resource)
+    rules: [{operations: [CREATE, UPDATE], apiGroups: [%q], apiVersions: ["*"], resources: [%s]}]}]}`,
+		h.bundle, h.port, group, resource)
 }
 
 func TestResourcesWaitForTheirWebhooksBackend(t *testing.T) {
@@ -114,12 +118,14 @@ func TestAnExpiredCertificateIsNamedAsTheCause(t *testing.T) {
 	r.put(webhookService, hook.config("", "configmaps"))
 	r.eventually("a write to name the expiry", func() bool {
 		err := r.admin.Apply(r.ctx(), r.object(configMap("probe", "")))
-		return err != nil && strings.Contains(err.Error(), "webhook check.test.dev") && strings.Contains(err.Error(), "certificate has expired")
+		return err != nil && strings.Contains(err.Error(), "webhook check.test.dev") &&
+			strings.Contains(err.Error(), "certificate has expired")
 	})
 
 	// The API server calls this one Available, since its own probe checks no certificate.
 	service := fmt.Sprintf(`{apiVersion: apiregistration.k8s.io/v1, kind: APIService, metadata: {name: v1.$id.test},
-  spec: {group: $id.test, version: v1, groupPriorityMinimum: 1, versionPriority: 1, caBundle: %s, service: {namespace: $id, name: web, port: %d}}}`,
+  spec: {group: $id.test, version: v1, groupPriorityMinimum: 1, versionPriority: 1,
+    caBundle: %s, service: {namespace: $id, name: web, port: %d}}}`,
 		hook.bundle, hook.port)
 	set := r.apply(service)
 	defer r.delete(service)

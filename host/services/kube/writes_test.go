@@ -45,7 +45,8 @@ func TestEvictionHonoursABudget(t *testing.T) {
 	r.put(budget)
 	api := r.client.For("plugin")
 	r.wantError(api.Evict(r.ctx(), r.id, "web-1"), sdk.ErrConflict, "disruption budget")
-	r.status(budget, `{observedGeneration: 1, disruptionsAllowed: 0, currentHealthy: 1, desiredHealthy: 1, expectedPods: 1}`)
+	r.status(budget,
+		`{observedGeneration: 1, disruptionsAllowed: 0, currentHealthy: 1, desiredHealthy: 1, expectedPods: 1}`)
 	r.wantError(api.Evict(r.ctx(), r.id, "web-1"), sdk.ErrConflict, "disruption budget")
 	r.delete(budget)
 	r.must(api.Evict(r.ctx(), r.id, "web-1"))
@@ -72,9 +73,11 @@ func TestAStreamCarriesBytesThroughTheAPI(t *testing.T) {
 	kubelet := httptest.NewTLSServer(http.HandlerFunc(echo))
 	defer kubelet.Close()
 	r.put(node("$id"), pod("web-1", "$id"))
-	r.status(node("$id"), fmt.Sprintf(`{addresses: [{type: InternalIP, address: 127.0.0.1}], daemonEndpoints: {kubeletEndpoint: {Port: %d}}}`, portOf(kubelet)))
+	r.status(node("$id"), fmt.Sprintf(`{addresses: [{type: InternalIP, address: 127.0.0.1}],
+    daemonEndpoints: {kubeletEndpoint: {Port: %d}}}`, portOf(kubelet)))
 	api := r.client.For("plugin")
-	stream, err := api.Stream(r.ctx(), r.expand("/api/v1/namespaces/$id/pods/web-1/portforward?ports=80"), "v4.channel.k8s.io")
+	path := r.expand("/api/v1/namespaces/$id/pods/web-1/portforward?ports=80")
+	stream, err := api.Stream(r.ctx(), path, "v4.channel.k8s.io")
 	r.must(err)
 	_, err = io.WriteString(stream, "ping")
 	r.must(err)

@@ -62,7 +62,8 @@ func (l Loader) modprobe(ctx context.Context, name string) error {
 		}
 		return nil
 	}
-	return sdk.Permanent(fmt.Errorf("kernel module %s is not loaded and the image has no modprobe: add kmod, or build the module in", name))
+	return sdk.Permanent(fmt.Errorf(
+		"kernel module %s is not loaded and the image has no modprobe: add kmod, or build the module in", name))
 }
 
 func (l Loader) path(path string) string { return filepath.Join("/", l.Root, path) }

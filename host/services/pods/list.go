@@ -24,7 +24,9 @@ func (p pod) usesHostNetwork() bool {
 }
 
 func (p pod) mounts(wanted func(*cri.Mount) bool) bool {
-	return slices.ContainsFunc(p.containers, func(c *cri.ContainerStatus) bool { return slices.ContainsFunc(c.GetMounts(), wanted) })
+	return slices.ContainsFunc(p.containers, func(c *cri.ContainerStatus) bool {
+		return slices.ContainsFunc(c.GetMounts(), wanted)
+	})
 }
 
 func (p pod) mountsPathWith(part string) bool {

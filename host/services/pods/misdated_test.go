@@ -23,13 +23,17 @@ func (h history) ListContainers(context.Context, *cri.ListContainersRequest) (*c
 	return &cri.ListContainersResponse{Containers: h.containers}, nil
 }
 
-func (h history) RemovePodSandbox(_ context.Context, r *cri.RemovePodSandboxRequest) (*cri.RemovePodSandboxResponse, error) {
+func (h history) RemovePodSandbox(
+	_ context.Context, r *cri.RemovePodSandboxRequest,
+) (*cri.RemovePodSandboxResponse, error) {
 	defer h.lock()()
 	h.calls = append(h.calls, r.GetPodSandboxId())
 	return &cri.RemovePodSandboxResponse{}, nil
 }
 
-func (h history) RemoveContainer(_ context.Context, r *cri.RemoveContainerRequest) (*cri.RemoveContainerResponse, error) {
+func (h history) RemoveContainer(
+	_ context.Context, r *cri.RemoveContainerRequest,
+) (*cri.RemoveContainerResponse, error) {
 	defer h.lock()()
 	h.calls = append(h.calls, r.GetContainerId())
 	return &cri.RemoveContainerResponse{}, nil
@@ -40,14 +44,16 @@ func TestWhatIsDatedAfterItsSuccessorIsDropped(t *testing.T) {
 	const running, exited = cri.ContainerState_CONTAINER_RUNNING, cri.ContainerState_CONTAINER_EXITED
 	const past, now, future = 1, 2, 3
 	sandbox := func(id, uid string, attempt uint32, created int64, state cri.PodSandboxState) *cri.PodSandbox {
-		return &cri.PodSandbox{Id: id, Metadata: &cri.PodSandboxMetadata{Uid: uid, Attempt: attempt}, CreatedAt: created, State: state}
+		metadata := &cri.PodSandboxMetadata{Uid: uid, Attempt: attempt}
+		return &cri.PodSandbox{Id: id, Metadata: metadata, CreatedAt: created, State: state}
 	}
 	container := func(id, name string, attempt uint32, created int64, state cri.ContainerState) *cri.Container {
 		about := &cri.ContainerMetadata{Name: name, Attempt: attempt}
 		return &cri.Container{Id: id, PodSandboxId: "web0", Metadata: about, CreatedAt: created, State: state}
 	}
 	h := history{&standIn{}, []*cri.PodSandbox{
-		sandbox("etcd0", "etcd", 0, past, dead), sandbox("etcd2", "etcd", 2, now, dead), sandbox("etcd1", "etcd", 1, future, dead),
+		sandbox("etcd0", "etcd", 0, past, dead), sandbox("etcd2", "etcd", 2, now, dead),
+		sandbox("etcd1", "etcd", 1, future, dead),
 		sandbox("job0", "job", 0, future, dead),
 		sandbox("web0", "web", 0, future, ready),
 	}, []*cri.Container{

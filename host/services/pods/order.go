@@ -40,7 +40,9 @@ const systemNamespace = "kube-system"
 // stageOf goes by what a pod mounts, since only the API knows its priority.
 func stageOf(p pod, all []pod) stage {
 	system := p.namespace() == systemNamespace
-	besideDriver := !system && slices.ContainsFunc(all, func(other pod) bool { return other.namespace() == p.namespace() && other.isVolumeDriver() })
+	besideDriver := !system && slices.ContainsFunc(all, func(other pod) bool {
+		return other.namespace() == p.namespace() && other.isVolumeDriver()
+	})
 	switch {
 	case p.GetAnnotations()[sdk.StopLast] == "true":
 		return datastore
@@ -58,13 +60,13 @@ func stageOf(p pod, all []pod) stage {
 
 // isVolumeDriver recognises a pod that makes mounts for the kubelet.
 func (p pod) isVolumeDriver() bool {
-	return p.mounts(func(m *cri.Mount) bool {
-		return m.GetPropagation() == cri.MountPropagation_PROPAGATION_BIDIRECTIONAL && strings.Contains(m.GetHostPath(), "kubelet")
-	})
+	return p.mounts(func(m *cri.Mount) bool { return propagates(m) && strings.Contains(m.GetHostPath(), "kubelet") })
 }
 
 // isNodeAgent recognises a pod that makes mounts for other pods. They may need
 // it in order to end: a virtual machine's pod asks one to press its power button.
-func (p pod) isNodeAgent() bool {
-	return p.mounts(func(m *cri.Mount) bool { return m.GetPropagation() == cri.MountPropagation_PROPAGATION_BIDIRECTIONAL })
+func (p pod) isNodeAgent() bool { return p.mounts(propagates) }
+
+func propagates(m *cri.Mount) bool {
+	return m.GetPropagation() == cri.MountPropagation_PROPAGATION_BIDIRECTIONAL
 }

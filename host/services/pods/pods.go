@@ -99,7 +99,8 @@ func (r runtime) stopContainer(ctx context.Context, c *cri.ContainerStatus, limi
 		seconds = min(seconds, own)
 	}
 	var hook struct{ Exec struct{ Command []string } }
-	if json.Unmarshal([]byte(c.GetAnnotations()[preStopAnnotation]), &hook) == nil && len(hook.Exec.Command) > 0 && seconds > 0 {
+	preStop := []byte(c.GetAnnotations()[preStopAnnotation])
+	if json.Unmarshal(preStop, &hook) == nil && len(hook.Exec.Command) > 0 && seconds > 0 {
 		began := time.Now()
 		// As under the kubelet, a hook that fails stops nothing, and one that overruns leaves two seconds.
 		_, _ = r.ExecSync(ctx, &cri.ExecSyncRequest{ContainerId: c.GetId(), Cmd: hook.Exec.Command, Timeout: seconds})

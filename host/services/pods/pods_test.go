@@ -46,7 +46,9 @@ func (s *standIn) ListPodSandbox(context.Context, *cri.ListPodSandboxRequest) (*
 	return answer, nil
 }
 
-func (s *standIn) PodSandboxStatus(_ context.Context, r *cri.PodSandboxStatusRequest) (*cri.PodSandboxStatusResponse, error) {
+func (s *standIn) PodSandboxStatus(
+	_ context.Context, r *cri.PodSandboxStatusRequest,
+) (*cri.PodSandboxStatusResponse, error) {
 	defer s.lock()()
 	return &cri.PodSandboxStatusResponse{Status: s.pods[r.GetPodSandboxId()].PodSandboxStatus}, nil
 }
@@ -55,7 +57,9 @@ func (*standIn) ListContainers(_ context.Context, r *cri.ListContainersRequest) 
 	return &cri.ListContainersResponse{Containers: []*cri.Container{{Id: r.GetFilter().GetPodSandboxId()}}}, nil
 }
 
-func (s *standIn) ContainerStatus(_ context.Context, r *cri.ContainerStatusRequest) (*cri.ContainerStatusResponse, error) {
+func (s *standIn) ContainerStatus(
+	_ context.Context, r *cri.ContainerStatusRequest,
+) (*cri.ContainerStatusResponse, error) {
 	defer s.lock()()
 	return &cri.ContainerStatusResponse{Status: s.pods[r.GetContainerId()].containers[0]}, nil
 }
@@ -86,7 +90,9 @@ func (s *standIn) add(name string, network cri.NamespaceMode, grace int, mounts 
 	s.pods[id] = pod{&cri.PodSandboxStatus{
 		Id: id, Metadata: &cri.PodSandboxMetadata{Namespace: namespace, Name: id}, Annotations: map[string]string{},
 		Linux: &cri.LinuxPodSandboxStatus{Namespaces: &cri.Namespace{Options: &cri.NamespaceOption{Network: network}}},
-	}, []*cri.ContainerStatus{{Id: id, Mounts: mounts, Annotations: map[string]string{graceAnnotation: fmt.Sprint(grace)}}}}
+	}, []*cri.ContainerStatus{
+		{Id: id, Mounts: mounts, Annotations: map[string]string{graceAnnotation: fmt.Sprint(grace)}},
+	}}
 	return s.pods[id]
 }
 
@@ -118,7 +124,9 @@ func TestPodsStopBeforeWhatTheyNeed(t *testing.T) {
 	s.add("shop/web", own, 30)
 	s.add("shop/gateway", node, 3600)
 	s.add("store/backup", own, 20, volume)
-	s.add("store/driver", own, 30, &cri.Mount{HostPath: "/var/lib/kubelet/pods", Propagation: cri.MountPropagation_PROPAGATION_BIDIRECTIONAL})
+	s.add("store/driver", own, 30, &cri.Mount{
+		HostPath: "/var/lib/kubelet/pods", Propagation: cri.MountPropagation_PROPAGATION_BIDIRECTIONAL,
+	})
 	s.add("store/replicas", own, 30)
 	s.add("kube-system/dns", own, 10)
 	s.add("kube-system/api", node, 30)
@@ -130,7 +138,9 @@ func TestPodsStopBeforeWhatTheyNeed(t *testing.T) {
 		t.Errorf("the stuck pod is not named: %v", err)
 	}
 	calls := s.calls
-	for _, want := range [][]string{{"backup:20", "gateway:600", "web:30"}, {"dns:10", "driver:15", "replicas:15"}, {"api:3", "cni:3"}, {"etcd:15"}} {
+	for _, want := range [][]string{
+		{"backup:20", "gateway:600", "web:30"}, {"dns:10", "driver:15", "replicas:15"}, {"api:3", "cni:3"}, {"etcd:15"},
+	} {
 		if len(calls) < len(want) || !slices.Equal(slices.Sorted(slices.Values(calls[:len(want)])), want) {
 			t.Fatalf("want %q next in %q", want, s.calls)
 		}
@@ -171,7 +181,8 @@ func TestSystemdWaitsForEveryStage(t *testing.T) {
 
 func TestAPreStopCommandComesFirstAndMayFail(t *testing.T) {
 	s := &standIn{pods: map[string]pod{}}
-	s.add("shop/db", cri.NamespaceMode_POD, 1).containers[0].Annotations[preStopAnnotation] = `{"exec":{"command":["flush","all"]}}`
+	db := s.add("shop/db", cri.NamespaceMode_POD, 1)
+	db.containers[0].Annotations[preStopAnnotation] = `{"exec":{"command":["flush","all"]}}`
 	must(t, Stop(t.Context(), serve(t, s), DefaultGrace))
 	if got := strings.Join(s.calls, " "); got != "db[flush all] db:2" {
 		t.Errorf("got %s", got)
@@ -183,7 +194,8 @@ func TestOnlyDriversVolumesAreUnmounted(t *testing.T) {
 	const inside = "PODS_TEST_HAS_OWN_MOUNTS"
 	if os.Getenv(inside) == "" {
 		again := exec.CommandContext(t.Context(), os.Args[0], "-test.run=^"+t.Name()+"$")
-		again.Env, again.SysProcAttr = append(os.Environ(), inside+"=1"), &syscall.SysProcAttr{Unshareflags: syscall.CLONE_NEWNS}
+		again.Env = append(os.Environ(), inside+"=1")
+		again.SysProcAttr = &syscall.SysProcAttr{Unshareflags: syscall.CLONE_NEWNS}
 		if out, err := again.CombinedOutput(); err != nil {
 			t.Fatalf("%v\n%s", err, out)
 		}

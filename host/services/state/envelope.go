@@ -41,7 +41,8 @@ func readValue(path string) ([]byte, error) {
 	err = json.Unmarshal(data, &stored)
 	switch {
 	case stored.Version > formatVersion:
-		return nil, fmt.Errorf("%s has format %d and this release reads up to %d: %w", path, stored.Version, formatVersion, errNewer)
+		return nil, fmt.Errorf("%s has format %d and this release reads up to %d: %w",
+			path, stored.Version, formatVersion, errNewer)
 	case err != nil || stored.SHA256 != checksum(stored.Value):
 		return nil, fmt.Errorf("%s: %w", path, errDamaged)
 	}

@@ -61,7 +61,8 @@ type Bucket struct {
 
 func (b Bucket) path(key string) (string, error) {
 	if !validName.MatchString(key) {
-		return "", sdk.Permanent(fmt.Errorf("%.80q cannot be a state key: use lower-case letters, digits, dots and dashes", key))
+		return "", sdk.Permanent(fmt.Errorf(
+			"%.80q cannot be a state key: use lower-case letters, digits, dots and dashes", key))
 	}
 	return filepath.Join(b.dir, key+".json"), nil
 }

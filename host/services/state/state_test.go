@@ -39,14 +39,16 @@ func TestValuesAreDurablePrivateAndPerOwner(t *testing.T) {
 		t.Errorf("the file is %v, %v", info, err)
 	}
 	must(t, store.Plugin("node").Delete(t.Context(), "name"))
-	if _, err := store.Plugin("node").Get(t.Context(), "name"); !errors.Is(err, sdk.ErrNotFound) || len(store.Damage()) > 0 {
+	if _, err := store.Plugin("node").Get(t.Context(), "name"); !errors.Is(err, sdk.ErrNotFound) ||
+		len(store.Damage()) > 0 {
 		t.Errorf("after deletion: %v, with damage %v", err, store.Damage())
 	}
 }
 
 func TestFormatOneIsRead(t *testing.T) {
 	store, path := stored(t)
-	const released = `{"version":1,"sha256":"2cf24dba5fb0a30e26e83b2ac5b9e29e1b161e5c1fa7425e73043362938b9824","value":"aGVsbG8="}`
+	const released = `{"version":1,"sha256":"2cf24dba5fb0a30e26e83b2ac5b9e29e1b161e5c1fa7425e73043362938b9824",` +
+		`"value":"aGVsbG8="}`
 	must(t, os.WriteFile(path, []byte(released), 0o600))
 	if value, err := store.Plugin("node").Get(t.Context(), "name"); err != nil || string(value) != "hello" {
 		t.Errorf("got %q, %v", value, err)
@@ -107,7 +109,8 @@ func TestOnlyARealChangeWakesReaders(t *testing.T) {
 	store, _ := stored(t)
 	bucket, wakes := store.Plugin("node"), 0
 	_, err := bucket.Get(reads.With(t.Context(), reads.NewSet(func() { wakes++ })), "name")
-	must(t, errors.Join(err, bucket.Put(t.Context(), "name", []byte("gw-1")), bucket.Put(t.Context(), "name", []byte("gw-2"))))
+	must(t, errors.Join(err,
+		bucket.Put(t.Context(), "name", []byte("gw-1")), bucket.Put(t.Context(), "name", []byte("gw-2"))))
 	if wakes != 1 {
 		t.Errorf("%d wake-ups", wakes)
 	}

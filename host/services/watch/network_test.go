@@ -11,12 +11,16 @@ import (
 // addressMessage is what the kernel sends of 192.0.2.host/32 on link 2.
 func addressMessage(kind uint16, host, flags, renewedAt byte) []byte {
 	attribute := func(kind uint16, value ...byte) []byte {
-		header, _ := binary.Append(nil, binary.NativeEndian, unix.RtAttr{Len: uint16(unix.SizeofRtAttr + len(value)), Type: kind})
+		head := unix.RtAttr{Len: uint16(unix.SizeofRtAttr + len(value)), Type: kind}
+		header, _ := binary.Append(nil, binary.NativeEndian, head)
 		return append(header, value...)
 	}
-	address, _ := binary.Append(nil, binary.NativeEndian, unix.IfAddrmsg{Family: unix.AF_INET, Prefixlen: 32, Flags: flags, Index: 2})
-	body := slices.Concat(address, attribute(unix.IFA_ADDRESS, 192, 0, 2, host), attribute(unix.IFA_CACHEINFO, slices.Repeat([]byte{renewedAt}, 16)...))
-	header, _ := binary.Append(nil, binary.NativeEndian, unix.NlMsghdr{Len: uint32(unix.SizeofNlMsghdr + len(body)), Type: kind})
+	message := unix.IfAddrmsg{Family: unix.AF_INET, Prefixlen: 32, Flags: flags, Index: 2}
+	address, _ := binary.Append(nil, binary.NativeEndian, message)
+	body := slices.Concat(address, attribute(unix.IFA_ADDRESS, 192, 0, 2, host),
+		attribute(unix.IFA_CACHEINFO, slices.Repeat([]byte{renewedAt}, 16)...))
+	head := unix.NlMsghdr{Len: uint32(unix.SizeofNlMsghdr + len(body)), Type: kind}
+	header, _ := binary.Append(nil, binary.NativeEndian, head)
 	return append(header, body...)
 }
 

@@ -108,7 +108,9 @@ func (f Format) Compressed() bool { return f == Gzip || f == Zstd }
 // Scan lists the images that path carries for a platform. It reads no layer of
 // a folder or a plain tar, and of a compressed tar no more than it must,
 // telling advance of the bytes.
-func Scan(ctx context.Context, path string, platform platforms.MatchComparer, advance func(bytes int)) (*Archive, error) {
+func Scan(
+	ctx context.Context, path string, platform platforms.MatchComparer, advance func(bytes int),
+) (*Archive, error) {
 	format, err := Detect(path)
 	if err != nil {
 		return nil, err

@@ -79,7 +79,8 @@ func TestEveryFormatLeadsToTheRightBytes(t *testing.T) {
 		for _, name := range test.names {
 			t.Run(kind+"/"+name, func(t *testing.T) {
 				found, _ := scan(t, name, test.files)
-				if got, want := names(found), []string{"docker.io/library/busybox:1", "example.com/app:2"}; !slices.Equal(got, want) {
+				want := []string{"docker.io/library/busybox:1", "example.com/app:2"}
+				if got := names(found); !slices.Equal(got, want) {
 					t.Fatalf("names = %v, want %v", got, want)
 				}
 				if want := []string{"docker.io/library/far:1"}; !slices.Equal(found.Foreign, want) {

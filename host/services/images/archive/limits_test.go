@@ -61,7 +61,9 @@ func TestAnArchivePastALimitIsRefused(t *testing.T) {
 // FuzzScan varies the documents, since the tar and compression readers are not ours.
 func FuzzScan(f *testing.F) {
 	sound := imagetest.OCI(imagetest.New("app:1"))
-	f.Add(sound[len(sound)-2].Content, []byte(`[{"Config": "config.json", "RepoTags": ["a:1"], "Layers": ["config.json"]}]`), []byte(`{"rootfs": {"diff_ids": [""]}}`))
+	f.Add(sound[len(sound)-2].Content,
+		[]byte(`[{"Config": "config.json", "RepoTags": ["a:1"], "Layers": ["config.json"]}]`),
+		[]byte(`{"rootfs": {"diff_ids": [""]}}`))
 	f.Fuzz(func(t *testing.T, index, manifest, config []byte) {
 		for _, files := range [][]imagetest.File{
 			append(slices.Clone(sound), imagetest.File{Name: "index.json", Content: index}),

@@ -169,5 +169,6 @@ func (r *ociReader) document(blob ocispec.Descriptor) (Document, error) {
 	if blob.Digest.Algorithm().FromBytes(content) != blob.Digest {
 		return Document{}, fmt.Errorf("%s does not match its digest", found.name)
 	}
-	return Document{Descriptor: ocispec.Descriptor{MediaType: blob.MediaType, Digest: blob.Digest, Size: blob.Size}, Content: content}, nil
+	bare := ocispec.Descriptor{MediaType: blob.MediaType, Digest: blob.Digest, Size: blob.Size}
+	return Document{Descriptor: bare, Content: content}, nil
 }

@@ -63,7 +63,9 @@ func (s *Stream) Close() {
 
 // scanStream keeps the documents that go by, and stops as soon as they describe
 // every image: an archive that has them first is hardly read at all.
-func scanStream(ctx context.Context, path string, platform platforms.MatchComparer, advance func(int)) (*contents, error) {
+func scanStream(
+	ctx context.Context, path string, platform platforms.MatchComparer, advance func(int),
+) (*contents, error) {
 	stream, err := OpenStream(path)
 	if err != nil {
 		return nil, err
@@ -80,7 +82,8 @@ func scanStream(ctx context.Context, path string, platform platforms.MatchCompar
 			return nil, err
 		}
 		if header.Size >= worthSkipping {
-			if found, err := (&ociReader{from: list, platform: platform, partial: true}).contents(); err == nil && found.named() {
+			soFar := &ociReader{from: list, platform: platform, partial: true}
+			if found, err := soFar.contents(); err == nil && found.named() {
 				return found, nil
 			}
 		}

@@ -19,11 +19,13 @@ func (c *Conn) releaseOwnAddress(ctx context.Context, service sdk.Object, refusa
 	}
 	reserved, err := c.Get(ctx, sdk.Ref{APIVersion: "networking.k8s.io/v1", Kind: "IPAddress", Name: address})
 	parent := reserved.Object("spec", "parentRef")
-	if err != nil || parent.String("resource") != "services" || parent.String("name") != ref.Name || parent.String("namespace") != cmp.Or(ref.Namespace, "default") {
+	if err != nil || parent.String("resource") != "services" || parent.String("name") != ref.Name ||
+		parent.String("namespace") != cmp.Or(ref.Namespace, "default") {
 		return false
 	}
 	if _, err := c.Get(ctx, ref); !errors.Is(err, sdk.ErrNotFound) {
 		return false
 	}
-	return c.Delete(ctx, reserved.Ref(), Deletion{DeleteOptions: sdk.DeleteOptions{UID: reserved.String("metadata", "uid")}}) == nil
+	options := sdk.DeleteOptions{UID: reserved.String("metadata", "uid")}
+	return c.Delete(ctx, reserved.Ref(), Deletion{DeleteOptions: options}) == nil
 }

@@ -55,7 +55,8 @@ func findKind(resources []Resource, kind string) (Resource, bool) {
 func (c *Conn) Resolve(ctx context.Context, apiVersion, kind string) (Resource, error) {
 	version, err := schema.ParseGroupVersion(apiVersion)
 	if err != nil || version.Version == "" || kind == "" {
-		return Resource{}, sdk.Permanent(fmt.Errorf("apiVersion %q and kind %q do not name a kind, as \"apps/v1\" and \"Deployment\" do", apiVersion, kind))
+		return Resource{}, sdk.Permanent(fmt.Errorf(
+			`apiVersion %q and kind %q do not name a kind, as "apps/v1" and "Deployment" do`, apiVersion, kind))
 	}
 	cached, _ := c.served.Load(version)
 	known, _ := cached.([]Resource)

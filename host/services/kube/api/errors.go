@@ -37,7 +37,8 @@ type OwnedError struct{ Manager, Field string }
 func (e *OwnedError) Error() string { return e.Manager + " manages " + e.Field }
 
 var (
-	failedWebhook  = regexp.MustCompile(`(?s)failed calling webhook "([^"]+)"(.*)|(?:conversion webhook for) (\S+, Kind=\S+) failed(.*)`)
+	failedWebhook = regexp.MustCompile(`(?s)failed calling webhook "([^"]+)"(.*)|` +
+		`(?:conversion webhook for) (\S+, Kind=\S+) failed(.*)`)
 	deniedWebhook  = regexp.MustCompile(`admission webhook "([^"]+)" denied the request`)
 	fieldOwner     = regexp.MustCompile(`conflict with "([^"]+)"`)
 	immutableField = regexp.MustCompile(`immutable|may not change once set|cannot change roleRef|pod updates may not|` +
@@ -100,11 +101,12 @@ func classify(refusal *apierrors.StatusError, secret bool) error {
 		return &WebhookError{Name: match[1] + match[3], Detail: match[2] + match[4]}
 	}
 	var err error = refusal
+	body, hasBody := apierrors.StatusCause(refusal, metav1.CauseTypeUnexpectedServerResponse)
 	if secret {
 		err = withoutValues(status)
-	} else if cause, found := apierrors.StatusCause(refusal, metav1.CauseTypeUnexpectedServerResponse); found && status.Code == http.StatusServiceUnavailable {
+	} else if hasBody && status.Code == http.StatusServiceUnavailable {
 		// Only the body says why an aggregated API is out of reach.
-		err = fmt.Errorf("%w: %.400s", refusal, cause.Message)
+		err = fmt.Errorf("%w: %.400s", refusal, body.Message)
 	}
 	switch {
 	case deniedWebhook.MatchString(status.Message), malformed.MatchString(status.Message):

@@ -40,7 +40,8 @@ func CheckName(ref sdk.Ref) error {
 	if ref.Name == "" {
 		return sdk.Permanent(fmt.Errorf("a %s has no metadata.name", cmp.Or(ref.Kind, "document")))
 	}
-	if faults := append(rest.IsValidPathSegmentName(ref.Name), rest.IsValidPathSegmentName(ref.Namespace)...); len(faults) > 0 {
+	faults := append(rest.IsValidPathSegmentName(ref.Name), rest.IsValidPathSegmentName(ref.Namespace)...)
+	if len(faults) > 0 {
 		return sdk.Permanent(fmt.Errorf("%s: a name %s", ref, strings.Join(faults, " and ")))
 	}
 	return nil
@@ -52,7 +53,9 @@ type target struct {
 	ref sdk.Ref
 }
 
-type objectCall func(context.Context, target) (*unstructured.Unstructured, error)
+type result = unstructured.Unstructured
+
+type objectCall func(context.Context, target) (*result, error)
 
 func (c *Conn) onObject(ctx context.Context, verb string, ref sdk.Ref, send objectCall) (sdk.Object, error) {
 	if err := CheckName(ref); err != nil {
@@ -64,21 +67,21 @@ func (c *Conn) onObject(ctx context.Context, verb string, ref sdk.Ref, send obje
 	}
 	ref = resource.Ref(ref.Namespace, ref.Name)
 	client := c.dynamic.Resource(resource.GroupVersionResource).Namespace(ref.Namespace)
-	var result *unstructured.Unstructured
+	var answer *result
 	about := subject{action: verb + " " + ref.String(), secret: IsSecret(ref), resource: &resource}
 	err = c.call(ctx, about, func(ctx context.Context) (err error) {
-		result, err = send(ctx, target{client, ref})
+		answer, err = send(ctx, target{client, ref})
 		return err
 	})
-	if err != nil || result == nil {
+	if err != nil || answer == nil {
 		return nil, err
 	}
-	return result.Object, nil
+	return answer.Object, nil
 }
 
 // Get reads an object.
 func (c *Conn) Get(ctx context.Context, ref sdk.Ref) (sdk.Object, error) {
-	return c.onObject(ctx, "read", ref, func(ctx context.Context, t target) (*unstructured.Unstructured, error) {
+	return c.onObject(ctx, "read", ref, func(ctx context.Context, t target) (*result, error) {
 		return t.Get(ctx, t.ref.Name, metav1.GetOptions{})
 	})
 }
@@ -100,7 +103,7 @@ func (c *Conn) apply(ctx context.Context, object sdk.Object, how Write) (sdk.Obj
 		FieldManager: how.Manager, Force: new(!how.Unforced), DryRun: how.dryRun(),
 		FieldValidation: metav1.FieldValidationStrict,
 	}
-	return c.onObject(ctx, "apply", object.Ref(), func(ctx context.Context, t target) (*unstructured.Unstructured, error) {
+	return c.onObject(ctx, "apply", object.Ref(), func(ctx context.Context, t target) (*result, error) {
 		body, err := json.Marshal(placed(object, t.ref).Object)
 		if err != nil {
 			return nil, sdk.Permanent(err)
@@ -111,15 +114,17 @@ func (c *Conn) apply(ctx context.Context, object sdk.Object, how Write) (sdk.Obj
 
 // Create makes an object. One that exists already is [sdk.ErrConflict].
 func (c *Conn) Create(ctx context.Context, object sdk.Object, how Write) (sdk.Object, error) {
-	options := metav1.CreateOptions{FieldManager: how.Manager, DryRun: how.dryRun(), FieldValidation: metav1.FieldValidationStrict}
-	return c.onObject(ctx, "create", object.Ref(), func(ctx context.Context, t target) (*unstructured.Unstructured, error) {
+	options := metav1.CreateOptions{
+		FieldManager: how.Manager, DryRun: how.dryRun(), FieldValidation: metav1.FieldValidationStrict,
+	}
+	return c.onObject(ctx, "create", object.Ref(), func(ctx context.Context, t target) (*result, error) {
 		return t.Create(ctx, placed(object, t.ref), options)
 	})
 }
 
 // Update replaces an object that still has the given resource version.
 func (c *Conn) Update(ctx context.Context, object sdk.Object, manager string) (sdk.Object, error) {
-	return c.onObject(ctx, "update", object.Ref(), func(ctx context.Context, t target) (*unstructured.Unstructured, error) {
+	return c.onObject(ctx, "update", object.Ref(), func(ctx context.Context, t target) (*result, error) {
 		return t.Update(ctx, placed(object, t.ref), metav1.UpdateOptions{FieldManager: manager})
 	})
 }
@@ -139,7 +144,7 @@ func (c *Conn) Patch(ctx context.Context, ref sdk.Ref, patch sdk.Patch, manager 
 		subresources = []string{patch.Subresource}
 	}
 	patchType := types.PatchType(cmp.Or(patch.Type, sdk.MergePatch))
-	return c.onObject(ctx, "patch", ref, func(ctx context.Context, t target) (*unstructured.Unstructured, error) {
+	return c.onObject(ctx, "patch", ref, func(ctx context.Context, t target) (*result, error) {
 		return t.Patch(ctx, t.ref.Name, patchType, patch.Body, metav1.PatchOptions{FieldManager: manager}, subresources...)
 	})
 }
@@ -154,7 +159,9 @@ type Deletion struct {
 // Delete starts deleting an object, and what it owns. It need not be there.
 func (c *Conn) Delete(ctx context.Context, ref sdk.Ref, how Deletion) error {
 	// Left to its default, a Job would orphan its pods.
-	options := metav1.DeleteOptions{PropagationPolicy: new(metav1.DeletePropagationBackground), Preconditions: &metav1.Preconditions{}}
+	options := metav1.DeleteOptions{
+		PropagationPolicy: new(metav1.DeletePropagationBackground), Preconditions: &metav1.Preconditions{},
+	}
 	if how.Foreground {
 		options.PropagationPolicy = new(metav1.DeletePropagationForeground)
 	}
@@ -164,7 +171,7 @@ func (c *Conn) Delete(ctx context.Context, ref sdk.Ref, how Deletion) error {
 	if how.ResourceVersion != "" {
 		options.Preconditions.ResourceVersion = &how.ResourceVersion
 	}
-	_, err := c.onObject(ctx, "delete", ref, func(ctx context.Context, t target) (*unstructured.Unstructured, error) {
+	_, err := c.onObject(ctx, "delete", ref, func(ctx context.Context, t target) (*result, error) {
 		return nil, t.Delete(ctx, t.ref.Name, options)
 	})
 	if errors.Is(err, sdk.ErrNotFound) {

@@ -99,13 +99,16 @@ func (c *Conn) Scan(ctx context.Context, selection Selection, visit func(*metav1
 
 // Watch reports each change to the selected objects after a resource version.
 // When the watch ends, as all do, it returns the version to resume from.
-func (c *Conn) Watch(ctx context.Context, selection Selection, from string, changed func(object *metav1.ObjectMeta, gone bool)) (string, error) {
+func (c *Conn) Watch(
+	ctx context.Context, selection Selection, from string, changed func(object *metav1.ObjectMeta, gone bool),
+) (string, error) {
 	span := watchSpan + rand.N(watchSpan) //nolint:gosec // only spreads the load
 	ctx, cancel := context.WithTimeout(ctx, span+callTimeout)
 	defer cancel()
 	options := selection.options(0)
 	options.ResourceVersion, options.AllowWatchBookmarks, options.TimeoutSeconds = from, true, new(int64(span.Seconds()))
-	stream, err := c.metadata.Resource(selection.Resource.GroupVersionResource).Namespace(selection.Namespace).Watch(ctx, options)
+	client := c.metadata.Resource(selection.Resource.GroupVersionResource).Namespace(selection.Namespace)
+	stream, err := client.Watch(ctx, options)
 	if err != nil {
 		return from, c.watchFailure(ctx, selection, err)
 	}

@@ -39,7 +39,8 @@ func (c *Conn) dial(ctx context.Context, path, subprotocol string) (*websocket.C
 	if err != nil {
 		return nil, err
 	}
-	upgrade := &upgrader{dialer: websocket.Dialer{TLSClientConfig: tlsConfig, Proxy: c.config.Proxy, NetDialContext: c.config.Dial}}
+	dialer := websocket.Dialer{TLSClientConfig: tlsConfig, Proxy: c.config.Proxy, NetDialContext: c.config.Dial}
+	upgrade := &upgrader{dialer: dialer}
 	if subprotocol != "" {
 		upgrade.dialer.Subprotocols = []string{subprotocol}
 	}

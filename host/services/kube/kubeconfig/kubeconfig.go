@@ -47,7 +47,8 @@ func (c *Content) read(path string) error {
 			c.files = append(c.files, *named)
 		}
 	}
-	if c.Config, err = clientcmd.NewNonInteractiveClientConfig(*file, "", &clientcmd.ConfigOverrides{}, nil).ClientConfig(); err != nil {
+	current := clientcmd.NewNonInteractiveClientConfig(*file, "", &clientcmd.ConfigOverrides{}, nil)
+	if c.Config, err = current.ClientConfig(); err != nil {
 		if clientcmd.IsEmptyConfig(err) {
 			return errNoCluster
 		}
@@ -58,7 +59,8 @@ func (c *Content) read(path string) error {
 	}
 	c.Config.CAFile, c.Config.CertFile, c.Config.KeyFile = "", "", ""
 	text, err := json.Marshal(file)
-	c.Fingerprint = sdk.Fingerprint(text, c.Config.CAData, c.Config.CertData, c.Config.KeyData, []byte(c.Config.BearerToken))
+	c.Fingerprint = sdk.Fingerprint(text,
+		c.Config.CAData, c.Config.CertData, c.Config.KeyData, []byte(c.Config.BearerToken))
 	return err
 }
 

@@ -14,7 +14,8 @@ func (c *Checker) claim(ctx context.Context, claim sdk.Object) (sdk.Status, erro
 	case "Bound":
 		return sdk.Ready(), nil
 	case "Lost":
-		return sdk.Waiting("%s to be bound again: its PersistentVolume %s is lost", claim.Ref(), claim.String("spec", "volumeName")), nil
+		return sdk.Waiting("%s to be bound again: its PersistentVolume %s is lost",
+			claim.Ref(), claim.String("spec", "volumeName")), nil
 	}
 	class, problem, err := c.classOf(ctx, claim)
 	if err != nil {

@@ -17,7 +17,8 @@ import (
 func (c *Checker) Condition(ctx context.Context, condition sdk.Condition) (sdk.Status, error) {
 	path, err := parsePath(condition.JSONPath)
 	if err != nil {
-		return sdk.Status{}, sdk.Permanent(fmt.Errorf("wait for %s: JSONPath %q: %w", condition.Object, condition.JSONPath, err))
+		return sdk.Status{}, sdk.Permanent(
+			fmt.Errorf("wait for %s: JSONPath %q: %w", condition.Object, condition.JSONPath, err))
 	}
 	object, err := c.hub.Get(ctx, condition.Object)
 	switch {

@@ -29,7 +29,8 @@ func (c *Checker) apiService(ctx context.Context, service sdk.Object) (sdk.Statu
 	// Available may date from the last boot.
 	path := "/apis/" + service.String("spec", "group") + "/" + service.String("spec", "version")
 	if _, err := c.hub.Conn().Do(ctx, sdk.Request{Path: path}); err != nil {
-		return sdk.Waiting("%s to answer (%v)", service.Ref(), err).WithProgress(path).WithRecheck(aggregatedRecheck), ctx.Err()
+		return sdk.Waiting("%s to answer (%v)", service.Ref(), err).
+			WithProgress(path).WithRecheck(aggregatedRecheck), ctx.Err()
 	}
 	return sdk.Ready(), nil
 }
@@ -44,7 +45,8 @@ func (c *Checker) job(ctx context.Context, job sdk.Object) (sdk.Status, error) {
 	case isTrue(job, "Complete"), job.Bool("spec", "suspend"):
 		return sdk.Ready(), nil
 	case JobFailed(job):
-		return sdk.Waiting("%s to succeed: it has failed%s; change its manifest, or delete it to run it again", job.Ref(), because(job.Condition("Failed"))), nil
+		return sdk.Waiting("%s to succeed: it has failed%s; change its manifest, or delete it to run it again",
+			job.Ref(), because(job.Condition("Failed"))), nil
 	}
 	pods, err := c.podsOf(ctx, job)
 	if err != nil {

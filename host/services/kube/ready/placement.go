@@ -24,11 +24,13 @@ func fits(spec, node sdk.Object) bool {
 }
 
 func affinityAllows(spec, node sdk.Object) bool {
-	terms := spec.Objects("affinity", "nodeAffinity", "requiredDuringSchedulingIgnoredDuringExecution", "nodeSelectorTerms")
+	required := spec.Object("affinity", "nodeAffinity", "requiredDuringSchedulingIgnoredDuringExecution")
+	terms := required.Objects("nodeSelectorTerms")
 	return len(terms) == 0 || slices.ContainsFunc(terms, func(term sdk.Object) bool {
 		onLabels, onFields := term.Objects("matchExpressions"), term.Objects("matchFields")
 		return len(onLabels)+len(onFields) > 0 &&
-			meetsAll(node.Object("metadata", "labels"), onLabels) && meetsAll(sdk.Object{"metadata.name": node.Ref().Name}, onFields)
+			meetsAll(node.Object("metadata", "labels"), onLabels) &&
+			meetsAll(sdk.Object{"metadata.name": node.Ref().Name}, onFields)
 	})
 }
 
@@ -47,7 +49,8 @@ func meets(values, requirement sdk.Object) bool {
 	default:
 		number, badValue := strconv.ParseInt(value, 10, 64)
 		bound, badBound := strconv.ParseInt(strings.Join(listed, ","), 10, 64)
-		return badValue == nil && badBound == nil && ((operator == "Gt" && number > bound) || (operator == "Lt" && number < bound))
+		return badValue == nil && badBound == nil &&
+			((operator == "Gt" && number > bound) || (operator == "Lt" && number < bound))
 	}
 }
 
@@ -55,7 +58,8 @@ func meets(values, requirement sdk.Object) bool {
 // sets for a node's passing state: a node that is not ready yet still needs its pod.
 func repels(taint, spec sdk.Object) bool {
 	key, effect := taint.String("key"), taint.String("effect")
-	if effect == "PreferNoSchedule" || strings.HasPrefix(key, "node.kubernetes.io/") || strings.HasPrefix(key, "node.cloudprovider.kubernetes.io/") {
+	passing := strings.HasPrefix(key, "node.kubernetes.io/") || strings.HasPrefix(key, "node.cloudprovider.kubernetes.io/")
+	if effect == "PreferNoSchedule" || passing {
 		return false
 	}
 	return !slices.ContainsFunc(spec.Objects("tolerations"), func(toleration sdk.Object) bool {

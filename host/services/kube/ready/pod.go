@@ -148,7 +148,8 @@ func (c *Checker) barePod(ctx context.Context, object sdk.Object) (sdk.Status, e
 	case "Succeeded":
 		return sdk.Ready(), nil
 	case "Failed":
-		return sdk.Waiting("%s to succeed: it has failed%s; delete it to run it again", object.Ref(), because(object.Object("status"))), nil
+		return sdk.Waiting("%s to succeed: it has failed%s; delete it to run it again",
+			object.Ref(), because(object.Object("status"))), nil
 	}
 	p, err := c.assess(ctx, object)
 	if err != nil {

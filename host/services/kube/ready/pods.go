@@ -23,7 +23,8 @@ func (c *Checker) podsOf(ctx context.Context, workload sdk.Object) (pods, error)
 	if err != nil {
 		return nil, fmt.Errorf("read the selector of %s: %w", workload.Ref(), err)
 	}
-	objects, err := c.hub.List(ctx, sdk.Query{APIVersion: "v1", Kind: "Pod", Namespace: workload.Ref().Namespace, Labels: labels.String()})
+	query := sdk.Query{APIVersion: "v1", Kind: "Pod", Namespace: workload.Ref().Namespace, Labels: labels.String()}
+	objects, err := c.hub.List(ctx, query)
 	if err != nil {
 		return nil, err
 	}
@@ -49,7 +50,8 @@ func belongs(object sdk.Object, workload sdk.Ref) bool {
 	}
 	return !slices.ContainsFunc(object.Objects("metadata", "ownerReferences"), func(owner sdk.Object) bool {
 		const shortened = 240 // a ReplicaSet's name is cut to fit
-		return owner.Bool("controller") && (owner.String("kind") != kind || (owner.String("name") != name && len(name) < shortened))
+		return owner.Bool("controller") &&
+			(owner.String("kind") != kind || (owner.String("name") != name && len(name) < shortened))
 	})
 }
 
@@ -84,7 +86,8 @@ func (all pods) waiting(workload sdk.Object, goal string) sdk.Status {
 		}
 	}
 	slices.Sort(stages)
-	return status.WithProgress(fmt.Sprintf("%s updated=%d [%s]", workload.Ref(), workload.Int("status", "updatedReplicas"), strings.Join(stages, ", ")))
+	updated := workload.Int("status", "updatedReplicas")
+	return status.WithProgress(fmt.Sprintf("%s updated=%d [%s]", workload.Ref(), updated, strings.Join(stages, ", ")))
 }
 
 // warn adds a warning for each other node on which the workload does not serve.

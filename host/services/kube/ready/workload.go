@@ -61,7 +61,9 @@ func (c *Checker) daemonSet(ctx context.Context, set sdk.Object) (sdk.Status, er
 	if err != nil {
 		return sdk.Status{}, err
 	}
-	here := all.where(func(p pod) bool { return p.local || (p.node() == "" && affinityAllows(p.Object.Object("spec"), node)) })
+	here := all.where(func(p pod) bool {
+		return p.local || (p.node() == "" && affinityAllows(p.Object.Object("spec"), node))
+	})
 	status := sdk.Ready()
 	switch {
 	case here.count(func(p pod) bool { return p.serving && current(p, set) }) > 0:

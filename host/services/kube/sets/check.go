@@ -29,7 +29,8 @@ func (k *Keeper) Check(ctx context.Context, hub *watch.Hub, set Set) (sdk.Status
 		}
 	}
 	if left := p.leftovers(); len(left) > 0 && unknown == nil {
-		statuses = append(statuses, sdk.Drifted("%s is no longer part of the component, and has not been pruned yet", left[0].ref()))
+		statuses = append(statuses,
+			sdk.Drifted("%s is no longer part of the component, and has not been pruned yet", left[0].ref()))
 	}
 	if granted.Drifted {
 		statuses = append(statuses, granted)
@@ -55,7 +56,8 @@ func (p *plan) checkItem(ctx context.Context, checker *ready.Checker, it *item) 
 	if err != nil {
 		return sdk.Status{}, err
 	}
-	if e := p.inventory.get(it.id()); version != "" && version == p.recall(p.Name, it).readyVersion && e.Fields != "" && !e.Kept {
+	e := p.inventory.get(it.id())
+	if version != "" && version == p.recall(p.Name, it).readyVersion && e.Fields != "" && !e.Kept {
 		return sdk.Ready(), nil
 	}
 	live, err := p.find(ctx, it.ref)
@@ -83,7 +85,9 @@ func (p *plan) checkItem(ctx context.Context, checker *ready.Checker, it *item) 
 	}
 }
 
-func (p *plan) checkModified(ctx context.Context, checker *ready.Checker, it *item, live sdk.Object) (sdk.Status, error) {
+func (p *plan) checkModified(
+	ctx context.Context, checker *ready.Checker, it *item, live sdk.Object,
+) (sdk.Status, error) {
 	change := p.describeChange(ctx, it, live)
 	delay := p.recall(p.Name, it).revertDelay(time.Now())
 	if delay <= 0 {

@@ -102,7 +102,8 @@ func (r *removal) needed(live sdk.Object) string {
 	user := r.others[identify(ref)].name
 	if user == "" && (kind == namespaceKind || kind == definitionKind) {
 		user = r.others.first(func(id identity) bool {
-			return (kind == namespaceKind && id.namespace == ref.Name) || (kind == definitionKind && id.group+"/"+id.kind == definedKind(live))
+			return (kind == namespaceKind && id.namespace == ref.Name) ||
+				(kind == definitionKind && id.group+"/"+id.kind == definedKind(live))
 		})
 	}
 	switch {
@@ -120,7 +121,8 @@ func (r *removal) dataIn(ctx context.Context, live sdk.Object) (string, error) {
 		return reason, err
 	}
 	switch kind := kindOf(live.Ref()); {
-	case kind == claimKind && live.String("spec", "volumeName") != "", kind == volumeKind && live.Get("spec", "claimRef") != nil:
+	case kind == claimKind && live.String("spec", "volumeName") != "",
+		kind == volumeKind && live.Get("spec", "claimRef") != nil:
 		return genericKeepReason, nil
 	case kind == definitionKind:
 		return r.definitionInUse(ctx, live)
@@ -132,7 +134,8 @@ func (r *removal) dataIn(ctx context.Context, live sdk.Object) (string, error) {
 
 func (r *removal) definitionInUse(ctx context.Context, crd sdk.Object) (string, error) {
 	for _, version := range crd.Objects("spec", "versions") {
-		resource, err := r.conn.Resolve(ctx, crd.String("spec", "group")+"/"+version.String("name"), crd.String("spec", "names", "kind"))
+		apiVersion := crd.String("spec", "group") + "/" + version.String("name")
+		resource, err := r.conn.Resolve(ctx, apiVersion, crd.String("spec", "names", "kind"))
 		if errors.Is(err, api.ErrUnknownKind) {
 			continue
 		}
@@ -153,7 +156,8 @@ func (r *removal) namespaceInUse(ctx context.Context, namespace string) (string,
 		if !resource.Namespaced || !resource.Listable {
 			continue
 		}
-		if reason, err := r.contents(ctx, api.Selection{Resource: resource, Namespace: namespace}); reason != "" || err != nil {
+		selection := api.Selection{Resource: resource, Namespace: namespace}
+		if reason, err := r.contents(ctx, selection); reason != "" || err != nil {
 			return reason, err
 		}
 	}

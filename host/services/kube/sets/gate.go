@@ -69,7 +69,8 @@ func (g *gate) unserved(it *item, err error) error {
 	}
 	for _, other := range g.Objects {
 		aggregated := kindOf(other.Ref()) == apiServiceKind && other.String("spec", "group") == api.Group(it.ref.APIVersion)
-		operated := tierOf(other.Ref()) == workloads && tierOf(it.ref) == customResources && errors.Is(err, api.ErrUnknownKind)
+		operated := tierOf(other.Ref()) == workloads && tierOf(it.ref) == customResources &&
+			errors.Is(err, api.ErrUnknownKind)
 		if (aggregated || operated) && g.conn.Context().Err() == nil {
 			return waitError{ready.AwaitKind(it.ref)}
 		}
@@ -109,7 +110,8 @@ func (g *gate) await(ctx context.Context, hook webhook) error {
 		if !asked {
 			var status sdk.Status
 			if status, err = g.checker.Condition(ctx, sdk.Condition{Object: backend.ref}); err == nil && !status.Ready {
-				err = waitError{sdk.Waiting("%s; it serves webhook %s", status.Message, hook.String("name")).WithProgress(status.Token())}
+				err = waitError{sdk.Waiting("%s; it serves webhook %s", status.Message, hook.String("name")).
+					WithProgress(status.Token())}
 			}
 			g.backends[backend] = err
 		}
@@ -129,7 +131,8 @@ func (g *gate) awaitPods(ctx context.Context, hook webhook) error {
 			return err
 		}
 		if !hasPods(live) {
-			return waitError{sdk.Waiting("%s to get a pod, before creating webhook %s, which could reject it", backend.ref, hook.String("name"))}
+			return waitError{sdk.Waiting("%s to get a pod, before creating webhook %s, which could reject it",
+				backend.ref, hook.String("name"))}
 		}
 	}
 	return nil

@@ -173,8 +173,10 @@ func (v *inventory) write(ctx context.Context) error {
 	ref := inventoryRef(v.set.Name)
 	configMap := sdk.Object{
 		"apiVersion": ref.APIVersion, "kind": ref.Kind,
-		"metadata": sdk.Object{"namespace": ref.Namespace, "name": ref.Name, "labels": sdk.Object{managedLabel: "true", inventoryLabel: "true"}},
-		"data":     sdk.Object{"set": v.set.Name, "manager": v.set.Manager, "objects": string(objects)},
+		"metadata": sdk.Object{
+			"namespace": ref.Namespace, "name": ref.Name, "labels": sdk.Object{managedLabel: "true", inventoryLabel: "true"},
+		},
+		"data": sdk.Object{"set": v.set.Name, "manager": v.set.Manager, "objects": string(objects)},
 	}
 	v.summary.encode(configMap)
 	if v.stored == nil {

@@ -97,7 +97,9 @@ func dropNulls(object sdk.Object) {
 // Sent along, it would be refused, or reverted for ever.
 func dropServerFields(object sdk.Object) {
 	delete(object, "status")
-	for _, key := range []string{"creationTimestamp", "resourceVersion", "uid", "generation", "managedFields", "selfLink"} {
+	for _, key := range []string{
+		"creationTimestamp", "resourceVersion", "uid", "generation", "managedFields", "selfLink",
+	} {
 		delete(object.Object("metadata"), key)
 	}
 	var clientConfigs []sdk.Object

@@ -18,7 +18,8 @@ func (p *plan) otherInventories(ctx context.Context) ([]*inventory, error) {
 	if err != nil {
 		return nil, err
 	}
-	configMaps, err := p.conn.List(ctx, api.Selection{Resource: resource, Namespace: inventoryNamespace, Labels: inventoryLabel})
+	selection := api.Selection{Resource: resource, Namespace: inventoryNamespace, Labels: inventoryLabel}
+	configMaps, err := p.conn.List(ctx, selection)
 	var others []*inventory
 	for _, configMap := range configMaps {
 		if configMap.Ref() != inventoryRef(p.Name) {

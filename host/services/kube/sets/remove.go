@@ -127,7 +127,8 @@ func (r *removal) removeAll(ctx context.Context, step []liveEntry, toGo int) err
 	if len(waits) == 0 {
 		return nil
 	}
-	return waitError{waits[0].WithProgress(fmt.Sprintf("%d objects to go; %s", toGo-len(step)+len(waits), waits[0].Token()))}
+	left := toGo - len(step) + len(waits)
+	return waitError{waits[0].WithProgress(fmt.Sprintf("%d objects to go; %s", left, waits[0].Token()))}
 }
 
 func (r *removal) remove(ctx context.Context, s liveEntry) error {

@@ -118,7 +118,9 @@ func (k *Keeper) CheckSummary(ctx context.Context, hub *watch.Hub, summary Summa
 	return sdk.All(statuses...), nil
 }
 
-func (k *Keeper) checkListed(ctx context.Context, hub *watch.Hub, checker *ready.Checker, set string, ref sdk.Ref) (sdk.Status, error) {
+func (k *Keeper) checkListed(
+	ctx context.Context, hub *watch.Hub, checker *ready.Checker, set string, ref sdk.Ref,
+) (sdk.Status, error) {
 	missing := sdk.Waiting("%s to be applied", ref)
 	resource, err := hub.Resolve(ctx, ref.APIVersion, ref.Kind)
 	if err != nil {

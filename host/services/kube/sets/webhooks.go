@@ -57,7 +57,9 @@ func selects(selector, labels sdk.Object) bool {
 func (w webhook) intercepts(group, resource string) bool {
 	return slices.ContainsFunc(w.Objects("rules"), func(rule sdk.Object) bool {
 		lists := func(field string, values ...string) bool {
-			return slices.ContainsFunc(rule.Strings(field), func(listed string) bool { return listed == "*" || slices.Contains(values, listed) })
+			return slices.ContainsFunc(rule.Strings(field), func(listed string) bool {
+				return listed == "*" || slices.Contains(values, listed)
+			})
 		}
 		return lists("operations", "CREATE", "UPDATE") && lists("apiGroups", group) && lists("resources", resource, "*/*")
 	})

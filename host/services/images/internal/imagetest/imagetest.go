@@ -105,7 +105,9 @@ func (l *Layout) Files(entries ...ocispec.Descriptor) []File {
 }
 
 func index(entries []ocispec.Descriptor) []byte {
-	return must(json.Marshal(ocispec.Index{Versioned: specs.Versioned{SchemaVersion: 2}, MediaType: ocispec.MediaTypeImageIndex, Manifests: entries}))
+	return must(json.Marshal(ocispec.Index{
+		Versioned: specs.Versioned{SchemaVersion: 2}, MediaType: ocispec.MediaTypeImageIndex, Manifests: entries,
+	}))
 }
 
 // Named gives an entry a name.
