@@ -70,17 +70,14 @@ func (c *catalog) find(name string) (carried, bool) {
 	return carried{}, false
 }
 
-// all lists the images that the folder names, and those of names that it carries.
-func (c *catalog) all(names []string) []carried {
-	var all []carried
-	names = slices.AppendSeq(slices.Clone(names), maps.Keys(c.byName))
+// carriedNames lists the names that the archives give, and those of others that they carry by digest.
+func (c *catalog) carriedNames(others []string) []string {
+	names := slices.AppendSeq(slices.Clone(others), maps.Keys(c.byName))
 	slices.Sort(names)
-	for _, name := range slices.Compact(names) {
-		if image, ok := c.find(name); ok {
-			all = append(all, image)
-		}
-	}
-	return all
+	return slices.DeleteFunc(slices.Compact(names), func(name string) bool {
+		_, ok := c.find(name)
+		return !ok
+	})
 }
 
 // complete reports whether a name that the catalog lacks is surely not carried.

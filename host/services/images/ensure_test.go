@@ -72,7 +72,7 @@ func TestACompressedArchiveIsReadOnceForAllItsImages(t *testing.T) {
 	r.ok(err)
 	r.ok(r.collect(r.ctx))
 	r.ok(os.Remove(r.path("images/all.tar.zst"))) // opening it again would fail
-	needs, err := r.surveyFolder(r.ctx, found, nil)
+	needs, err := r.survey(r.ctx, found, found.carriedNames(nil))
 	r.ok(err)
 	r.ok(r.queue.await(r.ctx, r.queue.submit(0, needs.works)))
 	r.wantFiles(1, 2, 3)

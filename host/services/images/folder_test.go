@@ -5,11 +5,13 @@ import (
 	"path/filepath"
 	"testing"
 
+	"github.com/hashicorp/go-hclog"
+
 	"keelson.dev/keelson/host/services/images/internal/imagetest"
 )
 
 func TestACompressedArchiveIsListedOncePerRelease(t *testing.T) {
-	options := Options{Dir: t.TempDir(), StateDir: t.TempDir()}.withDefaults()
+	options := Options{Dir: t.TempDir(), StateDir: t.TempDir(), Log: hclog.NewNullLogger()}
 	path := filepath.Join(options.Dir, "all.tar.gz")
 	boot := func(want string) (bytesRead int64) {
 		t.Helper()

@@ -54,7 +54,8 @@ func (s *Store) unwanted(ctx context.Context, found *catalog, names []string, ke
 	for _, name := range names {
 		wanted[name] = true
 	}
-	for _, image := range found.all(names) {
+	for _, name := range found.carriedNames(names) {
+		image, _ := found.find(name)
 		wanted[image.name], wanted[image.Config.Descriptor.Digest.String()] = true, true
 		wanted[digestName(image.name, image.Target().Digest)] = true
 	}

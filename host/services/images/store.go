@@ -3,6 +3,7 @@
 package images
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"runtime"
@@ -20,7 +21,6 @@ import (
 	"keelson.dev/keelson/host/scheduler/reads"
 	"keelson.dev/keelson/host/services/keylock"
 	"keelson.dev/keelson/host/services/watch"
-	"keelson.dev/keelson/sdk"
 )
 
 const (
@@ -42,12 +42,12 @@ const (
 	freezeLimit = 2 * time.Minute
 )
 
-// Options configures a [Store]. Dir, Socket and Snapshotter have defaults.
+// Options configures a [Store]. Dir and Socket are required.
 type Options struct {
 	// Dir contains the archives. It and Socket are absolute paths.
 	Dir    string
 	Socket string
-	// Snapshotter must be the one that CRI uses.
+	// Snapshotter must be the one that CRI uses. The default is containerd's.
 	Snapshotter string
 	// StateDir keeps what compressed archives were found to contain. It may be
 	// lost at any time.
@@ -85,7 +85,8 @@ type Store struct {
 
 // New returns at once. containerd and the folder need not be there yet.
 func New(options Options) *Store {
-	options = options.withDefaults()
+	options.Snapshotter = cmp.Or(options.Snapshotter, defaults.DefaultSnapshotter)
+	options.Log = cmp.Or(options.Log, hclog.NewNullLogger())
 	s := &Store{options: options, log: options.Log}
 	s.life, s.end = context.WithCancel(inNamespace(context.Background()))
 	s.folder = newFolder(s.life, options)
@@ -101,22 +102,6 @@ func New(options Options) *Store {
 	// Reading the archives overlaps with containerd's start.
 	s.workers.Go(func() { _, _ = s.folder.catalog(s.life) })
 	return s
-}
-
-func (o Options) withDefaults() Options {
-	if o.Dir == "" {
-		o.Dir = sdk.ImagesDir
-	}
-	if o.Socket == "" {
-		o.Socket = sdk.RuntimeSocket
-	}
-	if o.Snapshotter == "" {
-		o.Snapshotter = defaults.DefaultSnapshotter
-	}
-	if o.Log == nil {
-		o.Log = hclog.NewNullLogger()
-	}
-	return o
 }
 
 // Close abandons the imports under way. The next store finishes them.

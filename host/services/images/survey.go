@@ -35,6 +35,7 @@ func (n *needs) status() sdk.Status {
 	return sdk.Ready()
 }
 
+// survey compares containerd with the images of these normalised names.
 func (s *Store) survey(ctx context.Context, found *catalog, names []string) (*needs, error) {
 	all := &needs{}
 	for _, name := range names {

@@ -29,7 +29,7 @@ func (s *Store) Sync(ctx context.Context, named []string, keep Retention) error 
 		s.log.Warn(warning)
 	}
 	ctx, names := inNamespace(ctx), validNames(named)
-	needs, err := s.surveyFolder(ctx, found, names)
+	needs, err := s.survey(ctx, found, found.carriedNames(names))
 	if err != nil {
 		return err
 	}
@@ -51,7 +51,7 @@ func (s *Store) Sync(ctx context.Context, named []string, keep Retention) error 
 func (s *Store) CheckSync(ctx context.Context, named []string, keep Retention) (sdk.Status, error) {
 	names := validNames(named)
 	return s.check(ctx, []topic{{kind: imageRecord}}, func(ctx context.Context, found *catalog) (sdk.Status, error) {
-		needs, err := s.surveyFolder(ctx, found, names)
+		needs, err := s.survey(ctx, found, found.carriedNames(names))
 		if err != nil {
 			return sdk.Status{}, err
 		}
@@ -68,14 +68,4 @@ func (s *Store) CheckSync(ctx context.Context, named []string, keep Retention) (
 		status.Warnings = slices.Concat(found.unreadable, found.remarks)
 		return status, nil
 	})
-}
-
-func (s *Store) surveyFolder(ctx context.Context, found *catalog, names []string) (*needs, error) {
-	all := &needs{}
-	for _, image := range found.all(names) {
-		if err := s.surveyCarried(ctx, image, all); err != nil {
-			return nil, s.cannotAsk(err)
-		}
-	}
-	return all, nil
 }

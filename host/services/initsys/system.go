@@ -3,6 +3,7 @@
 package initsys
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -52,9 +53,7 @@ type System struct {
 
 // New detects the init system. It does not yet talk to it.
 func New(options Options) (*System, error) {
-	if options.Log == nil {
-		options.Log = hclog.NewNullLogger()
-	}
+	options.Log = cmp.Or(options.Log, hclog.NewNullLogger())
 	system := &System{fingerprints: filepath.Join(options.RunDir, "services"), log: options.Log}
 	var err error
 	switch {

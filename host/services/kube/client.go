@@ -4,6 +4,7 @@
 package kube
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"sync"
@@ -49,9 +50,7 @@ type Client struct {
 
 // New returns a client whose calls fail until [Client.Use].
 func New(options Options) *Client {
-	if options.Log == nil {
-		options.Log = hclog.NewNullLogger()
-	}
+	options.Log = cmp.Or(options.Log, hclog.NewNullLogger())
 	local := ready.Local{Node: options.Node, Containers: options.Containers}
 	return &Client{
 		log: options.Log, local: local, sets: sets.NewKeeper(options.Log, local),

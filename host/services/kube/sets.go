@@ -42,7 +42,7 @@ func (c *Client) RemoveSet(ctx context.Context, set Set, deleteData bool) (sdk.S
 	return connected(ctx, c, func(hub *watch.Hub) (sdk.Status, error) { return c.sets.Remove(ctx, hub, set, deleteData) })
 }
 
-// Remains lists what is in the cluster of each set. Gone is as in [Set].
+// Remains lists what is left of each set in the cluster. Gone is as in [Set].
 func (c *Client) Remains(ctx context.Context, gone func(component string) bool) ([]Remains, error) {
 	return connected(ctx, c, func(hub *watch.Hub) ([]Remains, error) { return c.sets.Remains(ctx, hub, gone) })
 }

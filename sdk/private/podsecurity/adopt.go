@@ -14,9 +14,9 @@ import (
 // adopter owns the grants of adopted workloads. No component can have its name.
 const adopter = "from_before_baseline"
 
-// Adopt lets the workloads go on that a cluster has and that exceed baseline. A namespace
+// adopt lets the workloads go on that a cluster has and that exceed baseline. A namespace
 // that has no level is opened. In one that others share, the workloads are named.
-func Adopt(ctx context.Context, api sdk.Kube) error {
+func adopt(ctx context.Context, api sdk.Kube) error {
 	found := map[string][]sdk.Ref{}
 	for apiVersion, kinds := range map[string]string{
 		"v1":       "Pod ReplicationController",

@@ -7,9 +7,12 @@ package podsecurity
 
 import (
 	"context"
+	_ "embed"
 	"errors"
+	"strings"
 
 	"keelson.dev/keelson/sdk"
+	"keelson.dev/keelson/sdk/manifest"
 )
 
 // Capability is provided by an engine whose API server has [AdmissionConfig]. The host then keeps the [Grant]s.
@@ -60,5 +63,17 @@ func adoptUntilInstalled(ctx context.Context, host *sdk.Host) error {
 	if _, err := host.Kube.Get(ctx, Policy()[0].Ref()); !errors.Is(err, sdk.ErrNotFound) {
 		return err
 	}
-	return Adopt(ctx, host.Kube)
+	return adopt(ctx, host.Kube)
+}
+
+//go:embed policy.yaml
+var policyText string
+
+// Policy limits the pods of a shared namespace to baseline, but for those that a [Grant] names.
+func Policy() []sdk.Object {
+	list := func(words string) string { return "['" + strings.Join(strings.Fields(words), "', '") + "']" }
+	return manifest.MustParse("policy.yaml", []byte(strings.NewReplacer(
+		"$CAPABILITIES", list(safeCapabilities), "$SYSCTLS", list(safeSysctls), "$SELINUX_TYPES", list(safeSELinuxTypes),
+		"$APPARMOR_PREFIX", appArmorPrefix, "$GRANT_PREFIX", grantPrefix, "$SHARED_LABEL", sharedLabel, "$EXEMPT", Exempt,
+	).Replace(policyText)))
 }

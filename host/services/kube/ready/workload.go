@@ -77,7 +77,7 @@ func (c *Checker) daemonSet(ctx context.Context, set sdk.Object) (sdk.Status, er
 	return all.warn(status, set), nil
 }
 
-// current compares the label and the annotation by which the controller knows an updated pod.
+// current reports whether a pod is of the DaemonSet's latest template, as its controller would.
 func current(p pod, set sdk.Object) bool {
 	made := p.String("metadata", "labels", "pod-template-generation")
 	allUpdated := set.Int("status", "updatedNumberScheduled") >= max(1, set.Int("status", "desiredNumberScheduled"))

@@ -36,7 +36,7 @@ func (k *Keeper) Check(ctx context.Context, hub *watch.Hub, set Set) (sdk.Status
 		statuses = append(statuses, granted)
 	}
 	statuses = append(statuses, p.checkKept(ctx))
-	// Known drift counts over an unknown state: the deleted Deployment may be the
+	// Known drift is reported before an unknown state: the deleted Deployment may be the
 	// very reason why its API does not answer.
 	all := sdk.All(statuses...)
 	if unknown != nil && !all.Drifted {

@@ -95,7 +95,7 @@ func onlyOurKeys(live sdk.Object, manager string) bool {
 	return true
 }
 
-// needed says why not even a removal that deletes data may take an object, or nothing.
+// needed says why an object must stay even if data is to be deleted, or returns "".
 func (r *removal) needed(live sdk.Object) string {
 	ref := live.Ref()
 	kind := kindOf(ref)
@@ -115,7 +115,7 @@ func (r *removal) needed(live sdk.Object) string {
 	return ""
 }
 
-// dataIn says why only a removal that deletes data may take an object, or nothing.
+// dataIn says why an object must stay unless data is to be deleted, or returns "".
 func (r *removal) dataIn(ctx context.Context, live sdk.Object) (string, error) {
 	if reason, err := r.dataCheck.dataAtRisk(ctx, live); reason != "" || err != nil {
 		return reason, err

@@ -7,7 +7,7 @@ import (
 	"keelson.dev/keelson/host/services/kube/api"
 )
 
-// otherSet names another set than the one at hand.
+// otherSet is the set of another component.
 type otherSet struct{ name, manager string }
 
 // otherSets says which other set wants an object.

@@ -13,7 +13,7 @@ import (
 	"keelson.dev/keelson/sdk/private/retry"
 )
 
-// These are the backoff of a watch that the API refuses. One that lost the API
+// These bound the backoff of a watch that the API refuses. One that lost the API
 // is started again as soon as that is back.
 const (
 	firstPause = 100 * time.Millisecond
