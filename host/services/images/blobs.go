@@ -36,7 +36,7 @@ func (i *importer) storeDocuments(ctx context.Context) error {
 				labels[fmt.Sprint(contentReference, "l.", at)] = layer.Descriptor.Digest.String()
 			}
 		default:
-			// Not "m.0", which may hold another platform for someone else.
+			// Not "m.0", which may refer to another platform for someone else.
 			labels[contentReference+"keelson"] = documents[n+1].Descriptor.Digest.String()
 		}
 		if err := i.storeDocument(ctx, document, labels); err != nil {
@@ -75,12 +75,14 @@ func (i *importer) relabel(ctx context.Context, blob ocispec.Descriptor, labels 
 }
 
 // storeBlob leaves body unread if containerd has the blob, and leases it either way.
-func (i *importer) storeBlob(ctx context.Context, blob ocispec.Descriptor, body io.Reader, labels map[string]string, counted bool) (written bool, err error) {
-	release, err := takeTurn(ctx, i.meter, &i.blobs, blob.Digest)
+func (i *importer) storeBlob(
+	ctx context.Context, blob ocispec.Descriptor, body io.Reader, labels map[string]string, counted bool,
+) (written bool, err error) {
+	unlock, err := lock(ctx, i.meter, &i.blobs, blob.Digest)
 	if err != nil {
 		return false, err
 	}
-	defer release()
+	defer unlock()
 	store, ref := i.client.ContentStore(), "keelson-"+blob.Digest.String()
 	writer, err := i.openWriter(ctx, ref, blob)
 	if errdefs.IsAlreadyExists(err) {

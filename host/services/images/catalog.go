@@ -20,7 +20,7 @@ type carried struct {
 	from *archive.Archive
 }
 
-// catalog is what the folder held at one moment.
+// catalog is what the folder contained at one moment.
 type catalog struct {
 	dir      string
 	archives []*archive.Archive
@@ -39,8 +39,9 @@ func (c *catalog) add(from *archive.Archive) {
 	named := false
 	for _, image := range from.Images {
 		for _, name := range image.Names {
-			if rival, ok := c.byName[name]; ok && rival.Config.Descriptor.Digest != image.Config.Descriptor.Digest {
-				c.remarks = append(c.remarks, fmt.Sprintf("%s and %s carry different images named %s; the second is used", rival.from.Path, from.Path, name))
+			if earlier, ok := c.byName[name]; ok && earlier.Config.Descriptor.Digest != image.Config.Descriptor.Digest {
+				c.remarks = append(c.remarks, fmt.Sprintf("%s and %s carry different images named %s; the second is used",
+					earlier.from.Path, from.Path, name))
 			}
 			c.byName[name], named = carried{Image: image, name: name, from: from}, true
 		}
@@ -69,17 +70,14 @@ func (c *catalog) find(name string) (carried, bool) {
 	return carried{}, false
 }
 
-// all lists the images that the folder names, and those of names that it carries.
-func (c *catalog) all(names []string) []carried {
-	var all []carried
-	names = slices.AppendSeq(slices.Clone(names), maps.Keys(c.byName))
+// carriedNames lists the names that the archives give, and those of others that they carry by digest.
+func (c *catalog) carriedNames(others []string) []string {
+	names := slices.AppendSeq(slices.Clone(others), maps.Keys(c.byName))
 	slices.Sort(names)
-	for _, name := range slices.Compact(names) {
-		if image, ok := c.find(name); ok {
-			all = append(all, image)
-		}
-	}
-	return all
+	return slices.DeleteFunc(slices.Compact(names), func(name string) bool {
+		_, ok := c.find(name)
+		return !ok
+	})
 }
 
 // complete reports whether a name that the catalog lacks is surely not carried.
@@ -87,7 +85,7 @@ func (c *catalog) complete() bool { return !c.absent && len(c.unreadable) == 0 }
 
 func (c *catalog) missing(names []string) error {
 	text := fmt.Sprintf("image %s is missing: no archive in %s carries it", names[0], c.dir)
-	// Pulling is poor advice for a slip in the name: it may get someone else's image.
+	// Pulling is poor advice for a typo in the name: it may get someone else's image.
 	if similar := archive.Similar(names[0], c.archives); len(similar) > 0 {
 		text += ", only " + strings.Join(similar, " and ") + "; correct the name, or add an archive"
 	} else {
@@ -121,4 +119,14 @@ func normalize(refs []string) ([]string, error) {
 		}
 	}
 	return names, nil
+}
+
+// validNames leaves a bad reference to the component that has it to report.
+func validNames(refs []string) []string {
+	var names []string
+	for _, ref := range refs {
+		name, _ := normalize([]string{ref})
+		names = append(names, name...)
+	}
+	return names
 }

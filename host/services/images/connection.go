@@ -14,12 +14,13 @@ import (
 	"google.golang.org/grpc/credentials/insecure"
 
 	"keelson.dev/keelson/host/scheduler/progress"
+	"keelson.dev/keelson/host/scheduler/reads"
 )
 
-// glance paces the waits that are short and have no event to end them.
-const glance = 10 * time.Millisecond
+// shortPoll is the first interval of the waits that have no event to end them.
+const shortPoll = 10 * time.Millisecond
 
-// dial prepares a connection that mends itself. Its backoff starts over when
+// dial prepares a connection that reconnects by itself. Its backoff starts over when
 // the socket appears, so it can be both prompt and quiet.
 func (s *Store) dial() (err error) {
 	s.conn, err = grpc.NewClient("passthrough:///containerd",
@@ -28,7 +29,7 @@ func (s *Store) dial() (err error) {
 			return (&net.Dialer{}).DialContext(ctx, "unix", s.options.Socket)
 		}),
 		grpc.WithConnectParams(grpc.ConnectParams{
-			Backoff:           backoff.Config{BaseDelay: glance, Multiplier: 1.3, MaxDelay: 5 * time.Second},
+			Backoff:           backoff.Config{BaseDelay: shortPoll, Multiplier: 1.3, MaxDelay: 5 * time.Second},
 			MinConnectTimeout: 10 * time.Second,
 		}),
 		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(defaults.DefaultMaxRecvMsgSize)),
@@ -64,12 +65,16 @@ func (s *Store) awaitConnection(ctx context.Context) error {
 	}
 }
 
-// pause reports whether the time passed before ctx ended.
-func pause(ctx context.Context, duration time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(duration):
-		return true
+// followSocket dials again as soon as containerd makes its socket.
+func (s *Store) followSocket() {
+	for s.life.Err() == nil {
+		changed, wake := context.WithCancel(s.life)
+		set := reads.NewSet(wake)
+		if err := s.watcher.Paths(reads.With(s.life, set), s.options.Socket); err != nil && s.life.Err() == nil {
+			s.log.Warn("containerd's start will be noticed some seconds late", "error", err)
+		}
+		s.conn.ResetConnectBackoff()
+		<-changed.Done()
+		set.Close()
 	}
 }

@@ -79,13 +79,15 @@ func TestRunningFollowsTasks(t *testing.T) {
 func TestPullingCountsOnlyTheImagesOwnBytes(t *testing.T) {
 	r := startRig(t)
 	r.reopen(func(o *Options) { o.Pull = true })
-	ctx, release, err := r.hold(r.ctx)
+	ctx, release, err := r.acquireLease(r.ctx)
 	r.ok(err)
 	defer release()
 	mine, theirs := digest.FromString("mine"), digest.FromString("theirs")
 	r.ok(content.WriteBlob(ctx, r.client.ContentStore(), "manifest", strings.NewReader("{}"),
 		ocispec.Descriptor{Digest: digest.FromString("{}"), Size: 2},
-		content.WithLabels(map[string]string{"containerd.io/distribution.source.example.com": "app", contentReference + "l.0": mine.String()})))
+		content.WithLabels(map[string]string{
+			"containerd.io/distribution.source.example.com": "app", contentReference + "l.0": mine.String(),
+		})))
 	for layer, moves := range map[digest.Digest]bool{mine: true, theirs: false} {
 		before := r.Pulling(r.ctx, []string{app})
 		writer, err := r.client.ContentStore().Writer(ctx, content.WithRef("layer-"+layer.String()))

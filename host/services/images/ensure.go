@@ -3,13 +3,15 @@ package images
 import (
 	"context"
 	"errors"
+	"os"
+	"path/filepath"
 	"time"
 
 	"keelson.dev/keelson/sdk"
 )
 
-// checkPatience is how long a Check waits for archives that are being read.
-const checkPatience = time.Second
+// checkTimeout is how long a Check waits for archives that are being read.
+const checkTimeout = time.Second
 
 var errStillReading = errors.New("still reading")
 
@@ -78,7 +80,9 @@ func (s *Store) prepare(ctx context.Context) (*catalog, error) {
 	return s.folder.catalog(ctx)
 }
 
-func (s *Store) check(ctx context.Context, topics []topic, look func(context.Context, *catalog) (sdk.Status, error)) (sdk.Status, error) {
+func (s *Store) check(
+	ctx context.Context, topics []topic, look func(context.Context, *catalog) (sdk.Status, error),
+) (sdk.Status, error) {
 	ctx, err := s.begin(ctx, append(topics, topic{kind: imageContent})...)
 	if err == nil {
 		err = s.noteFolder(ctx)
@@ -86,13 +90,29 @@ func (s *Store) check(ctx context.Context, topics []topic, look func(context.Con
 	if err != nil {
 		return sdk.Status{}, err
 	}
-	brief, cancel := context.WithTimeoutCause(ctx, checkPatience, errStillReading)
+	brief, cancel := context.WithTimeoutCause(ctx, checkTimeout, errStillReading)
 	defer cancel()
 	found, err := s.folder.catalog(brief)
 	if errors.Is(err, errStillReading) {
-		return sdk.Waiting("the archives in %s to be read", s.options.Dir).WithProgress(s.folder.token()).WithRecheck(reportEvery), nil
+		return sdk.Waiting("the archives in %s to be read", s.options.Dir).
+			WithProgress(s.folder.token()).WithRecheck(reportEvery), nil
 	} else if err != nil {
 		return sdk.Status{}, err
 	}
 	return look(ctx, found)
+}
+
+// noteFolder notes the archives, and the index of each layout folder, as read.
+func (s *Store) noteFolder(ctx context.Context) error {
+	if err := s.watcher.Paths(ctx, s.options.Dir); err != nil {
+		return err
+	}
+	var layouts []string
+	entries, _ := os.ReadDir(s.options.Dir) // the catalog reports a bad folder
+	for _, entry := range entries {
+		if entry.IsDir() {
+			layouts = append(layouts, filepath.Join(s.options.Dir, entry.Name()))
+		}
+	}
+	return s.watcher.Paths(ctx, layouts...)
 }

@@ -42,11 +42,11 @@ func (i *importer) storeLayers(ctx context.Context) error {
 // for them, so that the archive is decompressed once however it is asked for.
 func (i *importer) streamLayers(ctx context.Context) error {
 	from := i.image.from
-	release, err := takeTurn(ctx, i.meter, &i.archives, from.Path)
+	unlock, err := lock(ctx, i.meter, &i.archives, from.Path)
 	if err != nil {
 		return err
 	}
-	defer release()
+	defer unlock()
 	wanted, err := i.absentLayers(ctx)
 	if err != nil || len(wanted) == 0 {
 		return err
@@ -90,7 +90,7 @@ func (i *importer) protect(ctx context.Context, kind, id string) error {
 	return i.client.LeasesService().AddResource(ctx, leases.Lease{ID: leaseID}, leases.Resource{Type: kind, ID: id})
 }
 
-// readOn strikes members off wanted, and keeps or closes the stream.
+// readOn deletes from wanted what it stores, and keeps or closes the stream.
 func (i *importer) readOn(ctx context.Context, stream *archive.Stream, wanted map[string]bool) (err error) {
 	known := map[string]archive.Layer{}
 	for _, image := range i.image.from.Images {
@@ -109,7 +109,9 @@ func (i *importer) readOn(ctx context.Context, stream *archive.Stream, wanted ma
 	return err
 }
 
-func (i *importer) readMember(ctx context.Context, stream *archive.Stream, known map[string]archive.Layer, wanted map[string]bool) error {
+func (i *importer) readMember(
+	ctx context.Context, stream *archive.Stream, known map[string]archive.Layer, wanted map[string]bool,
+) error {
 	member, err := stream.Next()
 	if errors.Is(err, io.EOF) {
 		return err

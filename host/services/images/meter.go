@@ -7,7 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"keelson.dev/keelson/host/services/turns"
+	"keelson.dev/keelson/host/services/keylock"
 )
 
 // attempts is how often a frozen job is started before its callers hear of it.
@@ -29,25 +29,26 @@ func (m *meter) advance(bytes int64) {
 	m.done.Add(bytes)
 }
 
-// takeTurn also gives the turn up when ctx ends, since a frozen attempt may be
-// stuck in a read that never returns.
-func takeTurn[K comparable](ctx context.Context, m *meter, keyed *turns.Keyed[K], key K) (release func(), err error) {
+// lock waits for key without counting as frozen. It also unlocks when ctx ends,
+// since a frozen attempt may be stuck in a read that never returns.
+func lock[K comparable](ctx context.Context, m *meter, locks *keylock.Map[K], key K) (unlock func(), err error) {
 	m.queued.Add(1)
 	defer m.queued.Add(-1)
-	release, err = keyed.Take(ctx, key)
+	unlock, err = locks.Lock(ctx, key)
 	if err == nil {
-		context.AfterFunc(ctx, release)
+		context.AfterFunc(ctx, unlock)
 	}
-	return release, err
+	return unlock, err
 }
 
-// persevere doubles its patience with each attempt, in case the disk is only slow.
-func (q *queue) persevere(job *job) (err error) {
+// runWithRetries starts a frozen job again. It doubles the time limit with each
+// attempt, in case the disk is only slow.
+func (q *queue) runWithRetries(job *job) (err error) {
 	for attempt := range attempts {
 		if err = q.attempt(job, q.freezeLimit<<attempt); !errors.Is(err, errFrozen) {
 			break
 		}
-		q.log.Warn("gave up a frozen import", "image", job.image, "error", err)
+		q.log.Warn("cancelled an import that made no progress", "image", job.image, "error", err)
 	}
 	return err
 }

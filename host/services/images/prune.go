@@ -20,10 +20,11 @@ func (s *Store) prune(ctx context.Context, found *catalog, names []string, keep 
 	store := s.client.ImageService()
 	for _, record := range unwanted {
 		if record.Labels[ownerLabel] == borrowed {
-			s.log.Info("unpinning an image that nothing names any more", "image", record.Name)
-			_, err = store.Update(ctx, images.Image{Name: record.Name, Target: record.Target}, "labels."+pinnedLabel, "labels."+ownerLabel)
+			s.log.Info("unpinning an image that is no longer used", "image", record.Name)
+			unlabelled := images.Image{Name: record.Name, Target: record.Target}
+			_, err = store.Update(ctx, unlabelled, "labels."+pinnedLabel, "labels."+ownerLabel)
 		} else {
-			s.log.Info("pruning an image that nothing names any more", "image", record.Name)
+			s.log.Info("pruning an image that is no longer used", "image", record.Name)
 			err = store.Delete(ctx, record.Name, images.DeleteTarget(&record.Target))
 		}
 		if err != nil && !errdefs.IsNotFound(err) {
@@ -53,7 +54,8 @@ func (s *Store) unwanted(ctx context.Context, found *catalog, names []string, ke
 	for _, name := range names {
 		wanted[name] = true
 	}
-	for _, image := range found.all(names) {
+	for _, name := range found.carriedNames(names) {
+		image, _ := found.find(name)
 		wanted[image.name], wanted[image.Config.Descriptor.Digest.String()] = true, true
 		wanted[digestName(image.name, image.Target().Digest)] = true
 	}

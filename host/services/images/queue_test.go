@@ -11,6 +11,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"keelson.dev/keelson/host/scheduler/progress"
+	"keelson.dev/keelson/sdk/private/retry"
 )
 
 func testQueue(t *testing.T, width int) *queue {
@@ -22,7 +23,7 @@ func moving(name string, seconds int, began func(string)) []work {
 	return []work{{key: name, image: name, run: func(ctx context.Context, m *meter) error {
 		began(name)
 		for range seconds {
-			if !pause(ctx, time.Second) {
+			if retry.Sleep(ctx, time.Second) != nil {
 				return ctx.Err()
 			}
 			m.advance(1)
@@ -37,12 +38,12 @@ func TestJobsAreSharedAndRunByPriority(t *testing.T) {
 		var order []string
 		began := func(name string) { order = append(order, name) }
 		q.submit(9, moving("first", 1, began))
-		last := q.submit(background, moving("spare", 1, began))
+		last := q.submit(background, moving("last", 1, began))
 		q.submit(background, moving("promoted", 1, began))
 		q.submit(5, moving("five", 1, began))
 		q.submit(1, moving("promoted", 1, began))
 		err := q.await(t.Context(), last)
-		if want := []string{"first", "promoted", "five", "spare"}; err != nil || !slices.Equal(order, want) {
+		if want := []string{"first", "promoted", "five", "last"}; err != nil || !slices.Equal(order, want) {
 			t.Errorf("ran %v (%v), want %v", order, err, want)
 		}
 	})
@@ -52,7 +53,8 @@ func TestAMovingJobOutlivesItsCallerAndTheFreezeLimit(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		q, starts, tokens := testQueue(t, 2), 0, map[string]bool{}
 		slow := moving("slow", 600, func(string) { starts++ })
-		impatient, cancel := context.WithTimeout(progress.With(t.Context(), func(_, token string) { tokens[token] = true }), 10*time.Second)
+		reporting := progress.With(t.Context(), func(_, token string) { tokens[token] = true })
+		impatient, cancel := context.WithTimeout(reporting, 10*time.Second)
 		defer cancel()
 		if err := q.await(impatient, q.submit(0, slow)); !errors.Is(err, context.DeadlineExceeded) || len(tokens) < 10 {
 			t.Errorf("got %v after %d tokens", err, len(tokens))

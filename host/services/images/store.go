@@ -3,6 +3,7 @@
 package images
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"runtime"
@@ -18,9 +19,8 @@ import (
 	"google.golang.org/grpc"
 
 	"keelson.dev/keelson/host/scheduler/reads"
-	"keelson.dev/keelson/host/services/turns"
+	"keelson.dev/keelson/host/services/keylock"
 	"keelson.dev/keelson/host/services/watch"
-	"keelson.dev/keelson/sdk"
 )
 
 const (
@@ -42,14 +42,14 @@ const (
 	freezeLimit = 2 * time.Minute
 )
 
-// Options configures a [Store]. Dir, Socket and Snapshotter have defaults.
+// Options configures a [Store]. Dir and Socket are required.
 type Options struct {
-	// Dir holds the archives. It and Socket are absolute paths.
+	// Dir contains the archives. It and Socket are absolute paths.
 	Dir    string
 	Socket string
-	// Snapshotter must be the one that CRI uses.
+	// Snapshotter must be the one that CRI uses. The default is containerd's.
 	Snapshotter string
-	// StateDir keeps what compressed archives were found to hold. It may be
+	// StateDir keeps what compressed archives were found to contain. It may be
 	// lost at any time.
 	StateDir string
 	// Pull leaves the images that no archive carries to the kubelet.
@@ -57,7 +57,8 @@ type Options struct {
 	Log  hclog.Logger
 }
 
-// Store is the images of one containerd. It implements [sdk.Containers].
+// Store manages the images of one containerd. It implements [sdk.Containers], and
+// is safe for concurrent use.
 type Store struct {
 	options Options
 	log     hclog.Logger
@@ -77,14 +78,15 @@ type Store struct {
 	folder   *folder
 	queue    *queue
 	lease    lease
-	// These make imports that share an archive, a blob or a layer take turns.
-	archives      turns.Keyed[string]
-	blobs, layers turns.Keyed[digest.Digest]
+	// These keep two imports from working on one archive, blob or layer at once.
+	archives      keylock.Map[string]
+	blobs, layers keylock.Map[digest.Digest]
 }
 
 // New returns at once. containerd and the folder need not be there yet.
 func New(options Options) *Store {
-	options = options.withDefaults()
+	options.Snapshotter = cmp.Or(options.Snapshotter, defaults.DefaultSnapshotter)
+	options.Log = cmp.Or(options.Log, hclog.NewNullLogger())
 	s := &Store{options: options, log: options.Log}
 	s.life, s.end = context.WithCancel(inNamespace(context.Background()))
 	s.folder = newFolder(s.life, options)
@@ -100,22 +102,6 @@ func New(options Options) *Store {
 	// Reading the archives overlaps with containerd's start.
 	s.workers.Go(func() { _, _ = s.folder.catalog(s.life) })
 	return s
-}
-
-func (o Options) withDefaults() Options {
-	if o.Dir == "" {
-		o.Dir = sdk.ImagesDir
-	}
-	if o.Socket == "" {
-		o.Socket = sdk.RuntimeSocket
-	}
-	if o.Snapshotter == "" {
-		o.Snapshotter = defaults.DefaultSnapshotter
-	}
-	if o.Log == nil {
-		o.Log = hclog.NewNullLogger()
-	}
-	return o
 }
 
 // Close abandons the imports under way. The next store finishes them.

@@ -14,6 +14,7 @@ import (
 	"github.com/opencontainers/go-digest"
 
 	"keelson.dev/keelson/host/services/images/archive"
+	"keelson.dev/keelson/sdk/private/retry"
 )
 
 const (
@@ -28,18 +29,18 @@ const (
 	measureEvery = 3 * time.Second
 )
 
-// unpack makes the image's snapshots. With distrust it first discards those that
+// unpack makes the image's snapshots. With redo it first discards those that
 // were unpacked by others, who by default do not sync.
-func (i *importer) unpack(ctx context.Context, distrust bool) error {
+func (i *importer) unpack(ctx context.Context, redo bool) error {
 	chain := i.image.Chain()
 	for _, id := range slices.Backward(chain) {
 		if err := i.protect(ctx, "snapshots/"+i.options.Snapshotter, id.String()); err != nil {
 			return err
 		}
-		if !distrust {
+		if !redo {
 			continue
 		}
-		if err := i.discardDoubtful(ctx, id); err != nil {
+		if err := i.discardUnsynced(ctx, id); err != nil {
 			return fmt.Errorf("discard the unsynced layer %s: %w", id, err)
 		}
 	}
@@ -54,8 +55,8 @@ func (i *importer) unpack(ctx context.Context, distrust bool) error {
 	return nil
 }
 
-func (i *importer) discardDoubtful(ctx context.Context, id digest.Digest) error {
-	doubtful := func() (bool, error) {
+func (i *importer) discardUnsynced(ctx context.Context, id digest.Digest) error {
+	unsynced := func() (bool, error) {
 		info, err := i.snapshots.Stat(ctx, id.String())
 		if errdefs.IsNotFound(err) {
 			return false, nil
@@ -63,15 +64,15 @@ func (i *importer) discardDoubtful(ctx context.Context, id digest.Digest) error 
 		return err == nil && info.Labels[layerLabel] == "", err
 	}
 	// Looking first avoids a wait for whoever is unpacking a shared layer.
-	if found, err := doubtful(); !found {
+	if found, err := unsynced(); !found {
 		return err
 	}
-	release, err := takeTurn(ctx, i.meter, &i.layers, id)
+	unlock, err := lock(ctx, i.meter, &i.layers, id)
 	if err != nil {
 		return err
 	}
-	defer release()
-	if found, err := doubtful(); !found {
+	defer unlock()
+	if found, err := unsynced(); !found {
 		return err
 	}
 	if err = i.snapshots.Remove(ctx, id.String()); errdefs.IsFailedPrecondition(err) {
@@ -87,11 +88,11 @@ func (i *importer) discardDoubtful(ctx context.Context, id digest.Digest) error 
 }
 
 func (i *importer) unpackLayer(ctx context.Context, layer archive.Layer, id, parent digest.Digest) error {
-	release, err := takeTurn(ctx, i.meter, &i.layers, id)
+	unlock, err := lock(ctx, i.meter, &i.layers, id)
 	if err != nil {
 		return err
 	}
-	defer release()
+	defer unlock()
 	if _, err := i.snapshots.Stat(ctx, id.String()); !errdefs.IsNotFound(err) {
 		return err
 	}
@@ -131,7 +132,7 @@ func (i *importer) apply(ctx context.Context, layer archive.Layer, key string, p
 // measure counts a growing snapshot as progress. containerd reports none.
 func (i *importer) measure(ctx context.Context, key string) {
 	var last snapshots.Usage
-	for wait := measureEvery; pause(ctx, wait); {
+	for wait := measureEvery; retry.Sleep(ctx, wait) == nil; {
 		began := time.Now()
 		if usage, err := i.snapshots.Usage(ctx, key); err == nil && usage != last {
 			last = usage

@@ -3,6 +3,7 @@
 package initsys
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -15,7 +16,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"keelson.dev/keelson/host/scheduler/progress"
-	"keelson.dev/keelson/host/services/turns"
+	"keelson.dev/keelson/host/services/keylock"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/private/durable"
 )
@@ -40,20 +41,20 @@ type manager interface {
 	close()
 }
 
-// System is the running init system. It implements [sdk.Services].
+// System is the running init system. It implements [sdk.Services]. Changes to one
+// service run one at a time.
 type System struct {
 	manager manager
-	records string
-	log     hclog.Logger
-	turns   turns.Keyed[string]
+	// fingerprints is a folder with a file per service: what it was started under.
+	fingerprints string
+	log          hclog.Logger
+	locks        keylock.Map[string]
 }
 
 // New detects the init system. It does not yet talk to it.
 func New(options Options) (*System, error) {
-	if options.Log == nil {
-		options.Log = hclog.NewNullLogger()
-	}
-	system := &System{records: filepath.Join(options.RunDir, "services"), log: options.Log}
+	options.Log = cmp.Or(options.Log, hclog.NewNullLogger())
+	system := &System{fingerprints: filepath.Join(options.RunDir, "services"), log: options.Log}
 	var err error
 	switch {
 	case exists(systemdBooted):
@@ -61,8 +62,8 @@ func New(options Options) (*System, error) {
 	case exists(filepath.Join(openrcStateDir, "softlevel")):
 		system.manager, err = newOpenRC(openrcStateDir, options.Log)
 	default:
-		err = fmt.Errorf("neither systemd nor OpenRC booted this machine (there is no %s and no %s/softlevel): run Keelson as a service of one of them",
-			systemdBooted, openrcStateDir)
+		err = fmt.Errorf("neither systemd nor OpenRC booted this machine (there is no %s and no %s/softlevel): "+
+			"run Keelson as a service of one of them", systemdBooted, openrcStateDir)
 	}
 	if err != nil {
 		return nil, err
@@ -91,8 +92,8 @@ func (s *System) Ensure(ctx context.Context, name, fingerprint string) error {
 		if fingerprint == "" {
 			return s.manager.start(ctx, service)
 		}
-		record := filepath.Join(s.records, service)
-		startedUnder, err := os.ReadFile(record)
+		file := filepath.Join(s.fingerprints, service)
+		startedUnder, err := os.ReadFile(file)
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}
@@ -100,15 +101,15 @@ func (s *System) Ensure(ctx context.Context, name, fingerprint string) error {
 			return s.manager.start(ctx, service)
 		}
 		// Until the restart is known to be over, the service may run under either
-		// configuration. With no record, whoever comes next restarts it.
-		if err := durable.Remove(record); err != nil {
+		// configuration. With no file, whoever comes next restarts it.
+		if err := durable.Remove(file); err != nil {
 			return err
 		}
 		s.log.Info("starting a service with its new configuration", "service", service)
 		if err := s.manager.restart(ctx, service); err != nil {
 			return err
 		}
-		return durable.WriteFile(record, []byte(fingerprint), 0o600)
+		return durable.WriteFile(file, []byte(fingerprint), 0o600)
 	})
 }
 
@@ -130,19 +131,19 @@ func (s *System) Reboot(ctx context.Context) error {
 	return nil
 }
 
-func (s *System) change(ctx context.Context, name, verb string, act func(context.Context, string) error) error {
+func (s *System) change(ctx context.Context, name, action string, act func(context.Context, string) error) error {
 	service, err := serviceName(name)
 	if err != nil {
 		return err
 	}
-	progress.Report(ctx, fmt.Sprintf("service %s to %s", service, verb), verb+" "+service)
-	release, err := s.turns.Take(ctx, service)
+	progress.Report(ctx, fmt.Sprintf("service %s to %s", service, action), action+" "+service)
+	unlock, err := s.locks.Lock(ctx, service)
 	if err == nil {
-		defer release()
+		defer unlock()
 		err = act(ctx, service)
 	}
 	if err != nil {
-		return fmt.Errorf("%s service %s: %w", verb, service, err)
+		return fmt.Errorf("%s service %s: %w", action, service, err)
 	}
 	return nil
 }
@@ -152,7 +153,8 @@ var validName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_.@:-]{0,199}$`)
 // serviceName returns the name that both init systems know a service by.
 func serviceName(name string) (string, error) {
 	if !validName.MatchString(name) {
-		return "", sdk.Permanent(fmt.Errorf("%q is not a service name: start with a letter or digit, and use only those and _ . @ : -", name))
+		return "", sdk.Permanent(fmt.Errorf(
+			"%q is not a service name: start with a letter or digit, and use only those and _ . @ : -", name))
 	}
 	return strings.TrimSuffix(name, ".service"), nil
 }

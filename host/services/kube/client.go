@@ -4,6 +4,7 @@
 package kube
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"sync"
@@ -22,12 +23,13 @@ import (
 // Options are what the client needs from the rest of the host.
 type Options struct {
 	Log hclog.Logger
-	// Node and Containers are asked when a pod or a Node is judged.
+	// Node and Containers are asked when a pod or a Node is checked.
 	Node       func(ctx context.Context) (sdk.NodeFacts, error)
 	Containers ready.Containers
 }
 
-// Client is safe for concurrent use.
+// Client follows one kubeconfig, and reconnects when that changes. It is safe
+// for concurrent use.
 type Client struct {
 	log      hclog.Logger
 	local    ready.Local
@@ -46,11 +48,9 @@ type Client struct {
 	unusable    error
 }
 
-// New returns a client whose calls cannot tell anything until [Client.Use].
+// New returns a client whose calls fail until [Client.Use].
 func New(options Options) *Client {
-	if options.Log == nil {
-		options.Log = hclog.NewNullLogger()
-	}
+	options.Log = cmp.Or(options.Log, hclog.NewNullLogger())
 	local := ready.Local{Node: options.Node, Containers: options.Containers}
 	return &Client{
 		log: options.Log, local: local, sets: sets.NewKeeper(options.Log, local),

@@ -37,7 +37,7 @@ const (
 )
 
 // Stop stops the pods of the device under root. No workload gets longer than
-// grace to end. A pod that cannot be stopped holds up no other. The kubelet
+// grace to end. A pod that cannot be stopped blocks no other. The kubelet
 // must have stopped already.
 func Stop(ctx context.Context, root string, grace time.Duration) error {
 	root = filepath.Join("/", root)
@@ -85,9 +85,10 @@ func (r runtime) stopInOrder(ctx context.Context, root string, running []pod, gr
 func (r runtime) stopPod(ctx context.Context, p pod, limit time.Duration) error {
 	ctx, cancel := context.WithTimeout(ctx, limit+slack)
 	defer cancel()
-	err := each(p.containers, func(c *cri.ContainerStatus) error { return r.stopContainer(ctx, c, limit) })
-	if _, sandboxErr := r.StopPodSandbox(ctx, &cri.StopPodSandboxRequest{PodSandboxId: p.GetId()}); errors.Join(err, sandboxErr) != nil {
-		return fmt.Errorf("stop pod %s/%s: %w", p.namespace(), p.GetMetadata().GetName(), errors.Join(err, sandboxErr))
+	containersErr := each(p.containers, func(c *cri.ContainerStatus) error { return r.stopContainer(ctx, c, limit) })
+	_, sandboxErr := r.StopPodSandbox(ctx, &cri.StopPodSandboxRequest{PodSandboxId: p.GetId()})
+	if err := errors.Join(containersErr, sandboxErr); err != nil {
+		return fmt.Errorf("stop pod %s/%s: %w", p.namespace(), p.GetMetadata().GetName(), err)
 	}
 	return nil
 }
@@ -98,7 +99,8 @@ func (r runtime) stopContainer(ctx context.Context, c *cri.ContainerStatus, limi
 		seconds = min(seconds, own)
 	}
 	var hook struct{ Exec struct{ Command []string } }
-	if json.Unmarshal([]byte(c.GetAnnotations()[preStopAnnotation]), &hook) == nil && len(hook.Exec.Command) > 0 && seconds > 0 {
+	preStop := []byte(c.GetAnnotations()[preStopAnnotation])
+	if json.Unmarshal(preStop, &hook) == nil && len(hook.Exec.Command) > 0 && seconds > 0 {
 		began := time.Now()
 		// As under the kubelet, a hook that fails stops nothing, and one that overruns leaves two seconds.
 		_, _ = r.ExecSync(ctx, &cri.ExecSyncRequest{ContainerId: c.GetId(), Cmd: hook.Exec.Command, Timeout: seconds})

@@ -19,7 +19,7 @@ func must(t *testing.T, err error) {
 	}
 }
 
-// stored returns a store that holds name = "gw-1", and that value's file.
+// stored returns a store that contains name = "gw-1", and that value's file.
 func stored(t *testing.T) (*state.Store, string) {
 	t.Helper()
 	dir := t.TempDir()
@@ -39,21 +39,23 @@ func TestValuesAreDurablePrivateAndPerOwner(t *testing.T) {
 		t.Errorf("the file is %v, %v", info, err)
 	}
 	must(t, store.Plugin("node").Delete(t.Context(), "name"))
-	if _, err := store.Plugin("node").Get(t.Context(), "name"); !errors.Is(err, sdk.ErrNotFound) || len(store.Damage()) > 0 {
+	if _, err := store.Plugin("node").Get(t.Context(), "name"); !errors.Is(err, sdk.ErrNotFound) ||
+		len(store.Damage()) > 0 {
 		t.Errorf("after deletion: %v, with damage %v", err, store.Damage())
 	}
 }
 
 func TestFormatOneIsRead(t *testing.T) {
 	store, path := stored(t)
-	const released = `{"version":1,"sha256":"2cf24dba5fb0a30e26e83b2ac5b9e29e1b161e5c1fa7425e73043362938b9824","value":"aGVsbG8="}`
+	const released = `{"version":1,"sha256":"2cf24dba5fb0a30e26e83b2ac5b9e29e1b161e5c1fa7425e73043362938b9824",` +
+		`"value":"aGVsbG8="}`
 	must(t, os.WriteFile(path, []byte(released), 0o600))
 	if value, err := store.Plugin("node").Get(t.Context(), "name"); err != nil || string(value) != "hello" {
 		t.Errorf("got %q, %v", value, err)
 	}
 }
 
-func TestDamagedValueComesBackFromItsSpare(t *testing.T) {
+func TestDamagedValueComesBackFromItsBackup(t *testing.T) {
 	for _, damage := range []string{"", `{"version":1,"sha`, `{"version":1,"sha256":"00","value":"eA=="}`} {
 		store, path := stored(t)
 		must(t, os.WriteFile(path, []byte(damage), 0o600))
@@ -66,7 +68,7 @@ func TestDamagedValueComesBackFromItsSpare(t *testing.T) {
 	}
 }
 
-func TestUnreadableValueComesBackFromItsSpare(t *testing.T) {
+func TestUnreadableValueComesBackFromItsBackup(t *testing.T) {
 	store, path := stored(t)
 	must(t, errors.Join(os.Remove(path), os.Mkdir(path, 0o700)))
 	if value, err := store.Plugin("node").Get(t.Context(), "name"); err != nil || string(value) != "gw-1" {
@@ -107,7 +109,8 @@ func TestOnlyARealChangeWakesReaders(t *testing.T) {
 	store, _ := stored(t)
 	bucket, wakes := store.Plugin("node"), 0
 	_, err := bucket.Get(reads.With(t.Context(), reads.NewSet(func() { wakes++ })), "name")
-	must(t, errors.Join(err, bucket.Put(t.Context(), "name", []byte("gw-1")), bucket.Put(t.Context(), "name", []byte("gw-2"))))
+	must(t, errors.Join(err,
+		bucket.Put(t.Context(), "name", []byte("gw-1")), bucket.Put(t.Context(), "name", []byte("gw-2"))))
 	if wakes != 1 {
 		t.Errorf("%d wake-ups", wakes)
 	}

@@ -8,14 +8,15 @@ import (
 	"strings"
 
 	"keelson.dev/keelson/sdk"
+	"keelson.dev/keelson/sdk/private/builtin"
 )
 
-// adopter holds the grants of adopted workloads. No component can have its name.
+// adopter owns the grants of adopted workloads. No component can have its name.
 const adopter = "from_before_baseline"
 
-// Adopt lets the workloads go on that a cluster has and that exceed baseline. A namespace
+// adopt lets the workloads go on that a cluster has and that exceed baseline. A namespace
 // that has no level is opened. In one that others share, the workloads are named.
-func Adopt(ctx context.Context, api sdk.Kube) error {
+func adopt(ctx context.Context, api sdk.Kube) error {
 	found := map[string][]sdk.Ref{}
 	for apiVersion, kinds := range map[string]string{
 		"v1":       "Pod ReplicationController",
@@ -65,7 +66,7 @@ func adoption(namespace sdk.Object, workloads []sdk.Ref) Grant {
 		}
 	}
 	isAddons := namespace.Get("metadata", "labels", sharedLabel) != nil && len(patterns) == 0
-	return Grant{Whole: !isAddons && !among(builtInNamespaces, namespace.Ref().Name), Pods: anyOf(patterns)}
+	return Grant{Whole: !isAddons && !builtin.IsNamespace(namespace.Ref().Name), Pods: anyOf(patterns)}
 }
 
 func covers(grants sdk.Object, workload sdk.Ref) bool {

@@ -1,15 +1,18 @@
-// Package podsecurity holds pods to Pod Security's baseline level, and lets the image's add-ons through.
+// Package podsecurity limits pods to Pod Security's baseline level, and lets the image's add-ons through.
 //
 // The API server enforces baseline wherever a namespace has no label of its own. A namespace that an
 // add-on defines is labelled privileged. Pod Security cannot exempt one workload, so a namespace that an
-// add-on only shares is labelled too, and there an admission policy holds all other pods to baseline.
+// add-on only shares is labelled too, and there an admission policy limits all other pods to baseline.
 package podsecurity
 
 import (
 	"context"
+	_ "embed"
 	"errors"
+	"strings"
 
 	"keelson.dev/keelson/sdk"
+	"keelson.dev/keelson/sdk/manifest"
 )
 
 // Capability is provided by an engine whose API server has [AdmissionConfig]. The host then keeps the [Grant]s.
@@ -49,16 +52,28 @@ func Components(enforced bool) []sdk.Component {
 	if !enforced {
 		return []sdk.Component{policy}
 	}
-	policy.Provides, policy.Objects, policy.Apply = []string{Capability}, Policy(), adoptUntilSettled
+	policy.Provides, policy.Objects, policy.Apply = []string{Capability}, Policy(), adoptUntilInstalled
 	return []sdk.Component{policy, {
 		Name: "pod-security-adoption", Needs: []string{sdk.KubernetesAPI}, Roles: []sdk.Role{sdk.ControlPlane},
-		Apply: adoptUntilSettled,
+		Apply: adoptUntilInstalled,
 	}}
 }
 
-func adoptUntilSettled(ctx context.Context, host *sdk.Host) error {
+func adoptUntilInstalled(ctx context.Context, host *sdk.Host) error {
 	if _, err := host.Kube.Get(ctx, Policy()[0].Ref()); !errors.Is(err, sdk.ErrNotFound) {
 		return err
 	}
-	return Adopt(ctx, host.Kube)
+	return adopt(ctx, host.Kube)
+}
+
+//go:embed policy.yaml
+var policyText string
+
+// Policy limits the pods of a shared namespace to baseline, but for those that a [Grant] names.
+func Policy() []sdk.Object {
+	list := func(words string) string { return "['" + strings.Join(strings.Fields(words), "', '") + "']" }
+	return manifest.MustParse("policy.yaml", []byte(strings.NewReplacer(
+		"$CAPABILITIES", list(safeCapabilities), "$SYSCTLS", list(safeSysctls), "$SELINUX_TYPES", list(safeSELinuxTypes),
+		"$APPARMOR_PREFIX", appArmorPrefix, "$GRANT_PREFIX", grantPrefix, "$SHARED_LABEL", sharedLabel, "$EXEMPT", Exempt,
+	).Replace(policyText)))
 }

@@ -63,29 +63,27 @@ func (s *Stream) Close() {
 
 // scanStream keeps the documents that go by, and stops as soon as they describe
 // every image: an archive that has them first is hardly read at all.
-func scanStream(ctx context.Context, path string, platform platforms.MatchComparer, advance func(int)) (*contents, error) {
+func scanStream(
+	ctx context.Context, path string, platform platforms.MatchComparer, advance func(int),
+) (*contents, error) {
 	stream, err := OpenStream(path)
 	if err != nil {
 		return nil, err
 	}
 	defer stream.Close()
 	list := newListing()
-	var kept allowance
+	var kept readBudget
 	body := bufio.NewReaderSize(nil, bufferSize)
 	for {
-		header, err := stream.entries.Next()
+		header, err := list.nextFile(stream.entries)
 		if errors.Is(err, io.EOF) {
 			return resolve(list, platform)
 		} else if err != nil {
 			return nil, err
 		}
-		if isFile, err := list.note(header); err != nil {
-			return nil, err
-		} else if !isFile {
-			continue
-		}
 		if header.Size >= worthSkipping {
-			if found, err := (&ociReader{from: list, platform: platform, partial: true}).contents(); err == nil && found.named() {
+			soFar := &ociReader{from: list, platform: platform, partial: true}
+			if found, err := soFar.contents(); err == nil && found.named() {
 				return found, nil
 			}
 		}
@@ -97,7 +95,7 @@ func scanStream(ctx context.Context, path string, platform platforms.MatchCompar
 }
 
 // passMember reads a member to its end, and keeps what may be asked of it.
-func passMember(header *tar.Header, body *bufio.Reader, kept *allowance) (member, error) {
+func passMember(header *tar.Header, body *bufio.Reader, kept *readBudget) (member, error) {
 	passed := member{name: clean(header.Name), size: header.Size}
 	head, err := body.Peek(int(min(headSize, header.Size)))
 	if err != nil {

@@ -37,10 +37,11 @@ type OwnedError struct{ Manager, Field string }
 func (e *OwnedError) Error() string { return e.Manager + " manages " + e.Field }
 
 var (
-	failedWebhook = regexp.MustCompile(`(?s)failed calling webhook "([^"]+)"(.*)|(?:conversion webhook for) (\S+, Kind=\S+) failed(.*)`)
-	deniedWebhook = regexp.MustCompile(`admission webhook "([^"]+)" denied the request`)
-	fieldOwner    = regexp.MustCompile(`conflict with "([^"]+)"`)
-	frozenField   = regexp.MustCompile(`immutable|may not change once set|cannot change roleRef|pod updates may not|` +
+	failedWebhook = regexp.MustCompile(`(?s)failed calling webhook "([^"]+)"(.*)|` +
+		`(?:conversion webhook for) (\S+, Kind=\S+) failed(.*)`)
+	deniedWebhook  = regexp.MustCompile(`admission webhook "([^"]+)" denied the request`)
+	fieldOwner     = regexp.MustCompile(`conflict with "([^"]+)"`)
+	immutableField = regexp.MustCompile(`immutable|may not change once set|cannot change roleRef|pod updates may not|` +
 		`updates to .* are forbidden|may not be changed in an update`)
 	malformed = regexp.MustCompile(`failed to create typed patch object|failed to convert new object|violates PodSecurity`)
 )
@@ -48,7 +49,7 @@ var (
 // subject says what a call is about, for its errors.
 type subject struct {
 	action string
-	// secret keeps the API's own words, which may quote values, out of errors.
+	// secret keeps the API's own message, which may quote values, out of errors.
 	secret bool
 	// resource is set when the path came from discovery.
 	resource *Resource
@@ -66,7 +67,7 @@ func (c *Conn) explain(ctx context.Context, about subject, err error) error {
 	case !errors.As(err, &refusal):
 		return about.wrap(c.unreachable(ctx, err))
 	case about.resource != nil && unknownPath(refusal):
-		c.served.forget(about.resource.GroupVersion())
+		c.served.Delete(about.resource.GroupVersion())
 		return about.wrap(c.unknownKind(ctx, about.resource.GroupVersion().String(), about.resource.Kind))
 	case apierrors.IsUnauthorized(err):
 		c.markLost()
@@ -100,11 +101,12 @@ func classify(refusal *apierrors.StatusError, secret bool) error {
 		return &WebhookError{Name: match[1] + match[3], Detail: match[2] + match[4]}
 	}
 	var err error = refusal
+	body, hasBody := apierrors.StatusCause(refusal, metav1.CauseTypeUnexpectedServerResponse)
 	if secret {
 		err = withoutValues(status)
-	} else if cause, found := apierrors.StatusCause(refusal, metav1.CauseTypeUnexpectedServerResponse); found && status.Code == http.StatusServiceUnavailable {
+	} else if hasBody && status.Code == http.StatusServiceUnavailable {
 		// Only the body says why an aggregated API is out of reach.
-		err = fmt.Errorf("%w: %.400s", refusal, cause.Message)
+		err = fmt.Errorf("%w: %.400s", refusal, body.Message)
 	}
 	switch {
 	case deniedWebhook.MatchString(status.Message), malformed.MatchString(status.Message):
@@ -113,7 +115,7 @@ func classify(refusal *apierrors.StatusError, secret bool) error {
 		return sdk.Mark(err, sdk.ErrNotFound)
 	case status.Code == http.StatusConflict, overBudget(refusal):
 		return sdk.Mark(withOwner(err, refusal), sdk.ErrConflict)
-	case status.Code == http.StatusUnprocessableEntity && frozenField.MatchString(status.Message):
+	case status.Code == http.StatusUnprocessableEntity && immutableField.MatchString(status.Message):
 		return sdk.Permanent(sdk.Mark(err, ErrImmutable))
 	case slices.Contains([]int32{
 		http.StatusBadRequest, http.StatusMethodNotAllowed, http.StatusNotAcceptable,
@@ -134,7 +136,7 @@ func withOwner(err error, refusal *apierrors.StatusError) error {
 	return err
 }
 
-// withoutValues retells a refusal from the parts of it that cannot hold values.
+// withoutValues rewrites a refusal from the parts of it that cannot contain values.
 func withoutValues(status metav1.Status) error {
 	if match := deniedWebhook.FindString(status.Message); match != "" {
 		return errors.New(match)
@@ -158,4 +160,31 @@ func withoutValues(status metav1.Status) error {
 func Budget(err error) string {
 	cause, _ := apierrors.StatusCause(err, "DisruptionBudget")
 	return cause.Message
+}
+
+// IsForbidden says whether the API knows who asks, and has not given them the right.
+func IsForbidden(err error) bool { return apierrors.IsForbidden(err) }
+
+// Summarise makes one line of the failures of several calls. It is permanent
+// only if all are, since trying again soon may cure the others.
+func Summarise(failures []error) error {
+	switch len(failures) {
+	case 0:
+		return nil
+	case 1:
+		return failures[0]
+	}
+	const shown = 3
+	var texts []string
+	for _, failure := range failures[:min(shown, len(failures))] {
+		texts = append(texts, failure.Error())
+	}
+	if len(failures) > shown {
+		texts = append(texts, fmt.Sprintf("and %d more", len(failures)-shown))
+	}
+	summary := errors.New(strings.Join(texts, "; "))
+	if slices.ContainsFunc(failures, func(err error) bool { return !errors.Is(err, sdk.ErrPermanent) }) {
+		return summary
+	}
+	return sdk.Permanent(summary)
 }

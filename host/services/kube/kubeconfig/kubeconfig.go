@@ -16,7 +16,7 @@ import (
 
 // Content is what a kubeconfig said at one moment.
 type Content struct {
-	// Config holds certificates as data: client-go is slow to reread files.
+	// Config contains certificates as data: client-go is slow to reread files.
 	Config *rest.Config
 	// Fingerprint differs whenever the endpoint or the credentials do.
 	Fingerprint string
@@ -47,7 +47,8 @@ func (c *Content) read(path string) error {
 			c.files = append(c.files, *named)
 		}
 	}
-	if c.Config, err = clientcmd.NewNonInteractiveClientConfig(*file, "", &clientcmd.ConfigOverrides{}, nil).ClientConfig(); err != nil {
+	current := clientcmd.NewNonInteractiveClientConfig(*file, "", &clientcmd.ConfigOverrides{}, nil)
+	if c.Config, err = current.ClientConfig(); err != nil {
 		if clientcmd.IsEmptyConfig(err) {
 			return errNoCluster
 		}
@@ -58,13 +59,14 @@ func (c *Content) read(path string) error {
 	}
 	c.Config.CAFile, c.Config.CertFile, c.Config.KeyFile = "", "", ""
 	text, err := json.Marshal(file)
-	c.Fingerprint = sdk.Fingerprint(text, c.Config.CAData, c.Config.CertData, c.Config.KeyData, []byte(c.Config.BearerToken))
+	c.Fingerprint = sdk.Fingerprint(text,
+		c.Config.CAData, c.Config.CertData, c.Config.KeyData, []byte(c.Config.BearerToken))
 	return err
 }
 
 var errNoCluster = errors.New("it names no cluster")
 
-// withoutContent drops a parser's words, which may quote a key.
+// withoutContent drops a parser's message, which may quote a key.
 func withoutContent(err error) error {
 	if failure, ok := errors.AsType[*fs.PathError](err); ok {
 		return failure.Err

@@ -14,7 +14,7 @@ import (
 // pods are the unfinished pods of a workload.
 type pods []pod
 
-func (j *Judge) podsOf(ctx context.Context, workload sdk.Object) (pods, error) {
+func (c *Checker) podsOf(ctx context.Context, workload sdk.Object) (pods, error) {
 	var selector metav1.LabelSelector
 	if err := workload.Object("spec", "selector").Decode(&selector); err != nil {
 		return nil, err
@@ -23,7 +23,8 @@ func (j *Judge) podsOf(ctx context.Context, workload sdk.Object) (pods, error) {
 	if err != nil {
 		return nil, fmt.Errorf("read the selector of %s: %w", workload.Ref(), err)
 	}
-	objects, err := j.hub.List(ctx, sdk.Query{APIVersion: "v1", Kind: "Pod", Namespace: workload.Ref().Namespace, Labels: labels.String()})
+	query := sdk.Query{APIVersion: "v1", Kind: "Pod", Namespace: workload.Ref().Namespace, Labels: labels.String()}
+	objects, err := c.hub.List(ctx, query)
 	if err != nil {
 		return nil, err
 	}
@@ -32,7 +33,7 @@ func (j *Judge) podsOf(ctx context.Context, workload sdk.Object) (pods, error) {
 		if finished(object) || !belongs(object, workload.Ref()) {
 			continue
 		}
-		p, err := j.assess(ctx, object)
+		p, err := c.assess(ctx, object)
 		if err != nil {
 			return nil, err
 		}
@@ -49,7 +50,8 @@ func belongs(object sdk.Object, workload sdk.Ref) bool {
 	}
 	return !slices.ContainsFunc(object.Objects("metadata", "ownerReferences"), func(owner sdk.Object) bool {
 		const shortened = 240 // a ReplicaSet's name is cut to fit
-		return owner.Bool("controller") && (owner.String("kind") != kind || (owner.String("name") != name && len(name) < shortened))
+		return owner.Bool("controller") &&
+			(owner.String("kind") != kind || (owner.String("name") != name && len(name) < shortened))
 	})
 }
 
@@ -59,23 +61,23 @@ func (all pods) where(match func(pod) bool) pods {
 
 func (all pods) count(match func(pod) bool) int64 { return int64(len(all.where(match))) }
 
-// trouble names one stuck pod, by preference on this node.
-func (all pods) trouble() string {
-	troubled := all.where(func(p pod) bool { return !p.serving && p.trouble != "" })
-	if len(troubled) == 0 {
+// problem names one stuck pod, by preference on this node.
+func (all pods) problem() string {
+	stuckPods := all.where(func(p pod) bool { return !p.serving && p.problem != "" })
+	if len(stuckPods) == 0 {
 		return ""
 	}
-	p := troubled[max(0, slices.IndexFunc(troubled, func(p pod) bool { return p.local }))]
-	return "pod " + p.Ref().Name + " " + p.trouble
+	p := stuckPods[max(0, slices.IndexFunc(stuckPods, func(p pod) bool { return p.local }))]
+	return "pod " + p.Ref().Name + " " + p.problem
 }
 
 // waiting leaves pods' names out of the token: a replaced pod is no progress.
 func (all pods) waiting(workload sdk.Object, goal string) sdk.Status {
-	trouble := bracketed(all.trouble())
+	problem := bracketed(all.problem())
 	if isTrue(workload, "ReplicaFailure") {
-		trouble = because(workload.Condition("ReplicaFailure"))
+		problem = because(workload.Condition("ReplicaFailure"))
 	}
-	status := sdk.Waiting("%s to %s%s", workload.Ref(), goal, trouble)
+	status := sdk.Waiting("%s to %s%s", workload.Ref(), goal, problem)
 	var stages []string
 	for _, p := range all {
 		stages = append(stages, p.stage())
@@ -84,17 +86,18 @@ func (all pods) waiting(workload sdk.Object, goal string) sdk.Status {
 		}
 	}
 	slices.Sort(stages)
-	return status.WithProgress(fmt.Sprintf("%s updated=%d [%s]", workload.Ref(), workload.Int("status", "updatedReplicas"), strings.Join(stages, ", ")))
+	updated := workload.Int("status", "updatedReplicas")
+	return status.WithProgress(fmt.Sprintf("%s updated=%d [%s]", workload.Ref(), updated, strings.Join(stages, ", ")))
 }
 
-// warn adds a warning for each peer on which the workload does not serve.
+// warn adds a warning for each other node on which the workload does not serve.
 func (all pods) warn(status sdk.Status, workload sdk.Object) sdk.Status {
 	for _, p := range all {
 		switch {
-		case p.absent:
-			status = status.WithWarning("%s has a pod on node %s, which is absent", workload.Ref(), p.node())
+		case p.nodeDown:
+			status = status.WithWarning("%s has a pod on node %s, which is NotReady or gone", workload.Ref(), p.node())
 		case status.Ready && !p.local && !p.serving && p.node() != "" && !Deleting(p.Object):
-			status = status.WithWarning("%s is not ready on node %s%s", workload.Ref(), p.node(), bracketed(pods{p}.trouble()))
+			status = status.WithWarning("%s is not ready on node %s%s", workload.Ref(), p.node(), bracketed(pods{p}.problem()))
 		}
 	}
 	slices.Sort(status.Warnings)

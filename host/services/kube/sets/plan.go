@@ -3,7 +3,6 @@ package sets
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -39,7 +38,7 @@ func (k *Keeper) plan(ctx context.Context, hub *watch.Hub, set Set) (*plan, erro
 		return nil, err
 	}
 	p.resolve(ctx)
-	if err := p.dropTwins(); err != nil {
+	if err := p.dropDuplicates(); err != nil {
 		return nil, err
 	}
 	slices.SortStableFunc(p.items, func(a, b *item) int {
@@ -106,8 +105,8 @@ func (p *plan) place(it *item, resource api.Resource, unresolved error) {
 	it.ref.Namespace, it.placed = resource.Ref(it.ref.Namespace, it.ref.Name).Namespace, true
 }
 
-// dropTwins allows an object to appear twice only with the same content.
-func (p *plan) dropTwins() error {
+// dropDuplicates allows an object to appear twice only with the same content.
+func (p *plan) dropDuplicates() error {
 	digests := map[identity]string{}
 	var distinct []*item
 	for _, it := range p.items {
@@ -124,7 +123,7 @@ func (p *plan) dropTwins() error {
 }
 
 // leftovers returns what the inventory lists but the set has no more, in the
-// order of deletion. It holds only once every item is placed.
+// order of deletion. It is right only once every item is placed.
 func (p *plan) leftovers() []entry {
 	desired := map[identity]bool{}
 	for _, it := range p.items {
@@ -142,16 +141,12 @@ func (p *plan) find(ctx context.Context, ref sdk.Ref) (sdk.Object, error) {
 func findAnyVersion(ctx context.Context, conn *api.Conn, ref sdk.Ref) (sdk.Object, error) {
 	resource, err := conn.ResolveAnyVersion(ctx, ref.APIVersion, ref.Kind)
 	if err != nil {
-		return orNil(nil, err)
+		return nil, sdk.IgnoreNotFound(err)
 	}
 	return orNil(conn.Get(ctx, resource.Ref(ref.Namespace, ref.Name)))
 }
 
-func orNil(object sdk.Object, err error) (sdk.Object, error) {
-	if errors.Is(err, sdk.ErrNotFound) {
-		return nil, nil
-	}
-	return object, err
-}
+// orNil turns "not found" into a nil object.
+func orNil(object sdk.Object, err error) (sdk.Object, error) { return object, sdk.IgnoreNotFound(err) }
 
 func managed(live sdk.Object) bool { return live.Get("metadata", "labels", managedLabel) != nil }
