@@ -24,50 +24,69 @@ import (
 
 const dropInDir = "/etc/keelson/config.d"
 
-// addBoard adds the config, the drop-ins beside it, build.files and then more.
-func (b *builder) addBoard(configFile string, more []osimage.Addition) error {
-	var additions []osimage.Addition
+// AddBoard adds the config, the drop-ins and assets beside it, and build.files. configFile may be empty.
+func (b *Builder) AddBoard(configFile string) error {
+	sources := map[string]string{}
 	if configFile != "" {
 		if info, err := os.Stat(configFile); err != nil {
 			return fmt.Errorf("read the config: %w", err)
 		} else if info.IsDir() {
 			return fmt.Errorf("the config %s is a folder; give a TOML file", configFile)
 		}
-		additions = append(additions, osimage.Addition{Source: configFile, Dest: config.BoardFile})
-		additions = append(additions, dropInsBeside(configFile)...)
-		additions = append(additions, assetsBeside(configFile)...)
+		sources = filesBeside(configFile)
+		sources[config.BoardFile] = configFile
 	}
-	for _, dest := range slices.Sorted(maps.Keys(b.settings.Files)) {
-		additions = append(additions, osimage.Addition{Source: b.settings.Files[dest], Dest: dest})
-	}
-	for _, add := range append(additions, more...) {
-		if err := b.parts.board.Copy(add.Dest, add.Source); err != nil {
-			return fmt.Errorf("add %s: %w", add.Dest, err)
+	for _, files := range []map[string]string{sources, b.Settings.Files} {
+		for _, dest := range slices.Sorted(maps.Keys(files)) {
+			if err := b.AddFile(dest, files[dest]); err != nil {
+				return err
+			}
 		}
 	}
 	return nil
 }
 
-// dropInsBeside takes them one by one, so that a link to a shared one is followed
-// and an editor's backup stays behind.
-func dropInsBeside(configFile string) (additions []osimage.Addition) {
-	dir := filepath.Join(filepath.Dir(configFile), path.Base(dropInDir))
-	entries, _ := os.ReadDir(dir) // loading the config has reported any fault
-	for _, entry := range entries {
-		if wanted, _ := textfile.Wanted(entry.Name(), entries, ".toml"); wanted {
-			additions = append(additions, osimage.Addition{Source: filepath.Join(dir, entry.Name()), Dest: path.Join(dropInDir, entry.Name())})
-		}
+// AddFile adds a file or a folder of this machine to the board's own files, over what is there.
+func (b *Builder) AddFile(dest, source string) error {
+	if err := b.Parts.Board.Copy(dest, source); err != nil {
+		return fmt.Errorf("add %s: %w", dest, err)
 	}
-	return additions
+	return nil
 }
 
-// assetsBeside leaves them out under any other engine, since they hold keys.
-func assetsBeside(configFile string) []osimage.Addition {
-	dir := filepath.Join(filepath.Dir(configFile), board.AssetsDir)
-	if loaded, err := config.Load(config.Sources{File: configFile}); err != nil || loaded.Board.Cluster.Engine != assetdir.Engine || !exists(dir) {
-		return nil
+// filesBeside returns the drop-ins and assets that go with a config, by their paths on the device.
+func filesBeside(configFile string) map[string]string {
+	sources := map[string]string{}
+	// One by one, so that a link to a shared drop-in is followed and an editor's backup stays behind.
+	dropIns := filepath.Join(filepath.Dir(configFile), path.Base(dropInDir))
+	entries, _ := os.ReadDir(dropIns) // loading the config has reported any fault
+	for _, entry := range entries {
+		if wanted, _ := textfile.Wanted(entry.Name(), entries, ".toml"); wanted {
+			sources[path.Join(dropInDir, entry.Name())] = filepath.Join(dropIns, entry.Name())
+		}
 	}
-	return []osimage.Addition{{Source: dir, Dest: assetdir.ImageDir}}
+	// The assets contain keys, so they stay out under any other engine.
+	assets := filepath.Join(filepath.Dir(configFile), board.AssetsDir)
+	loaded, err := config.Load(config.Sources{File: configFile})
+	if err == nil && loaded.Board.Cluster.Engine == assetdir.Engine && exists(assets) {
+		sources[assetdir.ImageDir] = assets
+	}
+	return sources
+}
+
+// leaveOutAssets follows the survey, which has learnt their images. They are one cluster's keys,
+// so an image has them only if build.files asks for that by name.
+func (b *Builder) leaveOutAssets() {
+	for dest := range b.Settings.Files {
+		if path.Clean(dest) == assetdir.ImageDir {
+			return
+		}
+	}
+	if len(b.Parts.Board.Below(assetdir.ImageDir)) > 0 {
+		b.Parts.Board.Delete(assetdir.ImageDir)
+		b.cache.Note("leaving out the assets, which hold a cluster's keys; " +
+			"put them in " + assetdir.DeviceDir + " on its device")
+	}
 }
 
 // copyThroughLinks copies what the folder's links lead to, which the device would not have.
@@ -85,41 +104,43 @@ func copyThroughLinks(files tree.Tree, dest, dir string) error {
 	return nil
 }
 
-// loadConfig reads the config as the device will, with every drop-in that the board adds.
-func (b *builder) loadConfig() error {
-	root := filepath.Join(b.scratch, "config")
-	if err := merge(b.parts.board.Below(path.Dir(config.BoardFile)), b.parts.board.Below(config.DeviceDir)).WriteDir(root); err != nil {
-		return err
+// LoadConfig reads the config as the device will, with every drop-in that the board adds.
+// If it returns [Findings], the image gets every plugin, and nothing that the config would choose.
+func (b *Builder) LoadConfig() error {
+	root := filepath.Join(b.Scratch, "config")
+	files := tree.Merge(b.Parts.Board.Below(path.Dir(config.BoardFile)), b.Parts.Board.Below(config.DeviceDir))
+	if err := files.WriteDir(root); err != nil {
+		return findings(err)
 	}
 	loaded, err := config.Load(config.Sources{Root: root})
 	if err != nil {
-		return b.inUsersTerms(err)
+		return findings(b.inUsersTerms(err))
 	}
-	for _, name := range b.settings.SparePlugins {
+	for _, name := range b.Settings.SparePlugins {
 		keys := loaded.Plugins[name]
 		keys.Enabled = true
 		loaded.Plugins[name] = keys
 	}
-	b.config = loaded
+	b.Config = loaded
 	return nil
 }
 
 // wants reports whether the image is to carry a plugin.
-func (b *builder) wants(plugin string) bool {
-	return b.config == nil || b.config.Plugins[plugin].Enabled
+func (b *Builder) wants(plugin string) bool {
+	return b.Config == nil || b.Config.Plugins[plugin].Enabled
 }
 
-func (b *builder) addVendorPlugins(ctx context.Context) error {
-	for _, name := range slices.Sorted(maps.Keys(b.settings.Plugins)) {
+func (b *Builder) addVendorPlugins(ctx context.Context) error {
+	for _, name := range slices.Sorted(maps.Keys(b.Settings.Plugins)) {
 		if !b.wants(name) {
 			b.cache.Note(fmt.Sprintf("leaving out plugin %s, which no [plugins.%[1]s] table enables", name))
 			continue
 		}
-		file := b.settings.Plugins[name]
+		file := b.Settings.Plugins[name]
 		if err := b.checkArch(file); err != nil {
 			return fmt.Errorf("plugin %s: %w", name, err)
 		}
-		b.parts.board.Program(path.Join(catalog.PluginDir, name), file)
+		b.Parts.Board.Program(path.Join(catalog.PluginDir, name), file)
 		if err := b.recordFile(ctx, lockfile.Input{Kind: lockfile.Plugin, Name: name}, file); err != nil {
 			return err
 		}
@@ -129,10 +150,11 @@ func (b *builder) addVendorPlugins(ctx context.Context) error {
 
 // addAddons leaves out the folder of a plugin that is off, which the manifests
 // plugin would otherwise take for its own.
-func (b *builder) addAddons(context.Context) error {
-	for name, dir := range b.settings.Addons {
-		if b.config != nil && !b.wants(name) {
-			if _, hasTable := b.config.Plugins[name]; hasTable || b.settings.Plugins[name] != "" || slices.Contains(b.firstParty, name) {
+func (b *Builder) addAddons(context.Context) error {
+	for name, dir := range b.Settings.Addons {
+		if b.Config != nil && !b.wants(name) {
+			_, hasTable := b.Config.Plugins[name]
+			if hasTable || b.Settings.Plugins[name] != "" || slices.Contains(b.firstParty, name) {
 				continue
 			}
 		}
@@ -140,15 +162,15 @@ func (b *builder) addAddons(context.Context) error {
 		if err := copyThroughLinks(files, path.Join(sdk.ManifestsDir, name), dir); err != nil {
 			return fmt.Errorf("add-on %s: %w", name, err)
 		}
-		b.parts.board = merge(files, b.parts.board)
+		b.Parts.Board = tree.Merge(files, b.Parts.Board)
 	}
 	return nil
 }
 
-func (b *builder) checkArch(file string) error {
+func (b *Builder) checkArch(file string) error {
 	program, err := osimage.Inspect(file)
-	if err == nil && program.Arch != "" && program.Arch != b.settings.Arch {
-		return fmt.Errorf("%s is built for %s and the board is %s; give a build for %[3]s ({arch} in a path stands for it)", file, program.Arch, b.settings.Arch)
+	if err == nil && program.Arch != "" && program.Arch != b.Settings.Arch {
+		return fmt.Errorf("%s is built for %s and the board is %s; give a build for %[3]s ({arch} in a path stands for it)", file, program.Arch, b.Settings.Arch)
 	}
 	return err
 }

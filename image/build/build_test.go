@@ -2,6 +2,7 @@ package build
 
 import (
 	"errors"
+	"fmt"
 	"maps"
 	"os"
 	"path"
@@ -55,6 +56,7 @@ func TestBuild(t *testing.T) {
 		"a site's keys stay out":             r.keepsSiteKeysOut,
 		"a drop-in is validated":             r.validatesADropIn,
 		"mistakes":                           r.refusesMistakes,
+		"a caller may go on after findings":  r.goesOnAfterFindings,
 		"the example boards":                 r.examplesAreValid,
 	} {
 		t.Run(name, test)
@@ -132,7 +134,7 @@ func (r rig) rendersAChart(t *testing.T) {
 func (r rig) keelsonStaysSmall(t *testing.T) {
 	report, err := r.newSite(t, "[plugins.control-agent]\n", nil).build(t)
 	must(t, err)
-	at := slices.IndexFunc(report.Content, func(row Row) bool { return row.Name == KeelsonRow })
+	at := slices.IndexFunc(report.Content, func(row Row) bool { return row.Name == keelsonRow })
 	if at < 0 || report.Content[at].Bytes > 70e6 {
 		t.Fatalf("Keelson's own files are over 70 MB: %v", report.Content)
 	}
@@ -176,7 +178,7 @@ func (r rig) describesItself(t *testing.T) {
 		t.Errorf("the release is %s", release)
 	}
 	var bom cyclonedx.BOM
-	must(t, cyclonedx.NewBOMDecoder(strings.NewReader(files[SBOMFile]), cyclonedx.BOMFileFormatJSON).Decode(&bom))
+	must(t, cyclonedx.NewBOMDecoder(strings.NewReader(files[sbomFile]), cyclonedx.BOMFileFormatJSON).Decode(&bom))
 	var names []string
 	for _, component := range *bom.Components {
 		names = append(names, component.Name)
@@ -187,7 +189,7 @@ func (r rig) describesItself(t *testing.T) {
 	if want := []string{appImage, "keelson", "keelson-plugins", "rootfs"}; !slices.Equal(names, want) {
 		t.Errorf("the SBOM lists %v, want %v", names, want)
 	}
-	if !strings.Contains(files[SBOMFile], "pkg:golang/github.com/hashicorp/go-plugin@v") {
+	if !strings.Contains(files[sbomFile], "pkg:golang/github.com/hashicorp/go-plugin@v") {
 		t.Error("the SBOM lacks the modules that Keelson is made of")
 	}
 }
@@ -258,7 +260,7 @@ func (r rig) refusesMistakes(t *testing.T) {
 		files["misspelt/component.toml"] = "values.port.type = 'integer'"
 		r.newSite(t, config, files).wantRefused(t, want)
 	}
-	b := builder{settings: board.Settings{Arch: otherArch()}}
+	b := Builder{Settings: board.Settings{Arch: otherArch()}}
 	if err := b.checkArch(r.checkout + "/bin/recorder"); err == nil || !strings.Contains(err.Error(), "the board is "+otherArch()) {
 		t.Errorf("a program of the wrong architecture gave %v", err)
 	}
@@ -276,7 +278,7 @@ func (r rig) examplesAreValid(t *testing.T) {
 	must(t, err)
 	for _, entry := range slices.DeleteFunc(boards, func(e os.DirEntry) bool { return path.Ext(e.Name()) != ".toml" }) {
 		t.Run(entry.Name(), func(t *testing.T) {
-			images, want := strings.Join(r.needsOf(t, "../boards/"+entry.Name()).images, " "), wants[entry.Name()]
+			images, want := strings.Join(r.needsOf(t, "../boards/"+entry.Name()).Images, " "), wants[entry.Name()]
 			carries := func(part string) bool { return strings.Contains(images, part) }
 			if len(want.has) == 0 || slices.ContainsFunc(want.lacks, carries) || len(slices.DeleteFunc(want.has, carries)) > 0 {
 				t.Errorf("it would carry %s; want %+v", images, wants[entry.Name()])
@@ -285,15 +287,42 @@ func (r rig) examplesAreValid(t *testing.T) {
 	}
 }
 
-func (r rig) needsOf(t *testing.T, config string) needs {
+func (r rig) needsOf(t *testing.T, config string) Needs {
 	t.Helper()
-	b, _, err := start(r.cache, Options{Config: config, Offline: true, Overrides: board.Overrides{Arch: runtime.GOARCH, ProgramsDir: r.programs}})
+	overrides := board.Overrides{Arch: runtime.GOARCH, ProgramsDir: r.programs}
+	options := Options{Config: config, Keelson: r.checkout, Offline: true, Overrides: overrides}
+	b, _, err := start(r.cache, options)
 	must(t, err)
-	defer b.close()
-	must(t, b.addBoard(config, nil))
-	n, err := b.describe(t.Context(), r.checkout)
-	must(t, err)
-	return n
+	defer b.Close()
+	must(t, b.validate(t.Context(), options))
+	return b.Needs
+}
+
+// goesOnAfterFindings drives a Builder as a caller does that wants an image of a faulty board.
+func (r rig) goesOnAfterFindings(t *testing.T) {
+	for text, want := range map[string]string{
+		"node.rol = 'worker'": "node.rol",
+		"[plugins.upgrade]":   "would trust no key",
+		"[plugins.nowhere]":   "nowhere",
+
+		"plugins.node.sha256 = '" + strings.Repeat("0", 64) + "'": "has checksum",
+	} {
+		s := r.newSite(t, text, nil)
+		b, err := New(r.cache.Offline(), board.Defaults(board.Overrides{ProgramsDir: r.programs}))
+		must(t, err)
+		must(t, b.AddBoard(s.options().Config))
+		var found error
+		for _, err := range []error{b.LoadConfig(), b.AddSoftware(t.Context(), r.checkout), b.Survey(t.Context())} {
+			if _, ok := errors.AsType[Findings](err); err != nil && !ok {
+				t.Errorf("%s: %v is no finding", text, err)
+			}
+			found = errors.Join(found, err)
+		}
+		if !strings.Contains(fmt.Sprint(found), want) || b.Parts.Keelson[hostPath].Source == "" {
+			t.Errorf("%s: got %v and the files %v, want %q and Keelson", text, found, b.Parts.Keelson.Paths(), want)
+		}
+		b.Close()
+	}
 }
 
 func TestASysextHoldsOnlyUsr(t *testing.T) {

@@ -15,28 +15,24 @@ import (
 )
 
 // addCharts renders each chart into a folder of manifests.
-func (b *builder) addCharts(ctx context.Context) error {
-	if len(b.settings.Charts) == 0 {
+func (b *Builder) addCharts(ctx context.Context) error {
+	if len(b.Settings.Charts) == 0 {
 		return nil
 	}
-	store, err := programs.NewStore(b.cache, programs.Options{})
+	helm, err := programs.Get(ctx, b.cache, programs.Options{}, programs.Helm)
 	if err != nil {
 		return err
 	}
-	paths, err := store.Get(ctx, programs.Helm)
-	if err != nil {
-		return err
-	}
-	defer b.parts.manifests.Publish()
-	for _, name := range slices.Sorted(maps.Keys(b.settings.Charts)) {
-		if err := b.render(ctx, paths[programs.Helm], name, b.settings.Charts[name]); err != nil {
+	defer b.Parts.Manifests.Publish()
+	for _, name := range slices.Sorted(maps.Keys(b.Settings.Charts)) {
+		if err := b.render(ctx, helm, name, b.Settings.Charts[name]); err != nil {
 			return fmt.Errorf("build.charts.%s: %w", name, err)
 		}
 	}
 	return nil
 }
 
-func (b *builder) render(ctx context.Context, helm, name string, chart board.Chart) error {
+func (b *Builder) render(ctx context.Context, helm, name string, chart board.Chart) error {
 	if err := b.recordFile(ctx, lockfile.Input{Kind: lockfile.Chart, Name: name}, chart.Chart); err != nil {
 		return err
 	}
@@ -47,5 +43,5 @@ func (b *builder) render(ctx context.Context, helm, name string, chart board.Cha
 	if err != nil {
 		return err
 	}
-	return b.parts.manifests.Copy(path.Join(sdk.ManifestsDir, name), dir)
+	return b.Parts.Manifests.Copy(path.Join(sdk.ManifestsDir, name), dir)
 }

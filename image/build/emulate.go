@@ -20,7 +20,7 @@ func commandFor(file string) ([]string, error) {
 	if err != nil || program.Arch == "" || program.Arch == runtime.GOARCH {
 		return []string{file}, err
 	}
-	if program.Dynamic {
+	if program.Loader != "" {
 		return nil, fmt.Errorf("%s is for %s and dynamically linked, so it cannot be run here; give a static build", file, program.Arch)
 	}
 	name := "qemu-" + map[string]string{"amd64": "x86_64", "arm64": "aarch64"}[program.Arch]
@@ -33,7 +33,7 @@ func commandFor(file string) ([]string, error) {
 }
 
 // stageProgram puts at dest what runs a program on this machine, under dest's name.
-func (b *builder) stageProgram(files tree.Tree, dest, file string) error {
+func (b *Builder) stageProgram(files tree.Tree, dest, file string) error {
 	file, err := b.executable(file)
 	if err != nil {
 		return err
@@ -50,11 +50,11 @@ func (b *builder) stageProgram(files tree.Tree, dest, file string) error {
 }
 
 // executable copies a program that has lost its mode, as a download has.
-func (b *builder) executable(file string) (string, error) {
+func (b *Builder) executable(file string) (string, error) {
 	if unix.Access(file, unix.X_OK) == nil {
 		return file, nil
 	}
-	dir, err := os.MkdirTemp(b.scratch, "program-")
+	dir, err := os.MkdirTemp(b.Scratch, "program-")
 	if err != nil {
 		return "", err
 	}

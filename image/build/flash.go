@@ -1,15 +1,12 @@
 package build
 
 import (
-	"bufio"
 	"fmt"
 	"io"
 	"os"
 	"path/filepath"
-	"strings"
 
-	"github.com/klauspost/compress/gzip"
-	"github.com/klauspost/compress/zstd"
+	"github.com/containerd/containerd/v2/pkg/archive/compression"
 
 	"keelson.dev/keelson/image/build/output"
 )
@@ -47,12 +44,12 @@ func (r Report) checkFlash() error {
 }
 
 // storedImages is what containerd needs for the images: each blob, and each layer unpacked.
-func (b *builder) storedImages() (int64, error) {
-	stored, err := b.parts.images.Size()
+func (b *Builder) storedImages() (int64, error) {
+	stored, err := b.Parts.Images.Size()
 	if err != nil {
 		return 0, err
 	}
-	for _, node := range b.parts.images {
+	for _, node := range b.Parts.Images {
 		if node.Source == "" {
 			continue
 		}
@@ -71,21 +68,10 @@ func unpackedSize(blob string) (int64, error) {
 		return 0, err
 	}
 	defer func() { _ = file.Close() }()
-	buffered := bufio.NewReader(file)
-	magic, _ := buffered.Peek(4) // a shorter blob is not compressed
-	var plain io.Reader = buffered
-	switch {
-	case strings.HasPrefix(string(magic), "\x1f\x8b"):
-		if plain, err = gzip.NewReader(buffered); err != nil {
-			return 0, err
-		}
-	case string(magic) == "\x28\xb5\x2f\xfd":
-		decoder, err := zstd.NewReader(buffered)
-		if err != nil {
-			return 0, err
-		}
-		defer decoder.Close()
-		plain = decoder
+	plain, err := compression.DecompressStream(file)
+	if err != nil {
+		return 0, err
 	}
+	defer func() { _ = plain.Close() }()
 	return io.Copy(io.Discard, plain)
 }

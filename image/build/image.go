@@ -32,8 +32,8 @@ type Options struct {
 	DropIns []string
 }
 
-// target names the part of the lock file that a build uses.
-func target(s board.Settings, format Format) string {
+// Target names the part of the lock file that a build uses.
+func Target(s board.Settings, format Format) string {
 	if format.whole() {
 		return s.Arch + "-" + s.Init + "-debian"
 	}
@@ -48,8 +48,8 @@ func Image(ctx context.Context, c *cache.Cache, opts Options, out string) (repor
 	if err != nil {
 		return Report{}, err
 	}
-	defer b.close()
-	b.pins = lock[target(b.settings, opts.Format)]
+	defer b.Close()
+	b.pins = lock[Target(b.Settings, opts.Format)]
 	if err := errors.Join(b.checkFormat(opts.Format, out), b.checkNotAnInput(opts, out)); err != nil {
 		return Report{}, err
 	}
@@ -58,11 +58,11 @@ func Image(ctx context.Context, c *cache.Cache, opts Options, out string) (repor
 		return Report{}, err
 	}
 	defer file.Discard()
-	content, err := b.collect(ctx, opts)
+	packages, err := b.collect(ctx, opts)
 	if err != nil {
 		return Report{}, err
 	}
-	if report, err = b.write(ctx, opts.Format, content, file); err != nil {
+	if report, err = b.write(ctx, opts.Format, packages, file); err != nil {
 		return report, err
 	}
 	if err := ctx.Err(); err != nil {
@@ -82,18 +82,18 @@ func Lock(ctx context.Context, c *cache.Cache, opts Options) error {
 	if err != nil {
 		return err
 	}
-	defer b.close()
-	content, err := b.collect(ctx, opts)
+	defer b.Close()
+	packages, err := b.collect(ctx, opts)
 	if err != nil {
 		return err
 	}
-	if _, err := debian.Fetch(ctx, b.cache, content.packages); err != nil {
+	if _, err := debian.Fetch(ctx, b.cache, packages); err != nil {
 		return err
 	}
 	return b.saveLock(opts)
 }
 
-func start(c *cache.Cache, opts Options) (*builder, lockfile.File, error) {
+func start(c *cache.Cache, opts Options) (*Builder, lockfile.File, error) {
 	settings, err := board.Load(opts.Config, opts.Overrides)
 	if err != nil {
 		return nil, nil, err
@@ -105,7 +105,7 @@ func start(c *cache.Cache, opts Options) (*builder, lockfile.File, error) {
 	if opts.Offline {
 		c = c.Offline()
 	}
-	b, err := newBuilder(c, settings)
+	b, err := New(c, settings)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -114,13 +114,13 @@ func start(c *cache.Cache, opts Options) (*builder, lockfile.File, error) {
 	return b, lock, nil
 }
 
-func (b *builder) checkFormat(format Format, out string) error {
+func (b *Builder) checkFormat(format Format, out string) error {
 	switch {
 	case format == Sysext && b.init() != osimage.Systemd:
 		return errors.New("a sysext needs systemd; for OpenRC, build an overlay (.tar)")
 	case format == Sysext && filepath.Ext(out) != ".raw":
 		return fmt.Errorf("systemd finds a sysext only as NAME.raw; rename %s", out)
-	case format == Disk && b.settings.OS.Kernel == board.NoKernel:
+	case format == Disk && b.Settings.OS.Kernel == board.NoKernel:
 		return errors.New("a disk needs a kernel; set build.os.kernel to a Debian package, or build a .squashfs")
 	case format.whole() && os.Geteuid() != 0:
 		return errors.New("installing Debian needs root; run this with sudo, or build an overlay (.tar)")
@@ -128,56 +128,40 @@ func (b *builder) checkFormat(format Format, out string) error {
 	return nil
 }
 
-// checkNotAnInput is for the slip that a folder of tarballs invites.
-func (b *builder) checkNotAnInput(opts Options, out string) error {
-	existing, _ := os.Stat(out) // nil is the same as no file
-	inputs := slices.Concat([]string{opts.Config, lockfile.Beside(opts.Config), opts.Keelson}, b.settings.Images.Archives, slices.Collect(maps.Values(b.settings.Files)))
-	for _, input := range inputs {
-		if info, _ := os.Stat(input); os.SameFile(info, existing) {
-			return fmt.Errorf("%s is an input of the build; give --out another name", out)
-		}
+// checkNotAnInput keeps a mistyped --out from replacing a file that the build reads.
+func (b *Builder) checkNotAnInput(opts Options, out string) error {
+	inputs := append([]string{opts.Config, lockfile.Beside(opts.Config), opts.Keelson}, b.Settings.Images.Archives...)
+	if output.IsAmong(out, slices.AppendSeq(inputs, maps.Values(b.Settings.Files))) {
+		return fmt.Errorf("%s is an input of the build; give --out another name", out)
 	}
 	return nil
 }
 
-// content is what collect found, beside the builder's parts.
-type content struct {
-	needs    needs
-	packages []debian.Package
-}
-
-// collect gathers every input and checks it against the pins.
-func (b *builder) collect(ctx context.Context, opts Options) (c content, err error) {
-	if err := b.addBoard(opts.Config, nil); err != nil {
-		return c, err
-	}
+// collect gathers every input and checks it against the pins. It returns Debian's packages, if the format has any.
+func (b *Builder) collect(ctx context.Context, opts Options) (packages []debian.Package, err error) {
 	if err := b.recordBorrowed(ctx, opts.Config); err != nil {
-		return c, err
+		return nil, err
 	}
-	if c.needs, err = b.describe(ctx, opts.Keelson); err != nil {
-		return c, err
+	if err := b.validate(ctx, opts); err != nil {
+		return nil, err
 	}
 	b.leaveOutAssets()
-	if err := b.addPrograms(ctx, c.needs); err != nil {
-		return c, err
+	if err := b.AddPrograms(ctx); err != nil {
+		return nil, err
 	}
-	stepImages, err := b.addSteps(ctx, c.needs)
-	if err != nil {
-		return c, err
-	}
-	if err := b.gatherImages(ctx, c.needs.with(stepImages)); err != nil {
-		return c, err
+	if err := b.gatherImages(ctx); err != nil {
+		return nil, err
 	}
 	if opts.Format.whole() {
-		if c.packages, err = b.choosePackages(ctx); err != nil {
-			return c, err
+		if packages, err = b.choosePackages(ctx); err != nil {
+			return nil, err
 		}
 	}
-	return c, b.checkPins()
+	return packages, b.checkPins()
 }
 
-func (b *builder) saveLock(opts Options) error {
-	path, name := lockfile.Beside(opts.Config), target(b.settings, opts.Format)
+func (b *Builder) saveLock(opts Options) error {
+	path, name := lockfile.Beside(opts.Config), Target(b.Settings, opts.Format)
 	if err := lockfile.Update(path, name, b.inputs); err != nil {
 		return err
 	}
@@ -186,8 +170,8 @@ func (b *builder) saveLock(opts Options) error {
 }
 
 // outputMode keeps an image as private as the most private of the board's files.
-func (b *builder) outputMode() fs.FileMode {
-	for _, node := range b.parts.board {
+func (b *Builder) outputMode() fs.FileMode {
+	for _, node := range b.Parts.Board {
 		if node.Mode&0o004 == 0 {
 			return 0o600
 		}

@@ -2,6 +2,8 @@ package build
 
 import (
 	"context"
+	"fmt"
+	"path"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -10,42 +12,43 @@ import (
 	"keelson.dev/keelson/host/services/images/archive"
 	"keelson.dev/keelson/image/build/gather"
 	"keelson.dev/keelson/image/build/lockfile"
+	"keelson.dev/keelson/image/build/oci"
 	"keelson.dev/keelson/image/build/osimage"
+	"keelson.dev/keelson/image/internal/tree"
+	"keelson.dev/keelson/sdk/upgrade/socket"
 )
 
 const layoutPath = osimage.ArchiveDir + "/board"
 
-// gathered is an OCI layout, and the digest and size of each image in it.
-type gathered struct {
-	dir   string
+// Layout is an OCI layout, with the digest and size of each image in it as [gather.Images] returns them.
+type Layout struct {
+	Dir   string `json:"-"`
 	Pins  map[string]string
 	Sizes map[string]int64
 }
 
-// imageNames returns the images to carry, normalised.
-func (b *builder) imageNames(needed []string) ([]string, error) {
-	refs := slices.Concat(needed, b.settings.Images.Extra)
+// ImageNames returns the container images to carry, normalised and sorted. It may also return [Findings].
+func (b *Builder) ImageNames() ([]string, error) {
+	refs := slices.Concat(b.Needs.Images, b.Settings.Images.Extra)
 	b.likely = slices.DeleteFunc(b.likely, func(l gather.Likely) bool { return slices.Contains(refs, l.Image) })
 	for _, likely := range b.likely {
 		refs = append(refs, likely.Image)
 	}
 	var names []string
+	var malformed []error
 	for _, ref := range refs {
-		name, err := archive.Normalize(ref)
-		if err != nil {
-			if err := b.tolerate(err); err != nil {
-				return nil, err
-			}
+		if name, err := archive.Normalize(ref); err != nil {
+			malformed = append(malformed, err)
 		} else if !b.omits(name) && !b.omits(ref) {
 			names = append(names, name)
 		}
 	}
 	b.needed = union(names)
-	return slices.Clone(b.needed), nil
+	return slices.Clone(b.needed), findings(malformed...)
 }
 
-func (b *builder) omits(image string) bool {
-	return slices.ContainsFunc(b.settings.Images.Omit, func(pattern string) bool { return matches(pattern, image) })
+func (b *Builder) omits(image string) bool {
+	return slices.ContainsFunc(b.Settings.Images.Omit, func(pattern string) bool { return matches(pattern, image) })
 }
 
 // matches takes "*" for any text, slashes too.
@@ -53,19 +56,20 @@ func matches(pattern, name string) bool {
 	return regexp.MustCompile("^" + strings.ReplaceAll(regexp.QuoteMeta(pattern), `\*`, ".*") + "$").MatchString(name)
 }
 
-func (b *builder) gatherOptions() gather.Options {
+// GatherOptions says where the board's container images come from.
+func (b *Builder) GatherOptions() gather.Options {
 	return gather.Options{
-		Cache: b.cache, Platform: "linux/" + b.settings.Arch, Offline: b.offline, Likely: b.likely,
-		Archives: b.settings.Images.Archives, Mirrors: b.settings.Images.Mirrors, Pins: b.pins.Of(lockfile.Image).Digests(),
+		Cache: b.cache, Platform: "linux/" + b.Settings.Arch, Offline: b.offline, Likely: b.likely,
+		Archives: b.Settings.Images.Archives, Mirrors: b.Settings.Images.Mirrors, Pins: b.pins.Of(lockfile.Image).Digests(),
 	}
 }
 
-func (b *builder) gatherImages(ctx context.Context, n needs) error {
-	names, err := b.imageNames(n.images)
+func (b *Builder) gatherImages(ctx context.Context) error {
+	names, err := b.ImageNames()
 	if err != nil || len(names) == 0 {
 		return err
 	}
-	options := b.gatherOptions()
+	options := b.GatherOptions()
 	var unpinned []string
 	for _, name := range names {
 		if b.pins != nil && options.Pins[name] == "" {
@@ -75,18 +79,47 @@ func (b *builder) gatherImages(ctx context.Context, n needs) error {
 	if err := b.stale(unpinned); err != nil {
 		return err
 	}
-	found := gathered{dir: filepath.Join(b.scratch, "images")}
-	if found.Pins, found.Sizes, err = gather.Images(ctx, options, names, found.dir); err != nil {
+	found := Layout{Dir: filepath.Join(b.Scratch, "images")}
+	if found.Pins, found.Sizes, err = gather.Images(ctx, options, names, found.Dir); err != nil {
 		return err
 	}
-	return b.addImages(found)
+	return b.AddImages(found)
 }
 
-func (b *builder) addImages(found gathered) error {
+// AddImages adds the layout that the caller has gathered for ImageNames.
+func (b *Builder) AddImages(found Layout) error {
 	b.images = found
 	for name, digest := range found.Pins {
 		b.inputs = append(b.inputs, lockfile.Input{Kind: lockfile.Image, Name: name, Digest: digest})
 	}
-	defer b.parts.images.Publish()
-	return b.parts.images.Copy(layoutPath, found.dir)
+	defer b.Parts.Images.Publish()
+	return b.Parts.Images.Copy(layoutPath, found.Dir)
+}
+
+// agentSource is a release's archive of the control agent's image, or else a checkout's program.
+type agentSource struct{ archive, program string }
+
+// addAgent carries the one image that is Keelson's own, if a component names it, and takes it out of Needs.
+func (b *Builder) addAgent(ctx context.Context) error {
+	at := slices.Index(b.Needs.Images, socket.AgentImage)
+	if at < 0 || b.omits(socket.AgentImage) {
+		return nil
+	}
+	b.Needs.Images = slices.Delete(b.Needs.Images, at, at+1)
+	if _, added := b.Parts.Keelson[oci.AgentArchive]; added {
+		return nil
+	}
+	file := b.agent.archive
+	if file == "" {
+		if !exists(b.agent.program) {
+			return fmt.Errorf("the board needs the image %s: run `make build` in Keelson's source, "+
+				"or give a release that has %s", socket.AgentImage, oci.AgentArchive[1:])
+		}
+		file = filepath.Join(b.Scratch, path.Base(oci.AgentArchive))
+		if err := oci.WriteAgent(file, b.agent.program, b.Settings.Arch); err != nil {
+			return fmt.Errorf("make the image %s: %w", socket.AgentImage, err)
+		}
+	}
+	b.Parts.Keelson[oci.AgentArchive] = tree.Node{Mode: 0o644, Source: file}
+	return b.recordFile(ctx, lockfile.Input{Kind: lockfile.Keelson, Name: path.Base(oci.AgentArchive)}, file)
 }

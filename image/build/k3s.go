@@ -11,7 +11,6 @@ import (
 	"github.com/containerd/platforms"
 
 	"keelson.dev/keelson/host/services/images/archive"
-	"keelson.dev/keelson/image/build/programs"
 	"keelson.dev/keelson/image/internal/cache"
 	"keelson.dev/keelson/sdk/private/k3srelease"
 )
@@ -20,23 +19,23 @@ const k3s = "k3s"
 
 // addK3s bundles the binary, and offers the release's air-gap images to the
 // plugin, which says which of them the board needs.
-func (b *builder) addK3s(ctx context.Context) error {
-	if b.config == nil || b.config.Board.Cluster.Engine != k3s {
+func (b *Builder) addK3s(ctx context.Context) error {
+	if b.Config == nil || b.Config.Board.Cluster.Engine != k3s {
 		return nil
 	}
 	// k3s has no setting for the place of its node password.
 	const etc = "/etc/rancher"
-	b.parts.programs.Dir(etc)
-	b.settings.OS.Persistent = union(b.settings.OS.Persistent, []string{etc})
-	if slices.Contains(b.settings.Programs.Omit, k3s) {
+	b.Parts.Programs.Dir(etc)
+	b.Settings.OS.Persistent = union(b.Settings.OS.Persistent, []string{etc})
+	if slices.Contains(b.Settings.Programs.Omit, k3s) {
 		return nil
 	}
 	for _, name := range []string{"kubectl", "crictl"} { // ctr is containerd's own
-		if !slices.Contains(b.settings.Programs.Omit, name) {
-			b.parts.programs.Link("/usr/bin/"+name, k3s)
+		if !slices.Contains(b.Settings.Programs.Omit, name) {
+			b.Parts.Programs.Link("/usr/bin/"+name, k3s)
 		}
 	}
-	if _, added := b.parts.board[k3srelease.Program]; added {
+	if _, added := b.Parts.Board[k3srelease.Program]; added {
 		return nil
 	}
 	dir, release, err := b.k3sRelease(ctx)
@@ -54,13 +53,13 @@ func (b *builder) addK3s(ctx context.Context) error {
 }
 
 // k3sRelease returns a folder that has the release's files.
-func (b *builder) k3sRelease(ctx context.Context) (string, k3srelease.Release, error) {
-	s := b.settings.K3s
-	release := k3srelease.Release{URL: strings.TrimSuffix(cmp.Or(s.URL, k3srelease.Official), "/"), Version: s.Version, Arch: b.settings.Arch}
+func (b *Builder) k3sRelease(ctx context.Context) (string, k3srelease.Release, error) {
+	s := b.Settings.K3s
+	release := k3srelease.Release{URL: strings.TrimSuffix(cmp.Or(s.URL, k3srelease.Official), "/"), Version: s.Version, Arch: b.Settings.Arch}
 	if s.Dir != "" {
 		return s.Dir, release, nil
 	}
-	release.Version = cmp.Or(s.Version, "v"+strings.TrimPrefix(cmp.Or(b.settings.Kubernetes, programs.DefaultKubernetes), "v")+"+k3s1")
+	release.Version = cmp.Or(s.Version, "v"+b.kubernetes()+"+k3s1")
 	dir, err := b.cache.Get(ctx, cache.Entry{
 		Key:       cache.Key("programs/k3s", release.URL, release.Version, release.Arch),
 		Doing:     "downloading k3s " + release.Version,
@@ -77,8 +76,9 @@ func (b *builder) k3sRelease(ctx context.Context) (string, k3srelease.Release, e
 	return dir, release, err
 }
 
-func (b *builder) offerK3sImages(ctx context.Context, file string) error {
-	scanned, err := archive.Scan(ctx, file, platforms.OnlyStrict(platforms.MustParse("linux/"+b.settings.Arch)), func(int) {})
+func (b *Builder) offerK3sImages(ctx context.Context, file string) error {
+	platform := platforms.OnlyStrict(platforms.MustParse("linux/" + b.Settings.Arch))
+	scanned, err := archive.Scan(ctx, file, platform, func(int) {})
 	if err != nil {
 		return fmt.Errorf("read k3s's air-gap images from %s: %w", file, err)
 	}
@@ -86,8 +86,8 @@ func (b *builder) offerK3sImages(ctx context.Context, file string) error {
 	for _, image := range scanned.Images {
 		names = union(names, image.Names)
 	}
-	b.parts.programs.Text(k3srelease.ImageList, strings.Join(names, "\n")+"\n")
+	b.Parts.Programs.Text(k3srelease.ImageList, strings.Join(names, "\n")+"\n")
 	// First, since a later archive wins a name.
-	b.settings.Images.Archives = slices.Concat([]string{file}, b.settings.Images.Archives)
+	b.Settings.Images.Archives = slices.Concat([]string{file}, b.Settings.Images.Archives)
 	return nil
 }

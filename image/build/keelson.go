@@ -29,7 +29,7 @@ const (
 // addKeelson takes Keelson's files from a checkout or a release, for this init
 // system and with a link for each plugin that the board wants, and then the
 // files of vendors' plugins, which may not replace them.
-func (b *builder) addKeelson(ctx context.Context, source string) error {
+func (b *Builder) addKeelson(ctx context.Context, source string) error {
 	files, err := b.readKeelson(ctx, source)
 	if err != nil {
 		return err
@@ -58,7 +58,7 @@ func (b *builder) addKeelson(ctx context.Context, source string) error {
 	files.Dir(dropInDir)
 	files.Dir(sdk.ManifestsDir)
 	files.Link(osimage.EnablingLink(b.init(), "keelson"))
-	b.parts.keelson = files
+	b.Parts.Keelson = files
 	return b.addPluginDists(ctx)
 }
 
@@ -69,16 +69,16 @@ func foreignInitDirs(init osimage.Init) []string {
 	return []string{"/etc/init.d", "/etc/conf.d"}
 }
 
-func (b *builder) recordKeelson(ctx context.Context, source string, files tree.Tree) error {
-	rest := merge(files)
+func (b *Builder) recordKeelson(ctx context.Context, source string, files tree.Tree) error {
+	rest := tree.Merge(files)
 	for _, program := range []string{hostPath, pluginsPath} {
 		if files[program].Source == "" {
 			return fmt.Errorf("%s is neither Keelson's source nor a release: it has no %s", source, program[1:])
 		}
 		if found, err := osimage.Inspect(files[program].Source); err != nil {
 			return err
-		} else if found.Arch != b.settings.Arch {
-			return fmt.Errorf("%s has Keelson for %s and the board is %s; give the release for %[3]s", source, cmp.Or(found.Arch, "no processor"), b.settings.Arch)
+		} else if found.Arch != b.Settings.Arch {
+			return fmt.Errorf("%s has Keelson for %s and the board is %s; give the release for %[3]s", source, cmp.Or(found.Arch, "no processor"), b.Settings.Arch)
 		}
 		if err := b.recordFile(ctx, lockfile.Input{Kind: lockfile.Keelson, Name: path.Base(program)}, files[program].Source); err != nil {
 			return err
@@ -104,7 +104,7 @@ func ask(ctx context.Context, file, option string) ([]string, error) {
 	return strings.Fields(said), nil
 }
 
-func (b *builder) readKeelson(ctx context.Context, source string) (tree.Tree, error) {
+func (b *Builder) readKeelson(ctx context.Context, source string) (tree.Tree, error) {
 	info, err := os.Stat(source)
 	if err != nil {
 		return nil, fmt.Errorf("find Keelson's files: %w", err)
@@ -112,7 +112,7 @@ func (b *builder) readKeelson(ctx context.Context, source string) (tree.Tree, er
 	files := tree.Tree{}
 	switch {
 	case !info.IsDir():
-		dir := filepath.Join(b.scratch, "release")
+		dir := filepath.Join(b.Scratch, "release")
 		if err := os.Mkdir(dir, 0o700); err != nil {
 			return nil, err
 		}
@@ -128,13 +128,13 @@ func (b *builder) readKeelson(ctx context.Context, source string) (tree.Tree, er
 	return nil, fmt.Errorf("%s is neither Keelson's source nor an unpacked release", source)
 }
 
-func (b *builder) readCheckout(ctx context.Context, checkout string) (tree.Tree, error) {
+func (b *Builder) readCheckout(ctx context.Context, checkout string) (tree.Tree, error) {
 	files, bin := tree.Tree{}, filepath.Join(checkout, "bin")
 	var compile []string
 	switch {
-	case b.settings.Arch != runtime.GOARCH || (!b.lenient && exists(filepath.Join(checkout, "go.mod"))):
+	case b.Settings.Arch != runtime.GOARCH || (!b.UseBuiltBinaries && exists(filepath.Join(checkout, "go.mod"))):
 		// Each time, since nothing else keeps these up with the source.
-		bin, compile = filepath.Join(bin, b.settings.Arch), []string{"cross", "ARCH=" + b.settings.Arch}
+		bin, compile = filepath.Join(bin, b.Settings.Arch), []string{"cross", "ARCH=" + b.Settings.Arch}
 	case !exists(filepath.Join(bin, "keelson")) || !exists(filepath.Join(bin, "keelson-plugins")):
 		compile = []string{"build"}
 	}
@@ -143,7 +143,7 @@ func (b *builder) readCheckout(ctx context.Context, checkout string) (tree.Tree,
 		if b.offline {
 			cmd.Env = append(os.Environ(), "GOPROXY=off")
 		}
-		if err := b.cache.Step("compiling Keelson for "+b.settings.Arch, func() error { return run.Quiet(cmd) }); err != nil {
+		if err := b.cache.Step("compiling Keelson for "+b.Settings.Arch, func() error { return run.Quiet(cmd) }); err != nil {
 			return nil, err
 		}
 	}
@@ -156,4 +156,16 @@ func (b *builder) readCheckout(ctx context.Context, checkout string) (tree.Tree,
 func exists(path string) bool {
 	_, err := os.Stat(path)
 	return err == nil
+}
+
+// FindKeelson returns the source that this program was built in, or the unpacked release that it is part of.
+func FindKeelson() (string, error) {
+	if checkout, err := osimage.FindCheckout(); err == nil {
+		return checkout, nil
+	}
+	self, _ := os.Executable() // without it there is no release
+	if release, found := strings.CutSuffix(self, "/usr/bin/keelson-image"); found && release != "" {
+		return release, nil
+	}
+	return "", errors.New("cannot find Keelson's files; name a release's tarball, or the source, with --keelson")
 }

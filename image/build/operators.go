@@ -14,7 +14,7 @@ import (
 // operatorImages finds the images that the folders name outside pod specs. They
 // are guesses, so they are carried but no component on the device waits for them.
 // Any other plugin knows which images its operator runs.
-func (b *builder) operatorImages(snapshot *catalog.Snapshot) (carried []gather.Likely, _ error) {
+func (b *Builder) operatorImages(snapshot *catalog.Snapshot) (carried []gather.Likely, _ error) {
 	plugin := snapshot.Plugins[manifestsPlugin]
 	if plugin == nil {
 		return nil, nil
@@ -38,7 +38,7 @@ func (b *builder) operatorImages(snapshot *catalog.Snapshot) (carried []gather.L
 		"one that is not needed goes in build.images.omit", strings.Join(doubts, "\n  "))
 }
 
-func (b *builder) foldersOf(components []sdk.Component, role sdk.Role) (folders []gather.Folder) {
+func (b *Builder) foldersOf(components []sdk.Component, role sdk.Role) (folders []gather.Folder) {
 	for _, c := range components {
 		if len(c.Roles) > 0 && !slices.Contains(c.Roles, role) {
 			continue

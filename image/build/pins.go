@@ -15,19 +15,19 @@ const sha256Prefix = "sha256:"
 
 // recordBorrowed notes the add-ons, values and files that come from outside the
 // config's folder. What is inside is the board's own text, kept with the lock file.
-func (b *builder) recordBorrowed(ctx context.Context, config string) error {
+func (b *Builder) recordBorrowed(ctx context.Context, config string) error {
 	own, err := filepath.Abs(filepath.Dir(config))
 	if err != nil {
 		return err
 	}
 	sources := map[string]string{}
-	for dest, source := range b.settings.Files {
+	for dest, source := range b.Settings.Files {
 		sources["files."+dest] = source
 	}
-	for name, source := range b.settings.Addons {
+	for name, source := range b.Settings.Addons {
 		sources["addons."+name] = source
 	}
-	for name, chart := range b.settings.Charts {
+	for name, chart := range b.Settings.Charts {
 		sources["charts."+name+".component"] = chart.Component
 		for i, source := range chart.Values {
 			sources[fmt.Sprintf("charts.%s.values.%d", name, i)] = source
@@ -64,7 +64,7 @@ func isWithin(dir, name string) bool {
 }
 
 // recordFile notes a file, or a folder, of this machine as an input.
-func (b *builder) recordFile(ctx context.Context, input lockfile.Input, source string) error {
+func (b *Builder) recordFile(ctx context.Context, input lockfile.Input, source string) error {
 	files := tree.Tree{}
 	if err := files.Copy("/", source); err != nil {
 		return err
@@ -78,26 +78,26 @@ func (b *builder) recordFile(ctx context.Context, input lockfile.Input, source s
 	return b.recordTree(ctx, input, files)
 }
 
-func (b *builder) recordTree(ctx context.Context, input lockfile.Input, files tree.Tree) error {
+func (b *Builder) recordTree(ctx context.Context, input lockfile.Input, files tree.Tree) error {
 	digest, err := files.Digest(ctx, b.cache)
 	b.record(input, digest)
 	return err
 }
 
-func (b *builder) record(input lockfile.Input, sha256 string) {
+func (b *Builder) record(input lockfile.Input, sha256 string) {
 	input.Digest = sha256Prefix + sha256
 	b.inputs = append(b.inputs, input)
 }
 
-// checkPins holds the inputs so far against the lock file.
-func (b *builder) checkPins() error {
-	if b.pins == nil || b.lenient {
+// checkPins compares the inputs so far with the lock file.
+func (b *Builder) checkPins() error {
+	if b.pins == nil {
 		return nil
 	}
 	return b.stale(b.pins.Differences(b.inputs))
 }
 
-func (b *builder) stale(differences []string) error {
+func (b *Builder) stale(differences []string) error {
 	if len(differences) == 0 {
 		return nil
 	}

@@ -28,16 +28,16 @@ func distOf(name, program string) (dist string, found bool) {
 }
 
 // addPluginDists adds what comes with the vendors' programs: services, daemons, rules and images.
-func (b *builder) addPluginDists(ctx context.Context) error {
+func (b *Builder) addPluginDists(ctx context.Context) error {
 	all := tree.Tree{}
-	for _, name := range slices.Sorted(maps.Keys(b.settings.Plugins)) {
-		dist, found := distOf(name, b.settings.Plugins[name])
+	for _, name := range slices.Sorted(maps.Keys(b.Settings.Plugins)) {
+		dist, found := distOf(name, b.Settings.Plugins[name])
 		if !found || !b.wants(name) {
 			continue
 		}
 		files, err := b.readDist(dist)
 		if err == nil {
-			err = b.checkDist(ctx, files, merge(b.parts.keelson, all))
+			err = b.checkDist(ctx, files, tree.Merge(b.Parts.Keelson, all))
 		}
 		if err == nil {
 			pinned := maps.Clone(files)
@@ -49,12 +49,12 @@ func (b *builder) addPluginDists(ctx context.Context) error {
 		}
 		maps.Copy(all, files)
 	}
-	b.parts.board = merge(all, b.parts.board)
+	b.Parts.Board = tree.Merge(all, b.Parts.Board)
 	return nil
 }
 
 // readDist leaves the config to the board, and has the images gathered like any others.
-func (b *builder) readDist(dist string) (tree.Tree, error) {
+func (b *Builder) readDist(dist string) (tree.Tree, error) {
 	files, err := b.readSystemFolders(dist)
 	if err != nil {
 		return nil, err
@@ -63,10 +63,10 @@ func (b *builder) readDist(dist string) (tree.Tree, error) {
 		delete(files, path.Dir(name)) // a folder is implied, and may be a link in the root
 	}
 	if len(files.Below(osimage.ArchiveDir)) > 0 {
-		b.settings.Images.Archives = append(slices.Clip(b.settings.Images.Archives), dist+osimage.ArchiveDir)
+		b.Settings.Images.Archives = append(slices.Clip(b.Settings.Images.Archives), dist+osimage.ArchiveDir)
 	}
 	configDir := path.Dir(config.BoardFile)
-	for _, file := range merge(files.Below(configDir), files.Below(config.DeviceDir)) {
+	for _, file := range tree.Merge(files.Below(configDir), files.Below(config.DeviceDir)) {
 		// The scaffold's has one key, the table that enables the plugin.
 		if meta, err := toml.DecodeFile(file.Source, &struct{}{}); err == nil && len(meta.Keys()) > 1 {
 			b.cache.Note(fmt.Sprintf("leaving out %s: copy its settings to the board's config", file.Source))
@@ -80,7 +80,7 @@ func (b *builder) readDist(dist string) (tree.Tree, error) {
 }
 
 // readSystemFolders passes over the rest, since dist may be the board's own folder, with its keys.
-func (b *builder) readSystemFolders(dist string) (tree.Tree, error) {
+func (b *Builder) readSystemFolders(dist string) (tree.Tree, error) {
 	entries, err := os.ReadDir(dist)
 	if err != nil {
 		return nil, err
@@ -100,7 +100,7 @@ func (b *builder) readSystemFolders(dist string) (tree.Tree, error) {
 	return files, nil
 }
 
-func (b *builder) checkDist(ctx context.Context, files, others tree.Tree) error {
+func (b *Builder) checkDist(ctx context.Context, files, others tree.Tree) error {
 	for _, name := range files.Paths() {
 		file := files[name]
 		if other, taken := others[name]; taken {

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"keelson.dev/keelson/image/build/board"
 	"keelson.dev/keelson/image/build/lockfile"
 	"keelson.dev/keelson/image/build/osimage"
 	"keelson.dev/keelson/image/build/programs"
@@ -15,32 +16,34 @@ import (
 
 const kubeadm = "kubeadm"
 
-func (b *builder) programOptions() programs.Options {
-	return programs.Options{Kubernetes: b.settings.Kubernetes, Dir: b.settings.Programs.Dir, Arch: b.settings.Arch}
+// ProgramOptions says where a board's programs come from.
+func ProgramOptions(s board.Settings) programs.Options {
+	return programs.Options{Kubernetes: s.Kubernetes, Dir: s.Programs.Dir, Arch: s.Arch}
 }
 
 // programNames lists what runs outside containers, by the services that the components keep.
-func (b *builder) programNames(n needs) []string {
+func (b *Builder) programNames() []string {
 	var names []string
-	if !n.complete || slices.Contains(n.services, "containerd") {
+	if !b.Needs.Complete || slices.Contains(b.Needs.services, "containerd") {
 		names = append(names, "containerd", "containerd-shim-runc-v2", "ctr", "runc")
 	}
-	if !n.complete || slices.Contains(n.services, "kubelet") {
+	if !b.Needs.Complete || slices.Contains(b.Needs.services, "kubelet") {
 		names = append(names, "kubelet", "kubectl")
 	}
 	if b.wants(kubeadm) {
 		names = append(names, kubeadm)
 	}
-	return slices.DeleteFunc(names, func(name string) bool { return slices.Contains(b.settings.Programs.Omit, name) })
+	return slices.DeleteFunc(names, func(name string) bool { return slices.Contains(b.Settings.Programs.Omit, name) })
 }
 
-// addPrograms also adds the folders that they cannot make on a read-only root.
-func (b *builder) addPrograms(ctx context.Context, n needs) error {
-	store, err := programs.NewStore(b.cache, b.programOptions())
+// AddPrograms adds the programs that run outside containers, also those of older versions of Kubernetes, and the
+// folders that they cannot make on a read-only root.
+func (b *Builder) AddPrograms(ctx context.Context) error {
+	store, err := programs.NewStore(b.cache, ProgramOptions(b.Settings))
 	if err != nil {
 		return err
 	}
-	names := b.programNames(n)
+	names := b.programNames()
 	paths, err := store.Get(ctx, names...)
 	if err != nil {
 		return err
@@ -54,26 +57,28 @@ func (b *builder) addPrograms(ctx context.Context, n needs) error {
 		}
 	}
 	for _, dir := range []string{"/etc/kubernetes", "/etc/cni/net.d", "/opt/cni/bin"} {
-		b.parts.programs.Dir(dir)
+		b.Parts.Programs.Dir(dir)
 	}
 	// A runc that comes with its own libseccomp needs a newer one than Debian's.
 	const seccomp = "libseccomp.so.2"
 	if own := filepath.Join(filepath.Dir(paths["runc"]), "..", "lib", seccomp); paths["runc"] != "" && exists(own) {
-		return b.addProgram(ctx, path.Join(osimage.LibraryDir(b.settings.Arch), seccomp), own, "")
+		if err := b.addProgram(ctx, path.Join(osimage.LibraryDir(b.Settings.Arch), seccomp), own, ""); err != nil {
+			return err
+		}
 	}
-	return nil
+	return b.addOlderVersions(ctx)
 }
 
-func (b *builder) addProgram(ctx context.Context, dest, file, version string) error {
-	b.parts.programs.Program(dest, file)
+func (b *Builder) addProgram(ctx context.Context, dest, file, version string) error {
+	b.Parts.Programs.Program(dest, file)
 	return b.recordFile(ctx, lockfile.Input{Kind: lockfile.Program, Name: path.Base(dest), Version: version}, file)
 }
 
 // warnOfDynamicPrograms is for an image that goes on a root whose C library is unknown.
-func (b *builder) warnOfDynamicPrograms() {
+func (b *Builder) warnOfDynamicPrograms() {
 	var names []string
-	for _, dest := range b.parts.programs.Below("/usr/bin").Paths() {
-		if program, err := osimage.Inspect(b.parts.programs[dest].Source); err == nil && program.Dynamic {
+	for _, dest := range b.Parts.Programs.Below("/usr/bin").Paths() {
+		if program, err := osimage.Inspect(b.Parts.Programs[dest].Source); err == nil && program.Loader != "" {
 			names = append(names, path.Base(dest))
 		}
 	}

@@ -20,25 +20,20 @@ func Pull(ctx context.Context, c *cache.Cache, opts Options, dir string) error {
 	if err != nil {
 		return err
 	}
-	defer b.close()
-	if err := b.addBoard(opts.Config, nil); err != nil {
+	defer b.Close()
+	if err := b.validate(ctx, opts); err != nil {
 		return err
 	}
-	n, err := b.describe(ctx, opts.Keelson)
+	if err := b.addOlderVersions(ctx); err != nil {
+		return err
+	}
+	names, err := b.ImageNames()
 	if err != nil {
 		return err
 	}
-	stepImages, err := b.addSteps(ctx, n)
-	if err != nil {
-		return err
-	}
-	names, err := b.imageNames(n.with(stepImages).images)
-	if err != nil {
-		return err
-	}
-	options := b.gatherOptions()
+	options := b.GatherOptions()
 	for _, format := range []Format{Overlay, Disk} {
-		if pins := lock[target(b.settings, format)]; pins != nil {
+		if pins := lock[Target(b.Settings, format)]; pins != nil {
 			options.Pins = pins.Of(lockfile.Image).Digests()
 		}
 	}

@@ -17,25 +17,23 @@ import (
 	"keelson.dev/keelson/host/plugins/catalog"
 	"keelson.dev/keelson/image/build/debian"
 	"keelson.dev/keelson/image/build/lockfile"
-	"keelson.dev/keelson/image/build/programs"
 	"keelson.dev/keelson/image/internal/tree"
 	"keelson.dev/keelson/sdk/upgrade"
 )
 
-// SBOMFile lists what went into an image.
-const SBOMFile = "/usr/share/keelson/sbom.cdx.json"
+// sbomFile lists what went into an image.
+const sbomFile = "/usr/share/keelson/sbom.cdx.json"
 
-// addRelease describes the image, once every input is known.
-func (b *builder) addRelease(files tree.Tree) error {
-	s := b.settings
+// AddRelease adds release.json and the SBOM to files. Call it once every input is known.
+func (b *Builder) AddRelease(files tree.Tree) error {
+	s := b.Settings
 	release := upgrade.Release{
 		Board: s.Name, Version: s.Version, Arch: s.Arch, Init: s.Init, Keelson: b.keelsonVersion, Kubernetes: b.kubernetes(),
-		Images: b.needed,
+		KubernetesSteps: b.upgradePath, Images: b.needed,
 	}
 	if s.Programs.Dir != "" && s.Kubernetes == "" {
 		release.Kubernetes = "" // whatever the folder holds
 	}
-	release.KubernetesSteps, _ = b.steps() // addUpgrades has reported it
 	var err error
 	if release.Built, err = buildTime(); err != nil {
 		return err
@@ -47,7 +45,7 @@ func (b *builder) addRelease(files tree.Tree) error {
 	var sbom strings.Builder
 	err = cyclonedx.NewBOMEncoder(&sbom, cyclonedx.BOMFileFormatJSON).SetPretty(true).SetEscapeHTML(false).EncodeVersion(b.sbom(), cyclonedx.SpecVersion1_6)
 	files.Text(upgrade.ReleaseFile, string(text)+"\n")
-	files.Text(SBOMFile, sbom.String())
+	files.Text(sbomFile, sbom.String())
 	return err
 }
 
@@ -61,18 +59,16 @@ func buildTime() (time.Time, error) {
 	return time.Unix(seconds, 0).UTC(), nil
 }
 
-func (b *builder) kubernetes() string {
-	return strings.TrimPrefix(cmp.Or(b.settings.Kubernetes, programs.DefaultKubernetes), "v")
-}
+func (b *Builder) kubernetes() string { return ProgramOptions(b.Settings).Version() }
 
 // sbom has no time and no serial number, so that it is the same for the same inputs.
-func (b *builder) sbom() *cyclonedx.BOM {
+func (b *Builder) sbom() *cyclonedx.BOM {
 	bom := cyclonedx.NewBOM()
 	bom.Metadata = &cyclonedx.Metadata{Component: &cyclonedx.Component{
-		Type: cyclonedx.ComponentTypeFirmware, Name: b.settings.Name, Version: b.settings.Version,
+		Type: cyclonedx.ComponentTypeFirmware, Name: b.Settings.Name, Version: b.Settings.Version,
 	}}
 	executables := map[string]string{}
-	files := merge(b.parts.programs, b.parts.keelson, b.parts.board.Below(catalog.PluginDir))
+	files := tree.Merge(b.Parts.Programs, b.Parts.Keelson, b.Parts.Board.Below(catalog.PluginDir))
 	files.Delete("/etc") // OpenRC's scripts have the names of their programs
 	for _, dest := range files.Paths() {
 		if node := files[dest]; node.Mode&0o100 != 0 && node.Source != "" {

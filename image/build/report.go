@@ -32,12 +32,12 @@ type Report struct {
 	Flash int64
 }
 
-// KeelsonRow names the row of Keelson's own files.
-const KeelsonRow = "Keelson"
+// keelsonRow names the row of Keelson's own files.
+const keelsonRow = "Keelson"
 
 // measure also fails if the image does not fit its slot or the flash. base is
 // the Debian root, if there is one.
-func (b *builder) measure(format Format, base, image string) (Report, error) {
+func (b *Builder) measure(format Format, base, image string) (Report, error) {
 	content, err := b.contentRows(base)
 	if err != nil {
 		return Report{}, err
@@ -46,9 +46,9 @@ func (b *builder) measure(format Format, base, image string) (Report, error) {
 	if err != nil {
 		return Report{}, err
 	}
-	report := Report{Content: content, Image: info.Size(), Flash: int64(b.settings.Flash)}
+	report := Report{Content: content, Image: info.Size(), Flash: int64(b.Settings.Flash)}
 	if format.whole() {
-		report.Slot = cmp.Or(int64(b.settings.OS.SlotSize), defaultSlot(report.Image))
+		report.Slot = cmp.Or(int64(b.Settings.OS.SlotSize), defaultSlot(report.Image))
 		if report.Image > report.Slot {
 			return report, fmt.Errorf("the root takes %s and build.os.slot_size is %s; take something out, or set build.os.compression to xz", mebibytes(report.Image), mebibytes(report.Slot))
 		}
@@ -60,14 +60,14 @@ func (b *builder) measure(format Format, base, image string) (Report, error) {
 	if err != nil {
 		return Report{}, err
 	}
-	report.Peak = peak(report, stored, int64(b.settings.Reserve))
+	report.Peak = peak(report, stored, int64(b.Settings.Reserve))
 	return report, report.checkFlash()
 }
 
-func (b *builder) contentRows(base string) ([]Row, error) {
+func (b *Builder) contentRows(base string) ([]Row, error) {
 	var rows []Row
-	named := map[string]tree.Tree{KeelsonRow: b.parts.keelson, "manifests": b.parts.manifests, "the board's files and plugins": b.parts.board}
-	for dest, node := range b.parts.programs {
+	named := map[string]tree.Tree{keelsonRow: b.Parts.Keelson, "manifests": b.Parts.Manifests, "the board's files and plugins": b.Parts.Board}
+	for dest, node := range b.Parts.Programs {
 		named["program "+filepath.Base(dest)] = tree.Tree{dest: node}
 	}
 	for name, files := range named {

@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"keelson.dev/keelson/image/build/sitekeys"
 	"keelson.dev/keelson/image/internal/cache"
 	"keelson.dev/keelson/image/internal/tree"
 	"keelson.dev/keelson/sdk"
@@ -26,41 +27,17 @@ func plannedDropIns(t *testing.T) (founder, worker string) {
 	return string(first), string(second)
 }
 
-func TestSiteKeysAreFoundInAnyForm(t *testing.T) {
-	founder, worker := plannedDropIns(t)
-	_, keysAlone, _ := strings.Cut(founder, "[plugins.kubeadm.site.authorities]")
-	for name, text := range map[string]string{
-		"/a.toml":                    founder,
-		"/x.toml.bak":                worker,
-		"/commented":                 strings.ReplaceAll(worker, "\n", "\n# "),
-		"/keys-alone":                keysAlone,
-		"/utf-16":                    "\xff\xfe" + strings.Join(strings.Split(worker, ""), "\x00") + "\x00",
-		"/a.tar":                     "a.toml\x00\x00\x00" + founder + "\x00\x00",
-		"/etc/default/keelson":       "KEELSON_PLUGINS_KUBEADM_SITE_TOKEN=" + string(bootstrap.NewToken()),
-		"/key-alone":                 "plugins.k3s.site = { ca = 'x', key = 'y' }",
-		"/etc/kubernetes/pki/ca.key": "any",
-	} {
-		if RefuseSiteKeys(tree.Tree{name: {Mode: 0o600, Text: text}}) == nil {
-			t.Errorf("%s would go into an image", name)
-		}
-	}
-	must(t, RefuseSiteKeys(tree.Tree{
-		"/board.toml":                {Mode: 0o644, Text: "[plugins.kubeadm.site]\n[plugins.app]\ntoken = 'x'\n"},
-		"/etc/kubernetes/pki/ca.crt": {Mode: 0o644, Text: "public"},
-	}))
-}
-
 func TestAssetsStayOutUnlessAskedFor(t *testing.T) {
 	for _, asked := range []bool{false, true} {
 		c, err := cache.New(t.TempDir(), io.Discard)
 		must(t, err)
-		b := &builder{cache: c, parts: parts{board: tree.Tree{}}}
+		b := &Builder{cache: c, Parts: Parts{Board: tree.Tree{}}}
 		if asked {
-			b.settings.Files = map[string]string{assetdir.ImageDir: "assets"}
+			b.Settings.Files = map[string]string{assetdir.ImageDir: "assets"}
 		}
-		b.parts.board.Text(assetdir.ImageDir+"/tls/ca.key", "secret")
-		if b.leaveOutAssets(); (len(b.parts.board) > 0) != asked {
-			t.Errorf("asked for: %t, but the image has %v", asked, b.parts.board.Paths())
+		b.Parts.Board.Text(assetdir.ImageDir+"/tls/ca.key", "secret")
+		if b.leaveOutAssets(); (len(b.Parts.Board) > 0) != asked {
+			t.Errorf("asked for: %t, but the image has %v", asked, b.Parts.Board.Paths())
 		}
 	}
 }
@@ -103,4 +80,28 @@ func (r rig) validatesADropIn(t *testing.T) {
 			t.Errorf("%s: got %v, want %q", name, err, want)
 		}
 	}
+}
+
+func TestSiteKeysAreFoundInAnyForm(t *testing.T) {
+	founder, worker := plannedDropIns(t)
+	_, keysAlone, _ := strings.Cut(founder, "[plugins.kubeadm.site.authorities]")
+	for name, text := range map[string]string{
+		"/a.toml":                    founder,
+		"/x.toml.bak":                worker,
+		"/commented":                 strings.ReplaceAll(worker, "\n", "\n# "),
+		"/keys-alone":                keysAlone,
+		"/utf-16":                    "\xff\xfe" + strings.Join(strings.Split(worker, ""), "\x00") + "\x00",
+		"/a.tar":                     "a.toml\x00\x00\x00" + founder + "\x00\x00",
+		"/etc/default/keelson":       "KEELSON_PLUGINS_KUBEADM_SITE_TOKEN=" + string(bootstrap.NewToken()),
+		"/key-alone":                 "plugins.k3s.site = { ca = 'x', key = 'y' }",
+		"/etc/kubernetes/pki/ca.key": "any",
+	} {
+		if sitekeys.Refuse(tree.Tree{name: {Mode: 0o600, Text: text}}) == nil {
+			t.Errorf("%s would go into an image", name)
+		}
+	}
+	must(t, sitekeys.Refuse(tree.Tree{
+		"/board.toml":                {Mode: 0o644, Text: "[plugins.kubeadm.site]\n[plugins.app]\ntoken = 'x'\n"},
+		"/etc/kubernetes/pki/ca.crt": {Mode: 0o644, Text: "public"},
+	}))
 }

@@ -21,8 +21,8 @@ d /opt/cni/bin
 `
 )
 
-func (b *builder) writeSysext(ctx context.Context, files tree.Tree, out *output.File) error {
-	extension, err := asSysext(files, strings.TrimSuffix(path.Base(out.Final()), ".raw"), b.settings.Arch)
+func (b *Builder) writeSysext(ctx context.Context, files tree.Tree, out *output.File) error {
+	extension, err := asSysext(files, strings.TrimSuffix(path.Base(out.Final()), ".raw"), b.Settings.Arch)
 	if err != nil {
 		return err
 	}

@@ -14,16 +14,16 @@ import (
 )
 
 // write makes the output. If only the flash is too small, it also returns the report.
-func (b *builder) write(ctx context.Context, format Format, c content, out *output.File) (Report, error) {
+func (b *Builder) write(ctx context.Context, format Format, packages []debian.Package, out *output.File) (Report, error) {
 	if format.whole() {
-		return b.writeRoot(ctx, format, c, out)
+		return b.writeRoot(ctx, format, packages, out)
 	}
-	err := b.addRelease(b.parts.keelson)
+	err := b.AddRelease(b.Parts.Keelson)
 	if err != nil {
 		return Report{}, err
 	}
 	b.warnOfDynamicPrograms()
-	files := merge(b.parts.inOrder()...)
+	files := tree.Merge(b.Parts.InOrder()...)
 	if format == Sysext {
 		err = b.writeSysext(ctx, files, out)
 	} else {
@@ -36,14 +36,14 @@ func (b *builder) write(ctx context.Context, format Format, c content, out *outp
 	return b.measure(format, "", out.Name())
 }
 
-func (b *builder) writeRoot(ctx context.Context, format Format, c content, out *output.File) (Report, error) {
-	base, root, err := b.root(ctx, c)
+func (b *Builder) writeRoot(ctx context.Context, format Format, packages []debian.Package, out *output.File) (Report, error) {
+	base, root, err := b.root(ctx, packages)
 	if err != nil {
 		return Report{}, err
 	}
 	squashfs := out.Name()
 	if format == Disk {
-		squashfs = filepath.Join(b.scratch, "root.squashfs")
+		squashfs = filepath.Join(b.Scratch, "root.squashfs")
 	}
 	if err := b.compress(ctx, squashfs, root); err != nil {
 		return Report{}, err
@@ -52,7 +52,7 @@ func (b *builder) writeRoot(ctx context.Context, format Format, c content, out *
 	if err != nil || format != Disk {
 		return report, err
 	}
-	disk := output.Disk{Board: b.settings.Name, Loader: bootable.Loader(base, b.settings.Arch), SlotSize: report.Slot}
+	disk := output.Disk{Board: b.Settings.Name, Loader: bootable.Loader(base, b.Settings.Arch), SlotSize: report.Slot}
 	if err := disk.Write(ctx, out.File, squashfs); err != nil {
 		return Report{}, err
 	}
@@ -60,29 +60,29 @@ func (b *builder) writeRoot(ctx context.Context, format Format, c content, out *
 }
 
 // root installs Debian in the folder base, and lays the parts over it.
-func (b *builder) root(ctx context.Context, c content) (base string, root osimage.Flat, err error) {
-	if base, err = debian.Install(ctx, b.cache, bootable.Extend(b.debianRequest(), b.settings), c.packages); err != nil {
+func (b *Builder) root(ctx context.Context, packages []debian.Package) (base string, root osimage.Flat, err error) {
+	if base, err = debian.Install(ctx, b.cache, bootable.Extend(DebianRequest(b.Settings), b.Settings), packages); err != nil {
 		return "", root, err
 	}
-	if err := errors.Join(b.forgetUnused(base), b.addRelease(b.parts.keelson)); err != nil {
+	if err := errors.Join(b.forgetUnused(base), b.AddRelease(b.Parts.Keelson)); err != nil {
 		return "", root, err
 	}
-	files, err := b.rootFiles(base)
+	files, err := b.RootFiles(base)
 	if err != nil {
 		return "", root, err
 	}
 	if root, err = osimage.Flatten(base, files); err != nil {
 		return "", root, err
 	}
-	return base, root, b.checkRoot(root, base, c.needs)
+	return base, root, b.CheckRoot(root, base)
 }
 
-// rootFiles returns all that a whole root has over the Debian in base.
-func (b *builder) rootFiles(base string) (tree.Tree, error) {
-	hardware, err := bootable.Files(base, b.settings)
-	return merge(append([]tree.Tree{b.rootFolders(), hardware}, b.parts.inOrder()...)...), err
+// RootFiles returns all that a whole root has over the Debian in base.
+func (b *Builder) RootFiles(base string) (tree.Tree, error) {
+	hardware, err := bootable.Files(base, b.Settings)
+	return tree.Merge(append([]tree.Tree{b.RootFolders(), hardware}, b.Parts.InOrder()...)...), err
 }
 
-func (b *builder) compress(ctx context.Context, out string, files output.Archiver) error {
-	return b.cache.Step("compressing the image", func() error { return output.Squashfs(ctx, out, files, b.settings.OS.Compression) })
+func (b *Builder) compress(ctx context.Context, out string, files output.Archiver) error {
+	return b.cache.Step("compressing the image", func() error { return output.Squashfs(ctx, out, files, b.Settings.OS.Compression) })
 }

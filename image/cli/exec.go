@@ -19,6 +19,7 @@ func execCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "exec NAME [-- COMMAND...]",
 		Short: "Run a command, or a shell, inside a node",
+		Long:  "Run a command, or a shell, inside a node. Input, the terminal, signals and the exit code pass through.",
 		Args:  withUsage(cobra.MinimumNArgs(1)),
 		RunE: inLab(func(_ *cobra.Command, l lab.Lab, args []string) error {
 			name, command := args[0], args[1:]

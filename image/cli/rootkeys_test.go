@@ -6,6 +6,8 @@ import (
 	"strings"
 	"testing"
 
+	"keelson.dev/keelson/host/hosttest/testenv"
+	"keelson.dev/keelson/image/build/rootimage"
 	"keelson.dev/keelson/image/internal/run"
 )
 
@@ -38,7 +40,34 @@ func TestAnExtRootWithADropInIsRefused(t *testing.T) {
 		}
 	}
 	shell(`debugfs -w -R "zap_block -f /etc/keelson/config.d 0" root.img`)
-	if err := refuseSiteKeysInImage(t.Context(), "root.img"); err == nil || !strings.Contains(err.Error(), "damaged") {
-		t.Errorf("a folder that cannot be searched: got %v", err)
+	w.tool("release root.img --unsigned --out next", "its /etc/keelson/config.d cannot be read; if it is damaged")
+}
+
+func TestARootWithADropInIsRefused(t *testing.T) {
+	if _, err := exec.LookPath("mksquashfs"); err != nil {
+		testenv.Skip(t, "needs mksquashfs")
 	}
+	t.Chdir(t.TempDir())
+	wantFrom(t, "site new plant a=control-plane --endpoint 192.0.2.5:6443", "")
+	dropIn, _ := os.ReadFile("plant/a.toml")
+	for root, file := range map[string]string{
+		"board": "/etc/keelson/config.d/a.toml", "device": "/var/lib/keelson/config.d/a.toml", "clean": "",
+		"odd": `/etc/keelson/old "site"/a -> *.toml`,
+	} {
+		files := map[string]string{"/sbin/init": "init", "/usr/share/keelson/release.json": description}
+		files["/etc/keelson/config.d/empty.toml"] = ""
+		if file != "" {
+			files[file] = string(dropIn)
+		}
+		writeFiles(t, root, files)
+		if err := run.Quiet(exec.CommandContext(t.Context(), "mksquashfs", root, root+".squashfs")); err != nil {
+			t.Fatal(err)
+		}
+		_, err := rootimage.Examine(t.Context(), root+".squashfs", "")
+		if (err == nil) != (file == "") || (err != nil && !strings.Contains(err.Error(), file+" holds one site's")) {
+			t.Errorf("%s: got %v", root, err)
+		}
+	}
+	wantFrom(t, "release board.squashfs --unsigned --out board.keelson", "holds one site's keys")
+	wantFrom(t, "check board", "holds one site's keys")
 }

@@ -3,13 +3,10 @@ package cli
 import (
 	"io"
 	"os"
-	"os/exec"
 	"strings"
 	"testing"
 
 	"keelson.dev/keelson/host/config/media"
-	"keelson.dev/keelson/host/hosttest/testenv"
-	"keelson.dev/keelson/image/internal/run"
 	"keelson.dev/keelson/image/internal/tree"
 )
 
@@ -66,31 +63,4 @@ func TestDropInsAreSignedForAStick(t *testing.T) {
 	if text, err := read().VerifyIn("b"); err != nil || !strings.Contains(string(text), "debug") {
 		t.Fatalf("the edited drop-in is not signed (%v)", err)
 	}
-}
-
-func TestARootWithADropInIsRefused(t *testing.T) {
-	if _, err := exec.LookPath("mksquashfs"); err != nil {
-		testenv.Skip(t, "needs mksquashfs")
-	}
-	t.Chdir(t.TempDir())
-	wantFrom(t, "site new plant a=control-plane --endpoint 192.0.2.5:6443", "")
-	dropIn, _ := os.ReadFile("plant/a.toml")
-	for root, file := range map[string]string{
-		"board": "/etc/keelson/config.d/a.toml", "device": "/var/lib/keelson/config.d/a.toml", "clean": "",
-	} {
-		files := map[string]string{"/sbin/init": "init", "/usr/share/keelson/release.json": description}
-		if file != "" {
-			files[file] = string(dropIn)
-		}
-		writeFiles(t, root, files)
-		if err := run.Quiet(exec.CommandContext(t.Context(), "mksquashfs", root, root+".squashfs")); err != nil {
-			t.Fatal(err)
-		}
-		err := refuseSiteKeysInImage(t.Context(), root+".squashfs")
-		if (err == nil) != (file == "") || (err != nil && !strings.Contains(err.Error(), file+" holds one site's")) {
-			t.Errorf("%s: got %v", root, err)
-		}
-	}
-	wantFrom(t, "release board.squashfs --unsigned --out board.keelson", "holds one site's keys")
-	wantFrom(t, "check board", "holds one site's keys")
 }

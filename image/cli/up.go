@@ -9,7 +9,6 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"keelson.dev/keelson/image/build/board"
 	"keelson.dev/keelson/image/build/osimage"
 	"keelson.dev/keelson/image/build/programs"
 	"keelson.dev/keelson/image/internal/cache"
@@ -23,8 +22,9 @@ func upCommand() *cobra.Command {
 		Use:   "up NAME",
 		Short: "Build what is missing and boot a node",
 		Long: "Build what is missing and boot a node. It returns once `lab exec` works.\n\n" +
-			"A node remembers its options. An option given again replaces the remembered\n" +
-			"value, and the new image boots on the same disk.",
+			"A node remembers its options. An option given again replaces the remembered value, and an empty one,\n" +
+			"such as --remove=, clears it. Each up builds from the files as they are now, and boots on the same disk.\n" +
+			"A board that build would refuse boots all the same, and the node says what is wrong.",
 		Args: withUsage(cobra.ExactArgs(1)),
 		RunE: inLab(func(cmd *cobra.Command, l lab.Lab, args []string) error {
 			remembered, err := l.Remembered(args[0])
@@ -56,8 +56,8 @@ type upOptions struct {
 }
 
 func (o *upOptions) declare(flags *pflag.FlagSet) {
-	flags.StringVar(&o.init, "init", "", "init `SYSTEM`: systemd or openrc (default: the config's build.init, else systemd)")
-	flags.StringVar(&o.config, "config", "", "`FILE` to become /etc/keelson/config.toml")
+	flags.StringVar(&o.init, "init", "", initUsage)
+	flags.StringVar(&o.config, "config", "", "the `FILE` that becomes /etc/keelson/config.toml")
 	flags.StringArrayVar(&o.add, "add", nil, "add a file or folder to the image, as `SRC:DEST` (repeatable)")
 	flags.StringArrayVar(&o.remove, "remove", nil, "take `PATH` out of the image (repeatable)")
 	flags.StringVar(&o.checkout, "checkout", "", "Keelson's source `DIR` (default: the one this program was built in)")
@@ -73,32 +73,17 @@ func (o *upOptions) declareMachine(flags *pflag.FlagSet) {
 }
 
 // over returns spec with the given options laid over it. An empty value clears an option.
-func (o *upOptions) over(spec osimage.Spec, flags *pflag.FlagSet) (osimage.Spec, error) {
+func (o *upOptions) over(spec lab.Spec, flags *pflag.FlagSet) (lab.Spec, error) {
 	if o.forget {
-		spec = osimage.Spec{}
+		spec = lab.Spec{}
 	}
 	var failures []error
 	flags.Visit(func(flag *pflag.Flag) { failures = append(failures, o.apply(&spec, flag.Name)) })
-	if spec.Init == "" {
-		spec.Init = initOf(spec.Config)
-	}
-	if spec.Checkout == "" && spec.Root == "" {
-		var err error
-		spec.Checkout, err = osimage.FindCheckout()
-		failures = append(failures, err)
-	}
-	return spec, errors.Join(failures...)
+	spec, err := spec.WithDefaults()
+	return spec, errors.Join(append(failures, err)...)
 }
 
-// initOf leaves a config's mistakes for the build to report.
-func initOf(config string) osimage.Init {
-	if loaded, _ := board.Load(config, board.Overrides{}); config != "" && loaded.Init == string(osimage.OpenRC) {
-		return osimage.OpenRC
-	}
-	return osimage.Systemd
-}
-
-func (o *upOptions) apply(spec *osimage.Spec, flag string) (err error) {
+func (o *upOptions) apply(spec *lab.Spec, flag string) (err error) {
 	switch flag {
 	case "init":
 		spec.Init, err = osimage.ParseInit(o.init)
@@ -137,10 +122,10 @@ func parseMemory(text string) (int64, error) {
 	return int64(size), nil
 }
 
-func parseAdditions(args []string) ([]osimage.Addition, error) {
-	var additions []osimage.Addition
+func parseAdditions(args []string) ([]lab.Addition, error) {
+	var additions []lab.Addition
 	for _, arg := range args {
-		addition, err := osimage.ParseAddition(arg)
+		addition, err := lab.ParseAddition(arg)
 		if err != nil {
 			return nil, err
 		}

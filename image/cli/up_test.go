@@ -8,11 +8,12 @@ import (
 	"github.com/spf13/pflag"
 
 	"keelson.dev/keelson/image/build/osimage"
+	"keelson.dev/keelson/image/lab"
 )
 
 func TestOptionsReplaceOnlyWhatTheyName(t *testing.T) {
-	remembered := osimage.Spec{Init: osimage.OpenRC, Checkout: "/src", Config: "/a.toml", Remove: []string{"/a"}}
-	for args, want := range map[string]osimage.Spec{
+	remembered := lab.Spec{Init: osimage.OpenRC, Checkout: "/src", Config: "/a.toml", Remove: []string{"/a"}}
+	for args, want := range map[string]lab.Spec{
 		"":                         remembered,
 		"--config /b.toml":         {Init: osimage.OpenRC, Checkout: "/src", Config: "/b.toml", Remove: []string{"/a"}},
 		"--config= --remove /b":    {Init: osimage.OpenRC, Checkout: "/src", Remove: []string{"/b"}},

@@ -10,24 +10,21 @@ import (
 	"path/filepath"
 	"slices"
 
-	"keelson.dev/keelson/image/build"
-	"keelson.dev/keelson/image/build/osimage"
 	"keelson.dev/keelson/image/internal/cache"
-	"keelson.dev/keelson/image/lab/machine"
 	"keelson.dev/keelson/sdk/upgrade"
 )
 
 // Release builds an image as [Lab.Up] would, and returns what a node's slot
-// must hold to boot it, padded to at least size bytes.
-func Release(ctx context.Context, c *cache.Cache, spec osimage.Spec, size int) (upgrade.Release, io.ReadSeeker, error) {
+// must contain to boot it, padded to at least size bytes.
+func Release(ctx context.Context, c *cache.Cache, spec Spec, size int) (upgrade.Release, io.ReadSeeker, error) {
 	if spec.Root != "" {
 		return upgrade.Release{}, nil, errors.New("a lab release is made of layers in the cache, so it cannot have a --root")
 	}
-	image, err := build.ForLab(ctx, c, spec, adapt)
+	image, err := buildLayers(ctx, c, spec)
 	if err != nil {
 		return upgrade.Release{}, nil, err
 	}
-	root, err := json.Marshal(machine.Root{Layers: image.Layers, Persistent: image.Persistent})
+	root, err := json.Marshal(image)
 	if err != nil {
 		return upgrade.Release{}, nil, err
 	}

@@ -11,24 +11,24 @@ import (
 	"slices"
 	"strings"
 
-	"keelson.dev/keelson/image/build"
 	"keelson.dev/keelson/image/build/osimage"
 	"keelson.dev/keelson/image/internal/cache"
 	"keelson.dev/keelson/image/internal/run"
+	"keelson.dev/keelson/image/lab/machine"
 )
 
 // Remembered returns what a node was last booted with, and nothing for a new node.
-func (l Lab) Remembered(name string) (osimage.Spec, error) {
+func (l Lab) Remembered(name string) (Spec, error) {
 	node, err := l.load(name)
 	if errors.Is(err, fs.ErrNotExist) {
-		return osimage.Spec{}, nil
+		return Spec{}, nil
 	}
 	return node.Spec, err
 }
 
 // Up builds the image and boots it, on the node's existing disk if it has one.
 // It returns once commands can run inside. See also machine.RunHelper.
-func (l Lab) Up(ctx context.Context, c *cache.Cache, name string, spec osimage.Spec) error {
+func (l Lab) Up(ctx context.Context, c *cache.Cache, name string, spec Spec) error {
 	if err := l.checkChange(name, spec); err != nil {
 		return err
 	}
@@ -46,7 +46,7 @@ func (l Lab) Up(ctx context.Context, c *cache.Cache, name string, spec osimage.S
 	defer unlock()
 	node, err := l.load(name)
 	if errors.Is(err, fs.ErrNotExist) {
-		node, err = l.newRecord(name)
+		node, err = l.newNode(name)
 	}
 	if err != nil {
 		return err
@@ -70,7 +70,7 @@ func runningAnother(name string) error {
 }
 
 // checkChange refuses options that the node cannot follow.
-func (l Lab) checkChange(name string, spec osimage.Spec) error {
+func (l Lab) checkChange(name string, spec Spec) error {
 	if spec.Memory != 0 && !spec.QEMU {
 		return errors.New("a node in namespaces shares this machine's memory; --memory needs --qemu")
 	}
@@ -83,26 +83,26 @@ func (l Lab) checkChange(name string, spec osimage.Spec) error {
 	case node.Spec.QEMU != spec.QEMU:
 		return fmt.Errorf("the disk of %s was made for --qemu=%t; give that, or run `keelson-image lab down %[1]s` first", name, node.Spec.QEMU)
 	}
-	return checkSeeds(node.Spec, spec)
+	return checkHiddenAdditions(node.Spec, spec)
 }
 
 // image builds spec. If a node's options are unchanged but a file that they
 // name has gone, it gets the image that it last booted.
-func (l Lab) image(ctx context.Context, c *cache.Cache, name string, spec osimage.Spec) (osimage.Image, error) {
+func (l Lab) image(ctx context.Context, c *cache.Cache, name string, spec Spec) (machine.Root, error) {
 	node, err := l.load(name)
 	if errors.Is(err, fs.ErrNotExist) {
-		return build.ForLab(ctx, c, spec, adapt)
+		return buildLayers(ctx, c, spec)
 	}
 	if err != nil {
-		return osimage.Image{}, err
+		return machine.Root{}, err
 	}
-	if gone, ok := firstMissing(spec.Sources()); ok && reflect.DeepEqual(node.Spec, spec) {
+	if gone, ok := firstMissing(spec.sources()); ok && reflect.DeepEqual(node.Spec, spec) {
 		if _, evicted := firstMissing(node.Machine.Layers); !evicted {
 			noteGone(c, gone, name)
-			return osimage.Image{Layers: node.Machine.Layers, Persistent: node.Machine.Persistent}, nil
+			return machine.Root{Layers: node.Machine.Layers, Persistent: node.Machine.Persistent}, nil
 		}
 	}
-	return build.ForLab(ctx, c, spec, adapt)
+	return buildLayers(ctx, c, spec)
 }
 
 func noteGone(c *cache.Cache, file, name string) {
@@ -118,8 +118,8 @@ func firstMissing(paths []string) (string, bool) {
 	return "", false
 }
 
-// checkSeeds refuses an addition that an existing disk would silently hide.
-func checkSeeds(was, now osimage.Spec) error {
+// checkHiddenAdditions refuses an addition that an existing disk would silently hide.
+func checkHiddenAdditions(was, now Spec) error {
 	for _, add := range now.Add {
 		for _, dir := range osimage.PersistentPaths() {
 			if strings.HasPrefix(add.Dest+"/", dir+"/") && !slices.Contains(was.Add, add) {

@@ -15,13 +15,13 @@ import (
 	"keelson.dev/keelson/sdk/private/settings"
 )
 
-// archMark in a path stands for the architecture.
-const archMark = "{arch}"
+// archPlaceholder in a path stands for the architecture.
+const archPlaceholder = "{arch}"
 
 // AssetsDir is the folder beside a config that holds what the assets engine starts from.
 const AssetsDir = "assets"
 
-// Overrides are the command line's word, which beats the config's.
+// Overrides come from the command line. Each that is set replaces the config's value.
 type Overrides struct{ Arch, Init, Version, Kubernetes, ProgramsDir string }
 
 // Defaults returns the settings of a board that has no config.
@@ -75,6 +75,6 @@ func (s *Settings) override(o Overrides) {
 	s.Version = cmp.Or(o.Version, s.Version)
 	s.Kubernetes = cmp.Or(o.Kubernetes, s.Kubernetes)
 	s.Programs.Dir = cmp.Or(o.ProgramsDir, s.Programs.Dir)
-	s.OS.Kernel = strings.ReplaceAll(s.OS.Kernel, archMark, s.Arch)
+	s.OS.Kernel = strings.ReplaceAll(s.OS.Kernel, archPlaceholder, s.Arch)
 	s.OS.Mirror = cmp.Or(os.Getenv("KEELSON_DEBIAN_MIRROR"), s.OS.Mirror)
 }

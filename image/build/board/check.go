@@ -143,7 +143,7 @@ func (c *checker) os(o OS) {
 			c.add([]string{"os", "packages", strconv.Itoa(i)}, "%q is not the name of a Debian package", name)
 		}
 	}
-	if !validPackage.MatchString(strings.ReplaceAll(o.Kernel, archMark, c.arch)) {
+	if !validPackage.MatchString(strings.ReplaceAll(o.Kernel, archPlaceholder, c.arch)) {
 		c.add([]string{"os", "kernel"}, "%q is neither the name of a Debian package nor %q", o.Kernel, NoKernel)
 	}
 	for i, arg := range o.KernelArgs {
@@ -162,7 +162,7 @@ func (c *checker) os(o OS) {
 }
 
 func (c *checker) path(given string, key ...string) string {
-	found := strings.ReplaceAll(given, archMark, c.arch)
+	found := strings.ReplaceAll(given, archPlaceholder, c.arch)
 	if !filepath.IsAbs(found) {
 		found = filepath.Join(c.dir, found)
 	}

@@ -2,88 +2,76 @@ package board
 
 import "keelson.dev/keelson/sdk/private/settings"
 
-// Settings is the [build] table. After [Load] its paths are absolute.
+// Settings is the [build] table. After [Load] its paths are absolute, and each of Plugins is a program.
 type Settings struct {
-	Name       string        `toml:"name"`
-	Version    string        `toml:"version"`
-	Arch       string        `toml:"arch" enum:"amd64,arm64"`
-	Init       string        `toml:"init" enum:"systemd,openrc"`
-	Kubernetes string        `toml:"kubernetes"`
-	Flash      settings.Size `toml:"flash"`
-	// Reserve is the flash that logs, etcd and volumes need.
-	Reserve settings.Size `toml:"reserve"`
-	// Keys are the files of the public keys that may sign the next release.
-	Keys []string `toml:"keys"`
-	// SparePlugins are carried though they are off, for a device to switch on.
-	SparePlugins []string `toml:"spare_plugins"`
-	// Plugins maps a vendor's plugin to its executable. The config may name its dist folder instead.
-	Plugins map[string]string `toml:"plugins"`
-	// Addons maps a component, or a plugin, to its folder of manifests.
-	Addons map[string]string `toml:"addons"`
-	// Files maps a path of the device to a file or a folder.
-	Files    map[string]string `toml:"files"`
-	Charts   map[string]Chart  `toml:"charts"`
-	Programs Programs          `toml:"programs"`
-	K3s      K3s               `toml:"k3s"`
-	Images   Images            `toml:"images"`
-	OS       OS                `toml:"os"`
+	Name         string        `toml:"name" doc:"The board's name, from which the disk's UUIDs follow. By default the config's file name, or its folder's name for config.toml."`
+	Version      string        `toml:"version" doc:"The release's version. By default devel."`
+	Arch         string        `toml:"arch" enum:"amd64,arm64" doc:"The device's architecture. By default the workstation's."`
+	Init         string        `toml:"init" enum:"systemd,openrc" doc:"The init system. By default systemd."`
+	Kubernetes   string        `toml:"kubernetes" doc:"The Kubernetes version. By default the newest that this keelson-image pins."`
+	Flash        settings.Size `toml:"flash" doc:"The size of the device's storage. If set, the build fails unless an upgrade fits."`
+	Reserve      settings.Size `toml:"reserve" doc:"How much of flash logs, etcd and volumes need. By default 1GiB."`
+	Keys         []string      `toml:"keys" doc:"The files of the public keys that may sign the next release, and drop-ins on a USB stick."`
+	SparePlugins []string      `toml:"spare_plugins" doc:"Plugins to carry, with all that they need, although they are off. A device's own drop-in may enable them."`
+
+	Plugins map[string]string `toml:"plugins" doc:"Vendors' plugins by name, each a program or a dist folder, which also brings the plugin's services and other files. One is carried if [plugins.NAME] enables it."`
+	Addons  map[string]string `toml:"addons" doc:"Folders of manifests by name. Under a plugin's name, the folder replaces upstream's manifests and contains VERSION/FILE."`
+	Files   map[string]string `toml:"files" doc:"Files or folders to add, by their paths on the device. Each is owned by root, is writable by root alone, and replaces whatever else is at that path."`
+	Charts  map[string]Chart  `toml:"charts" doc:"Helm charts to render at build time, by the name of the release."`
+
+	Programs Programs `toml:"programs" doc:"Where containerd, runc and Kubernetes come from."`
+	K3s      K3s      `toml:"k3s" doc:"Where k3s comes from, if it is the engine."`
+	Images   Images   `toml:"images" doc:"Which container images are carried, and where they come from."`
+	OS       OS       `toml:"os" doc:"The Debian root and the disk, for the formats squashfs and disk."`
 }
 
 // Chart is a Helm chart to render into a component.
 type Chart struct {
-	Chart     string   `toml:"chart"`
-	Namespace string   `toml:"namespace"`
-	Values    []string `toml:"values"`
-	Component string   `toml:"component"`
-	// APIVersions are those that other components bring, for a chart that asks.
-	APIVersions []string `toml:"api_versions"`
+	Chart       string   `toml:"chart" doc:"The chart's folder or .tgz, with its dependencies."`
+	Namespace   string   `toml:"namespace" doc:"The release's namespace, which is created if need be. By default the release's name."`
+	Values      []string `toml:"values" doc:"YAML files of the chart's values. Later files win."`
+	Component   string   `toml:"component" doc:"A file that becomes the rendered folder's component.toml."`
+	APIVersions []string `toml:"api_versions" doc:"Each GROUP/VERSION that another component brings, for a chart that looks for it."`
 }
 
 // Programs says where containerd, runc and Kubernetes come from.
 type Programs struct {
-	Dir string `toml:"dir"`
-	// Omit lists those that the integrator's root has already.
-	Omit []string `toml:"omit" enum:"containerd,containerd-shim-runc-v2,ctr,runc,k3s,kubeadm,kubectl,kubelet"`
+	Dir  string   `toml:"dir" doc:"A folder with your own Kubernetes binaries, and any other program to use as it is. By default $KEELSON_PROGRAMS_DIR; without either, they are downloaded or compiled."`
+	Omit []string `toml:"omit" enum:"containerd,containerd-shim-runc-v2,ctr,runc,k3s,kubeadm,kubectl,kubelet" doc:"Programs that your root has already. build.kubernetes must then be your root's version."`
 }
 
 // K3s says where k3s comes from, for a board that has it as its engine.
 type K3s struct {
-	// Version is by default the first release for the board's Kubernetes.
-	Version string `toml:"version"`
-	URL     string `toml:"url"`
-	// Dir holds the release's files, in place of a download.
-	Dir string `toml:"dir"`
+	Version string `toml:"version" doc:"The k3s release. By default build.kubernetes, with +k3s1."`
+	URL     string `toml:"url" doc:"A mirror of k3s's releases. By default the official ones."`
+	Dir     string `toml:"dir" doc:"A folder with the release's files under their own names, in place of a download."`
 }
 
 // Images says where container images come from.
 type Images struct {
-	// Extra lists images that no component names.
-	Extra []string `toml:"extra"`
-	// Omit holds patterns of images that the device gets some other way.
-	Omit     []string            `toml:"omit"`
-	Archives []string            `toml:"archives"`
-	Mirrors  map[string][]string `toml:"mirrors"`
+	Extra    []string            `toml:"extra" doc:"Images to carry although no component names them."`
+	Omit     []string            `toml:"omit" doc:"Images that the device gets some other way. * matches any text."`
+	Archives []string            `toml:"archives" doc:"OCI or Docker archives, OCI layouts, or folders of them. No registry is asked for an image in one."`
+	Mirrors  map[string][]string `toml:"mirrors" doc:"For each registry, the mirrors to ask first. Each is HOST[:PORT][/PREFIX], after http:// if it has no TLS. Credentials are those of docker login."`
 }
 
 // OS is about the Debian root and the disk.
 type OS struct {
-	Packages []string `toml:"packages"`
-	Mirror   string   `toml:"mirror"`
-	// Persistent lists further folders to keep on the persistent partition.
-	Persistent []string `toml:"persistent"`
-	// Kernel is a Debian package, or [NoKernel].
-	Kernel      string        `toml:"kernel"`
-	KernelArgs  []string      `toml:"kernel_args"`
-	Compression string        `toml:"compression" enum:"gzip,xz"`
-	SlotSize    settings.Size `toml:"slot_size"`
+	Packages    []string      `toml:"packages" doc:"Further Debian packages."`
+	Mirror      string        `toml:"mirror" doc:"Where Debian comes from. By default mmdebstrap's mirror. $KEELSON_DEBIAN_MIRROR overrides it."`
+	Persistent  []string      `toml:"persistent" doc:"Further folders to keep writable on the persistent partition, such as /etc/ssh."`
+	Kernel      string        `toml:"kernel" doc:"The kernel's Debian package, or none. By default linux-image-{arch}."`
+	KernelArgs  []string      `toml:"kernel_args" doc:"Further kernel arguments."`
+	Compression string        `toml:"compression" enum:"gzip,xz" doc:"How a squashfs or a sysext is compressed. By default gzip; xz is smaller and slower."`
+	SlotSize    settings.Size `toml:"slot_size" doc:"The size of each root slot. By default the root and half again, rounded up to 128MiB. Set it before devices ship, so that a release that outgrows their slots fails to build."`
 }
 
-// NoKernel is for a board whose boot loader brings its own.
+// NoKernel is the OS.Kernel of a board whose boot loader brings its own.
 const NoKernel = "none"
 
 func defaults() Settings {
 	return Settings{
 		Version: "devel", Reserve: settings.GiB,
-		OS: OS{Kernel: "linux-image-" + archMark, Compression: "gzip"},
+		OS: OS{Kernel: "linux-image-" + archPlaceholder, Compression: "gzip"},
 	}
 }

@@ -19,6 +19,7 @@ import (
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"keelson.dev/keelson/image/internal/cache"
+	"keelson.dev/keelson/sdk/private/retry"
 )
 
 const attempts = 4
@@ -92,6 +93,7 @@ func (r *registry) ask(ctx context.Context, image string, do request) error {
 	}
 	locations := append(append([]string{}, r.mirrors[reference.Domain(named)]...), reference.Domain(named))
 	failures := make([]error, len(locations))
+	backoff := retry.Backoff{First: r.delay, Max: r.delay << attempts}
 	for attempt := range attempts {
 		again := false
 		for i, location := range locations {
@@ -110,10 +112,8 @@ func (r *registry) ask(ctx context.Context, image string, do request) error {
 		if !again || attempt == attempts-1 {
 			break
 		}
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-time.After(r.delay << attempt):
+		if err := backoff.Wait(ctx); err != nil {
+			return err
 		}
 	}
 	return errors.Join(failures...)

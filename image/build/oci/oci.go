@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
+	"os"
 	"path"
 	"runtime"
 
@@ -16,6 +17,8 @@ import (
 	v1 "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"keelson.dev/keelson/image/internal/tree"
+	"keelson.dev/keelson/sdk"
+	"keelson.dev/keelson/sdk/upgrade/socket"
 )
 
 // nameAnnotation is where containerd looks for an image's full name.
@@ -94,4 +97,20 @@ func (l layout) addBlob(mediaType string, content []byte) v1.Descriptor {
 	sum := digest.FromBytes(content)
 	l.Text(path.Join("/", v1.ImageBlobsDir, sum.Algorithm().String(), sum.Encoded()), string(content))
 	return v1.Descriptor{MediaType: mediaType, Digest: sum, Size: int64(len(content))}
+}
+
+// AgentArchive is where a device carries the control agent's image.
+const AgentArchive = sdk.ImagesDir + "/keelson-agent.tar"
+
+// WriteAgent makes the archive of the control agent's image, which holds the program alone.
+func WriteAgent(file, program, arch string) error {
+	const entrypoint = "/keelson-agent"
+	files := tree.Tree{}
+	files.Program(entrypoint, program)
+	archive, err := os.Create(file)
+	if err != nil {
+		return err
+	}
+	image := Image{Name: socket.AgentImage, Arch: arch, Entrypoint: entrypoint, User: "65532:65532", Layers: []tree.Tree{files}}
+	return errors.Join(image.WriteArchive(archive), archive.Close())
 }

@@ -13,14 +13,15 @@ import (
 	"strings"
 )
 
-// These read segments, as the loader does. elf.File's own methods read
+// This file reads segments, as the loader does. elf.File's own methods read
 // sections, which conda's relocation leaves wrong in some programs.
 
 // Program describes an executable file. It is zero for a script.
 type Program struct {
 	// Arch is amd64 or arm64, or ELF's name for any other.
-	Arch    string
-	Dynamic bool
+	Arch string
+	// Loader is the path of the dynamic loader. It is empty for a static program.
+	Loader string
 }
 
 // Inspect reads a program's header.
@@ -38,7 +39,7 @@ func Inspect(path string) (Program, error) {
 		return Program{}, fmt.Errorf("%s is neither a Linux program nor a script", path)
 	}
 	loader, err := loaderOf(binary)
-	return Program{Arch: archOf(binary), Dynamic: loader != ""}, err
+	return Program{Arch: archOf(binary), Loader: loader}, err
 }
 
 func archOf(file *elf.File) string {
@@ -56,8 +57,18 @@ func loaderOf(file *elf.File) (string, error) {
 	return "", nil
 }
 
-// librariesOf returns the names of the libraries that a 64-bit program needs.
-func librariesOf(file *elf.File) ([]string, error) {
+func readString(r io.Reader) (string, error) {
+	text, err := bufio.NewReader(r).ReadString(0)
+	return strings.TrimSuffix(text, "\x00"), err
+}
+
+// Libraries returns the names of the libraries that a 64-bit program needs.
+func Libraries(path string) ([]string, error) {
+	file, err := elf.Open(path)
+	if err != nil {
+		return nil, fmt.Errorf("it is not a Linux program: %w", err)
+	}
+	defer func() { _ = file.Close() }()
 	dynamic := map[elf.DynTag][]uint64{}
 	for _, segment := range file.Progs {
 		if segment.Type != elf.PT_DYNAMIC {
@@ -92,9 +103,4 @@ func stringAt(file *elf.File, address uint64) (string, error) {
 		}
 	}
 	return "", errors.New("a library's name lies outside the file")
-}
-
-func readString(r io.Reader) (string, error) {
-	text, err := bufio.NewReader(r).ReadString(0)
-	return strings.TrimSuffix(text, "\x00"), err
 }

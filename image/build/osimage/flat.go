@@ -3,12 +3,10 @@ package osimage
 import (
 	"archive/tar"
 	"context"
-	"fmt"
 	"io"
 	"io/fs"
 	"maps"
 	"os"
-	"path"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -28,30 +26,24 @@ type Flat struct {
 	removed []string
 }
 
-// Flatten lays files over the root in base, as Stack does.
+// Flatten lays files over the root in base. See [Root.Fit].
 func Flatten(base string, files tree.Tree) (Flat, error) {
-	fitted, err := Image{Layers: []string{base}}.fit(files)
+	fitted, err := Root{base}.Fit(files)
 	return Flat{base: base, files: fitted}, err
 }
 
 // Without returns the root less the named files and folders, which it must have.
 func (f Flat) Without(names []string) (Flat, error) {
-	f.files, f.removed = maps.Clone(f.files), slices.Clone(f.removed)
+	rest := Flat{base: f.base, files: maps.Clone(f.files), removed: slices.Clone(f.removed)}
 	for _, name := range names {
-		if err := checkRemoval(name); err != nil {
-			return Flat{}, err
-		}
-		dest, err := Image{Layers: []string{f.base}}.resolveParent(path.Clean(name))
+		dest, err := Root{f.base}.Removable(name, f.files)
 		if err != nil {
 			return Flat{}, err
 		}
-		if !f.Has(dest) {
-			return Flat{}, fmt.Errorf("cannot remove %s: the image has no such path", name)
-		}
-		f.files.Delete(dest)
-		f.removed = append(f.removed, dest)
+		rest.files.Delete(dest)
+		rest.removed = append(rest.removed, dest)
 	}
-	return f, nil
+	return rest, nil
 }
 
 func (f Flat) isRemoved(name string) bool {
@@ -66,11 +58,9 @@ func (f Flat) Digest(ctx context.Context, c *cache.Cache) (string, error) {
 
 // Has reports whether there is something at a path.
 func (f Flat) Has(name string) bool {
-	base := Image{Layers: []string{f.base}}
+	base := Root{f.base}
 	name, err := base.resolveParent(name)
-	_, _, inBase := base.lookup(name)
-	_, added := f.files[name]
-	return err == nil && (inBase || added) && !f.isRemoved(name)
+	return err == nil && base.has(name, f.files) && !f.isRemoved(name)
 }
 
 // WriteTar writes the whole root. It keeps owners and file capabilities, and no times.

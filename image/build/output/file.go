@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 )
@@ -59,4 +60,13 @@ func (f *File) Discard() {
 // IsFull reports whether err, or the outside program that it quotes, ran out of space.
 func IsFull(err error) bool {
 	return errors.Is(err, syscall.EDQUOT) || strings.Contains(strings.ToLower(err.Error()), syscall.ENOSPC.Error())
+}
+
+// IsAmong reports whether an output would replace one of the named files.
+func IsAmong(out string, files []string) bool {
+	existing, _ := os.Stat(out) // nil is the same as no file
+	return slices.ContainsFunc(files, func(file string) bool {
+		info, _ := os.Stat(file)
+		return os.SameFile(info, existing)
+	})
 }

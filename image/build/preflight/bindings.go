@@ -14,10 +14,10 @@ type account struct{ namespace, name string }
 
 // checkBindings finds manifests that are meant for "kubectl apply -n NAME" and land elsewhere.
 // The API server takes them, and their pods then run without their permissions.
-func (j *judge) checkBindings() (refusals []refusal) {
+func (ch *checker) checkBindings() (refusals []refusal) {
 	// landed has, for each folder, the namespace of each of its accounts.
 	defined, landed := map[account]bool{}, map[string]map[string]string{}
-	for _, addon := range j.board.Addons {
+	for _, addon := range ch.board.Addons {
 		if landed[addon.Dir] == nil {
 			landed[addon.Dir] = map[string]string{}
 		}
@@ -29,7 +29,7 @@ func (j *judge) checkBindings() (refusals []refusal) {
 		}
 	}
 	folders := map[string][]document{}
-	for a, addon := range j.board.Addons {
+	for a, addon := range ch.board.Addons {
 		for o, object := range addon.Objects {
 			for i, subject := range object.Objects("subjects") {
 				bound, isAccount := boundAccount(object, subject)
@@ -38,7 +38,7 @@ func (j *judge) checkBindings() (refusals []refusal) {
 					continue
 				}
 				if folders[addon.Dir] == nil {
-					folders[addon.Dir] = readDocuments(j.board.Root, addon.Dir)
+					folders[addon.Dir] = readDocuments(ch.board.Root, addon.Dir)
 				}
 				if !slices.ContainsFunc(folders[addon.Dir], bound.writtenWithoutNamespace) {
 					continue

@@ -83,7 +83,7 @@ func refusalOf(ctx context.Context, send func(context.Context) error) (*metav1.S
 		return &metav1.Status{Message: err.Error()}, nil
 	case status.Code == 0, status.Code == http.StatusTooManyRequests, status.Code > http.StatusInternalServerError,
 		status.Code == http.StatusInternalServerError && overloaded.MatchString(status.Message):
-		return nil, fmt.Errorf("the API server gave no verdict: %w", err)
+		return nil, fmt.Errorf("the API server gave no answer: %w", err)
 	}
 	return &status, nil
 }
@@ -107,7 +107,7 @@ func (r recorder) RoundTrip(request *http.Request) (*http.Response, error) {
 	if err := errors.Join(err, response.Body.Close()); err != nil {
 		return nil, err
 	}
-	_ = json.Unmarshal(body, status) // any other body is no verdict
+	_ = json.Unmarshal(body, status) // any other body is no answer
 	response.Body = io.NopCloser(bytes.NewReader(body))
 	return response, nil
 }

@@ -16,7 +16,7 @@ import (
 
 const (
 	maxMessage = 400
-	// maxSearched bounds the objects in which a fault is looked for by trial.
+	// maxSearched bounds the objects in which a fault is looked for by leaving fields out.
 	maxSearched = 64 << 10
 )
 
@@ -51,7 +51,7 @@ func (c *cluster) faultsOf(ctx context.Context, object sdk.Object) ([]fault, err
 // search finds the field that a refusal does not name, as that of a malformed
 // quantity does not: the deepest one without which the refusal is another.
 func (c *cluster) search(ctx context.Context, object sdk.Object, at []string, refusal string) ([]string, error) {
-	for _, step := range stepsFrom(valueAt(object, at)) {
+	for _, step := range childKeys(valueAt(object, at)) {
 		path := append(slices.Clip(at), step)
 		if slices.Contains([]string{"apiVersion", "kind", "metadata"}, path[0]) {
 			continue

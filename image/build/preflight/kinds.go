@@ -10,6 +10,7 @@ import (
 
 	"keelson.dev/keelson/host/services/kube/api"
 	"keelson.dev/keelson/sdk"
+	"keelson.dev/keelson/sdk/private/retry"
 	"keelson.dev/keelson/sdk/private/settings"
 )
 
@@ -28,8 +29,8 @@ func kindsDefinedBy(definition sdk.Object) (kinds []kind) {
 	return kinds
 }
 
-// settleKinds has the server serve the custom kinds that are used, and sets aside the objects of any other.
-func (c *cluster) settleKinds(ctx context.Context) error {
+// prepareKinds has the server serve the custom kinds that are used, and skips the objects of any other.
+func (c *cluster) prepareKinds(ctx context.Context) error {
 	resources, err := c.conn.DiscoverAll(ctx)
 	if err != nil {
 		return err
@@ -47,12 +48,12 @@ func (c *cluster) settleKinds(ctx context.Context) error {
 	skipped := map[string]bool{}
 	for _, e := range c.entries {
 		_, err := c.conn.Resolve(ctx, e.ref.APIVersion, e.ref.Kind)
-		e.unjudged = errors.Is(err, api.ErrUnknownKind) || errors.Is(err, sdk.ErrPermanent)
-		if !e.unjudged && err != nil {
+		e.unchecked = errors.Is(err, api.ErrUnknownKind) || errors.Is(err, sdk.ErrPermanent)
+		if !e.unchecked && err != nil {
 			return err
 		}
 		switch {
-		case !e.unjudged, slices.Contains(defined, kindOf(e.ref)): // its CRD has been refused
+		case !e.unchecked, slices.Contains(defined, kindOf(e.ref)): // its CRD has been refused
 		case mayComeLater(e.ref, builtIn, defined) && c.operators.makeKind(e.ref):
 			skipped[fmt.Sprintf("%s (%s)", e.ref.Kind, e.ref.APIVersion)] = true
 		default:
@@ -92,7 +93,7 @@ func (c *cluster) serveDefinitions(ctx context.Context) error {
 }
 
 func (c *cluster) awaitDefinition(ctx context.Context, e *entry) error {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, programTimeout)
 	defer cancel()
 	for {
 		live, err := c.conn.Get(ctx, e.ref)
@@ -109,7 +110,7 @@ func (c *cluster) awaitDefinition(ctx context.Context, e *entry) error {
 		}) {
 			return nil
 		}
-		if !api.Sleep(ctx, poll) {
+		if retry.Sleep(ctx, poll) != nil {
 			return fmt.Errorf("gave up waiting for %s to be established: %w", e.ref, ctx.Err())
 		}
 	}

@@ -34,7 +34,7 @@ func kubeletArgs(box *sandbox, settings []setting) ([]string, error) {
 	})
 	file, err := box.writeJSON("kubelet.json", config)
 	return append(argsOf(settings), "--config="+file,
-		"--root-dir="+box.dir, "--cert-dir="+box.dir, "--lock-file="+deadEnd), err
+		"--root-dir="+box.dir, "--cert-dir="+box.dir, "--lock-file="+impossibleFile), err
 }
 
 // lateKubeletProblems covers the values that the kubelet reads only once it has

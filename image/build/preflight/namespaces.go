@@ -6,9 +6,9 @@ import (
 	"keelson.dev/keelson/sdk"
 )
 
-// settleNamespaces makes every namespace that is used, so that what is in a
-// missing one is judged too. That one is missing is said once.
-func (c *cluster) settleNamespaces(ctx context.Context) error {
+// prepareNamespaces makes every namespace that is used, so that what is in a
+// missing one is checked too. That one is missing is said once.
+func (c *cluster) prepareNamespaces(ctx context.Context) error {
 	settled := map[string]bool{"": true}
 	for _, name := range []string{"default", "kube-system", "kube-public", "kube-node-lease"} {
 		settled[name] = true
@@ -19,7 +19,7 @@ func (c *cluster) settleNamespaces(ctx context.Context) error {
 			return err
 		}
 	}
-	for _, e := range c.where(func(e *entry) bool { return !e.unjudged }) {
+	for _, e := range c.where(func(e *entry) bool { return !e.unchecked }) {
 		resource, err := c.conn.Resolve(ctx, e.ref.APIVersion, e.ref.Kind)
 		if err != nil {
 			return err
@@ -32,7 +32,7 @@ func (c *cluster) settleNamespaces(ctx context.Context) error {
 		namespace := sdk.Object{"apiVersion": "v1", "kind": "Namespace", "metadata": sdk.Object{"name": name}}
 		missing := "no add-on has the Namespace " + name
 		status, err := c.store(ctx, namespace)
-		switch e.unjudged = status != nil; {
+		switch e.unchecked = status != nil; {
 		case err != nil:
 			return err
 		case settled[name]:

@@ -25,7 +25,7 @@ type refusal struct {
 	fault
 }
 
-// entry is an object on trial.
+// entry is an object that is being checked.
 type entry struct {
 	addon, index int
 	// object has samples in place of placeholders.
@@ -33,8 +33,8 @@ type entry struct {
 	samples samples
 	ref     sdk.Ref
 	faults  []fault
-	// unjudged means that the server does not have the object's kind.
-	unjudged bool
+	// unchecked means that the server does not have the object's kind.
+	unchecked bool
 }
 
 func (e *entry) is(group, kind string) bool {
@@ -45,27 +45,27 @@ func (e *entry) isNamespace() bool  { return e.is("", "Namespace") }
 func (e *entry) isDefinition() bool { return e.is("apiextensions.k8s.io", "CustomResourceDefinition") }
 
 // checkObjects also checks the API server's flags, as it is started with them.
-func (j *judge) checkObjects(ctx context.Context, known sdk.Problems) (verdict, error) {
-	if j.board.Config.Board.Cluster.Engine == "" {
-		return verdict{}, nil
+func (ch *checker) checkObjects(ctx context.Context, known sdk.Problems) (result, error) {
+	if ch.board.Config.Board.Cluster.Engine == "" {
+		return result{}, nil
 	}
-	flags, groups := unblamed(j.tables.serverFlags(), known), j.tables.engineGroups()
-	return j.decide(ctx, trial{
+	flags, groups := notRefused(ch.tables.serverFlags(), known), ch.tables.engineGroups()
+	return ch.answer(ctx, query{
 		doing: "checking the objects with " + apiServer, slow: true, programs: []string{etcd, apiServer},
-		input: []any{flags, groups, j.board.Addons},
-		run: func(ctx context.Context, box *sandbox, m memory) (v verdict, err error) {
+		input: []any{flags, groups, ch.board.Addons},
+		run: func(ctx context.Context, box *sandbox, m resultCache) (v result, err error) {
 			s, err := startEtcd(ctx, box)
 			if err != nil {
 				return v, err
 			}
 			defer s.stop()
-			if enforcesBaseline(j.board.Addons) {
+			if enforcesBaseline(ch.board.Addons) {
 				if err := s.enforceBaseline(); err != nil {
 					return v, err
 				}
 			}
-			v.Problems, err = blame(ctx, apiServer, flags, func(ctx context.Context, flags []setting) (string, error) {
-				return s.startAPI(ctx, j.tables.serverArgs(flags))
+			v.Problems, err = findRefused(ctx, apiServer, flags, func(ctx context.Context, flags []setting) (string, error) {
+				return s.startAPI(ctx, ch.tables.serverArgs(flags))
 			})
 			if err != nil || len(v.Problems) > 0 { // other flags would serve other kinds
 				return v, err
@@ -76,7 +76,7 @@ func (j *judge) checkObjects(ctx context.Context, known sdk.Problems) (verdict, 
 			}
 			defer c.conn.Close()
 			m.scope += fmt.Sprint(argsOf(flags))
-			return newCluster(c, m, j.board.Addons, groups).judge(ctx)
+			return newCluster(c, m, ch.board.Addons, groups).check(ctx)
 		},
 	})
 }
@@ -85,7 +85,7 @@ func (j *judge) checkObjects(ctx context.Context, known sdk.Problems) (verdict, 
 // depend on is stored, so no webhook and no aggregated API is ever called.
 type cluster struct {
 	client
-	memory    memory
+	results   resultCache
 	entries   []*entry
 	operators operators
 	notes     []string
@@ -93,8 +93,8 @@ type cluster struct {
 	baseline bool
 }
 
-func newCluster(c client, m memory, addons []Addon, engineGroups []string) *cluster {
-	cl := &cluster{client: c, memory: m, operators: findOperators(addons, engineGroups)}
+func newCluster(c client, m resultCache, addons []Addon, engineGroups []string) *cluster {
+	cl := &cluster{client: c, results: m, operators: findOperators(addons, engineGroups)}
 	cl.baseline = enforcesBaseline(addons)
 	for a, addon := range addons {
 		for i, object := range addon.Objects {
@@ -110,17 +110,17 @@ func (c *cluster) where(wanted func(*entry) bool) []*entry {
 	return slices.DeleteFunc(slices.Clone(c.entries), func(e *entry) bool { return !wanted(e) })
 }
 
-func (c *cluster) judge(ctx context.Context) (v verdict, err error) {
-	foundation := func(e *entry) bool { return e.isNamespace() || e.isDefinition() }
-	if err := c.tryAll(ctx, c.where(foundation)); err != nil {
+func (c *cluster) check(ctx context.Context) (v result, err error) {
+	isPrerequisite := func(e *entry) bool { return e.isNamespace() || e.isDefinition() }
+	if err := c.tryAll(ctx, c.where(isPrerequisite)); err != nil {
 		return v, err
 	}
-	for _, step := range []func(context.Context) error{c.settleKinds, c.settleNamespaces, c.settleLevels} {
+	for _, step := range []func(context.Context) error{c.prepareKinds, c.prepareNamespaces, c.prepareLevels} {
 		if err := step(ctx); err != nil {
 			return v, err
 		}
 	}
-	if err := c.tryAll(ctx, c.where(func(e *entry) bool { return !foundation(e) && !e.unjudged })); err != nil {
+	if err := c.tryAll(ctx, c.where(func(e *entry) bool { return !isPrerequisite(e) && !e.unchecked })); err != nil {
 		return v, err
 	}
 	if err := c.storeTheRest(ctx); err != nil {
@@ -142,7 +142,7 @@ func (c *cluster) tryAll(ctx context.Context, entries []*entry) error {
 		group.Go(func() (err error) {
 			ask := func() ([]fault, error) { return c.try(ctx, e) }
 			if e.isDefinition() && len(e.samples) == 0 { // these take most of the time, and depend on no other object
-				e.faults, err = remember(ctx, c.memory, "", e.object, ask)
+				e.faults, err = askOnce(ctx, c.results, "", e.object, ask)
 				return err
 			}
 			faults, err := ask()
@@ -155,7 +155,7 @@ func (c *cluster) tryAll(ctx context.Context, entries []*entry) error {
 
 func (c *cluster) try(ctx context.Context, e *entry) ([]fault, error) {
 	if _, err := c.conn.Resolve(ctx, e.ref.APIVersion, e.ref.Kind); errors.Is(err, api.ErrUnknownKind) {
-		return nil, nil // settleKinds says why
+		return nil, nil // prepareKinds says why
 	}
 	c.dropKnownPriority(e.object)
 	faults, err := c.faultsOf(ctx, e.object)
@@ -172,7 +172,7 @@ func (c *cluster) try(ctx context.Context, e *entry) ([]fault, error) {
 // or taken, and an object that is too large for etcd.
 func (c *cluster) storeTheRest(ctx context.Context) error {
 	seen := map[sdk.Ref]bool{}
-	for _, e := range c.where(func(e *entry) bool { return len(e.faults) == 0 && !e.unjudged }) {
+	for _, e := range c.where(func(e *entry) bool { return len(e.faults) == 0 && !e.unchecked }) {
 		object := e.object
 		if e.is("", "Service") {
 			object = withFixedPortsOnly(object)

@@ -20,8 +20,8 @@ func asMap(value any) map[string]any {
 	return fields
 }
 
-// stepsFrom returns a map's sorted keys, or a list's indexes.
-func stepsFrom(value any) []string {
+// childKeys returns a map's sorted keys, or a list's indexes.
+func childKeys(value any) []string {
 	steps := slices.Sorted(maps.Keys(asMap(value)))
 	items, _ := value.([]any)
 	for i := range items {
@@ -66,7 +66,7 @@ func eachText(path []string, value any, visit func(path []string, text string)) 
 	if text, ok := value.(string); ok {
 		visit(slices.Clone(path), text)
 	}
-	for _, step := range stepsFrom(value) {
+	for _, step := range childKeys(value) {
 		eachText(append(path, step), valueAt(value, []string{step}), visit)
 	}
 }
@@ -86,7 +86,7 @@ func resolve(value any, field string) (path []string, rest string) {
 func nextStep(value any, field string) (step, rest string, found bool) {
 	selector, afterSelector, _ := strings.Cut(strings.TrimPrefix(field, "["), "]")
 	_, isList := value.([]any)
-	steps := stepsFrom(value)
+	steps := childKeys(value)
 	if !isList {
 		slices.Reverse(steps) // a key comes before those that it starts with
 	}

@@ -12,7 +12,7 @@ import (
 	"keelson.dev/keelson/sdk/manifest"
 )
 
-// dropKnownPriority spares storing a PriorityClass, which the server would learn of at an unknown time.
+// dropKnownPriority avoids storing a PriorityClass, which the server would learn of at an unknown time.
 func (c *cluster) dropKnownPriority(object sdk.Object) {
 	spec := manifest.PodSpec(object)
 	if slices.ContainsFunc(c.entries, func(e *entry) bool {

@@ -24,8 +24,8 @@ func (s *server) enforceBaseline() error {
 	return err
 }
 
-// settleLevels gives each namespace the Pod Security level that it gets on a device.
-func (c *cluster) settleLevels(ctx context.Context) error {
+// prepareLevels gives each namespace the Pod Security level that it gets on a device.
+func (c *cluster) prepareLevels(ctx context.Context) error {
 	byAddon := map[int]podsecurity.Addon{}
 	var names []string
 	for _, e := range c.entries {

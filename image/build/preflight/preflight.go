@@ -1,5 +1,5 @@
-// Package preflight has the programs of a device judge a board on the
-// workstation: the API server its objects, and each program its own settings.
+// Package preflight validates a board on the workstation, with the programs that its devices will run:
+// the API server checks the objects, and each program checks its own settings.
 package preflight
 
 import (
@@ -11,7 +11,7 @@ import (
 	"keelson.dev/keelson/sdk"
 )
 
-// Board is what is judged.
+// Board is what is checked.
 type Board struct {
 	Config *config.Config
 	Addons []Addon
@@ -19,8 +19,8 @@ type Board struct {
 	Root string
 	// Program returns the file of a program, in the board's version and for this machine.
 	Program func(ctx context.Context, name string) (string, error)
-	// Steps are the older versions of Kubernetes that a device runs on its way to the board's, oldest first.
-	Steps []Step
+	// Older are the older versions of Kubernetes that a device runs on its way to the board's, oldest first.
+	Older []OlderVersion
 }
 
 // Addon is a component.
@@ -29,7 +29,7 @@ type Addon struct {
 	Objects  []sdk.Object
 	// Types has the declared type of each value that a site sets, by its name.
 	Types map[string]string
-	// Contributions may hold settings for the kubelet and for containerd.
+	// Contributions may contain settings for the kubelet and for containerd.
 	Contributions []sdk.Contribution `json:"-"`
 	// Dir is the device's folder of the user's own manifests, if the objects come from one.
 	Dir string `json:"-"`
@@ -40,39 +40,39 @@ type Addon struct {
 }
 
 // Check returns an error with a line for each refusal, and notes what could
-// not be judged. Input that has been judged before starts no program.
+// not be checked. Input that has been checked before starts no program.
 func Check(ctx context.Context, c *cache.Cache, board Board) error {
-	j := &judge{cache: c, board: board}
+	ch := &checker{cache: c, board: board}
 	var err error
-	if j.tables, err = readTables(board.Config); err != nil {
+	if ch.tables, err = readTables(board.Config); err != nil {
 		return err
 	}
-	j.tables.addContributions(board.Addons)
-	ofPods, err := j.checkStaticPods(ctx)
+	ch.tables.addContributions(board.Addons)
+	ofPods, err := ch.checkStaticPods(ctx)
 	if err != nil {
 		return err
 	}
-	problems, err := j.checkSettings(ctx, j.checks(), lateKubeletProblems(j.tables.kubeletSettings()))
+	problems, err := ch.checkSettings(ctx, ch.checks(), lateKubeletProblems(ch.tables.kubeletSettings()))
 	if err != nil {
 		return err
 	}
 	problems = append(problems, ofPods...)
-	found, err := j.checkObjects(ctx, problems)
+	found, err := ch.checkObjects(ctx, problems)
 	if err != nil {
 		return err
 	}
-	if problems, err = j.checkSteps(ctx, append(problems, found.Problems...)); err != nil {
+	if problems, err = ch.checkOlderVersions(ctx, append(problems, found.Problems...)); err != nil {
 		return err
 	}
 	for _, note := range found.Notes {
 		c.Note(note)
 	}
-	refusals := append(found.Refusals, j.checkBindings()...)
-	return errors.Join(board.Config.Locate(nil, problems), j.report(refusals))
+	refusals := append(found.Refusals, ch.checkBindings()...)
+	return errors.Join(board.Config.Locate(nil, problems), ch.report(refusals))
 }
 
-// judge is one run of [Check].
-type judge struct {
+// checker is one run of [Check].
+type checker struct {
 	cache  *cache.Cache
 	board  Board
 	tables tables

@@ -40,7 +40,7 @@ func TestOrdinaryObjectsAndSettingsAreAccepted(t *testing.T) {
 	}
 }
 
-func TestPodsAreJudgedAtTheDevicesLevels(t *testing.T) {
+func TestPodsAreCheckedAtTheDevicesLevels(t *testing.T) {
 	r := newRig(t, "levels")
 	r.wantAsCommented(t, r.check(t))
 }

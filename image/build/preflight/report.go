@@ -22,23 +22,23 @@ import (
 const maxReported = 50
 
 // report words refusals as "file:line: object: field: message".
-func (j *judge) report(refusals []refusal) error {
+func (ch *checker) report(refusals []refusal) error {
 	var lines []string
 	folders := map[string][]document{}
 	for _, r := range refusals {
-		addon := j.board.Addons[r.Addon]
+		addon := ch.board.Addons[r.Addon]
 		if _, read := folders[addon.Dir]; !read && addon.Dir != "" {
-			folders[addon.Dir] = readDocuments(j.board.Root, addon.Dir)
+			folders[addon.Dir] = readDocuments(ch.board.Root, addon.Dir)
 		}
 		object := addon.Objects[r.Object].Clone()
 		line := fmt.Sprintf("%s: %s%s", object.Ref(), spell(object, r.Path), r.Message)
 		if place := findPlace(folders[addon.Dir], object, r.Path); place != "" {
 			line = place + ": " + line
 		} else {
-			line = j.board.Config.Locate(addon.Key, sdk.Problems{{Message: line}}).Error()
+			line = ch.board.Config.Locate(addon.Key, sdk.Problems{{Message: line}}).Error()
 		}
 		if addon.Draft {
-			j.cache.Note("unless its plugin completes this on the device, it will be refused: " + line)
+			ch.cache.Note("unless its plugin completes this on the device, it will be refused: " + line)
 		} else if !slices.Contains(lines, line) {
 			lines = append(lines, line)
 		}

@@ -15,8 +15,8 @@ import (
 
 const (
 	nobody = 65534
-	// patience allows for a machine that is busy compiling.
-	patience = 3 * time.Minute
+	// programTimeout allows for a machine that is busy compiling.
+	programTimeout = 3 * time.Minute
 )
 
 // sandbox runs programs in a private folder, with no environment, and never as root.
@@ -127,7 +127,7 @@ func (p *process) stop() {
 
 // run returns what a program printed, and whether it exited with 0.
 func (s *sandbox) run(ctx context.Context, name string, args ...string) (output string, ok bool, err error) {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, programTimeout)
 	defer cancel()
 	p, err := s.start(ctx, name, args...)
 	if err != nil {

@@ -101,7 +101,7 @@ func (s *server) await(ctx context.Context) (complaint string, err error) {
 		return "", err
 	}
 	defer conn.Close()
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, programTimeout)
 	defer cancel()
 	for {
 		_, err := conn.Do(ctx, sdk.Request{Path: "/readyz"})
@@ -118,7 +118,7 @@ func (s *server) await(ctx context.Context) (complaint string, err error) {
 			if s.api.wasKilled() {
 				return "", fmt.Errorf("%s ended: %w", apiServer, s.api.err)
 			}
-			return lastWords(s.api.output.String()), nil
+			return exitReason(s.api.output.String()), nil
 		case <-ctx.Done():
 			return "", fmt.Errorf("gave up waiting for %s to get ready: %w", apiServer, err)
 		case <-time.After(poll):

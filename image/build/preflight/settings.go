@@ -19,8 +19,8 @@ const (
 	kubelet           = "kubelet"
 	kubeProxy         = "kube-proxy"
 	containerd        = "containerd"
-	// deadEnd is a file that cannot be. A program that fails on it has taken its settings, and done nothing yet.
-	deadEnd = "/dev/null/keelson-preflight"
+	// impossibleFile is a file that cannot be. A program that fails on it has taken its settings, and done nothing yet.
+	impossibleFile = "/dev/null/keelson-preflight"
 )
 
 // check is one way of showing settings to a program.
@@ -31,27 +31,27 @@ type check struct {
 	args func(box *sandbox, settings []setting) ([]string, error)
 }
 
-func (j *judge) checks() []check {
+func (ch *checker) checks() []check {
 	var checks []check
 	for _, program := range []string{etcd, apiServer, controllerManager, scheduler, kubelet, kubeProxy} {
-		checks = append(checks, check{program, "flags", j.tables.flags(program), onlyParse})
+		checks = append(checks, check{program, "flags", ch.tables.flags(program), onlyParse})
 	}
 	return append(checks,
-		check{controllerManager, "settings", inside(j.tables.flags(controllerManager)), untilKubeconfig},
-		check{scheduler, "settings", inside(j.tables.flags(scheduler)), untilKubeconfig},
-		check{kubelet, "settings", j.tables.kubeletSettings(), kubeletArgs},
-		check{kubeProxy, "settings", j.tables.fields("kube_proxy"), kubeProxyArgs},
-		check{containerd, "settings", j.tables.containerdSettings(), containerdArgs},
+		check{controllerManager, "settings", inside(ch.tables.flags(controllerManager)), untilKubeconfig},
+		check{scheduler, "settings", inside(ch.tables.flags(scheduler)), untilKubeconfig},
+		check{kubelet, "settings", ch.tables.kubeletSettings(), kubeletArgs},
+		check{kubeProxy, "settings", ch.tables.fields("kube_proxy"), kubeProxyArgs},
+		check{containerd, "settings", ch.tables.containerdSettings(), containerdArgs},
 	)
 }
 
 // checkSettings adds to the problems found so far. It asks a program only if the board has settings for it.
-func (j *judge) checkSettings(ctx context.Context, checks []check, problems sdk.Problems) (sdk.Problems, error) {
+func (ch *checker) checkSettings(ctx context.Context, checks []check, problems sdk.Problems) (sdk.Problems, error) {
 	for _, c := range checks {
-		if c.settings = unblamed(c.settings, problems); len(c.settings) == 0 {
+		if c.settings = notRefused(c.settings, problems); len(c.settings) == 0 {
 			continue
 		}
-		found, err := j.decide(ctx, trial{
+		found, err := ch.answer(ctx, query{
 			doing: fmt.Sprintf("checking the %s of %s", c.what, c.program), programs: []string{c.program},
 			input: []any{c.what, c.settings}, run: c.run,
 		})
@@ -63,8 +63,8 @@ func (j *judge) checkSettings(ctx context.Context, checks []check, problems sdk.
 	return problems, nil
 }
 
-// unblamed leaves out the settings that have been refused already.
-func unblamed(settings []setting, problems sdk.Problems) []setting {
+// notRefused leaves out the settings that have been refused already.
+func notRefused(settings []setting, problems sdk.Problems) []setting {
 	return slices.DeleteFunc(slices.Clone(settings), func(s setting) bool {
 		return slices.ContainsFunc(problems, func(p sdk.Problem) bool { return slices.Equal(p.Path, s.Key) })
 	})
@@ -74,8 +74,8 @@ func unblamed(settings []setting, problems sdk.Problems) []setting {
 var ignored = regexp.MustCompile(`unknown field \\?"([^"\\]+)|` +
 	`Ignoring unknown key in TOML.* key="?([^"=]+?)(?:"| \w+=|\n)`)
 
-func (c check) run(ctx context.Context, box *sandbox, _ memory) (v verdict, err error) {
-	v.Problems, err = blame(ctx, c.program, c.settings, func(ctx context.Context, settings []setting) (string, error) {
+func (c check) run(ctx context.Context, box *sandbox, _ resultCache) (v result, err error) {
+	v.Problems, err = findRefused(ctx, c.program, c.settings, func(ctx context.Context, settings []setting) (string, error) {
 		args, err := c.args(box, settings)
 		if err != nil {
 			return "", err
@@ -84,7 +84,7 @@ func (c check) run(ctx context.Context, box *sandbox, _ memory) (v verdict, err 
 		if match := ignored.FindStringSubmatch(output); match != nil {
 			return fmt.Sprintf("it has no setting %s", strings.ReplaceAll(match[1]+match[2], " ", ".")), err
 		}
-		if complaint := lastWords(output); !ok && !strings.Contains(complaint, deadEnd) {
+		if complaint := exitReason(output); !ok && !strings.Contains(complaint, impossibleFile) {
 			return complaint, err
 		}
 		return "", err
@@ -98,7 +98,7 @@ func onlyParse(_ *sandbox, flags []setting) ([]string, error) {
 }
 
 func untilKubeconfig(_ *sandbox, flags []setting) ([]string, error) {
-	return append(argsOf(flags), "--secure-port=0", "--kubeconfig="+deadEnd), nil
+	return append(argsOf(flags), "--secure-port=0", "--kubeconfig="+impossibleFile), nil
 }
 
 func kubeProxyArgs(box *sandbox, settings []setting) ([]string, error) {

@@ -14,6 +14,7 @@ import (
 
 	"sigs.k8s.io/yaml"
 
+	"keelson.dev/keelson/image/build/programs"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/manifest"
 )
@@ -23,27 +24,25 @@ const (
 	kubeletPatch = "kubeletconfiguration"
 )
 
-func staticPodNames() []string { return []string{etcd, apiServer, controllerManager, scheduler} }
-
 // checkStaticPods has kubeadm make the control plane's pods with the board's
-// patches. What those add is then judged with the board's other settings and objects.
-func (j *judge) checkStaticPods(ctx context.Context) (sdk.Problems, error) {
-	t := &j.tables
+// patches. What those add is then checked with the board's other settings and objects.
+func (ch *checker) checkStaticPods(ctx context.Context) (sdk.Problems, error) {
+	t := &ch.tables
 	var patches []setting
 	for i, patch := range t.engine.Objects("patches") {
 		key := t.key("patches", strconv.Itoa(i))
 		patches = append(patches, setting{Key: key, Field: []string{patch.String("target")}, Value: patch})
 	}
 	needsMount := func(name string) bool { return slices.ContainsFunc(t.flags(name), namesAFile) }
-	if t.cluster.Engine != kubeadm || (len(patches) == 0 && !slices.ContainsFunc(staticPodNames(), needsMount)) {
+	if t.cluster.Engine != kubeadm || (len(patches) == 0 && !slices.ContainsFunc(programs.StaticPods(), needsMount)) {
 		return nil, nil
 	}
 	given := fields(nil, t.engine.Object(kubelet))
-	found, err := j.decide(ctx, trial{
+	found, err := ch.answer(ctx, query{
 		doing: "making the static pods with kubeadm", programs: []string{kubeadm}, input: []any{patches, given},
-		run: func(ctx context.Context, box *sandbox, _ memory) (v verdict, err error) {
-			v.Problems, err = blame(ctx, kubeadm, patches, func(ctx context.Context, some []setting) (string, error) {
-				return render(ctx, box, some, kubeletConfig(given))
+		run: func(ctx context.Context, box *sandbox, _ resultCache) (v result, err error) {
+			v.Problems, err = findRefused(ctx, kubeadm, patches, func(ctx context.Context, some []setting) (string, error) {
+				return renderPods(ctx, box, some, kubeletConfig(given))
 			})
 			if err == nil {
 				v.Rendered, err = readRendered(box)
@@ -54,18 +53,18 @@ func (j *judge) checkStaticPods(ctx context.Context) (sdk.Problems, error) {
 	if err != nil {
 		return nil, err
 	}
-	t.notePatched(unblamed(patches, found.Problems), found.Rendered)
-	for _, name := range staticPodNames() {
+	t.notePatched(notRefused(patches, found.Problems), found.Rendered)
+	for _, name := range programs.StaticPods() {
 		pod := found.Rendered[name]
 		found.Problems = append(found.Problems, unmounted(name, pod, t.flags(name))...)
 		if i := slices.IndexFunc(patches, func(p setting) bool { return p.name() == name }); i >= 0 {
-			j.board.Addons = append(slices.Clip(j.board.Addons), Addon{Objects: []sdk.Object{pod}, Key: patches[i].Key})
+			ch.board.Addons = append(slices.Clip(ch.board.Addons), Addon{Objects: []sdk.Object{pod}, Key: patches[i].Key})
 		}
 	}
 	return found.Problems, nil
 }
 
-func render(ctx context.Context, box *sandbox, patches []setting, config sdk.Object) (complaint string, err error) {
+func renderPods(ctx context.Context, box *sandbox, patches []setting, config sdk.Object) (complaint string, err error) {
 	const dir = "patches"
 	err = box.emptyFolder(dir)
 	for _, p := range patches {
@@ -80,7 +79,7 @@ func render(ctx context.Context, box *sandbox, patches []setting, config sdk.Obj
 	file, configErr := box.writeJSON("kubeadm.conf", sdk.Object{
 		"apiVersion": api, "kind": "InitConfiguration", "patches": sdk.Object{"directory": box.path(dir)},
 		"localAPIEndpoint": sdk.Object{"advertiseAddress": "192.0.2.1"},
-		"nodeRegistration": sdk.Object{"name": "node", "criSocket": "unix://" + deadEnd},
+		"nodeRegistration": sdk.Object{"name": "node", "criSocket": "unix://" + impossibleFile},
 	}, sdk.Object{
 		"apiVersion": api, "kind": "ClusterConfiguration", "kubernetesVersion": strings.TrimSpace(version),
 	}, config)
@@ -90,7 +89,7 @@ func render(ctx context.Context, box *sandbox, patches []setting, config sdk.Obj
 	for _, phase := range [][]string{{"kubelet-start"}, {"etcd", "local"}, {"control-plane", "all"}} {
 		args := slices.Concat([]string{"init", "phase"}, phase, []string{"--dry-run", "--config=" + file})
 		if output, ok, err := box.run(ctx, kubeadm, args...); !ok {
-			return lastWords(output), err
+			return exitReason(output), err
 		}
 	}
 	return "", nil
@@ -99,7 +98,7 @@ func render(ctx context.Context, box *sandbox, patches []setting, config sdk.Obj
 // readRendered returns the pods and the kubelet's config, by the names that patches have for them.
 func readRendered(box *sandbox) (map[string]sdk.Object, error) {
 	rendered := map[string]sdk.Object{}
-	for _, name := range append(staticPodNames(), kubeletPatch) {
+	for _, name := range append(programs.StaticPods(), kubeletPatch) {
 		var object sdk.Object
 		text, err := os.ReadFile(box.path(strings.Replace(name, kubeletPatch, "config", 1) + ".yaml"))
 		if err == nil {
@@ -151,8 +150,8 @@ func unmounted(name string, pod sdk.Object, flags []setting) (problems sdk.Probl
 	}
 	for _, flag := range flags {
 		file := fmt.Sprint(flag.Value)
-		holds := func(mount string) bool { return strings.HasPrefix(filepath.Clean(file)+"/", mount) }
-		if namesAFile(flag) && !slices.ContainsFunc(mounts, holds) {
+		covers := func(mount string) bool { return strings.HasPrefix(filepath.Clean(file)+"/", mount) }
+		if namesAFile(flag) && !slices.ContainsFunc(mounts, covers) {
 			problems = append(problems, sdk.Problem{Path: flag.Key, Message: fmt.Sprintf(
 				"%s would not start: nothing mounts %s in its pod; add a volume with plugins.kubeadm.patches", name, file)})
 		}

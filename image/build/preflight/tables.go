@@ -15,11 +15,11 @@ import (
 	"keelson.dev/keelson/sdk"
 )
 
-// tables holds the board's settings that the engine and the node plugin pass on to other programs.
+// tables contains the board's settings that the engine and the node plugin pass on to other programs.
 type tables struct {
 	cluster      sdk.ClusterConfig
 	engine, node sdk.Object
-	// patched holds what kubeadm's patches set, by program.
+	// patched contains what kubeadm's patches set, by program.
 	patched map[string][]setting
 
 	contributedToKubelet, contributedToContainerd []setting
@@ -87,7 +87,7 @@ func parseFlag(key []string, arg string) setting {
 func (t *tables) addContributions(addons []Addon) {
 	for _, addon := range addons {
 		for _, contribution := range addon.Contributions {
-			settings, _ := decode(contribution.Settings) // the host has set aside the author of a malformed one
+			settings, _ := decode(contribution.Settings) // the host has excluded the author of a malformed one
 			into, table := &t.contributedToKubelet, "kubelet"
 			if contribution.To == sdk.Runtime {
 				into, table = &t.contributedToContainerd, "config"

@@ -13,14 +13,10 @@ import (
 	"keelson.dev/keelson/sdk/cni"
 )
 
-var (
-	//go:embed coredns/main.go
-	corednsSource string
-	//go:embed pause/main.go
-	pauseSource string
-	//go:embed probe/main.go
-	probeSource string
-)
+// corednsSource is in the shared module, and so in the cache key of every program that is compiled there.
+//
+//go:embed coredns/main.go
+var corednsSource string
 
 // PolicyEnforcer is the program that enforces NetworkPolicy.
 const PolicyEnforcer = "kube-network-policies"
@@ -74,9 +70,12 @@ func goPrograms(minor int) map[string]goProgram {
 		"etcd":                    own.program(etcdModule),
 		"coredns":                 own.program("main.go"),
 		PolicyEnforcer:            newest.policyEnforcer(),
-		"pause":                   {goMod: bareModule, mainGo: pauseSource, pkg: "main.go"},
-		"probe":                   {goMod: bareModule, mainGo: probeSource, pkg: "main.go"},
 	}
+}
+
+// AddSource lets the Store get one more program, whose source is a main.go that imports only the standard library.
+func (s *Store) AddSource(name, mainGo string) {
+	s.compiled[name] = goProgram{goMod: bareModule, mainGo: mainGo, pkg: "main.go"}
 }
 
 func (s *Store) compile(ctx context.Context, name string, p goProgram) (string, error) {
@@ -116,11 +115,11 @@ func (p goProgram) build(ctx context.Context, arch, out string) error {
 	if err != nil {
 		return err
 	}
-	verb := []string{"build"}
+	subcommand := []string{"build"}
 	if p.test {
-		verb = []string{"test", "-c", "-vet=off"}
+		subcommand = []string{"test", "-c", "-vet=off"}
 	}
-	cmd := goCommand(ctx, module, append(verb, "-mod=mod", "-trimpath", "-buildvcs=false", "-ldflags=-s -w"+p.ldflags, buildTags, "-o", out, p.pkg)...)
+	cmd := goCommand(ctx, module, append(subcommand, "-mod=mod", "-trimpath", "-buildvcs=false", "-ldflags=-s -w"+p.ldflags, buildTags, "-o", out, p.pkg)...)
 	cmd.Env = append(cmd.Env, "CGO_ENABLED=0", "GOOS=linux", "GOARCH="+arch, "GOAMD64=v1", "GOARM64=v8.0")
 	return run.Quiet(cmd)
 }

@@ -8,12 +8,10 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"runtime"
 
 	"keelson.dev/keelson/image/internal/cache"
-	"keelson.dev/keelson/image/internal/run"
 )
 
 // Helm renders charts on the workstation. No node runs it, so Names leaves it out.
@@ -23,21 +21,7 @@ func (s *Store) helm(ctx context.Context) (string, error) {
 	if s.micromamba == "" {
 		return s.downloadHelm(ctx, helmReleases)
 	}
-	unlock, err := s.cache.Lock(ctx, "programs/conda", "")
-	if err != nil {
-		return "", err
-	}
-	defer unlock()
-	dir, err := s.cache.Get(ctx, cache.Entry{
-		Key:       "programs/conda-helm-" + helmVersion,
-		Doing:     fmt.Sprintf("installing helm %s from conda-forge", helmVersion),
-		Downloads: "helm " + helmVersion,
-		Fill: func(ctx context.Context, dir string) error {
-			return run.Quiet(exec.CommandContext(ctx, s.micromamba, "create", "--yes", "--quiet", "--prefix", filepath.Join(dir, "env"),
-				"--override-channels", "--channel", "conda-forge", "kubernetes-helm=="+helmVersion))
-		},
-	})
-	return filepath.Join(dir, "env", "bin", Helm), err
+	return s.fromConda(ctx, Helm, Helm, helmVersion, "kubernetes-helm")
 }
 
 func (s *Store) downloadHelm(ctx context.Context, base string) (string, error) {

@@ -20,6 +20,11 @@ func kubernetesNames() []string {
 	return []string{"kubeadm", "kubectl", "kubelet", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "kube-proxy"}
 }
 
+// StaticPods names the control plane's programs, each of which runs as a static pod.
+func StaticPods() []string {
+	return []string{"etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler"}
+}
+
 // kubernetesProgram gets the official release, or compiles the same version where that is out of reach.
 func (s *Store) kubernetesProgram(ctx context.Context, name string) (string, error) {
 	url := fmt.Sprintf("%s/v%s/bin/linux/%s/%s", s.releases.kubernetes, s.kubernetes, s.arch, name)

@@ -1,5 +1,5 @@
 // Package programs gets the outside programs that a node runs: Kubernetes,
-// runc, containerd, etcd, CoreDNS and kube-network-policies, and the lab's own pause and probe.
+// runc, containerd, etcd, CoreDNS and kube-network-policies.
 package programs
 
 import (
@@ -23,11 +23,26 @@ import (
 type Options struct {
 	// Kubernetes is a version such as 1.37.2. Empty means DefaultKubernetes.
 	Kubernetes string `json:"kubernetes,omitempty"`
-	// Dir holds the user's own Kubernetes binaries, and may hold any other program too.
+	// Dir contains the user's own Kubernetes binaries, and may contain any other program too.
 	// Empty means $KEELSON_PROGRAMS_DIR.
 	Dir string `json:"dir,omitempty"`
 	// Arch is amd64 or arm64. Empty means this machine's.
 	Arch string `json:"-"`
+}
+
+// Version returns the Kubernetes version that is asked for, without a "v".
+func (o Options) Version() string {
+	return strings.TrimPrefix(cmp.Or(o.Kubernetes, DefaultKubernetes), "v")
+}
+
+// Get returns the file of one program.
+func Get(ctx context.Context, c *cache.Cache, opts Options, name string) (string, error) {
+	store, err := NewStore(c, opts)
+	if err != nil {
+		return "", err
+	}
+	paths, err := store.Get(ctx, name)
+	return paths[name], err
 }
 
 // Store gets programs for one architecture.
@@ -39,16 +54,20 @@ type Store struct {
 	dir        string
 	micromamba string // empty if it is not installed
 	releases   releases
+	// compiled are the programs that are always built from source.
+	compiled map[string]goProgram
 }
 
 // NewStore returns a Store that keeps what it gets in c.
 func NewStore(c *cache.Cache, opts Options) (*Store, error) {
-	version := strings.TrimPrefix(cmp.Or(opts.Kubernetes, DefaultKubernetes), "v")
-	minor, err := minorOf(version)
-	if err != nil || strings.Count(version, ".") != 2 {
-		return nil, fmt.Errorf("%q is not a Kubernetes version; give one such as %s", opts.Kubernetes, DefaultKubernetes)
+	version, err := parseKubernetes(opts.Version())
+	if err != nil {
+		return nil, err
 	}
-	s := &Store{cache: c, kubernetes: version, minor: minor, arch: cmp.Or(opts.Arch, runtime.GOARCH), releases: releases{kubernetesReleases, runcReleases}}
+	s := &Store{
+		cache: c, kubernetes: version.String(), minor: version.Minor, arch: cmp.Or(opts.Arch, runtime.GOARCH),
+		releases: releases{kubernetesReleases, runcReleases}, compiled: goPrograms(version.Minor),
+	}
 	if s.arch == runtime.GOARCH {
 		s.micromamba, _ = exec.LookPath("micromamba")
 		opts.Dir = cmp.Or(opts.Dir, os.Getenv("KEELSON_PROGRAMS_DIR"))
@@ -60,9 +79,11 @@ func NewStore(c *cache.Cache, opts Options) (*Store, error) {
 	return s, err
 }
 
-// Names lists every program that a Store can get.
-func Names() []string {
-	names := slices.Concat(kubernetesNames(), []string{"runc"}, slices.Collect(maps.Keys(goPrograms(newestMinor))))
+// Names lists the programs that a new Store can get, sorted.
+func Names() []string { return namesWith(goPrograms(newestMinor)) }
+
+func namesWith(compiled map[string]goProgram) []string {
+	names := slices.AppendSeq(append(kubernetesNames(), "runc"), maps.Keys(compiled))
 	slices.Sort(names)
 	return names
 }
@@ -78,7 +99,7 @@ func (s *Store) Version(name string) string {
 		return s.kubernetes
 	case name == "runc":
 		return runcVersion
-	case strings.HasPrefix(goPrograms(s.minor)[name].pkg, containerdModule):
+	case strings.HasPrefix(s.compiled[name].pkg, containerdModule):
 		return strings.TrimPrefix(containerdVersion, "v")
 	}
 	return ""
@@ -93,8 +114,8 @@ type Paths map[string]string
 // Get returns the named programs. Downloads run beside the compiler.
 func (s *Store) Get(ctx context.Context, names ...string) (Paths, error) {
 	for _, name := range names {
-		if !slices.Contains(Names(), name) && name != Helm {
-			return nil, fmt.Errorf("no program is named %q; choose from %s", name, strings.Join(Names(), ", "))
+		if known := namesWith(s.compiled); !slices.Contains(known, name) && name != Helm {
+			return nil, fmt.Errorf("no program is named %q; choose from %s", name, strings.Join(known, ", "))
 		}
 	}
 	files := make([]string, len(names))
@@ -123,13 +144,13 @@ func (s *Store) get(ctx context.Context, name string) (string, error) {
 		if _, err := os.Stat(path); err == nil {
 			return path, nil
 		} else if slices.Contains(kubernetesNames(), name) {
-			return "", fmt.Errorf("the programs folder must hold all of %s: %w", strings.Join(kubernetesNames(), ", "), err)
+			return "", fmt.Errorf("the programs folder must contain all of %s: %w", strings.Join(kubernetesNames(), ", "), err)
 		}
 	}
 	if name == Helm {
 		return s.helm(ctx)
 	}
-	if program, ok := goPrograms(s.minor)[name]; ok {
+	if program, ok := s.compiled[name]; ok {
 		return s.compile(ctx, name, program)
 	}
 	switch {
@@ -141,7 +162,7 @@ func (s *Store) get(ctx context.Context, name string) (string, error) {
 	return s.kubernetesProgram(ctx, name)
 }
 
-// Folder returns one folder that holds a link to each of the named programs.
+// Folder returns one folder with a link to each of the named programs.
 func (s *Store) Folder(ctx context.Context, names ...string) (string, error) {
 	paths, err := s.Get(ctx, names...)
 	if err != nil {

@@ -2,8 +2,8 @@ package programs
 
 import (
 	"fmt"
-	"regexp"
-	"strconv"
+
+	"keelson.dev/keelson/sdk/addon"
 )
 
 // Every outside program is pinned here.
@@ -41,16 +41,16 @@ func pinsOf(minor int) pins {
 
 // Steps returns the pinned release of each minor of Kubernetes after from and before to, oldest first.
 func Steps(from, to string) ([]string, error) {
-	first, err := minorOf(from)
+	first, err := parseKubernetes(from)
 	if err != nil {
 		return nil, err
 	}
-	last, err := minorOf(to)
+	last, err := parseKubernetes(to)
 	if err != nil {
 		return nil, err
 	}
 	var steps []string
-	for minor := first + 1; minor < last; minor++ {
+	for minor := first.Minor + 1; minor < last.Minor; minor++ {
 		if minor < oldestMinor || minor > newestMinor {
 			return nil, fmt.Errorf("the way from Kubernetes %s to %s leads through 1.%d, and this keelson-image knows only 1.%d to 1.%d; "+
 				"upgrade in two releases", from, to, minor, oldestMinor, newestMinor)
@@ -60,11 +60,9 @@ func Steps(from, to string) ([]string, error) {
 	return steps, nil
 }
 
-// minorOf reads the 37 of 1.37, 1.37.2 or v1.37.2.
-func minorOf(version string) (int, error) {
-	match := regexp.MustCompile(`^v?1\.(\d{1,3})(\.\d+)?$`).FindStringSubmatch(version)
-	if match == nil {
-		return 0, fmt.Errorf("%q is not a Kubernetes version; give one such as %s", version, DefaultKubernetes)
+func parseKubernetes(text string) (version addon.Version, _ error) {
+	if version.UnmarshalText([]byte(text)) != nil || version.Major != 1 {
+		return version, fmt.Errorf("%q is not a Kubernetes version; give one such as %s", text, DefaultKubernetes)
 	}
-	return strconv.Atoi(match[1])
+	return version, nil
 }

@@ -14,7 +14,7 @@ func TestStepsLeadThroughEveryMinorBetween(t *testing.T) {
 		from, to string
 		want     []string
 	}{
-		{"1.34", "1.37.2", []string{"1.35.4", "1.36.3"}},
+		{"1.34.0", "1.37.2", []string{"1.35.4", "1.36.3"}},
 		{"v1.33.4", "1.35.0", []string{"1.34.3"}},
 		{"1.36.0", "1.37.2", nil},
 		{"1.37.0", "1.37.2", nil},
@@ -38,11 +38,11 @@ func TestEtcdAndCoreDNSAreThoseThatKubeadmNames(t *testing.T) {
 		return strings.TrimSpace(string(out))
 	}
 	version := ask("version", "--output=short")
-	minor, err := minorOf(version)
+	parsed, err := parseKubernetes(version)
 	if err != nil {
 		t.Fatal(err)
 	}
-	images, pinned := strings.Fields(ask("config", "images", "list", "--kubernetes-version", version)), pinsOf(minor)
+	images, pinned := strings.Fields(ask("config", "images", "list", "--kubernetes-version", version)), pinsOf(parsed.Minor)
 	for _, want := range []string{"registry.k8s.io/etcd:" + pinned.etcd[1:] + "-0", "registry.k8s.io/coredns/coredns:" + pinned.coredns} {
 		if !slices.Contains(images, want) {
 			t.Errorf("kubeadm %s names %q, and not %s", version, images, want)

@@ -12,7 +12,6 @@ import (
 
 const (
 	wholeRoot = "a whole root filesystem, as `keelson-image build --format squashfs` makes"
-	extName   = "ext filesystem"
 	// headSize reaches past btrfs's superblock, which lies the furthest in.
 	headSize = 68 << 10
 )
@@ -43,7 +42,7 @@ func filesystems() []kind {
 		{"F2FS", 1024, "\x10\x20\xf5\xf2", func(h []byte) uint64 { return le.Uint64(h[1060:]) << h[1040] }, nil},
 		{"btrfs", 0x10040, "_BHRfS_M", func(h []byte) uint64 { return le.Uint64(h[0x10070:]) }, nil},
 		// Last, since two bytes may match by chance.
-		{extName, 1080, "\x53\xef", func(h []byte) uint64 {
+		{"ext filesystem", 1080, "\x53\xef", func(h []byte) uint64 {
 			return uint64(le.Uint32(h[1028:])) << 10 << h[1048]
 		}, openExt},
 	}
@@ -93,4 +92,26 @@ func identify(name string) (kind, error) {
 		return k, nil
 	}
 	return kind{}, fmt.Errorf("its %d bytes are no filesystem; give %s", size, wholeRoot)
+}
+
+// filesystem takes absolute paths that lead through no link.
+type filesystem interface {
+	// stat fails with [fs.ErrNotExist] for what is not there.
+	stat(ctx context.Context, name string) (entry, error)
+	// read takes a path, or the id of a regularFile.
+	read(ctx context.Context, name string) (string, error)
+	// walk lists the regular files below a folder, and follows no link. What is no folder has none.
+	walk(ctx context.Context, dir string) ([]regularFile, error)
+}
+
+type regularFile struct {
+	path, id string
+	size     int
+}
+
+type entry struct {
+	// target is set for a link.
+	target  string
+	regular bool
+	size    int
 }

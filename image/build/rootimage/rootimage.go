@@ -1,4 +1,5 @@
-// Package rootimage looks into a file that is meant for a root slot, without mounting it.
+// Package rootimage checks a root that another tool may have built: a folder, or a
+// file that is meant for a root slot, which it reads without mounting.
 package rootimage
 
 import (
@@ -14,6 +15,10 @@ import (
 	"regexp"
 	"strings"
 
+	"keelson.dev/keelson/host/config"
+	"keelson.dev/keelson/image/build/sitekeys"
+	"keelson.dev/keelson/image/internal/tree"
+	"keelson.dev/keelson/sdk/private/tomlfile"
 	"keelson.dev/keelson/sdk/upgrade"
 )
 
@@ -26,8 +31,8 @@ const (
 
 var bootFiles = regexp.MustCompile(`(?m)^\s*set keelson_(?:kernel|initrd)=['"]?(/[^'"\s$]+)['"]?\s*$`)
 
-// Examine returns the release that a root is of, or says why no device could
-// boot it. copyOfRelease, if set, names a copy of the root's [upgrade.ReleaseFile].
+// Examine returns the release that a root is of, or says why no device could boot it or should get it.
+// copyOfRelease, if set, names a copy of the root's [upgrade.ReleaseFile].
 func Examine(ctx context.Context, file, copyOfRelease string) (upgrade.Release, error) {
 	release, err := examine(ctx, file, copyOfRelease)
 	if err != nil {
@@ -54,6 +59,9 @@ func examine(ctx context.Context, file, copyOfRelease string) (release upgrade.R
 		files, err := kind.open(ctx, file)
 		if err == nil {
 			err = checkBoots(ctx, files)
+		}
+		if err == nil {
+			err = refuseSiteKeys(ctx, files)
 		}
 		if err == nil {
 			own, err = readFile(ctx, files, upgrade.ReleaseFile)
@@ -92,11 +100,11 @@ func checkBoots(ctx context.Context, files filesystem) error {
 		return errors.New("it has no init system at /sbin/init, like an overlay or a system extension; give " +
 			wholeRoot)
 	}
-	config, err := readFile(ctx, files, bootConfig)
+	script, err := readFile(ctx, files, bootConfig)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil // another boot loader has its own place for the kernel
 	}
-	for _, named := range bootFiles.FindAllSubmatch(config, -1) {
+	for _, named := range bootFiles.FindAllSubmatch(script, -1) {
 		if found, err := hasAny(ctx, files, string(named[1])); err != nil {
 			return err
 		} else if !found {
@@ -104,6 +112,34 @@ func checkBoots(ctx context.Context, files filesystem) error {
 		}
 	}
 	return err
+}
+
+// refuseSiteKeys searches the folders in which a device reads its config.
+func refuseSiteKeys(ctx context.Context, files filesystem) error {
+	contents := tree.Tree{}
+	for _, dir := range []string{path.Dir(config.BoardFile), config.DeviceDir} {
+		found, err := files.walk(ctx, dir)
+		if err != nil {
+			return err
+		}
+		for _, file := range found {
+			if file.size > int(tomlfile.MaxSize) { // no device reads it as config, but its name may mark it as a key
+				contents.Text(file.path, "")
+				continue
+			}
+			// By the length too, since debugfs has no exit code for what it cannot read.
+			content, err := files.read(ctx, file.id)
+			if err != nil || len(content) < file.size {
+				return unreadable(file.path) // the error would quote the content
+			}
+			contents.Text(file.path, content[:file.size])
+		}
+	}
+	return sitekeys.Refuse(contents)
+}
+
+func unreadable(name string) error {
+	return fmt.Errorf("its %s cannot be read; if it is damaged, copy or build it again", name)
 }
 
 func hasAny(ctx context.Context, files filesystem, names ...string) (bool, error) {
@@ -142,7 +178,7 @@ func resolve(ctx context.Context, files filesystem, name string) (string, error)
 		}
 		rest = append(strings.Split(last.target, "/"), rest...)
 	}
-	if !last.filled {
+	if !last.regular || last.size == 0 {
 		return "", &os.PathError{Op: "find", Path: name, Err: fs.ErrNotExist}
 	}
 	return reached, nil

@@ -4,6 +4,7 @@ package cache
 
 import (
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io"
@@ -166,3 +167,15 @@ func syncFile(path string, d fs.DirEntry, err error) error {
 	}
 	return errors.Join(f.Sync(), f.Close())
 }
+
+// Key returns name with a short hash of the inputs appended.
+func Key(name string, inputs ...string) string {
+	h := sha256.New()
+	for _, input := range inputs {
+		_, _ = fmt.Fprintf(h, "%d:%s", len(input), input)
+	}
+	return fmt.Sprintf("%s-%x", name, h.Sum(nil)[:8])
+}
+
+// Dir returns the cache's folder.
+func (c *Cache) Dir() string { return c.root }

@@ -2,12 +2,12 @@ package cache
 
 import (
 	"context"
-	"crypto/sha256"
+	_ "crypto/sha256"
 	"fmt"
-	"io"
 	"os"
 	"path/filepath"
 
+	"github.com/opencontainers/go-digest"
 	"golang.org/x/sys/unix"
 )
 
@@ -27,18 +27,18 @@ func (c *Cache) FileDigest(ctx context.Context, file string) (string, error) {
 	dir, err := c.Get(ctx, Entry{
 		Key: Key("digests/file", file, fmt.Sprint(stat.Dev, stat.Ino, stat.Size, stat.Mtim, stat.Ctim)),
 		Fill: func(_ context.Context, dir string) error {
-			digest, err := hashFile(file)
+			sum, err := hashFile(file)
 			if err != nil {
 				return err
 			}
-			return os.WriteFile(filepath.Join(dir, "sha256"), []byte(digest), 0o644)
+			return os.WriteFile(filepath.Join(dir, "sha256"), []byte(sum), 0o644)
 		},
 	})
 	if err != nil {
 		return "", err
 	}
-	digest, err := os.ReadFile(filepath.Join(dir, "sha256"))
-	return string(digest), err
+	sum, err := os.ReadFile(filepath.Join(dir, "sha256"))
+	return string(sum), err
 }
 
 func hashFile(file string) (string, error) {
@@ -47,9 +47,9 @@ func hashFile(file string) (string, error) {
 		return "", err
 	}
 	defer func() { _ = f.Close() }()
-	hash := sha256.New()
-	if _, err := io.Copy(hash, f); err != nil {
+	sum, err := digest.SHA256.FromReader(f)
+	if err != nil {
 		return "", err
 	}
-	return fmt.Sprintf("%x", hash.Sum(nil)), nil
+	return sum.Encoded(), nil
 }

@@ -1,10 +1,13 @@
 package cache
 
 import (
+	"context"
 	"io"
 	"log"
 	"sync"
 	"time"
+
+	"keelson.dev/keelson/sdk/private/retry"
 )
 
 // heartbeat is how often a long step shows that it is still going.
@@ -21,21 +24,17 @@ func (p *progress) start(doing string) (finish func(error)) {
 	if doing == "" {
 		return func(error) {}
 	}
-	began, stop := time.Now(), make(chan struct{})
+	began := time.Now()
+	running, stop := context.WithCancel(context.Background())
 	p.printf("%s ...", doing)
 	var ticking sync.WaitGroup
 	ticking.Go(func() {
-		for {
-			select {
-			case <-stop:
-				return
-			case <-time.After(heartbeat):
-				p.printf("%s ... %s so far", doing, time.Since(began).Round(time.Second))
-			}
+		for retry.Sleep(running, heartbeat) == nil {
+			p.printf("%s ... %s so far", doing, time.Since(began).Round(time.Second))
 		}
 	})
 	return func(err error) {
-		close(stop)
+		stop()
 		ticking.Wait()
 		if err == nil {
 			p.printf("%s: done in %s", doing, time.Since(began).Round(100*time.Millisecond))

@@ -27,6 +27,3 @@ func (c *Cache) Scratch() (string, error) {
 	c.sweep()
 	return os.MkdirTemp(parent, "build-")
 }
-
-// Dir returns the cache's folder.
-func (c *Cache) Dir() string { return c.root }

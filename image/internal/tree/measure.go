@@ -1,9 +1,10 @@
 package tree
 
 import (
-	"maps"
+	"context"
+	"crypto/sha256"
+	"fmt"
 	"os"
-	"strings"
 )
 
 // Epoch dates whatever must have a plausible time and no real one: 2025-01-01.
@@ -27,25 +28,24 @@ func (t Tree) Size() (int64, error) {
 	return total, nil
 }
 
-// Below returns the part of the tree that is inside dir.
-func (t Tree) Below(dir string) Tree {
-	part := maps.Clone(t)
-	maps.DeleteFunc(part, func(name string, _ Node) bool { return !strings.HasPrefix(name, dir+"/") })
-	return part
+// FileDigester hashes the content of a file on this machine.
+type FileDigester interface {
+	FileDigest(ctx context.Context, file string) (string, error)
 }
 
-// Delete takes a path, and all inside it, out of the tree.
-func (t Tree) Delete(name string) {
-	maps.DeleteFunc(t, func(other string, _ Node) bool { return strings.HasPrefix(other+"/", name+"/") })
-}
-
-// Publish lets everyone read the tree's files, so that the umask of whoever
-// made the sources leaves no trace.
-func (t Tree) Publish() {
-	for name, node := range t {
-		if node.Mode.IsRegular() {
-			node.Mode = 0o644 | (node.Mode&0o100>>6)*0o111
-			t[name] = node
+// Digest hashes the tree's paths, modes and content. Where a source file is
+// kept, and when it was changed, make no difference.
+func (t Tree) Digest(ctx context.Context, files FileDigester) (string, error) {
+	hash := sha256.New()
+	for _, name := range t.Paths() {
+		node, content := t[name], ""
+		if node.Source != "" {
+			var err error
+			if content, err = files.FileDigest(ctx, node.Source); err != nil {
+				return "", err
+			}
 		}
+		_, _ = fmt.Fprintf(hash, "%q %o %q %s\n", name, uint32(node.Mode), node.Text, content)
 	}
+	return fmt.Sprintf("%x", hash.Sum(nil)), nil
 }

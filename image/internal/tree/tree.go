@@ -117,3 +117,35 @@ func (n Node) open() (content io.ReadCloser, size int64, err error) {
 	content, err = os.Open(n.Source)
 	return content, info.Size(), err
 }
+
+// Merge returns a new tree with the nodes of all. Where two have a path, the later one wins.
+func Merge(trees ...Tree) Tree {
+	all := Tree{}
+	for _, files := range trees {
+		maps.Copy(all, files)
+	}
+	return all
+}
+
+// Below returns the part of the tree that is inside dir.
+func (t Tree) Below(dir string) Tree {
+	part := maps.Clone(t)
+	maps.DeleteFunc(part, func(name string, _ Node) bool { return !strings.HasPrefix(name, dir+"/") })
+	return part
+}
+
+// Delete takes a path, and all inside it, out of the tree.
+func (t Tree) Delete(name string) {
+	maps.DeleteFunc(t, func(other string, _ Node) bool { return strings.HasPrefix(other+"/", name+"/") })
+}
+
+// Publish lets everyone read the tree's files, so that the umask of whoever
+// made the sources leaves no trace.
+func (t Tree) Publish() {
+	for name, node := range t {
+		if node.Mode.IsRegular() {
+			node.Mode = 0o644 | (node.Mode&0o100>>6)*0o111
+			t[name] = node
+		}
+	}
+}

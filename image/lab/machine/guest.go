@@ -16,6 +16,7 @@ import (
 	"golang.org/x/term"
 
 	"keelson.dev/keelson/image/internal/run"
+	"keelson.dev/keelson/sdk/private/retry"
 )
 
 // Commands reach a QEMU node by SSH over a serial port, so a pulled cable does not stop
@@ -59,12 +60,8 @@ func (n Node) session(ctx context.Context, script string, options ...string) *ex
 
 // keepConnected must run on the supervisor's own thread.
 func (n Node) keepConnected(ctx context.Context) error {
-	for delay := 100 * time.Millisecond; ; delay = min(2*delay, reconnectDelay) {
-		select {
-		case <-ctx.Done():
-			return nil
-		case <-time.After(delay):
-		}
+	backoff := retry.Backoff{First: 100 * time.Millisecond, Max: reconnectDelay}
+	for backoff.Wait(ctx) == nil {
 		master := n.ssh(ctx, "-M", "-N", "-i", keyFile, "-p", n.execPort(),
 			"-o", "IdentityAgent=none", "-o", "StrictHostKeyChecking=no", "-o", "UserKnownHostsFile=/dev/null",
 			"-o", "KexAlgorithms=curve25519-sha256", "127.0.0.1")
@@ -77,6 +74,7 @@ func (n Node) keepConnected(ctx context.Context) error {
 			return err
 		}
 	}
+	return nil
 }
 
 func (n Node) removeExecSocket() error { return ignoreMissing(os.Remove(n.path(execSocket))) }

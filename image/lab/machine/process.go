@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"keelson.dev/keelson/sdk/private/retry"
 )
 
 const pollInterval = 10 * time.Millisecond
@@ -84,14 +86,8 @@ func await(ctx context.Context, limit time.Duration, attempt func() error) error
 	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
 	for {
-		err := attempt()
-		if err == nil {
-			return nil
-		}
-		select {
-		case <-ctx.Done():
+		if err := attempt(); err == nil || retry.Sleep(ctx, pollInterval) != nil {
 			return err
-		case <-time.After(pollInterval):
 		}
 	}
 }

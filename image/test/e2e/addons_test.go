@@ -17,6 +17,7 @@ import (
 	"keelson.dev/keelson/image/build/programs"
 	"keelson.dev/keelson/image/internal/cache"
 	"keelson.dev/keelson/image/internal/tree"
+	"keelson.dev/keelson/image/lab/labimages"
 	"keelson.dev/keelson/image/test/scenario"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/addon/addontest"
@@ -89,7 +90,7 @@ func exampleOf(t *testing.T, name string) string {
 func idleImage(t *testing.T, name string) string {
 	c, err := cache.Default(io.Discard)
 	scenario.Must(t, err)
-	store, err := programs.NewStore(c, programs.Options{})
+	store, err := labimages.NewStore(c, programs.Options{})
 	scenario.Must(t, err)
 	paths, err := store.Get(t.Context(), "pause")
 	scenario.Must(t, err)

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"keelson.dev/keelson/image/build/osimage"
+	"keelson.dev/keelson/image/lab/labimages"
 	"keelson.dev/keelson/image/test/rig"
 	"keelson.dev/keelson/image/test/scenario"
 )
@@ -44,7 +45,7 @@ func TestBoot(t *testing.T) {
 
 func firstBoot(t *testing.T, node scenario.Node) {
 	node.Wait(t)
-	node.Await(t, "Keelson to import the workload's image", "ctr images check --quiet | grep "+osimage.ProbeImage)
+	node.Await(t, "Keelson to import the workload's image", "ctr images check --quiet | grep "+labimages.ProbeImage)
 	want := node.Shell(t, "kubectl get service kubernetes --output=jsonpath={.spec.clusterIP}")
 	if got := node.StartProbe(t); got != want {
 		t.Errorf("a pod resolved %s to %s, want %s", rig.ServiceName, got, want)
@@ -126,7 +127,7 @@ const lookupFromAnyPod = `
 pid=$(pgrep --exact --newest coredns)
 printf 'nameserver %s\n' "$1" >/run/lookup.conf
 ctr run --rm --with-ns "network:/proc/$pid/ns/net" --mount type=bind,src=/run/lookup.conf,dst=/etc/resolv.conf,options=rbind:ro \
-	` + osimage.ProbeImage + ` lookup probe once ` + rig.ServiceName
+	` + labimages.ProbeImage + ` lookup probe once ` + rig.ServiceName
 
 func comesBack(t *testing.T, node scenario.Node, restart func()) {
 	const cluster = "kubectl get namespace kube-system --output=jsonpath={.metadata.uid}"

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"keelson.dev/keelson/image/build/osimage"
+	"keelson.dev/keelson/image/lab/labimages"
 	"keelson.dev/keelson/image/test/fixture"
 	"keelson.dev/keelson/image/test/rig"
 	"keelson.dev/keelson/image/test/scenario"
@@ -190,7 +191,7 @@ func podsReachEachOther(t *testing.T, admin scenario.Node, names ...string) {
 			}})
 			scenario.Must(t, err)
 			admin.Run(t, "kubectl", "run", fmt.Sprint("from-", name, "-", i), "--labels=asks=dns", "--restart=Never",
-				"--image="+osimage.ProbeImage, "--overrides="+string(spec), "--", "lookup", rig.ServiceName)
+				"--image="+labimages.ProbeImage, "--overrides="+string(spec), "--", "lookup", rig.ServiceName)
 		}
 	}
 	if !crossed {

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"keelson.dev/keelson/image/build/osimage"
+	"keelson.dev/keelson/image/lab/labimages"
 	"keelson.dev/keelson/image/test/rig"
 	"keelson.dev/keelson/image/test/scenario"
 )
@@ -81,8 +82,8 @@ func TestEngine(t *testing.T) {
 func (e engineUnderTest) carriesPlugins(t *testing.T, node scenario.Node) {
 	node.Wait(t)
 	node.Shell(t, "kubectl get configmap greeting; kubectl get nodes --selector=site=lab --output=name | grep engine")
-	node.Await(t, "the workload's image", "ctr images check --quiet | grep "+osimage.ProbeImage)
-	node.Await(t, "a pod to be accepted", `kubectl run probe --image=`+osimage.ProbeImage+
+	node.Await(t, "the workload's image", "ctr images check --quiet | grep "+labimages.ProbeImage)
+	node.Await(t, "a pod to be accepted", `kubectl run probe --image=`+labimages.ProbeImage+
 		` --overrides='{"spec": {"terminationGracePeriodSeconds": 1}}' -- watch `+rig.ServiceName)
 	if got, want := node.AwaitProbe(t), node.Shell(t, "kubectl get service kubernetes --output=jsonpath={.spec.clusterIP}"); got != want {
 		t.Errorf("a pod resolved %s to %s, want %s", rig.ServiceName, got, want)

@@ -5,13 +5,13 @@ package e2e
 import (
 	"testing"
 
-	"keelson.dev/keelson/image/build/osimage"
+	"keelson.dev/keelson/image/lab/labimages"
 	"keelson.dev/keelson/image/test/scenario"
 	"keelson.dev/keelson/sdk"
 )
 
 const (
-	idleContainer = `name: main, image: "` + osimage.ProbeImage + `", args: [sleep]`
+	idleContainer = `name: main, image: "` + labimages.ProbeImage + `", args: [sleep]`
 
 	// policyFolder has webhooks that never answer.
 	policyFolder = `

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"keelson.dev/keelson/image/build/osimage"
+	"keelson.dev/keelson/image/lab/labimages"
 	"keelson.dev/keelson/image/test/rig"
 	"keelson.dev/keelson/image/test/scenario"
 )
@@ -25,7 +26,7 @@ cat /usr/lib/binfmt.d/qemu-aarch64.conf >/proc/sys/fs/binfmt_misc/register
 say "$(uname -m) under $(cat /proc/1/comm), $(kubelet --version)"
 await_ready
 export KUBECONFIG=/etc/kubernetes/admin.conf
-until kubectl run lookup --restart=Never --image=` + osimage.ProbeImage + ` -- lookup ` + rig.ServiceName + `; do sleep 1; done
+until kubectl run lookup --restart=Never --image=` + labimages.ProbeImage + ` -- lookup ` + rig.ServiceName + `; do sleep 1; done
 kubectl wait --for='jsonpath={.status.phase}=Succeeded' --timeout=3m pod/lookup
 say "the pod printed $(kubectl logs lookup)"
 poweroff -f

@@ -16,6 +16,7 @@ import (
 
 	"keelson.dev/keelson/image/build/osimage"
 	"keelson.dev/keelson/image/internal/run"
+	"keelson.dev/keelson/image/lab/labimages"
 	"keelson.dev/keelson/image/test/rig"
 	"keelson.dev/keelson/image/test/scenario"
 	"keelson.dev/keelson/sdk/upgrade"
@@ -40,7 +41,7 @@ func newWorkshopFor(t *testing.T, foreign, more string) workshop {
 	scenario.Must(t, err)
 	w := workshop{dir: scenario.BigFolder(t), tool: filepath.Join(checkout, "bin", "keelson-image"), foreign: foreign}
 	images := w.shell(t, `"$0" lab images --arch="$1"`, foreign)
-	w.write(t, "board.toml", fmt.Sprintf("[build]\nversion = '1.4.0'\nflash = '8GiB'\n[build.images]\narchives = [%q]\nextra = [%q]\n%s", images, osimage.ProbeImage, more))
+	w.write(t, "board.toml", fmt.Sprintf("[build]\nversion = '1.4.0'\nflash = '8GiB'\n[build.images]\narchives = [%q]\nextra = [%q]\n%s", images, labimages.ProbeImage, more))
 	return w
 }
 
@@ -102,8 +103,8 @@ func bootsToAReadyNode(t *testing.T, root string, init osimage.Init) {
 	t.Helper()
 	node := scenario.Up(t, scenario.NewLab(t), "image", "--root", root, "--init", string(init))
 	node.Wait(t)
-	node.Await(t, "Keelson to import the workload's image", "ctr images check --quiet | grep "+osimage.ProbeImage)
-	node.Await(t, "a pod to be accepted", "kubectl run lookup --restart=Never --image="+osimage.ProbeImage+" -- lookup "+rig.ServiceName)
+	node.Await(t, "Keelson to import the workload's image", "ctr images check --quiet | grep "+labimages.ProbeImage)
+	node.Await(t, "a pod to be accepted", "kubectl run lookup --restart=Never --image="+labimages.ProbeImage+" -- lookup "+rig.ServiceName)
 	node.Shell(t, "kubectl wait --for='jsonpath={.status.phase}=Succeeded' --timeout=2m pod/lookup")
 	if release := node.Run(t, "cat", upgrade.ReleaseFile); !strings.Contains(release, `"version": "1.4.0"`) {
 		t.Errorf("the node's release is %s", release)

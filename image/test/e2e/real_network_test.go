@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"keelson.dev/keelson/image/build/osimage"
+	"keelson.dev/keelson/image/lab/labimages"
 	"keelson.dev/keelson/image/test/fixture"
 	"keelson.dev/keelson/image/test/scenario"
 )
@@ -20,7 +21,7 @@ const (
 
 	// crowd gets its three pods while only a is in service.
 	crowd = `kubectl cordon b c
-		kubectl create deployment crowd --replicas=3 --image=` + osimage.ProbeImage + ` --dry-run=client --output=json |
+		kubectl create deployment crowd --replicas=3 --image=` + labimages.ProbeImage + ` --dry-run=client --output=json |
 			jq '.spec.template.spec.containers[0].args = ["sleep"]' | kubectl create --filename=-`
 	nodesOfCrowd = `kubectl get pods --selector=app=crowd --field-selector=status.phase=Running --output=json |
 		jq -r '[.items[].spec.nodeName] | unique | join(" ")'`

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"testing"
 
-	"keelson.dev/keelson/image/build/osimage"
+	"keelson.dev/keelson/image/lab/labimages"
 	"keelson.dev/keelson/image/test/scenario"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/private/controlplane"
@@ -18,7 +18,7 @@ const (
   spec: {selector: {matchLabels: {app: %[2]s}}, template: {metadata: {labels: {app: %[2]s}},
     spec: {hostNetwork: true, terminationGracePeriodSeconds: 1, containers: [{` + idleContainer + `}]}}}}
 `
-	tryPod      = "kubectl run tried --dry-run=server --image=" + osimage.ProbeImage
+	tryPod      = "kubectl run tried --dry-run=server --image=" + labimages.ProbeImage
 	auditLog    = controlplane.AuditDir + "/audit.log"
 	etcdSockets = `awk '$4 == "0A" && $2 ~ /:094[BC]$/ { print $2 }' /proc/net/tcp /proc/net/tcp6 | sort | xargs`
 	// onLoopback is 127.0.0.1:2379 and 2380, as the kernel writes them.
@@ -76,7 +76,7 @@ func TestSafeDefaults(t *testing.T) {
 			kept=$((`+kibibytes("capacity")+` / 1024 - limit / 1048576))
 			[ $kept -ge 128 ] && echo enough || echo $kept MiB`, "enough")
 		// It only asks, and leaves what etcd and CoreDNS have always requested.
-		node.Shell(t, `kubectl run greedy --image=`+osimage.ProbeImage+` --dry-run=client --output=json -- sleep |
+		node.Shell(t, `kubectl run greedy --image=`+labimages.ProbeImage+` --dry-run=client --output=json -- sleep |
 			jq --arg size $((`+kibibytes("allocatable")+` - 300 * 1024))Ki \
 				'.spec.containers[0].resources.requests.memory = $size' |
 			kubectl create --filename=-`)

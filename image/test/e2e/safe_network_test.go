@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"keelson.dev/keelson/image/build/osimage"
+	"keelson.dev/keelson/image/lab/labimages"
 	"keelson.dev/keelson/image/test/fixture"
 	"keelson.dev/keelson/image/test/scenario"
 )
@@ -27,7 +28,7 @@ EOF`
 // runProbe starts a pod on a node, and returns once it runs.
 func runProbe(t *testing.T, admin scenario.Node, on, name string, args ...string) {
 	t.Helper()
-	admin.Run(t, append([]string{"kubectl", "run", name, "--image=" + osimage.ProbeImage,
+	admin.Run(t, append([]string{"kubectl", "run", name, "--image=" + labimages.ProbeImage,
 		`--overrides={"spec": {"nodeName": "` + on + `", "terminationGracePeriodSeconds": 1}}`, "--"}, args...)...)
 	admin.Run(t, "kubectl", "wait", "--for=condition=Ready", "--timeout=2m", "pod/"+name)
 }

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"keelson.dev/keelson/image/build/osimage"
+	"keelson.dev/keelson/image/lab/labimages"
 	"keelson.dev/keelson/image/test/rig"
 	"keelson.dev/keelson/image/test/scenario"
 )
@@ -23,7 +24,7 @@ spec:
   automountServiceAccountToken: false
   containers:
     - name: diarist
-      image: ` + osimage.ProbeImage + `
+      image: ` + labimages.ProbeImage + `
       command: [/usr/bin/sh, -c, 'note() { echo "$@" >>/diary/ends; }; trap "%[4]s" TERM; : >/diary/%[2]s.up; while :; do sleep 600 & wait; done']
       env: [{name: PATH, value: /usr/bin}]
       volumeMounts: [{name: usr, mountPath: /usr}, {name: lib, mountPath: /lib}, {name: lib64, mountPath: /lib64}, {name: diary, mountPath: /diary}%[5]s

@@ -9,8 +9,8 @@ import (
 	"strings"
 	"testing"
 
-	"keelson.dev/keelson/image/build/osimage"
 	"keelson.dev/keelson/image/build/programs"
+	"keelson.dev/keelson/image/lab/labimages"
 	"keelson.dev/keelson/image/test/rig"
 	"keelson.dev/keelson/image/test/scenario"
 	"keelson.dev/keelson/sdk/addon"
@@ -35,7 +35,7 @@ kubectl create namespace shop
 kubectl --namespace=shop create configmap prices --from-literal=tea=3
 kubectl --namespace=shop create secret generic till --from-literal=pin=pin-4711
 kubectl --namespace=shop create service clusterip till --tcp=80
-kubectl --namespace=shop create deployment probe --image=` + osimage.ProbeImage + ` -- /usr/local/bin/probe watch ` + rig.ServiceName + `
+kubectl --namespace=shop create deployment probe --image=` + labimages.ProbeImage + ` -- /usr/local/bin/probe watch ` + rig.ServiceName + `
 kubectl create --filename=- <<'END'
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition

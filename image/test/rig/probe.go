@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"keelson.dev/keelson/image/build/osimage"
+	"keelson.dev/keelson/image/lab/labimages"
 )
 
 // ServiceName is a Service that every cluster has.
@@ -17,7 +18,7 @@ const (
 until [ -s /etc/kubernetes/admin.conf ] && curl -fsm2 --cacert /etc/kubernetes/pki/ca.crt "https://$(hostname):6443/readyz"; do sleep 0.2; done
 ctr images check --quiet | grep -q probe || ctr images import ` + osimage.ArchiveDir + `/probe.tar || exit
 jq --null-input --arg node "$1" '{apiVersion: "v1", kind: "Pod", metadata: {name: "probe"}, spec: {
-		containers: [{name: "probe", image: "` + osimage.ProbeImage + `", args: ["watch", "` + ServiceName + `"]}],
+		containers: [{name: "probe", image: "` + labimages.ProbeImage + `", args: ["watch", "` + ServiceName + `"]}],
 		tolerations: [{operator: "Exists"}], terminationGracePeriodSeconds: 1}}
 	| if $node != "" then .metadata.name += "-" + $node | .spec.nodeSelector["kubernetes.io/hostname"] = $node else . end' >/run/probe.json
 until kubectl create --filename=/run/probe.json; do sleep 0.5; done`
