@@ -84,7 +84,7 @@ func (b *Builder) leaveOutAssets() {
 	}
 	if len(b.Parts.Board.Below(assetdir.ImageDir)) > 0 {
 		b.Parts.Board.Delete(assetdir.ImageDir)
-		b.cache.Note("leaving out the assets, which hold a cluster's keys; " +
+		b.cache.Note("leaving out the assets, which contain a cluster's keys; " +
 			"put them in " + assetdir.DeviceDir + " on its device")
 	}
 }
@@ -170,7 +170,8 @@ func (b *Builder) addAddons(context.Context) error {
 func (b *Builder) checkArch(file string) error {
 	program, err := osimage.Inspect(file)
 	if err == nil && program.Arch != "" && program.Arch != b.Settings.Arch {
-		return fmt.Errorf("%s is built for %s and the board is %s; give a build for %[3]s ({arch} in a path stands for it)", file, program.Arch, b.Settings.Arch)
+		return fmt.Errorf("%s is built for %s and the board is %s; give a build for %[3]s ({arch} in a path stands for it)",
+			file, program.Arch, b.Settings.Arch)
 	}
 	return err
 }

@@ -28,7 +28,8 @@ import (
 const (
 	appImage = "example.com/app:1"
 	appBoard = "[build]\naddons.app = 'app'\nimages.archives = ['app.tar']\n"
-	appPod   = "apiVersion: v1\nkind: Pod\nmetadata: {name: app, namespace: default}\nspec: {containers: [{name: app, image: '" + appImage + "'}]}\n"
+	appPod   = "apiVersion: v1\nkind: Pod\nmetadata: {name: app, namespace: default}\n" +
+		"spec: {containers: [{name: app, image: '" + appImage + "'}]}\n"
 )
 
 func appFiles(t *testing.T) map[string]string {
@@ -49,7 +50,7 @@ func TestBuild(t *testing.T) {
 		"a chart":                            r.rendersAChart,
 		"k3s and its images":                 r.bundlesK3s,
 		"release and SBOM":                   r.describesItself,
-		"the lock file holds until updated":  r.lockHolds,
+		"the pins apply until updated":       r.pinsApply,
 		"files from elsewhere are pinned":    r.pinsBorrowedFiles,
 		"keys and the trial's timer":         r.isUpgradable,
 		"pulling fills a folder for a build": r.pullsForABuild,
@@ -72,7 +73,7 @@ func wantFolder(t *testing.T, files map[string]string, dir string, want ...strin
 		}
 	}
 	if !slices.Equal(got, want) {
-		t.Errorf("%s holds %v, want %v", dir, got, want)
+		t.Errorf("%s contains %v, want %v", dir, got, want)
 	}
 }
 
@@ -100,10 +101,12 @@ enabled = false
 
 func (r rig) followsLinks(t *testing.T) {
 	s := r.newSite(t, appBoard, map[string]string{
-		"shared/pod.yaml": appPod, "shared/log.toml": "log.level = 'debug'", "app/component.toml": "", "config.d/old.toml~": "",
-		"app.tar": imageArchive(t, appImage, "one"),
+		"shared/pod.yaml": appPod, "shared/log.toml": "log.level = 'debug'", "app/component.toml": "",
+		"config.d/old.toml~": "",
+		"app.tar":            imageArchive(t, appImage, "one"),
 	})
-	must(t, errors.Join(os.Symlink("../shared/pod.yaml", s.dir+"/app/pod.yaml"), os.Symlink("../shared/log.toml", s.dir+"/config.d/log.toml")))
+	must(t, errors.Join(os.Symlink("../shared/pod.yaml", s.dir+"/app/pod.yaml"),
+		os.Symlink("../shared/log.toml", s.dir+"/config.d/log.toml")))
 	files := s.built(t)
 	wantFolder(t, files, dropInDir, "00-small.toml", "log.toml")
 	if files[sdk.ManifestsDir+"/app/pod.yaml"] != appPod || files[dropInDir+"/log.toml"] == "" {
@@ -113,7 +116,8 @@ func (r rig) followsLinks(t *testing.T) {
 
 func (r rig) rendersAChart(t *testing.T) {
 	t.Setenv("KEELSON_PROGRAMS_DIR", filepath.Dir(testenv.Program(t, programs.Helm)))
-	s := r.newSite(t, "[build]\ncharts.app = { chart = 'chart', values = ['values.yaml'] }\nimages.archives = ['app.tar']\n", map[string]string{
+	s := r.newSite(t, "[build]\ncharts.app = { chart = 'chart', values = ['values.yaml'] }\n"+
+		"images.archives = ['app.tar']\n", map[string]string{
 		"chart/Chart.yaml":         "apiVersion: v2\nname: app\nversion: 1.0.0\n",
 		"chart/templates/pod.yaml": strings.Replace(appPod, appImage, "{{ .Values.image }}", 1),
 		"values.yaml":              "image: " + appImage,
@@ -174,7 +178,8 @@ func (r rig) isUpgradable(t *testing.T) {
 
 func (r rig) describesItself(t *testing.T) {
 	files := r.newSite(t, appBoard+"version = '2.1'\ninit = 'openrc'\n", appFiles(t)).built(t)
-	if release := files[upgrade.ReleaseFile]; !strings.Contains(release, `"version": "2.1"`) || !strings.Contains(release, `"board": "board"`) || !strings.Contains(release, appImage) {
+	if release := files[upgrade.ReleaseFile]; !strings.Contains(release, `"version": "2.1"`) ||
+		!strings.Contains(release, `"board": "board"`) || !strings.Contains(release, appImage) {
 		t.Errorf("the release is %s", release)
 	}
 	var bom cyclonedx.BOM
@@ -194,7 +199,7 @@ func (r rig) describesItself(t *testing.T) {
 	}
 }
 
-func (r rig) lockHolds(t *testing.T) {
+func (r rig) pinsApply(t *testing.T) {
 	s := r.newSite(t, appBoard+"plugins.recorder = 'recorder'\n[plugins.recorder]\n", appFiles(t))
 	s.write(t, "recorder", "#!/bin/sh\nexec "+r.checkout+"/bin/recorder\n")
 	s.write(t, "config.d/10-omit.toml", "build.images.omit = ['registry.k8s.io/*', 'keelson.dev/*']")
@@ -238,30 +243,36 @@ files = { "/etc/motd" = "OTHER/motd", "/etc/password" = "OTHER/password", "/etc/
 func (r rig) refusesMistakes(t *testing.T) {
 	zeros := strings.Repeat("0", 64)
 	for config, want := range map[string]string{
-		"[build]\nflesh = '1GiB'":                                  `board.toml:2: build.flesh: unknown key; did you mean "flash"?`,
-		"[build]\nplugins.acme = 'nowhere'":                        "board.toml:2: build.plugins.acme: there is no ",
-		"[plugins.kubeadm]\nsanss = []":                            "board.toml:2: plugins.kubeadm.sanss: unknown key",
-		"build.images.archives = ['board.tar']":                    "board.tar is an input of the build",
-		"[plugins.longhorm]":                                       "did you mean longhorn?",
-		"[plugins.multus]\nversion = '1.0.0'":                      "board.toml:2: plugins.multus.version: choose one of 4.",
-		"[plugins.node]\nsha256 = '" + zeros + "'":                 "but plugins.node.sha256 pins " + zeros,
-		"[build]\naddons.app = 'broken'":                           "/broken/pod.yaml",
-		"[build]\naddons.per-site = 'misspelt'":                    "/misspelt/port.yaml:1: Service app: spec.ports[0].protocol: Unsupported value",
-		"[build]\naddons.app = 'misspelt'":                         "/misspelt/pod.yaml:4: Pod default/app: spec.container: unknown field",
-		"plugins.kubeadm.kubelet.imageGCHighThresholdPercent = 70": "board.toml:1: plugins.kubeadm.kubelet.imageGCHighThresholdPercent: kubelet refuses",
-		"[build]\naddons.app = 'app'":                              "image " + appImage,
-		appBoard + "flash = '1GiB'":                                "more than build.flash",
-		"[build]\nplugins.acme = 'app.tar'\n[plugins.acme]":        "neither a Linux program nor a script",
+		"[build]\nflesh = '1GiB'": `board.toml:2: build.flesh: ` +
+			`unknown key; did you mean "flash"?`,
+		"[build]\nplugins.acme = 'nowhere'":        "board.toml:2: build.plugins.acme: there is no ",
+		"[plugins.kubeadm]\nsanss = []":            "board.toml:2: plugins.kubeadm.sanss: unknown key",
+		"build.images.archives = ['board.tar']":    "board.tar is an input of the build",
+		"[plugins.longhorm]":                       "did you mean longhorn?",
+		"[plugins.multus]\nversion = '1.0.0'":      "board.toml:2: plugins.multus.version: choose one of 4.",
+		"[plugins.node]\nsha256 = '" + zeros + "'": "but plugins.node.sha256 pins " + zeros,
+		"[build]\naddons.app = 'broken'":           "/broken/pod.yaml",
+		"[build]\naddons.per-site = 'misspelt'": "/misspelt/port.yaml:1: " +
+			"Service app: spec.ports[0].protocol: Unsupported value",
+		"[build]\naddons.app = 'misspelt'": "/misspelt/pod.yaml:4: " +
+			"Pod default/app: spec.container: unknown field",
+		"plugins.kubeadm.kubelet.imageGCHighThresholdPercent = 70": "board.toml:1: " +
+			"plugins.kubeadm.kubelet.imageGCHighThresholdPercent: kubelet refuses",
+		"[build]\naddons.app = 'app'":                       "image " + appImage,
+		appBoard + "flash = '1GiB'":                         "more than build.flash",
+		"[build]\nplugins.acme = 'app.tar'\n[plugins.acme]": "neither a Linux program nor a script",
 	} {
 		files := appFiles(t)
 		files["broken/pod.yaml"], files["board.tar"] = "kind: [\n", "an earlier output"
 		files["misspelt/pod.yaml"] = strings.Replace(appPod, "containers", "container", 1)
-		files["misspelt/port.yaml"] = "{apiVersion: v1, kind: Service, metadata: {name: app}, spec: {ports: [{port: '${keelson.value.port}', protocol: tcp}]}}"
+		files["misspelt/port.yaml"] = "{apiVersion: v1, kind: Service, metadata: {name: " +
+			"app}, spec: {ports: [{port: '${keelson.value.port}', protocol: tcp}]}}"
 		files["misspelt/component.toml"] = "values.port.type = 'integer'"
 		r.newSite(t, config, files).wantRefused(t, want)
 	}
 	b := Builder{Settings: board.Settings{Arch: otherArch()}}
-	if err := b.checkArch(r.checkout + "/bin/recorder"); err == nil || !strings.Contains(err.Error(), "the board is "+otherArch()) {
+	if err := b.checkArch(r.checkout + "/bin/recorder"); err == nil ||
+		!strings.Contains(err.Error(), "the board is "+otherArch()) {
 		t.Errorf("a program of the wrong architecture gave %v", err)
 	}
 }
@@ -325,11 +336,12 @@ func (r rig) goesOnAfterFindings(t *testing.T) {
 	}
 }
 
-func TestASysextHoldsOnlyUsr(t *testing.T) {
+func TestASysextContainsOnlyUsr(t *testing.T) {
 	files := tree.Tree{}
 	files.Text("/etc/keelson/config.toml", "")
 	files.Dir("/opt/cni/bin")
-	files.Link("/etc/systemd/system/sysinit.target.wants/keelson-trial.service", "/usr/lib/systemd/system/keelson-trial.service")
+	files.Link("/etc/systemd/system/sysinit.target.wants/keelson-trial.service",
+		"/usr/lib/systemd/system/keelson-trial.service")
 	extension, err := asSysext(files, "gw", "amd64")
 	must(t, err)
 	if len(extension.Below("/usr")) != len(extension) || len(extension.Below("/usr/share/factory/etc/keelson")) != 1 ||
@@ -358,7 +370,10 @@ func TestParseFormat(t *testing.T) {
 	for _, c := range []struct {
 		name, out string
 		want      Format
-	}{{"", "a.tar", Overlay}, {"", "a.raw", Sysext}, {"", "a.squashfs", Squashfs}, {"", "a.img", Disk}, {"disk", "a.raw", Disk}, {"", "a.tar.gz", ""}, {"iso", "a.tar", ""}} {
+	}{
+		{"", "a.tar", Overlay}, {"", "a.raw", Sysext}, {"", "a.squashfs", Squashfs}, {"", "a.img", Disk},
+		{"disk", "a.raw", Disk}, {"", "a.tar.gz", ""}, {"iso", "a.tar", ""},
+	} {
 		if got, err := ParseFormat(c.name, c.out); got != c.want || (err == nil) != (c.want != "") {
 			t.Errorf("ParseFormat(%q, %q) = %q, %v", c.name, c.out, got, err)
 		}

@@ -70,7 +70,9 @@ func (b *Builder) choosePackages(ctx context.Context) (packages []debian.Package
 
 func pinnedPackages(pins lockfile.Inputs) (packages []debian.Package) {
 	for _, pin := range pins.Of(lockfile.Deb) {
-		packages = append(packages, debian.Package{Name: pin.Name, Version: pin.Version, URL: pin.URL, SHA256: strings.TrimPrefix(pin.Digest, sha256Prefix)})
+		packages = append(packages, debian.Package{
+			Name: pin.Name, Version: pin.Version, URL: pin.URL, SHA256: strings.TrimPrefix(pin.Digest, sha256Prefix),
+		})
 	}
 	return packages
 }
@@ -97,12 +99,14 @@ func (b *Builder) CheckRoot(root osimage.Flat, base string) error {
 	for _, service := range b.Needs.services {
 		_, unit := osimage.EnablingLink(b.init(), service)
 		if !root.Has(unit) && !root.Has("/etc/systemd/system/"+service+".service") && !root.Has("/etc/init.d/"+service) {
-			faults = append(faults, fmt.Errorf("the board needs the service %s, and the root has no %s; add its package to build.os.packages, or the file to build.files", service, unit))
+			faults = append(faults, fmt.Errorf("the board needs the service %s, and the root has no %s; "+
+				"add its package to build.os.packages, or the file to build.files", service, unit))
 		}
 	}
 	for _, program := range b.Needs.programs {
 		if !slices.ContainsFunc(doctor.ProgramPaths(program), root.Has) {
-			faults = append(faults, fmt.Errorf("the board needs the program %s; add its package to build.os.packages, or the file to build.files", program))
+			faults = append(faults, fmt.Errorf("the board needs the program %s; "+
+				"add its package to build.os.packages, or the file to build.files", program))
 		}
 	}
 	b.warnOfReadOnlyFolders(b.Needs.writable)
@@ -111,7 +115,8 @@ func (b *Builder) CheckRoot(root osimage.Flat, base string) error {
 	}
 	missing, err := bootable.MissingModules(base, b.Needs.modules)
 	if len(missing) > 0 {
-		err = fmt.Errorf("the board needs kernel modules that %s lacks: %s; choose another build.os.kernel", b.Settings.OS.Kernel, strings.Join(missing, ", "))
+		err = fmt.Errorf("the board needs kernel modules that %s lacks: %s; choose another build.os.kernel",
+			b.Settings.OS.Kernel, strings.Join(missing, ", "))
 	}
 	return findings(append(faults, err)...)
 }
@@ -121,7 +126,8 @@ func (b *Builder) warnOfReadOnlyFolders(folders []string) {
 	writable := slices.Concat(osimage.PersistentPaths(), b.Settings.OS.Persistent, []string{"/run"})
 	for _, folder := range folders {
 		if !slices.ContainsFunc(writable, func(dir string) bool { return strings.HasPrefix(folder+"/", dir+"/") }) {
-			b.cache.Note(fmt.Sprintf("the board writes to %s, which is read-only: mount something there, or add it to build.os.persistent", folder))
+			b.cache.Note(fmt.Sprintf("the board writes to %s, which is read-only: mount something there, "+
+				"or add it to build.os.persistent", folder))
 		}
 	}
 }

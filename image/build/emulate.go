@@ -21,7 +21,8 @@ func commandFor(file string) ([]string, error) {
 		return []string{file}, err
 	}
 	if program.Loader != "" {
-		return nil, fmt.Errorf("%s is for %s and dynamically linked, so it cannot be run here; give a static build", file, program.Arch)
+		return nil, fmt.Errorf("%s is for %s and dynamically linked, so it cannot be run here; give a static build",
+			file, program.Arch)
 	}
 	name := "qemu-" + map[string]string{"amd64": "x86_64", "arm64": "aarch64"}[program.Arch]
 	for _, candidate := range []string{name + "-static", name} {
@@ -29,7 +30,8 @@ func commandFor(file string) ([]string, error) {
 			return []string{emulator, file}, nil
 		}
 	}
-	return nil, fmt.Errorf("%s is for %s, and running it here takes %s; install qemu-user-static", file, program.Arch, name)
+	return nil, fmt.Errorf("%s is for %s, and running it here takes %s; install qemu-user-static",
+		file, program.Arch, name)
 }
 
 // stageProgram puts at dest what runs a program on this machine, under dest's name.

@@ -37,7 +37,8 @@ func peak(r Report, storedImages, reserve int64) []Row {
 
 func (r Report) checkFlash() error {
 	if need := total(r.Peak); need > r.Flash {
-		return fmt.Errorf("an upgrade needs %s at its peak, %s more than build.flash; take something out, or lower build.reserve or build.os.slot_size",
+		return fmt.Errorf("an upgrade needs %s at its peak, %s more than build.flash; "+
+			"take something out, or lower build.reserve or build.os.slot_size",
 			mebibytes(need), mebibytes(need-r.Flash))
 	}
 	return nil

@@ -28,10 +28,10 @@ func ParseFormat(name, out string) (Format, error) {
 	}
 	const choices = "overlay (.tar), sysext (.raw), squashfs (.squashfs) or disk (.img)"
 	if name == "" {
-		return "", fmt.Errorf("cannot tell the format from the name %q; give --format, or the extension of %s", out, choices)
+		return "", fmt.Errorf("the name %q does not show the format; give --format, or the extension of %s", out, choices)
 	}
 	return "", fmt.Errorf("no format is named %q; choose %s", name, choices)
 }
 
-// whole says whether the format holds a whole root, and not files for the integrator's.
+// whole says whether the format contains a whole root, and not files for the integrator's.
 func (f Format) whole() bool { return f == Squashfs || f == Disk }

@@ -110,7 +110,8 @@ func start(c *cache.Cache, opts Options) (*Builder, lockfile.File, error) {
 		return nil, nil, err
 	}
 	b.offline = opts.Offline
-	b.lockCommand = fmt.Sprintf("keelson-image lock --config %q --format %s --arch %s --init %s --keelson %q", opts.Config, opts.Format, settings.Arch, settings.Init, opts.Keelson)
+	b.lockCommand = fmt.Sprintf("keelson-image lock --config %q --format %s --arch %s --init %s --keelson %q",
+		opts.Config, opts.Format, settings.Arch, settings.Init, opts.Keelson)
 	return b, lock, nil
 }
 
@@ -181,7 +182,8 @@ func (b *Builder) outputMode() fs.FileMode {
 
 func explainFull(err error, c *cache.Cache, out string) error {
 	if err != nil && output.IsFull(err) {
-		return fmt.Errorf("a disk is full, so %s was not written; make room in its folder or in the cache %s: %w", out, c.Dir(), err)
+		return fmt.Errorf("a disk is full, so %s was not written; make room in its folder or in the cache %s: %w",
+			out, c.Dir(), err)
 	}
 	return err
 }

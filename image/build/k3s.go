@@ -55,7 +55,9 @@ func (b *Builder) addK3s(ctx context.Context) error {
 // k3sRelease returns a folder that has the release's files.
 func (b *Builder) k3sRelease(ctx context.Context) (string, k3srelease.Release, error) {
 	s := b.Settings.K3s
-	release := k3srelease.Release{URL: strings.TrimSuffix(cmp.Or(s.URL, k3srelease.Official), "/"), Version: s.Version, Arch: b.Settings.Arch}
+	release := k3srelease.Release{
+		URL: strings.TrimSuffix(cmp.Or(s.URL, k3srelease.Official), "/"), Version: s.Version, Arch: b.Settings.Arch,
+	}
 	if s.Dir != "" {
 		return s.Dir, release, nil
 	}

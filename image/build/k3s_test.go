@@ -33,14 +33,16 @@ func (r rig) bundlesK3s(t *testing.T) {
 		_, err := Image(t.Context(), s.cache, options, s.out())
 		return err
 	}
-	if err := online(r.newSite(t, board+"build.k3s.version = 'v1.34.3+k3s2'", nil)); err == nil || !strings.Contains(err.Error(), "has checksum") {
+	if err := online(r.newSite(t, board+"build.k3s.version = 'v1.34.3+k3s2'", nil)); err == nil ||
+		!strings.Contains(err.Error(), "has checksum") {
 		t.Errorf("got %v, want the tampered binary refused", err)
 	}
 
 	s := r.newSite(t, board, nil)
 	must(t, online(s))
 	built := s.built(t) // offline, from the cache
-	if built[k3srelease.Program] != program || built[k3srelease.ImageList] != pause+"\n" || !strings.Contains(built[layoutPath+"/index.json"], pause) {
+	if built[k3srelease.Program] != program || built[k3srelease.ImageList] != pause+"\n" ||
+		!strings.Contains(built[layoutPath+"/index.json"], pause) {
 		t.Errorf("k3s or its images are missing: %q, %s", built[k3srelease.ImageList], built[layoutPath+"/index.json"])
 	}
 	wantFolder(t, built, "/usr/bin", "crictl", "k3s", "keelson")

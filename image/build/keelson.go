@@ -36,7 +36,8 @@ func (b *Builder) addKeelson(ctx context.Context, source string) error {
 	}
 	files.Publish()
 	b.agent.archive = files[oci.AgentArchive].Source
-	for _, unwanted := range append(foreignInitDirs(b.init()), catalog.PluginDir, "/etc/keelson", "/usr/bin/keelson-image", oci.AgentArchive) {
+	notCarried := []string{catalog.PluginDir, "/etc/keelson", "/usr/bin/keelson-image", oci.AgentArchive}
+	for _, unwanted := range append(notCarried, foreignInitDirs(b.init())...) {
 		files.Delete(unwanted)
 	}
 	if err := b.recordKeelson(ctx, source, files); err != nil {
@@ -78,9 +79,11 @@ func (b *Builder) recordKeelson(ctx context.Context, source string, files tree.T
 		if found, err := osimage.Inspect(files[program].Source); err != nil {
 			return err
 		} else if found.Arch != b.Settings.Arch {
-			return fmt.Errorf("%s has Keelson for %s and the board is %s; give the release for %[3]s", source, cmp.Or(found.Arch, "no processor"), b.Settings.Arch)
+			return fmt.Errorf("%s has Keelson for %s and the board is %s; give the release for %[3]s",
+				source, cmp.Or(found.Arch, "no processor"), b.Settings.Arch)
 		}
-		if err := b.recordFile(ctx, lockfile.Input{Kind: lockfile.Keelson, Name: path.Base(program)}, files[program].Source); err != nil {
+		input := lockfile.Input{Kind: lockfile.Keelson, Name: path.Base(program)}
+		if err := b.recordFile(ctx, input, files[program].Source); err != nil {
 			return err
 		}
 		delete(rest, program)

@@ -60,7 +60,8 @@ func (b *Builder) releaseInUse(pinned upstream.Lock, name string) (upstream.Rele
 	releases := slices.DeleteFunc(slices.Clone(pinned.Releases), func(r upstream.Release) bool { return r.Name != name })
 	slices.SortFunc(releases, func(x, y upstream.Release) int { return versionOf(x).Compare(versionOf(y)) })
 	var table struct{ Version addon.Version }
-	if text, err := b.Config.Table(name, nil); err != nil || json.Unmarshal(text, &table) != nil || table.Version.IsZero() {
+	text, err := b.Config.Table(name, nil)
+	if err != nil || json.Unmarshal(text, &table) != nil || table.Version.IsZero() {
 		return releases[len(releases)-1], nil // the plugin reports a version that cannot be read
 	}
 	var known []string
@@ -70,6 +71,8 @@ func (b *Builder) releaseInUse(pinned upstream.Lock, name string) (upstream.Rele
 		}
 		known = append(known, release.Version)
 	}
-	message := fmt.Sprintf("choose one of %s, or bring the manifests of %s with build.addons", strings.Join(known, ", "), table.Version)
-	return upstream.Release{}, b.inUsersTerms(b.Config.Locate([]string{"plugins", name}, sdk.Problems{{Path: []string{"version"}, Message: message}}))
+	message := fmt.Sprintf("choose one of %s, or bring the manifests of %s with build.addons",
+		strings.Join(known, ", "), table.Version)
+	problems := sdk.Problems{{Path: []string{"version"}, Message: message}}
+	return upstream.Release{}, b.inUsersTerms(b.Config.Locate([]string{"plugins", name}, problems))
 }

@@ -57,11 +57,13 @@ func (b *Builder) upgradePathFrom(oldest string) ([]string, error) {
 	case slices.Contains(b.Settings.Programs.Omit, "kubelet"):
 		return nil, errors.New("each older version brings a kubelet; take it out of build.programs.omit")
 	case from.Major != to.Major || from.Minor > to.Minor:
-		return nil, fmt.Errorf("the image has %s, and Kubernetes is never downgraded; lower it, or raise build.kubernetes", to)
+		return nil, fmt.Errorf("the image has %s, and Kubernetes is never downgraded; lower it, or raise build.kubernetes",
+			to)
 	case from.Minor == to.Minor:
 		return nil, nil
 	case to.Minor-from.Minor > controlplane.KubeletLag:
-		return nil, fmt.Errorf("the image has %s, and kube-proxy and the workers, which follow last, may be only %d minor versions behind; "+
+		return nil, fmt.Errorf("the image has %s, and kube-proxy and the workers, "+
+			"which follow last, may be only %d minor versions behind; "+
 			"upgrade in two releases", to, controlplane.KubeletLag)
 	case exact:
 		between, err := programs.Steps(oldest, to.String())
@@ -119,7 +121,9 @@ func staticPodRepositories(images []string) map[string]string {
 	return repositories
 }
 
-func (b *Builder) addOlderControlPlane(ctx context.Context, version string, repositories map[string]string) ([]string, error) {
+func (b *Builder) addOlderControlPlane(
+	ctx context.Context, version string, repositories map[string]string,
+) ([]string, error) {
 	if err := b.addOlderProgram(ctx, version, kubeadm); err != nil {
 		return nil, err
 	}

@@ -66,7 +66,8 @@ func TestAnImageCarriesWhatItsOlderVersionsNeed(t *testing.T) {
 		b.Needs = c.needs
 		must(t, b.planUpgradePath())
 		must(t, b.addOlderVersions(t.Context()))
-		if got := strings.ReplaceAll(strings.Join(b.Parts.Programs.Below(controlplane.StepsDir).Paths(), " "), controlplane.StepsDir+"/", ""); got != c.programs {
+		carried := strings.Join(b.Parts.Programs.Below(controlplane.StepsDir).Paths(), " ")
+		if got := strings.ReplaceAll(carried, controlplane.StepsDir+"/", ""); got != c.programs {
 			t.Errorf("%s has the programs %s", name, got)
 		}
 		if got := strings.ReplaceAll(strings.Join(b.Needs.Images, " "), "example.org/k8s/", ""); got != c.images {
@@ -111,7 +112,8 @@ func TestTheKubeletThatStartsIsTheOneThatTheNodeHasReached(t *testing.T) {
 	b, root := upgradingBuilder(t, "plugins.upgrade.oldest_kubernetes = '1.34.3'"), filepath.Join(t.TempDir(), "root")
 	must(t, b.planUpgradePath())
 	must(t, b.addOlderVersions(t.Context()))
-	launcher := strings.NewReplacer(" /run/", " "+root+"/run/", " /var/", " "+root+"/var/", " /usr/", " "+root+"/usr/").Replace(b.Parts.Programs[kubeletPath].Text)
+	intoRoot := strings.NewReplacer(" /run/", " "+root+"/run/", " /var/", " "+root+"/var/", " /usr/", " "+root+"/usr/")
+	launcher := intoRoot.Replace(b.Parts.Programs[kubeletPath].Text)
 	must(t, b.Parts.Programs.WriteDir(root))
 	for _, c := range [][3]string{
 		{"/unrelated", "", "1.37.2"},

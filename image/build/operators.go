@@ -19,23 +19,23 @@ func (b *Builder) operatorImages(snapshot *catalog.Snapshot) (carried []gather.L
 	if plugin == nil {
 		return nil, nil
 	}
-	var doubts []string
+	var problems []string
 	for _, likely := range gather.OperatorImages(b.foldersOf(plugin.Components, snapshot.Config.Board.Node.Role)) {
 		name, _ := archive.Normalize(likely.Image) // empty if only the operator knows it
 		switch {
 		case name != "" && (b.omits(name) || b.omits(likely.Image)):
-		case likely.Doubt == "":
+		case likely.Problem == "":
 			carried = append(carried, likely)
 		case !snapshot.Config.Board.Images.Pull:
-			doubts = append(doubts, likely.String())
+			problems = append(problems, likely.String())
 		}
 	}
-	if len(doubts) == 0 {
+	if len(problems) == 0 {
 		return carried, nil
 	}
 	return carried, fmt.Errorf("a device with no registry could not run these likely images:\n  %s\n"+
 		"change each in its manifest, or list the image that will run under `images` in the folder's component.toml; "+
-		"one that is not needed goes in build.images.omit", strings.Join(doubts, "\n  "))
+		"one that is not needed goes in build.images.omit", strings.Join(problems, "\n  "))
 }
 
 func (b *Builder) foldersOf(components []sdk.Component, role sdk.Role) (folders []gather.Folder) {

@@ -19,7 +19,7 @@ import (
 	"keelson.dev/keelson/image/internal/tree"
 )
 
-// distOf returns the folder that holds a plugin's program at its device path, as
+// distOf returns the folder that contains a plugin's program at its device path, as
 // the scaffold's dist/ does. A whole system that has the plugin installed is none.
 func distOf(name, program string) (dist string, found bool) {
 	dist, found = strings.CutSuffix(filepath.Clean(program), path.Join(catalog.PluginDir, name))

@@ -13,6 +13,8 @@ const (
 	distUnit   = "/usr/lib/systemd/system/recorder.service"
 	distScript = "/etc/init.d/recorder"
 	distDaemon = "/usr/bin/recorderd"
+	// pluginImage is the one that the example plugin names.
+	pluginImage = "keelson.dev/lab/probe:1"
 )
 
 // siteWithDist has a vendor's folder, as the scaffold's make fills it.
@@ -24,7 +26,7 @@ func (r rig) siteWithDist(t *testing.T, build string) site {
 		"dist/release.key":                            "secret",
 		"dist" + dropInDir + "/50-recorder.toml":      "[plugins.recorder]\n",
 		"dist" + catalog.PluginDir + "/other":         "#!/bin/sh\n",
-		"dist" + osimage.ArchiveDir + "/recorder.tar": imageArchive(t, osimage.ProbeImage, "recorder"),
+		"dist" + osimage.ArchiveDir + "/recorder.tar": imageArchive(t, pluginImage, "recorder"),
 	})
 	must(t, os.Link(r.checkout+"/bin/recorder", s.dir+"/"+program))
 	return s
@@ -39,7 +41,7 @@ func (r rig) carriesAPluginsDist(t *testing.T) {
 			t.Errorf("%s got the unit %q and the script %q", init, files[distUnit], files[distScript])
 		}
 		index := files[layoutPath+"/index.json"]
-		if files[distDaemon] != "the board's" || !strings.Contains(index, osimage.ProbeImage) {
+		if files[distDaemon] != "the board's" || !strings.Contains(index, pluginImage) {
 			t.Errorf("the daemon is %q, and the images are %s", files[distDaemon], index)
 		}
 		if files["/release.key"] != "" {

@@ -22,7 +22,9 @@ func (r rig) pullsForABuild(t *testing.T) {
 	defer server.Close()
 	tag, err := name.NewTag(server.Listener.Addr().String() + "/app:1")
 	must(t, err)
-	image, err := mutate.ConfigFile(empty.Image, &v1.ConfigFile{OS: "linux", Architecture: runtime.GOARCH, RootFS: v1.RootFS{Type: "layers"}})
+	image, err := mutate.ConfigFile(empty.Image, &v1.ConfigFile{
+		OS: "linux", Architecture: runtime.GOARCH, RootFS: v1.RootFS{Type: "layers"},
+	})
 	must(t, err)
 	must(t, remote.Write(tag, image))
 

@@ -50,7 +50,8 @@ func (b *Builder) measure(format Format, base, image string) (Report, error) {
 	if format.whole() {
 		report.Slot = cmp.Or(int64(b.Settings.OS.SlotSize), defaultSlot(report.Image))
 		if report.Image > report.Slot {
-			return report, fmt.Errorf("the root takes %s and build.os.slot_size is %s; take something out, or set build.os.compression to xz", mebibytes(report.Image), mebibytes(report.Slot))
+			return report, fmt.Errorf("the root takes %s and build.os.slot_size is %s; "+
+				"take something out, or set build.os.compression to xz", mebibytes(report.Image), mebibytes(report.Slot))
 		}
 	}
 	if report.Flash == 0 {
@@ -66,7 +67,9 @@ func (b *Builder) measure(format Format, base, image string) (Report, error) {
 
 func (b *Builder) contentRows(base string) ([]Row, error) {
 	var rows []Row
-	named := map[string]tree.Tree{keelsonRow: b.Parts.Keelson, "manifests": b.Parts.Manifests, "the board's files and plugins": b.Parts.Board}
+	named := map[string]tree.Tree{
+		keelsonRow: b.Parts.Keelson, "manifests": b.Parts.Manifests, "the board's files and plugins": b.Parts.Board,
+	}
 	for dest, node := range b.Parts.Programs {
 		named["program "+filepath.Base(dest)] = tree.Tree{dest: node}
 	}

@@ -127,7 +127,8 @@ func (s site) wantRefused(t *testing.T, want string) {
 	must(t, before.Copy("/", s.dir))
 	was, err := before.Digest(t.Context(), s.cache)
 	must(t, err)
-	if _, err := s.build(t); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "scratch") {
+	if _, err := s.build(t); err == nil || !strings.Contains(err.Error(), want) ||
+		strings.Contains(err.Error(), "scratch") {
 		t.Errorf("got the error %v, want one with %q", err, want)
 	}
 	must(t, after.Copy("/", s.dir))
@@ -139,7 +140,9 @@ func (s site) wantRefused(t *testing.T, want string) {
 func imageArchive(t *testing.T, name, content string) string {
 	t.Helper()
 	var archive strings.Builder
-	must(t, oci.Image{Name: name, Entrypoint: "/app", Layers: []tree.Tree{{"/app": {Mode: 0o755, Text: content}}}}.WriteArchive(&archive))
+	must(t, oci.Image{
+		Name: name, Entrypoint: "/app", Layers: []tree.Tree{{"/app": {Mode: 0o755, Text: content}}},
+	}.WriteArchive(&archive))
 	return archive.String()
 }
 

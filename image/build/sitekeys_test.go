@@ -44,7 +44,7 @@ func TestAssetsStayOutUnlessAskedFor(t *testing.T) {
 
 func (r rig) keepsSiteKeysOut(t *testing.T) {
 	founder, worker := plannedDropIns(t)
-	const refusal = " holds one site's keys"
+	const refusal = " contains one site's keys"
 	r.newSite(t, "", map[string]string{"config.d/a.toml": founder}).wantRefused(t, "config.d/a.toml"+refusal)
 	r.newSite(t, worker, nil).wantRefused(t, "board.toml"+refusal)
 	plant := map[string]string{"plant/a.toml": founder}

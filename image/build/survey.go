@@ -145,7 +145,8 @@ func (b *Builder) stagePlugin(ctx context.Context, files tree.Tree, name, file s
 		return err
 	}
 	if keys.SHA256 != "" && keys.SHA256 != digest {
-		return fmt.Errorf("plugin %s: %s has checksum %s, but plugins.%[1]s.sha256 pins %[4]s; correct one of them", name, file, digest, keys.SHA256)
+		return fmt.Errorf("plugin %s: %s has checksum %s, but plugins.%[1]s.sha256 pins %[4]s; correct one of them",
+			name, file, digest, keys.SHA256)
 	}
 	// Neither would be the plugin's own under an emulator.
 	keys.SHA256, keys.MemoryLimit = "", 0

@@ -29,7 +29,7 @@ func (b *Builder) writeSysext(ctx context.Context, files tree.Tree, out *output.
 	return b.compress(ctx, out.Name(), extension)
 }
 
-// asSysext keeps to /usr: an extension cannot hold /etc, and one that held /opt
+// asSysext keeps to /usr: an extension cannot contain /etc, and one that contained /opt
 // would make it read-only.
 func asSysext(files tree.Tree, name, arch string) (tree.Tree, error) {
 	link, _ := osimage.EnablingLink(osimage.Systemd, "keelson")
@@ -42,12 +42,13 @@ func asSysext(files tree.Tree, name, arch string) (tree.Tree, error) {
 		case strings.HasPrefix(dest, "/etc/keelson/"):
 			extension[factoryDir+dest] = node
 		case dest != link && dest != timer && !node.Mode.IsDir():
-			return nil, fmt.Errorf("a sysext cannot hold %s; move it below /usr, or build an overlay (.tar)", dest)
+			return nil, fmt.Errorf("a sysext cannot contain %s; move it below /usr, or build an overlay (.tar)", dest)
 		}
 	}
 	extension.Text("/usr/lib/tmpfiles.d/keelson.conf", sysextTmpfiles)
 	// Without its config, a worker would found a cluster of its own.
-	extension.Text("/usr/lib/systemd/system/keelson.service.d/10-sysext.conf", "[Service]\nExecStartPre=-systemd-tmpfiles --create keelson.conf\nExecStartPre=test -e /etc/keelson/config.toml\n")
+	extension.Text("/usr/lib/systemd/system/keelson.service.d/10-sysext.conf",
+		"[Service]\nExecStartPre=-systemd-tmpfiles --create keelson.conf\nExecStartPre=test -e /etc/keelson/config.toml\n")
 	extension.Link("/usr/lib/systemd/system/multi-user.target.wants/keelson.service", "../keelson.service")
 	// Upholds, unlike Wants, also takes effect when systemd reloads after the merge.
 	extension.Text("/usr/lib/systemd/system/multi-user.target.d/10-keelson.conf", "[Unit]\nUpholds=keelson.service\n")

@@ -47,7 +47,8 @@ func (b *Builder) addUpgrades() error {
 	if b.Config == nil {
 		return nil
 	}
-	return fmt.Errorf("the %s plugin would trust no key; run `keelson-image key release` and set build.keys = [\"release.pub\"]", upgradePlugin)
+	return fmt.Errorf("the %s plugin would trust no key; "+
+		"run `keelson-image key release` and set build.keys = [\"release.pub\"]", upgradePlugin)
 }
 
 // upgradeSettings are the keys of the upgrade plugin that shape the image.
@@ -69,7 +70,8 @@ func (b *Builder) upgradeSettings() (settings upgradeSettings) {
 func (b *Builder) checkLoaderReadsRoot() error {
 	hasKernel := b.Settings.OS.Kernel != board.NoKernel || len(b.Parts.Board.Below("/boot")) > 0
 	if b.upgradeSettings().BootLoader == "u-boot" && b.Settings.OS.Compression == "xz" && hasKernel {
-		return errors.New(`U-Boot cannot load a kernel from a squashfs that is compressed with xz; set build.os.compression = "gzip"`)
+		return errors.New(`U-Boot cannot load a kernel from a squashfs that is compressed with xz; ` +
+			`set build.os.compression = "gzip"`)
 	}
 	return nil
 }

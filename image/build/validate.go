@@ -119,7 +119,7 @@ func (b *Builder) checkSigned(board *config.Config, file string, content []byte)
 	}
 	_, err := media.File{Source: file, Content: content}.VerifyIn(b.keysDir())
 	if errors.Is(err, media.ErrUnsigned) {
-		b.cache.Note(file + " is not signed, so a device takes it from root and not from a stick")
+		b.cache.Note(file + " is not signed, so a device takes it from root and not from a USB stick")
 		return nil
 	}
 	return err

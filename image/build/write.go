@@ -14,7 +14,9 @@ import (
 )
 
 // write makes the output. If only the flash is too small, it also returns the report.
-func (b *Builder) write(ctx context.Context, format Format, packages []debian.Package, out *output.File) (Report, error) {
+func (b *Builder) write(
+	ctx context.Context, format Format, packages []debian.Package, out *output.File,
+) (Report, error) {
 	if format.whole() {
 		return b.writeRoot(ctx, format, packages, out)
 	}
@@ -36,7 +38,9 @@ func (b *Builder) write(ctx context.Context, format Format, packages []debian.Pa
 	return b.measure(format, "", out.Name())
 }
 
-func (b *Builder) writeRoot(ctx context.Context, format Format, packages []debian.Package, out *output.File) (Report, error) {
+func (b *Builder) writeRoot(
+	ctx context.Context, format Format, packages []debian.Package, out *output.File,
+) (Report, error) {
 	base, root, err := b.root(ctx, packages)
 	if err != nil {
 		return Report{}, err
@@ -61,7 +65,8 @@ func (b *Builder) writeRoot(ctx context.Context, format Format, packages []debia
 
 // root installs Debian in the folder base, and lays the parts over it.
 func (b *Builder) root(ctx context.Context, packages []debian.Package) (base string, root osimage.Flat, err error) {
-	if base, err = debian.Install(ctx, b.cache, bootable.Extend(DebianRequest(b.Settings), b.Settings), packages); err != nil {
+	request := bootable.Extend(DebianRequest(b.Settings), b.Settings)
+	if base, err = debian.Install(ctx, b.cache, request, packages); err != nil {
 		return "", root, err
 	}
 	if err := errors.Join(b.forgetUnused(base), b.AddRelease(b.Parts.Keelson)); err != nil {
@@ -84,5 +89,7 @@ func (b *Builder) RootFiles(base string) (tree.Tree, error) {
 }
 
 func (b *Builder) compress(ctx context.Context, out string, files output.Archiver) error {
-	return b.cache.Step("compressing the image", func() error { return output.Squashfs(ctx, out, files, b.Settings.OS.Compression) })
+	return b.cache.Step("compressing the image", func() error {
+		return output.Squashfs(ctx, out, files, b.Settings.OS.Compression)
+	})
 }

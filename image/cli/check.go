@@ -30,9 +30,11 @@ fix. The exit code is 3 if anything is lacking. A root that contains a site's ke
 	}
 	flags := cmd.Flags()
 	flags.StringVar(&c.ConfigFile, "config", "", "the board's config `FILE` (default: the root's own config)")
-	flags.StringVar(&c.PluginDir, "plugin-dir", "", "ask the plugins in this `DIR` (default: the root's, else those beside this program)")
+	flags.StringVar(&c.PluginDir, "plugin-dir", "",
+		"ask the plugins in this `DIR` (default: the root's, else those beside this program)")
 	flags.StringVar(&c.Target.Init, "init", "", "the init `SYSTEM`: systemd or openrc (default: the root's)")
-	flags.StringArrayVar(&c.Target.Persistent, "persistent", nil, "a `PATH` that the device mounts writable without fstab saying so")
+	flags.StringArrayVar(&c.Target.Persistent, "persistent", nil,
+		"a `PATH` that the device mounts writable without fstab saying so")
 	output.AddFlags(flags, &c.Target)
 	return cmd
 }

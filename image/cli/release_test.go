@@ -92,12 +92,14 @@ func TestKeysAndReleases(t *testing.T) {
 	must(head.Verify(keys))
 	var unpacked bytes.Buffer
 	must(head.Unpack(&unpacked, bytes.NewReader(file)))
-	if root, _ := os.ReadFile("root"); !bytes.Equal(unpacked.Bytes(), root) || head.FileSize() != int64(len(file)) || head.Manifest.Images[0] != "app:2" {
+	root, _ := os.ReadFile("root")
+	if !bytes.Equal(unpacked.Bytes(), root) || head.FileSize() != int64(len(file)) || head.Manifest.Images[0] != "app:2" {
 		t.Errorf("the release is not of its root: %+v", head.Manifest)
 	}
 
 	// The manual's way to sign elsewhere.
-	signature, err := exec.CommandContext(t.Context(), "sh", "-ec", "tar -xf next manifest.json; openssl pkeyutl -sign -rawin -inkey release.key -in manifest.json").Output()
+	signature, err := exec.CommandContext(t.Context(), "sh", "-ec",
+		"tar -xf next manifest.json; openssl pkeyutl -sign -rawin -inkey release.key -in manifest.json").Output()
 	must(err)
 	tool("sign next --key release.key", base64.StdEncoding.EncodeToString(signature))
 }

@@ -29,7 +29,7 @@ func TestAnExtRootWithADropInIsRefused(t *testing.T) {
 		files.Text("/etc/keelson/config.d/empty.toml", "")
 		if c.file != "" {
 			files.Text(c.file, string(dropIn))
-			want = c.file + " holds one site's keys"
+			want = c.file + " contains one site's keys"
 		}
 		shell("rm -rf root root.img next")
 		w.must(files.WriteDir("root"))
@@ -64,10 +64,10 @@ func TestARootWithADropInIsRefused(t *testing.T) {
 			t.Fatal(err)
 		}
 		_, err := rootimage.Examine(t.Context(), root+".squashfs", "")
-		if (err == nil) != (file == "") || (err != nil && !strings.Contains(err.Error(), file+" holds one site's")) {
+		if (err == nil) != (file == "") || (err != nil && !strings.Contains(err.Error(), file+" contains one site's")) {
 			t.Errorf("%s: got %v", root, err)
 		}
 	}
-	wantFrom(t, "release board.squashfs --unsigned --out board.keelson", "holds one site's keys")
-	wantFrom(t, "check board", "holds one site's keys")
+	wantFrom(t, "release board.squashfs --unsigned --out board.keelson", "contains one site's keys")
+	wantFrom(t, "check board", "contains one site's keys")
 }

@@ -29,7 +29,10 @@ func newOptions(t *testing.T) options {
 	for _, name := range []string{"keelson", "keelson-agent", "keelson-image", "keelson-plugins"} {
 		check(t, os.WriteFile(filepath.Join(bin, name), []byte("#!/bin/sh\necho node\n"), 0o755))
 	}
-	return options{checkout: "../..", out: filepath.Join(t.TempDir(), "dist"), version: "v1.2.0", bin: bin, arches: []string{runtime.GOARCH}, formats: []string{"tar"}}
+	return options{
+		checkout: "../..", out: filepath.Join(t.TempDir(), "dist"), version: "v1.2.0",
+		bin: bin, arches: []string{runtime.GOARCH}, formats: []string{"tar"},
+	}
 }
 
 func TestTarballIsARootAndRepeatable(t *testing.T) {
@@ -54,7 +57,8 @@ func TestTarballIsARootAndRepeatable(t *testing.T) {
 		}
 		names = append(names, header.Name)
 	}
-	for _, want := range []string{"usr/libexec/keelson/plugins/node", "usr/share/keelson/images/keelson-agent.tar", "etc/init.d/keelson", "usr/lib/systemd/system/keelson.service", "usr/share/bash-completion/completions/keelson"} {
+	for _, want := range []string{"usr/libexec/keelson/plugins/node", "usr/share/keelson/images/keelson-agent.tar",
+		"etc/init.d/keelson", "usr/lib/systemd/system/keelson.service", "usr/share/bash-completion/completions/keelson"} {
 		if !slices.Contains(names, want) {
 			t.Errorf("%s is not among %v", want, names)
 		}

@@ -47,8 +47,9 @@ func (o options) validate() error {
 	listed, _ := os.ReadFile(filepath.Join(o.out, checksumFile))
 	for _, entry := range entries {
 		name := entry.Name()
-		if ours := strings.HasPrefix(name, "keelson") && strings.Contains(string(listed), " "+name+"\n"); !ours && name != checksumFile {
-			return fmt.Errorf("%s holds something other than a release (%s); choose another folder", o.out, name)
+		ours := strings.HasPrefix(name, "keelson") && strings.Contains(string(listed), " "+name+"\n")
+		if !ours && name != checksumFile {
+			return fmt.Errorf("%s contains something other than a release (%s); choose another folder", o.out, name)
 		}
 	}
 	if o.version != "" && !releaseName.MatchString(o.version) {

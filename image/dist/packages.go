@@ -74,13 +74,17 @@ func (r *release) recipe(format, arch, scripts string) recipe {
 	}
 	if format == "apk" {
 		p.Depends, p.Replaces = []string{"openrc"}, []string{"containerd-openrc", "kubelet-openrc", "k3s-openrc"}
-		p.Scripts = map[string]string{"postinstall": scripts + "/apk-post-install", "preremove": scripts + "/apk-pre-deinstall"}
+		p.Scripts = map[string]string{
+			"postinstall": scripts + "/apk-post-install", "preremove": scripts + "/apk-pre-deinstall",
+		}
 		return p
 	}
 	// Not containerd: Debian 12's is too old, and integrators bring their own.
 	p.Depends, p.Recommends = []string{"systemd"}, []string{"containernetworking-plugins", "iptables", "kmod"}
 	p.Conflicts = []string{"docker.io", "docker-ce"}
-	p.Scripts = map[string]string{"postinstall": scripts + "/deb-postinst", "preremove": scripts + "/deb-prerm", "postremove": scripts + "/deb-postrm"}
+	p.Scripts = map[string]string{
+		"postinstall": scripts + "/deb-postinst", "preremove": scripts + "/deb-prerm", "postremove": scripts + "/deb-postrm",
+	}
 	return p
 }
 
@@ -140,10 +144,12 @@ func (r *release) pack(ctx context.Context, format, arch string, files tree.Tree
 		}
 	}
 	config, err := json.Marshal(p)
-	if err := errors.Join(err, files.WriteDir(root), r.copyScripts(root+"-scripts"), os.WriteFile(root+".json", config, 0o644)); err != nil {
+	if err := errors.Join(err, files.WriteDir(root), r.copyScripts(root+"-scripts"),
+		os.WriteFile(root+".json", config, 0o644)); err != nil {
 		return err
 	}
-	cmd := exec.CommandContext(ctx, "go", "run", nfpm, "package", "--packager", format, "--config", root+".json", "--target", r.fileName("keelson", arch, format))
+	cmd := exec.CommandContext(ctx, "go", "run", nfpm, "package", "--packager", format,
+		"--config", root+".json", "--target", r.fileName("keelson", arch, format))
 	cmd.Dir = r.work // nfpm looks for a link's target from here
 	return run.Quiet(cmd)
 }

@@ -25,7 +25,7 @@ var releaseName = regexp.MustCompile(`^v?(\d+\.\d+\.\d+)(?:-([0-9A-Za-z.-]+))?$`
 type release struct {
 	options
 	work, staged string
-	// These are asked of this machine's programs, and hold for every architecture.
+	// These are asked of this machine's programs, and are the same for every architecture.
 	plugins     []string
 	completions map[string]tree.Tree
 }
@@ -101,7 +101,9 @@ func (r *release) deviceFiles(bin, arch string) (tree.Tree, error) {
 	for _, dir := range []string{"/etc/keelson/config.d", "/usr/share/keelson/images", "/usr/share/keelson/manifests"} {
 		files.Dir(dir)
 	}
-	files["/usr/share/keelson/config.example.toml"] = tree.Node{Mode: 0o644, Source: filepath.Join(r.checkout, "config.toml")}
+	files["/usr/share/keelson/config.example.toml"] = tree.Node{
+		Mode: 0o644, Source: filepath.Join(r.checkout, "config.toml"),
+	}
 	maps.Copy(files, r.completions["keelson"])
 	agent := filepath.Join(r.work, "agent-"+arch+".tar")
 	files[oci.AgentArchive] = tree.Node{Mode: 0o644, Source: agent}
@@ -121,7 +123,8 @@ func (r *release) make(ctx context.Context, arch string) error {
 		if format == "tar" {
 			tool := maps.Clone(r.completions["keelson-image"])
 			tool.Program("/usr/bin/keelson-image", filepath.Join(bin, "keelson-image"))
-			err = errors.Join(writeTarball(r.fileName("keelson", arch, "tar.gz"), files), writeTarball(r.fileName("keelson-image", arch, "tar.gz"), tool))
+			err = errors.Join(writeTarball(r.fileName("keelson", arch, "tar.gz"), files),
+				writeTarball(r.fileName("keelson-image", arch, "tar.gz"), tool))
 		} else {
 			err = r.pack(ctx, format, arch, files)
 		}

@@ -111,7 +111,8 @@ func (b builder) gatherImages(ctx context.Context, assembled map[string]string) 
 		}
 	}
 	if len(absent) > 0 {
-		b.cache.Note("the node lacks these images until `keelson-image lock` pins them, or an archive has them: " + strings.Join(absent, ", "))
+		b.cache.Note("the node lacks these images until `keelson-image lock` pins them, " +
+			"or an archive has them: " + strings.Join(absent, ", "))
 	}
 	names = slices.DeleteFunc(names, func(name string) bool { return slices.Contains(absent, name) })
 	if len(names) == 0 {
@@ -158,7 +159,9 @@ func (b builder) notAdded(ctx context.Context, platform string, names []string) 
 }
 
 // gatherOnce may keep the layout, since a pin or an archive settles every image.
-func (b builder) gatherOnce(ctx context.Context, options gather.Options, names []string) (found build.Layout, err error) {
+func (b builder) gatherOnce(
+	ctx context.Context, options gather.Options, names []string,
+) (found build.Layout, err error) {
 	archives := tree.Tree{}
 	for i, archive := range options.Archives {
 		if err := archives.Copy(fmt.Sprint("/", i), archive); err != nil {
@@ -169,9 +172,10 @@ func (b builder) gatherOnce(ctx context.Context, options gather.Options, names [
 	if err != nil {
 		return found, err
 	}
+	inputs := append([]string{digest, options.Platform, fmt.Sprint(options.Pins)}, names...)
 	const layout, contents = "layout", "contents.json"
 	dir, err := b.cache.Get(ctx, cache.Entry{
-		Key: cache.Key("containers/layout", append([]string{digest, options.Platform, fmt.Sprint(options.Pins)}, names...)...),
+		Key: cache.Key("containers/layout", inputs...),
 		Fill: func(ctx context.Context, dir string) (err error) {
 			if found.Pins, found.Sizes, err = gather.Images(ctx, options, names, filepath.Join(dir, layout)); err != nil {
 				return err

@@ -123,7 +123,10 @@ func (l Lab) List() ([]Summary, error) {
 	for _, node := range nodes {
 		m := node.Machine
 		booted, on := m.On()
-		summaries = append(summaries, Summary{m.Name, node.Spec.Init, m.Address, on, booted, m.ConsoleLog(), m.PID(), node.Spec.QEMU})
+		summaries = append(summaries, Summary{
+			Name: m.Name, Init: node.Spec.Init, Address: m.Address, On: on, Booted: booted,
+			Console: m.ConsoleLog(), PID: m.PID(), QEMU: node.Spec.QEMU,
+		})
 	}
 	return summaries, err
 }

@@ -126,7 +126,8 @@ func (b builder) flash(ctx context.Context, node machine.Node, root qemuRoot) er
 			return err
 		}
 		// The first boot grows the data partition, as on a device.
-		err = errors.Join(root.disk.Write(ctx, disk, squashfs), disk.Truncate(2*emulatedSlotSize+emulatedDataSize), disk.Close())
+		const size = 2*emulatedSlotSize + emulatedDataSize
+		err = errors.Join(root.disk.Write(ctx, disk, squashfs), disk.Truncate(size), disk.Close())
 		if err != nil {
 			return err
 		}

@@ -136,7 +136,8 @@ func fixAddress(root tree.Tree, address netip.Addr) error {
 		config.Text = string(text)
 	}
 	gateway := machine.Gateway()
-	root.Text(dhcpcdFile, fmt.Sprintf("static ip_address=%s/%d\nstatic routers=%s\nstatic domain_name_servers=%[3]s\nnoarp\n\n%s",
+	root.Text(dhcpcdFile, fmt.Sprintf("static ip_address=%s/%d\nstatic routers=%s\n"+
+		"static domain_name_servers=%[3]s\nnoarp\n\n%s",
 		address, gateway.Bits(), gateway.Addr(), config.Text))
 	return nil
 }

@@ -21,7 +21,8 @@ func TestTheAddressComesBeforeTheBoardsInterfaces(t *testing.T) {
 		t.Fatal(err)
 	}
 	got := root[dhcpcdFile]
-	if got.Source != "" || !strings.HasPrefix(got.Text, "static ip_address=10.77.0.12/24\n") || !strings.HasSuffix(got.Text, own) {
+	if got.Source != "" || !strings.HasPrefix(got.Text, "static ip_address=10.77.0.12/24\n") ||
+		!strings.HasSuffix(got.Text, own) {
 		t.Errorf("got %+v, want the address and then the board's lines", got)
 	}
 }

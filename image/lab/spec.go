@@ -57,7 +57,8 @@ type Addition struct {
 func ParseAddition(arg string) (Addition, error) {
 	at := strings.LastIndex(arg, ":/")
 	if at <= 0 {
-		return Addition{}, fmt.Errorf("%q is not SRC:DEST with an absolute DEST, such as board/app.yaml:/usr/share/keelson/manifests/app/app.yaml", arg)
+		return Addition{}, fmt.Errorf("%q is not SRC:DEST with an absolute DEST, "+
+			"such as board/app.yaml:/usr/share/keelson/manifests/app/app.yaml", arg)
 	}
 	source, err := filepath.Abs(arg[:at])
 	dest := arg[at+1:]

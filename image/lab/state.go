@@ -33,7 +33,8 @@ type nodeState struct {
 
 func checkName(name string) error {
 	if !regexp.MustCompile(`^[a-z]([a-z0-9-]{0,30}[a-z0-9])?$`).MatchString(name) {
-		return fmt.Errorf("%q cannot name a node; use up to 32 lower-case letters, digits and inner hyphens, beginning with a letter", name)
+		return fmt.Errorf("%q cannot name a node; "+
+			"use up to 32 lower-case letters, digits and inner hyphens, beginning with a letter", name)
 	}
 	return nil
 }
@@ -88,15 +89,18 @@ func (l Lab) loadAll() ([]nodeState, error) {
 func (l Lab) newNode(name string) (nodeState, error) {
 	dir := filepath.Join(l.dir, name)
 	// `down` deletes the folder, so it must be the lab's own.
-	if entries, _ := os.ReadDir(dir); slices.ContainsFunc(entries, func(e fs.DirEntry) bool { return !strings.HasPrefix(e.Name(), "."+stateFile) }) {
-		return nodeState{}, fmt.Errorf("%s contains files that are not a node's; choose another name, or another KEELSON_LAB", dir)
+	entries, _ := os.ReadDir(dir)
+	if slices.ContainsFunc(entries, func(e fs.DirEntry) bool { return !strings.HasPrefix(e.Name(), "."+stateFile) }) {
+		return nodeState{}, fmt.Errorf("%s contains files that are not a node's; choose another name, or another KEELSON_LAB",
+			dir)
 	}
 	others, err := l.loadAll()
 	if err != nil {
 		return nodeState{}, err
 	}
 	for address := machine.Gateway().Addr(); address.As4()[3] <= lastHost; address = address.Next() {
-		if address.As4()[3] >= firstHost && !slices.ContainsFunc(others, func(s nodeState) bool { return s.Machine.Address == address }) {
+		taken := slices.ContainsFunc(others, func(s nodeState) bool { return s.Machine.Address == address })
+		if address.As4()[3] >= firstHost && !taken {
 			id := strings.ReplaceAll(uuid.NewString(), "-", "")
 			return nodeState{Machine: machine.Node{Name: name, Dir: dir, Address: address, MachineID: id}}, nil
 		}

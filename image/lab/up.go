@@ -81,7 +81,8 @@ func (l Lab) checkChange(name string, spec Spec) error {
 	case err != nil:
 		return err
 	case node.Spec.QEMU != spec.QEMU:
-		return fmt.Errorf("the disk of %s was made for --qemu=%t; give that, or run `keelson-image lab down %[1]s` first", name, node.Spec.QEMU)
+		return fmt.Errorf("the disk of %s was made for --qemu=%t; give that, or run `keelson-image lab down %[1]s` first",
+			name, node.Spec.QEMU)
 	}
 	return checkHiddenAdditions(node.Spec, spec)
 }
@@ -123,7 +124,8 @@ func checkHiddenAdditions(was, now Spec) error {
 	for _, add := range now.Add {
 		for _, dir := range osimage.PersistentPaths() {
 			if strings.HasPrefix(add.Dest+"/", dir+"/") && !slices.Contains(was.Add, add) {
-				return fmt.Errorf("cannot add %s: %s is on the node's disk, which the image fills only once; write the file with `lab exec`, or take the node down first", add.Dest, dir)
+				return fmt.Errorf("cannot add %s: %s is on the node's disk, which the image fills only once; "+
+					"write the file with `lab exec`, or take the node down first", add.Dest, dir)
 			}
 		}
 	}

@@ -18,7 +18,7 @@ import (
 // archPlaceholder in a path stands for the architecture.
 const archPlaceholder = "{arch}"
 
-// AssetsDir is the folder beside a config that holds what the assets engine starts from.
+// AssetsDir is the folder beside a config that contains what the assets engine starts from.
 const AssetsDir = "assets"
 
 // Overrides come from the command line. Each that is set replaces the config's value.

@@ -74,7 +74,7 @@ func (c *checker) name(table, name string) []string {
 	return key
 }
 
-// plugin returns the program, given either that or the folder that holds it at its device path.
+// plugin returns the program, given either that or the folder that contains it at its device path.
 func (c *checker) plugin(name, given string) string {
 	key := c.name("plugins", name)
 	found := c.path(given, key...)

@@ -1,4 +1,4 @@
-// Package bootable holds what a Debian root needs to boot on hardware of its
+// Package bootable adds what a Debian root needs to boot on hardware of its
 // own: a kernel, GRUB, a network, and somewhere to write.
 package bootable
 
@@ -32,7 +32,8 @@ const (
 	initramfsSetup = `cd "$1" && mkdir -p etc/initramfs-tools/conf.d usr/share/initramfs-tools/modules.d &&
 printf 'RESUME=none\nFSTYPE=squashfs\nCOMPRESS=gzip\n' >etc/initramfs-tools/conf.d/keelson &&
 echo squashfs >usr/share/initramfs-tools/modules.d/keelson`
-	grubModules = "part_gpt fat squash4 normal configfile loadenv linux gzio regexp probe test echo sleep reboot boot efi_gop"
+	grubModules = "part_gpt fat squash4 normal configfile loadenv linux gzio regexp probe " +
+		"test echo sleep reboot boot efi_gop"
 )
 
 type platform struct{ grubFormat, loader, console string }
@@ -53,7 +54,8 @@ func Extend(r debian.Request, s board.Settings) debian.Request {
 	p := platformOf(s.Arch)
 	r.Packages = append(r.Packages, s.OS.Kernel, "initramfs-tools", "grub-efi-"+s.Arch+"-bin")
 	r.Setup = initramfsSetup
-	r.Customize = fmt.Sprintf(`mkdir -p "$1%[1]s" && chroot "$1" grub-mkimage -O %[2]s -p /grub -o %[1]s/%[3]s %[4]s && rm -r "$1/usr/lib/grub/%[2]s"`,
+	r.Customize = fmt.Sprintf(`mkdir -p "$1%[1]s" && chroot "$1" grub-mkimage -O %[2]s -p /grub -o %[1]s/%[3]s %[4]s`+
+		` && rm -r "$1/usr/lib/grub/%[2]s"`,
 		loaderDir, p.grubFormat, p.loader, grubModules)
 	return r
 }
@@ -69,7 +71,8 @@ const iscsiRecords = "/var/lib/iscsi/nodes\n/var/lib/iscsi/send_targets\n"
 func Files(base string, s board.Settings) (tree.Tree, error) {
 	files := tree.Tree{}
 	files[preinitPath] = tree.Node{Mode: 0o755, Text: preinit}
-	files.Text("/usr/share/keelson/persistent-paths", strings.Join(append(osimage.PersistentPaths(), s.OS.Persistent...), "\n")+"\n")
+	files.Text("/usr/share/keelson/persistent-paths",
+		strings.Join(append(osimage.PersistentPaths(), s.OS.Persistent...), "\n")+"\n")
 	files.Text(volatilePaths, "")
 	files.Text("/etc/dhcpcd.conf", dhcpcdConfig)
 	files.Text("/etc/hosts", "127.0.0.1 localhost\n::1 localhost\n")
@@ -90,8 +93,10 @@ func Files(base string, s board.Settings) (tree.Tree, error) {
 	if err != nil {
 		return nil, err
 	}
-	args := slices.Concat(strings.Fields("ro rootfstype=squashfs panic=10 init="+preinitPath+" "+platformOf(s.Arch).console), s.OS.KernelArgs)
-	files.Text("/boot/keelson.cfg", fmt.Sprintf("set keelson_kernel='/boot/vmlinuz-%[1]s'\nset keelson_initrd='/boot/initrd.img-%[1]s'\nset keelson_args='%[2]s'\n",
+	own := "ro rootfstype=squashfs panic=10 init=" + preinitPath + " " + platformOf(s.Arch).console
+	args := slices.Concat(strings.Fields(own), s.OS.KernelArgs)
+	files.Text("/boot/keelson.cfg", fmt.Sprintf("set keelson_kernel='/boot/vmlinuz-%[1]s'\n"+
+		"set keelson_initrd='/boot/initrd.img-%[1]s'\nset keelson_args='%[2]s'\n",
 		release, strings.Join(args, " ")))
 	return files, nil
 }

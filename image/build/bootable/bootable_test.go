@@ -32,11 +32,13 @@ func TestISCSIRecordsEndWithTheBoot(t *testing.T) {
 	if err := os.WriteFile(filepath.Join(root, "list"), []byte(listed), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	lines := regexp.MustCompile(`(?ms)^keep_in_memory\(\).*?^}$|^[^\n]*<`+list+`$`).FindAllString(files[preinitPath].Text, -1)
+	pattern := regexp.MustCompile(`(?ms)^keep_in_memory\(\).*?^}$|^[^\n]*<` + list + `$`)
+	lines := pattern.FindAllString(files[preinitPath].Text, -1)
 	script := `memory=$1/run; ` + strings.ReplaceAll(strings.Join(lines, "\n"), list, `"$1/list"`) + `
 ls "$1/var/lib/iscsi/nodes"; touch "$1/var/lib/iscsi/nodes/$2"; ls "$1/var/lib/iscsi/nodes"; rm -r "$memory"`
 	for _, record := range []string{"first", "second"} {
-		out, err := exec.CommandContext(t.Context(), "unshare", "--map-root-user", "--mount", "sh", "-ec", script, "sh", root, record).CombinedOutput()
+		out, err := exec.CommandContext(t.Context(), "unshare", "--map-root-user", "--mount",
+			"sh", "-ec", script, "sh", root, record).CombinedOutput()
 		if err != nil || string(out) != record+"\n" {
 			t.Errorf("the %s boot has the records %q (error: %v), want only its own", record, out, err)
 		}

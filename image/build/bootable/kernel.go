@@ -13,7 +13,8 @@ import (
 func kernelRelease(base string) (string, error) {
 	kernels, err := fs.Glob(os.DirFS(base), "boot/vmlinuz-*")
 	if err != nil || len(kernels) != 1 {
-		return "", fmt.Errorf("the root has %d kernels in /boot and needs one; check build.os.kernel and build.os.packages", len(kernels))
+		return "", fmt.Errorf("the root has %d kernels in /boot and needs one; check build.os.kernel and build.os.packages",
+			len(kernels))
 	}
 	return strings.TrimPrefix(kernels[0], "boot/vmlinuz-"), nil
 }

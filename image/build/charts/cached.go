@@ -22,7 +22,7 @@ func RenderOnce(ctx context.Context, c *cache.Cache, opts Options) (string, erro
 	}
 	const notesFile = ".notes"
 	dir, err := c.Get(ctx, cache.Entry{Key: key, Fill: func(ctx context.Context, dir string) error {
-		// Other users may not enter, since values may hold secrets.
+		// Other users may not enter, since values may contain secrets.
 		if err := os.Chmod(dir, 0o700); err != nil {
 			return err
 		}
@@ -67,7 +67,7 @@ func keyOf(ctx context.Context, c *cache.Cache, opts Options) (string, error) {
 	return cache.Key("charts/render", append(inputs, opts.APIVersions...)...), err
 }
 
-// addThroughLinks follows links as helm does. One that dangles is helm's to judge.
+// addThroughLinks follows links as helm does. One that dangles is helm's to report.
 func addThroughLinks(files tree.Tree, dest, source string, depth int) error {
 	const deepest = 8
 	if depth > deepest {

@@ -113,7 +113,7 @@ func renderOnce(ctx context.Context, opts Options) (objects []sdk.Object, droppe
 	if err := r.read(output); err != nil {
 		return nil, nil, err
 	}
-	if len(r.ordinary)+len(r.foundation)+len(r.pre)+len(r.post) == 0 {
+	if len(r.ordinary)+len(r.prerequisites)+len(r.pre)+len(r.post) == 0 {
 		return nil, nil, errors.New("it renders no object; check its values")
 	}
 	return r.arrange(), r.dropped, nil

@@ -59,17 +59,20 @@ func hook(kind, name, events string, weight int) string {
 	if kind == "Job" {
 		version = "batch/v1"
 	}
-	return fmt.Sprintf("---\n{apiVersion: %s, kind: %s, spec: {}, metadata: {%s, annotations: {helm.sh/hook: %q, helm.sh/hook-weight: '%d'}}}\n", version, kind, name, events, weight)
+	return fmt.Sprintf("---\n{apiVersion: %s, kind: %s, spec: {}, metadata: {%s, annotations: "+
+		"{helm.sh/hook: %q, helm.sh/hook-weight: '%d'}}}\n", version, kind, name, events, weight)
 }
 
 func TestHooksBecomeStagesInHelmsOrder(t *testing.T) {
 	const crd = "apiVersion: apiextensions.k8s.io/v1\nkind: CustomResourceDefinition\nmetadata: {name: %s.example.com}\n"
 	opts := newChart(t, map[string]string{
-		"crds/all.yaml":       fmt.Sprintf(crd+"---\n"+crd, "gadgets", "widgets"),
-		"templates/main.yaml": "apiVersion: v1\nkind: Service\nmetadata: {name: main}\n---\napiVersion: v1\nkind: Secret\nmetadata: {name: both}\n",
+		"crds/all.yaml": fmt.Sprintf(crd+"---\n"+crd, "gadgets", "widgets"),
+		"templates/main.yaml": "apiVersion: v1\nkind: Service\nmetadata: {name: main}\n---\n" +
+			"apiVersion: v1\nkind: Secret\nmetadata: {name: both}\n",
 		"templates/hooks.yaml": hook("Job", "name: late", "pre-install,pre-upgrade", 10) +
 			hook("Job", "name: b", "pre-install", 2) + hook("Job", "generateName: a-", "pre-install", 2) +
-			hook("ServiceAccount", "name: z", "pre-install, post-install", 2) + hook("ServiceAccount", "name: z", "post-delete", 0) +
+			hook("ServiceAccount", "name: z", "pre-install, post-install", 2) + hook("ServiceAccount",
+			"name: z", "post-delete", 0) +
 			hook("Secret", "name: both", "pre-install", -5) +
 			hook("Job", "name: twice", "pre-install,post-install", 20) + hook("Pod", "name: announce", "post-install", -1) +
 			hook("Pod", "name: 'test-{{ randAlpha 5 | lower }}'", "test", 0) + hook("Job", "name: migrate", "pre-upgrade", 0),
@@ -119,8 +122,10 @@ data:
 	opts.Namespace, opts.APIVersions = "kube-system", []string{"example.com/v1"}
 	opts.Values, opts.Component = []string{filepath.Join(opts.Chart, "board.yaml")}, filepath.Join(opts.Chart, "spec.toml")
 	objects, dir := render(t, opts)
-	const want = "[map[apiVersion:v1 big:9007199254740993 data:map[a:chart b:yes c:34 true d:---\n] kind:ConfigMap metadata:map[name:app namespace:kube-system]]]"
-	if spec, _ := os.ReadFile(filepath.Join(dir, "component.toml")); fmt.Sprint(objects) != want || objects[0].String("data", "b") != "yes" || string(spec) != "required = false\n" {
+	const want = "[map[apiVersion:v1 big:9007199254740993 data:map[a:chart b:yes c:34 true d:---\n" +
+		"] kind:ConfigMap metadata:map[name:app namespace:kube-system]]]"
+	spec, _ := os.ReadFile(filepath.Join(dir, "component.toml"))
+	if fmt.Sprint(objects) != want || objects[0].String("data", "b") != "yes" || string(spec) != "required = false\n" {
 		t.Errorf("got %v and %q", objects, spec)
 	}
 	opts.Kubernetes = "1.29.0"
@@ -140,13 +145,16 @@ metadata: {name: login, annotations: {built: "{{ now | unixEpoch }}"}}
 stringData: {user: admin, password: "sesame{{ randAlphaNum 16 }}"}
 `})
 	got := refusal(t, opts)
-	if !strings.Contains(got, "\n  Secret app/login: metadata.annotations.built\n  Secret app/login: stringData.password\n") || strings.Contains(got, "sesame") {
+	if !strings.Contains(got, "\n  Secret app/login: metadata.annotations.built\n"+
+		"  Secret app/login: stringData.password\n") || strings.Contains(got, "sesame") {
 		t.Errorf("got %s", got)
 	}
 }
 
 func TestAGitLFSPointerIsNamed(t *testing.T) {
-	opts := newChart(t, map[string]string{"app.tgz": "version https://git-lfs.github.com/spec/v1\noid sha256:ab\nsize 9\n"})
+	opts := newChart(t, map[string]string{
+		"app.tgz": "version https://git-lfs.github.com/spec/v1\noid sha256:ab\nsize 9\n",
+	})
 	opts.Chart += "/app.tgz"
 	if got := refusal(t, opts); !strings.Contains(got, "git lfs pull") {
 		t.Error(got)

@@ -13,7 +13,7 @@ import (
 // shownDifferences keeps the message to a screen.
 const shownDifferences = 20
 
-// compare names where two renders differ, and never what they hold there.
+// compare names where two renders differ, and never what they contain there.
 func compare(first, second []sdk.Object) error {
 	var places []string
 	for _, object := range first {
@@ -36,7 +36,8 @@ func compare(first, second []sdk.Object) error {
 		places = append(places[:shownDifferences], fmt.Sprintf("and %d more", more))
 	}
 	return fmt.Errorf("two renders differ, so every device would share what is meant to be random:\n  %s\n"+
-		"set each through the chart's values: a password to ${keelson.secret.NAME}, with [secrets.NAME] in component.toml", strings.Join(places, "\n  "))
+		"set each through the chart's values: a password to ${keelson.secret.NAME}, "+
+		"with [secrets.NAME] in component.toml", strings.Join(places, "\n  "))
 }
 
 func differences(path string, a, b any) (paths []string) {

@@ -24,7 +24,9 @@ func template(ctx context.Context, opts Options) (string, error) {
 	if err != nil {
 		return "", fmt.Errorf("%w; give a chart's folder or its .tgz, as helm pull saves it", err)
 	}
-	args := []string{"template", opts.Name, chart, "--include-crds", "--namespace=" + opts.Namespace, "--kube-version=" + opts.Kubernetes}
+	args := []string{
+		"template", opts.Name, chart, "--include-crds", "--namespace=" + opts.Namespace, "--kube-version=" + opts.Kubernetes,
+	}
 	for _, file := range opts.Values {
 		if file, err = localPath(file); err != nil {
 			return "", fmt.Errorf("read its values: %w", err)

@@ -23,7 +23,8 @@ func (r *release) addHook(hook sdk.Object) {
 		hook.Set(strings.TrimRight(prefix, "-."), "metadata", "name")
 		delete(hook.Object("metadata"), "generateName")
 	}
-	events := strings.FieldsFunc(strings.ToLower(hook.String("metadata", "annotations", hookAnnotation)), func(c rune) bool { return c == ',' || c == ' ' })
+	list := strings.ToLower(hook.String("metadata", "annotations", hookAnnotation))
+	events := strings.FieldsFunc(list, func(c rune) bool { return c == ',' || c == ' ' })
 	pre, post := slices.Contains(events, "pre-install"), slices.Contains(events, "post-install")
 	if !pre && !post {
 		r.dropped = append(r.dropped, fmt.Sprintf("%s, a %s hook", hook.Ref(), strings.Join(events, " and ")))
@@ -56,7 +57,9 @@ func asJob(pod sdk.Object) sdk.Object {
 	if template.String("spec", "restartPolicy") != "OnFailure" {
 		template.Set("Never", "spec", "restartPolicy")
 	}
-	return sdk.Object{"apiVersion": "batch/v1", "kind": "Job", "metadata": pod["metadata"], "spec": sdk.Object{"template": template}}
+	return sdk.Object{
+		"apiVersion": "batch/v1", "kind": "Job", "metadata": pod["metadata"], "spec": sdk.Object{"template": template},
+	}
 }
 
 // weight is 0 if it is no number, as for Helm.
@@ -117,7 +120,7 @@ func (r *release) arrange() []sdk.Object {
 	r.separatePhases()
 	pre := inStages(r.pre)
 	stages := slices.Concat(pre, [][]sdk.Object{r.ordinary}, inStages(r.post))
-	stages[0] = slices.Concat(r.foundation, stages[0])
+	stages[0] = slices.Concat(r.prerequisites, stages[0])
 	for i, stage := range stages {
 		for _, object := range stage {
 			if number := i - len(pre); number != 0 {

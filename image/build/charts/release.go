@@ -24,14 +24,14 @@ var (
 // release is what helm rendered, sorted by when Helm would install it.
 type release struct {
 	namespace string
-	// foundation comes before the first hook.
-	foundation, ordinary []sdk.Object
-	pre, post            []sdk.Object
+	// prerequisites come before the first hook.
+	prerequisites, ordinary []sdk.Object
+	pre, post               []sdk.Object
 	// dropped describes the hooks that are left out.
 	dropped []string
 }
 
-// read takes the documents one by one, and as leniently as Helm does: a key may
+// read takes the documents one by one, and accepts what Helm does: a key may
 // be repeated, and two hooks may be one object.
 func (r *release) read(output string) error {
 	source := ""
@@ -73,8 +73,8 @@ func (r *release) add(object sdk.Object, source string) {
 		r.addHook(object)
 	case isOwnNamespace || crdsFolder.MatchString(source):
 		// Two subcharts may bring one CRD; Helm keeps the first.
-		if !slices.ContainsFunc(r.foundation, sameAs(object)) {
-			r.foundation = append(r.foundation, object)
+		if !slices.ContainsFunc(r.prerequisites, sameAs(object)) {
+			r.prerequisites = append(r.prerequisites, object)
 		}
 	default:
 		r.ordinary = append(r.ordinary, object)
@@ -88,7 +88,7 @@ func sameAs(object sdk.Object) func(sdk.Object) bool {
 // placeInNamespace does what helm install would, and helm template does not.
 // The host drops a namespace from the cluster-wide kinds that are not known here.
 func (r *release) placeInNamespace() {
-	all := slices.Concat(r.foundation, r.pre, r.ordinary, r.post)
+	all := slices.Concat(r.prerequisites, r.pre, r.ordinary, r.post)
 	clusterWide := []string{
 		"APIService", "CSIDriver", "ClusterRole", "ClusterRoleBinding", "CustomResourceDefinition", "IngressClass",
 		"MutatingWebhookConfiguration", "Namespace", "PersistentVolume", "PriorityClass", "RuntimeClass", "StorageClass",
@@ -102,7 +102,7 @@ func (r *release) placeInNamespace() {
 	namespace := sdk.Object{"apiVersion": "v1", "kind": "Namespace", "metadata": sdk.Object{"name": r.namespace}}
 	builtIn := []string{"default", "kube-system", "kube-public", "kube-node-lease"}
 	if !slices.ContainsFunc(all, sameAs(namespace)) && !slices.Contains(builtIn, r.namespace) {
-		r.foundation = append(r.foundation, namespace)
+		r.prerequisites = append(r.prerequisites, namespace)
 	}
 }
 

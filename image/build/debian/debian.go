@@ -16,7 +16,7 @@ import (
 // Suite is the Debian release.
 const Suite = "trixie"
 
-// Request says what a root holds.
+// Request says what a root contains.
 type Request struct {
 	Arch string
 	// Packages come on top of Debian's essential ones.

@@ -30,7 +30,7 @@ func TestOnlyThePinnedFileEntersTheCache(t *testing.T) {
 	if _, err := os.Stat(aptHelper); err != nil {
 		testenv.Skip(t, "needs apt")
 	}
-	mirror := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { _, _ = io.WriteString(w, r.URL.Path) }))
+	mirror := newMirror()
 	defer mirror.Close()
 	c, err := cache.New(t.TempDir(), io.Discard)
 	if err != nil {
@@ -39,7 +39,10 @@ func TestOnlyThePinnedFileEntersTheCache(t *testing.T) {
 	for _, step := range []struct {
 		cache      *cache.Cache
 		path, want string
-	}{{c, "/other", "has checksum"}, {c.Offline(), "/pinned", "is not in the cache"}, {c, "/pinned", "<nil>"}, {c.Offline(), "/gone", "<nil>"}} {
+	}{
+		{c, "/other", "has checksum"}, {c.Offline(), "/pinned", "is not in the cache"},
+		{c, "/pinned", "<nil>"}, {c.Offline(), "/gone", "<nil>"},
+	} {
 		p := Package{Name: "z", URL: mirror.URL + step.path, SHA256: fmt.Sprintf("%x", sha256.Sum256([]byte("/pinned")))}
 		if _, err := Fetch(t.Context(), step.cache, []Package{p}); !strings.Contains(fmt.Sprint(err), step.want) {
 			t.Errorf("fetching %s gave %v, want %s", step.path, err, step.want)
@@ -51,14 +54,24 @@ func TestAPinnedPackageComesFromTheBoardsMirror(t *testing.T) {
 	if _, err := os.Stat(aptHelper); err != nil {
 		testenv.Skip(t, "needs apt")
 	}
-	mirror := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { _, _ = io.WriteString(w, r.URL.Path) }))
+	mirror := newMirror()
 	defer mirror.Close()
 	c, err := cache.New(t.TempDir(), io.Discard)
 	if err != nil {
 		t.Fatal(err)
 	}
-	p := Package{Name: "z", URL: mirror.URL + "/debian/pool/z.deb", SHA256: fmt.Sprintf("%x", sha256.Sum256([]byte("/own/pool/z.deb")))}
+	p := Package{
+		Name: "z", URL: mirror.URL + "/debian/pool/z.deb",
+		SHA256: fmt.Sprintf("%x", sha256.Sum256([]byte("/own/pool/z.deb"))),
+	}
 	if _, err := Fetch(t.Context(), c, AtMirror([]Package{p}, "deb "+mirror.URL+"/own/ bookworm main")); err != nil {
 		t.Error(err)
 	}
+}
+
+// newMirror answers each request with its path.
+func newMirror() *httptest.Server {
+	return httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		_, _ = io.WriteString(w, r.URL.Path)
+	}))
 }

@@ -56,11 +56,13 @@ func (p Package) fetch(ctx context.Context, c *cache.Cache) (string, error) {
 		Fill: func(ctx context.Context, dir string) error {
 			file := filepath.Join(dir, name)
 			if err := p.download(ctx, file); err != nil {
-				return fmt.Errorf("download %s %s (check the network; if the mirror has dropped this version, run `keelson-image lock`): %w", p.Name, p.Version, err)
+				return fmt.Errorf("download %s %s (check the network; "+
+					"if the mirror has dropped this version, run `keelson-image lock`): %w", p.Name, p.Version, err)
 			}
 			got, err := c.FileDigest(ctx, file)
 			if err == nil && got != p.SHA256 {
-				return fmt.Errorf("%s has checksum %s, but %s is pinned; it was discarded, so check the mirror and the lock file", p.URL, got, p.SHA256)
+				return fmt.Errorf("%s has checksum %s, but %s is pinned; it was discarded, so check the mirror and the lock file",
+					p.URL, got, p.SHA256)
 			}
 			return err
 		},

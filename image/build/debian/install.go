@@ -19,7 +19,8 @@ import (
 
 // anonymize leaves nothing that says where or when the root was made, and no
 // identity that every device would share.
-const anonymize = `cd "$1" && rm -rf var/lib/dbus/machine-id var/cache/ldconfig/aux-cache etc/apt/sources.list etc/ssh/ssh_host_* etc/iscsi/initiatorname.iscsi &&
+const anonymize = `cd "$1" && rm -rf var/lib/dbus/machine-id var/cache/ldconfig/aux-cache etc/apt/sources.list ` +
+	`etc/ssh/ssh_host_* etc/iscsi/initiatorname.iscsi &&
 for f in machine-id hostname hosts resolv.conf; do rm -f etc/$f && : >etc/$f; done`
 
 // Install returns a folder of the cache with the packages installed. It needs root.
@@ -33,7 +34,7 @@ func Install(ctx context.Context, c *cache.Cache, r Request, packages []Package)
 		Key:   cache.Key("layers/debian", inputs...),
 		Doing: fmt.Sprintf("installing %d Debian packages", len(packages)),
 		Fill: func(ctx context.Context, dir string) error {
-			// Others may not enter, since the root holds set-uid programs.
+			// Others may not enter, since the root contains set-uid programs.
 			if err := os.Chmod(dir, 0o700); err != nil {
 				return err
 			}
@@ -75,16 +76,22 @@ func (r Request) installArgs() []string {
 }
 
 func install(ctx context.Context, args []string, repository, root string) error {
-	source := "deb [trusted=yes] copy://" + strings.NewReplacer("%", "%25", " ", "%20", "#", "%23").Replace(repository) + " ./"
+	escape := strings.NewReplacer("%", "%25", " ", "%20", "#", "%23")
+	source := "deb [trusted=yes] copy://" + escape.Replace(repository) + " ./"
 	cmd := exec.CommandContext(ctx, "mmdebstrap", append(args, root, source)...)
-	cmd.Env = []string{"PATH=/usr/sbin:/usr/bin:/sbin:/bin:" + os.Getenv("PATH"), "SOURCE_DATE_EPOCH=" + strconv.Itoa(tree.Epoch)}
+	cmd.Env = []string{
+		"PATH=/usr/sbin:/usr/bin:/sbin:/bin:" + os.Getenv("PATH"), "SOURCE_DATE_EPOCH=" + strconv.Itoa(tree.Epoch),
+	}
 	// In namespaces of its own, a killed run leaves no mount and no process, and
 	// no package's script can reach the network.
-	cmd.SysProcAttr = &syscall.SysProcAttr{Unshareflags: syscall.CLONE_NEWNS, Cloneflags: syscall.CLONE_NEWPID | syscall.CLONE_NEWNET}
-	return explain("install Debian", cmd, "another architecture needs arch-test, and qemu-user-static registered with binfmt_misc")
+	cmd.SysProcAttr = &syscall.SysProcAttr{
+		Unshareflags: syscall.CLONE_NEWNS, Cloneflags: syscall.CLONE_NEWPID | syscall.CLONE_NEWNET,
+	}
+	return explain("install Debian", cmd, "another architecture needs arch-test, "+
+		"and qemu-user-static registered with binfmt_misc")
 }
 
-// writeRepository makes an apt repository that holds the packages and no others.
+// writeRepository makes an apt repository that contains the packages and no others.
 func writeRepository(ctx context.Context, c *cache.Cache, dir string, packages []Package) error {
 	files, err := Fetch(ctx, c, packages)
 	if err != nil {
@@ -109,5 +116,6 @@ func writeRepository(ctx context.Context, c *cache.Cache, dir string, packages [
 }
 
 func releaseFile(index string) string {
-	return fmt.Sprintf("Codename: %s\nDate: Wed, 01 Jan 2025 00:00:00 UTC\nSHA256:\n %x %d Packages\n", Suite, sha256.Sum256([]byte(index)), len(index))
+	return fmt.Sprintf("Codename: %s\nDate: Wed, 01 Jan 2025 00:00:00 UTC\nSHA256:\n %x %d Packages\n",
+		Suite, sha256.Sum256([]byte(index)), len(index))
 }

@@ -57,7 +57,8 @@ func (r Request) writeList(ctx context.Context, dir string) error {
 	if r.Mirror != "" {
 		args = append(args, r.Mirror)
 	}
-	return explain("choose Debian's packages", mmdebstrap(ctx, args...), "check build.os.packages, build.os.mirror and the network")
+	return explain("choose Debian's packages", mmdebstrap(ctx, args...),
+		"check build.os.packages, build.os.mirror and the network")
 }
 
 func readList(dir string) ([]Package, error) {

@@ -41,8 +41,10 @@ func openBlob(ctx context.Context, ref name.Digest) (io.ReadCloser, error) {
 	return layer.Compressed()
 }
 
-// cached returns the file that holds a blob, and downloads it if need be.
-func (r *registry) cached(ctx context.Context, image string, sum digest.Digest, doing string, open opener) (string, error) {
+// cached returns the file that contains a blob, and downloads it if need be.
+func (r *registry) cached(
+	ctx context.Context, image string, sum digest.Digest, doing string, open opener,
+) (string, error) {
 	if err := sum.Validate(); err != nil {
 		return "", fmt.Errorf("digest %q: %w", sum, err)
 	}

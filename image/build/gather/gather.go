@@ -46,9 +46,11 @@ type Options struct {
 // them or nothing. The same images give the same bytes.
 //
 // The results are keyed by normalised name. A registry's pin is that of the
-// image's index, so it holds for every platform. A shared layer counts towards
+// image's index, so it is valid for every platform. A shared layer counts towards
 // the first name only, so that the sizes add up.
-func Images(ctx context.Context, opts Options, refs []string, dir string) (pins map[string]string, sizes map[string]int64, err error) {
+func Images(
+	ctx context.Context, opts Options, refs []string, dir string,
+) (pins map[string]string, sizes map[string]int64, err error) {
 	g, err := newGatherer(ctx, opts, refs)
 	if err != nil {
 		return nil, nil, err
@@ -71,7 +73,7 @@ func Images(ctx context.Context, opts Options, refs []string, dir string) (pins 
 type found struct {
 	archive.Image
 	name string
-	// from holds the layers. For the cache it is a folder, in which each
+	// from contains the layers. For the cache it is a folder, in which each
 	// layer's Member is an absolute path.
 	from *archive.Archive
 }
@@ -115,7 +117,7 @@ func newGatherer(ctx context.Context, opts Options, refs []string) (*gatherer, e
 	return g, err
 }
 
-// forEach names every image that fails, so that one run shows all to mend.
+// forEach names every image that fails, so that one run shows all that needs fixing.
 func forEach(ctx context.Context, names []string, get func(name string) (found, error)) ([]found, error) {
 	images, failures := make([]found, len(names)), make([]error, len(names))
 	var group errgroup.Group

@@ -34,7 +34,8 @@ func TestOnePlatformAndSharedLayersOnce(t *testing.T) {
 	if len(got.seen.Images) != 2 || got.seen.Images[0].Names[0] != first || got.pins[first] != firstDigest {
 		t.Fatalf("the device sees %d images, and the pins are %v", len(got.seen.Images), got.pins)
 	}
-	if image := got.seen.Images[0]; image.Target().Digest.String() != firstDigest || image.Manifest.Descriptor.Digest.String() != must(arm.Digest())(t).String() {
+	if image := got.seen.Images[0]; image.Target().Digest.String() != firstDigest ||
+		image.Manifest.Descriptor.Digest.String() != must(arm.Digest())(t).String() {
 		t.Errorf("the device takes manifest %s of %s", image.Manifest.Descriptor.Digest, image.Target().Digest)
 	}
 	var blobs, total int64
@@ -45,7 +46,7 @@ func TestOnePlatformAndSharedLayersOnce(t *testing.T) {
 	}
 	// An index, a manifest, a config and a layer each, and the base.
 	if blobs != 9 || total != got.sizes[first]+got.sizes[second] {
-		t.Errorf("%d blobs hold %d bytes, and the sizes are %v", blobs, total, got.sizes)
+		t.Errorf("%d blobs contain %d bytes, and the sizes are %v", blobs, total, got.sizes)
 	}
 	if again := succeed(t, newOptions(t), first, second); !maps.Equal(got.files, again.files) {
 		t.Error("a second run with an empty cache gives other bytes")
@@ -61,7 +62,7 @@ func TestPinsOutliveTheTagAndTheRegistry(t *testing.T) {
 	cold := newOptions(t)
 	cold.Pins = first.pins
 	if !maps.Equal(first.files, succeed(t, cold, ref).files) {
-		t.Error("the pin did not hold when the tag moved")
+		t.Error("the pin was not kept when the tag moved")
 	}
 	s.intercept(func(_ http.ResponseWriter, r *http.Request) bool {
 		t.Errorf("asked for %s while offline", r.URL)
@@ -118,7 +119,8 @@ func TestMirrorsComeFirst(t *testing.T) {
 	app, _ := origin.push(t, "app:1", newImage(t, "arm64"))
 	other, otherDigest := origin.push(t, "other:1", newImage(t, "arm64"))
 	opts.Mirrors = map[string][]string{origin.host: {lacking.host, "http://" + mirror.host + "/proxy/"}}
-	if got, want := succeed(t, opts, app, other).pins, (map[string]string{app: mirrored, other: otherDigest}); !maps.Equal(got, want) {
+	got, want := succeed(t, opts, app, other).pins, (map[string]string{app: mirrored, other: otherDigest})
+	if !maps.Equal(got, want) {
 		t.Errorf("got %v, want %v", got, want)
 	}
 }
@@ -136,7 +138,8 @@ func TestCredentialsFromTheDockerConfig(t *testing.T) {
 	})
 	fail(t, opts, ref, "docker login")
 	dir := t.TempDir()
-	config := fmt.Appendf(nil, `{"auths": {%q: {"auth": %q}}}`, s.host, base64.StdEncoding.EncodeToString([]byte("builder:sesame")))
+	config := fmt.Appendf(nil, `{"auths": {%q: {"auth": %q}}}`, s.host,
+		base64.StdEncoding.EncodeToString([]byte("builder:sesame")))
 	check(t, os.WriteFile(filepath.Join(dir, "config.json"), config, 0o600))
 	t.Setenv("DOCKER_CONFIG", dir)
 	succeed(t, opts, ref)
@@ -159,7 +162,8 @@ func TestArchives(t *testing.T) {
 	check(t, zipper.Close())
 	saved := dockerSave(t, plain, newImage(t, "arm64", base))
 	for file, content := range map[string][]byte{
-		"plain.tar": saved, "packed.tgz": zipped.Bytes(), "foreign.tar": dockerSave(t, foreign, newImage(t, "amd64")), "plain.tar.sha256": []byte("x"),
+		"plain.tar": saved, "packed.tgz": zipped.Bytes(), "foreign.tar": dockerSave(t, foreign, newImage(t, "amd64")),
+		"plain.tar.sha256": []byte("x"),
 	} {
 		check(t, os.WriteFile(filepath.Join(dir, file), content, 0o644))
 	}

@@ -132,7 +132,10 @@ func (l *layout) store(blob ocispec.Descriptor, from io.Reader) error {
 }
 
 func (l *layout) finish(images []found) error {
-	index := ocispec.Index{Versioned: specs.Versioned{SchemaVersion: 2}, MediaType: ocispec.MediaTypeImageIndex, Manifests: []ocispec.Descriptor{}}
+	index := ocispec.Index{
+		Versioned: specs.Versioned{SchemaVersion: 2}, MediaType: ocispec.MediaTypeImageIndex,
+		Manifests: []ocispec.Descriptor{},
+	}
 	for _, image := range images {
 		entry := image.Target()
 		if len(image.Indexes) == 0 {

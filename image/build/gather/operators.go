@@ -25,8 +25,8 @@ type Likely struct {
 	// Image is empty if only the operator knows it.
 	Image string
 	Place string
-	// Doubt says why carrying Image is not enough, and what is.
-	Doubt string
+	// Problem says why carrying Image is not enough, and what is.
+	Problem string
 }
 
 func (l Likely) is(name string) bool {
@@ -34,9 +34,9 @@ func (l Likely) is(name string) bool {
 	return normalised == name
 }
 
-// String is for one with a doubt.
+// String is for one with a problem.
 func (l Likely) String() string {
-	return fmt.Sprintf("%s, in %s: %s", cmp.Or(l.Image, "unknown"), l.Place, l.Doubt)
+	return fmt.Sprintf("%s, in %s: %s", cmp.Or(l.Image, "unknown"), l.Place, l.Problem)
 }
 
 // OperatorImages finds what the folders' pods may start besides their own images.
@@ -72,7 +72,7 @@ func (o operator) mentioned() (found []Likely) {
 	for _, m := range o.mentions {
 		place := fmt.Sprintf("%s: %s: %s", o.Name, m.Object, m.Field)
 		if _, err := archive.Normalize(m.Image); err == nil && (m.Pulled == "" || !o.settles(m.Image)) {
-			found = append(found, Likely{Image: m.Image, Place: place, Doubt: m.Pulled})
+			found = append(found, Likely{Image: m.Image, Place: place, Problem: m.Pulled})
 		}
 	}
 	return found
@@ -110,9 +110,9 @@ func (o operator) leftToOperator(resource sdk.Object, all []operator) (Likely, b
 			if image := fields.String(key, "default"); image != "" && key != "imagePath" {
 				return Likely{Image: image, Place: place}, true
 			}
-			const doubt = "the operator chooses the images, and no manifest names them; see its documentation"
+			const problem = "the operator chooses the images, and no manifest names them; see its documentation"
 			known := len(o.listed)+len(owner.listed) > 0 || owner.hasDefaultFor(ref.Kind)
-			return Likely{Place: place, Doubt: doubt}, !known
+			return Likely{Place: place, Problem: problem}, !known
 		}
 	}
 	return Likely{}, false

@@ -22,7 +22,7 @@ func TestOperatorImages(t *testing.T) {
 	for name, test := range map[string]struct {
 		operator, spec string
 		listed         []string
-		// want has a "?" for each doubt.
+		// want has a "?" for each problem.
 		want string
 	}{
 		"named":                 {crd("image: {}"), "image: a/broker:1", nil, "a/broker:1"},
@@ -43,7 +43,7 @@ func TestOperatorImages(t *testing.T) {
 			{Name: "operator", Objects: operator, Images: manifest.Images(operator)},
 			{Name: "broker", Objects: broker, Images: test.listed},
 		}) {
-			if likely.Doubt != "" {
+			if likely.Problem != "" {
 				likely.Image += "?"
 			}
 			got = append(got, likely.Image)

@@ -62,7 +62,10 @@ func (r *registry) descend(ctx context.Context, image *found, next digest.Digest
 		if err := json.Unmarshal(content, &parsed); err != nil {
 			return parsed, fmt.Errorf("its manifest %s is not valid: %w", next, err)
 		}
-		kept := archive.Document{Content: content, Descriptor: ocispec.Descriptor{MediaType: parsed.mediaType(), Digest: next, Size: int64(len(content))}}
+		kept := archive.Document{
+			Content:    content,
+			Descriptor: ocispec.Descriptor{MediaType: parsed.mediaType(), Digest: next, Size: int64(len(content))},
+		}
 		if !types.MediaType(parsed.mediaType()).IsIndex() {
 			image.Manifest = kept
 			return parsed, nil
@@ -117,7 +120,8 @@ func (r *registry) missingPlatform(offered ...string) error {
 
 func (r *registry) config(ctx context.Context, image found, descriptor ocispec.Descriptor) (archive.Document, error) {
 	if !types.MediaType(descriptor.MediaType).IsConfig() {
-		return archive.Document{}, fmt.Errorf("it is no container image of a current format: its config has the type %q; check the name", descriptor.MediaType)
+		return archive.Document{}, fmt.Errorf("it is no container image of a current format: its config has the type %q; "+
+			"check the name", descriptor.MediaType)
 	}
 	content, err := r.read(ctx, image.name, descriptor.Digest, openBlob)
 	if err != nil {

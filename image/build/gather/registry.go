@@ -37,7 +37,8 @@ func newRegistry(opts Options, platform ocispec.Platform) (*registry, error) {
 	for origin, mirrors := range opts.Mirrors {
 		for _, mirror := range mirrors {
 			if _, err := repositoryAt(mirror, "image"); err != nil {
-				return nil, fmt.Errorf("a mirror of %s is not HOST[:PORT][/PREFIX]; credentials belong in the Docker config", origin)
+				return nil, fmt.Errorf("a mirror of %s is not HOST[:PORT][/PREFIX]; credentials belong in the Docker config",
+					origin)
 			}
 		}
 	}
@@ -61,7 +62,8 @@ func repositoryAt(location, path string) (name.Repository, error) {
 // resolve asks which digest a tag stands for now.
 func (r *registry) resolve(ctx context.Context, image string) (sum digest.Digest, err error) {
 	if r.offline {
-		return "", errors.New("no archive has it and nothing pins it, so it cannot be had offline; run keelson-image lock with a network")
+		return "", errors.New("no archive has it and nothing pins it, so it cannot be had offline; " +
+			"run keelson-image lock with a network")
 	}
 	tag := image[strings.LastIndex(image, ":")+1:]
 	err = r.ask(ctx, image, func(ctx context.Context, repository name.Repository) error {
@@ -128,7 +130,8 @@ func statusOf(err error) int {
 
 func mayPass(err error) bool {
 	status := statusOf(err)
-	return status == 0 || status == http.StatusRequestTimeout || status == http.StatusTooManyRequests || status >= http.StatusInternalServerError
+	return status == 0 || status == http.StatusRequestTimeout || status == http.StatusTooManyRequests ||
+		status >= http.StatusInternalServerError
 }
 
 func explain(location string, err error) error {
@@ -136,7 +139,8 @@ func explain(location string, err error) error {
 	case http.StatusNotFound:
 		return fmt.Errorf("%s does not have it; check the name, or give an archive (%w)", location, err)
 	case http.StatusUnauthorized, http.StatusForbidden:
-		return fmt.Errorf("%s refuses it; check the name, and log in with docker login or set DOCKER_CONFIG (%w)", location, err)
+		return fmt.Errorf("%s refuses it; check the name, and log in with docker login or set DOCKER_CONFIG (%w)",
+			location, err)
 	}
 	return fmt.Errorf("%s failed; try again, or give a mirror or an archive (%w)", location, err)
 }

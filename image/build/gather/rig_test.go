@@ -72,7 +72,9 @@ func newLayer(t *testing.T) v1.Layer {
 
 func newImage(t *testing.T, arch string, layers ...v1.Layer) v1.Image {
 	t.Helper()
-	base := must(mutate.ConfigFile(empty.Image, &v1.ConfigFile{OS: "linux", Architecture: arch, RootFS: v1.RootFS{Type: "layers"}}))(t)
+	base := must(mutate.ConfigFile(empty.Image, &v1.ConfigFile{
+		OS: "linux", Architecture: arch, RootFS: v1.RootFS{Type: "layers"},
+	}))(t)
 	return must(mutate.AppendLayers(base, append(layers, newLayer(t))...))(t)
 }
 
@@ -80,10 +82,14 @@ func newOptions(t *testing.T) gather.Options {
 	t.Helper()
 	// Nobody's real credentials take part.
 	dir := t.TempDir()
-	for _, variable := range []string{"HOME", "DOCKER_CONFIG", "XDG_RUNTIME_DIR", "XDG_CONFIG_HOME", "REGISTRY_AUTH_FILE"} {
+	for _, variable := range []string{"HOME", "DOCKER_CONFIG", "XDG_RUNTIME_DIR", "XDG_CONFIG_HOME",
+		"REGISTRY_AUTH_FILE"} {
 		t.Setenv(variable, filepath.Join(dir, variable))
 	}
-	return gather.Options{Cache: must(cache.New(filepath.Join(dir, "cache"), io.Discard))(t), Platform: "linux/arm64", RetryDelay: time.Millisecond}
+	return gather.Options{
+		Cache:    must(cache.New(filepath.Join(dir, "cache"), io.Discard))(t),
+		Platform: "linux/arm64", RetryDelay: time.Millisecond,
+	}
 }
 
 type result struct {

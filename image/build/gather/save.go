@@ -17,7 +17,7 @@ import (
 )
 
 // Save gives the folder dir an OCI archive of each image that it does not have
-// yet. Each file is whole or absent, and one image's failure spares the others.
+// yet. Each file is whole or absent, and one image's failure does not stop the others.
 func Save(ctx context.Context, opts Options, refs []string, dir string) error {
 	if err := os.MkdirAll(dir, 0o755); err != nil {
 		return err
@@ -52,7 +52,8 @@ func Save(ctx context.Context, opts Options, refs []string, dir string) error {
 // fileName can be read, and its checksum keeps "a/b" and "a_b" apart.
 func fileName(name, platform string) string {
 	const longest = 160
-	readable := strings.NewReplacer("/", "_", ":", "_", "@", "_").Replace(name[max(0, len(name)-longest):] + "/" + platform)
+	flatten := strings.NewReplacer("/", "_", ":", "_", "@", "_")
+	readable := flatten.Replace(name[max(0, len(name)-longest):] + "/" + platform)
 	return strings.TrimLeft(readable, ".") + "-" + digest.FromString(name).Encoded()[:8] + ".tar"
 }
 

@@ -39,7 +39,8 @@ func TestSaveGoesOnWhereItStopped(t *testing.T) {
 		})
 	}
 	refuse("/a_b/blobs/")
-	if err := gather.Save(t.Context(), newOptions(t), []string{first, second}, dir); err == nil || !strings.Contains(err.Error(), second) {
+	if err := gather.Save(t.Context(), newOptions(t), []string{first, second}, dir); err == nil ||
+		!strings.Contains(err.Error(), second) {
 		t.Fatalf("got %v, want an error about %s", err, second)
 	}
 	wantFiles(t, dir, 1)

@@ -76,7 +76,8 @@ func (in Inputs) Differences(found Inputs) []string {
 		case !ok:
 			lines = append(lines, fmt.Sprintf("%s %s is not pinned", input.Kind, input.Name))
 		case pinned != input.Digest:
-			lines = append(lines, fmt.Sprintf("%s %s has checksum %s, but %s is pinned", input.Kind, input.Name, input.Digest, pinned))
+			lines = append(lines, fmt.Sprintf("%s %s has checksum %s, but %s is pinned",
+				input.Kind, input.Name, input.Digest, pinned))
 		}
 	}
 	return lines
@@ -111,7 +112,8 @@ func Read(path string) (File, error) {
 	}
 	for _, input := range slices.Concat(slices.Collect(maps.Values(file))...) {
 		if !validDigest.MatchString(input.Digest) {
-			return nil, fmt.Errorf("%s: the digest of %s %s is not sha256: and 64 hex digits; %s", path, input.Kind, input.Name, wayOut)
+			return nil, fmt.Errorf("%s: the digest of %s %s is not sha256: and 64 hex digits; %s",
+				path, input.Kind, input.Name, wayOut)
 		}
 	}
 	return file, nil

@@ -14,7 +14,8 @@ func TestTargetsAreUpdatedSideBySide(t *testing.T) {
 	var updating sync.WaitGroup
 	for _, target := range targets {
 		updating.Go(func() {
-			if err := Update(path, target, Inputs{{Kind: Image, Name: target, Digest: "sha256:" + strings.Repeat("a", 64)}}); err != nil {
+			inputs := Inputs{{Kind: Image, Name: target, Digest: "sha256:" + strings.Repeat("a", 64)}}
+			if err := Update(path, target, inputs); err != nil {
 				t.Error(err)
 			}
 		})

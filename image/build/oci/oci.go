@@ -66,8 +66,10 @@ func (img Image) WriteArchive(w io.Writer) error {
 func (img Image) addManifest(archive layout) (v1.Descriptor, error) {
 	config := v1.Image{
 		Platform: v1.Platform{OS: "linux", Architecture: cmp.Or(img.Arch, runtime.GOARCH)},
-		Config:   v1.ImageConfig{User: img.User, Env: []string{"PATH=/usr/local/bin:/usr/sbin:/usr/bin"}, Entrypoint: []string{img.Entrypoint}},
-		RootFS:   v1.RootFS{Type: "layers"},
+		Config: v1.ImageConfig{
+			User: img.User, Env: []string{"PATH=/usr/local/bin:/usr/sbin:/usr/bin"}, Entrypoint: []string{img.Entrypoint},
+		},
+		RootFS: v1.RootFS{Type: "layers"},
 	}
 	manifest := v1.Manifest{Versioned: specs.Versioned{SchemaVersion: 2}, MediaType: v1.MediaTypeImageManifest}
 	for _, files := range img.Layers {
@@ -102,7 +104,7 @@ func (l layout) addBlob(mediaType string, content []byte) v1.Descriptor {
 // AgentArchive is where a device carries the control agent's image.
 const AgentArchive = sdk.ImagesDir + "/keelson-agent.tar"
 
-// WriteAgent makes the archive of the control agent's image, which holds the program alone.
+// WriteAgent makes the archive of the control agent's image, which contains the program alone.
 func WriteAgent(file, program, arch string) error {
 	const entrypoint = "/keelson-agent"
 	files := tree.Tree{}
@@ -111,6 +113,8 @@ func WriteAgent(file, program, arch string) error {
 	if err != nil {
 		return err
 	}
-	image := Image{Name: socket.AgentImage, Arch: arch, Entrypoint: entrypoint, User: "65532:65532", Layers: []tree.Tree{files}}
+	image := Image{
+		Name: socket.AgentImage, Arch: arch, Entrypoint: entrypoint, User: "65532:65532", Layers: []tree.Tree{files},
+	}
 	return errors.Join(image.WriteArchive(archive), archive.Close())
 }

@@ -27,7 +27,8 @@ func EnablingLink(init Init, service string) (link, target string) {
 	if init == OpenRC {
 		return "/etc/runlevels/default/" + service, "/etc/init.d/" + service
 	}
-	return "/etc/systemd/system/multi-user.target.wants/" + service + ".service", "/usr/lib/systemd/system/" + service + ".service"
+	unit := service + ".service"
+	return "/etc/systemd/system/multi-user.target.wants/" + unit, "/usr/lib/systemd/system/" + unit
 }
 
 // EarlyLink is [EnablingLink] for a service that starts before all others.

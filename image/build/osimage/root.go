@@ -118,7 +118,8 @@ func (r Root) Fit(files tree.Tree) (tree.Tree, error) {
 		switch {
 		case !found || node.Mode.Type() == tree.Whiteout:
 		case mode.IsDir() != node.Mode.IsDir():
-			return nil, fmt.Errorf("cannot add %s: a file cannot replace a folder of the image, nor a folder a file; end DEST with a slash to add into a folder", name)
+			return nil, fmt.Errorf("cannot add %s: a file cannot replace a folder of the image, nor a folder a file; "+
+				"end DEST with a slash to add into a folder", name)
 		case mode.IsDir():
 			whole[name] = tree.Node{Mode: mode}
 		}

@@ -31,7 +31,8 @@ func TestLayerKeepsTheImagesLinksAndModes(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if _, hidesLink := got["/lib"]; hidesLink || got["/usr/lib/new/file"].Text != "text" || got["/tmp"].Mode&fs.ModeSticky == 0 {
+	_, hidesLink := got["/lib"]
+	if hidesLink || got["/usr/lib/new/file"].Text != "text" || got["/tmp"].Mode&fs.ModeSticky == 0 {
 		t.Errorf("got %v", got)
 	}
 }

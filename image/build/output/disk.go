@@ -80,7 +80,10 @@ func (d Disk) partition(ctx context.Context, file string) error {
 	for _, p := range []struct {
 		name, kind string
 		size       int64
-	}{{"keelson-boot", "uefi", bootSize}, {"keelson-a", "linux", d.SlotSize}, {"keelson-b", "linux", d.SlotSize}, {"keelson-data", "linux", dataSize}} {
+	}{
+		{"keelson-boot", "uefi", bootSize}, {"keelson-a", "linux", d.SlotSize}, {"keelson-b", "linux", d.SlotSize},
+		{"keelson-data", "linux", dataSize},
+	} {
 		script += fmt.Sprintf("size=%dMiB, type=%s, uuid=%s, name=%s\n", p.size/mib, p.kind, d.uuid(p.name), p.name)
 	}
 	cmd := tool(ctx, "sfdisk", "--quiet", "--no-reread", "--no-tell-kernel", "--lock=no", file)
@@ -102,7 +105,8 @@ func (d Disk) writeBoot(ctx context.Context, file string) error {
 		return err
 	}
 	dir := filepath.Join(scratch, "boot")
-	format := tool(ctx, "mkfs.vfat", "--invariant", "-F32", "-s1", "--offset", strconv.Itoa(mib/512), file, strconv.Itoa(bootSize/1024))
+	format := tool(ctx, "mkfs.vfat", "--invariant", "-F32", "-s1", "--offset", strconv.Itoa(mib/512),
+		file, strconv.Itoa(bootSize/1024))
 	if err := errors.Join(files.WriteDir(dir), run.Quiet(format)); err != nil {
 		return err
 	}
@@ -140,7 +144,8 @@ func (d Disk) writeData(ctx context.Context, file string, offset int64) error {
 	id := d.uuid("filesystem")
 	cmd := tool(ctx, "mkfs.ext4", "-q", "-F", "-T", "default", "-m0", "-J", "size=64", "-L", "keelson-data", "-U", id,
 		"-O", "^orphan_file", // the device's e2fsprogs may be older than this machine's
-		"-E", fmt.Sprintf("offset=%d,hash_seed=%s,root_owner=0:0,nodiscard,lazy_itable_init=1,lazy_journal_init=1", offset, id),
+		"-E", fmt.Sprintf("offset=%d,hash_seed=%s,root_owner=0:0,nodiscard,lazy_itable_init=1,lazy_journal_init=1",
+			offset, id),
 		file, strconv.Itoa(dataSize/1024)+"k")
 	cmd.Env = append(cmd.Env, "E2FSPROGS_FAKE_TIME="+strconv.Itoa(tree.Epoch))
 	return run.Quiet(cmd)

@@ -52,7 +52,9 @@ type probe func(ctx context.Context, settings []setting) (complaint string, err 
 
 // findRefused finds the settings that a program refuses: one by one, those without
 // which it has another complaint or none. The last call of ask had no complaint.
-func findRefused(ctx context.Context, program string, settings []setting, ask probe) (problems sdk.Problems, err error) {
+func findRefused(
+	ctx context.Context, program string, settings []setting, ask probe,
+) (problems sdk.Problems, err error) {
 	complaint, err := ask(ctx, settings)
 	for err == nil && complaint != "" {
 		if len(settings) == 0 {

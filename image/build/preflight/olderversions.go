@@ -37,7 +37,8 @@ func (ch *checker) checkOlderVersions(ctx context.Context, problems sdk.Problems
 	return problems, nil
 }
 
-// checkOlderVersion leaves out kube-proxy, which follows after the last older version, and containerd, which is the image's own.
+// checkOlderVersion leaves out kube-proxy, which follows after the last older version,
+// and containerd, which is the image's own.
 func (ch *checker) checkOlderVersion(ctx context.Context, controlPlane bool, known sdk.Problems) (sdk.Problems, error) {
 	names, problems := []string{kubelet}, slices.Clone(known)
 	if controlPlane {

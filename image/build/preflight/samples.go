@@ -14,10 +14,10 @@ import (
 // placeholder is left in an object where only a site or a cluster has the value.
 var placeholder = regexp.MustCompile(`\$\{keelson\.(?:value|secret)\.([a-z0-9-]+)\}`)
 
-// sample is a field that held a placeholder.
+// sample is a field that contained a placeholder.
 type sample struct {
 	path []string
-	// number is what the field holds, if the placeholder was all of it.
+	// number is what the field contains, if the placeholder was all of it.
 	number int
 	// declared is then the value's type.
 	declared string
@@ -80,7 +80,7 @@ func (all samples) retype(object sdk.Object, faults []fault) (changed bool) {
 	return changed
 }
 
-// explain reports whether a fault may be a sample's: it is in one, or in a rule about a field that holds one.
+// explain reports whether a fault may be a sample's: it is in one, or in a rule about a field that contains one.
 func (all samples) explain(f fault) bool {
 	if strings.HasPrefix(f.Message, "unknown field") || strings.HasPrefix(f.Message, "expected ") ||
 		strings.Contains(f.Message, ": Required value") {

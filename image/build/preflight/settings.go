@@ -75,7 +75,7 @@ var ignored = regexp.MustCompile(`unknown field \\?"([^"\\]+)|` +
 	`Ignoring unknown key in TOML.* key="?([^"=]+?)(?:"| \w+=|\n)`)
 
 func (c check) run(ctx context.Context, box *sandbox, _ resultCache) (v result, err error) {
-	v.Problems, err = findRefused(ctx, c.program, c.settings, func(ctx context.Context, settings []setting) (string, error) {
+	ask := func(ctx context.Context, settings []setting) (string, error) {
 		args, err := c.args(box, settings)
 		if err != nil {
 			return "", err
@@ -88,7 +88,8 @@ func (c check) run(ctx context.Context, box *sandbox, _ resultCache) (v result, 
 			return complaint, err
 		}
 		return "", err
-	})
+	}
+	v.Problems, err = findRefused(ctx, c.program, c.settings, ask)
 	return v, err
 }
 

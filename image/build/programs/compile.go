@@ -119,7 +119,8 @@ func (p goProgram) build(ctx context.Context, arch, out string) error {
 	if p.test {
 		subcommand = []string{"test", "-c", "-vet=off"}
 	}
-	cmd := goCommand(ctx, module, append(subcommand, "-mod=mod", "-trimpath", "-buildvcs=false", "-ldflags=-s -w"+p.ldflags, buildTags, "-o", out, p.pkg)...)
+	cmd := goCommand(ctx, module, append(subcommand, "-mod=mod", "-trimpath", "-buildvcs=false",
+		"-ldflags=-s -w"+p.ldflags, buildTags, "-o", out, p.pkg)...)
 	cmd.Env = append(cmd.Env, "CGO_ENABLED=0", "GOOS=linux", "GOARCH="+arch, "GOAMD64=v1", "GOARM64=v8.0")
 	return run.Quiet(cmd)
 }

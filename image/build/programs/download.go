@@ -11,7 +11,7 @@ import (
 	"keelson.dev/keelson/sdk/private/download"
 )
 
-// releases holds the base URLs of the official releases.
+// releases contains the base URLs of the official releases.
 type releases struct{ kubernetes, runc string }
 
 // downloadRunc gets runc from its official release.

@@ -21,7 +21,10 @@ func TestHelmIsTakenOutOfItsRelease(t *testing.T) {
 	if err := errors.Join(release.WriteTar(zipper), zipper.Close()); err != nil {
 		t.Fatal(err)
 	}
-	store := newStore(t, Options{}, map[string]string{"/kubernetes/" + file: packed.String(), "/kubernetes/" + file + ".sha256sum": sum(packed.String()) + "  " + file + "\n"})
+	store := newStore(t, Options{}, map[string]string{
+		"/kubernetes/" + file:                packed.String(),
+		"/kubernetes/" + file + ".sha256sum": sum(packed.String()) + "  " + file + "\n",
+	})
 	path, err := store.downloadHelm(t.Context(), store.releases.kubernetes)
 	if got, _ := os.ReadFile(path); err != nil || string(got) != "the program" {
 		t.Errorf("got %q, %v", got, err)

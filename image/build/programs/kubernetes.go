@@ -17,7 +17,9 @@ import (
 const kubernetesModule = "k8s.io/kubernetes"
 
 func kubernetesNames() []string {
-	return []string{"kubeadm", "kubectl", "kubelet", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "kube-proxy"}
+	return []string{
+		"kubeadm", "kubectl", "kubelet", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "kube-proxy",
+	}
 }
 
 // StaticPods names the control plane's programs, each of which runs as a static pod.
@@ -61,7 +63,8 @@ func (s *Store) fromSource(pkg string) goProgram {
 	pins.kubernetes = s.kubernetes
 	program := pins.program(kubernetesModule + "/" + pkg)
 	for _, stamped := range []string{"k8s.io/component-base/version", "k8s.io/client-go/pkg/version"} {
-		program.ldflags += fmt.Sprintf(" -X %[1]s.gitVersion=v%[2]s -X %[1]s.gitMajor=1 -X %[1]s.gitMinor=%[3]d -X %[1]s.gitTreeState=archive",
+		program.ldflags += fmt.Sprintf(" -X %[1]s.gitVersion=v%[2]s -X %[1]s.gitMajor=1"+
+			" -X %[1]s.gitMinor=%[3]d -X %[1]s.gitTreeState=archive",
 			stamped, s.kubernetes, s.minor)
 	}
 	return program

@@ -59,7 +59,7 @@ func TestOfficialReleasesAreDownloaded(t *testing.T) {
 	for _, name := range []string{"kubeadm", "runc"} {
 		content, _ := os.ReadFile(filepath.Join(dir, name))
 		if info, err := os.Stat(filepath.Join(dir, name)); err != nil || string(content) != name || info.Mode()&0o100 == 0 {
-			t.Errorf("%s holds %q (error: %v), want its own executable", name, content, err)
+			t.Errorf("%s contains %q (error: %v), want its own executable", name, content, err)
 		}
 	}
 }
@@ -89,7 +89,8 @@ func TestOnlyAReleaseThatIsOutOfReachIsCompiled(t *testing.T) {
 	gone := httptest.NewServer(nil)
 	gone.Close()
 	store.releases.kubernetes = gone.URL
-	if _, err := store.Get(t.Context(), "kubeadm"); err == nil || !strings.Contains(err.Error(), compiling) || !strings.Contains(err.Error(), gone.URL) {
+	if _, err := store.Get(t.Context(), "kubeadm"); err == nil || !strings.Contains(err.Error(), compiling) ||
+		!strings.Contains(err.Error(), gone.URL) {
 		t.Errorf("got %v, want an error that names both ways", err)
 	}
 }
@@ -99,7 +100,9 @@ func TestUsersFolderIsNotMixedWithOtherKubernetes(t *testing.T) {
 	if err := os.WriteFile(filepath.Join(dir, "etcd"), nil, 0o755); err != nil {
 		t.Fatal(err)
 	}
-	store := newStore(t, Options{Kubernetes: "1.33.4", Dir: dir}, map[string]string{kubeadmPath: "", kubeadmPath + ".sha256": sum("")})
+	store := newStore(t, Options{Kubernetes: "1.33.4", Dir: dir}, map[string]string{
+		kubeadmPath: "", kubeadmPath + ".sha256": sum(""),
+	})
 	if paths, err := store.Get(t.Context(), "etcd"); err != nil || paths["etcd"] != filepath.Join(dir, "etcd") {
 		t.Errorf("got %v and %v, want the user's etcd", paths, err)
 	}
@@ -109,10 +112,12 @@ func TestUsersFolderIsNotMixedWithOtherKubernetes(t *testing.T) {
 }
 
 func TestBadInputIsNamed(t *testing.T) {
-	if _, err := NewStore(nil, Options{Kubernetes: "../latest"}); err == nil || !strings.Contains(err.Error(), "../latest") {
+	if _, err := NewStore(nil, Options{Kubernetes: "../latest"}); err == nil ||
+		!strings.Contains(err.Error(), "../latest") {
 		t.Errorf("got %v, want an error that names the version", err)
 	}
-	if _, err := newStore(t, Options{}, nil).Get(t.Context(), "kubelt"); err == nil || !strings.Contains(err.Error(), "kubelet") {
+	if _, err := newStore(t, Options{}, nil).Get(t.Context(), "kubelt"); err == nil ||
+		!strings.Contains(err.Error(), "kubelet") {
 		t.Errorf("got %v, want an error that lists the names", err)
 	}
 }

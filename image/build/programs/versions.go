@@ -52,7 +52,8 @@ func Steps(from, to string) ([]string, error) {
 	var steps []string
 	for minor := first.Minor + 1; minor < last.Minor; minor++ {
 		if minor < oldestMinor || minor > newestMinor {
-			return nil, fmt.Errorf("the way from Kubernetes %s to %s leads through 1.%d, and this keelson-image knows only 1.%d to 1.%d; "+
+			return nil, fmt.Errorf("the way from Kubernetes %s to %s leads through 1.%d, "+
+				"and this keelson-image knows only 1.%d to 1.%d; "+
 				"upgrade in two releases", from, to, minor, oldestMinor, newestMinor)
 		}
 		steps = append(steps, pinsOf(minor).kubernetes)

@@ -42,8 +42,10 @@ func TestEtcdAndCoreDNSAreThoseThatKubeadmNames(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	images, pinned := strings.Fields(ask("config", "images", "list", "--kubernetes-version", version)), pinsOf(parsed.Minor)
-	for _, want := range []string{"registry.k8s.io/etcd:" + pinned.etcd[1:] + "-0", "registry.k8s.io/coredns/coredns:" + pinned.coredns} {
+	images := strings.Fields(ask("config", "images", "list", "--kubernetes-version", version))
+	pinned := pinsOf(parsed.Minor)
+	for _, want := range []string{"registry.k8s.io/etcd:" + pinned.etcd[1:] + "-0",
+		"registry.k8s.io/coredns/coredns:" + pinned.coredns} {
 		if !slices.Contains(images, want) {
 			t.Errorf("kubeadm %s names %q, and not %s", version, images, want)
 		}

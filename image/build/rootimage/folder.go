@@ -46,7 +46,9 @@ func (c FolderCheck) Run(ctx context.Context, root string) (_ doctor.Report, err
 	if err != nil {
 		return doctor.Report{}, err
 	}
-	described, err := catalog.Survey(ctx, c.Target.Root, cfg, plugins.Options{Dir: dir, Log: hclog.NewNullLogger(), Workstation: true})
+	described, err := catalog.Survey(ctx, c.Target.Root, cfg, plugins.Options{
+		Dir: dir, Log: hclog.NewNullLogger(), Workstation: true,
+	})
 	if err != nil {
 		return doctor.Report{}, err
 	}

@@ -61,7 +61,7 @@ func mistakes() []kind {
 	}
 }
 
-// identify returns the filesystem that the file holds all of.
+// identify returns the filesystem in a file, and fails if it is truncated.
 func identify(name string) (kind, error) {
 	file, err := os.Open(name)
 	if err != nil {

@@ -55,7 +55,7 @@ func (p *sitePlan) readKeys(configFile string, keyFiles []string) (err error) {
 		return err
 	}
 	if len(p.keys) == 0 {
-		return fmt.Errorf("%s sets node.drop_in_label, and a device takes only a signed drop-in from a stick; "+
+		return fmt.Errorf("%s sets node.drop_in_label, and a device takes only a signed drop-in from a USB stick; "+
 			"give --key NAME.key", configFile)
 	}
 	settings, err := board.Load(configFile, board.Overrides{})

@@ -49,7 +49,8 @@ var plannedNode = regexp.MustCompile(`^([a-z0-9](?:[a-z0-9-]{0,61}[a-z0-9])?)=([
 func ParseNode(arg string) (node bootstrap.PlannedNode, err error) {
 	parts := plannedNode.FindStringSubmatch(arg)
 	if parts == nil {
-		return node, errors.New("a node is NAME=ROLE or NAME=ROLE@ADDRESS, with a name of lower-case letters, digits and dashes")
+		return node, errors.New("a node is NAME=ROLE or NAME=ROLE@ADDRESS, " +
+			"with a name of lower-case letters, digits and dashes")
 	}
 	node.Name = parts[1]
 	if node.Role, err = bootstrap.ParseRole(parts[2]); err == nil && parts[3] != "" {
@@ -84,7 +85,8 @@ func (p *sitePlan) readBoard(file string) (err error) {
 
 func (p sitePlan) write(dir string) error {
 	if p.Endpoint == "" || p.Stagger < 0 {
-		return errors.New("give --endpoint HOST:PORT, the address at which every node reaches the API, and no negative --stagger")
+		return errors.New("give --endpoint HOST:PORT, the address at which every node reaches the API, " +
+			"and no negative --stagger")
 	}
 	dropIns, err := p.DropIns(time.Now())
 	if err != nil {

@@ -34,7 +34,7 @@ func Refuse(files tree.Tree) error {
 			return err
 		}
 		if engineKey.MatchString(dest) || containsSiteKeys(content) {
-			found = append(found, fmt.Errorf("%s holds one site's keys or token, which every device with this "+
+			found = append(found, fmt.Errorf("%s contains one site's keys or token, which every device with this "+
 				"image would get; take it out, and give it to its own node. "+
 				"`keelson-image validate --drop-in FILE` checks a drop-in", dest))
 		}

@@ -1,5 +1,5 @@
 // Package upstream pins the manifests of the add-ons and gets them into the
-// cache. The project itself holds no copy of them.
+// cache. The project itself contains no copy of them.
 package upstream
 
 import (

@@ -26,7 +26,7 @@ type Store struct {
 	Source Source
 }
 
-// Folder returns a folder of the cache that holds every version of the named
+// Folder returns a folder of the cache that contains every version of the named
 // add-ons, as NAME/VERSION/FILE.
 func (s Store) Folder(ctx context.Context, names ...string) (string, error) {
 	files, err := s.Lock.files(names)
@@ -81,7 +81,8 @@ func (s Store) get(ctx context.Context, file File) (string, error) {
 				return err
 			}
 			if got := checksum(content); got != file.SHA256 {
-				return fmt.Errorf("%s has checksum %s, but the lock file pins %s; it was discarded, so check for a proxy or a changed release", file.URL, got, file.SHA256)
+				return fmt.Errorf("%s has checksum %s, but the lock file pins %s; "+
+					"it was discarded, so check for a proxy or a changed release", file.URL, got, file.SHA256)
 			}
 			return os.WriteFile(filepath.Join(dir, name), content, 0o644)
 		},

@@ -41,7 +41,10 @@ func newStore(t *testing.T) (Store, *site) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	lock := Lock{[]Release{release("net", "1.0.0", "/v1/net.yml"), release("net", "1.1.0", "/v2/net.yml"), release("disk", "2.0.0", "/disk.yaml")}}
+	lock := Lock{[]Release{
+		release("net", "1.0.0", "/v1/net.yml"), release("net", "1.1.0", "/v2/net.yml"),
+		release("disk", "2.0.0", "/disk.yaml"),
+	}}
 	return Store{Lock: lock, Cache: c, Source: Download}, upstream
 }
 
@@ -58,7 +61,7 @@ func wantFolder(t *testing.T, store Store, want string, names ...string) {
 		got = append(got, fmt.Sprintf("%s=%s", strings.TrimPrefix(file, dir+"/"), content))
 	}
 	if strings.Join(got, " ") != want {
-		t.Errorf("the folder holds %q, want %q", got, want)
+		t.Errorf("the folder contains %q, want %q", got, want)
 	}
 }
 

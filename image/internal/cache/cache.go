@@ -75,7 +75,8 @@ func (c *Cache) Get(ctx context.Context, e Entry) (string, error) {
 		return dir, nil
 	}
 	if c.offline && e.Downloads != "" {
-		return "", fmt.Errorf("%s is not in the cache %s; run `keelson-image lock` or a build with the network first", e.Downloads, c.root)
+		return "", fmt.Errorf("%s is not in the cache %s; run `keelson-image lock` or a build with the network first",
+			e.Downloads, c.root)
 	}
 	unlock, err := c.Lock(ctx, e.Key, e.Doing)
 	if err != nil {

@@ -31,7 +31,7 @@ func writing(name string, after func() error) cache.Entry {
 func wantOnly(t *testing.T, dir, name string) {
 	t.Helper()
 	if files, err := os.ReadDir(dir); err != nil || len(files) != 1 || files[0].Name() != name {
-		t.Errorf("%s holds %v (error: %v), want only %s", dir, files, err, name)
+		t.Errorf("%s contains %v (error: %v), want only %s", dir, files, err, name)
 	}
 }
 
@@ -61,7 +61,8 @@ func TestRivalsFillAnEntryOnce(t *testing.T) {
 func TestUnfinishedEntryIsNeverServed(t *testing.T) {
 	for name, interrupt := range map[string]func(t *testing.T, c *cache.Cache, root string){
 		"it failed": func(t *testing.T, c *cache.Cache, _ string) {
-			if _, err := c.Get(t.Context(), writing("half", func() error { return io.ErrUnexpectedEOF })); !errors.Is(err, io.ErrUnexpectedEOF) {
+			_, err := c.Get(t.Context(), writing("half", func() error { return io.ErrUnexpectedEOF }))
+			if !errors.Is(err, io.ErrUnexpectedEOF) {
 				t.Fatalf("got %v, want the fill's error", err)
 			}
 		},

@@ -76,7 +76,7 @@ func allMounts() []byte {
 	return all
 }
 
-// remove spares an entry that someone is filling, or has just begun to use.
+// remove keeps an entry that someone is filling, or has just begun to use.
 func remove(dir string) error {
 	lock := flock.New(dir + lockSuffix)
 	if held, err := lock.TryLock(); !held {

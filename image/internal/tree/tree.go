@@ -22,7 +22,7 @@ const Whiteout = fs.ModeDevice | fs.ModeCharDevice
 // Node is a file, a folder, a symbolic link or a whiteout. Root owns it.
 type Node struct {
 	Mode fs.FileMode
-	// Source is the file on this machine that holds a regular file's content.
+	// Source is the file on this machine that contains a regular file's content.
 	Source string
 	// Text is a link's target, or the content of a file with no Source.
 	Text string

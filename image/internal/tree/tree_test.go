@@ -20,12 +20,13 @@ func must(t *testing.T, err error) {
 	}
 }
 
-// copyOf returns a tree copied from a new folder that holds sub/file.
+// copyOf returns a tree copied from a new folder that contains sub/file.
 func copyOf(t *testing.T, content string, mode fs.FileMode) tree.Tree {
 	t.Helper()
 	dir, files := t.TempDir(), tree.Tree{}
 	file := filepath.Join(dir, "sub", "file")
-	must(t, errors.Join(os.Mkdir(filepath.Dir(file), 0o777), os.WriteFile(file, []byte(content), 0o600), os.Chmod(file, mode)))
+	must(t, errors.Join(os.Mkdir(filepath.Dir(file), 0o777), os.WriteFile(file, []byte(content), 0o600),
+		os.Chmod(file, mode)))
 	must(t, files.Copy("/opt/app", dir))
 	return files
 }

@@ -68,7 +68,9 @@ type assembler struct {
 }
 
 // Assemble is [All] for the named images.
-func Assemble(ctx context.Context, c *cache.Cache, paths programs.Paths, base string, names []string) (map[string]string, error) {
+func Assemble(
+	ctx context.Context, c *cache.Cache, paths programs.Paths, base string, names []string,
+) (map[string]string, error) {
 	a := assembler{cache: c, programs: paths, base: base}
 	archives := make([]string, len(names))
 	group, ctx := errgroup.WithContext(ctx)
@@ -125,7 +127,8 @@ func (a assembler) containerImage(name string) (oci.Image, error) {
 	program := osimage.ProgramOf(name)
 	source, ok := a.programs[program]
 	if !ok {
-		return oci.Image{}, fmt.Errorf("this kubeadm needs a program, %s, that Keelson cannot get; choose another Kubernetes version", program)
+		return oci.Image{}, fmt.Errorf("this kubeadm needs a program, %s, that Keelson cannot get; "+
+			"choose another Kubernetes version", program)
 	}
 	built, err := osimage.Inspect(source)
 	if err != nil {
@@ -146,7 +149,8 @@ func (a assembler) containerImage(name string) (oci.Image, error) {
 		// Without it nft lists protocols by number, and a restarted kube-proxy
 		// takes its own Services for leftovers and deletes them.
 		files.Text("/etc/protocols", "tcp 6 TCP\nudp 17 UDP\nsctp 132 SCTP\n")
-		if err := errors.Join(addLibraries(libraries, a.base, nft), addIPTables(files, libraries, a.base, built.Arch)); err != nil {
+		err := errors.Join(addLibraries(libraries, a.base, nft), addIPTables(files, libraries, a.base, built.Arch))
+		if err != nil {
 			return oci.Image{}, err
 		}
 	}

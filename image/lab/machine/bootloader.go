@@ -89,7 +89,10 @@ func (n Node) writeIdentity() error {
 		if info, err := os.Stat(file); err != nil || info.Size() > 0 {
 			continue // the board took it away, or brought its own
 		}
-		if err := inOrder(func() error { return cover(file, content) }, func() error { return makeReadOnly(file) }); err != nil {
+		if err := cover(file, content); err != nil {
+			return err
+		}
+		if err := makeReadOnly(file); err != nil {
 			return err
 		}
 	}

@@ -29,7 +29,7 @@ func (n Node) createCgroups(pid int) error {
 	}
 	var dirs []string
 	for _, m := range own {
-		parent := m.dir() // so that the caller's limits still hold
+		parent := m.dir() // so that the caller's limits still apply
 		if m.onlyV2() {
 			parent = m.mountpoint // a v2 cgroup with processes in it cannot hand controllers down
 		}

@@ -47,7 +47,8 @@ func (n Node) lockDisk() (*os.File, error) {
 		return nil, err
 	}
 	if err := unix.Flock(int(file.Fd()), unix.LOCK_EX|unix.LOCK_NB); err != nil {
-		return nil, errors.Join(fmt.Errorf("%s is still in use (`losetup -j` shows by which device): %w", file.Name(), err), file.Close())
+		return nil, errors.Join(fmt.Errorf("%s is still in use (`losetup -j` shows by which device): %w",
+			file.Name(), err), file.Close())
 	}
 	return file, nil
 }
@@ -93,22 +94,23 @@ func (d disk) loseUnsyncedWrites() error {
 		return err
 	}
 	defer func() { _ = dir.Close() }()
-	// The ioctl stops whichever filesystem holds the descriptor, this machine's own included.
-	if err := d.verifyHolds(dir); err != nil {
+	// The ioctl stops whichever filesystem the descriptor is on, this machine's own included.
+	if err := d.verifyIsOnDisk(dir); err != nil {
 		return fmt.Errorf("refusing to stop the filesystem at %s: %w", d.dir, err)
 	}
 	return os.NewSyscallError("FS_IOC_SHUTDOWN", unix.IoctlSetPointerInt(int(dir.Fd()), fsIocShutdown, shutdownNoLogFlush))
 }
 
-// verifyHolds checks that open is on a loop device whose backing file is this disk's.
-func (d disk) verifyHolds(open *os.File) error {
+// verifyIsOnDisk checks that open is on a loop device whose backing file is this disk's.
+func (d disk) verifyIsOnDisk(open *os.File) error {
 	loop, err := os.Open(d.device)
 	if err != nil {
 		return err
 	}
 	defer func() { _ = loop.Close() }()
 	var opened, device, file unix.Stat_t
-	if err := errors.Join(unix.Fstat(int(open.Fd()), &opened), unix.Fstat(int(loop.Fd()), &device), unix.Stat(d.file, &file)); err != nil {
+	err = errors.Join(unix.Fstat(int(open.Fd()), &opened), unix.Fstat(int(loop.Fd()), &device), unix.Stat(d.file, &file))
+	if err != nil {
 		return err
 	}
 	if device.Mode&unix.S_IFMT != unix.S_IFBLK || unix.Major(device.Rdev) != loopMajor || opened.Dev != device.Rdev {

@@ -58,7 +58,8 @@ func (n Node) qemuCommand(cable, lock *os.File) *exec.Cmd {
 		// A write that the guest has made outlives QEMU in this machine's cache, so nothing need be flushed.
 		"-drive", "id=disk,if=none,format=raw,cache=unsafe,discard=unmap,file="+diskFile,
 		"-device", "virtio-blk-pci,drive=disk,bootindex=0",
-		"-netdev", "tap,id=lan,fd=3", "-device", "virtio-net-pci,netdev=lan,romfile=,mac="+hardwareAddress(n.Address).String(),
+		"-netdev", "tap,id=lan,fd=3",
+		"-device", "virtio-net-pci,netdev=lan,romfile=,mac="+hardwareAddress(n.Address).String(),
 		"-chardev", "file,id=console,append=on,path="+consoleFile, "-serial", "chardev:console",
 		"-chardev", "socket,id=exec,server=on,wait=off,nodelay=on,host=127.0.0.1,port="+n.execPort(),
 		"-device", "virtio-serial-pci", "-device", "virtserialport,chardev=exec,name=keelson.lab",

@@ -7,7 +7,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// privateDir holds the files that cover others.
+// privateDir contains the files that cover others.
 const privateDir = "/run/lab"
 
 // guardKernel leaves only the network's settings, which are the node's own,

@@ -20,7 +20,7 @@ import (
 )
 
 // Commands reach a QEMU node by SSH over a serial port, so a pulled cable does not stop
-// them. The supervisor holds one connection for all, since a handshake is slow to emulate.
+// them. The supervisor keeps one connection for all, since a handshake is slow to emulate.
 const (
 	keyFile    = "key"
 	execSocket = "exec.sock"
@@ -39,7 +39,8 @@ func (n Node) MakeKey(ctx context.Context) error {
 	if err := ignoreMissing(os.Remove(n.KeyFile())); err != nil {
 		return err
 	}
-	return run.Quiet(exec.CommandContext(ctx, "ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-C", n.Name, "-f", n.KeyFile()))
+	return run.Quiet(exec.CommandContext(ctx, "ssh-keygen", "-q", "-t", "ed25519", "-N", "",
+		"-C", n.Name, "-f", n.KeyFile()))
 }
 
 // execPort is where QEMU offers the serial port, on the loopback of the bridge's namespace.
@@ -98,7 +99,7 @@ func (n Node) AwaitGuest(ctx context.Context) error {
 type guestCommand struct {
 	*exec.Cmd
 	node Node
-	// pidFile holds the ID of the session's process group, in the guest.
+	// pidFile contains the ID of the session's process group, in the guest.
 	pidFile string
 }
 
@@ -123,7 +124,8 @@ func guestScript(pidFile string, command, env []string) string {
 	for i, word := range words {
 		words[i] = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
 	}
-	return fmt.Sprintf(`exec 3>&2 2>/dev/null; trap : HUP INT QUIT TERM; cd /; echo $$ >%[1]s; (exec %[2]s 2>&3 3>&-); code=$?; rm -f %[1]s; exit $code`,
+	return fmt.Sprintf(`exec 3>&2 2>/dev/null; trap : HUP INT QUIT TERM; cd /; echo $$ >%[1]s; `+
+		`(exec %[2]s 2>&3 3>&-); code=$?; rm -f %[1]s; exit $code`,
 		pidFile, strings.Join(words, " "))
 }
 

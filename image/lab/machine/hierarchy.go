@@ -33,7 +33,8 @@ func memberships(file string) ([]membership, error) {
 	}
 	found := parseMemberships(string(text), func(dir string) bool {
 		var stat unix.Statfs_t
-		return unix.Statfs(dir, &stat) == nil && (stat.Type == unix.CGROUP_SUPER_MAGIC || stat.Type == unix.CGROUP2_SUPER_MAGIC)
+		return unix.Statfs(dir, &stat) == nil &&
+			(stat.Type == unix.CGROUP_SUPER_MAGIC || stat.Type == unix.CGROUP2_SUPER_MAGIC)
 	})
 	if len(found) == 0 {
 		return nil, fmt.Errorf("no cgroups are mounted at %s; the lab needs them", cgroupRoot)

@@ -17,7 +17,7 @@ import (
 // Node is everything needed to boot a node.
 type Node struct {
 	Name string `json:"name"`
-	// Dir holds the node's disk and state. Nodes whose folders are siblings share a bridge.
+	// Dir contains the node's disk and state. Nodes whose folders are siblings share a bridge.
 	Dir       string     `json:"dir"`
 	Address   netip.Addr `json:"address"`
 	MachineID string     `json:"machineID"`
@@ -25,7 +25,7 @@ type Node struct {
 	Layers []string `json:"layers"`
 	// Persistent lists the folders that are kept on the disk.
 	Persistent []string `json:"persistent"`
-	// Cache is the folder that holds the layers of any release that the node may boot.
+	// Cache is the folder that contains the layers of any release that the node may boot.
 	Cache string `json:"cache"`
 	// Emulator, if set, boots the disk under QEMU. The node then has no layers.
 	Emulator *Emulator `json:"emulator,omitempty"`

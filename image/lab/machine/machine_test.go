@@ -17,10 +17,10 @@ func TestCgroupLayouts(t *testing.T) {
 		text string
 		want []membership
 	}{
-		"v1":                       {v1, []membership{cpu, named}},
-		"hybrid":                   {v1, []membership{cpu, named, unified}},
-		"v2":                       {"0::/d\n", []membership{only}},
-		"v2 with a stray v1 mount": {"1:net_cls:/\n0::/d\n", []membership{only}},
+		"v1":                            {v1, []membership{cpu, named}},
+		"hybrid":                        {v1, []membership{cpu, named, unified}},
+		"v2":                            {"0::/d\n", []membership{only}},
+		"v2 with an unrelated v1 mount": {"1:net_cls:/\n0::/d\n", []membership{only}},
 	} {
 		mounted := func(dir string) bool {
 			return slices.ContainsFunc(layout.want, func(m membership) bool { return m.mountpoint == dir })
@@ -43,7 +43,7 @@ func TestFolderOnAnotherFilesystemIsNotTheDisk(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer func() { _ = open.Close() }()
-	if err := (disk{file: file, device: file, dir: dir}).verifyHolds(open); err == nil {
+	if err := (disk{file: file, device: file, dir: dir}).verifyIsOnDisk(open); err == nil {
 		t.Error("a plain folder passed for the node's disk")
 	}
 }

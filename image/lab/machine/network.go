@@ -38,7 +38,8 @@ func (n Node) joinSwitch() error {
 			continue
 		}
 		if thread.alive() {
-			return errors.Join(os.NewSyscallError("setns", unix.Setns(int(namespace.Fd()), unix.CLONE_NEWNET)), namespace.Close())
+			err := unix.Setns(int(namespace.Fd()), unix.CLONE_NEWNET)
+			return errors.Join(os.NewSyscallError("setns", err), namespace.Close())
 		}
 		_ = namespace.Close()
 	}

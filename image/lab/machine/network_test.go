@@ -20,7 +20,7 @@ func TestDialReachesIntoTheBridgesNamespace(t *testing.T) {
 	if _, err := node.Dial(t.Context(), 80); !errors.Is(err, ErrNotRunning) {
 		t.Fatalf("for a node that is off: %v", err)
 	}
-	runtime.LockOSThread() // for good: the thread ends with the test
+	runtime.LockOSThread() // permanently: the thread ends with the test
 	if err := node.joinSwitch(); err != nil {
 		testenv.Skip(t, "this test needs a network namespace with a bridge: %v", err)
 	}

@@ -70,7 +70,7 @@ func onOwnThread(work func() error) error {
 	return <-result
 }
 
-// confine takes away, for good, the capabilities that reach the shared clock,
+// confine takes away, permanently, the capabilities that reach the shared clock,
 // kernel and hardware.
 func confine() error {
 	for _, capability := range []uintptr{unix.CAP_SYS_TIME, unix.CAP_SYS_MODULE, unix.CAP_SYS_RAWIO, unix.CAP_WAKE_ALARM} {

@@ -33,7 +33,7 @@ func (n Node) selectSlot(console io.Writer) (root Root, commandLine string, err 
 		}
 		_, _ = fmt.Fprintf(console, "Keelson: slot %s cannot be booted: %v\n", c.slot, err)
 	}
-	return Root{}, "", errors.New("neither slot holds a system; take the node down, and bring it up afresh")
+	return Root{}, "", errors.New("neither slot contains a system; take the node down, and bring it up afresh")
 }
 
 // bootOrder counts off a try, if a slot is on trial.

@@ -48,7 +48,8 @@ func TestSelectorFollowsWhatGrubEditenvWrites(t *testing.T) {
 	set("keelson_slot=b")
 	boots("keelson.slot=b", layer)
 
-	for _, foreign := range []Root{{Layers: []string{t.TempDir()}}, {Layers: []string{layer}, Persistent: []string{"/../x"}}} {
+	for _, foreign := range []Root{{Layers: []string{t.TempDir()}},
+		{Layers: []string{layer}, Persistent: []string{"/../x"}}} {
 		must(writeJSON(n.path(slotsDir+"/b"), foreign))
 		boots("keelson.slot=a", "flashed")
 	}

@@ -23,7 +23,7 @@ const (
 	BootMount = "/boot/efi"
 )
 
-// Root is what a slot holds, as JSON, in place of a filesystem. Anything may follow it.
+// Root is what a slot contains, as JSON, in place of a filesystem. Anything may follow it.
 type Root struct {
 	// Flashed stands for the node's own Layers and Persistent.
 	Flashed    bool     `json:"flashed,omitempty"`
@@ -37,7 +37,8 @@ func (n Node) flashSlots() error {
 		return nil
 	}
 	partial := n.path(slotsDir + ".partial")
-	a, b, environment := filepath.Join(partial, "a"), filepath.Join(partial, "b"), filepath.Join(partial, "boot", environmentFile)
+	a, b := filepath.Join(partial, "a"), filepath.Join(partial, "b")
+	environment := filepath.Join(partial, "boot", environmentFile)
 	err := errors.Join(
 		os.MkdirAll(filepath.Dir(environment), 0o700),
 		os.WriteFile(environment, environmentBlock("keelson_slot=a\n"), 0o600),
@@ -50,7 +51,7 @@ func (n Node) flashSlots() error {
 	return publish(partial, n.path(slotsDir))
 }
 
-// readSlot fails for a slot that holds no system.
+// readSlot fails for a slot that contains no system.
 func (n Node) readSlot(slot string) (Root, error) {
 	file, err := os.Open(filepath.Join(n.path(slotsDir), slot))
 	if err != nil {
@@ -62,7 +63,7 @@ func (n Node) readSlot(slot string) (Root, error) {
 	case root.Flashed:
 		return Root{Layers: n.Layers, Persistent: n.Persistent}, nil
 	case err != nil || len(root.Layers) == 0:
-		return Root{}, errors.New("it holds nothing that `keelson-image lab release` made")
+		return Root{}, errors.New("it contains nothing that `keelson-image lab release` made")
 	}
 	return root, n.checkRoot(root)
 }
@@ -92,7 +93,8 @@ func (n Node) mountSlots() error {
 	}
 	for _, slot := range []string{"a", "b"} {
 		device := byLabel + "/keelson-" + slot
-		if err := errors.Join(os.WriteFile(device, nil, 0o600), bind(filepath.Join(n.path(slotsDir), slot), device)); err != nil {
+		file := filepath.Join(n.path(slotsDir), slot)
+		if err := errors.Join(os.WriteFile(device, nil, 0o600), bind(file, device)); err != nil {
 			return err
 		}
 	}
