@@ -2,6 +2,7 @@ package build
 
 import (
 	"errors"
+	"fmt"
 	"maps"
 	"os"
 	"path"
@@ -27,7 +28,8 @@ import (
 const (
 	appImage = "example.com/app:1"
 	appBoard = "[build]\naddons.app = 'app'\nimages.archives = ['app.tar']\n"
-	appPod   = "apiVersion: v1\nkind: Pod\nmetadata: {name: app, namespace: default}\nspec: {containers: [{name: app, image: '" + appImage + "'}]}\n"
+	appPod   = "apiVersion: v1\nkind: Pod\nmetadata: {name: app, namespace: default}\n" +
+		"spec: {containers: [{name: app, image: '" + appImage + "'}]}\n"
 )
 
 func appFiles(t *testing.T) map[string]string {
@@ -48,13 +50,14 @@ func TestBuild(t *testing.T) {
 		"a chart":                            r.rendersAChart,
 		"k3s and its images":                 r.bundlesK3s,
 		"release and SBOM":                   r.describesItself,
-		"the lock file holds until updated":  r.lockHolds,
+		"the pins apply until updated":       r.pinsApply,
 		"files from elsewhere are pinned":    r.pinsBorrowedFiles,
 		"keys and the trial's timer":         r.isUpgradable,
 		"pulling fills a folder for a build": r.pullsForABuild,
 		"a site's keys stay out":             r.keepsSiteKeysOut,
 		"a drop-in is validated":             r.validatesADropIn,
 		"mistakes":                           r.refusesMistakes,
+		"a caller may go on after findings":  r.goesOnAfterFindings,
 		"the example boards":                 r.examplesAreValid,
 	} {
 		t.Run(name, test)
@@ -70,7 +73,7 @@ func wantFolder(t *testing.T, files map[string]string, dir string, want ...strin
 		}
 	}
 	if !slices.Equal(got, want) {
-		t.Errorf("%s holds %v, want %v", dir, got, want)
+		t.Errorf("%s contains %v, want %v", dir, got, want)
 	}
 }
 
@@ -98,10 +101,12 @@ enabled = false
 
 func (r rig) followsLinks(t *testing.T) {
 	s := r.newSite(t, appBoard, map[string]string{
-		"shared/pod.yaml": appPod, "shared/log.toml": "log.level = 'debug'", "app/component.toml": "", "config.d/old.toml~": "",
-		"app.tar": imageArchive(t, appImage, "one"),
+		"shared/pod.yaml": appPod, "shared/log.toml": "log.level = 'debug'", "app/component.toml": "",
+		"config.d/old.toml~": "",
+		"app.tar":            imageArchive(t, appImage, "one"),
 	})
-	must(t, errors.Join(os.Symlink("../shared/pod.yaml", s.dir+"/app/pod.yaml"), os.Symlink("../shared/log.toml", s.dir+"/config.d/log.toml")))
+	must(t, errors.Join(os.Symlink("../shared/pod.yaml", s.dir+"/app/pod.yaml"),
+		os.Symlink("../shared/log.toml", s.dir+"/config.d/log.toml")))
 	files := s.built(t)
 	wantFolder(t, files, dropInDir, "00-small.toml", "log.toml")
 	if files[sdk.ManifestsDir+"/app/pod.yaml"] != appPod || files[dropInDir+"/log.toml"] == "" {
@@ -111,7 +116,8 @@ func (r rig) followsLinks(t *testing.T) {
 
 func (r rig) rendersAChart(t *testing.T) {
 	t.Setenv("KEELSON_PROGRAMS_DIR", filepath.Dir(testenv.Program(t, programs.Helm)))
-	s := r.newSite(t, "[build]\ncharts.app = { chart = 'chart', values = ['values.yaml'] }\nimages.archives = ['app.tar']\n", map[string]string{
+	s := r.newSite(t, "[build]\ncharts.app = { chart = 'chart', values = ['values.yaml'] }\n"+
+		"images.archives = ['app.tar']\n", map[string]string{
 		"chart/Chart.yaml":         "apiVersion: v2\nname: app\nversion: 1.0.0\n",
 		"chart/templates/pod.yaml": strings.Replace(appPod, appImage, "{{ .Values.image }}", 1),
 		"values.yaml":              "image: " + appImage,
@@ -132,7 +138,7 @@ func (r rig) rendersAChart(t *testing.T) {
 func (r rig) keelsonStaysSmall(t *testing.T) {
 	report, err := r.newSite(t, "[plugins.control-agent]\n", nil).build(t)
 	must(t, err)
-	at := slices.IndexFunc(report.Content, func(row Row) bool { return row.Name == KeelsonRow })
+	at := slices.IndexFunc(report.Content, func(row Row) bool { return row.Name == keelsonRow })
 	if at < 0 || report.Content[at].Bytes > 70e6 {
 		t.Fatalf("Keelson's own files are over 70 MB: %v", report.Content)
 	}
@@ -172,11 +178,12 @@ func (r rig) isUpgradable(t *testing.T) {
 
 func (r rig) describesItself(t *testing.T) {
 	files := r.newSite(t, appBoard+"version = '2.1'\ninit = 'openrc'\n", appFiles(t)).built(t)
-	if release := files[upgrade.ReleaseFile]; !strings.Contains(release, `"version": "2.1"`) || !strings.Contains(release, `"board": "board"`) || !strings.Contains(release, appImage) {
+	if release := files[upgrade.ReleaseFile]; !strings.Contains(release, `"version": "2.1"`) ||
+		!strings.Contains(release, `"board": "board"`) || !strings.Contains(release, appImage) {
 		t.Errorf("the release is %s", release)
 	}
 	var bom cyclonedx.BOM
-	must(t, cyclonedx.NewBOMDecoder(strings.NewReader(files[SBOMFile]), cyclonedx.BOMFileFormatJSON).Decode(&bom))
+	must(t, cyclonedx.NewBOMDecoder(strings.NewReader(files[sbomFile]), cyclonedx.BOMFileFormatJSON).Decode(&bom))
 	var names []string
 	for _, component := range *bom.Components {
 		names = append(names, component.Name)
@@ -187,12 +194,12 @@ func (r rig) describesItself(t *testing.T) {
 	if want := []string{appImage, "keelson", "keelson-plugins", "rootfs"}; !slices.Equal(names, want) {
 		t.Errorf("the SBOM lists %v, want %v", names, want)
 	}
-	if !strings.Contains(files[SBOMFile], "pkg:golang/github.com/hashicorp/go-plugin@v") {
+	if !strings.Contains(files[sbomFile], "pkg:golang/github.com/hashicorp/go-plugin@v") {
 		t.Error("the SBOM lacks the modules that Keelson is made of")
 	}
 }
 
-func (r rig) lockHolds(t *testing.T) {
+func (r rig) pinsApply(t *testing.T) {
 	s := r.newSite(t, appBoard+"plugins.recorder = 'recorder'\n[plugins.recorder]\n", appFiles(t))
 	s.write(t, "recorder", "#!/bin/sh\nexec "+r.checkout+"/bin/recorder\n")
 	s.write(t, "config.d/10-omit.toml", "build.images.omit = ['registry.k8s.io/*', 'keelson.dev/*']")
@@ -236,30 +243,36 @@ files = { "/etc/motd" = "OTHER/motd", "/etc/password" = "OTHER/password", "/etc/
 func (r rig) refusesMistakes(t *testing.T) {
 	zeros := strings.Repeat("0", 64)
 	for config, want := range map[string]string{
-		"[build]\nflesh = '1GiB'":                                  `board.toml:2: build.flesh: unknown key; did you mean "flash"?`,
-		"[build]\nplugins.acme = 'nowhere'":                        "board.toml:2: build.plugins.acme: there is no ",
-		"[plugins.kubeadm]\nsanss = []":                            "board.toml:2: plugins.kubeadm.sanss: unknown key",
-		"build.images.archives = ['board.tar']":                    "board.tar is an input of the build",
-		"[plugins.longhorm]":                                       "did you mean longhorn?",
-		"[plugins.multus]\nversion = '1.0.0'":                      "board.toml:2: plugins.multus.version: choose one of 4.",
-		"[plugins.node]\nsha256 = '" + zeros + "'":                 "but plugins.node.sha256 pins " + zeros,
-		"[build]\naddons.app = 'broken'":                           "/broken/pod.yaml",
-		"[build]\naddons.per-site = 'misspelt'":                    "/misspelt/port.yaml:1: Service app: spec.ports[0].protocol: Unsupported value",
-		"[build]\naddons.app = 'misspelt'":                         "/misspelt/pod.yaml:4: Pod default/app: spec.container: unknown field",
-		"plugins.kubeadm.kubelet.imageGCHighThresholdPercent = 70": "board.toml:1: plugins.kubeadm.kubelet.imageGCHighThresholdPercent: kubelet refuses",
-		"[build]\naddons.app = 'app'":                              "image " + appImage,
-		appBoard + "flash = '1GiB'":                                "more than build.flash",
-		"[build]\nplugins.acme = 'app.tar'\n[plugins.acme]":        "neither a Linux program nor a script",
+		"[build]\nflesh = '1GiB'": `board.toml:2: build.flesh: ` +
+			`unknown key; did you mean "flash"?`,
+		"[build]\nplugins.acme = 'nowhere'":        "board.toml:2: build.plugins.acme: there is no ",
+		"[plugins.kubeadm]\nsanss = []":            "board.toml:2: plugins.kubeadm.sanss: unknown key",
+		"build.images.archives = ['board.tar']":    "board.tar is an input of the build",
+		"[plugins.longhorm]":                       "did you mean longhorn?",
+		"[plugins.multus]\nversion = '1.0.0'":      "board.toml:2: plugins.multus.version: choose one of 4.",
+		"[plugins.node]\nsha256 = '" + zeros + "'": "but plugins.node.sha256 pins " + zeros,
+		"[build]\naddons.app = 'broken'":           "/broken/pod.yaml",
+		"[build]\naddons.per-site = 'misspelt'": "/misspelt/port.yaml:1: " +
+			"Service app: spec.ports[0].protocol: Unsupported value",
+		"[build]\naddons.app = 'misspelt'": "/misspelt/pod.yaml:4: " +
+			"Pod default/app: spec.container: unknown field",
+		"plugins.kubeadm.kubelet.imageGCHighThresholdPercent = 70": "board.toml:1: " +
+			"plugins.kubeadm.kubelet.imageGCHighThresholdPercent: kubelet refuses",
+		"[build]\naddons.app = 'app'":                       "image " + appImage,
+		appBoard + "flash = '1GiB'":                         "more than build.flash",
+		"[build]\nplugins.acme = 'app.tar'\n[plugins.acme]": "neither a Linux program nor a script",
 	} {
 		files := appFiles(t)
 		files["broken/pod.yaml"], files["board.tar"] = "kind: [\n", "an earlier output"
 		files["misspelt/pod.yaml"] = strings.Replace(appPod, "containers", "container", 1)
-		files["misspelt/port.yaml"] = "{apiVersion: v1, kind: Service, metadata: {name: app}, spec: {ports: [{port: '${keelson.value.port}', protocol: tcp}]}}"
+		files["misspelt/port.yaml"] = "{apiVersion: v1, kind: Service, metadata: {name: " +
+			"app}, spec: {ports: [{port: '${keelson.value.port}', protocol: tcp}]}}"
 		files["misspelt/component.toml"] = "values.port.type = 'integer'"
 		r.newSite(t, config, files).wantRefused(t, want)
 	}
-	b := builder{settings: board.Settings{Arch: otherArch()}}
-	if err := b.checkArch(r.checkout + "/bin/recorder"); err == nil || !strings.Contains(err.Error(), "the board is "+otherArch()) {
+	b := Builder{Settings: board.Settings{Arch: otherArch()}}
+	if err := b.checkArch(r.checkout + "/bin/recorder"); err == nil ||
+		!strings.Contains(err.Error(), "the board is "+otherArch()) {
 		t.Errorf("a program of the wrong architecture gave %v", err)
 	}
 }
@@ -276,7 +289,7 @@ func (r rig) examplesAreValid(t *testing.T) {
 	must(t, err)
 	for _, entry := range slices.DeleteFunc(boards, func(e os.DirEntry) bool { return path.Ext(e.Name()) != ".toml" }) {
 		t.Run(entry.Name(), func(t *testing.T) {
-			images, want := strings.Join(r.needsOf(t, "../boards/"+entry.Name()).images, " "), wants[entry.Name()]
+			images, want := strings.Join(r.needsOf(t, "../boards/"+entry.Name()).Images, " "), wants[entry.Name()]
 			carries := func(part string) bool { return strings.Contains(images, part) }
 			if len(want.has) == 0 || slices.ContainsFunc(want.lacks, carries) || len(slices.DeleteFunc(want.has, carries)) > 0 {
 				t.Errorf("it would carry %s; want %+v", images, wants[entry.Name()])
@@ -285,22 +298,50 @@ func (r rig) examplesAreValid(t *testing.T) {
 	}
 }
 
-func (r rig) needsOf(t *testing.T, config string) needs {
+func (r rig) needsOf(t *testing.T, config string) Needs {
 	t.Helper()
-	b, _, err := start(r.cache, Options{Config: config, Offline: true, Overrides: board.Overrides{Arch: runtime.GOARCH, ProgramsDir: r.programs}})
+	overrides := board.Overrides{Arch: runtime.GOARCH, ProgramsDir: r.programs}
+	options := Options{Config: config, Keelson: r.checkout, Offline: true, Overrides: overrides}
+	b, _, err := start(r.cache, options)
 	must(t, err)
-	defer b.close()
-	must(t, b.addBoard(config, nil))
-	n, err := b.describe(t.Context(), r.checkout)
-	must(t, err)
-	return n
+	defer b.Close()
+	must(t, b.validate(t.Context(), options))
+	return b.Needs
 }
 
-func TestASysextHoldsOnlyUsr(t *testing.T) {
+// goesOnAfterFindings drives a Builder as a caller does that wants an image of a faulty board.
+func (r rig) goesOnAfterFindings(t *testing.T) {
+	for text, want := range map[string]string{
+		"node.rol = 'worker'": "node.rol",
+		"[plugins.upgrade]":   "would trust no key",
+		"[plugins.nowhere]":   "nowhere",
+
+		"plugins.node.sha256 = '" + strings.Repeat("0", 64) + "'": "has checksum",
+	} {
+		s := r.newSite(t, text, nil)
+		b, err := New(r.cache.Offline(), board.Defaults(board.Overrides{ProgramsDir: r.programs}))
+		must(t, err)
+		must(t, b.AddBoard(s.options().Config))
+		var found error
+		for _, err := range []error{b.LoadConfig(), b.AddSoftware(t.Context(), r.checkout), b.Survey(t.Context())} {
+			if _, ok := errors.AsType[Findings](err); err != nil && !ok {
+				t.Errorf("%s: %v is no finding", text, err)
+			}
+			found = errors.Join(found, err)
+		}
+		if !strings.Contains(fmt.Sprint(found), want) || b.Parts.Keelson[hostPath].Source == "" {
+			t.Errorf("%s: got %v and the files %v, want %q and Keelson", text, found, b.Parts.Keelson.Paths(), want)
+		}
+		b.Close()
+	}
+}
+
+func TestASysextContainsOnlyUsr(t *testing.T) {
 	files := tree.Tree{}
 	files.Text("/etc/keelson/config.toml", "")
 	files.Dir("/opt/cni/bin")
-	files.Link("/etc/systemd/system/sysinit.target.wants/keelson-trial.service", "/usr/lib/systemd/system/keelson-trial.service")
+	files.Link("/etc/systemd/system/sysinit.target.wants/keelson-trial.service",
+		"/usr/lib/systemd/system/keelson-trial.service")
 	extension, err := asSysext(files, "gw", "amd64")
 	must(t, err)
 	if len(extension.Below("/usr")) != len(extension) || len(extension.Below("/usr/share/factory/etc/keelson")) != 1 ||
@@ -329,7 +370,10 @@ func TestParseFormat(t *testing.T) {
 	for _, c := range []struct {
 		name, out string
 		want      Format
-	}{{"", "a.tar", Overlay}, {"", "a.raw", Sysext}, {"", "a.squashfs", Squashfs}, {"", "a.img", Disk}, {"disk", "a.raw", Disk}, {"", "a.tar.gz", ""}, {"iso", "a.tar", ""}} {
+	}{
+		{"", "a.tar", Overlay}, {"", "a.raw", Sysext}, {"", "a.squashfs", Squashfs}, {"", "a.img", Disk},
+		{"disk", "a.raw", Disk}, {"", "a.tar.gz", ""}, {"iso", "a.tar", ""},
+	} {
 		if got, err := ParseFormat(c.name, c.out); got != c.want || (err == nil) != (c.want != "") {
 			t.Errorf("ParseFormat(%q, %q) = %q, %v", c.name, c.out, got, err)
 		}

@@ -19,6 +19,7 @@ import (
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"keelson.dev/keelson/image/internal/cache"
+	"keelson.dev/keelson/sdk/private/retry"
 )
 
 const attempts = 4
@@ -36,7 +37,8 @@ func newRegistry(opts Options, platform ocispec.Platform) (*registry, error) {
 	for origin, mirrors := range opts.Mirrors {
 		for _, mirror := range mirrors {
 			if _, err := repositoryAt(mirror, "image"); err != nil {
-				return nil, fmt.Errorf("a mirror of %s is not HOST[:PORT][/PREFIX]; credentials belong in the Docker config", origin)
+				return nil, fmt.Errorf("a mirror of %s is not HOST[:PORT][/PREFIX]; credentials belong in the Docker config",
+					origin)
 			}
 		}
 	}
@@ -60,7 +62,8 @@ func repositoryAt(location, path string) (name.Repository, error) {
 // resolve asks which digest a tag stands for now.
 func (r *registry) resolve(ctx context.Context, image string) (sum digest.Digest, err error) {
 	if r.offline {
-		return "", errors.New("no archive has it and nothing pins it, so it cannot be had offline; run keelson-image lock with a network")
+		return "", errors.New("no archive has it and nothing pins it, so it cannot be had offline; " +
+			"run keelson-image lock with a network")
 	}
 	tag := image[strings.LastIndex(image, ":")+1:]
 	err = r.ask(ctx, image, func(ctx context.Context, repository name.Repository) error {
@@ -92,6 +95,7 @@ func (r *registry) ask(ctx context.Context, image string, do request) error {
 	}
 	locations := append(append([]string{}, r.mirrors[reference.Domain(named)]...), reference.Domain(named))
 	failures := make([]error, len(locations))
+	backoff := retry.Backoff{First: r.delay, Max: r.delay << attempts}
 	for attempt := range attempts {
 		again := false
 		for i, location := range locations {
@@ -110,10 +114,8 @@ func (r *registry) ask(ctx context.Context, image string, do request) error {
 		if !again || attempt == attempts-1 {
 			break
 		}
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-time.After(r.delay << attempt):
+		if err := backoff.Wait(ctx); err != nil {
+			return err
 		}
 	}
 	return errors.Join(failures...)
@@ -128,7 +130,8 @@ func statusOf(err error) int {
 
 func mayPass(err error) bool {
 	status := statusOf(err)
-	return status == 0 || status == http.StatusRequestTimeout || status == http.StatusTooManyRequests || status >= http.StatusInternalServerError
+	return status == 0 || status == http.StatusRequestTimeout || status == http.StatusTooManyRequests ||
+		status >= http.StatusInternalServerError
 }
 
 func explain(location string, err error) error {
@@ -136,7 +139,8 @@ func explain(location string, err error) error {
 	case http.StatusNotFound:
 		return fmt.Errorf("%s does not have it; check the name, or give an archive (%w)", location, err)
 	case http.StatusUnauthorized, http.StatusForbidden:
-		return fmt.Errorf("%s refuses it; check the name, and log in with docker login or set DOCKER_CONFIG (%w)", location, err)
+		return fmt.Errorf("%s refuses it; check the name, and log in with docker login or set DOCKER_CONFIG (%w)",
+			location, err)
 	}
 	return fmt.Errorf("%s failed; try again, or give a mirror or an archive (%w)", location, err)
 }

@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
+	"os"
 	"path"
 	"runtime"
 
@@ -16,6 +17,8 @@ import (
 	v1 "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"keelson.dev/keelson/image/internal/tree"
+	"keelson.dev/keelson/sdk"
+	"keelson.dev/keelson/sdk/upgrade/socket"
 )
 
 // nameAnnotation is where containerd looks for an image's full name.
@@ -63,8 +66,10 @@ func (img Image) WriteArchive(w io.Writer) error {
 func (img Image) addManifest(archive layout) (v1.Descriptor, error) {
 	config := v1.Image{
 		Platform: v1.Platform{OS: "linux", Architecture: cmp.Or(img.Arch, runtime.GOARCH)},
-		Config:   v1.ImageConfig{User: img.User, Env: []string{"PATH=/usr/local/bin:/usr/sbin:/usr/bin"}, Entrypoint: []string{img.Entrypoint}},
-		RootFS:   v1.RootFS{Type: "layers"},
+		Config: v1.ImageConfig{
+			User: img.User, Env: []string{"PATH=/usr/local/bin:/usr/sbin:/usr/bin"}, Entrypoint: []string{img.Entrypoint},
+		},
+		RootFS: v1.RootFS{Type: "layers"},
 	}
 	manifest := v1.Manifest{Versioned: specs.Versioned{SchemaVersion: 2}, MediaType: v1.MediaTypeImageManifest}
 	for _, files := range img.Layers {
@@ -94,4 +99,22 @@ func (l layout) addBlob(mediaType string, content []byte) v1.Descriptor {
 	sum := digest.FromBytes(content)
 	l.Text(path.Join("/", v1.ImageBlobsDir, sum.Algorithm().String(), sum.Encoded()), string(content))
 	return v1.Descriptor{MediaType: mediaType, Digest: sum, Size: int64(len(content))}
+}
+
+// AgentArchive is where a device carries the control agent's image.
+const AgentArchive = sdk.ImagesDir + "/keelson-agent.tar"
+
+// WriteAgent makes the archive of the control agent's image, which contains the program alone.
+func WriteAgent(file, program, arch string) error {
+	const entrypoint = "/keelson-agent"
+	files := tree.Tree{}
+	files.Program(entrypoint, program)
+	archive, err := os.Create(file)
+	if err != nil {
+		return err
+	}
+	image := Image{
+		Name: socket.AgentImage, Arch: arch, Entrypoint: entrypoint, User: "65532:65532", Layers: []tree.Tree{files},
+	}
+	return errors.Join(image.WriteArchive(archive), archive.Close())
 }

@@ -16,10 +16,11 @@ import (
 	"golang.org/x/term"
 
 	"keelson.dev/keelson/image/internal/run"
+	"keelson.dev/keelson/sdk/private/retry"
 )
 
 // Commands reach a QEMU node by SSH over a serial port, so a pulled cable does not stop
-// them. The supervisor holds one connection for all, since a handshake is slow to emulate.
+// them. The supervisor keeps one connection for all, since a handshake is slow to emulate.
 const (
 	keyFile    = "key"
 	execSocket = "exec.sock"
@@ -38,7 +39,8 @@ func (n Node) MakeKey(ctx context.Context) error {
 	if err := ignoreMissing(os.Remove(n.KeyFile())); err != nil {
 		return err
 	}
-	return run.Quiet(exec.CommandContext(ctx, "ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-C", n.Name, "-f", n.KeyFile()))
+	return run.Quiet(exec.CommandContext(ctx, "ssh-keygen", "-q", "-t", "ed25519", "-N", "",
+		"-C", n.Name, "-f", n.KeyFile()))
 }
 
 // execPort is where QEMU offers the serial port, on the loopback of the bridge's namespace.
@@ -59,12 +61,8 @@ func (n Node) session(ctx context.Context, script string, options ...string) *ex
 
 // keepConnected must run on the supervisor's own thread.
 func (n Node) keepConnected(ctx context.Context) error {
-	for delay := 100 * time.Millisecond; ; delay = min(2*delay, reconnectDelay) {
-		select {
-		case <-ctx.Done():
-			return nil
-		case <-time.After(delay):
-		}
+	backoff := retry.Backoff{First: 100 * time.Millisecond, Max: reconnectDelay}
+	for backoff.Wait(ctx) == nil {
 		master := n.ssh(ctx, "-M", "-N", "-i", keyFile, "-p", n.execPort(),
 			"-o", "IdentityAgent=none", "-o", "StrictHostKeyChecking=no", "-o", "UserKnownHostsFile=/dev/null",
 			"-o", "KexAlgorithms=curve25519-sha256", "127.0.0.1")
@@ -77,6 +75,7 @@ func (n Node) keepConnected(ctx context.Context) error {
 			return err
 		}
 	}
+	return nil
 }
 
 func (n Node) removeExecSocket() error { return ignoreMissing(os.Remove(n.path(execSocket))) }
@@ -100,7 +99,7 @@ func (n Node) AwaitGuest(ctx context.Context) error {
 type guestCommand struct {
 	*exec.Cmd
 	node Node
-	// pidFile holds the ID of the session's process group, in the guest.
+	// pidFile contains the ID of the session's process group, in the guest.
 	pidFile string
 }
 
@@ -125,7 +124,8 @@ func guestScript(pidFile string, command, env []string) string {
 	for i, word := range words {
 		words[i] = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
 	}
-	return fmt.Sprintf(`exec 3>&2 2>/dev/null; trap : HUP INT QUIT TERM; cd /; echo $$ >%[1]s; (exec %[2]s 2>&3 3>&-); code=$?; rm -f %[1]s; exit $code`,
+	return fmt.Sprintf(`exec 3>&2 2>/dev/null; trap : HUP INT QUIT TERM; cd /; echo $$ >%[1]s; `+
+		`(exec %[2]s 2>&3 3>&-); code=$?; rm -f %[1]s; exit $code`,
 		pidFile, strings.Join(words, " "))
 }
 

@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"keelson.dev/keelson/sdk/private/retry"
 )
 
 const pollInterval = 10 * time.Millisecond
@@ -68,7 +70,7 @@ func onOwnThread(work func() error) error {
 	return <-result
 }
 
-// confine takes away, for good, the capabilities that reach the shared clock,
+// confine takes away, permanently, the capabilities that reach the shared clock,
 // kernel and hardware.
 func confine() error {
 	for _, capability := range []uintptr{unix.CAP_SYS_TIME, unix.CAP_SYS_MODULE, unix.CAP_SYS_RAWIO, unix.CAP_WAKE_ALARM} {
@@ -84,14 +86,8 @@ func await(ctx context.Context, limit time.Duration, attempt func() error) error
 	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
 	for {
-		err := attempt()
-		if err == nil {
-			return nil
-		}
-		select {
-		case <-ctx.Done():
+		if err := attempt(); err == nil || retry.Sleep(ctx, pollInterval) != nil {
 			return err
-		case <-time.After(pollInterval):
 		}
 	}
 }
