@@ -8,6 +8,7 @@ import (
 	"os"
 	"regexp"
 
+	"keelson.dev/keelson/plugins/internal/addonkit"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/private/durable"
 )
@@ -35,12 +36,7 @@ type secretFile struct {
 func (f secretFile) component(needs ...string) sdk.Component {
 	return sdk.Component{
 		Name: f.name, Needs: needs, Apply: f.apply, Check: f.check,
-		Remove: func(ctx context.Context, host *sdk.Host, removal sdk.Removal) (sdk.Status, error) {
-			if removal.DryRun {
-				return sdk.Ready(), nil
-			}
-			return sdk.Ready(), secretFile{name: f.name}.apply(ctx, host)
-		},
+		Remove: addonkit.Cleanup(secretFile{name: f.name}.apply),
 	}
 }
 

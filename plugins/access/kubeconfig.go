@@ -5,10 +5,8 @@ import (
 	"encoding/base64"
 	"fmt"
 
-	"sigs.k8s.io/yaml"
-
+	"keelson.dev/keelson/plugins/internal/addonkit"
 	"keelson.dev/keelson/sdk"
-	"keelson.dev/keelson/sdk/manifest"
 )
 
 func tokenSecret(account string) sdk.Ref {
@@ -32,29 +30,15 @@ func tokenKubeconfig(
 	if err != nil {
 		return nil, sdk.Status{}, err
 	}
-	content, err := manifest.Marshal(sdk.Object{
-		"apiVersion": "v1", "kind": "Config", "current-context": account,
-		"clusters": []sdk.Object{{"name": "keelson", "cluster": server}},
-		"users":    []sdk.Object{{"name": account, "user": sdk.Object{"token": string(token)}}},
-		"contexts": []sdk.Object{{"name": account, "context": sdk.Object{"cluster": "keelson", "user": account}}},
-	})
+	content, err := addonkit.Kubeconfig{Cluster: server, User: sdk.Object{"token": string(token)}}.Marshal("keelson", account)
 	return content, sdk.Status{Ready: err == nil}, err
 }
 
 // localCluster is how the engine's own kubeconfig reaches this node's API server.
 func localCluster(ctx context.Context, host *sdk.Host) (sdk.Object, error) {
-	source, err := host.Facts.Output(ctx, sdk.EngineFiles, sdk.OutputKubeconfig)
-	if err != nil {
-		return nil, err
+	own, source, err := addonkit.EngineKubeconfig(ctx, host)
+	if err == nil && own.Cluster == nil {
+		err = fmt.Errorf(`%s names no server: see "keelson why %s"`, source, sdk.EngineFiles)
 	}
-	text, err := host.ReadFile(ctx, source)
-	if err != nil {
-		return nil, err
-	}
-	var own sdk.Object
-	_ = yaml.Unmarshal(text, &own) // its error could quote a key
-	if clusters := own.Objects("clusters"); len(clusters) > 0 {
-		return clusters[0].Object("cluster"), nil
-	}
-	return nil, fmt.Errorf(`%s names no server: see "keelson why %s"`, source, sdk.EngineFiles)
+	return own.Cluster, err
 }

@@ -162,11 +162,7 @@ func addOrChange(ctx context.Context, host *sdk.Host, object sdk.Object) error {
 	// This drops the nulls, which would delete: a text that ends after "data:" has one.
 	withoutNulls := sdk.Object{}
 	withoutNulls.Merge(object)
-	body, err := json.Marshal(withoutNulls)
-	if err != nil {
-		return err
-	}
-	_, err = host.Kube.Patch(ctx, object.Ref(), sdk.Patch{Type: sdk.MergePatch, Body: body})
+	err := host.MergePatch(ctx, object.Ref(), withoutNulls)
 	if errors.Is(err, sdk.ErrNotFound) {
 		return host.Kube.Apply(ctx, object)
 	}

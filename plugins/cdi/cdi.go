@@ -86,10 +86,6 @@ func uploadAPIRef() sdk.Ref {
 // remove deletes the resource while its operator still runs to release it.
 func remove(ctx context.Context, host *sdk.Host, removal sdk.Removal) (sdk.Status, error) {
 	// A DataImportCron goes first, or it would make its DataVolume again.
-	data, err := addon.Data(ctx, host, removal,
-		sdk.Query{APIVersion: apiVersion, Kind: "DataImportCron"}, sdk.Query{APIVersion: apiVersion, Kind: "DataVolume"})
-	if err != nil || removal.DryRun {
-		return sdk.Ready(), err
-	}
-	return addon.Delete(ctx, host, data, []sdk.Ref{resourceRef()}, []sdk.Ref{uploadAPIRef()})
+	data := []sdk.Query{{APIVersion: apiVersion, Kind: "DataImportCron"}, {APIVersion: apiVersion, Kind: "DataVolume"}}
+	return addon.Uninstall(ctx, host, removal, data, []sdk.Ref{resourceRef()}, []sdk.Ref{uploadAPIRef()})
 }

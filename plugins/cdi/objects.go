@@ -32,15 +32,9 @@ type install struct {
 }
 
 func load(setup *sdk.Setup, c config) (*install, error) {
-	release, err := c.Open(setup, name)
-	if err != nil {
-		return nil, err
-	}
-	upstream, err := release.Read("cdi-operator.yaml", "cdi-cr.yaml")
-	if err != nil {
-		return nil, err
-	}
-	return &install{config: c, release: release, upstream: upstream}, release.Expect(upstream, operatorRef(), resourceRef())
+	files := []string{"cdi-operator.yaml", "cdi-cr.yaml"}
+	release, upstream, err := c.Load(setup, name, files, operatorRef(), resourceRef())
+	return &install{config: c, release: release, upstream: upstream}, err
 }
 
 func (i *install) render(ctx context.Context, host *sdk.Host) ([]sdk.Object, error) {

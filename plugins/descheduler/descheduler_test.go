@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"keelson.dev/keelson/plugins/internal/addonkit/recipetest"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/addon"
 	"keelson.dev/keelson/sdk/addon/addontest"
@@ -22,7 +23,7 @@ func newDevice(t *testing.T) *plugintest.Device {
 }
 
 func TestEveryVersion(t *testing.T) {
-	addontest.Recipe{
+	recipetest.Recipe{
 		Name: name, Device: newDevice, Workload: deployment(),
 		Images: func(v addon.Version) []string { return []string{"registry.k8s.io/descheduler/descheduler:" + v.Tag()} },
 	}.Test(t)

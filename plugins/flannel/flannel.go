@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"keelson.dev/keelson/plugins/internal/addonkit"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/addon"
 	"keelson.dev/keelson/sdk/cni"
@@ -57,7 +58,7 @@ func describe(setup *sdk.Setup, config config) ([]sdk.Component, error) {
 		Modules:       []string{"br_netfilter"},
 		Contributions: []sdk.Contribution{cni.Choice{Provider: name}.Contribution()},
 		Check:         checkPlugins,
-		Remove:        removeFromNode,
+		Remove:        addonkit.Cleanup(removeFromNode),
 	}
 	node.Requires.Programs = cni.Programs("bridge", "host-local", "portmap")
 	node.Requires.KernelOptions = map[string][]string{"vxlan": {"CONFIG_VXLAN"}, "wireguard": {"CONFIG_WIREGUARD"}}[config.Backend]
@@ -90,13 +91,10 @@ func check(ctx context.Context, host *sdk.Host) (sdk.Status, error) {
 }
 
 // removeFromNode runs once flannel's pods are gone.
-func removeFromNode(ctx context.Context, host *sdk.Host, removal sdk.Removal) (sdk.Status, error) {
-	if removal.DryRun {
-		return sdk.Ready(), nil
-	}
+func removeFromNode(ctx context.Context, host *sdk.Host) error {
 	folders, err := cni.EngineFolders(ctx, host)
 	if err != nil {
-		return sdk.Status{}, err
+		return err
 	}
-	return sdk.Ready(), cni.RemoveFiles(host, path.Join(folders.Config, configFile), path.Join(folders.Bin, name), subnetFile)
+	return addonkit.RemoveFiles(host, path.Join(folders.Config, configFile), path.Join(folders.Bin, name), subnetFile)
 }

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"keelson.dev/keelson/plugins/internal/addonkit/recipetest"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/addon"
 	"keelson.dev/keelson/sdk/addon/addontest"
@@ -22,7 +23,7 @@ func newDevice(t *testing.T) *plugintest.Device {
 }
 
 func TestEveryVersion(t *testing.T) {
-	addontest.Recipe{
+	recipetest.Recipe{
 		Name: name, Device: newDevice, Workload: network{}.recipe().Workload, OnWitness: true,
 		Images: func(v addon.Version) []string {
 			return []string{"ghcr.io/flannel-io/flannel-cni-plugin:v1.9.1-flannel3", "ghcr.io/flannel-io/flannel:" + v.Tag()}

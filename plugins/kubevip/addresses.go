@@ -10,6 +10,7 @@ import (
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
 
+	"keelson.dev/keelson/plugins/internal/addonkit"
 	"keelson.dev/keelson/sdk"
 )
 
@@ -35,27 +36,28 @@ func (s sweeper) component() sdk.Component {
 }
 
 func (s sweeper) check(ctx context.Context, host *sdk.Host) (sdk.Status, error) {
-	left, err := s.leftovers(ctx, host)
-	if len(left) > 0 {
-		return sdk.Drifted("%s has stopped, and left the address %s on this node", name, left[0]), err
-	}
-	return sdk.Ready(), err
+	repairs, err := s.leftovers(ctx, host)
+	return addonkit.Drift(repairs), err
 }
 
 func (s sweeper) apply(ctx context.Context, host *sdk.Host) error {
-	left, err := s.leftovers(ctx, host)
-	for _, address := range left {
-		err = errors.Join(err, s.net.drop(address))
-	}
-	return err
+	return addonkit.FixAll(ctx, host, s.leftovers)
 }
 
-func (s sweeper) leftovers(ctx context.Context, host *sdk.Host) ([]netip.Addr, error) {
+func (s sweeper) leftovers(ctx context.Context, host *sdk.Host) (repairs []addonkit.Repair, _ error) {
 	if running, err := isRunning(ctx, host); running || err != nil {
 		return nil, err
 	}
 	found, err := s.net.floating()
-	return slices.DeleteFunc(found, func(address netip.Addr) bool { return !s.config.announces(address) }), err
+	for _, address := range found {
+		if s.config.announces(address) {
+			repairs = append(repairs, addonkit.Repair{
+				Problem: fmt.Sprintf("%s has stopped, and left the address %s on this node", name, address),
+				Fix:     func(context.Context) error { return s.net.drop(address) },
+			})
+		}
+	}
+	return repairs, err
 }
 
 func isRunning(ctx context.Context, host *sdk.Host) (bool, error) {

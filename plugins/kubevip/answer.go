@@ -24,12 +24,12 @@ func (p *staticPod) checkAnswer(ctx context.Context, host *sdk.Host) (sdk.Status
 	if status, err := p.checkRuns(ctx, host); err != nil || !status.Ready || !p.config.Address.IsValid() {
 		return status, err
 	}
-	access, err := readEngineAccess(ctx, host)
+	authority, _, err := readEngineAccess(ctx, host)
 	if err != nil {
 		return sdk.Status{}, err
 	}
 	server := net.JoinHostPort(p.config.Address.String(), apiPort)
-	if err := greet(ctx, server, access.authority); err != nil {
+	if err := greet(ctx, server, authority); err != nil {
 		return sdk.Waiting("the API to answer at the floating address %s (%v)", server, err).WithProgress(server).WithRecheck(whileWaiting), nil
 	}
 	return sdk.Ready().WithRecheck(whileReady), nil

@@ -8,11 +8,9 @@ import (
 	"fmt"
 	"io/fs"
 
-	"sigs.k8s.io/yaml"
-
+	"keelson.dev/keelson/plugins/internal/addonkit"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/addon"
-	"keelson.dev/keelson/sdk/manifest"
 )
 
 const (
@@ -27,35 +25,21 @@ type token struct {
 	Token     string `json:"token"`
 }
 
-// engineAccess is the host's own way to the API.
-type engineAccess struct {
-	// authority is in base64.
-	authority string
-	user      sdk.Object
-}
+const authorityField = "certificate-authority-data"
 
-func readEngineAccess(ctx context.Context, host *sdk.Host) (engineAccess, error) {
-	path, err := host.Facts.Output(ctx, sdk.EngineFiles, sdk.OutputKubeconfig)
-	if err != nil {
-		return engineAccess{}, err
+// readEngineAccess returns the cluster's CA, in base64, and the engine's own credential.
+func readEngineAccess(ctx context.Context, host *sdk.Host) (authority string, user sdk.Object, _ error) {
+	own, path, err := addonkit.EngineKubeconfig(ctx, host)
+	if authority = own.Cluster.String(authorityField); err == nil && (authority == "" || own.User == nil) {
+		err = fmt.Errorf("%s is not a kubeconfig with embedded certificates", path)
 	}
-	text, err := host.ReadFile(ctx, path)
-	if err != nil {
-		return engineAccess{}, err
-	}
-	var file sdk.Object
-	_ = yaml.Unmarshal(text, &file) // its words may quote a key, and what is left fails below
-	clusters, users := file.Objects("clusters"), file.Objects("users")
-	if len(clusters) == 0 || len(users) == 0 || clusters[0].String("cluster", "certificate-authority-data") == "" {
-		return engineAccess{}, fmt.Errorf("%s is not a kubeconfig that holds its own certificates", path)
-	}
-	return engineAccess{authority: clusters[0].String("cluster", "certificate-authority-data"), user: users[0].Object("user")}, nil
+	return authority, own.User, err
 }
 
 // kubeconfig has the engine's credential, which needs no role binding, until
 // this cluster has given kube-vip a token.
 func kubeconfig(ctx context.Context, host *sdk.Host) (content []byte, hasToken bool, err error) {
-	access, err := readEngineAccess(ctx, host)
+	authority, user, err := readEngineAccess(ctx, host)
 	if err != nil {
 		return nil, false, err
 	}
@@ -64,16 +48,12 @@ func kubeconfig(ctx context.Context, host *sdk.Host) (content []byte, hasToken b
 		return nil, false, err
 	}
 	var saved token
-	hasToken = json.Unmarshal(text, &saved) == nil && saved.Authority == access.authority && saved.Token != ""
+	hasToken = json.Unmarshal(text, &saved) == nil && saved.Authority == authority && saved.Token != ""
 	if hasToken {
-		access.user = sdk.Object{"token": saved.Token}
+		user = sdk.Object{"token": saved.Token}
 	}
-	content, err = manifest.Marshal(sdk.Object{
-		"apiVersion": "v1", "kind": "Config", "current-context": name,
-		"clusters": []sdk.Object{{"name": name, "cluster": sdk.Object{"server": localServer, "certificate-authority-data": access.authority}}},
-		"users":    []sdk.Object{{"name": name, "user": access.user}},
-		"contexts": []sdk.Object{{"name": name, "context": sdk.Object{"cluster": name, "user": name}}},
-	})
+	cluster := sdk.Object{"server": localServer, authorityField: authority}
+	content, err = addonkit.Kubeconfig{Cluster: cluster, User: user}.Marshal(name, name)
 	return content, hasToken, err
 }
 
@@ -84,11 +64,11 @@ func issuedToken(ctx context.Context, host *sdk.Host) ([]byte, error) {
 	if err != nil || len(value) == 0 {
 		return nil, err
 	}
-	access, err := readEngineAccess(ctx, host)
+	authority, _, err := readEngineAccess(ctx, host)
 	if err != nil {
 		return nil, err
 	}
-	return json.Marshal(token{Authority: access.authority, Token: string(value)})
+	return json.Marshal(token{Authority: authority, Token: string(value)})
 }
 
 func saveToken(ctx context.Context, host *sdk.Host) error {

@@ -3,6 +3,7 @@ package kubevip
 import (
 	"strings"
 
+	"keelson.dev/keelson/plugins/internal/addonkit"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/addon"
 )
@@ -15,12 +16,6 @@ const (
 	leaseSeconds, renewSeconds, retrySeconds = "7", "5", "1"
 )
 
-func object(ref sdk.Ref, fields sdk.Object) sdk.Object {
-	made := sdk.Object{"apiVersion": ref.APIVersion, "kind": ref.Kind, "metadata": sdk.Object{"namespace": ref.Namespace, "name": ref.Name}}
-	made.Merge(fields)
-	return made
-}
-
 func coreRef(kind, name string) sdk.Ref {
 	return sdk.Ref{APIVersion: "v1", Kind: kind, Namespace: namespace, Name: name}
 }
@@ -30,7 +25,7 @@ func accountRef() sdk.Ref { return coreRef("ServiceAccount", name) }
 // tokenSecret is filled in by the controller manager. A static pod can have no
 // projected token, and one that expires would not outlast a year on the shelf.
 func tokenSecret() sdk.Object {
-	secret := object(coreRef("Secret", tokenName), sdk.Object{"type": "kubernetes.io/service-account-token"})
+	secret := addonkit.NewObject(coreRef("Secret", tokenName), sdk.Object{"type": "kubernetes.io/service-account-token"})
 	secret.Set(name, "metadata", "annotations", "kubernetes.io/service-account.name")
 	return secret
 }
@@ -41,7 +36,7 @@ func pool(ranges []addressRange) sdk.Object {
 	for _, r := range ranges {
 		texts = append(texts, r.String())
 	}
-	return object(addon.ConfigMap(namespace, "kubevip"), sdk.Object{"data": sdk.Object{"range-global": strings.Join(texts, ",")}})
+	return addonkit.NewObject(addon.ConfigMap(namespace, "kubevip"), sdk.Object{"data": sdk.Object{"range-global": strings.Join(texts, ",")}})
 }
 
 func variables(pairs ...string) []sdk.Object {
@@ -70,7 +65,7 @@ func podTemplate(c config, version addon.Version) sdk.Object {
 	if len(c.Ranges) > 0 {
 		env = append(env, variables("svc_enable", "true", "svc_leasename", "plndr-svcs-lock")...)
 	}
-	return object(coreRef("Pod", name), sdk.Object{"spec": sdk.Object{
+	return addonkit.NewObject(coreRef("Pod", name), sdk.Object{"spec": sdk.Object{
 		"hostNetwork": true, "priorityClassName": "system-node-critical",
 		"containers": []sdk.Object{{
 			"name": name, "image": imageRepository + ":" + version.Tag(), "imagePullPolicy": "IfNotPresent",

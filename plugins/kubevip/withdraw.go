@@ -2,12 +2,12 @@ package kubevip
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"net"
 	"net/netip"
 
+	"keelson.dev/keelson/plugins/internal/addonkit"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/private/durable"
 )
@@ -20,19 +20,9 @@ type placed struct {
 	Address  netip.Addr `json:"address"`
 }
 
-func recall(ctx context.Context, host *sdk.Host) (before placed, _ error) {
-	text, err := host.State.Get(ctx, placedKey)
-	if errors.Is(err, sdk.ErrNotFound) {
-		return before, nil
-	} else if err != nil {
-		return before, err
-	}
-	return before, json.Unmarshal(text, &before)
-}
-
 // replace takes away what was placed before, and records what is about to be.
 func (p *staticPod) replace(ctx context.Context, host *sdk.Host, next placed) error {
-	before, err := recall(ctx, host)
+	before, err := addonkit.LoadState[placed](ctx, host, placedKey)
 	if err != nil || before == next {
 		return err
 	}
@@ -47,11 +37,7 @@ func (p *staticPod) replace(ctx context.Context, host *sdk.Host, next placed) er
 		}
 		return host.State.Delete(ctx, placedKey)
 	}
-	text, err := json.Marshal(next)
-	if err != nil {
-		return err
-	}
-	return host.State.Put(ctx, placedKey, text)
+	return addonkit.SaveState(ctx, host, placedKey, next)
 }
 
 func (p *staticPod) withdraw(ctx context.Context, host *sdk.Host) error {
@@ -59,7 +45,7 @@ func (p *staticPod) withdraw(ctx context.Context, host *sdk.Host) error {
 }
 
 func checkWithdrawn(ctx context.Context, host *sdk.Host) (sdk.Status, error) {
-	before, err := recall(ctx, host)
+	before, err := addonkit.LoadState[placed](ctx, host, placedKey)
 	if before.Manifest != "" {
 		return sdk.Drifted("%s is no longer wanted", before.Manifest), err
 	}

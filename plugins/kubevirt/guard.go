@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	"keelson.dev/keelson/plugins/internal/addonkit"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/addon"
 )
@@ -50,7 +51,7 @@ func guard(ctx context.Context, host *sdk.Host, disruption sdk.Disruption) error
 func hasRefuge(ctx context.Context, host *sdk.Host, self string) (bool, error) {
 	nodes, err := host.Kube.List(ctx, sdk.Query{APIVersion: "v1", Kind: "Node", Labels: schedulableLabel + "=true"})
 	return slices.ContainsFunc(nodes, func(node sdk.Object) bool {
-		return node.Ref().Name != self && !node.Bool("spec", "unschedulable") && addon.Condition(node, "Ready", "True").Ready
+		return node.Ref().Name != self && !addonkit.Cordoned(node) && addon.Condition(node, "Ready", "True").Ready
 	}), err
 }
 

@@ -79,25 +79,23 @@ func components(setup *sdk.Setup, c config) ([]sdk.Component, error) {
 
 // remove deletes the resource while its operator still runs to release it.
 func remove(ctx context.Context, host *sdk.Host, removal sdk.Removal) (sdk.Status, error) {
-	// Each kind would make the next one again.
-	machines, err := addon.Data(ctx, host, removal,
-		sdk.Query{APIVersion: "pool." + group + "/v1alpha1", Kind: "VirtualMachinePool"},
-		sdk.Query{APIVersion: apiVersion, Kind: "VirtualMachineInstanceReplicaSet"},
-		sdk.Query{APIVersion: apiVersion, Kind: "VirtualMachine"},
+	// In this order, since each kind would recreate the next.
+	machines := []sdk.Query{
+		{APIVersion: "pool." + group + "/v1alpha1", Kind: "VirtualMachinePool"},
+		{APIVersion: apiVersion, Kind: "VirtualMachineInstanceReplicaSet"},
+		{APIVersion: apiVersion, Kind: "VirtualMachine"},
 		instances(),
 		// The operator deletes these kinds as it goes, and with them the snapshots of the disks.
-		sdk.Query{APIVersion: snapshotAPI, Kind: "VirtualMachineSnapshot"},
-		sdk.Query{APIVersion: snapshotAPI, Kind: "VirtualMachineSnapshotContent"})
-	if err != nil || removal.DryRun {
-		return sdk.Ready(), err
+		{APIVersion: snapshotAPI, Kind: "VirtualMachineSnapshot"},
+		{APIVersion: snapshotAPI, Kind: "VirtualMachineSnapshotContent"},
 	}
 	const admission = "admissionregistration.k8s.io/v1"
-	// The operator can leave these behind, where they would hold up every namespace's deletion.
+	// The operator can leave these behind, where they would block every namespace's deletion.
 	leftovers := []sdk.Ref{
 		apiServiceRef("v1"), apiServiceRef("v1alpha3"),
 		{APIVersion: admission, Kind: "MutatingWebhookConfiguration", Name: "virt-api-mutator"},
 		{APIVersion: admission, Kind: "ValidatingWebhookConfiguration", Name: "virt-api-validator"},
 		{APIVersion: admission, Kind: "ValidatingWebhookConfiguration", Name: "virt-operator-validator"},
 	}
-	return addon.Delete(ctx, host, machines, []sdk.Ref{resourceRef()}, leftovers)
+	return addon.Uninstall(ctx, host, removal, machines, []sdk.Ref{resourceRef()}, leftovers)
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 
+	"keelson.dev/keelson/plugins/internal/addonkit"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/addon"
 )
@@ -26,17 +27,13 @@ func machinesComponent() sdk.Component {
 // that from a stop by its user. So the wish is left with KubeVirt while the machine still runs: the
 // new instance waits for the cordon to end, and a user's stop, before or after, overrules it.
 func restartMachines(ctx context.Context, host *sdk.Host) error {
-	self, err := host.Facts.Node(ctx)
-	if err != nil {
-		return err
-	}
-	node, err := addon.Lookup(ctx, host, sdk.NodeRef(self.Name))
-	if !node.Bool("spec", "unschedulable") { // the guest would boot into the shutdown
-		return err
+	node, err := host.OwnNode(ctx)
+	if !addonkit.Cordoned(node) { // the guest would boot into the shutdown
+		return sdk.IgnoreNotFound(err)
 	}
 	all, err := host.Kube.List(ctx, instances())
 	for _, instance := range all {
-		if instance.String("status", "nodeName") != self.Name {
+		if instance.String("status", "nodeName") != node.Ref().Name {
 			continue
 		}
 		if failure := restart(ctx, host, instance.Ref()); failure != nil {
@@ -61,7 +58,7 @@ func restart(ctx context.Context, host *sdk.Host, ref sdk.Ref) error {
 		return nil
 	}
 	instance, err := addon.Lookup(ctx, host, ref)
-	if instance.String("status", "phase") != "Running" || instance.Get("metadata", "deletionTimestamp") != nil {
+	if instance.String("status", "phase") != "Running" || addonkit.Deleting(instance) {
 		return err
 	}
 	_, err = host.Kube.Do(ctx, sdk.Request{

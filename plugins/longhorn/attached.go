@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 
+	"keelson.dev/keelson/plugins/internal/addonkit"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/addon"
 )
@@ -49,7 +50,7 @@ func usersOn(ctx context.Context, host *sdk.Host, node string, volume sdk.Object
 			return nil, err
 		}
 		ended := slices.Contains([]string{"Succeeded", "Failed"}, pod.String("status", "phase"))
-		if pod.String("spec", "nodeName") == node && !deleting(pod) && !ended {
+		if pod.String("spec", "nodeName") == node && !addonkit.Deleting(pod) && !ended {
 			pods = append(pods, pod)
 		}
 	}
@@ -67,26 +68,26 @@ func stays(pod sdk.Object) bool {
 // pinnedManagers lets a drain end on a node whose last attached volumes are held
 // by pods that stay. They need their instance manager, and its budget would
 // refuse an eviction for ever.
-func pinnedManagers(ctx context.Context, host *sdk.Host) ([]repair, error) {
+func pinnedManagers(ctx context.Context, host *sdk.Host) ([]addonkit.Repair, error) {
 	pods, err := host.Kube.List(ctx, sdk.Query{
 		APIVersion: "v1", Kind: "Pod", Namespace: namespace, Labels: "longhorn.io/component=instance-manager",
 	})
 	if err != nil {
 		return nil, err
 	}
-	var repairs []repair
+	var repairs []addonkit.Repair
 	for _, pod := range pods {
 		var a attachments
 		node, err := addon.Lookup(ctx, host, sdk.NodeRef(pod.String("spec", "nodeName")))
-		if cordoned(node) {
+		if addonkit.Cordoned(node) {
 			a, err = readAttachments(ctx, host, node.Ref().Name)
 		}
 		if err != nil {
 			return nil, err
 		}
 		if pinned := a.pinned && len(a.leaving) == 0; pinned != (pod.Get("metadata", "annotations", sdk.StaysOnNode) != nil) {
-			change := sdk.Object{"metadata": sdk.Object{"annotations": sdk.Object{sdk.StaysOnNode: mark(pinned)}}}
-			repairs = append(repairs, patchRepair(host, pod.Ref(), change, "%s does not say whether it stays through a drain", pod.Ref()))
+			change := sdk.Object{"metadata": sdk.Object{"annotations": sdk.Object{sdk.StaysOnNode: addonkit.Flag(pinned)}}}
+			repairs = append(repairs, addonkit.PatchRepair(host, pod.Ref(), change, "%s does not say whether it stays through a drain", pod.Ref()))
 		}
 	}
 	return repairs, nil

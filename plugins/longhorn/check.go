@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 
+	"keelson.dev/keelson/plugins/internal/addonkit"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/addon"
 )
@@ -51,7 +52,7 @@ func (i *install) check(ctx context.Context, host *sdk.Host) (sdk.Status, error)
 	if err != nil {
 		return sdk.Status{}, err
 	}
-	return sdk.All(append(statuses, drift(repairs), sdk.Ready().WithRecheck(i.engines.recheck()))...), nil
+	return sdk.All(append(statuses, addonkit.Drift(repairs), sdk.Ready().WithRecheck(i.engines.recheck()))...), nil
 }
 
 func (p placement) checkKeptOff(self string) sdk.Status {
@@ -67,7 +68,7 @@ func (p placement) checkDeployed(ctx context.Context, host *sdk.Host, self strin
 	}
 	var statuses []sdk.Status
 	for _, ref := range deployedRefs() {
-		if ref.Kind == "Deployment" && p.alone && cordoned(node) {
+		if ref.Kind == "Deployment" && p.alone && addonkit.Cordoned(node) {
 			continue // a drain has left the sidecars nowhere to run
 		}
 		status, err := host.Kube.Check(ctx, sdk.Condition{Object: ref})
@@ -135,7 +136,7 @@ func checkInstanceManager(ctx context.Context, host *sdk.Host, self string) (sdk
 		return status, err
 	}
 	node, err := addon.Lookup(ctx, host, sdk.NodeRef(self))
-	if cordoned(node) {
+	if addonkit.Cordoned(node) {
 		return sdk.Ready().WithWarning("no volume attaches on this node until it is uncordoned"), nil
 	}
 	return status, err
@@ -162,5 +163,5 @@ func instanceManagerRuns(ctx context.Context, host *sdk.Host, self string) (sdk.
 
 func servesV1(manager sdk.Object, node string) bool {
 	spec := manager.Object("spec")
-	return spec.String("nodeID") == node && spec.String("type") == "aio" && spec.String("dataEngine") == "v1" && !deleting(manager)
+	return spec.String("nodeID") == node && spec.String("type") == "aio" && spec.String("dataEngine") == "v1" && !addonkit.Deleting(manager)
 }

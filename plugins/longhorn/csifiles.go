@@ -8,6 +8,7 @@ import (
 	"os"
 	"slices"
 
+	"keelson.dev/keelson/plugins/internal/addonkit"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/addon"
 	"keelson.dev/keelson/sdk/private/settings"
@@ -61,21 +62,19 @@ func (f csiFiles) objects() []sdk.Object {
 	if f.configMap == "" {
 		return nil
 	}
-	return []sdk.Object{{
-		"apiVersion": "v1", "kind": "ConfigMap", "metadata": sdk.Object{"namespace": namespace, "name": f.configMap}, "binaryData": f.data,
-	}}
+	return []sdk.Object{addonkit.NewObject(addon.ConfigMap(namespace, f.configMap), sdk.Object{"binaryData": f.data})}
 }
 
 // repairs mounts the files in a DaemonSet that has no setting for it. Longhorn
 // leaves that be until its next release, when it makes the DaemonSet anew.
-func (f csiFiles) repairs(ctx context.Context, host *sdk.Host) ([]repair, error) {
+func (f csiFiles) repairs(ctx context.Context, host *sdk.Host) ([]addonkit.Repair, error) {
 	ref := csiPluginRef()
 	live, err := addon.Lookup(ctx, host, ref)
 	if live == nil || live.String("spec", "template", "metadata", "annotations", csiFilesAnnotation) == f.configMap {
 		return nil, err
 	}
 	// With no files, applying nothing takes back what was applied before.
-	ours := sdk.Object{"apiVersion": ref.APIVersion, "kind": ref.Kind, "metadata": sdk.Object{"namespace": namespace, "name": ref.Name}}
+	ours := addonkit.NewObject(ref, nil)
 	if f.configMap != "" {
 		ours.Set(sdk.Object{
 			"metadata": sdk.Object{"annotations": sdk.Object{csiFilesAnnotation: f.configMap}},
@@ -85,8 +84,8 @@ func (f csiFiles) repairs(ctx context.Context, host *sdk.Host) ([]repair, error)
 			},
 		}, "spec", "template")
 	}
-	return []repair{{
-		fault: fmt.Sprintf("%s does not have the board's csi_files", ref),
-		mend:  func(ctx context.Context) error { return host.Kube.Apply(ctx, ours) },
+	return []addonkit.Repair{{
+		Problem: fmt.Sprintf("%s does not have the board's csi_files", ref),
+		Fix:     func(ctx context.Context) error { return host.Kube.Apply(ctx, ours) },
 	}}, nil
 }

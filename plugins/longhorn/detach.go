@@ -6,8 +6,10 @@ import (
 	"fmt"
 	"time"
 
+	"keelson.dev/keelson/plugins/internal/addonkit"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/addon"
+	"keelson.dev/keelson/sdk/private/retry"
 )
 
 // detachPeriod paces a Stop, which the host does not wake by its reads.
@@ -18,28 +20,23 @@ const detachPeriod = 500 * time.Millisecond
 // nothing, since the pods would come straight back. A pod that stays with the
 // node keeps its volumes until the shutdown stops it.
 func detach(ctx context.Context, host *sdk.Host) error {
-	self, err := host.Facts.Node(ctx)
+	members, err := host.Facts.Cluster(ctx)
 	if err != nil {
-		return err
+		return fmt.Errorf("count the cluster's nodes: %w", err)
+	} else if members.Size() > 1 {
+		return nil
 	}
-	size, err := addon.ClusterSize(ctx, host)
-	if err != nil || size > 1 {
-		return err
+	node, err := host.OwnNode(ctx)
+	if !addonkit.Cordoned(node) {
+		return sdk.IgnoreNotFound(err)
 	}
-	node, err := addon.Lookup(ctx, host, sdk.NodeRef(self.Name))
-	if !cordoned(node) {
-		return err
-	}
-	return awaitDetached(ctx, host, self.Name)
+	return awaitDetached(ctx, host, node.Ref().Name)
 }
 
 func awaitDetached(ctx context.Context, host *sdk.Host, self string) error {
 	attached, err := release(ctx, host, self)
 	for err == nil && len(attached) > 0 {
-		select {
-		case <-ctx.Done():
-		case <-time.After(detachPeriod):
-		}
+		_ = retry.Sleep(ctx, detachPeriod) // the end of ctx is reported below
 		before := attached
 		if attached, err = release(ctx, host, self); ctx.Err() != nil {
 			return fmt.Errorf("volume %s is still attached: %w", addon.Enumerate(before), ctx.Err())

@@ -3,13 +3,13 @@ package longhorn
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"maps"
 	"os"
 	"path"
 	"slices"
 
+	"keelson.dev/keelson/plugins/internal/addonkit"
 	"keelson.dev/keelson/sdk"
 )
 
@@ -65,23 +65,12 @@ func (s seenDisks) annotation() string {
 	return string(text)
 }
 
-func rememberedDisks(ctx context.Context, host *sdk.Host) (disks seenDisks, _ error) {
-	text, err := host.State.Get(ctx, disksKey)
-	if errors.Is(err, sdk.ErrNotFound) {
-		return nil, nil
-	}
-	if err == nil {
-		err = json.Unmarshal(text, &disks)
-	}
+func rememberedDisks(ctx context.Context, host *sdk.Host) (seenDisks, error) {
+	disks, err := addonkit.LoadState[seenDisks](ctx, host, disksKey)
 	if err != nil {
-		return nil, fmt.Errorf("recall where the disks were mounted: %w", err)
+		return nil, fmt.Errorf("read where the disks were mounted: %w", err)
 	}
 	return disks, nil
-}
-
-func (s seenDisks) remember(ctx context.Context, host *sdk.Host) error {
-	text, _ := json.Marshal(s) // plain data
-	return host.State.Put(ctx, disksKey, text)
 }
 
 // checkStillMounted tells an unmounted disk from a replaced one where neither

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"path"
 
+	"keelson.dev/keelson/plugins/internal/addonkit"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/addon"
 )
@@ -27,12 +28,12 @@ type offeredDisk struct {
 
 func diskName(dir string) string { return "keelson-" + sdk.Fingerprint([]byte(dir))[:12] }
 
-func diskRepairs(ctx context.Context, host *sdk.Host) ([]repair, error) {
+func diskRepairs(ctx context.Context, host *sdk.Host) ([]addonkit.Repair, error) {
 	nodes, err := host.Kube.List(ctx, all("Node"))
 	if err != nil {
 		return nil, err
 	}
-	var repairs []repair
+	var repairs []addonkit.Repair
 	for _, node := range nodes {
 		// Longhorn refuses a change to a node's disks until their status has caught up with the last.
 		synced := maps.EqualFunc(node.Object("spec", "disks"), node.Object("status", "diskStatus"), func(_, _ any) bool { return true })
@@ -58,7 +59,7 @@ func diskRepairs(ctx context.Context, host *sdk.Host) ([]repair, error) {
 
 // missingDisks finds the disks that a node offers and Longhorn lacks. Longhorn
 // looks at the offer only while it has no disk for the node.
-func missingDisks(host *sdk.Host, node, kubeNode sdk.Object) []repair {
+func missingDisks(host *sdk.Host, node, kubeNode sdk.Object) []addonkit.Repair {
 	var offered []offeredDisk
 	unreadable := json.Unmarshal([]byte(kubeNode.String("metadata", "annotations", diskAnnotation)), &offered) != nil
 	added := sdk.Object{}
@@ -70,7 +71,7 @@ func missingDisks(host *sdk.Host, node, kubeNode sdk.Object) []repair {
 	if unreadable || len(added) == 0 || len(node.Object("spec", "disks")) == 0 {
 		return nil
 	}
-	return []repair{patchRepair(host, node.Ref(), diskChange(added), "Longhorn lacks a disk that node %s offers", node.Ref().Name)}
+	return []addonkit.Repair{addonkit.PatchRepair(host, node.Ref(), diskChange(added), "Longhorn lacks a disk that node %s offers", node.Ref().Name)}
 }
 
 func diskChange(disks sdk.Object) sdk.Object { return sdk.Object{"spec": sdk.Object{"disks": disks}} }

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"keelson.dev/keelson/plugins/internal/addonkit"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/addon"
 )
@@ -55,21 +56,21 @@ func (w *engineWatch) recheck() time.Duration {
 	return max(time.Second, w.patience/4)
 }
 
-func (w *engineWatch) repairs(ctx context.Context, host *sdk.Host) ([]repair, error) {
+func (w *engineWatch) repairs(ctx context.Context, host *sdk.Host) ([]addonkit.Repair, error) {
 	engine, pods, err := undeployedEnginePods(ctx, host)
 	if err != nil {
 		return nil, err
 	}
-	var repairs []repair
+	var repairs []addonkit.Repair
 	since := map[string]time.Time{}
 	for _, pod := range pods {
 		uid := pod.String("metadata", "uid")
 		if since[uid] = w.since[uid]; since[uid].IsZero() {
 			since[uid] = time.Now()
 		} else if time.Since(since[uid]) >= w.patience {
-			repairs = append(repairs, repair{
-				fault: fmt.Sprintf("Longhorn's engine image is stuck on node %s", pod.String("spec", "nodeName")),
-				mend:  func(ctx context.Context) error { return recycle(ctx, host, engine, pod) },
+			repairs = append(repairs, addonkit.Repair{
+				Problem: fmt.Sprintf("Longhorn's engine image is stuck on node %s", pod.String("spec", "nodeName")),
+				Fix:     func(ctx context.Context) error { return recycle(ctx, host, engine, pod) },
 			})
 		}
 	}
@@ -91,7 +92,7 @@ func undeployedEnginePods(ctx context.Context, host *sdk.Host) (engine sdk.Objec
 	return engine, slices.DeleteFunc(pods, func(pod sdk.Object) bool {
 		node := pod.String("spec", "nodeName")
 		up := slices.ContainsFunc(members, func(m sdk.Member) bool { return m.Name == node && m.Ready })
-		return !up || !hasRunningContainer(pod) || deleting(pod) || engine.Bool("status", "nodeDeploymentMap", node)
+		return !up || !hasRunningContainer(pod) || addonkit.Deleting(pod) || engine.Bool("status", "nodeDeploymentMap", node)
 	}), err
 }
 
@@ -116,5 +117,3 @@ func recycle(ctx context.Context, host *sdk.Host, engine, pod sdk.Object) error 
 	_, err := addon.Delete(ctx, host, doomed)
 	return err
 }
-
-func deleting(object sdk.Object) bool { return object.Get("metadata", "deletionTimestamp") != nil }

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 
+	"keelson.dev/keelson/plugins/internal/addonkit"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/addon"
 )
@@ -33,7 +34,7 @@ func (c config) guard(ctx context.Context, host *sdk.Host, disruption sdk.Disrup
 	var rebuilding, endangered []string
 	for _, volume := range s.volumes {
 		switch {
-		case deleting(volume):
+		case addonkit.Deleting(volume):
 		case s.rebuilds(volume):
 			rebuilding = append(rebuilding, volumeName(volume))
 		case s.lastCopyIsOn(self.Name, volume):

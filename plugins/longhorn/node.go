@@ -8,7 +8,9 @@ import (
 	"io/fs"
 	"maps"
 	"os"
+	"path"
 
+	"keelson.dev/keelson/plugins/internal/addonkit"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/addon"
 )
@@ -62,11 +64,11 @@ func (n node) apply(ctx context.Context, host *sdk.Host) error {
 		}
 	}
 	if !maps.Equal(seen, before) {
-		if err := seen.remember(ctx, host); err != nil {
+		if err := addonkit.SaveState(ctx, host, disksKey, seen); err != nil {
 			return err
 		}
 	}
-	return mergePatch(ctx, host, sdk.NodeRef(self.Name), n.offer(seen))
+	return host.MergePatch(ctx, sdk.NodeRef(self.Name), n.offer(seen))
 }
 
 func (n node) check(ctx context.Context, host *sdk.Host) (sdk.Status, error) {
@@ -132,18 +134,14 @@ func nodeMarks(prepared, diskMode, disks, diskIDs, taints any) sdk.Object {
 }
 
 func checkOffer(ctx context.Context, host *sdk.Host, offer sdk.Object) (sdk.Status, error) {
-	self, err := host.Facts.Node(ctx)
-	if err != nil {
-		return sdk.Status{}, err
-	}
-	live, err := addon.Lookup(ctx, host, sdk.NodeRef(self.Name))
+	live, err := host.OwnNode(ctx)
 	if live == nil {
-		return sdk.Waiting("node %s to register", self.Name), err
+		return sdk.Waiting("the kubelet to register this node"), sdk.IgnoreNotFound(err)
 	}
 	for _, table := range []string{"labels", "annotations"} {
 		for key, value := range offer.Object("metadata", table) {
 			if live.Get("metadata", table, key) != value {
-				return sdk.Drifted("node %s does not offer its disks to Longhorn", self.Name), nil
+				return sdk.Drifted("node %s does not offer its disks to Longhorn", live.Ref().Name), nil
 			}
 		}
 	}
@@ -160,13 +158,16 @@ func (n node) remove(ctx context.Context, host *sdk.Host, removal sdk.Removal) (
 	if err != nil {
 		return sdk.Status{}, err
 	}
-	return sdk.Ready(), mergePatch(ctx, host, sdk.NodeRef(self.Name), withdrawal())
+	return sdk.Ready(), host.MergePatch(ctx, sdk.NodeRef(self.Name), withdrawal())
 }
 
-func mergePatch(ctx context.Context, host *sdk.Host, ref sdk.Ref, change sdk.Object) error {
-	body, err := json.Marshal(change)
-	if err == nil {
-		_, err = host.Kube.Patch(ctx, ref, sdk.Patch{Type: sdk.MergePatch, Body: body})
+// deviceData names only Longhorn's own entries on a disk, which may hold other files too.
+func (n node) deviceData() sdk.DeviceData {
+	data := sdk.DeviceData{Paths: []string{homeDir}}
+	for _, dir := range n.folders() {
+		for _, entry := range []string{"replicas", "backing-images", "engine-binaries", "longhorn-disk.cfg"} {
+			data.Paths = append(data.Paths, path.Join(dir, entry))
+		}
 	}
-	return err
+	return data
 }

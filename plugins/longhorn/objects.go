@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 
+	"keelson.dev/keelson/plugins/internal/addonkit"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/addon"
 	"keelson.dev/keelson/sdk/manifest"
@@ -181,8 +182,6 @@ func managerImage(manager sdk.Object) string {
 // no manifest names, which longhornctl runs, so that the board can replace or drop it.
 func cliPod(objects []sdk.Object) sdk.Object {
 	repository, tag := addon.SplitImage(managerImage(addon.Find(objects, "DaemonSet", managerRef().Name)))
-	return sdk.Object{
-		"apiVersion": "v1", "kind": "Pod", "metadata": sdk.Object{"namespace": namespace, "name": cliName},
-		"spec": sdk.Object{"containers": []any{sdk.Object{"name": cliName, "image": path.Dir(repository) + "/" + cliName + ":" + tag}}},
-	}
+	container := sdk.Object{"name": cliName, "image": path.Dir(repository) + "/" + cliName + ":" + tag}
+	return addonkit.NewObject(podRef(namespace, cliName), sdk.Object{"spec": sdk.Object{"containers": []any{container}}})
 }

@@ -2,9 +2,9 @@ package longhorn
 
 import (
 	"context"
-	"fmt"
 	"slices"
 
+	"keelson.dev/keelson/plugins/internal/addonkit"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/addon"
 )
@@ -18,7 +18,7 @@ func oldEngines(ctx context.Context, host *sdk.Host) ([]sdk.Object, error) {
 	engines, err := host.Kube.List(ctx, all("EngineImage"))
 	return slices.DeleteFunc(engines, func(engine sdk.Object) bool {
 		version := engineVersion(engine)
-		return version.IsZero() || version.Compare(engineVersion(current)) >= 0 || deleting(engine)
+		return version.IsZero() || version.Compare(engineVersion(current)) >= 0 || addonkit.Deleting(engine)
 	}), err
 }
 
@@ -34,12 +34,12 @@ func engineVersion(engine sdk.Object) addon.Version {
 
 // unusedEngines deletes old engine images at once. Longhorn would wait an hour by
 // the wall clock, and meanwhile run them on nodes whose OS image lacks them.
-func unusedEngines(ctx context.Context, host *sdk.Host) ([]repair, error) {
+func unusedEngines(ctx context.Context, host *sdk.Host) ([]addonkit.Repair, error) {
 	engines, err := oldEngines(ctx, host)
-	var repairs []repair
+	var repairs []addonkit.Repair
 	for _, engine := range engines {
 		if engine.Int("status", "refCount") == 0 && engine.String("status", "noRefSince") != "" {
-			repairs = append(repairs, deleteRepair(host, engine.Ref(), fmt.Sprintf("no volume uses %s any more", engine.String("spec", "image"))))
+			repairs = append(repairs, addonkit.DeleteRepair(host, engine.Ref(), "no volume uses %s any more", engine.String("spec", "image")))
 		}
 	}
 	return repairs, err

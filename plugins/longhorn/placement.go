@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"keelson.dev/keelson/plugins/internal/addonkit"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/addon"
 	"keelson.dev/keelson/sdk/manifest"
@@ -86,7 +87,7 @@ func (c config) readPlacement(ctx context.Context, host *sdk.Host) (placement, e
 	if err != nil {
 		return placement{}, fmt.Errorf("count the cluster's nodes: %w", err)
 	}
-	nodes, err := host.Kube.List(ctx, sdk.Query{APIVersion: "v1", Kind: "Node"})
+	nodes, err := host.Kube.List(ctx, addonkit.Nodes())
 	if err != nil {
 		return placement{}, err
 	}
@@ -139,7 +140,7 @@ func (p placement) repellingTaint(node sdk.Object) string {
 
 // repairs lets Longhorn's own DaemonSets onto a tainted node. Longhorn changes
 // them only once every volume is detached, though no I/O depends on their pods.
-func (p placement) repairs(ctx context.Context, host *sdk.Host) ([]repair, error) {
+func (p placement) repairs(ctx context.Context, host *sdk.Host) ([]addonkit.Repair, error) {
 	if len(p.tolerations) == 0 {
 		return nil, nil
 	}
@@ -147,7 +148,7 @@ func (p placement) repairs(ctx context.Context, host *sdk.Host) ([]repair, error
 	if engine == nil {
 		return nil, err
 	}
-	var repairs []repair
+	var repairs []addonkit.Repair
 	for _, ref := range []sdk.Ref{csiPluginRef(), engineSetRef(engine)} {
 		set, err := addon.Lookup(ctx, host, ref)
 		if err != nil {
@@ -156,7 +157,7 @@ func (p placement) repairs(ctx context.Context, host *sdk.Host) ([]repair, error
 		if pod := manifest.PodSpec(set.Clone()); pod != nil && p.tolerations.addTo(pod) {
 			change := sdk.Object{}
 			change.Set(pod["tolerations"], "spec", "template", "spec", "tolerations")
-			repairs = append(repairs, patchRepair(host, ref, change, "%s does not tolerate the nodes' taints", ref))
+			repairs = append(repairs, addonkit.PatchRepair(host, ref, change, "%s does not tolerate the nodes' taints", ref))
 		}
 	}
 	return repairs, nil

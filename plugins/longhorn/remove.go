@@ -8,6 +8,7 @@ import (
 	"maps"
 	"slices"
 
+	"keelson.dev/keelson/plugins/internal/addonkit"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/addon"
 	"keelson.dev/keelson/sdk/manifest"
@@ -82,7 +83,7 @@ func callOff(ctx context.Context, host *sdk.Host) error {
 		return err
 	}
 	// With the manager gone its webhook refuses this, and then the Job's end has to do.
-	if err := mergePatch(ctx, host, own("Setting", deletionFlag), sdk.Object{"value": "false"}); err != nil {
+	if err := host.MergePatch(ctx, own("Setting", deletionFlag), sdk.Object{"value": "false"}); err != nil {
 		host.Log.Warn("cannot take back "+deletionFlag, "cause", err)
 	}
 	return host.Kube.Delete(ctx, job.Ref(), sdk.DeleteOptions{})
@@ -94,7 +95,7 @@ func (u uninstaller) start(ctx context.Context, host *sdk.Host, installedImage s
 	for _, container := range manifest.Containers(addon.Find(objects, "Job", uninstallJobRef().Name)) {
 		container["image"] = cmp.Or(installedImage, container.String("image"))
 	}
-	flag := sdk.Object{"apiVersion": apiVersion, "kind": "Setting", "metadata": sdk.Object{"namespace": namespace, "name": deletionFlag}, "value": "true"}
+	flag := addonkit.NewObject(own("Setting", deletionFlag), sdk.Object{"value": "true"})
 	// Once the manager is gone its webhook would refuse even a write that changes nothing.
 	confirmed, err := setting(ctx, host, deletionFlag)
 	if err == nil && confirmed != "true" {

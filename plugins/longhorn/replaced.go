@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"keelson.dev/keelson/plugins/internal/addonkit"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/addon"
 )
@@ -63,7 +64,7 @@ func (d *replacedDisk) readContents(ctx context.Context, host *sdk.Host, id stri
 		elsewhere := slices.ContainsFunc(slices.Collect(maps.Keys(files)), func(disk string) bool {
 			return disk != id && strings.HasPrefix(files.String(disk, "state"), "ready")
 		})
-		if files[id] != nil && !elsewhere && !deleting(image) {
+		if files[id] != nil && !elsewhere && !addonkit.Deleting(image) {
 			d.lastCopies = append(d.lastCopies, "backing image "+image.Ref().Name)
 		}
 	}
@@ -72,7 +73,7 @@ func (d *replacedDisk) readContents(ctx context.Context, host *sdk.Host, id stri
 
 // forgetDisks takes away the records of old disks that nothing depends on. The
 // node still offers their folders, so they come back as new disks.
-func forgetDisks(host *sdk.Host, node sdk.Ref, disks []replacedDisk) []repair {
+func forgetDisks(host *sdk.Host, node sdk.Ref, disks []replacedDisk) []addonkit.Repair {
 	var replicas []sdk.Ref
 	closed, gone := sdk.Object{}, sdk.Object{}
 	for _, disk := range disks {
@@ -84,17 +85,17 @@ func forgetDisks(host *sdk.Host, node sdk.Ref, disks []replacedDisk) []repair {
 	if len(gone) == 0 {
 		return nil
 	}
-	return []repair{{
-		fault: fmt.Sprintf("Longhorn remembers a disk that node %s has replaced", node.Name),
-		mend: func(ctx context.Context) error {
+	return []addonkit.Repair{{
+		Problem: fmt.Sprintf("Longhorn remembers a disk that node %s has replaced", node.Name),
+		Fix: func(ctx context.Context) error {
 			if _, err := addon.Delete(ctx, host, replicas); err != nil {
 				return err
 			}
 			// Longhorn lets a disk go only if it was closed to new replicas before.
-			if err := mergePatch(ctx, host, node, diskChange(closed)); err != nil {
+			if err := host.MergePatch(ctx, node, diskChange(closed)); err != nil {
 				return err
 			}
-			return mergePatch(ctx, host, node, diskChange(gone))
+			return host.MergePatch(ctx, node, diskChange(gone))
 		},
 	}}
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 
+	"keelson.dev/keelson/plugins/internal/addonkit"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/addon"
 )
@@ -14,7 +15,7 @@ import (
 const replicasAnnotation = "keelson.dev/replicas"
 
 // replicaCounts gives the volumes that follow the default number as many replicas as the site now allows.
-func (c config) replicaCounts(ctx context.Context, host *sdk.Host) ([]repair, error) {
+func (c config) replicaCounts(ctx context.Context, host *sdk.Host) ([]addonkit.Repair, error) {
 	p, err := c.readPlacement(ctx, host)
 	if err != nil || p.size <= 1 {
 		return nil, err
@@ -28,7 +29,7 @@ func (c config) replicaCounts(ctx context.Context, host *sdk.Host) ([]repair, er
 		return nil, err
 	}
 	want := min(c.replicas(p.size), p.size)
-	var repairs []repair
+	var repairs []addonkit.Repair
 	for _, volume := range volumes {
 		// A new node may lack an older engine's image, and Longhorn upgrades no engine of a degraded volume.
 		everywhere := slices.ContainsFunc(engines, func(engine sdk.Object) bool {
@@ -48,17 +49,17 @@ func (c config) replicaCounts(ctx context.Context, host *sdk.Host) ([]repair, er
 
 func replicaCount(volume sdk.Object) int { return int(volume.Int("spec", "numberOfReplicas")) }
 
-func setReplicas(host *sdk.Host, volume sdk.Object, count int) repair {
+func setReplicas(host *sdk.Host, volume sdk.Object, count int) addonkit.Repair {
 	change := sdk.Object{"spec": sdk.Object{"numberOfReplicas": count}}
 	change.Set(strconv.Itoa(count), "metadata", "annotations", replicasAnnotation)
-	return patchRepair(host, volume.Ref(), change, "volume %s should have %d replicas", volumeName(volume), count)
+	return addonkit.PatchRepair(host, volume.Ref(), change, "volume %s should have %d replicas", volumeName(volume), count)
 }
 
 // followsDefault says whether neither its class nor a person chose a volume's number of replicas.
 func (c config) followsDefault(ctx context.Context, host *sdk.Host, volume sdk.Object) (bool, error) {
 	spec, claimed := volume.Object("spec"), volume.String("status", "kubernetesStatus", "pvName")
 	// Longhorn fixes the number for the first, and ties it to other things for the V2 engine.
-	if spec.String("dataLocality") == "strict-local" || spec.String("dataEngine") == "v2" || claimed == "" || deleting(volume) {
+	if spec.String("dataLocality") == "strict-local" || spec.String("dataEngine") == "v2" || claimed == "" || addonkit.Deleting(volume) {
 		return false, nil
 	}
 	pv, err := addon.Lookup(ctx, host, sdk.Ref{APIVersion: "v1", Kind: "PersistentVolume", Name: claimed})

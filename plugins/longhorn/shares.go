@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"keelson.dev/keelson/plugins/internal/addonkit"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/cni"
 )
@@ -83,7 +84,7 @@ func sharePolicyFits(ctx context.Context, host *sdk.Host) (bool, error) {
 	if foreign, err := foreignConfigFirst(ctx, host); foreign || err != nil {
 		return false, err
 	}
-	nodes, err := host.Kube.List(ctx, sdk.Query{APIVersion: "v1", Kind: "Node"})
+	nodes, err := host.Kube.List(ctx, addonkit.Nodes())
 	return slices.ContainsFunc(nodes, func(node sdk.Object) bool {
 		return node.String("metadata", "labels", enforcerLabel) != ""
 	}), err

@@ -5,6 +5,7 @@ import (
 	"strconv"
 	"strings"
 
+	"keelson.dev/keelson/plugins/internal/addonkit"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/addon"
 )
@@ -20,12 +21,12 @@ func sidecarCountVariable(sidecar string) string {
 
 // sidecarCounts scales the CSI sidecars. Before 1.12 the driver deployer goes by
 // its counts only when it makes them anew, for another release.
-func sidecarCounts(ctx context.Context, host *sdk.Host) ([]repair, error) {
+func sidecarCounts(ctx context.Context, host *sdk.Host) ([]addonkit.Repair, error) {
 	deployer, err := addon.Lookup(ctx, host, sdk.DeploymentReady(namespace, deployerName).Object)
 	if err != nil {
 		return nil, err
 	}
-	var repairs []repair
+	var repairs []addonkit.Repair
 	for _, sidecar := range sidecars() {
 		live, err := addon.Lookup(ctx, host, sidecarRef(sidecar))
 		if err != nil {
@@ -34,7 +35,7 @@ func sidecarCounts(ctx context.Context, host *sdk.Host) ([]repair, error) {
 		want, unset := strconv.ParseInt(addon.Env(deployer, sidecarCountVariable(sidecar)), 10, 64)
 		if live != nil && unset == nil && live.Int("spec", "replicas") != want {
 			change := sdk.Object{"spec": sdk.Object{"replicas": want}}
-			repairs = append(repairs, patchRepair(host, live.Ref(), change, "%s should have %d replicas", live.Ref(), want))
+			repairs = append(repairs, addonkit.PatchRepair(host, live.Ref(), change, "%s should have %d replicas", live.Ref(), want))
 		}
 	}
 	return repairs, nil

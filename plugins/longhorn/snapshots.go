@@ -123,9 +123,6 @@ func removeSnapshots(ctx context.Context, host *sdk.Host, removal sdk.Removal) (
 			return sdk.Status{}, fmt.Errorf("it would destroy %s, which is of the driver %s; delete that first", content.Ref(), other)
 		}
 	}
-	refs, err := addon.Data(ctx, host, removal, allSnapshots("VolumeSnapshot"), allSnapshots("VolumeSnapshotContent"))
-	if err != nil || removal.DryRun {
-		return sdk.Ready(), err
-	}
-	return addon.Delete(ctx, host, refs)
+	data := []sdk.Query{allSnapshots("VolumeSnapshot"), allSnapshots("VolumeSnapshotContent")}
+	return addon.Uninstall(ctx, host, removal, data)
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 
+	"keelson.dev/keelson/plugins/internal/addonkit"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/addon"
 )
@@ -14,7 +15,7 @@ type storage struct{ volumes, replicas, engines, instanceManagers, nodes, kubeNo
 func readStorage(ctx context.Context, host *sdk.Host) (s storage, err error) {
 	for query, into := range map[sdk.Query]*[]sdk.Object{
 		all("Volume"): &s.volumes, all("Replica"): &s.replicas, all("Engine"): &s.engines, all("Node"): &s.nodes,
-		all("InstanceManager"): &s.instanceManagers, {APIVersion: "v1", Kind: "Node"}: &s.kubeNodes,
+		all("InstanceManager"): &s.instanceManagers, addonkit.Nodes(): &s.kubeNodes,
 	} {
 		if *into, err = host.Kube.List(ctx, query); err != nil {
 			return storage{}, err
@@ -29,7 +30,7 @@ func partOf(volume, part sdk.Object) bool {
 
 // volumeOf returns a replica's volume, or nil if that is gone or going.
 func (s storage) volumeOf(replica sdk.Object) sdk.Object {
-	if volume := addon.Find(s.volumes, "Volume", replica.String("spec", "volumeName")); !deleting(volume) {
+	if volume := addon.Find(s.volumes, "Volume", replica.String("spec", "volumeName")); !addonkit.Deleting(volume) {
 		return volume
 	}
 	return nil
@@ -37,7 +38,7 @@ func (s storage) volumeOf(replica sdk.Object) sdk.Object {
 
 func healthy(replica sdk.Object) bool {
 	spec := replica.Object("spec")
-	return spec.String("healthyAt") != "" && spec.String("failedAt") == "" && spec.Bool("active") && !deleting(replica)
+	return spec.String("healthyAt") != "" && spec.String("failedAt") == "" && spec.Bool("active") && !addonkit.Deleting(replica)
 }
 
 // everHeldData is true of a failed replica too, which may yet be salvaged.
@@ -73,10 +74,8 @@ func (s storage) onReadyDisk(replica sdk.Object) bool {
 func (s storage) serves(nodeName string) bool {
 	node := addon.Find(s.kubeNodes, "Node", nodeName)
 	witness := node.String("metadata", "labels", addon.RoleLabel) == string(sdk.Witness)
-	return addon.Condition(node, "Ready", "True").Ready && !cordoned(node) && !witness &&
+	return addon.Condition(node, "Ready", "True").Ready && !addonkit.Cordoned(node) && !witness &&
 		slices.ContainsFunc(s.instanceManagers, func(m sdk.Object) bool {
 			return m.String("spec", "nodeID") == nodeName && m.String("status", "currentState") == "running"
 		})
 }
-
-func cordoned(kubeNode sdk.Object) bool { return kubeNode.Bool("spec", "unschedulable") }

@@ -3,6 +3,7 @@ package longhorn
 import (
 	"context"
 
+	"keelson.dev/keelson/plugins/internal/addonkit"
 	"keelson.dev/keelson/sdk"
 )
 
@@ -12,11 +13,7 @@ func (c config) upkeep() sdk.Component {
 	return sdk.Component{
 		Name: name + "-upkeep", Needs: []string{name}, Scope: sdk.ClusterScope, Roles: []sdk.Role{sdk.ControlPlane}, BestEffort: true,
 		Apply: func(ctx context.Context, host *sdk.Host) error {
-			repairs, err := c.chores(ctx, host)
-			if err != nil {
-				return err
-			}
-			return mendAll(ctx, host, repairs)
+			return addonkit.FixAll(ctx, host, c.chores)
 		},
 		Check: func(ctx context.Context, host *sdk.Host) (sdk.Status, error) {
 			if differs, err := sdk.Differs(ctx, host.Facts); differs || err != nil {
@@ -27,11 +24,11 @@ func (c config) upkeep() sdk.Component {
 				return sdk.Status{}, err
 			}
 			old, err := checkOldEngines(ctx, host)
-			return sdk.All(drift(repairs), old), err
+			return sdk.All(addonkit.Drift(repairs), old), err
 		},
 	}
 }
 
-func (c config) chores(ctx context.Context, host *sdk.Host) ([]repair, error) {
-	return findRepairs(ctx, host, pinnedManagers, c.replicaCounts, c.witnesses, sidecarCounts, unusedEngines)
+func (c config) chores(ctx context.Context, host *sdk.Host) ([]addonkit.Repair, error) {
+	return addonkit.FindRepairs(ctx, host, pinnedManagers, c.replicaCounts, c.witnesses, sidecarCounts, unusedEngines)
 }

@@ -2,8 +2,8 @@ package longhorn
 
 import (
 	"context"
-	"fmt"
 
+	"keelson.dev/keelson/plugins/internal/addonkit"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/addon"
 )
@@ -16,19 +16,19 @@ const (
 
 // witnesses takes Longhorn off the nodes that have become witnesses: first the
 // replicas, then the pods, which moving the replicas needs, and then the record.
-func (c config) witnesses(ctx context.Context, host *sdk.Host) ([]repair, error) {
+func (c config) witnesses(ctx context.Context, host *sdk.Host) ([]addonkit.Repair, error) {
 	members, err := host.Facts.Cluster(ctx)
 	if err != nil {
 		return nil, err
 	}
-	var repairs []repair
+	var repairs []addonkit.Repair
 	for _, member := range members {
 		node, err := addon.Lookup(ctx, host, own("Node", member.Name))
-		var found []repair
+		var found []addonkit.Repair
 		switch evicted := node.Get("metadata", "annotations", evictedAnnotation) != nil; {
-		case node == nil || deleting(node):
+		case node == nil || addonkit.Deleting(node):
 		case evicted != (member.Role == sdk.Witness):
-			found = []repair{setEviction(host, node.Ref(), !evicted)}
+			found = []addonkit.Repair{setEviction(host, node.Ref(), !evicted)}
 		case evicted:
 			found, err = c.evacuate(ctx, host, node)
 		}
@@ -40,13 +40,13 @@ func (c config) witnesses(ctx context.Context, host *sdk.Host) ([]repair, error)
 	return repairs, nil
 }
 
-func setEviction(host *sdk.Host, node sdk.Ref, evict bool) repair {
+func setEviction(host *sdk.Host, node sdk.Ref, evict bool) addonkit.Repair {
 	change := sdk.Object{"spec": sdk.Object{"allowScheduling": !evict, "evictionRequested": evict}}
-	change.Set(mark(evict), "metadata", "annotations", evictedAnnotation)
-	return patchRepair(host, node, change, "Longhorn has not heard that node %s has another role", node.Name)
+	change.Set(addonkit.Flag(evict), "metadata", "annotations", evictedAnnotation)
+	return addonkit.PatchRepair(host, node, change, "Longhorn has not heard that node %s has another role", node.Name)
 }
 
-func (c config) evacuate(ctx context.Context, host *sdk.Host, node sdk.Object) ([]repair, error) {
+func (c config) evacuate(ctx context.Context, host *sdk.Host, node sdk.Object) ([]addonkit.Repair, error) {
 	s, err := readStorage(ctx, host)
 	if err != nil {
 		return nil, err
@@ -67,12 +67,12 @@ func (c config) evacuate(ctx context.Context, host *sdk.Host, node sdk.Object) (
 	switch {
 	case holdsData && !marked:
 		change := sdk.Object{"metadata": sdk.Object{"annotations": sdk.Object{sdk.HoldsData: "true"}}}
-		repairs = append(repairs, patchRepair(host, sdk.NodeRef(witness), change, "witness %s still holds replicas", witness))
+		repairs = append(repairs, addonkit.PatchRepair(host, sdk.NodeRef(witness), change, "witness %s still holds replicas", witness))
 	case holdsData:
 	case marked || kubeNode.Get("metadata", "labels", nodeLabel) != nil:
-		repairs = append(repairs, patchRepair(host, sdk.NodeRef(witness), withdrawal(), "Longhorn still runs on witness %s", witness))
+		repairs = append(repairs, addonkit.PatchRepair(host, sdk.NodeRef(witness), withdrawal(), "Longhorn still runs on witness %s", witness))
 	case managerMissing(node):
-		repairs = append(repairs, deleteRepair(host, node.Ref(), fmt.Sprintf("Longhorn still lists witness %s", witness)))
+		repairs = append(repairs, addonkit.DeleteRepair(host, node.Ref(), "Longhorn still lists witness %s", witness))
 	}
 	return repairs, nil
 }
@@ -80,19 +80,19 @@ func (c config) evacuate(ctx context.Context, host *sdk.Host, node sdk.Object) (
 // spareReplicas deletes the witness's replicas of volumes that are whole on the
 // other nodes. Longhorn would keep them until it had made a further copy, for
 // which a site that has shrunk has no place.
-func (c config) spareReplicas(ctx context.Context, host *sdk.Host, s storage, witness string) (_ []repair, holdsAny bool, _ error) {
+func (c config) spareReplicas(ctx context.Context, host *sdk.Host, s storage, witness string) (_ []addonkit.Repair, holdsAny bool, _ error) {
 	p, err := c.readPlacement(ctx, host)
 	if err != nil {
 		return nil, false, err
 	}
-	var repairs []repair
+	var repairs []addonkit.Repair
 	for _, replica := range s.replicas {
 		if replica.String("spec", "nodeID") != witness {
 			continue
 		}
 		holdsAny = true
 		volume := s.volumeOf(replica)
-		if volume == nil || deleting(replica) ||
+		if volume == nil || addonkit.Deleting(replica) ||
 			(everHeldData(replica) && s.copiesOff(witness, volume) < max(1, min(replicaCount(volume), p.size))) {
 			continue
 		}
@@ -103,8 +103,8 @@ func (c config) spareReplicas(ctx context.Context, host *sdk.Host, s storage, wi
 		if follows && p.size > 0 && replicaCount(volume) > p.size {
 			repairs = append(repairs, setReplicas(host, volume, p.size))
 		}
-		fault := fmt.Sprintf("witness %s has a spare replica of volume %s", witness, volumeName(volume))
-		repairs = append(repairs, deleteRepair(host, replica.Ref(), fault))
+		repairs = append(repairs, addonkit.DeleteRepair(host, replica.Ref(),
+			"witness %s has a surplus replica of volume %s", witness, volumeName(volume)))
 	}
 	return repairs, holdsAny, nil
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 
+	"keelson.dev/keelson/plugins/internal/addonkit"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/addon"
 	"keelson.dev/keelson/sdk/cni"
@@ -57,8 +58,7 @@ func (all attachments) render(ctx context.Context, host *sdk.Host) ([]sdk.Object
 func (all attachments) objects(only *sdk.NodeFacts) []sdk.Object {
 	objects := []sdk.Object{}
 	for _, a := range all {
-		ref := a.ref()
-		object := sdk.Object{"apiVersion": ref.APIVersion, "kind": ref.Kind, "metadata": sdk.Object{"namespace": ref.Namespace, "name": ref.Name}}
+		object := addonkit.NewObject(a.ref(), nil)
 		if a.Resource != "" {
 			object.Set(a.Resource, "metadata", "annotations", "k8s.v1.cni.cncf.io/resourceName")
 		}

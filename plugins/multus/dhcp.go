@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 
+	"keelson.dev/keelson/plugins/internal/addonkit"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/addon"
 )
@@ -24,12 +25,7 @@ func dhcpComponent() sdk.Component {
 		Requires: sdk.Requirements{Programs: []string{"/usr/lib/cni/dhcp|/usr/libexec/cni/dhcp"}},
 		Check:    checkDHCP,
 		Stop:     stopDHCP,
-		Remove: func(ctx context.Context, host *sdk.Host, removal sdk.Removal) (sdk.Status, error) {
-			if removal.DryRun {
-				return sdk.Ready(), nil
-			}
-			return sdk.Ready(), stopDHCP(ctx, host)
-		},
+		Remove:   addonkit.Cleanup(stopDHCP),
 	}
 }
 
@@ -45,8 +41,5 @@ func checkDHCP(ctx context.Context, host *sdk.Host) (sdk.Status, error) {
 }
 
 func stopDHCP(ctx context.Context, host *sdk.Host) error {
-	if err := host.Services.Stop(ctx, dhcpService); !errors.Is(err, sdk.ErrNotFound) {
-		return err
-	}
-	return nil
+	return sdk.IgnoreNotFound(host.Services.Stop(ctx, dhcpService))
 }

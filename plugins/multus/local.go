@@ -10,9 +10,9 @@ import (
 	"slices"
 	"strings"
 
+	"keelson.dev/keelson/plugins/internal/addonkit"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/addon"
-	"keelson.dev/keelson/sdk/cni"
 )
 
 const (
@@ -25,17 +25,12 @@ const (
 // localComponent keeps this node's configs of the attachments that have placeholders.
 func (all attachments) localComponent() sdk.Component {
 	return sdk.Component{
-		Name:  localName,
-		Roles: addon.WorkloadRoles(),
-		Needs: []string{sdk.Identity},
-		Apply: all.writeLocal,
-		Check: all.checkLocal,
-		Remove: func(ctx context.Context, host *sdk.Host, removal sdk.Removal) (sdk.Status, error) {
-			if removal.DryRun {
-				return sdk.Ready(), nil
-			}
-			return sdk.Ready(), attachments{}.writeLocal(ctx, host)
-		},
+		Name:   localName,
+		Roles:  addon.WorkloadRoles(),
+		Needs:  []string{sdk.Identity},
+		Apply:  all.writeLocal,
+		Check:  all.checkLocal,
+		Remove: addonkit.Cleanup(attachments{}.writeLocal),
 	}
 }
 
@@ -74,7 +69,7 @@ func (all attachments) writeLocal(ctx context.Context, host *sdk.Host) error {
 			stale = append(stale, file)
 		}
 	}
-	return cni.RemoveFiles(host, stale...)
+	return addonkit.RemoveFiles(host, stale...)
 }
 
 func (all attachments) checkLocal(ctx context.Context, host *sdk.Host) (sdk.Status, error) {

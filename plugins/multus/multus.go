@@ -28,7 +28,7 @@ func New() sdk.Plugin {
 }
 
 func describe(setup *sdk.Setup, config config) ([]sdk.Component, error) {
-	multus, err := config.Mode.recipe(cni.ImageDirOf(setup)).Complete(setup, config.Config, sdk.Component{
+	multus, err := config.Mode.recipe(imagePluginDir(setup)).Complete(setup, config.Config, sdk.Component{
 		Name:  name,
 		Roles: addon.WorkloadRoles(),
 		Needs: []string{nodeName},

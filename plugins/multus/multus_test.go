@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"keelson.dev/keelson/plugins/internal/addonkit/recipetest"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/addon"
 	"keelson.dev/keelson/sdk/addon/addontest"
@@ -46,7 +47,7 @@ func configs(t *testing.T, device *plugintest.Device) []string {
 
 func TestEveryVersionInEachMode(t *testing.T) {
 	for mode, suffix := range map[mode]string{thin: "", thick: "-thick"} {
-		t.Run(string(mode), addontest.Recipe{
+		t.Run(string(mode), recipetest.Recipe{
 			Name: name, Device: newDevice, Workload: mode.recipe("").Workload, Config: fmt.Sprintf("mode = %q", mode),
 			Images: func(v addon.Version) []string {
 				return []string{"ghcr.io/k8snetworkplumbingwg/multus-cni:" + v.Tag() + suffix}

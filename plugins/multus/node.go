@@ -4,6 +4,7 @@ import (
 	"context"
 	"path"
 
+	"keelson.dev/keelson/plugins/internal/addonkit"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/addon"
 	"keelson.dev/keelson/sdk/cni"
@@ -30,7 +31,7 @@ func nodeComponent() sdk.Component {
 		Before: []string{sdk.Kubelet},
 		Apply:  raiseBarrier,
 		Check:  checkBarrier,
-		Remove: removeFromNode,
+		Remove: addonkit.Cleanup(removeFromNode),
 	}
 }
 
@@ -47,7 +48,7 @@ func raiseBarrier(ctx context.Context, host *sdk.Host) error {
 		return err
 	}
 	// What a power cut left behind may wrap another primary network than this boot's.
-	return cni.RemoveFiles(host, path.Join(folders.Config, generatedConf), path.Join(folders.Config, generatedList))
+	return addonkit.RemoveFiles(host, path.Join(folders.Config, generatedConf), path.Join(folders.Config, generatedList))
 }
 
 func checkBarrier(ctx context.Context, host *sdk.Host) (sdk.Status, error) {
@@ -59,15 +60,12 @@ func checkBarrier(ctx context.Context, host *sdk.Host) (sdk.Status, error) {
 }
 
 // removeFromNode runs once Multus's pods are gone, and hands the primary network back.
-func removeFromNode(ctx context.Context, host *sdk.Host, removal sdk.Removal) (sdk.Status, error) {
-	if removal.DryRun {
-		return sdk.Ready(), nil
-	}
+func removeFromNode(ctx context.Context, host *sdk.Host) error {
 	folders, err := cni.EngineFolders(ctx, host)
 	if err != nil {
-		return sdk.Status{}, err
+		return err
 	}
-	return sdk.Ready(), cni.RemoveFiles(host,
+	return addonkit.RemoveFiles(host,
 		path.Join(folders.Config, generatedConf), path.Join(folders.Config, generatedList),
 		path.Join(folders.Config, barrierFile), path.Join(folders.Config, thinKubeconfig),
 		path.Join(folders.Bin, thin.binary()), path.Join(folders.Bin, thick.binary()), path.Join(folders.Bin, "passthru"))

@@ -3,6 +3,7 @@ package multus
 import (
 	"encoding/json"
 	"fmt"
+	"os"
 	"path"
 
 	"keelson.dev/keelson/sdk"
@@ -89,4 +90,15 @@ func adjustThick(workload, configMap sdk.Object, folders cni.Folders, imageDir s
 	}
 	settings["binDir"] = imageDir
 	return addon.SetJSON(configMap, key, settings)
+}
+
+// imagePluginDir returns the folder of this OS image's CNI plugins, since Multus takes only one.
+func imagePluginDir(setup *sdk.Setup) string {
+	if plugins, _ := os.ReadDir(setup.Path(cni.ImageDir)); len(plugins) > 0 {
+		return cni.ImageDir
+	}
+	if _, err := os.Stat(setup.Path(cni.LibexecDir)); err == nil {
+		return cni.LibexecDir
+	}
+	return cni.ImageDir
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/vishvananda/netlink"
 
+	"keelson.dev/keelson/plugins/internal/addonkit"
 	"keelson.dev/keelson/sdk"
 )
 
@@ -35,15 +36,10 @@ type bridge struct {
 
 func (b bridge) component() sdk.Component {
 	return sdk.Component{
-		Name:  "proxy-address",
-		Apply: func(context.Context, *sdk.Host) error { return b.apply() },
-		Check: b.check,
-		Remove: func(_ context.Context, _ *sdk.Host, removal sdk.Removal) (sdk.Status, error) {
-			if removal.DryRun {
-				return sdk.Ready(), nil
-			}
-			return sdk.Ready(), bridge{links: b.links}.apply()
-		},
+		Name:   "proxy-address",
+		Apply:  b.apply,
+		Check:  b.check,
+		Remove: addonkit.Cleanup(bridge{links: b.links}.apply),
 	}
 }
 
@@ -61,7 +57,7 @@ func (b bridge) read() (netlink.Link, []netlink.Addr, error) {
 
 func (b bridge) isWanted(found netlink.Addr) bool { return found.IP.Equal(b.address.AsSlice()) }
 
-func (b bridge) apply() error {
+func (b bridge) apply(context.Context, *sdk.Host) error {
 	link, addresses, err := b.read()
 	if link == nil || err != nil {
 		return err

@@ -40,7 +40,7 @@ func describe(setup *sdk.Setup, config config) ([]sdk.Component, error) {
 		Name:          name,
 		Roles:         addon.WorkloadRoles(),
 		After:         []string{functionsName, "multus"},
-		Contributions: []sdk.Contribution{sdk.Contribute("node-metadata", sdk.Object{"labels": sdk.Object{hardwareLabel: "true"}})},
+		Contributions: []sdk.Contribution{sdk.Contribute(sdk.NodeMetadata, sdk.Object{"labels": sdk.Object{hardwareLabel: "true"}})},
 		Reads:         []sdk.Rule{{APIGroups: []string{""}, Resources: []string{"nodes"}}},
 		Check:         config.check,
 	})

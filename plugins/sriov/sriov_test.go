@@ -6,6 +6,7 @@ import (
 	"slices"
 	"testing"
 
+	"keelson.dev/keelson/plugins/internal/addonkit/recipetest"
 	"keelson.dev/keelson/plugins/internal/pci"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/addon"
@@ -45,7 +46,7 @@ func link(t *testing.T, device *plugintest.Device, from, to string) {
 }
 
 func TestEveryVersion(t *testing.T) {
-	addontest.Recipe{
+	recipetest.Recipe{
 		Name: name, Device: newDevice, Workload: sdk.DaemonSetReady(namespace, daemonSet).Object,
 		Images: func(v addon.Version) []string {
 			return []string{"ghcr.io/k8snetworkplumbingwg/sriov-network-device-plugin:" + v.Tag()}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 
+	"keelson.dev/keelson/plugins/internal/addonkit"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/addon"
 )
@@ -19,7 +20,7 @@ func strays(ctx context.Context, host *sdk.Host) (movable []sdk.Object, stuck []
 	pods, err := host.Kube.List(ctx, sdk.Query{APIVersion: "v1", Kind: "Pod", Fields: "spec.nodeName=" + self.Name})
 	for _, pod := range pods {
 		switch controller, evictable := addon.Evictable(pod); {
-		case !evictable, pod.Get("metadata", "deletionTimestamp") != nil:
+		case !evictable, addonkit.Deleting(pod):
 		case controller == "", toleratesAll(pod):
 			stuck = append(stuck, pod.Ref())
 		default:
@@ -38,9 +39,7 @@ func toleratesAll(pod sdk.Object) bool {
 func drain(ctx context.Context, host *sdk.Host) error {
 	movable, _, err := strays(ctx, host)
 	for _, pod := range movable {
-		if refusal := host.Kube.Evict(ctx, pod.Ref().Namespace, pod.Ref().Name); !errors.Is(refusal, sdk.ErrNotFound) {
-			err = errors.Join(err, refusal)
-		}
+		err = errors.Join(err, sdk.IgnoreNotFound(host.Kube.Evict(ctx, pod.Ref().Namespace, pod.Ref().Name)))
 	}
 	return err
 }

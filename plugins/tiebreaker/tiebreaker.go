@@ -4,9 +4,9 @@ package tiebreaker
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 
+	"keelson.dev/keelson/plugins/internal/addonkit"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/addon"
 )
@@ -41,15 +41,6 @@ func New() sdk.Plugin {
 
 type cordon struct{ witness bool }
 
-// ownNode is nil until the kubelet has registered it.
-func ownNode(ctx context.Context, host *sdk.Host) (sdk.Object, error) {
-	self, err := host.Facts.Node(ctx)
-	if err != nil {
-		return nil, err
-	}
-	return addon.Lookup(ctx, host, sdk.NodeRef(self.Name))
-}
-
 // holdsData says whether storage is still moving off the node. A storage
 // system starts no pod on a cordoned node, and the taint keeps workloads away.
 func holdsData(node sdk.Object) bool {
@@ -60,30 +51,24 @@ func (c cordon) wanted(node sdk.Object) bool { return c.witness && !holdsData(no
 
 func (c cordon) right(node sdk.Object) bool {
 	ours := node.Get("metadata", "annotations", cordonAnnotation) != nil
-	return ours == c.wanted(node) && (!ours || node.Bool("spec", "unschedulable"))
+	return ours == c.wanted(node) && (!ours || addonkit.Cordoned(node))
 }
 
 func (c cordon) apply(ctx context.Context, host *sdk.Host) error {
-	node, err := ownNode(ctx, host)
+	node, err := host.OwnNode(ctx)
 	if node == nil || c.right(node) {
-		return err
+		return sdk.IgnoreNotFound(err)
 	}
 	changes := sdk.Object{"spec": sdk.Object{"unschedulable": c.wanted(node)}}
-	if changes.Set(nil, "metadata", "annotations", cordonAnnotation); c.wanted(node) {
-		changes.Set("true", "metadata", "annotations", cordonAnnotation)
-	}
-	body, err := json.Marshal(changes)
-	if err == nil {
-		_, err = host.Kube.Patch(ctx, node.Ref(), sdk.Patch{Type: sdk.MergePatch, Body: body})
-	}
-	return err
+	changes.Set(addonkit.Flag(c.wanted(node)), "metadata", "annotations", cordonAnnotation)
+	return host.MergePatch(ctx, node.Ref(), changes)
 }
 
 func (c cordon) check(ctx context.Context, host *sdk.Host) (sdk.Status, error) {
-	node, err := ownNode(ctx, host)
+	node, err := host.OwnNode(ctx)
 	switch {
 	case node == nil:
-		return sdk.Waiting("the kubelet to register this node"), err
+		return sdk.Waiting("the kubelet to register this node"), sdk.IgnoreNotFound(err)
 	case !c.right(node) && c.wanted(node):
 		return sdk.Drifted("the witness is not cordoned"), nil
 	case !c.right(node):

@@ -1,18 +1,18 @@
-// Package addon is what plugins that drive upstream manifests share.
+// Package addon is for plugins that install an add-on from upstream's own manifests.
 //
-// The image carries upstream's files, under upstream's names, in
-// /usr/share/keelson/manifests/PLUGIN/VERSION. A plugin embeds [Config] in its
-// table, opens the [Release], reads its files, makes its own changes and has
-// [Release.Finish] make the board's:
+// The image carries upstream's files, under upstream's names, in /usr/share/keelson/manifests/PLUGIN/VERSION.
+// A plugin embeds [Config] in its config struct. If the add-on is one workload, [Recipe] does the rest.
+// Otherwise the plugin loads the [Release], makes its own changes, and has [Release.Finish] make the board's:
 //
-//	release, err := config.Open(setup, "example")
-//	…
-//	objects, err := release.Read("example.yaml")
-//	…
-//	objects, err = release.Finish(objects)
+//	release, objects, err := config.Load(setup, "example", []string{"example.yaml"})
 //	if err != nil {
 //		return addon.Failed(err, component)
 //	}
+//	…
+//	component.Objects, err = release.Finish(objects)
+//
+// [Release.Gate] refuses an unsafe upgrade, [Site] places pods, [Deployed] checks an operator's resource,
+// and [Uninstall] removes the add-on. The plugin in plugins/cdi is a short example of them all.
 package addon
 
 import (
@@ -29,16 +29,19 @@ import (
 	"keelson.dev/keelson/sdk/private/textfile"
 )
 
-// Config holds the keys that every add-on's table has. Embed it.
+// Config has the keys that every add-on's config table has. Embed it in the plugin's config struct.
 type Config struct {
+	// Version is zero for the newest release that the image carries.
 	Version Version `toml:"version" doc:"The release to run; by default the newest that the image carries."`
+	// Overrides are the keys patches and replace_images.
 	manifest.Overrides
 }
 
-// Release is one version of an add-on, as the image carries it.
+// Release is one version of an add-on, as the image carries it. Get one from [Config.Open] or [Config.Load].
 type Release struct {
-	// Name is the plugin's.
-	Name    string
+	// Name is the plugin's name.
+	Name string
+	// Version is the one that the config selects.
 	Version Version
 	// SkipsMinors says that upstream allows an upgrade from any older release.
 	SkipsMinors bool
@@ -47,7 +50,7 @@ type Release struct {
 	overrides manifest.Overrides
 }
 
-// Open finds the configured release of a plugin's add-on. Hand an error to [Failed].
+// Open finds the configured release of a plugin's add-on. Pass an error to [Failed].
 func (c Config) Open(setup *sdk.Setup, plugin string) (*Release, error) {
 	dir := path.Join(sdk.ManifestsDir, plugin)
 	carried, err := carriedVersions(setup, dir)
@@ -62,6 +65,19 @@ func (c Config) Open(setup *sdk.Setup, plugin string) (*Release, error) {
 		return nil, fmt.Errorf("the image has no %s/%s: add upstream's files there, or set version to one of %s", dir, c.Version, join(carried))
 	}
 	return &Release{Name: plugin, Version: c.Version, setup: setup, overrides: c.Overrides}, nil
+}
+
+// Load is [Config.Open], [Release.Read] and [Release.Expect] in one call. Pass an error to [Failed].
+func (c Config) Load(setup *sdk.Setup, plugin string, files []string, want ...sdk.Ref) (*Release, []sdk.Object, error) {
+	release, err := c.Open(setup, plugin)
+	if err != nil {
+		return nil, nil, err
+	}
+	objects, err := release.Read(files...)
+	if err != nil {
+		return nil, nil, err
+	}
+	return release, objects, release.Expect(objects, want...)
 }
 
 func carriedVersions(setup *sdk.Setup, dir string) ([]Version, error) {
@@ -88,21 +104,17 @@ func join(versions []Version) string {
 	return strings.Join(texts, ", ")
 }
 
-// Dir is the device path of the release's files.
-func (r *Release) Dir() string { return path.Join(sdk.ManifestsDir, r.Name, r.Version.String()) }
-
-// Text returns one of the release's files. Call it while describing.
-func (r *Release) Text(file string) ([]byte, error) {
-	r.setup.Watch(r.Dir())
-	return textfile.Read(os.DirFS(r.setup.Path(r.Dir())), file, path.Join(r.Dir(), file), manifest.MaxFileSize)
-}
+// dir is the device path of the release's files.
+func (r *Release) dir() string { return path.Join(sdk.ManifestsDir, r.Name, r.Version.String()) }
 
 // Read returns the objects of some of the release's files. Call it while describing.
 func (r *Release) Read(files ...string) ([]sdk.Object, error) {
+	r.setup.Watch(r.dir())
+	folder := os.DirFS(r.setup.Path(r.dir()))
 	var all []sdk.Object
 	for _, file := range files {
-		name := path.Join(r.Dir(), file)
-		text, err := r.Text(file)
+		name := path.Join(r.dir(), file)
+		text, err := textfile.Read(folder, file, name, manifest.MaxFileSize)
 		if err != nil {
 			return nil, err
 		}
@@ -111,7 +123,7 @@ func (r *Release) Read(files ...string) ([]sdk.Object, error) {
 			return nil, err
 		}
 		if len(objects) == 0 {
-			return nil, fmt.Errorf("%s: the file holds no object; restore upstream's", name)
+			return nil, fmt.Errorf("%s: the file contains no object; restore upstream's file", name)
 		}
 		all = append(all, objects...)
 	}

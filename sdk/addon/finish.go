@@ -9,8 +9,8 @@ import (
 	"keelson.dev/keelson/sdk/manifest"
 )
 
-// VersionAnnotation records on each workload which release it is of, since a
-// board may give its image any tag.
+// VersionAnnotation on a workload names the release that it belongs to, since a board may give its image any
+// tag.
 const VersionAnnotation = "keelson.dev/addon-version"
 
 // Finish returns a copy of the objects as they are to be applied: with the
@@ -27,7 +27,7 @@ func (r *Release) Finish(objects []sdk.Object) ([]sdk.Object, error) {
 			object.Set(r.Version.String(), "metadata", "annotations", VersionAnnotation)
 		}
 		for _, container := range manifest.Containers(object) {
-			if policy := container.String("imagePullPolicy"); policy == "Always" || (policy == "" && Floats(container.String("image"))) {
+			if policy := container.String("imagePullPolicy"); policy == "Always" || (policy == "" && floats(container.String("image"))) {
 				container["imagePullPolicy"] = "IfNotPresent"
 			}
 		}
@@ -35,7 +35,7 @@ func (r *Release) Finish(objects []sdk.Object) ([]sdk.Object, error) {
 	return objects, nil
 }
 
-// SplitImage parts an image into its repository and tag, and drops a digest.
+// SplitImage splits an image into its repository and tag, and drops a digest.
 func SplitImage(image string) (repository, tag string) {
 	image, _, _ = strings.Cut(image, "@")
 	if _, tag, tagged := strings.Cut(path.Base(image), ":"); tagged {
@@ -44,19 +44,19 @@ func SplitImage(image string) (repository, tag string) {
 	return image, ""
 }
 
-// Floats says whether an image's name may mean another image tomorrow.
-func Floats(image string) bool {
+// floats says whether an image has a tag such as "latest", which may mean another image tomorrow.
+func floats(image string) bool {
 	_, tag := SplitImage(image)
 	name, _, _ := strings.Cut(tag, "-")
 	return !strings.Contains(image, "@") && slices.Contains([]string{"", "latest", "snapshot", "stable", "master", "main"}, name)
 }
 
-// PinTags gives each container whose image floats this tag instead, in place. A
-// variant is kept: with "v4.3.0", "snapshot-thick" becomes "v4.3.0-thick".
+// PinTags replaces each floating tag, such as "latest", with this tag, in place. A variant is kept: with
+// "v4.3.0", "snapshot-thick" becomes "v4.3.0-thick".
 func PinTags(objects []sdk.Object, tag string) {
 	for _, object := range objects {
 		for _, container := range manifest.Containers(object) {
-			if image := container.String("image"); Floats(image) {
+			if image := container.String("image"); floats(image) {
 				repository, old := SplitImage(image)
 				pinned := repository + ":" + tag
 				if _, variant, ok := strings.Cut(old, "-"); ok {

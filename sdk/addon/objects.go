@@ -1,6 +1,9 @@
 package addon
 
 import (
+	"context"
+	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -33,7 +36,7 @@ func (r *Release) Expect(objects []sdk.Object, refs ...sdk.Ref) error {
 	for _, ref := range refs {
 		object := Find(objects, ref.Kind, ref.Name)
 		if object == nil || (ref.APIVersion == "apps/v1" && len(manifest.PodSpec(object).Objects("containers")) == 0) {
-			return fmt.Errorf("the manifests in %s have no usable %s; restore upstream's files, or set a version that this plugin supports", r.Dir(), ref)
+			return fmt.Errorf("the manifests in %s have no usable %s; restore upstream's files, or set a version that this plugin supports", r.dir(), ref)
 		}
 	}
 	return nil
@@ -52,7 +55,7 @@ func SetEnv(workload sdk.Object, name, value string) {
 	container["env"] = variables
 }
 
-// Env returns a variable of a workload's first container.
+// Env returns the value of a variable in the first of a workload's containers that has it, or "".
 func Env(workload sdk.Object, name string) string {
 	for _, container := range manifest.PodSpec(workload).Objects("containers") {
 		for _, variable := range container.Objects("env") {
@@ -62,4 +65,25 @@ func Env(workload sdk.Object, name string) string {
 		}
 	}
 	return ""
+}
+
+// Lookup reads an object from the cluster. If there is none, it returns nil and no error.
+func Lookup(ctx context.Context, host *sdk.Host, ref sdk.Ref) (sdk.Object, error) {
+	object, err := host.Kube.Get(ctx, ref)
+	if errors.Is(err, sdk.ErrNotFound) {
+		return nil, nil
+	}
+	return object, err
+}
+
+// ConfigMap returns the reference to a ConfigMap.
+func ConfigMap(namespace, name string) sdk.Ref {
+	return sdk.Ref{APIVersion: "v1", Kind: "ConfigMap", Namespace: namespace, Name: name}
+}
+
+// SetJSON writes a value to a key of a ConfigMap. JSON is also YAML.
+func SetJSON(configMap sdk.Object, key string, value sdk.Object) error {
+	text, err := json.MarshalIndent(value, "", "  ")
+	configMap.Set(string(text)+"\n", "data", key)
+	return err
 }

@@ -7,34 +7,40 @@ import (
 	"keelson.dev/keelson/sdk"
 )
 
-// Recipe describes an add-on that is one workload with no operator. F is what
-// its objects depend on, of the running device.
+// Recipe describes an add-on that is one workload with no operator. F is whatever its objects need to know
+// about the running device.
 type Recipe[F any] struct {
+	// Plugin is the plugin's name, and so that of its folder of manifests.
 	Plugin string
-	Files  []string
-	// Workload is the one that the version gate reads. It is restarted when a
-	// ConfigMap of the add-on changes.
+	// Files names the manifests to read from the release's folder.
+	Files []string
+	// Workload is the Deployment or DaemonSet from which [Release.Gate] reads the installed version. It is
+	// restarted when one of the add-on's ConfigMaps changes.
 	Workload sdk.Ref
 	// Expect lists the other objects that Adjust relies on.
 	Expect []sdk.Ref
-	// Likely stands in for Observe while describing.
-	Likely  F
+	// Likely is given to Adjust while describing, when the device cannot be observed yet.
+	Likely F
+	// Observe is called by each Render. If it is nil, Likely is used there too.
 	Observe func(ctx context.Context, host *sdk.Host) (F, error)
 	// Adjust makes the plugin's changes to a copy of upstream's objects.
 	Adjust func(objects []sdk.Object, facts F) ([]sdk.Object, error)
 }
 
-// ConfigAnnotation on a pod template changes with the add-on's ConfigMaps.
+// ConfigAnnotation on a pod template is a digest of the pod's configuration, so that a change restarts the
+// pod.
 const ConfigAnnotation = "keelson.dev/config"
 
 // Complete gives a component its objects, images and Render, and returns it
 // as [Failed] would if that cannot be done.
 func (r Recipe[F]) Complete(setup *sdk.Setup, config Config, component sdk.Component) ([]sdk.Component, error) {
 	component.Scope = sdk.ClusterScope
-	release, upstream, err := r.read(setup, config)
+	release, upstream, err := config.Load(setup, r.Plugin, r.Files, append([]sdk.Ref{r.Workload}, r.Expect...)...)
 	if err != nil {
 		return Failed(err, component)
 	}
+	release.SkipsMinors = true // with no operator there is nothing to migrate
+	PinTags(upstream, release.Version.Tag())
 	if component.Objects, err = r.build(release, upstream, r.Likely); err != nil {
 		return Failed(err, component)
 	}
@@ -53,20 +59,6 @@ func (r Recipe[F]) Complete(setup *sdk.Setup, config Config, component sdk.Compo
 		return r.build(release, upstream, facts)
 	}
 	return []sdk.Component{component}, nil
-}
-
-func (r Recipe[F]) read(setup *sdk.Setup, config Config) (*Release, []sdk.Object, error) {
-	release, err := config.Open(setup, r.Plugin)
-	if err != nil {
-		return nil, nil, err
-	}
-	release.SkipsMinors = true // with no operator there is nothing to migrate
-	objects, err := release.Read(r.Files...)
-	if err != nil {
-		return nil, nil, err
-	}
-	PinTags(objects, release.Version.Tag())
-	return release, objects, release.Expect(objects, append([]sdk.Ref{r.Workload}, r.Expect...)...)
 }
 
 func (r Recipe[F]) build(release *Release, upstream []sdk.Object, facts F) ([]sdk.Object, error) {
@@ -88,16 +80,4 @@ func (r Recipe[F]) build(release *Release, upstream []sdk.Object, facts F) ([]sd
 		workload.Set(sdk.Fingerprint(text)[:16], "spec", "template", "metadata", "annotations", ConfigAnnotation)
 	}
 	return objects, err
-}
-
-// ConfigMap names one in a namespace.
-func ConfigMap(namespace, name string) sdk.Ref {
-	return sdk.Ref{APIVersion: "v1", Kind: "ConfigMap", Namespace: namespace, Name: name}
-}
-
-// SetJSON writes a value to a key of a ConfigMap. JSON is also YAML.
-func SetJSON(configMap sdk.Object, key string, value sdk.Object) error {
-	text, err := json.MarshalIndent(value, "", "  ")
-	configMap.Set(string(text)+"\n", "data", key)
-	return err
 }

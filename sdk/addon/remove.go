@@ -8,12 +8,24 @@ import (
 	"keelson.dev/keelson/sdk"
 )
 
+// Uninstall is a whole [sdk.Component.Remove]: it deletes what [Data] finds, and then each of the groups, as
+// [Delete] does. On a dry run it only reports whether the removal would be refused.
+func Uninstall(
+	ctx context.Context, host *sdk.Host, removal sdk.Removal, data []sdk.Query, groups ...[]sdk.Ref,
+) (sdk.Status, error) {
+	refs, err := Data(ctx, host, removal, data...)
+	if err != nil || removal.DryRun {
+		return sdk.Ready(), err
+	}
+	return Delete(ctx, host, append([][]sdk.Ref{refs}, groups...)...)
+}
+
 // Data lists the objects that a removal would destroy, in the order of the
 // queries. If there are any, it refuses a removal that may not delete data.
 func Data(ctx context.Context, host *sdk.Host, removal sdk.Removal, queries ...sdk.Query) ([]sdk.Ref, error) {
 	refs, err := Refs(ctx, host, queries...)
 	if err != nil {
-		return nil, fmt.Errorf("cannot tell whether it holds data: %w", err)
+		return nil, fmt.Errorf("check whether the removal would destroy data: %w", err)
 	}
 	if len(refs) > 0 && !removal.DeleteData {
 		return nil, fmt.Errorf("it would destroy %s; delete what is not needed first, or add --delete-data", Enumerate(refs))
@@ -66,12 +78,12 @@ func deleteOne(ctx context.Context, host *sdk.Host, ref sdk.Ref) (sdk.Status, er
 		return sdk.Ready(), err
 	}
 	if finalizers := object.Strings("metadata", "finalizers"); len(finalizers) > 0 {
-		return sdk.Waiting("%s to be deleted (held by %s)", ref, strings.Join(finalizers, ", ")), nil
+		return sdk.Waiting("%s to be deleted (blocked by the finalizers %s)", ref, strings.Join(finalizers, ", ")), nil
 	}
 	return sdk.Waiting("%s to be deleted", ref), nil
 }
 
-// Enumerate names the first few of some things, for a message.
+// Enumerate lists the first five things for a message, and counts the rest.
 func Enumerate[T any](things []T) string {
 	const shown = 5
 	var names []string

@@ -8,7 +8,10 @@ import (
 )
 
 // Version numbers a release. The zero value is "none".
-type Version struct{ Major, Minor, Patch int }
+type Version struct {
+	// Major, Minor and Patch are the three numbers of "1.2.3".
+	Major, Minor, Patch int
+}
 
 var versionText = regexp.MustCompile(`^v?(\d{1,6})\.(\d{1,6})\.(\d{1,6})([-+][\w.+-]+)?$`)
 
@@ -52,7 +55,7 @@ func (v Version) MarshalText() ([]byte, error) {
 	return []byte(v.String()), nil
 }
 
-// UnmarshalText refuses a suffix, which names no folder.
+// UnmarshalText reads a version from a config. It refuses a suffix, since no folder of manifests has one.
 func (v *Version) UnmarshalText(text []byte) (err error) {
 	if len(text) == 0 {
 		*v = Version{}

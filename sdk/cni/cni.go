@@ -12,28 +12,28 @@ import (
 
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/manifest"
-	"keelson.dev/keelson/sdk/private/durable"
 )
 
 const (
-	// ImageDir holds the CNI plugins of the OS image.
+	// ImageDir contains the CNI plugins of the OS image.
 	ImageDir = "/usr/lib/cni"
-	// LibexecDir holds them on Alpine and Fedora.
+	// LibexecDir is where Alpine and Fedora have them instead.
 	LibexecDir = "/usr/libexec/cni"
-	// Primary is provided by whatever brings the pods' first interface.
+	// Primary is the capability of whichever component gives pods their first interface.
 	Primary = "primary-network"
-	// Network is the name that Keelson's pod networks share, and LeaseDir where
-	// they keep addresses: in memory, so that a power cut leaks none. Sharing
-	// both lets one take over from another without giving out an address twice.
-	Network  = "keelson"
+	// Network is the CNI network name that all of Keelson's pod networks share. Sharing it and [LeaseDir] lets
+	// one take over from another without giving out an address twice.
+	Network = "keelson"
+	// LeaseDir is where they record pods' addresses. It is in memory, so that a power cut leaks none.
 	LeaseDir = "/run/cni/networks"
 )
 
-// Choice is contributed to [sdk.PodNetwork] by whoever brings the primary
-// network. The bridge gives way to it, and two of them are a config error.
+// Choice is contributed to [sdk.PodNetwork] by the plugin that provides the primary network. It turns the
+// node's own bridge off. Two providers are a config error.
 type Choice struct {
+	// Provider names the network, such as "flannel".
 	Provider string `json:"provider,omitempty"`
-	// BridgeByDefault says that the node's bridge serves unless there is a Provider.
+	// BridgeByDefault says that the node's bridge is used unless there is a Provider.
 	BridgeByDefault bool `json:"bridgeByDefault,omitempty"`
 }
 
@@ -46,7 +46,12 @@ func (c Choice) NeedsOneLink() bool {
 func (c Choice) Contribution() sdk.Contribution { return sdk.Contribute(sdk.PodNetwork, c) }
 
 // Folders are the writable places where the runtime looks for configs and plugins.
-type Folders struct{ Config, Bin string }
+type Folders struct {
+	// Config is the device path of the network configs.
+	Config string
+	// Bin is the device path of the CNI plugins.
+	Bin string
+}
 
 // Usual returns the folders that upstream manifests assume.
 func Usual() Folders { return Folders{Config: "/etc/cni/net.d", Bin: "/opt/cni/bin"} }
@@ -114,14 +119,4 @@ func AwaitFiles(ctx context.Context, host *sdk.Host, addon string, files ...stri
 func usable(host *sdk.Host, file string) bool {
 	info, err := os.Stat(host.Path(file))
 	return err == nil && info.Size() > 0
-}
-
-// RemoveFiles deletes those of the device's files that exist, in order.
-func RemoveFiles(host *sdk.Host, files ...string) error {
-	for _, file := range files {
-		if err := durable.Remove(host.Path(file)); err != nil {
-			return err
-		}
-	}
-	return nil
 }

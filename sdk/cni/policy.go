@@ -12,8 +12,9 @@ const (
 )
 
 // Enforcer is contributed to [sdk.PodNetwork] by a plugin that enforces
-// NetworkPolicy itself. The node's own enforcement gives way to it.
+// NetworkPolicy itself. The node's own enforcement is then turned off.
 type Enforcer struct {
+	// Name names the enforcer.
 	Name string `json:"policyEnforcer,omitempty"`
 }
 

@@ -13,15 +13,16 @@ import (
 const (
 	// answerWithin is well inside the time that the host gives a Check.
 	answerWithin = 10 * time.Second
-	// firstPatience doubles with each restart that did not help, so that a
+	// firstTimeout doubles with each restart that did not help, so that a
 	// service which is only slow to start is in the end given the time.
-	firstPatience = time.Minute
-	maxDoublings  = 5
+	firstTimeout = time.Minute
+	maxDoublings = 5
 )
 
-// Monitor times one service's silence. Use a pointer to it from both the Check
-// and the Apply of the component that keeps the service.
+// Monitor measures how long one service has not answered. Share a pointer to it between the Check and the
+// Apply of the component that runs the service. It is safe for concurrent use.
 type Monitor struct {
+	// Service is the service's name in the init system.
 	Service string
 
 	mu          sync.Mutex
@@ -29,7 +30,8 @@ type Monitor struct {
 	restarts    int
 }
 
-// Check returns what ask says, which is ready if the service answers. A wait that lasts becomes drift.
+// Check returns the status from ask, which must be ready if the service answers. After a minute without an
+// answer it reports drift instead, so that the host calls Apply, and [Monitor.Ensure] restarts the service.
 func (m *Monitor) Check(ctx context.Context, ask func(context.Context) sdk.Status) sdk.Status {
 	ctx, cancel := context.WithTimeout(ctx, answerWithin)
 	defer cancel()
@@ -39,21 +41,21 @@ func (m *Monitor) Check(ctx context.Context, ask func(context.Context) sdk.Statu
 	switch {
 	case status.Ready:
 		m.silentSince, m.restarts = time.Time{}, 0
-		return status.WithRecheck(firstPatience)
+		return status.WithRecheck(firstTimeout)
 	case m.silentSince.IsZero():
 		m.silentSince = time.Now()
 	case m.hangs():
-		return sdk.Drifted("service %s hangs: %s passed while waiting for %s", m.Service, m.patience(), status.Message)
+		return sdk.Drifted("service %s hangs: %s passed while waiting for %s", m.Service, m.timeout(), status.Message)
 	}
 	// Often at first, since each boot waits here.
 	again := 50*time.Millisecond + min(time.Since(m.silentSince)/20, time.Second)
 	return status.WithProgress("silent").WithRecheck(again)
 }
 
-func (m *Monitor) patience() time.Duration { return firstPatience << min(m.restarts, maxDoublings) }
+func (m *Monitor) timeout() time.Duration { return firstTimeout << min(m.restarts, maxDoublings) }
 
 func (m *Monitor) hangs() bool {
-	return !m.silentSince.IsZero() && time.Since(m.silentSince) >= m.patience()
+	return !m.silentSince.IsZero() && time.Since(m.silentSince) >= m.timeout()
 }
 
 // Ensure is [sdk.Services.Ensure], but first stops a service that hangs.
@@ -61,7 +63,7 @@ func (m *Monitor) Ensure(ctx context.Context, host *sdk.Host, fingerprint string
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if m.hangs() {
-		host.Log.Warn("restarting a service that does not answer", "service", m.Service, "for", m.patience())
+		host.Log.Warn("restarting a service that does not answer", "service", m.Service, "for", m.timeout())
 		if err := host.Services.Stop(ctx, m.Service); err != nil {
 			return err
 		}

@@ -22,16 +22,16 @@ func TestASilentServiceIsRestartedWithGrowingPatience(t *testing.T) {
 			return slices.Equal(device.Writes(), []string{"stop daemon", "start daemon"})
 		}
 		hang := func(ctx context.Context) sdk.Status { <-ctx.Done(); return sdk.Waiting("an answer") }
-		wantRestartAfter := func(patience time.Duration) {
+		wantRestartAfter := func(timeout time.Duration) {
 			t.Helper()
 			monitor.Check(t.Context(), hang)
-			time.Sleep(patience / 2)
+			time.Sleep(timeout / 2)
 			if status := monitor.Check(t.Context(), hang); status.Ready || status.Drifted || restarts() {
-				t.Fatalf("half-way through %s: %+v", patience, status)
+				t.Fatalf("half-way through %s: %+v", timeout, status)
 			}
-			time.Sleep(patience / 2)
+			time.Sleep(timeout / 2)
 			if status := monitor.Check(t.Context(), hang); !status.Drifted || !restarts() {
-				t.Fatalf("no restart after %s: %+v", patience, status)
+				t.Fatalf("no restart after %s: %+v", timeout, status)
 			}
 		}
 		restarts()

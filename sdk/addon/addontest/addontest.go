@@ -1,8 +1,9 @@
-// Package addontest gives tests the real upstream manifests, of which the
-// project holds no copy.
+// Package addontest helps to test a plugin against upstream's real manifests, which are not in the repository.
+// It finds them through the environment variable [Variable].
 package addontest
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -10,9 +11,11 @@ import (
 
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/addon"
+	"keelson.dev/keelson/sdk/manifest"
+	"keelson.dev/keelson/sdk/plugintest"
 )
 
-// Variable names the folder that holds ADDON/VERSION/FILE.
+// Variable is the environment variable that names the folder which contains ADDON/VERSION/FILE.
 const Variable = "KEELSON_TEST_MANIFESTS"
 
 // Dir returns the folder of an add-on's versions. Without it the test is
@@ -27,7 +30,7 @@ func Dir(t testing.TB, name string) string {
 	if os.Getenv("CI") == "true" {
 		stop = t.Fatalf
 	}
-	stop(`the manifests of %s are absent: run "make test", which downloads them, or set %s to the absolute path of a folder that holds %s/VERSION/`,
+	stop(`the manifests of %s are absent: run "make test", which downloads them, or set %s to the absolute path of a folder that contains %s/VERSION/`,
 		name, Variable, name)
 	return ""
 }
@@ -43,7 +46,7 @@ func Versions(t testing.TB, name string) []addon.Version {
 		}
 	}
 	if err != nil || len(versions) == 0 {
-		t.Fatalf("%s holds no version of %s (%v)", Dir(t, name), name, err)
+		t.Fatalf("%s contains no version of %s (%v)", Dir(t, name), name, err)
 	}
 	slices.SortFunc(versions, addon.Version.Compare)
 	return versions
@@ -58,12 +61,29 @@ func EachVersion(t *testing.T, name string, test func(t *testing.T, version addo
 }
 
 // Install copies every version of an add-on to where its plugin looks under root.
-func Install(t testing.TB, root, name string) { t.Helper(); InstallAs(t, root, name, name) }
-
-// InstallAs is Install for a plugin that has another name than its add-on's folder.
-func InstallAs(t testing.TB, root, name, plugin string) {
+func Install(t testing.TB, root, name string) {
 	t.Helper()
-	if err := os.CopyFS(filepath.Join(root, sdk.ManifestsDir, plugin), os.DirFS(Dir(t, name))); err != nil {
+	if err := os.CopyFS(filepath.Join(root, sdk.ManifestsDir, name), os.DirFS(Dir(t, name))); err != nil {
 		t.Fatalf("copy the manifests of %s: %v", name, err)
 	}
+}
+
+// Start returns a device that carries every version of the plugin's add-on,
+// described with this config.
+func Start(t *testing.T, plugin sdk.Plugin, config string) *plugintest.Device {
+	t.Helper()
+	device := plugintest.New(t, plugin)
+	Install(t, device.Root, device.Info.Name)
+	device.Describe(config)
+	return device
+}
+
+// Put stores objects behind the plugin's back, as an add-on's operator would. They are YAML, formatted by fmt.
+func Put(device *plugintest.Device, format string, args ...any) {
+	device.Kube.Put(manifest.MustParse("test.yaml", fmt.Appendf(nil, format, args...))...)
+}
+
+// Set changes one field of a stored object behind the plugin's back.
+func Set(device *plugintest.Device, ref sdk.Ref, value any, path ...string) {
+	device.Kube.Edit(ref, func(object sdk.Object) { object.Set(value, path...) })
 }

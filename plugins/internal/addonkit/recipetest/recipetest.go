@@ -1,4 +1,5 @@
-package addontest
+// Package recipetest has the tests that every plugin made from an [addon.Recipe] must pass.
+package recipetest
 
 import (
 	"encoding/json"
@@ -9,12 +10,12 @@ import (
 
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/addon"
+	"keelson.dev/keelson/sdk/addon/addontest"
 	"keelson.dev/keelson/sdk/manifest"
 	"keelson.dev/keelson/sdk/plugintest"
 )
 
-// Recipe proves, for every version, what a plugin made from an [addon.Recipe]
-// owes a board. The plugin and its component have the add-on's name.
+// Recipe describes the plugin under test. The plugin and its component have the add-on's name.
 type Recipe struct {
 	Name string
 	// Device returns an undescribed device that carries the manifests.
@@ -31,7 +32,7 @@ type Recipe struct {
 // Test runs the subtests.
 func (r Recipe) Test(t *testing.T) {
 	t.Helper()
-	EachVersion(t, r.Name, func(t *testing.T, version addon.Version) {
+	addontest.EachVersion(t, r.Name, func(t *testing.T, version addon.Version) {
 		t.Run("needs no registry", func(t *testing.T) { r.testImages(t, version) })
 		t.Run("witness", func(t *testing.T) { r.testWitness(t, version) })
 		t.Run("patches", func(t *testing.T) { r.testPatches(t, version) })
@@ -39,7 +40,7 @@ func (r Recipe) Test(t *testing.T) {
 	})
 	t.Run("absent manifests", func(t *testing.T) {
 		invalid := r.describe(t, addon.Version{Major: 99}, "").Component(r.Name).Invalid
-		WantText(t, invalid, r.Name+"/99.0.0")
+		addontest.WantText(t, invalid, r.Name+"/99.0.0")
 	})
 }
 
@@ -60,8 +61,14 @@ func (r Recipe) testImages(t *testing.T, version addon.Version) {
 	if got, want := device.Component(r.Name).Images, r.Images(version); !slices.Equal(got, want) {
 		t.Errorf("the images are %q, want %q", got, want)
 	}
-	for _, container := range manifest.Containers(r.workload(device)) {
-		if addon.Floats(container.String("image")) || container.String("imagePullPolicy") == "Always" {
+	workload := r.workload(device)
+	pinned := []sdk.Object{workload.Clone()}
+	addon.PinTags(pinned, "pinned")
+	if images := manifest.Images([]sdk.Object{workload}); !slices.Equal(images, manifest.Images(pinned)) {
+		t.Errorf("one of %q has a floating tag", images)
+	}
+	for _, container := range manifest.Containers(workload) {
+		if container.String("imagePullPolicy") == "Always" {
 			t.Errorf("container %s would pull", container.String("name"))
 		}
 	}
@@ -82,8 +89,8 @@ func (r Recipe) testWitness(t *testing.T, version addon.Version) {
 func (r Recipe) testPatches(t *testing.T, version addon.Version) {
 	t.Helper()
 	patch := fmt.Sprintf("[[patches]]\nkind = %q\nname = %q\nmerge.spec.template.spec.priorityClassName = 'board'", r.Workload.Kind, r.Workload.Name)
-	WantText(t, manifest.PodSpec(r.workload(r.describe(t, version, patch))).String("priorityClassName"), "board")
-	WantRefusal(t, r.Device(t), "[[patches]]\nkind = 'Pod'\nname = 'absent'\nmerge.a = 1", "patches")
+	addontest.WantText(t, manifest.PodSpec(r.workload(r.describe(t, version, patch))).String("priorityClassName"), "board")
+	addontest.WantRefusal(t, r.Device(t), "[[patches]]\nkind = 'Pod'\nname = 'absent'\nmerge.a = 1", "patches")
 }
 
 func (r Recipe) testDowngrade(t *testing.T, version addon.Version) {
@@ -98,7 +105,7 @@ func (r Recipe) testDowngrade(t *testing.T, version addon.Version) {
 		workload.Set("99.0.0", "metadata", "annotations", addon.VersionAnnotation)
 	})
 	device.Writes()
-	WantText(t, fmt.Sprint(device.TryApply(r.Name)), "cannot be downgraded")
+	addontest.WantText(t, fmt.Sprint(device.TryApply(r.Name)), "cannot be downgraded")
 	if writes := device.Writes(); len(writes) > 0 {
 		t.Errorf("a refused version did %q", writes)
 	}

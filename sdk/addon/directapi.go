@@ -10,9 +10,14 @@ import (
 
 // DirectAPI is how a pod on the node's own network reaches the API before kube-proxy has its rules.
 // It is zero if only the API's Service will do for every node.
-type DirectAPI struct{ Host, Port string }
+type DirectAPI struct {
+	// Host is a name or an address, or a reference to a variable that the kubelet expands.
+	Host string
+	// Port is in decimal.
+	Port string
+}
 
-// FindDirectAPI returns the cluster's endpoint or, on a lone node, the API server at the host own.
+// FindDirectAPI returns the cluster's endpoint or, on a single node, the API server at the address own.
 func FindDirectAPI(ctx context.Context, host *sdk.Host, cluster sdk.ClusterConfig, own string) (DirectAPI, error) {
 	if cluster.Endpoint != "" {
 		name, port, err := net.SplitHostPort(cluster.Endpoint)

@@ -1,0 +1,27 @@
+package addonkit
+
+import (
+	"context"
+	"encoding/json"
+
+	"keelson.dev/keelson/sdk"
+)
+
+// LoadState decodes a JSON value from the plugin's state. It returns the zero value if there is none.
+func LoadState[T any](ctx context.Context, host *sdk.Host, key string) (value T, _ error) {
+	text, err := host.State.Get(ctx, key)
+	if err != nil {
+		return value, sdk.IgnoreNotFound(err)
+	}
+	err = json.Unmarshal(text, &value)
+	return value, err
+}
+
+// SaveState stores a value in the plugin's state, as JSON.
+func SaveState(ctx context.Context, host *sdk.Host, key string, value any) error {
+	text, err := json.Marshal(value)
+	if err != nil {
+		return err
+	}
+	return host.State.Put(ctx, key, text)
+}
