@@ -13,15 +13,15 @@ import (
 )
 
 type config struct {
-	Kubeconfig   string    `toml:"kubeconfig" doc:"Where to keep an administrator's kubeconfig. Empty means nowhere."`
-	Registration string    `toml:"registration" doc:"A manifest to apply whenever a fleet controller puts one at this path."`
-	Debug        debugUser `toml:"debug" doc:"The read-only user."`
+	Kubeconfig   string    `toml:"kubeconfig" doc:"The path at which to keep an administrator's kubeconfig, for a program on the device. By default there is none."`
+	Registration string    `toml:"registration" doc:"The path of a manifest to apply whenever another program, such as a fleet's agent, writes one there. By default there is none."`
+	Debug        debugUser `toml:"debug" doc:"A read-only user, who cannot read Secrets."`
 }
 
 type debugUser struct {
-	Kubeconfig string   `toml:"kubeconfig" doc:"Where to keep the read-only user's kubeconfig. Empty means no such user."`
-	Server     string   `toml:"server" doc:"The API's URL in it; by default cluster.endpoint, else this node's address."`
-	APIGroups  []string `toml:"api_groups" doc:"Further API groups that the user may read."`
+	Kubeconfig string   `toml:"kubeconfig" doc:"The path at which to keep the read-only user's kubeconfig. By default there is no such user."`
+	Server     string   `toml:"server" doc:"The API server's URL in that kubeconfig. By default, cluster.endpoint or else this node's address."`
+	APIGroups  []string `toml:"api_groups" doc:"More API groups that the user may read, such as \"example.com\"."`
 }
 
 // quietPeriod is longer than the gaps between the writes of one file.
@@ -44,7 +44,7 @@ func definition(quiet func() <-chan time.Time) sdk.Plugin {
 				components = append(components, registration{config.Registration, quiet}.component())
 			}
 			for i := range components {
-				components[i].Roles = []sdk.Role{sdk.ControlPlane} // only they hold admin credentials
+				components[i].Roles = []sdk.Role{sdk.ControlPlane} // only they have admin credentials
 			}
 			return components, nil
 		},
@@ -57,7 +57,10 @@ var groupName = regexp.MustCompile(`^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$`)
 func (c config) Validate() error {
 	var problems sdk.Problems
 	taken := map[string]string{}
-	for _, setting := range [][2]string{{"kubeconfig", c.Kubeconfig}, {"debug.kubeconfig", c.Debug.Kubeconfig}, {"registration", c.Registration}} {
+	paths := [][2]string{
+		{"kubeconfig", c.Kubeconfig}, {"debug.kubeconfig", c.Debug.Kubeconfig}, {"registration", c.Registration},
+	}
+	for _, setting := range paths {
 		switch key, file := setting[0], setting[1]; {
 		case file == "":
 		case !path.IsAbs(file) || path.Clean(file) != file || file == "/":
@@ -70,12 +73,14 @@ func (c config) Validate() error {
 			taken[file] = key
 		}
 	}
-	if server, err := url.Parse(c.Debug.Server); c.Debug.Server != "" && (err != nil || server.Scheme != "https" || server.Host == "") {
+	server, err := url.Parse(c.Debug.Server)
+	if c.Debug.Server != "" && (err != nil || server.Scheme != "https" || server.Host == "") {
 		problems.Add("debug.server", `must be a URL such as "https://gateway.example.com:6443"`)
 	}
 	for i, group := range c.Debug.APIGroups {
 		if !groupName.MatchString(group) {
-			problems.Add(fmt.Sprint("debug.api_groups.", i), `must name one group, such as "example.com"; "" and "*" would include Secrets`)
+			problems.Add(fmt.Sprint("debug.api_groups.", i),
+				`must name one group, such as "example.com"; "" and "*" would include Secrets`)
 		}
 	}
 	return problems.Err()

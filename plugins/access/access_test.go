@@ -65,16 +65,16 @@ func TestTheAdminKubeconfigIsSecretAndCanBeRevoked(t *testing.T) {
 	device.Converge(adminFileName)
 	wantSecret(t, device, "/run/agent/config", "token: renewed", "https://127.0.0.1:7443")
 	if strings.Contains(device.ReadFile("/run/agent/config"), "client-key") {
-		t.Error("it holds the engine's key")
+		t.Error("it contains the engine's key")
 	}
 }
 
-func TestTheAdminKubeconfigIsThereWhileItsUserIsHeldBack(t *testing.T) {
+func TestTheAdminKubeconfigIsThereWhileItsUserIsDeferred(t *testing.T) {
 	for from, output := range map[string]string{sdk.Slot: sdk.OutputOnTrial, adminName: sdk.OutputUninstalled} {
 		device := start(t, `kubeconfig = "/run/agent/config"`)
 		device.Apply(adminFileName)
 		if strings.Contains(fmt.Sprint(device.Writes()), adminAccount) {
-			t.Error("it makes an account that nothing holds back")
+			t.Error("it makes an account that the host would apply itself")
 		}
 		device.Facts.SetOutput(from, output, "true")
 		addontest.WantUnready(t, device.Check(adminFileName), "is missing")

@@ -25,11 +25,11 @@ func adminComponents(path string) []sdk.Component {
 		user.Objects = manifest.MustParse("admin.yaml", []byte(adminManifest))
 	}
 	file := secretFile{name: "access-kubeconfig", path: path, content: adminKubeconfig}
-	// A need would keep the file back for as long as the user is not installed.
+	// Needs would block the file for as long as the user is not installed.
 	kubeconfig := file.component(sdk.KubernetesAPI, sdk.EngineFiles)
 	kubeconfig.After = []string{adminName}
 	kubeconfig.Apply = func(ctx context.Context, host *sdk.Host) error {
-		missing, err := heldBack(ctx, host, user.Objects)
+		missing, err := deferredObjects(ctx, host, user.Objects)
 		for _, object := range missing {
 			if err := host.Kube.Apply(ctx, object); err != nil {
 				return err
@@ -38,7 +38,7 @@ func adminComponents(path string) []sdk.Component {
 		return errors.Join(err, file.apply(ctx, host))
 	}
 	kubeconfig.Check = func(ctx context.Context, host *sdk.Host) (sdk.Status, error) {
-		missing, err := heldBack(ctx, host, user.Objects)
+		missing, err := deferredObjects(ctx, host, user.Objects)
 		if err != nil {
 			return sdk.Status{}, err
 		} else if len(missing) > 0 {
@@ -49,9 +49,10 @@ func adminComponents(path string) []sdk.Component {
 	return []sdk.Component{user, kubeconfig}
 }
 
-// heldBack returns the account's objects that a trial or an upgrade keeps out of the cluster. A
-// required pod may need the kubeconfig to pass the trial, and they are in no older release's way.
-func heldBack(ctx context.Context, host *sdk.Host, objects []sdk.Object) (missing []sdk.Object, _ error) {
+// deferredObjects returns the account's objects that the host does not apply during a trial or an upgrade.
+// This component applies them anyway: a required pod may need the kubeconfig to pass the trial, and they do no
+// harm to an older release.
+func deferredObjects(ctx context.Context, host *sdk.Host, objects []sdk.Object) (missing []sdk.Object, _ error) {
 	onTrial, err := sdk.OnTrial(ctx, host.Facts)
 	if err != nil {
 		return nil, err

@@ -8,8 +8,8 @@ import (
 	"keelson.dev/keelson/sdk/private/podsecurity"
 )
 
-// grantHolder names the registration in a namespace's grants.
-const grantHolder = "access-registration"
+// grantOwner names the registration in a namespace's grants.
+const grantOwner = "access-registration"
 
 // allowUnenforced has the API take a NetworkPolicy whatever the nodes' kernels, as it takes an add-on's.
 func allowUnenforced(object sdk.Object) {
@@ -18,18 +18,19 @@ func allowUnenforced(object sdk.Object) {
 	}
 }
 
-// needs only ever adds, since the file may be cut short.
+// needs returns the Pod Security level that the file's pods need. It only ever raises it, since the file may
+// be cut short.
 func (c contents) needs(namespace sdk.Object) podsecurity.Grant {
-	return podsecurity.Addon(c.objects).Needs(namespace).Keeping(namespace, grantHolder)
+	return podsecurity.Addon(c.objects).Needs(namespace).Keeping(namespace, grantOwner)
 }
 
-// closed lists the namespaces in which Pod Security would refuse the file's pods.
-func (c contents) closed(ctx context.Context, host *sdk.Host) (names []string, _ error) {
+// restrictedNamespaces lists the namespaces in which Pod Security would refuse the file's pods.
+func (c contents) restrictedNamespaces(ctx context.Context, host *sdk.Host) (names []string, _ error) {
 	for _, name := range podsecurity.Addon(c.objects).Namespaces() {
 		namespace, err := host.Kube.Get(ctx, podsecurity.NamespaceRef(name))
 		if sdk.IgnoreNotFound(err) != nil {
 			return nil, err
-		} else if err == nil && !c.needs(namespace).Holds(namespace, grantHolder) {
+		} else if err == nil && !c.needs(namespace).Holds(namespace, grantOwner) {
 			names = append(names, name)
 		}
 	}
@@ -44,9 +45,9 @@ func (c contents) closed(ctx context.Context, host *sdk.Host) (names []string, _
 }
 
 func (c contents) admitPods(ctx context.Context, host *sdk.Host) error {
-	names, err := c.closed(ctx, host)
+	names, err := c.restrictedNamespaces(ctx, host)
 	for _, name := range names {
-		if _, err := podsecurity.Give(ctx, host.Kube, name, grantHolder, c.needs); err != nil {
+		if _, err := podsecurity.Give(ctx, host.Kube, name, grantOwner, c.needs); err != nil {
 			return fmt.Errorf("set the Pod Security level of namespace %s: %w", name, err)
 		}
 	}

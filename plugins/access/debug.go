@@ -39,7 +39,8 @@ func (d debugUser) kubeconfigComponent(endpoint string) sdk.Component {
 	if d.Server == "" && endpoint != "" {
 		d.Server = "https://" + endpoint
 	}
-	return secretFile{name: "access-debug-kubeconfig", path: d.Kubeconfig, content: d.kubeconfig}.component(debugName, sdk.EngineFiles)
+	file := secretFile{name: "access-debug-kubeconfig", path: d.Kubeconfig, content: d.kubeconfig}
+	return file.component(debugName, sdk.EngineFiles)
 }
 
 func (d debugUser) kubeconfig(ctx context.Context, host *sdk.Host) ([]byte, sdk.Status, error) {

@@ -29,7 +29,7 @@ var enginesFile = regexp.MustCompile(`^/etc/kubernetes/(pki|manifests)/` +
 // the setting changes.
 type secretFile struct {
 	name, path string
-	// content returns what the file should hold, once the status is ready.
+	// content returns what the file should contain, once the status is ready.
 	content func(ctx context.Context, host *sdk.Host) ([]byte, sdk.Status, error)
 }
 
@@ -41,7 +41,7 @@ func (f secretFile) component(needs ...string) sdk.Component {
 }
 
 func (f secretFile) apply(ctx context.Context, host *sdk.Host) error {
-	if err := f.leaveOldPath(ctx, host); err != nil || f.path == "" {
+	if err := f.removeOldFile(ctx, host); err != nil || f.path == "" {
 		return err
 	}
 	content, status, err := f.content(ctx, host)
@@ -51,7 +51,7 @@ func (f secretFile) apply(ctx context.Context, host *sdk.Host) error {
 	return host.WriteFile(f.path, append([]byte(header), content...), secretMode)
 }
 
-// requireFree refuses a path that holds someone else's file.
+// requireFree refuses a path that has someone else's file.
 func (f secretFile) requireFree(host *sdk.Host) error {
 	info, err := os.Stat(host.Path(f.path))
 	switch {
@@ -69,7 +69,7 @@ func (f secretFile) requireFree(host *sdk.Host) error {
 		"delete it, or choose another path under [plugins.access]", f.path))
 }
 
-func (f secretFile) leaveOldPath(ctx context.Context, host *sdk.Host) error {
+func (f secretFile) removeOldFile(ctx context.Context, host *sdk.Host) error {
 	old, err := host.State.Get(ctx, f.name)
 	if (err != nil && !errors.Is(err, sdk.ErrNotFound)) || string(old) == f.path {
 		return sdk.IgnoreNotFound(err)

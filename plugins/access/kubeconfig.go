@@ -30,7 +30,8 @@ func tokenKubeconfig(
 	if err != nil {
 		return nil, sdk.Status{}, err
 	}
-	content, err := addonkit.Kubeconfig{Cluster: server, User: sdk.Object{"token": string(token)}}.Marshal("keelson", account)
+	config := addonkit.Kubeconfig{Cluster: server, User: sdk.Object{"token": string(token)}}
+	content, err := config.Marshal("keelson", account)
 	return content, sdk.Status{Ready: err == nil}, err
 }
 

@@ -21,8 +21,8 @@ import (
 const appliedAnnotation = "keelson.dev/registration"
 
 // registration applies a file that another program writes. Nothing tells a
-// file that was cut short from a whole one, so it only adds and changes. It is
-// no set of the host's either, since a fleet's agent goes on to edit its own
+// file that was cut short from a whole one, so it only adds and changes. The host does
+// not manage its objects either, since a fleet's agent goes on to edit its own
 // objects, which is not drift.
 type registration struct {
 	path  string
@@ -30,15 +30,17 @@ type registration struct {
 }
 
 func (r registration) component() sdk.Component {
-	return sdk.Component{Name: "access-registration", Needs: []string{sdk.KubernetesAPI}, BestEffort: true, Apply: r.apply, Check: r.check}
+	return sdk.Component{
+		Name: "access-registration", Needs: []string{sdk.KubernetesAPI}, BestEffort: true, Apply: r.apply, Check: r.check,
+	}
 }
 
 // contents is a registration file, with each object annotated.
 type contents struct {
 	objects []sdk.Object
-	// doubtful names the last object of a file that ends in the middle of a line.
+	// incomplete names the last object of a file that ends in the middle of a line.
 	// Some writers end so, and it is created; but it changes none that exists.
-	doubtful sdk.Ref
+	incomplete sdk.Ref
 }
 
 // read returns no object if there is no file.
@@ -64,27 +66,27 @@ func (r registration) read(host *sdk.Host) (contents, error) {
 	}
 	file := contents{objects: objects}
 	if last := text[len(text)-1]; last != '\n' && last != '}' {
-		file.doubtful = objects[len(objects)-1].Ref()
+		file.incomplete = objects[len(objects)-1].Ref()
 	}
 	return file, nil
 }
 
 // outstanding returns the objects that the cluster lacks or has from another
-// text, and whether the doubtful one was held back.
-func (c contents) outstanding(ctx context.Context, host *sdk.Host) (todo []sdk.Object, heldBack bool, err error) {
+// text, and whether the possibly incomplete one was skipped.
+func (c contents) outstanding(ctx context.Context, host *sdk.Host) (todo []sdk.Object, skipped bool, err error) {
 	for _, object := range c.objects {
 		live, err := host.Kube.Get(ctx, object.Ref())
 		switch at := []string{"metadata", "annotations", appliedAnnotation}; {
 		case sdk.IgnoreNotFound(err) != nil:
 			return nil, false, err
 		case live.String(at...) == object.String(at...):
-		case err == nil && object.Ref() == c.doubtful:
-			heldBack = true
+		case err == nil && object.Ref() == c.incomplete:
+			skipped = true
 		default:
 			todo = append(todo, object)
 		}
 	}
-	return todo, heldBack, nil
+	return todo, skipped, nil
 }
 
 func (r registration) check(ctx context.Context, host *sdk.Host) (sdk.Status, error) {
@@ -93,18 +95,19 @@ func (r registration) check(ctx context.Context, host *sdk.Host) (sdk.Status, er
 	}
 	file, err := r.read(host)
 	if err != nil {
-		return sdk.Waiting("a whole registration manifest (%v)", err), nil
+		return sdk.Waiting("a complete and valid registration manifest (%v)", err), nil
 	}
-	closed, closedErr := file.closed(ctx, host)
-	switch todo, heldBack, err := file.outstanding(ctx, host); {
+	restricted, restrictedErr := file.restrictedNamespaces(ctx, host)
+	switch todo, skipped, err := file.outstanding(ctx, host); {
 	case len(todo) > 0:
 		return sdk.Drifted("%s of %s is not applied", todo[0].Ref(), r.path), nil
-	case len(closed) > 0:
-		return sdk.Drifted("Namespace %s lacks the Pod Security labels for the pods of %s", closed[0], r.path), nil
-	case heldBack:
-		return sdk.Waiting("%s to end with a line break, before it changes %s", r.path, file.doubtful), nil
+	case len(restricted) > 0:
+		return sdk.Drifted("Namespace %s lacks the Pod Security labels for the pods of %s", restricted[0], r.path), nil
+	case skipped:
+		return sdk.Waiting("%s to end with a line break; until then it may be incomplete, so %s is not changed",
+			r.path, file.incomplete), nil
 	default:
-		return sdk.Ready(), errors.Join(closedErr, err)
+		return sdk.Ready(), errors.Join(restrictedErr, err)
 	}
 }
 

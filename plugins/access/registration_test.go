@@ -46,7 +46,8 @@ func registered(t *testing.T) *plugintest.Device {
 	device.Converge(registrationName)
 	device.WriteFile(dropped, whole)
 	addontest.WantUnready(t, device.Check(registrationName), "is not applied")
-	if writes := device.Converge(registrationName); !slices.Equal(writes, []string{"apply Namespace fleet", "apply ConfigMap fleet/agent"}) {
+	writes := device.Converge(registrationName)
+	if !slices.Equal(writes, []string{"apply Namespace fleet", "apply ConfigMap fleet/agent"}) {
 		t.Fatalf("it did %q", writes)
 	}
 	return device
@@ -57,7 +58,8 @@ func agent() sdk.Ref { return addon.ConfigMap("fleet", "agent") }
 func TestAFileCutAtAnyByteOrTakenAwayPrunesNothing(t *testing.T) {
 	device := registered(t)
 	wantAll := func(when string) {
-		if len(device.Kube.Object(agent()).Object("data")) != 2 || device.Kube.Object(sdk.Ref{APIVersion: "v1", Kind: "Namespace", Name: "fleet"}) == nil {
+		if len(device.Kube.Object(agent()).Object("data")) != 2 ||
+			device.Kube.Object(sdk.Ref{APIVersion: "v1", Kind: "Namespace", Name: "fleet"}) == nil {
 			t.Fatalf("%s, the cluster has %v", when, device.Kube.Objects())
 		}
 	}

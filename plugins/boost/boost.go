@@ -1,5 +1,5 @@
 // Package boost widens a board's cpusets while the node starts, and puts them
-// back when it has started, has failed to, or has had its time.
+// back when it has started, has failed to, or has run out of time.
 package boost
 
 import (
@@ -18,13 +18,13 @@ import (
 	"keelson.dev/keelson/sdk"
 )
 
-// recordFile is in memory, as the cpusets are: a reboot restores both.
-const recordFile = sdk.RunDir + "/boost.json"
+// stateFile is in memory, as the cpusets are: a reboot restores both.
+const stateFile = sdk.RunDir + "/boost.json"
 
 type config struct {
-	Cgroups []string      `toml:"cgroups" doc:"The cgroups to widen, such as system.slice. Their ancestors are widened with them."`
-	CPUs    string        `toml:"cpus" doc:"The CPUs to add, such as 0-3. Empty means all."`
-	Limit   time.Duration `toml:"limit" doc:"The longest that a boost lasts."`
+	Cgroups []string      `toml:"cgroups" doc:"The cgroups whose cpusets to widen, as paths below the top of the cpuset hierarchy, such as \"system.slice\". Their ancestors are widened too. Name those that contain Keelson, containerd and the kubelet. Required."`
+	CPUs    string        `toml:"cpus" doc:"The CPUs to add, such as \"0-3\". Leave out those that do real-time work. By default, all that are online."`
+	Limit   time.Duration `toml:"limit" doc:"The longest time that the cpusets stay widened."`
 }
 
 // Validate reports every mistake in the table.
@@ -34,7 +34,8 @@ func (c config) Validate() error {
 		problems.Add("cgroups", `must name a cgroup, such as ["system.slice"]`)
 	}
 	for i, name := range c.Cgroups {
-		if name = strings.Trim(name, "/"); !filepath.IsLocal(name) || filepath.Clean(name) == "." || strings.HasPrefix(name, "sys/fs/cgroup") {
+		name = strings.Trim(name, "/")
+		if !filepath.IsLocal(name) || filepath.Clean(name) == "." || strings.HasPrefix(name, "sys/fs/cgroup") {
 			problems.Add(fmt.Sprint("cgroups.", i), "must be a path below the top of the hierarchy, such as system.slice")
 		}
 	}
@@ -65,8 +66,8 @@ func New() sdk.Plugin {
 	}
 }
 
-// record is this boot's one boost.
-type record struct {
+// state is that of this boot's one boost.
+type state struct {
 	// Host is the process that began it, and Uptime when.
 	Host   int           `json:"host"`
 	Uptime time.Duration `json:"uptime"`
@@ -78,26 +79,26 @@ type record struct {
 	Warnings []string `json:"warnings"`
 }
 
-func readRecord(host *sdk.Host) (*record, error) {
-	data, err := os.ReadFile(host.Path(recordFile))
+func readState(host *sdk.Host) (*state, error) {
+	data, err := os.ReadFile(host.Path(stateFile))
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
 	} else if err != nil {
 		return nil, err
 	}
-	var r record
-	if err := json.Unmarshal(data, &r); err != nil {
-		return nil, fmt.Errorf("read %s; a reboot restores the cpusets: %w", recordFile, err)
+	var s state
+	if err := json.Unmarshal(data, &s); err != nil {
+		return nil, fmt.Errorf("read %s; a reboot restores the cpusets: %w", stateFile, err)
 	}
-	return &r, nil
+	return &s, nil
 }
 
-func (r *record) save(host *sdk.Host) error {
-	data, err := json.Marshal(r)
+func (s *state) save(host *sdk.Host) error {
+	data, err := json.Marshal(s)
 	if err != nil {
 		return err
 	}
-	return host.WriteFile(recordFile, data, 0o600)
+	return host.WriteFile(stateFile, data, 0o600)
 }
 
 func uptime() time.Duration {
@@ -107,11 +108,11 @@ func uptime() time.Duration {
 }
 
 // whyOver is empty while the boost should last.
-func (c config) whyOver(ctx context.Context, host *sdk.Host, r *record) (string, error) {
+func (c config) whyOver(ctx context.Context, host *sdk.Host, s *state) (string, error) {
 	switch {
-	case r.Host != os.Getppid():
+	case s.Host != os.Getppid():
 		return "the host that began it is gone", nil
-	case uptime()-r.Uptime >= c.Limit:
+	case uptime()-s.Uptime >= c.Limit:
 		return "it has lasted " + c.Limit.String(), nil
 	}
 	switch readiness, err := host.Facts.Readiness(ctx); {
@@ -125,68 +126,68 @@ func (c config) whyOver(ctx context.Context, host *sdk.Host, r *record) (string,
 }
 
 func (c config) apply(ctx context.Context, host *sdk.Host) error {
-	r, err := readRecord(host)
-	if err == nil && r == nil {
-		r, err = c.begin(host)
+	s, err := readState(host)
+	if err == nil && s == nil {
+		s, err = c.begin(host)
 	}
-	if err != nil || r.Ended {
+	if err != nil || s.Ended {
 		return err
 	}
-	if why, err := c.whyOver(ctx, host, r); err != nil {
+	if why, err := c.whyOver(ctx, host, s); err != nil {
 		return err
 	} else if why != "" {
 		return end(host, why)
-	} else if r.Widened {
+	} else if s.Widened {
 		return nil
 	}
-	if err := widen(host, r.Changes); err != nil {
-		r.Warnings = append(r.Warnings, fmt.Sprintf("there was no boost: %v", err))
-		return errors.Join(r.save(host), end(host, err.Error()))
+	if err := widen(host, s.Changes); err != nil {
+		s.Warnings = append(s.Warnings, fmt.Sprintf("there was no boost: %v", err))
+		return errors.Join(s.save(host), end(host, err.Error()))
 	}
-	host.Log.Info("widened the cpusets", "count", len(r.Changes))
-	r.Widened = true
-	return r.save(host)
+	host.Log.Info("widened the cpusets", "count", len(s.Changes))
+	s.Widened = true
+	return s.save(host)
 }
 
-// begin puts the way back on record before anything changes.
-func (c config) begin(host *sdk.Host) (*record, error) {
-	r := &record{Host: os.Getppid(), Uptime: uptime()}
+// begin saves the original cpusets before anything changes.
+func (c config) begin(host *sdk.Host) (*state, error) {
+	s := &state{Host: os.Getppid(), Uptime: uptime()}
 	var err error
-	if r.Changes, r.Warnings, err = c.plan(host); err != nil {
+	if s.Changes, s.Warnings, err = c.plan(host); err != nil {
 		return nil, err
 	}
-	r.Ended = len(r.Changes) == 0
-	return r, r.save(host)
+	s.Ended = len(s.Changes) == 0
+	return s, s.save(host)
 }
 
 func end(host *sdk.Host, why string) error {
-	r, err := readRecord(host)
-	if r == nil || r.Ended {
+	s, err := readState(host)
+	if s == nil || s.Ended {
 		return err
 	}
-	if err := restore(host, r.Changes); err != nil {
+	if err := restore(host, s.Changes); err != nil {
 		return err
 	}
 	host.Log.Info("restored the cpusets", "because", why)
-	r.Ended = true
-	return r.save(host)
+	s.Ended = true
+	return s.save(host)
 }
 
 func (c config) check(ctx context.Context, host *sdk.Host) (sdk.Status, error) {
-	r, err := readRecord(host)
+	s, err := readState(host)
 	if err != nil {
 		return sdk.Status{}, err
-	} else if r == nil || (!r.Widened && !r.Ended) {
+	} else if s == nil || (!s.Widened && !s.Ended) {
 		return sdk.Drifted("the cpusets have not been widened"), nil
 	}
-	status := sdk.Status{Ready: true, Warnings: r.Warnings}
-	if r.Ended {
+	status := sdk.Status{Ready: true, Warnings: s.Warnings}
+	if s.Ended {
 		return status, nil
 	}
-	if why, err := c.whyOver(ctx, host, r); err != nil {
+	if why, err := c.whyOver(ctx, host, s); err != nil {
 		return sdk.Status{}, err
 	} else if why != "" {
 		return sdk.Drifted("the boost is over: %s", why), nil
 	}
-	return status.WithRecheck(max(r.Uptime+c.Limit-uptime(), time.Millisecond)), nil
+	return status.WithRecheck(max(s.Uptime+c.Limit-uptime(), time.Millisecond)), nil
 }

@@ -56,12 +56,12 @@ func newV2Board(t *testing.T, config string) board {
 	return b
 }
 
-func TestEveryEndRestoresTheSetsForGood(t *testing.T) {
+func TestEveryEndRestoresTheSetsPermanently(t *testing.T) {
 	for why, bring := range map[string]func(board){
 		"the device is ready": func(b board) { b.Facts.SetReadiness(sdk.Readiness{Ready: true}) },
 		"cannot get ready":    func(b board) { b.Facts.SetReadiness(sdk.Readiness{Failed: true}) },
-		"it has lasted 5m":    func(b board) { b.rewrite(func(r *record) { r.Uptime -= 5 * time.Minute }) },
-		"host that began it":  func(b board) { b.rewrite(func(r *record) { r.Host++ }) },
+		"it has lasted 5m":    func(b board) { b.rewrite(func(s *state) { s.Uptime -= 5 * time.Minute }) },
+		"host that began it":  func(b board) { b.rewrite(func(s *state) { s.Host++ }) },
 	} {
 		t.Run(why, func(t *testing.T) {
 			b := newV2Board(t, "")
@@ -82,11 +82,11 @@ func TestEveryEndRestoresTheSetsForGood(t *testing.T) {
 	}
 }
 
-func (b board) rewrite(edit func(*record)) {
-	r, err := readRecord(b.Host())
+func (b board) rewrite(edit func(*state)) {
+	s, err := readState(b.Host())
 	must(b.t, err)
-	edit(r)
-	must(b.t, r.save(b.Host()))
+	edit(s)
+	must(b.t, s.save(b.Host()))
 }
 
 func TestSomeoneElsesNewValueStays(t *testing.T) {
@@ -99,7 +99,9 @@ func TestSomeoneElsesNewValueStays(t *testing.T) {
 }
 
 func TestWhatIsAbsentIsOnlyAWarning(t *testing.T) {
-	for want, device := range map[string]*plugintest.Device{"no cgroup typo": newV2Board(t, "").Device, "not mounted": plugintest.New(t, New())} {
+	for want, device := range map[string]*plugintest.Device{
+		"no cgroup typo": newV2Board(t, "").Device, "not mounted": plugintest.New(t, New()),
+	} {
 		device.Describe("cgroups = ['typo']")
 		device.Converge("boost")
 		if warnings := device.Check("boost").Warnings; len(warnings) != 1 || !strings.Contains(warnings[0], want) {
@@ -110,8 +112,10 @@ func TestWhatIsAbsentIsOnlyAWarning(t *testing.T) {
 
 func TestBadTablesAreRefused(t *testing.T) {
 	for config, want := range map[string]string{
-		"": "cgroups", "cgroups = ['../a']": "cgroups.0", "cgroups = ['/']": "cgroups.0", "cgroups = ['/sys/fs/cgroup/a']": "cgroups.0",
-		"cgroups = ['a']\ncpus = '3-1'": "cpus", "cgroups = ['a']\ncpus = '0-99999999'": "cpus", "cgroups = ['a']\nlimit = '0s'": "limit",
+		"": "cgroups", "cgroups = ['../a']": "cgroups.0", "cgroups = ['/']": "cgroups.0",
+		"cgroups = ['/sys/fs/cgroup/a']": "cgroups.0",
+		"cgroups = ['a']\ncpus = '3-1'":  "cpus", "cgroups = ['a']\ncpus = '0-99999999'": "cpus",
+		"cgroups = ['a']\nlimit = '0s'": "limit",
 	} {
 		if _, err := plugintest.New(t, New()).TryDescribe(config); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q gave %v", config, err)

@@ -18,7 +18,7 @@ func parseCPUs(text string) (cpus, error) {
 		if !isRange {
 			to = from
 		}
-		// 13 bits hold the most CPUs that Linux has.
+		// 13 bits are enough for the most CPUs that Linux supports.
 		first, firstErr := strconv.ParseUint(from, 10, 13)
 		last, lastErr := strconv.ParseUint(to, 10, 13)
 		if firstErr != nil || lastErr != nil || first > last {

@@ -42,7 +42,7 @@ func hierarchy(host *sdk.Host) (top string, online cpus, err error) {
 	return v1Top, online, err
 }
 
-// plan changes nothing.
+// plan works out the changes, and makes none.
 func (c config) plan(host *sdk.Host) (changes map[string]change, warnings []string, err error) {
 	top, extra, err := hierarchy(host)
 	if errors.Is(err, fs.ErrNotExist) {
@@ -133,7 +133,7 @@ func move(host *sdk.Host, targets map[string]cpus) error {
 	return errors.Join(errs...)
 }
 
-// update passes over a cgroup that is gone.
+// update skips a cgroup that is gone.
 func update(host *sdk.Host, dir string, next func(now cpus) cpus) error {
 	now, err := readCPUs(host, cpusFile(dir))
 	if err == nil && !slices.Equal(now, next(now)) {

@@ -20,9 +20,9 @@ const (
 
 type config struct {
 	addon.Config
-	FeatureGates        []string `toml:"feature_gates" doc:"Feature gates to enable beside those of upstream's resource."`
-	ScratchStorageClass string   `toml:"scratch_storage_class" doc:"The storage class for scratch space; by default that of the volume being filled."`
-	InsecureRegistries  []string `toml:"insecure_registries" doc:"Registries to import from without TLS, each HOST or HOST:PORT."`
+	FeatureGates        []string `toml:"feature_gates" doc:"CDI feature gates to enable, in addition to those that upstream's CDI resource enables."`
+	ScratchStorageClass string   `toml:"scratch_storage_class" doc:"The StorageClass for an import's scratch space. By default, that of the volume being filled."`
+	InsecureRegistries  []string `toml:"insecure_registries" doc:"Registries to import from without TLS, each as HOST or HOST:PORT."`
 }
 
 // Validate checks what can be checked without the manifests.
@@ -38,7 +38,9 @@ func (c config) Validate() error {
 
 // New returns the plugin.
 func New() sdk.Plugin {
-	return sdk.Definition[config]{Name: name, Summary: "Runs CDI, which fills volumes from disk images", Components: components}
+	return sdk.Definition[config]{
+		Name: name, Summary: "Runs CDI, which fills volumes from disk images", Components: components,
+	}
 }
 
 func operatorRef() sdk.Ref { return sdk.DeploymentReady(namespace, "cdi-operator").Object }
@@ -85,7 +87,7 @@ func uploadAPIRef() sdk.Ref {
 
 // remove deletes the resource while its operator still runs to release it.
 func remove(ctx context.Context, host *sdk.Host, removal sdk.Removal) (sdk.Status, error) {
-	// A DataImportCron goes first, or it would make its DataVolume again.
+	// A DataImportCron goes first, or it would recreate its DataVolume.
 	data := []sdk.Query{{APIVersion: apiVersion, Kind: "DataImportCron"}, {APIVersion: apiVersion, Kind: "DataVolume"}}
 	return addon.Uninstall(ctx, host, removal, data, []sdk.Ref{resourceRef()}, []sdk.Ref{uploadAPIRef()})
 }

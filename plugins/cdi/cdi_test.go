@@ -20,10 +20,12 @@ func deployed(t *testing.T, version addon.Version, config string) *plugintest.De
 	device := addontest.Start(t, New(), fmt.Sprintf("version = %q\n%s", version, config))
 	device.Apply(name)
 	for _, ref := range append(device.Component(name).ReadyWhen, sdk.Condition{Object: configRef()}) {
-		addontest.Put(device, `{apiVersion: %s, kind: %s, metadata: {namespace: %q, name: %s}}`, ref.Object.APIVersion, ref.Object.Kind, ref.Object.Namespace, ref.Object.Name)
+		addontest.Put(device, `{apiVersion: %s, kind: %s, metadata: {namespace: %q, name: %s}}`,
+			ref.Object.APIVersion, ref.Object.Kind, ref.Object.Namespace, ref.Object.Name)
 	}
 	tag := version.Tag()
-	addontest.Set(device, resourceRef(), sdk.Object{"phase": "Deployed", "operatorVersion": tag, "targetVersion": tag, "observedVersion": tag}, "status")
+	addontest.Set(device, resourceRef(),
+		sdk.Object{"phase": "Deployed", "operatorVersion": tag, "targetVersion": tag, "observedVersion": tag}, "status")
 	for condition, status := range map[string]string{"Available": "True", "Progressing": "False", "Degraded": "False"} {
 		device.Kube.SetCondition(resourceRef(), condition, status)
 	}
@@ -39,7 +41,9 @@ func TestEveryVersionConvergesWithAllItsImages(t *testing.T) {
 	addontest.EachVersion(t, name, func(t *testing.T, version addon.Version) {
 		device := deployed(t, version, `feature_gates = ["DataVolumeClaimAdoption"]`)
 		var want []string
-		for _, image := range []string{"apiserver", "cloner", "controller", "importer", "operator", "uploadproxy", "uploadserver"} {
+		for _, image := range []string{
+			"apiserver", "cloner", "controller", "importer", "operator", "uploadproxy", "uploadserver",
+		} {
 			want = append(want, "quay.io/kubevirt/cdi-"+image+":"+version.Tag())
 		}
 		if images := device.Component(name).Images; !slices.Equal(images, want) {
@@ -78,8 +82,9 @@ func TestTheImportProxyIsKeptAsConfigured(t *testing.T) {
 		t.Errorf("a new proxy leaves the status at %+v", status)
 	}
 	device.Apply(name)
-	addontest.WantWait(t, device.Check(name), "import proxy's HTTPSProxy")
-	addontest.Set(device, configRef(), sdk.Object{"HTTPProxy": "", "HTTPSProxy": address, "noProxy": ".svc"}, "status", "importProxy")
+	addontest.WantWait(t, device.Check(name), "import proxy setting HTTPSProxy")
+	addontest.Set(device, configRef(), sdk.Object{"HTTPProxy": "", "HTTPSProxy": address, "noProxy": ".svc"},
+		"status", "importProxy")
 	addontest.WantReady(t, device.Check(name), "")
 }
 
@@ -95,7 +100,8 @@ func TestReplicasFollowTheNodesThatCarryWorkloads(t *testing.T) {
 				t.Errorf("%d members have %s = %s, want %s", len(members), key, got, want)
 			}
 		}
-		if got := fmt.Sprint(addon.Find(device.Render(name), "Deployment", "cdi-operator").Int("spec", "replicas")); got != want {
+		got := fmt.Sprint(addon.Find(device.Render(name), "Deployment", "cdi-operator").Int("spec", "replicas"))
+		if got != want {
 			t.Errorf("%d members have %s operators, want %s", len(members), got, want)
 		}
 		if spread := infra.Get("affinity", "podAntiAffinity") != nil; spread != (want == "2") {
@@ -106,7 +112,8 @@ func TestReplicasFollowTheNodesThatCarryWorkloads(t *testing.T) {
 
 func TestNoProxyPasswordReachesTheCluster(t *testing.T) {
 	for address, want := range map[string]string{
-		"http://user:hunter2@proxy:3128": "http://proxy:3128", "user:hunter@2@proxy:3128": "proxy:3128", "http://proxy": "http://proxy",
+		"http://user:hunter2@proxy:3128": "http://proxy:3128", "user:hunter@2@proxy:3128": "proxy:3128",
+		"http://proxy": "http://proxy",
 	} {
 		device := addontest.Start(t, New(), "")
 		device.Facts.Contribute(sdk.Contribute(importProxy, proxy{HTTP: address, HTTPS: address}))
@@ -117,13 +124,13 @@ func TestNoProxyPasswordReachesTheCluster(t *testing.T) {
 	}
 }
 
-func TestDegradedForAnAbsentPeerIsOnlyAWarning(t *testing.T) {
+func TestDegradedForANodeThatIsDownIsOnlyAWarning(t *testing.T) {
 	device := deployed(t, newest(t), "")
 	device.Facts.SetMembers(sdk.Member{Name: "node-1", Ready: true}, sdk.Member{Name: "node-2"})
 	device.Apply(name)
 	device.Kube.MarkReady()
 	device.Kube.SetCondition(resourceRef(), "Degraded", "True")
-	addontest.WantReady(t, device.Check(name), "node-2 is absent")
+	addontest.WantReady(t, device.Check(name), "node-2 is down")
 	device.Kube.SetCondition(resourceRef(), "Progressing", "True")
 	addontest.WantUnready(t, device.Check(name), "CDI cdi")
 }
@@ -141,9 +148,10 @@ func TestTheDefinitionIsAsTheOperatorLeavesIt(t *testing.T) {
 	})
 }
 
-func TestALoneNodeRunsCDIThroughItsTaintAndCordon(t *testing.T) {
+func TestASingleNodeRunsCDIThroughItsTaintAndCordon(t *testing.T) {
 	device := addontest.Start(t, New(), "")
-	addontest.Put(device, `{apiVersion: v1, kind: Node, metadata: {name: node-1}, spec: {taints: [{key: dedicated, effect: NoSchedule}]}}`)
+	addontest.Put(device, `{apiVersion: v1, kind: Node, metadata: {name: node-1},
+  spec: {taints: [{key: dedicated, effect: NoSchedule}]}}`)
 	objects := device.Render(name)
 	spec := addon.Find(objects, "CDI", name).Object("spec")
 	operator := addon.Find(objects, "Deployment", "cdi-operator").Object("spec", "template", "spec")
@@ -166,8 +174,9 @@ func TestRemoval(t *testing.T) {
 		t.Errorf("a refusal or a dry run wrote %q", writes)
 	}
 
-	addontest.WantWait(t, device.Remove(name, sdk.Removal{DeleteData: true}), "held by operator.cdi.kubevirt.io")
-	if writes, want := device.Writes(), []string{"delete DataVolume vms/root", "delete CDI cdi"}; !slices.Equal(writes, want) {
+	addontest.WantWait(t, device.Remove(name, sdk.Removal{DeleteData: true}), "finalizers operator.cdi.kubevirt.io")
+	writes, want := device.Writes(), []string{"delete DataVolume vms/root", "delete CDI cdi"}
+	if !slices.Equal(writes, want) {
 		t.Errorf("it wrote %q, want %q", writes, want)
 	}
 	device.Kube.Drop(resourceRef())

@@ -24,8 +24,8 @@ func (i *install) check(ctx context.Context, host *sdk.Host) (sdk.Status, error)
 	return sdk.All(reported, deployed, proxied), err
 }
 
-// checkDeployed excuses Degraded while a peer is off, since CDI sets it for any
-// replica that is not ready. ReadyWhen sees to it that each service still runs.
+// checkDeployed accepts Degraded while another node is down, since CDI sets it for any replica that is not
+// ready. ReadyWhen makes sure that each service still runs.
 func checkDeployed(ctx context.Context, host *sdk.Host, resource sdk.Object) (sdk.Status, error) {
 	status := addon.Deployed(resource)
 	working := sdk.All(addon.Condition(resource, "Available", "True"), addon.Condition(resource, "Progressing", "False"))
@@ -36,12 +36,12 @@ func checkDeployed(ctx context.Context, host *sdk.Host, resource sdk.Object) (sd
 	if peer == "" {
 		return status, err
 	}
-	return sdk.Ready().WithWarning("CDI calls itself degraded while node %s is absent", peer), nil
+	return sdk.Ready().WithWarning("CDI reports Degraded because node %s is down", peer), nil
 }
 
 // checkProxy looks where importers take their proxy from, since the resource
 // does not say which of its generations is in force. It quotes no address,
-// which may hold a password.
+// which may contain a password.
 func checkProxy(ctx context.Context, host *sdk.Host, resource sdk.Object) (sdk.Status, error) {
 	ref := sdk.Ref{APIVersion: apiVersion, Kind: "CDIConfig", Name: "config"}
 	inForce, err := addon.Lookup(ctx, host, ref)
@@ -50,7 +50,7 @@ func checkProxy(ctx context.Context, host *sdk.Host, resource sdk.Object) (sdk.S
 	}
 	for _, key := range []string{"HTTPProxy", "HTTPSProxy", "noProxy"} {
 		if inForce.String("status", "importProxy", key) != resource.String("spec", "config", "importProxy", key) {
-			return sdk.Waiting("%s to take up the import proxy's %s", ref, key), nil
+			return sdk.Waiting("%s to show the new import proxy setting %s", ref, key), nil
 		}
 	}
 	return sdk.Ready(), nil

@@ -52,8 +52,9 @@ func (i *install) render(ctx context.Context, host *sdk.Host) ([]sdk.Object, err
 	return i.objects(through, site)
 }
 
-// apart outweighs upstream's preference for the node where a Deployment has a pod already.
-func apart() []any {
+// spreadOverNodes is a pod anti-affinity that outweighs upstream's preference for the node where a Deployment
+// has a pod already.
+func spreadOverNodes() []any {
 	return []any{sdk.Object{"weight": 100, "podAffinityTerm": sdk.Object{
 		"topologyKey": "kubernetes.io/hostname", "matchLabelKeys": []any{"pod-template-hash"},
 		"labelSelector": sdk.Object{"matchExpressions": []any{sdk.Object{"key": group, "operator": "Exists"}}},
@@ -64,7 +65,7 @@ func (i *install) objects(through proxy, site addon.Site) ([]sdk.Object, error) 
 	objects, replicas := addon.Clone(i.upstream), min(site.Size, 2)
 	keepStoredVersion(addon.Find(objects, "CustomResourceDefinition", "cdis."+group))
 
-	// A second operator stands by, so that no node waits for one on a peer that is off.
+	// A second operator stands by, so that no node waits for one on a node that is down.
 	operator := addon.Find(objects, "Deployment", operatorRef().Name)
 	operator.Set(replicas, "spec", "replicas")
 	site.Place(operator)
@@ -78,8 +79,8 @@ func (i *install) objects(through proxy, site addon.Site) ([]sdk.Object, error) 
 	}
 	if replicas > 1 {
 		const preferred = "preferredDuringSchedulingIgnoredDuringExecution"
-		resource.Set(apart(), "spec", "infra", "affinity", "podAntiAffinity", preferred)
-		manifest.PodSpec(operator).Set(apart(), "affinity", "podAntiAffinity", preferred)
+		resource.Set(spreadOverNodes(), "spec", "infra", "affinity", "podAntiAffinity", preferred)
+		manifest.PodSpec(operator).Set(spreadOverNodes(), "affinity", "podAntiAffinity", preferred)
 	}
 	resource.Set(addon.OffWitness(), "spec", "workload", "affinity")
 	if tolerations := site.JobTolerations(); len(tolerations) > 0 {
@@ -97,7 +98,9 @@ func (i *install) objects(through proxy, site addon.Site) ([]sdk.Object, error) 
 		set(i.InsecureRegistries, "insecureRegistries")
 	}
 	for key, value := range map[string]string{
-		"HTTPProxy": withoutCredentials(through.HTTP), "HTTPSProxy": withoutCredentials(through.HTTPS), "noProxy": through.Exempt,
+		"HTTPProxy":  withoutCredentials(through.HTTP),
+		"HTTPSProxy": withoutCredentials(through.HTTPS),
+		"noProxy":    through.Exempt,
 	} {
 		if value != "" {
 			set(value, "importProxy", key)

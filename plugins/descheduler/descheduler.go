@@ -18,8 +18,8 @@ const (
 
 type config struct {
 	addon.Config
-	Interval time.Duration `toml:"interval" doc:"The time between two rounds."`
-	Policy   sdk.Object    `toml:"policy" doc:"A DeschedulerPolicy, in place of the default one."`
+	Interval time.Duration `toml:"interval" doc:"The time between two descheduling runs. At least \"1s\"."`
+	Policy   sdk.Object    `toml:"policy" doc:"A DeschedulerPolicy as a table, whose profiles replace the default one. The default evicts only pods that share a node with a duplicate or violate an affinity, fit on another node and use no PersistentVolumeClaim."`
 }
 
 // Validate reports every mistake in the table.
@@ -60,7 +60,7 @@ func describe(setup *sdk.Setup, config config) ([]sdk.Component, error) {
 		Check: func(ctx context.Context, host *sdk.Host) (sdk.Status, error) {
 			paused, err := observe(ctx, host)
 			if paused != "" && paused != alone {
-				return sdk.Ready().WithWarning("it is paused %s", paused), nil
+				return sdk.Ready().WithWarning("the descheduler is paused %s", paused), nil
 			}
 			return sdk.Ready(), err
 		},
@@ -82,7 +82,8 @@ func observe(ctx context.Context, host *sdk.Host) (pause, error) {
 	}
 	// A drain or an upgrade is moving pods already.
 	cordoned, err := host.Kube.List(ctx, sdk.Query{
-		APIVersion: "v1", Kind: "Node", Fields: "spec.unschedulable=true", Labels: addon.RoleLabel + "!=" + string(sdk.Witness),
+		APIVersion: "v1", Kind: "Node", Fields: "spec.unschedulable=true",
+		Labels: addon.RoleLabel + "!=" + string(sdk.Witness),
 	})
 	if len(cordoned) > 0 {
 		return pause(fmt.Sprintf("while node %s is cordoned", cordoned[0].Ref().Name)), nil

@@ -43,7 +43,9 @@ func TestItRunsOnlyWhilePodsHaveSomewhereToGo(t *testing.T) {
 	wantReplicas(0, "with one node and a witness")
 	device.Facts.SetMembers(sdk.Member{Name: "a"}, sdk.Member{Name: "b"})
 	wantReplicas(1, "with two nodes")
-	device.Kube.Put(sdk.Object{"apiVersion": "v1", "kind": "Node", "metadata": sdk.Object{"name": "b"}, "spec": sdk.Object{"unschedulable": true}})
+	device.Kube.Put(sdk.Object{
+		"apiVersion": "v1", "kind": "Node", "metadata": sdk.Object{"name": "b"}, "spec": sdk.Object{"unschedulable": true},
+	})
 	wantReplicas(0, "during a drain")
 	addontest.WantText(t, fmt.Sprint(device.Check(name).Warnings), "node b is cordoned")
 }
@@ -52,7 +54,8 @@ func TestThePolicyIsCautiousUnlessTheBoardHasItsOwn(t *testing.T) {
 	device := newDevice(t)
 	device.Describe(`interval = "90s"`)
 	objects := device.Render(name)
-	addontest.WantText(t, addon.Find(objects, "ConfigMap", configMap).String("data", "policy.yaml"), `"nodeFit": true`, "PodsWithPVC", "role!=witness")
+	addontest.WantText(t, addon.Find(objects, "ConfigMap", configMap).String("data", "policy.yaml"), `"nodeFit": true`,
+		"PodsWithPVC", "role!=witness")
 	args := strings.Join(manifest.Containers(addon.Find(objects, "Deployment", name))[0].Strings("args"), " ")
 	if !strings.HasSuffix(args, "--descheduling-interval 1m30s") || strings.Contains(args, "5m") {
 		t.Errorf("the arguments are %s", args)
@@ -63,7 +66,8 @@ func TestThePolicyIsCautiousUnlessTheBoardHasItsOwn(t *testing.T) {
 
 	device.Describe(`policy = { metricsProviders = [{ source = "Prometheus" }], profiles = [{ name = "own" }] }`)
 	objects = device.Render(name)
-	if policy := addon.Find(objects, "ConfigMap", configMap).String("data", "policy.yaml"); !strings.Contains(policy, "own") || strings.Contains(policy, "nodeFit") {
+	policy := addon.Find(objects, "ConfigMap", configMap).String("data", "policy.yaml")
+	if !strings.Contains(policy, "own") || strings.Contains(policy, "nodeFit") {
 		t.Errorf("the policy is %s", policy)
 	}
 	addontest.WantText(t, addon.Find(objects, "Role", "descheduler-role").Ref().Namespace, namespace)

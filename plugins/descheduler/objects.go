@@ -21,13 +21,15 @@ func (c config) adjust(objects []sdk.Object, paused pause) ([]sdk.Object, error)
 		args = slices.Delete(args, i, min(i+2, len(args)))
 	}
 	container["args"] = append(args, flag, c.Interval.String())
-	// A policy that it refuses ends it within a moment, for which it would be ready at each restart.
+	// It exits just after starting if it refuses the policy. Without this probe it would look ready at each
+	// restart.
 	if alive := container.Object("livenessProbe"); alive != nil && container.Object("readinessProbe") == nil {
 		probe := alive.Clone()
 		probe.Merge(sdk.Object{"initialDelaySeconds": 5, "periodSeconds": 5})
 		container["readinessProbe"] = probe
 	}
-	return c.placeSecretsRole(objects), addon.SetJSON(addon.Find(objects, "ConfigMap", configMap), "policy.yaml", c.policy())
+	err := addon.SetJSON(addon.Find(objects, "ConfigMap", configMap), "policy.yaml", c.policy())
+	return c.placeSecretsRole(objects), err
 }
 
 // placeSecretsRole deals with upstream's Role, which names no namespace. It
@@ -57,21 +59,28 @@ func (c config) policy() sdk.Object {
 	return policy
 }
 
-// defaultProfile evicts only what is badly placed, fits elsewhere and holds no volume.
+// defaultProfile evicts only what is badly placed, fits elsewhere and uses no volume.
 func defaultProfile() sdk.Object {
 	return sdk.Object{
 		"name": "keelson",
 		"pluginConfig": []sdk.Object{
-			{"name": "DefaultEvictor", "args": sdk.Object{"nodeFit": true, "podProtections": sdk.Object{"extraEnabled": []string{"PodsWithPVC"}}}},
+			{
+				"name": "DefaultEvictor",
+				"args": sdk.Object{"nodeFit": true, "podProtections": sdk.Object{"extraEnabled": []string{"PodsWithPVC"}}},
+			},
 			{"name": "RemoveDuplicates"},
 			{"name": "RemovePodsViolatingInterPodAntiAffinity"},
 			{"name": "RemovePodsViolatingNodeAffinity", "args": sdk.Object{
-				"nodeAffinityType": []string{"requiredDuringSchedulingIgnoredDuringExecution", "preferredDuringSchedulingIgnoredDuringExecution"},
+				"nodeAffinityType": []string{
+					"requiredDuringSchedulingIgnoredDuringExecution", "preferredDuringSchedulingIgnoredDuringExecution",
+				},
 			}},
 		},
 		"plugins": sdk.Object{
-			"balance":    sdk.Object{"enabled": []string{"RemoveDuplicates"}},
-			"deschedule": sdk.Object{"enabled": []string{"RemovePodsViolatingInterPodAntiAffinity", "RemovePodsViolatingNodeAffinity"}},
+			"balance": sdk.Object{"enabled": []string{"RemoveDuplicates"}},
+			"deschedule": sdk.Object{"enabled": []string{
+				"RemovePodsViolatingInterPodAntiAffinity", "RemovePodsViolatingNodeAffinity",
+			}},
 		},
 	}
 }

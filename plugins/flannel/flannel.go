@@ -23,9 +23,9 @@ const (
 
 type config struct {
 	addon.Config
-	Backend    string `toml:"backend" enum:"vxlan,host-gw,wireguard" doc:"How packets travel between nodes."`
-	Masquerade bool   `toml:"masquerade" doc:"Whether pods' outgoing traffic gets the node's address."`
-	NFTables   bool   `toml:"nftables" doc:"Whether flannel writes its rules with nftables instead of iptables."`
+	Backend    string `toml:"backend" enum:"vxlan,host-gw,wireguard" doc:"How packets travel between nodes. \"vxlan\" needs that kernel module and UDP port 8472 between nodes, \"host-gw\" needs all nodes on one link, and \"wireguard\" needs that kernel module."`
+	Masquerade bool   `toml:"masquerade" doc:"Give pods' outgoing traffic the node's address (source NAT)."`
+	NFTables   bool   `toml:"nftables" doc:"Write flannel's rules with nftables instead of iptables."`
 }
 
 // New returns the plugin.
@@ -61,7 +61,8 @@ func describe(setup *sdk.Setup, config config) ([]sdk.Component, error) {
 		Remove:        addonkit.Cleanup(removeFromNode),
 	}
 	node.Requires.Programs = cni.Programs("bridge", "host-local", "portmap")
-	node.Requires.KernelOptions = map[string][]string{"vxlan": {"CONFIG_VXLAN"}, "wireguard": {"CONFIG_WIREGUARD"}}[config.Backend]
+	kernelOptions := map[string][]string{"vxlan": {"CONFIG_VXLAN"}, "wireguard": {"CONFIG_WIREGUARD"}}
+	node.Requires.KernelOptions = kernelOptions[config.Backend]
 	return append([]sdk.Component{node}, flannel...), nil
 }
 

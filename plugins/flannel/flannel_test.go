@@ -42,12 +42,15 @@ func TestTheBoardsSettingsReachFlannelAndRestartIt(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		return string(all), addon.Find(objects, "DaemonSet", daemonSet).String("spec", "template", "metadata", "annotations", addon.ConfigAnnotation)
+		template := addon.Find(objects, "DaemonSet", daemonSet).Object("spec", "template")
+		return string(all), template.String("metadata", "annotations", addon.ConfigAnnotation)
 	}
 	plain, before := render("10.42.0.0/16", "")
-	addontest.WantText(t, plain, `"Network": "10.42.0.0/16"`, `"Type": "vxlan"`, "--ip-masq", "--iface=$(NODE_ADDRESS)", "path: /engine/bin", cni.LeaseDir)
+	addontest.WantText(t, plain, `"Network": "10.42.0.0/16"`, `"Type": "vxlan"`, "--ip-masq", "--iface=$(NODE_ADDRESS)",
+		"path: /engine/bin", cni.LeaseDir)
 	other, after := render("fd00:1::/56", "backend = 'host-gw'\nmasquerade = false\nnftables = true")
-	addontest.WantText(t, other, `"IPv6Network": "fd00:1::/56"`, `"EnableIPv4": false`, `"Type": "host-gw"`, `"EnableNFTables": true`)
+	addontest.WantText(t, other, `"IPv6Network": "fd00:1::/56"`, `"EnableIPv4": false`, `"Type": "host-gw"`,
+		`"EnableNFTables": true`)
 	if strings.Contains(other, "--ip-masq") || before == after {
 		t.Errorf("it still masquerades, or its pods would keep the settings %q", before)
 	}
@@ -61,7 +64,8 @@ func TestItReachesTheAPIWithoutKubeProxyWhereItCan(t *testing.T) {
 		t.Helper()
 		device.Describe("")
 		workload := addon.Find(device.Render(name), "DaemonSet", daemonSet)
-		if got := addon.Env(workload, "KUBERNETES_SERVICE_HOST") + ":" + addon.Env(workload, "KUBERNETES_SERVICE_PORT"); got != want {
+		got := addon.Env(workload, "KUBERNETES_SERVICE_HOST") + ":" + addon.Env(workload, "KUBERNETES_SERVICE_PORT")
+		if got != want {
 			t.Errorf("the API is at %q, want %q", got, want)
 		}
 	}
@@ -80,7 +84,7 @@ func TestTheBridgeStaysOffWithoutManifests(t *testing.T) {
 	}
 }
 
-func TestReadyNeedsItsFilesAndNoRivalAndRemovalTakesThem(t *testing.T) {
+func TestReadyNeedsItsFilesAndNoOtherNetworkAndRemovalDeletesThem(t *testing.T) {
 	device := newDevice(t)
 	device.Describe("")
 	addontest.WantUnready(t, device.Check(nodeName), "CNI plugin bridge")
@@ -100,7 +104,8 @@ func TestReadyNeedsItsFilesAndNoRivalAndRemovalTakesThem(t *testing.T) {
 	device.Writes()
 	device.Remove(nodeName, sdk.Removal{})
 	writes := device.Writes()
-	if len(writes) != len(files) || slices.ContainsFunc(files, func(file string) bool { return !slices.Contains(writes, "remove "+file) }) {
+	if len(writes) != len(files) ||
+		slices.ContainsFunc(files, func(file string) bool { return !slices.Contains(writes, "remove "+file) }) {
 		t.Errorf("the removal did %q", writes)
 	}
 }

@@ -43,7 +43,9 @@ func (n network) adjust(objects []sdk.Object, at site) ([]sdk.Object, error) {
 	n.adjustDaemon(pod.Objects("containers")[0])
 	at.api.Point(workload)
 	settings := addon.Find(objects, "ConfigMap", configMap)
-	return objects, errors.Join(addon.SetJSON(settings, "net-conf.json", n.netConf()), addon.SetJSON(settings, "cni-conf.json", cniConf()))
+	return objects, errors.Join(
+		addon.SetJSON(settings, "net-conf.json", n.netConf()),
+		addon.SetJSON(settings, "cni-conf.json", cniConf()))
 }
 
 func (n network) adjustDaemon(container sdk.Object) {
@@ -92,7 +94,7 @@ const nodeAddress = "$(NODE_ADDRESS)"
 // site is what flannel's objects take from the running device.
 type site struct {
 	folders cni.Folders
-	// api spares each reboot a crash and its back-off: flannel starts beside
+	// api avoids a crash and its back-off at each reboot: flannel starts beside
 	// kube-proxy, and exits if the API's Service does not work yet.
 	api addon.DirectAPI
 }

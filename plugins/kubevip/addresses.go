@@ -20,31 +20,31 @@ type network interface {
 	drop(netip.Addr) error
 }
 
-// sweeper does what a kube-vip that was killed could not. Its next start drops
+// addressCleaner removes the addresses that a killed kube-vip has left. Its next start drops
 // only the API's address, may be minutes of back-off away, and meanwhile this
-// node would answer ARP beside the new holder.
-type sweeper struct {
+// node would answer ARP as well as the node that has taken over.
+type addressCleaner struct {
 	config config
 	net    network
 }
 
-func (s sweeper) component() sdk.Component {
+func (s addressCleaner) component() sdk.Component {
 	return sdk.Component{
-		Name: sweepName, Roles: []sdk.Role{sdk.ControlPlane}, Needs: []string{sdk.Runtime},
+		Name: cleanupName, Roles: []sdk.Role{sdk.ControlPlane}, Needs: []string{sdk.Runtime},
 		Apply: s.apply, Check: s.check,
 	}
 }
 
-func (s sweeper) check(ctx context.Context, host *sdk.Host) (sdk.Status, error) {
+func (s addressCleaner) check(ctx context.Context, host *sdk.Host) (sdk.Status, error) {
 	repairs, err := s.leftovers(ctx, host)
 	return addonkit.Drift(repairs), err
 }
 
-func (s sweeper) apply(ctx context.Context, host *sdk.Host) error {
+func (s addressCleaner) apply(ctx context.Context, host *sdk.Host) error {
 	return addonkit.FixAll(ctx, host, s.leftovers)
 }
 
-func (s sweeper) leftovers(ctx context.Context, host *sdk.Host) (repairs []addonkit.Repair, _ error) {
+func (s addressCleaner) leftovers(ctx context.Context, host *sdk.Host) (repairs []addonkit.Repair, _ error) {
 	if running, err := isRunning(ctx, host); running || err != nil {
 		return nil, err
 	}
@@ -68,8 +68,8 @@ func isRunning(ctx context.Context, host *sdk.Host) (bool, error) {
 // kernelNetwork is a network namespace.
 type kernelNetwork struct{ *netlink.Handle }
 
-// list goes by how kube-vip adds an address: deprecated, and with no subnet.
-// That spares the node's own, and kube-proxy's copies in IPVS mode.
+// list recognises an address by how kube-vip adds it: deprecated, and with no subnet.
+// That excludes the node's own, and kube-proxy's copies in IPVS mode.
 func (n kernelNetwork) list() ([]netlink.Addr, error) {
 	all, err := n.AddrList(nil, netlink.FAMILY_ALL)
 	if err != nil {
@@ -99,7 +99,7 @@ func (n kernelNetwork) drop(address netip.Addr) error {
 		}
 		link := &netlink.Device{LinkAttrs: netlink.LinkAttrs{Index: found.LinkIndex}}
 		if err := n.AddrDel(link, &netlink.Addr{IPNet: found.IPNet}); err != nil && !errors.Is(err, unix.EADDRNOTAVAIL) {
-			return fmt.Errorf("take the address %s away: %w", address, err)
+			return fmt.Errorf("remove the address %s: %w", address, err)
 		}
 	}
 	return err

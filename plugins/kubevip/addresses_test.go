@@ -49,17 +49,17 @@ func wantFloating(t *testing.T, net network, want string) {
 	}
 }
 
-func TestAKilledHolderKeepsNoAddress(t *testing.T) {
+func TestAKilledKubeVIPKeepsNoAddress(t *testing.T) {
 	r := newRig(t)
 	r.net.add("192.0.2.20", "192.0.2.21")
 	r.Describe(`ranges = ["192.0.2.10-192.0.2.20"]`)
 	r.Runtime.SetRunning(sdk.Container{Name: name, Namespace: namespace})
-	r.Apply(sweepName)
+	r.Apply(cleanupName)
 	wantFloating(t, r.net, "[192.0.2.9 192.0.2.20 192.0.2.21]")
 
 	r.Runtime.SetRunning()
-	r.want(r.Check(sweepName).Message, "left the address 192.0.2.9")
-	r.Converge(sweepName)
+	r.want(r.Check(cleanupName).Message, "left the address 192.0.2.9")
+	r.Converge(cleanupName)
 	wantFloating(t, r.net, "[192.0.2.21]")
 }
 
@@ -79,7 +79,9 @@ func TestOnlyAnAddressAsKubeVIPAddsItIsDropped(t *testing.T) {
 	defer func() { _ = namespace.Close() }()
 	net, link := kernelNetwork{&netlink.Handle{}}, &netlink.Bridge{LinkAttrs: netlink.LinkAttrs{Name: "eth0"}}
 	must(net.LinkAdd(link))
-	for prefix, validFor := range map[string]int{"192.0.2.1/24": math.MaxInt, "192.0.2.9/32": math.MaxInt, "192.0.2.10/32": 0} {
+	for prefix, validFor := range map[string]int{
+		"192.0.2.1/24": math.MaxInt, "192.0.2.9/32": math.MaxInt, "192.0.2.10/32": 0,
+	} {
 		address, err := netlink.ParseAddr(prefix)
 		must(err)
 		address.ValidLft = validFor // with no preferred lifetime, that deprecates it

@@ -14,10 +14,10 @@ import (
 
 type config struct {
 	addon.Config
-	Address   netip.Addr     `toml:"address" doc:"The API's floating address; by default that of cluster.endpoint."`
-	Interface string         `toml:"interface" local:"true" doc:"Where addresses are announced; by default the node's interface."`
-	Ranges    []addressRange `toml:"ranges" doc:"Addresses for LoadBalancer services, as FIRST-LAST or a subnet."`
-	TokenWait time.Duration  `toml:"token_wait" local:"true" doc:"How long its first start waits for its own token, before it takes the engine's credential."`
+	Address   netip.Addr     `toml:"address" doc:"The floating address of the Kubernetes API. By default, the address in cluster.endpoint. Set it if the endpoint is a name."`
+	Interface string         `toml:"interface" local:"true" doc:"The network interface on which addresses are announced. By default, the node's own."`
+	Ranges    []addressRange `toml:"ranges" doc:"Addresses for Services of the type LoadBalancer, each as FIRST-LAST or a subnet. By default there are none."`
+	TokenWait time.Duration  `toml:"token_wait" local:"true" doc:"How long kube-vip's first start waits for its own service account token, before it starts with the engine's credential instead."`
 }
 
 // addressRange includes both ends.
@@ -38,7 +38,7 @@ func (r *addressRange) UnmarshalText(text []byte) error {
 	r.first, _ = netip.ParseAddr(first) // an invalid one is refused below
 	r.last, _ = netip.ParseAddr(last)
 	if !r.first.IsValid() || r.first.BitLen() != r.last.BitLen() || r.last.Less(r.first) {
-		return fmt.Errorf(`%q is no range: write "192.0.2.10-192.0.2.20" or "192.0.2.32/28"`, text)
+		return fmt.Errorf(`%q is not a range: write "192.0.2.10-192.0.2.20" or "192.0.2.32/28"`, text)
 	}
 	return nil
 }
@@ -57,8 +57,8 @@ func (r addressRange) overlaps(other addressRange) bool {
 	return !r.last.Less(other.first) && !other.last.Less(r.first)
 }
 
-// settle fills in the address from the board, and checks the two together.
-func (c *config) settle(cluster sdk.ClusterConfig) error {
+// resolve fills in the address from the board, and checks the two together.
+func (c *config) resolve(cluster sdk.ClusterConfig) error {
 	var problems sdk.Problems
 	host, port, _ := net.SplitHostPort(cluster.Endpoint) // the host has checked it, and it may be empty
 	endpoint, notAnAddress := netip.ParseAddr(host)
@@ -70,9 +70,12 @@ func (c *config) settle(cluster sdk.ClusterConfig) error {
 		problems.Add("address", "is needed, since cluster.endpoint is a name: set it to what %s resolves to", host)
 	}
 	if c.Address.IsValid() && c.Address == endpoint && port != apiPort {
-		problems.Add("address", "leads straight to an API server, so cluster.endpoint must have the port %s", apiPort)
+		problems.Add("address", "is the address of the API servers themselves, so cluster.endpoint must have the port %s",
+			apiPort)
 	}
-	taken := map[string]addressRange{"cluster.pod_subnet": rangeOf(cluster.PodSubnet), "cluster.service_subnet": rangeOf(cluster.ServiceSubnet)}
+	taken := map[string]addressRange{
+		"cluster.pod_subnet": rangeOf(cluster.PodSubnet), "cluster.service_subnet": rangeOf(cluster.ServiceSubnet),
+	}
 	claim := func(key string, r addressRange) {
 		if !r.first.IsGlobalUnicast() || !r.last.IsGlobalUnicast() {
 			problems.Add(key, "must be unicast, on the nodes' network")

@@ -19,7 +19,7 @@ const (
 	localServer    = "https://127.0.0.1:" + apiPort
 )
 
-// token is the service account's, and good only in the cluster of that authority.
+// token is the service account's, and valid only in the cluster that has that CA.
 type token struct {
 	Authority string `json:"authority"`
 	Token     string `json:"token"`

@@ -13,14 +13,14 @@ import (
 )
 
 const (
-	name       = "kube-vip"
-	podName    = name + "-pod"
-	rightsName = name + "-rights"
-	tokenName  = name + "-token"
-	rangesName = name + "-ranges"
-	sweepName  = name + "-cleanup"
-	namespace  = "kube-system"
-	apiPort    = "6443"
+	name        = "kube-vip"
+	podName     = name + "-pod"
+	rbacName    = name + "-rights"
+	tokenName   = name + "-token"
+	rangesName  = name + "-ranges"
+	cleanupName = name + "-cleanup"
+	namespace   = "kube-system"
+	apiPort     = "6443"
 )
 
 // New returns the plugin.
@@ -29,10 +29,10 @@ func New() sdk.Plugin { return definition(kernelNetwork{&netlink.Handle{}}) }
 func definition(net network) sdk.Plugin {
 	return sdk.Definition[config]{
 		Name:     name,
-		Summary:  "Gives the API a floating address, and LoadBalancer services theirs",
+		Summary:  "Provides a floating address for the API, and addresses for LoadBalancer Services",
 		Defaults: config{TokenWait: 45 * time.Second},
 		Components: func(setup *sdk.Setup, c config) ([]sdk.Component, error) {
-			if err := c.settle(setup.Board.Cluster); err != nil {
+			if err := c.resolve(setup.Board.Cluster); err != nil {
 				return nil, err
 			}
 			return describe(setup, &staticPod{config: c, board: setup.Board, net: net})
@@ -42,15 +42,20 @@ func definition(net network) sdk.Plugin {
 
 func describe(setup *sdk.Setup, pod *staticPod) ([]sdk.Component, error) {
 	controlPlane := []sdk.Role{sdk.ControlPlane}
-	rights := sdk.Component{Name: rightsName, Scope: sdk.ClusterScope, Roles: controlPlane}
-	ranges := sdk.Component{Name: rangesName, Scope: sdk.ClusterScope, Roles: addon.WorkloadRoles(), After: []string{sdk.PodNetwork}}
+	rbac := sdk.Component{Name: rbacName, Scope: sdk.ClusterScope, Roles: controlPlane}
+	ranges := sdk.Component{
+		Name: rangesName, Scope: sdk.ClusterScope, Roles: addon.WorkloadRoles(), After: []string{sdk.PodNetwork},
+	}
 	all, err := load(setup, pod.config)
-	pod.template, rights.Objects, ranges.Objects, ranges.Images = all.pod, all.rights, all.provider, addon.Images(all.provider)
+	pod.template, rbac.Objects = all.pod, all.rbac
+	ranges.Objects, ranges.Images = all.provider, addon.Images(all.provider)
 
-	components := []sdk.Component{pod.component(), rights, ranges}
+	components := []sdk.Component{pod.component(), rbac, ranges}
 	if !pod.config.idle() {
-		components = append(components, sweeper{pod.config, pod.net}.component(),
-			sdk.Component{Name: tokenName, Roles: controlPlane, Needs: []string{podName, rightsName}, Apply: saveToken, Check: checkToken},
+		components = append(components, addressCleaner{pod.config, pod.net}.component(),
+			sdk.Component{
+				Name: tokenName, Roles: controlPlane, Needs: []string{podName, rbacName}, Apply: saveToken, Check: checkToken,
+			},
 			sdk.Component{Name: name, Roles: controlPlane, Needs: []string{tokenName}, Check: pod.checkAnswer})
 	}
 	if err != nil {
@@ -61,8 +66,8 @@ func describe(setup *sdk.Setup, pod *staticPod) ([]sdk.Component, error) {
 
 // parts are the plugin's objects, by where they go. An empty set prunes.
 type parts struct {
-	pod              sdk.Object
-	rights, provider []sdk.Object
+	pod            sdk.Object
+	rbac, provider []sdk.Object
 }
 
 func load(setup *sdk.Setup, c config) (parts, error) {
@@ -70,7 +75,7 @@ func load(setup *sdk.Setup, c config) (parts, error) {
 	if err != nil {
 		return parts{}, err
 	}
-	rights, err := release.Read("rbac.yaml")
+	rbac, err := release.Read("rbac.yaml")
 	if err != nil {
 		return parts{}, err
 	}
@@ -79,23 +84,24 @@ func load(setup *sdk.Setup, c config) (parts, error) {
 		return parts{}, err
 	}
 	deployment := sdk.DeploymentReady(namespace, "kube-vip-cloud-provider").Object
-	if err := release.Expect(slices.Concat(rights, provider), deployment, accountRef()); err != nil {
+	if err := release.Expect(slices.Concat(rbac, provider), deployment, accountRef()); err != nil {
 		return parts{}, err
 	}
 	addon.KeepOffWitness(addon.Find(provider, deployment.Kind, deployment.Name))
-	rights = append(rights, tokenSecret())
-	all, err := release.Finish(slices.Concat([]sdk.Object{podTemplate(c, release.Version)}, rights, provider, []sdk.Object{pool(c.Ranges)}))
+	rbac = append(rbac, tokenSecret())
+	own := []sdk.Object{podTemplate(c, release.Version)}
+	all, err := release.Finish(slices.Concat(own, rbac, provider, []sdk.Object{pool(c.Ranges)}))
 	if err != nil {
 		return parts{}, err
 	}
-	p := parts{rights: []sdk.Object{}, provider: []sdk.Object{}}
+	p := parts{rbac: []sdk.Object{}, provider: []sdk.Object{}}
 	for _, object := range all {
 		switch ref := object.Ref(); {
 		case c.idle():
 		case ref.Kind == "Pod":
 			p.pod = object
-		case addon.Find(rights, ref.Kind, ref.Name) != nil:
-			p.rights = append(p.rights, object)
+		case addon.Find(rbac, ref.Kind, ref.Name) != nil:
+			p.rbac = append(p.rbac, object)
 		case len(c.Ranges) > 0:
 			p.provider = append(p.provider, object)
 		}

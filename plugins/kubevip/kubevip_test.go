@@ -41,8 +41,9 @@ func newRig(t *testing.T) rig {
 }
 
 func (r rig) found(authority string) {
-	r.WriteFile("/admin.conf", "clusters: [{cluster: {server: 'https://192.0.2.9:6443', certificate-authority-data: "+authority+"}}]\n"+
-		"users: [{user: {client-key-data: admin-key}}]")
+	r.WriteFile("/admin.conf",
+		"clusters: [{cluster: {server: 'https://192.0.2.9:6443', certificate-authority-data: "+authority+"}}]\n"+
+			"users: [{user: {client-key-data: admin-key}}]")
 }
 
 func (r rig) want(text string, wants ...string) {
@@ -67,7 +68,7 @@ func (r rig) wantGone() {
 const atOnce = "token_wait = '0s'\n"
 
 func (r rig) issueToken() {
-	r.Converge(rightsName)
+	r.Converge(rbacName)
 	r.want(r.Check(tokenName).Message, "to put a token in")
 	secret := tokenSecret()
 	secret.Set(base64.StdEncoding.EncodeToString([]byte("narrow")), "data", "token")
@@ -144,7 +145,7 @@ func TestPodGoesWithTheRoleOrTheEndpoint(t *testing.T) {
 	}
 }
 
-func TestRemovalSparesTheEndpointAndWaitsForTheContainer(t *testing.T) {
+func TestRemovalProtectsTheEndpointAndWaitsForTheContainer(t *testing.T) {
 	r := newRig(t)
 	r.Describe("")
 	_, err := r.TryRemove(podName, sdk.Removal{DryRun: true})
@@ -167,7 +168,8 @@ func TestRanges(t *testing.T) {
 	}
 	r.Describe(atOnce + `ranges = ["192.0.2.10-192.0.2.20", "192.0.2.32/28"]`)
 	objects := r.Component(rangesName).Objects
-	r.want(addon.Find(objects, "ConfigMap", "kubevip").String("data", "range-global"), "192.0.2.10-192.0.2.20,192.0.2.33-192.0.2.46")
+	r.want(addon.Find(objects, "ConfigMap", "kubevip").String("data", "range-global"),
+		"192.0.2.10-192.0.2.20,192.0.2.33-192.0.2.46")
 	r.want(fmt.Sprint(addon.Find(objects, "Deployment", "kube-vip-cloud-provider")), "witness", "IfNotPresent")
 	r.Converge(podName)
 	r.want(r.ReadFile(manifestFile), "svc_enable")
@@ -187,8 +189,8 @@ func TestThePodStartsWithoutALinkAndServesBothFamilies(t *testing.T) {
 func TestBadConfig(t *testing.T) {
 	r := newRig(t)
 	for table, want := range map[string]string{
-		`ranges = ["192.0.2.20-192.0.2.10"]`:         "is no range",
-		`ranges = ["192.0.2.1-2001:db8::1"]`:         "is no range",
+		`ranges = ["192.0.2.20-192.0.2.10"]`:         "is not a range",
+		`ranges = ["192.0.2.1-2001:db8::1"]`:         "is not a range",
 		`ranges = ["192.0.2.0/24"]`:                  "overlaps address",
 		`ranges = ["10.244.0.0/28"]`:                 "overlaps cluster.pod_subnet",
 		`ranges = ["192.0.3.0/24", "192.0.3.16/28"]`: "overlaps ranges.0",
@@ -197,7 +199,9 @@ func TestBadConfig(t *testing.T) {
 		_, err := r.TryDescribe(table)
 		r.want(fmt.Sprint(err), want)
 	}
-	for endpoint, want := range map[string]string{"api.example:6443": "is a name", "192.0.2.9:443": "must have the port 6443"} {
+	for endpoint, want := range map[string]string{
+		"api.example:6443": "is a name", "192.0.2.9:443": "must have the port 6443",
+	} {
 		r.Board.Cluster.Endpoint = endpoint
 		_, err := r.TryDescribe("")
 		r.want(fmt.Sprint(err), want)
@@ -207,9 +211,12 @@ func TestBadConfig(t *testing.T) {
 func TestOnlyThisClustersServerCounts(t *testing.T) {
 	server := httptest.NewTLSServer(http.NotFoundHandler())
 	defer server.Close()
-	authority := base64.StdEncoding.EncodeToString(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}))
+	authority := base64.StdEncoding.EncodeToString(pem.EncodeToMemory(&pem.Block{
+		Type: "CERTIFICATE", Bytes: server.Certificate().Raw,
+	}))
 	address := server.Listener.Addr().String()
-	if own, foreign := greet(t.Context(), address, authority), greet(t.Context(), address, ""); own != nil || foreign == nil {
+	own, foreign := handshake(t.Context(), address, authority), handshake(t.Context(), address, "")
+	if own != nil || foreign == nil {
 		t.Errorf("its own: %v; a foreign one: %v", own, foreign)
 	}
 }

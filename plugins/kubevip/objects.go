@@ -12,7 +12,7 @@ const (
 	imageRepository = "ghcr.io/kube-vip/kube-vip"
 	addressLease    = "plndr-cp-lock"
 	// A survivor takes the address within the lease and two retries. The holder
-	// has long enough to renew that an election in etcd does not unseat it.
+	// has long enough to renew that an election in etcd does not cost it the Lease.
 	leaseSeconds, renewSeconds, retrySeconds = "7", "5", "1"
 )
 
@@ -36,7 +36,9 @@ func pool(ranges []addressRange) sdk.Object {
 	for _, r := range ranges {
 		texts = append(texts, r.String())
 	}
-	return addonkit.NewObject(addon.ConfigMap(namespace, "kubevip"), sdk.Object{"data": sdk.Object{"range-global": strings.Join(texts, ",")}})
+	return addonkit.NewObject(addon.ConfigMap(namespace, "kubevip"), sdk.Object{
+		"data": sdk.Object{"range-global": strings.Join(texts, ",")},
+	})
 }
 
 func variables(pairs ...string) []sdk.Object {
@@ -71,8 +73,10 @@ func podTemplate(c config, version addon.Version) sdk.Object {
 			"name": name, "image": imageRepository + ":" + version.Tag(), "imagePullPolicy": "IfNotPresent",
 			// By default it serves metrics on every address.
 			"args": []string{"manager", "--prometheusHTTPServer="}, "env": env,
-			"securityContext": sdk.Object{"capabilities": sdk.Object{"add": []string{"NET_ADMIN", "NET_RAW"}, "drop": []string{"ALL"}}},
-			"volumeMounts":    []sdk.Object{{"name": "kubeconfig", "mountPath": "/etc/kubernetes/admin.conf", "readOnly": true}},
+			"securityContext": sdk.Object{"capabilities": sdk.Object{
+				"add": []string{"NET_ADMIN", "NET_RAW"}, "drop": []string{"ALL"},
+			}},
+			"volumeMounts": []sdk.Object{{"name": "kubeconfig", "mountPath": "/etc/kubernetes/admin.conf", "readOnly": true}},
 		}},
 		"volumes": []sdk.Object{{"name": "kubeconfig", "hostPath": sdk.Object{"path": kubeconfigFile, "type": "File"}}},
 	}})

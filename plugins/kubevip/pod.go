@@ -62,7 +62,8 @@ func (p *staticPod) files(ctx context.Context, host *sdk.Host) (f files, err err
 	f.placed = placed{Manifest: path.Join(dir, name+".yaml"), Address: p.config.Address}
 	pod := p.template.Clone()
 	container := manifest.Containers(pod)[0]
-	container["env"] = append(container.Objects("env"), variables("vip_nodename", node.Name, "vip_interface", cmp.Or(p.config.Interface, node.Interface))...)
+	own := variables("vip_nodename", node.Name, "vip_interface", cmp.Or(p.config.Interface, node.Interface))
+	container["env"] = append(container.Objects("env"), own...)
 	if f.manifest, err = manifest.Marshal(pod); err != nil {
 		return f, err
 	}
@@ -73,9 +74,9 @@ func (p *staticPod) files(ctx context.Context, host *sdk.Host) (f files, err err
 	return f, err
 }
 
-// holdBack is how long the first start still waits for the token. Starting
+// tokenWaitLeft is how long the first start still waits for the token. Starting
 // without it means a restart, and the kubelet takes over 10 s to replace a static pod.
-func (p *staticPod) holdBack(host *sdk.Host, f files) time.Duration {
+func (p *staticPod) tokenWaitLeft(host *sdk.Host, f files) time.Duration {
 	if _, err := os.Stat(host.Path(f.Manifest)); err == nil || f.hasToken {
 		return 0
 	}
@@ -90,7 +91,7 @@ func (p *staticPod) apply(ctx context.Context, host *sdk.Host) error {
 	if err != nil {
 		return err
 	}
-	if err := p.replace(ctx, host, f.placed); err != nil || p.holdBack(host, f) > 0 {
+	if err := p.replace(ctx, host, f.placed); err != nil || p.tokenWaitLeft(host, f) > 0 {
 		return err
 	}
 	if err := host.WriteFile(kubeconfigFile, f.kubeconfig, 0o600); err != nil {
@@ -104,7 +105,7 @@ func (p *staticPod) check(ctx context.Context, host *sdk.Host) (sdk.Status, erro
 	if err != nil {
 		return sdk.Status{}, err
 	}
-	if left := p.holdBack(host, f); left > 0 {
+	if left := p.tokenWaitLeft(host, f); left > 0 {
 		return sdk.Ready().WithRecheck(left), nil
 	}
 	credential, credentialErr := host.CheckFile(ctx, kubeconfigFile, f.kubeconfig)

@@ -14,7 +14,7 @@ import (
 
 const placedKey = "placed"
 
-// placed is what has to go again, once the config no longer names it.
+// placed is what this node has set up, stored so that it can be removed once the config no longer names it.
 type placed struct {
 	Manifest string     `json:"manifest"`
 	Address  netip.Addr `json:"address"`
@@ -47,15 +47,17 @@ func (p *staticPod) withdraw(ctx context.Context, host *sdk.Host) error {
 func checkWithdrawn(ctx context.Context, host *sdk.Host) (sdk.Status, error) {
 	before, err := addonkit.LoadState[placed](ctx, host, placedKey)
 	if before.Manifest != "" {
-		return sdk.Drifted("%s is no longer wanted", before.Manifest), err
+		return sdk.Drifted("the static pod %s is no longer needed on this node", before.Manifest), err
 	}
 	return sdk.Ready(), err
 }
 
 func (p *staticPod) remove(ctx context.Context, host *sdk.Host, removal sdk.Removal) (sdk.Status, error) {
 	if removal.DryRun {
-		if endpoint, _, _ := net.SplitHostPort(p.board.Cluster.Endpoint); p.wanted() && endpoint == p.config.Address.String() {
-			return sdk.Status{}, fmt.Errorf(`every kubelet reaches the API at %s: change cluster.endpoint and run "keelson reload" first`, endpoint)
+		endpoint, _, _ := net.SplitHostPort(p.board.Cluster.Endpoint)
+		if p.wanted() && endpoint == p.config.Address.String() {
+			return sdk.Status{}, fmt.Errorf(`every kubelet reaches the API at %s: `+
+				`change cluster.endpoint and run "keelson reload" first`, endpoint)
 		}
 		return sdk.Ready(), nil
 	}
@@ -65,5 +67,5 @@ func (p *staticPod) remove(ctx context.Context, host *sdk.Host, removal sdk.Remo
 	if running, err := isRunning(ctx, host); running || err != nil {
 		return sdk.Waiting("the kubelet to stop %s", name), err
 	}
-	return sdk.Ready(), sweeper{p.config, p.net}.apply(ctx, host)
+	return sdk.Ready(), addressCleaner{p.config, p.net}.apply(ctx, host)
 }

@@ -29,19 +29,19 @@ func (c config) checkKVM(ctx context.Context, host *sdk.Host) (sdk.Status, error
 	case !errors.Is(err, fs.ErrNotExist):
 		return sdk.Ready(), err
 	case c.Emulation:
-		return sdk.Ready().WithWarning("there is no %s, so machines are emulated and slow", kvmDevice), nil
+		return sdk.Ready().WithWarning("there is no %s, so virtual machines are emulated and slow", kvmDevice), nil
 	}
 	if idle, err := takesNoWorkloads(ctx, host); idle || err != nil {
 		return sdk.Ready(), err
 	}
-	return sdk.Waiting("%s: enable virtualisation in the firmware and add kvm_intel or kvm_amd to modules, or set emulation = true under [plugins.%s]",
-		kvmDevice, name), nil
+	return sdk.Waiting("%s: enable virtualisation in the firmware and add kvm_intel or kvm_amd to modules, "+
+		"or set emulation = true under [plugins.%s]", kvmDevice, name), nil
 }
 
 // takesNoWorkloads says whether the engine keeps ordinary pods off this control plane.
 func takesNoWorkloads(ctx context.Context, host *sdk.Host) (bool, error) {
-	marks, err := sdk.Contributed[struct{ Taints []sdk.Taint }](ctx, host, sdk.NodeMetadata)
-	return slices.ContainsFunc(marks.Taints, func(t sdk.Taint) bool { return t.Key == controlplane.RoleLabel }), err
+	metadata, err := sdk.Contributed[struct{ Taints []sdk.Taint }](ctx, host, sdk.NodeMetadata)
+	return slices.ContainsFunc(metadata.Taints, func(t sdk.Taint) bool { return t.Key == controlplane.RoleLabel }), err
 }
 
 func (i *install) check(ctx context.Context, host *sdk.Host) (sdk.Status, error) {
@@ -69,13 +69,13 @@ func (i *install) check(ctx context.Context, host *sdk.Host) (sdk.Status, error)
 	status := sdk.All(reported, checkCurrent(resource, absent), checkDeployed(resource, absent), here,
 		sdk.Status{Ready: true, Warnings: warnings})
 	if outdated := resource.Int("status", "outdatedVirtualMachineInstanceWorkloads"); outdated > 0 {
-		status = status.WithWarning("machines that run an older release until they migrate or restart: %d", outdated)
+		status = status.WithWarning("virtual machines that run an older KubeVirt until they migrate or restart: %d", outdated)
 	}
 	return status, nil
 }
 
 // checkCurrent waits for the status to be about this spec. The operator notes a
-// generation only once every virt-handler is ready, and so not while a peer is absent.
+// generation only once every virt-handler is ready, and so not while another node is down.
 func checkCurrent(resource sdk.Object, absent string) sdk.Status {
 	status := resource.Object("status")
 	behind := absent == "" && status.Int("observedGeneration") < resource.Int("metadata", "generation")
@@ -85,15 +85,15 @@ func checkCurrent(resource sdk.Object, absent string) sdk.Status {
 	return sdk.Ready()
 }
 
-// checkDeployed excuses what a peer that is off does to the conditions: for its
-// virt-handler alone, KubeVirt calls itself unavailable and progressing.
+// checkDeployed accepts what a node that is down does to the conditions: because of that node's virt-handler
+// alone, KubeVirt reports that it is unavailable and progressing.
 func checkDeployed(resource sdk.Object, absent string) sdk.Status {
 	status := addon.Deployed(resource)
-	sound := resource.String("status", "phase") == "Deployed" && addon.Condition(resource, "Degraded", "False").Ready
-	if status.Ready || !sound || absent == "" {
+	healthy := resource.String("status", "phase") == "Deployed" && addon.Condition(resource, "Degraded", "False").Ready
+	if status.Ready || !healthy || absent == "" {
 		return status
 	}
-	return sdk.Ready().WithWarning("KubeVirt calls itself unavailable while node %s is absent", absent)
+	return sdk.Ready().WithWarning("KubeVirt reports that it is unavailable because node %s is down", absent)
 }
 
 // checkNode looks for what a machine's pod asks of its node.
@@ -116,12 +116,13 @@ func checkNode(ctx context.Context, host *sdk.Host, resource sdk.Object, self st
 	for _, device := range devices {
 		// The label outlasts a power cut, after which the kubelet counts none of a device until it is offered again.
 		if count := offered.String(device); count == "0" || (count == "" && device == kvmResource) {
-			return sdk.Waiting("virt-handler to offer %s on node %s, which takes its kernel module", device, self), nil
+			return sdk.Waiting("virt-handler to offer %s on node %s; check that the kernel module for it is loaded",
+				device, self), nil
 		}
 	}
 	if enables(configuration, imageVolumeGate) && !mountsImages(node) {
 		return sdk.Ready().WithWarning("%s needs Kubernetes 1.35 and containerd 2.2, which node %s lacks; "+
-			"take it out of feature_gates if machines with a containerDisk do not start", imageVolumeGate, self), nil
+			"take it out of feature_gates if virtual machines with a containerDisk do not start", imageVolumeGate, self), nil
 	}
 	return sdk.Ready(), nil
 }
@@ -129,7 +130,7 @@ func checkNode(ctx context.Context, host *sdk.Host, resource sdk.Object, self st
 // mountsImages says whether a node can mount part of an image with no gate of its own.
 func mountsImages(node sdk.Object) bool {
 	info := node.Object("status", "nodeInfo")
-	kubelet, _ := addon.ParseVersion(info.String("kubeletVersion")) // what is no version is too old
+	kubelet, _ := addon.ParseVersion(info.String("kubeletVersion")) // an unparsable version counts as too old
 	runtime, _ := addon.ParseVersion(strings.TrimPrefix(info.String("containerRuntimeVersion"), "containerd://"))
 	return kubelet.AtLeast(1, 35) && runtime.AtLeast(2, 2)
 }

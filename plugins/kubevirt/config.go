@@ -12,34 +12,34 @@ import (
 
 type config struct {
 	addon.Config
-	Emulation            bool        `toml:"emulation" doc:"Run machines in software, slowly, on nodes that have no /dev/kvm."`
-	Modules              []string    `toml:"modules" local:"true" doc:"Kernel modules to load."`
-	Replicas             int         `toml:"replicas" doc:"Copies of KubeVirt's own services; by default one, and two in a cluster."`
-	FeatureGates         []string    `toml:"feature_gates" doc:"Feature gates to enable. They are adapted to the release."`
-	DisabledFeatureGates []string    `toml:"disabled_feature_gates" doc:"Feature gates that the release enables and the board does not want."`
-	Guestfs              bool        `toml:"guestfs" doc:"Carry the image that virtctl guestfs runs."`
-	HostDevices          hostDevices `toml:"host_devices" doc:"Devices that machines may be given."`
+	Emulation            bool        `toml:"emulation" doc:"Run virtual machines in software, which is slow, on nodes that have no /dev/kvm."`
+	Modules              []string    `toml:"modules" local:"true" doc:"Kernel modules to load. Add kvm_intel or kvm_amd if nothing else loads them."`
+	Replicas             int         `toml:"replicas" doc:"The number of replicas of virt-operator, virt-api and virt-controller. By default (0), one on a single node and two in a larger cluster."`
+	FeatureGates         []string    `toml:"feature_gates" doc:"KubeVirt feature gates to enable. A gate that the running release has renamed or made permanent is translated or left out."`
+	DisabledFeatureGates []string    `toml:"disabled_feature_gates" doc:"Beta feature gates to turn off. KubeVirt 1.9 has them on by default, and 1.7 ignores this key."`
+	Guestfs              bool        `toml:"guestfs" doc:"Carry the container image that \"virtctl guestfs\" runs."`
+	HostDevices          hostDevices `toml:"host_devices" doc:"Devices of the node that may be passed through to virtual machines."`
 }
 
 type hostDevices struct {
-	PCI      []pciDevice      `toml:"pci" doc:"PCI devices."`
-	USB      []usbDevice      `toml:"usb" doc:"USB devices."`
+	PCI      []pciDevice      `toml:"pci" doc:"PCI devices that virtual machines may be given."`
+	USB      []usbDevice      `toml:"usb" doc:"USB devices that virtual machines may be given."`
 	Mediated []mediatedDevice `toml:"mediated" doc:"Mediated devices, such as virtual GPUs."`
 }
 
 type device struct {
-	Resource string `toml:"resource" doc:"The name that a machine asks for, such as example.com/gpu."`
-	External bool   `toml:"external" doc:"Another device plugin, such as SR-IOV's, advertises the resource."`
+	Resource string `toml:"resource" doc:"The resource name by which a virtual machine asks for the device, such as \"example.com/gpu\"."`
+	External bool   `toml:"external" doc:"Leave it to another device plugin, such as SR-IOV's, to advertise the resource."`
 }
 
 type pciDevice struct {
 	device
-	ID string `toml:"id" doc:"VENDOR:DEVICE, as lspci -nn shows it."`
+	ID string `toml:"id" doc:"The ID as VENDOR:DEVICE, as \"lspci -nn\" shows it."`
 }
 
 type usbDevice struct {
 	device
-	ID string `toml:"id" doc:"VENDOR:PRODUCT, as lsusb shows it."`
+	ID string `toml:"id" doc:"The ID as VENDOR:PRODUCT, as \"lsusb\" shows it."`
 }
 
 type mediatedDevice struct {
@@ -99,8 +99,8 @@ func (h hostDevices) validate(problems *sdk.Problems) {
 
 func (h hostDevices) empty() bool { return len(h.PCI)+len(h.USB)+len(h.Mediated) == 0 }
 
-// permitted is empty, not absent, with no devices: absent permits any. Like the
-// operator, it writes no empty list and no false.
+// permitted returns permittedHostDevices. With no devices it is empty, not absent, since absent permits any.
+// Like the operator, it writes no empty list and no false.
 func (h hostDevices) permitted() sdk.Object {
 	permitted := sdk.Object{}
 	add := func(list string, d device, selectorKey string, selector any) {

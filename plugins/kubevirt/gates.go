@@ -21,16 +21,20 @@ type gateChange struct {
 func gateChanges() []gateChange {
 	return []gateChange{
 		{minor: 7, gates: []string{
-			"AutoResourceLimitsGate", "BochsDisplayForEFIGuests", "CPUNodeDiscovery", "ClusterProfiler", "CommonInstancetypesDeploymentGate",
-			"DisableCustomSELinuxPolicy", "DynamicPodInterfaceNaming", "GPU", "HotplugNICs", "InstancetypeReferencePolicy", "LiveMigration",
-			"NUMA", "NetworkBindingPlugins", "NonRoot", "PSA", "SRIOVLiveMigration", "VMLiveUpdateFeatures", "VMPersistentState",
-			"VolumeMigration", "VolumesUpdateStrategy",
+			"AutoResourceLimitsGate", "BochsDisplayForEFIGuests", "CPUNodeDiscovery", "ClusterProfiler",
+			"CommonInstancetypesDeploymentGate", "DisableCustomSELinuxPolicy", "DynamicPodInterfaceNaming", "GPU",
+			"HotplugNICs", "InstancetypeReferencePolicy", "LiveMigration", "NUMA", "NetworkBindingPlugins", "NonRoot",
+			"PSA", "SRIOVLiveMigration", "VMLiveUpdateFeatures", "VMPersistentState", "VolumeMigration",
+			"VolumesUpdateStrategy",
 		}},
 		{minor: 7, gates: []string{"Macvtap", "Passt"}, lost: true},
 		{minor: 8, gates: []string{"EnableVirtioFsConfigVolumes"}},
 		{minor: 8, gates: []string{"ExperimentalVirtiofsSupport"}, successors: []string{"EnableVirtioFsStorageVolumes"}},
 		{minor: 8, gates: []string{"PasstIPStackMigration"}, lost: true},
-		{minor: 9, gates: []string{"ExpandDisks", "LiveUpdateNADRef", "MigrationPriorityQueue", "PanicDevices", "SecureExecution", "VMExport", "VideoConfig"}},
+		{minor: 9, gates: []string{
+			"ExpandDisks", "LiveUpdateNADRef", "MigrationPriorityQueue", "PanicDevices", "SecureExecution", "VMExport",
+			"VideoConfig",
+		}},
 	}
 }
 
@@ -41,7 +45,7 @@ func (c config) wantedGates() []string {
 	return slices.Concat(c.FeatureGates, []string{"HostDevices"})
 }
 
-// gatesFor spells the board's gates as a release does, so that one config
+// gatesFor translates the board's gates to a release's names, so that one config
 // serves several. The warnings name the features that are gone.
 func (c config) gatesFor(version addon.Version) (gates, warnings []string) {
 	gates = []string{}
@@ -54,7 +58,8 @@ func (c config) gatesFor(version addon.Version) (gates, warnings []string) {
 		case at < 0:
 			gates = append(gates, gate)
 		case changes[at].lost:
-			warnings = append(warnings, fmt.Sprintf("KubeVirt %s no longer has the feature %s; take it out of feature_gates", version, gate))
+			warnings = append(warnings,
+				fmt.Sprintf("KubeVirt %s no longer has the feature %s; take it out of feature_gates", version, gate))
 		default:
 			gates = append(gates, changes[at].successors...)
 		}
@@ -71,13 +76,13 @@ const (
 	// netInjectionGate leaves a network's resource, such as an SR-IOV function, to
 	// a webhook that the image does not carry.
 	netInjectionGate = "ExternalNetResourceInjection"
-	// leaveMediatedGate became a setting in 1.8.
-	leaveMediatedGate = "DisableMDEVConfiguration"
+	// disableMediatedGate became a setting in 1.8.
+	disableMediatedGate = "DisableMDEVConfiguration"
 )
 
-// disableUnaskedGates turns off the gates that 1.9 has on by default and that
+// disableDefaultGates turns off the gates that 1.9 has on by default and that
 // keep machines from starting here, unless the configuration enables them.
-func disableUnaskedGates(configuration sdk.Object) {
+func disableDefaultGates(configuration sdk.Object) {
 	disabled := configuration.Strings("developerConfiguration", "disabledFeatureGates")
 	for _, gate := range []string{netInjectionGate, imageVolumeGate} {
 		if !enables(configuration, gate) && !slices.Contains(disabled, gate) {

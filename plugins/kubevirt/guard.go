@@ -11,6 +11,7 @@ import (
 	"keelson.dev/keelson/sdk/addon"
 )
 
+// guard refuses a disruption that would stop a virtual machine, unless the caller allows that.
 func guard(ctx context.Context, host *sdk.Host, disruption sdk.Disruption) error {
 	self, err := host.Facts.Node(ctx)
 	if err != nil {
@@ -18,37 +19,38 @@ func guard(ctx context.Context, host *sdk.Host, disruption sdk.Disruption) error
 	}
 	machines, err := host.Kube.List(ctx, instances())
 	if err != nil {
-		return fmt.Errorf("cannot tell which machines run here: %w", err)
+		return fmt.Errorf("list the virtual machines on this node: %w", err)
 	}
-	refuge, err := hasRefuge(ctx, host, self.Name)
+	hasTarget, err := hasMigrationTarget(ctx, host, self.Name)
 	if err != nil {
-		return fmt.Errorf("cannot tell where machines could move: %w", err)
+		return fmt.Errorf("list the nodes that virtual machines could migrate to: %w", err)
 	}
-	var pinned []string
+	var unmovable []string
 	for _, machine := range machines {
 		ref, phase := machine.Ref(), machine.String("status", "phase")
 		if arriving(machine, self.Name) {
-			return fmt.Errorf("machine %s/%s is migrating to this node; wait for it to arrive", ref.Namespace, ref.Name)
+			return fmt.Errorf("virtual machine %s/%s is migrating to this node; wait for it to arrive", ref.Namespace, ref.Name)
 		}
 		if machine.String("status", "nodeName") != self.Name || phase == "Succeeded" || phase == "Failed" {
 			continue
 		}
-		reason := whyPinned(machine, refuge && disruption.ClusterSize > 1)
+		reason := whyNotMigratable(machine, hasTarget && disruption.ClusterSize > 1)
 		if reason == "" && disruption.Action == sdk.Stop {
-			reason = `a stop moves nothing, but "keelson drain" would`
+			reason = `a stop does not migrate it; run "keelson drain" first`
 		}
 		if reason != "" {
-			pinned = append(pinned, fmt.Sprintf("%s/%s (%s)", ref.Namespace, ref.Name, reason))
+			unmovable = append(unmovable, fmt.Sprintf("%s/%s (%s)", ref.Namespace, ref.Name, reason))
 		}
 	}
-	if len(pinned) == 0 || disruption.AllowStop {
+	if len(unmovable) == 0 || disruption.AllowStop {
 		return nil
 	}
-	return fmt.Errorf("these machines cannot migrate: %s; stop them, or allow the %s to stop them", addon.Enumerate(pinned), disruption.Action)
+	return fmt.Errorf("these virtual machines cannot migrate: %s; stop them, or allow the %s to stop them",
+		addon.Enumerate(unmovable), disruption.Action)
 }
 
-// hasRefuge says whether another node would take a machine now.
-func hasRefuge(ctx context.Context, host *sdk.Host, self string) (bool, error) {
+// hasMigrationTarget says whether another node would take a machine now.
+func hasMigrationTarget(ctx context.Context, host *sdk.Host, self string) (bool, error) {
 	nodes, err := host.Kube.List(ctx, sdk.Query{APIVersion: "v1", Kind: "Node", Labels: schedulableLabel + "=true"})
 	return slices.ContainsFunc(nodes, func(node sdk.Object) bool {
 		return node.Ref().Name != self && !addonkit.Cordoned(node) && addon.Condition(node, "Ready", "True").Ready
@@ -60,14 +62,14 @@ func arriving(machine sdk.Object, self string) bool {
 	return migration.String("targetNode") == self && !migration.Bool("completed") && !migration.Bool("failed")
 }
 
-// whyPinned says why a drain would not move a machine, or nothing.
-func whyPinned(machine sdk.Object, refuge bool) string {
+// whyNotMigratable says why a drain would not move a machine, or nothing.
+func whyNotMigratable(machine sdk.Object, hasTarget bool) string {
 	switch migratable := machine.Condition("LiveMigratable"); {
 	case migratable.String("status") != "True":
 		return cmp.Or(migratable.String("reason"), "not known to be migratable")
 	case machine.String("spec", "evictionStrategy") == "None":
 		return "its evictionStrategy is None"
-	case !refuge:
+	case !hasTarget:
 		return "no other node can take it"
 	}
 	return ""

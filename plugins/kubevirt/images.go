@@ -24,6 +24,7 @@ func (i *install) operands(resource sdk.Object) []operand {
 	version, configuration := i.release.Version, resource.Object("spec", "configuration")
 	gate := func(name string) bool { return enables(configuration, name) }
 	exports := version.AtLeast(1, 9) || gate("VMExport")
+	reservations := gate("PersistentReservation") || configuration.Bool("persistentReservationConfiguration", "enabled")
 	operands := []operand{
 		{image: "virt-api", variable: "VIRT_API_IMAGE", used: true},
 		{image: "virt-controller", variable: "VIRT_CONTROLLER_IMAGE", used: true},
@@ -31,8 +32,11 @@ func (i *install) operands(resource sdk.Object) []operand {
 		{image: "virt-launcher", variable: "VIRT_LAUNCHER_IMAGE", used: true},
 		{image: "virt-exportproxy", variable: "VIRT_EXPORTPROXY_IMAGE", used: exports},
 		{image: "virt-exportserver", variable: "VIRT_EXPORTSERVER_IMAGE", used: exports},
-		{image: "virt-synchronization-controller", variable: "VIRT_SYNCHRONIZATIONCONTROLLER_IMAGE", used: gate("DecentralizedLiveMigration")},
-		{image: "pr-helper", variable: "PR_HELPER_IMAGE", used: gate("PersistentReservation") || configuration.Bool("persistentReservationConfiguration", "enabled")},
+		{
+			image: "virt-synchronization-controller", variable: "VIRT_SYNCHRONIZATIONCONTROLLER_IMAGE",
+			used: gate("DecentralizedLiveMigration"),
+		},
+		{image: "pr-helper", variable: "PR_HELPER_IMAGE", used: reservations},
 		{image: "sidecar-shim", variable: "SIDECAR_SHIM_IMAGE", used: gate("Sidecar")},
 		{image: "libguestfs-tools", variable: "GS_IMAGE", used: i.Guestfs},
 	}
@@ -62,7 +66,7 @@ func (i *install) nameOperands(operator sdk.Object) {
 	}
 }
 
-// images goes by the finished objects, so that it follows the board's patches.
+// images reads the finished objects, so that it follows the board's patches.
 func (i *install) images(objects []sdk.Object) []string {
 	operator := addon.Find(objects, "Deployment", operatorRef().Name)
 	images := append(manifest.Images(objects), addon.Env(operator, "VIRT_OPERATOR_IMAGE"))

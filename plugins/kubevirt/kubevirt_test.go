@@ -30,7 +30,8 @@ func deployed(t *testing.T, version addon.Version, config string) *plugintest.De
 	device := addontest.Start(t, New(), fmt.Sprintf("version = %q\n%s", version, config))
 	device.Apply(name)
 	for _, c := range device.Component(name).ReadyWhen {
-		addontest.Put(device, `{apiVersion: %s, kind: %s, metadata: {namespace: %q, name: %s}}`, c.Object.APIVersion, c.Object.Kind, c.Object.Namespace, c.Object.Name)
+		addontest.Put(device, `{apiVersion: %s, kind: %s, metadata: {namespace: %q, name: %s}}`,
+			c.Object.APIVersion, c.Object.Kind, c.Object.Namespace, c.Object.Name)
 	}
 	addontest.Put(device, nodeYAML, "node-1")
 	report(device, version)
@@ -41,7 +42,8 @@ func deployed(t *testing.T, version addon.Version, config string) *plugintest.De
 func report(device *plugintest.Device, version addon.Version) {
 	addontest.Set(device, resourceRef(), sdk.Object{
 		"phase": "Deployed", "targetKubeVirtVersion": version.Tag(), "observedKubeVirtVersion": version.Tag(),
-		"targetDeploymentID": "a", "observedDeploymentID": "a", "observedGeneration": device.Kube.Object(resourceRef()).Int("metadata", "generation"),
+		"targetDeploymentID": "a", "observedDeploymentID": "a",
+		"observedGeneration": device.Kube.Object(resourceRef()).Int("metadata", "generation"),
 	}, "status")
 	for condition, status := range map[string]string{"Available": "True", "Progressing": "False", "Degraded": "False"} {
 		device.Kube.SetCondition(resourceRef(), condition, status)
@@ -69,22 +71,33 @@ func TestEveryVersionConverges(t *testing.T) {
 func TestImagesFollowTheFeatures(t *testing.T) {
 	const core = "virt-api virt-controller virt-handler virt-launcher virt-operator"
 	const exports = core + " virt-exportproxy virt-exportserver"
-	for config, want := range map[string]string{
-		`version = "1.7.2"`: core,
-		`version = "1.8.4"`: core,
-		`version = "1.9.0"`: exports,
-		"version = '1.7.2'\nfeature_gates = ['VMExport', 'Sidecar', 'PersistentReservation']":                                                                                 exports + " sidecar-shim pr-helper",
-		"version = '1.8.4'\nfeature_gates = ['Template']\nguestfs = true":                                                                                                     core + " libguestfs-tools virt-template-apiserver:v0.1.8 virt-template-controller:v0.1.8",
-		"version = '1.9.0'\nfeature_gates = ['Template']":                                                                                                                     exports + " virt-template-apiserver:v0.2.2 virt-template-controller:v0.2.2",
-		"version = '1.7.2'\nreplace_images = {'quay.io/kubevirt/virt-launcher' = 'a.example/launcher:ours'}":                                                                  strings.Replace(core, "virt-launcher", "launcher:ours", 1),
-		"version = '1.7.2'\n[[patches]]\nkind = 'KubeVirt'\nname = 'kubevirt'\nmerge.spec.configuration.developerConfiguration.featureGates = ['DecentralizedLiveMigration']": core + " virt-synchronization-controller",
+	const patch = "[[patches]]\nkind = 'KubeVirt'\nname = 'kubevirt'\nmerge.spec.configuration.developerConfiguration."
+	for _, c := range []struct{ version, config, want string }{
+		{"1.7.2", "", core},
+		{"1.8.4", "", core},
+		{"1.9.0", "", exports},
+		{"1.7.2", "feature_gates = ['VMExport', 'Sidecar', 'PersistentReservation']", exports + " sidecar-shim pr-helper"},
+		{
+			"1.8.4", "feature_gates = ['Template']\nguestfs = true",
+			core + " libguestfs-tools virt-template-apiserver:v0.1.8 virt-template-controller:v0.1.8",
+		},
+		{
+			"1.9.0", "feature_gates = ['Template']",
+			exports + " virt-template-apiserver:v0.2.2 virt-template-controller:v0.2.2",
+		},
+		{
+			"1.7.2", "replace_images = {'quay.io/kubevirt/virt-launcher' = 'a.example/launcher:ours'}",
+			strings.Replace(core, "virt-launcher", "launcher:ours", 1),
+		},
+		{"1.7.2", patch + "featureGates = ['DecentralizedLiveMigration']", core + " virt-synchronization-controller"},
 	} {
+		config := fmt.Sprintf("version = %q\n%s", c.version, c.config)
 		var got []string
 		for _, image := range addontest.Start(t, New(), config).Component(name).Images {
-			got = append(got, strings.TrimSuffix(path.Base(image), ":v"+config[len(`version = "`):][:len("1.7.2")]))
+			got = append(got, strings.TrimSuffix(path.Base(image), ":v"+c.version))
 		}
-		if slices.Sort(got); !slices.Equal(got, slices.Sorted(strings.FieldsSeq(want))) {
-			t.Errorf("with\n%s\nthe images are %q, want %s", config, got, want)
+		if slices.Sort(got); !slices.Equal(got, slices.Sorted(strings.FieldsSeq(c.want))) {
+			t.Errorf("with\n%s\nthe images are %q, want %s", config, got, c.want)
 		}
 	}
 }
@@ -103,8 +116,10 @@ func TestWhatIsNotReady(t *testing.T) {
 		`phase is "Deploying"`:    status("Deploying", "phase"),
 		"observedKubeVirtVersion": status("", "observedKubeVirtVersion"),
 		"the latest change":       status("b", "targetDeploymentID"),
-		"virt-handler":            func(d *plugintest.Device) { d.Kube.Drop(sdk.DaemonSetReady(namespace, "virt-handler").Object) },
-		"APIService":              func(d *plugintest.Device) { d.Kube.Drop(apiServiceRef("v1")) },
+		"virt-handler": func(d *plugintest.Device) {
+			d.Kube.Drop(sdk.DaemonSetReady(namespace, "virt-handler").Object)
+		},
+		"APIService": func(d *plugintest.Device) { d.Kube.Drop(apiServiceRef("v1")) },
 		schedulableLabel: func(d *plugintest.Device) {
 			addontest.Set(d, nodeRef("node-1"), "false", "metadata", "labels", schedulableLabel)
 		},
@@ -121,7 +136,7 @@ func TestWhatIsNotReady(t *testing.T) {
 	}
 }
 
-func TestAnAbsentPeerIsOnlyAWarning(t *testing.T) {
+func TestANodeThatIsDownIsOnlyAWarning(t *testing.T) {
 	device := deployed(t, newest(t), "replicas = 1")
 	self := sdk.Member{Name: "node-1", Ready: true}
 	device.Facts.SetMembers(self, sdk.Member{Name: "node-2"})
@@ -131,7 +146,7 @@ func TestAnAbsentPeerIsOnlyAWarning(t *testing.T) {
 	device.Kube.SetCondition(resourceRef(), "Available", "False")
 	device.Kube.SetCondition(resourceRef(), "Progressing", "True")
 	addontest.Set(device, resourceRef(), 0, "status", "observedGeneration")
-	addontest.WantReady(t, device.Check(name), "node-2 is absent")
+	addontest.WantReady(t, device.Check(name), "node-2 is down")
 
 	device.Facts.SetMembers(self, sdk.Member{Name: "node-2", Ready: true}, sdk.Member{Name: "witness", Role: sdk.Witness})
 	addontest.WantWait(t, device.Check(name), "the latest change")
@@ -148,11 +163,13 @@ func TestReplicasFollowTheNodesThatCarryWorkloads(t *testing.T) {
 		device.Facts.SetMembers(members...)
 		operator := addon.Find(device.Render(name), "Deployment", "virt-operator")
 		if got := spec(t, device, "infra", "replicas"); got != want || fmt.Sprint(operator.Int("spec", "replicas")) != want {
-			t.Errorf("%d members have %s replicas and %d operators, want %s", len(members), got, operator.Int("spec", "replicas"), want)
+			t.Errorf("%d members have %s replicas and %d operators, want %s",
+				len(members), got, operator.Int("spec", "replicas"), want)
 		}
 	}
 	for _, part := range []string{"infra", "workloads"} {
-		if placement := spec(t, device, part, "nodePlacement"); !strings.Contains(placement, `"operator":"NotIn","values":["witness"]`) {
+		placement := spec(t, device, part, "nodePlacement")
+		if !strings.Contains(placement, `"operator":"NotIn","values":["witness"]`) {
 			t.Errorf("%s is placed by %s", part, placement)
 		}
 	}
@@ -164,7 +181,9 @@ host_devices.pci = [{id = "8086:15b8", resource = "example.com/nic"}]`
 	device := deployed(t, addon.Version{Major: 1, Minor: 8, Patch: 4}, config)
 	addontest.WantReady(t, device.Check(name), "no longer has the feature Macvtap")
 	device.Describe("version = '1.9.0'\n" + config)
-	for _, want := range []string{`["EnableVirtioFsStorageVolumes","HostDevices","VMExport"]`, `["EnableVirtioFsStorageVolumes","HostDevices"]`} {
+	for _, want := range []string{
+		`["EnableVirtioFsStorageVolumes","HostDevices","VMExport"]`, `["EnableVirtioFsStorageVolumes","HostDevices"]`,
+	} {
 		if got := spec(t, device, "configuration", "developerConfiguration", "featureGates"); got != want {
 			t.Errorf("the gates are %s, want %s", got, want)
 		}
@@ -181,7 +200,8 @@ func TestGatesThatStopMachinesAreOffUnlessAskedFor(t *testing.T) {
 		"feature_gates = ['ImageVolume']": `["ExternalNetResourceInjection"]`,
 		"disabled_feature_gates = ['ImageVolume']":                `["ImageVolume","ExternalNetResourceInjection"]`,
 		patch + "featureGates = ['ExternalNetResourceInjection']": `["ImageVolume"]`,
-		patch + "disabledFeatureGates = ['Snapshot']":             `["Snapshot","ExternalNetResourceInjection","ImageVolume"]`,
+
+		patch + "disabledFeatureGates = ['Snapshot']": `["Snapshot","ExternalNetResourceInjection","ImageVolume"]`,
 	} {
 		device := addontest.Start(t, New(), config)
 		if got := spec(t, device, "configuration", "developerConfiguration", "disabledFeatureGates"); got != want {
@@ -216,7 +236,9 @@ func TestNothingIsWrittenThatTheOperatorDrops(t *testing.T) {
 
 func TestImageVolumesOnAnOldNodeAreWarnedOf(t *testing.T) {
 	device := deployed(t, newest(t), "feature_gates = ['ImageVolume']")
-	for versions, warnings := range map[[2]string]int{{"v1.34.3", "2.2.0"}: 1, {"v1.35.0", "2.1.4"}: 1, {"v1.35.0+k3s1", "2.2.1-k3s1"}: 0} {
+	for versions, warnings := range map[[2]string]int{
+		{"v1.34.3", "2.2.0"}: 1, {"v1.35.0", "2.1.4"}: 1, {"v1.35.0+k3s1", "2.2.1-k3s1"}: 0,
+	} {
 		info := sdk.Object{"kubeletVersion": versions[0], "containerRuntimeVersion": "containerd://" + versions[1]}
 		addontest.Set(device, nodeRef("node-1"), info, "status", "nodeInfo")
 		if status := device.Check(name); len(status.Warnings) != warnings {
@@ -227,16 +249,19 @@ func TestImageVolumesOnAnOldNodeAreWarnedOf(t *testing.T) {
 
 func TestAnEmulatedMachineStillNeedsTun(t *testing.T) {
 	device := deployed(t, newest(t), "emulation = true")
-	addontest.Set(device, nodeRef("node-1"), sdk.Object{kvmResource: "0", vhostResource: "0", tunResource: "0"}, "status", "allocatable")
+	addontest.Set(device, nodeRef("node-1"), sdk.Object{kvmResource: "0", vhostResource: "0", tunResource: "0"},
+		"status", "allocatable")
 	addontest.WantWait(t, device.Check(name), tunResource)
 	addontest.Set(device, nodeRef("node-1"), "1k", "status", "allocatable", tunResource)
 	addontest.WantReady(t, device.Check(name), "")
 }
 
-func TestALoneNodeRunsKubeVirtThroughItsTaintAndCordon(t *testing.T) {
+func TestASingleNodeRunsKubeVirtThroughItsTaintAndCordon(t *testing.T) {
 	device := deployed(t, newest(t), "")
-	addontest.Set(device, nodeRef("node-1"), []any{sdk.Object{"key": "dedicated", "effect": "NoSchedule"}}, "spec", "taints")
-	operator := addon.Find(device.Render(name), "Deployment", "virt-operator").Get("spec", "template", "spec", "tolerations")
+	addontest.Set(device, nodeRef("node-1"), []any{sdk.Object{"key": "dedicated", "effect": "NoSchedule"}},
+		"spec", "taints")
+	operator := addon.Find(device.Render(name), "Deployment", "virt-operator").
+		Get("spec", "template", "spec", "tolerations")
 	for _, tolerations := range []string{fmt.Sprint(operator), spec(t, device, "infra", "nodePlacement", "tolerations")} {
 		addontest.WantText(t, tolerations, "dedicated", "node.kubernetes.io/unschedulable")
 	}
@@ -246,7 +271,9 @@ func TestALoneNodeRunsKubeVirtThroughItsTaintAndCordon(t *testing.T) {
 func TestAControlPlaneWithNoWorkloadsNeedsNoKVM(t *testing.T) {
 	device := deployed(t, newest(t), "")
 	addontest.Set(device, nodeRef("node-1"), "0", "status", "allocatable", kvmResource)
-	device.Facts.Contribute(sdk.Contribute(sdk.NodeMetadata, sdk.Object{"taints": engine.RoleTaints(sdk.ControlPlane, false)}))
+	device.Facts.Contribute(sdk.Contribute(sdk.NodeMetadata, sdk.Object{
+		"taints": engine.RoleTaints(sdk.ControlPlane, false),
+	}))
 	addontest.WantReady(t, device.Check("kubevirt-node"), "")
 	addontest.WantReady(t, device.Check(name), "")
 }
@@ -278,7 +305,8 @@ func TestMistakesInTheTable(t *testing.T) {
 func TestRemoval(t *testing.T) {
 	device := deployed(t, newest(t), "")
 	machine := sdk.Ref{APIVersion: apiVersion, Kind: "VirtualMachine", Namespace: "vms", Name: "a"}
-	addontest.Put(device, `{apiVersion: %s, kind: VirtualMachine, metadata: {namespace: vms, name: a, finalizers: [x/y]}}`, apiVersion)
+	addontest.Put(device, `{apiVersion: %s, kind: VirtualMachine, metadata: {namespace: vms, name: a, finalizers: [x/y]}}`,
+		apiVersion)
 	_, err := device.TryRemove(name, sdk.Removal{})
 	addontest.WantError(t, err, "VirtualMachine vms/a")
 	addontest.WantWait(t, device.Remove(name, sdk.Removal{DeleteData: true}), "VirtualMachine vms/a")
@@ -287,7 +315,8 @@ func TestRemoval(t *testing.T) {
 	}
 	device.Kube.Drop(machine)
 	addontest.WantReady(t, device.Remove(name, sdk.Removal{DeleteData: true}), "")
-	if writes := device.Writes(); !slices.Equal(writes[:2], []string{"delete " + resourceRef().String(), "delete " + apiServiceRef("v1").String()}) {
+	writes := device.Writes()
+	if !slices.Equal(writes[:2], []string{"delete " + resourceRef().String(), "delete " + apiServiceRef("v1").String()}) {
 		t.Errorf("it wrote %q, want the resource and its leftovers to go first", writes)
 	}
 }

@@ -25,23 +25,29 @@ func withMachine(t *testing.T) *plugintest.Device {
 }
 
 func TestGuard(t *testing.T) {
-	pinned := []any{sdk.Object{"type": "LiveMigratable", "status": "False", "reason": "DisksNotLiveMigratable"}}
+	unmovable := []any{sdk.Object{"type": "LiveMigratable", "status": "False", "reason": "DisksNotLiveMigratable"}}
 	for title, c := range map[string]struct {
 		machine, peer sdk.Object
 		alone, stop   bool
 		want          string
 	}{
-		"it can move":         {},
-		"its disks cannot":    {machine: sdk.Object{"status": sdk.Object{"conditions": pinned}}, want: "vms/a (DisksNotLiveMigratable)"},
-		"it may be stopped":   {machine: sdk.Object{"status": sdk.Object{"conditions": pinned}}, stop: true},
-		"it runs elsewhere":   {machine: sdk.Object{"status": sdk.Object{"conditions": pinned, "nodeName": "node-2"}}},
-		"it has ended":        {machine: sdk.Object{"status": sdk.Object{"conditions": pinned, "phase": "Succeeded"}}},
-		"it opted out":        {machine: sdk.Object{"spec": sdk.Object{"evictionStrategy": "None"}}, want: "evictionStrategy is None"},
+		"it can move": {},
+		"its disks cannot": {
+			machine: sdk.Object{"status": sdk.Object{"conditions": unmovable}}, want: "vms/a (DisksNotLiveMigratable)",
+		},
+		"it may be stopped": {machine: sdk.Object{"status": sdk.Object{"conditions": unmovable}}, stop: true},
+		"it runs elsewhere": {machine: sdk.Object{"status": sdk.Object{"conditions": unmovable, "nodeName": "node-2"}}},
+		"it has ended":      {machine: sdk.Object{"status": sdk.Object{"conditions": unmovable, "phase": "Succeeded"}}},
+		"it opted out": {
+			machine: sdk.Object{"spec": sdk.Object{"evictionStrategy": "None"}}, want: "evictionStrategy is None",
+		},
 		"the node is alone":   {alone: true, want: "no other node"},
 		"the peer is drained": {peer: sdk.Object{"spec": sdk.Object{"unschedulable": true}}, want: "no other node"},
 		"it is arriving": {
-			machine: sdk.Object{"status": sdk.Object{"nodeName": "node-2", "migrationState": sdk.Object{"targetNode": "node-1"}}},
-			stop:    true, want: "migrating to this node",
+			machine: sdk.Object{"status": sdk.Object{
+				"nodeName": "node-2", "migrationState": sdk.Object{"targetNode": "node-1"},
+			}},
+			stop: true, want: "migrating to this node",
 		},
 	} {
 		t.Run(title, func(t *testing.T) {
@@ -57,7 +63,7 @@ func TestGuard(t *testing.T) {
 	}
 }
 
-func TestGuardRefusesWhenItCannotTell(t *testing.T) {
+func TestGuardRefusesWhenTheStateIsUnknown(t *testing.T) {
 	device := withMachine(t)
 	device.Fail("Kube.List", errors.New("no answer"))
 	addontest.WantError(t, device.Guard(name, sdk.Disruption{ClusterSize: 2, AllowStop: true}), "no answer")
@@ -65,12 +71,12 @@ func TestGuardRefusesWhenItCannotTell(t *testing.T) {
 
 func TestGuardKnowsThatAStopMigratesNothing(t *testing.T) {
 	device, stop := withMachine(t), sdk.Disruption{Action: sdk.Stop, ClusterSize: 2}
-	addontest.WantError(t, device.Guard(name, stop), "vms/a (a stop moves nothing")
+	addontest.WantError(t, device.Guard(name, stop), "vms/a (a stop does not migrate it")
 	stop.AllowStop = true
 	addontest.WantError(t, device.Guard(name, stop), "")
 }
 
-func TestRemovalSparesTheSnapshotsOfADeletedMachine(t *testing.T) {
+func TestRemovalProtectsTheSnapshotsOfADeletedMachine(t *testing.T) {
 	for _, kind := range []string{"VirtualMachineSnapshot", "VirtualMachineSnapshotContent"} {
 		device := deployed(t, newest(t), "")
 		addontest.Put(device, `{apiVersion: %s, kind: %s, metadata: {namespace: vms, name: a}}`, snapshotAPI, kind)
@@ -83,7 +89,8 @@ func TestVNCExplainsWhatItCannotOpen(t *testing.T) {
 	device := withMachine(t)
 	addontest.Set(device, machineRef(), "Scheduling", "status", "phase")
 	for args, want := range map[string]string{
-		"": "usage", "a": "usage", "vms/../a": "usage", "vms/a 70000": "not a port", "vms/b": "no machine vms/b", "vms/a": `phase "Scheduling"`,
+		"": "usage", "a": "usage", "vms/../a": "usage", "vms/a 70000": "not a port", "vms/b": "no virtual machine vms/b",
+		"vms/a": `phase "Scheduling"`,
 	} {
 		addontest.WantError(t, device.TryRun("", "vnc", strings.Fields(args)...).Err, want)
 	}

@@ -64,12 +64,12 @@ func (i *install) objects(site addon.Site, running addon.Version) ([]sdk.Object,
 	if err != nil {
 		return nil, err
 	}
-	// These defaults give way to what the board's patches ask for.
+	// These defaults are overridden by what the board's patches ask for.
 	if configuration := addon.Find(objects, "KubeVirt", name).Object("spec", "configuration"); configuration != nil {
 		if running.AtLeast(1, 8) {
-			disableUnaskedGates(configuration)
+			disableDefaultGates(configuration)
 		}
-		spareMediatedDevices(configuration, running)
+		keepMediatedDevices(configuration, running)
 		dropZeros(configuration)
 	}
 	return objects, nil
@@ -82,7 +82,7 @@ func (i *install) configuration(running addon.Version) sdk.Object {
 	gates := append(oldGates, newGates...)
 	slices.Sort(gates)
 	configuration := sdk.Object{
-		// Even on a lone node: a machine keeps the strategy that it started with, and the node may get peers.
+		// Even on a single node: a machine keeps the strategy that it started with, and the node may get peers.
 		"evictionStrategy":       "LiveMigrateIfPossible",
 		"permittedHostDevices":   i.HostDevices.permitted(),
 		"developerConfiguration": sdk.Object{"featureGates": slices.Compact(gates), "useEmulation": i.Emulation},
@@ -92,7 +92,7 @@ func (i *install) configuration(running addon.Version) sdk.Object {
 	}
 	// The running operator's webhook refuses a field that only the next release has.
 	if running.AtLeast(1, 8) {
-		// From 1.9 on it would run unasked.
+		// From 1.9 on it would run by default.
 		configuration.Set(slices.Contains(gates, "Template"), "virtTemplateDeployment", "enabled")
 		if len(i.DisabledFeatureGates) > 0 {
 			configuration.Set(i.DisabledFeatureGates, "developerConfiguration", "disabledFeatureGates")
@@ -101,15 +101,15 @@ func (i *install) configuration(running addon.Version) sdk.Object {
 	return configuration
 }
 
-// spareMediatedDevices stops virt-handler from managing them, unless it is to
+// keepMediatedDevices stops virt-handler from managing them, unless it is to
 // make some: it deletes every one that it was not told of.
-func spareMediatedDevices(configuration sdk.Object, running addon.Version) {
+func keepMediatedDevices(configuration sdk.Object, running addon.Version) {
 	switch {
 	case configuration.Get("mediatedDevicesConfiguration") != nil:
 	case running.AtLeast(1, 8):
 		configuration.Set(false, "mediatedDevicesConfiguration", "enabled")
-	case !enables(configuration, leaveMediatedGate):
-		gates := append(configuration.Strings("developerConfiguration", "featureGates"), leaveMediatedGate)
+	case !enables(configuration, disableMediatedGate):
+		gates := append(configuration.Strings("developerConfiguration", "featureGates"), disableMediatedGate)
 		configuration.Set(gates, "developerConfiguration", "featureGates")
 	}
 }

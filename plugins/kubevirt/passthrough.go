@@ -38,9 +38,9 @@ func (h hostDevices) passthrough() passthrough {
 func (ids passthrough) component() sdk.Component {
 	return sdk.Component{
 		Name: name + "-devices", Roles: addon.WorkloadRoles(), Modules: []string{pci.VFIO},
-		// By then the node's own interface is up, and so is spared.
+		// By then the node's own interface is up, and so is left alone.
 		Needs: []string{sdk.Identity}, Before: []string{sdk.Kubelet, name},
-		// A broken device holds the node up for this long and no more.
+		// A broken device delays the node for this long and no more.
 		BestEffort: true, Stall: 30 * time.Second,
 		Apply: ids.apply, Check: ids.check,
 	}
@@ -74,8 +74,8 @@ func (ids passthrough) check(_ context.Context, host *sdk.Host) (sdk.Status, err
 		if use == "" {
 			return sdk.Drifted("PCI device %s is not bound to %s", address(d), pci.VFIO), nil
 		}
-		status = status.WithWarning("PCI device %s stays with the node, since it has %s; "+
-			"to give it to machines, have the image bind it to %s", address(d), use, pci.VFIO)
+		status = status.WithWarning("PCI device %s is not passed through, since the node uses it (it has %s); "+
+			"to give it to virtual machines, have the image bind it to %s", address(d), use, pci.VFIO)
 	}
 	return status, nil
 }
@@ -83,7 +83,7 @@ func (ids passthrough) check(_ context.Context, host *sdk.Host) (sdk.Status, err
 func address(d pci.Device) string { return path.Base(string(d)) }
 
 // hostUse says what the node would lose with a device, or nothing. One ID names
-// all of a card's ports, and the boot disk as well as its twin.
+// all of a card's ports, and the boot disk as well as another of its model.
 func hostUse(d pci.Device) (use string) {
 	if d.Number("sriov_numvfs") > 0 {
 		return "virtual functions"

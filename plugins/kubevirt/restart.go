@@ -12,7 +12,7 @@ import (
 )
 
 // machinesComponent follows storage so that it is stopped first: storage ends the pods that
-// hold its volumes. It is a component of its own so that KubeVirt does not wait for storage.
+// use its volumes. It is a component of its own so that KubeVirt does not wait for storage.
 func machinesComponent() sdk.Component {
 	return sdk.Component{
 		Name: name + "-machines", Needs: []string{name}, After: []string{"storage"}, BestEffort: true,
@@ -24,7 +24,7 @@ func machinesComponent() sdk.Component {
 // restartMachines has the machines that a reboot would leave off run again after it.
 //
 // To KubeVirt, a guest that shuts down with its node has finished, and it keeps nothing to tell
-// that from a stop by its user. So the wish is left with KubeVirt while the machine still runs: the
+// that from a stop by its user. So the restart is requested while the machine still runs: the
 // new instance waits for the cordon to end, and a user's stop, before or after, overrules it.
 func restartMachines(ctx context.Context, host *sdk.Host) error {
 	node, err := host.OwnNode(ctx)
@@ -38,7 +38,7 @@ func restartMachines(ctx context.Context, host *sdk.Host) error {
 		}
 		if failure := restart(ctx, host, instance.Ref()); failure != nil {
 			ref := instance.Ref()
-			err = errors.Join(err, fmt.Errorf(`machine %s/%s may stay off, until "virtctl start": %w`,
+			err = errors.Join(err, fmt.Errorf(`request a restart of virtual machine %s/%s, which may need "virtctl start": %w`,
 				ref.Namespace, ref.Name, failure))
 		}
 	}

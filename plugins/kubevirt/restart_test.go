@@ -56,7 +56,7 @@ func TestARebootRestartsOnlyRunningMachines(t *testing.T) {
 	}
 }
 
-func TestARefusedRestartIsNamedAndHoldsUpNoOther(t *testing.T) {
+func TestARefusedRestartIsNamedAndBlocksNoOther(t *testing.T) {
 	device := withMachine(t)
 	addontest.Set(device, nodeRef("node-1"), true, "spec", "unschedulable")
 	addontest.Put(device, `{apiVersion: %s, kind: VirtualMachineInstance, metadata: {namespace: vms, name: b},
@@ -68,8 +68,8 @@ func TestARefusedRestartIsNamedAndHoldsUpNoOther(t *testing.T) {
 		})
 	}
 	err := device.TryStop("kubevirt-machines")
-	addontest.WantError(t, err, "vms/a may stay off")
-	addontest.WantError(t, err, "vms/b may stay off")
+	addontest.WantError(t, err, "restart of virtual machine vms/a")
+	addontest.WantError(t, err, "restart of virtual machine vms/b")
 	if after := device.Component("kubevirt-machines").After; !slices.Contains(after, "storage") {
 		t.Errorf("it follows %v, so storage may end the machines first", after)
 	}

@@ -18,7 +18,7 @@ const (
 	vncUsage = "NAMESPACE/NAME [PORT|-]"
 	// vncDir is root's alone. Any port, even on loopback, is open to every local user and host-network pod.
 	vncDir = sdk.RunDir + "/vnc"
-	// stdio stands in a port's place for the command's own input and output.
+	// stdio in place of a port selects the command's own input and output.
 	stdio = "-"
 )
 
@@ -27,7 +27,7 @@ var machineName = regexp.MustCompile(`^([a-z0-9][a-z0-9-]*)/([a-z0-9][a-z0-9.-]*
 func vncCommand() sdk.Command {
 	return sdk.Command{
 		Name: "vnc", Usage: vncUsage, Run: vnc,
-		Summary: "Offer a virtual machine's screen on a socket for SSH to forward, until interrupted",
+		Summary: "Serve a virtual machine's VNC console on a socket for SSH to forward, or on stdio with -",
 	}
 }
 
@@ -45,7 +45,7 @@ func vnc(ctx context.Context, host *sdk.Host, call sdk.Invocation) error {
 	socket := socketOf(machine)
 	listener, err := listenPrivately(ctx, host.Path(socket))
 	if err != nil {
-		return fmt.Errorf("offer the screen on %s: %w", socket, err)
+		return fmt.Errorf("serve the VNC console on %s: %w", socket, err)
 	}
 	defer func() { _ = listener.Close() }()
 	var viewers sync.WaitGroup
@@ -57,7 +57,7 @@ func vnc(ctx context.Context, host *sdk.Host, call sdk.Invocation) error {
 	if _, err := fmt.Fprintf(call.Stdout, directions, port, socket); err != nil {
 		return err
 	}
-	var complaining sync.Mutex
+	var printing sync.Mutex
 	for {
 		viewer, err := listener.Accept()
 		if ctx.Err() != nil && err != nil {
@@ -67,9 +67,9 @@ func vnc(ctx context.Context, host *sdk.Host, call sdk.Invocation) error {
 		}
 		viewers.Go(func() {
 			if err := relay(ctx, host, machine, viewer); err != nil && ctx.Err() == nil {
-				complaining.Lock()
-				defer complaining.Unlock()
-				_, _ = fmt.Fprintf(call.Stderr, "cannot reach the screen of %s: %v\n", machine, err)
+				printing.Lock()
+				defer printing.Unlock()
+				_, _ = fmt.Fprintf(call.Stderr, "cannot reach the VNC console of %s: %v\n", machine, err)
 			}
 		})
 	}
@@ -94,9 +94,11 @@ func requireRunning(ctx context.Context, host *sdk.Host, ref sdk.Ref) error {
 	case err != nil:
 		return err
 	case machine == nil:
-		return fmt.Errorf(`no machine %s/%s is running; "kubectl get vmi -A" lists those that are`, ref.Namespace, ref.Name)
+		return fmt.Errorf(`no virtual machine %s/%s is running; "kubectl get vmi -A" lists those that are`,
+			ref.Namespace, ref.Name)
 	case machine.String("status", "phase") != "Running":
-		return fmt.Errorf("machine %s/%s has no screen in phase %q; try again once it runs", ref.Namespace, ref.Name, machine.String("status", "phase"))
+		return fmt.Errorf("virtual machine %s/%s is in phase %q; try again once it is Running",
+			ref.Namespace, ref.Name, machine.String("status", "phase"))
 	}
 	return nil
 }
@@ -125,7 +127,8 @@ func relay(ctx context.Context, host *sdk.Host, machine sdk.Ref, viewer net.Conn
 	defer func() { _ = viewer.Close() }()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	path := fmt.Sprintf("/apis/%s/v1/namespaces/%s/virtualmachineinstances/%s/vnc", subresourcesAPI, machine.Namespace, machine.Name)
+	path := fmt.Sprintf("/apis/%s/v1/namespaces/%s/virtualmachineinstances/%s/vnc",
+		subresourcesAPI, machine.Namespace, machine.Name)
 	screen, err := host.Kube.Stream(ctx, path, "plain.kubevirt.io")
 	if err != nil {
 		return err

@@ -29,10 +29,10 @@ func (i *install) check(ctx context.Context, host *sdk.Host) (sdk.Status, error)
 	if !differs { // else the version and the settings are the cluster's
 		parts = append(parts, i.checkVersion)
 	}
-	switch absent := p.checkKeptOff(self.Name); {
+	switch absent := p.checkExcluded(self.Name); {
 	case p.size == 0:
 		return absent, nil
-	case p.keptOff[self.Name] != "":
+	case p.excluded[self.Name] != "":
 		parts = append(parts, func(context.Context, *sdk.Host, string) (sdk.Status, error) { return absent, nil })
 	default:
 		parts = append(parts, i.checkNode, checkEngineImage, checkDriver, checkInstanceManager)
@@ -46,7 +46,7 @@ func (i *install) check(ctx context.Context, host *sdk.Host) (sdk.Status, error)
 		statuses = append(statuses, status)
 	}
 	if differs {
-		return sdk.All(statuses...), nil // a repair goes by this node's definition
+		return sdk.All(statuses...), nil // a repair would impose this node's config on the cluster
 	}
 	repairs, err := i.repairs(ctx, host)
 	if err != nil {
@@ -55,9 +55,10 @@ func (i *install) check(ctx context.Context, host *sdk.Host) (sdk.Status, error)
 	return sdk.All(append(statuses, addonkit.Drift(repairs), sdk.Ready().WithRecheck(i.engines.recheck()))...), nil
 }
 
-func (p placement) checkKeptOff(self string) sdk.Status {
-	return sdk.Ready().WithWarning("no volume attaches on this node, for its taint %s keeps Longhorn off; settings.%s would let it in",
-		p.keptOff[self], tolerationSetting)
+func (p placement) checkExcluded(self string) sdk.Status {
+	return sdk.Ready().WithWarning("no volume can attach on this node, because Longhorn does not tolerate its taint %s; "+
+		"add the taint to settings.%s under [plugins.longhorn]",
+		p.excluded[self], tolerationSetting)
 }
 
 // checkDeployed waits for what Longhorn makes by itself.
@@ -90,7 +91,7 @@ func deployedRefs() []sdk.Ref {
 
 func (i *install) checkVersion(ctx context.Context, host *sdk.Host, _ string) (sdk.Status, error) {
 	current, err := setting(ctx, host, versionSetting)
-	if version, _ := addon.ParseVersion(current); version != i.release.Version { // what is no version is not ours
+	if version, _ := addon.ParseVersion(current); version != i.release.Version { // an unparsable one is a mismatch
 		return sdk.Waiting("Longhorn to reach %s (its %s is %q)", i.release.Version.Tag(), versionSetting, current), err
 	}
 	return i.checkSettings(ctx, host)
@@ -112,7 +113,8 @@ func (i *install) checkNode(ctx context.Context, host *sdk.Host, self string) (s
 	status := sdk.All(addon.Condition(node, "Ready", "True"), addon.Condition(node, "MountPropagation", "True"),
 		checkReplaced(replaced), i.checkDisks(node))
 	// A cordoned node is not schedulable, and the others can be false on one that works.
-	for _, advisory := range []string{"Schedulable", "RequiredPackages", "KernelModulesLoaded", "NFSClientInstalled", "Multipathd"} {
+	advisories := []string{"Schedulable", "RequiredPackages", "KernelModulesLoaded", "NFSClientInstalled", "Multipathd"}
+	for _, advisory := range advisories {
 		if condition := node.Condition(advisory); condition.String("status") == "False" {
 			status = status.WithWarning("Longhorn reports %s=False for this node%s", advisory, addon.Because(condition))
 		}
@@ -122,8 +124,9 @@ func (i *install) checkNode(ctx context.Context, host *sdk.Host, self string) (s
 
 func checkDriver(ctx context.Context, host *sdk.Host, self string) (sdk.Status, error) {
 	node, err := addon.Lookup(ctx, host, sdk.Ref{APIVersion: "storage.k8s.io/v1", Kind: "CSINode", Name: self})
-	if !slices.ContainsFunc(node.Objects("spec", "drivers"), func(d sdk.Object) bool { return d.String("name") == driver }) {
-		return sdk.Waiting("the kubelet to register %s", driver), err
+	isOurs := func(d sdk.Object) bool { return d.String("name") == driver }
+	if !slices.ContainsFunc(node.Objects("spec", "drivers"), isOurs) {
+		return sdk.Waiting("the kubelet to register the CSI driver %s", driver), err
 	}
 	return sdk.Ready(), nil
 }
@@ -137,7 +140,7 @@ func checkInstanceManager(ctx context.Context, host *sdk.Host, self string) (sdk
 	}
 	node, err := addon.Lookup(ctx, host, sdk.NodeRef(self))
 	if addonkit.Cordoned(node) {
-		return sdk.Ready().WithWarning("no volume attaches on this node until it is uncordoned"), nil
+		return sdk.Ready().WithWarning("no volume can attach on this node until it is uncordoned"), nil
 	}
 	return status, err
 }
@@ -148,20 +151,24 @@ func instanceManagerRuns(ctx context.Context, host *sdk.Host, self string) (sdk.
 		return sdk.Status{}, err
 	}
 	managers, err := host.Kube.List(ctx, all("InstanceManager"))
-	at := slices.IndexFunc(managers, func(m sdk.Object) bool { return servesV1(m, self) && m.String("spec", "image") == image })
+	at := slices.IndexFunc(managers, func(m sdk.Object) bool {
+		return servesV1(m, self) && m.String("spec", "image") == image
+	})
 	if at < 0 {
-		return sdk.Waiting("Longhorn to make an InstanceManager for node %s", self), err
+		return sdk.Waiting("Longhorn to create an InstanceManager for node %s", self), err
 	}
 	// Its state may date from the last boot; its pod, which has its name, tells the truth.
 	pod, err := host.Kube.Check(ctx, sdk.Condition{Object: podRef(namespace, managers[at].Ref().Name)})
 	if state := managers[at].String("status", "currentState"); state != "running" {
 		// It alternates between "starting" and "error" while it fails, which is no progress.
-		return sdk.Waiting("%s to run (it is %q)", managers[at].Ref(), state).WithProgress("InstanceManager: " + pod.Token()), err
+		status := sdk.Waiting("%s to run (it is %q)", managers[at].Ref(), state)
+		return status.WithProgress("InstanceManager: " + pod.Token()), err
 	}
 	return pod, err
 }
 
 func servesV1(manager sdk.Object, node string) bool {
 	spec := manager.Object("spec")
-	return spec.String("nodeID") == node && spec.String("type") == "aio" && spec.String("dataEngine") == "v1" && !addonkit.Deleting(manager)
+	return spec.String("nodeID") == node && spec.String("type") == "aio" && spec.String("dataEngine") == "v1" &&
+		!addonkit.Deleting(manager)
 }

@@ -23,7 +23,7 @@ func (c config) classes(configMap sdk.Object, clusterSize int) ([]sdk.Object, er
 	if err != nil {
 		return nil, fmt.Errorf("read %s: %w", configMap.Ref(), err)
 	} else if len(upstream) != 1 {
-		return nil, fmt.Errorf("%s must hold one class under %s; restore upstream's file", configMap.Ref(), key)
+		return nil, fmt.Errorf("%s must contain one class under %s; restore upstream's file", configMap.Ref(), key)
 	}
 	var others []sdk.Object
 	for _, className := range slices.Sorted(maps.Keys(c.StorageClasses)) {
@@ -39,7 +39,8 @@ func (c config) classes(configMap sdk.Object, clusterSize int) ([]sdk.Object, er
 func (c config) class(upstream sdk.Object, className string, clusterSize int) sdk.Object {
 	class, wanted := upstream.Clone(), c.StorageClasses[className]
 	class.Set(className, "metadata", "name")
-	class.Set(strconv.FormatBool(className == c.defaultClass()), "metadata", "annotations", "storageclass.kubernetes.io/is-default-class")
+	isDefault := strconv.FormatBool(className == c.defaultClass())
+	class.Set(isDefault, "metadata", "annotations", "storageclass.kubernetes.io/is-default-class")
 	class.Set(strconv.Itoa(cmp.Or(wanted.Replicas, c.replicas(clusterSize))), "parameters", "numberOfReplicas")
 	// Given a snapshot class, CDI would clone through a snapshot that it deletes once the new claim
 	// is bound, which is before Longhorn has copied from it.

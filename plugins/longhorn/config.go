@@ -16,31 +16,31 @@ import (
 type config struct {
 	addon.Config
 	Modules        []string                `toml:"modules" local:"true" doc:"Kernel modules to load."`
-	Services       []string                `toml:"services" local:"true" doc:"Services to keep running. Empty means that the board sees to iSCSI itself."`
-	DataPath       string                  `toml:"data_path" local:"true" doc:"The folder that holds replicas, unless disks are given."`
-	Disks          []disk                  `toml:"disks" local:"true" doc:"Folders that hold replicas, each on a filesystem of its own."`
-	Mounts         []string                `toml:"mounts" local:"true" doc:"Mount points to wait for, beside those of /etc/fstab that hold a disk."`
-	Replicas       int                     `toml:"replicas" doc:"Copies of each new volume; by default one for each node, up to three."`
-	StorageClasses map[string]storageClass `toml:"storage_classes" doc:"Storage classes by name. The one called longhorn always exists."`
-	Settings       map[string]any          `toml:"settings" doc:"Longhorn's own settings, by name."`
-	UI             bool                    `toml:"ui" doc:"Whether Longhorn's web interface runs. It has no login, so only kubectl port-forward reaches it."`
-	Snapshots      bool                    `toml:"snapshots" doc:"Whether to provide the VolumeSnapshot API, its controller and a class, where the board has none."`
-	CSIFiles       map[string]string       `toml:"csi_files" doc:"Files to replace in the CSI plugin's container: the path there, then the path on the device."`
-	RecycleAfter   time.Duration           `toml:"recycle_after" doc:"How long a running engine image pod may go undeployed before it is replaced."`
+	Services       []string                `toml:"services" local:"true" doc:"Services of the init system to keep running. With iscsid among them, iscsiadm must be in the OS image, and the iSCSI initiator gets a name if it has none. An empty list leaves iSCSI to the board."`
+	DataPath       string                  `toml:"data_path" local:"true" doc:"The folder where replicas are stored. It cannot be set together with disks."`
+	Disks          []disk                  `toml:"disks" local:"true" doc:"Several folders to store replicas in, in place of data_path. Each must be on a filesystem of its own."`
+	Mounts         []string                `toml:"mounts" local:"true" doc:"Mount points to wait for before Longhorn starts. Those in /etc/fstab that contain a disk count without being named."`
+	Replicas       int                     `toml:"replicas" doc:"The number of replicas of each volume, up to 20. By default (0), one for each node, up to three. Volumes that use this number gain replicas as nodes join."`
+	StorageClasses map[string]storageClass `toml:"storage_classes" doc:"StorageClasses to create, by name. The class \"longhorn\" always exists, and an entry of that name changes it."`
+	Settings       map[string]any          `toml:"settings" doc:"Any of Longhorn's own settings, by name. One that Longhorn does not accept is a warning in the status."`
+	UI             bool                    `toml:"ui" doc:"Run Longhorn's web interface. It has no login, so only \"kubectl port-forward\" can reach it."`
+	Snapshots      bool                    `toml:"snapshots" doc:"Install the VolumeSnapshot CRDs, their controller and a VolumeSnapshotClass, except for those that the board provides."`
+	CSIFiles       map[string]string       `toml:"csi_files" doc:"Files to replace in the CSI plugin's container, up to 700 KiB in all. Each key is a path in the container and its value a path on the device: \"/usr/local/sbin/nsmounter\" = \"/usr/bin/nsmounter\"."`
+	RecycleAfter   time.Duration           `toml:"recycle_after" doc:"How long an engine image pod may run without Longhorn counting it as deployed, before the pod is replaced."`
 }
 
 type disk struct {
-	Path     string        `toml:"path" doc:"The folder."`
-	Reserved settings.Size `toml:"reserved" doc:"Space that Longhorn leaves free, such as 10GiB."`
-	Tags     []string      `toml:"tags" doc:"Tags for a storage class's diskSelector."`
+	Path     string        `toml:"path" doc:"The absolute path of the folder."`
+	Reserved settings.Size `toml:"reserved" doc:"Space that Longhorn leaves free, such as \"10GiB\". By default, a node's first disks get Longhorn's default share."`
+	Tags     []string      `toml:"tags" doc:"Tags that a StorageClass's diskSelector can select."`
 }
 
 type storageClass struct {
-	Replicas   int               `toml:"replicas" doc:"Copies of each volume; by default the plugin's replicas."`
-	Default    bool              `toml:"default" doc:"Make it the default class in place of longhorn."`
-	Migratable bool              `toml:"migratable" doc:"Let virtual machines migrate with its ReadWriteMany block volumes."`
-	Retain     bool              `toml:"retain" doc:"Keep a volume when its claim is deleted."`
-	Parameters map[string]string `toml:"parameters" doc:"Further parameters of the class."`
+	Replicas   int               `toml:"replicas" doc:"The number of replicas of each volume of this class. By default (0), the plugin's replicas."`
+	Default    bool              `toml:"default" doc:"Make this the default StorageClass, in place of \"longhorn\"."`
+	Migratable bool              `toml:"migratable" doc:"Let virtual machines live-migrate with this class's ReadWriteMany block volumes."`
+	Retain     bool              `toml:"retain" doc:"Keep a volume when its PersistentVolumeClaim is deleted."`
+	Parameters map[string]string `toml:"parameters" doc:"More parameters of the StorageClass, as Longhorn documents them."`
 }
 
 // maxReplicas is Longhorn's own limit.
@@ -59,11 +59,11 @@ func (c config) disks() []disk {
 	return []disk{{Path: c.DataPath}}
 }
 
-// validation takes paths as lists, since a key here may hold dots.
+// validation takes paths as lists, since a key here may contain dots.
 type validation struct{ sdk.Problems }
 
-func (v *validation) require(holds bool, message string, at ...any) {
-	if !holds {
+func (v *validation) require(ok bool, message string, at ...any) {
+	if !ok {
 		problem := sdk.Problem{Message: message}
 		for _, part := range at {
 			problem.Path = append(problem.Path, fmt.Sprint(part))
@@ -78,7 +78,8 @@ func (v *validation) path(value string, at ...any) {
 }
 
 func (v *validation) replicas(count int, at ...any) {
-	v.require(count >= 0 && count <= maxReplicas, fmt.Sprintf("must be from 1 to %d, or 0 for the default", maxReplicas), at...)
+	v.require(count >= 0 && count <= maxReplicas,
+		fmt.Sprintf("must be from 1 to %d, or 0 for the default", maxReplicas), at...)
 }
 
 // Validate checks what can be checked without the manifests.
@@ -94,7 +95,8 @@ func (c config) Validate() error {
 	for _, setting := range slices.Sorted(maps.Keys(c.Settings)) {
 		_, plain := settingText(c.Settings[setting])
 		v.require(plain, "must be text, a number or a boolean", "settings", setting)
-		v.require(objectName.MatchString(setting), `Longhorn's settings have names such as "storage-over-provisioning-percentage"`, "settings", setting)
+		v.require(objectName.MatchString(setting),
+			`Longhorn's settings have names such as "storage-over-provisioning-percentage"`, "settings", setting)
 		reason, reserved := reservedSettings()[setting]
 		v.require(!reserved, "cannot be set here: "+reason, "settings", setting)
 	}
@@ -103,12 +105,15 @@ func (c config) Validate() error {
 
 func (c config) validateDisks(v *validation) {
 	v.path(c.DataPath, "data_path")
-	v.require(len(c.Disks) == 0 || c.DataPath == homeDir, "has no effect beside disks; make it one of them", "data_path")
+	v.require(len(c.Disks) == 0 || c.DataPath == homeDir,
+		"has no effect when disks is set; add the folder to disks instead", "data_path")
 	for i, d := range c.Disks {
 		v.path(d.Path, "disks", i, "path")
-		v.require(!slices.ContainsFunc(c.Disks[:i], func(other disk) bool { return other.Path == d.Path }), "is given twice", "disks", i, "path")
+		repeated := slices.ContainsFunc(c.Disks[:i], func(other disk) bool { return other.Path == d.Path })
+		v.require(!repeated, "is given twice", "disks", i, "path")
 		for j, tag := range d.Tags {
-			v.require(tagName.MatchString(tag), "must be letters and digits, with dashes, dots or underscores between", "disks", i, "tags", j)
+			v.require(tagName.MatchString(tag), "must be letters and digits, with dashes, dots or underscores between",
+				"disks", i, "tags", j)
 		}
 	}
 	for i, mount := range c.Mounts {
@@ -119,8 +124,10 @@ func (c config) validateDisks(v *validation) {
 func (c config) validateClasses(v *validation) {
 	for _, className := range slices.Sorted(maps.Keys(c.StorageClasses)) {
 		class := c.StorageClasses[className]
-		v.require(objectName.MatchString(className), "a class's name is lower-case letters, digits, dots and dashes", "storage_classes", className)
-		v.require(!class.Default || className == c.defaultClass(), "only one class can be the default, and "+c.defaultClass()+" is", "storage_classes", className, "default")
+		v.require(objectName.MatchString(className), "a class's name is lower-case letters, digits, dots and dashes",
+			"storage_classes", className)
+		v.require(!class.Default || className == c.defaultClass(),
+			"only one class can be the default, and "+c.defaultClass()+" is", "storage_classes", className, "default")
 		v.replicas(class.Replicas, "storage_classes", className, "replicas")
 	}
 }

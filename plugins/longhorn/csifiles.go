@@ -19,7 +19,7 @@ const (
 	// csiFilesAnnotation says which files the CSI plugin's pods have.
 	csiFilesAnnotation = "keelson.dev/csi-files"
 	csiFilesVolume     = "keelson-csi-files"
-	// maxCSIFiles keeps the files, once encoded, within what an object may hold.
+	// maxCSIFiles keeps the files, once encoded, within what an object may contain.
 	maxCSIFiles = 700 * settings.KiB
 )
 
@@ -43,7 +43,8 @@ func readCSIFiles(setup *sdk.Setup, paths map[string]string) (csiFiles, error) {
 			return csiFiles{}, fmt.Errorf("csi_files: %w", textfile.Named(source, err))
 		}
 		if size += settings.Size(info.Size()); !info.Mode().IsRegular() || info.Size() == 0 || size > maxCSIFiles {
-			return csiFiles{}, fmt.Errorf("csi_files: %s must be a file that is not empty, and all of them at most %s; for more, replace the image", source, maxCSIFiles)
+			return csiFiles{}, fmt.Errorf("csi_files: %s must be a file that is not empty, "+
+				"and all files together at most %s; for more, use replace_images", source, maxCSIFiles)
 		}
 		content, err := os.ReadFile(setup.Path(source))
 		if err != nil {
@@ -51,7 +52,9 @@ func readCSIFiles(setup *sdk.Setup, paths map[string]string) (csiFiles, error) {
 		}
 		key := fmt.Sprint("file-", index)
 		files.data[key] = base64.StdEncoding.EncodeToString(content)
-		files.mounts = append(files.mounts, sdk.Object{"name": csiFilesVolume, "mountPath": inside, "subPath": key, "readOnly": true})
+		files.mounts = append(files.mounts, sdk.Object{
+			"name": csiFilesVolume, "mountPath": inside, "subPath": key, "readOnly": true,
+		})
 		parts = append(parts, []byte(inside), content)
 		files.configMap = csiFilesVolume + "-" + sdk.Fingerprint(parts...)[:12]
 	}
@@ -66,7 +69,7 @@ func (f csiFiles) objects() []sdk.Object {
 }
 
 // repairs mounts the files in a DaemonSet that has no setting for it. Longhorn
-// leaves that be until its next release, when it makes the DaemonSet anew.
+// leaves that change alone until its next release, when it makes the DaemonSet anew.
 func (f csiFiles) repairs(ctx context.Context, host *sdk.Host) ([]addonkit.Repair, error) {
 	ref := csiPluginRef()
 	live, err := addon.Lookup(ctx, host, ref)
@@ -79,13 +82,15 @@ func (f csiFiles) repairs(ctx context.Context, host *sdk.Host) ([]addonkit.Repai
 		ours.Set(sdk.Object{
 			"metadata": sdk.Object{"annotations": sdk.Object{csiFilesAnnotation: f.configMap}},
 			"spec": sdk.Object{
-				"volumes":    []any{sdk.Object{"name": csiFilesVolume, "configMap": sdk.Object{"name": f.configMap, "defaultMode": 0o755}}},
+				"volumes": []any{sdk.Object{
+					"name": csiFilesVolume, "configMap": sdk.Object{"name": f.configMap, "defaultMode": 0o755},
+				}},
 				"containers": []any{sdk.Object{"name": ref.Name, "volumeMounts": f.mounts}},
 			},
 		}, "spec", "template")
 	}
 	return []addonkit.Repair{{
-		Problem: fmt.Sprintf("%s does not have the board's csi_files", ref),
+		Problem: fmt.Sprintf("%s does not mount the files of csi_files yet", ref),
 		Fix:     func(ctx context.Context) error { return host.Kube.Apply(ctx, ours) },
 	}}, nil
 }

@@ -12,10 +12,10 @@ import (
 	"keelson.dev/keelson/sdk/private/retry"
 )
 
-// detachPeriod paces a Stop, which the host does not wake by its reads.
+// detachPeriod is how often Stop looks again. The host wakes a Check when something changes, but not a Stop.
 const detachPeriod = 500 * time.Millisecond
 
-// detach ends the pods that use a lone node's volumes and waits until those are
+// detach ends the pods that use a single node's volumes and waits until those are
 // detached, so that they go down clean. Unless the node is cordoned it does
 // nothing, since the pods would come straight back. A pod that stays with the
 // node keeps its volumes until the shutdown stops it.
@@ -34,20 +34,20 @@ func detach(ctx context.Context, host *sdk.Host) error {
 }
 
 func awaitDetached(ctx context.Context, host *sdk.Host, self string) error {
-	attached, err := release(ctx, host, self)
+	attached, err := deleteVolumeUsers(ctx, host, self)
 	for err == nil && len(attached) > 0 {
 		_ = retry.Sleep(ctx, detachPeriod) // the end of ctx is reported below
 		before := attached
-		if attached, err = release(ctx, host, self); ctx.Err() != nil {
+		if attached, err = deleteVolumeUsers(ctx, host, self); ctx.Err() != nil {
 			return fmt.Errorf("volume %s is still attached: %w", addon.Enumerate(before), ctx.Err())
 		}
 	}
 	return err
 }
 
-// release deletes the pods that hold volumes here, and names those volumes. An
-// eviction would wait for budgets that a lone node can never meet.
-func release(ctx context.Context, host *sdk.Host, self string) (attached []string, _ error) {
+// deleteVolumeUsers deletes the pods that use volumes here, and names those volumes. An
+// eviction would wait for PodDisruptionBudgets that a single node can never meet.
+func deleteVolumeUsers(ctx context.Context, host *sdk.Host, self string) (attached []string, _ error) {
 	a, err := readAttachments(ctx, host, self)
 	for _, pod := range a.pods {
 		// A conflict means that its controller has replaced it already.

@@ -41,7 +41,7 @@ func (n node) seeDisks(host *sdk.Host, mounts mountTable) seenDisks {
 		if text, err := os.ReadFile(host.Path(path.Join(dir, diskIDFile))); err == nil {
 			_ = json.Unmarshal(text, &file) // Longhorn reports a damaged one
 		}
-		seen[d.Path] = seenDisk{ID: file.ID, Mount: mounts.holding(dir).Mountpoint}
+		seen[d.Path] = seenDisk{ID: file.ID, Mount: mounts.mountOf(dir).Mountpoint}
 	}
 	return seen
 }
@@ -78,9 +78,9 @@ func rememberedDisks(ctx context.Context, host *sdk.Host) (seenDisks, error) {
 func (s seenDisks) checkStillMounted(before seenDisks, mounts mountTable) sdk.Status {
 	var statuses []sdk.Status
 	for _, dir := range slices.Sorted(maps.Keys(s)) {
-		if was := before[dir]; was.ID != "" && was.ID != s[dir].ID && mounts.holding(was.Mount).Mountpoint != was.Mount {
+		if was := before[dir]; was.ID != "" && was.ID != s[dir].ID && mounts.mountOf(was.Mount).Mountpoint != was.Mount {
 			statuses = append(statuses, sdk.Waiting("a filesystem to be mounted at %s, where the disk %s was; "+
-				"if that is gone for good, give the disk another path", was.Mount, dir))
+				"if that is permanently gone, give the disk another path", was.Mount, dir))
 		}
 	}
 	return sdk.All(statuses...)

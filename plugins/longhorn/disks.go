@@ -36,7 +36,8 @@ func diskRepairs(ctx context.Context, host *sdk.Host) ([]addonkit.Repair, error)
 	var repairs []addonkit.Repair
 	for _, node := range nodes {
 		// Longhorn refuses a change to a node's disks until their status has caught up with the last.
-		synced := maps.EqualFunc(node.Object("spec", "disks"), node.Object("status", "diskStatus"), func(_, _ any) bool { return true })
+		wanted, reported := node.Object("spec", "disks"), node.Object("status", "diskStatus")
+		synced := maps.EqualFunc(wanted, reported, func(_, _ any) bool { return true })
 		if !synced || !addon.Condition(node, "Ready", "True").Ready {
 			continue
 		}
@@ -71,12 +72,13 @@ func missingDisks(host *sdk.Host, node, kubeNode sdk.Object) []addonkit.Repair {
 	if unreadable || len(added) == 0 || len(node.Object("spec", "disks")) == 0 {
 		return nil
 	}
-	return []addonkit.Repair{addonkit.PatchRepair(host, node.Ref(), diskChange(added), "Longhorn lacks a disk that node %s offers", node.Ref().Name)}
+	const problem = "a disk of node %s has not been added to Longhorn"
+	return []addonkit.Repair{addonkit.PatchRepair(host, node.Ref(), diskChange(added), problem, node.Ref().Name)}
 }
 
 func diskChange(disks sdk.Object) sdk.Object { return sdk.Object{"spec": sdk.Object{"disks": disks}} }
 
-// diskState has a disk's status where an object has its own.
+// diskState wraps a disk's status as an object, so that its conditions can be read in the usual way.
 func diskState(node sdk.Object, diskName string) sdk.Object {
 	return sdk.Object{"status": node.Object("status", "diskStatus", diskName)}
 }
@@ -91,26 +93,28 @@ func diskAt(node sdk.Object, dir string) string {
 	return ""
 }
 
-// checkDisks wants every disk ready. Disks that are full of replicas still serve
-// them, so being unschedulable holds back only a node that has none.
+// checkDisks waits for every disk to be ready. A disk that is full still serves its replicas, so unschedulable
+// disks block only a node that has no replica.
 func (c config) checkDisks(node sdk.Object) sdk.Status {
 	var statuses []sdk.Status
 	usable, refusal := false, ""
 	for _, d := range c.disks() {
 		state := diskState(node, diskAt(node, d.Path))
 		if ready := state.Condition("Ready"); ready.String("status") != "True" {
-			statuses = append(statuses, sdk.Waiting("Longhorn's disk %s to be ready%s", d.Path, addon.Because(ready)).WithProgress("disk "+d.Path))
+			statuses = append(statuses,
+				sdk.Waiting("Longhorn's disk %s to be ready%s", d.Path, addon.Because(ready)).WithProgress("disk "+d.Path))
 			continue
 		}
 		schedulable := state.Condition("Schedulable")
 		if schedulable.String("status") != "True" {
 			refusal = addon.Because(schedulable)
-			statuses = append(statuses, sdk.Ready().WithWarning("disk %s takes no new replicas%s", d.Path, refusal))
+			statuses = append(statuses, sdk.Ready().WithWarning("disk %s accepts no new replicas%s", d.Path, refusal))
 		}
 		usable = usable || schedulable.String("status") == "True" || len(state.Object("status", "scheduledReplica")) > 0
 	}
 	if !usable {
-		statuses = append(statuses, sdk.Waiting("a disk of this node to take replicas%s", refusal).WithProgress("no schedulable disk"))
+		statuses = append(statuses,
+			sdk.Waiting("a disk of this node to accept replicas%s", refusal).WithProgress("no schedulable disk"))
 	}
 	return sdk.All(statuses...)
 }

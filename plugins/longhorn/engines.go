@@ -41,8 +41,8 @@ func engineSetRef(engine sdk.Object) sdk.Ref {
 // engineWatch notices engine image pods that run and yet do not count as
 // deployed. It keeps its own time, since the pods' timestamps may be from 1970.
 type engineWatch struct {
-	patience time.Duration
-	// since holds when each such pod was first seen, by its UID.
+	timeout time.Duration
+	// since is when each such pod was first seen, by its UID.
 	since map[string]time.Time
 }
 
@@ -53,7 +53,7 @@ func (w *engineWatch) recheck() time.Duration {
 	if len(w.since) == 0 {
 		return 0
 	}
-	return max(time.Second, w.patience/4)
+	return max(time.Second, w.timeout/4)
 }
 
 func (w *engineWatch) repairs(ctx context.Context, host *sdk.Host) ([]addonkit.Repair, error) {
@@ -67,9 +67,9 @@ func (w *engineWatch) repairs(ctx context.Context, host *sdk.Host) ([]addonkit.R
 		uid := pod.String("metadata", "uid")
 		if since[uid] = w.since[uid]; since[uid].IsZero() {
 			since[uid] = time.Now()
-		} else if time.Since(since[uid]) >= w.patience {
+		} else if time.Since(since[uid]) >= w.timeout {
 			repairs = append(repairs, addonkit.Repair{
-				Problem: fmt.Sprintf("Longhorn's engine image is stuck on node %s", pod.String("spec", "nodeName")),
+				Problem: fmt.Sprintf("Longhorn's engine image pod is stuck on node %s", pod.String("spec", "nodeName")),
 				Fix:     func(ctx context.Context) error { return recycle(ctx, host, engine, pod) },
 			})
 		}
@@ -88,7 +88,9 @@ func undeployedEnginePods(ctx context.Context, host *sdk.Host) (engine sdk.Objec
 	if err != nil {
 		return nil, nil, err
 	}
-	pods, err := host.Kube.List(ctx, sdk.Query{APIVersion: "v1", Kind: "Pod", Namespace: namespace, Labels: "longhorn.io/engine-image=" + engine.Ref().Name})
+	pods, err := host.Kube.List(ctx, sdk.Query{
+		APIVersion: "v1", Kind: "Pod", Namespace: namespace, Labels: "longhorn.io/engine-image=" + engine.Ref().Name,
+	})
 	return engine, slices.DeleteFunc(pods, func(pod sdk.Object) bool {
 		node := pod.String("spec", "nodeName")
 		up := slices.ContainsFunc(members, func(m sdk.Member) bool { return m.Name == node && m.Ready })
@@ -96,24 +98,27 @@ func undeployedEnginePods(ctx context.Context, host *sdk.Host) (engine sdk.Objec
 	}), err
 }
 
-// hasRunningContainer does not go by the pod's phase, which stays Running all through its node's next boot.
+// hasRunningContainer does not trust the pod's phase, which stays Running all through its node's next boot.
 func hasRunningContainer(pod sdk.Object) bool {
-	return slices.ContainsFunc(pod.Objects("status", "containerStatuses"), func(c sdk.Object) bool { return c.Get("state", "running") != nil })
+	return slices.ContainsFunc(pod.Objects("status", "containerStatuses"), func(c sdk.Object) bool {
+		return c.Get("state", "running") != nil
+	})
 }
 
 // recycle replaces the pod. If that is ready, it is the manager that keeps the
 // map which is stuck, so its pod goes too; volumes do not depend on it for I/O.
 func recycle(ctx context.Context, host *sdk.Host, engine, pod sdk.Object) error {
-	doomed := []sdk.Ref{pod.Ref()}
+	toDelete := []sdk.Ref{pod.Ref()}
 	if owner := engine.String("status", "ownerID"); owner != "" && addon.Condition(pod, "Ready", "True").Ready {
 		managers, err := addon.Refs(ctx, host, sdk.Query{
-			APIVersion: "v1", Kind: "Pod", Namespace: namespace, Labels: "app=" + managerRef().Name, Fields: "spec.nodeName=" + owner,
+			APIVersion: "v1", Kind: "Pod", Namespace: namespace, Labels: "app=" + managerRef().Name,
+			Fields: "spec.nodeName=" + owner,
 		})
 		if err != nil {
 			return err
 		}
-		doomed = append(doomed, managers...)
+		toDelete = append(toDelete, managers...)
 	}
-	_, err := addon.Delete(ctx, host, doomed)
+	_, err := addon.Delete(ctx, host, toDelete)
 	return err
 }

@@ -11,7 +11,8 @@ import (
 	"keelson.dev/keelson/sdk/addon"
 )
 
-// guard lets the only node with storage go ahead: its volumes have nowhere else to be.
+// guard refuses a disruption while a replica is being rebuilt, or while this node has the last healthy one of
+// a volume. The only node with storage may go ahead: its volumes have nowhere else to be.
 func (c config) guard(ctx context.Context, host *sdk.Host, disruption sdk.Disruption) error {
 	if disruption.ClusterSize <= 1 {
 		return nil
@@ -22,14 +23,14 @@ func (c config) guard(ctx context.Context, host *sdk.Host, disruption sdk.Disrup
 	}
 	p, err := c.readPlacement(ctx, host)
 	if err != nil {
-		return fmt.Errorf("cannot tell whether the volumes are safe: %w", err)
+		return fmt.Errorf("check whether the volumes are safe: %w", err)
 	}
-	if disruption.ClusterSize-len(p.keptOff) <= 1 {
+	if disruption.ClusterSize-len(p.excluded) <= 1 {
 		return nil
 	}
 	s, err := readStorage(ctx, host)
 	if err != nil {
-		return fmt.Errorf("cannot tell whether the volumes are safe: %w", err)
+		return fmt.Errorf("check whether the volumes are safe: %w", err)
 	}
 	var rebuilding, endangered []string
 	for _, volume := range s.volumes {
@@ -45,13 +46,13 @@ func (c config) guard(ctx context.Context, host *sdk.Host, disruption sdk.Disrup
 	case len(rebuilding) > 0:
 		return fmt.Errorf("a replica of volume %s is being rebuilt; wait for that to end", addon.Enumerate(rebuilding))
 	case len(endangered) > 0:
-		return fmt.Errorf("this node holds the last healthy replica of volume %s; bring the other nodes back, or raise the volume's numberOfReplicas",
-			addon.Enumerate(endangered))
+		return fmt.Errorf("this node has the last healthy replica of volume %s; "+
+			"bring the other nodes back, or raise the volume's numberOfReplicas", addon.Enumerate(endangered))
 	}
 	return nil
 }
 
-// rebuilds passes over an engine that has stopped, whose status is a relic.
+// rebuilds skips an engine that has stopped, whose status is stale.
 func (s storage) rebuilds(volume sdk.Object) bool {
 	return slices.ContainsFunc(s.engines, func(engine sdk.Object) bool {
 		status := engine.Object("status")

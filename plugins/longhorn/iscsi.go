@@ -30,7 +30,8 @@ func (c config) nameInitiator(host *sdk.Host, nodeName string) error {
 		return nil
 	}
 	if err := host.WriteFile(file, []byte("InitiatorName=iqn.2026-01.dev.keelson:"+nodeName+"\n"), 0o600); err != nil {
-		return fmt.Errorf("name the iSCSI initiator: %w; in the image, make %s a link to writable storage", err, initiatorFile)
+		return fmt.Errorf("name the iSCSI initiator: %w; in the image, make %s a link to writable storage",
+			err, initiatorFile)
 	}
 	return nil
 }
@@ -61,7 +62,7 @@ func iscsiDatabase(host *sdk.Host) []string {
 // makeISCSIDatabase makes what links lead to, which iscsiadm does not.
 func makeISCSIDatabase(host *sdk.Host, mounts mountTable) error {
 	for _, dir := range iscsiDatabase(host) {
-		if dir = resolve(host, dir); !hasOption(mounts.holding(dir), "ro") {
+		if dir = resolve(host, dir); !hasOption(mounts.mountOf(dir), "ro") {
 			if err := os.MkdirAll(host.Path(dir), 0o700); err != nil {
 				return fmt.Errorf("make a folder for iscsiadm: %w", err)
 			}
@@ -77,9 +78,9 @@ func (c config) checkISCSI(host *sdk.Host, mounts mountTable) sdk.Status {
 		return sdk.Waiting("iscsiadm, which the image lacks: add open-iscsi to it")
 	}
 	for _, dir := range iscsiDatabase(host) {
-		if hasOption(mounts.holding(resolve(host, dir)), "ro") {
+		if hasOption(mounts.mountOf(resolve(host, dir)), "ro") {
 			return sdk.Waiting("%s to be writable, since iscsiadm records each volume there: in the image, "+
-				"mount writable storage on it or make it a link to some", dir)
+				"mount writable storage on it or make it a link to writable storage", dir)
 		}
 		if _, err := os.Stat(host.Path(resolve(host, dir))); err != nil {
 			return sdk.Drifted("%s is missing", dir)

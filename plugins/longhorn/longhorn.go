@@ -1,4 +1,8 @@
 // Package longhorn is the plugin that gives the device replicated block storage.
+//
+// It has four components. longhorn-node (node.go) prepares this node's disks and iSCSI. longhorn (objects.go,
+// check.go, repair.go) installs Longhorn, and is ready when a volume can attach here. longhorn-snapshots
+// (snapshots.go) adds the VolumeSnapshot API. longhorn-upkeep (upkeep.go) adapts volumes to a changed cluster.
 package longhorn
 
 import (
@@ -18,7 +22,7 @@ const (
 	driver     = "driver." + group
 	// homeDir is where Longhorn keeps its engines' programs, wherever the disks are.
 	homeDir = "/var/lib/longhorn"
-	// likelyKubeletDir stands in where the device cannot be asked.
+	// likelyKubeletDir is assumed where the device cannot be asked.
 	likelyKubeletDir = "/var/lib/kubelet"
 )
 
@@ -80,11 +84,12 @@ func components(setup *sdk.Setup, n node) ([]sdk.Component, error) {
 func managerRef() sdk.Ref   { return sdk.DaemonSetReady(namespace, "longhorn-manager").Object }
 func csiPluginRef() sdk.Ref { return sdk.DaemonSetReady(namespace, "longhorn-csi-plugin").Object }
 
-// own names one of Longhorn's resources, and all selects every one of a kind.
+// own names one of Longhorn's resources.
 func own(kind, name string) sdk.Ref {
 	return sdk.Ref{APIVersion: apiVersion, Kind: kind, Namespace: namespace, Name: name}
 }
 
+// all selects all of Longhorn's resources of a kind.
 func all(kind string) sdk.Query {
 	return sdk.Query{APIVersion: apiVersion, Kind: kind, Namespace: namespace}
 }

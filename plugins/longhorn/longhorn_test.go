@@ -14,7 +14,8 @@ import (
 
 // put stores one of Longhorn's resources.
 func put(device *plugintest.Device, kind, name, fields string) {
-	addontest.Put(device, `{apiVersion: %s, kind: %s, metadata: {namespace: %s, name: %s}, %s}`, apiVersion, kind, namespace, name, fields)
+	addontest.Put(device, `{apiVersion: %s, kind: %s, metadata: {namespace: %s, name: %s}, %s}`,
+		apiVersion, kind, namespace, name, fields)
 }
 
 func newest(t *testing.T) addon.Version {
@@ -30,17 +31,21 @@ func deployed(t *testing.T, version addon.Version, config string) *plugintest.De
 	t.Helper()
 	device := addontest.Start(t, New(), fmt.Sprintf("version = %q\n%s", version, config))
 	device.Apply(name)
-	made := append(deployedRefs(), sdk.DaemonSetReady(namespace, "engine-image-ei").Object, podRef(namespace, "im"), sdk.NodeRef("node-1"))
+	made := append(deployedRefs(), sdk.DaemonSetReady(namespace, "engine-image-ei").Object, podRef(namespace, "im"),
+		sdk.NodeRef("node-1"))
 	for _, ref := range made {
-		addontest.Put(device, `{apiVersion: %s, kind: %s, metadata: {namespace: %q, name: %s}}`, ref.APIVersion, ref.Kind, ref.Namespace, ref.Name)
+		addontest.Put(device, `{apiVersion: %s, kind: %s, metadata: {namespace: %q, name: %s}}`,
+			ref.APIVersion, ref.Kind, ref.Namespace, ref.Name)
 	}
-	addontest.Put(device, `{apiVersion: storage.k8s.io/v1, kind: CSINode, metadata: {name: node-1}, spec: {drivers: [{name: %s}]}}`, driver)
+	addontest.Put(device, `{apiVersion: storage.k8s.io/v1, kind: CSINode, metadata: {name: node-1},
+  spec: {drivers: [{name: %s}]}}`, driver)
 	put(device, "Setting", versionSetting, "value: "+version.Tag())
 	put(device, "Setting", "default-engine-image", "value: engine")
 	put(device, "Setting", "default-instance-manager-image", "value: manager")
 	put(device, "Node", "node-1", healthyNode)
 	put(device, "EngineImage", "ei", `spec: {image: engine}, status: {ownerID: node-1, nodeDeploymentMap: {node-1: true}}`)
-	put(device, "InstanceManager", "im", `spec: {nodeID: node-1, type: aio, dataEngine: v1, image: manager}, status: {currentState: running}`)
+	put(device, "InstanceManager", "im",
+		`spec: {nodeID: node-1, type: aio, dataEngine: v1, image: manager}, status: {currentState: running}`)
 	device.Converge(name)
 	return device
 }
@@ -63,7 +68,8 @@ func TestEveryVersionConvergesWithUpstreamsListOfImages(t *testing.T) {
 	addontest.EachVersion(t, name, func(t *testing.T, version addon.Version) {
 		device := deployed(t, version, "")
 		var want []string
-		for image := range strings.FieldsSeq(device.ReadFile(sdk.ManifestsDir + "/longhorn/" + version.String() + "/longhorn-images.txt")) {
+		list := device.ReadFile(sdk.ManifestsDir + "/longhorn/" + version.String() + "/longhorn-images.txt")
+		for image := range strings.FieldsSeq(list) {
 			want = append(want, "docker.io/"+image)
 		}
 		if images := device.Component(name).Images; !slices.Equal(images, slices.Sorted(slices.Values(want))) {
@@ -81,18 +87,22 @@ func TestWhatIsNotReadyShowsInMessageAndToken(t *testing.T) {
 	}
 	drop := func(ref sdk.Ref) func(*plugintest.Device) { return func(d *plugintest.Device) { d.Kube.Drop(ref) } }
 	node, manager := own("Node", "node-1"), own("InstanceManager", "im")
-	unschedulable := []any{sdk.Object{"type": "Ready", "status": "True"}, sdk.Object{"type": "Schedulable", "status": "False", "message": "full"}}
+	unschedulable := []any{
+		sdk.Object{"type": "Ready", "status": "True"},
+		sdk.Object{"type": "Schedulable", "status": "False", "message": "full"},
+	}
 	tokens := map[string]string{}
 	for want, spoil := range map[string]func(*plugintest.Device){
-		"longhorn-csi-plugin":          drop(csiPluginRef()),
-		"Longhorn to reach":            drop(own("Setting", versionSetting)),
-		"to register node node-1":      drop(node),
-		"MountPropagation=True":        func(d *plugintest.Device) { d.Kube.SetCondition(node, "MountPropagation", "False") },
-		"disk /var/lib/longhorn":       set(node, sdk.Object{}, "status", "diskStatus"),
-		"take replicas (full)":         set(node, unschedulable, "status", "diskStatus", "d", "conditions"),
-		"engine image to be deployed":  set(own("EngineImage", "ei"), sdk.Object{"node-2": true}, "status", "nodeDeploymentMap"),
-		"register driver.longhorn.io":  drop(sdk.Ref{APIVersion: "storage.k8s.io/v1", Kind: "CSINode", Name: "node-1"}),
-		"make an InstanceManager":      set(manager, "the last release's", "spec", "image"),
+		"longhorn-csi-plugin":     drop(csiPluginRef()),
+		"Longhorn to reach":       drop(own("Setting", versionSetting)),
+		"to register node node-1": drop(node),
+		"MountPropagation=True":   func(d *plugintest.Device) { d.Kube.SetCondition(node, "MountPropagation", "False") },
+		"disk /var/lib/longhorn":  set(node, sdk.Object{}, "status", "diskStatus"),
+		"accept replicas (full)":  set(node, unschedulable, "status", "diskStatus", "d", "conditions"),
+		"engine image to be deployed": set(own("EngineImage", "ei"), sdk.Object{"node-2": true},
+			"status", "nodeDeploymentMap"),
+		"driver driver.longhorn.io":    drop(sdk.Ref{APIVersion: "storage.k8s.io/v1", Kind: "CSINode", Name: "node-1"}),
+		"create an InstanceManager":    set(manager, "the last release's", "spec", "image"),
 		`im to run (it is "starting")`: set(manager, "starting", "status", "currentState"),
 		"Pod longhorn-system/im":       drop(podRef(namespace, "im")),
 	} {
@@ -113,7 +123,7 @@ func TestANodeThatDiffersAcceptsAnotherVersionOnlyIfItWorks(t *testing.T) {
 	device.Facts.SetOutput(sdk.Record, sdk.OutputDiffers, "true")
 	addontest.WantReady(t, device.Check(name), "")
 	device.Kube.Drop(own("InstanceManager", "im"))
-	addontest.WantWait(t, device.Check(name), "make an InstanceManager")
+	addontest.WantWait(t, device.Check(name), "create an InstanceManager")
 }
 
 func TestWhatIsOnlyAWarning(t *testing.T) {
@@ -125,7 +135,9 @@ func TestWhatIsOnlyAWarning(t *testing.T) {
 		"scheduledReplica": sdk.Object{"r": 1}, "conditions": []any{sdk.Object{"type": "Ready", "status": "True"}},
 	}, "status", "diskStatus", "d")
 	status := device.Check(name)
-	for _, want := range []string{"setting refused", "no setting misspelt", "Schedulable=False", "takes no new replicas"} {
+	for _, want := range []string{
+		"setting refused", "no setting misspelt", "Schedulable=False", "accepts no new replicas",
+	} {
 		addontest.WantReady(t, status, want)
 	}
 	if len(status.Warnings) != 4 {
@@ -134,7 +146,8 @@ func TestWhatIsOnlyAWarning(t *testing.T) {
 }
 
 func TestReplicasFollowTheNodesThatCarryWorkloads(t *testing.T) {
-	device := addontest.Start(t, New(), `storage_classes.vm = {default = true, migratable = true, retain = true, replicas = 7}`)
+	device := addontest.Start(t, New(),
+		`storage_classes.vm = {default = true, migratable = true, retain = true, replicas = 7}`)
 	members := []sdk.Member{{Name: "witness", Role: sdk.Witness}}
 	for _, want := range []string{"1", "2", "3", "3"} {
 		members = append(members, sdk.Member{Name: fmt.Sprint("node-", len(members))})
@@ -143,13 +156,15 @@ func TestReplicasFollowTheNodesThatCarryWorkloads(t *testing.T) {
 		class := addon.Find(objects, "ConfigMap", classMap).String("data", "storageclass.yaml")
 		values := addon.Find(objects, "ConfigMap", settingsMap).String("data", "default-setting.yaml")
 		if !strings.Contains(class, `numberOfReplicas: "`+want) || !strings.Contains(class, `is-default-class: "false"`) ||
-			!strings.Contains(strings.ReplaceAll(values, `\`, ""), `{"v1":"`+want) || !strings.Contains(values, "priority-class") ||
+			!strings.Contains(strings.ReplaceAll(values, `\`, ""), `{"v1":"`+want) ||
+			!strings.Contains(values, "priority-class") ||
 			strings.Contains(values, "allow-if-replica-is-stopped") != (want == "1") ||
 			addon.Env(addon.Find(objects, "Deployment", deployerName), "CSI_ATTACHER_REPLICA_COUNT") != want {
 			t.Errorf("%d members should have %s replicas:\n%s\n%s", len(members), want, class, values)
 		}
 		vm := addon.Find(objects, "StorageClass", "vm")
-		if vm.String("parameters", "numberOfReplicas") != "7" || vm.String("parameters", "migratable") != "true" || vm.String("reclaimPolicy") != "Retain" {
+		if vm.String("parameters", "numberOfReplicas") != "7" || vm.String("parameters", "migratable") != "true" ||
+			vm.String("reclaimPolicy") != "Retain" {
 			t.Errorf("the board's class is %v", vm)
 		}
 	}
@@ -193,7 +208,7 @@ func TestMistakesInTheTable(t *testing.T) {
 		`replicas = 21`:                                                  "replicas: ",
 		`data_path = "data"`:                                             "data_path: ",
 		`disks = [{path = "/a"}, {path = "/a"}]`:                         "disks.1.path: is given twice",
-		"data_path = '/a'\ndisks = [{path = '/b'}]":                      "no effect beside disks",
+		"data_path = '/a'\ndisks = [{path = '/b'}]":                      "no effect when disks is set",
 		`storage_classes = {a = {default = true}, b = {default = true}}`: "storage_classes.b.default",
 		`settings.deleting-confirmation-flag = true`:                     "guards every volume",
 		`settings.a = [1]`:                                               "settings.a: must be text",

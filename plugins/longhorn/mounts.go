@@ -14,7 +14,7 @@ import (
 	"keelson.dev/keelson/sdk"
 )
 
-// deviceDir holds a block device for each volume that is attached here.
+// deviceDir contains a block device for each volume that is attached here.
 const deviceDir = "/dev/longhorn"
 
 type mountTable []*mountinfo.Info
@@ -45,8 +45,8 @@ func within(dir, point string) bool {
 	return strings.HasPrefix(dir+"/", strings.TrimSuffix(point, "/")+"/")
 }
 
-// holding returns the mount that a folder is on, or would be.
-func (t mountTable) holding(dir string) *mountinfo.Info {
+// mountOf returns the mount that a folder is on, or would be.
+func (t mountTable) mountOf(dir string) *mountinfo.Info {
 	found := &mountinfo.Info{}
 	for _, mount := range t {
 		if within(dir, mount.Mountpoint) && len(mount.Mountpoint) >= len(found.Mountpoint) {
@@ -81,7 +81,7 @@ func firstLink(host *sdk.Host, dir string) (link, target string) {
 	return link, target
 }
 
-// expectedMounts adds to the board's mount points those of fstab that hold one of the folders.
+// expectedMounts adds to the board's mount points those of fstab that contain one of the folders.
 func (n node) expectedMounts(host *sdk.Host) []string {
 	points := slices.Clone(n.Mounts)
 	fstab, _ := os.ReadFile(host.Path("/etc/fstab")) // many images have none
@@ -100,27 +100,28 @@ func (n node) expectedMounts(host *sdk.Host) []string {
 
 func (n node) checkFilesystems(host *sdk.Host, mounts mountTable) sdk.Status {
 	for _, point := range n.expectedMounts(host) {
-		if resolved := resolve(host, point); mounts.holding(resolved).Mountpoint != resolved {
+		if resolved := resolve(host, point); mounts.mountOf(resolved).Mountpoint != resolved {
 			return sdk.Waiting("a filesystem to be mounted at %s", point)
 		}
 	}
-	if home := mounts.holding(resolve(host, homeDir)); hasOption(home, "ro") || hasOption(home, "noexec") {
+	if home := mounts.mountOf(resolve(host, homeDir)); hasOption(home, "ro") || hasOption(home, "noexec") {
 		return sdk.Waiting("%s to be writable and not noexec: Longhorn runs its engines from there", homeDir)
 	}
 	for _, dir := range []string{"/boot", "/lib/modules"} {
 		// The runtime makes a missing one, if it can.
 		dir = resolve(host, dir)
-		if _, err := os.Stat(host.Path(dir)); err != nil && hasOption(mounts.holding(dir), "ro") {
+		if _, err := os.Stat(host.Path(dir)); err != nil && hasOption(mounts.mountOf(dir), "ro") {
 			return sdk.Waiting("the folder %s, which Longhorn's pods mount: add it to the image, even empty", dir)
 		}
 	}
 	status, taken := sdk.Ready(), map[[2]int]string{}
 	for _, d := range n.disks() {
-		mount := mounts.holding(resolve(host, d.Path))
+		mount := mounts.mountOf(resolve(host, d.Path))
 		device := [2]int{mount.Major, mount.Minor}
 		switch {
 		case hasOption(mount, "ro") || mount.FSType == "tmpfs":
-			return sdk.Waiting("%s to be on writable, persistent storage: it is on %s (%s, %s)", d.Path, mount.Mountpoint, mount.FSType, mount.Options)
+			return sdk.Waiting("%s to be on writable, persistent storage: it is on %s (%s, %s)",
+				d.Path, mount.Mountpoint, mount.FSType, mount.Options)
 		case taken[device] != "":
 			return sdk.Waiting("%s to have a filesystem of its own: it shares one with %s", d.Path, taken[device])
 		case mount.FSType != "ext4" && mount.FSType != "xfs":

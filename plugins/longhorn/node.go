@@ -72,7 +72,8 @@ func (n node) apply(ctx context.Context, host *sdk.Host) error {
 }
 
 func (n node) check(ctx context.Context, host *sdk.Host) (sdk.Status, error) {
-	if err := errors.Join(host.Watch.Mounts(ctx), host.Watch.Paths(ctx, append(n.diskIDFiles(host), deviceDir)...)); err != nil {
+	err := errors.Join(host.Watch.Mounts(ctx), host.Watch.Paths(ctx, append(n.diskIDFiles(host), deviceDir)...))
+	if err != nil {
 		return sdk.Status{}, err
 	}
 	mounts, err := readMounts(host)
@@ -86,7 +87,7 @@ func (n node) check(ctx context.Context, host *sdk.Host) (sdk.Status, error) {
 	}
 	status := sdk.All(n.checkISCSI(host, mounts), n.checkFilesystems(host, mounts), seen.checkStillMounted(before, mounts))
 	if stale := mounts.stale(host); len(stale) > 0 {
-		return sdk.Drifted("%s is a mount of a volume that is gone", stale[0]), nil
+		return sdk.Drifted("%s is still mounted, but its volume is gone", stale[0]), nil
 	} else if !status.Ready {
 		return status, nil
 	}
@@ -107,12 +108,13 @@ func (n node) folders() []string {
 	return dirs
 }
 
-// offer is what this node's Node must say.
+// offer returns the labels and annotations by which this node's Node offers its disks to Longhorn.
 func (n node) offer(seen seenDisks) sdk.Object {
 	var disks []offeredDisk
 	for _, d := range n.disks() {
 		disks = append(disks, offeredDisk{Name: diskName(d.Path), diskSpec: diskSpec{
-			Path: d.Path, Type: "filesystem", AllowScheduling: true, Reserved: int64(d.Reserved), Tags: append([]string{}, d.Tags...),
+			Path: d.Path, Type: "filesystem", AllowScheduling: true, Reserved: int64(d.Reserved),
+			Tags: append([]string{}, d.Tags...),
 		}})
 	}
 	text, _ := json.Marshal(disks) // plain data
@@ -120,16 +122,18 @@ func (n node) offer(seen seenDisks) sdk.Object {
 	for _, taint := range n.taints {
 		taints = append(taints, taint.ID())
 	}
-	return nodeMarks("true", "config", string(text), seen.annotation(), taints.String())
+	return nodeMetadata("true", "config", string(text), seen.annotation(), taints.String())
 }
 
-// withdrawal takes an offer back.
-func withdrawal() sdk.Object { return nodeMarks(nil, nil, nil, nil, nil) }
+// withdrawal returns the merge patch that removes them.
+func withdrawal() sdk.Object { return nodeMetadata(nil, nil, nil, nil, nil) }
 
-func nodeMarks(prepared, diskMode, disks, diskIDs, taints any) sdk.Object {
+func nodeMetadata(prepared, diskMode, disks, diskIDs, taints any) sdk.Object {
 	return sdk.Object{"metadata": sdk.Object{
-		"labels":      sdk.Object{nodeLabel: prepared, diskLabel: diskMode},
-		"annotations": sdk.Object{diskAnnotation: disks, diskIDsAnnotation: diskIDs, taintsAnnotation: taints, sdk.HoldsData: nil},
+		"labels": sdk.Object{nodeLabel: prepared, diskLabel: diskMode},
+		"annotations": sdk.Object{
+			diskAnnotation: disks, diskIDsAnnotation: diskIDs, taintsAnnotation: taints, sdk.HoldsData: nil,
+		},
 	}}
 }
 
@@ -141,7 +145,7 @@ func checkOffer(ctx context.Context, host *sdk.Host, offer sdk.Object) (sdk.Stat
 	for _, table := range []string{"labels", "annotations"} {
 		for key, value := range offer.Object("metadata", table) {
 			if live.Get("metadata", table, key) != value {
-				return sdk.Drifted("node %s does not offer its disks to Longhorn", live.Ref().Name), nil
+				return sdk.Drifted("node %s lacks the labels and annotations that give its disks to Longhorn", live.Ref().Name), nil
 			}
 		}
 	}
@@ -161,7 +165,7 @@ func (n node) remove(ctx context.Context, host *sdk.Host, removal sdk.Removal) (
 	return sdk.Ready(), host.MergePatch(ctx, sdk.NodeRef(self.Name), withdrawal())
 }
 
-// deviceData names only Longhorn's own entries on a disk, which may hold other files too.
+// deviceData names only Longhorn's own entries on a disk, which may contain other files too.
 func (n node) deviceData() sdk.DeviceData {
 	data := sdk.DeviceData{Paths: []string{homeDir}}
 	for _, dir := range n.folders() {

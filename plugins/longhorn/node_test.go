@@ -49,15 +49,17 @@ func TestANodeIsPreparedAndOffered(t *testing.T) {
 	device := bare(t, New(), `disks = [{path = "/var/data", reserved = "1KiB"}]`)
 	link(t, device, initiatorFile, "/var/lib/iscsi/name")
 	device.Converge(nodePart)
-	if got := device.ReadFile("/var/lib/iscsi/name"); !strings.HasSuffix(got, ":node-1\n") || !device.Services.Running(iscsiService) {
+	got := device.ReadFile("/var/lib/iscsi/name")
+	if !strings.HasSuffix(got, ":node-1\n") || !device.Services.Running(iscsiService) {
 		t.Errorf("the initiator is %q, or iscsid does not run", got)
 	}
 	offer := device.Kube.Object(sdk.NodeRef("node-1")).String("metadata", "annotations", diskAnnotation)
-	if !strings.Contains(offer, `"path":"/var/data","diskType":"filesystem","allowScheduling":true,"storageReserved":1024,"tags":[]`) {
+	if !strings.Contains(offer,
+		`"path":"/var/data","diskType":"filesystem","allowScheduling":true,"storageReserved":1024,"tags":[]`) {
 		t.Errorf("the offer is %s", offer)
 	}
 	device.Remove(nodePart, sdk.Removal{})
-	wantDrift(t, device.Check(nodePart), "does not offer")
+	wantDrift(t, device.Check(nodePart), "lacks the labels and annotations")
 }
 
 func TestISCSICanBeLeftToTheBoard(t *testing.T) {
@@ -66,7 +68,9 @@ func TestISCSICanBeLeftToTheBoard(t *testing.T) {
 	device.Services.SetStatus(iscsiService, sdk.ServiceStatus{Running: true})
 	addontest.WantWait(t, device.Check(nodePart), "add open-iscsi")
 	device.Describe("services = []\nmodules = []")
-	if writes := device.Converge(nodePart); !slices.Equal(writes, []string{"put state disks", "patch Node node-1"}) || len(device.Component(nodePart).Modules) > 0 {
+	writes := device.Converge(nodePart)
+	if !slices.Equal(writes, []string{"put state disks", "patch Node node-1"}) ||
+		len(device.Component(nodePart).Modules) > 0 {
 		t.Errorf("it wrote %q, or wants modules", writes)
 	}
 }
@@ -86,7 +90,7 @@ func TestANodeIsNotReadyWhileISCSICannotRecordAVolume(t *testing.T) {
 	device.Converge(nodePart)
 }
 
-func TestANodeVouchesOnlyForADiskThatIsMounted(t *testing.T) {
+func TestANodeReportsOnlyADiskThatIsMounted(t *testing.T) {
 	const mounted = baseMounts + "3 2 8:3 / /var/data rw - xfs /dev/sdb rw\n"
 	device := bare(t, New(), "services = []\ndata_path = '/var/data'")
 	find := func(mounts, id string) string {
@@ -105,8 +109,11 @@ func TestANodeVouchesOnlyForADiskThatIsMounted(t *testing.T) {
 
 func TestABareFolderIsNeverTakenForADisk(t *testing.T) {
 	for title, c := range map[string]struct{ config, fstab string }{
-		"named":          {config: "data_path = '/var/mnt/a/x'\nmounts = ['/var/mnt/a']"},
-		"in fstab":       {config: "data_path = '/var/mnt/a/x'", fstab: "# data\nLABEL=a /var/mnt/a/ ext4 nofail\nLABEL=b /var/mnt/ab ext4 nofail\n"},
+		"named": {config: "data_path = '/var/mnt/a/x'\nmounts = ['/var/mnt/a']"},
+		"in fstab": {
+			config: "data_path = '/var/mnt/a/x'",
+			fstab:  "# data\nLABEL=a /var/mnt/a/ ext4 nofail\nLABEL=b /var/mnt/ab ext4 nofail\n",
+		},
 		"through a link": {config: "data_path = '/data/x'", fstab: "LABEL=a /var/mnt/a ext4 nofail\n"},
 	} {
 		t.Run(title, func(t *testing.T) {

@@ -29,7 +29,7 @@ type install struct {
 	release             *addon.Release
 	upstream, uninstall []sdk.Object
 	files               csiFiles
-	brought             snapshotParts
+	boardSnapshots      snapshotParts
 	engines             engineWatch
 	podSubnet           netip.Prefix
 }
@@ -40,12 +40,13 @@ func load(setup *sdk.Setup, c config) (*install, error) {
 		return nil, err
 	}
 	if release.Version == (addon.Version{Major: 1, Minor: 11}) {
-		return nil, errors.New("release 1.11.0 of Longhorn has a webhook on Nodes that keeps a rebooted node from starting its network; use a later 1.11")
+		return nil, errors.New("release 1.11.0 of Longhorn has a webhook on Nodes that keeps a rebooted node " +
+			"from starting its network; use a later 1.11")
 	}
-	i := &install{config: c, release: release, engines: engineWatch{patience: c.RecycleAfter}}
+	i := &install{config: c, release: release, engines: engineWatch{timeout: c.RecycleAfter}}
 	i.podSubnet = setup.Board.Cluster.PodSubnet.Masked()
-	if i.brought = (snapshotParts{api: true, controller: true, class: true}); c.Snapshots {
-		i.brought = broughtByBoard(setup)
+	if i.boardSnapshots = (snapshotParts{api: true, controller: true, class: true}); c.Snapshots {
+		i.boardSnapshots = snapshotPartsOfBoard(setup)
 	}
 	if i.upstream, err = release.Read("longhorn.yaml"); err != nil {
 		return nil, err
@@ -62,7 +63,7 @@ func load(setup *sdk.Setup, c config) (*install, error) {
 }
 
 func (i *install) render(ctx context.Context, host *sdk.Host) ([]sdk.Object, error) {
-	if err := i.gate(ctx, host); err != nil {
+	if err := i.checkUpgrade(ctx, host); err != nil {
 		return nil, err
 	}
 	p, err := i.observe(ctx, host)
@@ -70,7 +71,7 @@ func (i *install) render(ctx context.Context, host *sdk.Host) ([]sdk.Object, err
 		return nil, err
 	}
 	// Every plan has it, so that a patch of the board's finds it.
-	fits, err := sharePolicyFits(ctx, host)
+	fits, err := sharePolicyIsSafe(ctx, host)
 	return slices.DeleteFunc(p.kept, func(o sdk.Object) bool { return !fits && o.Ref().Name == sharePolicyName }), err
 }
 
@@ -87,7 +88,7 @@ func (i *install) observe(ctx context.Context, host *sdk.Host) (plan, error) {
 	return i.plan(where, kubeletDir)
 }
 
-// plan is what an install comes to, with the board's patches.
+// plan is an install's objects and images, with the board's patches.
 type plan struct {
 	kept, uninstall, snapshots []sdk.Object
 	images                     []string
@@ -113,7 +114,7 @@ func (i *install) plan(where placement, kubeletDir string) (plan, error) {
 	for _, object := range objects {
 		switch ref := object.Ref(); {
 		case addon.Find(snapshots, ref.Kind, ref.Name) != nil:
-			delete(object.Object("metadata", "annotations"), addon.VersionAnnotation) // they are of no release of Longhorn
+			delete(object.Object("metadata", "annotations"), addon.VersionAnnotation) // they belong to no release of Longhorn
 			p.snapshots = append(p.snapshots, object)
 		case addon.Find(i.uninstall, ref.Kind, ref.Name) != nil:
 			p.uninstall = append(p.uninstall, object)
@@ -123,7 +124,8 @@ func (i *install) plan(where placement, kubeletDir string) (plan, error) {
 			p.kept = append(p.kept, object)
 		}
 	}
-	p.images = slices.Compact(slices.Sorted(slices.Values(append(p.images, addon.Images(slices.Concat(p.kept, p.uninstall))...))))
+	p.images = append(p.images, addon.Images(slices.Concat(p.kept, p.uninstall))...)
+	p.images = slices.Compact(slices.Sorted(slices.Values(p.images)))
 	return p, nil
 }
 
@@ -143,12 +145,13 @@ func (i *install) adjustWorkloads(objects []sdk.Object, where placement, kubelet
 			}
 		}
 	}
+	manager := addon.Find(objects, "DaemonSet", managerRef().Name)
 	// Upstream spells the Job's image without its registry, which would list it twice.
 	for _, container := range manifest.Containers(addon.Find(objects, "Job", uninstallJobRef().Name)) {
-		container["image"] = managerImage(addon.Find(objects, "DaemonSet", managerRef().Name))
+		container["image"] = managerImage(manager)
 	}
 	// Longhorn takes a node for down while its manager is not ready, and upstream gives that probe one second.
-	for _, container := range manifest.PodSpec(addon.Find(objects, "DaemonSet", managerRef().Name)).Objects("containers") {
+	for _, container := range manifest.PodSpec(manager).Objects("containers") {
 		if probe := container.Object("readinessProbe"); probe != nil {
 			probe["timeoutSeconds"] = managerProbeSeconds
 		}

@@ -22,7 +22,7 @@ func oldEngines(ctx context.Context, host *sdk.Host) ([]sdk.Object, error) {
 	}), err
 }
 
-// engineVersion is zero if there is no telling.
+// engineVersion is zero if the version is unknown.
 func engineVersion(engine sdk.Object) addon.Version {
 	version, err := addon.ParseVersion(engine.String("status", "version"))
 	if err != nil {
@@ -39,7 +39,8 @@ func unusedEngines(ctx context.Context, host *sdk.Host) ([]addonkit.Repair, erro
 	var repairs []addonkit.Repair
 	for _, engine := range engines {
 		if engine.Int("status", "refCount") == 0 && engine.String("status", "noRefSince") != "" {
-			repairs = append(repairs, addonkit.DeleteRepair(host, engine.Ref(), "no volume uses %s any more", engine.String("spec", "image")))
+			repairs = append(repairs, addonkit.DeleteRepair(host, engine.Ref(),
+				"the old engine image %s is deployed, but no volume uses it any more", engine.String("spec", "image")))
 		}
 	}
 	return repairs, err
@@ -61,7 +62,8 @@ func checkOldEngines(ctx context.Context, host *sdk.Host) (sdk.Status, error) {
 			}
 		}
 		if len(users) > 0 {
-			status = status.WithWarning("volume %s still runs %s; Longhorn upgrades a volume while it is healthy or detached",
+			status = status.WithWarning("volume %s still runs the old engine image %s; "+
+				"Longhorn upgrades a volume while it is healthy or detached",
 				addon.Enumerate(users), engine.String("spec", "image"))
 		}
 	}

@@ -64,20 +64,20 @@ func tolerated(by []sdk.Object, taint sdk.Object) bool {
 	})
 }
 
-// passing says whether a taint is one by which Kubernetes marks a node's state, such as a cordon.
-func passing(key string) bool {
+// isStateTaint says whether a taint is one by which Kubernetes marks a node's state, such as a cordon.
+func isStateTaint(key string) bool {
 	return strings.HasPrefix(key, "node.kubernetes.io/") || strings.HasPrefix(key, "node.cloudprovider.kubernetes.io/")
 }
 
 // placement is where Longhorn runs.
 type placement struct {
 	tolerations tolerations
-	// size counts the nodes that can hold replicas, whether or not they are up.
+	// size counts the nodes that can store replicas, whether or not they are up.
 	size int
 	// alone says that no other node carries workloads.
 	alone bool
-	// keptOff maps each other node that carries workloads to the taint that keeps Longhorn off it.
-	keptOff map[string]string
+	// excluded maps each other node that carries workloads to the taint that keeps Longhorn off it.
+	excluded map[string]string
 	// podRanges are those that nodes have been given.
 	podRanges []netip.Prefix
 }
@@ -91,10 +91,10 @@ func (c config) readPlacement(ctx context.Context, host *sdk.Host) (placement, e
 	if err != nil {
 		return placement{}, err
 	}
-	p := placement{tolerations: c.tolerations(nodes), size: max(1, members.Size()), keptOff: map[string]string{}}
+	p := placement{tolerations: c.tolerations(nodes), size: max(1, members.Size()), excluded: map[string]string{}}
 	p.alone, p.podRanges = p.size == 1, givenRanges(nodes)
 	for _, member := range members {
-		taint := p.repellingTaint(addon.Find(nodes, "Node", member.Name))
+		taint := p.untoleratedTaint(addon.Find(nodes, "Node", member.Name))
 		if taint == "" || member.Role == sdk.Witness {
 			continue
 		}
@@ -104,7 +104,7 @@ func (c config) readPlacement(ctx context.Context, host *sdk.Host) (placement, e
 			return placement{}, err
 		}
 		if node == nil || managerMissing(node) {
-			p.keptOff[member.Name] = taint
+			p.excluded[member.Name] = taint
 			p.size--
 		}
 	}
@@ -119,19 +119,19 @@ func (c config) tolerations(nodes []sdk.Object) tolerations {
 	given, _ := settingText(c.Settings[tolerationSetting])
 	all := parseTolerations(given)
 	for _, node := range nodes {
+		own := parseTolerations(node.String("metadata", "annotations", taintsAnnotation))
 		// Tolerating a cordon would keep every drain from ending.
-		all = append(all, slices.DeleteFunc(parseTolerations(node.String("metadata", "annotations", taintsAnnotation)), func(t string) bool {
-			return strings.HasPrefix(t, ":") || passing(t)
-		})...)
+		own = slices.DeleteFunc(own, func(t string) bool { return strings.HasPrefix(t, ":") || isStateTaint(t) })
+		all = append(all, own...)
 	}
 	slices.Sort(all)
 	return slices.Compact(all)
 }
 
-func (p placement) repellingTaint(node sdk.Object) string {
+func (p placement) untoleratedTaint(node sdk.Object) string {
 	for _, taint := range node.Objects("spec", "taints") {
 		key, effect := taint.String("key"), taint.String("effect")
-		if effect != "PreferNoSchedule" && !passing(key) && !tolerated(p.tolerations.objects(), taint) {
+		if effect != "PreferNoSchedule" && !isStateTaint(key) && !tolerated(p.tolerations.objects(), taint) {
 			return key + ":" + effect
 		}
 	}

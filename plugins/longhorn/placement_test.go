@@ -32,7 +32,7 @@ func TestACordonedNodeIsReadyWithoutItsInstanceManager(t *testing.T) {
 	addontest.WantWait(t, device.Check(name), "im to run")
 }
 
-func TestALoneNodeIsReadyWhileItIsDrained(t *testing.T) {
+func TestASingleNodeIsReadyWhileItIsDrained(t *testing.T) {
 	device := deployed(t, newest(t), "")
 	device.Kube.Drop(sidecarRef("attacher"))
 	addontest.Set(device, sdk.NodeRef("node-1"), true, "spec", "unschedulable")
@@ -56,7 +56,8 @@ func TestLonghornFollowsPodsOntoANodeWithItsOwnTaint(t *testing.T) {
 	addHostFolders(device)
 	device.Converge(nodePart)
 	dedicated := taint(device, "node-1", "dedicated")
-	if values := renderedSettings(device); !strings.Contains(values, "dedicated:NoSchedule;gpu=big:NoExecute") || strings.Contains(values, "unschedulable") {
+	values := renderedSettings(device)
+	if !strings.Contains(values, "dedicated:NoSchedule;gpu=big:NoExecute") || strings.Contains(values, "unschedulable") {
 		t.Errorf("the settings are:\n%s", values)
 	}
 	sets := []sdk.Ref{csiPluginRef(), sdk.DaemonSetReady(namespace, "engine-image-ei").Object}
@@ -76,12 +77,13 @@ func TestLonghornFollowsPodsOntoANodeWithItsOwnTaint(t *testing.T) {
 	}
 }
 
-func TestANodeWithoutWorkloadsIsReadyAndHoldsNoReplicas(t *testing.T) {
+func TestANodeWithoutWorkloadsIsReadyAndStoresNoReplicas(t *testing.T) {
 	device := deployed(t, newest(t), "")
 	taint(device, "node-1", "node-role.kubernetes.io/control-plane")
 	device.Kube.Drop(own("Node", "node-1"), own("InstanceManager", "im"), sidecarRef("attacher"))
 	device.Converge(name)
-	addontest.WantReady(t, device.Check(name), "taint node-role.kubernetes.io/control-plane:NoSchedule keeps Longhorn off")
+	addontest.WantReady(t, device.Check(name),
+		"does not tolerate its taint node-role.kubernetes.io/control-plane:NoSchedule")
 	if deployer := addon.Find(device.Render(name), "Deployment", deployerName); deployer.Int("spec", "replicas") != 0 {
 		t.Error("a pod is left pending")
 	}
@@ -91,7 +93,8 @@ func TestANodeWithoutWorkloadsIsReadyAndHoldsNoReplicas(t *testing.T) {
 	device.Apply(name)
 	device.Kube.MarkReady()
 	addontest.WantWait(t, device.Check(name), "csi-attacher")
-	addontest.Put(device, `{apiVersion: apps/v1, kind: Deployment, metadata: {namespace: %s, name: csi-attacher}}`, namespace)
+	addontest.Put(device, `{apiVersion: apps/v1, kind: Deployment, metadata: {namespace: %s, name: csi-attacher}}`,
+		namespace)
 	device.Converge(name)
 }
 

@@ -18,7 +18,7 @@ func uninstallJobRef() sdk.Ref {
 	return sdk.Ref{APIVersion: "batch/v1", Kind: "Job", Namespace: namespace, Name: "longhorn-uninstall"}
 }
 
-// uninstaller is upstream's Job and its rights. Only the Job can release
+// uninstaller is upstream's Job and its RBAC objects. Only the Job can release
 // Longhorn's resources, and it destroys every volume.
 type uninstaller []sdk.Object
 
@@ -29,7 +29,7 @@ func (i *install) remove(ctx context.Context, host *sdk.Host, removal sdk.Remova
 		return sdk.Status{}, err
 	}
 	if where.size == 0 {
-		where.tolerations = append(where.tolerations, slices.Sorted(maps.Values(where.keptOff))...)
+		where.tolerations = append(where.tolerations, slices.Sorted(maps.Values(where.excluded))...)
 	}
 	p, err := i.plan(where, likelyKubeletDir)
 	if err != nil {
@@ -38,14 +38,14 @@ func (i *install) remove(ctx context.Context, host *sdk.Host, removal sdk.Remova
 	return uninstaller(p.uninstall).remove(ctx, host, removal)
 }
 
-// remove goes by what the cluster holds, so it resumes wherever it was cut off.
+// remove looks only at what is in the cluster, so it resumes wherever it was cut off.
 func (u uninstaller) remove(ctx context.Context, host *sdk.Host, removal sdk.Removal) (sdk.Status, error) {
 	volumes, err := addon.Data(ctx, host, removal, all("Volume"), all("BackingImage"))
 	if removal.DryRun {
 		return sdk.Ready(), err
 	}
 	if err != nil {
-		return sdk.Status{}, errors.Join(err, callOff(ctx, host))
+		return sdk.Status{}, errors.Join(err, cancelUninstall(ctx, host))
 	}
 	job, err := addon.Lookup(ctx, host, uninstallJobRef())
 	if err != nil {
@@ -60,7 +60,8 @@ func (u uninstaller) remove(ctx context.Context, host *sdk.Host, removal sdk.Rem
 		return sdk.Status{}, err
 	}
 	left := len(volumes) + len(remains)
-	waiting := sdk.Waiting("%s to complete", uninstallJobRef()).WithProgress(fmt.Sprint(left, " resources left, manager: ", manager != nil))
+	progress := fmt.Sprint(left, " resources left, manager: ", manager != nil)
+	waiting := sdk.Waiting("%s to complete", uninstallJobRef()).WithProgress(progress)
 	switch complete := addon.Condition(job, "Complete", "True").Ready; {
 	case addon.Condition(job, "Failed", "True").Ready:
 		failure := fmt.Errorf("%s failed%s, and will be run again", job.Ref(), addon.Because(job.Condition("Failed")))
@@ -68,28 +69,28 @@ func (u uninstaller) remove(ctx context.Context, host *sdk.Host, removal sdk.Rem
 	case job != nil && !complete:
 		return waiting, nil
 	case manager == nil && left == 0:
-		return u.tidy(ctx, host)
+		return u.cleanUp(ctx, host)
 	case complete: // and yet something is left, so it runs again
 		return waiting, host.Kube.Delete(ctx, job.Ref(), sdk.DeleteOptions{})
 	}
 	return waiting, u.start(ctx, host, managerImage(manager))
 }
 
-// callOff ends a Job that is under way, before it reaches data that has come
+// cancelUninstall ends a Job that is under way, before it reaches data that has come
 // since or that is wanted after all.
-func callOff(ctx context.Context, host *sdk.Host) error {
+func cancelUninstall(ctx context.Context, host *sdk.Host) error {
 	job, err := addon.Lookup(ctx, host, uninstallJobRef())
 	if job == nil {
 		return err
 	}
 	// With the manager gone its webhook refuses this, and then the Job's end has to do.
 	if err := host.MergePatch(ctx, own("Setting", deletionFlag), sdk.Object{"value": "false"}); err != nil {
-		host.Log.Warn("cannot take back "+deletionFlag, "cause", err)
+		host.Log.Warn("cannot reset "+deletionFlag, "cause", err)
 	}
 	return host.Kube.Delete(ctx, job.Ref(), sdk.DeleteOptions{})
 }
 
-// start runs the Job of the release that is installed, if that can still be told.
+// start runs the Job of the release that is installed, if that is still known.
 func (u uninstaller) start(ctx context.Context, host *sdk.Host, installedImage string) error {
 	objects := addon.Clone(u)
 	for _, container := range manifest.Containers(addon.Find(objects, "Job", uninstallJobRef().Name)) {
@@ -107,9 +108,9 @@ func (u uninstaller) start(ctx context.Context, host *sdk.Host, installedImage s
 	return host.Kube.Apply(ctx, objects...)
 }
 
-// tidy deletes the uninstaller, and the settings that it leaves: their record of
-// the version would bind the next install.
-func (u uninstaller) tidy(ctx context.Context, host *sdk.Host) (sdk.Status, error) {
+// cleanUp deletes the uninstaller, and the settings that it leaves: the version in
+// them would restrict the next install.
+func (u uninstaller) cleanUp(ctx context.Context, host *sdk.Host) (sdk.Status, error) {
 	refs, err := addon.Refs(ctx, host, all("Setting"))
 	if err != nil {
 		return sdk.Status{}, err

@@ -9,10 +9,10 @@ import (
 )
 
 func (i *install) apply(ctx context.Context, host *sdk.Host) error {
-	if err := callOff(ctx, host); err != nil {
-		return fmt.Errorf("call off the removal: %w", err)
+	if err := cancelUninstall(ctx, host); err != nil {
+		return fmt.Errorf("cancel the unfinished removal: %w", err)
 	}
-	if err := i.gate(ctx, host); err != nil {
+	if err := i.checkUpgrade(ctx, host); err != nil {
 		return err
 	}
 	return addonkit.FixAll(ctx, host, i.repairs)

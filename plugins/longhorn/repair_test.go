@@ -12,10 +12,11 @@ import (
 	"keelson.dev/keelson/sdk/plugintest"
 )
 
-func withUndeployedEngine(t *testing.T, patience, podStatus string) *plugintest.Device {
+func withUndeployedEngine(t *testing.T, timeout, podStatus string) *plugintest.Device {
 	t.Helper()
-	device := deployed(t, newest(t), fmt.Sprintf("recycle_after = %q", patience))
-	const pod = `{apiVersion: v1, kind: Pod, metadata: {namespace: %s, name: %s, labels: {%s}}, spec: {nodeName: node-1}, status: {%s}}`
+	device := deployed(t, newest(t), fmt.Sprintf("recycle_after = %q", timeout))
+	const pod = `{apiVersion: v1, kind: Pod, metadata: {namespace: %s, name: %s, labels: {%s}},
+  spec: {nodeName: node-1}, status: {%s}}`
 	addontest.Put(device, pod, namespace, "engine", "longhorn.io/engine-image: ei", podStatus)
 	addontest.Put(device, pod, namespace, "manager", "app: longhorn-manager", "")
 	addontest.Set(device, own("EngineImage", "ei"), false, "status", "nodeDeploymentMap", "node-1")
@@ -43,11 +44,13 @@ func TestAStuckEngineImageIsRecycled(t *testing.T) {
 }
 
 func TestAnEngineImageThatOnlyNeedsTimeIsLeft(t *testing.T) {
-	for patience, podStatus := range map[string]string{"1ns": "phase: Pending", "2ns": podAfterAPowerCut, "1h": runningPod} {
-		device := withUndeployedEngine(t, patience, podStatus)
+	for timeout, podStatus := range map[string]string{
+		"1ns": "phase: Pending", "2ns": podAfterAPowerCut, "1h": runningPod,
+	} {
+		device := withUndeployedEngine(t, timeout, podStatus)
 		status := device.Check(name)
 		addontest.WantWait(t, status, "engine image")
-		if (status.RecheckIn > 0) != (patience == "1h") {
+		if (status.RecheckIn > 0) != (timeout == "1h") {
 			t.Errorf("with %s it asks to be checked again in %s", podStatus, status.RecheckIn)
 		}
 		device.Apply(name)
@@ -60,10 +63,11 @@ func TestADiskThatIsOfferedLaterIsAdded(t *testing.T) {
 	device.Kube.Edit(sdk.NodeRef("node-1"), func(o sdk.Object) {
 		o.Merge(node{config: config{Disks: []disk{{Path: homeDir}, {Path: "/mnt/fast", Tags: []string{"ssd"}}}}}.offer(nil))
 	})
-	wantDrift(t, device.Check(name), "lacks a disk")
+	wantDrift(t, device.Check(name), "has not been added")
 	device.Apply(name)
 	disks := device.Kube.Object(own("Node", "node-1")).Object("spec", "disks")
-	if added := disks.Object(diskName("/mnt/fast")); len(disks) != 2 || added.String("path") != "/mnt/fast" || !added.Bool("allowScheduling") {
+	added := disks.Object(diskName("/mnt/fast"))
+	if len(disks) != 2 || added.String("path") != "/mnt/fast" || !added.Bool("allowScheduling") {
 		t.Errorf("the disks are %v", disks)
 	}
 	addontest.WantReady(t, device.Check(name), "")
@@ -82,7 +86,8 @@ func TestCSIFilesComeChangeAndGo(t *testing.T) {
 		pod := manifest.PodSpec(device.Kube.Object(csiPluginRef()))
 		mount := pod.Objects("containers")[0].Objects("volumeMounts")[0]
 		files := addon.Find(device.Kube.Objects(), "ConfigMap", pod.Objects("volumes")[0].String("configMap", "name"))
-		if mount.String("mountPath") != "/usr/local/sbin/nsmounter" || files.String("binaryData", mount.String("subPath")) != encoded {
+		if mount.String("mountPath") != "/usr/local/sbin/nsmounter" ||
+			files.String("binaryData", mount.String("subPath")) != encoded {
 			t.Errorf("the pod is %v and the files are %v", pod, files)
 		}
 	}

@@ -14,8 +14,8 @@ import (
 	"keelson.dev/keelson/sdk/addon"
 )
 
-// replacedDisk is a disk of a Longhorn Node whose folder now holds another.
-// Longhorn refuses the new one for as long as it has a record of the old.
+// replacedDisk is a disk of a Longhorn Node whose folder now contains another.
+// Longhorn refuses the new one for as long as it still lists the old.
 type replacedDisk struct {
 	name, path string
 	// replicas were on the old disk.
@@ -24,16 +24,19 @@ type replacedDisk struct {
 	lastCopies []string
 }
 
-// replacedDisks goes by the node's own word, since to Longhorn the bare folder
+// replacedDisks trusts only the IDs that the node has reported, since to Longhorn the bare folder
 // of a disk that is not mounted looks like a new disk too.
 func replacedDisks(ctx context.Context, host *sdk.Host, node, kubeNode sdk.Object) ([]replacedDisk, error) {
 	var seen map[string]string
-	_ = json.Unmarshal([]byte(kubeNode.String("metadata", "annotations", diskIDsAnnotation)), &seen) // then it vouches for none
+	reported := kubeNode.String("metadata", "annotations", diskIDsAnnotation)
+	_ = json.Unmarshal([]byte(reported), &seen) // if unreadable, no disk counts as replaced
 	var disks []replacedDisk
 	for _, name := range slices.Sorted(maps.Keys(node.Object("spec", "disks"))) {
-		disk, state := replacedDisk{name: name, path: path.Clean(node.String("spec", "disks", name, "path"))}, diskState(node, name)
+		disk := replacedDisk{name: name, path: path.Clean(node.String("spec", "disks", name, "path"))}
+		state := diskState(node, name)
 		recorded, found := state.String("status", "diskUUID"), seen[disk.path]
-		if state.Condition("Ready").String("reason") != "DiskFilesystemChanged" || recorded == "" || found == "" || found == recorded {
+		changed := state.Condition("Ready").String("reason") == "DiskFilesystemChanged"
+		if !changed || recorded == "" || found == "" || found == recorded {
 			continue
 		}
 		if err := disk.readContents(ctx, host, recorded); err != nil {
@@ -71,7 +74,7 @@ func (d *replacedDisk) readContents(ctx context.Context, host *sdk.Host, id stri
 	return err
 }
 
-// forgetDisks takes away the records of old disks that nothing depends on. The
+// forgetDisks removes the entries of old disks that nothing depends on. The
 // node still offers their folders, so they come back as new disks.
 func forgetDisks(host *sdk.Host, node sdk.Ref, disks []replacedDisk) []addonkit.Repair {
 	var replicas []sdk.Ref
@@ -86,7 +89,7 @@ func forgetDisks(host *sdk.Host, node sdk.Ref, disks []replacedDisk) []addonkit.
 		return nil
 	}
 	return []addonkit.Repair{{
-		Problem: fmt.Sprintf("Longhorn remembers a disk that node %s has replaced", node.Name),
+		Problem: fmt.Sprintf("Longhorn still lists a disk that was replaced on node %s", node.Name),
 		Fix: func(ctx context.Context) error {
 			if _, err := addon.Delete(ctx, host, replicas); err != nil {
 				return err
@@ -103,7 +106,7 @@ func forgetDisks(host *sdk.Host, node sdk.Ref, disks []replacedDisk) []addonkit.
 func checkReplaced(disks []replacedDisk) sdk.Status {
 	for _, disk := range disks {
 		if len(disk.lastCopies) > 0 {
-			return sdk.Waiting("the disk that was at %s, which may hold the last copy of %s: put it back, bring up a node "+
+			return sdk.Waiting("the disk that was at %s, which may contain the last copy of %s: put it back, bring up a node "+
 				"that has another copy, or delete what is lost", disk.path, addon.Enumerate(disk.lastCopies))
 		}
 	}

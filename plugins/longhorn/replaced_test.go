@@ -22,12 +22,13 @@ func withReplacedDisk(t *testing.T) *plugintest.Device {
 }
 
 func vouch(device *plugintest.Device, id string) {
-	addontest.Set(device, sdk.NodeRef("node-1"), seenDisks{homeDir: {ID: id}}.annotation(), "metadata", "annotations", diskIDsAnnotation)
+	addontest.Set(device, sdk.NodeRef("node-1"), seenDisks{homeDir: {ID: id}}.annotation(), "metadata",
+		"annotations", diskIDsAnnotation)
 }
 
 func TestAReplacedDiskIsForgotten(t *testing.T) {
 	device := withReplacedDisk(t)
-	wantDrift(t, device.Check(name), "node node-1 has replaced")
+	wantDrift(t, device.Check(name), "replaced on node node-1")
 	device.Apply(name)
 	const patch = "patch Node longhorn-system/node-1"
 	wantWrites(t, device, "delete Replica longhorn-system/node-1", patch, patch)

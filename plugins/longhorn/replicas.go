@@ -33,12 +33,13 @@ func (c config) replicaCounts(ctx context.Context, host *sdk.Host) ([]addonkit.R
 	for _, volume := range volumes {
 		// A new node may lack an older engine's image, and Longhorn upgrades no engine of a degraded volume.
 		everywhere := slices.ContainsFunc(engines, func(engine sdk.Object) bool {
-			return engine.String("spec", "image") == volume.String("status", "currentImage") && engine.String("status", "state") == "deployed"
+			return engine.String("spec", "image") == volume.String("status", "currentImage") &&
+				engine.String("status", "state") == "deployed"
 		})
 		if replicaCount(volume) >= want || !everywhere {
 			continue
 		}
-		if follows, err := c.followsDefault(ctx, host, volume); err != nil {
+		if follows, err := c.usesDefaultReplicas(ctx, host, volume); err != nil {
 			return nil, err
 		} else if follows {
 			repairs = append(repairs, setReplicas(host, volume, want))
@@ -55,18 +56,20 @@ func setReplicas(host *sdk.Host, volume sdk.Object, count int) addonkit.Repair {
 	return addonkit.PatchRepair(host, volume.Ref(), change, "volume %s should have %d replicas", volumeName(volume), count)
 }
 
-// followsDefault says whether neither its class nor a person chose a volume's number of replicas.
-func (c config) followsDefault(ctx context.Context, host *sdk.Host, volume sdk.Object) (bool, error) {
+// usesDefaultReplicas says whether neither its class nor a person chose a volume's number of replicas.
+func (c config) usesDefaultReplicas(ctx context.Context, host *sdk.Host, volume sdk.Object) (bool, error) {
 	spec, claimed := volume.Object("spec"), volume.String("status", "kubernetesStatus", "pvName")
 	// Longhorn fixes the number for the first, and ties it to other things for the V2 engine.
-	if spec.String("dataLocality") == "strict-local" || spec.String("dataEngine") == "v2" || claimed == "" || addonkit.Deleting(volume) {
+	if spec.String("dataLocality") == "strict-local" || spec.String("dataEngine") == "v2" || claimed == "" ||
+		addonkit.Deleting(volume) {
 		return false, nil
 	}
 	pv, err := addon.Lookup(ctx, host, sdk.Ref{APIVersion: "v1", Kind: "PersistentVolume", Name: claimed})
 	if pv.String("metadata", "annotations", "pv.kubernetes.io/provisioned-by") != driver {
 		return false, err
 	}
-	className, first := pv.String("spec", "storageClassName"), pv.String("spec", "csi", "volumeAttributes", "numberOfReplicas")
+	className := pv.String("spec", "storageClassName")
+	first := pv.String("spec", "csi", "volumeAttributes", "numberOfReplicas")
 	class, ours := c.StorageClasses[className]
 	if class.Replicas != 0 || class.Parameters["numberOfReplicas"] != "" || (!ours && className != name && first != "") {
 		return false, nil

@@ -42,7 +42,7 @@ func settingText(value any) (text string, plain bool) {
 }
 
 func (c config) settings(where placement) sdk.Object {
-	// Under the default policy, a lone node's drain would wait for ever for a second replica.
+	// Under the default policy, a single node's drain would wait for ever for a second replica.
 	drainPolicy := "allow-if-replica-is-stopped"
 	if where.size > 1 {
 		drainPolicy = "block-if-contains-last-replica"
@@ -98,10 +98,11 @@ func (c config) checkSettings(ctx context.Context, host *sdk.Host) (sdk.Status, 
 		case err != nil:
 			return sdk.Status{}, err
 		case object == nil:
-			status = status.WithWarning("Longhorn has no setting %s", name)
+			status = status.WithWarning("Longhorn has no setting %s; check its name under [plugins.longhorn.settings]", name)
 		case name == tolerationSetting: // it has the nodes' own taints too
 		case forV1Engine(object.String("value")) != forV1Engine(wanted):
-			status = status.WithWarning("Longhorn has not taken the value of setting %s; the log of longhorn-manager says why", name)
+			status = status.WithWarning("Longhorn has not accepted the value of setting %s; "+
+				"the log of longhorn-manager says why", name)
 		}
 	}
 	return status, nil

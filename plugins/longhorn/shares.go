@@ -17,8 +17,8 @@ const (
 	nfsPort         = 2049
 	// enforcerLabel is on the Nodes that leave NetworkPolicy to no other enforcer than Keelson's.
 	enforcerLabel = "keelson.dev/network-policy"
-	// maxForeseen keeps the policy small in a huge subnet. The cluster hands out its lowest ranges first.
-	maxForeseen = 1024
+	// maxPodRanges keeps the policy small in a huge subnet. The cluster hands out its lowest ranges first.
+	maxPodRanges = 1024
 )
 
 // sharePolicy keeps other pods from the NFS servers of ReadWriteMany volumes, which trust any client.
@@ -46,7 +46,7 @@ func podRanges(subnet netip.Prefix, given []netip.Prefix) []netip.Prefix {
 		bits = 64
 	}
 	var ranges []netip.Prefix
-	for at := subnet.Addr(); subnet.Contains(at) && len(ranges) < maxForeseen; {
+	for at := subnet.Addr(); subnet.Contains(at) && len(ranges) < maxPodRanges; {
 		pods := netip.PrefixFrom(at, bits)
 		ranges, at = append(ranges, pods), addressAfter(pods)
 	}
@@ -74,9 +74,9 @@ func givenRanges(nodes []sdk.Object) []netip.Prefix {
 	return given
 }
 
-// sharePolicyFits says whether it is sure to admit the nodes. Another pod network may give a node
+// sharePolicyIsSafe says whether the policy is sure to admit the nodes. Another pod network may give a node
 // any address among the pods', and another enforcer need not match an ipBlock against a node.
-func sharePolicyFits(ctx context.Context, host *sdk.Host) (bool, error) {
+func sharePolicyIsSafe(ctx context.Context, host *sdk.Host) (bool, error) {
 	network, err := sdk.Contributed[cni.Choice](ctx, host, sdk.PodNetwork)
 	if err != nil || (!network.NeedsOneLink() && network.Provider != "flannel") {
 		return false, err
@@ -98,7 +98,7 @@ func foreignConfigFirst(ctx context.Context, host *sdk.Host) (bool, error) {
 	}
 	configs, err := folders.Configs(ctx, host)
 	for _, config := range configs {
-		if !strings.Contains(config, "multus") { // which hands over to the next
+		if !strings.Contains(config, "multus") { // which delegates to the next
 			return !strings.Contains(config, "keelson") && !strings.Contains(config, "flannel"), err
 		}
 	}

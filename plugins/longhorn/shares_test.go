@@ -107,7 +107,7 @@ func TestSharesHaveNoPolicyThatCouldCutOffANode(t *testing.T) {
 	}
 }
 
-func TestSharesGoByThePodNetworkThatComesFirst(t *testing.T) {
+func TestSharesFollowThePodNetworkThatComesFirst(t *testing.T) {
 	for config, want := range map[string]bool{
 		"10-calico.conflist": false, "10-flannel.conflist": true, "90-extra.conf": true,
 	} {

@@ -19,7 +19,7 @@ func sidecarCountVariable(sidecar string) string {
 	return "CSI_" + strings.ToUpper(sidecar) + "_REPLICA_COUNT"
 }
 
-// sidecarCounts scales the CSI sidecars. Before 1.12 the driver deployer goes by
+// sidecarCounts scales the CSI sidecars. Before 1.12 the driver deployer reads
 // its counts only when it makes them anew, for another release.
 func sidecarCounts(ctx context.Context, host *sdk.Host) ([]addonkit.Repair, error) {
 	deployer, err := addon.Lookup(ctx, host, sdk.DeploymentReady(namespace, deployerName).Object)
@@ -35,7 +35,8 @@ func sidecarCounts(ctx context.Context, host *sdk.Host) ([]addonkit.Repair, erro
 		want, unset := strconv.ParseInt(addon.Env(deployer, sidecarCountVariable(sidecar)), 10, 64)
 		if live != nil && unset == nil && live.Int("spec", "replicas") != want {
 			change := sdk.Object{"spec": sdk.Object{"replicas": want}}
-			repairs = append(repairs, addonkit.PatchRepair(host, live.Ref(), change, "%s should have %d replicas", live.Ref(), want))
+			repairs = append(repairs,
+				addonkit.PatchRepair(host, live.Ref(), change, "%s should have %d replicas", live.Ref(), want))
 		}
 	}
 	return repairs, nil

@@ -54,16 +54,19 @@ func (p snapshotParts) leaveOut(objects []sdk.Object) []sdk.Object {
 	})
 }
 
-// snapshotComponent serves VolumeSnapshots, without which a virtual machine's snapshot holds no disks.
+// snapshotComponent serves VolumeSnapshots, without which a virtual machine's snapshot contains no disks.
 // It is best-effort: its controller may be placed on a worker whose older release lacks
 // the image, and a control plane that waited for it would keep that worker from upgrading.
 func snapshotComponent() sdk.Component {
-	return sdk.Component{Name: name + "-snapshots", Needs: []string{name}, Scope: sdk.ClusterScope, Roles: addon.WorkloadRoles(), BestEffort: true}
+	return sdk.Component{
+		Name: name + "-snapshots", Needs: []string{name}, Scope: sdk.ClusterScope, Roles: addon.WorkloadRoles(),
+		BestEffort: true,
+	}
 }
 
 func (i *install) snapshots(likely plan) sdk.Component {
 	c := snapshotComponent()
-	c.Objects = i.brought.leaveOut(likely.snapshots)
+	c.Objects = i.boardSnapshots.leaveOut(likely.snapshots)
 	c.Images = addon.Images(c.Objects)
 	c.Reads = []sdk.Rule{{APIGroups: []string{snapshotGroup}, Resources: []string{"volumesnapshotclasses"}}}
 	c.Render, c.Remove = i.renderSnapshots, removeSnapshots
@@ -72,11 +75,13 @@ func (i *install) snapshots(likely plan) sdk.Component {
 
 // snapshotAPI says whether the cluster has the CRDs, and whether they are this plugin's.
 func snapshotAPI(ctx context.Context, host *sdk.Host) (present, ours bool, _ error) {
-	crd, err := addon.Lookup(ctx, host, sdk.Ref{APIVersion: "apiextensions.k8s.io/v1", Kind: crdKind, Name: "volumesnapshots." + snapshotGroup})
+	crd, err := addon.Lookup(ctx, host, sdk.Ref{
+		APIVersion: "apiextensions.k8s.io/v1", Kind: crdKind, Name: "volumesnapshots." + snapshotGroup,
+	})
 	return crd != nil, crd.Get("metadata", "annotations", snapshotAPIAnnotation) != nil, err
 }
 
-// renderSnapshots also gives way to what was installed by other means, such as Helm.
+// renderSnapshots also leaves out what was installed by other means, such as Helm.
 func (i *install) renderSnapshots(ctx context.Context, host *sdk.Host) ([]sdk.Object, error) {
 	p, err := i.observe(ctx, host)
 	if err != nil {
@@ -90,12 +95,13 @@ func (i *install) renderSnapshots(ctx context.Context, host *sdk.Host) ([]sdk.Ob
 	if err != nil {
 		return nil, err
 	}
-	others := i.brought
+	others := i.boardSnapshots
 	if present && !ours && !others.api {
 		others.api, others.controller = true, true
 	}
 	// Snapshots may name our class once it is there. Two defaults would make every snapshot fail.
-	existing, class := addon.Find(classes, snapshotClassKind, snapshotClassName), addon.Find(p.snapshots, snapshotClassKind, snapshotClassName)
+	existing := addon.Find(classes, snapshotClassKind, snapshotClassName)
+	class := addon.Find(p.snapshots, snapshotClassKind, snapshotClassName)
 	for _, other := range classes {
 		if other.String("driver") != driver || other.Ref().Name == snapshotClassName {
 			continue
@@ -120,7 +126,8 @@ func removeSnapshots(ctx context.Context, host *sdk.Host, removal sdk.Removal) (
 	}
 	for _, content := range contents {
 		if other := content.String("spec", "driver"); other != driver {
-			return sdk.Status{}, fmt.Errorf("it would destroy %s, which is of the driver %s; delete that first", content.Ref(), other)
+			return sdk.Status{}, fmt.Errorf("it would destroy %s, which belongs to the driver %s; delete that first",
+				content.Ref(), other)
 		}
 	}
 	data := []sdk.Query{allSnapshots("VolumeSnapshot"), allSnapshots("VolumeSnapshotContent")}

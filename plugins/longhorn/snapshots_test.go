@@ -13,8 +13,9 @@ import (
 
 const (
 	snapshotPart = "longhorn-snapshots"
-	theirCRD     = "{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: volumesnapshots.snapshot.storage.k8s.io}}"
-	theirClass   = `{apiVersion: snapshot.storage.k8s.io/v1, kind: VolumeSnapshotClass, driver: driver.longhorn.io,
+	theirCRD     = "{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, " +
+		"metadata: {name: volumesnapshots.snapshot.storage.k8s.io}}"
+	theirClass = `{apiVersion: snapshot.storage.k8s.io/v1, kind: VolumeSnapshotClass, driver: driver.longhorn.io,
   metadata: {name: theirs, annotations: {snapshot.storage.kubernetes.io/is-default-class: "true"}}}`
 )
 
@@ -38,11 +39,14 @@ func TestAnEmptyTableGivesSnapshots(t *testing.T) {
 	class := func() sdk.Object {
 		return addon.Find(device.Render(snapshotPart), snapshotClassKind, snapshotClassName)
 	}
-	if c := class(); c.String("parameters", "type") != "snap" || c.String("driver") != driver || c.String("metadata", "annotations", defaultSnapshotClass) != "true" {
+	c := class()
+	if c.String("parameters", "type") != "snap" || c.String("driver") != driver ||
+		c.String("metadata", "annotations", defaultSnapshotClass) != "true" {
 		t.Errorf("the class is %v", c)
 	}
 	addontest.WantText(t, strings.Join(device.Component(snapshotPart).Images, " "), "sig-storage/snapshot-controller:")
-	addontest.WantText(t, addon.Find(device.Render(name), "ConfigMap", classMap).String("data", "storageclass.yaml"), "clone-strategy: copy")
+	addontest.WantText(t, addon.Find(device.Render(name), "ConfigMap", classMap).String("data", "storageclass.yaml"),
+		"clone-strategy: copy")
 
 	addontest.Put(device, theirClass)
 	if c := class(); c == nil || c.Get("metadata", "annotations", defaultSnapshotClass) != nil {
@@ -79,7 +83,8 @@ func TestSnapshotSupportThatWasInstalledByHandIsLeft(t *testing.T) {
 func TestARemovalGuardsSnapshots(t *testing.T) {
 	device := addontest.Start(t, New(), "")
 	device.Converge(snapshotPart)
-	const content = `{apiVersion: snapshot.storage.k8s.io/v1, kind: VolumeSnapshotContent, metadata: {name: c}, spec: {driver: %s}}`
+	const content = `{apiVersion: snapshot.storage.k8s.io/v1, kind: VolumeSnapshotContent, metadata: {name: c},
+  spec: {driver: %s}}`
 	addontest.Put(device, content, "example.com")
 	_, err := device.TryRemove(snapshotPart, sdk.Removal{DeleteData: true})
 	addontest.WantError(t, err, "driver example.com")
@@ -93,7 +98,7 @@ func TestARemovalGuardsSnapshots(t *testing.T) {
 }
 
 // A worker on an older release has no controller's image, and upgrades only after the control plane is ready.
-func TestSnapshotsHoldNoNodeBack(t *testing.T) {
+func TestSnapshotsBlockNoNode(t *testing.T) {
 	components := addontest.Start(t, New(), "").Describe("")
 	at := slices.IndexFunc(components, func(c sdk.Component) bool { return c.Name == snapshotComponent().Name })
 	if at < 0 || !components[at].BestEffort {

@@ -38,7 +38,8 @@ func (s storage) volumeOf(replica sdk.Object) sdk.Object {
 
 func healthy(replica sdk.Object) bool {
 	spec := replica.Object("spec")
-	return spec.String("healthyAt") != "" && spec.String("failedAt") == "" && spec.Bool("active") && !addonkit.Deleting(replica)
+	return spec.String("healthyAt") != "" && spec.String("failedAt") == "" && spec.Bool("active") &&
+		!addonkit.Deleting(replica)
 }
 
 // everHeldData is true of a failed replica too, which may yet be salvaged.
@@ -51,12 +52,14 @@ func everHeldData(replica sdk.Object) bool {
 // calling a detached volume's replica healthy when its node or disk is gone.
 func (s storage) copies(volume sdk.Object) []sdk.Object {
 	return slices.DeleteFunc(slices.Clone(s.replicas), func(replica sdk.Object) bool {
-		return !partOf(volume, replica) || !healthy(replica) || !s.serves(replica.String("spec", "nodeID")) || !s.onReadyDisk(replica)
+		return !partOf(volume, replica) || !healthy(replica) || !s.serves(replica.String("spec", "nodeID")) ||
+			!s.onReadyDisk(replica)
 	})
 }
 
 func (s storage) copiesOff(node string, volume sdk.Object) int {
-	return len(slices.DeleteFunc(s.copies(volume), func(replica sdk.Object) bool { return replica.String("spec", "nodeID") == node }))
+	onNode := func(replica sdk.Object) bool { return replica.String("spec", "nodeID") == node }
+	return len(slices.DeleteFunc(s.copies(volume), onNode))
 }
 
 func (s storage) onReadyDisk(replica sdk.Object) bool {

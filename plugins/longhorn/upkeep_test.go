@@ -23,8 +23,11 @@ func grow(device *plugintest.Device, nodes int) {
 
 // provision makes a volume as its class would, with a number of replicas.
 func provision(device *plugintest.Device, volume, class string, replicas int) {
-	put(device, "Volume", volume, fmt.Sprintf(`spec: {numberOfReplicas: %d}, status: {currentImage: engine, kubernetesStatus: {pvName: %s}}`, replicas, volume))
-	addontest.Put(device, `{apiVersion: v1, kind: PersistentVolume, metadata: {name: %s, annotations: {pv.kubernetes.io/provisioned-by: %s}},
+	put(device, "Volume", volume,
+		fmt.Sprintf(`spec: {numberOfReplicas: %d}, status: {currentImage: engine, kubernetesStatus: {pvName: %s}}`,
+			replicas, volume))
+	addontest.Put(device, `{apiVersion: v1, kind: PersistentVolume,
+  metadata: {name: %s, annotations: {pv.kubernetes.io/provisioned-by: %s}},
   spec: {storageClassName: %s, csi: {volumeAttributes: {numberOfReplicas: "%d"}}}}`, volume, driver, class, replicas)
 }
 
@@ -51,7 +54,9 @@ func TestVolumesThatFollowTheDefaultGainReplicas(t *testing.T) {
 		}
 	}
 	want(1, map[string]int{"plain": 1})
-	want(2, map[string]int{"plain": 2, "vm": 2, "edited": 2, "scratch": 1, "foreign": 1, "local": 1, "manual": 1, "old": 1})
+	want(2, map[string]int{
+		"plain": 2, "vm": 2, "edited": 2, "scratch": 1, "foreign": 1, "local": 1, "manual": 1, "old": 1,
+	})
 	addontest.Set(device, own("Volume", "edited"), 1, "spec", "numberOfReplicas")
 	addontest.Set(device, own("Volume", "old"), "engine", "status", "currentImage")
 	want(4, map[string]int{"plain": 3, "edited": 1, "old": 3})
@@ -80,7 +85,7 @@ func TestAnOldEngineImageGoesWithItsLastVolume(t *testing.T) {
 	put(device, "Volume", "v", "status: {currentImage: 'engine:v1.11.3'}")
 	device.Apply(upkeepPart)
 	wantWrites(t, device, "delete EngineImage longhorn-system/unused")
-	addontest.WantReady(t, device.Check(upkeepPart), "volume v still runs engine:v1.11.3")
+	addontest.WantReady(t, device.Check(upkeepPart), "volume v still runs the old engine image engine:v1.11.3")
 }
 
 func TestAnInstanceManagerStaysForPodsThatStay(t *testing.T) {
@@ -92,7 +97,8 @@ func TestAnInstanceManagerStaysForPodsThatStay(t *testing.T) {
 		want := func(when string, stays bool) {
 			t.Helper()
 			device.Converge(upkeepPart)
-			if got := device.Kube.Object(podRef(namespace, "im")).Get("metadata", "annotations", sdk.StaysOnNode) != nil; got != stays {
+			got := device.Kube.Object(podRef(namespace, "im")).Get("metadata", "annotations", sdk.StaysOnNode) != nil
+			if got != stays {
 				t.Errorf("%s, beside a pod of %q, it stays: %t", when, controller, got)
 			}
 		}
@@ -108,40 +114,44 @@ func TestAnInstanceManagerStaysForPodsThatStay(t *testing.T) {
 
 func TestANodeThatBecomesTheWitnessIsEmptied(t *testing.T) {
 	device := withMirroredVolume(t)
-	witness, record := sdk.NodeRef("node-2"), own("Node", "node-2")
+	witness, longhornNode := sdk.NodeRef("node-2"), own("Node", "node-2")
 	provision(device, "v", name, 2)
 	provision(device, "only", name, 1)
-	put(device, "Replica", "only", "spec: {volumeName: only, active: true, healthyAt: then, nodeID: node-2, diskID: node-2}")
+	put(device, "Replica", "only",
+		"spec: {volumeName: only, active: true, healthyAt: then, nodeID: node-2, diskID: node-2}")
 	addontest.Set(device, witness, "true", "metadata", "labels", nodeLabel)
 	device.Facts.SetMembers(sdk.Member{Name: "node-1"}, sdk.Member{Name: "node-2", Role: sdk.Witness})
 	manager := manifest.PodSpec(addon.Find(device.Render(name), "DaemonSet", managerRef().Name))
-	if manager.Get("affinity") != nil || !tolerated(manager.Objects("tolerations"), sdk.Object{"key": "keelson.dev/witness", "effect": "NoSchedule"}) {
+	if manager.Get("affinity") != nil ||
+		!tolerated(manager.Objects("tolerations"), sdk.Object{"key": "keelson.dev/witness", "effect": "NoSchedule"}) {
 		t.Error("the manager leaves before the replicas can")
 	}
 
 	device.Apply(upkeepPart)
-	if spec := device.Kube.Object(record).Object("spec"); !spec.Bool("evictionRequested") || spec.Get("allowScheduling") != false {
-		t.Fatalf("the witness's record is %v", spec)
+	spec := device.Kube.Object(longhornNode).Object("spec")
+	if !spec.Bool("evictionRequested") || spec.Get("allowScheduling") != false {
+		t.Fatalf("the witness's Longhorn Node is %v", spec)
 	}
 	device.Converge(upkeepPart)
-	marks := func() (runsLonghorn, holdsData bool) {
+	state := func() (runsLonghorn, hasData bool) {
 		metadata := device.Kube.Object(witness).Object("metadata")
 		return metadata.Get("labels", nodeLabel) != nil, metadata.Get("annotations", sdk.HoldsData) != nil
 	}
-	if runs, holds := marks(); !runs || !holds || device.Kube.Object(own("Replica", "only")) == nil {
+	if runs, hasData := state(); !runs || !hasData || device.Kube.Object(own("Replica", "only")) == nil {
 		t.Fatal("the last copy was given up")
 	}
 	if device.Kube.Object(own("Replica", "node-2")) != nil || replicaCount(device.Kube.Object(own("Volume", "v"))) != 1 {
-		t.Error("a spare replica stays, or its volume is left degraded")
+		t.Error("a surplus replica stays, or its volume is left degraded")
 	}
 
 	device.Kube.Drop(own("Replica", "only")) // Longhorn has moved it
 	device.Converge(upkeepPart)
-	if runs, holds := marks(); runs || holds {
+	if runs, hasData := state(); runs || hasData {
 		t.Error("Longhorn stays on an empty witness")
 	}
-	addontest.Set(device, record, []any{sdk.Object{"type": "Ready", "status": "False", "reason": "ManagerPodMissing"}}, "status", "conditions")
-	if device.Converge(upkeepPart); device.Kube.Object(record) != nil {
+	addontest.Set(device, longhornNode,
+		[]any{sdk.Object{"type": "Ready", "status": "False", "reason": "ManagerPodMissing"}}, "status", "conditions")
+	if device.Converge(upkeepPart); device.Kube.Object(longhornNode) != nil {
 		t.Error("Longhorn still lists the witness")
 	}
 }
@@ -152,7 +162,8 @@ func TestAWitnessThatGetsItsRoleBackTakesReplicasAgain(t *testing.T) {
 	device.Apply(upkeepPart)
 	grow(device, 2)
 	device.Converge(upkeepPart)
-	if spec := device.Kube.Object(own("Node", "node-2")).Object("spec"); spec.Bool("evictionRequested") || !spec.Bool("allowScheduling") {
-		t.Errorf("its record is %v", spec)
+	spec := device.Kube.Object(own("Node", "node-2")).Object("spec")
+	if spec.Bool("evictionRequested") || !spec.Bool("allowScheduling") {
+		t.Errorf("its Longhorn Node is %v", spec)
 	}
 }

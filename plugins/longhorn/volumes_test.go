@@ -24,11 +24,15 @@ func withMirroredVolume(t *testing.T) *plugintest.Device {
 // mirror gives volume v a replica on each of two nodes, whose disks' IDs are their names.
 func mirror(device *plugintest.Device) {
 	put(device, "Volume", "v", `status: {kubernetesStatus: {namespace: app, pvcName: data}}`)
-	put(device, "Engine", "e", `spec: {volumeName: v}, status: {currentState: running, replicaModeMap: {node-1: RW, node-2: RW}}`)
+	put(device, "Engine", "e",
+		`spec: {volumeName: v}, status: {currentState: running, replicaModeMap: {node-1: RW, node-2: RW}}`)
 	for _, node := range []string{"node-1", "node-2"} {
-		addontest.Put(device, `{apiVersion: v1, kind: Node, metadata: {name: %s}, status: {conditions: [{type: Ready, status: "True"}]}}`, node)
-		put(device, "Replica", node, `spec: {volumeName: v, active: true, healthyAt: then, diskID: `+node+`, nodeID: `+node+`}`)
-		put(device, "Node", node, `status: {diskStatus: {d: {diskUUID: `+node+`, conditions: [{type: Ready, status: "True"}]}}}`)
+		addontest.Put(device, `{apiVersion: v1, kind: Node, metadata: {name: %s},
+  status: {conditions: [{type: Ready, status: "True"}]}}`, node)
+		put(device, "Replica", node,
+			`spec: {volumeName: v, active: true, healthyAt: then, diskID: `+node+`, nodeID: `+node+`}`)
+		put(device, "Node", node,
+			`status: {diskStatus: {d: {diskUUID: `+node+`, conditions: [{type: Ready, status: "True"}]}}}`)
 		put(device, "InstanceManager", node, `status: {currentState: running}, spec: {nodeID: `+node+`}`)
 	}
 }
@@ -41,19 +45,23 @@ func TestGuard(t *testing.T) {
 		path  []string
 		want  string
 	}{
-		"our own copy failed":      {own("Replica", "node-1"), "now", []string{"spec", "failedAt"}, ""},
-		"the other copy failed":    {own("Replica", "node-2"), "now", []string{"spec", "failedAt"}, last},
-		"it was never healthy":     {own("Replica", "node-2"), "", []string{"spec", "healthyAt"}, last},
-		"it is inactive":           {own("Replica", "node-2"), false, []string{"spec", "active"}, last},
-		"it is another volume's":   {own("Replica", "node-2"), "w", []string{"spec", "volumeName"}, last},
-		"it is on this node too":   {own("Replica", "node-2"), "node-1", []string{"spec", "nodeID"}, last},
-		"its node is cordoned":     {sdk.NodeRef("node-2"), true, []string{"spec", "unschedulable"}, last},
-		"its node is a witness":    {sdk.NodeRef("node-2"), "witness", []string{"metadata", "labels", "keelson.dev/role"}, last},
-		"its node is off":          {sdk.NodeRef("node-2"), []any{}, []string{"status", "conditions"}, last},
-		"its disk is gone":         {own("Replica", "node-2"), "old", []string{"spec", "diskID"}, last},
-		"its manager is down":      {own("InstanceManager", "node-2"), "error", []string{"status", "currentState"}, last},
-		"a replica is write-only":  {own("Engine", "e"), "WO", []string{"status", "replicaModeMap", "node-2"}, rebuilt},
-		"the engine is rebuilding": {own("Engine", "e"), true, []string{"status", "rebuildStatus", "r", "isRebuilding"}, rebuilt},
+		"our own copy failed":    {own("Replica", "node-1"), "now", []string{"spec", "failedAt"}, ""},
+		"the other copy failed":  {own("Replica", "node-2"), "now", []string{"spec", "failedAt"}, last},
+		"it was never healthy":   {own("Replica", "node-2"), "", []string{"spec", "healthyAt"}, last},
+		"it is inactive":         {own("Replica", "node-2"), false, []string{"spec", "active"}, last},
+		"it is another volume's": {own("Replica", "node-2"), "w", []string{"spec", "volumeName"}, last},
+		"it is on this node too": {own("Replica", "node-2"), "node-1", []string{"spec", "nodeID"}, last},
+		"its node is cordoned":   {sdk.NodeRef("node-2"), true, []string{"spec", "unschedulable"}, last},
+		"its node is a witness": {
+			sdk.NodeRef("node-2"), "witness", []string{"metadata", "labels", "keelson.dev/role"}, last,
+		},
+		"its node is off":         {sdk.NodeRef("node-2"), []any{}, []string{"status", "conditions"}, last},
+		"its disk is gone":        {own("Replica", "node-2"), "old", []string{"spec", "diskID"}, last},
+		"its manager is down":     {own("InstanceManager", "node-2"), "error", []string{"status", "currentState"}, last},
+		"a replica is write-only": {own("Engine", "e"), "WO", []string{"status", "replicaModeMap", "node-2"}, rebuilt},
+		"the engine is rebuilding": {
+			own("Engine", "e"), true, []string{"status", "rebuildStatus", "r", "isRebuilding"}, rebuilt,
+		},
 	} {
 		t.Run(title, func(t *testing.T) {
 			device := withMirroredVolume(t)
@@ -65,7 +73,7 @@ func TestGuard(t *testing.T) {
 	}
 }
 
-func TestGuardRefusesWhenItCannotTell(t *testing.T) {
+func TestGuardRefusesWhenTheStateIsUnknown(t *testing.T) {
 	device := withMirroredVolume(t)
 	device.Fail("Kube.List", errors.New("no answer"))
 	addontest.WantError(t, device.Guard(name, sdk.Disruption{ClusterSize: 2}), "no answer")
@@ -74,12 +82,13 @@ func TestGuardRefusesWhenItCannotTell(t *testing.T) {
 // attach has a pod on node-1 use a volume.
 func attach(device *plugintest.Device, volume, pod, controller string) {
 	addontest.Put(device, `{apiVersion: v1, kind: Pod, spec: {nodeName: node-1},
-  metadata: {namespace: app, name: %s, ownerReferences: [{kind: %q, controller: %t}]}}`, pod, controller, controller != "")
+  metadata: {namespace: app, name: %s, ownerReferences: [{kind: %q, controller: %t}]}}`,
+		pod, controller, controller != "")
 	put(device, "Volume", volume, `status: {state: attached, currentNodeID: node-1,
   kubernetesStatus: {namespace: app, workloadsStatus: [{podName: `+pod+`}]}}`)
 }
 
-func TestALoneCordonedNodeDetachesItsVolumes(t *testing.T) {
+func TestASingleCordonedNodeDetachesItsVolumes(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		device := &plugintest.Device{Device: memhost.New(t.TempDir())}
 		addontest.Put(device, `{apiVersion: v1, kind: Node, metadata: {name: node-1}}`)
@@ -114,7 +123,9 @@ func TestRemoval(t *testing.T) {
 
 	destroy := sdk.Removal{DeleteData: true}
 	before := device.Remove(name, destroy)
-	if writes := device.Writes(); writes[0] != "apply Setting longhorn-system/"+deletionFlag || !slices.Contains(writes, "apply "+uninstallJobRef().String()) {
+	writes := device.Writes()
+	if writes[0] != "apply Setting longhorn-system/"+deletionFlag ||
+		!slices.Contains(writes, "apply "+uninstallJobRef().String()) {
 		t.Errorf("it wrote %q, want the flag and then the Job", writes)
 	}
 	device.Kube.Drop(own("Volume", "v"), managerRef())
@@ -133,7 +144,7 @@ func TestRemoval(t *testing.T) {
 	device.Kube.MarkReady(uninstallJobRef())
 	addontest.WantReady(t, device.Remove(name, destroy), "")
 	if device.Kube.Object(uninstallJobRef()) != nil || device.Kube.Object(own("Setting", versionSetting)) != nil {
-		t.Error("the Job or the record of the version is left")
+		t.Error("the Job or the version setting is left")
 	}
 	device.Writes()
 	addontest.WantReady(t, device.Remove(name, destroy), "") // as after a power cut
@@ -146,7 +157,7 @@ func TestANodeAloneIsNotRemovedFromUnderVolumes(t *testing.T) {
 	addontest.WantError(t, err, "--delete-data")
 }
 
-func TestRemovalIsCalledOff(t *testing.T) {
+func TestRemovalIsCancelled(t *testing.T) {
 	for cause, interrupt := range map[string]func(*testing.T, *plugintest.Device){
 		"a new volume": func(t *testing.T, device *plugintest.Device) {
 			put(device, "Volume", "v", "spec: {}")
@@ -159,8 +170,9 @@ func TestRemovalIsCalledOff(t *testing.T) {
 			device := deployed(t, newest(t), "")
 			addontest.WantWait(t, device.Remove(name, sdk.Removal{}), "to complete")
 			interrupt(t, device)
-			if device.Kube.Object(uninstallJobRef()) != nil || device.Kube.Object(own("Setting", deletionFlag)).String("value") != "false" {
-				t.Error("the Job is left, or still has leave to delete")
+			if device.Kube.Object(uninstallJobRef()) != nil ||
+				device.Kube.Object(own("Setting", deletionFlag)).String("value") != "false" {
+				t.Error("the Job is left, or may still delete")
 			}
 		})
 	}

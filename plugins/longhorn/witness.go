@@ -15,7 +15,7 @@ const (
 )
 
 // witnesses takes Longhorn off the nodes that have become witnesses: first the
-// replicas, then the pods, which moving the replicas needs, and then the record.
+// replicas, then the pods, which moving the replicas needs, and then Longhorn's Node.
 func (c config) witnesses(ctx context.Context, host *sdk.Host) ([]addonkit.Repair, error) {
 	members, err := host.Facts.Cluster(ctx)
 	if err != nil {
@@ -43,7 +43,8 @@ func (c config) witnesses(ctx context.Context, host *sdk.Host) ([]addonkit.Repai
 func setEviction(host *sdk.Host, node sdk.Ref, evict bool) addonkit.Repair {
 	change := sdk.Object{"spec": sdk.Object{"allowScheduling": !evict, "evictionRequested": evict}}
 	change.Set(addonkit.Flag(evict), "metadata", "annotations", evictedAnnotation)
-	return addonkit.PatchRepair(host, node, change, "Longhorn has not heard that node %s has another role", node.Name)
+	return addonkit.PatchRepair(host, node, change,
+		"the role of node %s has changed, and its eviction setting in Longhorn does not match", node.Name)
 }
 
 func (c config) evacuate(ctx context.Context, host *sdk.Host, node sdk.Object) ([]addonkit.Repair, error) {
@@ -52,35 +53,39 @@ func (c config) evacuate(ctx context.Context, host *sdk.Host, node sdk.Object) (
 		return nil, err
 	}
 	witness := node.Ref().Name
-	repairs, holdsData, err := c.spareReplicas(ctx, host, s, witness)
+	repairs, hasData, err := c.surplusReplicas(ctx, host, s, witness)
 	if err != nil {
 		return nil, err
 	}
 	for _, engine := range s.engines {
-		holdsData = holdsData || engine.String("spec", "nodeID") == witness
+		hasData = hasData || engine.String("spec", "nodeID") == witness
 	}
 	for disk := range node.Object("status", "diskStatus") {
-		holdsData = holdsData || len(diskState(node, disk).Object("status", "scheduledBackingImage")) > 0
+		hasData = hasData || len(diskState(node, disk).Object("status", "scheduledBackingImage")) > 0
 	}
 	kubeNode := addon.Find(s.kubeNodes, "Node", witness)
 	marked := kubeNode.Get("metadata", "annotations", sdk.HoldsData) != nil
 	switch {
-	case holdsData && !marked:
+	case hasData && !marked:
 		change := sdk.Object{"metadata": sdk.Object{"annotations": sdk.Object{sdk.HoldsData: "true"}}}
-		repairs = append(repairs, addonkit.PatchRepair(host, sdk.NodeRef(witness), change, "witness %s still holds replicas", witness))
-	case holdsData:
+		repairs = append(repairs,
+			addonkit.PatchRepair(host, sdk.NodeRef(witness), change, "witness %s still has replicas", witness))
+	case hasData:
 	case marked || kubeNode.Get("metadata", "labels", nodeLabel) != nil:
-		repairs = append(repairs, addonkit.PatchRepair(host, sdk.NodeRef(witness), withdrawal(), "Longhorn still runs on witness %s", witness))
+		repairs = append(repairs,
+			addonkit.PatchRepair(host, sdk.NodeRef(witness), withdrawal(), "Longhorn still runs on witness %s", witness))
 	case managerMissing(node):
 		repairs = append(repairs, addonkit.DeleteRepair(host, node.Ref(), "Longhorn still lists witness %s", witness))
 	}
 	return repairs, nil
 }
 
-// spareReplicas deletes the witness's replicas of volumes that are whole on the
+// surplusReplicas deletes the witness's replicas of volumes that are whole on the
 // other nodes. Longhorn would keep them until it had made a further copy, for
 // which a site that has shrunk has no place.
-func (c config) spareReplicas(ctx context.Context, host *sdk.Host, s storage, witness string) (_ []addonkit.Repair, holdsAny bool, _ error) {
+func (c config) surplusReplicas(
+	ctx context.Context, host *sdk.Host, s storage, witness string,
+) (_ []addonkit.Repair, hasAny bool, _ error) {
 	p, err := c.readPlacement(ctx, host)
 	if err != nil {
 		return nil, false, err
@@ -90,13 +95,13 @@ func (c config) spareReplicas(ctx context.Context, host *sdk.Host, s storage, wi
 		if replica.String("spec", "nodeID") != witness {
 			continue
 		}
-		holdsAny = true
+		hasAny = true
 		volume := s.volumeOf(replica)
 		if volume == nil || addonkit.Deleting(replica) ||
 			(everHeldData(replica) && s.copiesOff(witness, volume) < max(1, min(replicaCount(volume), p.size))) {
 			continue
 		}
-		follows, err := c.followsDefault(ctx, host, volume)
+		follows, err := c.usesDefaultReplicas(ctx, host, volume)
 		if err != nil {
 			return nil, false, err
 		}
@@ -106,5 +111,5 @@ func (c config) spareReplicas(ctx context.Context, host *sdk.Host, s storage, wi
 		repairs = append(repairs, addonkit.DeleteRepair(host, replica.Ref(),
 			"witness %s has a surplus replica of volume %s", witness, volumeName(volume)))
 	}
-	return repairs, holdsAny, nil
+	return repairs, hasAny, nil
 }

@@ -34,7 +34,9 @@ func readFolder(setup *sdk.Setup, name string, c config) (folders []folder, unde
 	// dependents wait for it instead of naming something unknown.
 	whole := declared.component(name)
 	if specErr != nil {
-		whole = sdk.Component{Name: name, Provides: slices.DeleteFunc(declared.Provides, isInvalidName), BestEffort: !declared.Required}
+		whole = sdk.Component{
+			Name: name, Provides: slices.DeleteFunc(declared.Provides, isInvalidName), BestEffort: !declared.Required,
+		}
 	}
 	if objects != nil || manifestErr != nil {
 		whole.Scope = sdk.ClusterScope
@@ -109,7 +111,8 @@ func useLocalImages(objects []sdk.Object) {
 	for _, object := range objects {
 		for _, container := range manifest.Containers(object) {
 			policy, image := container.String("imagePullPolicy"), path.Base(container.String("image"))
-			floating := !strings.Contains(image, ":") || strings.HasSuffix(image, ":latest") || strings.Contains(image, ":latest@")
+			floating := !strings.Contains(image, ":") || strings.HasSuffix(image, ":latest") ||
+				strings.Contains(image, ":latest@")
 			if policy == "Always" || (policy == "" && floating) {
 				container["imagePullPolicy"] = "IfNotPresent"
 			}

@@ -39,34 +39,38 @@ func components(setup *sdk.Setup, c config) ([]sdk.Component, error) {
 		return textfile.Leftover(entry.Name()) || slices.Contains(setup.Installed, entry.Name())
 	})
 	if len(entries) > maxFolders {
-		return nil, fmt.Errorf("%s holds more than the limit of %d folders; merge some", sdk.ManifestsDir, maxFolders)
+		return nil, fmt.Errorf("%s contains more than the limit of %d folders; merge some", sdk.ManifestsDir, maxFolders)
 	}
 	var folders []folder
-	var strays, names, unused []string
+	var ignored, names, unused []string
 	for _, entry := range entries {
-		switch complaint, isFolder := inspect(setup, entry.Name()); {
-		case complaint != "":
-			strays = append(strays, path.Join(sdk.ManifestsDir, entry.Name())+": "+complaint)
+		switch problem, isFolder := inspect(setup, entry.Name()); {
+		case problem != "":
+			ignored = append(ignored, path.Join(sdk.ManifestsDir, entry.Name())+": "+problem)
 		case isFolder:
 			stages, undeclared := readFolder(setup, entry.Name(), c)
-			folders, names, unused = append(folders, stages...), append(names, entry.Name()), append(unused, undeclared...)
+			folders = append(folders, stages...)
+			names = append(names, entry.Name())
+			unused = append(unused, undeclared...)
 			fit(folders)
 		}
 	}
-	// These hold nothing up: after a rollback, a site's config is ahead of the image.
+	// These block nothing: after a rollback, a site's config is ahead of the image.
 	for _, key := range slices.Sorted(slices.Values(append(unused, c.unusedTables(names)...))) {
-		strays = append(strays, key+": no folder's "+specName+" declares it; correct the name, or remove it")
+		ignored = append(ignored, key+": no folder's "+specName+" declares it; correct the name, or remove it")
 	}
 	shareNamespaces(folders)
 	described := orderAfterNetwork(folders)
-	if len(strays) > 0 {
+	if len(ignored) > 0 {
 		// They have no component of their own to carry the message.
-		described = append(described, sdk.Component{Name: straysName, BestEffort: true, Invalid: strings.Join(strays, "\n")})
+		described = append(described, sdk.Component{
+			Name: ignoredName, BestEffort: true, Invalid: strings.Join(ignored, "\n"),
+		})
 	}
 	return described, nil
 }
 
-const straysName = "stray-manifests"
+const ignoredName = "stray-manifests"
 
 var (
 	validName    = regexp.MustCompile(`^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$`)
@@ -76,23 +80,23 @@ var (
 // inspect says whether an entry of the manifests folder is a component's, or
 // what keeps it from being applied. A dangling link counts as a folder, whose
 // component then reports it.
-func inspect(setup *sdk.Setup, name string) (complaint string, isFolder bool) {
+func inspect(setup *sdk.Setup, name string) (problem string, isFolder bool) {
 	if info, err := os.Stat(setup.Path(path.Join(sdk.ManifestsDir, name))); err == nil && !info.IsDir() {
 		if manifestName.MatchString(name) {
 			return "the file is not applied; move it into a folder, which names its component", false
 		}
 		return "", false
 	}
-	if !validName.MatchString(name) || name == straysName {
+	if !validName.MatchString(name) || name == ignoredName {
 		return "the folder is not applied; give it another name, of lower-case letters, digits and dashes", false
 	}
 	return "", true
 }
 
 type config struct {
-	// Values is local because nodes compare the objects, which hold them, folder by folder.
-	Values  map[string]map[string]string `toml:"values" local:"true" doc:"For each folder, the values that its component.toml declares."`
-	Secrets map[string]map[string]string `toml:"secrets" secret:"true" doc:"For each folder, secrets to use in place of generated ones."`
+	// Values is local because nodes compare the objects, which contain them, folder by folder.
+	Values  map[string]map[string]string `toml:"values" local:"true" doc:"Values for the placeholders in a folder of manifests, as values.FOLDER.NAME = \"text\". The folder's component.toml must declare each one."`
+	Secrets map[string]map[string]string `toml:"secrets" secret:"true" doc:"Secrets to use in place of generated ones, as secrets.FOLDER.NAME = \"text\". The folder's component.toml must declare each one."`
 }
 
 // unusedTables returns the keys of the tables that name none of the folders.

@@ -35,13 +35,16 @@ func start(t *testing.T, contents files) *plugintest.Device {
 
 func TestEachUnownedFolderIsAComponent(t *testing.T) {
 	device := start(t, files{
-		"app/deep/a.yaml": workload("app", ""), "longhorn/a.yaml": "[", "app.bak/a.yaml": "[", ".git/a.yaml": "[", "README.md": "",
+		"app/deep/a.yaml": workload("app", ""), "longhorn/a.yaml": "[", "app.bak/a.yaml": "[", ".git/a.yaml": "[",
+		"README.md": "",
 	})
 	app := device.Component("app")
-	if got := fmt.Sprint(device.Names(), app.Images, app.After); got != "[app] [example.com/app] [pod-network]" || app.Scope != sdk.ClusterScope {
+	got := fmt.Sprint(device.Names(), app.Images, app.After)
+	if got != "[app] [example.com/app] [pod-network]" || app.Scope != sdk.ClusterScope {
 		t.Errorf("got %s in scope %d", got, app.Scope)
 	}
-	if watched := device.DescribeWatched(); !slices.Equal(watched, []string{sdk.ManifestsDir, dir + "app", dir + "app/deep"}) {
+	watched := device.DescribeWatched()
+	if !slices.Equal(watched, []string{sdk.ManifestsDir, dir + "app", dir + "app/deep"}) {
 		t.Errorf("watched %v", watched)
 	}
 	device.Converge("app")
@@ -86,8 +89,10 @@ api_version = "example.com/v1"
 kind = "Queue"
 name = "main"
 condition = "Available"`}).Component("app")
-	got := fmt.Sprint(app.Needs, app.After, app.Before, app.Provides, app.Roles, app.Images, app.Modules, app.Services, manifest.Containers(app.Objects[0]))
-	const want = "[storage] [cdi.kubevirt.io pod-network] [gateway] [queue] [worker] [example.com/app:2 example.com/extra:1] [can] [chronyd] " +
+	got := fmt.Sprint(app.Needs, app.After, app.Before, app.Provides, app.Roles, app.Images, app.Modules, app.Services,
+		manifest.Containers(app.Objects[0]))
+	const want = "[storage] [cdi.kubevirt.io pod-network] [gateway] [queue] [worker] " +
+		"[example.com/app:2 example.com/extra:1] [can] [chronyd] " +
 		"[map[args:[-v] image:example.com/app:2 name:main]]"
 	if got != want || !app.BestEffort || app.Stall != 5*time.Minute || app.Ceiling != time.Hour {
 		t.Errorf("got %+v", app)
@@ -100,7 +105,7 @@ condition = "Available"`}).Component("app")
 	}
 }
 
-func TestOneBadFileHoldsUpOnlyItsComponent(t *testing.T) {
+func TestOneBadFileBlocksOnlyItsComponent(t *testing.T) {
 	const ready = "[[ready]]\nkind = 'DaemonSet'\n"
 	for _, c := range []struct{ file, text, want string }{
 		{"b.yaml", "a: b\n\tc: d", "b.yaml:2: not valid YAML"},
@@ -108,13 +113,24 @@ func TestOneBadFileHoldsUpOnlyItsComponent(t *testing.T) {
 		{"component.toml", "\nneds = []", `component.toml:2: neds: unknown key; did you mean "needs"?`},
 		{"component.toml", "needs = [\n'a',\n'B c']", "component.toml:3: needs.1:"},
 		{"component.toml", "stall = 5m", "component.toml:1: not valid TOML"},
-		{"component.toml", "\n[[patches]]\nkind = 'Job'\nname = 'a'", "component.toml:2: patches.0: the manifests have no Job a"},
+		{
+			"component.toml", "\n[[patches]]\nkind = 'Job'\nname = 'a'",
+			"component.toml:2: patches.0: the manifests have no Job a",
+		},
 		{"component.toml", "[replace_images]\n'a/b' = 'c'", `component.toml:2: replace_images."a/b": no manifest`},
-		{"component.toml", ready + "name = 'bda'", `component.toml:1: ready.0: the manifests have no DaemonSet bda; did you mean "DaemonSet bad"?`},
-		{"component.toml", ready + "name = 'bad'\njsonpath = '.status'", "component.toml:4: ready.0.jsonpath: must be in braces"},
+		{
+			"component.toml", ready + "name = 'bda'",
+			`component.toml:1: ready.0: the manifests have no DaemonSet bda; did you mean "DaemonSet bad"?`,
+		},
+		{
+			"component.toml", ready + "name = 'bad'\njsonpath = '.status'",
+			"component.toml:4: ready.0.jsonpath: must be in braces",
+		},
 		{"components.toml", "", "components.toml: a folder's only TOML file"},
 	} {
-		device := start(t, files{"good/a.yaml": workload("good", ""), "bad/a.yaml": workload("bad", ""), "bad/" + c.file: c.text})
+		device := start(t, files{
+			"good/a.yaml": workload("good", ""), "bad/a.yaml": workload("bad", ""), "bad/" + c.file: c.text,
+		})
 		if bad := device.Component("bad"); !strings.HasPrefix(bad.Invalid, dir+"bad/"+c.want) || bad.Objects != nil {
 			t.Errorf("%q gave %d objects and %q; want %s", c.text, len(bad.Objects), bad.Invalid, c.want)
 		}
@@ -125,7 +141,9 @@ func TestOneBadFileHoldsUpOnlyItsComponent(t *testing.T) {
 }
 
 func TestABrokenFolderStillProvides(t *testing.T) {
-	db := start(t, files{"db/a.yaml": "[", "db/component.toml": "provides = ['sql']\nrequired = false\nstall = 1"}).Component("db")
+	db := start(t, files{
+		"db/a.yaml": "[", "db/component.toml": "provides = ['sql']\nrequired = false\nstall = 1",
+	}).Component("db")
 	if strings.Count(db.Invalid, dir) != 2 || !db.BestEffort || !slices.Equal(db.Provides, []string{"sql"}) {
 		t.Errorf("got %+v", db)
 	}
@@ -142,9 +160,12 @@ func TestOnlyAManifestWithoutObjectsPrunes(t *testing.T) {
 }
 
 func TestWhatIsNotAppliedIsNamed(t *testing.T) {
-	strays := start(t, files{"app.yaml": workload("a", ""), "My_App/a.yaml": workload("b", "")}).Component("stray-manifests")
-	if !strings.Contains(strays.Invalid, dir+"app.yaml: ") || !strings.Contains(strays.Invalid, dir+"My_App: ") || !strays.BestEffort {
-		t.Errorf("got %+v", strays)
+	ignored := start(t, files{
+		"app.yaml": workload("a", ""), "My_App/a.yaml": workload("b", ""),
+	}).Component("stray-manifests")
+	if !strings.Contains(ignored.Invalid, dir+"app.yaml: ") || !strings.Contains(ignored.Invalid, dir+"My_App: ") ||
+		!ignored.BestEffort {
+		t.Errorf("got %+v", ignored)
 	}
 }
 
@@ -173,7 +194,9 @@ func TestPodsWaitForTheNetworkUnlessItWaitsForThem(t *testing.T) {
 func TestAnImageThatAlwaysPullsIsTakenFromTheDevice(t *testing.T) {
 	device := start(t, files{"app/a.yaml": workload("app", `initContainers: [{image: "a:1", imagePullPolicy: Always},
   {image: "r:5000/a"}, {image: "a:latest"}, {image: "a:1"}, {image: a, imagePullPolicy: Never}]`)})
-	for pull, want := range map[bool]string{false: "IfNotPresent,IfNotPresent,IfNotPresent,,Never,IfNotPresent", true: "Always,,,,Never,"} {
+	for pull, want := range map[bool]string{
+		false: "IfNotPresent,IfNotPresent,IfNotPresent,,Never,IfNotPresent", true: "Always,,,,Never,",
+	} {
 		device.Board.Images.Pull = pull
 		var policies []string
 		for _, container := range manifest.Containers(device.Describe("")[0].Objects[0]) {
@@ -259,7 +282,7 @@ func TestARenamedFolderDoesNotReplaceItsSecret(t *testing.T) {
 		device.WriteFile(dir+"shop/"+file, device.ReadFile(dir+"app/"+file))
 	}
 	device.Describe("")
-	if err := device.TryApply("shop"); err == nil || !strings.Contains(err.Error(), "still holds its value") {
+	if err := device.TryApply("shop"); err == nil || !strings.Contains(err.Error(), "still contains its value") {
 		t.Errorf("got %v", err)
 	}
 }

@@ -41,7 +41,7 @@ func (s spec) addNamespace(stages []stage) {
 		return
 	}
 	namespace := sdk.Object{"apiVersion": "v1", "kind": "Namespace", "metadata": map[string]any{"name": s.Namespace}}
-	// So it is no rival to another folder's or a plugin's definition.
+	// So it does not conflict with another folder's or a plugin's definition.
 	namespace.Set("true", "metadata", "annotations", sdk.CreateOnly)
 	for _, stage := range stages {
 		if slices.ContainsFunc(stage.objects, func(object sdk.Object) bool { return object.Ref() == namespace.Ref() }) {

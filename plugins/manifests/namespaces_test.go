@@ -47,7 +47,9 @@ ready = [
 		awaited = append(awaited, condition.Object)
 	}
 	for _, c := range [][2]string{
-		{refsOf(app), "ServiceAccount shop/a, ClusterRole a, CustomResourceDefinition sites.example.com, Site a, Node shop/a"},
+		{
+			refsOf(app), "ServiceAccount shop/a, ClusterRole a, CustomResourceDefinition sites.example.com, Site a, Node shop/a",
+		},
 		{refsOf(device.Component("app-pre-1")), "Namespace shop, ConfigMap shop/a"},
 		{fmt.Sprint(awaited), "[Node shop/a Secret shop/b Secret other/b Node b]"},
 	} {
@@ -75,7 +77,7 @@ func TestNamespaceIsMadeOnceOrRefused(t *testing.T) {
 	}
 }
 
-func TestNamespaceGivesWayToAnotherDefinition(t *testing.T) {
+func TestNamespaceYieldsToAnotherDefinition(t *testing.T) {
 	device := start(t, files{
 		"app/a.yaml": account, "app/component.toml": `namespace = "shop"`,
 		"base/a.yaml": "{apiVersion: v1, kind: Namespace, metadata: {name: shop, labels: {a: b}}, spec: {}}",

@@ -40,7 +40,8 @@ func aheadOfNetwork(folders []folder) []bool {
 	}
 	for i, f := range folders {
 		c := f.component
-		if slices.Contains(slices.Concat(c.Provides, c.Before), sdk.PodNetwork) || slices.ContainsFunc(c.Objects, installsCNI) {
+		if slices.Contains(slices.Concat(c.Provides, c.Before), sdk.PodNetwork) ||
+			slices.ContainsFunc(c.Objects, installsCNI) {
 			mark(i)
 		}
 	}
@@ -70,7 +71,9 @@ func usedBy(defined sdk.Object, objects []sdk.Object) bool {
 }
 
 func namesAny(names []string, c sdk.Component) bool {
-	return slices.ContainsFunc(names, func(name string) bool { return name == c.Name || slices.Contains(c.Provides, name) })
+	return slices.ContainsFunc(names, func(name string) bool {
+		return name == c.Name || slices.Contains(c.Provides, name)
+	})
 }
 
 func usesPodNetwork(object sdk.Object) bool {

@@ -15,7 +15,7 @@ import (
 
 const placeholderStart = "${keelson."
 
-// placeholder takes in misspelt ones too, so that they are refused.
+// placeholder matches misspelt ones too, so that they are refused.
 var placeholder = regexp.MustCompile(`\$\{keelson\.[^}\s]*\}?`)
 
 // filler returns what a placeholder stands for: a string, an int64 or a bool.
@@ -26,8 +26,9 @@ type filler func(placeholder string, inSecret bool) (any, error)
 // nor as another placeholder.
 func (s site) substitute(object sdk.Object, fill filler) (sdk.Object, error) {
 	ref := object.Ref()
-	if fixed := fmt.Sprint(ref, ref.APIVersion, manifest.Images([]sdk.Object{object})); strings.Contains(fixed, placeholderStart) {
-		return nil, fmt.Errorf("%s: a kind, name, namespace or image cannot hold a placeholder; spell it out", ref)
+	fixed := fmt.Sprint(ref, ref.APIVersion, manifest.Images([]sdk.Object{object}))
+	if strings.Contains(fixed, placeholderStart) {
+		return nil, fmt.Errorf("%s: a kind, name, namespace or image cannot contain a placeholder; spell it out", ref)
 	}
 	w := walker{ref: ref, schemas: s.schemas, fill: fill, isSecret: ref.APIVersion == "v1" && ref.Kind == "Secret"}
 	filled := object.Clone()
@@ -55,7 +56,7 @@ func (w *walker) value(path []string, value any) any {
 	case map[string]any:
 		for _, key := range slices.Sorted(maps.Keys(value)) {
 			if strings.Contains(key, placeholderStart) {
-				w.fail(path, errors.New("a key cannot hold a placeholder; spell it out"))
+				w.fail(path, errors.New("a key cannot contain a placeholder; spell it out"))
 			}
 			value[key] = w.value(append(path, key), value[key])
 		}
@@ -73,7 +74,8 @@ func (w *walker) text(path []string, text string) any {
 	inSecret := w.isSecret && (path[0] == "data" || path[0] == "stringData")
 	if inSecret && path[0] == "data" {
 		// A chart has encoded the placeholder by now.
-		if plain, err := base64.StdEncoding.DecodeString(text); err == nil && strings.Contains(string(plain), placeholderStart) {
+		plain, err := base64.StdEncoding.DecodeString(text)
+		if err == nil && strings.Contains(string(plain), placeholderStart) {
 			text = string(plain)
 		} else if !strings.Contains(text, placeholderStart) {
 			return text
@@ -87,7 +89,9 @@ func (w *walker) text(path []string, text string) any {
 }
 
 func (w *walker) replace(path []string, text string, inSecret bool) string {
-	return placeholder.ReplaceAllStringFunc(text, func(match string) string { return fmt.Sprint(w.one(path, match, inSecret)) })
+	return placeholder.ReplaceAllStringFunc(text, func(match string) string {
+		return fmt.Sprint(w.one(path, match, inSecret))
+	})
 }
 
 func (w *walker) one(path []string, match string, inSecret bool) any {

@@ -12,11 +12,10 @@ import (
 // readiness is a [[ready]] table.
 type readiness struct {
 	manifest.Target
-	// APIVersion is needed only for an object that is not in the folder.
-	APIVersion string `toml:"api_version"`
-	Condition  string `toml:"condition"`
-	JSONPath   string `toml:"jsonpath"`
-	Value      string `toml:"value"`
+	APIVersion string `toml:"api_version" doc:"The object's apiVersion. It is needed only for an object that is not in the folder."`
+	Condition  string `toml:"condition" doc:"The type of a condition that the object must have."`
+	JSONPath   string `toml:"jsonpath" doc:"A field to wait for, such as \"{.status.phase}\", in place of a condition."`
+	Value      string `toml:"value" doc:"The value that the condition or the field must have."`
 }
 
 func (s spec) conditions(objects []sdk.Object) ([]sdk.Condition, error) {

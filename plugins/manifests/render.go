@@ -19,13 +19,13 @@ type template struct {
 	users map[string][]sdk.Ref
 }
 
-// fill gives a component its objects. They never hold a secret: Render adds those.
+// fill gives a component its objects. They never contain a secret: Render adds those.
 func (s site) fill(c *sdk.Component, objects []sdk.Object, role sdk.Role) error {
 	t := template{site: s, objects: objects, users: map[string][]sdk.Ref{}}
 	c.Objects = objects[:0:0]
 	complete := true
 	for _, object := range objects {
-		var left open
+		var left unfilled
 		filled, err := s.substitute(object, s.filler(nil, &left))
 		if err != nil {
 			return err
@@ -50,7 +50,9 @@ func (s site) fill(c *sdk.Component, objects []sdk.Object, role sdk.Role) error 
 
 // generated keeps the secrets that the device's config does not give.
 func (s site) generated(names []string) []string {
-	return slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(names))), func(name string) bool { return s.secrets[name] != "" })
+	return slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(names))), func(name string) bool {
+		return s.secrets[name] != ""
+	})
 }
 
 // unsetErr is no mistake in the image: only the site can set these.
@@ -58,7 +60,8 @@ func (t template) unsetErr() error {
 	if len(t.unset) == 0 {
 		return nil
 	}
-	return sdk.Permanent(fmt.Errorf("%s is not set; set it in a file in %s/config.d", strings.Join(t.unset, " and "), sdk.StateDir))
+	return sdk.Permanent(fmt.Errorf("%s is not set; set it in a file in %s/config.d",
+		strings.Join(t.unset, " and "), sdk.StateDir))
 }
 
 func (t template) apply(ctx context.Context, host *sdk.Host) error {
@@ -99,13 +102,13 @@ func (t template) render(ctx context.Context, host *sdk.Host) ([]sdk.Object, err
 	}
 	var rendered []sdk.Object
 	for _, object := range t.objects {
-		var used open
+		var used unfilled
 		filled, err := t.substitute(object, t.filler(secrets, &used))
 		if err != nil {
 			return nil, err
 		}
 		if names := t.generated(used.secrets); len(names) > 0 {
-			filled.Set(strings.Join(names, ","), "metadata", "annotations", holdsAnnotation)
+			filled.Set(strings.Join(names, ","), "metadata", "annotations", generatedAnnotation)
 		}
 		rendered = append(rendered, filled)
 	}

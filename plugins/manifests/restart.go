@@ -15,7 +15,7 @@ import (
 	"keelson.dev/keelson/sdk/manifest"
 )
 
-// inputs is a digest of what a ConfigMap or a Secret holds of the site's.
+// inputs is a digest of the site's values and secrets in a ConfigMap or a Secret.
 type inputs struct {
 	digest string
 	secret bool
@@ -32,7 +32,7 @@ func (s site) markRestarts(objects []sdk.Object) (secretDigests, error) {
 	if len(s.spec.Values)+len(s.secrets) == 0 {
 		return nil, nil
 	}
-	digests, withheld := map[sdk.Ref]inputs{}, secretDigests{}
+	digests, secretOnes := map[sdk.Ref]inputs{}, secretDigests{}
 	for _, object := range objects {
 		if ref := object.Ref(); ref.APIVersion == "v1" && (ref.Kind == "ConfigMap" || ref.Kind == "Secret") {
 			digest, err := s.digestOfInputs(object)
@@ -56,12 +56,12 @@ func (s site) markRestarts(objects []sdk.Object) (secretDigests, error) {
 		}
 		slices.Sort(used)
 		if digest := sdk.Fingerprint([]byte(strings.Join(slices.Compact(used), " ")))[:32]; secret {
-			withheld[object.Ref()] = digest
+			secretOnes[object.Ref()] = digest
 		} else {
 			template.Set(digest, "metadata", "annotations", manifest.RestartAnnotation)
 		}
 	}
-	return withheld, nil
+	return secretOnes, nil
 }
 
 // podTemplate leaves out a Job: its work is done, and must not be repeated.
@@ -130,9 +130,9 @@ func (d secretDigests) mark(objects []sdk.Object, key string) []sdk.Object {
 	return objects
 }
 
-// digestOfInputs is empty for an object that holds nothing of the site's.
+// digestOfInputs is empty for an object that contains none of the site's values or secrets.
 func (s site) digestOfInputs(object sdk.Object) (inputs, error) {
-	var used open
+	var used unfilled
 	given, fill := sdk.Object{}, s.filler(s.secrets, &used)
 	_, err := s.substitute(object, func(match string, inSecret bool) (any, error) {
 		value, err := fill(match, inSecret)
@@ -154,23 +154,23 @@ func source(user sdk.Object, kind, name string) sdk.Ref {
 
 // sourcesOf lists the ConfigMaps and Secrets that an object's pods read.
 func sourcesOf(object sdk.Object) []sdk.Ref {
-	var holders []sdk.Object
+	var references []sdk.Object
 	for _, volume := range manifest.PodSpec(object).Objects("volumes") {
-		holders = append(append(holders, volume), volume.Objects("projected", "sources")...)
+		references = append(append(references, volume), volume.Objects("projected", "sources")...)
 	}
 	for _, container := range manifest.Containers(object) {
-		holders = append(holders, container.Objects("envFrom")...)
+		references = append(references, container.Objects("envFrom")...)
 		for _, variable := range container.Objects("env") {
-			holders = append(holders, variable.Object("valueFrom"))
+			references = append(references, variable.Object("valueFrom"))
 		}
 	}
 	var refs []sdk.Ref
-	for _, holder := range holders {
+	for _, reference := range references {
 		for field, kind := range map[string]string{
 			"configMap": "ConfigMap", "configMapRef": "ConfigMap", "configMapKeyRef": "ConfigMap",
 			"secret": "Secret", "secretRef": "Secret", "secretKeyRef": "Secret",
 		} {
-			if name := cmp.Or(holder.String(field, "name"), holder.String(field, "secretName")); name != "" {
+			if name := cmp.Or(reference.String(field, "name"), reference.String(field, "secretName")); name != "" {
 				refs = append(refs, source(object, kind, name))
 			}
 		}

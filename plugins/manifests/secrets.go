@@ -13,8 +13,8 @@ import (
 	"keelson.dev/keelson/sdk"
 )
 
-// holdsAnnotation lists the generated secrets that an applied Secret holds.
-const holdsAnnotation = "keelson.dev/generated"
+// generatedAnnotation lists the generated secrets that an applied Secret contains.
+const generatedAnnotation = "keelson.dev/generated"
 
 // secret is made once per cluster, and kept in a Secret that belongs to no set.
 // So nothing prunes it, and it outlives its folder and a rollback.
@@ -25,9 +25,10 @@ type secret struct {
 }
 
 func (s site) secret(name string) secret {
+	storeName := "keelson-secret." + s.folder + "." + name
 	return secret{
 		name:   name,
-		store:  sdk.Ref{APIVersion: "v1", Kind: "Secret", Namespace: "kube-system", Name: "keelson-secret." + s.folder + "." + name},
+		store:  sdk.Ref{APIVersion: "v1", Kind: "Secret", Namespace: "kube-system", Name: storeName},
 		length: cmp.Or(s.spec.Secrets[name].Length, defaultSecretLength),
 	}
 }
@@ -39,7 +40,7 @@ func (s secret) read(ctx context.Context, host *sdk.Host) (string, error) {
 	}
 	value, err := base64.StdEncoding.DecodeString(stored.String("data", "value"))
 	if err != nil || len(value) == 0 {
-		return "", sdk.Permanent(fmt.Errorf(`%s has nothing under the key "value"; make it again with one`, s.store))
+		return "", sdk.Permanent(fmt.Errorf(`%s has nothing under the key "value"; recreate it with a value there`, s.store))
 	}
 	return string(value), nil
 }
@@ -66,8 +67,9 @@ func (s secret) ensure(ctx context.Context, host *sdk.Host, users []sdk.Ref) err
 		if err != nil && !errors.Is(err, sdk.ErrNotFound) {
 			return err
 		}
-		if slices.Contains(strings.Split(user.String("metadata", "annotations", holdsAnnotation), ","), s.name) {
-			return sdk.Permanent(fmt.Errorf(`%s is gone, but %s still holds its value; make it again with that under the key "value", or delete %[2]s too for a new one`, s.store, ref))
+		if slices.Contains(strings.Split(user.String("metadata", "annotations", generatedAnnotation), ","), s.name) {
+			return sdk.Permanent(fmt.Errorf(`%s is gone, but %s still contains its value; `+
+				`recreate it with that value under the key "value", or delete %[2]s too for a new one`, s.store, ref))
 		}
 	}
 	// Being immutable, it refuses the second of two nodes that make it at once.

@@ -26,7 +26,8 @@ func withSecret(t *testing.T) *plugintest.Device {
 	return start(t, files{
 		"app/component.toml": "[secrets.db]\nlength = 40\n[values.user]\ndefault = 'app'",
 		"app/a.yaml": `{apiVersion: v1, kind: Secret, metadata: {name: login, namespace: default},
-  stringData: {password: "${keelson.secret.db}"}, data: {other: eA==, url: ` + encode("${keelson.value.user}:${keelson.secret.db}@db") + `}}`,
+  stringData: {password: "${keelson.secret.db}"},
+  data: {other: eA==, url: ` + encode("${keelson.value.user}:${keelson.secret.db}@db") + `}}`,
 	})
 }
 
@@ -43,7 +44,8 @@ func TestASecretIsMadeOnceAndShownNowhere(t *testing.T) {
 		data.String("url") != encode("app:"+made+"@db") || data.String("other") != "eA==" {
 		t.Fatalf("made %q and %v", made, data)
 	}
-	if shown := fmt.Sprint(before, writes, device.Check("app"), device.Log(), device.Describe("")); !before.Drifted || strings.Contains(shown, made) || strings.Contains(shown, encode(made)) {
+	shown := fmt.Sprint(before, writes, device.Check("app"), device.Log(), device.Describe(""))
+	if !before.Drifted || strings.Contains(shown, made) || strings.Contains(shown, encode(made)) {
 		t.Errorf("shown: %s", shown)
 	}
 	other := withSecret(t)
@@ -66,7 +68,8 @@ func TestALostSecretIsNotSilentlyReplaced(t *testing.T) {
 	device.Converge("app")
 	made := password(device)
 	device.Kube.Drop(secretRef("kube-system", "keelson-secret.app.db"))
-	if err := device.TryApply("app"); err == nil || !strings.Contains(err.Error(), "Secret default/login still holds its value") {
+	err := device.TryApply("app")
+	if err == nil || !strings.Contains(err.Error(), "Secret default/login still contains its value") {
 		t.Fatalf("got %v", err)
 	}
 	device.Kube.Drop(secretRef("default", "login"))
@@ -79,19 +82,25 @@ func TestASiteMayGiveTheSecret(t *testing.T) {
 	device := withSecret(t)
 	described := device.Describe("secrets.app.db = 'from-the-site'")
 	device.Converge("app")
-	if password(device) != "from-the-site" || strings.Contains(fmt.Sprint(described), "from-the-site") || len(device.Kube.Objects()) != 1 {
+	if password(device) != "from-the-site" || strings.Contains(fmt.Sprint(described), "from-the-site") ||
+		len(device.Kube.Objects()) != 1 {
 		t.Errorf("described %v and applied %v", described, device.Kube.Objects())
 	}
 }
 
-const widget = `{apiVersion: example.com/v1, kind: Widget, metadata: {name: w, namespace: default, labels: {port: "${keelson.value.port}"}},
-  spec: {text: "${keelson.value.text}", port: "${keelson.value.port}", url: ["${HOME}:${keelson.value.port}"], tls: "${keelson.value.tls}"}}`
+const widget = `{apiVersion: example.com/v1, kind: Widget,
+  metadata: {name: w, namespace: default, labels: {port: "${keelson.value.port}"}},
+  spec: {text: "${keelson.value.text}", port: "${keelson.value.port}",
+    url: ["${HOME}:${keelson.value.port}"], tls: "${keelson.value.tls}"}}`
 
-const widgetValues = "[values.text]\n[values.port]\ntype = 'integer'\ndefault = '80'\n[values.tls]\ntype = 'boolean'\ndefault = 'false'"
+const widgetValues = "[values.text]\n[values.port]\ntype = 'integer'\ndefault = '80'\n" +
+	"[values.tls]\ntype = 'boolean'\ndefault = 'false'"
 
 func TestSiteTextStaysText(t *testing.T) {
 	device := start(t, files{"app/a.yaml": widget, "app/component.toml": widgetValues})
-	for _, text := range []string{"", "yes", "0644", "1.10", "a: b\n---\n# c", `"}], '$1\`, "${keelson.value.port}", "${keelson.secret.db}"} {
+	for _, text := range []string{
+		"", "yes", "0644", "1.10", "a: b\n---\n# c", `"}], '$1\`, "${keelson.value.port}", "${keelson.secret.db}",
+	} {
 		quoted, _ := json.Marshal(text)
 		device.Describe(fmt.Sprintf("[values.app]\nport = '1883'\ntext = %s", quoted))
 		got := device.Render("app")[0]
@@ -112,18 +121,22 @@ func TestAnUnsetValueIsValidAndWaits(t *testing.T) {
 	}
 	device.Describe("values.app.text = 'a'\nvalues.app.txet = 'b'\nsecrets.gone.key = 'c'")
 	device.Converge("app")
-	if stray := device.Component("stray-manifests"); !stray.BestEffort || !strings.Contains(stray.Invalid, "values.app.txet") || !strings.Contains(stray.Invalid, "secrets.gone") {
-		t.Errorf("got %+v", stray)
+	ignored := device.Component("stray-manifests")
+	if !ignored.BestEffort || !strings.Contains(ignored.Invalid, "values.app.txet") ||
+		!strings.Contains(ignored.Invalid, "secrets.gone") {
+		t.Errorf("got %+v", ignored)
 	}
 	device.Describe("values.app.port = 'http'")
-	if got := device.Component("app").Invalid; !strings.Contains(got, "plugins.manifests.values.app.port must be a whole number") {
+	got := device.Component("app").Invalid
+	if !strings.Contains(got, "plugins.manifests.values.app.port must be a whole number") {
 		t.Errorf("got %q", got)
 	}
 }
 
 func TestMisplacedPlaceholders(t *testing.T) {
 	for fields, want := range map[string]string{
-		`metadata: {name: c}, data: {a: "${keelson.secret.db}"}`:                "ConfigMap c: data.a: ${keelson.secret.db} may stand only in a Secret's data",
+		`metadata: {name: c}, data: {a: "${keelson.secret.db}"}`: "ConfigMap c: data.a: ${keelson.secret.db} " +
+			"may be used only in a Secret's data",
 		`metadata: {name: c}, data: {a: "${keelson.secret.other}"}`:             "add [secrets.other]",
 		`metadata: {name: c}, data: {a: "${keelson.value.other}"}`:              "add [values.other]",
 		`metadata: {name: c}, data: {a: "${keelson.values.v}"}`:                 "a placeholder must be",
@@ -131,7 +144,9 @@ func TestMisplacedPlaceholders(t *testing.T) {
 		`metadata: {name: "${keelson.value.v}"}`:                                "name, namespace or image cannot",
 		`metadata: {name: c, annotations: {keelson.dev/stage: "first of all"}}`: "must be a whole number",
 	} {
-		app := start(t, files{"app/a.yaml": "{apiVersion: v1, kind: ConfigMap, " + fields + "}", "app/component.toml": "[secrets.db]\n[values.v]"}).Component("app")
+		app := start(t, files{
+			"app/a.yaml": "{apiVersion: v1, kind: ConfigMap, " + fields + "}", "app/component.toml": "[secrets.db]\n[values.v]",
+		}).Component("app")
 		if !strings.Contains(app.Invalid, want) || app.Objects != nil {
 			t.Errorf("%s: got %q, want %q", fields, app.Invalid, want)
 		}
@@ -139,9 +154,13 @@ func TestMisplacedPlaceholders(t *testing.T) {
 }
 
 func TestStagesAreAChainOfComponents(t *testing.T) {
-	contents := files{"app/component.toml": "needs = ['storage']\nprovides = ['queue']\nbefore = ['gateway']\n[[ready]]\nkind = 'ConfigMap'\nname = 'c5'"}
+	contents := files{
+		"app/component.toml": "needs = ['storage']\nprovides = ['queue']\nbefore = ['gateway']\n" +
+			"[[ready]]\nkind = 'ConfigMap'\nname = 'c5'",
+	}
 	for _, number := range []int{-10, -2, 0, 5, 40} {
-		contents[fmt.Sprintf("app/%d.yaml", number)] = fmt.Sprintf(`{apiVersion: v1, kind: ConfigMap, metadata: {name: c%d, annotations: {keelson.dev/stage: "%[1]d"}}}`, number)
+		contents[fmt.Sprintf("app/%d.yaml", number)] = fmt.Sprintf(`{apiVersion: v1, kind: ConfigMap,
+  metadata: {name: c%d, annotations: {keelson.dev/stage: "%[1]d"}}}`, number)
 	}
 	device := start(t, contents)
 	var got []string

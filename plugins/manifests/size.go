@@ -27,7 +27,7 @@ func sizeOf(objects []sdk.Object) (size int) {
 }
 
 // fit keeps the description, which is one message, within its limit. Beyond that
-// it holds outlines, and the host gets each folder's objects by a call of its own.
+// it contains outlines, and the host gets each folder's objects by a call of its own.
 func fit(folders []folder) {
 	// All are outlined or none, so that what two folders define alike stays alike.
 	if totalSize(folders) <= maxSent && !folders[0].outlined {
@@ -76,8 +76,8 @@ func (f *folder) outline() {
 	f.size = sizeOf(c.Objects)
 }
 
-// outlineOf leaves out the bulk of an object: a CRD's descriptions and a
-// ConfigMap's files. What remains is valid, and changes whenever the object does.
+// outlineOf leaves out the bulk of an object: a CRD's descriptions and a ConfigMap's files. What remains is
+// valid, and changes whenever the object does.
 func outlineOf(object sdk.Object) sdk.Object {
 	switch object.String("kind") {
 	case "CustomResourceDefinition":

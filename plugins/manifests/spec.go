@@ -20,32 +20,32 @@ const specName = "component.toml"
 
 // spec is a folder's component.toml.
 type spec struct {
-	Namespace      string                `toml:"namespace"`
-	Needs          []string              `toml:"needs"`
-	After          []string              `toml:"after"`
-	Before         []string              `toml:"before"`
-	Provides       []string              `toml:"provides"`
-	Required       bool                  `toml:"required"`
-	Roles          []sdk.Role            `toml:"roles" enum:"control-plane,worker,witness"`
-	Stall          time.Duration         `toml:"stall"`
-	Ceiling        time.Duration         `toml:"ceiling"`
-	Images         []string              `toml:"images"`
-	Modules        []string              `toml:"modules"`
-	Services       []string              `toml:"services"`
-	WaitForNetwork *bool                 `toml:"wait_for_network"`
-	Ready          []readiness           `toml:"ready"`
-	Requires       requirements          `toml:"requires"`
-	Values         map[string]valueSpec  `toml:"values"`
-	Secrets        map[string]secretSpec `toml:"secrets"`
+	Namespace      string                `toml:"namespace" doc:"The namespace of the objects that name none, as with \"kubectl apply -n\"."`
+	Needs          []string              `toml:"needs" doc:"Components or capabilities that must be ready first."`
+	After          []string              `toml:"after" doc:"Like needs, but only those that the device has."`
+	Before         []string              `toml:"before" doc:"Components or capabilities that must wait for this one."`
+	Provides       []string              `toml:"provides" doc:"Capabilities that other components may name, such as \"storage\"."`
+	Required       bool                  `toml:"required" doc:"Whether the device waits for this component before it is ready. By default, true."`
+	Roles          []sdk.Role            `toml:"roles" enum:"control-plane,worker,witness" doc:"The roles of the nodes that have this component. By default, all."`
+	Stall          time.Duration         `toml:"stall" doc:"The longest time without progress before another try."`
+	Ceiling        time.Duration         `toml:"ceiling" doc:"The longest time in all before another try."`
+	Images         []string              `toml:"images" doc:"Images to import first that no pod spec names, such as those that an operator starts."`
+	Modules        []string              `toml:"modules" doc:"Kernel modules to load."`
+	Services       []string              `toml:"services" doc:"Services of the init system to keep running."`
+	WaitForNetwork *bool                 `toml:"wait_for_network" doc:"Whether to wait for the pod network. By default it does if it has pods that use the network, unless the network waits for it."`
+	Ready          []readiness           `toml:"ready" doc:"More conditions to wait for."`
+	Requires       requirements          `toml:"requires" doc:"What \"keelson doctor\" checks for this component."`
+	Values         map[string]valueSpec  `toml:"values" doc:"Values that each site fills in, by name."`
+	Secrets        map[string]secretSpec `toml:"secrets" doc:"Secrets that are generated once per cluster, by name."`
 	manifest.Overrides
 }
 
 // requirements is the [requires] table.
 type requirements struct {
-	Programs      []string `toml:"programs"`
-	KernelOptions []string `toml:"kernel_options"`
-	Writable      []string `toml:"writable"`
-	Disabled      []string `toml:"disabled"`
+	Programs      []string `toml:"programs" doc:"Programs that the OS image must have."`
+	KernelOptions []string `toml:"kernel_options" doc:"Options that the kernel must have."`
+	Writable      []string `toml:"writable" doc:"Paths that must be writable."`
+	Disabled      []string `toml:"disabled" doc:"Services that the init system must not start by itself."`
 }
 
 func (s spec) component(name string) sdk.Component {
@@ -54,7 +54,8 @@ func (s spec) component(name string) sdk.Component {
 		Roles: s.Roles, BestEffort: !s.Required, Stall: s.Stall, Ceiling: s.Ceiling,
 		Modules: s.Modules, Services: s.Services,
 		Requires: sdk.Requirements{
-			Programs: s.Requires.Programs, KernelOptions: s.Requires.KernelOptions, Writable: s.Requires.Writable, Disabled: s.Requires.Disabled,
+			Programs: s.Requires.Programs, KernelOptions: s.Requires.KernelOptions, Writable: s.Requires.Writable,
+			Disabled: s.Requires.Disabled,
 		},
 	}
 }
@@ -132,7 +133,8 @@ func findSpec(setup *sdk.Setup, dir string) (found string, _ error) {
 		case err != nil:
 			return "", textfile.Named(path.Join(dir, name), err)
 		case wanted && (found != "" || !strings.EqualFold(name, specName)):
-			return "", fmt.Errorf("%s: a folder's only TOML file is one %s; rename or remove this one", path.Join(dir, name), specName)
+			return "", fmt.Errorf("%s: a folder's only TOML file is one %s; rename or remove this one",
+				path.Join(dir, name), specName)
 		case wanted:
 			found = name
 		}

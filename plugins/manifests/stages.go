@@ -29,11 +29,12 @@ func splitStages(objects []sdk.Object) ([]stage, error) {
 			text, _ := given.(string)
 			var err error
 			if number, err = strconv.Atoi(text); err != nil {
-				return nil, fmt.Errorf(`%s: the annotation %s must be a whole number in quotes, such as "-1"`, object.Ref(), manifest.StageAnnotation)
+				return nil, fmt.Errorf(`%s: the annotation %s must be a whole number in quotes, such as "-1"`,
+					object.Ref(), manifest.StageAnnotation)
 			}
 		}
 		if kind := object.String("kind"); kind == "Namespace" || kind == "CustomResourceDefinition" {
-			dropStage(object) // another folder may hold the same one in another stage
+			dropStage(object) // another folder may have the same one in another stage
 		}
 		byNumber[number] = append(byNumber[number], object)
 	}
@@ -118,7 +119,7 @@ func chain(whole sdk.Component, stages []stage) []sdk.Component {
 	return components
 }
 
-// stageFor returns the stage that holds an object, or else stage 0.
+// stageFor returns the stage that contains an object, or else stage 0.
 func stageFor(stages []stage, ref sdk.Ref) int {
 	for i, s := range stages {
 		if slices.ContainsFunc(s.objects, func(object sdk.Object) bool { return object.Ref() == ref }) {

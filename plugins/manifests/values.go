@@ -13,8 +13,8 @@ import (
 
 // valueSpec is a [values.NAME] table.
 type valueSpec struct {
-	Type    string  `toml:"type" enum:"text,integer,boolean"`
-	Default *string `toml:"default"`
+	Type    string  `toml:"type" enum:"text,integer,boolean" doc:"The type of the value. By default, text."`
+	Default *string `toml:"default" doc:"The value, in quotes, if the site sets none. Without a default the site must set it."`
 }
 
 func (v valueSpec) parse(text string) (any, error) {
@@ -36,7 +36,7 @@ func (v valueSpec) parse(text string) (any, error) {
 
 // secretSpec is a [secrets.NAME] table.
 type secretSpec struct {
-	Length int `toml:"length"`
+	Length int `toml:"length" doc:"The number of characters, from 8 to 1024. By default, 32."`
 }
 
 const (
@@ -94,14 +94,14 @@ func (s site) undeclared() []string {
 	return keys
 }
 
-// open is what an object still lacks once the config has been read.
-type open struct {
+// unfilled is what an object still lacks once the config has been read.
+type unfilled struct {
 	// unset lists keys of the config, and secrets the names of secrets.
 	unset, secrets []string
 }
 
 // filler leaves in place, and notes, whatever it has nothing for.
-func (s site) filler(secrets map[string]string, left *open) filler {
+func (s site) filler(secrets map[string]string, left *unfilled) filler {
 	return func(match string, inSecret bool) (any, error) {
 		parts := validPlaceholder.FindStringSubmatch(match)
 		if parts == nil {
@@ -114,7 +114,7 @@ func (s site) filler(secrets map[string]string, left *open) filler {
 		if _, declared := s.spec.Secrets[name]; !declared {
 			return nil, fmt.Errorf("%s is not declared; add [secrets.%s] to %s", match, name, specName)
 		} else if !inSecret {
-			return nil, fmt.Errorf("%s may stand only in a Secret's data, where nothing shows it; put it in one and refer to that", match)
+			return nil, fmt.Errorf("%s may be used only in a Secret's data; put it in a Secret and refer to that", match)
 		}
 		left.secrets = append(left.secrets, name)
 		if secret, known := secrets[name]; known {
@@ -124,7 +124,7 @@ func (s site) filler(secrets map[string]string, left *open) filler {
 	}
 }
 
-func (s site) value(match, name string, left *open) (any, error) {
+func (s site) value(match, name string, left *unfilled) (any, error) {
 	declared, ok := s.spec.Values[name]
 	if !ok {
 		return nil, fmt.Errorf("%s is not declared; add [values.%s] to %s", match, name, specName)

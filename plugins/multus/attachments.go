@@ -74,7 +74,10 @@ func (all attachments) objects(only *sdk.NodeFacts) []sdk.Object {
 }
 
 func (a attachment) ref() sdk.Ref {
-	return sdk.Ref{APIVersion: attachmentGroup + "/v1", Kind: "NetworkAttachmentDefinition", Namespace: cmp.Or(a.Namespace, "default"), Name: a.Name}
+	return sdk.Ref{
+		APIVersion: attachmentGroup + "/v1", Kind: "NetworkAttachmentDefinition", Namespace: cmp.Or(a.Namespace, "default"),
+		Name: a.Name,
+	}
 }
 
 // text is the attachment's CNI config on one node.

@@ -14,7 +14,10 @@ const (
 	twoAttachments  = `
 [[attachments]]
 name = "lan"
-config = { type = "macvlan", master = "{interface}", mtu = 1400, ipam = { type = "static", routes = [{ gw = "{address}" }] } }
+config.type = "macvlan"
+config.master = "{interface}"
+config.mtu = 1400
+config.ipam = { type = "static", routes = [{ gw = "{address}" }] }
 [[attachments]]
 name = "fast"
 resource = "example.com/vf"
@@ -37,7 +40,8 @@ func TestAttachmentsFollowTheNodeAndWaitForTheirPlugins(t *testing.T) {
 	device.WriteFile(linkDir+`/odd"name/mtu`, "1500")
 	device.Converge(attachmentsName)
 	addontest.WantText(t, configOf(device, "lan"), `"gw":"192.0.2.10"`, `"master":"eth0"`, `"mtu":1400`, `"name":"lan"`)
-	addontest.WantText(t, device.Kube.Object(attachment{Name: "fast"}.ref()).String("metadata", "annotations", "k8s.v1.cni.cncf.io/resourceName"), "example.com/vf")
+	fast := device.Kube.Object(attachment{Name: "fast"}.ref())
+	addontest.WantText(t, fast.String("metadata", "annotations", "k8s.v1.cni.cncf.io/resourceName"), "example.com/vf")
 
 	device.Facts.SetNode(sdk.NodeFacts{Name: "node-1", Interface: `odd"name`})
 	device.Converge(attachmentsName)

@@ -12,17 +12,17 @@ import (
 
 type config struct {
 	addon.Config
-	Mode        mode        `toml:"mode" enum:"thin,thick" doc:"Upstream's thin plugin, or its thick one with a daemon."`
-	DHCP        bool        `toml:"dhcp" doc:"Run the DHCP CNI daemon even if no attachment here uses it."`
-	Attachments attachments `toml:"attachments" doc:"The networks that pods may ask for."`
+	Mode        mode        `toml:"mode" enum:"thin,thick" doc:"Which of upstream's deployments to run: \"thin\" is a CNI binary with a kubeconfig, and \"thick\" is a daemon."`
+	DHCP        bool        `toml:"dhcp" doc:"Run the DHCP CNI daemon, for NetworkAttachmentDefinitions that are made elsewhere. It runs anyway if one of attachments uses DHCP."`
+	Attachments attachments `toml:"attachments" doc:"The networks that pods and virtual machines may ask for. Each becomes a NetworkAttachmentDefinition."`
 }
 
 type attachment struct {
-	Name      string     `toml:"name" doc:"What a pod's k8s.v1.cni.cncf.io/networks annotation calls it."`
-	Namespace string     `toml:"namespace" doc:"Its namespace, which must exist; by default \"default\"."`
-	Resource  string     `toml:"resource" doc:"The device plugin's resource that it takes a device from."`
-	Uplink    bool       `toml:"uplink" doc:"Its bridge is the node's own, and must have a port to the LAN."`
-	Config    sdk.Object `toml:"config" doc:"Its CNI config. Text may hold {address}, {interface} and {node}."`
+	Name      string     `toml:"name" doc:"The name by which a pod's k8s.v1.cni.cncf.io/networks annotation asks for it."`
+	Namespace string     `toml:"namespace" doc:"Its namespace, which must exist. By default, \"default\"."`
+	Resource  string     `toml:"resource" doc:"A device plugin's resource, such as one of the sriov plugin's, from which each pod gets a device."`
+	Uplink    bool       `toml:"uplink" doc:"For the type \"bridge\": the bridge is the node's own, and must have a port to the LAN. Without this, a bridge that only connects pods is enough."`
+	Config    sdk.Object `toml:"config" doc:"The CNI config as a table, with a type or a list of plugins. Its name and cniVersion (0.3.1) are filled in. In text, {address}, {interface} and {node} are replaced with each node's own."`
 }
 
 var (
@@ -41,7 +41,8 @@ func (c config) Validate() error {
 			if earlier.ref() == a.ref() {
 				problems.Add(at+".name", "%q is taken by an earlier attachment", a.Name)
 			} else if earlier.Name == a.Name && earlier.perNode() && a.perNode() {
-				problems.Add(at+".name", "%q is taken in namespace %s; attachments with placeholders need names of their own", a.Name, earlier.ref().Namespace)
+				problems.Add(at+".name", "%q is taken in namespace %s; attachments with placeholders need names of their own",
+					a.Name, earlier.ref().Namespace)
 			}
 		}
 	}
@@ -56,13 +57,15 @@ func (a attachment) validate(problems *sdk.Problems, at string) {
 		problems.Add(at+".namespace", "must be 1 to 63 lower-case letters, digits and dashes")
 	}
 	if slices.ContainsFunc(a.plugins(), func(plugin string) bool { return !pluginName.MatchString(plugin) }) {
-		problems.Add(at+".config", `needs a type that names a CNI plugin, such as "macvlan", or a list of plugins that each have one`)
+		problems.Add(at+".config",
+			`needs a type that names a CNI plugin, such as "macvlan", or a list of plugins that each have one`)
 	}
 	if a.Uplink && a.chain()[0].String("type") != "bridge" {
 		problems.Add(at+".uplink", `is only for a config of the type "bridge"`)
 	}
 	if a.perNode() && a.Config.Get("name") != nil && a.Config.String("name") != a.Name {
-		problems.Add(at+".config.name", "must be left out where there are placeholders, since Multus finds the config by the attachment's name")
+		problems.Add(at+".config.name",
+			"must be left out where there are placeholders, since Multus finds the config by the attachment's name")
 	}
 	for _, found := range a.placeholders() {
 		if _, known := values(sdk.NodeFacts{})[found]; !known {

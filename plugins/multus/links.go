@@ -24,7 +24,9 @@ const (
 // linksComponent is best-effort, since no release can bring a card or a cable
 // that a node lacks, and a trial that waited for one would fall back for ever.
 func (all attachments) linksComponent() sdk.Component {
-	return sdk.Component{Name: linksName, Roles: addon.WorkloadRoles(), Needs: []string{sdk.Identity}, BestEffort: true, Check: all.checkLinks}
+	return sdk.Component{
+		Name: linksName, Roles: addon.WorkloadRoles(), Needs: []string{sdk.Identity}, BestEffort: true, Check: all.checkLinks,
+	}
 }
 
 // checkLinks looks at this node's interfaces that the attachments build on.
@@ -41,7 +43,7 @@ func (all attachments) checkLinks(ctx context.Context, host *sdk.Host) (sdk.Stat
 	return sdk.Ready(), nil
 }
 
-// checkLink goes by the first plugin only, since that may make what a later one uses.
+// checkLink looks at the first plugin only, since that may make what a later one uses.
 func (a attachment) checkLink(ctx context.Context, host *sdk.Host, node sdk.NodeFacts) (sdk.Status, error) {
 	first := a.chain()[0]
 	named := func(name string) link {
@@ -72,7 +74,8 @@ func (a attachment) checkMaster(kind string, master link) sdk.Status {
 	case !master.has("."):
 		return sdk.Waiting("interface %s, the master of attachment %s: plug it in, or correct the name", master.name, a.Name)
 	case kind != "vlan" && master.has("brport"):
-		return sdk.Waiting("attachment %s to get another master: %s is a port of a bridge, so name that bridge", a.Name, master.name)
+		return sdk.Waiting("attachment %s to name another master: %s is a port of a bridge, so name that bridge",
+			a.Name, master.name)
 	}
 	return sdk.Ready()
 }
@@ -80,25 +83,28 @@ func (a attachment) checkMaster(kind string, master link) sdk.Status {
 // checkBridge allows for a bridge that only joins pods, which the plugin makes at its first use.
 func (a attachment) checkBridge(bridge link) (sdk.Status, error) {
 	if bridge.has(".") && !bridge.has("bridge") {
-		return sdk.Waiting("attachment %s to get a bridge: %s is none, so put it into one and name that", a.Name, bridge.name), nil
+		return sdk.Waiting("attachment %s to name a bridge: %s is not one, so add it to a bridge and name that instead",
+			a.Name, bridge.name), nil
 	}
 	if !a.Uplink {
 		return sdk.Ready(), nil
 	}
 	if !bridge.has(".") {
-		return sdk.Waiting("bridge %s of attachment %s: the image must make it, with a network card as a port", bridge.name, a.Name), nil
+		return sdk.Waiting("bridge %s of attachment %s: the image must make it, with a network card as a port",
+			bridge.name, a.Name), nil
 	}
 	ports, err := os.ReadDir(bridge.path("brif"))
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return sdk.Status{}, err
 	}
 	if !slices.ContainsFunc(ports, leadsOut) {
-		return sdk.Waiting("bridge %s of attachment %s to get a port to the LAN: add a network card to it", bridge.name, a.Name), nil
+		return sdk.Waiting("bridge %s of attachment %s to get a port to the LAN: add a network card to it",
+			bridge.name, a.Name), nil
 	}
 	return sdk.Ready(), nil
 }
 
-// leadsOut passes over the ports that the bridge plugin makes for pods.
+// leadsOut skips the ports that the bridge plugin makes for pods.
 func leadsOut(port fs.DirEntry) bool { return !strings.HasPrefix(port.Name(), "veth") }
 
 // link is a network interface as sysfs shows it.

@@ -16,7 +16,7 @@ func TestAnAttachmentIsReadyOnlyWhereItsInterfaceServes(t *testing.T) {
 		`config.plugins = [{type = "vlan", master = "eth9"}]`:                  "interface eth9",
 		`config = {type = "macvlan", master = "eth1"}`:                         "eth1 is a port of a bridge",
 		`config = {type = "vlan", master = "eth1"}`:                            "",
-		`config = {type = "bridge", bridge = "{interface}"}`:                   "eth0 is none",
+		`config = {type = "bridge", bridge = "{interface}"}`:                   "eth0 is not one",
 		`config = {type = "bridge", bridge = "absent"}`:                        "",
 		`config = {type = "bridge", bridge = "pods"}`:                          "",
 		`uplink = true, config = {type = "bridge", bridge = "absent"}`:         "the image must make it",
@@ -25,7 +25,9 @@ func TestAnAttachmentIsReadyOnlyWhereItsInterfaceServes(t *testing.T) {
 	} {
 		t.Run(attachment, func(t *testing.T) {
 			device := describeOn(t, `attachments = [{name = "a", `+attachment+`}]`)
-			for _, entry := range []string{"eth0/mtu", "eth1/brport", "lan/bridge", "lan/brif/eth1", "pods/bridge", "pods/brif/veth12ab"} {
+			for _, entry := range []string{
+				"eth0/mtu", "eth1/brport", "lan/bridge", "lan/brif/eth1", "pods/bridge", "pods/brif/veth12ab",
+			} {
 				device.WriteFile(linkDir+"/"+entry, "")
 			}
 			if status := device.Check(linksName); want != "" {

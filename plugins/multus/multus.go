@@ -1,4 +1,4 @@
-// Package multus gives pods and virtual machines further network interfaces.
+// Package multus gives pods and virtual machines additional network interfaces.
 package multus
 
 import (
@@ -21,7 +21,7 @@ const (
 func New() sdk.Plugin {
 	return sdk.Definition[config]{
 		Name:       name,
-		Summary:    "Gives pods and virtual machines further network interfaces",
+		Summary:    "Gives pods and virtual machines additional network interfaces",
 		Defaults:   config{Mode: thin},
 		Components: describe,
 	}
@@ -41,7 +41,8 @@ func describe(setup *sdk.Setup, config config) ([]sdk.Component, error) {
 	if err != nil {
 		return nil, err
 	}
-	components := slices.Concat([]sdk.Component{nodeComponent()}, multus, []sdk.Component{config.Attachments.localComponent(), config.Attachments.component()})
+	components := append([]sdk.Component{nodeComponent()}, multus...)
+	components = append(components, config.Attachments.localComponent(), config.Attachments.component())
 	if len(config.Attachments) > 0 {
 		components = append(components, config.Attachments.linksComponent())
 	}
@@ -66,7 +67,7 @@ func (m mode) check(ctx context.Context, host *sdk.Host) (sdk.Status, error) {
 		return sdk.Waiting("%s to be renamed or removed: it sorts before %s, so pods would bypass Multus",
 			path.Join(folders.Config, configs[0]), generatedConf), nil
 	case !slices.ContainsFunc(configs, func(file string) bool { return file > barrierFile }):
-		return sdk.Waiting("a primary pod network's config in %s, for Multus to wrap", folders.Config), nil
+		return sdk.Waiting("a primary pod network's config in %s, for Multus to delegate to", folders.Config), nil
 	}
 	inUse := generatedConf
 	if configs[0] == generatedList {

@@ -103,7 +103,7 @@ func TestWithNoPrimaryNetworkItSaysSo(t *testing.T) {
 func TestThePrimaryNetworkNeverComesFirst(t *testing.T) {
 	device := describeOn(t, `version = "99.0.0"`) // even with no manifests
 	if c := device.Component(nodeName); c.Invalid != "" || !slices.Contains(c.Before, sdk.Kubelet) {
-		t.Errorf("the barrier does not hold the kubelet: %+v", c)
+		t.Errorf("the barrier does not block the kubelet: %+v", c)
 	}
 	device.WriteFile(confDir+generatedConf, "from before a power cut")
 	device.Converge(nodeName)
@@ -134,7 +134,8 @@ func TestRemovalHandsThePrimaryNetworkBack(t *testing.T) {
 			t.Errorf("the dry run did %q", writes)
 		}
 	}
-	if got := configs(t, device); !slices.Equal(got, []string{"10-primary.conflist"}) || device.Services.Running(dhcpService) {
+	got := configs(t, device)
+	if !slices.Equal(got, []string{"10-primary.conflist"}) || device.Services.Running(dhcpService) {
 		t.Errorf("left %q, with DHCP running: %t", got, device.Services.Running(dhcpService))
 	}
 }
@@ -145,7 +146,8 @@ func TestItFindsAlpinesPlugins(t *testing.T) {
 		device.WriteFile("/usr/libexec/cni/bridge", "a program")
 		device.Describe(fmt.Sprintf("mode = %q", mode))
 		text, err := manifest.Marshal(device.Render(name)...)
-		if err != nil || !strings.Contains(string(text), "/usr/libexec/cni") || strings.Contains(string(text), "/usr/lib/cni") {
+		if err != nil || !strings.Contains(string(text), "/usr/libexec/cni") ||
+			strings.Contains(string(text), "/usr/lib/cni") {
 			t.Errorf("%s: %v:\n%s", mode, err, text)
 		}
 	}

@@ -18,7 +18,7 @@ const (
 	// The runtime loads only the first config, and this one sorts between
 	// Multus's own and the primary network's. Having no plugins, it keeps the
 	// network "not ready" whenever Multus's is absent, with or without Keelson.
-	// Multus passes over it by its prefix.
+	// Multus ignores it by its prefix.
 	barrierFile = "00-multus.conflist.awaited.conflist"
 	barrier     = `{"cniVersion": "1.0.0", "name": "waiting-for-multus", "plugins": []}` + "\n"
 )
@@ -29,13 +29,13 @@ func nodeComponent() sdk.Component {
 		Roles:  addon.WorkloadRoles(),
 		Needs:  []string{sdk.EngineFiles, sdk.Runtime},
 		Before: []string{sdk.Kubelet},
-		Apply:  raiseBarrier,
+		Apply:  writeBarrier,
 		Check:  checkBarrier,
 		Remove: addonkit.Cleanup(removeFromNode),
 	}
 }
 
-func raiseBarrier(ctx context.Context, host *sdk.Host) error {
+func writeBarrier(ctx context.Context, host *sdk.Host) error {
 	folders, err := cni.EngineFolders(ctx, host)
 	if err != nil {
 		return err

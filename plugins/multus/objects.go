@@ -31,7 +31,7 @@ func (m mode) binary() string {
 	return "multus"
 }
 
-// recipe has Multus run the image's CNI plugins where they lie, ahead of any
+// recipe has Multus run the image's CNI plugins where they are, ahead of any
 // copy, so that they follow every OS update and rollback.
 func (m mode) recipe(imageDir string) addon.Recipe[cni.Folders] {
 	recipe := addon.Recipe[cni.Folders]{
@@ -45,7 +45,8 @@ func (m mode) recipe(imageDir string) addon.Recipe[cni.Folders] {
 		},
 	}
 	if m == thick {
-		recipe.Files, recipe.Expect = []string{"multus-daemonset-thick.yml"}, []sdk.Ref{addon.ConfigMap(namespace, daemonConfig)}
+		recipe.Files = []string{"multus-daemonset-thick.yml"}
+		recipe.Expect = []sdk.Ref{addon.ConfigMap(namespace, daemonConfig)}
 	}
 	return recipe
 }
@@ -79,7 +80,9 @@ func adjustThick(workload, configMap sdk.Object, folders cni.Folders, imageDir s
 		}
 	}
 	pod["volumes"] = append(pod.Objects("volumes"), sdk.Object{"name": volume, "hostPath": sdk.Object{"path": imageDir}})
-	container["volumeMounts"] = append(container.Objects("volumeMounts"), sdk.Object{"name": volume, "mountPath": imageDir, "readOnly": true})
+	container["volumeMounts"] = append(container.Objects("volumeMounts"), sdk.Object{
+		"name": volume, "mountPath": imageDir, "readOnly": true,
+	})
 	addon.SetEnv(workload, "CNI_PATH", folders.Bin)
 	// The plugins for every starting pod run inside this container's limits.
 	container.Merge(sdk.Object{"resources": sdk.Object{"limits": sdk.Object{"cpu": nil, "memory": "512Mi"}}})

@@ -65,7 +65,7 @@ func (b bridge) apply(context.Context, *sdk.Host) error {
 	for _, found := range addresses {
 		if found.Label == addressLabel && !b.isWanted(found) {
 			if err := b.links.AddrDel(link, &found); err != nil {
-				return fmt.Errorf("take %s off %s: %w", found.IP, bridgeName, err)
+				return fmt.Errorf("remove %s from %s: %w", found.IP, bridgeName, err)
 			}
 		}
 	}
@@ -76,7 +76,7 @@ func (b bridge) apply(context.Context, *sdk.Host) error {
 	// plugin deletes every address that it finds before that one.
 	wanted := netlink.Addr{IPNet: &net.IPNet{IP: b.address.AsSlice(), Mask: net.CIDRMask(32, 32)}, Label: addressLabel}
 	if err := b.links.AddrReplace(link, &wanted); err != nil {
-		return fmt.Errorf("put %s on %s: %w", b.address, bridgeName, err)
+		return fmt.Errorf("add %s to %s: %w", b.address, bridgeName, err)
 	}
 	return nil
 }
@@ -93,7 +93,8 @@ func (b bridge) check(ctx context.Context, host *sdk.Host) (sdk.Status, error) {
 	case err != nil:
 		return sdk.Status{}, err
 	case link == nil:
-		return sdk.Ready().WithWarning("%s is not there yet, since no pod has made the bridge %s", b.address, bridgeName), nil
+		return sdk.Ready().WithWarning("%s is not assigned yet: the bridge %s appears with the first pod",
+			b.address, bridgeName), nil
 	case !slices.ContainsFunc(addresses, b.isWanted):
 		return sdk.Drifted("%s lacks the address %s", bridgeName, b.address), nil
 	}

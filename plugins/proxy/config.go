@@ -14,9 +14,9 @@ import (
 )
 
 type config struct {
-	URL           string     `toml:"url" secret:"true" doc:"The proxy, as http://[USER:PASSWORD@]HOST:PORT. Empty means none."`
-	NoProxy       []string   `toml:"no_proxy" doc:"Hosts, domains and ranges to reach directly, beside the cluster's own."`
-	BridgeAddress netip.Addr `toml:"bridge_address" doc:"A fixed IPv4 address to keep on the pod bridge, at which pods reach a proxy on the node."`
+	URL           string     `toml:"url" secret:"true" doc:"The proxy for both HTTP and HTTPS, as SCHEME://[USER:PASSWORD@]HOST[:PORT]. The scheme is http, https or socks5. Percent-encode punctuation in the password. By default there is no proxy."`
+	NoProxy       []string   `toml:"no_proxy" doc:"Hosts, domains and CIDR ranges to reach directly, in addition to the cluster's own. A form that would never match, such as \"10.*\", is refused."`
+	BridgeAddress netip.Addr `toml:"bridge_address" doc:"An IPv4 address to keep on the pod bridge cni0, the same on every node. Pods reach a proxy that runs on the node at this address. By default there is none."`
 }
 
 var (
@@ -28,11 +28,13 @@ var (
 func (c config) Validate() error {
 	var problems sdk.Problems
 	if _, ok := parseURL(c.URL); c.URL != "" && !ok {
-		problems.Add("url", "must be SCHEME://[USER:PASSWORD@]HOST[:PORT], with http, https or socks5, and punctuation in the password percent-encoded")
+		problems.Add("url", "must be SCHEME://[USER:PASSWORD@]HOST[:PORT], with http, https or socks5, "+
+			"and punctuation in the password percent-encoded")
 	}
 	for i, entry := range c.NoProxy {
 		if !isExemption(entry) {
-			problems.Add(fmt.Sprint("no_proxy.", i), `must be one host, domain or range, such as ".example.com" or "192.168.0.0/16"`)
+			problems.Add(fmt.Sprint("no_proxy.", i),
+				`must be one host, domain or range, such as ".example.com" or "192.168.0.0/16"`)
 		}
 	}
 	if a := c.BridgeAddress; a.IsValid() && (!a.Is4() || (!a.IsGlobalUnicast() && !a.IsLinkLocalUnicast())) {

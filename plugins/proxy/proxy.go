@@ -53,13 +53,15 @@ func (c config) component(cluster sdk.ClusterConfig) sdk.Component {
 	// Importers' settings are public in the cluster, so they get the address alone.
 	public := url.URL{Scheme: proxy.Scheme, Host: proxy.Host}
 	if fromPods, ok := c.fromPods(public); ok {
-		component.Contributions = append(component.Contributions, sdk.Contribute(importProxy, importSettings{fromPods, fromPods, exempt}))
+		component.Contributions = append(component.Contributions,
+			sdk.Contribute(importProxy, importSettings{fromPods, fromPods, exempt}))
 		if proxy.User != nil {
-			status = status.WithWarning("disk imports go without the proxy's password, which every pod could read: " +
+			status = status.WithWarning("disk image imports do not get the proxy's password, which every pod could read: " +
 				"have the proxy admit them by address, or list their servers in no_proxy")
 		}
 	} else {
-		status = status.WithWarning("disk imports go without the proxy, since pods cannot reach the node's loopback: set bridge_address")
+		status = status.WithWarning("disk image imports bypass the proxy, " +
+			"since pods cannot reach the node's loopback: set bridge_address")
 	}
 	return component
 }
@@ -77,7 +79,10 @@ func (c config) fromPods(proxy url.URL) (string, bool) {
 }
 
 func (c config) exempt(cluster sdk.ClusterConfig) string {
-	exempt := []string{"localhost", "127.0.0.0/8", "::1", cluster.PodSubnet.String(), cluster.ServiceSubnet.String(), ".svc", "." + cluster.Domain}
+	exempt := []string{
+		"localhost", "127.0.0.0/8", "::1", cluster.PodSubnet.String(), cluster.ServiceSubnet.String(), ".svc",
+		"." + cluster.Domain,
+	}
 	endpoint, _, _ := net.SplitHostPort(cluster.Endpoint) // empty if there is none
 	for _, entry := range append([]string{endpoint}, c.NoProxy...) {
 		if entry != "" && !slices.Contains(exempt, entry) {

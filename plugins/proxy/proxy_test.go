@@ -32,14 +32,15 @@ func TestOneSettingReachesPullsAndImports(t *testing.T) {
 	device.Describe(fmt.Sprintf("url = %q\nno_proxy = ['.lan', 'localhost']", address+"/"))
 	want := importSettings{address, address, exempt}
 	environment := contributed[sdk.RuntimeSettings](t, device, sdk.Runtime).Environment
-	if got := (importSettings{environment["HTTP_PROXY"], environment["HTTPS_PROXY"], environment["NO_PROXY"]}); got != want {
+	got := importSettings{environment["HTTP_PROXY"], environment["HTTPS_PROXY"], environment["NO_PROXY"]}
+	if got != want {
 		t.Errorf("containerd gets %+v", got)
 	}
 	const public = "http://proxy.example.com:3128"
 	if got := contributed[importSettings](t, device, importProxy); got != (importSettings{public, public, exempt}) {
 		t.Errorf("importers get %+v", got)
 	}
-	addontest.WantReady(t, device.Check("proxy"), "without the proxy's password")
+	addontest.WantReady(t, device.Check("proxy"), "do not get the proxy's password")
 }
 
 func TestPodsReachALoopbackProxyByTheBridge(t *testing.T) {
@@ -60,7 +61,8 @@ func TestNoRefusalQuotesThePassword(t *testing.T) {
 	device := plugintest.New(t, New())
 	for _, address := range []string{
 		"u:hunter2@proxy:3128", "ftp://u:hunter2@proxy", "http://u:hunter2/x@proxy", "http://u:1/hunter2@proxy",
-		"http://u:1#hunter2@proxy", "http://u:hunter2%zz@proxy", "http://u:hunter2@proxy:port", "http://u:hunter2@", "http://u:hunter2@proxy\n",
+		"http://u:1#hunter2@proxy", "http://u:hunter2%zz@proxy", "http://u:hunter2@proxy:port", "http://u:hunter2@",
+		"http://u:hunter2@proxy\n",
 	} {
 		_, err := device.TryDescribe(fmt.Sprintf("url = %q", address))
 		if err == nil || strings.Contains(err.Error()+device.Log(), "hunter2") {
@@ -121,8 +123,9 @@ func TestTheBridgeKeepsOneFixedAddress(t *testing.T) {
 
 func TestNoProxyTakesOnlyWhatWouldMatch(t *testing.T) {
 	for want, entries := range map[bool]string{
-		true:  "* .lan *.example.com example.com:8080 3com.com 10.0.0.0/8 10.0.0.1 10.0.0.1:80 fd00::/8 fd00::1 [fd00::1]:80",
-		false: "10.0.0.0/33 10.0.0/8 10.0.0.300 10.* 192.168.*.* 10.0.0.1-10.0.0.9 a.*.com http://a.com a.com/x a.com:http [fd00::1] .",
+		true: "* .lan *.example.com example.com:8080 3com.com 10.0.0.0/8 10.0.0.1 10.0.0.1:80 fd00::/8 fd00::1 [fd00::1]:80",
+		false: "10.0.0.0/33 10.0.0/8 10.0.0.300 10.* 192.168.*.* 10.0.0.1-10.0.0.9 " +
+			"a.*.com http://a.com a.com/x a.com:http [fd00::1] .",
 	} {
 		for entry := range strings.FieldsSeq(entries) {
 			if err := (config{NoProxy: []string{entry}}).Validate(); (err == nil) != want {

@@ -26,7 +26,7 @@ func (all cards) component() sdk.Component {
 		Roles:  addon.WorkloadRoles(),
 		Needs:  []string{sdk.Runtime},
 		Before: []string{sdk.Kubelet},
-		// A broken card holds the node up for this long and no more.
+		// A broken card delays the node for this long and no more.
 		BestEffort: true,
 		Stall:      30 * time.Second,
 		Apply:      all.apply,
@@ -62,7 +62,7 @@ func (c card) apply(host *sdk.Host) error {
 			return fmt.Errorf("make %d virtual functions on %s (is SR-IOV on in the firmware?): %w", c.Functions, c.Device, err)
 		}
 	}
-	for _, address := range strays(physical, c.Driver) {
+	for _, address := range unbound(physical, c.Driver) {
 		if err := pci.Bind(host, address, c.Driver); err != nil {
 			return fmt.Errorf("bind a virtual function of %s to %s: %w", c.Device, c.Driver, err)
 		}
@@ -74,7 +74,8 @@ func restartDevicePlugin(ctx context.Context, host *sdk.Host) error {
 	running, err := host.Runtime.Running(ctx, namespace)
 	for _, container := range running {
 		if container.Name == "kube-sriovdp" {
-			return host.Kube.Delete(ctx, sdk.Ref{APIVersion: "v1", Kind: "Pod", Namespace: namespace, Name: container.Pod}, sdk.DeleteOptions{})
+			pod := sdk.Ref{APIVersion: "v1", Kind: "Pod", Namespace: namespace, Name: container.Pod}
+			return host.Kube.Delete(ctx, pod, sdk.DeleteOptions{})
 		}
 	}
 	return err
@@ -98,18 +99,20 @@ func (all cards) check(ctx context.Context, host *sdk.Host) (sdk.Status, error) 
 func (c card) inspect(host *sdk.Host) sdk.Status {
 	physical := c.find(host)
 	capacity, made := physical.Number("sriov_totalvfs"), physical.Number("sriov_numvfs")
-	switch strays := strays(physical, c.Driver); {
+	switch addresses := unbound(physical, c.Driver); {
 	case capacity == 0:
 		return sdk.Waiting("an SR-IOV card called %s", c.Device)
 	case capacity < c.Functions:
-		return sdk.Waiting("functions to be lowered to %d, which is all that %s has", capacity, c.Device)
+		return sdk.Waiting("functions under [plugins.sriov] to be lowered to %d, the most that %s supports",
+			capacity, c.Device)
 	case made == 0:
 		return sdk.Drifted("%s has no virtual functions", c.Device)
-	case len(strays) > 0:
-		return sdk.Drifted("virtual function %s is not bound to %s", strays[0], c.Driver)
+	case len(addresses) > 0:
+		return sdk.Drifted("virtual function %s is not bound to %s", addresses[0], c.Driver)
 	case made != c.Functions:
 		// The kernel changes the number only by way of zero.
-		return sdk.Ready().WithWarning("%s keeps its %d virtual functions until the next boot, since pods may be using them", c.Device, made)
+		return sdk.Ready().WithWarning("%s keeps its %d virtual functions until the next boot, since pods may be using them",
+			c.Device, made)
 	}
 	return sdk.Ready()
 }
@@ -128,8 +131,8 @@ func (c card) find(host *sdk.Host) pci.Device {
 	return pci.Device(host.Path(path.Join("/sys/class/net", c.Device, "device")))
 }
 
-// strays lists the addresses of a card's virtual functions that have another driver.
-func strays(physical pci.Device, driver string) []string {
+// unbound lists the addresses of a card's virtual functions that have another driver.
+func unbound(physical pci.Device, driver string) []string {
 	var addresses []string
 	for i := range physical.Number("sriov_numvfs") {
 		link := fmt.Sprint("virtfn", i)

@@ -12,20 +12,20 @@ import (
 
 type config struct {
 	addon.Config
-	Cards     []card     `toml:"cards" doc:"The virtual functions to make at every boot."`
-	Resources []resource `toml:"resources" doc:"The pools of devices that pods may ask for."`
+	Cards     []card     `toml:"cards" doc:"The network cards on which to create virtual functions at every boot."`
+	Resources []resource `toml:"resources" doc:"The pools of devices that pods may ask for. By default one pool, intel.com/intel_sriov_netdevice, has the virtual functions that are bound to iavf, i40evf, igbvf or ixgbevf."`
 }
 
 type card struct {
-	Device    string `toml:"device" doc:"The card's interface or PCI address."`
-	Functions int    `toml:"functions" doc:"How many virtual functions to make."`
-	Driver    string `toml:"driver" doc:"The driver to bind them to, such as vfio-pci; by default the kernel's choice."`
+	Device    string `toml:"device" doc:"The card's interface name or PCI address."`
+	Functions int    `toml:"functions" doc:"How many virtual functions to create. Once the card has some, a new number takes effect at the next boot."`
+	Driver    string `toml:"driver" doc:"The driver to bind the virtual functions to. \"vfio-pci\" needs an IOMMU. By default, the kernel's choice."`
 }
 
 type resource struct {
-	Name      string     `toml:"name" doc:"The resource's name, after the slash."`
-	Prefix    string     `toml:"prefix" doc:"What comes before the slash; by default intel.com."`
-	Selectors sdk.Object `toml:"selectors" doc:"The device plugin's selectors, such as vendors, devices, drivers and pfNames."`
+	Name      string     `toml:"name" doc:"The part of the resource name after the slash: \"fast\" for a pod that asks for example.com/fast."`
+	Prefix    string     `toml:"prefix" doc:"The part of the resource name before the slash. By default, \"intel.com\"."`
+	Selectors sdk.Object `toml:"selectors" doc:"The SR-IOV device plugin's own selectors, such as vendors, devices, drivers and pfNames. Vendor and device IDs are those of the virtual function."`
 }
 
 // pools defaults to the drivers that only ever bind virtual functions, so that
@@ -34,7 +34,9 @@ func (c config) pools() []resource {
 	if len(c.Resources) > 0 {
 		return c.Resources
 	}
-	return []resource{{Name: "intel_sriov_netdevice", Selectors: sdk.Object{"drivers": []string{"iavf", "i40evf", "igbvf", "ixgbevf"}}}}
+	return []resource{{
+		Name: "intel_sriov_netdevice", Selectors: sdk.Object{"drivers": []string{"iavf", "i40evf", "igbvf", "ixgbevf"}},
+	}}
 }
 
 func (r resource) prefix() string { return cmp.Or(r.Prefix, "intel.com") }

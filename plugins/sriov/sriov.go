@@ -37,12 +37,14 @@ func describe(setup *sdk.Setup, config config) ([]sdk.Component, error) {
 		Expect:   []sdk.Ref{addon.ConfigMap(namespace, configMap)},
 		Adjust:   config.adjust,
 	}.Complete(setup, config.Config, sdk.Component{
-		Name:          name,
-		Roles:         addon.WorkloadRoles(),
-		After:         []string{functionsName, "multus"},
-		Contributions: []sdk.Contribution{sdk.Contribute(sdk.NodeMetadata, sdk.Object{"labels": sdk.Object{hardwareLabel: "true"}})},
-		Reads:         []sdk.Rule{{APIGroups: []string{""}, Resources: []string{"nodes"}}},
-		Check:         config.check,
+		Name:  name,
+		Roles: addon.WorkloadRoles(),
+		After: []string{functionsName, "multus"},
+		Contributions: []sdk.Contribution{
+			sdk.Contribute(sdk.NodeMetadata, sdk.Object{"labels": sdk.Object{hardwareLabel: "true"}}),
+		},
+		Reads: []sdk.Rule{{APIGroups: []string{""}, Resources: []string{"nodes"}}},
+		Check: config.check,
 	})
 	if err != nil {
 		return nil, err
@@ -65,7 +67,8 @@ func (c config) adjust(objects []sdk.Object, _ struct{}) ([]sdk.Object, error) {
 	for _, r := range c.pools() {
 		list = append(list, sdk.Object{"resourceName": r.Name, "resourcePrefix": r.prefix(), "selectors": r.Selectors})
 	}
-	return objects, addon.SetJSON(addon.Find(objects, "ConfigMap", configMap), "config.json", sdk.Object{"resourceList": list})
+	settings := addon.Find(objects, "ConfigMap", configMap)
+	return objects, addon.SetJSON(settings, "config.json", sdk.Object{"resourceList": list})
 }
 
 // check reads the Node, since the pod is ready even when nothing matched. One
@@ -92,7 +95,8 @@ func (c config) check(ctx context.Context, host *sdk.Host) (sdk.Status, error) {
 	case 0:
 		return sdk.Ready(), nil
 	case len(c.pools()):
-		return sdk.Waiting("this node to offer a device of %s; if it never does, check cards and resources under [plugins.sriov]", names), nil
+		return sdk.Waiting("this node to offer a device of %s; "+
+			"if it never does, check cards and resources under [plugins.sriov]", names), nil
 	default:
 		return sdk.Ready().WithWarning("this node offers no device of %s", names), nil
 	}

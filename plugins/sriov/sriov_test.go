@@ -70,7 +70,9 @@ func TestItNeedsACapableNetworkCard(t *testing.T) {
 func TestFunctionsAreMadeAndNeverTakenAway(t *testing.T) {
 	device := newDevice(t)
 	device.Runtime.SetRunning(sdk.Container{Name: "kube-sriovdp", Namespace: namespace, Pod: "dp"})
-	device.Kube.Put(sdk.Object{"apiVersion": "v1", "kind": "Pod", "metadata": sdk.Object{"namespace": namespace, "name": "dp"}})
+	device.Kube.Put(sdk.Object{
+		"apiVersion": "v1", "kind": "Pod", "metadata": sdk.Object{"namespace": namespace, "name": "dp"},
+	})
 	device.Describe(`cards = [{device = "eth1", functions = 4}]`)
 	addontest.WantText(t, fmt.Sprint(device.Converge(functionsName)), "delete Pod kube-system/dp")
 
@@ -91,7 +93,10 @@ func TestFunctionsAreBoundToTheirDriver(t *testing.T) {
 	addontest.WantText(t, fmt.Sprint(device.TryApply(functionsName)), "IOMMU")
 	link(t, device, virtual+"iommu_group", "/sys/kernel/iommu_groups/7")
 	device.Apply(functionsName)
-	got := []string{device.ReadFile(virtual + "driver_override"), device.ReadFile(virtual + "driver/unbind"), device.ReadFile(pci.Bus + "/drivers_probe")}
+	got := []string{
+		device.ReadFile(virtual + "driver_override"), device.ReadFile(virtual + "driver/unbind"),
+		device.ReadFile(pci.Bus + "/drivers_probe"),
+	}
 	if !slices.Equal(got, []string{"vfio-pci", "0000:3b:02.0", "0000:3b:02.0"}) {
 		t.Errorf("sysfs was told %q", got)
 	}
@@ -102,10 +107,12 @@ func TestFunctionsAreBoundToTheirDriver(t *testing.T) {
 
 func TestReadyMeansThatThisNodeOffersADevice(t *testing.T) {
 	device := newDevice(t)
-	device.Describe(`resources = [{name = "a", prefix = "example.com", selectors.pfNames = ["eth1"]}, {name = "b", selectors.drivers = ["x"]}]`)
+	device.Describe(`resources = [{name = "a", prefix = "example.com", selectors.pfNames = ["eth1"]},
+  {name = "b", selectors.drivers = ["x"]}]`)
 	device.Apply(name)
 	device.Kube.MarkReady()
-	addontest.WantText(t, device.Kube.Object(addon.ConfigMap(namespace, configMap)).String("data", "config.json"), `"resourcePrefix": "example.com"`, "eth1")
+	addontest.WantText(t, device.Kube.Object(addon.ConfigMap(namespace, configMap)).String("data", "config.json"),
+		`"resourcePrefix": "example.com"`, "eth1")
 	facts, err := device.Facts.Node(t.Context())
 	if err != nil {
 		t.Fatal(err)

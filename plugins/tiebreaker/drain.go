@@ -10,9 +10,9 @@ import (
 	"keelson.dev/keelson/sdk/addon"
 )
 
-// strays returns the pods that should not be here. Those that nothing would
+// workloadPods returns the pods that should not be here. Those that nothing would
 // make again, or that would only be put back, are left for a person to move.
-func strays(ctx context.Context, host *sdk.Host) (movable []sdk.Object, stuck []sdk.Ref, _ error) {
+func workloadPods(ctx context.Context, host *sdk.Host) (movable []sdk.Object, stuck []sdk.Ref, _ error) {
 	self, err := host.Facts.Node(ctx)
 	if err != nil {
 		return nil, nil, err
@@ -37,7 +37,7 @@ func toleratesAll(pod sdk.Object) bool {
 }
 
 func drain(ctx context.Context, host *sdk.Host) error {
-	movable, _, err := strays(ctx, host)
+	movable, _, err := workloadPods(ctx, host)
 	for _, pod := range movable {
 		err = errors.Join(err, sdk.IgnoreNotFound(host.Kube.Evict(ctx, pod.Ref().Namespace, pod.Ref().Name)))
 	}
@@ -45,12 +45,13 @@ func drain(ctx context.Context, host *sdk.Host) error {
 }
 
 func checkDrained(ctx context.Context, host *sdk.Host) (sdk.Status, error) {
-	movable, stuck, err := strays(ctx, host)
+	movable, stuck, err := workloadPods(ctx, host)
 	switch {
 	case len(movable) > 0:
-		return sdk.Drifted("%s is on the witness", movable[0].Ref()), nil
+		return sdk.Drifted("%s has not been evicted from the witness", movable[0].Ref()), nil
 	case len(stuck) > 0:
-		return sdk.Ready().WithWarning("%s stays on the witness, for it has no controller or tolerates every taint", addon.Enumerate(stuck)), nil
+		return sdk.Ready().WithWarning("%s stays on the witness, "+
+			"because it has no controller or tolerates every taint; move it yourself", addon.Enumerate(stuck)), nil
 	}
 	return sdk.Ready(), err
 }

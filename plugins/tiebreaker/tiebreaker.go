@@ -25,13 +25,13 @@ func New() sdk.Plugin {
 		Summary: "Keeps a witness tainted, cordoned and drained",
 		Components: func(setup *sdk.Setup, _ struct{}) ([]sdk.Component, error) {
 			c := cordon{witness: setup.Board.Node.Role == sdk.Witness}
-			marks := sdk.Component{Name: name, Needs: []string{sdk.KubernetesAPI}, Apply: c.apply, Check: c.check}
+			node := sdk.Component{Name: name, Needs: []string{sdk.KubernetesAPI}, Apply: c.apply, Check: c.check}
 			if c.witness {
 				taints := []sdk.Taint{{Key: taintKey, Effect: "NoSchedule"}}
-				marks.Contributions = []sdk.Contribution{sdk.Contribute(sdk.NodeMetadata, sdk.Object{"taints": taints})}
+				node.Contributions = []sdk.Contribution{sdk.Contribute(sdk.NodeMetadata, sdk.Object{"taints": taints})}
 			}
-			return []sdk.Component{marks, {
-				// A budget may hold a pod here for long, and the vote does not wait for that.
+			return []sdk.Component{node, {
+				// A PodDisruptionBudget may keep a pod here for long, and the node need not wait for that.
 				Name: name + "-drain", Needs: []string{name}, Roles: []sdk.Role{sdk.Witness}, BestEffort: true,
 				Apply: drain, Check: checkDrained,
 			}}, nil
@@ -41,22 +41,22 @@ func New() sdk.Plugin {
 
 type cordon struct{ witness bool }
 
-// holdsData says whether storage is still moving off the node. A storage
+// hasData says whether storage is still moving off the node. A storage
 // system starts no pod on a cordoned node, and the taint keeps workloads away.
-func holdsData(node sdk.Object) bool {
+func hasData(node sdk.Object) bool {
 	return node.Get("metadata", "annotations", sdk.HoldsData) != nil
 }
 
-func (c cordon) wanted(node sdk.Object) bool { return c.witness && !holdsData(node) }
+func (c cordon) wanted(node sdk.Object) bool { return c.witness && !hasData(node) }
 
-func (c cordon) right(node sdk.Object) bool {
+func (c cordon) inEffect(node sdk.Object) bool {
 	ours := node.Get("metadata", "annotations", cordonAnnotation) != nil
 	return ours == c.wanted(node) && (!ours || addonkit.Cordoned(node))
 }
 
 func (c cordon) apply(ctx context.Context, host *sdk.Host) error {
 	node, err := host.OwnNode(ctx)
-	if node == nil || c.right(node) {
+	if node == nil || c.inEffect(node) {
 		return sdk.IgnoreNotFound(err)
 	}
 	changes := sdk.Object{"spec": sdk.Object{"unschedulable": c.wanted(node)}}
@@ -69,16 +69,17 @@ func (c cordon) check(ctx context.Context, host *sdk.Host) (sdk.Status, error) {
 	switch {
 	case node == nil:
 		return sdk.Waiting("the kubelet to register this node"), sdk.IgnoreNotFound(err)
-	case !c.right(node) && c.wanted(node):
+	case !c.inEffect(node) && c.wanted(node):
 		return sdk.Drifted("the witness is not cordoned"), nil
-	case !c.right(node):
+	case !c.inEffect(node):
 		return sdk.Drifted("this node is still cordoned as a witness"), nil
 	}
 	members, err := host.Facts.Cluster(ctx)
 	status := sdk.Ready()
 	status.Warnings = quorumWarnings(members)
-	if c.witness && holdsData(node) {
-		status = status.WithWarning("the witness still holds data, and is cordoned once that has moved to other nodes")
+	if c.witness && hasData(node) {
+		status = status.WithWarning("the witness still has volume data, " +
+			"and will be cordoned once that has moved to other nodes")
 	}
 	return status, err
 }
@@ -98,11 +99,13 @@ func quorumWarnings(members sdk.Members) []string {
 	}
 	switch {
 	case voters == 2:
-		return []string{"only two nodes vote, so the API stops with either: add a witness or a control-plane node"}
+		return []string{"etcd has only two members, so the API stops if either fails: add a witness or a control-plane node"}
 	case voters%2 == 0 && witnesses > 0:
-		return []string{fmt.Sprintf("%d nodes vote, so the witness breaks no tie: remove it, or add a control-plane node", voters)}
+		return []string{
+			fmt.Sprintf("etcd has %d members, so the witness breaks no tie: remove it, or add a control-plane node", voters),
+		}
 	case len(down) > 0 && voters-len(down) == voters/2+1:
-		return []string{fmt.Sprintf("with %s not Ready, the API stops if another node that votes fails", addon.Enumerate(down))}
+		return []string{fmt.Sprintf("with %s not Ready, the API stops if another etcd member fails", addon.Enumerate(down))}
 	}
 	return nil
 }

@@ -47,9 +47,12 @@ func TestCordonComesBackAndGoesWithTheRole(t *testing.T) {
 
 func TestDrainEvictsOnlyWhatCanLiveElsewhere(t *testing.T) {
 	device, node := witness(t)
-	for pod, controller := range map[string]string{"web": "ReplicaSet", "agent": "DaemonSet", "bare": "", "tolerant": "ReplicaSet"} {
+	for pod, controller := range map[string]string{
+		"web": "ReplicaSet", "agent": "DaemonSet", "bare": "", "tolerant": "ReplicaSet",
+	} {
 		object := sdk.Object{"apiVersion": "v1", "kind": "Pod", "metadata": sdk.Object{
-			"namespace": "default", "name": pod, "ownerReferences": []sdk.Object{{"kind": controller, "controller": controller != ""}},
+			"namespace": "default", "name": pod,
+			"ownerReferences": []sdk.Object{{"kind": controller, "controller": controller != ""}},
 		}, "spec": sdk.Object{"nodeName": node.Ref().Name}}
 		if pod == "tolerant" {
 			object.Set([]sdk.Object{{"operator": "Exists"}}, "spec", "tolerations")
@@ -59,7 +62,8 @@ func TestDrainEvictsOnlyWhatCanLiveElsewhere(t *testing.T) {
 	if writes := fmt.Sprint(device.Converge(name + "-drain")); writes != "[evict Pod default/web]" {
 		t.Errorf("the drain did %s", writes)
 	}
-	if warnings := fmt.Sprint(device.Check(name + "-drain").Warnings); !strings.Contains(warnings, "Pod default/bare, Pod default/tolerant stays") {
+	warnings := fmt.Sprint(device.Check(name + "-drain").Warnings)
+	if !strings.Contains(warnings, "Pod default/bare, Pod default/tolerant stays") {
 		t.Errorf("the warnings: %s", warnings)
 	}
 }
@@ -81,14 +85,15 @@ func TestQuorumWarnings(t *testing.T) {
 func TestTheCordonWaitsUntilDataHasMoved(t *testing.T) {
 	device, node := witness(t)
 	device.Converge(name)
-	for _, holdsData := range []any{"true", nil} {
+	for _, hasData := range []any{"true", nil} {
 		device.Kube.Edit(node.Ref(), func(o sdk.Object) {
-			o.Merge(sdk.Object{"metadata": sdk.Object{"annotations": sdk.Object{sdk.HoldsData: holdsData}}})
+			o.Merge(sdk.Object{"metadata": sdk.Object{"annotations": sdk.Object{sdk.HoldsData: hasData}}})
 		})
 		device.Converge(name)
-		cordoned, warnings := device.Kube.Object(node.Ref()).Bool("spec", "unschedulable"), fmt.Sprint(device.Check(name).Warnings)
-		if cordoned != (holdsData == nil) || strings.Contains(warnings, "still holds data") == cordoned {
-			t.Errorf("with the mark %v: cordoned is %t, and the warnings are %s", holdsData, cordoned, warnings)
+		cordoned := device.Kube.Object(node.Ref()).Bool("spec", "unschedulable")
+		warnings := fmt.Sprint(device.Check(name).Warnings)
+		if cordoned != (hasData == nil) || strings.Contains(warnings, "still has volume data") == cordoned {
+			t.Errorf("with the mark %v: cordoned is %t, and the warnings are %s", hasData, cordoned, warnings)
 		}
 	}
 }

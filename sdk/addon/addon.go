@@ -32,7 +32,7 @@ import (
 // Config has the keys that every add-on's config table has. Embed it in the plugin's config struct.
 type Config struct {
 	// Version is zero for the newest release that the image carries.
-	Version Version `toml:"version" doc:"The release to run; by default the newest that the image carries."`
+	Version Version `toml:"version" doc:"The release of the add-on to run, such as \"1.2.3\". By default, the newest that the OS image carries."`
 	// Overrides are the keys patches and replace_images.
 	manifest.Overrides
 }
@@ -58,11 +58,13 @@ func (c Config) Open(setup *sdk.Setup, plugin string) (*Release, error) {
 	case err != nil:
 		return nil, err
 	case len(carried) == 0:
-		return nil, fmt.Errorf("the image has no manifests for %s: put upstream's files in %s/VERSION, as keelson-image does", plugin, dir)
+		return nil, fmt.Errorf("the image has no manifests for %s: put upstream's files in %s/VERSION, as keelson-image does",
+			plugin, dir)
 	case c.Version.IsZero():
 		c.Version = slices.MaxFunc(carried, Version.Compare)
 	case !slices.Contains(carried, c.Version):
-		return nil, fmt.Errorf("the image has no %s/%s: add upstream's files there, or set version to one of %s", dir, c.Version, join(carried))
+		return nil, fmt.Errorf("the image has no %s/%s: add upstream's files there, or set version to one of %s",
+			dir, c.Version, join(carried))
 	}
 	return &Release{Name: plugin, Version: c.Version, setup: setup, overrides: c.Overrides}, nil
 }

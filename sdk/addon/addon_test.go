@@ -23,7 +23,8 @@ spec:
       affinity:
         nodeAffinity:
           requiredDuringSchedulingIgnoredDuringExecution:
-            nodeSelectorTerms: [{matchExpressions: [{key: a, operator: Exists}]}, {matchExpressions: [{key: b, operator: Exists}]}]
+            nodeSelectorTerms: [{matchExpressions: [{key: a, operator: Exists}]},
+              {matchExpressions: [{key: b, operator: Exists}]}]
       containers:
       - name: app
         image: example.com:5000/app:snapshot-thick
@@ -67,7 +68,8 @@ func carrying(t *testing.T, versions ...string) *plugintest.Device {
 func TestTheNewestReleaseIsPinnedAndNeverPulled(t *testing.T) {
 	device := carrying(t, "1.9.0", "1.10.0", "1.11.0.orig")
 	images := device.Describe("")[0].Images
-	if want := []string{"example.com/helper:v1", "example.com/tool:v2", "example.com:5000/app:v1.10.0-thick"}; !slices.Equal(images, want) {
+	want := []string{"example.com/helper:v1", "example.com/tool:v2", "example.com:5000/app:v1.10.0-thick"}
+	if !slices.Equal(images, want) {
 		t.Errorf("the images are %q, want %q", images, want)
 	}
 	if policy := manifest.Containers(device.Render("app")[0])[0].String("imagePullPolicy"); policy != "IfNotPresent" {
@@ -88,10 +90,10 @@ func TestWhatIsAbsentMakesTheComponentInvalid(t *testing.T) {
 	misnamed := carrying(t)
 	misnamed.WriteFile(sdk.ManifestsDir+"/app/1.0.0/other.yaml", upstream)
 	for want, invalid := range map[string]string{
-		"no manifests for app":     carrying(t).Describe("")[0].Invalid,
-		"one of 1.0.0, 1.1.0":      carrying(t, "1.1.0", "1.0.0").Describe(`version = "v2.0.0"`)[0].Invalid,
-		"the file holds no object": emptied.Describe("")[0].Invalid,
-		"app/1.0.0/app.yaml":       misnamed.Describe("")[0].Invalid,
+		"no manifests for app":        carrying(t).Describe("")[0].Invalid,
+		"one of 1.0.0, 1.1.0":         carrying(t, "1.1.0", "1.0.0").Describe(`version = "v2.0.0"`)[0].Invalid,
+		"the file contains no object": emptied.Describe("")[0].Invalid,
+		"app/1.0.0/app.yaml":          misnamed.Describe("")[0].Invalid,
 	} {
 		if !strings.Contains(invalid, want) {
 			t.Errorf("it is invalid for %q, want %q", invalid, want)
@@ -103,7 +105,8 @@ func TestMistakesInTheTable(t *testing.T) {
 	for config, want := range map[string]string{
 		`version = "latest"`:    "version: ",
 		`version = "1.0.0-rc1"`: "version: ",
-		`patches = [{kind = "Deployment", name = "ap", merge = {spec = {replicas = 2}}}]`: "patches.0: the manifests have no Deployment ap",
+		`patches = [{kind = "Deployment", name = "ap", merge = {spec = {replicas = 2}}}]`: "patches.0: " +
+			"the manifests have no Deployment ap",
 	} {
 		_, err := carrying(t, "1.0.0").TryDescribe(config)
 		addontest.WantError(t, err, want)
@@ -113,7 +116,8 @@ func TestMistakesInTheTable(t *testing.T) {
 func TestGate(t *testing.T) {
 	for wanted, refusal := range map[string]string{
 		"1.5.2": "", "1.5.3": "", "1.6.0": "", "2.0.1": "",
-		"1.5.1": "cannot be downgraded", "1.4.9": "cannot be downgraded", "1.7.0": "a 1.6 release first", "2.1.0": "skip a minor",
+		"1.5.1": "cannot be downgraded", "1.4.9": "cannot be downgraded", "1.7.0": "a 1.6 release first",
+		"2.1.0": "skip a minor",
 	} {
 		t.Run(wanted, func(t *testing.T) {
 			device := carrying(t, "1.5.2", wanted)
@@ -130,7 +134,7 @@ func TestGate(t *testing.T) {
 	}
 }
 
-func TestGateGoesByTheTagOfWhatOthersInstalled(t *testing.T) {
+func TestGateReadsTheTagOfWhatOthersInstalled(t *testing.T) {
 	device := carrying(t, "1.7.0")
 	device.Describe("")
 	addontest.Put(device, "%s", strings.Replace(upstream, "snapshot-thick", "v1.5.0-hotfix-1", 1))
@@ -144,12 +148,14 @@ func TestGateGoesByTheTagOfWhatOthersInstalled(t *testing.T) {
 func TestEveryAlternativeKeepsOffTheWitness(t *testing.T) {
 	object := manifest.MustParse("app.yaml", []byte(upstream))[0]
 	addon.KeepOffWitness(object)
-	terms := manifest.PodSpec(object).Objects("affinity", "nodeAffinity", "requiredDuringSchedulingIgnoredDuringExecution", "nodeSelectorTerms")
+	terms := manifest.PodSpec(object).Objects("affinity", "nodeAffinity",
+		"requiredDuringSchedulingIgnoredDuringExecution", "nodeSelectorTerms")
 	if len(terms) != 2 {
 		t.Fatalf("the terms are %v", terms)
 	}
 	for _, term := range terms {
-		if expressions := term.Objects("matchExpressions"); len(expressions) != 2 || expressions[1].String("key") != addon.RoleLabel {
+		expressions := term.Objects("matchExpressions")
+		if len(expressions) != 2 || expressions[1].String("key") != addon.RoleLabel {
 			t.Errorf("a term is %v", term)
 		}
 	}

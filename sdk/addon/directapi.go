@@ -27,7 +27,9 @@ func FindDirectAPI(ctx context.Context, host *sdk.Host, cluster sdk.ClusterConfi
 	if err != nil || len(members) > 1 {
 		return DirectAPI{}, err
 	}
-	service, err := host.Kube.Get(ctx, sdk.Ref{APIVersion: "v1", Kind: "Service", Namespace: "default", Name: "kubernetes"})
+	service, err := host.Kube.Get(ctx, sdk.Ref{
+		APIVersion: "v1", Kind: "Service", Namespace: "default", Name: "kubernetes",
+	})
 	if ports := service.Objects("spec", "ports"); len(ports) > 0 {
 		return DirectAPI{own, strconv.FormatInt(ports[0].Int("targetPort"), 10)}, nil
 	}

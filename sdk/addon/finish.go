@@ -27,7 +27,8 @@ func (r *Release) Finish(objects []sdk.Object) ([]sdk.Object, error) {
 			object.Set(r.Version.String(), "metadata", "annotations", VersionAnnotation)
 		}
 		for _, container := range manifest.Containers(object) {
-			if policy := container.String("imagePullPolicy"); policy == "Always" || (policy == "" && floats(container.String("image"))) {
+			policy := container.String("imagePullPolicy")
+			if policy == "Always" || (policy == "" && floats(container.String("image"))) {
 				container["imagePullPolicy"] = "IfNotPresent"
 			}
 		}
@@ -48,7 +49,8 @@ func SplitImage(image string) (repository, tag string) {
 func floats(image string) bool {
 	_, tag := SplitImage(image)
 	name, _, _ := strings.Cut(tag, "-")
-	return !strings.Contains(image, "@") && slices.Contains([]string{"", "latest", "snapshot", "stable", "master", "main"}, name)
+	return !strings.Contains(image, "@") &&
+		slices.Contains([]string{"", "latest", "snapshot", "stable", "master", "main"}, name)
 }
 
 // PinTags replaces each floating tag, such as "latest", with this tag, in place. A variant is kept: with

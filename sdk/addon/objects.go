@@ -36,7 +36,8 @@ func (r *Release) Expect(objects []sdk.Object, refs ...sdk.Ref) error {
 	for _, ref := range refs {
 		object := Find(objects, ref.Kind, ref.Name)
 		if object == nil || (ref.APIVersion == "apps/v1" && len(manifest.PodSpec(object).Objects("containers")) == 0) {
-			return fmt.Errorf("the manifests in %s have no usable %s; restore upstream's files, or set a version that this plugin supports", r.dir(), ref)
+			return fmt.Errorf("the manifests in %s have no usable %s; "+
+				"restore upstream's files, or set a version that this plugin supports", r.dir(), ref)
 		}
 	}
 	return nil

@@ -37,13 +37,16 @@ func Deployed(resource sdk.Object) sdk.Status {
 	if now := resource.String("status", "phase"); now != "Deployed" {
 		phase = sdk.Waiting("%s to be deployed (its phase is %q)", resource.Ref(), now)
 	}
-	return sdk.All(phase, Condition(resource, "Degraded", "False"), Condition(resource, "Available", "True"), Condition(resource, "Progressing", "False"))
+	return sdk.All(phase, Condition(resource, "Degraded", "False"), Condition(resource, "Available", "True"),
+		Condition(resource, "Progressing", "False"))
 }
 
 // Reports waits until each of the given fields of a resource's status names this release. Right after a new
 // operator is applied, the status that the old one wrote still looks healthy. Any release is accepted on a
 // node that [sdk.Differs].
-func (r *Release) Reports(ctx context.Context, host *sdk.Host, resource sdk.Object, fields ...string) (sdk.Status, error) {
+func (r *Release) Reports(
+	ctx context.Context, host *sdk.Host, resource sdk.Object, fields ...string,
+) (sdk.Status, error) {
 	if differs, err := sdk.Differs(ctx, host.Facts); differs || err != nil {
 		return sdk.Ready(), err
 	}
@@ -51,7 +54,8 @@ func (r *Release) Reports(ctx context.Context, host *sdk.Host, resource sdk.Obje
 	for _, field := range fields {
 		reported := resource.String("status", field)
 		if version, _ := ParseVersion(reported); version != r.Version { // an unparsable version is a mismatch
-			statuses = append(statuses, sdk.Waiting("%s to reach %s (its %s is %q)", resource.Ref(), r.Version.Tag(), field, reported))
+			statuses = append(statuses,
+				sdk.Waiting("%s to reach %s (its %s is %q)", resource.Ref(), r.Version.Tag(), field, reported))
 		}
 	}
 	return sdk.All(statuses...), nil

@@ -98,7 +98,7 @@ func (s Site) JobTolerations() []sdk.Object { return tolerations(s.Taints) }
 
 // ServiceTolerations are for an add-on's operator, controllers and webhooks.
 // They may run on a control plane, on tainted nodes if there are no others, and
-// on a lone node through its cordon. With peers a drain has to move them.
+// on a single node through its cordon. With peers a drain has to move them.
 func (s Site) ServiceTolerations() []sdk.Object {
 	taints := slices.Clone(s.Taints)
 	if controlPlane := (sdk.Taint{Key: controlPlaneTaint, Effect: "NoSchedule"}); !slices.Contains(taints, controlPlane) {

@@ -60,7 +60,9 @@ func (r *Release) mayFollow(installed Version) error {
 
 // GateOperator is [Release.Gate] for an operator. It also checks against the version in a field of the
 // operator's resource, which lags after an unfinished upgrade, and returns that version.
-func (r *Release) GateOperator(ctx context.Context, host *sdk.Host, operator, resource sdk.Ref, field ...string) (observed Version, _ error) {
+func (r *Release) GateOperator(
+	ctx context.Context, host *sdk.Host, operator, resource sdk.Ref, field ...string,
+) (observed Version, _ error) {
 	live, err := Lookup(ctx, host, resource)
 	if err != nil {
 		return Version{}, fmt.Errorf("find the installed version: %w", err)

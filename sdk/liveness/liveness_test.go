@@ -12,7 +12,7 @@ import (
 	"keelson.dev/keelson/sdk/plugintest/memhost"
 )
 
-func TestASilentServiceIsRestartedWithGrowingPatience(t *testing.T) {
+func TestASilentServiceIsRestartedWithAGrowingTimeout(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		device, monitor := memhost.New(t.TempDir()), &liveness.Monitor{Service: "daemon"}
 		restarts := func() bool {

@@ -30,8 +30,8 @@ func Dir(t testing.TB, name string) string {
 	if os.Getenv("CI") == "true" {
 		stop = t.Fatalf
 	}
-	stop(`the manifests of %s are absent: run "make test", which downloads them, or set %s to the absolute path of a folder that contains %s/VERSION/`,
-		name, Variable, name)
+	stop(`the manifests of %s are absent: run "make test", which downloads them, `+
+		"or set %s to the absolute path of a folder that contains %s/VERSION/", name, Variable, name)
 	return ""
 }
 

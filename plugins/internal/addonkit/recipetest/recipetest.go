@@ -88,7 +88,8 @@ func (r Recipe) testWitness(t *testing.T, version addon.Version) {
 
 func (r Recipe) testPatches(t *testing.T, version addon.Version) {
 	t.Helper()
-	patch := fmt.Sprintf("[[patches]]\nkind = %q\nname = %q\nmerge.spec.template.spec.priorityClassName = 'board'", r.Workload.Kind, r.Workload.Name)
+	patch := fmt.Sprintf("[[patches]]\nkind = %q\nname = %q\nmerge.spec.template.spec.priorityClassName = 'board'",
+		r.Workload.Kind, r.Workload.Name)
 	addontest.WantText(t, manifest.PodSpec(r.workload(r.describe(t, version, patch))).String("priorityClassName"), "board")
 	addontest.WantRefusal(t, r.Device(t), "[[patches]]\nkind = 'Pod'\nname = 'absent'\nmerge.a = 1", "patches")
 }

@@ -29,8 +29,9 @@ func (p *staticPod) checkAnswer(ctx context.Context, host *sdk.Host) (sdk.Status
 		return sdk.Status{}, err
 	}
 	server := net.JoinHostPort(p.config.Address.String(), apiPort)
-	if err := greet(ctx, server, authority); err != nil {
-		return sdk.Waiting("the API to answer at the floating address %s (%v)", server, err).WithProgress(server).WithRecheck(whileWaiting), nil
+	if err := handshake(ctx, server, authority); err != nil {
+		status := sdk.Waiting("the API to answer at the floating address %s (%v)", server, err)
+		return status.WithProgress(server).WithRecheck(whileWaiting), nil
 	}
 	return sdk.Ready().WithRecheck(whileReady), nil
 }
@@ -47,13 +48,13 @@ func (p *staticPod) checkRuns(ctx context.Context, host *sdk.Host) (sdk.Status, 
 	mirror := coreRef("Pod", name+"-"+node.Name)
 	pod, err := addon.Lookup(ctx, host, mirror)
 	if err != nil || pod.String("metadata", "annotations", addon.ConfigAnnotation) != f.revision {
-		return sdk.Waiting("the kubelet to start %s as %s has it", mirror, f.Manifest), err
+		return sdk.Waiting("the kubelet to start %s from the current %s", mirror, f.Manifest), err
 	}
 	return host.Kube.Check(ctx, sdk.Condition{Object: mirror})
 }
 
-// greet succeeds only with an API server of this cluster: another machine may have the address.
-func greet(ctx context.Context, server, authority string) error {
+// handshake succeeds only with an API server of this cluster: another machine may have the address.
+func handshake(ctx context.Context, server, authority string) error {
 	pem, err := base64.StdEncoding.DecodeString(authority)
 	if err != nil {
 		return err
@@ -62,7 +63,8 @@ func greet(ctx context.Context, server, authority string) error {
 	roots.AppendCertsFromPEM(pem)
 	ctx, cancel := context.WithTimeout(ctx, answerWithin)
 	defer cancel()
-	conn, err := (&tls.Dialer{Config: &tls.Config{RootCAs: roots, MinVersion: tls.VersionTLS12}}).DialContext(ctx, "tcp", server)
+	dialer := tls.Dialer{Config: &tls.Config{RootCAs: roots, MinVersion: tls.VersionTLS12}}
+	conn, err := dialer.DialContext(ctx, "tcp", server)
 	if err != nil {
 		return err
 	}

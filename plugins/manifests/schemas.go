@@ -10,14 +10,14 @@ import (
 
 // Where Kubernetes takes a number or a boolean only in quotes.
 var (
-	// textHolder matches the tables and lists that hold nothing else.
-	textHolder = regexp.MustCompile(`^(\w*[lL]abels|\w*[aA]nnotations|\w*[sS]elector|data|stringData|` +
+	// textParent matches the tables and lists that contain nothing else.
+	textParent = regexp.MustCompile(`^(\w*[lL]abels|\w*[aA]nnotations|\w*[sS]elector|data|stringData|` +
 		`args|command|values|parameters|volumeAttributes|mountOptions|options)$`)
 	// textField matches single fields.
 	textField = regexp.MustCompile(`^(\w*[nN]ame|\w*[pP]ath|\w*[kK]ey|value|prefix|host|subdomain|workingDir|service)$`)
 )
 
-// schemas holds the schemas of a folder's CRDs, by apiVersion and kind.
+// schemas are the schemas of a folder's CRDs, by apiVersion and kind.
 type schemas map[sdk.Ref]sdk.Object
 
 func schemasOf(objects []sdk.Object) schemas {
@@ -54,7 +54,7 @@ func (all schemas) wantsText(ref sdk.Ref, path []string) bool {
 	if len(path) < 2 {
 		return false // such as a PriorityClass's value
 	}
-	holder, field := path[len(path)-2], path[len(path)-1]
+	parent, field := path[len(path)-2], path[len(path)-1]
 	group, _, _ := strings.Cut(ref.APIVersion, "/")
 	if strings.Contains(group, ".") && !strings.HasSuffix(group, ".k8s.io") {
 		return customWantsText(path)
@@ -62,7 +62,7 @@ func (all schemas) wantsText(ref sdk.Ref, path []string) bool {
 	if slices.Contains(path, "policies") || slices.Contains(path, "onExitCodes") {
 		return false // an autoscaler's values and a Job's are numbers
 	}
-	return textHolder.MatchString(holder) || textField.MatchString(field)
+	return textParent.MatchString(parent) || textField.MatchString(field)
 }
 
 // customWantsText knows the parts of a custom resource that are commonly Kubernetes' own types.

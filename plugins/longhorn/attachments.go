@@ -11,10 +11,10 @@ import (
 
 // attachments are the volumes that are attached to one node.
 type attachments struct {
-	// leaving names those that detach once pods have gone, which controllers make again.
+	// leaving names the volumes that detach once pods are deleted. Their controllers recreate those pods.
 	leaving []string
 	pods    []sdk.Object
-	// pinned says that others are held by pods that stay with the node.
+	// pinned says that other volumes are used by pods that stay on the node through a drain.
 	pinned bool
 }
 
@@ -65,10 +65,10 @@ func stays(pod sdk.Object) bool {
 	return !evictable || controller == "" || controller == "Pod" || tolerated(pod.Objects("spec", "tolerations"), cordon)
 }
 
-// pinnedManagers lets a drain end on a node whose last attached volumes are held
-// by pods that stay. They need their instance manager, and its budget would
+// managerDrainRepairs lets a drain end on a node whose last attached volumes are used
+// by pods that stay. They need their instance manager, and its PodDisruptionBudget would
 // refuse an eviction for ever.
-func pinnedManagers(ctx context.Context, host *sdk.Host) ([]addonkit.Repair, error) {
+func managerDrainRepairs(ctx context.Context, host *sdk.Host) ([]addonkit.Repair, error) {
 	pods, err := host.Kube.List(ctx, sdk.Query{
 		APIVersion: "v1", Kind: "Pod", Namespace: namespace, Labels: "longhorn.io/component=instance-manager",
 	})
@@ -85,9 +85,11 @@ func pinnedManagers(ctx context.Context, host *sdk.Host) ([]addonkit.Repair, err
 		if err != nil {
 			return nil, err
 		}
-		if pinned := a.pinned && len(a.leaving) == 0; pinned != (pod.Get("metadata", "annotations", sdk.StaysOnNode) != nil) {
+		pinned := a.pinned && len(a.leaving) == 0
+		if pinned != (pod.Get("metadata", "annotations", sdk.StaysOnNode) != nil) {
 			change := sdk.Object{"metadata": sdk.Object{"annotations": sdk.Object{sdk.StaysOnNode: addonkit.Flag(pinned)}}}
-			repairs = append(repairs, addonkit.PatchRepair(host, pod.Ref(), change, "%s does not say whether it stays through a drain", pod.Ref()))
+			repairs = append(repairs,
+				addonkit.PatchRepair(host, pod.Ref(), change, "the annotation %s of %s is out of date", sdk.StaysOnNode, pod.Ref()))
 		}
 	}
 	return repairs, nil

@@ -9,8 +9,8 @@ import (
 	"keelson.dev/keelson/sdk/addon"
 )
 
-// gate refuses what Longhorn's own upgrade rules forbid.
-func (i *install) gate(ctx context.Context, host *sdk.Host) error {
+// checkUpgrade refuses an upgrade that Longhorn's own rules forbid.
+func (i *install) checkUpgrade(ctx context.Context, host *sdk.Host) error {
 	if _, err := i.release.GateOperator(ctx, host, managerRef(), own("Setting", versionSetting), "value"); err != nil {
 		return err
 	}
@@ -25,14 +25,15 @@ func (i *install) gate(ctx context.Context, host *sdk.Host) error {
 	}
 	for _, volume := range volumes {
 		if obstacle := upgradeObstacle(volume); obstacle != "" {
-			return fmt.Errorf("the upgrade from %s to %s cannot begin while volume %s %s", installed, i.release.Version, volumeName(volume), obstacle)
+			return fmt.Errorf("the upgrade from %s to %s cannot begin while volume %s %s",
+				installed, i.release.Version, volumeName(volume), obstacle)
 		}
 	}
 	images, err := host.Kube.List(ctx, all("BackingImage"))
 	for _, image := range images {
 		if failedEverywhere(image) {
-			return fmt.Errorf("the upgrade from %s to %s cannot begin while backing image %s has failed; upload it again or delete it",
-				installed, i.release.Version, image.Ref().Name)
+			return fmt.Errorf("the upgrade from %s to %s cannot begin while backing image %s has failed; "+
+				"upload it again or delete it", installed, i.release.Version, image.Ref().Name)
 		}
 	}
 	return err

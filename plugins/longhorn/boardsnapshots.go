@@ -20,18 +20,19 @@ var (
 	driverText             = regexp.MustCompile(`\bdriver"?:\s*["']?driver\.longhorn\.io\b`)
 )
 
-// broughtByBoard finds what the board's own add-on folders have for snapshots,
+// snapshotPartsOfBoard finds what the board's own add-on folders have for snapshots,
 // since two components cannot define one object differently. It reads them as
-// text, for they may be large and hold placeholders. A file that cannot be read
+// text, since they may be large and contain placeholders. A file that cannot be read
 // is for its own component to report.
-func broughtByBoard(setup *sdk.Setup) (parts snapshotParts) {
+func snapshotPartsOfBoard(setup *sdk.Setup) (parts snapshotParts) {
 	setup.Watch(sdk.ManifestsDir)
 	fsys := os.DirFS(setup.Path(sdk.ManifestsDir))
 	var walk func(dir string, depth int)
 	walk = func(dir string, depth int) {
 		entries, _ := fs.ReadDir(fsys, dir)
 		for _, entry := range entries {
-			if textfile.Leftover(entry.Name()) || (depth == 0 && (entry.Name() == name || slices.Contains(setup.Installed, entry.Name()))) {
+			ofPlugin := depth == 0 && (entry.Name() == name || slices.Contains(setup.Installed, entry.Name()))
+			if textfile.Leftover(entry.Name()) || ofPlugin {
 				continue
 			}
 			file := path.Join(dir, entry.Name())
