@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"keelson.dev/keelson/plugins/internal/addonkit"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/addon"
 	"keelson.dev/keelson/sdk/cni"
@@ -22,9 +23,9 @@ const (
 
 type config struct {
 	addon.Config
-	Backend    string `toml:"backend" enum:"vxlan,host-gw,wireguard" doc:"How packets travel between nodes."`
-	Masquerade bool   `toml:"masquerade" doc:"Whether pods' outgoing traffic gets the node's address."`
-	NFTables   bool   `toml:"nftables" doc:"Whether flannel writes its rules with nftables instead of iptables."`
+	Backend    string `toml:"backend" enum:"vxlan,host-gw,wireguard" doc:"How packets travel between nodes. \"vxlan\" needs that kernel module and UDP port 8472 between nodes, \"host-gw\" needs all nodes on one link, and \"wireguard\" needs that kernel module."`
+	Masquerade bool   `toml:"masquerade" doc:"Give pods' outgoing traffic the node's address (source NAT)."`
+	NFTables   bool   `toml:"nftables" doc:"Write flannel's rules with nftables instead of iptables."`
 }
 
 // New returns the plugin.
@@ -57,10 +58,11 @@ func describe(setup *sdk.Setup, config config) ([]sdk.Component, error) {
 		Modules:       []string{"br_netfilter"},
 		Contributions: []sdk.Contribution{cni.Choice{Provider: name}.Contribution()},
 		Check:         checkPlugins,
-		Remove:        removeFromNode,
+		Remove:        addonkit.Cleanup(removeFromNode),
 	}
 	node.Requires.Programs = cni.Programs("bridge", "host-local", "portmap")
-	node.Requires.KernelOptions = map[string][]string{"vxlan": {"CONFIG_VXLAN"}, "wireguard": {"CONFIG_WIREGUARD"}}[config.Backend]
+	kernelOptions := map[string][]string{"vxlan": {"CONFIG_VXLAN"}, "wireguard": {"CONFIG_WIREGUARD"}}
+	node.Requires.KernelOptions = kernelOptions[config.Backend]
 	return append([]sdk.Component{node}, flannel...), nil
 }
 
@@ -90,13 +92,10 @@ func check(ctx context.Context, host *sdk.Host) (sdk.Status, error) {
 }
 
 // removeFromNode runs once flannel's pods are gone.
-func removeFromNode(ctx context.Context, host *sdk.Host, removal sdk.Removal) (sdk.Status, error) {
-	if removal.DryRun {
-		return sdk.Ready(), nil
-	}
+func removeFromNode(ctx context.Context, host *sdk.Host) error {
 	folders, err := cni.EngineFolders(ctx, host)
 	if err != nil {
-		return sdk.Status{}, err
+		return err
 	}
-	return sdk.Ready(), cni.RemoveFiles(host, path.Join(folders.Config, configFile), path.Join(folders.Bin, name), subnetFile)
+	return addonkit.RemoveFiles(host, path.Join(folders.Config, configFile), path.Join(folders.Bin, name), subnetFile)
 }

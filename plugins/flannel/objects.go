@@ -1,6 +1,7 @@
 package flannel
 
 import (
+	"context"
 	"errors"
 	"slices"
 
@@ -42,7 +43,9 @@ func (n network) adjust(objects []sdk.Object, at site) ([]sdk.Object, error) {
 	n.adjustDaemon(pod.Objects("containers")[0])
 	at.api.Point(workload)
 	settings := addon.Find(objects, "ConfigMap", configMap)
-	return objects, errors.Join(addon.SetJSON(settings, "net-conf.json", n.netConf()), addon.SetJSON(settings, "cni-conf.json", cniConf()))
+	return objects, errors.Join(
+		addon.SetJSON(settings, "net-conf.json", n.netConf()),
+		addon.SetJSON(settings, "cni-conf.json", cniConf()))
 }
 
 func (n network) adjustDaemon(container sdk.Object) {
@@ -83,4 +86,23 @@ func cniConf() sdk.Object {
 			"type": "portmap", "capabilities": sdk.Object{"portMappings": true},
 		}},
 	}
+}
+
+// nodeAddress is expanded by the kubelet.
+const nodeAddress = "$(NODE_ADDRESS)"
+
+// site is what flannel's objects take from the running device.
+type site struct {
+	folders cni.Folders
+	// api avoids a crash and its back-off at each reboot: flannel starts beside
+	// kube-proxy, and exits if the API's Service does not work yet.
+	api addon.DirectAPI
+}
+
+func (n network) observe(ctx context.Context, host *sdk.Host) (at site, err error) {
+	if at.folders, err = cni.EngineFolders(ctx, host); err != nil {
+		return at, err
+	}
+	at.api, err = addon.FindDirectAPI(ctx, host, n.cluster, nodeAddress)
+	return at, err
 }

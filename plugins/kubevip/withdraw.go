@@ -2,37 +2,27 @@ package kubevip
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"net"
 	"net/netip"
 
+	"keelson.dev/keelson/plugins/internal/addonkit"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/private/durable"
 )
 
 const placedKey = "placed"
 
-// placed is what has to go again, once the config no longer names it.
+// placed is what this node has set up, stored so that it can be removed once the config no longer names it.
 type placed struct {
 	Manifest string     `json:"manifest"`
 	Address  netip.Addr `json:"address"`
 }
 
-func recall(ctx context.Context, host *sdk.Host) (before placed, _ error) {
-	text, err := host.State.Get(ctx, placedKey)
-	if errors.Is(err, sdk.ErrNotFound) {
-		return before, nil
-	} else if err != nil {
-		return before, err
-	}
-	return before, json.Unmarshal(text, &before)
-}
-
 // replace takes away what was placed before, and records what is about to be.
 func (p *staticPod) replace(ctx context.Context, host *sdk.Host, next placed) error {
-	before, err := recall(ctx, host)
+	before, err := addonkit.LoadState[placed](ctx, host, placedKey)
 	if err != nil || before == next {
 		return err
 	}
@@ -47,11 +37,7 @@ func (p *staticPod) replace(ctx context.Context, host *sdk.Host, next placed) er
 		}
 		return host.State.Delete(ctx, placedKey)
 	}
-	text, err := json.Marshal(next)
-	if err != nil {
-		return err
-	}
-	return host.State.Put(ctx, placedKey, text)
+	return addonkit.SaveState(ctx, host, placedKey, next)
 }
 
 func (p *staticPod) withdraw(ctx context.Context, host *sdk.Host) error {
@@ -59,17 +45,19 @@ func (p *staticPod) withdraw(ctx context.Context, host *sdk.Host) error {
 }
 
 func checkWithdrawn(ctx context.Context, host *sdk.Host) (sdk.Status, error) {
-	before, err := recall(ctx, host)
+	before, err := addonkit.LoadState[placed](ctx, host, placedKey)
 	if before.Manifest != "" {
-		return sdk.Drifted("%s is no longer wanted", before.Manifest), err
+		return sdk.Drifted("the static pod %s is no longer needed on this node", before.Manifest), err
 	}
 	return sdk.Ready(), err
 }
 
 func (p *staticPod) remove(ctx context.Context, host *sdk.Host, removal sdk.Removal) (sdk.Status, error) {
 	if removal.DryRun {
-		if endpoint, _, _ := net.SplitHostPort(p.board.Cluster.Endpoint); p.wanted() && endpoint == p.config.Address.String() {
-			return sdk.Status{}, fmt.Errorf(`every kubelet reaches the API at %s: change cluster.endpoint and run "keelson reload" first`, endpoint)
+		endpoint, _, _ := net.SplitHostPort(p.board.Cluster.Endpoint)
+		if p.wanted() && endpoint == p.config.Address.String() {
+			return sdk.Status{}, fmt.Errorf(`every kubelet reaches the API at %s: `+
+				`change cluster.endpoint and run "keelson reload" first`, endpoint)
 		}
 		return sdk.Ready(), nil
 	}
@@ -79,5 +67,5 @@ func (p *staticPod) remove(ctx context.Context, host *sdk.Host, removal sdk.Remo
 	if running, err := isRunning(ctx, host); running || err != nil {
 		return sdk.Waiting("the kubelet to stop %s", name), err
 	}
-	return sdk.Ready(), sweeper{p.config, p.net}.apply(ctx, host)
+	return sdk.Ready(), addressCleaner{p.config, p.net}.apply(ctx, host)
 }

@@ -6,12 +6,13 @@ import (
 	"fmt"
 	"net/http"
 
+	"keelson.dev/keelson/plugins/internal/addonkit"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/addon"
 )
 
 // machinesComponent follows storage so that it is stopped first: storage ends the pods that
-// hold its volumes. It is a component of its own so that KubeVirt does not wait for storage.
+// use its volumes. It is a component of its own so that KubeVirt does not wait for storage.
 func machinesComponent() sdk.Component {
 	return sdk.Component{
 		Name: name + "-machines", Needs: []string{name}, After: []string{"storage"}, BestEffort: true,
@@ -23,25 +24,21 @@ func machinesComponent() sdk.Component {
 // restartMachines has the machines that a reboot would leave off run again after it.
 //
 // To KubeVirt, a guest that shuts down with its node has finished, and it keeps nothing to tell
-// that from a stop by its user. So the wish is left with KubeVirt while the machine still runs: the
+// that from a stop by its user. So the restart is requested while the machine still runs: the
 // new instance waits for the cordon to end, and a user's stop, before or after, overrules it.
 func restartMachines(ctx context.Context, host *sdk.Host) error {
-	self, err := host.Facts.Node(ctx)
-	if err != nil {
-		return err
-	}
-	node, err := addon.Lookup(ctx, host, sdk.NodeRef(self.Name))
-	if !node.Bool("spec", "unschedulable") { // the guest would boot into the shutdown
-		return err
+	node, err := host.OwnNode(ctx)
+	if !addonkit.Cordoned(node) { // the guest would boot into the shutdown
+		return sdk.IgnoreNotFound(err)
 	}
 	all, err := host.Kube.List(ctx, instances())
 	for _, instance := range all {
-		if instance.String("status", "nodeName") != self.Name {
+		if instance.String("status", "nodeName") != node.Ref().Name {
 			continue
 		}
 		if failure := restart(ctx, host, instance.Ref()); failure != nil {
 			ref := instance.Ref()
-			err = errors.Join(err, fmt.Errorf(`machine %s/%s may stay off, until "virtctl start": %w`,
+			err = errors.Join(err, fmt.Errorf(`request a restart of virtual machine %s/%s, which may need "virtctl start": %w`,
 				ref.Namespace, ref.Name, failure))
 		}
 	}
@@ -61,7 +58,7 @@ func restart(ctx context.Context, host *sdk.Host, ref sdk.Ref) error {
 		return nil
 	}
 	instance, err := addon.Lookup(ctx, host, ref)
-	if instance.String("status", "phase") != "Running" || instance.Get("metadata", "deletionTimestamp") != nil {
+	if instance.String("status", "phase") != "Running" || addonkit.Deleting(instance) {
 		return err
 	}
 	_, err = host.Kube.Do(ctx, sdk.Request{

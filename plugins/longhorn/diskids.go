@@ -3,13 +3,13 @@ package longhorn
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"maps"
 	"os"
 	"path"
 	"slices"
 
+	"keelson.dev/keelson/plugins/internal/addonkit"
 	"keelson.dev/keelson/sdk"
 )
 
@@ -41,7 +41,7 @@ func (n node) seeDisks(host *sdk.Host, mounts mountTable) seenDisks {
 		if text, err := os.ReadFile(host.Path(path.Join(dir, diskIDFile))); err == nil {
 			_ = json.Unmarshal(text, &file) // Longhorn reports a damaged one
 		}
-		seen[d.Path] = seenDisk{ID: file.ID, Mount: mounts.holding(dir).Mountpoint}
+		seen[d.Path] = seenDisk{ID: file.ID, Mount: mounts.mountOf(dir).Mountpoint}
 	}
 	return seen
 }
@@ -65,23 +65,12 @@ func (s seenDisks) annotation() string {
 	return string(text)
 }
 
-func rememberedDisks(ctx context.Context, host *sdk.Host) (disks seenDisks, _ error) {
-	text, err := host.State.Get(ctx, disksKey)
-	if errors.Is(err, sdk.ErrNotFound) {
-		return nil, nil
-	}
-	if err == nil {
-		err = json.Unmarshal(text, &disks)
-	}
+func rememberedDisks(ctx context.Context, host *sdk.Host) (seenDisks, error) {
+	disks, err := addonkit.LoadState[seenDisks](ctx, host, disksKey)
 	if err != nil {
-		return nil, fmt.Errorf("recall where the disks were mounted: %w", err)
+		return nil, fmt.Errorf("read where the disks were mounted: %w", err)
 	}
 	return disks, nil
-}
-
-func (s seenDisks) remember(ctx context.Context, host *sdk.Host) error {
-	text, _ := json.Marshal(s) // plain data
-	return host.State.Put(ctx, disksKey, text)
 }
 
 // checkStillMounted tells an unmounted disk from a replaced one where neither
@@ -89,9 +78,9 @@ func (s seenDisks) remember(ctx context.Context, host *sdk.Host) error {
 func (s seenDisks) checkStillMounted(before seenDisks, mounts mountTable) sdk.Status {
 	var statuses []sdk.Status
 	for _, dir := range slices.Sorted(maps.Keys(s)) {
-		if was := before[dir]; was.ID != "" && was.ID != s[dir].ID && mounts.holding(was.Mount).Mountpoint != was.Mount {
+		if was := before[dir]; was.ID != "" && was.ID != s[dir].ID && mounts.mountOf(was.Mount).Mountpoint != was.Mount {
 			statuses = append(statuses, sdk.Waiting("a filesystem to be mounted at %s, where the disk %s was; "+
-				"if that is gone for good, give the disk another path", was.Mount, dir))
+				"if that is permanently gone, give the disk another path", was.Mount, dir))
 		}
 	}
 	return sdk.All(statuses...)

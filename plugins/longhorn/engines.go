@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"keelson.dev/keelson/plugins/internal/addonkit"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/addon"
 )
@@ -40,8 +41,8 @@ func engineSetRef(engine sdk.Object) sdk.Ref {
 // engineWatch notices engine image pods that run and yet do not count as
 // deployed. It keeps its own time, since the pods' timestamps may be from 1970.
 type engineWatch struct {
-	patience time.Duration
-	// since holds when each such pod was first seen, by its UID.
+	timeout time.Duration
+	// since is when each such pod was first seen, by its UID.
 	since map[string]time.Time
 }
 
@@ -52,24 +53,24 @@ func (w *engineWatch) recheck() time.Duration {
 	if len(w.since) == 0 {
 		return 0
 	}
-	return max(time.Second, w.patience/4)
+	return max(time.Second, w.timeout/4)
 }
 
-func (w *engineWatch) repairs(ctx context.Context, host *sdk.Host) ([]repair, error) {
+func (w *engineWatch) repairs(ctx context.Context, host *sdk.Host) ([]addonkit.Repair, error) {
 	engine, pods, err := undeployedEnginePods(ctx, host)
 	if err != nil {
 		return nil, err
 	}
-	var repairs []repair
+	var repairs []addonkit.Repair
 	since := map[string]time.Time{}
 	for _, pod := range pods {
 		uid := pod.String("metadata", "uid")
 		if since[uid] = w.since[uid]; since[uid].IsZero() {
 			since[uid] = time.Now()
-		} else if time.Since(since[uid]) >= w.patience {
-			repairs = append(repairs, repair{
-				fault: fmt.Sprintf("Longhorn's engine image is stuck on node %s", pod.String("spec", "nodeName")),
-				mend:  func(ctx context.Context) error { return recycle(ctx, host, engine, pod) },
+		} else if time.Since(since[uid]) >= w.timeout {
+			repairs = append(repairs, addonkit.Repair{
+				Problem: fmt.Sprintf("Longhorn's engine image pod is stuck on node %s", pod.String("spec", "nodeName")),
+				Fix:     func(ctx context.Context) error { return recycle(ctx, host, engine, pod) },
 			})
 		}
 	}
@@ -87,34 +88,37 @@ func undeployedEnginePods(ctx context.Context, host *sdk.Host) (engine sdk.Objec
 	if err != nil {
 		return nil, nil, err
 	}
-	pods, err := host.Kube.List(ctx, sdk.Query{APIVersion: "v1", Kind: "Pod", Namespace: namespace, Labels: "longhorn.io/engine-image=" + engine.Ref().Name})
+	pods, err := host.Kube.List(ctx, sdk.Query{
+		APIVersion: "v1", Kind: "Pod", Namespace: namespace, Labels: "longhorn.io/engine-image=" + engine.Ref().Name,
+	})
 	return engine, slices.DeleteFunc(pods, func(pod sdk.Object) bool {
 		node := pod.String("spec", "nodeName")
 		up := slices.ContainsFunc(members, func(m sdk.Member) bool { return m.Name == node && m.Ready })
-		return !up || !hasRunningContainer(pod) || deleting(pod) || engine.Bool("status", "nodeDeploymentMap", node)
+		return !up || !hasRunningContainer(pod) || addonkit.Deleting(pod) || engine.Bool("status", "nodeDeploymentMap", node)
 	}), err
 }
 
-// hasRunningContainer does not go by the pod's phase, which stays Running all through its node's next boot.
+// hasRunningContainer does not trust the pod's phase, which stays Running all through its node's next boot.
 func hasRunningContainer(pod sdk.Object) bool {
-	return slices.ContainsFunc(pod.Objects("status", "containerStatuses"), func(c sdk.Object) bool { return c.Get("state", "running") != nil })
+	return slices.ContainsFunc(pod.Objects("status", "containerStatuses"), func(c sdk.Object) bool {
+		return c.Get("state", "running") != nil
+	})
 }
 
 // recycle replaces the pod. If that is ready, it is the manager that keeps the
 // map which is stuck, so its pod goes too; volumes do not depend on it for I/O.
 func recycle(ctx context.Context, host *sdk.Host, engine, pod sdk.Object) error {
-	doomed := []sdk.Ref{pod.Ref()}
+	toDelete := []sdk.Ref{pod.Ref()}
 	if owner := engine.String("status", "ownerID"); owner != "" && addon.Condition(pod, "Ready", "True").Ready {
 		managers, err := addon.Refs(ctx, host, sdk.Query{
-			APIVersion: "v1", Kind: "Pod", Namespace: namespace, Labels: "app=" + managerRef().Name, Fields: "spec.nodeName=" + owner,
+			APIVersion: "v1", Kind: "Pod", Namespace: namespace, Labels: "app=" + managerRef().Name,
+			Fields: "spec.nodeName=" + owner,
 		})
 		if err != nil {
 			return err
 		}
-		doomed = append(doomed, managers...)
+		toDelete = append(toDelete, managers...)
 	}
-	_, err := addon.Delete(ctx, host, doomed)
+	_, err := addon.Delete(ctx, host, toDelete)
 	return err
 }
-
-func deleting(object sdk.Object) bool { return object.Get("metadata", "deletionTimestamp") != nil }

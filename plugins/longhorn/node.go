@@ -8,7 +8,9 @@ import (
 	"io/fs"
 	"maps"
 	"os"
+	"path"
 
+	"keelson.dev/keelson/plugins/internal/addonkit"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/addon"
 )
@@ -62,15 +64,16 @@ func (n node) apply(ctx context.Context, host *sdk.Host) error {
 		}
 	}
 	if !maps.Equal(seen, before) {
-		if err := seen.remember(ctx, host); err != nil {
+		if err := addonkit.SaveState(ctx, host, disksKey, seen); err != nil {
 			return err
 		}
 	}
-	return mergePatch(ctx, host, sdk.NodeRef(self.Name), n.offer(seen))
+	return host.MergePatch(ctx, sdk.NodeRef(self.Name), n.offer(seen))
 }
 
 func (n node) check(ctx context.Context, host *sdk.Host) (sdk.Status, error) {
-	if err := errors.Join(host.Watch.Mounts(ctx), host.Watch.Paths(ctx, append(n.diskIDFiles(host), deviceDir)...)); err != nil {
+	err := errors.Join(host.Watch.Mounts(ctx), host.Watch.Paths(ctx, append(n.diskIDFiles(host), deviceDir)...))
+	if err != nil {
 		return sdk.Status{}, err
 	}
 	mounts, err := readMounts(host)
@@ -84,7 +87,7 @@ func (n node) check(ctx context.Context, host *sdk.Host) (sdk.Status, error) {
 	}
 	status := sdk.All(n.checkISCSI(host, mounts), n.checkFilesystems(host, mounts), seen.checkStillMounted(before, mounts))
 	if stale := mounts.stale(host); len(stale) > 0 {
-		return sdk.Drifted("%s is a mount of a volume that is gone", stale[0]), nil
+		return sdk.Drifted("%s is still mounted, but its volume is gone", stale[0]), nil
 	} else if !status.Ready {
 		return status, nil
 	}
@@ -105,12 +108,13 @@ func (n node) folders() []string {
 	return dirs
 }
 
-// offer is what this node's Node must say.
+// offer returns the labels and annotations by which this node's Node offers its disks to Longhorn.
 func (n node) offer(seen seenDisks) sdk.Object {
 	var disks []offeredDisk
 	for _, d := range n.disks() {
 		disks = append(disks, offeredDisk{Name: diskName(d.Path), diskSpec: diskSpec{
-			Path: d.Path, Type: "filesystem", AllowScheduling: true, Reserved: int64(d.Reserved), Tags: append([]string{}, d.Tags...),
+			Path: d.Path, Type: "filesystem", AllowScheduling: true, Reserved: int64(d.Reserved),
+			Tags: append([]string{}, d.Tags...),
 		}})
 	}
 	text, _ := json.Marshal(disks) // plain data
@@ -118,32 +122,30 @@ func (n node) offer(seen seenDisks) sdk.Object {
 	for _, taint := range n.taints {
 		taints = append(taints, taint.ID())
 	}
-	return nodeMarks("true", "config", string(text), seen.annotation(), taints.String())
+	return nodeMetadata("true", "config", string(text), seen.annotation(), taints.String())
 }
 
-// withdrawal takes an offer back.
-func withdrawal() sdk.Object { return nodeMarks(nil, nil, nil, nil, nil) }
+// withdrawal returns the merge patch that removes them.
+func withdrawal() sdk.Object { return nodeMetadata(nil, nil, nil, nil, nil) }
 
-func nodeMarks(prepared, diskMode, disks, diskIDs, taints any) sdk.Object {
+func nodeMetadata(prepared, diskMode, disks, diskIDs, taints any) sdk.Object {
 	return sdk.Object{"metadata": sdk.Object{
-		"labels":      sdk.Object{nodeLabel: prepared, diskLabel: diskMode},
-		"annotations": sdk.Object{diskAnnotation: disks, diskIDsAnnotation: diskIDs, taintsAnnotation: taints, sdk.HoldsData: nil},
+		"labels": sdk.Object{nodeLabel: prepared, diskLabel: diskMode},
+		"annotations": sdk.Object{
+			diskAnnotation: disks, diskIDsAnnotation: diskIDs, taintsAnnotation: taints, sdk.HoldsData: nil,
+		},
 	}}
 }
 
 func checkOffer(ctx context.Context, host *sdk.Host, offer sdk.Object) (sdk.Status, error) {
-	self, err := host.Facts.Node(ctx)
-	if err != nil {
-		return sdk.Status{}, err
-	}
-	live, err := addon.Lookup(ctx, host, sdk.NodeRef(self.Name))
+	live, err := host.OwnNode(ctx)
 	if live == nil {
-		return sdk.Waiting("node %s to register", self.Name), err
+		return sdk.Waiting("the kubelet to register this node"), sdk.IgnoreNotFound(err)
 	}
 	for _, table := range []string{"labels", "annotations"} {
 		for key, value := range offer.Object("metadata", table) {
 			if live.Get("metadata", table, key) != value {
-				return sdk.Drifted("node %s does not offer its disks to Longhorn", self.Name), nil
+				return sdk.Drifted("node %s lacks the labels and annotations that give its disks to Longhorn", live.Ref().Name), nil
 			}
 		}
 	}
@@ -160,13 +162,16 @@ func (n node) remove(ctx context.Context, host *sdk.Host, removal sdk.Removal) (
 	if err != nil {
 		return sdk.Status{}, err
 	}
-	return sdk.Ready(), mergePatch(ctx, host, sdk.NodeRef(self.Name), withdrawal())
+	return sdk.Ready(), host.MergePatch(ctx, sdk.NodeRef(self.Name), withdrawal())
 }
 
-func mergePatch(ctx context.Context, host *sdk.Host, ref sdk.Ref, change sdk.Object) error {
-	body, err := json.Marshal(change)
-	if err == nil {
-		_, err = host.Kube.Patch(ctx, ref, sdk.Patch{Type: sdk.MergePatch, Body: body})
+// deviceData names only Longhorn's own entries on a disk, which may contain other files too.
+func (n node) deviceData() sdk.DeviceData {
+	data := sdk.DeviceData{Paths: []string{homeDir}}
+	for _, dir := range n.folders() {
+		for _, entry := range []string{"replicas", "backing-images", "engine-binaries", "longhorn-disk.cfg"} {
+			data.Paths = append(data.Paths, path.Join(dir, entry))
+		}
 	}
-	return err
+	return data
 }

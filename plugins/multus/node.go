@@ -4,6 +4,7 @@ import (
 	"context"
 	"path"
 
+	"keelson.dev/keelson/plugins/internal/addonkit"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/addon"
 	"keelson.dev/keelson/sdk/cni"
@@ -17,7 +18,7 @@ const (
 	// The runtime loads only the first config, and this one sorts between
 	// Multus's own and the primary network's. Having no plugins, it keeps the
 	// network "not ready" whenever Multus's is absent, with or without Keelson.
-	// Multus passes over it by its prefix.
+	// Multus ignores it by its prefix.
 	barrierFile = "00-multus.conflist.awaited.conflist"
 	barrier     = `{"cniVersion": "1.0.0", "name": "waiting-for-multus", "plugins": []}` + "\n"
 )
@@ -28,13 +29,13 @@ func nodeComponent() sdk.Component {
 		Roles:  addon.WorkloadRoles(),
 		Needs:  []string{sdk.EngineFiles, sdk.Runtime},
 		Before: []string{sdk.Kubelet},
-		Apply:  raiseBarrier,
+		Apply:  writeBarrier,
 		Check:  checkBarrier,
-		Remove: removeFromNode,
+		Remove: addonkit.Cleanup(removeFromNode),
 	}
 }
 
-func raiseBarrier(ctx context.Context, host *sdk.Host) error {
+func writeBarrier(ctx context.Context, host *sdk.Host) error {
 	folders, err := cni.EngineFolders(ctx, host)
 	if err != nil {
 		return err
@@ -47,7 +48,7 @@ func raiseBarrier(ctx context.Context, host *sdk.Host) error {
 		return err
 	}
 	// What a power cut left behind may wrap another primary network than this boot's.
-	return cni.RemoveFiles(host, path.Join(folders.Config, generatedConf), path.Join(folders.Config, generatedList))
+	return addonkit.RemoveFiles(host, path.Join(folders.Config, generatedConf), path.Join(folders.Config, generatedList))
 }
 
 func checkBarrier(ctx context.Context, host *sdk.Host) (sdk.Status, error) {
@@ -59,15 +60,12 @@ func checkBarrier(ctx context.Context, host *sdk.Host) (sdk.Status, error) {
 }
 
 // removeFromNode runs once Multus's pods are gone, and hands the primary network back.
-func removeFromNode(ctx context.Context, host *sdk.Host, removal sdk.Removal) (sdk.Status, error) {
-	if removal.DryRun {
-		return sdk.Ready(), nil
-	}
+func removeFromNode(ctx context.Context, host *sdk.Host) error {
 	folders, err := cni.EngineFolders(ctx, host)
 	if err != nil {
-		return sdk.Status{}, err
+		return err
 	}
-	return sdk.Ready(), cni.RemoveFiles(host,
+	return addonkit.RemoveFiles(host,
 		path.Join(folders.Config, generatedConf), path.Join(folders.Config, generatedList),
 		path.Join(folders.Config, barrierFile), path.Join(folders.Config, thinKubeconfig),
 		path.Join(folders.Bin, thin.binary()), path.Join(folders.Bin, thick.binary()), path.Join(folders.Bin, "passthru"))

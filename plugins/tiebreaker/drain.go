@@ -5,13 +5,14 @@ import (
 	"errors"
 	"slices"
 
+	"keelson.dev/keelson/plugins/internal/addonkit"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/addon"
 )
 
-// strays returns the pods that should not be here. Those that nothing would
+// workloadPods returns the pods that should not be here. Those that nothing would
 // make again, or that would only be put back, are left for a person to move.
-func strays(ctx context.Context, host *sdk.Host) (movable []sdk.Object, stuck []sdk.Ref, _ error) {
+func workloadPods(ctx context.Context, host *sdk.Host) (movable []sdk.Object, stuck []sdk.Ref, _ error) {
 	self, err := host.Facts.Node(ctx)
 	if err != nil {
 		return nil, nil, err
@@ -19,7 +20,7 @@ func strays(ctx context.Context, host *sdk.Host) (movable []sdk.Object, stuck []
 	pods, err := host.Kube.List(ctx, sdk.Query{APIVersion: "v1", Kind: "Pod", Fields: "spec.nodeName=" + self.Name})
 	for _, pod := range pods {
 		switch controller, evictable := addon.Evictable(pod); {
-		case !evictable, pod.Get("metadata", "deletionTimestamp") != nil:
+		case !evictable, addonkit.Deleting(pod):
 		case controller == "", toleratesAll(pod):
 			stuck = append(stuck, pod.Ref())
 		default:
@@ -36,22 +37,21 @@ func toleratesAll(pod sdk.Object) bool {
 }
 
 func drain(ctx context.Context, host *sdk.Host) error {
-	movable, _, err := strays(ctx, host)
+	movable, _, err := workloadPods(ctx, host)
 	for _, pod := range movable {
-		if refusal := host.Kube.Evict(ctx, pod.Ref().Namespace, pod.Ref().Name); !errors.Is(refusal, sdk.ErrNotFound) {
-			err = errors.Join(err, refusal)
-		}
+		err = errors.Join(err, sdk.IgnoreNotFound(host.Kube.Evict(ctx, pod.Ref().Namespace, pod.Ref().Name)))
 	}
 	return err
 }
 
 func checkDrained(ctx context.Context, host *sdk.Host) (sdk.Status, error) {
-	movable, stuck, err := strays(ctx, host)
+	movable, stuck, err := workloadPods(ctx, host)
 	switch {
 	case len(movable) > 0:
-		return sdk.Drifted("%s is on the witness", movable[0].Ref()), nil
+		return sdk.Drifted("%s has not been evicted from the witness", movable[0].Ref()), nil
 	case len(stuck) > 0:
-		return sdk.Ready().WithWarning("%s stays on the witness, for it has no controller or tolerates every taint", addon.Enumerate(stuck)), nil
+		return sdk.Ready().WithWarning("%s stays on the witness, "+
+			"because it has no controller or tolerates every taint; move it yourself", addon.Enumerate(stuck)), nil
 	}
 	return sdk.Ready(), err
 }

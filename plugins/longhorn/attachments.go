@@ -4,16 +4,17 @@ import (
 	"context"
 	"slices"
 
+	"keelson.dev/keelson/plugins/internal/addonkit"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/addon"
 )
 
 // attachments are the volumes that are attached to one node.
 type attachments struct {
-	// leaving names those that detach once pods have gone, which controllers make again.
+	// leaving names the volumes that detach once pods are deleted. Their controllers recreate those pods.
 	leaving []string
 	pods    []sdk.Object
-	// pinned says that others are held by pods that stay with the node.
+	// pinned says that other volumes are used by pods that stay on the node through a drain.
 	pinned bool
 }
 
@@ -49,7 +50,7 @@ func usersOn(ctx context.Context, host *sdk.Host, node string, volume sdk.Object
 			return nil, err
 		}
 		ended := slices.Contains([]string{"Succeeded", "Failed"}, pod.String("status", "phase"))
-		if pod.String("spec", "nodeName") == node && !deleting(pod) && !ended {
+		if pod.String("spec", "nodeName") == node && !addonkit.Deleting(pod) && !ended {
 			pods = append(pods, pod)
 		}
 	}
@@ -64,29 +65,31 @@ func stays(pod sdk.Object) bool {
 	return !evictable || controller == "" || controller == "Pod" || tolerated(pod.Objects("spec", "tolerations"), cordon)
 }
 
-// pinnedManagers lets a drain end on a node whose last attached volumes are held
-// by pods that stay. They need their instance manager, and its budget would
+// managerDrainRepairs lets a drain end on a node whose last attached volumes are used
+// by pods that stay. They need their instance manager, and its PodDisruptionBudget would
 // refuse an eviction for ever.
-func pinnedManagers(ctx context.Context, host *sdk.Host) ([]repair, error) {
+func managerDrainRepairs(ctx context.Context, host *sdk.Host) ([]addonkit.Repair, error) {
 	pods, err := host.Kube.List(ctx, sdk.Query{
 		APIVersion: "v1", Kind: "Pod", Namespace: namespace, Labels: "longhorn.io/component=instance-manager",
 	})
 	if err != nil {
 		return nil, err
 	}
-	var repairs []repair
+	var repairs []addonkit.Repair
 	for _, pod := range pods {
 		var a attachments
 		node, err := addon.Lookup(ctx, host, sdk.NodeRef(pod.String("spec", "nodeName")))
-		if cordoned(node) {
+		if addonkit.Cordoned(node) {
 			a, err = readAttachments(ctx, host, node.Ref().Name)
 		}
 		if err != nil {
 			return nil, err
 		}
-		if pinned := a.pinned && len(a.leaving) == 0; pinned != (pod.Get("metadata", "annotations", sdk.StaysOnNode) != nil) {
-			change := sdk.Object{"metadata": sdk.Object{"annotations": sdk.Object{sdk.StaysOnNode: mark(pinned)}}}
-			repairs = append(repairs, patchRepair(host, pod.Ref(), change, "%s does not say whether it stays through a drain", pod.Ref()))
+		pinned := a.pinned && len(a.leaving) == 0
+		if pinned != (pod.Get("metadata", "annotations", sdk.StaysOnNode) != nil) {
+			change := sdk.Object{"metadata": sdk.Object{"annotations": sdk.Object{sdk.StaysOnNode: addonkit.Flag(pinned)}}}
+			repairs = append(repairs,
+				addonkit.PatchRepair(host, pod.Ref(), change, "the annotation %s of %s is out of date", sdk.StaysOnNode, pod.Ref()))
 		}
 	}
 	return repairs, nil
