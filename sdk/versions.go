@@ -17,6 +17,11 @@ const OutputVersion = "version"
 // the cluster give the node [SkewTaint].
 const OutputSkewed = "skewed"
 
+// OutputBehind is an output of [KubernetesVersion]. "true" says that the node is
+// ready, but its control plane has yet to reach the image's version, as while it
+// waits for a peer. The cluster's add-ons stay as they are until it has.
+const OutputBehind = "behind"
+
 // SkewTaint keeps new pods off a node whose kubelet the control plane does not support.
 const SkewTaint = "keelson.dev/version-skew"
 
@@ -24,7 +29,8 @@ const SkewTaint = "keelson.dev/version-skew"
 // a trial or an upgrade keeps it out of the cluster. What needs it does not run meanwhile.
 const OutputUninstalled = "host.uninstalled"
 
-// Record and OutputDiffers are what [Differs] asks the host for, and what a test sets.
+// Record and OutputDiffers are the output that [Differs] asks the host for. A plugin calls Differs,
+// and only its tests need these, to set the answer.
 const (
 	Record        = "host.record"
 	OutputDiffers = "differs"
@@ -33,7 +39,7 @@ const (
 // Differs reports whether the cluster runs another definition of the calling
 // cluster-scoped component than this node has, as in the middle of an upgrade.
 //
-// The Check then has to judge whether what runs works, whatever its version or
+// The Check then has to say whether what runs works, whatever its version or
 // settings. One that never asks is taken to look for its own definition, and
 // what it finds is only a warning while the node differs.
 func Differs(ctx context.Context, facts Facts) (bool, error) {

@@ -36,7 +36,8 @@ func TestSingleNodeWritesOnlyItsReadinessOnItsSecondBoot(t *testing.T) {
 	watched := []sdk.Ref{leaseRef(), paintRef(), addonRecord()}
 	before := s.versions(watched...)
 	a.boot()
-	if a.expect("wait", 0); s.versions(watched...) != before || s.get(nodeRef("a")).Get("metadata", "annotations", "keelson.dev/wishes") != nil {
+	if a.expect("wait", 0); s.versions(watched...) != before ||
+		s.get(nodeRef("a")).Get("metadata", "annotations", "keelson.dev/wishes") != nil {
 		t.Errorf("the versions went from %s to %s", before, s.versions(watched...))
 	}
 	s.repairs(a, "red")
@@ -128,7 +129,8 @@ func TestWorkerAndWitnessOnlyCheck(t *testing.T) {
 	witness.expect("wait", 0)
 	w.eventuallySays("status", "node w (this one) differs from the cluster", "w is ready")
 	a.eventuallySays("status", "worker w may not give itself node-role.kubernetes.io/control-plane")
-	if labels := s.get(nodeRef("w")).Object("metadata", "labels"); fmt.Sprint(labels) != "map[keelson.dev/role:worker node-role.kubernetes.io/gpu:]" {
+	labels := s.get(nodeRef("w")).Object("metadata", "labels")
+	if fmt.Sprint(labels) != "map[keelson.dev/role:worker node-role.kubernetes.io/gpu:]" {
 		t.Errorf("the worker's labels: %v", labels)
 	}
 
@@ -137,11 +139,13 @@ func TestWorkerAndWitnessOnlyCheck(t *testing.T) {
 	w.expect("wait", 0)
 	w.eventually("the taint is set and the label gone", func() bool {
 		node := s.get(nodeRef("w"))
-		return strings.Contains(fmt.Sprint(node.Get("spec", "taints")), "key:edge") && len(node.Object("metadata", "labels")) == 1
+		return strings.Contains(fmt.Sprint(node.Get("spec", "taints")), "key:edge") &&
+			len(node.Object("metadata", "labels")) == 1
 	})
 	kubelet := s.client(w.path("/kubeconfig"))
 	for _, kind := range []string{"Secret", "ConfigMap"} {
-		if _, err := kubelet.List(t.Context(), sdk.Query{APIVersion: "v1", Kind: kind}); err == nil || !strings.Contains(err.Error(), "forbidden") {
+		if _, err := kubelet.List(t.Context(), sdk.Query{APIVersion: "v1", Kind: kind}); err == nil ||
+			!strings.Contains(err.Error(), "forbidden") {
 			t.Errorf("a worker lists each %s: %v", kind, err)
 		}
 	}

@@ -75,9 +75,10 @@ func TestCommandsWithoutAHost(t *testing.T) {
 	d.expect("validate", 0, "valid: 2 plugins, 2 components")
 	d.expect("graph --json", 0, `"reason": "needs a"`)
 	for tables, want := range map[string]string{
-		"[plugins.a]\nneds = []":                                 "/etc/keelson/config.toml:5: plugins.a.neds: unknown key",
-		"[plugins.aa]":                                           "config.toml:4: plugins.aa: there is no plugin aa",
-		"[plugins.a]\n[components.aa]\nstall = '1m'":             "config.toml:5: components.aa: no enabled plugin has this component",
+		"[plugins.a]\nneds = []": "/etc/keelson/config.toml:5: plugins.a.neds: unknown key",
+		"[plugins.aa]":           "config.toml:4: plugins.aa: there is no plugin aa",
+		"[plugins.a]\n[components.aa]\nstall = '1m'": "config.toml:5: components.aa: " +
+			"no enabled plugin has this component",
 		"[plugins.a]\nneeds = ['gone']":                          "it needs gone, which no enabled plugin provides",
 		"[plugins.a]\nneeds = ['b']\n[plugins.b]\nneeds = ['a']": "a -> b (needs b) -> a (needs a)",
 	} {
@@ -103,7 +104,8 @@ func TestKilledPluginIsRestartedAndNoneOutlivesTheHost(t *testing.T) {
 }
 
 func TestReloadTouchesOnlyWhatChanged(t *testing.T) {
-	d := newDevice(t, installed{"a": misbehave.Well, "b": misbehave.Well, "c": misbehave.Well}, "[plugins.a]\n[plugins.b]\n[plugins.c]")
+	d := newDevice(t, installed{"a": misbehave.Well, "b": misbehave.Well, "c": misbehave.Well},
+		"[plugins.a]\n[plugins.b]\n[plugins.c]")
 	d.boot()
 	d.expect("wait", 0)
 	a, b, c := d.plugin("a"), d.plugin("b"), d.plugin("c")
@@ -136,7 +138,8 @@ func TestDescriptionFollowsTheFilesItWatches(t *testing.T) {
 	d.boot()
 	d.expect("wait", 0)
 	d.must(os.Remove(d.path("/data/input")))
-	d.eventuallySays("status", "the last good description of plugin a stays in force", "/data/input is missing", "the device is ready")
+	d.eventuallySays("status", "the last good description of plugin a stays in force", "/data/input is missing",
+		"the device is ready")
 	d.write("/data/input", "")
 	d.eventually("the warning is gone", func() bool { return len(d.status().Warnings) == 0 })
 }
@@ -167,7 +170,7 @@ func TestBrokenConfigFallsBackToTheLastGoodOne(t *testing.T) {
 	}
 }
 
-func TestBrokenFirstConfigRunsNothingUntilMended(t *testing.T) {
+func TestBrokenFirstConfigRunsNothingUntilFixed(t *testing.T) {
 	d := newDevice(t, installed{"a": misbehave.Well}, "[nod]")
 	d.boot()
 	d.eventuallySays("why", "config.toml:4", "keelson reload")

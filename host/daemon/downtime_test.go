@@ -20,18 +20,25 @@ func (s *site) pod(name, node, controller string) sdk.Ref {
 	}})
 	pod.Set(name, "metadata", "labels", "app")
 	if controller != "" {
-		pod.Set([]sdk.Object{{"apiVersion": "apps/v1", "kind": controller, "name": name, "uid": name, "controller": true}}, "metadata", "ownerReferences")
+		pod.Set([]sdk.Object{{"apiVersion": "apps/v1", "kind": controller, "name": name, "uid": name, "controller": true}},
+			"metadata", "ownerReferences")
 	}
 	s.must(s.api.Apply(s.Context(), pod))
-	s.patch(ref, "status", sdk.Object{"status": sdk.Object{"phase": "Running", "conditions": []sdk.Object{{"type": "Ready", "status": "True"}}}})
+	s.patch(ref, "status", sdk.Object{"status": sdk.Object{
+		"phase": "Running", "conditions": []sdk.Object{{"type": "Ready", "status": "True"}},
+	}})
 	return ref
 }
 
 func (s *site) protect(pod string) {
 	s.Helper()
 	ref := sdk.Ref{APIVersion: "policy/v1", Kind: "PodDisruptionBudget", Namespace: "default", Name: "keep-" + pod}
-	s.must(s.api.Apply(s.Context(), objectAt(ref, sdk.Object{"spec": sdk.Object{"minAvailable": 1, "selector": sdk.Object{"matchLabels": sdk.Object{"app": pod}}}})))
-	s.patch(ref, "status", sdk.Object{"status": sdk.Object{"observedGeneration": 1, "currentHealthy": 1, "desiredHealthy": 1, "expectedPods": 1}})
+	s.must(s.api.Apply(s.Context(), objectAt(ref, sdk.Object{"spec": sdk.Object{
+		"minAvailable": 1, "selector": sdk.Object{"matchLabels": sdk.Object{"app": pod}},
+	}})))
+	s.patch(ref, "status", sdk.Object{"status": sdk.Object{
+		"observedGeneration": 1, "currentHealthy": 1, "desiredHealthy": 1, "expectedPods": 1,
+	}})
 }
 
 func (s *site) cordoned(node string) bool { return s.get(nodeRef(node)).Bool("spec", "unschedulable") }
@@ -60,7 +67,8 @@ func TestDrainAsksEveryoneAndUndoesItself(t *testing.T) {
 	}
 
 	s.protect("web")
-	w.expect("drain --allow-stop --timeout 1ms", cli.ExitFailure, "gave up", "Pod default/web", "keep-web needs 1 healthy pods")
+	w.expect("drain --allow-stop --timeout 1ms", cli.ExitFailure, "gave up", "Pod default/web",
+		"keep-web needs 1 healthy pods")
 	s.wantInService("w")
 	w.expect("drain --force --reason fan", 0, "drained")
 	if s.get(web) != nil || s.get(bare) != nil || s.get(agent) == nil || !s.cordoned("w") {

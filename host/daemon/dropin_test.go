@@ -29,7 +29,8 @@ func (d *device) plugIn(label, dropIn string) {
 	d.must(os.WriteFile(filepath.Join(files, "a.toml"), []byte(dropIn), 0o644))
 	d.run("mkfs.ext4", "-q", "-L", label, "-d", files, image, "4M")
 	loop := d.run("losetup", "--find", "--show", "--read-only", image)
-	d.Cleanup(func() { d.must(exec.Command("losetup", "--detach", loop).Run()) }) //nolint:noctx // the test's context has ended
+	//nolint:noctx // the test's context has ended
+	d.Cleanup(func() { d.must(exec.Command("losetup", "--detach", loop).Run()) })
 	d.must(os.MkdirAll(d.path("/dev"), 0o755))
 	d.must(os.Symlink(loop, d.path(loop)))
 	d.write("/proc/partitions", "major minor  #blocks  name\n\n7 0 4096 "+filepath.Base(loop)+"\n")
@@ -63,7 +64,9 @@ func TestADropInIsTakenFromALabelledVolume(t *testing.T) {
 	bootUntilReady := func() {
 		d.boot()
 		// The host says so once it has kept the config as a good one.
-		d.eventually("the device is ready", func() bool { return strings.Count(d.log.String(), "the device is ready") >= d.boots })
+		d.eventually("the device is ready", func() bool {
+			return strings.Count(d.log.String(), "the device is ready") >= d.boots
+		})
 	}
 	sign := d.trustAKey()
 	first, second := sign("node.name = 'first'"), sign("node.name = 'second'")

@@ -35,7 +35,9 @@ func serveMotor() {
 	serve.Plugin(sdk.Definition[struct{}]{Name: "motor", Components: func(*sdk.Setup, struct{}) ([]sdk.Component, error) {
 		return []sdk.Component{
 			noting(sdk.Component{Name: "fuel"}),
-			noting(sdk.Component{Name: "motor", Provides: []string{sdk.Kubelet}, Needs: []string{"fuel"}, Services: []string{"motor"}}),
+			noting(sdk.Component{
+				Name: "motor", Provides: []string{sdk.Kubelet}, Needs: []string{"fuel"}, Services: []string{"motor"},
+			}),
 			noting(sdk.Component{Name: "lamp", After: []string{sdk.Kubelet}}),
 		}, nil
 	}})
@@ -93,7 +95,7 @@ func (d *device) restartHost() {
 	d.boot()
 }
 
-func TestStopHoldsUntilStartAndRunsNoHook(t *testing.T) {
+func TestStopLastsUntilStartAndRunsNoHook(t *testing.T) {
 	d := newMotor(t)
 	d.hook("hook", "")
 	d.expect("stop", 0, "stopping service motor", "stopped until")

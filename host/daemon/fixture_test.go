@@ -67,9 +67,12 @@ func describeFiles(_ *sdk.Setup, config filesConfig) ([]sdk.Component, error) {
 			Remove: func(ctx context.Context, host *sdk.Host, removal sdk.Removal) (sdk.Status, error) {
 				return file.remove(ctx, host, path, removal)
 			},
-			Commands: []sdk.Command{{Name: "restart-device", Run: func(ctx context.Context, host *sdk.Host, call sdk.Invocation) error {
-				return host.Power.Reboot(ctx, strings.Join(call.Args, " "))
-			}}},
+			Commands: []sdk.Command{{
+				Name: "restart-device",
+				Run: func(ctx context.Context, host *sdk.Host, call sdk.Invocation) error {
+					return host.Power.Reboot(ctx, strings.Join(call.Args, " "))
+				},
+			}},
 		})
 	}
 	return components, nil

@@ -49,16 +49,19 @@ func TestTheUpgradeSocketOffersUpgradesOnly(t *testing.T) {
 	d.boot()
 	d.expect("wait", 0)
 	client := socket.Client(d.path(socket.Path))
-	if device, err := client.Device(t.Context()); err != nil || device != (socket.Device{Board: "gateway", Arch: "arm64", Ready: true, Summary: "ready"}) {
+	if device, err := client.Device(t.Context()); err != nil ||
+		device != (socket.Device{Board: "gateway", Arch: "arm64", Ready: true, Summary: "ready"}) {
 		t.Errorf("the device is %+v (%v)", device, err)
 	}
 	if _, err := client.Status(t.Context()); err == nil || !strings.Contains(err.Error(), "[plugins.upgrade]") {
 		t.Errorf("without an upgrade plugin, got %v", err)
 	}
-	if _, err := client.Start(t.Context(), upgrade.Request{Version: "3", URL: "/media/release"}); err == nil || !strings.Contains(err.Error(), "must begin with http") {
+	if _, err := client.Start(t.Context(), upgrade.Request{Version: "3", URL: "/media/release"}); err == nil ||
+		!strings.Contains(err.Error(), "must begin with http") {
 		t.Errorf("for a file of the device, got %v", err)
 	}
-	if _, err := control.Kubeconfig.Do(t.Context(), control.Client(client), 0); err == nil || !strings.Contains(err.Error(), "does not know") {
+	if _, err := control.Kubeconfig.Do(t.Context(), control.Client(client), 0); err == nil ||
+		!strings.Contains(err.Error(), "does not know") {
 		t.Errorf("for an operator's call, got %v", err)
 	}
 	for path, want := range map[string]os.FileMode{sdk.RunDir: 0o700, socket.Dir: 0o755, socket.Path: 0o666} {

@@ -62,7 +62,7 @@ func TestBestEffortCulpritsHarmNobodyAndAreNamed(t *testing.T) {
 	}
 	d.expect("wait deaf", 0)
 	d.expect("wait parent", 0)
-	// A flood is read slowly, which may hold up the flooder's own Apply.
+	// A flood is read slowly, which may block the flooder's own Apply.
 	d.eventuallySays("status", "plugin loud prints too much")
 	status := d.status()
 	if !status.Ready || d.applies("core") != 1 || d.applies("user") != 1 || d.plugin("core").Restarts != 0 {

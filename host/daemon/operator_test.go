@@ -51,7 +51,9 @@ func TestOperatorSeesAllButTheSecrets(t *testing.T) {
 	d.must(taken.Close())
 	d.expect("reload", 0)
 	scraped := d.scrape(address)
-	for _, want := range []string{"keelson_ready 1", `keelson_component_state{component="top",state="ready"} 1`, `keelson_plugin_up{plugin="files"} 1`} {
+	for _, want := range []string{
+		"keelson_ready 1", `keelson_component_state{component="top",state="ready"} 1`, `keelson_plugin_up{plugin="files"} 1`,
+	} {
 		if !strings.Contains(scraped, want) {
 			t.Errorf("no %s in the metrics:\n%s", want, scraped)
 		}
@@ -64,7 +66,8 @@ func TestOperatorSeesAllButTheSecrets(t *testing.T) {
 	d.expect("logs files", 0, "top: ready", "base: ready")
 	d.expect("blame", 0, "* base", "* top")
 	d.expect("diff", 0, "no object would change")
-	seen += d.expect("config show", 0, `plugins.files.keep.top.content = "2"  # /etc/keelson/config.toml:12`, "plugins.files.password")
+	seen += d.expect("config show", 0, `plugins.files.keep.top.content = "2"  # /etc/keelson/config.toml:12`,
+		"plugins.files.password")
 	seen += d.expect("config schema", 0, `"precious"`) + scraped + d.bundle()
 
 	for _, mistake := range []string{"pasword = %q", "password = [%q]", "password = %q oops"} {
@@ -83,7 +86,8 @@ func TestOperatorSeesAllButTheSecrets(t *testing.T) {
 }
 
 func TestTheBundleHasOtherProgramsLogsBoundedAndScrubbed(t *testing.T) {
-	const secret, pod = "planted-under-a-neutral-key", logs.PodsDir + "/kube-system_store-a_0123456789abcdef0123456789abcdef/store/"
+	const secret = "planted-under-a-neutral-key"
+	const pod = logs.PodsDir + "/kube-system_store-a_0123456789abcdef0123456789abcdef/store/"
 	d := newDevice(t, nil, "[plugins.files]\nlicence = '"+secret+"'\n"+twoFiles+"services = ['motor']")
 	d.installFixture()
 	d.write("/var/log/motor.log.1", "too old\n"+strings.Repeat("filler\n", logs.MaxTail/4)+"the motor before\n")
@@ -101,7 +105,8 @@ func TestTheBundleHasOtherProgramsLogsBoundedAndScrubbed(t *testing.T) {
 		t.Helper()
 		bundle := d.bundle()
 		for _, want := range []string{
-			"the motor before", "the motor says (secret)", "the pod before", "the pod says (secret)", "the kernel says", "the crash says", "READY AT",
+			"the motor before", "the motor says (secret)", "the pod before", "the pod says (secret)", "the kernel says",
+			"the crash says", "READY AT",
 		} {
 			if !strings.Contains(bundle, want) {
 				t.Errorf("%s, the bundle lacks %q", when, want)

@@ -34,7 +34,9 @@ type siteConfig struct {
 
 func serveSite() {
 	if filepath.Base(os.Args[0]) == "site" {
-		serve.Plugin(sdk.Definition[siteConfig]{Name: "site", Defaults: siteConfig{Colour: "red", Version: "1.1.0"}, Components: describeSite})
+		serve.Plugin(sdk.Definition[siteConfig]{
+			Name: "site", Defaults: siteConfig{Colour: "red", Version: "1.1.0"}, Components: describeSite,
+		})
 		os.Exit(0)
 	}
 }
@@ -46,7 +48,9 @@ func paintRef() sdk.Ref {
 func nodeRef(name string) sdk.Ref { return sdk.Ref{APIVersion: "v1", Kind: "Node", Name: name} }
 
 func objectAt(ref sdk.Ref, fields sdk.Object) sdk.Object {
-	object := sdk.Object{"apiVersion": ref.APIVersion, "kind": ref.Kind, "metadata": sdk.Object{"namespace": ref.Namespace, "name": ref.Name}}
+	object := sdk.Object{
+		"apiVersion": ref.APIVersion, "kind": ref.Kind, "metadata": sdk.Object{"namespace": ref.Namespace, "name": ref.Name},
+	}
 	object.Merge(fields)
 	return object
 }
@@ -54,7 +58,8 @@ func objectAt(ref sdk.Ref, fields sdk.Object) sdk.Object {
 func describeSite(_ *sdk.Setup, config siteConfig) ([]sdk.Component, error) {
 	paint := objectAt(paintRef(), nil)
 	paint.Set(sdk.Object{"colour": config.Colour, addon.VersionAnnotation: config.Version}, "metadata", "annotations")
-	secret := objectAt(sdk.Ref{APIVersion: "v1", Kind: "Secret", Name: "recipe"}, sdk.Object{"stringData": sdk.Object{"a": "b"}})
+	secret := objectAt(sdk.Ref{APIVersion: "v1", Kind: "Secret", Name: "recipe"},
+		sdk.Object{"stringData": sdk.Object{"a": "b"}})
 	unusable := map[bool]string{true: "no brush"}[config.Bare]
 	return append(append(releaseComponents(config), claimant(config.Class)...), []sdk.Component{{
 		Name: "engine", Provides: []string{sdk.Identity, sdk.EngineFiles, sdk.KubernetesAPI},
@@ -64,19 +69,25 @@ func describeSite(_ *sdk.Setup, config siteConfig) ([]sdk.Component, error) {
 		},
 	}, {
 		Name: "door",
-		Commands: []sdk.Command{{Name: "upgrade-site", Run: func(ctx context.Context, host *sdk.Host, call sdk.Invocation) error {
-			outage := sdk.Outage{Action: sdk.Upgrade, Reason: "2.0", AllowStop: len(call.Args) > 0}
-			return host.Downtime.Reboot(ctx, outage)
-		}}, {Name: "upgrade-to", Run: func(ctx context.Context, host *sdk.Host, call sdk.Invocation) error {
-			return host.Downtime.Reboot(ctx, sdk.Outage{Action: sdk.Upgrade, Reason: call.Args[0]})
-		}}, {Name: "think-again", Run: func(ctx context.Context, host *sdk.Host, _ sdk.Invocation) error {
+		Commands: []sdk.Command{{
+			Name: "upgrade-site",
+			Run: func(ctx context.Context, host *sdk.Host, call sdk.Invocation) error {
+				outage := sdk.Outage{Action: sdk.Upgrade, Reason: "2.0", AllowStop: len(call.Args) > 0}
+				return host.Downtime.Reboot(ctx, outage)
+			},
+		}, {
+			Name: "upgrade-to",
+			Run: func(ctx context.Context, host *sdk.Host, call sdk.Invocation) error {
+				return host.Downtime.Reboot(ctx, sdk.Outage{Action: sdk.Upgrade, Reason: call.Args[0]})
+			}}, {Name: "think-again", Run: func(ctx context.Context, host *sdk.Host, _ sdk.Invocation) error {
 			outage := sdk.Outage{Action: sdk.Upgrade, Reason: "2.0"}
 			return cmp.Or(host.Downtime.Ask(ctx, outage), host.Downtime.Drain(ctx, outage), host.Downtime.Abandon(ctx))
 		}}, {Name: "judge", Run: func(ctx context.Context, host *sdk.Host, call sdk.Invocation) error {
 			readiness, err := host.Facts.Readiness(ctx)
 			_, printing := fmt.Fprintf(call.Stdout, "%+v", readiness)
 			return cmp.Or(err, printing)
-		}}},
+		},
+		}},
 		Check: func(context.Context, *sdk.Host) (sdk.Status, error) {
 			return sdk.Status{Ready: !config.Hold, Message: "the door"}, nil
 		},
@@ -145,7 +156,8 @@ func (s *site) patch(ref sdk.Ref, subresource string, changes sdk.Object) {
 }
 
 func (s *site) setReady(name, status string) {
-	s.patch(nodeRef(name), "status", sdk.Object{"status": sdk.Object{"conditions": []sdk.Object{{"type": "Ready", "status": status}}}})
+	s.patch(nodeRef(name), "status",
+		sdk.Object{"status": sdk.Object{"conditions": []sdk.Object{{"type": "Ready", "status": status}}}})
 }
 
 // member is a host of the site.
@@ -169,7 +181,8 @@ func (s *site) add(name string, role sdk.Role, tables string) member {
 	m := member{device: newSerialDevice(s.T, nil, ""), name: name, role: role}
 	self, err := os.Executable()
 	s.must(err)
-	s.must(durable.WriteFile(m.path(catalog.PluginDir+"/site"), fmt.Appendf(nil, "#!/bin/bash\nexec -a site '%s'\n", self), 0o755))
+	s.must(durable.WriteFile(m.path(catalog.PluginDir+"/site"),
+		fmt.Appendf(nil, "#!/bin/bash\nexec -a site '%s'\n", self), 0o755))
 	s.must(os.Symlink(kubeconfig, m.path("/kubeconfig")))
 	m.set(tables)
 	m.boot()

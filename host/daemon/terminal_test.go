@@ -41,7 +41,8 @@ func TestOutputSuitsWhereItGoes(t *testing.T) {
 	const green, clearLine = "\x1b[32m", "\x1b[K"
 	for variable, coloured := range map[string]bool{"TERM=vt100": true, "NO_COLOR=1": false} {
 		drawn := d.atTerminal([]string{variable}, "status", "--until-ready")
-		if strings.Contains(drawn, green) != coloured || !strings.Contains(drawn, clearLine) || !strings.Contains(drawn, " user") {
+		if strings.Contains(drawn, green) != coloured || !strings.Contains(drawn, clearLine) ||
+			!strings.Contains(drawn, " user") {
 			t.Errorf("with %s, a terminal got %q", variable, drawn)
 		}
 	}

@@ -111,7 +111,7 @@ func TestWhatADrainBringsDownStillCounts(t *testing.T) {
 	a.eventuallySays("judge", "Ready:false Reason:one is waiting for its pods")
 }
 
-func TestAnAddonThatIsBrokenLetsTheOneThatMendsItUpgrade(t *testing.T) {
+func TestAnAddonThatIsBrokenLetsTheOneThatFixesItUpgrade(t *testing.T) {
 	s := newSite(t)
 	a := s.add("a", sdk.ControlPlane, oldAddons)
 	a.expect("wait", 0)
@@ -122,7 +122,7 @@ func TestAnAddonThatIsBrokenLetsTheOneThatMendsItUpgrade(t *testing.T) {
 	a.eventually("all are upgraded", func() bool { return s.addonVersions("one", "other") == "1.2.0,1.2.0" })
 }
 
-func TestTheLockLetsAMendingReleaseRoundTheCluster(t *testing.T) {
+func TestTheLockLetsAFixedReleaseRoundTheCluster(t *testing.T) {
 	s := newSite(t)
 	a, b := s.add("a", sdk.ControlPlane, oldAddons), s.add("b", sdk.ControlPlane, oldAddons)
 	a.expect("wait", 0)
@@ -141,7 +141,7 @@ func TestTheLockLetsAMendingReleaseRoundTheCluster(t *testing.T) {
 	a.expect("upgrade-site", cli.ExitFailure, "node b is down on purpose")
 	a.expect("reboot --reason kernel", cli.ExitFailure, "node b is down on purpose")
 
-	// Another release passes. Node a is no worse for it, and so holds up nobody.
+	// Another release passes. Node a is no worse for it, and so blocks nobody.
 	a.getsThrough("upgrade-to 2.1")
 	b.eventuallySays("upgrade-to 2.1", "node a is down on purpose")
 	s.bootRelease(a, "2.1", oldAddons)

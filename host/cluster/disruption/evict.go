@@ -8,9 +8,11 @@ import (
 	"strings"
 	"time"
 
+	"keelson.dev/keelson/host/cluster/roles"
 	"keelson.dev/keelson/host/services/kube/api"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/addon"
+	"keelson.dev/keelson/sdk/private/retry"
 )
 
 // evictionPeriod paces evictions, since no watch tells when a budget would allow one.
@@ -19,8 +21,8 @@ const evictionPeriod = time.Second
 // evict returns once the pods that can move have gone. With no other node to
 // take them it asks once, and does not wait.
 func (a *attempt) evict(ctx context.Context) error {
-	refuge := slices.ContainsFunc(a.members, func(m sdk.Member) bool { return m.Name != a.self.Name && m.Role != sdk.Witness })
-	if !refuge && a.Action != sdk.Drain {
+	elsewhere := slices.ContainsFunc(a.members, a.couldTakePods)
+	if !elsewhere && a.Action != sdk.Drain {
 		return nil
 	}
 	deadline, said := time.Now().Add(a.Timeout), ""
@@ -38,7 +40,7 @@ func (a *attempt) evict(ctx context.Context) error {
 		switch {
 		case blocker == "":
 			return nil
-		case !refuge:
+		case !elsewhere:
 			say(ctx, "with no other node to take its pods, not waiting for %s", blocker)
 			return err
 		case time.Now().After(deadline) && (a.AllowStop || a.Action == sdk.Upgrade) && !overdue:
@@ -50,12 +52,14 @@ func (a *attempt) evict(ctx context.Context) error {
 			say(ctx, "waiting for %s", blocker)
 			said = blocker
 		}
-		select {
-		case <-ctx.Done():
+		if retry.Sleep(ctx, evictionPeriod) != nil {
 			return fmt.Errorf("interrupted while waiting for %s", blocker)
-		case <-time.After(evictionPeriod):
 		}
 	}
+}
+
+func (a *attempt) couldTakePods(m sdk.Member) bool {
+	return m.Name != a.self.Name && roles.Of(m.Role).TakesPods
 }
 
 // evictOnce returns what is left to wait for, a refusal by preference, and
@@ -68,7 +72,7 @@ func (a *attempt) evictOnce(ctx context.Context, overdue bool) (blocker string, 
 		return "", false, err
 	}
 	mayStop := a.AllowStop && (overdue || a.noPeerInService(ctx))
-	// An upgrade may be what mends a broken pod, so in the end it leaves one in place.
+	// An upgrade may be what fixes a broken pod, so in the end it leaves one in place.
 	leavesBroken, left := overdue && a.Action == sdk.Upgrade, 0
 	for _, pod := range pods {
 		if pod.Get("metadata", "deletionTimestamp") != nil {
@@ -102,18 +106,18 @@ func (a *attempt) evictOnce(ctx context.Context, overdue bool) (blocker string, 
 
 // awaitsMigration says whether a webhook refused an eviction, as one does for a
 // workload that it would rather move. A budget's refusal protects others, and
-// stands. A pod's helper, such as for a disk, goes after that pod.
+// is respected. A pod's helper, such as for a disk, goes after that pod.
 func awaitsMigration(pod sdk.Object, refusal error) bool {
 	controller, _ := addon.Evictable(pod)
 	return errors.Is(refusal, sdk.ErrPermanent) && controller != "Pod"
 }
 
-// noPeerInService is false if there is no telling.
+// noPeerInService is false if that is unknown.
 func (a *attempt) noPeerInService(ctx context.Context) bool {
 	nodes, err := a.Kube.List(ctx, sdk.Query{APIVersion: "v1", Kind: "Node"})
 	return err == nil && !slices.ContainsFunc(a.members, func(m sdk.Member) bool {
 		cordoned := addon.Find(nodes, "Node", m.Name).Bool("spec", "unschedulable")
-		return m.Name != a.self.Name && m.Role != sdk.Witness && m.Ready && !cordoned
+		return a.couldTakePods(m) && m.Ready && !cordoned
 	})
 }
 
@@ -139,7 +143,8 @@ func (a *attempt) movablePods(ctx context.Context) ([]sdk.Object, error) {
 		}
 	}
 	if len(bare) > 0 && !a.AllowStop && !a.Force {
-		return nil, sdk.Permanent(fmt.Errorf("no controller would make %s again: delete that, or add --allow-stop", addon.Enumerate(refs(bare))))
+		const refusal = "no controller would make %s again: delete that, or add --allow-stop"
+		return nil, sdk.Permanent(fmt.Errorf(refusal, addon.Enumerate(refs(bare))))
 	}
 	return append(movable, bare...), err
 }

@@ -31,7 +31,7 @@ func newPair(t *testing.T) *pair {
 }
 
 // host remembers nothing but what is on disk.
-func (p *pair) host() *disruption.Keeper { return &disruption.Keeper{Options: p.options} }
+func (p *pair) host() *disruption.Manager { return &disruption.Manager{Options: p.options} }
 
 func (p *pair) must(err error) {
 	p.Helper()

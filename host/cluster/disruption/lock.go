@@ -9,13 +9,17 @@ import (
 	"fmt"
 	"net/http"
 
+	"keelson.dev/keelson/host/cluster/roles"
 	"keelson.dev/keelson/sdk"
 )
 
 // EmptyLock is the lock while nobody holds it. It is no Lease, because the API
 // lets a kubelet write no Lease but its own.
 func EmptyLock() sdk.Object {
-	return sdk.Object{"apiVersion": "v1", "kind": "ConfigMap", "metadata": sdk.Object{"namespace": "kube-system", "name": "keelson-disruption"}}
+	return sdk.Object{
+		"apiVersion": "v1", "kind": "ConfigMap",
+		"metadata": sdk.Object{"namespace": "kube-system", "name": "keelson-disruption"},
+	}
 }
 
 // lock lists the nodes that are down on purpose, each with its reason. Only
@@ -40,14 +44,16 @@ func (l lock) reason(node string) string { return l.object.String("data", node) 
 func (l lock) take(ctx context.Context, node, reason string) error {
 	if l.object != nil {
 		return patch(ctx, l.api, l.object.Ref(), sdk.Object{
-			"metadata": sdk.Object{"resourceVersion": l.object.Get("metadata", "resourceVersion")}, "data": sdk.Object{node: reason},
+			"metadata": sdk.Object{"resourceVersion": l.object.Get("metadata", "resourceVersion")},
+			"data":     sdk.Object{node: reason},
 		})
 	}
 	first := EmptyLock()
 	first.Set(reason, "data", node)
 	body, err := json.Marshal(first)
 	if err == nil {
-		_, err = l.api.Do(ctx, sdk.Request{Method: http.MethodPost, Path: "/api/v1/namespaces/" + first.Ref().Namespace + "/configmaps", Body: body})
+		path := "/api/v1/namespaces/" + first.Ref().Namespace + "/configmaps"
+		_, err = l.api.Do(ctx, sdk.Request{Method: http.MethodPost, Path: path, Body: body})
 	}
 	return err
 }
@@ -66,18 +72,16 @@ func (l lock) objection(self sdk.NodeFacts, members sdk.Members, outage sdk.Outa
 		switch {
 		case m.Name == self.Name:
 		case l.reason(m.Name) != "" && !l.yields(m, outage):
-			return fmt.Errorf(`node %s is down on purpose (%s): wait for it, or run "keelson uncordon" there`, m.Name, l.reason(m.Name))
-		case !m.Ready && m.Role != sdk.Worker && self.Role != sdk.Worker:
-			return fmt.Errorf("node %s is not Ready, and the cluster's quorum needs one of the two: bring it back first", m.Name)
+			return fmt.Errorf(`node %s is down on purpose (%s): wait for it, or run "keelson uncordon" there`,
+				m.Name, l.reason(m.Name))
+		case !m.Ready && roles.Of(m.Role).InQuorum && roles.Of(self.Role).InQuorum:
+			return fmt.Errorf("node %s is not Ready, and the cluster's quorum needs one of the two: bring it back first",
+				m.Name)
 		}
 	}
 	return nil
 }
 
 func patch(ctx context.Context, api sdk.Kube, ref sdk.Ref, changes sdk.Object) error {
-	body, err := json.Marshal(changes)
-	if err == nil {
-		_, err = api.Patch(ctx, ref, sdk.Patch{Type: sdk.MergePatch, Body: body})
-	}
-	return err
+	return (&sdk.Host{Kube: api}).MergePatch(ctx, ref, changes)
 }

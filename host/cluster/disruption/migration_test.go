@@ -26,7 +26,9 @@ func TestAllowStopEndsAPodThatAwaitsAMigration(t *testing.T) {
 		"the peer is cordoned": {refusal: denied, owner: "Machine", allow: true, peerIsCordoned: true},
 		"the peer is full":     {refusal: denied, owner: "Machine", allow: true, stoppedAfter: timeout},
 		"not allowed":          {refusal: denied, owner: "Machine", peerIsCordoned: true, stoppedAfter: never},
-		"a budget":             {refusal: sdk.ErrConflict, owner: "Machine", allow: true, peerIsCordoned: true, stoppedAfter: never},
+		"a budget": {
+			refusal: sdk.ErrConflict, owner: "Machine", allow: true, peerIsCordoned: true, stoppedAfter: never,
+		},
 		"another pod's helper": {refusal: denied, owner: "Pod", allow: true, peerIsCordoned: true, stoppedAfter: never},
 	} {
 		synctest.Test(t, func(t *testing.T) {
@@ -35,12 +37,16 @@ func TestAllowStopEndsAPodThatAwaitsAMigration(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			pod := sdk.Object{"apiVersion": "v1", "kind": "Pod", "spec": sdk.Object{"nodeName": self.Name}, "metadata": sdk.Object{
+			spec := sdk.Object{"nodeName": self.Name}
+			pod := sdk.Object{"apiVersion": "v1", "kind": "Pod", "spec": spec, "metadata": sdk.Object{
 				"namespace": "vms", "name": "guest", "ownerReferences": []any{sdk.Object{"kind": c.owner, "controller": true}},
 			}}
 			device.Kube.Put(pod, disruption.EmptyLock(),
 				sdk.Object{"apiVersion": "v1", "kind": "Node", "metadata": sdk.Object{"name": self.Name}},
-				sdk.Object{"apiVersion": "v1", "kind": "Node", "metadata": sdk.Object{"name": "peer"}, "spec": sdk.Object{"unschedulable": c.peerIsCordoned}})
+				sdk.Object{
+					"apiVersion": "v1", "kind": "Node", "metadata": sdk.Object{"name": "peer"},
+					"spec": sdk.Object{"unschedulable": c.peerIsCordoned},
+				})
 			if !c.alone {
 				device.Facts.SetMembers(sdk.Member{Name: self.Name, Ready: true}, sdk.Member{Name: "peer", Ready: true})
 			}
@@ -51,11 +57,12 @@ func TestAllowStopEndsAPodThatAwaitsAMigration(t *testing.T) {
 					stoppedAfter = time.Since(began).Truncate(timeout)
 				}
 			})
-			keeper := &disruption.Keeper{Options: disruption.Options{
-				Kube: device.Kube, Facts: device.Facts, State: state.Open(t.TempDir()).Host(), Clustered: func() bool { return true },
-				Guards: func(context.Context, sdk.Disruption) error { return nil },
+			manager := &disruption.Manager{Options: disruption.Options{
+				Kube: device.Kube, Facts: device.Facts, State: state.Open(t.TempDir()).Host(),
+				Clustered: func() bool { return true },
+				Guards:    func(context.Context, sdk.Disruption) error { return nil },
 			}}
-			err = keeper.Drain(t.Context(), sdk.Outage{Action: sdk.Drain, AllowStop: c.allow, Timeout: timeout})
+			err = manager.Drain(t.Context(), sdk.Outage{Action: sdk.Drain, AllowStop: c.allow, Timeout: timeout})
 			if stoppedAfter != c.stoppedAfter || (err != nil) != (c.stoppedAfter == never) {
 				t.Errorf("%s: the pod was stopped after %s, want %s; the drain gave %v", title, stoppedAfter, c.stoppedAfter, err)
 			}

@@ -19,30 +19,35 @@ func TestNextHostUndoesADrainThatWasCutShort(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		node := sdk.Object{"apiVersion": "v1", "kind": "Node", "metadata": sdk.Object{"name": self.Name}, "spec": sdk.Object{"unschedulable": cordonedBefore}}
+		node := sdk.Object{
+			"apiVersion": "v1", "kind": "Node", "metadata": sdk.Object{"name": self.Name},
+			"spec": sdk.Object{"unschedulable": cordonedBefore},
+		}
 		device.Kube.Put(node, disruption.EmptyLock())
 		device.Facts.SetMembers(sdk.Member{Name: self.Name, Ready: true}, sdk.Member{Name: "peer", Ready: true})
 		options := disruption.Options{
-			Kube: device.Kube, Facts: device.Facts, State: state.Open(t.TempDir()).Host(), Clustered: func() bool { return true },
-			Guards: func(context.Context, sdk.Disruption) error { return nil },
+			Kube: device.Kube, Facts: device.Facts, State: state.Open(t.TempDir()).Host(),
+			Clustered: func() bool { return true },
+			Guards:    func(context.Context, sdk.Disruption) error { return nil },
 		}
 		device.Observe(func(_ context.Context, moment string) {
 			if moment == "before Kube.List" {
 				device.Fail("Kube", errors.New("gone"))
 			}
 		})
-		if (&disruption.Keeper{Options: options}).Drain(t.Context(), sdk.Outage{Action: sdk.Reboot, Timeout: 1}) == nil {
+		if (&disruption.Manager{Options: options}).Drain(t.Context(), sdk.Outage{Action: sdk.Reboot, Timeout: 1}) == nil {
 			t.Fatal("the drain ended well")
 		}
 		device.Observe(nil)
 		device.Fail("Kube", nil)
 		look := func() (cordoned, locked bool) {
-			return device.Kube.Object(node.Ref()).Bool("spec", "unschedulable"), len(device.Kube.Object(disruption.EmptyLock().Ref()).Object("data")) > 0
+			return device.Kube.Object(node.Ref()).Bool("spec", "unschedulable"),
+				len(device.Kube.Object(disruption.EmptyLock().Ref()).Object("data")) > 0
 		}
 		if cordoned, locked := look(); !cordoned || !locked {
 			t.Fatal("the drain did not get that far")
 		}
-		_, err = (&disruption.Keeper{Options: options}).Recover(t.Context())
+		_, err = (&disruption.Manager{Options: options}).Recover(t.Context())
 		if cordoned, locked := look(); err != nil || cordoned != cordonedBefore || locked {
 			t.Errorf("cordoned before: %t, now: %t; locked: %t; %v", cordonedBefore, cordoned, locked, err)
 		}
@@ -59,10 +64,11 @@ func TestADrainEndsWithItsNodeOrItsDisk(t *testing.T) {
 		node := sdk.Object{"apiVersion": "v1", "kind": "Node", "metadata": sdk.Object{"name": self.Name}}
 		device.Kube.Put(node, disruption.EmptyLock())
 		options := disruption.Options{
-			Kube: device.Kube, Facts: device.Facts, State: state.Open(t.TempDir()).Host(), Clustered: func() bool { return true },
-			Guards: func(context.Context, sdk.Disruption) error { return nil },
+			Kube: device.Kube, Facts: device.Facts, State: state.Open(t.TempDir()).Host(),
+			Clustered: func() bool { return true },
+			Guards:    func(context.Context, sdk.Disruption) error { return nil },
 		}
-		if err := (&disruption.Keeper{Options: options}).Drain(t.Context(), sdk.Outage{Action: sdk.Drain}); err != nil {
+		if err := (&disruption.Manager{Options: options}).Drain(t.Context(), sdk.Outage{Action: sdk.Drain}); err != nil {
 			t.Fatal(err)
 		}
 		switch options.BootID = "next"; situation {
@@ -72,11 +78,11 @@ func TestADrainEndsWithItsNodeOrItsDisk(t *testing.T) {
 		case "a blank disk":
 			options.State = state.Open(t.TempDir()).Host()
 		}
-		keeper := &disruption.Keeper{Options: options}
-		_, err = keeper.Recover(t.Context())
+		manager := &disruption.Manager{Options: options}
+		_, err = manager.Recover(t.Context())
 		locked := len(device.Kube.Object(disruption.EmptyLock().Ref()).Object("data")) > 0
-		if err != nil || locked != stays || (len(keeper.Warnings()) > 0) != stays {
-			t.Errorf("after %s: locked is %t, with the warnings %q; %v", situation, locked, keeper.Warnings(), err)
+		if err != nil || locked != stays || (len(manager.Warnings()) > 0) != stays {
+			t.Errorf("after %s: locked is %t, with the warnings %q; %v", situation, locked, manager.Warnings(), err)
 		}
 	}
 }
@@ -96,18 +102,18 @@ func TestTheLockOutlastsATrialAndTheCordonDoesNot(t *testing.T) {
 		Kube: device.Kube, Facts: device.Facts, State: state.Open(t.TempDir()).Host(), Clustered: func() bool { return true },
 		Guards: func(context.Context, sdk.Disruption) error { return nil }, Ready: func() bool { return ready },
 	}
-	if err := (&disruption.Keeper{Options: options}).Drain(t.Context(), sdk.Outage{Action: sdk.Upgrade}); err != nil {
+	if err := (&disruption.Manager{Options: options}).Drain(t.Context(), sdk.Outage{Action: sdk.Upgrade}); err != nil {
 		t.Fatal(err)
 	}
 	options.BootID = "next"
-	keeper := &disruption.Keeper{Options: options}
+	manager := &disruption.Manager{Options: options}
 	for _, step := range []struct {
 		onTrial       string
 		ready, locked bool
 	}{{"true", false, true}, {"true", true, true}, {"false", false, true}, {"false", true, false}} {
 		ready = step.ready
 		device.Facts.SetOutput(sdk.Slot, sdk.OutputOnTrial, step.onTrial)
-		again, err := keeper.Recover(t.Context())
+		again, err := manager.Recover(t.Context())
 		cordoned := device.Kube.Object(node.Ref()).Bool("spec", "unschedulable")
 		locked := len(device.Kube.Object(disruption.EmptyLock().Ref()).Object("data")) > 0
 		if err != nil || cordoned || locked != step.locked || (again > 0) != locked {
@@ -123,17 +129,18 @@ func TestALoneNodeIsCordonedForItsRebootAndNoLonger(t *testing.T) {
 	pod := podOn("node-1", "web")
 	device.Kube.Put(node, pod, disruption.EmptyLock())
 	options := allowAll(t, device)
-	if err := (&disruption.Keeper{Options: options}).Drain(t.Context(), sdk.Outage{Action: sdk.Reboot}); err != nil {
+	if err := (&disruption.Manager{Options: options}).Drain(t.Context(), sdk.Outage{Action: sdk.Reboot}); err != nil {
 		t.Fatal(err)
 	}
 	cordoned := func() bool { return device.Kube.Object(node.Ref()).Bool("spec", "unschedulable") }
-	if !cordoned() || device.Kube.Object(pod.Ref()) == nil || len(device.Kube.Object(disruption.EmptyLock().Ref()).Object("data")) > 0 {
+	if !cordoned() || device.Kube.Object(pod.Ref()) == nil ||
+		len(device.Kube.Object(disruption.EmptyLock().Ref()).Object("data")) > 0 {
 		t.Fatal("it is not cordoned, lost a pod or took the lock")
 	}
 	options.BootID = "next"
-	keeper := &disruption.Keeper{Options: options}
-	if again, err := keeper.Recover(t.Context()); err != nil || again > 0 || cordoned() || len(keeper.Warnings()) > 0 {
-		t.Errorf("in the next boot: cordoned: %t, again in %s, warnings %q; %v", cordoned(), again, keeper.Warnings(), err)
+	manager := &disruption.Manager{Options: options}
+	if again, err := manager.Recover(t.Context()); err != nil || again > 0 || cordoned() || len(manager.Warnings()) > 0 {
+		t.Errorf("in the next boot: cordoned: %t, again in %s, warnings %q; %v", cordoned(), again, manager.Warnings(), err)
 	}
 }
 
@@ -141,9 +148,10 @@ func TestADrainPassesOverAPodThatStays(t *testing.T) {
 	device := memhost.New(t.TempDir())
 	staying, moving := podOn("node-1", "storage"), podOn("node-1", "web")
 	staying.Set("true", "metadata", "annotations", sdk.StaysOnNode)
-	device.Kube.Put(sdk.Object{"apiVersion": "v1", "kind": "Node", "metadata": sdk.Object{"name": "node-1"}}, staying, moving, disruption.EmptyLock())
+	device.Kube.Put(sdk.Object{"apiVersion": "v1", "kind": "Node", "metadata": sdk.Object{"name": "node-1"}}, staying,
+		moving, disruption.EmptyLock())
 	device.Facts.SetMembers(sdk.Member{Name: "node-1", Ready: true}, sdk.Member{Name: "peer", Ready: true})
-	err := (&disruption.Keeper{Options: allowAll(t, device)}).Drain(t.Context(), sdk.Outage{Action: sdk.Reboot})
+	err := (&disruption.Manager{Options: allowAll(t, device)}).Drain(t.Context(), sdk.Outage{Action: sdk.Reboot})
 	if err != nil || device.Kube.Object(staying.Ref()) == nil || device.Kube.Object(moving.Ref()) != nil {
 		t.Errorf("the wrong pods went; %v", err)
 	}
@@ -171,16 +179,16 @@ func TestARefusalLeavesTheLastRebootToEndAsItWould(t *testing.T) {
 		device.Kube.Put(node, disruption.EmptyLock())
 		device.Facts.SetMembers(sdk.Member{Name: "node-1", Ready: true}, sdk.Member{Name: "peer", Ready: true})
 		options := allowAll(t, device)
-		if err := (&disruption.Keeper{Options: options}).Drain(t.Context(), sdk.Outage{Action: sdk.Reboot}); err != nil {
+		if err := (&disruption.Manager{Options: options}).Drain(t.Context(), sdk.Outage{Action: sdk.Reboot}); err != nil {
 			t.Fatal(err)
 		}
 		options.BootID, options.Ready = "next", func() bool { return true }
 		options.Guards = func(context.Context, sdk.Disruption) error { return errors.New("not now") }
-		keeper := &disruption.Keeper{Options: options}
-		if keeper.Drain(t.Context(), sdk.Outage{Action: refused}) == nil || keeper.Drained(t.Context(), refused) {
+		manager := &disruption.Manager{Options: options}
+		if manager.Drain(t.Context(), sdk.Outage{Action: refused}) == nil || manager.Drained(t.Context(), refused) {
 			t.Errorf("a refused %s counts as done, so its retry would ask no Guard", refused)
 		}
-		_, err := keeper.Recover(t.Context())
+		_, err := manager.Recover(t.Context())
 		cordoned := device.Kube.Object(node.Ref()).Bool("spec", "unschedulable")
 		locked := len(device.Kube.Object(disruption.EmptyLock().Ref()).Object("data")) > 0
 		if err != nil || cordoned || locked {

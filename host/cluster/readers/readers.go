@@ -1,4 +1,4 @@
-// Package readers gives workers, which hold only their kubelet's credentials,
+// Package readers gives workers, which have only their kubelet's credentials,
 // the access that their Checks need.
 package readers
 
@@ -24,16 +24,16 @@ const (
 
 // Needs is what Checks read.
 type Needs struct {
-	// Sets names the components whose records, and their objects, are read.
+	// Sets names the components whose inventories, and their objects, are read.
 	Sets []string
 	// Objects are read by conditions.
 	Objects []sdk.Ref
 	Rules   []sdk.Rule
 }
 
-// Grant has the group system:nodes hold the access, and no more.
+// Grant gives the group system:nodes the access, and no more.
 func Grant(ctx context.Context, client *kube.Client, manager string, lease sdk.Ref, needs Needs) error {
-	resources, records := resources{}, []string{}
+	resources, inventories := resources{}, []string{}
 	// The host's own look at readiness and at kinds that are not served yet.
 	resources.add("", "nodes", "pods", "services")
 	resources.add("storage.k8s.io", "storageclasses")
@@ -45,11 +45,12 @@ func Grant(ctx context.Context, client *kube.Client, manager string, lease sdk.R
 		}
 	}
 	for _, name := range slices.Compact(slices.Sorted(slices.Values(needs.Sets))) {
-		record, err := client.Record(ctx, name, sdk.ControlPlane)
+		inventory, err := client.Record(ctx, name, sdk.ControlPlane)
 		if err != nil {
 			return err
 		}
-		needs.Objects, records = append(needs.Objects, record.Checked()...), append(records, sets.RecordRef(name).Name)
+		needs.Objects = append(needs.Objects, inventory.Checked()...)
+		inventories = append(inventories, sets.RecordRef(name).Name)
 	}
 	for _, ref := range needs.Objects {
 		resource, err := client.Resolve(ctx, ref)
@@ -59,14 +60,14 @@ func Grant(ctx context.Context, client *kube.Client, manager string, lease sdk.R
 			return err
 		}
 	}
-	set := kube.Set{Name: setName, Manager: manager, Objects: objects(resources, records, lease)}
+	set := kube.Set{Name: setName, Manager: manager, Objects: objects(resources, inventories, lease)}
 	if status, err := client.CheckSet(ctx, set); err != nil || !status.Drifted {
 		return err
 	}
 	return client.ApplySet(ctx, set)
 }
 
-// resources holds the names of resources, by API group.
+// resources has the names of resources, by API group.
 type resources map[string][]string
 
 // add refuses whatever could reach a Secret, and subresources: to "get"
@@ -79,7 +80,7 @@ func (r resources) add(group string, names ...string) {
 	}
 }
 
-func objects(readable resources, records []string, lease sdk.Ref) []sdk.Object {
+func objects(readable resources, inventories []string, lease sdk.Ref) []sdk.Object {
 	read := []string{"get", "list", "watch"}
 	var rules []sdk.Object
 	for _, group := range slices.Sorted(maps.Keys(readable)) {
@@ -89,7 +90,7 @@ func objects(readable resources, records []string, lease sdk.Ref) []sdk.Object {
 	lock.Set("true", "metadata", "annotations", sdk.CreateOnly)
 	named := []sdk.Object{
 		rule("coordination.k8s.io", []string{"leases"}, read, lease.Name),
-		rule("", []string{"configmaps"}, read, append(records, lock.Ref().Name)...),
+		rule("", []string{"configmaps"}, read, append(inventories, lock.Ref().Name)...),
 		rule("", []string{"configmaps"}, []string{"patch"}, lock.Ref().Name),
 	}
 	return slices.Concat(granted("ClusterRole", "", rules), granted("Role", lease.Namespace, named), []sdk.Object{lock})

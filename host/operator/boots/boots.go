@@ -14,7 +14,7 @@ import (
 const (
 	stateKey = "boots"
 	kept     = 50
-	// Unexplained ends a boot that left no word.
+	// Unexplained is why a boot ended that recorded no reason.
 	Unexplained = "power cut or crash"
 	stopped     = "shut down by the init system"
 )

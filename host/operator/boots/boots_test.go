@@ -20,7 +20,8 @@ func TestNextBootKnowsHowTheLastEnded(t *testing.T) {
 		return log
 	}
 	first := begin("a")
-	err := errors.Join(first.Rebooting(ctx, "upgrade"), first.Stopping(ctx), begin("b").Stopping(ctx), begin("c").Stopping(ctx))
+	err := errors.Join(first.Rebooting(ctx, "upgrade"), first.Stopping(ctx), begin("b").Stopping(ctx),
+		begin("c").Stopping(ctx))
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -49,6 +49,7 @@ func (a App) runCommand() *cobra.Command {
 		},
 	}
 	command.Flags().StringVar(&logPath, "log-file", "", "log to this file, rotating it, and not to standard error")
-	command.Flags().StringVar(&notifier.Heartbeat, "heartbeat", "", "make this file every 30 s while the host works, for an init system with no watchdog")
+	command.Flags().StringVar(&notifier.Heartbeat, "heartbeat", "",
+"make this file every 30 s while the host works, for an init system with no watchdog")
 	return command
 }

@@ -26,7 +26,7 @@ type Stream[Request, Answer any] string
 // None is a request or an answer with nothing in it.
 type None struct{}
 
-// The calls.
+// The general calls.
 const (
 	Status Call[None, report.Device]   = "status"
 	Watch  Stream[None, report.Device] = "watch"
@@ -50,7 +50,7 @@ const (
 	RemoveLeftovers Call[Removal, []string] = "remove-leftovers"
 )
 
-// Command describes a verb that a plugin adds.
+// Command describes a subcommand that a plugin adds.
 type Command struct {
 	Name, Usage, Summary string
 }
@@ -70,4 +70,57 @@ type Removal struct {
 type Difference struct {
 	Component string        `json:"component"`
 	Changes   []kube.Change `json:"changes"`
+}
+
+// The calls that concern other nodes.
+const (
+	// Overrule takes the name of an absent node.
+	Overrule Call[string, None] = "overrule"
+	// Disrupt drains or reboots, and answers with each step.
+	Disrupt   Stream[sdk.Outage, string] = "disrupt"
+	AskOutage Call[sdk.Outage, None]     = "ask-outage"
+	Uncordon  Call[None, None]           = "uncordon"
+)
+
+// Rebooting is the last step of a reboot, after which the host may go at any moment.
+const Rebooting = "rebooting"
+
+// The calls that take the engine down and up. Each answers with its steps.
+const (
+	Stop    Stream[Switch, string] = "stop"
+	Restart Stream[Switch, string] = "restart"
+	Start   Stream[Switch, string] = "start"
+)
+
+// AwaitRelease returns once the lock of a stop is released, or else with a sentence about it.
+const AwaitRelease Call[None, []string] = "await-release"
+
+// Switch asks for the engine to be taken down or up. Its flags are those of an outage.
+type Switch struct {
+	Halt
+	AllowStop, Force bool
+}
+
+// Halt has the time limits of a stop.
+type Halt struct {
+	// Grace is the most that a workload gets to end.
+	Grace time.Duration
+	// HookTimeout is for each hook of a restart.
+	HookTimeout time.Duration
+}
+
+// The calls about objects that stay for their data.
+const (
+	// Kept takes a component's name, or "" for all.
+	Kept Call[string, []Leftovers] = "kept"
+	// DeleteKept takes a component's name, and answers with what had to stay even so.
+	DeleteKept Call[string, []string] = "delete-kept"
+)
+
+// Leftovers is what the cluster has of a component beyond its manifests.
+type Leftovers struct {
+	Component string
+	Kept      []kube.Kept
+	// Abandoned counts the other objects of a component that its plugin describes no more.
+	Abandoned int
 }

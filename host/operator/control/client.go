@@ -10,8 +10,6 @@ import (
 	"io/fs"
 	"net"
 	"net/http"
-
-	"keelson.dev/keelson/sdk"
 )
 
 // ErrNotRunning means that no host listens, or that it went away.
@@ -30,7 +28,9 @@ func (c Call[Request, Answer]) Do(ctx context.Context, client Client, request Re
 }
 
 // Do hands each answer to receive, until the stream ends or receive fails.
-func (c Stream[Request, Answer]) Do(ctx context.Context, client Client, request Request, receive func(Answer) error) error {
+func (c Stream[Request, Answer]) Do(
+	ctx context.Context, client Client, request Request, receive func(Answer) error,
+) error {
 	body, err := json.Marshal(request)
 	if err != nil {
 		return err
@@ -38,14 +38,17 @@ func (c Stream[Request, Answer]) Do(ctx context.Context, client Client, request 
 	return exchange(ctx, client, string(c), bytes.NewReader(body), receive)
 }
 
-func exchange[Answer any](ctx context.Context, client Client, path string, body io.Reader, receive func(Answer) error) error {
+func exchange[Answer any](
+	ctx context.Context, client Client, path string, body io.Reader, receive func(Answer) error,
+) error {
 	response, err := client.post(ctx, path, body)
 	if err != nil {
 		return err
 	}
 	defer func() { _ = response.Body.Close() }()
 	if response.StatusCode != http.StatusOK {
-		return fmt.Errorf("the running keelson does not know %q: it is another release than this one; restart its service", path)
+		return fmt.Errorf("the running keelson does not know %q: "+
+			"it is another release than this one; restart its service", path)
 	}
 	for decoder := json.NewDecoder(response.Body); ; {
 		var f frame[Answer]
@@ -89,5 +92,6 @@ func (c Client) explain(ctx context.Context, err error) error {
 	case errors.Is(err, fs.ErrPermission):
 		return fmt.Errorf("only root may use %s: run this with sudo", c)
 	}
-	return sdk.Mark(fmt.Errorf(`keelson is not running (no answer on %s): start it with "systemctl start keelson" or "rc-service keelson start"`, c), ErrNotRunning)
+	const advice = `start it with "systemctl start keelson" or "rc-service keelson start"`
+	return fmt.Errorf("%w (no answer on %s): %s", ErrNotRunning, c, advice)
 }

@@ -57,12 +57,15 @@ func (c Call[Request, Answer]) Handle(s *Server, handle func(context.Context, Re
 }
 
 // Handle has the server answer the stream.
-func (c Stream[Request, Answer]) Handle(s *Server, handle func(ctx context.Context, request Request, send func(Answer) error) error) {
+func (c Stream[Request, Answer]) Handle(
+	s *Server, handle func(ctx context.Context, request Request, send func(Answer) error) error,
+) {
 	s.mux.HandleFunc("POST /"+string(c), func(w http.ResponseWriter, r *http.Request) {
 		var request Request
 		err := json.NewDecoder(r.Body).Decode(&request)
 		if err == nil {
-			err = handle(r.Context(), request, func(answer Answer) error { return writeFrame(w, frame[Answer]{Answer: &answer}) })
+			send := func(answer Answer) error { return writeFrame(w, frame[Answer]{Answer: &answer}) }
+			err = handle(r.Context(), request, send)
 		}
 		finish(w, err)
 	})

@@ -67,7 +67,7 @@ func (h Hook) Run(ctx context.Context, limit time.Duration) (output string, err 
 	defer cancel()
 	var printed head
 	command := exec.CommandContext(ctx, string(h))
-	// The host's own environment may hold secrets of the config.
+	// The host's own environment may contain secrets of the config.
 	command.Env = []string{"PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"}
 	command.Dir, command.Stdout, command.Stderr, command.WaitDelay = "/", &printed, &printed, outputDelay
 	command.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
@@ -78,7 +78,8 @@ func (h Hook) Run(ctx context.Context, limit time.Duration) (output string, err 
 	case errors.Is(ctx.Err(), context.DeadlineExceeded):
 		err = fmt.Errorf("hook %s was killed after %s: --hook-timeout gives it longer", h.Name(), limit)
 	case errors.Is(err, syscall.ENOEXEC) || errors.Is(err, fs.ErrNotExist):
-		err = fmt.Errorf("hook %s cannot be run: a script needs a first line such as #!/bin/sh, and Unix line ends (%w)", h.Name(), err)
+		const advice = "a script needs a first line such as #!/bin/sh, and Unix line ends"
+		err = fmt.Errorf("hook %s cannot be run: %s (%w)", h.Name(), advice, err)
 	default:
 		err = fmt.Errorf("hook %s failed: %w", h.Name(), err)
 	}

@@ -3,36 +3,10 @@
 package metrics
 
 import (
-	"fmt"
-	"net"
-	"net/http"
-	"time"
-
 	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"keelson.dev/keelson/host/operator/report"
 )
-
-// Handler answers a scrape with the status of that moment.
-func Handler(status func() report.Device) http.Handler {
-	registry := prometheus.NewRegistry()
-	registry.MustRegister(collector(status))
-	return promhttp.HandlerFor(registry, promhttp.HandlerOpts{MaxRequestsInFlight: 2})
-}
-
-// Listen serves /metrics on an address until stop is called.
-func Listen(address string, status func() report.Device) (stop func(), err error) {
-	listener, err := net.Listen("tcp", address)
-	if err != nil {
-		return nil, fmt.Errorf("no metrics are served; check metrics.listen: %w", err)
-	}
-	mux := http.NewServeMux()
-	mux.Handle("GET /metrics", Handler(status))
-	server := &http.Server{Handler: mux, ReadTimeout: 10 * time.Second, WriteTimeout: time.Minute}
-	go func() { _ = server.Serve(listener) }() // it only ends by Close
-	return func() { _, _ = server.Close(), listener.Close() }, nil
-}
 
 type collector func() report.Device
 
@@ -50,10 +24,12 @@ func (status collector) Collect(out chan<- prometheus.Metric) {
 	emit(gauge, "warnings", "The number of warnings in the status.", float64(len(device.AllWarnings())), nil)
 	for _, c := range device.Components {
 		labels := prometheus.Labels{"component": c.Name}
-		emit(gauge, "component_state", "The state that a component is in.", 1, prometheus.Labels{"component": c.Name, "state": string(c.State)})
+		inState := prometheus.Labels{"component": c.Name, "state": string(c.State)}
+		emit(gauge, "component_state", "The state that a component is in.", 1, inState)
 		emit(gauge, "component_failures", "Failed attempts since the component was last ready.", float64(c.Failures), labels)
 		if c.ReadyAt > 0 {
-			emit(gauge, "component_first_ready_seconds", "From the host's start until the component first was ready.", c.ReadyAt, labels)
+			emit(gauge, "component_first_ready_seconds", "From the host's start until the component first was ready.",
+				c.ReadyAt, labels)
 		}
 	}
 	for _, p := range device.Plugins {
