@@ -30,7 +30,7 @@ type Stopper interface {
 	Resume(ctx context.Context) error
 }
 
-// Service is the feature that does so. Once registered, it implements [sdk.Downtime].
+// Service takes the node out of service and back. Once registered, it implements [sdk.Downtime].
 type Service struct {
 	feature.Env
 	Hosts     *sdkhost.Builder

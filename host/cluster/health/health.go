@@ -25,7 +25,7 @@ type Trials interface {
 	Adopt(ctx context.Context, release string, verdict baseline.Verdict)
 }
 
-// Publisher is the feature that does so. It has no heartbeat, so it writes nothing while nothing changes.
+// Publisher keeps the Node up to date. It has no heartbeat, so it writes nothing while nothing changes.
 type Publisher struct {
 	feature.Env
 	Kube   *kube.Client

@@ -24,7 +24,7 @@ func ownersRef() sdk.Ref {
 	return sdk.Ref{APIVersion: "v1", Kind: "ConfigMap", Namespace: "kube-system", Name: "keelson-marks"}
 }
 
-// Set gives each worker, by name, what it may have of the labels and taints that it wants.
+// Set gives each worker, by name, those of the requested labels and taints that it may have.
 func Set(ctx context.Context, api sdk.Kube, wanted map[string]Request) error {
 	if len(wanted) == 0 {
 		return nil

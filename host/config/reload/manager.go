@@ -24,7 +24,7 @@ import (
 	"keelson.dev/keelson/sdk"
 )
 
-// Manager is the feature that does so, and the host's [running.Queue].
+// Manager owns the plugins' processes and the config that runs, and is the host's [running.Queue].
 // Its unexported fields belong to the queue's goroutine, unless they say otherwise.
 type Manager struct {
 	feature.Env

@@ -39,7 +39,7 @@ type Config interface {
 	Reload(ctx context.Context) ([]string, error)
 }
 
-// Importer is the feature that does so.
+// Importer installs each signed drop-in once, on a device that has not yet been ready under one.
 type Importer struct {
 	feature.Env
 	Config Config

@@ -12,7 +12,7 @@ import (
 	"keelson.dev/keelson/sdk"
 )
 
-// Runner is the feature that does so.
+// Runner lists and runs the plugins' subcommands. It is safe for concurrent use.
 type Runner struct {
 	Running *running.State
 	Hosts   *sdkhost.Builder

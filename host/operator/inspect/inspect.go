@@ -21,7 +21,7 @@ import (
 	"keelson.dev/keelson/sdk/private/lifecycle"
 )
 
-// Inspector is the feature that does so.
+// Inspector answers those commands. It changes nothing that runs.
 type Inspector struct {
 	feature.Env
 	Kube  *kube.Client

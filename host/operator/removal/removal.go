@@ -28,13 +28,13 @@ import (
 // pollPeriod paces the calls of a removal, which writes and so is not woken by its reads.
 const pollPeriod = 500 * time.Millisecond
 
-// Cluster knows this node's part in the cluster-scoped components.
+// Cluster is the other nodes, which have to give up a cluster-scoped component too.
 type Cluster interface {
 	// Withdraw is ready when no control-plane node would install the component again.
 	Withdraw(ctx context.Context, component string) (sdk.Status, error)
 }
 
-// Remover is the feature that does so.
+// Remover stores a removal as an override before it begins, so that it goes on after a reboot.
 type Remover struct {
 	feature.Env
 	Queue     running.Queue

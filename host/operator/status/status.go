@@ -28,7 +28,7 @@ const (
 	watchPeriod = 500 * time.Millisecond
 )
 
-// Reporter is the feature that does so. It is safe for concurrent use.
+// Reporter builds the status from the scheduler and the features' warnings. It is safe for concurrent use.
 type Reporter struct {
 	feature.Env
 	// Began is when the host started. The report's times count from it.

@@ -15,7 +15,7 @@ import (
 // a plugin that ignores a cancellation is killed.
 const stuckAfter = 5 * time.Minute
 
-// Checker is the feature that does so.
+// Checker stops pinging while the host gives no status, or a change or a cancelled call hangs.
 type Checker struct {
 	feature.Env
 	// Watchdog pings the init system until ctx ends, for as long as alive is true.

@@ -21,7 +21,7 @@ import (
 // timeout gives a pod its usual 30 s to end, and its volume time to detach.
 const timeout = 2 * time.Minute
 
-// Stopper is the feature that does so.
+// Stopper calls the components' Stop, dependents first, and stops their services.
 type Stopper struct {
 	feature.Env
 	Queue    running.Queue

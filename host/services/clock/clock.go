@@ -11,7 +11,7 @@ import (
 	"keelson.dev/keelson/sdk"
 )
 
-// Repairer is the feature that does so.
+// Repairer reacts to jumps of the clock.
 type Repairer struct {
 	feature.Env
 	Watcher *watch.Watcher

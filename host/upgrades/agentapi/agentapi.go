@@ -25,7 +25,7 @@ type Reporter interface {
 	Device(ctx context.Context) (socket.Device, error)
 }
 
-// Server is the feature that does so.
+// Server answers the control agent's calls.
 type Server struct {
 	feature.Env
 	Commands Commands

@@ -24,7 +24,7 @@ type Reporter interface {
 	NoteRead(ctx context.Context)
 }
 
-// Checker is the feature that does so. It is safe for concurrent use.
+// Checker keeps the baseline, and compares the device with it. It is safe for concurrent use.
 type Checker struct {
 	feature.Env
 	Reporter Reporter
