@@ -9,12 +9,12 @@ import (
 	"os"
 	"time"
 
-	"keelson.dev/keelson/plugins/internal/engine"
+	"keelson.dev/keelson/plugins/internal/store"
 	"keelson.dev/keelson/sdk"
 )
 
-// spareCert holds the kubelet's certificate and key.
-const spareCert = agentDir + "/client-kubelet.spare"
+// backupCert holds the kubelet's certificate and key.
+const backupCert = agentDir + "/client-kubelet.spare"
 
 type keyPair struct{ Certificate, Key []byte }
 
@@ -31,25 +31,25 @@ func kubeletPair(host *sdk.Host) (p keyPair) {
 
 // keepAgentCertificate saves a worker's certificate, or puts it back. An agent shows it in place of
 // its token, which may have expired, and writes it anew at each start with no sync.
-func keepAgentCertificate(ctx context.Context, host *sdk.Host, r record) error {
+func keepAgentCertificate(ctx context.Context, host *sdk.Host, r joinState) error {
 	if r.isServer() {
 		return nil
 	}
 	if pair := kubeletPair(host); pair.leaf() != nil {
-		return engine.WriteJSON(host, spareCert, pair)
+		return store.WriteJSON(host, backupCert, pair)
 	}
-	spare, _ := engine.ReadJSON[keyPair](ctx, host, spareCert) // without one, k3s uses the token
-	if spare.leaf() == nil {
+	backup, _ := store.ReadJSON[keyPair](ctx, host, backupCert) // without one, k3s uses the token
+	if backup.leaf() == nil {
 		return nil
 	}
 	return errors.Join(
-		host.WriteFile(kubeletCert, spare.Certificate, 0o600),
-		host.WriteFile(kubeletKey, spare.Key, 0o600),
+		host.WriteFile(kubeletCert, backup.Certificate, 0o600),
+		host.WriteFile(kubeletKey, backup.Key, 0o600),
 	)
 }
 
 // tokenNote says when a worker cannot start without its token.
-func tokenNote(host *sdk.Host, r record) string {
+func tokenNote(host *sdk.Host, r joinState) string {
 	when := "if its Node was deleted"
 	if leaf := kubeletPair(host).leaf(); leaf == nil || time.Now().After(leaf.NotAfter) {
 		when = "as it has no valid certificate"

@@ -7,7 +7,9 @@ import (
 	"net/url"
 	"slices"
 
+	"keelson.dev/keelson/plugins/internal/coreaddons"
 	"keelson.dev/keelson/plugins/internal/engine"
+	"keelson.dev/keelson/plugins/internal/snapshots"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/private/bootstrap"
 	"keelson.dev/keelson/sdk/private/k3srelease"
@@ -15,17 +17,17 @@ import (
 )
 
 type config struct {
-	SANs        []string             `toml:"sans" doc:"Further names and addresses for the API server's certificate."`
-	Workloads   bool                 `toml:"workloads" doc:"Whether ordinary pods may run on the control plane."`
-	PodSecurity string               `toml:"pod_security" enum:"baseline,privileged" doc:"The Pod Security level of a namespace that has no label."`
-	Datastore   string               `toml:"datastore" enum:"auto,etcd" doc:"auto is SQLite until cluster.endpoint is set, and etcd from then on."`
-	Addons      []string             `toml:"addons" enum:"traefik,gateway-api-crd,servicelb,local-storage,metrics-server,helm-controller,network-policy" doc:"Those of k3s's own add-ons to keep."`
-	Config      map[string]any       `toml:"config" doc:"Further keys of k3s's config file."`
-	Kubelet     map[string]any       `toml:"kubelet" doc:"Fields of the KubeletConfiguration."`
-	CoreDNS     engine.CoreDNSConfig `toml:"coredns" doc:"The cluster's DNS server."`
-	Download    downloadConfig       `toml:"download" doc:"A release to run in place of the image's."`
-	Site        bootstrap.Site       `toml:"site" doc:"How the node joins a cluster of several. A drop-in fills this in."`
-	Snapshots   engine.Snapshots     `toml:"snapshots" doc:"Scheduled snapshots of the datastore."`
+	SANs        []string                 `toml:"sans" doc:"Further names and addresses for the API server's certificate."`
+	Workloads   bool                     `toml:"workloads" doc:"Whether ordinary pods may run on the control plane."`
+	PodSecurity string                   `toml:"pod_security" enum:"baseline,privileged" doc:"The Pod Security level of a namespace that has no label."`
+	Datastore   string                   `toml:"datastore" enum:"auto,etcd" doc:"auto is SQLite until cluster.endpoint is set, and etcd from then on."`
+	Addons      []string                 `toml:"addons" enum:"traefik,gateway-api-crd,servicelb,local-storage,metrics-server,helm-controller,network-policy" doc:"Those of k3s's own add-ons to keep."`
+	Config      map[string]any           `toml:"config" doc:"Further keys of k3s's config file."`
+	Kubelet     map[string]any           `toml:"kubelet" doc:"Fields of the KubeletConfiguration."`
+	CoreDNS     coreaddons.CoreDNSConfig `toml:"coredns" doc:"The cluster's DNS server."`
+	Download    downloadConfig           `toml:"download" doc:"A release to run in place of the image's."`
+	Site        bootstrap.Site           `toml:"site" doc:"How the node joins a cluster of several. A drop-in fills this in."`
+	Snapshots   snapshots.Config         `toml:"snapshots" doc:"Scheduled snapshots of the datastore."`
 }
 
 type downloadConfig struct {
@@ -37,7 +39,7 @@ type downloadConfig struct {
 func defaults() config {
 	return config{
 		Workloads: true, Datastore: "auto", Download: downloadConfig{URL: k3srelease.Official},
-		Site: bootstrap.DefaultSite(), Snapshots: engine.DefaultSnapshots(), PodSecurity: podsecurity.Baseline,
+		Site: bootstrap.DefaultSite(), Snapshots: snapshots.DefaultConfig(), PodSecurity: podsecurity.Baseline,
 	}
 }
 

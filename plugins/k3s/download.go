@@ -8,7 +8,8 @@ import (
 	"runtime"
 	"strings"
 
-	"keelson.dev/keelson/plugins/internal/engine"
+	"keelson.dev/keelson/plugins/internal/plan"
+	"keelson.dev/keelson/plugins/internal/store"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/private/download"
 	"keelson.dev/keelson/sdk/private/durable"
@@ -29,28 +30,28 @@ func (d *driver) downloadComponent() sdk.Component {
 
 func (d *driver) downloadFailure(ctx context.Context, host *sdk.Host) string {
 	// One that is damaged counts as none.
-	if last, _ := engine.ReadJSON[failure](ctx, host, failureFile); last.Asked == d.config.Download {
+	if last, _ := store.ReadJSON[failure](ctx, host, failureFile); last.Asked == d.config.Download {
 		return last.Cause
 	}
 	return ""
 }
 
-func (d *driver) planDownload(ctx context.Context, host *sdk.Host) (engine.Step, error) {
+func (d *driver) planDownload(ctx context.Context, host *sdk.Host) (plan.Step, error) {
 	asked := keptProgram(d.config.Download.Version)
 	carried, _ := d.versionOf(ctx, host, k3srelease.Program) // the image need have none
 	if err := host.Watch.Paths(ctx, releasesDir); err != nil || carried == asked.version || exists(host, asked.path) {
-		return engine.Done(), err
+		return plan.Done(), err
 	}
 	if cause := d.downloadFailure(ctx, host); cause != "" {
-		return engine.Refuse(`the one attempt at k3s %s failed: %s; correct [plugins.k3s.download], or run "keelson k3s retry-download"`, asked.version, cause), nil
+		return plan.Refuse(`the one attempt at k3s %s failed: %s; correct [plugins.k3s.download], or run "keelson k3s retry-download"`, asked.version, cause), nil
 	}
-	return engine.Mend(func() error {
+	return plan.Fix(func() error {
 		err := d.fetch(ctx, host, asked)
 		// A server that was never reached, like a power cut, does not use the attempt up.
 		if err == nil || ctx.Err() != nil || errors.Is(err, download.ErrUnreachable) {
 			return err
 		}
-		return engine.WriteJSON(host, failureFile, failure{d.config.Download, err.Error()})
+		return store.WriteJSON(host, failureFile, failure{d.config.Download, err.Error()})
 	}, "k3s %s is not on the device", asked.version), nil
 }
 

@@ -9,7 +9,9 @@ import (
 	"path"
 	"slices"
 
+	"keelson.dev/keelson/plugins/internal/coreaddons"
 	"keelson.dev/keelson/plugins/internal/engine"
+	"keelson.dev/keelson/plugins/internal/memory"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/manifest"
 	"keelson.dev/keelson/sdk/private/controlplane"
@@ -27,7 +29,7 @@ const (
 const gatewayAPI = "gateway-api-crd"
 
 // configFiles returns Keelson's drop-ins and the kubelet's config. The same inputs give the same bytes.
-func (d *driver) configFiles(ctx context.Context, host *sdk.Host, r record) (files []fileset.File, kubelet sdk.Object, err error) {
+func (d *driver) configFiles(ctx context.Context, host *sdk.Host, r joinState) (files []fileset.File, kubelet sdk.Object, err error) {
 	node, err := host.Facts.Node(ctx)
 	if err != nil {
 		return nil, nil, err
@@ -110,7 +112,7 @@ func (d *driver) clusterSettings(contributed sdk.EngineSettings) sdk.Object {
 	}
 }
 
-func (d *driver) joinSettings(r record) sdk.Object {
+func (d *driver) joinSettings(r joinState) sdk.Object {
 	settings := sdk.Object{"token": r.pinned(string(r.Token))}
 	if r.isServer() {
 		settings["token"] = r.pinned("server:" + r.serverToken(r.Generation))
@@ -131,7 +133,7 @@ func (d *driver) joinSettings(r record) sdk.Object {
 
 // joinAddress is where k3s joins if it has no data. A founder gets one with its
 // first peer, since cluster-init would then found a second cluster.
-func (d *driver) joinAddress(r record) string {
+func (d *driver) joinAddress(r joinState) string {
 	switch {
 	case len(r.Peers) > 0:
 		return cmp.Or(d.board.Cluster.Endpoint, netip.AddrPortFrom(r.Peers[0], controlplane.APIPort).String())
@@ -143,10 +145,21 @@ func (d *driver) joinAddress(r record) string {
 
 func (d *driver) kubeletSettings(ctx context.Context, host *sdk.Host, contributed sdk.EngineSettings) (sdk.Object, error) {
 	driver, err := host.Facts.Output(ctx, sdk.Runtime, sdk.OutputCgroupDriver)
-	settings := sdk.Object{"volumePluginDir": volumePluginDir, "resolvConf": engine.PodResolvConf, "healthzBindAddress": "127.0.0.1", "healthzPort": 10248}
+	settings := sdk.Object{"volumePluginDir": volumePluginDir, "resolvConf": coreaddons.PodResolvConf, "healthzBindAddress": "127.0.0.1", "healthzPort": 10248}
 	settings.Merge(contributed.Kubelet)
 	settings.Merge(d.config.Kubelet)
 	settings.Merge(sdk.Object{"apiVersion": "kubelet.config.k8s.io/v1beta1", "kind": "KubeletConfiguration", "cgroupDriver": driver})
-	engine.RegisterWithTaints(settings, append(d.roleTaints(), d.board.Node.Taints...))
-	return settings, errors.Join(err, engine.ReserveMemoryIfDue(ctx, host, settings, !d.isWorker()))
+	engine.CompleteKubeletConfig(settings, append(d.roleTaints(), d.board.Node.Taints...))
+	return settings, errors.Join(err, memory.ReserveIfDue(ctx, host, settings, !d.isWorker()))
+}
+
+func (d *driver) memoryComponent() sdk.Component {
+	kubelet := func(ctx context.Context, host *sdk.Host) (sdk.Object, error) {
+		contributed, err := sdk.Contributed[sdk.EngineSettings](ctx, host, sdk.EngineFiles)
+		if err != nil {
+			return nil, err
+		}
+		return d.kubeletSettings(ctx, host, contributed)
+	}
+	return (&memory.Adopter{Kubelet: kubelet, OutsidePods: !d.isWorker()}).Component()
 }

@@ -12,7 +12,8 @@ import (
 
 	"filippo.io/age"
 
-	"keelson.dev/keelson/plugins/internal/engine"
+	"keelson.dev/keelson/plugins/internal/snapshots"
+	"keelson.dev/keelson/plugins/internal/store"
 	"keelson.dev/keelson/sdk"
 )
 
@@ -53,6 +54,7 @@ func newIdentity(t *testing.T) *age.X25519Identity {
 }
 
 func TestWithAnEmptyConfigASnapshotSaysWhatItNeeds(t *testing.T) {
+	t.Parallel()
 	n := withData(t, "")
 	taken := n.TryRun("", "cluster", "snapshot")
 	file := strings.TrimSpace(taken.Stdout)
@@ -75,6 +77,7 @@ func TestWithAnEmptyConfigASnapshotSaysWhatItNeeds(t *testing.T) {
 }
 
 func TestTheBoardsKeyOpensASnapshot(t *testing.T) {
+	t.Parallel()
 	n, owner := withData(t, ""), newIdentity(t)
 	n.snapshot()
 	n.configure(fmt.Sprintf("snapshots.recipients = [%q]", owner.Recipient()))
@@ -108,6 +111,7 @@ func TestTheBoardsKeyOpensASnapshot(t *testing.T) {
 }
 
 func TestBadRecipientsAreRefused(t *testing.T) {
+	t.Parallel()
 	n, key := newNode(t, ""), newIdentity(t)
 	for recipient, want := range map[string]string{
 		key.Recipient().String()[:61]: "must be a public key", "": "must be a public key",
@@ -121,9 +125,10 @@ func TestBadRecipientsAreRefused(t *testing.T) {
 }
 
 func TestADeviceRestoresItsOwnAfterAResetAndWithOneKeyDamaged(t *testing.T) {
+	t.Parallel()
 	n := withData(t, "")
 	file, key := n.snapshot(), n.ReadFile(deviceKey)
-	for _, damaged := range []string{deviceKey, engine.SpareOf(deviceKey)} {
+	for _, damaged := range []string{deviceKey, store.BackupOf(deviceKey)} {
 		n.WriteFile(damaged, key[:40]+strings.Repeat("Q", 34)+"\n")
 		n.Converge(snapshotsName)
 		if info, err := os.Stat(n.Path(damaged)); err != nil || info.Mode() != 0o600 || n.ReadFile(damaged) != key {
@@ -139,6 +144,7 @@ func TestADeviceRestoresItsOwnAfterAResetAndWithOneKeyDamaged(t *testing.T) {
 }
 
 func TestSnapshotsStayPlainUntilTheCommit(t *testing.T) {
+	t.Parallel()
 	n := withData(t, "")
 	n.setOnTrial(true)
 	const foreign = sdk.StateDir + "/snapshots/photos-2024.tar.gz"
@@ -168,7 +174,7 @@ func TestSnapshotsStayPlainUntilTheCommit(t *testing.T) {
 	if n.Converge(snapshotsName); n.has(file) {
 		t.Error("the plain one is left")
 	}
-	must(t, engine.ReadSnapshot(n.Host(), encrypted, func(plain io.Reader) error {
+	must(t, snapshots.Read(n.Host(), encrypted, func(plain io.Reader) error {
 		if got, err := io.ReadAll(plain); string(got) != content {
 			return fmt.Errorf("its content has changed (%w)", err)
 		}
@@ -182,6 +188,7 @@ func TestSnapshotsStayPlainUntilTheCommit(t *testing.T) {
 }
 
 func TestAWorkerEncryptsTheSnapshotsOfItsOwnTime(t *testing.T) {
+	t.Parallel()
 	n := withData(t, "")
 	n.setOnTrial(true)
 	file := n.snapshot()
@@ -194,6 +201,7 @@ func TestAWorkerEncryptsTheSnapshotsOfItsOwnTime(t *testing.T) {
 }
 
 func TestAResetClustersSnapshotsAreNotRotatedAway(t *testing.T) {
+	t.Parallel()
 	n := withData(t, "")
 	takeSome := func() {
 		n.configure("snapshots = {every = '1ns', keep = 2}")

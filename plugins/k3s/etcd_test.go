@@ -20,6 +20,8 @@ import (
 
 	"keelson.dev/keelson/plugins/internal/engine"
 	"keelson.dev/keelson/plugins/internal/etcd"
+	"keelson.dev/keelson/plugins/internal/plan"
+	"keelson.dev/keelson/plugins/internal/store"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/plugintest/memhost"
 	"keelson.dev/keelson/sdk/private/bootstrap"
@@ -41,7 +43,7 @@ func servingPair(t *testing.T, keys bootstrap.Authorities, authority string, add
 
 // startEtcd runs the real etcd under a name such as k3s gives it, and returns a way to write to it.
 func (n node) startEtcd(address, listedAt netip.Addr) (post func(path string, body sdk.Object)) {
-	dir, keys := n.t.TempDir(), n.record().Keys
+	dir, keys := n.t.TempDir(), n.joinState().Keys
 	pair, ca, url := filepath.Join(dir, "pair"), filepath.Join(dir, "ca"), "https://"+address.String()+":2379"
 	must(n.t, os.WriteFile(pair, servingPair(n.t, keys, bootstrap.EtcdCA, address), 0o600))
 	must(n.t, os.WriteFile(ca, []byte(keys[bootstrap.EtcdCA+".crt"]), 0o600))
@@ -60,18 +62,19 @@ func (n node) startEtcd(address, listedAt netip.Addr) (post func(path string, bo
 			return err
 		})
 	}
-	post("kv/put", sdk.Object{"key": []byte(n.record().bootstrapKey(0))})
+	post("kv/put", sdk.Object{"key": []byte(n.joinState().bootstrapKey(0))})
 	return post
 }
 
 func TestTheDatastoreIsKeptTrue(t *testing.T) {
+	t.Parallel()
 	old, address := newAddress(), newAddress()
 	n := newNode(t, "datastore = 'etcd'")
 	n.moveTo(old)
 	n.boot()
-	r := n.record()
+	r := n.joinState()
 	r.Address = old
-	must(t, engine.WriteJSON(n.Host(), recordFile, r))
+	must(t, store.WriteJSON(n.Host(), joinStateFile, r))
 	n.moveTo(address)
 	n.boot()
 	post := n.startEtcd(address, old)
@@ -102,11 +105,11 @@ func TestTheDatastoreIsKeptTrue(t *testing.T) {
 	t.Run("a wiped server takes its predecessor's place", func(t *testing.T) {
 		wiped, at := newNode(t, ""), newAddress()
 		d := newDriver(&sdk.Setup{Board: memhost.DefaultBoard()}, defaults())
-		seat := engine.Planner(func(ctx context.Context, host *sdk.Host) (engine.Step, error) {
-			if wiped.has(recordFile) {
-				return engine.Done(), nil
+		seat := plan.Planner(func(ctx context.Context, host *sdk.Host) (plan.Step, error) {
+			if wiped.has(joinStateFile) {
+				return plan.Done(), nil
 			}
-			return d.planSeat(ctx, host, record{CA: r.CA, Keys: r.Keys, Peers: []netip.Addr{address}})
+			return d.planServerJoin(ctx, host, joinState{CA: r.CA, Keys: r.Keys, Peers: []netip.Addr{address}})
 		})
 		wiped.moveTo(at)
 		status, err := seat.Check(t.Context(), wiped.Host())
@@ -116,18 +119,19 @@ func TestTheDatastoreIsKeptTrue(t *testing.T) {
 		post("cluster/member/add", sdk.Object{"peerURLs": []string{etcd.PeerURL(at)}, "isLearner": true})
 		wiped.Facts.SetNode(sdk.NodeFacts{Name: "b", Address: at})
 		must(t, seat.Apply(t.Context(), wiped.Host()))
-		if q, err := localQuorum(t.Context(), n.Host(), r); len(q.List) != 1 || wiped.record().Generation != 2 {
-			t.Errorf("the members are %v (%v), and its token is number %d", q.List, err, wiped.record().Generation)
+		if q, err := localQuorum(t.Context(), n.Host(), r); len(q.List) != 1 || wiped.joinState().Generation != 2 {
+			t.Errorf("the members are %v (%v), and its token is number %d", q.List, err, wiped.joinState().Generation)
 		}
 	})
 }
 
 func TestTheServerTokenIsRotated(t *testing.T) {
+	t.Parallel()
 	address := newAddress()
 	n := newNode(t, "")
 	n.moveTo(address)
 	n.boot()
-	r := n.record()
+	r := n.joinState()
 	asked := make(chan string, 1)
 	supervisor := httptest.NewUnstartedServer(http.HandlerFunc(func(_ http.ResponseWriter, request *http.Request) {
 		var body struct{ NewToken string }
@@ -160,7 +164,7 @@ func TestTheServerTokenIsRotated(t *testing.T) {
 		n.boot()
 		wantText(t, n.dropIn(tokenDropIn), r.serverToken(generation))
 	}
-	if n.record().Rotating || n.has(credDir+"/passwd") {
+	if n.joinState().Rotating || n.has(credDir+"/passwd") {
 		t.Error("the rotation is not over")
 	}
 }

@@ -11,7 +11,7 @@ import (
 	"testing"
 	"time"
 
-	"keelson.dev/keelson/plugins/internal/engine"
+	"keelson.dev/keelson/plugins/internal/nodestate"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/private/bootstrap"
 )
@@ -83,6 +83,7 @@ func (n node) finishFactoryReset() string {
 }
 
 func TestAFactoryResetLeavesNoDataLogOrKey(t *testing.T) {
+	t.Parallel()
 	n := withData(t, "")
 	n.Facts.Contribute(sdk.DeviceData{Paths: []string{"/var/lib/acme"}, Logs: []string{"/var/log/*"}}.Contribution())
 	volume := func(name, dir string) sdk.Object {
@@ -95,11 +96,11 @@ func TestAFactoryResetLeavesNoDataLogOrKey(t *testing.T) {
 	n.plant(
 		"/var/lib/acme/.hidden/db", "/opt/volumes/pvc-1_shop_till/db", dataDir+"/storage/pvc-2/db",
 		"/var/log/pods/shop_till_1/till/0.log", "/var/log/daemon/daemon.log", kubeletDir+"/plugins/csi/state",
-		serverDir+"/"+engine.AsideDir+"/old/db", bootstrap.DropInDir+"/own.txt", sdk.StateDir+"/acme/token",
+		serverDir+"/"+nodestate.BackupDir+"/old/db", bootstrap.DropInDir+"/own.txt", sdk.StateDir+"/acme/token",
 		"/home/photos/cat", "/opt/volumes/notes",
 	)
 	snapshot := n.snapshot()
-	caKey := strings.Split(n.record().Keys["ca.key"], "\n")[1]
+	caKey := strings.Split(n.joinState().Keys["ca.key"], "\n")[1]
 	secrets := []string{marker, strings.TrimSpace(n.ReadFile(deviceKey)), caKey}
 	n.Run("reset", "--yes", "--factory")
 	if warnings := n.finishFactoryReset(); warnings != "[]" {
@@ -112,6 +113,7 @@ func TestAFactoryResetLeavesNoDataLogOrKey(t *testing.T) {
 }
 
 func TestAFactoryResetStaysWithinTheDevicesOwnData(t *testing.T) {
+	t.Parallel()
 	n := withData(t, "")
 	n.mount("/var/lib/acme/stick vfat", "/mnt/nas nfs4", "/mnt/disk ext4", kubeletDir+"/plugins/share nfs")
 	n.declare("/var/lib/acme", "/var/lib/acme/planted/*", "/mnt/nas/acme", "/mnt/disk", "/var/lib/link",
@@ -129,12 +131,13 @@ func TestAFactoryResetStaysWithinTheDevicesOwnData(t *testing.T) {
 }
 
 func TestAFactoryResetErasesTheDataOfAPluginThatIsOff(t *testing.T) {
+	t.Parallel()
 	before := newNode(t, "")
 	before.declare("/var/lib/acme")
 	before.Converge(sdk.FactoryReset)
-	const record = sdk.StateDir + "/device-data.json"
+	const joinState = sdk.StateDir + "/device-data.json"
 	n := withData(t, "")
-	n.WriteFile(record, before.ReadFile(record))
+	n.WriteFile(joinState, before.ReadFile(joinState))
 	n.plant("/var/lib/acme/db")
 	n.Run("reset", "--yes", "--factory")
 	n.finishFactoryReset()
@@ -142,6 +145,7 @@ func TestAFactoryResetErasesTheDataOfAPluginThatIsOff(t *testing.T) {
 }
 
 func TestAFactoryResetWaitsForADiskButNotForEver(t *testing.T) {
+	t.Parallel()
 	n := withData(t, "")
 	n.mount("/mnt/late ext4", "/mnt/dead xfs")
 	n.declare("/mnt/late/acme", "/mnt/dead/acme")
@@ -155,7 +159,7 @@ func TestAFactoryResetWaitsForADiskButNotForEver(t *testing.T) {
 	n.mount("/mnt/late ext4")
 	pending, err := disk().Pending(t.Context(), n.Host())
 	must(t, err)
-	longAgo := engine.Changer{Disk: disk(), Started: time.Now().Add(-time.Hour)}
+	longAgo := nodestate.Changer{Disk: disk(), Started: time.Now().Add(-time.Hour)}
 	must(t, longAgo.Plan(t.Context(), n.Host(), *pending).Do())
 	n.reboot("")
 	n.boot()
@@ -166,6 +170,7 @@ func TestAFactoryResetWaitsForADiskButNotForEver(t *testing.T) {
 }
 
 func TestAFactoryResetGoesOnAfterACut(t *testing.T) {
+	t.Parallel()
 	n := withData(t, "")
 	n.declare("/var/lib/acme", "/var/lib/loop/cache", "/var/lib/zeta")
 	n.plant("/var/lib/acme/db", "/var/lib/zeta/db", bootstrap.DropInDir+"/own.txt")

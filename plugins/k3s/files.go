@@ -5,12 +5,12 @@ import (
 	"context"
 	"crypto/rand"
 	"crypto/tls"
-	"encoding/base64"
 	"fmt"
 	"path"
 	"time"
 
 	"keelson.dev/keelson/plugins/internal/engine"
+	"keelson.dev/keelson/plugins/internal/plan"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/private/bootstrap"
 	"keelson.dev/keelson/sdk/private/controlplane"
@@ -21,9 +21,9 @@ import (
 const filesName = "k3s-files"
 
 func (d *driver) filesComponent() sdk.Component {
-	marks := sdk.Object{"taints": d.roleTaints()}
+	metadata := sdk.Object{"taints": d.roleTaints()}
 	if d.board.Node.Role == sdk.ControlPlane {
-		marks["labels"] = sdk.Object{controlplane.RoleLabel: "true"} // k3s's own value
+		metadata["labels"] = sdk.Object{controlplane.RoleLabel: "true"} // k3s's own value
 	}
 	p := planWith(d.planFiles)
 	return sdk.Component{
@@ -32,7 +32,7 @@ func (d *driver) filesComponent() sdk.Component {
 		Needs:    []string{sdk.Identity, membershipName},
 		Contributions: []sdk.Contribution{
 			sdk.RuntimeSettings{SandboxImage: d.images.pause(), CNIConfigDir: cniConfigDir, CNIBinDirs: []string{cniBinDir}}.Contribution(),
-			sdk.Contribute(sdk.NodeMetadata, marks),
+			sdk.Contribute(sdk.NodeMetadata, metadata),
 		},
 		Apply: func(ctx context.Context, host *sdk.Host) error {
 			for _, dir := range []string{staticPodDir, cniConfigDir, cniBinDir, kubeletDir, configDir} {
@@ -53,24 +53,24 @@ func (d *driver) roleTaints() []sdk.Taint {
 	return engine.RoleTaints(d.board.Node.Role, d.config.Workloads)
 }
 
-func (d *driver) planFiles(ctx context.Context, host *sdk.Host, r record) (engine.Step, error) {
+func (d *driver) planFiles(ctx context.Context, host *sdk.Host, r joinState) (plan.Step, error) {
 	node, err := host.Facts.Node(ctx)
 	if err != nil {
-		return engine.Step{}, err
+		return plan.Step{}, err
 	}
 	kubeconfig, err := d.kubeconfig(ctx, host, r)
 	if err != nil {
-		return engine.Step{}, err
+		return plan.Step{}, err
 	}
 	files := append(authorityFiles(r.Keys), password(ctx, host, r, node.Name), fileset.File{Path: hostKubeconfig, Content: kubeconfig})
 	if status, err := fileset.Check(ctx, host, files); !status.Ready {
-		return engine.Step{Status: status, Do: func() error { return fileset.Write(host, files) }}, err
+		return plan.Step{Status: status, Do: func() error { return fileset.Write(host, files) }}, err
 	}
 	status := engine.Folders{CNIConfig: cniConfigDir, CNIBin: cniBinDir, StaticPods: staticPodDir, Kubelet: kubeletDir}.Ready(hostKubeconfig)
 	if d.board.Node.Role == sdk.ControlPlane {
 		status = status.WithOutput(sdk.OutputAdminKubeconfig, adminKubeconfig)
 	}
-	return engine.Step{Status: status}, nil
+	return plan.Report(status), nil
 }
 
 // authorityFiles are where k3s looks for custom authorities. It makes the
@@ -91,41 +91,40 @@ func authorityFiles(keys bootstrap.Authorities) (files []fileset.File) {
 }
 
 // password is written here because k3s would not sync it. A server's is the same after a wiped disk.
-func password(ctx context.Context, host *sdk.Host, r record, node string) fileset.File {
+func password(ctx context.Context, host *sdk.Host, r joinState, node string) fileset.File {
 	if r.isServer() {
 		return fileset.File{Path: passwordFile, Content: []byte(r.derive("node password of "+node) + "\n")}
 	}
-	held, _ := host.ReadFile(ctx, passwordFile) // if it is lost, the cluster forgets the old one
-	return fileset.File{Path: passwordFile, Content: []byte(cmp.Or(string(held), rand.Text()+"\n"))}
+	stored, _ := host.ReadFile(ctx, passwordFile) // if it is lost, the cluster forgets the old one
+	return fileset.File{Path: passwordFile, Content: []byte(cmp.Or(string(stored), rand.Text()+"\n"))}
 }
 
 // kubeconfig is the host's: an administrator's on a server, and the kubelet's on an agent.
-func (d *driver) kubeconfig(ctx context.Context, host *sdk.Host, r record) ([]byte, error) {
-	server, encoded := fmt.Sprint("https://127.0.0.1:", controlplane.APIPort), base64.StdEncoding.EncodeToString
+func (d *driver) kubeconfig(ctx context.Context, host *sdk.Host, r joinState) (_ []byte, err error) {
+	config := bootstrap.Kubeconfig{Server: fmt.Sprint("https://127.0.0.1:", controlplane.APIPort), Authority: []byte(r.CA)}
 	if d.board.Node.Role != sdk.ControlPlane {
-		server = "https://" + d.board.Cluster.Endpoint
+		config.Server = "https://" + d.board.Cluster.Endpoint
 	}
 	user := sdk.Object{"client-certificate": kubeletCert, "client-key": kubeletKey}
 	if r.isServer() {
-		certificate, key, err := administrator(ctx, host, r)
-		if err != nil {
+		if config.Certificate, config.Key, err = administrator(ctx, host, r); err != nil {
 			return nil, err
 		}
-		user = sdk.Object{"client-certificate-data": encoded(certificate), "client-key-data": encoded(key)}
+		user = config.User()
 	}
-	return bootstrap.MarshalKubeconfig(sdk.Object{"server": server, "certificate-authority-data": encoded([]byte(r.CA))}, user)
+	return bootstrap.MarshalKubeconfig(config.Cluster(), user)
 }
 
 // administrator keeps the certificate that the host has while it is good.
-func administrator(ctx context.Context, host *sdk.Host, r record) (certificate, key []byte, err error) {
+func administrator(ctx context.Context, host *sdk.Host, r joinState) (certificate, key []byte, err error) {
 	issuer, err := bootstrap.ParseCertificate(r.CA)
 	if err != nil {
 		return nil, nil, err
 	}
 	content, _ := host.ReadFile(ctx, hostKubeconfig) // whatever is wrong with it, it is replaced
-	held, _ := bootstrap.ParseKubeconfig(content)
-	if pair, err := tls.X509KeyPair(held.Certificate, held.Key); err == nil && pair.Leaf.CheckSignatureFrom(issuer) == nil && time.Until(pair.Leaf.NotAfter) > renewWithin {
-		return held.Certificate, held.Key, nil
+	stored, _ := bootstrap.ParseKubeconfig(content)
+	if pair, err := tls.X509KeyPair(stored.Certificate, stored.Key); err == nil && pair.Leaf.CheckSignatureFrom(issuer) == nil && time.Until(pair.Leaf.NotAfter) > renewWithin {
+		return stored.Certificate, stored.Key, nil
 	}
 	return r.Keys.Administrator(bootstrap.ClusterCA, time.Now().AddDate(1, 0, 0))
 }

@@ -12,6 +12,7 @@ import (
 )
 
 func TestABlankFounderWaitsForWordFromItsPeers(t *testing.T) {
+	t.Parallel()
 	endpoint := netip.AddrPortFrom(newAddress(), 1).String()
 	dropIns, err := bootstrap.Plan{Engine: engineName, Endpoint: endpoint, Nodes: []bootstrap.PlannedNode{
 		{Name: "a", Role: sdk.ControlPlane}, {Name: "b", Role: sdk.ControlPlane}, {Name: "w", Role: sdk.Witness},
@@ -29,7 +30,7 @@ func TestABlankFounderWaitsForWordFromItsPeers(t *testing.T) {
 		return n
 	}
 	a, b := powerOn(dropIns[0]), powerOn(dropIns[1])
-	if !a.record().isBlank() {
+	if !a.joinState().isBlank() {
 		t.Fatal("it has founded a cluster on silence alone")
 	}
 	w := powerOn(dropIns[2])
@@ -37,7 +38,7 @@ func TestABlankFounderWaitsForWordFromItsPeers(t *testing.T) {
 		for _, n := range []node{b, w, a} {
 			n.Apply(membershipName)
 		}
-		if a.record().isBlank() {
+		if a.joinState().isBlank() {
 			return errors.New(a.Check(membershipName).Message)
 		}
 		return nil
@@ -46,7 +47,7 @@ func TestABlankFounderWaitsForWordFromItsPeers(t *testing.T) {
 	wiped := powerOn(dropIns[0])
 	wantText(t, wiped.Check(membershipName).Message, "word from b and w")
 	wiped.Run("cluster", "found", "--yes")
-	if wiped.Apply(membershipName); wiped.record().isBlank() {
+	if wiped.Apply(membershipName); wiped.joinState().isBlank() {
 		t.Error("an operator cannot have it found")
 	}
 }

@@ -9,14 +9,20 @@ import (
 	"slices"
 	"time"
 
+	"keelson.dev/keelson/plugins/internal/coreaddons"
 	"keelson.dev/keelson/plugins/internal/engine"
+	"keelson.dev/keelson/plugins/internal/jointoken"
+	"keelson.dev/keelson/plugins/internal/membership"
+	"keelson.dev/keelson/plugins/internal/nodestate"
+	"keelson.dev/keelson/plugins/internal/plan"
+	"keelson.dev/keelson/plugins/internal/snapshots"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/private/controlplane"
 )
 
 const (
 	engineName = "k3s"
-	joiners    = engine.Joiners("system:bootstrappers:k3s:default-node-token")
+	joiners    = jointoken.Group("system:bootstrappers:k3s:default-node-token")
 )
 
 // New returns the plugin.
@@ -29,16 +35,21 @@ type driver struct {
 	board     sdk.Board
 	config    config
 	images    imageList
-	changer   *engine.Changer
-	snapshots *engine.Snapshotter
+	cluster   *membership.Lifecycle
+	snapshots *snapshots.Snapshotter
 	answers   answers
 }
 
 func newDriver(setup *sdk.Setup, config config) *driver {
 	d := &driver{board: setup.Board, config: config, images: readImageList(setup)}
-	d.changer = &engine.Changer{Disk: disk(), Site: config.Site, Started: time.Now(), StagedDir: stagedDir, StageOwn: stageOwnDatabase, Install: d.installStaged}
-	d.changer.Name = setup.Board.Node.Name
 	d.snapshots = d.newSnapshotter()
+	d.cluster = &membership.Lifecycle{
+		Changer: &nodestate.Changer{
+			Disk: disk(), Site: config.Site, Started: time.Now(), StagedDir: stagedDir,
+			StageOwn: stageOwnDatabase, Install: d.installStaged,
+		},
+		Group: joiners, Engine: member{d}, Board: d.board, Snapshots: d.snapshots, StateFile: joinStateFile,
+	}
 	return d
 }
 
@@ -51,19 +62,19 @@ func describe(setup *sdk.Setup, config config) ([]sdk.Component, error) {
 		return nil, problems
 	}
 	d := newDriver(setup, config)
-	api := engine.API{Cluster: d.board.Cluster, Port: controlplane.APIPort}
-	dns, err := engine.CoreDNS{API: api, Config: config.CoreDNS, Image: d.images.coreDNS()}.Component()
+	api := coreaddons.API{Cluster: d.board.Cluster, Port: controlplane.APIPort}
+	dns, err := coreaddons.CoreDNS{API: api, Config: config.CoreDNS, Image: d.images.coreDNS()}.Component()
 	if err != nil {
 		return nil, err
 	}
 	return slices.Concat([]sdk.Component{
-		d.membershipComponent(), d.programComponent(), d.filesComponent(), engine.ResolverComponent(),
+		d.membershipComponent(), d.programComponent(), d.filesComponent(), coreaddons.ResolverComponent(),
 		d.serviceComponent(), d.apiComponent(), d.versionComponent(), d.memoryComponent(),
 		engine.RegistrationComponent(serviceName, isLeaving),
 		{Name: "cluster-bootstrap", Scope: sdk.ClusterScope, Objects: joiners.Rights()},
-		dns, engine.LookupComponent(d.board.Cluster, engine.CoreDNSName),
-	}, d.changer.DeadlineComponents(d.withdraw), d.policy().Components(),
-		d.changer.ResetComponents(d.deviceData()), d.optionalComponents()), nil
+		dns, coreaddons.LookupComponent(d.board.Cluster, coreaddons.CoreDNSName),
+	}, d.cluster.DeadlineComponents(d.withdraw), d.policy().Components(),
+		d.cluster.ResetComponents(d.deviceData()), d.optionalComponents()), nil
 }
 
 func (d *driver) optionalComponents() (components []sdk.Component) {
@@ -89,6 +100,6 @@ func (d *driver) optionalComponents() (components []sdk.Component) {
 func (d *driver) isWorker() bool { return d.board.Node.Role == sdk.Worker }
 
 // follow is a component that follows a planner, within the host's usual limits.
-func follow(name string, p engine.Planner, needs ...string) sdk.Component {
+func follow(name string, p plan.Planner, needs ...string) sdk.Component {
 	return sdk.Component{Name: name, Needs: needs, Apply: p.Apply, Check: p.Check}
 }

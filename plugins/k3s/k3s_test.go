@@ -11,7 +11,7 @@ import (
 	"testing"
 	"time"
 
-	"keelson.dev/keelson/plugins/internal/engine"
+	"keelson.dev/keelson/plugins/internal/store"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/manifest"
 	"keelson.dev/keelson/sdk/private/bootstrap"
@@ -20,6 +20,7 @@ import (
 )
 
 func TestTheDropInsAreStableSoNoChangeIsNoRestart(t *testing.T) {
+	t.Parallel()
 	const table = "sans = ['b.example', 'a.example']\naddons = ['traefik']\nconfig = { debug = true, v = 2 }"
 	n := newNode(t, table)
 	if !n.boot() {
@@ -30,7 +31,7 @@ func TestTheDropInsAreStableSoNoChangeIsNoRestart(t *testing.T) {
 		"disable:\n  - coredns\n  - local-storage\n  - metrics-server\n  - servicelb\ndisable-", "tls-san:\n  - a.example\n  - b.example\n")
 	wantText(t, n.dropIn(boardDropIn), "debug: true\nv: 2\n")
 	wantText(t, n.ReadFile(serviceFile), "MODE=server\n")
-	token := n.record().serverToken(0)
+	token := n.joinState().serverToken(0)
 	if info, err := os.Stat(n.Path(configDir + "/" + tokenDropIn)); err != nil || info.Mode() != 0o600 || strings.Contains(n.Log(), token) {
 		t.Errorf("the token is not kept secret: %v, %v", info, err)
 	}
@@ -46,6 +47,7 @@ func TestTheDropInsAreStableSoNoChangeIsNoRestart(t *testing.T) {
 }
 
 func TestAnOverrideIsWatchedAndABadOneChangesNothing(t *testing.T) {
+	t.Parallel()
 	const override = configDir + "/99-override.yaml"
 	n := newNode(t, "")
 	n.boot()
@@ -75,6 +77,7 @@ func TestAnOverrideIsWatchedAndABadOneChangesNothing(t *testing.T) {
 }
 
 func TestAnAdditionThatK3sWouldDiscardIsRefused(t *testing.T) {
+	t.Parallel()
 	for _, early := range []string{configFile, configDir + "/05-mine.yaml"} {
 		n := newNode(t, "")
 		n.WriteFile(early, "debug: true")
@@ -85,6 +88,7 @@ func TestAnAdditionThatK3sWouldDiscardIsRefused(t *testing.T) {
 }
 
 func TestARestoreOfEtcdRunsWithTheUsersSettings(t *testing.T) {
+	t.Parallel()
 	n := newNode(t, "")
 	n.boot()
 	n.WriteFile(k3srelease.Program, script(current)+`LC_ALL=C; [ "$3" != --cluster-reset ] || cat "${2#*=}" "${2#*=}".d/* >"$0.read"`)
@@ -95,11 +99,12 @@ func TestARestoreOfEtcdRunsWithTheUsersSettings(t *testing.T) {
 	n.WriteFile(stagedDropIns+"/50-since-removed.yaml", "v: 9\n")
 	d := &driver{board: n.Board, config: defaults()}
 	d.config.Config = map[string]any{"secrets-encryption": true}
-	must(t, d.resetEtcd(t.Context(), n.Host(), n.record()))
+	must(t, d.resetEtcd(t.Context(), n.Host(), n.joinState()))
 	wantText(t, n.ReadFile(k3srelease.Program+".read"), "token: ", "v: 1\nsecrets-encryption: true\ndebug: true\n")
 }
 
 func TestBadSettingsAreRefused(t *testing.T) {
+	t.Parallel()
 	n := newNode(t, "")
 	for table, want := range map[string]string{
 		"config.node-ip = '192.0.2.4'":   "config.node-ip: is set by Keelson: set node.interface",
@@ -115,22 +120,23 @@ func TestBadSettingsAreRefused(t *testing.T) {
 }
 
 func TestEachRoleGetsItsOwnFlags(t *testing.T) {
+	t.Parallel()
 	keys := newKeys(t)
 	ca := keys["ca.crt"]
 	pin := fmt.Sprintf("token: K10%x::", sha256.Sum256([]byte(ca)))
 	for role, c := range map[sdk.Role]struct {
-		record record
-		want   []string
+		joinState joinState
+		want      []string
 	}{
-		sdk.ControlPlane: {record{Keys: keys, Etcd: true}, []string{"cluster-init: true", `- "192.0.2.9"`, "server: https://127.0.0.1:6443"}},
-		sdk.Witness:      {record{Keys: keys, Etcd: true, Joined: true}, []string{"disable-apiserver: true", pin + "server:", "keelson.dev/witness"}},
-		sdk.Worker:       {record{Token: "abcdef.0123456789abcdef", Joined: true}, []string{"MODE=agent", pin + "abcdef.0123", "agent/client-kubelet.crt"}},
+		sdk.ControlPlane: {joinState{Keys: keys, Etcd: true}, []string{"cluster-init: true", `- "192.0.2.9"`, "server: https://127.0.0.1:6443"}},
+		sdk.Witness:      {joinState{Keys: keys, Etcd: true, Joined: true}, []string{"disable-apiserver: true", pin + "server:", "keelson.dev/witness"}},
+		sdk.Worker:       {joinState{Token: "abcdef.0123456789abcdef", Joined: true}, []string{"MODE=agent", pin + "abcdef.0123", "agent/client-kubelet.crt"}},
 	} {
 		n := newNode(t, "")
 		n.Board.Node.Role, n.Board.Cluster.Endpoint = role, "192.0.2.9:6443"
 		n.configure("")
-		c.record.CA, c.record.Foundation = ca, controlplane.NewFoundation(n.Board.Cluster, "")
-		must(t, engine.WriteJSON(n.Host(), recordFile, c.record))
+		c.joinState.CA, c.joinState.Foundation = ca, controlplane.NewFoundation(n.Board.Cluster, "")
+		must(t, store.WriteJSON(n.Host(), joinStateFile, c.joinState))
 		n.boot()
 		all := n.dropIn(nodeDropIn) + n.dropIn(clusterDropIn) + n.dropIn(tokenDropIn) + n.ReadFile(serviceFile) + n.ReadFile(kubeletConfig) + n.ReadFile(hostKubeconfig)
 		wantText(t, all, c.want...)
@@ -141,6 +147,7 @@ func TestEachRoleGetsItsOwnFlags(t *testing.T) {
 }
 
 func TestWhatContradictsTheDiskIsRefused(t *testing.T) {
+	t.Parallel()
 	stranger := newNode(t, "")
 	stranger.WriteFile(sqliteFile, "someone's cluster")
 	wantError(t, stranger.TryApply(membershipName), "not on record")
@@ -156,6 +163,7 @@ func TestWhatContradictsTheDiskIsRefused(t *testing.T) {
 }
 
 func TestWhatAPowerCutEmptiedIsMadeAgain(t *testing.T) {
+	t.Parallel()
 	n := newNode(t, "")
 	n.boot()
 	password := n.ReadFile(passwordFile)
@@ -170,12 +178,13 @@ func TestWhatAPowerCutEmptiedIsMadeAgain(t *testing.T) {
 			t.Errorf("k3s was started on an empty %s", file)
 		}
 	}
-	if n.ReadFile(tlsDir+"/server-ca.key") != n.record().Keys["ca.key"] || n.ReadFile(passwordFile) != password {
+	if n.ReadFile(tlsDir+"/server-ca.key") != n.joinState().Keys["ca.key"] || n.ReadFile(passwordFile) != password {
 		t.Error("the authority or the node's password has changed")
 	}
 }
 
 func TestCertificatesNearTheirEndRestartK3sOnce(t *testing.T) {
+	t.Parallel()
 	n := newNode(t, "")
 	n.boot()
 	certificate, _, err := bootstrap.Issue(&x509.Certificate{NotAfter: time.Now().Add(renewWithin / 2)}, nil)
@@ -188,6 +197,7 @@ func TestCertificatesNearTheirEndRestartK3sOnce(t *testing.T) {
 }
 
 func TestAStopEndsStraysAndAHeldPortIsNamed(t *testing.T) {
+	t.Parallel()
 	n := newNode(t, "")
 	n.boot()
 	process := func(name, commandLine, namespace string) {
@@ -221,6 +231,7 @@ func TestAStopEndsStraysAndAHeldPortIsNamed(t *testing.T) {
 }
 
 func TestOnlyASilentWorkersOldPasswordIsForgotten(t *testing.T) {
+	t.Parallel()
 	n := newNode(t, "")
 	n.Board.Cluster.Endpoint = "192.0.2.9:6443"
 	n.configure("")
@@ -246,6 +257,7 @@ func TestOnlyASilentWorkersOldPasswordIsForgotten(t *testing.T) {
 }
 
 func TestImagesComeFromTheReleasesOwnList(t *testing.T) {
+	t.Parallel()
 	n := newNode(t, "")
 	const at = "docker.io/rancher/"
 	n.WriteFile(k3srelease.ImageList, at+"mirrored-pause:3.6\n"+at+"mirrored-coredns-coredns:1.13.1\n"+at+"klipper-lb:v0.4.13\n"+at+"mirrored-library-traefik:3.5.1\n")

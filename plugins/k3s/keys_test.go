@@ -6,11 +6,12 @@ import (
 )
 
 func TestOnlyAClusterThatWasFoundedSoEncryptsItsSecrets(t *testing.T) {
+	t.Parallel()
 	n := newNode(t, "")
 	n.boot()
 	wantText(t, n.dropIn(tokenDropIn), "secrets-encryption: true")
 
-	older := n.record()
+	older := n.joinState()
 	older.Encrypted = false
 	must(t, older.save(n.Host()))
 	if n.boot(); strings.Contains(n.dropIn(tokenDropIn), "secrets-encryption") {
@@ -19,6 +20,7 @@ func TestOnlyAClusterThatWasFoundedSoEncryptsItsSecrets(t *testing.T) {
 }
 
 func TestARotationIsRefusedWithTheWayOut(t *testing.T) {
+	t.Parallel()
 	n := newNode(t, "")
 	n.boot()
 	wantError(t, n.TryRun("", "cluster", "rotate-ca").Err, "cannot replace its authorities", "set up a new site")

@@ -4,7 +4,7 @@ import (
 	"context"
 	"errors"
 
-	"keelson.dev/keelson/plugins/internal/engine"
+	"keelson.dev/keelson/plugins/internal/plan"
 	"keelson.dev/keelson/sdk"
 )
 
@@ -21,7 +21,7 @@ func passwordsComponent() sdk.Component {
 	return component
 }
 
-func planPasswords(ctx context.Context, host *sdk.Host) (engine.Step, error) {
+func planPasswords(ctx context.Context, host *sdk.Host) (plan.Step, error) {
 	members, err := host.Facts.Cluster(ctx)
 	for _, m := range members {
 		if m.Ready || m.Role != sdk.Worker {
@@ -33,10 +33,10 @@ func planPasswords(ctx context.Context, host *sdk.Host) (engine.Step, error) {
 		// Both times are the control plane's, in UTC, and sort as texts.
 		ready := node.Condition("Ready")
 		if secretErr == nil && ready.String("status") == "Unknown" && secret.String("metadata", "creationTimestamp") < ready.String("lastTransitionTime") {
-			return engine.Mend(func() error {
+			return plan.Fix(func() error {
 				return host.Kube.Delete(ctx, secret.Ref(), sdk.DeleteOptions{UID: secret.String("metadata", "uid")})
 			}, "%s would lock out a worker that has a new disk", secret.Ref()), nil
 		}
 	}
-	return engine.Done(), err
+	return plan.Done(), err
 }

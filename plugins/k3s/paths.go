@@ -3,7 +3,9 @@ package k3s
 import (
 	"path"
 
-	"keelson.dev/keelson/plugins/internal/engine"
+	"keelson.dev/keelson/plugins/internal/factoryreset"
+	"keelson.dev/keelson/plugins/internal/nodestate"
+	"keelson.dev/keelson/plugins/internal/store"
 	"keelson.dev/keelson/sdk"
 )
 
@@ -37,7 +39,7 @@ const (
 // Keelson's additions.
 const (
 	ownDir         = sdk.StateDir + "/k3s"
-	recordFile     = ownDir + "/membership.json"
+	joinStateFile  = ownDir + "/membership.json"
 	hostKubeconfig = ownDir + "/kubeconfig"
 	failureFile    = ownDir + "/failed-download.json"
 	releasesDir    = ownDir + "/releases"
@@ -56,26 +58,26 @@ const (
 	systemNamespace = "kube-system"
 )
 
-func disk() engine.Disk {
-	return engine.Disk{Engine: engineName, Service: serviceName, State: map[string][]string{
+func disk() nodestate.Disk {
+	return nodestate.Disk{Engine: engineName, Service: serviceName, State: map[string][]string{
 		serverDir:              {"db", "tls", "cred", "token", "agent-token", "node-token"},
 		dataDir:                {"agent"},
 		kubeletDir:             {"pods"},
 		path.Dir(passwordFile): {path.Base(passwordFile)},
 		path.Dir(configFile):   {path.Base(adminKubeconfig)},
 		configDir:              {tokenDropIn},
-		ownDir:                 {path.Base(recordFile), path.Base(engine.SpareOf(recordFile)), path.Base(hostKubeconfig)},
+		ownDir:                 {path.Base(joinStateFile), path.Base(store.BackupOf(joinStateFile)), path.Base(hostKubeconfig)},
 	}}
 }
 
 // deviceData includes the volumes of k3s's local-storage.
 func (d *driver) deviceData() sdk.DeviceData {
-	data := engine.KubeletData(kubeletDir, d.config.Kubelet)
+	data := factoryreset.KubeletData(kubeletDir, d.config.Kubelet)
 	data.Paths = append(data.Paths, dataDir, serverDir, dataDir+"/storage")
 	return data
 }
 
 func exists(host *sdk.Host, file string) bool {
-	found, _ := engine.Exists(host, file) // whatever uses it next reports a bad disk
+	found, _ := store.Exists(host, file) // whatever uses it next reports a bad disk
 	return found
 }

@@ -13,7 +13,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"keelson.dev/keelson/plugins/internal/engine"
+	"keelson.dev/keelson/plugins/internal/plan"
+	"keelson.dev/keelson/plugins/internal/store"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/private/durable"
 )
@@ -72,37 +73,29 @@ func (d *driver) programComponent() sdk.Component {
 	return follow(programName, planWith(d.planProgram), membershipName)
 }
 
-func (d *driver) planProgram(ctx context.Context, host *sdk.Host, r record) (engine.Step, error) {
+func (d *driver) planProgram(ctx context.Context, host *sdk.Host, r joinState) (plan.Step, error) {
 	c, err := d.choose(ctx, host, r)
 	switch {
 	case err != nil:
-		return engine.Step{}, err
+		return plan.Step{}, err
 	case c.path == "" && c.refusal != nil:
-		return engine.Refuse("%v", c.refusal), nil
+		return plan.Refuse("%v", c.refusal), nil
 	case c.path == "":
-		return engine.Step{Status: sdk.Waiting("%s", c.caveat)}, nil
+		return plan.Report(sdk.Waiting("%s", c.caveat)), nil
 	}
 	if err := host.Watch.Paths(ctx, binDir); err != nil {
-		return engine.Step{}, err
+		return plan.Step{}, err
 	}
 	for _, link := range [][2]string{{"k3s", c.path}, {"kubectl", "k3s"}, {"crictl", "k3s"}, {"ctr", "k3s"}} {
 		name, target := path.Join(binDir, link[0]), link[1]
 		if now, _ := os.Readlink(host.Path(name)); now != target {
-			return engine.Mend(func() error { return relink(host.Path(name), target) }, "%s does not lead to %s", name, target), nil
+			return plan.Fix(func() error { return store.Relink(host.Path(name), target) }, "%s does not lead to %s", name, target), nil
 		}
 	}
 	if unpacked, _ := host.ReadFile(ctx, unpackedFile); string(unpacked) != c.version {
-		return engine.Mend(func() error { return unpack(ctx, host, c.program) }, "k3s %s is not unpacked", c.version), nil
+		return plan.Fix(func() error { return unpack(ctx, host, c.program) }, "k3s %s is not unpacked", c.version), nil
 	}
 	return d.planKeeping(ctx, host, r, c)
-}
-
-func relink(name, target string) error {
-	staged := name + ".new"
-	if err := errors.Join(durable.MkdirAll(path.Dir(name), 0o755), durable.Remove(staged), os.Symlink(target, staged)); err != nil {
-		return err
-	}
-	return durable.Rename(staged, name)
 }
 
 // unpack has k3s unpack itself afresh, and syncs the result. Left to itself it
@@ -111,7 +104,7 @@ func unpack(ctx context.Context, host *sdk.Host, p program) error {
 	if err := errors.Join(durable.Remove(host.Path(unpackedFile)), stop(ctx, host)); err != nil {
 		return err
 	}
-	if err := errors.Join(engine.Erase(host, unpackedDir), durable.MkdirAll(host.Path(unpackedDir), 0o755)); err != nil {
+	if err := errors.Join(store.Erase(host, unpackedDir), durable.MkdirAll(host.Path(unpackedDir), 0o755)); err != nil {
 		return err
 	}
 	if _, err := run(ctx, host, p.path, "kubectl", "version", "--client"); err != nil {
@@ -125,21 +118,17 @@ func unpack(ctx context.Context, host *sdk.Host, p program) error {
 
 // syncDisk flushes the filesystem that holds a folder, since k3s syncs none of its files.
 func syncDisk(host *sdk.Host, dir string) error {
-	folder, err := os.Open(host.Path(dir))
-	if err != nil {
-		return err
-	}
-	return errors.Join(unix.Syncfs(int(folder.Fd())), folder.Close())
+	return store.WithFile(host.Path(dir), func(folder *os.File) error { return unix.Syncfs(int(folder.Fd())) })
 }
 
 // planKeeping keeps a copy of the image's binary on a device that has OS slots,
 // for the next slot's trial, and no binary that is of no more use.
-func (d *driver) planKeeping(ctx context.Context, host *sdk.Host, r record, c choice) (engine.Step, error) {
+func (d *driver) planKeeping(ctx context.Context, host *sdk.Host, r joinState, c choice) (plan.Step, error) {
 	_, err := host.Facts.Output(ctx, sdk.Slot, sdk.OutputOnTrial)
 	if kept := keptProgram(c.version); err == nil && !exists(host, kept.path) {
-		return engine.Mend(func() error {
+		return plan.Fix(func() error {
 			staged := host.Path(path.Join(releasesDir, ".copy"))
-			if err := errors.Join(engine.CopySynced(host.Path(c.path), staged), os.Chmod(staged, 0o755), durable.Sync(staged)); err != nil {
+			if err := errors.Join(store.CopySynced(host.Path(c.path), staged), os.Chmod(staged, 0o755), durable.Sync(staged)); err != nil {
 				return err
 			}
 			return durable.Rename(staged, host.Path(kept.path))
@@ -148,8 +137,8 @@ func (d *driver) planKeeping(ctx context.Context, host *sdk.Host, r record, c ch
 	entries, _ := os.ReadDir(host.Path(releasesDir)) // there need be none
 	for _, entry := range entries {
 		if name := entry.Name(); name[0] != '.' && !slices.Contains([]string{c.version, r.Foundation.Version, d.config.Download.Version}, name) {
-			return engine.Mend(func() error { return durable.Remove(host.Path(keptProgram(name).path)) }, "k3s %s is of no more use", name), nil
+			return plan.Fix(func() error { return durable.Remove(host.Path(keptProgram(name).path)) }, "k3s %s is of no more use", name), nil
 		}
 	}
-	return engine.Step{Status: sdk.Ready().WithOutput(sdk.OutputVersion, c.version)}, sdk.IgnoreNotFound(err)
+	return plan.Report(sdk.Ready().WithOutput(sdk.OutputVersion, c.version)), sdk.IgnoreNotFound(err)
 }

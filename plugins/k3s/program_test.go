@@ -20,6 +20,7 @@ const (
 )
 
 func TestADownloadIsVerifiedAndHasOneAttempt(t *testing.T) {
+	t.Parallel()
 	var asked atomic.Int32
 	var whole atomic.Bool
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -52,6 +53,7 @@ func TestADownloadIsVerifiedAndHasOneAttempt(t *testing.T) {
 }
 
 func TestAServerThatIsNotReachedUsesUpNoAttempt(t *testing.T) {
+	t.Parallel()
 	server := httptest.NewServer(http.NotFoundHandler())
 	server.Close()
 	n := newNode(t, fmt.Sprintf("download = { version = %q, url = %q, sha256 = %q }", next, server.URL, strings.Repeat("0", 64)))
@@ -61,6 +63,7 @@ func TestAServerThatIsNotReachedUsesUpNoAttempt(t *testing.T) {
 }
 
 func TestASlotOnTrialRunsTheBinaryOfTheOtherSlot(t *testing.T) {
+	t.Parallel()
 	n := newNode(t, "")
 	n.Facts.SetOutput(sdk.Slot, sdk.OutputOnTrial, "false")
 	n.boot()
@@ -69,8 +72,8 @@ func TestASlotOnTrialRunsTheBinaryOfTheOtherSlot(t *testing.T) {
 	n.carry(next)
 	n.Facts.SetOutput(sdk.Slot, sdk.OutputOnTrial, "true")
 	n.reboot("datastore = 'etcd'")
-	if n.boot(); n.runs() != keptProgram(current).path || n.record().Etcd {
-		t.Fatalf("on trial it runs %s, on etcd: %t", n.runs(), n.record().Etcd)
+	if n.boot(); n.runs() != keptProgram(current).path || n.joinState().Etcd {
+		t.Fatalf("on trial it runs %s, on etcd: %t", n.runs(), n.joinState().Etcd)
 	}
 	n.Kube.Handle("/version", func(sdk.Request) ([]byte, error) { return []byte(`{"gitVersion": "` + current + `"}`), nil })
 	if status := n.Check(sdk.KubernetesVersion); !status.Ready || !strings.Contains(fmt.Sprint(status.Warnings), "to be committed") {
@@ -96,6 +99,7 @@ func TestASlotOnTrialRunsTheBinaryOfTheOtherSlot(t *testing.T) {
 }
 
 func TestAnOlderMinorVersionIsRefused(t *testing.T) {
+	t.Parallel()
 	n := newNode(t, "")
 	n.boot()
 	n.carry("v1.33.4+k3s1")

@@ -4,8 +4,8 @@ import (
 	"context"
 	"fmt"
 
-	"keelson.dev/keelson/plugins/internal/engine"
 	"keelson.dev/keelson/plugins/internal/etcd"
+	"keelson.dev/keelson/plugins/internal/store"
 	"keelson.dev/keelson/sdk"
 )
 
@@ -19,20 +19,20 @@ func isRemoved(ctx context.Context, host *sdk.Host) bool {
 }
 
 // prepareRejoin clears the way for a server that etcd has removed, or that has lost its data.
-func (d *driver) prepareRejoin(ctx context.Context, host *sdk.Host, r record) error {
+func (d *driver) prepareRejoin(ctx context.Context, host *sdk.Host, r joinState) error {
 	if isRemoved(ctx, host) {
 		if r.Joined = true; d.joinAddress(r) == "" {
 			return sdk.Permanent(fmt.Errorf(`etcd has removed this member (%s): `+
 				`set cluster.endpoint for it to join again, or erase it with "keelson reset"`, tombstoneFile))
 		}
 		// The record comes first: with cluster-init and no data, k3s would found a second cluster.
-		if err := d.update(ctx, host, func(r *record) { r.Joined = true }); err != nil {
+		if err := d.update(ctx, host, func(r *joinState) { r.Joined = true }); err != nil {
 			return err
 		}
-		if err := engine.Erase(host, removedDir); err != nil {
+		if err := store.Erase(host, removedDir); err != nil {
 			return err
 		}
-		return engine.MoveIfPresent(host.Path(etcdDir), host.Path(removedDir))
+		return store.MoveIfPresent(host.Path(etcdDir), host.Path(removedDir))
 	}
 	if len(r.Peers) == 0 || exists(host, etcdLog) {
 		return nil
@@ -40,7 +40,7 @@ func (d *driver) prepareRejoin(ctx context.Context, host *sdk.Host, r record) er
 	// k3s does not join while etcd lists its name.
 	q, _ := peersQuorum(ctx, host, r) // without a quorum it cannot join either, and is started again
 	if old, listed := q.Own(); listed && !etcd.Listening(ctx, old.Address()) {
-		return q.Dismiss(ctx, old)
+		return q.RemoveSafely(ctx, old)
 	}
 	return nil
 }

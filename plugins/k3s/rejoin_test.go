@@ -6,15 +6,17 @@ import (
 	"testing"
 	"time"
 
-	"keelson.dev/keelson/plugins/internal/engine"
 	"keelson.dev/keelson/plugins/internal/etcd"
+	"keelson.dev/keelson/plugins/internal/membership"
+	"keelson.dev/keelson/plugins/internal/nodestate"
+	"keelson.dev/keelson/plugins/internal/store"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/private/bootstrap"
 	"keelson.dev/keelson/sdk/private/controlplane"
 )
 
-func (n node) edit(change func(*record)) {
-	must(n.t, engine.UpdateWithSpare(n.t.Context(), n.Host(), recordFile, change))
+func (n node) edit(change func(*joinState)) {
+	must(n.t, store.UpdateWithBackup(n.t.Context(), n.Host(), joinStateFile, change))
 }
 
 func (n node) wantToJoin(server string) {
@@ -25,17 +27,19 @@ func (n node) wantToJoin(server string) {
 }
 
 func TestAFounderWithPeersNeverFoundsAgain(t *testing.T) {
+	t.Parallel()
 	n, peer := newNode(t, "datastore = 'etcd'"), newAddress()
 	n.boot()
 	wantText(t, n.dropIn(tokenDropIn), "cluster-init: true")
 	n.WriteFile(etcdLog+"/0.wal", "log")
-	if n.edit(func(r *record) { r.Peers = []netip.Addr{peer} }); n.boot() {
+	if n.edit(func(r *joinState) { r.Peers = []netip.Addr{peer} }); n.boot() {
 		t.Error("its first peer restarted k3s")
 	}
 	n.wantToJoin("https://" + peer.String() + ":6443")
 }
 
 func TestAServerThatEtcdHasRemovedJoinsAgain(t *testing.T) {
+	t.Parallel()
 	n := newNode(t, "datastore = 'etcd'")
 	n.boot()
 	n.WriteFile(etcdLog+"/0.wal", "log")
@@ -54,14 +58,15 @@ func TestAServerThatEtcdHasRemovedJoinsAgain(t *testing.T) {
 }
 
 func TestAServerThatLostItsDataTakesItsOwnPlace(t *testing.T) {
+	t.Parallel()
 	n, peer, own := newNode(t, "datastore = 'etcd'"), newAddress(), newAddress()
 	n.boot()
 	n.startEtcd(peer, peer)("cluster/member/add", sdk.Object{"peerURLs": []string{etcd.PeerURL(own)}, "isLearner": true})
 	n.Facts.SetNode(sdk.NodeFacts{Name: "b", Address: own})
-	n.edit(func(r *record) { r.Peers = []netip.Addr{peer} })
+	n.edit(func(r *joinState) { r.Peers = []netip.Addr{peer} })
 	n.reboot("")
 	n.boot()
-	if q, err := peersQuorum(t.Context(), n.Host(), n.record()); len(q.List) != 1 {
+	if q, err := peersQuorum(t.Context(), n.Host(), n.joinState()); len(q.List) != 1 {
 		t.Errorf("the members are %v (%v)", q.List, err)
 	}
 }
@@ -73,16 +78,17 @@ func newWorker(t *testing.T, settings string) (node, bootstrap.Authorities) {
 	n.Board.Node.Role, n.Board.Cluster.Endpoint = sdk.Worker, netip.AddrPortFrom(newAddress(), controlplane.APIPort).String()
 	table := "[site]\n" + settings + "\ntoken = '" + string(token) + "'\nca = '''\n" + ca + "'''"
 	n.WriteFile(bootstrap.DropInDir+"/site.toml", table)
-	n.edit(func(r *record) {
-		*r = record{CA: ca, Token: token, Joined: true, Foundation: controlplane.NewFoundation(n.Board.Cluster, "")}
+	n.edit(func(r *joinState) {
+		*r = joinState{CA: ca, Token: token, Joined: true, Foundation: controlplane.NewFoundation(n.Board.Cluster, "")}
 	})
 	n.configure(table)
 	return n, keys
 }
 
 func TestAWorkerKeepsTheCertificateThatStandsInForItsToken(t *testing.T) {
+	t.Parallel()
 	n, keys := newWorker(t, "")
-	wantText(t, tokenNote(n.Host(), n.record()), "no valid certificate", n.record().Token.ID())
+	wantText(t, tokenNote(n.Host(), n.joinState()), "no valid certificate", n.joinState().Token.ID())
 	certificate, key, err := keys.Administrator(bootstrap.ClusterCA, time.Now().AddDate(1, 0, 0))
 	must(t, err)
 	n.WriteFile(kubeletCert, string(certificate))
@@ -96,20 +102,22 @@ func TestAWorkerKeepsTheCertificateThatStandsInForItsToken(t *testing.T) {
 }
 
 func TestAJoinIsOnTrialUntilK3sRuns(t *testing.T) {
+	t.Parallel()
 	for _, runs := range []bool{false, true} {
 		n, _ := newWorker(t, "give_up_after = '1ns'")
 		n.WriteFile(ownDir+"/join-on-trial", "")
-		n.WriteFile(serverDir+"/"+engine.AsideDir+"/"+engine.Standalone+"/db/state.db", "mine")
+		n.WriteFile(serverDir+"/"+nodestate.BackupDir+"/"+nodestate.Standalone+"/db/state.db", "mine")
 		if n.boot(); runs {
 			n.Converge("kube-apiserver")
 		}
-		if n.Apply(engine.JoinDeadlineName); n.has(disk().ChangeFile()) == runs {
+		if n.Apply(membership.JoinDeadlineName); n.has(disk().ChangeFile()) == runs {
 			t.Errorf("k3s runs: %t, and the join is rolled back: %[1]t", runs)
 		}
 	}
 }
 
 func TestTheGatewayAPIComesOnlyWhenWanted(t *testing.T) {
+	t.Parallel()
 	for addons, wanted := range map[string]bool{"": false, "'traefik'": true, "'gateway-api-crd'": true} {
 		n := newNode(t, "addons = ["+addons+"]")
 		n.boot()

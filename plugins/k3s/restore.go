@@ -9,8 +9,9 @@ import (
 	"os"
 	"path"
 
-	"keelson.dev/keelson/plugins/internal/engine"
 	"keelson.dev/keelson/plugins/internal/etcd"
+	"keelson.dev/keelson/plugins/internal/plan"
+	"keelson.dev/keelson/plugins/internal/store"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/manifest"
 	"keelson.dev/keelson/sdk/private/controlplane"
@@ -24,35 +25,18 @@ const (
 	stagedDropIns  = stagedConfig + ".d"
 )
 
-func (o operator) Restore(ctx context.Context, host *sdk.Host, snapshot io.Reader) error {
-	o.snapshots.Lock()
-	defer o.snapshots.Unlock()
-	if err := o.changer.RequireRestorable(host, o.board.Node.Role); err != nil {
-		return err
+// StageRestore goes ahead with a damaged join state, which is a reason to restore.
+func (m member) StageRestore(ctx context.Context, host *sdk.Host, snapshot io.Reader) error {
+	if snapshot != nil {
+		return m.stageSnapshot(ctx, host, snapshot)
 	}
-	r, _ := readRecord(ctx, host) // a damaged one is a reason to restore
-	cluster, err := o.remote(r)
-	if err != nil {
-		return err
-	}
-	if err := o.changer.RequireAlone(ctx, host, cluster); err != nil {
-		return err
-	}
-	err = os.RemoveAll(host.Path(stagedDir))
-	if err == nil && snapshot == nil {
-		err = stageSurvivor(ctx, host, r)
-	} else if err == nil {
-		err = o.stageSnapshot(ctx, host, snapshot)
-	}
-	if err != nil {
-		return errors.Join(err, os.RemoveAll(host.Path(stagedDir)))
-	}
-	return o.changer.Record(host, engine.Restoration(snapshot == nil))
+	r, _ := readJoinState(ctx, host)
+	return m.stageSurvivor(ctx, host, r)
 }
 
 func (d *driver) stageSnapshot(ctx context.Context, host *sdk.Host, snapshot io.Reader) error {
 	unpackErr := archive().Unpack(snapshot, host.Path(stagedDir))
-	about, err := engine.ReadJSON[record](ctx, host, stagedAbout)
+	about, err := store.ReadJSON[joinState](ctx, host, stagedAbout)
 	if unpackErr == nil && err == nil && about.Etcd {
 		err = etcd.Verify(host.Path(stagedDatabase))
 	}
@@ -76,12 +60,12 @@ func (d *driver) stageSnapshot(ctx context.Context, host *sdk.Host, snapshot io.
 }
 
 // stageSurvivor leaves the database for the next boot, when it is at rest.
-func stageSurvivor(ctx context.Context, host *sdk.Host, r record) error {
+func (d *driver) stageSurvivor(ctx context.Context, host *sdk.Host, r joinState) error {
 	if !r.Etcd || !exists(host, etcdFile) {
 		return errors.New("this node holds no data in etcd: restore a snapshot instead")
 	}
-	if _, err := localQuorum(ctx, host, r); err == nil {
-		return errors.New("etcd has its quorum, so there is nothing to bring back")
+	if err := d.cluster.RequireLostQuorum(ctx, host); err != nil {
+		return err
 	}
 	return describeData(host.Path(stagedDir), r)
 }
@@ -95,23 +79,23 @@ func stageOwnDatabase(host *sdk.Host) error {
 
 // installStaged starts from nothing each time, so that it can be cut off.
 func (d *driver) installStaged(ctx context.Context, host *sdk.Host) error {
-	r, err := engine.ReadJSON[record](ctx, host, stagedAbout)
+	r, err := store.ReadJSON[joinState](ctx, host, stagedAbout)
 	if err == nil && r.isBlank() {
 		err = fmt.Errorf("%s is gone: delete %s and restore again", stagedDir, disk().ChangeFile())
 	}
 	if err != nil {
 		return err
 	}
-	if r.Rotating && holds(host, r.bootstrapKey(r.Generation+1), stagedDatabase, path.Join(stagedDir, logName)) {
+	if r.Rotating && containsKey(host, r.bootstrapKey(r.Generation+1), stagedDatabase, path.Join(stagedDir, logName)) {
 		followToken(r.Generation + 1)(&r)
 	}
-	if err := errors.Join(engine.Erase(host, dbDir, tlsDir, credDir), fileset.Write(host, authorityFiles(r.Keys))); err != nil {
+	if err := errors.Join(store.Erase(host, dbDir, tlsDir, credDir), fileset.Write(host, authorityFiles(r.Keys))); err != nil {
 		return err
 	}
 	if r.Etcd {
 		err = d.resetEtcd(ctx, host, r)
 	} else {
-		err = errors.Join(engine.CopySynced(host.Path(stagedDatabase), host.Path(sqliteFile)), engine.CopySynced(host.Path(path.Join(stagedDir, logName)), host.Path(sqliteLog)))
+		err = errors.Join(store.CopySynced(host.Path(stagedDatabase), host.Path(sqliteFile)), store.CopySynced(host.Path(path.Join(stagedDir, logName)), host.Path(sqliteLog)))
 	}
 	if err := errors.Join(err, disk().EndTrial(host)); err != nil {
 		return err
@@ -121,9 +105,9 @@ func (d *driver) installStaged(ctx context.Context, host *sdk.Host) error {
 
 // resetEtcd has k3s found a cluster of one on the staged database. It gets a
 // config of its own, since it refuses to while one names a server.
-func (d *driver) resetEtcd(ctx context.Context, host *sdk.Host, r record) error {
+func (d *driver) resetEtcd(ctx context.Context, host *sdk.Host, r joinState) error {
 	const snapshotFile = stagedDir + "/snapshot"
-	if err := engine.Planner(func(ctx context.Context, host *sdk.Host) (engine.Step, error) { return d.planProgram(ctx, host, r) }).Apply(ctx, host); err != nil {
+	if err := plan.Planner(func(ctx context.Context, host *sdk.Host) (plan.Step, error) { return d.planProgram(ctx, host, r) }).Apply(ctx, host); err != nil {
 		return err
 	}
 	c, chooseErr := d.choose(ctx, host, r)
@@ -138,7 +122,7 @@ func (d *driver) resetEtcd(ctx context.Context, host *sdk.Host, r record) error 
 
 // stageConfig includes the board's settings and the overrides: which keys k3s
 // takes out of the datastore depends on them, as with secrets-encryption.
-func (d *driver) stageConfig(ctx context.Context, host *sdk.Host, r record) error {
+func (d *driver) stageConfig(ctx context.Context, host *sdk.Host, r joinState) error {
 	node, nodeErr := host.Facts.Node(ctx)
 	settings, board := d.clusterSettings(sdk.EngineSettings{}), sdk.Object{}
 	settings.Merge(sdk.Object{"node-name": node.Name, "node-ip": node.Address.String(), "token": r.serverToken(r.Generation)})
@@ -162,16 +146,14 @@ func (d *driver) stageConfig(ctx context.Context, host *sdk.Host, r record) erro
 
 // withDigest makes of a database what etcd calls a snapshot.
 func withDigest(from, to string) error {
-	database, err := os.Open(from)
-	if err != nil {
-		return err
-	}
-	return errors.Join(engine.WriteSynced(to, func(snapshot io.Writer) error {
-		digest := sha256.New()
-		if _, err := io.Copy(io.MultiWriter(snapshot, digest), database); err != nil {
+	return store.WithFile(from, func(database *os.File) error {
+		return store.WriteSynced(to, func(snapshot io.Writer) error {
+			digest := sha256.New()
+			if _, err := io.Copy(io.MultiWriter(snapshot, digest), database); err != nil {
+				return err
+			}
+			_, err := snapshot.Write(digest.Sum(nil))
 			return err
-		}
-		_, err := snapshot.Write(digest.Sum(nil))
-		return err
-	}), database.Close())
+		})
+	})
 }

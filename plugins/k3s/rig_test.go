@@ -100,8 +100,8 @@ func (n node) reboot(table string) {
 	n.configure(table)
 }
 
-func (n node) record() record {
-	r, err := readRecord(n.t.Context(), n.Host())
+func (n node) joinState() joinState {
+	r, err := readJoinState(n.t.Context(), n.Host())
 	must(n.t, err)
 	return r
 }

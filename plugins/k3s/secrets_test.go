@@ -9,19 +9,20 @@ import (
 )
 
 func TestAJoinerEncryptsAsItsClusterDoes(t *testing.T) {
+	t.Parallel()
 	n, address := newNode(t, "datastore = 'etcd'"), newAddress()
 	n.moveTo(address)
 	n.boot()
-	post, r := n.startEtcd(address, address), n.record()
+	post, r := n.startEtcd(address, address), n.joinState()
 	for stored, want := range map[string]bool{
 		"k8s\x00plain": false, "k8s:enc:aescbc:v1:aescbckey:x": true, "k8s:enc:aescbc:v1:the-boards:x": false,
 	} {
 		post("kv/put", sdk.Object{"key": []byte(secretsFolder + "/kube-system/k3s-serving"), "value": []byte(stored)})
 		joiner, d := newNode(t, ""), newDriver(&sdk.Setup{Board: memhost.DefaultBoard()}, defaults())
 		joiner.Facts.SetNode(sdk.NodeFacts{Name: "b", Address: newAddress()})
-		step, err := d.planSeat(t.Context(), joiner.Host(), record{CA: r.CA, Keys: r.Keys, Peers: []netip.Addr{address}, Encrypted: !want})
+		step, err := d.planServerJoin(t.Context(), joiner.Host(), joinState{CA: r.CA, Keys: r.Keys, Peers: []netip.Addr{address}, Encrypted: !want})
 		must(t, err)
-		if must(t, step.Do()); joiner.record().Encrypted != want {
+		if must(t, step.Do()); joiner.joinState().Encrypted != want {
 			t.Errorf("with %q in etcd, the joiner encrypts: %t", stored, !want)
 		}
 	}

@@ -11,7 +11,10 @@ import (
 	"sync/atomic"
 	"time"
 
+	"keelson.dev/keelson/plugins/internal/coreaddons"
 	"keelson.dev/keelson/plugins/internal/engine"
+	"keelson.dev/keelson/plugins/internal/memory"
+	"keelson.dev/keelson/plugins/internal/plan"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/addon"
 	"keelson.dev/keelson/sdk/private/bootstrap"
@@ -35,7 +38,7 @@ func (d *driver) serviceComponent() sdk.Component {
 	return sdk.Component{
 		Name:     serviceName,
 		Provides: []string{sdk.Kubelet},
-		Needs:    []string{sdk.Runtime, sdk.EngineFiles, programName, engine.ResolverName},
+		Needs:    []string{sdk.Runtime, sdk.EngineFiles, programName, coreaddons.ResolverName},
 		Images:   []string{d.images.pause()},
 		Services: []string{serviceName},
 		Requires: d.requires(),
@@ -67,7 +70,7 @@ type launch struct {
 	overrides overrides
 }
 
-func (s *service) launch(ctx context.Context, host *sdk.Host, r record) (l launch, err error) {
+func (s *service) launch(ctx context.Context, host *sdk.Host, r joinState) (l launch, err error) {
 	c, err := s.choose(ctx, host, r)
 	if err != nil {
 		return l, err
@@ -99,19 +102,19 @@ func (s *service) launch(ctx context.Context, host *sdk.Host, r record) (l launc
 
 func (l launch) summary() []byte { return l.files[len(l.files)-1].Content }
 
-func (s *service) plan(ctx context.Context, host *sdk.Host, r record) (engine.Step, error) {
+func (s *service) plan(ctx context.Context, host *sdk.Host, r joinState) (plan.Step, error) {
 	l, err := s.launch(ctx, host, r)
 	if err != nil {
-		return engine.Step{Status: sdk.Drifted("%v", err)}, nil //nolint:nilerr // Apply returns it
+		return plan.Report(sdk.Drifted("%v", err)), nil //nolint:nilerr // Apply returns it
 	}
 	if status, err := fileset.Check(ctx, host, l.files); !status.Ready {
-		return engine.Step{Status: status}, err
+		return plan.Report(status), err
 	}
 	if isRemoved(ctx, host) {
-		return engine.Step{Status: sdk.Drifted("etcd has removed this member, which has yet to join again")}, nil
+		return plan.Report(sdk.Drifted("etcd has removed this member, which has yet to join again")), nil
 	}
 	if s.isDue(host) {
-		return engine.Step{Status: sdk.Drifted("its certificates are near their end, and k3s renews them only as it starts")}, nil
+		return plan.Report(sdk.Drifted("its certificates are near their end, and k3s renews them only as it starts")), nil
 	}
 	health := engine.KubeletHealth(ctx, l.kubelet)
 	if !health.Ready {
@@ -122,10 +125,10 @@ func (s *service) plan(ctx context.Context, host *sdk.Host, r record) (engine.St
 			return move, nil
 		}
 	}
-	return engine.Step{Status: sdk.All(health, s.warnOfUnknown(ctx, host, l.program, l.overrides.keys))}, nil
+	return plan.Report(sdk.All(health, s.warnOfUnknown(ctx, host, l.program, l.overrides.keys))), nil
 }
 
-func (s *service) firstNeeds(host *sdk.Host, r record) string {
+func (s *service) firstNeeds(host *sdk.Host, r joinState) string {
 	switch {
 	case !r.isServer():
 		return ", which takes a server at " + s.board.Cluster.Endpoint + tokenNote(host, r)
@@ -150,11 +153,11 @@ func (s *service) isDue(host *sdk.Host) bool {
 
 // apply leaves a k3s alone that runs with the right config, and one that the new config would break.
 func (s *service) apply(ctx context.Context, host *sdk.Host) error {
-	r, err := readRecord(ctx, host)
+	r, err := readJoinState(ctx, host)
 	if err == nil && (r.isBlank() || r.Leaving) {
 		err = errors.New("the node is in no cluster")
 	}
-	if err = errors.Join(err, disk().RequireNoChange(host), engine.KeepReserving(ctx, host)); err != nil {
+	if err = errors.Join(err, disk().RequireNoChange(host), memory.KeepReserving(ctx, host)); err != nil {
 		return err
 	}
 	l, err := s.launch(ctx, host, r)
@@ -195,8 +198,8 @@ func (s *service) restart(ctx context.Context, host *sdk.Host, version string) e
 }
 
 // prepareData does what is safe only while k3s is stopped, and returns the record as it then is.
-func (s *service) prepareData(ctx context.Context, host *sdk.Host, version string) (record, error) {
-	r, err := readRecord(ctx, host)
+func (s *service) prepareData(ctx context.Context, host *sdk.Host, version string) (joinState, error) {
+	r, err := readJoinState(ctx, host)
 	if err != nil {
 		return r, err
 	}
@@ -212,10 +215,10 @@ func (s *service) prepareData(ctx context.Context, host *sdk.Host, version strin
 			return r, err
 		}
 	}
-	if err := s.update(ctx, host, func(r *record) { r.Foundation.Version = version }); err != nil {
+	if err := s.update(ctx, host, func(r *joinState) { r.Foundation.Version = version }); err != nil {
 		return r, err
 	}
-	return readRecord(ctx, host)
+	return readJoinState(ctx, host)
 }
 
 // removeEmptied clears away the files that a power cut has emptied. k3s would

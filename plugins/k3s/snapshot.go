@@ -12,8 +12,9 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"keelson.dev/keelson/plugins/internal/engine"
 	"keelson.dev/keelson/plugins/internal/etcd"
+	"keelson.dev/keelson/plugins/internal/snapshots"
+	"keelson.dev/keelson/plugins/internal/store"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/private/bootstrap"
 )
@@ -25,20 +26,20 @@ const (
 	logName      = "database-wal"
 )
 
-func archive() engine.Archive { return engine.Archive{aboutName, databaseName, logName} }
+func archive() snapshots.Archive { return snapshots.Archive{aboutName, databaseName, logName} }
 
 const (
 	snapshotsName = "k3s-snapshots"
-	// ledgerFile is in a folder that every release sets aside with the cluster's state.
-	ledgerFile = dbDir + "/keelson-snapshots.json"
+	// historyFile is in a folder that every release sets aside with the cluster's state.
+	historyFile = dbDir + "/keelson-snapshots.json"
 )
 
-func (d *driver) newSnapshotter() *engine.Snapshotter {
-	return &engine.Snapshotter{
-		Snapshots: d.config.Snapshots, Started: time.Now(), Archive: archive(), LedgerFile: ledgerFile,
+func (d *driver) newSnapshotter() *snapshots.Snapshotter {
+	return &snapshots.Snapshotter{
+		Config: d.config.Snapshots, Started: time.Now(), Archive: archive(), HistoryFile: historyFile,
 		Gather: d.gather, Belongs: d.hasOwnCA,
 		Authorities: func(ctx context.Context, host *sdk.Host) ([]byte, error) {
-			r, err := readRecord(ctx, host)
+			r, err := readJoinState(ctx, host)
 			return []byte(r.CA), err
 		},
 	}
@@ -46,8 +47,8 @@ func (d *driver) newSnapshotter() *engine.Snapshotter {
 
 // hasOwnCA claims no snapshot under a drop-in, whose CA outlives a reset.
 func (d *driver) hasOwnCA(ctx context.Context, host *sdk.Host, dir string) (bool, error) {
-	r, err := readRecord(ctx, host)
-	var about record
+	r, err := readJoinState(ctx, host)
+	var about joinState
 	content, _ := os.ReadFile(filepath.Join(dir, aboutName))
 	_ = json.Unmarshal(content, &about) // a damaged one has no CA
 	return !d.config.Site.Given() && bootstrap.SameAuthority(about.CA, r.CA), err
@@ -55,7 +56,7 @@ func (d *driver) hasOwnCA(ctx context.Context, host *sdk.Host, dir string) (bool
 
 // gather takes a snapshot of either datastore, whether k3s runs or not.
 func (d *driver) gather(ctx context.Context, host *sdk.Host, dir string) error {
-	r, err := readRecord(ctx, host)
+	r, err := readJoinState(ctx, host)
 	if err != nil {
 		return err
 	}
@@ -71,11 +72,11 @@ func (d *driver) gather(ctx context.Context, host *sdk.Host, dir string) error {
 	}
 	database := filepath.Join(dir, databaseName)
 	if status, _ := host.Services.Status(ctx, serviceName); !status.Running {
-		return errors.Join(engine.CopySynced(host.Path(etcdFile), database), etcd.Verify(database))
+		return errors.Join(store.CopySynced(host.Path(etcdFile), database), etcd.Verify(database))
 	}
 	q, err := localEtcd(ctx, host, r)
 	if err == nil {
-		err = engine.WriteSynced(database, func(to io.Writer) error { return q.Snapshot(ctx, to) })
+		err = store.WriteSynced(database, func(to io.Writer) error { return q.Snapshot(ctx, to) })
 	}
 	if err != nil {
 		return err
@@ -84,11 +85,11 @@ func (d *driver) gather(ctx context.Context, host *sdk.Host, dir string) error {
 }
 
 // describeData writes the record of a node that has this data, and no peers.
-func describeData(dir string, r record) error {
+func describeData(dir string, r joinState) error {
 	folder := &sdk.Host{Root: dir}
-	alone := record{CA: r.Keys[bootstrap.ClusterCA+".crt"], Keys: r.Keys, Foundation: r.Foundation, Etcd: r.Etcd, Generation: r.Generation, Rotating: r.Rotating}
+	alone := joinState{CA: r.Keys[bootstrap.ClusterCA+".crt"], Keys: r.Keys, Foundation: r.Foundation, Etcd: r.Etcd, Generation: r.Generation, Rotating: r.Rotating}
 	alone.Encrypted = r.Encrypted
-	return errors.Join(engine.WriteSynced(folder.Path(logName), func(io.Writer) error { return nil }), engine.WriteJSON(folder, aboutName, alone))
+	return errors.Join(store.WriteSynced(folder.Path(logName), func(io.Writer) error { return nil }), store.WriteJSON(folder, aboutName, alone))
 }
 
 // copySQLite copies the database and its log while it holds SQLite's own locks
@@ -109,8 +110,8 @@ func copySQLite(ctx context.Context, host *sdk.Host, dir string) error {
 		}
 		time.Sleep(time.Millisecond)
 	}
-	if err := engine.CopySynced(host.Path(sqliteFile), filepath.Join(dir, databaseName)); err != nil || !exists(host, sqliteLog) {
+	if err := store.CopySynced(host.Path(sqliteFile), filepath.Join(dir, databaseName)); err != nil || !exists(host, sqliteLog) {
 		return err
 	}
-	return engine.CopySynced(host.Path(sqliteLog), filepath.Join(dir, logName))
+	return store.CopySynced(host.Path(sqliteLog), filepath.Join(dir, logName))
 }

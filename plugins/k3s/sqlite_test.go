@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"keelson.dev/keelson/plugins/internal/engine"
+	"keelson.dev/keelson/plugins/internal/nodestate"
 )
 
 // findProgram finds what a test needs on PATH or in $KEELSON_TEST_PROGRAMS.
@@ -28,6 +28,7 @@ func findProgram(t *testing.T, name, wayOut string) string {
 }
 
 func TestASnapshotOfABusySQLiteIsWhole(t *testing.T) {
+	t.Parallel()
 	sqlite := findProgram(t, "sqlite3", `run "sudo make deps"`)
 	n := newNode(t, "")
 	n.boot()
@@ -64,6 +65,7 @@ SELECT 'begun';`)
 }
 
 func TestSQLiteMovesToEtcdAndBack(t *testing.T) {
+	t.Parallel()
 	const api = "kube-apiserver"
 	n := newNode(t, "")
 	n.boot()
@@ -91,7 +93,7 @@ func TestSQLiteMovesToEtcdAndBack(t *testing.T) {
 	n.WriteFile(sqliteFile, "a stray file")
 	n.Board.Cluster.Endpoint = ""
 	n.reboot("")
-	if n.boot(); !n.has(etcdFile) || !n.record().Etcd {
+	if n.boot(); !n.has(etcdFile) || !n.joinState().Etcd {
 		t.Fatal("etcd's data was given up unasked")
 	}
 
@@ -103,16 +105,17 @@ func TestSQLiteMovesToEtcdAndBack(t *testing.T) {
 	if got := n.ReadFile(sqliteFile) + ", " + n.ReadFile(sqliteLog); got != "objects, later objects" || strings.Contains(n.dropIn(tokenDropIn), "cluster-init") || n.has(etcdDir) {
 		t.Errorf("it is not back on SQLite: %q, %s", got, n.dropIn(tokenDropIn))
 	}
-	if aside, _ := filepath.Glob(n.Path(serverDir + "/" + engine.AsideDir + "/*/db/etcd/member")); len(aside) != 1 {
+	if aside, _ := filepath.Glob(n.Path(serverDir + "/" + nodestate.BackupDir + "/*/db/etcd/member")); len(aside) != 1 {
 		t.Error("etcd's data is lost")
 	}
 }
 
 func TestAResetLeavesNoKey(t *testing.T) {
+	t.Parallel()
 	n := newNode(t, "")
 	n.boot()
 	n.WriteFile(sqliteFile, "objects")
-	old := n.record()
+	old := n.joinState()
 	n.Run("reset", "--yes")
 	n.reboot("")
 	n.boot()

@@ -14,14 +14,15 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"keelson.dev/keelson/plugins/internal/engine"
 	"keelson.dev/keelson/plugins/internal/etcd"
+	"keelson.dev/keelson/plugins/internal/plan"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/private/controlplane"
+	"keelson.dev/keelson/sdk/private/retry"
 )
 
-// strayPatience is ample for a killed process to let go of its ports.
-const strayPatience = 20 * time.Second
+// killWithin is ample for a killed process to let go of its ports.
+const killWithin = 20 * time.Second
 
 // stop stops the service, and then any k3s that the init system has lost
 // sight of. Pods go on: their shims are containerd's.
@@ -29,25 +30,23 @@ func stop(ctx context.Context, host *sdk.Host) error {
 	if err := sdk.IgnoreNotFound(host.Services.Stop(ctx, serviceName)); err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(ctx, strayPatience)
+	ctx, cancel := context.WithTimeout(ctx, killWithin)
 	defer cancel()
-	for left := strays(host); len(left) > 0; left = strays(host) {
+	for left := orphans(host); len(left) > 0; left = orphans(host) {
 		for _, pid := range left {
 			if err := unix.Kill(pid, unix.SIGKILL); err != nil && !errors.Is(err, unix.ESRCH) {
 				return fmt.Errorf("end the stray k3s process %d: %w", pid, err)
 			}
 		}
-		select {
-		case <-ctx.Done():
+		if retry.Sleep(ctx, plan.WhileWaiting) != nil {
 			return fmt.Errorf("the k3s processes %v outlive being killed, as if a disk hung: reboot", left)
-		case <-time.After(engine.WhileWaiting):
 		}
 	}
 	return nil
 }
 
-// strays lists the device's own servers and agents: not "k3s kubectl", nor a k3s in a pod.
-func strays(host *sdk.Host) (pids []int) {
+// orphans lists the device's own servers and agents: not "k3s kubectl", nor a k3s in a pod.
+func orphans(host *sdk.Host) (pids []int) {
 	device, err := os.Readlink(host.Path("/proc/self/ns/pid"))
 	if err != nil {
 		return nil
@@ -69,7 +68,7 @@ func strays(host *sdk.Host) (pids []int) {
 }
 
 // requireFreePorts names the cause of what would otherwise be a crash loop.
-func requireFreePorts(host *sdk.Host, r record) error {
+func requireFreePorts(host *sdk.Host, r joinState) error {
 	const balancerPort, kubeletPort, listening = 6444, 10250, "0A"
 	ports := []int64{balancerPort, kubeletPort}
 	if r.isServer() {

@@ -30,12 +30,12 @@ const (
 )
 
 // serverToken lets a server join, and encrypts the keys in the datastore.
-func (r record) serverToken(generation int) string {
+func (r joinState) serverToken(generation int) string {
 	return r.derive(fmt.Sprint("server token ", generation))
 }
 
 // pinned is the form of a token that makes k3s trust only this cluster.
-func (r record) pinned(credentials string) string {
+func (r joinState) pinned(credentials string) string {
 	ca := r.CA
 	if r.isServer() {
 		ca = r.Keys[bootstrap.ClusterCA+".crt"]
@@ -44,12 +44,12 @@ func (r record) pinned(credentials string) string {
 }
 
 // bootstrapKey is where k3s stores what it has encrypted with a token.
-func (r record) bootstrapKey(generation int) string {
+func (r joinState) bootstrapKey(generation int) string {
 	return fmt.Sprintf("%s/%.6x", bootstrapFolder, sha256.Sum256([]byte(r.serverToken(generation))))
 }
 
 // generationIn learns from the datastore which token is in force, so that no secret has to be passed round.
-func (r record) generationIn(ctx context.Context, member etcd.Client) (int, error) {
+func (r joinState) generationIn(ctx context.Context, member etcd.Client) (int, error) {
 	keys, err := member.Keys(ctx, bootstrapFolder)
 	for generation := r.Generation + maxRotations; generation > r.Generation && len(keys) > 0; generation-- {
 		key := r.bootstrapKey(generation)
@@ -61,14 +61,14 @@ func (r record) generationIn(ctx context.Context, member etcd.Client) (int, erro
 }
 
 // followToken has k3s ask its peers as it starts, since its own copy of the data may be from before the rotation.
-func followToken(generation int) func(*record) {
-	return func(r *record) {
+func followToken(generation int) func(*joinState) {
+	return func(r *joinState) {
 		r.Generation, r.Rotating, r.Joined = generation, false, r.Joined || len(r.Peers) > 0
 	}
 }
 
 // rotate does what "k3s token rotate" does, with no token on a command line. k3s is restarted next.
-func (d *driver) rotate(ctx context.Context, host *sdk.Host, r record) error {
+func (d *driver) rotate(ctx context.Context, host *sdk.Host, r joinState) error {
 	node, err := host.Facts.Node(ctx)
 	if err != nil {
 		return err
@@ -91,7 +91,7 @@ func (d *driver) rotate(ctx context.Context, host *sdk.Host, r record) error {
 }
 
 // catchUpWithToken comes before a start, which fails with any token but the one in force.
-func (d *driver) catchUpWithToken(ctx context.Context, host *sdk.Host, r record) error {
+func (d *driver) catchUpWithToken(ctx context.Context, host *sdk.Host, r joinState) error {
 	generation := r.Generation
 	if q, err := peersQuorum(ctx, host, r); err == nil {
 		generation, _ = r.generationIn(ctx, q.Client) // then k3s-datastore finds out
@@ -101,7 +101,7 @@ func (d *driver) catchUpWithToken(ctx context.Context, host *sdk.Host, r record)
 		if err := durable.Remove(host.Path(credDir + "/passwd")); err != nil {
 			return err
 		}
-		if key := r.bootstrapKey(r.Generation + 1); holds(host, key, sqliteFile, sqliteLog, etcdFile) {
+		if key := r.bootstrapKey(r.Generation + 1); containsKey(host, key, sqliteFile, sqliteLog, etcdFile) {
 			generation = max(generation, r.Generation+1)
 		}
 	}
@@ -111,8 +111,8 @@ func (d *driver) catchUpWithToken(ctx context.Context, host *sdk.Host, r record)
 	return d.update(ctx, host, followToken(generation))
 }
 
-// holds looks for a key in a datastore that is at rest. Both kinds store keys as they are.
-func holds(host *sdk.Host, key string, files ...string) bool {
+// containsKey looks for a key in a datastore that is at rest. Both kinds store keys as they are.
+func containsKey(host *sdk.Host, key string, files ...string) bool {
 	return slices.ContainsFunc(files, func(name string) bool {
 		file, err := os.Open(host.Path(name))
 		if err != nil {

@@ -5,7 +5,8 @@ import (
 	"errors"
 	"fmt"
 
-	"keelson.dev/keelson/plugins/internal/engine"
+	"keelson.dev/keelson/plugins/internal/plan"
+	"keelson.dev/keelson/plugins/internal/skew"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/addon"
 	"keelson.dev/keelson/sdk/private/controlplane"
@@ -22,7 +23,7 @@ type choice struct {
 
 // choose takes the configured binary unless the data cannot follow it, or a slot
 // that is on trial could not go back. Then the one that ran before goes on.
-func (d *driver) choose(ctx context.Context, host *sdk.Host, r record) (choice, error) {
+func (d *driver) choose(ctx context.Context, host *sdk.Host, r joinState) (choice, error) {
 	if err := host.Watch.Paths(ctx, releasesDir, failureFile); err != nil {
 		return choice{}, err
 	}
@@ -48,10 +49,10 @@ func (d *driver) choose(ctx context.Context, host *sdk.Host, r record) (choice, 
 	if c.path == "" {
 		return choice{program: before, refusal: fmt.Errorf("there is no k3s to run: build the image with cluster.engine = \"k3s\", or set download.version: %w", imageErr)}, nil
 	}
-	return holdBack(ctx, host, r, c, before)
+	return limitUpgrade(ctx, host, r, c, before)
 }
 
-func holdBack(ctx context.Context, host *sdk.Host, r record, wanted choice, before program) (choice, error) {
+func limitUpgrade(ctx context.Context, host *sdk.Host, r joinState, wanted choice, before program) (choice, error) {
 	onTrial, err := sdk.OnTrial(ctx, host.Facts)
 	if err != nil || r.Foundation.Version == "" || r.Foundation.Version == wanted.version {
 		return wanted, err
@@ -77,32 +78,32 @@ func holdBack(ctx context.Context, host *sdk.Host, r record, wanted choice, befo
 
 // versionComponent is ready once the chosen binary is the one that runs.
 func (d *driver) versionComponent() sdk.Component {
-	return follow(sdk.KubernetesVersion, planWith(func(ctx context.Context, host *sdk.Host, r record) (engine.Step, error) {
+	return follow(sdk.KubernetesVersion, planWith(func(ctx context.Context, host *sdk.Host, r joinState) (plan.Step, error) {
 		c, err := d.choose(ctx, host, r)
 		switch {
 		case err != nil:
-			return engine.Step{}, err
+			return plan.Step{}, err
 		case c.refusal != nil:
-			return engine.Refuse("%v", c.refusal), nil
+			return plan.Refuse("%v", c.refusal), nil
 		case c.version != r.Foundation.Version:
-			return engine.Step{Status: sdk.Waiting("k3s %s to start", c.version)}, nil
+			return plan.Report(sdk.Waiting("k3s %s to start", c.version)), nil
 		}
 		status, err := d.checkVersion(ctx, host, c.version)
 		if c.caveat != "" {
 			status = status.WithWarning("k3s %s runs while the node waits for %s", c.version, c.caveat)
 		}
-		return engine.Step{Status: status}, err
+		return plan.Report(status), err
 	}), sdk.KubernetesAPI)
 }
 
 func (d *driver) checkVersion(ctx context.Context, host *sdk.Host, version string) (sdk.Status, error) {
 	own, err := addon.ParseVersion(version)
 	if err == nil && d.isWorker() {
-		return engine.WorkerVersion(own).Check(ctx, host)
+		return skew.WorkerVersion(own).Check(ctx, host)
 	}
 	if err == nil && d.board.Node.Role == sdk.ControlPlane {
-		if api, apiErr := engine.APIVersion(ctx, host.Kube); api != own {
-			return sdk.Waiting("the API server to run %s", own).WithRecheck(engine.AskPeersEvery), apiErr
+		if api, apiErr := skew.APIVersion(ctx, host.Kube); api != own {
+			return sdk.Waiting("the API server to run %s", own).WithRecheck(plan.AskPeersEvery), apiErr
 		}
 	}
 	return sdk.Ready().WithOutput(sdk.OutputVersion, own.String()), err

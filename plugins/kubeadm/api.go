@@ -8,7 +8,9 @@ import (
 	"strings"
 	"time"
 
-	keelson "keelson.dev/keelson/plugins/internal/engine"
+	"keelson.dev/keelson/plugins/internal/election"
+	"keelson.dev/keelson/plugins/internal/engine"
+	"keelson.dev/keelson/plugins/internal/plan"
 	"keelson.dev/keelson/sdk"
 )
 
@@ -23,7 +25,7 @@ func apiStartedComponent() sdk.Component {
 		After: []string{voteName},
 		Check: func(ctx context.Context, host *sdk.Host) (sdk.Status, error) {
 			asked := time.Now()
-			if err := sdk.IgnoreNotFound(keelson.AskAPI(ctx, host, keelson.LeasesPath+scheduler)); err != nil {
+			if err := sdk.IgnoreNotFound(engine.AskAPI(ctx, host, election.LeasesPath+scheduler)); err != nil {
 				return awaitAPI(ctx, host, "answer", pointsToEtcd(err, asked)), nil
 			}
 			return sdk.Ready(), nil
@@ -38,21 +40,21 @@ func apiComponent() sdk.Component {
 		Needs:    []string{apiStartedName},
 		Check: func(ctx context.Context, host *sdk.Host) (sdk.Status, error) {
 			asked := time.Now()
-			if err := keelson.AskAPI(ctx, host, "/readyz"); err != nil {
+			if err := engine.AskAPI(ctx, host, "/readyz"); err != nil {
 				return awaitAPI(ctx, host, "report that it is ready", pointsToEtcd(err, asked)), nil
 			}
-			return sdk.Ready().WithRecheck(whileReady), nil
+			return sdk.Ready().WithRecheck(plan.WhileReady), nil
 		},
 	}
 }
 
 // remoteAPIComponent is a worker's, which has no API server of its own.
-func (e *engine) remoteAPIComponent() sdk.Component {
-	component := keelson.Planner(func(ctx context.Context, host *sdk.Host) (keelson.Step, error) {
-		if keelson.AskAPI(ctx, host, "/readyz") != nil {
-			return keelson.Await("the API server at %s to report that it is ready", e.board.Cluster.Endpoint), nil
+func (d *driver) remoteAPIComponent() sdk.Component {
+	component := plan.Planner(func(ctx context.Context, host *sdk.Host) (plan.Step, error) {
+		if engine.AskAPI(ctx, host, "/readyz") != nil {
+			return plan.Await("the API server at %s to report that it is ready", d.board.Cluster.Endpoint), nil
 		}
-		return keelson.Step{Status: sdk.Ready().WithRecheck(whileReady)}, nil
+		return plan.Report(sdk.Ready().WithRecheck(plan.WhileReady)), nil
 	}).Component("kube-apiserver", sdk.Kubelet)
 	component.Provides = []string{sdk.KubernetesAPI}
 	return component
@@ -71,7 +73,7 @@ func awaitAPI(ctx context.Context, host *sdk.Host, verb string, askEtcd bool) sd
 	}
 	if status.Message == "" {
 		status = sdk.Waiting("the API server to %s", verb)
-		if r, _ := readRecord(ctx, host); len(r.Peers) > 0 {
+		if r, _ := readJoinState(ctx, host); len(r.Peers) > 0 {
 			status.Message += fmt.Sprintf(", which takes a quorum of etcd: its other members are at %s", r.Peers)
 		}
 	}
@@ -80,7 +82,7 @@ func awaitAPI(ctx context.Context, host *sdk.Host, verb string, askEtcd bool) sd
 			"and then for " + status.Message
 	}
 	status.Message += moveNote(ctx, host)
-	return status.WithProgress(verb).WithRecheck(whileWaiting)
+	return status.WithProgress(verb).WithRecheck(plan.WhileWaiting)
 }
 
 func etcdIsSilent(ctx context.Context, host *sdk.Host) bool {
@@ -90,7 +92,7 @@ func etcdIsSilent(ctx context.Context, host *sdk.Host) bool {
 
 // moveNote names both addresses of a member that has moved, until its peers have learnt of it.
 func moveNote(ctx context.Context, host *sdk.Host) string {
-	r, _ := readRecord(ctx, host) // cluster-membership reports a damaged one
+	r, _ := readJoinState(ctx, host) // cluster-membership reports a damaged one
 	node, err := host.Facts.Node(ctx)
 	if err != nil || len(r.Peers) == 0 || !r.Address.IsValid() || r.Address == node.Address {
 		return ""
@@ -106,7 +108,7 @@ func checkContainers(ctx context.Context, host *sdk.Host, names ...string) (sdk.
 	}
 	for _, name := range names {
 		if !slices.ContainsFunc(running, func(c sdk.Container) bool { return c.Name == name }) {
-			return awaitContainer(ctx, host, name).WithRecheck(4 * whileWaiting), nil
+			return awaitContainer(ctx, host, name).WithRecheck(4 * plan.WhileWaiting), nil
 		}
 	}
 	return sdk.Ready(), nil

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	keelson "keelson.dev/keelson/plugins/internal/engine"
+	"keelson.dev/keelson/plugins/internal/plan"
 	"keelson.dev/keelson/sdk"
 )
 
@@ -26,20 +26,18 @@ type apiLeases struct {
 }
 
 func (a *apiLeases) component() sdk.Component {
-	component := keelson.Planner(a.plan).Component(apiLeasesName, sdk.KubernetesAPI)
-	component.BestEffort = true
-	return component
+	return plan.Planner(a.plan).BestEffort(apiLeasesName, sdk.KubernetesAPI)
 }
 
-func (a *apiLeases) plan(ctx context.Context, host *sdk.Host) (keelson.Step, error) {
+func (a *apiLeases) plan(ctx context.Context, host *sdk.Host) (plan.Step, error) {
 	members, err := host.Facts.Cluster(ctx)
 	if err != nil {
-		return keelson.Step{}, err
+		return plan.Step{}, err
 	}
 	leases, err := listAPILeases(ctx, host)
 	servers := slices.DeleteFunc(members, func(m sdk.Member) bool { return m.Role == sdk.Worker })
 	if err != nil || len(leases) <= max(len(servers), 1) {
-		return keelson.Done(), err
+		return plan.Done(), err
 	}
 	before := a.firstSeen
 	a.firstSeen = map[string]time.Time{}
@@ -51,11 +49,11 @@ func (a *apiLeases) plan(ctx context.Context, host *sdk.Host) (keelson.Step, err
 	}
 	for _, lease := range leases {
 		if time.Since(a.firstSeen[lease.String("metadata", "resourceVersion")]) >= staleAfter {
-			return keelson.Mend(func() error { return host.Kube.Delete(ctx, apiLeaseRef(lease), sdk.DeleteOptions{}) },
+			return plan.Fix(func() error { return host.Kube.Delete(ctx, apiLeaseRef(lease), sdk.DeleteOptions{}) },
 				"the API server of %s is gone, but not its Lease", lease.String("metadata", "labels", "kubernetes.io/hostname")), nil
 		}
 	}
-	return keelson.Step{Status: sdk.Ready().WithRecheck(staleAfter)}, nil
+	return plan.Report(sdk.Ready().WithRecheck(staleAfter)), nil
 }
 
 func apiLeaseRef(lease sdk.Object) sdk.Ref {

@@ -7,13 +7,14 @@ import (
 	"testing/synctest"
 	"time"
 
-	keelson "keelson.dev/keelson/plugins/internal/engine"
+	"keelson.dev/keelson/plugins/internal/plan"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/plugintest/memhost"
 	"keelson.dev/keelson/sdk/private/kubeobject"
 )
 
 func TestOnlyTheLeaseOfAnAPIServerThatLeftIsDeleted(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		device := memhost.New(t.TempDir())
 		ref := func(name string) sdk.Ref { return apiLeaseRef(sdk.Object{"metadata": sdk.Object{"name": name}}) }
@@ -31,7 +32,7 @@ func TestOnlyTheLeaseOfAnAPIServerThatLeftIsDeleted(t *testing.T) {
 		device.Kube.Handle(apiLeasesPath, func(sdk.Request) ([]byte, error) { return json.Marshal(sdk.Object{"items": left()}) })
 		renew("left", "kube-apiserver")
 		renew("other", "")
-		sweep := keelson.Planner((&apiLeases{}).plan)
+		sweep := plan.Planner((&apiLeases{}).plan)
 		for _, want := range []int{3, 3, 3, 2, 2} {
 			renew("lives", "kube-apiserver")
 			if must(t, sweep.Apply(t.Context(), device.Host())); len(left()) != want {

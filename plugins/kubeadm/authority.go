@@ -10,9 +10,11 @@ import (
 	"io/fs"
 	"os"
 	"path"
+	"slices"
 	"strings"
 
 	"keelson.dev/keelson/sdk"
+	"keelson.dev/keelson/sdk/private/bootstrap"
 	"keelson.dev/keelson/sdk/private/durable"
 )
 
@@ -100,13 +102,13 @@ func modeOf(name string) fs.FileMode {
 	return 0o600
 }
 
-// mend leaves the authority whole or, if nothing can have relied on it, absent.
-func (a authority) mend(host *sdk.Host, inUse bool) error {
+// repair leaves the authority whole or, if nothing can have relied on it, absent.
+func (a authority) repair(host *sdk.Host, inUse bool) error {
 	damage := a.verify(host.Path(pkiDir))
 	if damage == nil {
 		return nil
 	}
-	if inUse && a.verify(host.Path(spareDir)) != nil {
+	if inUse && a.verify(host.Path(backupDir)) != nil {
 		return sdk.Permanent(fmt.Errorf(`%s and %s in %s are not a usable pair (%w), and the cluster in %s depends on them: restore them from a backup, or run "keelson reset" to found a new cluster`,
 			a.key, a.public, pkiDir, damage, etcdDir))
 	}
@@ -120,5 +122,51 @@ func (a authority) mend(host *sdk.Host, inUse bool) error {
 		return nil
 	}
 	host.Log.Warn("restoring an authority from its spare copy", "key", a.key, "cause", damage)
-	return a.copy(host.Path(spareDir), host.Path(pkiDir))
+	return a.copy(host.Path(backupDir), host.Path(pkiDir))
+}
+
+// storedCA is the certificate of the cluster that the disk belongs to, or empty.
+func storedCA(host *sdk.Host) string {
+	for _, dir := range []string{pkiDir, backupDir} {
+		data, _ := os.ReadFile(host.Path(path.Join(dir, clusterCA().public)))
+		if _, err := bootstrap.ParseCertificate(string(data)); err == nil {
+			return string(data)
+		}
+	}
+	return ""
+}
+
+func authoritiesWhole(host *sdk.Host) bool {
+	return !slices.ContainsFunc(authorities(), func(a authority) bool { return a.verify(host.Path(pkiDir)) != nil })
+}
+
+func authorityFiles() []string {
+	var names []string
+	for _, a := range authorities() {
+		names = append(names, a.key, a.public)
+	}
+	return names
+}
+
+func readAuthorityFiles(host *sdk.Host) (bootstrap.Authorities, error) {
+	keys := bootstrap.Authorities{}
+	for _, name := range authorityFiles() {
+		data, err := os.ReadFile(host.Path(path.Join(pkiDir, name)))
+		if err != nil {
+			return nil, err
+		}
+		keys[name] = string(data)
+	}
+	return keys, nil
+}
+
+func installAuthorities(host *sdk.Host, keys bootstrap.Authorities) error {
+	for _, name := range authorityFiles() {
+		if content := keys[name]; content != "" {
+			if err := host.WriteFile(path.Join(pkiDir, name), []byte(content), modeOf(name)); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }

@@ -2,11 +2,10 @@ package kubeadm
 
 import (
 	"context"
-	"encoding/base64"
 	"errors"
 	"slices"
 
-	keelson "keelson.dev/keelson/plugins/internal/engine"
+	"keelson.dev/keelson/plugins/internal/jointoken"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/manifest"
 	"keelson.dev/keelson/sdk/private/bootstrap"
@@ -16,18 +15,18 @@ import (
 const (
 	nodesGroup   = "system:nodes"
 	joinersGroup = "system:bootstrappers:kubeadm:default-node-token"
-	joiners      = keelson.Joiners(joinersGroup)
+	joiners      = jointoken.Group(joinersGroup)
 )
 
 // bootstrapComponent keeps the objects that kubeadm's own commands look for, by
 // the names that they look for. It makes no token: one would expire unused.
-func (e *engine) bootstrapComponent() sdk.Component {
+func (d *driver) bootstrapComponent() sdk.Component {
 	return sdk.Component{
 		Name:    "cluster-bootstrap",
 		Scope:   sdk.ClusterScope,
 		Objects: bootstrapRights(),
 		Render: func(ctx context.Context, host *sdk.Host) ([]sdk.Object, error) {
-			published, err := e.publishedConfig(ctx, host)
+			published, err := d.publishedConfig(ctx, host)
 			return append(bootstrapRights(), published...), err
 		},
 	}
@@ -41,17 +40,17 @@ func bootstrapRights() []sdk.Object {
 		groupBinding("kubeadm:node-autoapprove-bootstrap", signing+"nodeclient", joinersGroup),
 		groupBinding("kubeadm:node-autoapprove-certificate-rotation", signing+"selfnodeclient", nodesGroup),
 		// Without it the kubelets refuse logs and exec: a current kubeadm puts this user in no group.
-		clusterBinding("kubeadm:apiserver-kubelet-client", "system:kubelet-api-admin", "User", "kube-apiserver-kubelet-client"),
+		kubeobject.ClusterRoleBinding("kubeadm:apiserver-kubelet-client", "system:kubelet-api-admin", "User", "kube-apiserver-kubelet-client"),
 		groupBinding("kubeadm:get-nodes", "kubeadm:get-nodes", joinersGroup),
-		kubeobject.New(rbacAPI+"/v1", "ClusterRole", "", "kubeadm:get-nodes", sdk.Object{"rules": []sdk.Object{{
+		kubeobject.New(kubeobject.RBACGroup+"/v1", "ClusterRole", "", "kubeadm:get-nodes", sdk.Object{"rules": []sdk.Object{{
 			"apiGroups": []string{""}, "resources": []string{"nodes"}, "verbs": []string{"get"},
 		}}}),
 	}, joiners.Rights()...)
 }
 
 // publishedConfig is what a node that joins reads.
-func (e *engine) publishedConfig(ctx context.Context, host *sdk.Host) ([]sdk.Object, error) {
-	at, err := readSite(ctx, host)
+func (d *driver) publishedConfig(ctx context.Context, host *sdk.Host) ([]sdk.Object, error) {
+	at, err := readNodeInfo(ctx, host)
 	if err != nil {
 		return nil, err
 	}
@@ -63,19 +62,26 @@ func (e *engine) publishedConfig(ctx context.Context, host *sdk.Host) ([]sdk.Obj
 	if err != nil {
 		return nil, err
 	}
-	version, err := e.runningVersion(ctx, host)
+	version, err := d.runningVersion(ctx, host)
 	if err != nil {
 		return nil, err
 	}
-	clusterYAML, clusterErr := manifest.Marshal(e.clusterDocument(version, at))
+	clusterYAML, clusterErr := manifest.Marshal(d.clusterDocument(version, at))
 	kubeletYAML, kubeletErr := manifest.Marshal(kubelet)
-	discovery, discoveryErr := bootstrap.MarshalKubeconfig(sdk.Object{
-		"server": "https://" + e.endpoint(at), "certificate-authority-data": base64.StdEncoding.EncodeToString(authority),
-	}, nil)
+	cluster := bootstrap.Kubeconfig{Server: "https://" + d.endpoint(at), Authority: authority}.Cluster()
+	discovery, discoveryErr := bootstrap.MarshalKubeconfig(cluster, nil)
 	nodes := kubeobject.Subjects("Group", joinersGroup, nodesGroup)
+	publish := func(namespace, name, key string, content []byte, role string, readers []sdk.Object) []sdk.Object {
+		return kubeobject.ReadableBy(kubeobject.ConfigMap(namespace, name, sdk.Object{key: string(content)}), role, readers)
+	}
+	anyone := kubeobject.Subjects("User", "system:anonymous")
 	return slices.Concat(
-		kubeobject.ReadableBy(kubeobject.ConfigMap(systemNamespace, "kubeadm-config", sdk.Object{"ClusterConfiguration": string(clusterYAML)}), "kubeadm:nodes-kubeadm-config", nodes),
-		kubeobject.ReadableBy(kubeobject.ConfigMap(systemNamespace, "kubelet-config", sdk.Object{"kubelet": string(kubeletYAML)}), "kubeadm:kubelet-config", nodes),
-		kubeobject.ReadableBy(kubeobject.ConfigMap("kube-public", "cluster-info", sdk.Object{"kubeconfig": string(discovery)}), "kubeadm:bootstrap-signer-clusterinfo", kubeobject.Subjects("User", "system:anonymous")),
+		publish(systemNamespace, "kubeadm-config", "ClusterConfiguration", clusterYAML, "kubeadm:nodes-kubeadm-config", nodes),
+		publish(systemNamespace, "kubelet-config", "kubelet", kubeletYAML, "kubeadm:kubelet-config", nodes),
+		publish(publicNamespace, "cluster-info", "kubeconfig", discovery, "kubeadm:bootstrap-signer-clusterinfo", anyone),
 	), errors.Join(clusterErr, kubeletErr, discoveryErr)
+}
+
+func groupBinding(name, clusterRole, group string) sdk.Object {
+	return kubeobject.ClusterRoleBinding(name, clusterRole, "Group", group)
 }

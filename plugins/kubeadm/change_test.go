@@ -8,7 +8,9 @@ import (
 	"strings"
 	"testing"
 
-	keelson "keelson.dev/keelson/plugins/internal/engine"
+	"keelson.dev/keelson/plugins/internal/engine"
+	"keelson.dev/keelson/plugins/internal/nodestate"
+	"keelson.dev/keelson/plugins/internal/snapshots"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/private/bootstrap"
 )
@@ -19,7 +21,7 @@ func (n *testNode) askEtcd(verb, value string) (answer string) {
 	local, err := localEtcd(n.t.Context(), n.Host())
 	must(n.t, err)
 	eventually(n.t, func() error {
-		data, err := keelson.Exchange(n.t.Context(), &http.Transport{TLSClientConfig: local.TLS}, http.MethodPost,
+		data, err := engine.Exchange(n.t.Context(), &http.Transport{TLSClientConfig: local.TLS}, http.MethodPost,
 			"https://"+n.address.String()+":2379/v3/kv/"+verb, nil, []byte(`{"key": "aw==", "value": "`+encoded(value)+`"}`))
 		answer = string(data)
 		return err
@@ -35,7 +37,7 @@ func (n *testNode) finishChange() {
 	n.Apply(membershipName)
 	wantText(n.t, n.Check(membershipName).Message, "the reboot")
 	n.reboot()
-	e := newEngine(sdk.Board{}, config{})
+	d := newDriver(sdk.Board{}, config{})
 	for {
 		pending, err := disk().Pending(n.t.Context(), n.Host())
 		must(n.t, err)
@@ -43,7 +45,7 @@ func (n *testNode) finishChange() {
 			return
 		}
 		for range 2 {
-			must(n.t, e.changer.Plan(n.t.Context(), n.Host(), *pending).Do())
+			must(n.t, d.cluster.Plan(n.t.Context(), n.Host(), *pending).Do())
 		}
 	}
 }
@@ -66,7 +68,7 @@ func TestASnapshotRestoresOntoABlankDisk(t *testing.T) {
 	must(t, n.TryRun(snapshot, "cluster", "restore", "--identity", "/key", "-").Err)
 	n.boot().wantMembers("b")
 	wantText(t, n.askEtcd("range", ""), encoded("before"), `"revision":"100000000`)
-	if heldCA(n.Host()) != heldCA(old.Host()) {
+	if storedCA(n.Host()) != storedCA(old.Host()) {
 		t.Fatal("the CA was not restored")
 	}
 	n.askEtcd("put", "after")
@@ -89,7 +91,7 @@ func TestASurvivorIsBroughtBack(t *testing.T) {
 	b.finishChange()
 	b.boot().wantMembers("b")
 	wantText(t, b.askEtcd("range", ""), encoded("kept"))
-	if aside, _ := filepath.Glob(b.Path(etcdDir + "/" + keelson.AsideDir + "/*/member/wal")); len(aside) != 1 {
+	if aside, _ := filepath.Glob(b.Path(etcdDir + "/" + nodestate.BackupDir + "/*/member/wal")); len(aside) != 1 {
 		t.Fatalf("set aside: %q", aside)
 	}
 	a.Run("reset", "--yes") // the survivor has a quorum that does not list it
@@ -103,7 +105,7 @@ func TestScheduledSnapshotsAreRotated(t *testing.T) {
 	n.Apply(snapshotsName)
 	n.Describe("snapshots.keep = 2")
 	n.Converge(snapshotsName)
-	files, _ := filepath.Glob(n.Path(keelson.DefaultSnapshots().Dir + "/*"))
+	files, _ := filepath.Glob(n.Path(snapshots.DefaultConfig().Dir + "/*"))
 	if len(files) != 3 || files[0] != n.Path(manual) || strings.Contains(files[1], "-000001-") {
 		t.Fatalf("got %q", files)
 	}
@@ -133,7 +135,7 @@ func TestAStandaloneNodeGetsItsOwnClusterBack(t *testing.T) {
 	n.settle(membershipName, filesName)
 	a.stopEtcd()
 	n.give(s.dropIns["b"], "give_up_after = '1ns'")
-	n.Apply(seatName)
+	n.Apply(learnerName)
 	wantOwnCluster()
 
 	a.startEtcd()
@@ -152,7 +154,7 @@ func TestAResetKeepsTheDropInAndSnapshots(t *testing.T) {
 	n.wantRefused("--yes", "reset")
 	n.Run("reset", "--yes")
 	n.finishChange()
-	for file, kept := range map[string]bool{snapshot: true, bootstrap.DropInDir + "/site.toml": true, databaseFile: false, spareDir: false, etcdDir + "/" + keelson.AsideDir + "/reset": false} {
+	for file, kept := range map[string]bool{snapshot: true, bootstrap.DropInDir + "/site.toml": true, databaseFile: false, backupDir: false, etcdDir + "/" + nodestate.BackupDir + "/reset": false} {
 		if _, err := os.Stat(n.Path(file)); (err == nil) != kept {
 			t.Errorf("%s: %v", file, err)
 		}

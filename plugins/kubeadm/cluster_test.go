@@ -10,13 +10,15 @@ import (
 	"strings"
 	"testing"
 
-	keelson "keelson.dev/keelson/plugins/internal/engine"
+	"keelson.dev/keelson/plugins/internal/coreaddons"
+	"keelson.dev/keelson/plugins/internal/election"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/plugintest"
 	"keelson.dev/keelson/sdk/private/kubeobject"
 )
 
 func TestKubeletIsReadyOnlyWhileItAnswers(t *testing.T) {
+	t.Parallel()
 	health := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
 	defer health.Close()
 	device := newDevice(t)
@@ -31,8 +33,9 @@ func TestKubeletIsReadyOnlyWhileItAnswers(t *testing.T) {
 }
 
 func TestObjectsAreTheSameOnEveryBoot(t *testing.T) {
+	t.Parallel()
 	device := foundedDevice(t)
-	for _, name := range []string{"cluster-bootstrap", keelson.KubeProxyName, keelson.CoreDNSName} {
+	for _, name := range []string{"cluster-bootstrap", coreaddons.KubeProxyName, coreaddons.CoreDNSName} {
 		device.Converge(name)
 		device.Describe("")
 		if writes := device.Converge(name); len(writes) > 0 {
@@ -40,31 +43,33 @@ func TestObjectsAreTheSameOnEveryBoot(t *testing.T) {
 		}
 	}
 	moveTo(t, device, "198.51.100.7")
-	wantText(t, strings.Join(device.Converge(keelson.KubeProxyName), "\n"), "ConfigMap kube-system/kube-proxy", "DaemonSet")
+	wantText(t, strings.Join(device.Converge(coreaddons.KubeProxyName), "\n"), "ConfigMap kube-system/kube-proxy", "DaemonSet")
 }
 
 func TestCoreDNSForwardsOnlyToServersItCanReach(t *testing.T) {
+	t.Parallel()
 	device := plugintest.Start(t, New(), "")
 	corefile := func() string {
-		objects := device.Render(keelson.CoreDNSName)
+		objects := device.Render(coreaddons.CoreDNSName)
 		return objects[len(objects)-1].String("data", "Corefile")
 	}
-	device.Converge(keelson.ResolverName)
+	device.Converge(coreaddons.ResolverName)
 	device.WriteFile("/etc/resolv.conf", "nameserver 127.0.0.53\n")
 	if strings.Contains(corefile(), "forward") {
 		t.Fatal(corefile())
 	}
 	device.WriteFile("/run/systemd/resolve/resolv.conf", "nameserver 192.0.2.53\nnameserver 10.96.0.10\n")
 	wantText(t, corefile(), "forward . 192.0.2.53 {")
-	device.Converge(keelson.ResolverName)
-	wantText(t, device.ReadFile(keelson.PodResolvConf), "192.0.2.53")
+	device.Converge(coreaddons.ResolverName)
+	wantText(t, device.ReadFile(coreaddons.PodResolvConf), "192.0.2.53")
 }
 
 func TestOnlyThisNodesDeadLoseTheirLease(t *testing.T) {
+	t.Parallel()
 	device := plugintest.Start(t, New(), "")
 	device.WriteFile("/proc/sys/kernel/hostname", "box\n")
 	ref := sdk.Ref{APIVersion: "coordination.k8s.io/v1", Kind: "Lease", Namespace: systemNamespace, Name: scheduler}
-	device.Kube.Handle(keelson.LeasesPath+scheduler, func(request sdk.Request) ([]byte, error) {
+	device.Kube.Handle(election.LeasesPath+scheduler, func(request sdk.Request) ([]byte, error) {
 		lease := device.Kube.Object(ref)
 		if request.Method == http.MethodDelete && strings.Contains(string(request.Body), lease.String("metadata", "uid")) {
 			device.Kube.Drop(ref)
@@ -93,7 +98,7 @@ func TestOnlyThisNodesDeadLoseTheirLease(t *testing.T) {
 		if c.reboot {
 			editNode(t, device, func(node *sdk.NodeFacts) { node.BootID = fmt.Sprint("later-", i) })
 		}
-		device.Apply(keelson.DeadLeasesName)
+		device.Apply(election.DeadLeasesName)
 		if released := device.Kube.Object(ref) == nil; released != c.released {
 			t.Errorf("%s lease: released is %t", c.situation, released)
 		}
@@ -101,6 +106,7 @@ func TestOnlyThisNodesDeadLoseTheirLease(t *testing.T) {
 }
 
 func TestADeletedNodeRestartsTheKubeletOnce(t *testing.T) {
+	t.Parallel()
 	const name = "kubelet-registration"
 	device := plugintest.Start(t, New(), "")
 	node := kubeobject.New("v1", "Node", "", "node-1", nil)

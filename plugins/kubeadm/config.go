@@ -10,26 +10,28 @@ import (
 
 	"sigs.k8s.io/yaml"
 
-	keelson "keelson.dev/keelson/plugins/internal/engine"
+	"keelson.dev/keelson/plugins/internal/coreaddons"
+	"keelson.dev/keelson/plugins/internal/engine"
+	"keelson.dev/keelson/plugins/internal/snapshots"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/private/bootstrap"
 	"keelson.dev/keelson/sdk/private/podsecurity"
 )
 
 type config struct {
-	SANs            []string              `toml:"sans" doc:"Further names and addresses for the API server's certificate."`
-	Workloads       bool                  `toml:"workloads" doc:"Whether ordinary pods may run on the control plane."`
-	PodSecurity     string                `toml:"pod_security" enum:"baseline,privileged" doc:"The Pod Security level of a namespace that has no label."`
-	KeyAlgorithm    string                `toml:"key_algorithm" enum:"ECDSA-P256,RSA-2048,RSA-3072,RSA-4096" doc:"The kind of new keys. Existing ones are kept."`
-	ImageRepository string                `toml:"image_repository" doc:"Where the names of the control plane's images begin, if not where kubeadm's do."`
-	ExtraArgs       extraArgs             `toml:"extra_args" doc:"Flags for the control plane's programs, without the leading dashes."`
-	Patches         []patch               `toml:"patches" doc:"kubeadm patches, applied in order."`
-	Kubelet         map[string]any        `toml:"kubelet" doc:"Fields of the KubeletConfiguration."`
-	KubeProxy       map[string]any        `toml:"kube_proxy" doc:"Fields of the KubeProxyConfiguration."`
-	CoreDNS         keelson.CoreDNSConfig `toml:"coredns" doc:"The cluster's DNS server."`
-	Site            bootstrap.Site        `toml:"site" doc:"How the node joins a cluster of several. A drop-in fills this in."`
-	Snapshots       keelson.Snapshots     `toml:"snapshots" doc:"Scheduled snapshots of etcd."`
-	UpgradeTimeout  time.Duration         `toml:"upgrade_timeout" doc:"How long each new pod of an upgrade has to get ready, before the old ones are put back."`
+	SANs            []string                 `toml:"sans" doc:"Further names and addresses for the API server's certificate."`
+	Workloads       bool                     `toml:"workloads" doc:"Whether ordinary pods may run on the control plane."`
+	PodSecurity     string                   `toml:"pod_security" enum:"baseline,privileged" doc:"The Pod Security level of a namespace that has no label."`
+	KeyAlgorithm    string                   `toml:"key_algorithm" enum:"ECDSA-P256,RSA-2048,RSA-3072,RSA-4096" doc:"The kind of new keys. Existing ones are kept."`
+	ImageRepository string                   `toml:"image_repository" doc:"Where the names of the control plane's images begin, if not where kubeadm's do."`
+	ExtraArgs       extraArgs                `toml:"extra_args" doc:"Flags for the control plane's programs, without the leading dashes."`
+	Patches         []patch                  `toml:"patches" doc:"kubeadm patches, applied in order."`
+	Kubelet         map[string]any           `toml:"kubelet" doc:"Fields of the KubeletConfiguration."`
+	KubeProxy       map[string]any           `toml:"kube_proxy" doc:"Fields of the KubeProxyConfiguration."`
+	CoreDNS         coreaddons.CoreDNSConfig `toml:"coredns" doc:"The cluster's DNS server."`
+	Site            bootstrap.Site           `toml:"site" doc:"How the node joins a cluster of several. A drop-in fills this in."`
+	Snapshots       snapshots.Config         `toml:"snapshots" doc:"Scheduled snapshots of etcd."`
+	UpgradeTimeout  time.Duration            `toml:"upgrade_timeout" doc:"How long each new pod of an upgrade has to get ready, before the old ones are put back."`
 }
 
 type extraArgs struct {
@@ -50,7 +52,7 @@ func defaults() config {
 	// An RSA key takes seconds on a small board, and a first boot needs twenty.
 	return config{
 		Workloads: true, UpgradeTimeout: 5 * time.Minute, KeyAlgorithm: "ECDSA-P256", Site: bootstrap.DefaultSite(),
-		Snapshots: keelson.DefaultSnapshots(), PodSecurity: podsecurity.Baseline,
+		Snapshots: snapshots.DefaultConfig(), PodSecurity: podsecurity.Baseline,
 	}
 }
 
@@ -63,7 +65,7 @@ var (
 // Validate reports every mistake that shows without running kubeadm.
 func (c config) Validate() error {
 	var problems sdk.Problems
-	keelson.CheckSANs(&problems, c.SANs)
+	engine.CheckSANs(&problems, c.SANs)
 	if c.UpgradeTimeout <= 0 {
 		problems.Add("upgrade_timeout", `must be a time such as "5m"`)
 	}
@@ -79,8 +81,8 @@ func (c config) Validate() error {
 			problems.Add(fmt.Sprint("patches.", i, ".patch"), `must be a mapping or, with type = "json", a list of operations`)
 		}
 	}
-	keelson.RefuseKeys(&problems, "kubelet", c.Kubelet, keelson.ReservedKubeletFields())
-	keelson.RefuseKeys(&problems, "kube_proxy", c.KubeProxy, keelson.ReservedKubeProxyFields())
+	engine.RefuseKeys(&problems, "kubelet", c.Kubelet, engine.ReservedKubeletFields())
+	engine.RefuseKeys(&problems, "kube_proxy", c.KubeProxy, coreaddons.ReservedKubeProxyFields())
 	return problems.Err()
 }
 
@@ -101,7 +103,7 @@ func (a extraArgs) validate(problems *sdk.Problems) {
 		}},
 	} {
 		table := "extra_args." + program.key
-		keelson.RefuseKeys(problems, table, program.flags, program.reserved)
+		engine.RefuseKeys(problems, table, program.flags, program.reserved)
 		for _, name := range slices.Sorted(maps.Keys(program.flags)) {
 			at := append(strings.Split(table, "."), name)
 			if !flagName.MatchString(name) {

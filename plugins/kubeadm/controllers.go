@@ -3,7 +3,7 @@ package kubeadm
 import (
 	"context"
 
-	keelson "keelson.dev/keelson/plugins/internal/engine"
+	"keelson.dev/keelson/plugins/internal/election"
 	"keelson.dev/keelson/sdk"
 )
 
@@ -15,25 +15,25 @@ const (
 
 // controllersComponent waits for the API, so that on a first boot the two
 // neither hold up the kubelet with their images nor start by backing off.
-func (e *engine) controllersComponent() sdk.Component {
+func (d *driver) controllersComponent() sdk.Component {
 	pods := staticPods(controllerManager, scheduler)
 	return sdk.Component{
 		Name:   controllersName,
-		Needs:  []string{sdk.KubernetesAPI, keelson.DeadLeasesName},
-		Images: e.release.imagesOf(controllerManager, scheduler),
+		Needs:  []string{sdk.KubernetesAPI, election.DeadLeasesName},
+		Images: d.release.imagesOf(controllerManager, scheduler),
 		Apply:  pods.Apply,
 		Check: func(ctx context.Context, host *sdk.Host) (sdk.Status, error) {
 			if status, err := pods.Check(ctx, host); !status.Ready {
 				return status, err
 			}
-			return e.checkControllers(ctx, host)
+			return d.checkControllers(ctx, host)
 		},
 	}
 }
 
-func (e *engine) checkControllers(ctx context.Context, host *sdk.Host) (sdk.Status, error) {
+func (d *driver) checkControllers(ctx context.Context, host *sdk.Host) (sdk.Status, error) {
 	// First, so that it sees the one take its lease while the other has yet to start.
-	leading, leadersErr := e.leaders.Check(ctx, host, e.leases())
+	leading, leadersErr := d.leaders.Check(ctx, host, d.leases())
 	if status, err := checkContainers(ctx, host, controllerManager, scheduler); !status.Ready {
 		return status, err
 	}
@@ -41,23 +41,23 @@ func (e *engine) checkControllers(ctx context.Context, host *sdk.Host) (sdk.Stat
 }
 
 // deadLeasesComponent also has the leases seen before the successors take them, which then proves that they lead.
-func (e *engine) deadLeasesComponent() sdk.Component {
-	component := keelson.DeadLeasesComponent(apiStartedName)
+func (d *driver) deadLeasesComponent() sdk.Component {
+	component := election.DeadLeasesComponent(apiStartedName)
 	release := component.Apply
 	component.Apply = func(ctx context.Context, host *sdk.Host) error {
 		err := release(ctx, host)
-		_, _ = e.leaders.Check(ctx, host, e.leases()) // without this look, the next renewal proves it
+		_, _ = d.leaders.Check(ctx, host, d.leases()) // without this look, the next renewal proves it
 		return err
 	}
 	return component
 }
 
-func (e *engine) leases() keelson.Leases {
-	var names keelson.Leases
-	if e.config.ExtraArgs.ControllerManager["leader-elect"] != "false" {
+func (d *driver) leases() election.Leases {
+	var names election.Leases
+	if d.config.ExtraArgs.ControllerManager["leader-elect"] != "false" {
 		names = append(names, controllerManager)
 	}
-	if e.config.ExtraArgs.Scheduler["leader-elect"] != "false" {
+	if d.config.ExtraArgs.Scheduler["leader-elect"] != "false" {
 		names = append(names, scheduler)
 	}
 	return names

@@ -5,15 +5,16 @@ import (
 	"fmt"
 	"testing"
 
-	keelson "keelson.dev/keelson/plugins/internal/engine"
+	"keelson.dev/keelson/plugins/internal/election"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/plugintest"
 )
 
 func TestControllersAreReadyOnlyWhileARunningProcessLeads(t *testing.T) {
-	device, e := plugintest.Start(t, New(), ""), newEngine(sdk.Board{}, defaults())
+	t.Parallel()
+	device, d := plugintest.Start(t, New(), ""), newDriver(sdk.Board{}, defaults())
 	write := func(name, holder string, second int) {
-		device.Kube.Handle(keelson.LeasesPath+name, func(sdk.Request) ([]byte, error) {
+		device.Kube.Handle(election.LeasesPath+name, func(sdk.Request) ([]byte, error) {
 			return json.Marshal(sdk.Object{"spec": sdk.Object{"holderIdentity": holder, "renewTime": fmt.Sprint(second)}})
 		})
 	}
@@ -23,12 +24,12 @@ func TestControllersAreReadyOnlyWhileARunningProcessLeads(t *testing.T) {
 	}
 	want := func(situation string, ready bool) {
 		t.Helper()
-		if status, err := e.checkControllers(t.Context(), device.Host()); err != nil || status.Ready != ready {
+		if status, err := d.checkControllers(t.Context(), device.Host()); err != nil || status.Ready != ready {
 			t.Fatalf("%s: got %+v, %v", situation, status, err)
 		}
 	}
 	run("first")
-	if err := e.deadLeasesComponent().Apply(t.Context(), device.Host()); err != nil {
+	if err := d.deadLeasesComponent().Apply(t.Context(), device.Host()); err != nil {
 		t.Fatal(err)
 	}
 	write(controllerManager, "box_1", 1)

@@ -90,7 +90,7 @@ func (c credential) load(host *sdk.Host, issuer *x509.Certificate) (leaf *x509.C
 		return nil, "", err
 	}
 	pair, err := tls.X509KeyPair(config.Certificate, config.Key)
-	if err == nil && (!trusts(config.Authority, issuer) || trustOf(string(config.Authority)) != trustOf(heldCA(host))) {
+	if err == nil && (!trusts(config.Authority, issuer) || trustOf(string(config.Authority)) != trustOf(storedCA(host))) {
 		err = errors.New("it trusts other authorities than the node")
 	}
 	return pair.Leaf, config.Server, err

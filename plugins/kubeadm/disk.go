@@ -1,15 +1,19 @@
 package kubeadm
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
+	"path"
 	"time"
 
 	"golang.org/x/sys/unix"
 
-	keelson "keelson.dev/keelson/plugins/internal/engine"
+	"keelson.dev/keelson/plugins/internal/factoryreset"
+	"keelson.dev/keelson/plugins/internal/nodestate"
+	"keelson.dev/keelson/plugins/internal/store"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/private/bootstrap"
 	"keelson.dev/keelson/sdk/private/durable"
@@ -27,11 +31,11 @@ const (
 )
 
 func lookAtDisk(host *sdk.Host) (diskState, error) {
-	if hasData, err := keelson.Exists(host, etcdDir+"/member"); hasData || err != nil {
+	if hasData, err := store.Exists(host, etcdDir+"/member"); hasData || err != nil {
 		return controlPlane, err
 	}
-	for _, dir := range []string{pkiDir, spareDir} {
-		if hasKey, err := keelson.Exists(host, dir+"/"+clusterCA().key); hasKey || err != nil {
+	for _, dir := range []string{pkiDir, backupDir} {
+		if hasKey, err := store.Exists(host, dir+"/"+clusterCA().key); hasKey || err != nil {
 			return partial, err
 		}
 	}
@@ -42,10 +46,10 @@ func lookAtDisk(host *sdk.Host) (diskState, error) {
 	return fresh, nil
 }
 
-// holdsData is true in doubt.
-func holdsData(host *sdk.Host) bool {
-	hasDatabase, databaseErr := keelson.Exists(host, databaseFile)
-	hasLog, logErr := keelson.Exists(host, etcdDir+"/member/wal")
+// hasEtcdData is true in doubt.
+func hasEtcdData(host *sdk.Host) bool {
+	hasDatabase, databaseErr := store.Exists(host, databaseFile)
+	hasLog, logErr := store.Exists(host, etcdDir+"/member/wal")
 	return hasDatabase || hasLog || errors.Join(databaseErr, logErr) != nil
 }
 
@@ -56,7 +60,7 @@ func prepareFolders(host *sdk.Host, role sdk.Role) error {
 		mode fs.FileMode
 	}{
 		{kubernetesDir, 0o755}, {staticPodDir, 0o755}, {cniConfigDir, 0o755},
-		{kubeletDir, 0o755}, {etcdDir, 0o700}, {spareDir, 0o700},
+		{kubeletDir, 0o755}, {etcdDir, 0o700}, {backupDir, 0o700},
 	} {
 		if role == sdk.Worker && folder.path == etcdDir {
 			continue
@@ -95,4 +99,30 @@ func checkClock(host *sdk.Host, now time.Time) error {
 		}
 	}
 	return nil
+}
+
+// clusterState lists all that ties the node to one cluster, by folder.
+func clusterState() map[string][]string {
+	return map[string][]string{
+		etcdDir:       {"member"},
+		kubernetesDir: {"pki", "admin.conf", "super-admin.conf", "controller-manager.conf", "scheduler.conf", "kubelet.conf", path.Base(hostKubeconfig)},
+		staticPodDir:  {"etcd.yaml", "kube-apiserver.yaml", controllerManager + ".yaml", scheduler + ".yaml"},
+		kubeletDir:    {"pki", "pods"},
+		ownDir:        {path.Base(backupDir), path.Base(renderedFile), path.Base(joinStateFile), path.Base(store.BackupOf(joinStateFile))},
+	}
+}
+
+func disk() nodestate.Disk {
+	return nodestate.Disk{Engine: engineName, Service: kubeletService, Program: "the kubelet", State: clusterState(), Data: etcdDir + "/member"}
+}
+
+// deviceData leaves what else is in /etc/kubernetes, where an image may have put files that a node needs.
+func (d *driver) deviceData() sdk.DeviceData {
+	data := factoryreset.KubeletData(kubeletDir, d.config.Kubelet)
+	data.Paths = append(data.Paths, etcdDir, stagedDir, kubernetesDir+"/*.conf", kubernetesDir+"/tmp")
+	return data
+}
+
+func forgetClusterSettings(ctx context.Context, host *sdk.Host) error {
+	return host.State.Delete(ctx, clusterSettingsKey)
 }

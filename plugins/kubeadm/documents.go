@@ -6,7 +6,7 @@ import (
 	"net/netip"
 	"slices"
 
-	keelson "keelson.dev/keelson/plugins/internal/engine"
+	"keelson.dev/keelson/plugins/internal/coreaddons"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/private/controlplane"
 )
@@ -17,41 +17,43 @@ const (
 	kubeProxyKind = "KubeProxyConfiguration"
 )
 
-// site is what kubeadm's config needs to know of the running device.
-type site struct {
+// nodeInfo is what kubeadm's config needs to know of the running device.
+type nodeInfo struct {
 	name        string
 	address     netip.Addr
 	contributed sdk.EngineSettings
 }
 
-func exampleSite() site { return site{name: "node", address: netip.MustParseAddr("192.0.2.1")} }
+func exampleNodeInfo() nodeInfo {
+	return nodeInfo{name: "node", address: netip.MustParseAddr("192.0.2.1")}
+}
 
-func readSite(ctx context.Context, host *sdk.Host) (site, error) {
+func readNodeInfo(ctx context.Context, host *sdk.Host) (nodeInfo, error) {
 	node, err := host.Facts.Node(ctx)
 	if err != nil {
-		return site{}, err
+		return nodeInfo{}, err
 	}
 	contributed, err := sdk.Contributed[sdk.EngineSettings](ctx, host, sdk.EngineFiles)
-	return site{name: node.Name, address: node.Address, contributed: contributed}, err
+	return nodeInfo{name: node.Name, address: node.Address, contributed: contributed}, err
 }
 
 // endpoint is always set: a cluster founded without one can never be joined.
-func (e *engine) endpoint(at site) string {
-	return e.api().Endpoint(at.address)
+func (d *driver) endpoint(at nodeInfo) string {
+	return d.api().Endpoint(at.address)
 }
 
-func (e *engine) api() keelson.API { return keelson.API{Cluster: e.board.Cluster, Port: apiPort} }
+func (d *driver) api() coreaddons.API { return coreaddons.API{Cluster: d.board.Cluster, Port: apiPort} }
 
-func (e *engine) kubeProxy() keelson.KubeProxy {
-	return keelson.KubeProxy{API: e.api(), Config: e.config.KubeProxy, Image: e.release.images[keelson.KubeProxyName], Readers: []string{joinersGroup}}
+func (d *driver) kubeProxy() coreaddons.KubeProxy {
+	return coreaddons.KubeProxy{API: d.api(), Config: d.config.KubeProxy, Image: d.release.images[coreaddons.KubeProxyName], Readers: []string{joinersGroup}}
 }
 
 // documents is kubeadm's config file.
-func (e *engine) documents(version string, at site) []sdk.Object {
-	return []sdk.Object{e.initDocument(at), e.clusterDocument(version, at), e.kubeletDocument(at), e.kubeProxy().Document()}
+func (d *driver) documents(version string, at nodeInfo) []sdk.Object {
+	return []sdk.Object{d.initDocument(at), d.clusterDocument(version, at), d.kubeletDocument(at), d.kubeProxy().Document()}
 }
 
-func (e *engine) initDocument(at site) sdk.Object {
+func (d *driver) initDocument(at nodeInfo) sdk.Object {
 	return sdk.Object{
 		"apiVersion":       kubeadmAPI,
 		"kind":             "InitConfiguration",
@@ -60,38 +62,38 @@ func (e *engine) initDocument(at site) sdk.Object {
 			"name":            at.name,
 			"criSocket":       "unix://" + sdk.RuntimeSocket,
 			"imagePullPolicy": "Never",
-			"kubeletExtraArgs": flags(e.roleFlags(), map[string]string{
+			"kubeletExtraArgs": flags(d.roleFlags(), map[string]string{
 				"node-ip": at.address.String(),
 				// kubeadm leaves it out if it is today's host name, which may change.
 				"hostname-override": at.name,
-			}, e.config.ExtraArgs.Kubelet),
+			}, d.config.ExtraArgs.Kubelet),
 		},
 	}
 }
 
 // roleFlags has a witness known for one from the moment that it registers.
-func (e *engine) roleFlags() map[string]string {
-	if e.board.Node.Role != sdk.Witness {
+func (d *driver) roleFlags() map[string]string {
+	if d.board.Node.Role != sdk.Witness {
 		return nil
 	}
 	return map[string]string{"node-labels": "keelson.dev/role=" + string(sdk.Witness)}
 }
 
-func (e *engine) clusterDocument(version string, at site) sdk.Object {
-	cluster, args := e.board.Cluster, e.config.ExtraArgs
-	sans := slices.Concat([]string{"localhost", "127.0.0.1"}, e.config.SANs, at.contributed.SANs)
+func (d *driver) clusterDocument(version string, at nodeInfo) sdk.Object {
+	cluster, args := d.board.Cluster, d.config.ExtraArgs
+	sans := slices.Concat([]string{"localhost", "127.0.0.1"}, d.config.SANs, at.contributed.SANs)
 	document := sdk.Object{
 		"apiVersion":           kubeadmAPI,
 		"kind":                 "ClusterConfiguration",
 		"kubernetesVersion":    version,
-		"controlPlaneEndpoint": e.endpoint(at),
-		"encryptionAlgorithm":  e.config.KeyAlgorithm,
+		"controlPlaneEndpoint": d.endpoint(at),
+		"encryptionAlgorithm":  d.config.KeyAlgorithm,
 		"networking": sdk.Object{
 			"podSubnet": cluster.PodSubnet.String(), "serviceSubnet": cluster.ServiceSubnet.String(), "dnsDomain": cluster.Domain,
 		},
 		"apiServer": sdk.Object{
 			"certSANs":  slices.Compact(slices.Sorted(slices.Values(sans))),
-			"extraArgs": flags(e.apiServerDefaults(), args.APIServer), "extraVolumes": policyVolumes(),
+			"extraArgs": flags(d.apiServerDefaults(), args.APIServer), "extraVolumes": policyVolumes(),
 		},
 		"controllerManager": sdk.Object{"extraArgs": flags(map[string]string{
 			"flex-volume-plugin-dir": volumePluginDir, "profiling": "false",
@@ -101,18 +103,18 @@ func (e *engine) clusterDocument(version string, at site) sdk.Object {
 		"scheduler": sdk.Object{"extraArgs": flags(map[string]string{"profiling": "false"}, args.Scheduler)},
 		"etcd":      sdk.Object{"local": sdk.Object{"dataDir": etcdDir, "extraArgs": flags(args.Etcd)}},
 	}
-	if e.config.ImageRepository != "" {
-		document["imageRepository"] = e.config.ImageRepository
+	if d.config.ImageRepository != "" {
+		document["imageRepository"] = d.config.ImageRepository
 	}
 	return document
 }
 
-func (e *engine) kubeletDocument(at site) sdk.Object {
+func (d *driver) kubeletDocument(at nodeInfo) sdk.Object {
 	document := sdk.Object{
-		"volumePluginDir": volumePluginDir, "resolvConf": keelson.PodResolvConf, "tlsCipherSuites": controlplane.CipherSuites(),
+		"volumePluginDir": volumePluginDir, "resolvConf": coreaddons.PodResolvConf, "tlsCipherSuites": controlplane.CipherSuites(),
 	}
 	document.Merge(at.contributed.Kubelet)
-	document.Merge(e.config.Kubelet)
+	document.Merge(d.config.Kubelet)
 	document.Merge(sdk.Object{"apiVersion": "kubelet.config.k8s.io/v1beta1", "kind": kubeletKind})
 	return document
 }

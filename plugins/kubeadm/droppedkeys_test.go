@@ -19,7 +19,7 @@ func TestARepairTakesNoSnapshotWhoseSecretsKeyWasDropped(t *testing.T) {
 			reach := func(stage rotationStage) {
 				for _, file := range []string{"ca.key", "ca.crt", "sa.key", "sa.pub"} {
 					n.WriteFile(path.Join(pkiDir, file), bundleAt(stage, old[file], next[file]))
-					n.WriteFile(path.Join(spareDir, file), bundleAt(stage, old[file], next[file]))
+					n.WriteFile(path.Join(backupDir, file), bundleAt(stage, old[file], next[file]))
 				}
 			}
 			reach(switching)

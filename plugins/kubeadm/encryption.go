@@ -3,7 +3,6 @@ package kubeadm
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -11,10 +10,12 @@ import (
 	"strings"
 	"time"
 
-	keelson "keelson.dev/keelson/plugins/internal/engine"
 	"keelson.dev/keelson/plugins/internal/etcd"
+	"keelson.dev/keelson/plugins/internal/plan"
+	"keelson.dev/keelson/plugins/internal/store"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/private/kubeobject"
+	"keelson.dev/keelson/sdk/private/retry"
 )
 
 const (
@@ -29,71 +30,70 @@ const (
 )
 
 // encryptionComponent takes a cluster that holds Secrets in the clear to one that does not.
-func (e *engine) encryptionComponent() sdk.Component {
-	c := disk().UnlessChanging(e.planEncryption).Component(encryptionName, sdk.KubernetesAPI)
-	c.BestEffort = true
-	return c
+func (d *driver) encryptionComponent() sdk.Component {
+	return disk().UnlessChanging(d.planEncryption).BestEffort(encryptionName, sdk.KubernetesAPI)
 }
 
-func (e *engine) planEncryption(ctx context.Context, host *sdk.Host) (keelson.Step, error) {
+func (d *driver) planEncryption(ctx context.Context, host *sdk.Host) (plan.Step, error) {
 	own, ownErr := boardEncrypts(ctx, host)
 	keys, err := readSecretsKeys(host)
 	if err := errors.Join(ownErr, err, host.Watch.Paths(ctx, pkiDir)); err != nil || own {
-		return keelson.Done(), err
+		return plan.Done(), err
 	}
 	encrypts, _ := readEncryption(host)
 	if !encrypts {
 		if onTrial, err := sdk.OnTrial(ctx, host.Facts); onTrial || err != nil {
-			return settled(sdk.Ready().WithWarning("Secrets are not encrypted until this slot is committed")), err
+			return plan.Report(sdk.Ready().WithWarning("Secrets are not encrypted until this slot is committed")), err
 		}
 	}
-	self, node, err := ownNode(ctx, host)
+	node, err := host.OwnNode(ctx)
 	if err != nil {
-		return settled(sdk.Waiting("the kubelet to register Node %s", self)), sdk.IgnoreNotFound(err)
+		return plan.Report(sdk.Waiting(awaitsNode)), sdk.IgnoreNotFound(err)
 	}
+	self := node.Ref().Name
 	purged, _ := os.ReadFile(host.Path(purgedFile)) // without it, the work is done again
 	done, said := string(purged) == keys[0].Name, node.String("metadata", "annotations", secretsAnnotation)
-	rotating, _ := keelson.Exists(host, rotationKeyFile)
+	rotating, _ := store.Exists(host, rotationKeyFile)
 	switch {
 	case !encrypts && said != readsEncrypted:
-		return keelson.Mend(func() error {
-			return errors.Join(keelson.Erase(host, purgedFile), annotate(ctx, host, self, secretsAnnotation, readsEncrypted))
+		return plan.Fix(func() error {
+			return errors.Join(store.Erase(host, purgedFile), kubeobject.Annotate(ctx, host, self, secretsAnnotation, readsEncrypted))
 		}, "the cluster does not know that this node can read encrypted Secrets"), nil
 	case encrypts && said != writesEncrypted:
-		return keelson.Mend(func() error {
+		return plan.Fix(func() error {
 			if !done {
-				if err := e.awaitEncryptedWrite(ctx, host, self, keys[0]); err != nil {
+				if err := d.awaitEncryptedWrite(ctx, host, self, keys[0]); err != nil {
 					return err
 				}
 			}
-			return annotate(ctx, host, self, secretsAnnotation, writesEncrypted)
+			return kubeobject.Annotate(ctx, host, self, secretsAnnotation, writesEncrypted)
 		}, "the cluster does not know that this node encrypts Secrets"), nil
 	case encrypts && (done || rotating):
 		return planAfterPurge(ctx, host)
 	}
-	return e.planEncryptionWithPeers(ctx, host, keys, encrypts)
+	return d.planEncryptionWithPeers(ctx, host, keys, encrypts)
 }
 
-func (e *engine) planEncryptionWithPeers(ctx context.Context, host *sdk.Host, keys []secretsKey, encrypts bool) (keelson.Step, error) {
+func (d *driver) planEncryptionWithPeers(ctx context.Context, host *sdk.Host, keys []secretsKey, encrypts bool) (plan.Step, error) {
 	q, err := localQuorum(ctx, host)
 	if err != nil {
-		return keelson.Step{}, err
+		return plan.Step{}, err
 	}
 	for _, member := range q.List {
 		node, err := host.Kube.Get(ctx, sdk.NodeRef(member.String()))
 		if sdk.IgnoreNotFound(err) != nil {
-			return keelson.Step{}, err
+			return plan.Step{}, err
 		}
 		if said := node.String("metadata", "annotations", secretsAnnotation); said == "" || (encrypts && said != writesEncrypted) {
-			return purgeTurn.End(ctx, host, settled(sdk.Ready().WithRecheck(time.Minute).WithWarning(
+			return purgeLock.Release(ctx, host, plan.Report(sdk.Ready().WithRecheck(time.Minute).WithWarning(
 				"Secrets are not all encrypted until node %s is up with this release committed, or is removed", member)))
 		}
 	}
 	if !encrypts {
-		return keelson.Mend(func() error { return beginEncrypting(host, keys) }, "every API server can read encrypted Secrets"), nil
+		return plan.Fix(func() error { return beginEncrypting(host, keys) }, "every API server can read encrypted Secrets"), nil
 	}
-	return planPurge(ctx, host, q, keelson.Mend(func() error {
-		if err := e.rewriteSecrets(ctx, host, q.Client, func(value []byte) bool { return !keys[0].hasEncrypted(value) }); err != nil {
+	return planPurge(ctx, host, q, plan.Fix(func() error {
+		if err := d.rewriteSecrets(ctx, host, q.Client, func(value []byte) bool { return !keys[0].hasEncrypted(value) }); err != nil {
 			return err
 		}
 		if err := q.Purge(ctx); err != nil {
@@ -104,7 +104,7 @@ func (e *engine) planEncryptionWithPeers(ctx context.Context, host *sdk.Host, ke
 }
 
 // awaitEncryptedWrite writes a Secret until etcd has it encrypted. The API server reads its config once a minute.
-func (e *engine) awaitEncryptedWrite(ctx context.Context, host *sdk.Host, node string, key secretsKey) error {
+func (d *driver) awaitEncryptedWrite(ctx context.Context, host *sdk.Host, node string, key secretsKey) error {
 	local, err := localEtcd(ctx, host)
 	if err != nil {
 		return err
@@ -116,26 +116,26 @@ func (e *engine) awaitEncryptedWrite(ctx context.Context, host *sdk.Host, node s
 	_ = host.Progress.Report(ctx, "the API server to take up "+encryptionFile, "") // the wait matters more
 	for {
 		encrypted := false
-		err := local.Walk(ctx, path.Join(e.secretsFolder(), systemNamespace), func(name string, value []byte) {
+		err := local.Walk(ctx, path.Join(d.secretsFolder(), systemNamespace), func(name string, value []byte) {
 			encrypted = encrypted || (path.Base(name) == probe.Ref().Name && key.hasEncrypted(value))
 		})
 		if encrypted {
 			return host.Kube.Delete(ctx, probe.Ref(), sdk.DeleteOptions{})
 		}
-		if err := cmp.Or(err, pause(ctx), rewrite(ctx, host, probe.Ref())); err != nil {
+		if err := cmp.Or(err, retry.Sleep(ctx, time.Second), rewrite(ctx, host, probe.Ref())); err != nil {
 			return err
 		}
 	}
 }
 
-func (e *engine) secretsFolder() string {
-	return path.Join("/", cmp.Or(e.config.ExtraArgs.APIServer["etcd-prefix"], "registry"), "secrets")
+func (d *driver) secretsFolder() string {
+	return path.Join("/", cmp.Or(d.config.ExtraArgs.APIServer["etcd-prefix"], "registry"), "secrets")
 }
 
 // findSecrets goes by the values as etcd holds them.
-func (e *engine) findSecrets(ctx context.Context, member etcd.Client, match func(value []byte) bool) (found []sdk.Ref, _ error) {
-	err := member.Walk(ctx, e.secretsFolder(), func(key string, value []byte) {
-		if namespace, name, _ := strings.Cut(strings.TrimPrefix(key, e.secretsFolder()+"/"), "/"); match(value) {
+func (d *driver) findSecrets(ctx context.Context, member etcd.Client, match func(value []byte) bool) (found []sdk.Ref, _ error) {
+	err := member.Walk(ctx, d.secretsFolder(), func(key string, value []byte) {
+		if namespace, name, _ := strings.Cut(strings.TrimPrefix(key, d.secretsFolder()+"/"), "/"); match(value) {
 			found = append(found, sdk.Ref{APIVersion: "v1", Kind: "Secret", Namespace: namespace, Name: name})
 		}
 	})
@@ -143,8 +143,8 @@ func (e *engine) findSecrets(ctx context.Context, member etcd.Client, match func
 }
 
 // rewriteSecrets fails unless no stale one is left.
-func (e *engine) rewriteSecrets(ctx context.Context, host *sdk.Host, member etcd.Client, stale func(value []byte) bool) error {
-	found, err := e.findSecrets(ctx, member, stale)
+func (d *driver) rewriteSecrets(ctx context.Context, host *sdk.Host, member etcd.Client, stale func(value []byte) bool) error {
+	found, err := d.findSecrets(ctx, member, stale)
 	if err != nil || len(found) == 0 {
 		return err
 	}
@@ -153,7 +153,7 @@ func (e *engine) rewriteSecrets(ctx context.Context, host *sdk.Host, member etcd
 			return fmt.Errorf("write %s again: %w", secret, err)
 		}
 	}
-	if found, err = e.findSecrets(ctx, member, stale); len(found) > 0 {
+	if found, err = d.findSecrets(ctx, member, stale); len(found) > 0 {
 		return fmt.Errorf("%s is not under the present key, though it was written again", found[0])
 	}
 	return err
@@ -161,36 +161,35 @@ func (e *engine) rewriteSecrets(ctx context.Context, host *sdk.Host, member etcd
 
 // rewrite changes nothing, which the API server stores all the same if it would now encrypt it otherwise.
 func rewrite(ctx context.Context, host *sdk.Host, secret sdk.Ref) error {
-	_, err := host.Kube.Patch(ctx, secret, sdk.Patch{Type: sdk.MergePatch, Body: []byte("{}")})
-	return err
+	return host.MergePatch(ctx, secret, sdk.Object{})
 }
 
 // joinerKey has a node that joins an encrypted cluster encrypt from its API server's first write.
 type joinerKey struct {
-	*engine
+	*driver
 	// empty times a cluster that has no Secret to tell by. Calls for one component never overlap.
-	empty stopwatch
+	empty plan.Stopwatch
 }
 
 func (j *joinerKey) component() sdk.Component {
 	c := disk().UnlessChanging(j.plan).Component(joinerKeyName, sdk.EngineFiles)
-	c.After, c.Before = []string{seatName}, []string{apiPodsName}
+	c.After, c.Before = []string{learnerName}, []string{apiPodsName}
 	return c
 }
 
-// plan gives way in any doubt, since [engine.planEncryption] makes up for it.
-func (j *joinerKey) plan(ctx context.Context, host *sdk.Host) (keelson.Step, error) {
-	r, err := readRecord(ctx, host)
-	if encrypts, _ := readEncryption(host); err != nil || r.Phase != joining || encrypts || holdsData(host) {
-		return keelson.Done(), err
+// plan gives way in any doubt, since [driver.planEncryption] makes up for it.
+func (j *joinerKey) plan(ctx context.Context, host *sdk.Host) (plan.Step, error) {
+	r, err := readJoinState(ctx, host)
+	if encrypts, _ := readEncryption(host); err != nil || r.Phase != joining || encrypts || hasEtcdData(host) {
+		return plan.Done(), err
 	}
 	own, ownErr := boardEncrypts(ctx, host)
 	keys, err := readSecretsKeys(host)
 	if err := errors.Join(ownErr, err); err != nil || own {
-		return keelson.Done(), err
+		return plan.Done(), err
 	}
 	all, encrypted := 0, 0
-	q, cause := j.quorum(ctx, host, r)
+	q, cause := j.cluster.PeersQuorum(ctx, host, r.Peers)
 	if cause == nil {
 		cause = q.Walk(ctx, j.secretsFolder(), func(_ string, value []byte) {
 			if all++; keys[0].hasEncrypted(value) {
@@ -199,46 +198,15 @@ func (j *joinerKey) plan(ctx context.Context, host *sdk.Host) (keelson.Step, err
 		})
 	}
 	switch {
-	case (cause != nil || all == 0) && j.empty.show("") < firstSecretWithin:
-		return keelson.Await("the cluster's etcd to show whether Secrets are encrypted"), nil
+	case (cause != nil || all == 0) && j.empty.Observe("") < firstSecretWithin:
+		return plan.Await("the cluster's etcd to show whether Secrets are encrypted"), nil
 	case cause != nil || encrypted == 0:
-		return keelson.Done(), nil
+		return plan.Done(), nil
 	}
-	return keelson.Mend(func() error {
+	return plan.Fix(func() error {
 		if err := beginEncrypting(host, keys); err != nil || encrypted < all {
 			return err
 		}
 		return host.WriteFile(purgedFile, []byte(keys[0].Name), 0o600)
 	}, "the cluster encrypts its Secrets"), nil
-}
-
-func ownNode(ctx context.Context, host *sdk.Host) (name string, node sdk.Object, err error) {
-	self, err := host.Facts.Node(ctx)
-	if err == nil {
-		node, err = host.Kube.Get(ctx, sdk.NodeRef(self.Name))
-	}
-	return self.Name, node, err
-}
-
-// annotate sets an annotation of a Node or, given "", takes it away.
-func annotate(ctx context.Context, host *sdk.Host, node, key, value string) error {
-	annotations := sdk.Object{key: value}
-	if value == "" {
-		annotations[key] = nil
-	}
-	body, err := json.Marshal(sdk.Object{"metadata": sdk.Object{"annotations": annotations}})
-	if err == nil {
-		_, err = host.Kube.Patch(ctx, sdk.NodeRef(node), sdk.Patch{Type: sdk.MergePatch, Body: body})
-	}
-	return err
-}
-
-// pause paces an Apply that waits for the cluster.
-func pause(ctx context.Context) error {
-	select {
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-time.After(time.Second):
-		return nil
-	}
 }

@@ -10,7 +10,8 @@ import (
 	"strings"
 	"testing"
 
-	keelson "keelson.dev/keelson/plugins/internal/engine"
+	"keelson.dev/keelson/plugins/internal/engine"
+	"keelson.dev/keelson/plugins/internal/plan"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/manifest"
 	"keelson.dev/keelson/sdk/plugintest"
@@ -26,6 +27,7 @@ func wantEncrypting(t *testing.T, device *plugintest.Device, want bool) {
 }
 
 func TestANewClusterEncryptsFromItsFirstWrite(t *testing.T) {
+	t.Parallel()
 	device := foundedDevice(t)
 	device.Converge(apiPodsName)
 	wantEncrypting(t, device, true)
@@ -42,6 +44,7 @@ func TestANewClusterEncryptsFromItsFirstWrite(t *testing.T) {
 }
 
 func TestABoardsOwnEncryptionIsLeftAlone(t *testing.T) {
+	t.Parallel()
 	device := newDevice(t)
 	device.Describe(`extra_args.api_server = {encryption-provider-config = "/etc/kubernetes/pki/own.yaml"}`)
 	device.Converge(filesName)
@@ -65,7 +68,7 @@ func (r realSecrets) ask(method, url, contentType string, body []byte) ([]byte, 
 	config, err := keys.ClientTLS(bootstrap.ClusterCA)
 	must(r.node.t, err)
 	config.ServerName = "localhost"
-	return keelson.Exchange(r.node.t.Context(), &http.Transport{TLSClientConfig: config}, method,
+	return engine.Exchange(r.node.t.Context(), &http.Transport{TLSClientConfig: config}, method,
 		"https://"+r.node.address.String()+":6443"+url, http.Header{"Content-Type": {contentType}}, body)
 }
 
@@ -124,7 +127,7 @@ func TestAnOlderClusterIsEncryptedAfterTheCommitAndKeepsNoPlaintext(t *testing.T
 	n := newTestSite(t).node("a")
 	n.Facts.SetOutput(sdk.Slot, sdk.OutputOnTrial, "true")
 	n.boot().Kube.Put(kubeobject.New("v1", "Node", "", "a", nil))
-	api, host, e := realSecrets{n.Kube, n}, n.Host(), newEngine(n.Board, defaults())
+	api, host, d := realSecrets{n.Kube, n}, n.Host(), newDriver(n.Board, defaults())
 	host.Kube = api
 	stop := api.start()
 	store := func(name, value string) {
@@ -138,20 +141,20 @@ func TestAnOlderClusterIsEncryptedAfterTheCommitAndKeepsNoPlaintext(t *testing.T
 	onDisk := func() bool { return strings.Contains(n.ReadFile(databaseFile), "hunter2") }
 
 	wantText(t, strings.Join(n.Check(encryptionName).Warnings, ""), "until this slot is committed")
-	must(t, keelson.Planner(e.planEncryption).Apply(t.Context(), host))
+	must(t, plan.Planner(d.planEncryption).Apply(t.Context(), host))
 	if wantEncrypting(t, n.Device, false); !onDisk() {
 		t.Fatal("the older release could not read the Secrets")
 	}
 
 	n.Facts.SetOutput(sdk.Slot, sdk.OutputOnTrial, "false")
 	for range 2 {
-		step, err := e.planEncryption(t.Context(), host)
+		step, err := d.planEncryption(t.Context(), host)
 		must(t, err)
 		must(t, step.Do())
 	}
 	stop() // sooner than it would reload
 	api.start()
-	must(t, keelson.Planner(e.planEncryption).Apply(t.Context(), host))
+	must(t, plan.Planner(d.planEncryption).Apply(t.Context(), host))
 	if status := n.Check(encryptionName); !status.Ready || len(status.Warnings) > 0 || onDisk() {
 		t.Fatalf("the status is %+v, and plaintext on the disk is %t", status, onDisk())
 	}
@@ -161,10 +164,10 @@ func TestAnOlderClusterIsEncryptedAfterTheCommitAndKeepsNoPlaintext(t *testing.T
 
 	joiner := newTestSite(t).blank("b")
 	must(t, copyFiles(n.Path(pkiDir), joiner.Path(pkiDir), authorityFiles()...))
-	must(t, record{Phase: joining, Peers: []netip.Addr{n.address}}.save(joiner.Host()))
+	must(t, joinState{Phase: joining, Peers: []netip.Addr{n.address}}.save(joiner.Host()))
 	joiner.makeFiles()
 	wantEncrypting(t, joiner.Device, false)
-	must(t, keelson.Planner((&joinerKey{engine: e}).plan).Apply(t.Context(), joiner.Host()))
+	must(t, plan.Planner((&joinerKey{driver: d}).plan).Apply(t.Context(), joiner.Host()))
 	wantEncrypting(t, joiner.Device, true)
 }
 
@@ -184,8 +187,8 @@ func TestAPeerOfAnOlderReleaseHoldsEncryptionBack(t *testing.T) {
 	wantText(t, strings.Join(a.Check(encryptionName).Warnings, ""), "until node b")
 	wantEncrypting(t, a.Device, false)
 
-	must(t, annotate(t.Context(), a.Host(), "b", secretsAnnotation, readsEncrypted))
-	step, err := newEngine(a.Board, defaults()).planEncryption(t.Context(), a.Host())
+	must(t, kubeobject.Annotate(t.Context(), a.Host(), "b", secretsAnnotation, readsEncrypted))
+	step, err := newDriver(a.Board, defaults()).planEncryption(t.Context(), a.Host())
 	must(t, err)
 	must(t, step.Do())
 	wantEncrypting(t, a.Device, true)

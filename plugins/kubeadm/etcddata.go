@@ -9,7 +9,9 @@ import (
 	"slices"
 	"time"
 
-	keelson "keelson.dev/keelson/plugins/internal/engine"
+	"keelson.dev/keelson/plugins/internal/nodestate"
+	"keelson.dev/keelson/plugins/internal/plan"
+	"keelson.dev/keelson/plugins/internal/store"
 	"keelson.dev/keelson/sdk"
 )
 
@@ -22,7 +24,7 @@ const (
 
 // etcdData has data that etcd cannot start on replaced. Calls for one component never overlap.
 type etcdData struct {
-	*engine
+	*driver
 	// stale lists logs that say nothing of the data as it is now. It is nil before the first look.
 	stale []string
 	// serving is the container that has been seen to answer.
@@ -36,12 +38,12 @@ func (d *etcdData) component() sdk.Component {
 	return c
 }
 
-func (d *etcdData) plan(ctx context.Context, host *sdk.Host) (keelson.Step, error) {
-	r, recordErr := readRecord(ctx, host)
-	pods, podsErr := readPodRecord(ctx, host)
+func (d *etcdData) plan(ctx context.Context, host *sdk.Host) (plan.Step, error) {
+	r, stateErr := readJoinState(ctx, host)
+	pods, podsErr := readPodState(ctx, host)
 	running, err := host.Runtime.Running(ctx, systemNamespace)
-	if err := errors.Join(recordErr, podsErr, err); err != nil {
-		return keelson.Step{}, err
+	if err := errors.Join(stateErr, podsErr, err); err != nil {
+		return plan.Step{}, err
 	}
 	logs, container := d.logsOf(host, etcdPod), fmt.Sprint(containerIDs(running, etcdPod))
 	// An etcd on probation is the upgrade's to judge.
@@ -55,11 +57,11 @@ func (d *etcdData) plan(ctx context.Context, host *sdk.Host) (keelson.Step, erro
 	}
 	switch damage := d.findDamage(host, r, logs); {
 	case damage == "" || r.Phase == leaving:
-		return settled(sdk.Ready().WithRecheck(whileEtcdStarts)), nil
+		return plan.Report(sdk.Ready().WithRecheck(whileEtcdStarts)), nil
 	case len(r.Peers) > 0:
 		return d.planRejoin(ctx, host, r, damage)
 	default:
-		return keelson.Mend(func() error { return d.recoverAlone(ctx, host, damage) }, "etcd cannot start on its data (%s)", damage), nil
+		return plan.Fix(func() error { return d.recoverAlone(ctx, host, damage) }, "etcd cannot start on its data (%s)", damage), nil
 	}
 }
 
@@ -73,10 +75,10 @@ func answers(ctx context.Context, host *sdk.Host) bool {
 	return err == nil
 }
 
-func (d *etcdData) findDamage(host *sdk.Host, r record, logs []string) string {
-	hasDatabase, _ := keelson.Exists(host, databaseFile)
+func (d *etcdData) findDamage(host *sdk.Host, r joinState, logs []string) string {
+	hasDatabase, _ := store.Exists(host, databaseFile)
 	// Without its log, a founder's etcd would found a second cluster.
-	if hasLog, err := keelson.Exists(host, etcdDir+"/member/wal"); hasDatabase && !hasLog && err == nil && r.Phase == joined && len(r.Peers) > 0 {
+	if hasLog, err := store.Exists(host, etcdDir+"/member/wal"); hasDatabase && !hasLog && err == nil && r.Phase == joined && len(r.Peers) > 0 {
 		return "its log is gone"
 	}
 	for _, file := range logs {
@@ -91,28 +93,29 @@ func (d *etcdData) findDamage(host *sdk.Host, r record, logs []string) string {
 }
 
 // planRejoin gives up the data only once the others have shown that they can do without it.
-func (d *etcdData) planRejoin(ctx context.Context, host *sdk.Host, r record, damage string) (keelson.Step, error) {
+func (d *etcdData) planRejoin(ctx context.Context, host *sdk.Host, r joinState, damage string) (plan.Step, error) {
 	q, err := localEtcd(ctx, host)
 	if err != nil {
-		return keelson.Step{}, err
+		return plan.Step{}, err
 	}
-	if !q.AskAny(ctx, slices.DeleteFunc(slices.Clone(r.Peers), func(peer netip.Addr) bool { return peer == q.Node.Address })) {
-		return keelson.Await(`the etcd members at %s to have a quorum, since this one cannot start on its data (%s); if they never will, run "keelson cluster restore"`, r.Peers, damage), nil
+	others := slices.DeleteFunc(slices.Clone(r.Peers), func(peer netip.Addr) bool { return peer == q.Node.Address })
+	if q.AskPeers(ctx, others) != nil {
+		return plan.Await(`the etcd members at %s to have a quorum, since this one cannot start on its data (%s); if they never will, run "keelson cluster restore"`, r.Peers, damage), nil
 	}
-	return disk().Begin(host, keelson.Change{
+	return disk().Begin(host, nodestate.Change{
 		Why: "rebuild this node's etcd from its peers", Rejoin: true,
-		Note: fmt.Sprintf("etcd could not start on its data (%s), and was rebuilt from its peers with nothing lost; the damaged data is in %s/%s", damage, etcdDir, keelson.AsideDir),
+		Note: fmt.Sprintf("etcd could not start on its data (%s), and was rebuilt from its peers with nothing lost; the damaged data is in %s/%s", damage, etcdDir, nodestate.BackupDir),
 	}), nil
 }
 
 // prepareRejoin keeps the node's keys, so that it needs no drop-in to take its seat again.
 func prepareRejoin(ctx context.Context, host *sdk.Host) error {
-	r, err := readRecord(ctx, host)
+	r, err := readJoinState(ctx, host)
 	if err != nil {
 		return err
 	}
-	if err := (record{Phase: joining, Peers: r.Peers}).save(host); err != nil {
+	if err := (joinState{Phase: joining, Peers: r.Peers}).save(host); err != nil {
 		return err
 	}
-	return keelson.MoveIfPresent(host.Path(etcdDir+"/member"), host.Path(path.Join(etcdDir, keelson.AsideDir, keelson.DatedLabel(damagedLabel), "member")))
+	return store.MoveIfPresent(host.Path(etcdDir+"/member"), host.Path(path.Join(etcdDir, nodestate.BackupDir, nodestate.DatedLabel(damagedLabel), "member")))
 }

@@ -13,7 +13,7 @@ import (
 	"strings"
 	"testing"
 
-	keelson "keelson.dev/keelson/plugins/internal/engine"
+	"keelson.dev/keelson/plugins/internal/nodestate"
 	"keelson.dev/keelson/sdk"
 )
 
@@ -122,7 +122,7 @@ func TestALoneEtcdThatCannotStartGetsTheLatestGoodData(t *testing.T) {
 			n.awaitRepair()
 			wantText(t, n.askEtcd("range", ""), encoded(map[string]string{ownData: "latest", snapshotData: "earlier"}[c.source]))
 			wantText(t, fmt.Sprint(n.Check(membershipName).Warnings), c.source, "could not start on its data")
-			if aside, _ := filepath.Glob(n.Path(etcdDir + "/" + keelson.AsideDir + "/damaged-*/member/snap/db")); len(aside) != 1 {
+			if aside, _ := filepath.Glob(n.Path(etcdDir + "/" + nodestate.BackupDir + "/damaged-*/member/snap/db")); len(aside) != 1 {
 				t.Errorf("set aside: %q", aside)
 			}
 			if status := n.Check(etcdDataName); !status.Ready {
@@ -137,7 +137,7 @@ func TestALoneEtcdWhoseLogIsBehindIsNoticed(t *testing.T) {
 	n := newTestSite(t).blank("a").boot()
 	n.spoilEtcd("wal/*.wal", func([]byte) []byte { return nil })
 	eventually(t, func() error { // half of the wait, which is longer than one of these
-		if logs := (&engine{}).logsOf(n.Host(), etcdPod); strings.Count(fmt.Sprint(lastLines(logs[len(logs)-1])), "failed to publish") < vainPublishes/2 {
+		if logs := (&driver{}).logsOf(n.Host(), etcdPod); strings.Count(fmt.Sprint(lastLines(logs[len(logs)-1])), "failed to publish") < failedPublishes/2 {
 			return errors.New("etcd has not failed to publish")
 		}
 		return nil
@@ -157,7 +157,7 @@ func TestEtcdsDataStaysUnlessItIsAtFaultAndHasASuccessor(t *testing.T) {
 	n.Apply(etcdDataName)
 	n.startLoggedEtcd("--listen-metrics-urls=http://" + n.address.String() + ":2379")
 	eventually(t, func() error {
-		if words := (&engine{}).lastWords(n.Host(), etcdPod); !strings.Contains(words, "fatal") {
+		if words := (&driver{}).lastLogLine(n.Host(), etcdPod); !strings.Contains(words, "fatal") {
 			return errors.New(words)
 		}
 		return nil

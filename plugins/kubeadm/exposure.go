@@ -7,8 +7,8 @@ import (
 	"slices"
 	"strings"
 
-	keelson "keelson.dev/keelson/plugins/internal/engine"
 	"keelson.dev/keelson/plugins/internal/etcd"
+	"keelson.dev/keelson/plugins/internal/plan"
 	"keelson.dev/keelson/sdk"
 )
 
@@ -27,24 +27,24 @@ type exposure struct {
 }
 
 // planExposure decides before the pods start. Only a running API server can tell more about the workers.
-func (e *engine) planExposure(ctx context.Context, host *sdk.Host) (keelson.Step, error) {
+func (d *driver) planExposure(ctx context.Context, host *sdk.Host) (plan.Step, error) {
 	_, err := host.State.Get(ctx, exposureKey)
 	first := errors.Is(err, sdk.ErrNotFound)
 	stored, err := readState[exposure](ctx, host, exposureKey)
 	wanted := exposure{
-		Loopback:   e.board.Cluster.Endpoint == "" && !e.config.placesEtcd(),
-		Unverified: e.mayExcuseWorkers() && (stored.Unverified || (first && holdsData(host))),
+		Loopback:   d.board.Cluster.Endpoint == "" && !d.config.placesEtcd(),
+		Unverified: d.mayExcuseWorkers() && (stored.Unverified || (first && hasEtcdData(host))),
 	}
 	if err != nil || (!first && stored == wanted) {
-		return keelson.Done(), err
+		return plan.Done(), err
 	}
-	return keelson.Mend(func() error { return writeState(ctx, host, exposureKey, wanted) }, "the site has changed"), nil
+	return plan.Fix(func() error { return writeState(ctx, host, exposureKey, wanted) }, "the site has changed"), nil
 }
 
 // mayExcuseWorkers is false where there can be none, or the board has decided.
-func (e *engine) mayExcuseWorkers() bool {
-	_, decided := e.config.ExtraArgs.APIServer[kubeletCAFlag]
-	return e.board.Cluster.Endpoint != "" && !decided
+func (d *driver) mayExcuseWorkers() bool {
+	_, decided := d.config.ExtraArgs.APIServer[kubeletCAFlag]
+	return d.board.Cluster.Endpoint != "" && !decided
 }
 
 // placesEtcd says whether the board decides where etcd listens.
@@ -69,7 +69,7 @@ func limitExposure(ctx context.Context, host *sdk.Host, container sdk.Object) er
 			return arg == "--"+kubeletCAFlag+"="+kubeletCA
 		})
 	case name == etcdPod && x.Loopback:
-		r, err := readRecord(ctx, host)
+		r, err := readJoinState(ctx, host)
 		if err != nil || len(r.Peers) > 0 {
 			return err
 		}
@@ -95,12 +95,12 @@ func loopbackFor(node netip.Addr) netip.Addr {
 }
 
 // awaitListener is ready once etcd listens where its pod says. The pod before it answers until it has ended.
-func awaitListener(ctx context.Context, host *sdk.Host, node netip.Addr) keelson.Step {
+func awaitListener(ctx context.Context, host *sdk.Host, node netip.Addr) plan.Step {
 	pod, _ := host.ReadFile(ctx, staticPodDir+"/etcd.yaml") // api-pods reports it
 	for _, address := range []netip.Addr{node, loopbackFor(node)} {
 		if strings.Contains(string(pod), "--listen-peer-urls="+etcd.PeerURL(address)) && !etcd.Listening(ctx, address) {
-			return keelson.Await("etcd to listen at %s", address)
+			return plan.Await("etcd to listen at %s", address)
 		}
 	}
-	return keelson.Done()
+	return plan.Done()
 }

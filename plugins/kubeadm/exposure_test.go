@@ -24,6 +24,7 @@ func wantNoText(t *testing.T, got string, parts ...string) {
 }
 
 func TestEtcdIsOnTheLANOnlyForOtherMembers(t *testing.T) {
+	t.Parallel()
 	const clients, peers = "--listen-client-urls=https://127.0.0.1:2379\n", "--listen-peer-urls=https://127.0.0.1:2380\n"
 	device := foundedDevice(t)
 	wantText(t, podAfter(device, "", etcdPod), clients, peers)
@@ -32,11 +33,12 @@ func TestEtcdIsOnTheLANOnlyForOtherMembers(t *testing.T) {
 	device.Board.Cluster.Endpoint = "192.0.2.200:6443"
 	wantNoText(t, podAfter(device, "", etcdPod), clients, peers)
 	device.Board.Cluster.Endpoint = ""
-	device.WriteFile(recordFile, `{"phase": "member", "peers": ["192.0.2.9"]}`)
+	device.WriteFile(joinStateFile, `{"phase": "member", "peers": ["192.0.2.9"]}`)
 	wantNoText(t, podAfter(device, "", etcdPod), clients, peers)
 }
 
 func TestTheControlPlanesDefaultsYieldToTheBoard(t *testing.T) {
+	t.Parallel()
 	device := foundedDevice(t)
 	wantText(t, podAfter(device, "", apiServer), "--admission-control-config-file="+policyDir, "--audit-log-maxsize=1",
 		"--"+kubeletCAFlag+"="+kubeletCA, "--profiling=false", "256Mi", "mountPath: "+policyDir)

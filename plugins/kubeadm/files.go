@@ -10,7 +10,8 @@ import (
 	"path"
 	"time"
 
-	keelson "keelson.dev/keelson/plugins/internal/engine"
+	"keelson.dev/keelson/plugins/internal/plan"
+	"keelson.dev/keelson/plugins/internal/store"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/addon"
 )
@@ -23,9 +24,9 @@ type rendered struct {
 	// Version and Address are among them.
 	Version addon.Version `json:"version"`
 	Address netip.Addr    `json:"address"`
-	// Holders says whom each credential must be for.
-	Holders map[string]string `json:"holders"`
-	Files   map[string]string `json:"files"`
+	// Subjects says whom each credential must be for.
+	Subjects map[string]string `json:"holders"`
+	Files    map[string]string `json:"files"`
 }
 
 func readRendered(ctx context.Context, host *sdk.Host) (rendered, error) {
@@ -40,61 +41,61 @@ func readRendered(ctx context.Context, host *sdk.Host) (rendered, error) {
 	return r, nil
 }
 
-func (e *engine) filesComponent() sdk.Component {
-	marks, apply, check := sdk.Object{"labels": sdk.Object{controlPlaneRole: ""}, "taints": e.roleTaints()}, e.applyFiles, e.checkFiles
-	if e.isWorker() {
-		marks, apply, check = sdk.Object{}, e.applyWorkerFiles, keelson.Planner(e.planWorkerFiles).Check
+func (d *driver) filesComponent() sdk.Component {
+	metadata, apply, check := sdk.Object{"labels": sdk.Object{controlPlaneRole: ""}, "taints": d.roleTaints()}, d.applyFiles, d.checkFiles
+	if d.isWorker() {
+		metadata, apply, check = sdk.Object{}, d.applyWorkerFiles, plan.Planner(d.planWorkerFiles).Check
 	}
 	return sdk.Component{
 		Name:     "kubeadm-files",
 		Provides: []string{sdk.EngineFiles},
 		Needs:    []string{sdk.Identity, membershipName},
 		Contributions: []sdk.Contribution{
-			sdk.RuntimeSettings{SandboxImage: e.release.images["pause"], CNIConfigDir: cniConfigDir, CNIBinDirs: []string{cniBinDir}}.Contribution(),
-			sdk.Contribute(sdk.NodeMetadata, marks),
+			sdk.RuntimeSettings{SandboxImage: d.release.images["pause"], CNIConfigDir: cniConfigDir, CNIBinDirs: []string{cniBinDir}}.Contribution(),
+			sdk.Contribute(sdk.NodeMetadata, metadata),
 		},
 		Apply: apply,
 		Check: check,
 	}
 }
 
-func (e *engine) inputs(at site) (string, error) {
-	data, err := json.Marshal([]any{e.documents(e.release.version, at), e.config.Patches})
+func (d *driver) inputs(at nodeInfo) (string, error) {
+	data, err := json.Marshal([]any{d.documents(d.release.version, at), d.config.Patches})
 	return sdk.Fingerprint(data), err
 }
 
-func (e *engine) applyFiles(ctx context.Context, host *sdk.Host) error {
-	at, err := readSite(ctx, host)
+func (d *driver) applyFiles(ctx context.Context, host *sdk.Host) error {
+	at, err := readNodeInfo(ctx, host)
 	if err != nil {
 		return err
 	}
-	if err := e.prepareDisk(ctx, host); err != nil {
+	if err := d.prepareDisk(ctx, host); err != nil {
 		return err
 	}
-	if cause := e.outdated(ctx, host, at); cause != nil {
+	if cause := d.outdated(ctx, host, at); cause != nil {
 		host.Log.Info("running kubeadm", "because", cause)
-		if err := e.regenerate(ctx, host, at); err != nil {
+		if err := d.regenerate(ctx, host, at); err != nil {
 			return err
 		}
 	}
 	for _, a := range authorities() {
-		if err := a.copy(host.Path(pkiDir), host.Path(spareDir)); err != nil {
+		if err := a.copy(host.Path(pkiDir), host.Path(backupDir)); err != nil {
 			return err
 		}
 	}
-	return keelson.FileSet(derivedFiles).Apply(ctx, host)
+	return plan.FileSet(derivedFiles).Apply(ctx, host)
 }
 
-func (e *engine) requireKubeadm() error {
-	if e.release.program == "" {
+func (d *driver) requireKubeadm() error {
+	if d.release.program == "" {
 		return sdk.Permanent(errors.New("the image has no kubeadm that runs on this device: add it as /usr/bin/kubeadm"))
 	}
 	return nil
 }
 
 // prepareDisk refuses what must be refused, and mends the authorities.
-func (e *engine) prepareDisk(ctx context.Context, host *sdk.Host) error {
-	if err := e.requireKubeadm(); err != nil {
+func (d *driver) prepareDisk(ctx context.Context, host *sdk.Host) error {
+	if err := d.requireKubeadm(); err != nil {
 		return err
 	}
 	state, err := lookAtDisk(host)
@@ -105,20 +106,20 @@ func (e *engine) prepareDisk(ctx context.Context, host *sdk.Host) error {
 	if state == worker {
 		return sdk.Permanent(fmt.Errorf("%s belongs to a worker of another cluster: empty %s and %s to found a cluster here", kubeletKubeconfig, kubernetesDir, kubeletDir))
 	}
-	if err := e.keepFoundation(ctx, host, state == controlPlane); err != nil {
+	if err := d.keepClusterSettings(ctx, host, state == controlPlane); err != nil {
 		return err
 	}
 	if err := disk().MarkInUse(ctx, host); err != nil {
 		return err
 	}
-	if err := prepareFolders(host, e.board.Node.Role); err != nil {
+	if err := prepareFolders(host, d.board.Node.Role); err != nil {
 		return err
 	}
 	if err := installNext(ctx, host); err != nil {
 		return err
 	}
 	for _, a := range authorities() {
-		if err := a.mend(host, state == controlPlane); err != nil {
+		if err := a.repair(host, state == controlPlane); err != nil {
 			return err
 		}
 	}
@@ -126,8 +127,8 @@ func (e *engine) prepareDisk(ctx context.Context, host *sdk.Host) error {
 }
 
 // outdated says why kubeadm has to run, if it has to.
-func (e *engine) outdated(ctx context.Context, host *sdk.Host, at site) error {
-	if pending, _ := keelson.Exists(host, nextFile); pending {
+func (d *driver) outdated(ctx context.Context, host *sdk.Host, at nodeInfo) error {
+	if pending, _ := store.Exists(host, nextFile); pending {
 		return errors.New("the authorities are being replaced")
 	}
 	for _, a := range authorities() {
@@ -139,48 +140,36 @@ func (e *engine) outdated(ctx context.Context, host *sdk.Host, at site) error {
 	if err != nil {
 		return err
 	}
-	if inputs, err := e.inputs(at); err != nil {
+	if inputs, err := d.inputs(at); err != nil {
 		return err
 	} else if inputs != r.Inputs {
 		return errors.New("the config, the node's address or the Kubernetes version has changed")
 	}
 	for _, c := range credentials() {
-		if err := c.needsReplacing(host, r.Holders[c.file], time.Now()); err != nil {
+		if err := c.needsReplacing(host, r.Subjects[c.file], time.Now()); err != nil {
 			return fmt.Errorf("%s must be issued again: %w", c.file, err)
 		}
 	}
 	return nil
 }
 
-func (e *engine) checkFiles(ctx context.Context, host *sdk.Host) (sdk.Status, error) {
-	at, err := readSite(ctx, host)
+func (d *driver) checkFiles(ctx context.Context, host *sdk.Host) (sdk.Status, error) {
+	at, err := readNodeInfo(ctx, host)
 	if err != nil {
 		return sdk.Status{}, err
 	}
 	if err := host.Watch.Paths(ctx, kubernetesDir, pkiDir, pkiDir+"/etcd", path.Dir(kubeletServerCert), renderedFile); err != nil {
 		return sdk.Status{}, err
 	}
-	if cause := cmp.Or(checkClock(host, time.Now()), e.outdated(ctx, host, at)); cause != nil {
+	if cause := cmp.Or(checkClock(host, time.Now()), d.outdated(ctx, host, at)); cause != nil {
 		return sdk.Drifted("%v", cause), nil
 	}
-	if status, err := keelson.FileSet(derivedFiles).Check(ctx, host); !status.Ready {
+	if status, err := plan.FileSet(derivedFiles).Check(ctx, host); !status.Ready {
 		return status, err
 	}
-	status := readyWithFolders(hostKubeconfig).WithOutput(sdk.OutputAdminKubeconfig, kubernetesDir+"/admin.conf")
+	status := folders().Ready(hostKubeconfig).WithOutput(sdk.OutputAdminKubeconfig, kubernetesDir+"/admin.conf")
 	if ca, err := clusterCA().load(host.Path(pkiDir)); err == nil && time.Now().AddDate(1, 0, 0).After(ca.Leaf.NotAfter) {
 		status = status.WithWarning(`%s/ca.crt expires on %s: run "keelson cluster rotate-ca" before then`, pkiDir, ca.Leaf.NotAfter.Format(time.DateOnly))
 	}
 	return status, nil
-}
-
-func readyWithFolders(kubeconfig string) sdk.Status {
-	status := sdk.Ready()
-	status.Outputs = map[string]string{
-		sdk.OutputKubeconfig:   kubeconfig,
-		sdk.OutputCNIConfigDir: cniConfigDir,
-		sdk.OutputCNIBinDir:    cniBinDir,
-		sdk.OutputStaticPodDir: staticPodDir,
-		sdk.OutputKubeletDir:   kubeletDir,
-	}
-	return status
 }

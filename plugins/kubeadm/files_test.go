@@ -34,12 +34,13 @@ func wantMended(t *testing.T, device *plugintest.Device) []string {
 }
 
 func TestAnOrdinaryBootRunsNoKubeadmPhase(t *testing.T) {
+	t.Parallel()
 	device := foundedDevice(t)
 	must(t, os.Remove(device.Path("/usr/bin/kubeadm")))
 	if writes := device.Converge(filesName); len(writes) > 0 {
 		t.Fatalf("wrote %q", writes)
 	}
-	for _, file := range []string{hostKubeconfig, pkiDir + "/ca.key", spareDir + "/sa.key", keyOf(kubeletServerCert)} {
+	for _, file := range []string{hostKubeconfig, pkiDir + "/ca.key", backupDir + "/sa.key", keyOf(kubeletServerCert)} {
 		if info, err := os.Stat(device.Path(file)); err != nil || info.Mode() != 0o600 {
 			t.Errorf("%s: %v, %v", file, info, err)
 		}
@@ -48,6 +49,7 @@ func TestAnOrdinaryBootRunsNoKubeadmPhase(t *testing.T) {
 }
 
 func TestFilesThatAPowerCutSpoiledAreMended(t *testing.T) {
+	t.Parallel()
 	all := []string{renderedFile}
 	for _, c := range credentials() {
 		all = append(all, c.files()...)
@@ -77,9 +79,10 @@ func TestFilesThatAPowerCutSpoiledAreMended(t *testing.T) {
 }
 
 func TestALostAuthorityIsReplacedOnlyBeforeEtcdHasData(t *testing.T) {
+	t.Parallel()
 	device := foundedDevice(t)
 	device.WriteFile(pkiDir+"/ca.key", "")
-	device.WriteFile(spareDir+"/ca.key", "")
+	device.WriteFile(backupDir+"/ca.key", "")
 	wantRefusal(t, device, "ca.key", "restore them from a backup")
 
 	must(t, os.RemoveAll(device.Path(etcdDir)))
@@ -103,6 +106,7 @@ func expire(t *testing.T, device *plugintest.Device, certificate []byte) []byte 
 }
 
 func TestExpiredLeavesAreRenewedAndTheirUsersRestarted(t *testing.T) {
+	t.Parallel()
 	device := foundedDevice(t)
 	device.Apply("kubelet")
 	device.Apply(controllersName)
@@ -125,6 +129,7 @@ func TestExpiredLeavesAreRenewedAndTheirUsersRestarted(t *testing.T) {
 }
 
 func TestNewAddressNamesAndPatchesAreReconciled(t *testing.T) {
+	t.Parallel()
 	device := foundedDevice(t)
 	before := readAuthorities(device)
 	moveTo(t, device, "198.51.100.7")
@@ -155,6 +160,7 @@ func TestNewAddressNamesAndPatchesAreReconciled(t *testing.T) {
 }
 
 func TestImpossibleChangesAreRefused(t *testing.T) {
+	t.Parallel()
 	device := foundedDevice(t)
 	device.Describe(`patches = [{target = "etcd", type = "json", patch = "[{op: remove, path: /absent}]"}]`)
 	wantRefusal(t, device, "kubeadm init phase etcd")
@@ -172,6 +178,7 @@ func TestImpossibleChangesAreRefused(t *testing.T) {
 }
 
 func TestAWorkersDiskIsLeftAlone(t *testing.T) {
+	t.Parallel()
 	device := newDevice(t)
 	device.Describe("")
 	device.WriteFile(kubeletKubeconfig, "{clusters: [{}], users: [{}], contexts: [{}], current-context: x}")
@@ -179,6 +186,7 @@ func TestAWorkersDiskIsLeftAlone(t *testing.T) {
 }
 
 func TestAWrongClockIsNamed(t *testing.T) {
+	t.Parallel()
 	host := foundedDevice(t).Host()
 	for _, now := range []time.Time{time.Unix(0, 0), time.Now().Add(-time.Hour), time.Now().AddDate(11, 0, 0)} {
 		if err := checkClock(host, now); err == nil || !strings.Contains(err.Error(), "set the clock") {

@@ -42,7 +42,7 @@ func TestAWipedFounderFoundsNoSecondCluster(t *testing.T) {
 	wiped := s.node("a")
 	wiped.hears("word from b that", b, w)
 	wiped.wantRefused("needs --yes", "cluster", "found")
-	if heldCA(wiped.Host()) != "" {
+	if storedCA(wiped.Host()) != "" {
 		t.Fatal("it has begun to found")
 	}
 	wiped.Run("cluster", "found", "--yes")
@@ -58,7 +58,7 @@ func TestAWaitingFounderJoinsOnceItsClusterAnswers(t *testing.T) {
 	wiped.hears("word from b and w that")
 	s.serveAPI(first)
 	wiped.hears("")
-	if r, err := readRecord(t.Context(), wiped.Host()); err != nil || r.Phase != joining {
+	if r, err := readJoinState(t.Context(), wiped.Host()); err != nil || r.Phase != joining {
 		t.Fatalf("got %+v, %v", r, err)
 	}
 }
@@ -89,7 +89,7 @@ func TestAFounderThatHadPeersFoundsNoneAfterAReset(t *testing.T) {
 	a := s.node("a")
 	a.hears("")
 	invited := netip.MustParseAddr(s.subnet + "99")
-	must(t, record{Phase: joined, Peers: []netip.Addr{invited}}.save(a.Host()))
+	must(t, joinState{Phase: joined, Peers: []netip.Addr{invited}}.save(a.Host()))
 	a.Run("reset", "--yes", "--force")
 	a.reboot()
 	a.hears("has shared with others")

@@ -16,9 +16,9 @@ func TestNodesJoinOneAtATimeAndReplaceTheirDead(t *testing.T) {
 	b.wantWait(membershipName, "the cluster to answer at")
 	s.serveAPI(a.boot())
 
-	b.settle(membershipName, filesName, seatName)
+	b.settle(membershipName, filesName, learnerName)
 	w.settle(membershipName, filesName)
-	w.wantWait(seatName, b.address.String()+" to finish joining")
+	w.wantWait(learnerName, b.address.String()+" to finish joining")
 	b.reboot() // added, but never run
 	b.boot()
 	w.boot()
@@ -26,7 +26,7 @@ func TestNodesJoinOneAtATimeAndReplaceTheirDead(t *testing.T) {
 
 	namesake := s.node("b")
 	namesake.settle(membershipName, filesName)
-	namesake.wantWait(seatName, "is alive and also named b")
+	namesake.wantWait(learnerName, "is alive and also named b")
 
 	a.reboot()
 	must(t, os.RemoveAll(a.Path(etcdDir+"/member")))
@@ -43,7 +43,7 @@ func TestNodesJoinOneAtATimeAndReplaceTheirDead(t *testing.T) {
 		n.reboot()
 	}
 	for _, n := range []*testNode{w, b} {
-		n.settle(membershipName, filesName, seatName)
+		n.settle(membershipName, filesName, learnerName)
 		n.startEtcd()
 	}
 	b.wantMembers("a b w")
@@ -85,7 +85,7 @@ func TestNoClusterIsFoundedUnasked(t *testing.T) {
 	stranger.Cluster.Endpoint = n.Board.Cluster.Endpoint
 	n.give(stranger, "")
 	n.wantWait(membershipName, "has another CA")
-	if heldCA(n.Host()) != "" {
+	if storedCA(n.Host()) != "" {
 		t.Fatal("keys were installed")
 	}
 }

@@ -10,16 +10,19 @@ import (
 	"slices"
 	"time"
 
-	keelson "keelson.dev/keelson/plugins/internal/engine"
+	"keelson.dev/keelson/plugins/internal/coreaddons"
+	"keelson.dev/keelson/plugins/internal/election"
+	"keelson.dev/keelson/plugins/internal/engine"
+	"keelson.dev/keelson/plugins/internal/membership"
+	"keelson.dev/keelson/plugins/internal/nodestate"
+	"keelson.dev/keelson/plugins/internal/skew"
+	"keelson.dev/keelson/plugins/internal/snapshots"
 	"keelson.dev/keelson/sdk"
 )
 
 const engineName = "kubeadm"
 
-const (
-	whileWaiting = keelson.WhileWaiting
-	whileReady   = keelson.WhileReady
-)
+const membershipName = membership.ComponentName
 
 // New returns the plugin.
 func New() sdk.Plugin {
@@ -31,25 +34,29 @@ func New() sdk.Plugin {
 	}
 }
 
-// engine is what all the components share.
-type engine struct {
+// driver is what all the components share.
+type driver struct {
 	board   sdk.Board
 	config  config
 	release release
-	changer *keelson.Changer
-	leaders keelson.Leaders
+	cluster *membership.Lifecycle
+	leaders election.Leaders
 	// snapshots has the lock that lets one snapshot or restore run at a time.
-	snapshots *keelson.Snapshotter
+	snapshots *snapshots.Snapshotter
 }
 
-func newEngine(board sdk.Board, config config) *engine {
-	e, now := &engine{board: board, config: config}, time.Now()
-	e.changer = &keelson.Changer{
-		Disk: disk(), Site: config.Site, Name: board.Node.Name, Started: now, StagedDir: stagedDir,
-		Forget: forgetFoundation, PrepareRejoin: prepareRejoin, StageOwn: stageOwnDatabase, Install: installStaged,
+func newDriver(board sdk.Board, config config) *driver {
+	d, now := &driver{board: board, config: config}, time.Now()
+	d.snapshots = d.newSnapshotter(now)
+	d.cluster = &membership.Lifecycle{
+		Changer: &nodestate.Changer{
+			Disk: disk(), Site: config.Site, Started: now, StagedDir: stagedDir,
+			Forget: forgetClusterSettings, PrepareRejoin: prepareRejoin, StageOwn: stageOwnDatabase, Install: installStaged,
+		},
+		Group: joiners, Engine: member{d}, Board: board, Snapshots: d.snapshots,
+		StateFile: joinStateFile, FindsPeersThroughAPI: true,
 	}
-	e.snapshots = e.newSnapshotter(now)
-	return e
+	return d
 }
 
 func describe(setup *sdk.Setup, config config) ([]sdk.Component, error) {
@@ -60,65 +67,66 @@ func describe(setup *sdk.Setup, config config) ([]sdk.Component, error) {
 	if config.Site.Check(setup.Board, &problems); len(problems) > 0 {
 		return nil, problems
 	}
-	e := newEngine(setup.Board, config)
+	d := newDriver(setup.Board, config)
 	var err error
-	if e.release, err = e.askRelease(context.Background(), setup); err != nil {
+	if d.release, err = d.askRelease(context.Background(), setup); err != nil {
 		return nil, err
 	}
-	dns, err := keelson.CoreDNS{API: e.api(), Config: config.CoreDNS, Image: e.release.images[keelson.CoreDNSName]}.Component()
+	dns, err := coreaddons.CoreDNS{API: d.api(), Config: config.CoreDNS, Image: d.release.images[coreaddons.CoreDNSName]}.Component()
 	if err != nil {
 		return nil, err
 	}
-	lookup := keelson.LookupComponent(e.board.Cluster, keelson.KubeProxyName, keelson.CoreDNSName)
+	lookup := coreaddons.LookupComponent(d.board.Cluster, coreaddons.KubeProxyName, coreaddons.CoreDNSName)
 	lookup.After = []string{controllersName}
 	return slices.Concat(
-		[]sdk.Component{e.membershipComponent(), e.filesComponent(), keelson.ResolverComponent(), e.kubeletComponent()},
-		e.roleComponents(),
-		e.changer.DeadlineComponents(e.withdraw),
-		e.safetyComponents(),
-		e.changer.ResetComponents(e.deviceData()),
 		[]sdk.Component{
-			keelson.RegistrationComponent(kubeletService, isLeaving),
-			e.bootstrapComponent(),
-			e.rotationComponent(),
-			e.memoryComponent(),
-			e.kubeProxy().Component(setup),
+			d.cluster.Component(operator{d, d.cluster}), d.filesComponent(),
+			coreaddons.ResolverComponent(), d.kubeletComponent(),
+		},
+		d.roleComponents(),
+		d.cluster.DeadlineComponents(d.withdraw),
+		d.safetyComponents(),
+		d.cluster.ResetComponents(d.deviceData()),
+		[]sdk.Component{
+			engine.RegistrationComponent(kubeletService, isLeaving),
+			d.bootstrapComponent(),
+			d.rotationComponent(),
+			d.memoryComponent(),
+			d.kubeProxy().Component(setup),
 			dns,
 			lookup,
 		},
 	), nil
 }
 
-func (e *engine) isWorker() bool { return e.board.Node.Role == sdk.Worker }
+func (d *driver) isWorker() bool { return d.board.Node.Role == sdk.Worker }
 
-func (e *engine) roleComponents() []sdk.Component {
-	if e.isWorker() {
+func (d *driver) roleComponents() []sdk.Component {
+	if d.isWorker() {
 		return []sdk.Component{
-			e.remoteAPIComponent(), keelson.WorkerVersion(e.release.number), renewalRequestComponent(),
-			e.snapshots.WorkerComponent(snapshotsName),
+			d.remoteAPIComponent(), skew.WorkerVersion(d.release.number), renewalRequestComponent(),
+			d.snapshots.WorkerComponent(snapshotsName),
 		}
 	}
 	components := []sdk.Component{
-		e.apiPodsComponent(),
-		(&etcdData{engine: e}).component(),
+		d.apiPodsComponent(),
+		(&etcdData{driver: d}).component(),
 		apiStartedComponent(),
-		e.deadLeasesComponent(),
+		d.deadLeasesComponent(),
 		apiComponent(),
-		e.controllersComponent(),
-		e.leases().RecordComponent(controllersName),
-		(&upgrader{engine: e}).component(),
-		etcdMemberComponent(),
-		e.encryptionComponent(),
+		d.controllersComponent(),
+		d.leases().RecordComponent(controllersName),
+		(&upgrader{driver: d}).component(),
+		d.etcdMemberComponent(),
+		d.encryptionComponent(),
 		(&apiLeases{}).component(),
-		e.snapshots.Component(snapshotsName, etcdMemberName),
+		d.snapshots.Component(snapshotsName, etcdMemberName),
 	}
 	// Without an endpoint a node has no peers, and its boot is spared these.
-	if e.board.Cluster.Endpoint != "" {
-		components = append(components, (&seat{engine: e}).component(), e.voteComponent(), renewalsComponent())
-		components = append(components, (&joinerKey{engine: e}).component())
-	}
-	if e.board.Cluster.Endpoint != "" {
-		components = append(components, joiners.SiteTokenComponent(e.config.Site.WorkersToken()))
+	if d.board.Cluster.Endpoint != "" {
+		components = append(components, (&learner{driver: d}).component(), d.voteComponent(), renewalsComponent())
+		components = append(components, (&joinerKey{driver: d}).component())
+		components = append(components, joiners.SiteTokenComponent(d.config.Site.WorkersToken()))
 	}
 	return components
 }

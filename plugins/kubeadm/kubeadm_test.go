@@ -87,6 +87,7 @@ func wantRefusal(t *testing.T, device *plugintest.Device, parts ...string) {
 }
 
 func TestDescribesWithoutKubeadm(t *testing.T) {
+	t.Parallel()
 	device := plugintest.New(t, New())
 	for _, component := range device.Describe("") {
 		if len(component.Images) > 0 {
@@ -102,6 +103,7 @@ func TestDescribesWithoutKubeadm(t *testing.T) {
 }
 
 func TestEveryImageOfKubeadmsIsNamed(t *testing.T) {
+	t.Parallel()
 	var names []string
 	for _, component := range newDevice(t).Describe(`image_repository = "example.org/k8s"`) {
 		for _, image := range component.Images {
@@ -116,6 +118,7 @@ func TestEveryImageOfKubeadmsIsNamed(t *testing.T) {
 }
 
 func TestBadConfigNamesTheKey(t *testing.T) {
+	t.Parallel()
 	for config, want := range map[string]string{
 		`sans = ["a b"]`:                                        "sans.0",
 		`kubelet = {maxPod = 3}`:                                "kubelet.maxPod: is not a field",

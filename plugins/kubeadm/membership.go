@@ -3,139 +3,129 @@ package kubeadm
 import (
 	"context"
 	"crypto/rand"
+	"errors"
 	"net/netip"
 
-	keelson "keelson.dev/keelson/plugins/internal/engine"
+	"keelson.dev/keelson/plugins/internal/membership"
+	"keelson.dev/keelson/plugins/internal/nodestate"
+	"keelson.dev/keelson/plugins/internal/plan"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/private/bootstrap"
 )
 
-const membershipName = "cluster-membership"
+// member is kubeadm's part of the membership life cycle. It implements [membership.Engine] and [membership.Starter].
+//
+// Keelson runs etcd itself here. So after PlanJoin, the components etcd-learner and etcd-vote add the node
+// to etcd and promote it, and a node leaves through etcd-vote, while its etcd still runs.
+type member struct{ *driver }
 
-// membershipComponent settles which cluster the node belongs to, before any of its files are made.
-func (e *engine) membershipComponent() sdk.Component {
-	component := e.changer.First(e.planMembership).Component(membershipName, sdk.Identity)
-	component.Commands = keelson.Commands(operator{e, joiners})
-	return component
-}
-
-func (e *engine) planMembership(ctx context.Context, host *sdk.Host) (keelson.Step, error) {
-	r, err := readRecord(ctx, host)
-	if err != nil {
-		return keelson.Step{}, err
+func (m member) State(ctx context.Context, host *sdk.Host) (membership.State, error) {
+	r, readErr := readJoinState(ctx, host)
+	found, err := lookAtDisk(host)
+	s := membership.State{Peers: r.Peers, OtherCluster: m.invitedElsewhere(host)}
+	switch found {
+	case worker:
+		s.Kind = membership.Worker
+	case controlPlane:
+		s.Kind = membership.Server
+	case fresh, partial:
 	}
-	if keelson.OneCopyDamaged(host, recordFile) {
-		// An update rewrites both copies, and cannot undo another's.
-		return note(ctx, host, recordFile+" or its spare is damaged", func(*record) {}), nil
+	if !m.isWorker() && !s.OtherCluster && authoritiesWhole(host) {
+		s.Keys, _ = readAuthorityFiles(host) // without them the drop-in is used
 	}
-	return e.planForDisk(ctx, host, r)
-}
-
-func (e *engine) planForDisk(ctx context.Context, host *sdk.Host, r record) (keelson.Step, error) {
-	state, err := lookAtDisk(host)
-	if err != nil {
-		return keelson.Step{}, err
-	}
-	role, foreign := e.board.Node.Role, e.invitedElsewhere(host)
-	switch {
-	case state == worker && role != sdk.Worker, state == controlPlane && role == sdk.Worker && !foreign:
-		return keelson.RefuseRole(role, string(state)), nil
-	case foreign && (state == worker || len(r.Peers) > 0):
-		return keelson.RefuseOtherCluster(), nil
-	case foreign && state == controlPlane:
-		other, err := e.remote(host, record{})
-		if err != nil {
-			return keelson.Step{}, err
-		}
-		return e.changer.Abandon(ctx, host, other), nil
-	case state == partial && (foreign || (role == sdk.Worker && e.config.Site.Given())):
-		return disk().Begin(host, keelson.Change{Why: "the disk holds keys that no cluster has used", Aside: keelson.DatedLabel("unused")}), nil
-	case role == sdk.Worker:
-		return e.planWorker(ctx, host)
-	case r.Phase == joined && len(r.Peers) == 0 && !holdsData(host):
-		return keelson.Mend(func() error { return e.recoverLost(ctx, host) }, "etcd's data is gone"), nil
-	case state == controlPlane && (r.Phase != joining || authoritiesWhole(host)):
-		return e.changer.Stagger(host), nil
-	}
-	return e.planBlank(ctx, host, r)
+	return s, errors.Join(readErr, err)
 }
 
 // invitedElsewhere says whether the drop-in pins another CA than the disk holds.
-func (e *engine) invitedElsewhere(host *sdk.Host) bool {
-	if !e.config.Site.Given() {
+func (d *driver) invitedElsewhere(host *sdk.Host) bool {
+	if !d.config.Site.Given() {
 		return false
 	}
-	held := heldCA(host)
-	return held != "" && !bootstrap.SameOrSuccessor(held, e.config.Site.CA)
+	stored := storedCA(host)
+	return stored != "" && !bootstrap.SameOrSuccessor(stored, d.config.Site.CA)
 }
 
-// remote signs its own way in if the node holds the cluster's keys, and else shows the token.
-func (e *engine) remote(host *sdk.Host, known record) (*keelson.Remote, error) {
-	keys := e.config.Site.Authorities
-	if !e.isWorker() && !e.invitedElsewhere(host) && authoritiesWhole(host) {
-		keys, _ = readAuthorityFiles(host) // without them the token is used
+func (m member) Plan(ctx context.Context, host *sdk.Host) (plan.Step, error) {
+	r, readErr := readJoinState(ctx, host)
+	found, err := lookAtDisk(host)
+	if err := errors.Join(readErr, err); err != nil {
+		return plan.Step{}, err
 	}
-	return keelson.NewRemote(e.config.Site, keys, e.board.Cluster.Endpoint, known.Peers)
+	switch {
+	case found == partial && (m.invitedElsewhere(host) || (m.isWorker() && m.config.Site.Given())):
+		unused := nodestate.Change{Why: "the disk holds keys that no cluster has used", Backup: nodestate.DatedLabel("unused")}
+		return disk().Begin(host, unused), nil
+	case m.isWorker():
+		return m.planWorker(ctx, host)
+	case r.Phase == joined && len(r.Peers) == 0 && !hasEtcdData(host):
+		return plan.Fix(func() error { return m.recoverLost(ctx, host) }, "etcd's data is gone"), nil
+	case found == controlPlane && (r.Phase != joining || authoritiesWhole(host)):
+		return m.cluster.Stagger(host), nil
+	}
+	return m.planBlank(ctx, host, r)
 }
 
 // planBlank is for a control plane or a witness whose etcd has no data.
-func (e *engine) planBlank(ctx context.Context, host *sdk.Host, r record) (keelson.Step, error) {
-	site := e.config.Site
-	mayFound := len(r.Peers) == 0 && site.MayFound(e.board.Node.Role)
-	left, err := e.changer.HasLeft(host)
-	switch {
+func (m member) planBlank(ctx context.Context, host *sdk.Host, r joinState) (plan.Step, error) {
+	site := m.config.Site
+	alone := !site.Given() && len(r.Peers) == 0
+	switch left, err := m.cluster.HasLeft(host); {
 	case err != nil:
-		return keelson.Step{}, err
+		return plan.Step{}, err
 	case (r.Phase == joining || r.Phase == founding) && authoritiesWhole(host):
-		return keelson.Done(), nil
-	case r.Phase == founding && mayFound && !site.Given():
-		return keelson.Done(), nil // kubeadm makes the authorities
-	case left && !site.Given() && len(r.Peers) == 0:
-		return keelson.AwaitReturn(), nil
-	case !mayFound && !site.Given() && len(r.Peers) == 0:
-		return keelson.AwaitDropIn(), nil
-	case e.board.Cluster.Endpoint == "" && mayFound:
-		return keelson.Done(), nil
+		return plan.Done(), nil
+	case r.Phase == founding && alone && site.MayFound(m.board.Node.Role):
+		return plan.Done(), nil // kubeadm makes the authorities
+	case left && alone:
+		return membership.AwaitReturn(), nil
 	}
-	remote, err := e.remote(host, r)
-	if err != nil {
-		return keelson.Step{}, err
+	return m.cluster.PlanFoundOrJoin(ctx, host, m, m.past(host, r))
+}
+
+// past counts any sign of a cluster, but for the CA that a founder installs from its own drop-in.
+func (d *driver) past(host *sdk.Host, r joinState) membership.Past {
+	return membership.Past{Peers: r.Peers, SeenCluster: r.Phase != "" || (storedCA(host) != "" && !d.config.Site.Founder)}
+}
+
+// PlanStandalone has nothing to store: kubeadm makes the authorities, and etcd starts as a cluster of one.
+func (member) PlanStandalone(*sdk.Host) plan.Step { return plan.Done() }
+
+func (m member) Found(host *sdk.Host) error {
+	if err := installAuthorities(host, m.config.Site.Authorities); err != nil {
+		return err
 	}
-	servers, cause := e.admit(ctx, host, remote, r)
-	switch {
-	case cause == nil:
-		join := func() error { return e.beginJoin(ctx, host, remote, record{Phase: joining, Peers: servers}) }
-		return e.changer.OrGoBack(ctx, host, keelson.Mend(join, "this node has yet to join the cluster"), nil), nil
-	case !mayFound:
-		return e.changer.AwaitCluster(ctx, host, cause), nil
-	}
-	return e.changer.FoundUnlessHeard(ctx, host, remote, cause, func() error {
-		if err := installAuthorities(host, site.Authorities); err != nil {
+	return joinState{Phase: founding, Token: rand.Text()}.save(host)
+}
+
+func (m member) PlanJoin(
+	ctx context.Context, host *sdk.Host, cluster *membership.Remote, servers []netip.Addr,
+) (plan.Step, error) {
+	join := func() error {
+		keys, err := cluster.Authorities(ctx)
+		if err != nil {
 			return err
 		}
-		return record{Phase: founding, Token: rand.Text()}.save(host)
-	}), nil
+		// The join state comes first: with the keys alone, a node without a drop-in could found a second cluster.
+		if err := (joinState{Phase: joining, Peers: servers}).save(host); err != nil {
+			return err
+		}
+		return installAuthorities(host, keys)
+	}
+	return m.cluster.OrGoBack(ctx, host, plan.Fix(join, "this node has yet to join the cluster"), nil), nil
 }
 
-// admit lets the node call itself blank only if its disk shows no sign of the cluster.
-func (e *engine) admit(ctx context.Context, host *sdk.Host, remote *keelson.Remote, r record) ([]netip.Addr, error) {
-	if r.Phase != "" || len(r.Peers) > 0 || (heldCA(host) != "" && !e.config.Site.Founder) {
-		return remote.Admit(ctx, host)
-	}
-	return e.changer.AdmitBlank(ctx, host, remote)
+func (member) LocalEtcd(ctx context.Context, host *sdk.Host) (membership.Quorum, error) {
+	return localEtcd(ctx, host)
 }
 
-// FoundAnyway implements [keelson.Founder].
-func (o operator) FoundAnyway() error { return o.changer.FoundAnyway() }
+func (member) InvitationKeys(_ context.Context, host *sdk.Host) (bootstrap.Authorities, string, error) {
+	keys, err := etcdKeys(host)
+	return keys, storedCA(host), err
+}
 
-func (e *engine) beginJoin(ctx context.Context, host *sdk.Host, remote *keelson.Remote, r record) error {
-	keys, err := remote.Authorities(ctx)
-	if err != nil {
-		return err
+func (m member) StartLeaving(ctx context.Context, host *sdk.Host) error {
+	if m.board.Cluster.Endpoint == "" {
+		return membership.ErrOnlyMember // there is no etcd-vote
 	}
-	// The record comes first: with the keys alone, a node without a drop-in could found a rival.
-	if err := r.save(host); err != nil {
-		return err
-	}
-	return installAuthorities(host, keys)
+	return updateJoinState(ctx, host, func(r *joinState) { r.Phase = leaving })
 }

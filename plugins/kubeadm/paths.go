@@ -1,6 +1,7 @@
 package kubeadm
 
 import (
+	"keelson.dev/keelson/plugins/internal/engine"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/private/controlplane"
 )
@@ -24,13 +25,17 @@ const (
 	hostKubeconfig = kubernetesDir + "/keelson.conf"
 	ownDir         = sdk.StateDir + "/kubeadm"
 	renderedFile   = ownDir + "/rendered.json"
-	recordFile     = ownDir + "/membership.json"
-	// spareDir holds a second copy of what can never be made again.
-	spareDir = ownDir + "/spare"
-	stageDir = sdk.RunDir + "/kubeadm/stage"
+	joinStateFile  = ownDir + "/membership.json"
+	// backupDir holds a second copy of what can never be made again.
+	backupDir = ownDir + "/spare"
+	stageDir  = sdk.RunDir + "/kubeadm/stage"
 )
 
 const (
 	apiPort         = controlplane.APIPort
 	systemNamespace = "kube-system"
 )
+
+func folders() engine.Folders {
+	return engine.Folders{CNIConfig: cniConfigDir, CNIBin: cniBinDir, StaticPods: staticPodDir, Kubelet: kubeletDir}
+}

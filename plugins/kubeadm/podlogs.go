@@ -18,8 +18,8 @@ import (
 const logTail = 256 << 10
 
 // logsOf lists a static pod's log files, of which each start has its own.
-func (e *engine) logsOf(host *sdk.Host, pod string) []string {
-	return podLogs(host, e.config.Kubelet, pod)
+func (d *driver) logsOf(host *sdk.Host, pod string) []string {
+	return podLogs(host, d.config.Kubelet, pod)
 }
 
 func podLogsDir(kubelet sdk.Object) string {
@@ -49,9 +49,9 @@ func lastLines(file string) []string {
 	return lines
 }
 
-// lastWords quotes the end of a pod's latest log, which the kubelet deletes with the pod.
-func (e *engine) lastWords(host *sdk.Host, pod string) string {
-	file, _ := latestLog(e.logsOf(host, pod))
+// lastLogLine quotes the end of a pod's latest log, which the kubelet deletes with the pod.
+func (d *driver) lastLogLine(host *sdk.Host, pod string) string {
+	file, _ := latestLog(d.logsOf(host, pod))
 	if lines := lastLines(file); len(lines) > 0 {
 		return fmt.Sprintf(", whose log ends with %.200q", lines[len(lines)-1])
 	}

@@ -2,17 +2,17 @@ package kubeadm
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"time"
 
+	"keelson.dev/keelson/plugins/internal/store"
 	"keelson.dev/keelson/sdk"
 )
 
 // regenerate has kubeadm make everything afresh on a stage, and takes from
 // there what the disk lacks. A setting that kubeadm refuses changes nothing.
-func (e *engine) regenerate(ctx context.Context, host *sdk.Host, at site) error {
-	s, err := e.newStage(host, at)
+func (d *driver) regenerate(ctx context.Context, host *sdk.Host, at nodeInfo) error {
+	s, err := d.newStage(host, at)
 	if err != nil {
 		return fmt.Errorf("prepare a folder for kubeadm: %w", err)
 	}
@@ -23,24 +23,20 @@ func (e *engine) regenerate(ctx context.Context, host *sdk.Host, at site) error 
 	if err := s.issue(ctx); err != nil {
 		return err
 	}
-	r := rendered{Version: e.release.number, Address: at.address}
+	r := rendered{Version: d.release.number, Address: at.address}
 	if r.Files, err = s.render(ctx, host.Path(pkiDir)); err != nil {
 		return err
 	}
 	if err := copyAuthorities(s.Host, host); err != nil {
 		return err
 	}
-	if r.Holders, err = installCredentials(s, host); err != nil {
+	if r.Subjects, err = installCredentials(s, host); err != nil {
 		return err
 	}
-	if r.Inputs, err = e.inputs(at); err != nil {
+	if r.Inputs, err = d.inputs(at); err != nil {
 		return err
 	}
-	data, err := json.Marshal(r)
-	if err != nil {
-		return err
-	}
-	return host.WriteFile(renderedFile, data, 0o600)
+	return store.WriteJSON(host, renderedFile, r)
 }
 
 // copyAuthorities copies those that are whole, and never over one that is.
@@ -55,13 +51,13 @@ func copyAuthorities(from, to *sdk.Host) error {
 	return nil
 }
 
-func installCredentials(s stage, host *sdk.Host) (holders map[string]string, err error) {
-	holders = map[string]string{}
+func installCredentials(s stage, host *sdk.Host) (subjects map[string]string, err error) {
+	subjects = map[string]string{}
 	for _, c := range credentials() {
-		if holders[c.file], err = c.inspect(s.Host, time.Now()); err != nil {
+		if subjects[c.file], err = c.inspect(s.Host, time.Now()); err != nil {
 			return nil, fmt.Errorf("the %s that kubeadm made is unusable: %w", c.file, err)
 		}
-		cause := c.needsReplacing(host, holders[c.file], time.Now())
+		cause := c.needsReplacing(host, subjects[c.file], time.Now())
 		if cause == nil {
 			continue
 		}
@@ -70,5 +66,5 @@ func installCredentials(s stage, host *sdk.Host) (holders map[string]string, err
 			return nil, err
 		}
 	}
-	return holders, nil
+	return subjects, nil
 }

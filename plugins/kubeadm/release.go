@@ -50,22 +50,22 @@ func findProgram(setup *sdk.Setup) string {
 }
 
 // askRelease also has kubeadm check the board's settings, at no further cost.
-func (e *engine) askRelease(ctx context.Context, setup *sdk.Setup) (release, error) {
+func (d *driver) askRelease(ctx context.Context, setup *sdk.Setup) (release, error) {
 	program := findProgram(setup)
 	if program == "" {
 		return release{}, nil
 	}
-	r, warnings, err := e.askProgram(ctx, program)
+	r, warnings, err := d.askProgram(ctx, program)
 	if problems := fieldProblems(warnings); len(problems) > 0 {
 		return release{}, problems
 	} else if err != nil {
 		return release{}, err
 	}
-	r.steps, err = e.askSteps(ctx, setup)
+	r.steps, err = d.askSteps(ctx, setup)
 	return r, err
 }
 
-func (e *engine) askProgram(ctx context.Context, program string) (_ release, warnings string, _ error) {
+func (d *driver) askProgram(ctx context.Context, program string) (_ release, warnings string, _ error) {
 	r := release{program: program, images: map[string]string{}}
 	version, _, err := run(r.command(ctx, "version", "--output=short"))
 	if errors.Is(err, syscall.ENOEXEC) {
@@ -78,7 +78,7 @@ func (e *engine) askProgram(ctx context.Context, program string) (_ release, war
 		return release{}, "", fmt.Errorf("ask %s for its version: %w", r.program, err)
 	}
 
-	documents, err := manifest.Marshal(e.documents(r.version, exampleSite())...)
+	documents, err := manifest.Marshal(d.documents(r.version, exampleNodeInfo())...)
 	if err != nil {
 		return release{}, "", err
 	}

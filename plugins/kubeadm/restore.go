@@ -11,8 +11,9 @@ import (
 	"os"
 	"path/filepath"
 
-	keelson "keelson.dev/keelson/plugins/internal/engine"
 	"keelson.dev/keelson/plugins/internal/etcd"
+	"keelson.dev/keelson/plugins/internal/snapshots"
+	"keelson.dev/keelson/plugins/internal/store"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/private/controlplane"
 	"keelson.dev/keelson/sdk/private/durable"
@@ -22,75 +23,53 @@ const (
 	// stagedDir holds an unpacked snapshot, on the filesystem that it is for.
 	stagedDir    = etcdDir + "/.restore"
 	databaseFile = etcdDir + "/member/snap/db"
-	// stagedLedger lists the snapshots that lead up to the staged data.
-	stagedLedger = stagedDir + "/snapshots.json"
+	// stagedHistory lists the snapshots that lead up to the staged data.
+	stagedHistory = stagedDir + "/snapshots.json"
 )
 
-func (o operator) Restore(ctx context.Context, host *sdk.Host, snapshot io.Reader) error {
-	o.snapshots.Lock()
-	defer o.snapshots.Unlock()
-	if err := o.changer.RequireRestorable(host, o.board.Node.Role); err != nil {
-		return err
-	}
-	if err := o.requireAlone(ctx, host); err != nil {
-		return err
-	}
-	c, ledger := keelson.Restoration(snapshot == nil), o.snapshots.Ledger(ctx, host)
-	err := os.RemoveAll(host.Path(stagedDir))
-	if err == nil && c.Survivor {
-		err = o.stageSurvivor(ctx, host)
+// StageRestore also stages the history of the snapshots, which a repair goes by.
+func (m member) StageRestore(ctx context.Context, host *sdk.Host, snapshot io.Reader) error {
+	// Without the join state it is not known which peers may still run.
+	_, err := readJoinState(ctx, host)
+	history := m.snapshots.History(ctx, host)
+	if err == nil && snapshot == nil {
+		err = m.stageSurvivor(ctx, host)
 	} else if err == nil {
-		ledger, err = keelson.LedgerOf(snapshot), o.stageSnapshot(ctx, host, snapshot)
+		history, err = snapshots.HistoryOf(snapshot), m.stageSnapshot(ctx, host, snapshot)
 	}
-	if err == nil {
-		err = keelson.WriteJSON(host, stagedLedger, ledger)
-	}
-	if err != nil {
-		return errors.Join(err, os.RemoveAll(host.Path(stagedDir)))
-	}
-	return o.changer.Record(host, c)
-}
-
-// requireAlone refuses to make a second cluster beside one that runs.
-func (e *engine) requireAlone(ctx context.Context, host *sdk.Host) error {
-	r, err := readRecord(ctx, host)
 	if err != nil {
 		return err
 	}
-	cluster, err := e.remote(host, r)
-	if err != nil {
-		return err
-	}
-	return e.changer.RequireAlone(ctx, host, cluster)
+	return store.WriteJSON(host, stagedHistory, history)
 }
 
-func (e *engine) stageSnapshot(ctx context.Context, host *sdk.Host, snapshot io.Reader) error {
+func (d *driver) stageSnapshot(ctx context.Context, host *sdk.Host, snapshot io.Reader) error {
 	dir := host.Path(stagedDir)
-	if err := e.unpackSuitable(ctx, host, snapshot); err != nil {
+	if err := d.unpackSuitable(ctx, host, snapshot); err != nil {
 		return err
 	}
 	ca, err := os.ReadFile(filepath.Join(dir, "pki", clusterCA().public))
 	if err != nil {
 		return err
 	}
-	if err := e.config.Site.RequireCluster(string(ca)); err != nil {
+	if err := d.config.Site.RequireCluster(string(ca)); err != nil {
 		return err
 	}
 	return etcd.Detach(filepath.Join(dir, databaseName))
 }
 
 // unpackSuitable fills stagedDir with a snapshot that this node could run.
-func (e *engine) unpackSuitable(ctx context.Context, host *sdk.Host, snapshot io.Reader) error {
+func (d *driver) unpackSuitable(ctx context.Context, host *sdk.Host, snapshot io.Reader) error {
 	dir := host.Path(stagedDir)
 	if err := unpack(snapshot, dir); err != nil {
 		return fmt.Errorf("the snapshot is unusable, and nothing has changed: %w", err)
 	}
-	about, err := os.ReadFile(filepath.Join(dir, foundationName))
+	about, err := os.ReadFile(filepath.Join(dir, clusterSettingsName))
 	var founded controlplane.Foundation
 	if err := errors.Join(err, json.Unmarshal(about, &founded)); err != nil {
 		return err
 	}
-	now, err := e.foundation(ctx, host)
+	now, err := d.clusterSettings(ctx, host)
 	if err != nil {
 		return err
 	}
@@ -102,14 +81,14 @@ func (e *engine) unpackSuitable(ctx context.Context, host *sdk.Host, snapshot io
 }
 
 // stageSurvivor leaves the database for the next boot, when it is at rest.
-func (e *engine) stageSurvivor(ctx context.Context, host *sdk.Host) error {
-	if hasData, _ := keelson.Exists(host, databaseFile); !hasData {
+func (d *driver) stageSurvivor(ctx context.Context, host *sdk.Host) error {
+	if hasData, _ := store.Exists(host, databaseFile); !hasData {
 		return errors.New("this node holds no data: restore a snapshot instead")
 	}
-	if _, err := localQuorum(ctx, host); err == nil {
-		return errors.New("etcd has its quorum, so there is nothing to bring back")
+	if err := d.cluster.RequireLostQuorum(ctx, host); err != nil {
+		return err
 	}
-	return e.describeData(ctx, host, host.Path(stagedDir))
+	return d.describeData(ctx, host, host.Path(stagedDir))
 }
 
 func stageOwnDatabase(host *sdk.Host) error {
@@ -122,22 +101,22 @@ func stageOwnDatabase(host *sdk.Host) error {
 
 func installStaged(ctx context.Context, host *sdk.Host) error {
 	dir := host.Path(stagedDir)
-	about, err := os.ReadFile(filepath.Join(dir, foundationName))
+	about, err := os.ReadFile(filepath.Join(dir, clusterSettingsName))
 	if errors.Is(err, fs.ErrNotExist) {
 		return fmt.Errorf("%s is gone: delete %s and restore again", stagedDir, disk().ChangeFile())
 	}
 	if err := errors.Join(err, copyFiles(filepath.Join(dir, "pki"), host.Path(pkiDir), authorityFiles()...)); err != nil {
 		return err
 	}
-	if err := errors.Join(host.State.Put(ctx, foundationKey, about), disk().EndTrial(host), record{Phase: joined, Token: rand.Text()}.save(host)); err != nil {
+	if err := errors.Join(host.State.Put(ctx, clusterSettingsKey, about), disk().EndTrial(host), joinState{Phase: joined, Token: rand.Text()}.save(host)); err != nil {
 		return err
 	}
-	ledger, _ := keelson.ReadJSON[keelson.Ledger](ctx, host, stagedLedger) // without it, older snapshots do not count
-	if err := durable.MkdirAll(host.Path(spareDir), 0o700); err != nil {
+	history, _ := store.ReadJSON[snapshots.History](ctx, host, stagedHistory) // without it, older snapshots do not count
+	if err := durable.MkdirAll(host.Path(backupDir), 0o700); err != nil {
 		return err
 	}
-	if err := keelson.WriteWithSpare(host, ledgerFile, ledger); err != nil {
+	if err := store.WriteWithBackup(host, historyFile, history); err != nil {
 		return err
 	}
-	return keelson.MoveIfPresent(filepath.Join(dir, databaseName), host.Path(databaseFile))
+	return store.MoveIfPresent(filepath.Join(dir, databaseName), host.Path(databaseFile))
 }

@@ -10,7 +10,7 @@ import (
 	"testing"
 	"time"
 
-	keelson "keelson.dev/keelson/plugins/internal/engine"
+	"keelson.dev/keelson/plugins/internal/store"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/manifest"
 	"keelson.dev/keelson/sdk/private/bootstrap"
@@ -47,10 +47,10 @@ func (s sharedAPI) Do(ctx context.Context, request sdk.Request) ([]byte, error) 
 	return json.Marshal(holder)
 }
 
-func (s sharedAPI) on(name string) (*engine, *sdk.Host) {
+func (s sharedAPI) on(name string) (*driver, *sdk.Host) {
 	host := s.nodes[name].Host()
 	host.Kube = s
-	return newEngine(s.nodes[name].Board, defaults()), host
+	return newDriver(s.nodes[name].Board, defaults()), host
 }
 
 // follow does what a node's other components would, after a power cut half way through replacing its files.
@@ -62,7 +62,7 @@ func (s sharedAPI) follow(name string) {
 		n.Apply("kubelet")
 		return
 	}
-	if next, _ := keelson.ReadJSON[bootstrap.Authorities](n.t.Context(), n.Host(), nextFile); len(next) > 0 {
+	if next, _ := store.ReadJSON[bootstrap.Authorities](n.t.Context(), n.Host(), nextFile); len(next) > 0 {
 		n.reboot()
 		n.WriteFile(pkiDir+"/ca.key", next["ca.key"])
 		n.settle(membershipName, filesName)
@@ -75,8 +75,8 @@ func (s sharedAPI) follow(name string) {
 // step takes one on each node, and returns what they then wait for.
 func (s sharedAPI) step(names ...string) (awaited string) {
 	for _, name := range names {
-		e, host := s.on(name)
-		step, err := e.planRotation(s.home.t.Context(), host)
+		d, host := s.on(name)
+		step, err := d.planRotation(s.home.t.Context(), host)
 		if err == nil && step.Do != nil {
 			err = step.Do()
 		}
@@ -119,15 +119,15 @@ func TestARotationShutsOutTheOldKeysAndKeepsEveryMember(t *testing.T) {
 		a.Kube.Put(kubeobject.New("v1", "Node", "", name, sdk.Object{"metadata": sdk.Object{"labels": sdk.Object{label: ""}}}))
 	}
 	a.Apply("site-token")
-	e, host := api.on("a")
-	_, err = operator{e, joiners}.RotateCA(t.Context(), host)
+	d, host := api.on("a")
+	_, err = operator{d, d.cluster}.RotateCA(t.Context(), host)
 	must(t, err)
 	api.stepUntil(func(awaited string) bool { return strings.Contains(awaited, `"keelson cluster remove-member stolen"`) })
 	a.wantRefused("replacing its authorities", "cluster", "invite", "--role", "worker")
 	a.Kube.Drop(sdk.NodeRef("stolen"))
 	a.Kube.Put(kubeobject.New("v1", "Node", "", "stolen", nil)) // its kubelet registers again
 
-	api.stepUntil(func(string) bool { return !bootstrap.SameAuthority(heldCA(a.Host()), old["ca.crt"]) })
+	api.stepUntil(func(string) bool { return !bootstrap.SameAuthority(storedCA(a.Host()), old["ca.crt"]) })
 	if a.ReadFile(signerCert) != old["ca.crt"] {
 		t.Error("the controller manager would trade an old certificate for a new one")
 	}
@@ -135,8 +135,8 @@ func TestARotationShutsOutTheOldKeysAndKeepsEveryMember(t *testing.T) {
 	if keys, err := readSecretsKeys(a.Host()); len(keys) != 2 || !strings.Contains(a.ReadFile(encryptionFile), keys[1].Name) {
 		t.Errorf("Secrets under the old key cannot be read (%v)", err)
 	}
-	api.stepUntil(func(string) bool { return len(bootstrap.KeyIDs(heldCA(x.Host()))) == 1 })
-	if len(bootstrap.KeyIDs(heldCA(b.Host()))) > 1 {
+	api.stepUntil(func(string) bool { return len(bootstrap.KeyIDs(storedCA(x.Host()))) == 1 })
+	if len(bootstrap.KeyIDs(storedCA(b.Host()))) > 1 {
 		t.Error("the worker would have its serving certificate signed by a CA that it has dropped")
 	}
 	api.stepUntil(func(awaited string) bool { return awaited == "" })
@@ -144,7 +144,7 @@ func TestARotationShutsOutTheOldKeysAndKeepsEveryMember(t *testing.T) {
 	now, err := readAuthorityFiles(a.Host())
 	must(t, err)
 	for name, text := range now {
-		if len(splitBundle(text)) != 1 || text == old[name] || b.ReadFile(pkiDir+"/"+name) != text || a.ReadFile(spareDir+"/"+name) != text {
+		if len(splitBundle(text)) != 1 || text == old[name] || b.ReadFile(pkiDir+"/"+name) != text || a.ReadFile(backupDir+"/"+name) != text {
 			t.Errorf("%s is not new and alone, on each node and in the spare", name)
 		}
 		if strings.HasSuffix(name, ".key") && strings.Contains(api.seen.String(), strings.Split(text, "\n")[2]) {
@@ -161,7 +161,7 @@ func TestARotationShutsOutTheOldKeysAndKeepsEveryMember(t *testing.T) {
 		t.Error("etcd takes the old drop-in's keys")
 	}
 	pair, err := loadCombined(x.Host(), kubeletClientCert)
-	if must(t, err); heldCA(x.Host()) != now["ca.crt"] || !signedByAny(pair.Leaf, now["ca.crt"]) || key.private.Equal(pair.PrivateKey) {
+	if must(t, err); storedCA(x.Host()) != now["ca.crt"] || !signedByAny(pair.Leaf, now["ca.crt"]) || key.private.Equal(pair.PrivateKey) {
 		t.Error("the worker lacks the new CA, or a certificate from it for a new key")
 	}
 	if tokens, _ := joiners.Tokens(t.Context(), host); len(tokens) > 0 || progressOf(a.Kube.Object(sdk.NodeRef("stolen"))).ID != "" {
@@ -184,13 +184,13 @@ func TestARotationThatTheCADidNotSignIsPassedOver(t *testing.T) {
 	other.settle(membershipName, filesName)
 	api := sharedAPI{a.Kube, a, map[string]*testNode{"a": a, "b": other}, &strings.Builder{}}
 	a.Kube.Put(kubeobject.New("v1", "Node", "", "a", nil), kubeobject.New("v1", "Node", "", "b", nil))
-	e, host := api.on("b")
-	_, err := operator{e, joiners}.RotateCA(t.Context(), host)
+	d, host := api.on("b")
+	_, err := operator{d, d.cluster}.RotateCA(t.Context(), host)
 	must(t, err)
 	must(t, progress{ID: "any"}.publish(t.Context(), host, "a"))
 
-	e, host = api.on("a")
-	step, err := e.planRotation(t.Context(), host)
+	d, host = api.on("a")
+	step, err := d.planRotation(t.Context(), host)
 	must(t, err)
 	wantText(t, strings.Join(step.Status.Warnings, ""), "not signed by this cluster's CA")
 	a.Facts.SetOutput(sdk.Slot, sdk.OutputOnTrial, "true")
@@ -219,6 +219,7 @@ func TestSuccessorsKeepTheKindOfKeyAndKnowEachForebear(t *testing.T) {
 }
 
 func TestPodsOfAWorkloadAreRestartedOneAtATime(t *testing.T) {
+	t.Parallel()
 	r := rotation{Pods: []string{"old", "older", "ending", "broken"}}
 	for listed, want := range map[string]string{
 		"old older": "delete older", "old ending": "await ending", "old starting": "await starting",
@@ -247,12 +248,13 @@ func TestPodsOfAWorkloadAreRestartedOneAtATime(t *testing.T) {
 }
 
 func TestTheKubeletIsNotRestartedWhileItReplacesTheControlPlane(t *testing.T) {
+	t.Parallel()
 	device := foundedDevice(t)
 	device.Apply("kubelet")
 	device.Runtime.SetRunning(sdk.Container{ID: "old", Name: apiServer, Namespace: systemNamespace})
 	next, err := bootstrap.NewAuthorities(time.Now())
 	must(t, err)
-	must(t, keelson.WriteJSON(device.Host(), nextFile, next))
+	must(t, store.WriteJSON(device.Host(), nextFile, next))
 	wantMended(t, device)
 
 	// The container ends only once the kubelet's Apply has said that it waits.

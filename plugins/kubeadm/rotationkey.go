@@ -14,7 +14,7 @@ import (
 	"fmt"
 	"time"
 
-	keelson "keelson.dev/keelson/plugins/internal/engine"
+	"keelson.dev/keelson/plugins/internal/store"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/private/bootstrap"
 )
@@ -35,11 +35,11 @@ func makeRotationKey(host *sdk.Host, id string) error {
 	if err != nil {
 		return err
 	}
-	return keelson.WriteJSON(host, rotationKeyFile, rotationKey{Rotation: id, PEM: string(text)})
+	return store.WriteJSON(host, rotationKeyFile, rotationKey{Rotation: id, PEM: string(text)})
 }
 
 func readRotationKey(ctx context.Context, host *sdk.Host, id string) (rotationKey, error) {
-	key, err := keelson.ReadJSON[rotationKey](ctx, host, rotationKeyFile)
+	key, err := store.ReadJSON[rotationKey](ctx, host, rotationKeyFile)
 	blocks := pemBlocks(key.PEM)
 	if err != nil || key.Rotation != id || len(blocks) == 0 {
 		return key, errors.Join(err, errors.New("there is no key for this rotation"))

@@ -10,7 +10,8 @@ import (
 	"slices"
 	"strings"
 
-	keelson "keelson.dev/keelson/plugins/internal/engine"
+	"keelson.dev/keelson/plugins/internal/membership"
+	"keelson.dev/keelson/plugins/internal/plan"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/private/bootstrap"
 )
@@ -19,15 +20,15 @@ import (
 const rootCAMap = "kube-root-ca.crt"
 
 // planPodList notes which pods to restart, once a new pod would trust both CAs.
-func planPodList(ctx context.Context, host *sdk.Host, r rotation) (keelson.Step, error) {
+func planPodList(ctx context.Context, host *sdk.Host, r rotation) (plan.Step, error) {
 	published, mapsErr := host.Kube.List(ctx, sdk.Query{APIVersion: "v1", Kind: "ConfigMap", Fields: "metadata.name=" + rootCAMap})
 	workloads, err := listWorkloads(ctx, host)
 	if err := errors.Join(mapsErr, err); err != nil {
-		return keelson.Step{}, err
+		return plan.Step{}, err
 	}
 	for _, holder := range published {
 		if stageOf(holder.String("data", "ca.crt"), r.CA) == gathering {
-			return keelson.Await("the controller manager to put the new CA in %s", holder.Ref()), nil
+			return plan.Await("the controller manager to put the new CA in %s", holder.Ref()), nil
 		}
 	}
 	return r.advance(ctx, host, func(r *rotation) error {
@@ -66,10 +67,10 @@ func mountsRootCA(pod sdk.Object) bool {
 
 // planPodRestarts replaces one pod of each workload at a time, as a rollout would. Only the first
 // member by name does, since two that each saw no gap would make two.
-func planPodRestarts(ctx context.Context, host *sdk.Host, r rotation, q keelson.Quorum) (keelson.Step, error) {
+func planPodRestarts(ctx context.Context, host *sdk.Host, r rotation, q membership.Quorum) (plan.Step, error) {
 	workloads, err := listWorkloads(ctx, host)
 	if err != nil {
-		return keelson.Step{}, err
+		return plan.Step{}, err
 	}
 	var due, awaited []sdk.Object
 	for _, owner := range slices.Sorted(maps.Keys(workloads)) {
@@ -87,14 +88,14 @@ func planPodRestarts(ctx context.Context, host *sdk.Host, r rotation, q keelson.
 	case len(due) > 0 && first != q.Node.Name:
 		return awaitMember(first, "restart "+due[0].Ref().String()), nil
 	case len(due) > 0:
-		return keelson.Mend(func() (err error) {
+		return plan.Fix(func() (err error) {
 			for _, pod := range due {
 				err = errors.Join(err, host.Kube.Delete(ctx, pod.Ref(), sdk.DeleteOptions{UID: pod.String("metadata", "uid")}))
 			}
 			return err
 		}, "%s trusts only the old CA", due[0].Ref()), nil
 	case len(awaited) > 0:
-		return keelson.Await("%s to end or get ready, as its workload is restarted; deleting the older pods goes on without it", awaited[0].Ref()), nil
+		return plan.Await("%s to end or get ready, as its workload is restarted; deleting the older pods goes on without it", awaited[0].Ref()), nil
 	}
 	return r.advance(ctx, host, func(r *rotation) error {
 		r.Pods = nil
@@ -139,7 +140,7 @@ func renewTokenSecrets(ctx context.Context, host *sdk.Host, next bootstrap.Autho
 		if header, _ := base64.RawURLEncoding.DecodeString(encoded); len(token) == 0 || strings.Contains(string(header), keyID) {
 			continue
 		}
-		_, failure := host.Kube.Patch(ctx, secret.Ref(), sdk.Patch{Type: sdk.MergePatch, Body: []byte(`{"data": {"token": null}}`)})
+		failure := host.MergePatch(ctx, secret.Ref(), sdk.Object{"data": sdk.Object{"token": nil}})
 		if sdk.IgnoreNotFound(failure) != nil {
 			return fmt.Errorf("renew the token in %s: %w", secret.Ref(), failure)
 		}

@@ -9,35 +9,36 @@ import (
 	"slices"
 	"time"
 
-	keelson "keelson.dev/keelson/plugins/internal/engine"
 	"keelson.dev/keelson/plugins/internal/etcd"
+	"keelson.dev/keelson/plugins/internal/membership"
+	"keelson.dev/keelson/plugins/internal/plan"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/private/bootstrap"
 	"keelson.dev/keelson/sdk/private/kubeobject"
 )
 
-// roll is a rotation's members that are still registered.
-type roll struct {
-	keelson.Quorum
+// participants is a rotation's members that are still registered.
+type participants struct {
+	membership.Quorum
 	nodes []sdk.Object
 }
 
-// holdsKeys goes by etcd's list, since a worker could give itself a label.
-func (m roll) holdsKeys(node sdk.Object) bool {
+// isEtcdMember goes by etcd's list, since a worker could give itself a label.
+func (m participants) isEtcdMember(node sdk.Object) bool {
 	_, listed := m.List.Find(func(member etcd.Member) bool { return member.Name == node.Ref().Name })
 	return listed
 }
 
 // planSharedPart is the work that any control plane or witness may do. It is never ready.
-func (e *engine) planSharedPart(ctx context.Context, host *sdk.Host, r rotation) (keelson.Step, error) {
+func (d *driver) planSharedPart(ctx context.Context, host *sdk.Host, r rotation) (plan.Step, error) {
 	q, quorumErr := localQuorum(ctx, host)
-	held, heldErr := readAuthorityFiles(host)
+	stored, storedErr := readAuthorityFiles(host)
 	nodes, err := host.Kube.List(ctx, sdk.Query{APIVersion: "v1", Kind: "Node"})
-	if err := errors.Join(quorumErr, heldErr, err); err != nil {
-		return keelson.Step{}, err
+	if err := errors.Join(quorumErr, storedErr, err); err != nil {
+		return plan.Step{}, err
 	}
-	m := roll{q, slices.DeleteFunc(nodes, func(node sdk.Object) bool { return !r.includes(node) })}
-	next := newAmong(held, r.CA)
+	m := participants{q, slices.DeleteFunc(nodes, func(node sdk.Object) bool { return !r.includes(node) })}
+	next := newAmong(stored, r.CA)
 	if step := m.planGrants(ctx, host, r, next); step.Do != nil {
 		return step, nil
 	}
@@ -51,7 +52,7 @@ func (e *engine) planSharedPart(ctx context.Context, host *sdk.Host, r rotation)
 	}
 	switch r.Stage {
 	case gathering:
-		return r.advance(ctx, host, func(r *rotation) error { return m.makeAuthorities(r, held) }), nil
+		return r.advance(ctx, host, func(r *rotation) error { return m.makeAuthorities(r, stored) }), nil
 	case trusting:
 		return planPodList(ctx, host, r)
 	case restarting:
@@ -59,14 +60,14 @@ func (e *engine) planSharedPart(ctx context.Context, host *sdk.Host, r rotation)
 	case switching:
 		return r.advance(ctx, host, func(*rotation) error { return renewTokenSecrets(ctx, host, next) }), nil
 	case refreshing:
-		return r.advance(ctx, host, func(*rotation) error { return e.leaveOldSecretsKeys(ctx, host, q.Client) }), nil
+		return r.advance(ctx, host, func(*rotation) error { return d.leaveOldSecretsKeys(ctx, host, q.Client) }), nil
 	}
-	return keelson.Mend(func() error { return e.closeRotation(ctx, host, r) }, "every node has dropped the old authorities"), nil
+	return plan.Fix(func() error { return d.closeRotation(ctx, host, r) }, "every node has dropped the old authorities"), nil
 }
 
 // advance starts the next stage, once the last work of this one is done. Two nodes may both do that work.
-func (r rotation) advance(ctx context.Context, host *sdk.Host, finish func(*rotation) error) keelson.Step {
-	return keelson.Mend(func() error {
+func (r rotation) advance(ctx context.Context, host *sdk.Host, finish func(*rotation) error) plan.Step {
+	return plan.Fix(func() error {
 		if err := finish(&r); err != nil {
 			return err
 		}
@@ -76,34 +77,34 @@ func (r rotation) advance(ctx context.Context, host *sdk.Host, finish func(*rota
 }
 
 // planGrants tells each member of the rotation, and gives it its keys.
-func (m roll) planGrants(ctx context.Context, host *sdk.Host, r rotation, next bootstrap.Authorities) keelson.Step {
+func (m participants) planGrants(ctx context.Context, host *sdk.Host, r rotation, next bootstrap.Authorities) plan.Step {
 	obtainable := next != nil || r.Stage != trusting
 	for _, node := range m.nodes {
 		said, name := progressOf(node), node.Ref().Name
 		if said.ID != r.ID {
-			return keelson.Mend(func() error { return progress{ID: r.ID}.publish(ctx, host, name) }, "node %s has not been told", name)
+			return plan.Fix(func() error { return progress{ID: r.ID}.publish(ctx, host, name) }, "node %s has not been told", name)
 		}
 		if _, unusable := said.publicKey(); next != nil && unusable == nil && r.Grants[said.Key] == nil {
-			return keelson.Mend(func() error {
+			return plan.Fix(func() error {
 				if err := m.grant(&r, next, node); err != nil {
 					return err
 				}
 				return r.save(ctx, host)
 			}, "node %s has a new key", name)
 		}
-		obtainable = obtainable || (m.holdsKeys(node) && (r.Grants[said.Key] != nil || r.isThrough(node)))
+		obtainable = obtainable || (m.isEtcdMember(node) && (r.Grants[said.Key] != nil || r.isThrough(node)))
 	}
 	if !obtainable {
 		// A restore leaves it so. Nothing has been signed with them yet.
 		again := rotation{ID: rand.Text(), Stage: gathering, Members: r.Members, version: r.version}
-		return keelson.Mend(func() error { return again.save(ctx, host) }, "no node can open the new authorities")
+		return plan.Fix(func() error { return again.save(ctx, host) }, "no node can open the new authorities")
 	}
-	return keelson.Step{}
+	return plan.Step{}
 }
 
 // makeAuthorities keeps them nowhere but in the grants, so the rotation does not depend on this node.
-func (m roll) makeAuthorities(r *rotation, held bootstrap.Authorities) error {
-	next, err := held.Successors(time.Now())
+func (m participants) makeAuthorities(r *rotation, stored bootstrap.Authorities) error {
+	next, err := stored.Successors(time.Now())
 	if err != nil {
 		return fmt.Errorf("make the new authorities: %w", err)
 	}
@@ -116,13 +117,13 @@ func (m roll) makeAuthorities(r *rotation, held bootstrap.Authorities) error {
 	return nil
 }
 
-func (m roll) grant(r *rotation, next bootstrap.Authorities, node sdk.Object) error {
+func (m participants) grant(r *rotation, next bootstrap.Authorities, node sdk.Object) error {
 	said := progressOf(node)
 	issuer, issuerErr := next.Load(bootstrap.ClusterCA)
 	key, err := said.publicKey()
 	switch err = errors.Join(issuerErr, err); {
 	case err != nil:
-	case m.holdsKeys(node):
+	case m.isEtcdMember(node):
 		r.Grants[said.Key], err = sealAuthorities(next, r.ID, key)
 	default:
 		r.Grants[said.Key], err = certifyWorker(issuer, node.Ref().Name, key)
@@ -134,21 +135,21 @@ func (m roll) grant(r *rotation, next bootstrap.Authorities, node sdk.Object) er
 }
 
 // leaveOldSecretsKeys fails while etcd holds a Secret that only an old key opens.
-func (e *engine) leaveOldSecretsKeys(ctx context.Context, host *sdk.Host, member etcd.Client) error {
+func (d *driver) leaveOldSecretsKeys(ctx context.Context, host *sdk.Host, member etcd.Client) error {
 	own, ownErr := boardEncrypts(ctx, host)
 	keys, err := readSecretsKeys(host)
 	if err := errors.Join(ownErr, err); err != nil || own {
 		return err
 	}
-	return e.rewriteSecrets(ctx, host, member, func(value []byte) bool {
+	return d.rewriteSecrets(ctx, host, member, func(value []byte) bool {
 		return bytes.HasPrefix(value, []byte(encryptedPrefix)) && !keys[0].hasEncrypted(value)
 	})
 }
 
-func (e *engine) closeRotation(ctx context.Context, host *sdk.Host, r rotation) error {
+func (d *driver) closeRotation(ctx context.Context, host *sdk.Host, r rotation) error {
 	// The API servers only ever add to the CAs that they publish here, and make it again once it is gone.
 	published := kubeobject.ConfigMap(systemNamespace, "extension-apiserver-authentication", nil).Ref()
-	if err := errors.Join(e.revokeTokens(ctx, host), host.Kube.Delete(ctx, published, sdk.DeleteOptions{})); err != nil {
+	if err := errors.Join(d.revokeTokens(ctx, host), host.Kube.Delete(ctx, published, sdk.DeleteOptions{})); err != nil {
 		return err
 	}
 	return host.Kube.Delete(ctx, kubeobject.ConfigMap(systemNamespace, rotationMap, nil).Ref(), sdk.DeleteOptions{ResourceVersion: r.version})

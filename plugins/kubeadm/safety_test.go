@@ -7,14 +7,15 @@ import (
 	"strings"
 	"testing"
 
-	keelson "keelson.dev/keelson/plugins/internal/engine"
+	"keelson.dev/keelson/plugins/internal/membership"
+	"keelson.dev/keelson/plugins/internal/store"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/private/bootstrap"
 )
 
 func (n *testNode) has(file string) bool {
 	n.t.Helper()
-	found, err := keelson.Exists(n.Host(), file)
+	found, err := store.Exists(n.Host(), file)
 	must(n.t, err)
 	return found
 }
@@ -105,29 +106,29 @@ func TestEveryFailedJoinGoesBack(t *testing.T) {
 		"a name that is taken": func(_ *testing.T, s *testSite, _ *testNode) {
 			n := s.joinOnTrial("a", s.dropIns["b"])
 			n.settle(membershipName, filesName)
-			n.wantRollback(s.dropIns["b"], seatName, "a name of its own")
+			n.wantRollback(s.dropIns["b"], learnerName, "a name of its own")
 		},
 		"files that are never made": func(_ *testing.T, s *testSite, _ *testNode) {
-			s.joinOnTrial("b", s.dropIns["b"]).wantRollback(s.dropIns["b"], keelson.JoinDeadlineName, "stalled")
+			s.joinOnTrial("b", s.dropIns["b"]).wantRollback(s.dropIns["b"], membership.JoinDeadlineName, "stalled")
 		},
 		"a kubelet that never starts": func(t *testing.T, s *testSite, a *testNode) {
 			n := s.joinOnTrial("b", s.dropIns["b"])
-			n.settle(membershipName, filesName, seatName, keelson.JoinDeadlineName)
-			if status := n.Check(keelson.JoinDeadlineName); status.RecheckIn == 0 {
+			n.settle(membershipName, filesName, learnerName, membership.JoinDeadlineName)
+			if status := n.Check(membership.JoinDeadlineName); status.RecheckIn == 0 {
 				t.Errorf("nothing would look again at the deadline: %+v", status)
 			}
-			n.wantRollback(s.dropIns["b"], keelson.JoinDeadlineName, "stalled")
+			n.wantRollback(s.dropIns["b"], membership.JoinDeadlineName, "stalled")
 			a.wantMembers("a")
 		},
 		"a learner that never starts": func(_ *testing.T, s *testSite, a *testNode) {
 			n := s.joinOnTrial("b", s.dropIns["b"])
-			n.settle(membershipName, filesName, seatName)
+			n.settle(membershipName, filesName, learnerName)
 			n.wantRollback(s.dropIns["b"], voteName, "etcd to start")
 			a.wantMembers("a")
 		},
 		"a cluster that is lost before the vote": func(_ *testing.T, s *testSite, a *testNode) {
 			n := s.joinOnTrial("b", s.dropIns["b"])
-			n.settle(membershipName, filesName, seatName)
+			n.settle(membershipName, filesName, learnerName)
 			a.stopEtcd()
 			n.wantRollback(s.dropIns["b"], voteName, "with a quorum")
 		},
@@ -168,10 +169,10 @@ func TestANodeThatMayHaveVotedNeverGoesBack(t *testing.T) {
 	a := s.node("a").boot()
 	s.serveAPI(a)
 	n := s.joinOnTrial("b", s.dropIns["b"])
-	n.settle(membershipName, filesName, seatName)
+	n.settle(membershipName, filesName, learnerName)
 	n.startEtcd()
 	eventually(t, func() error { // up to the promotion, and a power cut before that is on record
-		next, err := newEngine(sdk.Board{}, config{}).planVote(t.Context(), n.Host())
+		next, err := newDriver(sdk.Board{}, config{}).planVote(t.Context(), n.Host())
 		if err == nil && strings.Contains(next.Status.Message, "has succeeded") {
 			return nil
 		} else if next.Do != nil {
@@ -182,16 +183,16 @@ func TestANodeThatMayHaveVotedNeverGoesBack(t *testing.T) {
 	a.stopEtcd()
 	n.give(s.dropIns["b"], "give_up_after = '1ns'")
 	n.wantWait(voteName, "with a quorum")
-	wantText(t, fmt.Sprint(n.TryApply(keelson.JoinDeadlineName)), "may count on this node's vote")
+	wantText(t, fmt.Sprint(n.TryApply(membership.JoinDeadlineName)), "may count on this node's vote")
 
 	a.startEtcd()
 	a.wantMembers("a b")
-	wantText(t, fmt.Sprint(n.TryApply(keelson.JoinDeadlineName)), "its join stands")
+	wantText(t, fmt.Sprint(n.TryApply(membership.JoinDeadlineName)), "its join stands")
 	n.settle(voteName)
 	a.stopEtcd()
 	n.reboot()
 	must(t, prepareRejoin(t.Context(), n.Host()))
-	n.wantWait(seatName, "with a quorum")
+	n.wantWait(learnerName, "with a quorum")
 }
 
 func TestARestoreIsRefusedBesideAClusterAtTheEndpoint(t *testing.T) {
@@ -228,8 +229,8 @@ func TestALoneNodeThatLostItsDataFoundsNoEmptyCluster(t *testing.T) {
 func TestEmptiedRecordsComeBackFromTheirSpares(t *testing.T) {
 	t.Parallel()
 	n := newTestSite(t).node("a").boot()
-	before := n.ReadFile(recordFile)
-	for _, file := range []string{recordFile, keelson.SpareOf(recordFile)} {
+	before := n.ReadFile(joinStateFile)
+	for _, file := range []string{joinStateFile, store.BackupOf(joinStateFile)} {
 		n.WriteFile(file, "")
 		if n.settle(membershipName); n.ReadFile(file) != before {
 			t.Errorf("%s holds %q, want %q", file, n.ReadFile(file), before)

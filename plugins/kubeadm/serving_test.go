@@ -7,13 +7,15 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"encoding/pem"
+	"errors"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
-	keelson "keelson.dev/keelson/plugins/internal/engine"
+	"keelson.dev/keelson/plugins/internal/plan"
 	"keelson.dev/keelson/sdk"
+	"keelson.dev/keelson/sdk/plugintest"
 	"keelson.dev/keelson/sdk/private/bootstrap"
 	"keelson.dev/keelson/sdk/private/kubeobject"
 )
@@ -84,7 +86,7 @@ func (s *signingSite) wantSigned(issuer tls.Certificate) {
 	pair, err := tls.LoadX509KeyPair(s.x.Path(kubeletServerCert), s.x.Path(keyOf(kubeletServerCert)))
 	must(s.t, err)
 	must(s.t, pair.Leaf.CheckSignatureFrom(issuer.Leaf))
-	wantText(s.t, s.x.Kube.Object(sdk.NodeRef("x")).String("metadata", "annotations", servingAnnotation), servingHolds)
+	wantText(s.t, s.x.Kube.Object(sdk.NodeRef("x")).String("metadata", "annotations", servingAnnotation), servingSigned)
 }
 
 func TestAWorkersCertificateFollowsItsAddressItsAgeAndTheCA(t *testing.T) {
@@ -165,13 +167,13 @@ func TestKubeletsAreVerifiedOnceNoWorkerSignsItself(t *testing.T) {
 	}{
 		{"an earlier release's worker", worker("x", ""), false},
 		{"one that has yet to get its certificate", worker("x", servingRequested), false},
-		{"one that has it", worker("x", servingHolds), true},
+		{"one that has it", worker("x", servingSigned), true},
 		{"a new worker", worker("y", servingRequested), true},
 		{"one that disowns its certificate", worker("x", ""), true},
 		{"an earlier release's that joins late", worker("z", ""), false},
 	} {
 		device.Kube.Put(c.node)
-		v := keelson.Planner((&verification{}).plan)
+		v := plan.Planner((&verification{}).plan)
 		must(t, v.Apply(t.Context(), device.Host()))
 		status, err := v.Check(t.Context(), device.Host())
 		named := slices.ContainsFunc(status.Warnings, func(w string) bool { return strings.HasSuffix(w, c.node.Ref().Name) })
@@ -179,4 +181,37 @@ func TestKubeletsAreVerifiedOnceNoWorkerSignsItself(t *testing.T) {
 			t.Fatalf("with %s, verifying is %t: %+v (%v)", c.situation, got, status, err)
 		}
 	}
+}
+
+func TestAChangeOfVerificationTakesTheControlPlanesLock(t *testing.T) {
+	t.Parallel()
+	device := plugintest.Start(t, New(), "")
+	editNode(t, device, func(node *sdk.NodeFacts) { node.Name = "a" })
+	must(t, writeState(t.Context(), device.Host(), exposureKey, exposure{Unverified: true}))
+	put := func(name string, annotations sdk.Object) {
+		device.Kube.Put(readyNode(name, "", sdk.Object{"labels": sdk.Object{controlPlaneRole: ""}, "annotations": annotations}))
+	}
+	restarting := errors.New("the API server restarts")
+	device.Kube.Handle("/readyz", func(sdk.Request) ([]byte, error) { return nil, restarting })
+	want := func(verifies, locked bool, warning string) {
+		t.Helper()
+		v := plan.Planner((&verification{}).plan)
+		must(t, v.Apply(t.Context(), device.Host()))
+		status, checkErr := v.Check(t.Context(), device.Host())
+		x, stateErr := readState[exposure](t.Context(), device.Host(), exposureKey)
+		claimed, err := verificationLock.Claimed(t.Context(), device.Host())
+		must(t, errors.Join(checkErr, stateErr, err))
+		if wantText(t, strings.Join(status.Warnings, ""), warning); x.Unverified == verifies || claimed != locked {
+			t.Fatalf("verifying is %t, and having the lock is %t", !x.Unverified, claimed)
+		}
+	}
+	put("a", sdk.Object{})
+	put("b", sdk.Object{"turn.keelson.dev/etcd-purge": "true"})
+	want(false, false, "etcd-purge to finish on node b")
+
+	put("b", sdk.Object{})
+	want(true, true, "")
+
+	restarting = nil
+	want(true, false, "")
 }

@@ -205,7 +205,7 @@ func (n *testNode) boot() *testNode {
 	if n.Board.Cluster.Endpoint == "" {
 		n.startEtcd()
 	} else {
-		n.settle(seatName)
+		n.settle(learnerName)
 		n.startEtcd()
 		n.settle(voteName)
 	}

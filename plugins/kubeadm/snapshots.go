@@ -10,8 +10,9 @@ import (
 	"path/filepath"
 	"time"
 
-	keelson "keelson.dev/keelson/plugins/internal/engine"
 	"keelson.dev/keelson/plugins/internal/etcd"
+	"keelson.dev/keelson/plugins/internal/snapshots"
+	"keelson.dev/keelson/plugins/internal/store"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/private/bootstrap"
 )
@@ -20,25 +21,25 @@ const snapshotsName = "etcd-snapshots"
 
 // A snapshot holds these, and the authorities below pki/.
 const (
-	databaseName   = "etcd.db"
-	foundationName = "cluster.json"
+	databaseName        = "etcd.db"
+	clusterSettingsName = "cluster.json"
 )
 
-func archive() keelson.Archive {
-	names := keelson.Archive{foundationName, databaseName}
+func archive() snapshots.Archive {
+	names := snapshots.Archive{clusterSettingsName, databaseName}
 	for _, name := range authorityFiles() {
 		names = append(names, path.Join("pki", name))
 	}
 	return names
 }
 
-// ledgerFile is in a folder that every release sets aside with the cluster's state.
-const ledgerFile = spareDir + "/snapshots.json"
+// historyFile is in a folder that every release sets aside with the cluster's state.
+const historyFile = backupDir + "/snapshots.json"
 
-func (e *engine) newSnapshotter(started time.Time) *keelson.Snapshotter {
-	return &keelson.Snapshotter{
-		Snapshots: e.config.Snapshots, Started: started, Archive: archive(), LedgerFile: ledgerFile,
-		Gather: e.gather, Belongs: listsThisMember, Authorities: publicAuthorities,
+func (d *driver) newSnapshotter(started time.Time) *snapshots.Snapshotter {
+	return &snapshots.Snapshotter{
+		Config: d.config.Snapshots, Started: started, Archive: archive(), HistoryFile: historyFile,
+		Gather: d.gather, Belongs: listsThisMember, Authorities: publicAuthorities,
 	}
 }
 
@@ -65,28 +66,24 @@ func listsThisMember(ctx context.Context, host *sdk.Host, dir string) (bool, err
 	own, _ := q.Own()
 	members, _ := etcd.MembersIn(filepath.Join(dir, databaseName)) // a damaged one lists nobody
 	_, listed := members.Find(func(m etcd.Member) bool { return m.ID == own.ID })
-	return listed && hasHeldCA(host, dir), nil
+	return listed && hasStoredCA(host, dir), nil
 }
 
-func hasHeldCA(host *sdk.Host, dir string) bool {
+func hasStoredCA(host *sdk.Host, dir string) bool {
 	ca, _ := os.ReadFile(filepath.Join(dir, "pki", clusterCA().public)) // none is nobody's
-	return bootstrap.SameAuthority(string(ca), heldCA(host))
+	return bootstrap.SameAuthority(string(ca), storedCA(host))
 }
 
-func (o operator) Snapshot(ctx context.Context, host *sdk.Host) (string, error) {
-	return o.snapshots.Take(ctx, host, "manual")
-}
-
-func (e *engine) gather(ctx context.Context, host *sdk.Host, dir string) error {
+func (d *driver) gather(ctx context.Context, host *sdk.Host, dir string) error {
 	local, err := localEtcd(ctx, host)
 	if err != nil {
 		return err
 	}
 	database := filepath.Join(dir, databaseName)
-	if err := keelson.WriteSynced(database, func(to io.Writer) error { return local.Snapshot(ctx, to) }); err != nil {
+	if err := store.WriteSynced(database, func(to io.Writer) error { return local.Snapshot(ctx, to) }); err != nil {
 		return err
 	}
-	return errors.Join(etcd.Verify(database), e.describeData(ctx, host, dir))
+	return errors.Join(etcd.Verify(database), d.describeData(ctx, host, dir))
 }
 
 // unpack fills a folder with a snapshot, and verifies it.

@@ -10,13 +10,14 @@ import (
 	"testing"
 	"time"
 
-	keelson "keelson.dev/keelson/plugins/internal/engine"
+	"keelson.dev/keelson/plugins/internal/snapshots"
+	"keelson.dev/keelson/plugins/internal/store"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/private/bootstrap"
 )
 
 func (n *testNode) unpack(snapshot, dir string) error {
-	return keelson.ReadSnapshot(n.Host(), snapshot, func(plain io.Reader) error { return unpack(plain, dir) })
+	return snapshots.Read(n.Host(), snapshot, func(plain io.Reader) error { return unpack(plain, dir) })
 }
 
 func (n *testNode) snapshot() string { return strings.TrimSpace(n.Run("cluster", "snapshot")) }
@@ -60,7 +61,7 @@ func (n *testNode) wantNoRepair() {
 func (n *testNode) asLastRelease(take func()) {
 	n.Facts.SetOutput(sdk.Slot, sdk.OutputOnTrial, "true")
 	take()
-	must(n.t, keelson.RemoveWithSpare(n.Host(), ledgerFile))
+	must(n.t, store.RemoveWithBackup(n.Host(), historyFile))
 	n.Facts.SetOutput(sdk.Slot, sdk.OutputOnTrial, "false")
 }
 
@@ -127,11 +128,11 @@ func TestTheLastReleasesSnapshotsAreToldApart(t *testing.T) {
 func TestARepairBringsNoReplacedAuthorityBack(t *testing.T) {
 	t.Parallel()
 	n := newTestSite(t).blank("a").boot()
-	stolen := heldCA(n.Host())
+	stolen := storedCA(n.Host())
 	hold := func(files map[string]string) {
 		for name, content := range files {
 			n.WriteFile(path.Join(pkiDir, name), content)
-			n.WriteFile(path.Join(spareDir, name), content)
+			n.WriteFile(path.Join(backupDir, name), content)
 		}
 	}
 	next, err := bootstrap.NewAuthorities(time.Now())
@@ -149,7 +150,7 @@ func TestARepairBringsNoReplacedAuthorityBack(t *testing.T) {
 	}
 	hold(map[string]string{"ca.crt": next["ca.crt"]})
 	n.wantRepairedTo("under the new CA")
-	if heldCA(n.Host()) != next["ca.crt"] {
+	if storedCA(n.Host()) != next["ca.crt"] {
 		t.Error("the old CA is trusted again")
 	}
 
@@ -167,7 +168,7 @@ func TestABlankClustersSnapshotsDisplaceNoneOfTheOld(t *testing.T) {
 		n.Describe("snapshots.keep = 2\n" + n.table)
 		n.settle(snapshotsName)
 		for range 3 {
-			_, err := newEngine(n.Board, defaults()).snapshotBeforeUpgrade(t.Context(), n.Host(), attempt{})
+			_, err := newDriver(n.Board, defaults()).snapshotBeforeUpgrade(t.Context(), n.Host(), attempt{})
 			must(t, err)
 		}
 	}

@@ -3,13 +3,16 @@ package kubeadm
 import (
 	"cmp"
 	"context"
+	"encoding/base64"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/manifest"
+	"keelson.dev/keelson/sdk/private/bootstrap"
 )
 
 // A pod's successor starts only once it has ended, and both of these would wait
@@ -24,20 +27,20 @@ const (
 // device's root, so that the same code reads both.
 type stage struct {
 	*sdk.Host
-	engine  *engine
+	driver  *driver
 	release release
-	at      site
+	at      nodeInfo
 }
 
 // newStage is for the image's own kubeadm, whose files replace the last trace of the image before.
-func (e *engine) newStage(host *sdk.Host, at site) (stage, error) {
-	if err := e.holdKubelet(host); err != nil {
+func (d *driver) newStage(host *sdk.Host, at nodeInfo) (stage, error) {
+	if err := d.pinKubelet(host); err != nil {
 		return stage{}, err
 	}
-	return e.stageIn(host.Path(stageDir), e.release, at)
+	return d.stageIn(host.Path(stageDir), d.release, at)
 }
 
-func (e *engine) stageIn(parent string, r release, at site) (stage, error) {
+func (d *driver) stageIn(parent string, r release, at nodeInfo) (stage, error) {
 	if err := errors.Join(os.RemoveAll(parent), os.MkdirAll(parent, 0o700)); err != nil {
 		return stage{}, err
 	}
@@ -46,12 +49,12 @@ func (e *engine) stageIn(parent string, r release, at site) (stage, error) {
 	if err != nil {
 		return stage{}, err
 	}
-	s := stage{Host: &sdk.Host{Root: root}, engine: e, release: r, at: at}
+	s := stage{Host: &sdk.Host{Root: root}, driver: d, release: r, at: at}
 	err = errors.Join(os.Mkdir(s.Path("patches"), 0o700), os.Mkdir(s.Path("out"), 0o700))
 	err = errors.Join(err,
 		s.WriteFile("patches/etcd0000+strategic.yaml", []byte(etcdStopsPromptly), 0o600),
 		s.WriteFile("patches/kube-apiserver0000+json.yaml", []byte(apiServerStopsPromptly), 0o600))
-	for i, patch := range e.config.Patches {
+	for i, patch := range d.config.Patches {
 		name := fmt.Sprintf("patches/%s%04d+%s.yaml", patch.Target, i+1, cmp.Or(patch.Type, "strategic"))
 		err = errors.Join(err, s.WriteFile(name, []byte(patch.Patch), 0o600))
 	}
@@ -64,7 +67,7 @@ func (s stage) discard() {
 
 // phase runs one phase of "kubeadm init".
 func (s stage) phase(ctx context.Context, certificatesDir string, args ...string) error {
-	documents := s.engine.documents(s.release.version, s.at)
+	documents := s.driver.documents(s.release.version, s.at)
 	documents[0].Set(s.Path("patches"), "patches", "directory")
 	documents[1].Set(certificatesDir, "certificatesDir")
 	config, err := manifest.Marshal(documents...)
@@ -99,7 +102,7 @@ func (s stage) issue(ctx context.Context) error {
 // render makes the static pods and the kubelet's files, by name.
 func (s stage) render(ctx context.Context, certificatesDir string) (map[string]string, error) {
 	phases, names := [][]string{{"kubelet-start"}}, []string{kubeletConfigFile, kubeletFlagsFile}
-	if !s.engine.isWorker() {
+	if !s.driver.isWorker() {
 		phases = append(phases, []string{"etcd", "local"}, []string{"control-plane", "all"})
 		names = append(names, "etcd.yaml", "kube-apiserver.yaml", "kube-controller-manager.yaml", "kube-scheduler.yaml")
 	}
@@ -117,4 +120,45 @@ func (s stage) render(ctx context.Context, certificatesDir string) (map[string]s
 		files[name] = string(content)
 	}
 	return files, nil
+}
+
+// trustAll gives kubeadm's kubeconfigs every CA of a bundle, of which it takes only the first.
+func (s stage) trustAll() error {
+	bundle, encoded := []byte(storedCA(s.Host)), base64.StdEncoding.EncodeToString
+	for _, c := range credentials() {
+		if !c.isKubeconfig() || c.file == hostKubeconfig {
+			continue
+		}
+		data, err := os.ReadFile(s.Path(c.file))
+		if err != nil {
+			return err
+		}
+		config, err := bootstrap.ParseKubeconfig(data)
+		if err != nil {
+			return fmt.Errorf("read the %s that kubeadm made: %w", c.file, err)
+		}
+		text := strings.Replace(string(data), encoded(config.Authority), encoded(bundle), 1)
+		if err := os.WriteFile(s.Path(c.file), []byte(text), 0o600); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// deriveHostKubeconfig points the super-admin's credentials at this node's own server.
+func (s stage) deriveHostKubeconfig() error {
+	data, err := os.ReadFile(s.Path(kubernetesDir + "/super-admin.conf"))
+	if err != nil {
+		return err
+	}
+	admin, err := bootstrap.ParseKubeconfig(data)
+	if err != nil {
+		return fmt.Errorf("read the super-admin.conf that kubeadm made: %w", err)
+	}
+	admin.Server = fmt.Sprint("https://127.0.0.1:", apiPort)
+	data, err = bootstrap.MarshalKubeconfig(admin.Cluster(), admin.User())
+	if err != nil {
+		return err
+	}
+	return s.WriteFile(hostKubeconfig, data, 0o600)
 }

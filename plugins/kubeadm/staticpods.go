@@ -5,12 +5,15 @@ import (
 	"fmt"
 	"maps"
 	"os"
+	"path"
 	"slices"
 	"strings"
 
-	keelson "keelson.dev/keelson/plugins/internal/engine"
+	"keelson.dev/keelson/plugins/internal/memory"
+	"keelson.dev/keelson/plugins/internal/plan"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/manifest"
+	"keelson.dev/keelson/sdk/private/bootstrap"
 	"keelson.dev/keelson/sdk/private/controlplane"
 	"keelson.dev/keelson/sdk/private/fileset"
 	"keelson.dev/keelson/sdk/private/kubeobject"
@@ -20,17 +23,17 @@ const apiPodsName = "api-pods"
 
 // apiPodsComponent comes before the kubelet, whose retries against an absent
 // API server grow further apart from the moment that it starts.
-func (e *engine) apiPodsComponent() sdk.Component {
-	exposure := keelson.Planner(e.planExposure)
-	pods := keelson.FileSet(func(ctx context.Context, host *sdk.Host) ([]fileset.File, error) {
+func (d *driver) apiPodsComponent() sdk.Component {
+	exposure := plan.Planner(d.planExposure)
+	pods := plan.FileSet(func(ctx context.Context, host *sdk.Host) ([]fileset.File, error) {
 		files, err := staticPods("etcd", "kube-apiserver")(ctx, host)
-		return append(e.policy().Files(), files...), err
+		return append(d.policy().Files(), files...), err
 	})
 	return sdk.Component{
 		Name:   apiPodsName,
 		Needs:  []string{sdk.EngineFiles},
-		After:  []string{seatName},
-		Images: e.release.imagesOf("pause", "etcd", "kube-apiserver"),
+		After:  []string{learnerName},
+		Images: d.release.imagesOf("pause", "etcd", "kube-apiserver"),
 		Apply: func(ctx context.Context, host *sdk.Host) error {
 			if err := exposure.Apply(ctx, host); err != nil {
 				return err
@@ -45,23 +48,23 @@ func (e *engine) apiPodsComponent() sdk.Component {
 			if !status.Ready || err != nil {
 				return status, err
 			}
-			r, err := readPodRecord(ctx, host)
+			r, err := readPodState(ctx, host)
 			return status.WithOutput(sdk.OutputSpareImages, r.spareImages()), err
 		},
 	}
 }
 
-func staticPods(names ...string) keelson.FileSet {
+func staticPods(names ...string) plan.FileSet {
 	return func(ctx context.Context, host *sdk.Host) ([]fileset.File, error) {
 		r, err := readRendered(ctx, host)
 		if err != nil {
 			return nil, err
 		}
-		record, err := readPodRecord(ctx, host)
+		stored, err := readPodState(ctx, host)
 		if err != nil {
 			return nil, err
 		}
-		running := record.following(r.pods()).running()
+		running := stored.following(r.pods()).running()
 		var files []fileset.File
 		for _, name := range names {
 			content, err := staticPod(ctx, host, name, running[name].textAt(r.Address))
@@ -83,7 +86,7 @@ func staticPod(ctx context.Context, host *sdk.Host, name, text string) ([]byte, 
 	}
 	pod := objects[0]
 	dropAbsentTrustStores(host, pod)
-	reserves, err := keelson.ReservesMemory(ctx, host)
+	reserves, err := memory.IsReserved(ctx, host)
 	if err != nil {
 		return nil, err
 	}
@@ -96,7 +99,7 @@ func staticPod(ctx context.Context, host *sdk.Host, name, text string) ([]byte, 
 		}
 	}
 	if name == "etcd" {
-		r, err := readRecord(ctx, host)
+		r, err := readJoinState(ctx, host)
 		if err != nil {
 			return nil, err
 		}
@@ -111,7 +114,7 @@ func staticPod(ctx context.Context, host *sdk.Host, name, text string) ([]byte, 
 		if err != nil {
 			return nil, err
 		}
-		pod.Set(sdk.Fingerprint(credential)[:16], "metadata", "annotations", keelson.RevisionAnnotation)
+		pod.Set(sdk.Fingerprint(credential)[:16], "metadata", "annotations", kubeobject.RevisionAnnotation)
 	}
 	return manifest.Marshal(pod)
 }
@@ -153,4 +156,54 @@ func dropAbsentTrustStores(host *sdk.Host, pod sdk.Object) {
 			}
 		}
 	}
+}
+
+// authoritiesAnnotation restarts a pod when the authorities change, since it reads some of them only once.
+const authoritiesAnnotation = "keelson.dev/authorities"
+
+// giveKeys has a static pod follow the keys on the disk. It also serves a pod that an older release has made.
+func giveKeys(ctx context.Context, host *sdk.Host, name string, pod sdk.Object) error {
+	file := clusterCA().public
+	if name == etcdPod {
+		file = etcdCA().public
+	}
+	bundle, err := host.ReadFile(ctx, path.Join(pkiDir, file))
+	if err != nil {
+		return err
+	}
+	container, keys := manifest.Containers(pod)[0], bootstrap.KeyIDs(string(bundle))
+	revision := strings.Join(keys, " ")
+	switch {
+	case name == etcdPod:
+		revision = trustOf(string(bundle)) // it loads its own certificates by itself
+	case name == apiServer && !hasEncryptionFlag(strings.Join(container.Strings("command"), " ")):
+		setFlags(container, map[string]string{encryptionFlag: encryptionFile, encryptionFlag + "-automatic-reload": "true"})
+	case name == controllerManager && len(keys) > 1:
+		setFlags(container, map[string]string{"cluster-signing-cert-file": signerCert, "cluster-signing-key-file": keyOf(signerCert)})
+	}
+	pod.Set(sdk.Fingerprint([]byte(revision))[:16], "metadata", "annotations", authoritiesAnnotation)
+	return nil
+}
+
+// awaitPods is ready once the control plane on this node runs with the authorities that are on its disk.
+func awaitPods(ctx context.Context, host *sdk.Host, node string) (sdk.Status, error) {
+	for _, name := range []string{etcdPod, apiServer, controllerManager, scheduler} {
+		files, err := staticPods(name)(ctx, host)
+		if err != nil {
+			return sdk.Status{}, err
+		}
+		wanted, err := manifest.Parse(name, files[0].Content)
+		if err != nil {
+			return sdk.Status{}, err
+		}
+		mirror := sdk.Ref{APIVersion: "v1", Kind: "Pod", Namespace: systemNamespace, Name: name + "-" + node}
+		pod, err := host.Kube.Get(ctx, mirror)
+		if at := []string{"metadata", "annotations", authoritiesAnnotation}; pod.String(at...) != wanted[0].String(at...) {
+			return sdk.Waiting("the kubelet to restart %s", name), sdk.IgnoreNotFound(err)
+		}
+		if status, err := host.Kube.Check(ctx, sdk.Condition{Object: mirror}); !status.Ready {
+			return status, err
+		}
+	}
+	return sdk.Ready(), nil
 }

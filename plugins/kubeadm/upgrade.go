@@ -9,7 +9,8 @@ import (
 	"strings"
 	"time"
 
-	keelson "keelson.dev/keelson/plugins/internal/engine"
+	"keelson.dev/keelson/plugins/internal/plan"
+	"keelson.dev/keelson/plugins/internal/skew"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/addon"
 	"keelson.dev/keelson/sdk/private/controlplane"
@@ -26,12 +27,12 @@ const (
 
 // upgrader takes the control plane to the image's version, one minor version at
 // a time: etcd, the API server, the controllers, and then the kubelet. For the
-// pods it only changes the [podRecord], which the components that keep them follow.
+// pods it only changes the [podState], which the components that keep them follow.
 type upgrader struct {
-	*engine
+	*driver
 	// Calls for one component never overlap.
 	probation probation
-	kubelet   keelson.KubeletUpgrade
+	kubelet   skew.KubeletUpgrade
 }
 
 // component does not need the API, since it has to put back a server that never answers.
@@ -44,12 +45,12 @@ func (u *upgrader) component() sdk.Component {
 	return c
 }
 
-func (u *upgrader) plan(ctx context.Context, host *sdk.Host) (keelson.Step, error) {
+func (u *upgrader) plan(ctx context.Context, host *sdk.Host) (plan.Step, error) {
 	onTrial, trialErr := sdk.OnTrial(ctx, host.Facts)
 	image, imageErr := readRendered(ctx, host)
-	stored, err := readPodRecord(ctx, host)
+	stored, err := readPodState(ctx, host)
 	if err := errors.Join(trialErr, imageErr, err); err != nil {
-		return keelson.Step{}, err
+		return plan.Step{}, err
 	}
 	r := stored.following(image.pods())
 	running := r.Pods[apiServer].Version
@@ -72,15 +73,15 @@ func (u *upgrader) plan(ctx context.Context, host *sdk.Host) (keelson.Step, erro
 	ready := kubelet.Status.WithOutput(sdk.OutputVersion, running.String())
 	switch {
 	case order > 0:
-		return settled(ready.WithWarning("the control plane stays at %s, with the settings that it had: this image has %s, and Kubernetes is never downgraded", running, image.Version)), nil
+		return plan.Report(ready.WithWarning("the control plane stays at %s, with the settings that it had: this image has %s, and Kubernetes is never downgraded", running, image.Version)), nil
 	case order == 0 && r.Pods.newest() != running:
-		return settled(ready.WithWarning("etcd stays as Kubernetes %s has it, since an older one cannot read its data", r.Pods.newest())), nil
+		return plan.Report(ready.WithWarning("etcd stays as Kubernetes %s has it, since an older one cannot read its data", r.Pods.newest())), nil
 	case order == 0:
-		return settled(ready), nil
+		return plan.Report(ready), nil
 	case onTrial:
-		return settled(ready.WithWarning("the control plane stays at %s until this slot is committed, and then goes to %s", running, image.Version)), nil
+		return plan.Report(ready.WithWarning("the control plane stays at %s until this slot is committed, and then goes to %s", running, image.Version)), nil
 	case r.Upgrade.Failure != "" && r.Upgrade.Inputs == image.Inputs:
-		return keelson.Refuse(`the upgrade of Kubernetes to %s failed, and %s runs again: %s; mend the cause, and run "keelson %s"`,
+		return plan.Refuse(`the upgrade of Kubernetes to %s failed, and %s runs again: %s; mend the cause, and run "keelson %s"`,
 			r.Upgrade.To, running, r.Upgrade.Failure, retryCommand), nil
 	}
 	return u.planStart(ctx, host, r, image, ready.WithOutput(sdk.OutputBehind, "true"))
@@ -88,43 +89,41 @@ func (u *upgrader) plan(ctx context.Context, host *sdk.Host) (keelson.Step, erro
 
 // planBindings adds this release's role bindings ahead of the cluster's other objects, which
 // wait for the upgrade. The image's kubeadm has issued its certificates already, and they need them.
-func planBindings(ctx context.Context, host *sdk.Host) keelson.Step {
+func planBindings(ctx context.Context, host *sdk.Host) plan.Step {
 	for _, object := range bootstrapRights() {
 		if object.Ref().Kind != "ClusterRoleBinding" {
 			continue
 		}
 		if _, err := host.Kube.Get(ctx, object.Ref()); errors.Is(err, sdk.ErrNotFound) {
-			return keelson.Mend(func() error { return host.Kube.Apply(ctx, object) }, "%s is missing", object.Ref())
+			return plan.Fix(func() error { return host.Kube.Apply(ctx, object) }, "%s is missing", object.Ref())
 		} else if err != nil {
-			return keelson.Await("the API server to answer")
+			return plan.Await("the API server to answer")
 		}
 	}
-	return keelson.Done()
+	return plan.Done()
 }
 
-func settled(status sdk.Status) keelson.Step { return keelson.Step{Status: status} }
-
-func (r podRecord) saving(ctx context.Context, host *sdk.Host, format string, args ...any) keelson.Step {
-	return keelson.Mend(func() error { return writeState(ctx, host, podRecordKey, r) }, format, args...)
+func (r podState) saving(ctx context.Context, host *sdk.Host, format string, args ...any) plan.Step {
+	return plan.Fix(func() error { return writeState(ctx, host, podStateKey, r) }, format, args...)
 }
 
-func (u *upgrader) planStart(ctx context.Context, host *sdk.Host, r podRecord, image rendered, ready sdk.Status) (keelson.Step, error) {
+func (u *upgrader) planStart(ctx context.Context, host *sdk.Host, r podState, image rendered, ready sdk.Status) (plan.Step, error) {
 	running := r.Pods[apiServer].Version
 	to := u.release.after(running).number
 	q, cause := localQuorum(ctx, host)
 	if cause != nil {
-		return keelson.Await("etcd to answer, before Kubernetes goes to %s", to), nil
+		return plan.Await("etcd to answer, before Kubernetes goes to %s", to), nil
 	}
 	if absent := q.Absent(ctx, q.List); len(absent) > 0 {
-		return keelson.Await(`etcd member %s to come back, or for "keelson cluster remove-member %[1]s", before Kubernetes goes to %s`, absent[0], to), nil
+		return plan.Await(`etcd member %s to come back, or for "keelson cluster remove-member %[1]s", before Kubernetes goes to %s`, absent[0], to), nil
 	}
 	// Waiting for a peer's upgrade must not keep a rollout from getting to that peer.
 	if obstacle, err := u.findObstacle(ctx, host, q.Node.Name, to); err != nil {
-		return keelson.Await("the API server to answer, before Kubernetes goes to %s", to), nil
+		return plan.Await("the API server to answer, before Kubernetes goes to %s", to), nil
 	} else if obstacle != "" {
-		return settled(ready.WithWarning("the control plane does not go to %s while %s", to, obstacle)), nil
+		return plan.Report(ready.WithWarning("the control plane does not go to %s while %s", to, obstacle)), nil
 	}
-	return keelson.Mend(func() error {
+	return plan.Fix(func() error {
 		if err := u.start(ctx, host, r, image, to); err != nil {
 			return fmt.Errorf("the upgrade to %s has not begun: %w", to, err)
 		}
@@ -132,13 +131,13 @@ func (u *upgrader) planStart(ctx context.Context, host *sdk.Host, r podRecord, i
 	}, "the control plane runs %s, and this image has %s", running, image.Version), nil
 }
 
-func (u *upgrader) start(ctx context.Context, host *sdk.Host, r podRecord, image rendered, to addon.Version) error {
+func (u *upgrader) start(ctx context.Context, host *sdk.Host, r podState, image rendered, to addon.Version) error {
 	pods, err := u.podsOf(ctx, host, to, image)
 	if err != nil {
 		return err
 	}
 	// The next boot would refuse data that is two steps past the version on record.
-	if err := u.keepFoundation(ctx, host, true); err != nil {
+	if err := u.keepClusterSettings(ctx, host, true); err != nil {
 		return err
 	}
 	snapshot, err := u.snapshotBeforeUpgrade(ctx, host, r.Upgrade)
@@ -149,31 +148,31 @@ func (u *upgrader) start(ctx context.Context, host *sdk.Host, r podRecord, image
 	return r.saveNext(ctx, host, pods)
 }
 
-func (r podRecord) saveNext(ctx context.Context, host *sdk.Host, pods podSet) error {
+func (r podState) saveNext(ctx context.Context, host *sdk.Host, pods podSet) error {
 	next, err := r.advance(ctx, host, pods)
 	if err != nil {
 		return err
 	}
-	return writeState(ctx, host, podRecordKey, next)
+	return writeState(ctx, host, podStateKey, next)
 }
 
 // snapshotBeforeUpgrade keeps retries from displacing the first try's snapshot,
 // which may be the last that the older version can restore.
-func (e *engine) snapshotBeforeUpgrade(ctx context.Context, host *sdk.Host, earlier attempt) (string, error) {
+func (d *driver) snapshotBeforeUpgrade(ctx context.Context, host *sdk.Host, earlier attempt) (string, error) {
 	kind := beforeUpgrade
 	if earlier.Snapshot != "" {
 		kind = beforeRetry
 	}
-	snapshot, err := e.snapshots.Take(ctx, host, kind)
+	snapshot, err := d.snapshots.Take(ctx, host, kind)
 	if err != nil {
 		return "", err
 	}
-	return snapshot, e.snapshots.Rotate(ctx, host, kind, keptUpgradeSnapshots+len(e.release.steps))
+	return snapshot, d.snapshots.Rotate(ctx, host, kind, keptUpgradeSnapshots+len(d.release.steps))
 }
 
 // findObstacle describes a node that has to move before this control plane goes to a version.
-func (e *engine) findObstacle(ctx context.Context, host *sdk.Host, own string, to addon.Version) (string, error) {
-	peers, peersErr := keelson.OtherControlPlanes(ctx, host)
+func (d *driver) findObstacle(ctx context.Context, host *sdk.Host, own string, to addon.Version) (string, error) {
+	peers, peersErr := skew.OtherControlPlanes(ctx, host)
 	nodes, err := host.Kube.List(ctx, sdk.Query{APIVersion: "v1", Kind: "Node"})
 	if err := errors.Join(peersErr, err); err != nil {
 		return "", err
@@ -182,12 +181,12 @@ func (e *engine) findObstacle(ctx context.Context, host *sdk.Host, own string, t
 	for _, node := range nodes {
 		name := node.Ref().Name
 		releases[name] = node.String("metadata", "annotations", socket.ReleaseAnnotation)
-		if kubelet := keelson.KubeletOf(node); name != own && !kubelet.IsZero() && to.Minor-kubelet.Minor > controlplane.KubeletLag {
+		if kubelet := skew.KubeletOf(node); name != own && !kubelet.IsZero() && to.Minor-kubelet.Minor > controlplane.KubeletLag {
 			return fmt.Sprintf("node %s has kubelet %s, which would be too old: upgrade that node, or delete it", name, kubelet), nil
 		}
 	}
 	// No reboot comes between steps, so peers are due at the same moment, and one may yet be undoing its last.
-	stepping := len(e.release.steps) > 0
+	stepping := len(d.release.steps) > 0
 	for _, peer := range peers {
 		switch {
 		case peer.Version.Minor < to.Minor-1, stepping && peer.SureMinor() < to.Minor-1:
@@ -201,7 +200,7 @@ func (e *engine) findObstacle(ctx context.Context, host *sdk.Host, own string, t
 
 // advance follows pods that work with the next ones. etcd is kept as soon as it
 // works, since it may have converted its data; the rest stand or fall together.
-func (r podRecord) advance(ctx context.Context, host *sdk.Host, image podSet) (podRecord, error) {
+func (r podState) advance(ctx context.Context, host *sdk.Host, image podSet) (podState, error) {
 	r.Pods = r.Pods.adopting(image, r.Upgrade.To)
 	tried := r.Upgrade.Pods.with(nil)
 	if pod, works := tried[etcdPod]; works {
@@ -224,20 +223,20 @@ func (r podRecord) advance(ctx context.Context, host *sdk.Host, image podSet) (p
 		r.Pods = r.Pods.with(tried)
 	}
 	if r.Pods[apiServer].Version.Compare(r.Upgrade.To) < 0 {
-		return podRecord{Pods: r.Pods, Upgrade: r.Upgrade.unfinished()}, err
+		return podState{Pods: r.Pods, Upgrade: r.Upgrade.unfinished()}, err
 	}
-	return podRecord{Pods: r.Pods}, err
+	return podState{Pods: r.Pods}, err
 }
 
-func (u *upgrader) planProbation(ctx context.Context, host *sdk.Host, r podRecord, image rendered) (keelson.Step, error) {
+func (u *upgrader) planProbation(ctx context.Context, host *sdk.Host, r podState, image rendered) (plan.Step, error) {
 	names := slices.Sorted(maps.Keys(r.Upgrade.Pods))
 	pods := strings.Join(names, ", ")
-	verdict, err := u.probation.judge(ctx, host, r.Upgrade, names)
+	verdict, err := u.probation.check(ctx, host, r.Upgrade, names)
 	switch {
 	case err != nil:
-		return keelson.Step{}, err
+		return plan.Step{}, err
 	case verdict.works:
-		return keelson.Mend(func() error {
+		return plan.Fix(func() error {
 			next, err := u.podsOf(ctx, host, r.Upgrade.To, image)
 			if err != nil {
 				return err
@@ -246,14 +245,14 @@ func (u *upgrader) planProbation(ctx context.Context, host *sdk.Host, r podRecor
 		}, "the upgrade to %s is past %s", r.Upgrade.To, pods), nil
 	case verdict.failingFor > u.config.UpgradeTimeout:
 		r.Upgrade.Pods, r.Upgrade.Replaces = nil, nil
-		r.Upgrade.Failure = fmt.Sprintf("it waited %s for %s%s", u.config.UpgradeTimeout, verdict.awaited, u.lastWords(host, verdict.pod))
+		r.Upgrade.Failure = fmt.Sprintf("it waited %s for %s%s", u.config.UpgradeTimeout, verdict.awaited, u.lastLogLine(host, verdict.pod))
 		return r.saving(ctx, host, "the upgrade to %s has to be undone", r.Upgrade.To), nil
 	}
-	return settled(sdk.Waiting("%s, in the upgrade to %s", verdict.awaited, r.Upgrade.To).WithRecheck(time.Second)), nil
+	return plan.Report(sdk.Waiting("%s, in the upgrade to %s", verdict.awaited, r.Upgrade.To).WithRecheck(time.Second)), nil
 }
 
 func refuseWhileUpgrading(ctx context.Context, host *sdk.Host, _ sdk.Disruption) error {
-	r, err := readPodRecord(ctx, host)
+	r, err := readPodState(ctx, host)
 	if len(r.Upgrade.Pods) > 0 {
 		return fmt.Errorf("this node is upgrading Kubernetes to %s", r.Upgrade.To)
 	}
@@ -264,13 +263,13 @@ func retryUpgrade(ctx context.Context, host *sdk.Host, call sdk.Invocation) erro
 	if len(call.Args) > 0 {
 		return fmt.Errorf("%s takes no arguments", retryCommand)
 	}
-	r, err := readPodRecord(ctx, host)
+	r, err := readPodState(ctx, host)
 	if err != nil {
 		return err
 	} else if r.Upgrade.Failure == "" {
 		return errors.New("no upgrade of Kubernetes has failed on this node")
 	}
-	if err := writeState(ctx, host, podRecordKey, podRecord{Pods: r.Pods, Upgrade: r.Upgrade.unfinished()}); err != nil {
+	if err := writeState(ctx, host, podStateKey, podState{Pods: r.Pods, Upgrade: r.Upgrade.unfinished()}); err != nil {
 		return err
 	}
 	_, err = fmt.Fprintf(call.Stdout, "The upgrade will be tried again: \"keelson why %s\" follows it.\n", sdk.KubernetesVersion)

@@ -111,7 +111,7 @@ func (n *testNode) wantSnapshotOf(version string) {
 	}
 	unpacked := n.t.TempDir()
 	must(n.t, n.unpack(snapshots[0], unpacked))
-	about, err := os.ReadFile(unpacked + "/" + foundationName)
+	about, err := os.ReadFile(unpacked + "/" + clusterSettingsName)
 	must(n.t, err)
 	wantText(n.t, string(about), version)
 }
@@ -134,6 +134,7 @@ func TestAnUnchangedEtcdIsNotNewerBeforeTheUpgrade(t *testing.T) {
 }
 
 func TestKubernetesFollowsTheImageAfterTheCommitAndNeverBack(t *testing.T) {
+	t.Parallel()
 	n := oldCluster(t)
 	n.Facts.SetOutput(sdk.Slot, sdk.OutputOnTrial, "true")
 	n.bootImage("v1.37.3", "")
@@ -163,6 +164,7 @@ func TestKubernetesFollowsTheImageAfterTheCommitAndNeverBack(t *testing.T) {
 }
 
 func TestAFailedUpgradeIsUndoneAndNotRepeatedUnasked(t *testing.T) {
+	t.Parallel()
 	n := oldCluster(t)
 	n.wantRefused("no upgrade of Kubernetes has failed", retryCommand)
 	n.WriteFile("/var/log/pods/kube-system_kube-scheduler-a_1/kube-scheduler/0.log", "2026-01-01T00:00:00Z stderr F Error: unknown flag: --broken\n")
@@ -194,12 +196,14 @@ func TestAFailedUpgradeIsUndoneAndNotRepeatedUnasked(t *testing.T) {
 }
 
 func TestAnImageThatSkipsAMinorTouchesNothing(t *testing.T) {
+	t.Parallel()
 	n := oldCluster(t)
 	n.bootImage("v1.38.0", "")
 	wantRefusal(t, n.Device, "would skip a minor version: use an image with 1.37 first")
 }
 
 func TestNoUpgradeBeginsWithoutItsSnapshot(t *testing.T) {
+	t.Parallel()
 	n := oldCluster(t)
 	n.WriteFile("/file", "")
 	n.bootImage("v1.37.3", "snapshots.dir = '/file/snapshots'")
@@ -233,6 +237,7 @@ func TestAControlPlaneWaitsForItsPeers(t *testing.T) {
 }
 
 func TestAKeptPodTakesOnlyItsOwnAddress(t *testing.T) {
+	t.Parallel()
 	for _, c := range [][4]string{
 		{"10.0.0.1", "10.0.0.2", "a=https://10.0.0.1:2380,b=https://10.0.0.11:2380", "a=https://10.0.0.2:2380,b=https://10.0.0.11:2380"},
 		{"fd00::1", "fd00::2", "https://[fd00::1]:2380 [fd00::11] host: fd00::1", "https://[fd00::2]:2380 [fd00::11] host: fd00::2"},
@@ -244,6 +249,7 @@ func TestAKeptPodTakesOnlyItsOwnAddress(t *testing.T) {
 }
 
 func TestAWorkerOutOfStepRunsButIsFlagged(t *testing.T) {
+	t.Parallel()
 	s := newTestSite(t)
 	x := s.node("x")
 	for api, skewed := range map[string]string{"v1.37.0": "", "v1.40.1": "", "v1.41.0": "true", "v1.36.4": "true"} {
@@ -268,6 +274,7 @@ func mirrorPods(node, tag, ready string) (pods []sdk.Object) {
 }
 
 func TestReplacedPodsDoNotWaitForTheirWatchers(t *testing.T) {
+	t.Parallel()
 	device := newDevice(t)
 	device.Describe("extra_args.api_server = {shutdown-watch-termination-grace-period = '9s'}")
 	device.Converge(filesName)

@@ -1,47 +1,61 @@
+// Package engine has the small parts that every Kubernetes engine needs: asking the API server and the kubelet
+// whether they are healthy, completing the kubelet's config, and checking the settings that engines have in common.
 package engine
 
 import (
-	"cmp"
+	"bytes"
 	"context"
-	"net/netip"
+	"fmt"
+	"io"
+	"maps"
+	"net/http"
 	"time"
 
 	"keelson.dev/keelson/sdk"
 )
 
-// How soon to look again at what the host cannot watch. The short period is on
-// the boot's critical path several times over.
-const (
-	WhileWaiting = 50 * time.Millisecond
-	WhileReady   = 30 * time.Second
-)
-
-// answerWithin is ample for a program on this site, however busy the board is.
-const answerWithin = 10 * time.Second
-
-const systemNamespace = "kube-system"
-
-// RevisionAnnotation restarts a pod when what it reads only once has changed.
-const RevisionAnnotation = "keelson.dev/revision"
+// AnswerWithin is ample for a program on this site, however busy the board is.
+const AnswerWithin = 10 * time.Second
 
 // AskAPI says why the API server does not answer for a path, such as "/readyz".
 func AskAPI(ctx context.Context, host *sdk.Host, path string) error {
-	ctx, cancel := context.WithTimeout(ctx, answerWithin)
+	ctx, cancel := context.WithTimeout(ctx, AnswerWithin)
 	defer cancel()
 	_, err := host.Kube.Do(ctx, sdk.Request{Path: path})
 	return err
 }
 
-// API is how the cluster's own add-ons reach the API without its Service.
-type API struct {
-	Cluster sdk.ClusterConfig
-	// Port is this node's API server's, for a board that sets no endpoint.
-	Port uint16
-	// Name, if set, is what its certificate says in place of the node's address.
-	Name string
+// StatusError is an answer that refuses.
+type StatusError struct {
+	URL  string
+	Code int
+	Body []byte
 }
 
-// Endpoint returns the board's endpoint, or else that of the node at this address.
-func (a API) Endpoint(node netip.Addr) string {
-	return cmp.Or(a.Cluster.Endpoint, netip.AddrPortFrom(node, a.Port).String())
+func (e StatusError) Error() string { return fmt.Sprintf("%s answered %d: %s", e.URL, e.Code, e.Body) }
+
+func (e StatusError) Is(kind error) bool {
+	return kind == sdk.ErrNotFound && e.Code == http.StatusNotFound
+}
+
+// Exchange makes one request to a program on this site. An answer of 404 is [sdk.ErrNotFound].
+func Exchange(ctx context.Context, transport *http.Transport, method, url string, header http.Header, body []byte) ([]byte, error) {
+	defer transport.CloseIdleConnections()
+	ctx, cancel := context.WithTimeout(ctx, AnswerWithin)
+	defer cancel()
+	request, err := http.NewRequestWithContext(ctx, method, url, bytes.NewReader(body))
+	if err != nil {
+		return nil, err
+	}
+	maps.Copy(request.Header, header)
+	response, err := transport.RoundTrip(request)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = response.Body.Close() }()
+	answer, err := io.ReadAll(io.LimitReader(response.Body, 1<<20))
+	if err == nil && response.StatusCode >= http.StatusMultipleChoices {
+		err = StatusError{url, response.StatusCode, bytes.TrimSpace(answer)}
+	}
+	return answer, err
 }

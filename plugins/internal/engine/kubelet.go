@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"keelson.dev/keelson/plugins/internal/plan"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/private/controlplane"
 )
@@ -25,10 +26,10 @@ func RoleTaints(role sdk.Role, workloads bool) []sdk.Taint {
 	return []sdk.Taint{{Key: controlplane.RoleLabel, Effect: "NoSchedule"}}
 }
 
-// RegisterWithTaints makes a KubeletConfiguration this node's own. It adds
+// CompleteKubeletConfig makes a KubeletConfiguration this node's own. It adds
 // taints, so that no pod slips in before the Node is marked, and lets the
 // kubelet start with swap or cgroup v1 unless the config says otherwise.
-func RegisterWithTaints(config sdk.Object, more []sdk.Taint) {
+func CompleteKubeletConfig(config sdk.Object, more []sdk.Taint) {
 	// Both come with a board's kernel and init system. Pods still get no swap: that takes memorySwap.
 	for _, refusal := range []string{"failSwapOn", "failCgroupV1"} {
 		if _, set := config[refusal]; !set {
@@ -67,7 +68,23 @@ func KubeletHealth(ctx context.Context, config sdk.Object) sdk.Status {
 	}
 	address := net.JoinHostPort(cmp.Or(config.String("healthzBindAddress"), "127.0.0.1"), fmt.Sprint(config.Int("healthzPort")))
 	if _, err := Exchange(ctx, &http.Transport{}, http.MethodGet, "http://"+address+"/healthz", nil, nil); err != nil {
-		return sdk.Waiting("the kubelet to answer on %s; if it does not, its service's log says why", address).WithRecheck(WhileWaiting)
+		return sdk.Waiting("the kubelet to answer on %s; if it does not, its service's log says why", address).WithRecheck(plan.WhileWaiting)
 	}
 	return sdk.Ready().WithRecheck(time.Minute)
+}
+
+// Folders are those that a provider of [sdk.EngineFiles] publishes.
+type Folders struct{ CNIConfig, CNIBin, StaticPods, Kubelet string }
+
+// Ready publishes them, with the kubeconfig that the host is to use.
+func (f Folders) Ready(kubeconfig string) sdk.Status {
+	status := sdk.Ready()
+	status.Outputs = map[string]string{
+		sdk.OutputKubeconfig:   kubeconfig,
+		sdk.OutputCNIConfigDir: f.CNIConfig,
+		sdk.OutputCNIBinDir:    f.CNIBin,
+		sdk.OutputStaticPodDir: f.StaticPods,
+		sdk.OutputKubeletDir:   f.Kubelet,
+	}
+	return status
 }

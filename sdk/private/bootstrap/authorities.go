@@ -14,7 +14,9 @@ import (
 	"encoding/pem"
 	"errors"
 	"fmt"
+	"net/netip"
 	"net/url"
+	"regexp"
 	"time"
 )
 
@@ -154,4 +156,14 @@ func boxFor(key string) (cipher.AEAD, error) {
 		return nil, err
 	}
 	return cipher.NewGCMWithRandomNonce(block)
+}
+
+var dnsName = regexp.MustCompile(`^(\*\.)?([a-z0-9]([a-z0-9-]*[a-z0-9])?\.)*[a-z0-9]([a-z0-9-]*[a-z0-9])?$`)
+
+// CheckSAN says why a name cannot be in a server's certificate.
+func CheckSAN(name string) error {
+	if _, err := netip.ParseAddr(name); err != nil && !dnsName.MatchString(name) {
+		return fmt.Errorf("%q is neither an IP address nor a lower-case DNS name", name)
+	}
+	return nil
 }

@@ -2,6 +2,7 @@
 package kubeobject
 
 import (
+	"context"
 	"slices"
 	"strings"
 
@@ -57,4 +58,27 @@ func DropVolume(spec sdk.Object, name string) {
 	for _, container := range spec.Objects("containers") {
 		container["volumeMounts"] = slices.DeleteFunc(container.Objects("volumeMounts"), named)
 	}
+}
+
+// SystemNamespace is the namespace of the control plane and of the cluster's own add-ons.
+const SystemNamespace = "kube-system"
+
+// RevisionAnnotation restarts a pod when what it reads only once has changed.
+const RevisionAnnotation = "keelson.dev/revision"
+
+// Annotate sets an annotation of a Node or, given "", takes it away.
+func Annotate(ctx context.Context, host *sdk.Host, node, key, value string) error {
+	annotations := sdk.Object{key: value}
+	if value == "" {
+		annotations[key] = nil
+	}
+	return host.MergePatch(ctx, sdk.NodeRef(node), sdk.Object{"metadata": sdk.Object{"annotations": annotations}})
+}
+
+// ClusterRoleBinding gives a ClusterRole to one subject, whose kind is "Group" or "User".
+func ClusterRoleBinding(name, clusterRole, kind, subject string) sdk.Object {
+	return New(RBACGroup+"/v1", "ClusterRoleBinding", "", name, sdk.Object{
+		"roleRef":  sdk.Object{"apiGroup": RBACGroup, "kind": "ClusterRole", "name": clusterRole},
+		"subjects": Subjects(kind, subject),
+	})
 }
