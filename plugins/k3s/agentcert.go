@@ -13,7 +13,7 @@ import (
 	"keelson.dev/keelson/sdk"
 )
 
-// backupCert holds the kubelet's certificate and key.
+// backupCert contains the kubelet's certificate and key.
 const backupCert = agentDir + "/client-kubelet.spare"
 
 type keyPair struct{ Certificate, Key []byte }

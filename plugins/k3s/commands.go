@@ -22,7 +22,7 @@ func (o operator) RemoveMember(ctx context.Context, host *sdk.Host, name string)
 	return host.Kube.Delete(ctx, passwordSecret(name), sdk.DeleteOptions{})
 }
 
-// command has the verbs that only this engine needs.
+// command has the subcommands that only this engine needs.
 func (d *driver) command() sdk.Command {
 	const usage = "rotate-token | retry-download"
 	return sdk.Command{

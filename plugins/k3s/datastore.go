@@ -53,7 +53,7 @@ func (d *driver) planAPI(ctx context.Context, host *sdk.Host, r joinState) (plan
 			return err
 		}
 		return d.update(ctx, host, func(r *joinState) { r.Converting = false })
-	}, "the move to etcd is not on record as finished"), nil
+	}, "the move to etcd is not saved as finished"), nil
 }
 
 // planConversion has k3s move to etcd at its next start. There is no way back but the snapshot.
@@ -79,7 +79,7 @@ func dropUnfinishedConversion(host *sdk.Host, r joinState) error {
 	return errors.Join(store.Erase(host, unfinishedDir), store.MoveIfPresent(host.Path(etcdDir), host.Path(unfinishedDir)))
 }
 
-// planAddress lists this member at the node's new address. Until then k3s takes itself for a stranger.
+// planAddress lists this member at the node's new address. Until then k3s finds that it is not a member.
 func planAddress(ctx context.Context, host *sdk.Host, r joinState) plan.Step {
 	if node, err := host.Facts.Node(ctx); err != nil || !r.Address.IsValid() || r.Address == node.Address {
 		return plan.Done()
@@ -139,7 +139,7 @@ const secretsFolder = "/registry/secrets"
 var underOwnKey = regexp.MustCompile(`^k8s:enc:\w+:v1:(aescbc|secretbox)key`)
 
 // encryptedIn learns from the datastore whether the cluster has secrets-encryption, since an older release
-// founds one without, whatever its CA says. Only until there is a Secret to tell by does the record count.
+// founds one without, whatever its CA says. Only until there is a Secret to tell by does the join state count.
 func (r joinState) encryptedIn(ctx context.Context, member etcd.Client) (bool, error) {
 	found, encrypted := false, false
 	err := member.Walk(ctx, secretsFolder, func(_ string, value []byte) {

@@ -81,14 +81,14 @@ func (d *driver) nodeSettings(node sdk.NodeFacts) sdk.Object {
 	return settings
 }
 
-// clusterSettings holds what all servers must agree on. An agent learns it from them.
+// clusterSettings contains what all servers must agree on. An agent learns it from them.
 func (d *driver) clusterSettings(contributed sdk.EngineSettings) sdk.Object {
 	if d.isWorker() {
 		return sdk.Object{}
 	}
 	cluster := d.board.Cluster
 	kept := func(addon string) bool {
-		// Traefik's own chart held the Gateway API's definitions, until k3s gave them one.
+		// Traefik's own chart contained the Gateway API's definitions, until k3s gave them one.
 		return slices.Contains(d.config.Addons, addon) ||
 			(addon == gatewayAPI && slices.Contains(d.config.Addons, "traefik"))
 	}

@@ -54,7 +54,6 @@ func newIdentity(t *testing.T) *age.X25519Identity {
 }
 
 func TestWithAnEmptyConfigASnapshotSaysWhatItNeeds(t *testing.T) {
-	t.Parallel()
 	n := withData(t, "")
 	taken := n.TryRun("", "cluster", "snapshot")
 	file := strings.TrimSpace(taken.Stdout)
@@ -77,7 +76,6 @@ func TestWithAnEmptyConfigASnapshotSaysWhatItNeeds(t *testing.T) {
 }
 
 func TestTheBoardsKeyOpensASnapshot(t *testing.T) {
-	t.Parallel()
 	n, owner := withData(t, ""), newIdentity(t)
 	n.snapshot()
 	n.configure(fmt.Sprintf("snapshots.recipients = [%q]", owner.Recipient()))
@@ -111,7 +109,6 @@ func TestTheBoardsKeyOpensASnapshot(t *testing.T) {
 }
 
 func TestBadRecipientsAreRefused(t *testing.T) {
-	t.Parallel()
 	n, key := newNode(t, ""), newIdentity(t)
 	for recipient, want := range map[string]string{
 		key.Recipient().String()[:61]: "must be a public key", "": "must be a public key",
@@ -125,7 +122,6 @@ func TestBadRecipientsAreRefused(t *testing.T) {
 }
 
 func TestADeviceRestoresItsOwnAfterAResetAndWithOneKeyDamaged(t *testing.T) {
-	t.Parallel()
 	n := withData(t, "")
 	file, key := n.snapshot(), n.ReadFile(deviceKey)
 	for _, damaged := range []string{deviceKey, store.BackupOf(deviceKey)} {
@@ -144,7 +140,6 @@ func TestADeviceRestoresItsOwnAfterAResetAndWithOneKeyDamaged(t *testing.T) {
 }
 
 func TestSnapshotsStayPlainUntilTheCommit(t *testing.T) {
-	t.Parallel()
 	n := withData(t, "")
 	n.setOnTrial(true)
 	const foreign = sdk.StateDir + "/snapshots/photos-2024.tar.gz"
@@ -188,7 +183,6 @@ func TestSnapshotsStayPlainUntilTheCommit(t *testing.T) {
 }
 
 func TestAWorkerEncryptsTheSnapshotsOfItsOwnTime(t *testing.T) {
-	t.Parallel()
 	n := withData(t, "")
 	n.setOnTrial(true)
 	file := n.snapshot()
@@ -201,7 +195,6 @@ func TestAWorkerEncryptsTheSnapshotsOfItsOwnTime(t *testing.T) {
 }
 
 func TestAResetClustersSnapshotsAreNotRotatedAway(t *testing.T) {
-	t.Parallel()
 	n := withData(t, "")
 	takeSome := func() {
 		n.configure("snapshots = {every = '1ns', keep = 2}")

@@ -67,7 +67,6 @@ func (n node) startEtcd(address, listedAt netip.Addr) (post func(path string, bo
 }
 
 func TestTheDatastoreIsKeptTrue(t *testing.T) {
-	t.Parallel()
 	old, address := newAddress(), newAddress()
 	n := newNode(t, "datastore = 'etcd'")
 	n.moveTo(old)
@@ -126,7 +125,6 @@ func TestTheDatastoreIsKeptTrue(t *testing.T) {
 }
 
 func TestTheServerTokenIsRotated(t *testing.T) {
-	t.Parallel()
 	address := newAddress()
 	n := newNode(t, "")
 	n.moveTo(address)

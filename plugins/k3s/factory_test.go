@@ -83,7 +83,6 @@ func (n node) finishFactoryReset() string {
 }
 
 func TestAFactoryResetLeavesNoDataLogOrKey(t *testing.T) {
-	t.Parallel()
 	n := withData(t, "")
 	n.Facts.Contribute(sdk.DeviceData{Paths: []string{"/var/lib/acme"}, Logs: []string{"/var/log/*"}}.Contribution())
 	volume := func(name, dir string) sdk.Object {
@@ -113,7 +112,6 @@ func TestAFactoryResetLeavesNoDataLogOrKey(t *testing.T) {
 }
 
 func TestAFactoryResetStaysWithinTheDevicesOwnData(t *testing.T) {
-	t.Parallel()
 	n := withData(t, "")
 	n.mount("/var/lib/acme/stick vfat", "/mnt/nas nfs4", "/mnt/disk ext4", kubeletDir+"/plugins/share nfs")
 	n.declare("/var/lib/acme", "/var/lib/acme/planted/*", "/mnt/nas/acme", "/mnt/disk", "/var/lib/link",
@@ -131,7 +129,6 @@ func TestAFactoryResetStaysWithinTheDevicesOwnData(t *testing.T) {
 }
 
 func TestAFactoryResetErasesTheDataOfAPluginThatIsOff(t *testing.T) {
-	t.Parallel()
 	before := newNode(t, "")
 	before.declare("/var/lib/acme")
 	before.Converge(sdk.FactoryReset)
@@ -145,7 +142,6 @@ func TestAFactoryResetErasesTheDataOfAPluginThatIsOff(t *testing.T) {
 }
 
 func TestAFactoryResetWaitsForADiskButNotForEver(t *testing.T) {
-	t.Parallel()
 	n := withData(t, "")
 	n.mount("/mnt/late ext4", "/mnt/dead xfs")
 	n.declare("/mnt/late/acme", "/mnt/dead/acme")
@@ -170,7 +166,6 @@ func TestAFactoryResetWaitsForADiskButNotForEver(t *testing.T) {
 }
 
 func TestAFactoryResetGoesOnAfterACut(t *testing.T) {
-	t.Parallel()
 	n := withData(t, "")
 	n.declare("/var/lib/acme", "/var/lib/loop/cache", "/var/lib/zeta")
 	n.plant("/var/lib/acme/db", "/var/lib/zeta/db", bootstrap.DropInDir+"/own.txt")

@@ -11,8 +11,7 @@ import (
 	"keelson.dev/keelson/sdk/private/bootstrap"
 )
 
-func TestABlankFounderWaitsForWordFromItsPeers(t *testing.T) {
-	t.Parallel()
+func TestABlankFounderWaitsForItsPeersToReply(t *testing.T) {
 	endpoint := netip.AddrPortFrom(newAddress(), 1).String()
 	dropIns, err := bootstrap.Plan{Engine: engineName, Endpoint: endpoint, Nodes: []bootstrap.PlannedNode{
 		{Name: "a", Role: sdk.ControlPlane}, {Name: "b", Role: sdk.ControlPlane}, {Name: "w", Role: sdk.Witness},

@@ -47,12 +47,12 @@ func readJoinState(ctx context.Context, host *sdk.Host) (joinState, error) {
 
 func (r joinState) save(host *sdk.Host) error { return store.WriteWithBackup(host, joinStateFile, r) }
 
-// update changes the record as it is by then.
+// update changes the join state as it is by then.
 func (d *driver) update(ctx context.Context, host *sdk.Host, change func(*joinState)) error {
 	return store.UpdateWithBackup(ctx, host, joinStateFile, change)
 }
 
-// planUpdate is the step that updates the record.
+// planUpdate is the step that updates the join state.
 func (d *driver) planUpdate(ctx context.Context, host *sdk.Host, because string, change func(*joinState)) plan.Step {
 	return plan.Fix(func() error { return d.update(ctx, host, change) }, "%s", because)
 }
@@ -69,7 +69,7 @@ func isLeaving(ctx context.Context, host *sdk.Host) bool {
 	return r.Leaving
 }
 
-// planWith hands a planner the record, and has it stand back while the node's state is being replaced.
+// planWith hands a planner the join state, and has it wait while the node's state is being replaced.
 func planWith(next func(context.Context, *sdk.Host, joinState) (plan.Step, error)) plan.Planner {
 	return disk().UnlessChanging(func(ctx context.Context, host *sdk.Host) (plan.Step, error) {
 		r, err := readJoinState(ctx, host)

@@ -20,7 +20,6 @@ import (
 )
 
 func TestTheDropInsAreStableSoNoChangeIsNoRestart(t *testing.T) {
-	t.Parallel()
 	const table = "sans = ['b.example', 'a.example']\naddons = ['traefik']\nconfig = { debug = true, v = 2 }"
 	n := newNode(t, table)
 	if !n.boot() {
@@ -47,7 +46,6 @@ func TestTheDropInsAreStableSoNoChangeIsNoRestart(t *testing.T) {
 }
 
 func TestAnOverrideIsWatchedAndABadOneChangesNothing(t *testing.T) {
-	t.Parallel()
 	const override = configDir + "/99-override.yaml"
 	n := newNode(t, "")
 	n.boot()
@@ -77,7 +75,6 @@ func TestAnOverrideIsWatchedAndABadOneChangesNothing(t *testing.T) {
 }
 
 func TestAnAdditionThatK3sWouldDiscardIsRefused(t *testing.T) {
-	t.Parallel()
 	for _, early := range []string{configFile, configDir + "/05-mine.yaml"} {
 		n := newNode(t, "")
 		n.WriteFile(early, "debug: true")
@@ -88,7 +85,6 @@ func TestAnAdditionThatK3sWouldDiscardIsRefused(t *testing.T) {
 }
 
 func TestARestoreOfEtcdRunsWithTheUsersSettings(t *testing.T) {
-	t.Parallel()
 	n := newNode(t, "")
 	n.boot()
 	n.WriteFile(k3srelease.Program, script(current)+`LC_ALL=C; [ "$3" != --cluster-reset ] || cat "${2#*=}" "${2#*=}".d/* >"$0.read"`)
@@ -104,7 +100,6 @@ func TestARestoreOfEtcdRunsWithTheUsersSettings(t *testing.T) {
 }
 
 func TestBadSettingsAreRefused(t *testing.T) {
-	t.Parallel()
 	n := newNode(t, "")
 	for table, want := range map[string]string{
 		"config.node-ip = '192.0.2.4'":   "config.node-ip: is set by Keelson: set node.interface",
@@ -120,7 +115,6 @@ func TestBadSettingsAreRefused(t *testing.T) {
 }
 
 func TestEachRoleGetsItsOwnFlags(t *testing.T) {
-	t.Parallel()
 	keys := newKeys(t)
 	ca := keys["ca.crt"]
 	pin := fmt.Sprintf("token: K10%x::", sha256.Sum256([]byte(ca)))
@@ -147,10 +141,9 @@ func TestEachRoleGetsItsOwnFlags(t *testing.T) {
 }
 
 func TestWhatContradictsTheDiskIsRefused(t *testing.T) {
-	t.Parallel()
 	stranger := newNode(t, "")
 	stranger.WriteFile(sqliteFile, "someone's cluster")
-	wantError(t, stranger.TryApply(membershipName), "not on record")
+	wantError(t, stranger.TryApply(membershipName), "not saved yet")
 
 	n := newNode(t, "")
 	n.boot()
@@ -159,11 +152,10 @@ func TestWhatContradictsTheDiskIsRefused(t *testing.T) {
 	wantError(t, n.TryApply(membershipName), "cluster.domain is other.local")
 	n.Board.Node.Role = sdk.Worker
 	n.configure("")
-	wantError(t, n.TryApply(membershipName), "holds a server's state")
+	wantError(t, n.TryApply(membershipName), "holds a control plane's state")
 }
 
 func TestWhatAPowerCutEmptiedIsMadeAgain(t *testing.T) {
-	t.Parallel()
 	n := newNode(t, "")
 	n.boot()
 	password := n.ReadFile(passwordFile)
@@ -184,7 +176,6 @@ func TestWhatAPowerCutEmptiedIsMadeAgain(t *testing.T) {
 }
 
 func TestCertificatesNearTheirEndRestartK3sOnce(t *testing.T) {
-	t.Parallel()
 	n := newNode(t, "")
 	n.boot()
 	certificate, _, err := bootstrap.Issue(&x509.Certificate{NotAfter: time.Now().Add(renewWithin / 2)}, nil)
@@ -196,8 +187,7 @@ func TestCertificatesNearTheirEndRestartK3sOnce(t *testing.T) {
 	}
 }
 
-func TestAStopEndsStraysAndAHeldPortIsNamed(t *testing.T) {
-	t.Parallel()
+func TestAStopEndsOrphansAndABusyPortIsNamed(t *testing.T) {
 	n := newNode(t, "")
 	n.boot()
 	process := func(name, commandLine, namespace string) {
@@ -231,7 +221,6 @@ func TestAStopEndsStraysAndAHeldPortIsNamed(t *testing.T) {
 }
 
 func TestOnlyASilentWorkersOldPasswordIsForgotten(t *testing.T) {
-	t.Parallel()
 	n := newNode(t, "")
 	n.Board.Cluster.Endpoint = "192.0.2.9:6443"
 	n.configure("")
@@ -257,7 +246,6 @@ func TestOnlyASilentWorkersOldPasswordIsForgotten(t *testing.T) {
 }
 
 func TestImagesComeFromTheReleasesOwnList(t *testing.T) {
-	t.Parallel()
 	n := newNode(t, "")
 	const at = "docker.io/rancher/"
 	n.WriteFile(k3srelease.ImageList, at+"mirrored-pause:3.6\n"+at+"mirrored-coredns-coredns:1.13.1\n"+at+"klipper-lb:v0.4.13\n"+at+"mirrored-library-traefik:3.5.1\n")

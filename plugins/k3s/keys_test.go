@@ -6,7 +6,6 @@ import (
 )
 
 func TestOnlyAClusterThatWasFoundedSoEncryptsItsSecrets(t *testing.T) {
-	t.Parallel()
 	n := newNode(t, "")
 	n.boot()
 	wantText(t, n.dropIn(tokenDropIn), "secrets-encryption: true")
@@ -20,7 +19,6 @@ func TestOnlyAClusterThatWasFoundedSoEncryptsItsSecrets(t *testing.T) {
 }
 
 func TestARotationIsRefusedWithTheWayOut(t *testing.T) {
-	t.Parallel()
 	n := newNode(t, "")
 	n.boot()
 	wantError(t, n.TryRun("", "cluster", "rotate-ca").Err, "cannot replace its authorities", "set up a new site")

@@ -47,7 +47,7 @@ func (m member) Plan(ctx context.Context, host *sdk.Host) (plan.Step, error) {
 	case err != nil:
 		return plan.Step{}, err
 	case r.isBlank() && (exists(host, dbDir) || exists(host, kubeletCert)):
-		return plan.Refuse(`%s holds a cluster that is not on record in %s: `+
+		return plan.Refuse(`%s contains a cluster that is not described in %s: `+
 			`move the folder away, or erase it with "keelson reset"`, dataDir, joinStateFile), nil
 	case r.isBlank():
 		return m.cluster.PlanFoundOrJoin(ctx, host, m, membership.Past{})

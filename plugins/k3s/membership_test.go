@@ -11,8 +11,7 @@ import (
 	"keelson.dev/keelson/sdk/private/controlplane"
 )
 
-func TestAResetNeedsThePeersWordOrForce(t *testing.T) {
-	t.Parallel()
+func TestAResetNeedsThePeersQuorumOrForce(t *testing.T) {
 	const table, snapshot = "datastore = 'etcd'\nsnapshots.dir = '/backup'", "/backup/manual-000001-20260101T000000Z.tar.gz"
 	n := newNode(t, table)
 	n.moveTo(newAddress())
@@ -33,7 +32,6 @@ func TestAResetNeedsThePeersWordOrForce(t *testing.T) {
 }
 
 func TestANodeThatHasLeftFoundsNoRival(t *testing.T) {
-	t.Parallel()
 	n := newNode(t, "")
 	must(t, disk().Record(n.Host(), disk().Departure(n.Host())))
 	n.Board.Cluster.Endpoint = netip.AddrPortFrom(newAddress(), controlplane.APIPort).String()
@@ -47,7 +45,6 @@ func TestANodeThatHasLeftFoundsNoRival(t *testing.T) {
 }
 
 func TestARestoreIsRefusedWhileTheEndpointAnswers(t *testing.T) {
-	t.Parallel()
 	other := httptest.NewTLSServer(http.NotFoundHandler())
 	defer other.Close()
 	n := newNode(t, "")
@@ -58,8 +55,7 @@ func TestARestoreIsRefusedWhileTheEndpointAnswers(t *testing.T) {
 	wantError(t, n.TryRun("", "cluster", "restore", "-").Err, "the snapshot is unusable")
 }
 
-func TestADamagedRecordIsMendedFromItsSpare(t *testing.T) {
-	t.Parallel()
+func TestADamagedJoinStateIsRepairedFromItsBackupCopy(t *testing.T) {
 	n := newNode(t, "")
 	n.boot()
 	whole := n.ReadFile(joinStateFile)
@@ -72,7 +68,6 @@ func TestADamagedRecordIsMendedFromItsSpare(t *testing.T) {
 }
 
 func TestAServerIsNotDisruptedWithoutAQuorum(t *testing.T) {
-	t.Parallel()
 	n := newNode(t, "datastore = 'etcd'")
 	n.moveTo(newAddress())
 	n.boot()

@@ -6,7 +6,6 @@ import (
 )
 
 func TestAnUpgradeAloneTakesNoMemoryFromPods(t *testing.T) {
-	t.Parallel()
 	n := newNode(t, "")
 	n.WriteFile(kubeletConfig, "# of a release that reserves nothing\n")
 	if n.boot(); strings.Contains(n.ReadFile(kubeletConfig), "kubeReserved") {

@@ -43,7 +43,7 @@ const (
 	hostKubeconfig = ownDir + "/kubeconfig"
 	failureFile    = ownDir + "/failed-download.json"
 	releasesDir    = ownDir + "/releases"
-	// binDir holds the link that the service runs, and k3s's other names.
+	// binDir contains the link that the service runs, and k3s's other names.
 	binDir        = ownDir + "/bin"
 	unpackedFile  = unpackedDir + "/.synced"
 	stagedDir     = serverDir + "/.restore"

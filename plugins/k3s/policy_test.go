@@ -6,7 +6,6 @@ import (
 )
 
 func TestTheAPIServerGetsThePolicyAndTheBoardsFlagsWin(t *testing.T) {
-	t.Parallel()
 	n := newNode(t, "config = { kube-apiserver-arg = ['audit-log-maxsize=5'] }")
 	n.WriteFile(configFile, "kube-apiserver-arg: audit-log-maxage=7\n")
 	n.boot()

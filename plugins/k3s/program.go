@@ -116,7 +116,7 @@ func unpack(ctx context.Context, host *sdk.Host, p program) error {
 	return host.WriteFile(unpackedFile, []byte(p.version), 0o644)
 }
 
-// syncDisk flushes the filesystem that holds a folder, since k3s syncs none of its files.
+// syncDisk flushes the filesystem that contains a folder, since k3s syncs none of its files.
 func syncDisk(host *sdk.Host, dir string) error {
 	return store.WithFile(host.Path(dir), func(folder *os.File) error { return unix.Syncfs(int(folder.Fd())) })
 }

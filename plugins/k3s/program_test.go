@@ -20,7 +20,6 @@ const (
 )
 
 func TestADownloadIsVerifiedAndHasOneAttempt(t *testing.T) {
-	t.Parallel()
 	var asked atomic.Int32
 	var whole atomic.Bool
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -53,7 +52,6 @@ func TestADownloadIsVerifiedAndHasOneAttempt(t *testing.T) {
 }
 
 func TestAServerThatIsNotReachedUsesUpNoAttempt(t *testing.T) {
-	t.Parallel()
 	server := httptest.NewServer(http.NotFoundHandler())
 	server.Close()
 	n := newNode(t, fmt.Sprintf("download = { version = %q, url = %q, sha256 = %q }", next, server.URL, strings.Repeat("0", 64)))
@@ -63,7 +61,6 @@ func TestAServerThatIsNotReachedUsesUpNoAttempt(t *testing.T) {
 }
 
 func TestASlotOnTrialRunsTheBinaryOfTheOtherSlot(t *testing.T) {
-	t.Parallel()
 	n := newNode(t, "")
 	n.Facts.SetOutput(sdk.Slot, sdk.OutputOnTrial, "false")
 	n.boot()
@@ -99,7 +96,6 @@ func TestASlotOnTrialRunsTheBinaryOfTheOtherSlot(t *testing.T) {
 }
 
 func TestAnOlderMinorVersionIsRefused(t *testing.T) {
-	t.Parallel()
 	n := newNode(t, "")
 	n.boot()
 	n.carry("v1.33.4+k3s1")

@@ -13,7 +13,7 @@ import (
 // localEtcd returns a client of this node's own member, with an empty list. r need not have been saved yet.
 func localEtcd(ctx context.Context, host *sdk.Host, r joinState) (q membership.Quorum, err error) {
 	if !r.isServer() {
-		err := errors.New("this node holds no keys to the datastore: use a control plane that has joined")
+		err := errors.New("this node has no keys to the datastore: use a control plane that has joined")
 		return q, sdk.Mark(err, membership.ErrNoDatastore)
 	}
 	if q.Node, err = host.Facts.Node(ctx); err != nil {

@@ -25,7 +25,7 @@ func (d *driver) prepareRejoin(ctx context.Context, host *sdk.Host, r joinState)
 			return sdk.Permanent(fmt.Errorf(`etcd has removed this member (%s): `+
 				`set cluster.endpoint for it to join again, or erase it with "keelson reset"`, tombstoneFile))
 		}
-		// The record comes first: with cluster-init and no data, k3s would found a second cluster.
+		// The join state comes first: with cluster-init and no data, k3s would found a second cluster.
 		if err := d.update(ctx, host, func(r *joinState) { r.Joined = true }); err != nil {
 			return err
 		}

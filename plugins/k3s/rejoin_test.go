@@ -27,7 +27,6 @@ func (n node) wantToJoin(server string) {
 }
 
 func TestAFounderWithPeersNeverFoundsAgain(t *testing.T) {
-	t.Parallel()
 	n, peer := newNode(t, "datastore = 'etcd'"), newAddress()
 	n.boot()
 	wantText(t, n.dropIn(tokenDropIn), "cluster-init: true")
@@ -39,7 +38,6 @@ func TestAFounderWithPeersNeverFoundsAgain(t *testing.T) {
 }
 
 func TestAServerThatEtcdHasRemovedJoinsAgain(t *testing.T) {
-	t.Parallel()
 	n := newNode(t, "datastore = 'etcd'")
 	n.boot()
 	n.WriteFile(etcdLog+"/0.wal", "log")
@@ -49,7 +47,7 @@ func TestAServerThatEtcdHasRemovedJoinsAgain(t *testing.T) {
 
 	n.Board.Cluster.Endpoint = netip.AddrPortFrom(newAddress(), controlplane.APIPort).String()
 	if n.configure(""); !n.boot() || n.has(etcdDir) || !n.has(removedDir+"/member/wal") {
-		t.Error("k3s was not started with its data set aside")
+		t.Error("k3s was not started with its data in a backup folder")
 	}
 	n.wantToJoin(n.Board.Cluster.Endpoint)
 	if n.WriteFile(tombstoneFile, ""); !n.boot() {
@@ -58,7 +56,6 @@ func TestAServerThatEtcdHasRemovedJoinsAgain(t *testing.T) {
 }
 
 func TestAServerThatLostItsDataTakesItsOwnPlace(t *testing.T) {
-	t.Parallel()
 	n, peer, own := newNode(t, "datastore = 'etcd'"), newAddress(), newAddress()
 	n.boot()
 	n.startEtcd(peer, peer)("cluster/member/add", sdk.Object{"peerURLs": []string{etcd.PeerURL(own)}, "isLearner": true})
@@ -86,7 +83,6 @@ func newWorker(t *testing.T, settings string) (node, bootstrap.Authorities) {
 }
 
 func TestAWorkerKeepsTheCertificateThatStandsInForItsToken(t *testing.T) {
-	t.Parallel()
 	n, keys := newWorker(t, "")
 	wantText(t, tokenNote(n.Host(), n.joinState()), "no valid certificate", n.joinState().Token.ID())
 	certificate, key, err := keys.Administrator(bootstrap.ClusterCA, time.Now().AddDate(1, 0, 0))
@@ -102,7 +98,6 @@ func TestAWorkerKeepsTheCertificateThatStandsInForItsToken(t *testing.T) {
 }
 
 func TestAJoinIsOnTrialUntilK3sRuns(t *testing.T) {
-	t.Parallel()
 	for _, runs := range []bool{false, true} {
 		n, _ := newWorker(t, "give_up_after = '1ns'")
 		n.WriteFile(ownDir+"/join-on-trial", "")
@@ -117,7 +112,6 @@ func TestAJoinIsOnTrialUntilK3sRuns(t *testing.T) {
 }
 
 func TestTheGatewayAPIComesOnlyWhenWanted(t *testing.T) {
-	t.Parallel()
 	for addons, wanted := range map[string]bool{"": false, "'traefik'": true, "'gateway-api-crd'": true} {
 		n := newNode(t, "addons = ["+addons+"]")
 		n.boot()

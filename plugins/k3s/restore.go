@@ -62,7 +62,7 @@ func (d *driver) stageSnapshot(ctx context.Context, host *sdk.Host, snapshot io.
 // stageSurvivor leaves the database for the next boot, when it is at rest.
 func (d *driver) stageSurvivor(ctx context.Context, host *sdk.Host, r joinState) error {
 	if !r.Etcd || !exists(host, etcdFile) {
-		return errors.New("this node holds no data in etcd: restore a snapshot instead")
+		return errors.New("this node has no data in etcd: restore a snapshot instead")
 	}
 	if err := d.cluster.RequireLostQuorum(ctx, host); err != nil {
 		return err

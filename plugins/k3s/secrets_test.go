@@ -9,7 +9,6 @@ import (
 )
 
 func TestAJoinerEncryptsAsItsClusterDoes(t *testing.T) {
-	t.Parallel()
 	n, address := newNode(t, "datastore = 'etcd'"), newAddress()
 	n.moveTo(address)
 	n.boot()

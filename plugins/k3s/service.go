@@ -197,7 +197,7 @@ func (s *service) restart(ctx context.Context, host *sdk.Host, version string) e
 	return host.Services.Ensure(ctx, serviceName, sdk.Fingerprint(l.summary()))
 }
 
-// prepareData does what is safe only while k3s is stopped, and returns the record as it then is.
+// prepareData does what is safe only while k3s is stopped, and returns the join state as it then is.
 func (s *service) prepareData(ctx context.Context, host *sdk.Host, version string) (joinState, error) {
 	r, err := readJoinState(ctx, host)
 	if err != nil {

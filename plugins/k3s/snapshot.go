@@ -30,7 +30,7 @@ func archive() snapshots.Archive { return snapshots.Archive{aboutName, databaseN
 
 const (
 	snapshotsName = "k3s-snapshots"
-	// historyFile is in a folder that every release sets aside with the cluster's state.
+	// historyFile is in a folder that every release moves to a backup folder with the cluster's state.
 	historyFile = dbDir + "/keelson-snapshots.json"
 )
 
@@ -61,7 +61,7 @@ func (d *driver) gather(ctx context.Context, host *sdk.Host, dir string) error {
 		return err
 	}
 	if !r.isServer() || !hasData(host) {
-		return errors.New("this node holds no data: use a control plane that has joined")
+		return errors.New("this node has no data: use a control plane that has joined")
 	}
 	r.Etcd = r.Etcd && (!r.Converting || !exists(host, sqliteFile))
 	if err := describeData(dir, r); err != nil {
@@ -84,7 +84,7 @@ func (d *driver) gather(ctx context.Context, host *sdk.Host, dir string) error {
 	return etcd.Verify(database)
 }
 
-// describeData writes the record of a node that has this data, and no peers.
+// describeData writes the join state of a node that has this data, and no peers.
 func describeData(dir string, r joinState) error {
 	folder := &sdk.Host{Root: dir}
 	alone := joinState{CA: r.Keys[bootstrap.ClusterCA+".crt"], Keys: r.Keys, Foundation: r.Foundation, Etcd: r.Etcd, Generation: r.Generation, Rotating: r.Rotating}

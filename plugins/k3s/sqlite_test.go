@@ -28,7 +28,6 @@ func findProgram(t *testing.T, name, wayOut string) string {
 }
 
 func TestASnapshotOfABusySQLiteIsWhole(t *testing.T) {
-	t.Parallel()
 	sqlite := findProgram(t, "sqlite3", `run "sudo make deps"`)
 	n := newNode(t, "")
 	n.boot()
@@ -65,7 +64,6 @@ SELECT 'begun';`)
 }
 
 func TestSQLiteMovesToEtcdAndBack(t *testing.T) {
-	t.Parallel()
 	const api = "kube-apiserver"
 	n := newNode(t, "")
 	n.boot()
@@ -111,7 +109,6 @@ func TestSQLiteMovesToEtcdAndBack(t *testing.T) {
 }
 
 func TestAResetLeavesNoKey(t *testing.T) {
-	t.Parallel()
 	n := newNode(t, "")
 	n.boot()
 	n.WriteFile(sqliteFile, "objects")

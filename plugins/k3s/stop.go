@@ -35,7 +35,7 @@ func stop(ctx context.Context, host *sdk.Host) error {
 	for left := orphans(host); len(left) > 0; left = orphans(host) {
 		for _, pid := range left {
 			if err := unix.Kill(pid, unix.SIGKILL); err != nil && !errors.Is(err, unix.ESRCH) {
-				return fmt.Errorf("end the stray k3s process %d: %w", pid, err)
+				return fmt.Errorf("end the orphaned k3s process %d: %w", pid, err)
 			}
 		}
 		if retry.Sleep(ctx, plan.WhileWaiting) != nil {

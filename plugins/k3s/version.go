@@ -71,7 +71,7 @@ func limitUpgrade(ctx context.Context, host *sdk.Host, r joinState, wanted choic
 	case onTrial && before.path != "":
 		return choice{program: before, caveat: "the slot to be committed, to go to k3s " + wanted.version}, nil
 	case onTrial && r.isServer() && to.Minor != from.Minor:
-		return choice{refusal: fmt.Errorf("k3s %s would change the data for good while the slot is on trial, and no copy of %s was kept", wanted.version, r.Foundation.Version)}, nil
+		return choice{refusal: fmt.Errorf("k3s %s would change the data permanently while the slot is on trial, and no copy of %s was kept", wanted.version, r.Foundation.Version)}, nil
 	}
 	return wanted, nil
 }

@@ -60,7 +60,7 @@ func (d *driver) remoteAPIComponent() sdk.Component {
 	return component
 }
 
-// pointsToEtcd spares etcd the questions of an ordinary boot, when the API server refuses at once.
+// pointsToEtcd saves etcd the questions of an ordinary boot, when the API server refuses at once.
 func pointsToEtcd(failure error, asked time.Time) bool {
 	return time.Since(asked) > time.Second || strings.Contains(failure.Error(), "[-]etcd")
 }

@@ -19,7 +19,7 @@ import (
 )
 
 // authority is a signing key and its public half, below a pki folder. Once etcd
-// holds data, only a rotation replaces them.
+// has data, only a rotation replaces them.
 type authority struct{ key, public string }
 
 func clusterCA() authority    { return authority{"ca.key", "ca.crt"} }
@@ -59,7 +59,7 @@ func (a authority) verify(dir string) error {
 func publicHalf(keyPEM []byte) (string, error) {
 	block, _ := pem.Decode(keyPEM)
 	if block == nil {
-		return "", errors.New("it holds no key")
+		return "", errors.New("it contains no key")
 	}
 	key, err := x509.ParsePKCS8PrivateKey(block.Bytes)
 	if err != nil {
@@ -70,7 +70,7 @@ func publicHalf(keyPEM []byte) (string, error) {
 	}
 	signer, signs := key.(crypto.Signer)
 	if err != nil || !signs {
-		return "", errors.New("it holds no signing key")
+		return "", errors.New("it contains no signing key")
 	}
 	der, err := x509.MarshalPKIXPublicKey(signer.Public())
 	return string(pem.EncodeToMemory(&pem.Block{Type: "PUBLIC KEY", Bytes: der})), err
@@ -121,7 +121,7 @@ func (a authority) repair(host *sdk.Host, inUse bool) error {
 	if !inUse {
 		return nil
 	}
-	host.Log.Warn("restoring an authority from its spare copy", "key", a.key, "cause", damage)
+	host.Log.Warn("restoring an authority from its backup copy", "key", a.key, "cause", damage)
 	return a.copy(host.Path(backupDir), host.Path(pkiDir))
 }
 

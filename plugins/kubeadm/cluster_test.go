@@ -64,7 +64,7 @@ func TestCoreDNSForwardsOnlyToServersItCanReach(t *testing.T) {
 	wantText(t, device.ReadFile(coreaddons.PodResolvConf), "192.0.2.53")
 }
 
-func TestOnlyThisNodesDeadLoseTheirLease(t *testing.T) {
+func TestOnlyThisNodesEndedProcessesLoseTheirLease(t *testing.T) {
 	t.Parallel()
 	device := plugintest.Start(t, New(), "")
 	device.WriteFile("/proc/sys/kernel/hostname", "box\n")

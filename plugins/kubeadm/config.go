@@ -109,7 +109,7 @@ func (a extraArgs) validate(problems *sdk.Problems) {
 			if !flagName.MatchString(name) {
 				*problems = append(*problems, sdk.Problem{Path: at, Message: "must be a flag's name without the leading dashes"})
 			} else if program.key == "kubelet" && !plainValue.MatchString(program.flags[name]) {
-				*problems = append(*problems, sdk.Problem{Path: at, Message: "may hold only letters, digits and .,:=/@%+-_: use the kubelet table for other values"})
+				*problems = append(*problems, sdk.Problem{Path: at, Message: "may contain only letters, digits and .,:=/@%+-_: use the kubelet table for other values"})
 			}
 		}
 	}

@@ -14,7 +14,7 @@ const (
 )
 
 // controllersComponent waits for the API, so that on a first boot the two
-// neither hold up the kubelet with their images nor start by backing off.
+// neither delay the kubelet with their images nor start by backing off.
 func (d *driver) controllersComponent() sdk.Component {
 	pods := staticPods(controllerManager, scheduler)
 	return sdk.Component{

@@ -46,7 +46,7 @@ func lookAtDisk(host *sdk.Host) (diskState, error) {
 	return fresh, nil
 }
 
-// hasEtcdData is true in doubt.
+// hasEtcdData is also true if that is unknown.
 func hasEtcdData(host *sdk.Host) bool {
 	hasDatabase, databaseErr := store.Exists(host, databaseFile)
 	hasLog, logErr := store.Exists(host, etcdDir+"/member/wal")

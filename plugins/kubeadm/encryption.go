@@ -29,7 +29,7 @@ const (
 	firstSecretWithin = 30 * time.Second
 )
 
-// encryptionComponent takes a cluster that holds Secrets in the clear to one that does not.
+// encryptionComponent takes a cluster that stores Secrets in the clear to one that does not.
 func (d *driver) encryptionComponent() sdk.Component {
 	return disk().UnlessChanging(d.planEncryption).BestEffort(encryptionName, sdk.KubernetesAPI)
 }
@@ -100,7 +100,7 @@ func (d *driver) planEncryptionWithPeers(ctx context.Context, host *sdk.Host, ke
 			return fmt.Errorf("compact and defragment etcd: %w", err)
 		}
 		return host.WriteFile(purgedFile, []byte(keys[0].Name), 0o600)
-	}, "etcd may hold Secrets in the clear, or under an earlier key"))
+	}, "etcd may contain Secrets in the clear, or under an earlier key"))
 }
 
 // awaitEncryptedWrite writes a Secret until etcd has it encrypted. The API server reads its config once a minute.
@@ -132,7 +132,7 @@ func (d *driver) secretsFolder() string {
 	return path.Join("/", cmp.Or(d.config.ExtraArgs.APIServer["etcd-prefix"], "registry"), "secrets")
 }
 
-// findSecrets goes by the values as etcd holds them.
+// findSecrets goes by the values as etcd stores them.
 func (d *driver) findSecrets(ctx context.Context, member etcd.Client, match func(value []byte) bool) (found []sdk.Ref, _ error) {
 	err := member.Walk(ctx, d.secretsFolder(), func(key string, value []byte) {
 		if namespace, name, _ := strings.Cut(strings.TrimPrefix(key, d.secretsFolder()+"/"), "/"); match(value) {
@@ -177,7 +177,7 @@ func (j *joinerKey) component() sdk.Component {
 	return c
 }
 
-// plan gives way in any doubt, since [driver.planEncryption] makes up for it.
+// plan is ready whenever the answer is unknown, since [driver.planEncryption] makes up for it.
 func (j *joinerKey) plan(ctx context.Context, host *sdk.Host) (plan.Step, error) {
 	r, err := readJoinState(ctx, host)
 	if encrypts, _ := readEncryption(host); err != nil || r.Phase != joining || encrypts || hasEtcdData(host) {

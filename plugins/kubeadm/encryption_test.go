@@ -171,7 +171,7 @@ func TestAnOlderClusterIsEncryptedAfterTheCommitAndKeepsNoPlaintext(t *testing.T
 	wantEncrypting(t, joiner.Device, true)
 }
 
-func TestAPeerOfAnOlderReleaseHoldsEncryptionBack(t *testing.T) {
+func TestAPeerOfAnOlderReleaseBlocksEncryption(t *testing.T) {
 	t.Parallel()
 	s := newTestSite(t)
 	a := s.node("a").boot()

@@ -20,7 +20,7 @@ const (
 	encryptionFlag = "encryption-provider-config"
 	// encryptionFile is in the folder that the API server mounts, and that goes with the cluster.
 	encryptionFile = pkiDir + "/encryption.yaml"
-	// purgedFile names the key under which alone this member's database has held Secrets since it was last written afresh.
+	// purgedFile names the key under which alone this member's database has stored Secrets since it was last written afresh.
 	purgedFile = pkiDir + "/encryption.purged"
 	// encryptedPrefix begins a value in etcd, and is followed by the key's name.
 	encryptedPrefix = "k8s:enc:secretbox:v1:"
@@ -49,7 +49,7 @@ func readSecretsKeys(host *sdk.Host) ([]secretsKey, error) {
 		keys = append(keys, secretsKey{"keelson-" + sdk.Fingerprint(secret)[:16], secret})
 	}
 	if len(keys) == 0 {
-		return nil, fmt.Errorf("%s holds no key", file)
+		return nil, fmt.Errorf("%s contains no key", file)
 	}
 	return keys, nil
 }

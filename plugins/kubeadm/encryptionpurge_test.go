@@ -9,7 +9,7 @@ import (
 	"keelson.dev/keelson/sdk/private/kubeobject"
 )
 
-func TestAPurgeWaitsForItsTurnAndForAnUpgrade(t *testing.T) {
+func TestAPurgeWaitsForTheLockAndForAnUpgrade(t *testing.T) {
 	t.Parallel()
 	s := newTestSite(t)
 	a := s.node("a").boot()
@@ -40,7 +40,7 @@ func TestAPurgeWaitsForItsTurnAndForAnUpgrade(t *testing.T) {
 	must(t, writeState(t.Context(), a.Host(), podStateKey, podState{}))
 	want(true, "")
 	if a.Kube.Object(sdk.NodeRef("a")).Get("metadata", "annotations", claim) != nil {
-		t.Error("it keeps the turn")
+		t.Error("it keeps the lock")
 	}
 
 	put("older", sdk.Object{})

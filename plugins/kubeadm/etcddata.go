@@ -46,7 +46,7 @@ func (d *etcdData) plan(ctx context.Context, host *sdk.Host) (plan.Step, error) 
 		return plan.Step{}, err
 	}
 	logs, container := d.logsOf(host, etcdPod), fmt.Sprint(containerIDs(running, etcdPod))
-	// An etcd on probation is the upgrade's to judge.
+	// An etcd on probation is the upgrade's to check.
 	_, onProbation := pods.Upgrade.Pods[etcdPod]
 	if d.stale == nil || onProbation {
 		d.stale = append([]string{}, logs...)
@@ -108,7 +108,7 @@ func (d *etcdData) planRejoin(ctx context.Context, host *sdk.Host, r joinState, 
 	}), nil
 }
 
-// prepareRejoin keeps the node's keys, so that it needs no drop-in to take its seat again.
+// prepareRejoin keeps the node's keys, so that it needs no drop-in to join again.
 func prepareRejoin(ctx context.Context, host *sdk.Host) error {
 	r, err := readJoinState(ctx, host)
 	if err != nil {

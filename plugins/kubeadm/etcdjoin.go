@@ -31,7 +31,7 @@ type learner struct {
 	silent plan.Stopwatch
 }
 
-// component waits for the images, so that the others are held up for seconds only.
+// component waits for the images, so that the others have to wait for seconds only.
 func (s *learner) component() sdk.Component {
 	component := disk().UnlessChanging(s.plan).Component(learnerName, sdk.EngineFiles)
 	component.Images = s.release.imagesOf("pause", "etcd", "kube-apiserver")
@@ -99,7 +99,7 @@ func planInitialCluster(ctx context.Context, host *sdk.Host, r joinState, q memb
 	}
 	slices.Sort(list)
 	if initial := strings.Join(list, ","); initial != r.InitialCluster {
-		return planUpdate(ctx, host, "etcd's members are not on record", func(r *joinState) {
+		return planUpdate(ctx, host, "etcd's members are not saved yet", func(r *joinState) {
 			r.InitialCluster, r.Peers = initial, q.List.Addresses(q.Node.Address)
 		})
 	}
@@ -142,7 +142,7 @@ func (d *driver) planVote(ctx context.Context, host *sdk.Host) (plan.Step, error
 		return plan.Fix(func() error { return disk().EndTrial(host) }, "the join has succeeded"), nil
 	}
 	finish := func(r *joinState) { r.Phase, r.MayVote = joined, false }
-	return planUpdate(ctx, host, "the join is not on record as finished", finish), nil
+	return planUpdate(ctx, host, "the join is not saved as finished", finish), nil
 }
 
 func (d *driver) withdraw(ctx context.Context, host *sdk.Host) error {

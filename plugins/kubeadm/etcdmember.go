@@ -15,7 +15,7 @@ import (
 const etcdMemberName = "etcd-member"
 
 // etcdMemberComponent keeps the address under which etcd lists this node, which
-// no flag changes after the first start, and the record of its peers.
+// no flag changes after the first start, and the stored list of its peers.
 func (d *driver) etcdMemberComponent() sdk.Component {
 	p := plan.Planner(planEtcdMember)
 	return sdk.Component{Name: etcdMemberName, Needs: []string{sdk.KubernetesAPI}, Apply: p.Apply, Check: p.Check, Guard: d.cluster.Guard}
@@ -50,7 +50,7 @@ func planEtcdMember(ctx context.Context, host *sdk.Host) (plan.Step, error) {
 func etcdKeys(host *sdk.Host) (bootstrap.Authorities, error) {
 	keys, err := readAuthorityFiles(host)
 	if err != nil {
-		return nil, fmt.Errorf("this node holds no keys to etcd, so use a control plane that has joined: %w", err)
+		return nil, fmt.Errorf("this node has no keys to etcd, so use a control plane that has joined: %w", err)
 	}
 	return keys, nil
 }

@@ -108,7 +108,7 @@ func (d *driver) latestSource(
 		case err != nil, slices.Contains(tried, file), file == databaseFile && damage == newerFormat:
 			continue
 		case file == databaseFile && damage == behindLog:
-			return source{file: file, revision: math.MaxUint64}, nil // etcd holds it open, so it is whole
+			return source{file: file, revision: math.MaxUint64}, nil // etcd has it open, so it is whole
 		case file == databaseFile:
 			err = etcd.Salvage(host.Path(file), database)
 		default:
@@ -143,7 +143,7 @@ func (d *driver) unpackOwn(ctx context.Context, host *sdk.Host, history snapshot
 	if !history.Owns(snapshot) && !isFoundedHere(ctx, host) {
 		return errForeign
 	}
-	// Its Secrets are under the old keys, and it holds the tokens that were to be shut out.
+	// Its Secrets are under the old keys, and it contains the tokens that were to be shut out.
 	if !hasStoredCA(host, host.Path(stagedDir)) || hasDroppedSigner(host) {
 		return errors.New("it has other authorities than the node has now")
 	}
@@ -166,7 +166,7 @@ func hasDroppedSigner(host *sdk.Host) bool {
 	return false
 }
 
-// wholeIn returns the folder in which the node holds an authority undamaged.
+// wholeIn returns the folder in which the node has an authority undamaged.
 func wholeIn(host *sdk.Host, a authority) (dir string, whole bool) {
 	for _, dir := range []string{host.Path(pkiDir), host.Path(backupDir)} {
 		if a.verify(dir) == nil {
@@ -176,7 +176,7 @@ func wholeIn(host *sdk.Host, a authority) (dir string, whole bool) {
 	return "", false
 }
 
-// isFoundedHere judges the unpacked snapshot with no etcd to ask, as after an upgrade from a release with no ledger.
+// isFoundedHere checks the unpacked snapshot with no etcd to ask, as after an upgrade from a release with no snapshot history.
 func isFoundedHere(ctx context.Context, host *sdk.Host) bool {
 	r, err := readJoinState(ctx, host)
 	members, _ := etcd.MembersIn(filepath.Join(host.Path(stagedDir), databaseName)) // a damaged one lists nobody

@@ -93,7 +93,7 @@ func (d *driver) requireKubeadm() error {
 	return nil
 }
 
-// prepareDisk refuses what must be refused, and mends the authorities.
+// prepareDisk refuses what must be refused, and repairs the authorities.
 func (d *driver) prepareDisk(ctx context.Context, host *sdk.Host) error {
 	if err := d.requireKubeadm(); err != nil {
 		return err

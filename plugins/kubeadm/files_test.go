@@ -48,7 +48,7 @@ func TestAnOrdinaryBootRunsNoKubeadmPhase(t *testing.T) {
 	wantText(t, device.ReadFile(hostKubeconfig), "https://127.0.0.1:6443")
 }
 
-func TestFilesThatAPowerCutSpoiledAreMended(t *testing.T) {
+func TestFilesThatAPowerCutSpoiledAreRepaired(t *testing.T) {
 	t.Parallel()
 	all := []string{renderedFile}
 	for _, c := range credentials() {

@@ -38,7 +38,7 @@ func TestAWipedFounderFoundsNoSecondCluster(t *testing.T) {
 	b.reboot()
 	s.api.Close()
 
-	// b holds the data, and w never joined.
+	// b contains the data, and w never joined.
 	wiped := s.node("a")
 	wiped.hears("word from b that", b, w)
 	wiped.wantRefused("needs --yes", "cluster", "found")
@@ -72,7 +72,7 @@ func (s *testSite) replan(nodes ...bootstrap.PlannedNode) {
 	}
 }
 
-func TestAWorkerThatHasJoinedGivesNoWord(t *testing.T) {
+func TestAWorkerThatHasJoinedDoesNotSayTheSiteIsNew(t *testing.T) {
 	t.Parallel()
 	s := newTestSite(t)
 	s.replan(bootstrap.PlannedNode{Name: "a", Role: sdk.ControlPlane}, bootstrap.PlannedNode{Name: "x", Role: sdk.Worker})

@@ -9,7 +9,7 @@ import (
 	"keelson.dev/keelson/sdk"
 )
 
-func TestNodesJoinOneAtATimeAndReplaceTheirDead(t *testing.T) {
+func TestNodesJoinOneAtATimeAndReplaceLostMembers(t *testing.T) {
 	t.Parallel()
 	s := newTestSite(t)
 	a, b, w := s.node("a"), s.node("b"), s.node("w")
@@ -107,7 +107,7 @@ func TestARoleThatContradictsTheDiskIsRefused(t *testing.T) {
 	}
 }
 
-func TestAWorkersFilesAreMadeAndMended(t *testing.T) {
+func TestAWorkersFilesAreMadeAndRepaired(t *testing.T) {
 	t.Parallel()
 	s := newTestSite(t)
 	x := s.node("x")
@@ -126,7 +126,7 @@ func TestAWorkersFilesAreMadeAndMended(t *testing.T) {
 	wantText(t, x.Check(membershipName).Message, "holds a worker's state")
 }
 
-func TestALeaveOutlastsARepairOfTheRecord(t *testing.T) {
+func TestALeaveOutlastsARepairOfTheJoinState(t *testing.T) {
 	t.Parallel()
 	s := newTestSite(t)
 	a := s.node("a").boot()

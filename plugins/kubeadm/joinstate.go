@@ -39,7 +39,7 @@ func readJoinState(ctx context.Context, host *sdk.Host) (joinState, error) {
 
 func (r joinState) save(host *sdk.Host) error { return store.WriteWithBackup(host, joinStateFile, r) }
 
-// updateJoinState changes the record as it is by then. A "cluster leave" that has come in between stands.
+// updateJoinState changes the join state as it is by then. A "cluster leave" that has come in between stands.
 func updateJoinState(ctx context.Context, host *sdk.Host, change func(*joinState)) error {
 	return store.UpdateWithBackup(ctx, host, joinStateFile, func(r *joinState) {
 		if r.Phase != leaving {
@@ -48,7 +48,7 @@ func updateJoinState(ctx context.Context, host *sdk.Host, change func(*joinState
 	})
 }
 
-// planUpdate is the step that updates the record.
+// planUpdate is the step that updates the join state.
 func planUpdate(ctx context.Context, host *sdk.Host, because string, change func(*joinState)) plan.Step {
 	return plan.Fix(func() error { return updateJoinState(ctx, host, change) }, "%s", because)
 }

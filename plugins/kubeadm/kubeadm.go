@@ -122,7 +122,7 @@ func (d *driver) roleComponents() []sdk.Component {
 		(&apiLeases{}).component(),
 		d.snapshots.Component(snapshotsName, etcdMemberName),
 	}
-	// Without an endpoint a node has no peers, and its boot is spared these.
+	// Without an endpoint a node has no peers, and its boot skips these.
 	if d.board.Cluster.Endpoint != "" {
 		components = append(components, (&learner{driver: d}).component(), d.voteComponent(), renewalsComponent())
 		components = append(components, (&joinerKey{driver: d}).component())

@@ -69,14 +69,14 @@ func (d *driver) roleTaints() []sdk.Taint {
 	return engine.RoleTaints(d.board.Node.Role, d.config.Workloads)
 }
 
-// sharedKubeletConfig is the config that holds for every node of the cluster.
+// sharedKubeletConfig is the config that applies to every node of the cluster.
 func sharedKubeletConfig(ctx context.Context, host *sdk.Host) (config sdk.Object, flags []byte, err error) {
 	r, err := readRendered(ctx, host)
 	if err != nil {
 		return nil, nil, err
 	}
 	if err := yaml.Unmarshal([]byte(r.Files[kubeletConfigFile]), &config); err != nil || config == nil {
-		return nil, nil, fmt.Errorf("%s holds no config for the kubelet: delete the file to have it made again", renderedFile)
+		return nil, nil, fmt.Errorf("%s contains no config for the kubelet: delete the file to have it made again", renderedFile)
 	}
 	driver, err := host.Facts.Output(ctx, sdk.Runtime, sdk.OutputCgroupDriver)
 	config["cgroupDriver"] = driver

@@ -36,7 +36,7 @@ func (m member) State(ctx context.Context, host *sdk.Host) (membership.State, er
 	return s, errors.Join(readErr, err)
 }
 
-// invitedElsewhere says whether the drop-in pins another CA than the disk holds.
+// invitedElsewhere says whether the drop-in pins another CA than the disk has.
 func (d *driver) invitedElsewhere(host *sdk.Host) bool {
 	if !d.config.Site.Given() {
 		return false

@@ -26,7 +26,7 @@ const (
 	ownDir         = sdk.StateDir + "/kubeadm"
 	renderedFile   = ownDir + "/rendered.json"
 	joinStateFile  = ownDir + "/membership.json"
-	// backupDir holds a second copy of what can never be made again.
+	// backupDir contains a second copy of what can never be made again.
 	backupDir = ownDir + "/spare"
 	stageDir  = sdk.RunDir + "/kubeadm/stage"
 )

@@ -14,7 +14,7 @@ import (
 	"keelson.dev/keelson/sdk"
 )
 
-// logTail holds all that a start which fails prints, with a panic's stacks.
+// logTail is enough for all that a start which fails prints, with a panic's stacks.
 const logTail = 256 << 10
 
 // logsOf lists a static pod's log files, of which each start has its own.

@@ -31,11 +31,11 @@ type podState struct {
 // attempt is an upgrade that is under way, has failed, or is to be tried again.
 type attempt struct {
 	To addon.Version `json:"to"`
-	// Inputs are those of [rendered]. A failure holds only while they do.
+	// Inputs are those of [rendered]. A failure counts only while they do.
 	Inputs string `json:"inputs"`
-	// Snapshot is the latest try's. It stays on record until an upgrade is through.
+	// Snapshot is the latest try's. It is kept until an upgrade is through.
 	Snapshot string `json:"snapshot"`
-	// Pods run in place of the record's, until they work or are given up.
+	// Pods run in place of the stored ones, until they work or are given up.
 	Pods podSet `json:"pods,omitempty"`
 	// Replaces lists the containers that they succeed.
 	Replaces []string `json:"replaces,omitempty"`
@@ -45,7 +45,7 @@ type attempt struct {
 // unfinished is what the next try has to know of this one.
 func (a attempt) unfinished() attempt { return attempt{To: a.To, Snapshot: a.Snapshot} }
 
-// podSet holds static pods by name.
+// podSet contains static pods by name.
 type podSet map[string]keptPod
 
 // keptPod is a static pod as the kubeadm of one version made it.
@@ -157,7 +157,7 @@ func (p keptPod) textAt(address netip.Addr) string {
 	})
 }
 
-// spareImages names what the record needs, whichever image is booted.
+// spareImages names what the stored pods need, whichever image is booted.
 func (r podState) spareImages() string {
 	return strings.Join(slices.Concat(r.Pods.images(), r.Upgrade.Pods.images()), " ")
 }

@@ -24,7 +24,7 @@ type release struct {
 	program string
 	version string
 	number  addon.Version
-	// images holds full names by their last part, such as "etcd".
+	// images contains full names by their last part, such as "etcd".
 	images map[string]string
 	// steps are the minor versions on the way to this one, oldest first.
 	steps []release

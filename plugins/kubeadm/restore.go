@@ -20,7 +20,7 @@ import (
 )
 
 const (
-	// stagedDir holds an unpacked snapshot, on the filesystem that it is for.
+	// stagedDir contains an unpacked snapshot, on the filesystem that it is for.
 	stagedDir    = etcdDir + "/.restore"
 	databaseFile = etcdDir + "/member/snap/db"
 	// stagedHistory lists the snapshots that lead up to the staged data.
@@ -83,7 +83,7 @@ func (d *driver) unpackSuitable(ctx context.Context, host *sdk.Host, snapshot io
 // stageSurvivor leaves the database for the next boot, when it is at rest.
 func (d *driver) stageSurvivor(ctx context.Context, host *sdk.Host) error {
 	if hasData, _ := store.Exists(host, databaseFile); !hasData {
-		return errors.New("this node holds no data: restore a snapshot instead")
+		return errors.New("this node has no data: restore a snapshot instead")
 	}
 	if err := d.cluster.RequireLostQuorum(ctx, host); err != nil {
 		return err

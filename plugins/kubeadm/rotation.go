@@ -20,13 +20,13 @@ import (
 
 const (
 	rotationName = "ca-rotation"
-	// rotationKeyFile holds a [rotationKey], which never leaves the node.
+	// rotationKeyFile contains a [rotationKey], which never leaves the node.
 	rotationKeyFile = pkiDir + "/rotation-key.json"
 	afterRotation   = "after-rotation"
 )
 
 // rotationComponent replaces the cluster's authorities. Every node does its own part of
-// each stage and says so on its Node, and any that holds the keys starts the next stage.
+// each stage and says so on its Node, and any that has the keys starts the next stage.
 func (d *driver) rotationComponent() sdk.Component {
 	planner := disk().UnlessChanging(d.planRotation)
 	c := planner.Component(rotationName, sdk.KubernetesAPI)
@@ -221,7 +221,7 @@ func planWorkerAuthority(ctx context.Context, host *sdk.Host, r rotation, key ro
 			return errors.Join(store.Erase(host, kubeletServerCert), installWorkerCA(host, r.CA))
 		}, "this node has yet to %s", r.Stage), nil
 	}
-	// The spare shows a step that was cut off, since it comes last.
+	// The backup copy shows a step that was cut off, since it comes last.
 	wanted := bundleAt(max(r.Stage, stageOf(stored, r.CA)), stored, r.CA)
 	if backup, _ := os.ReadFile(host.Path(path.Join(backupDir, clusterCA().public))); stored != wanted || string(backup) != wanted {
 		return plan.Fix(func() error { return installWorkerCA(host, wanted) }, "this node has yet to %s", r.Stage), nil
@@ -229,7 +229,7 @@ func planWorkerAuthority(ctx context.Context, host *sdk.Host, r rotation, key ro
 	return plan.Done(), nil
 }
 
-// installWorkerCA keeps a spare, since the drop-in's CA can no longer stand in for a damaged file.
+// installWorkerCA keeps a backup copy, since the drop-in's CA can no longer stand in for a damaged file.
 func installWorkerCA(host *sdk.Host, bundle string) error {
 	if err := host.WriteFile(path.Join(pkiDir, clusterCA().public), []byte(bundle), 0o644); err != nil {
 		return err

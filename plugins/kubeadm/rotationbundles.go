@@ -18,9 +18,9 @@ import (
 )
 
 // During a rotation each file of an authority is a bundle: all in it are trusted, and the first signs. It goes
-// from old, by old and new, and new and old, to new. So a spare or a snapshot is whole at every stage.
+// from old, by old and new, and new and old, to new. So a backup copy or a snapshot is whole at every stage.
 const (
-	// nextFile holds the authorities that are about to replace those in the files, so that all change or none does.
+	// nextFile contains the authorities that are about to replace those in the files, so that all change or none does.
 	nextFile = pkiDir + "/next-authorities.json"
 	// signerCert is the old CA alone, for the controller manager, which takes no bundle.
 	signerCert = pkiDir + "/csr-signer.crt"
@@ -70,7 +70,7 @@ func stageOf(bundle, newCA string) rotationStage {
 	return dropping
 }
 
-// bundleAt returns what a file holds at a stage.
+// bundleAt returns what a file contains at a stage.
 func bundleAt(stage rotationStage, stored, next string) string {
 	old := strings.Join(slices.DeleteFunc(splitBundle(stored), func(part string) bool { return part == next }), "")
 	switch stage.ofFiles() {
@@ -82,7 +82,7 @@ func bundleAt(stage rotationStage, stored, next string) string {
 	return next
 }
 
-// newAmong picks the new authorities out of bundles that hold them, and is otherwise nil.
+// newAmong picks the new authorities out of bundles that contain them, and is otherwise nil.
 func newAmong(stored bootstrap.Authorities, newCA string) bootstrap.Authorities {
 	stage := stageOf(stored[clusterCA().public], newCA)
 	if stage == gathering {

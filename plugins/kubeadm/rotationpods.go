@@ -129,7 +129,7 @@ func (r rotation) nextOf(pods []sdk.Object) (next, obstacle sdk.Object) {
 func renewTokenSecrets(ctx context.Context, host *sdk.Host, next bootstrap.Authorities) error {
 	public := pemBlocks(next[tokenSigner().public])
 	if len(public) == 0 {
-		return errors.New("this node does not hold the new authorities")
+		return errors.New("this node does not have the new authorities")
 	}
 	digest := sha256.Sum256(public[0].Bytes)
 	keyID := base64.RawURLEncoding.EncodeToString(digest[:])

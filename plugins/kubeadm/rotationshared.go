@@ -134,7 +134,7 @@ func (m participants) grant(r *rotation, next bootstrap.Authorities, node sdk.Ob
 	return nil
 }
 
-// leaveOldSecretsKeys fails while etcd holds a Secret that only an old key opens.
+// leaveOldSecretsKeys fails while etcd stores a Secret that only an old key opens.
 func (d *driver) leaveOldSecretsKeys(ctx context.Context, host *sdk.Host, member etcd.Client) error {
 	own, ownErr := boardEncrypts(ctx, host)
 	keys, err := readSecretsKeys(host)

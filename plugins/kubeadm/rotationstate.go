@@ -22,7 +22,7 @@ import (
 const (
 	rotationMap  = "keelson-ca-rotation"
 	rotationMaps = "/api/v1/namespaces/" + systemNamespace + "/configmaps"
-	// rotationAnnotation holds a Node's [progress]. A node without one knows of no rotation, and looks for none.
+	// rotationAnnotation contains a Node's [progress]. A node without one knows of no rotation, and looks for none.
 	rotationAnnotation = "keelson.dev/ca-rotation"
 )
 
@@ -54,7 +54,7 @@ func (s rotationStage) ofFiles() rotationStage {
 	return s
 }
 
-// rotation is the cluster's record of one that is under way. Whoever holds the old keys can read it, and learns nothing.
+// rotation is the cluster's state of one that is under way. Whoever has the old keys can read it, and learns nothing.
 type rotation struct {
 	ID    string        `json:"id"`
 	Stage rotationStage `json:"stage"`
@@ -134,7 +134,7 @@ func readRotation(ctx context.Context, host *sdk.Host) (r rotation, err error) {
 	return r, errUnsigned
 }
 
-// save fails if another node has written the record since it was read.
+// save fails if another node has written the rotation's state since it was read.
 func (r rotation) save(ctx context.Context, host *sdk.Host) error {
 	issuer, issuerErr := clusterCA().load(host.Path(pkiDir))
 	text, err := json.Marshal(r)
@@ -166,7 +166,7 @@ type operator struct {
 // RotateCA implements [clustercmd.Rotator].
 func (o operator) RotateCA(ctx context.Context, host *sdk.Host) (names []string, err error) {
 	if o.isWorker() {
-		return nil, errors.New("a worker holds no authority: run this on a control plane")
+		return nil, errors.New("a worker has no authority: run this on a control plane")
 	}
 	if onTrial, err := sdk.OnTrial(ctx, host.Facts); err != nil {
 		return nil, err
@@ -195,7 +195,7 @@ func (o operator) RotateCA(ctx context.Context, host *sdk.Host) (names []string,
 		return nil, err
 	}
 	if err := r.save(ctx, host); err != nil {
-		return nil, fmt.Errorf("put the rotation on record: %w; run this again", err)
+		return nil, fmt.Errorf("store the rotation: %w; run this again", err)
 	}
 	node, err := host.OwnNode(ctx)
 	if err != nil || progressOf(node).ID == r.ID {

@@ -226,7 +226,7 @@ func TestALoneNodeThatLostItsDataFoundsNoEmptyCluster(t *testing.T) {
 	wantText(t, fmt.Sprint(n.Check(membershipName).Warnings), "data was gone", file)
 }
 
-func TestEmptiedRecordsComeBackFromTheirSpares(t *testing.T) {
+func TestEmptiedStateFilesComeBackFromTheirBackupCopies(t *testing.T) {
 	t.Parallel()
 	n := newTestSite(t).node("a").boot()
 	before := n.ReadFile(joinStateFile)

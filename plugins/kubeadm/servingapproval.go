@@ -80,7 +80,7 @@ func checkServing(request sdk.Object, nodes []sdk.Object, api *x509.Certificate)
 	text, _ := base64.StdEncoding.DecodeString(request.String("spec", "request")) // the API server has checked it
 	block, _ := pem.Decode(text)
 	if block == nil {
-		return errors.New("it holds no request")
+		return errors.New("it contains no request")
 	}
 	asked, err := x509.ParseCertificateRequest(block.Bytes)
 	if err != nil {

@@ -138,7 +138,7 @@ func requestServing(ctx context.Context, host *sdk.Host, name string, self sdk.N
 
 // kubeletServerCert is where the kubelet looks before it signs one itself. That
 // one would cost two RSA keys, be trusted by nobody, never be renewed, and be
-// empty after an early power cut, which stops the kubelet for good.
+// empty after an early power cut, which stops the kubelet permanently.
 const kubeletServerCert = kubeletDir + "/pki/kubelet.crt"
 
 // issueKubeletServer takes no issuer on a worker, whose certificate signs itself until the cluster has signed one.

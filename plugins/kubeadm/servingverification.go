@@ -16,7 +16,7 @@ const (
 	verificationName = "kubelet-verification"
 	// verificationLock keeps this restart apart from the purge and the memory reserve, on every control plane.
 	verificationLock = plan.Lock(verificationName)
-	// signedWorkersKey holds the UIDs of the Nodes that have had a signed certificate.
+	// signedWorkersKey contains the UIDs of the Nodes that have had a signed certificate.
 	signedWorkersKey = "signed-workers"
 	// restartsApart lets one API server come back before the next one goes.
 	restartsApart = time.Minute
@@ -45,7 +45,7 @@ func (v *verification) plan(ctx context.Context, host *sdk.Host) (plan.Step, err
 	signed, behind := sortWorkers(nodes, known, x.Unverified)
 	if !slices.Equal(signed, known) {
 		save := func() error { return writeState(ctx, host, signedWorkersKey, signed) }
-		return plan.Fix(save, "the workers that have a signed certificate are not on record"), nil
+		return plan.Fix(save, "the workers that have a signed certificate are not saved yet"), nil
 	}
 	status := sdk.Ready()
 	if len(behind) > 0 {

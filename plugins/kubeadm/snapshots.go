@@ -19,7 +19,7 @@ import (
 
 const snapshotsName = "etcd-snapshots"
 
-// A snapshot holds these, and the authorities below pki/.
+// A snapshot contains these, and the authorities below pki/.
 const (
 	databaseName        = "etcd.db"
 	clusterSettingsName = "cluster.json"
@@ -33,7 +33,7 @@ func archive() snapshots.Archive {
 	return names
 }
 
-// historyFile is in a folder that every release sets aside with the cluster's state.
+// historyFile is in a folder that every release moves to a backup folder with the cluster's state.
 const historyFile = backupDir + "/snapshots.json"
 
 func (d *driver) newSnapshotter(started time.Time) *snapshots.Snapshotter {

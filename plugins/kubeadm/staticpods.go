@@ -82,7 +82,7 @@ func staticPod(ctx context.Context, host *sdk.Host, name, text string) ([]byte, 
 	if err != nil {
 		return nil, err
 	} else if len(objects) != 1 {
-		return nil, fmt.Errorf("%s holds no pod for %s: delete the file to have it made again", renderedFile, name)
+		return nil, fmt.Errorf("%s contains no pod for %s: delete the file to have it made again", renderedFile, name)
 	}
 	pod := objects[0]
 	dropAbsentTrustStores(host, pod)
@@ -147,7 +147,7 @@ func setFlags(container sdk.Object, flags map[string]string) {
 	}
 }
 
-// dropAbsentTrustStores spares the kubelet making a folder on a read-only root.
+// dropAbsentTrustStores saves the kubelet making a folder on a read-only root.
 func dropAbsentTrustStores(host *sdk.Host, pod sdk.Object) {
 	for _, volume := range slices.Clone(pod.Objects("spec", "volumes")) {
 		if name := volume.String("name"); name == "ca-certs" {

@@ -56,7 +56,7 @@ func (u *upgrader) plan(ctx context.Context, host *sdk.Host) (plan.Step, error) 
 	running := r.Pods[apiServer].Version
 	switch {
 	case !maps.Equal(r.Pods, stored.Pods) || !maps.Equal(r.Upgrade.Pods, stored.Upgrade.Pods):
-		return r.saving(ctx, host, "the static pods are not on record"), nil
+		return r.saving(ctx, host, "the static pods are not saved yet"), nil
 	case len(r.Upgrade.Pods) > 0:
 		return u.planProbation(ctx, host, r, image)
 	}
@@ -81,7 +81,7 @@ func (u *upgrader) plan(ctx context.Context, host *sdk.Host) (plan.Step, error) 
 	case onTrial:
 		return plan.Report(ready.WithWarning("the control plane stays at %s until this slot is committed, and then goes to %s", running, image.Version)), nil
 	case r.Upgrade.Failure != "" && r.Upgrade.Inputs == image.Inputs:
-		return plan.Refuse(`the upgrade of Kubernetes to %s failed, and %s runs again: %s; mend the cause, and run "keelson %s"`,
+		return plan.Refuse(`the upgrade of Kubernetes to %s failed, and %s runs again: %s; fix the cause, and run "keelson %s"`,
 			r.Upgrade.To, running, r.Upgrade.Failure, retryCommand), nil
 	}
 	return u.planStart(ctx, host, r, image, ready.WithOutput(sdk.OutputBehind, "true"))
@@ -136,7 +136,7 @@ func (u *upgrader) start(ctx context.Context, host *sdk.Host, r podState, image 
 	if err != nil {
 		return err
 	}
-	// The next boot would refuse data that is two steps past the version on record.
+	// The next boot would refuse data that is two steps past the stored version.
 	if err := u.keepClusterSettings(ctx, host, true); err != nil {
 		return err
 	}

@@ -68,7 +68,6 @@ const (
 
 func oldCluster(t *testing.T) *testNode {
 	t.Helper()
-	t.Parallel()
 	n := newTestSite(t).blank("a")
 	n.bootImage("v1.36.4", "")
 	n.boot().settle(sdk.KubernetesVersion)

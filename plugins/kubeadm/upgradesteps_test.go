@@ -52,7 +52,6 @@ func nodeAt(name string, kubelet addon.Version, release string) sdk.Object {
 
 // steppingNode has run the first version, and has just booted an image with all of them.
 func steppingNode(t *testing.T, name string) (*testNode, []addon.Version) {
-	t.Parallel()
 	versions := fourMinors(t)
 	n := newTestSite(t).blank(name)
 	n.bootImage(versions[0].Tag(), "")

@@ -127,7 +127,7 @@ func nodeSubject(name string) pkix.Name {
 	return pkix.Name{CommonName: "system:node:" + name, Organization: []string{nodesGroup}}
 }
 
-// planWorkerFiles keeps the few files of a node that holds no authority.
+// planWorkerFiles keeps the few files of a node that has no authority.
 func (d *driver) planWorkerFiles(ctx context.Context, host *sdk.Host) (plan.Step, error) {
 	at, err := readNodeInfo(ctx, host)
 	if err != nil {

@@ -14,7 +14,7 @@ import (
 
 // Cluster is what an engine does for "keelson cluster" and "keelson reset". An
 // error is a refusal that says why. Leave, Restore and Reset return once their
-// work is on record; the engine's components finish it, and may reboot the node.
+// work is written down; the engine's components finish it, and may reboot the node.
 type Cluster interface {
 	Members(ctx context.Context, host *sdk.Host) ([]Member, error)
 	// Invite returns a drop-in that the cluster accepts until it expires.
@@ -26,7 +26,7 @@ type Cluster interface {
 	// Snapshot saves and verifies the cluster's state, and returns the device path.
 	Snapshot(ctx context.Context, host *sdk.Host) (string, error)
 	// Restore makes this node the only member of a cluster that has a
-	// snapshot's state or, given nil, the state that the node holds.
+	// snapshot's state or, given nil, the state that the node has.
 	Restore(ctx context.Context, host *sdk.Host, snapshot io.Reader) error
 	Leave(ctx context.Context, host *sdk.Host) error
 	RemoveMember(ctx context.Context, host *sdk.Host, name string) error
@@ -40,7 +40,7 @@ type Member struct {
 	Role sdk.Role `json:"role"`
 	// Node is "ready", "not ready", or empty if it is not registered or the API is down.
 	Node string `json:"node"`
-	// Datastore is "leader", "voter", "learner", "unreachable", "sqlite", or empty if it holds no data.
+	// Datastore is "leader", "voter", "learner", "unreachable", "sqlite", or empty if it has no data.
 	Datastore string `json:"datastore"`
 	// Address is the datastore's.
 	Address string `json:"address"`
@@ -54,7 +54,7 @@ type Founder interface {
 
 // Rotator is a [Cluster] that can replace its authorities.
 type Rotator interface {
-	// RotateCA puts a rotation on record, and names the nodes that get the new keys. If one
+	// RotateCA starts a rotation, and names the nodes that get the new keys. If one
 	// is under way, it goes on with the nodes that are registered now.
 	RotateCA(ctx context.Context, host *sdk.Host) (nodes []string, err error)
 	// RequireNoRotation refuses while one is under way.

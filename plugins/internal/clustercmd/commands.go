@@ -17,7 +17,7 @@ import (
 func Commands(cluster Cluster) []sdk.Command {
 	reset := subcommand{"reset", "--yes [--factory] [--force]", "Erase this node's cluster state and reboot", session.reset}
 	return []sdk.Command{{
-		Name: "cluster", Usage: "VERB", Summary: `Members, invitations and snapshots; "keelson cluster help" lists the verbs`,
+		Name: "cluster", Usage: "SUBCOMMAND", Summary: `Members, invitations and snapshots; "keelson cluster help" lists them all`,
 		Run: func(ctx context.Context, host *sdk.Host, call sdk.Invocation) error {
 			if len(call.Args) == 0 || call.Args[0] == "help" {
 				return help(call.Stdout)
@@ -28,7 +28,7 @@ func Commands(cluster Cluster) []sdk.Command {
 					return v.run(newSession(cluster, host, call, "cluster "+v.name+" "+v.usage), ctx)
 				}
 			}
-			return fmt.Errorf(`there is no verb %q: "keelson cluster help" lists them`, call.Args[0])
+			return fmt.Errorf(`there is no subcommand %q: "keelson cluster help" lists them`, call.Args[0])
 		},
 	}, {
 		Name: reset.name, Usage: reset.usage, Summary: reset.summary,
@@ -46,7 +46,7 @@ type subcommand struct {
 func subcommands() []subcommand {
 	return []subcommand{
 		{"members", "[--json]", "List the nodes and their part in the datastore", session.members},
-		{"found", "--yes", "Found a new site without the word of its other nodes", session.found},
+		{"found", "--yes", "Found a new site without hearing from its other nodes", session.found},
 		{"invite", "--role ROLE [--valid 24h]", "Print a drop-in for a new node", session.invite},
 		{"tokens", "", "List the tokens that let a node join", session.tokens},
 		{"revoke", "ID", "Stop accepting a token", session.revoke},
@@ -67,7 +67,7 @@ func help(out io.Writer) error {
 	return printTable(out, rows)
 }
 
-// session is one run of a verb.
+// session is one run of a subcommand.
 type session struct {
 	sdk.Invocation
 	cluster Cluster
@@ -97,7 +97,7 @@ func (s session) misuse(err error) error {
 	return fmt.Errorf("%w; usage: keelson %s", err, s.flags.Name())
 }
 
-// report prints a line unless the verb has failed.
+// report prints a line unless the subcommand has failed.
 func (s session) report(err error, line string) error {
 	if err == nil {
 		_, err = fmt.Fprintln(s.Stdout, line)

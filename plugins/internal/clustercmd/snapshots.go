@@ -20,8 +20,8 @@ import (
 
 const (
 	restoreUsage    = "[--identity KEYFILE | -] FILE | - | --survivor"
-	restoreRecorded = "The restore is on record, and the present data will be set aside." + rebootNotice
-	// identityLimit holds hundreds of keys, and ends the reading of a snapshot that was given by mistake.
+	restoreRecorded = "The restore is on record, and the present data will be moved to a backup folder." + rebootNotice
+	// identityLimit is enough for hundreds of keys, and ends the reading of a snapshot that was given by mistake.
 	identityLimit = 64 << 10
 )
 
@@ -83,7 +83,7 @@ func (s session) parseRestore() (source, keyFile string, err error) {
 	case s.flags.NArg() > 0, source != "-" && !path.IsAbs(source):
 		err = errors.New("give a snapshot's absolute path, - for standard input, or --survivor")
 	case source == "-" && keyFile == "-":
-		err = errors.New("standard input can hold the snapshot or the key, not both")
+		err = errors.New("standard input can carry the snapshot or the key, not both")
 	}
 	return source, keyFile, s.misuse(err)
 }
@@ -107,7 +107,7 @@ func (s session) readIdentities(keyFile string) ([]age.Identity, error) {
 	}
 	identities, err := age.ParseIdentities(&trimmed)
 	if err != nil {
-		return nil, fmt.Errorf("--identity %s must hold only comments and whole keys that begin with %s, "+
+		return nil, fmt.Errorf("--identity %s must contain only comments and whole keys that begin with %s, "+
 			"as age-keygen writes them", keyFile, snapshots.SecretKeyPrefix)
 	}
 	return identities, nil

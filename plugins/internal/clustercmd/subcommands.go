@@ -104,7 +104,7 @@ func (s session) reset(ctx context.Context) error {
 	if err := s.parse(0); err != nil {
 		return err
 	} else if !*sure {
-		return s.misuse(errors.New("a reset erases data for good, so it needs --yes"))
+		return s.misuse(errors.New("a reset erases data permanently, so it needs --yes"))
 	}
 	return s.report(s.cluster.Reset(ctx, s.host, nodestate.ResetOptions{Factory: *factory, Force: *force}), "The reset is on record."+rebootNotice)
 }
@@ -118,7 +118,7 @@ func (s session) found(context.Context) error {
 	if !able {
 		return errors.New("this engine founds no sites")
 	} else if !*sure {
-		return s.misuse(errors.New("if a node that is off holds a cluster, this makes a second one, so it needs --yes"))
+		return s.misuse(errors.New("if a node that is off has a cluster, this makes a second one, so it needs --yes"))
 	}
 	return s.report(founder.FoundAnyway(), `This node founds the cluster unless it hears one; "keelson status" shows it.`)
 }

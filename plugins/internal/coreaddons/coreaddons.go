@@ -12,7 +12,7 @@ import (
 )
 
 // anyNode stands for a node's address in declared objects. Nodes compare those,
-// so they hold every shared setting and nothing of one node's.
+// so they contain every shared setting and nothing of one node's.
 func anyNode() netip.Addr { return netip.MustParseAddr("192.0.2.1") }
 
 // markVersion keeps nodes with an older image from taking a workload back to it.

@@ -23,7 +23,7 @@ const KubeProxyName = "kube-proxy"
 // KubeProxy gives Services their addresses.
 type KubeProxy struct {
 	API
-	// Config holds fields of the KubeProxyConfiguration.
+	// Config contains fields of the KubeProxyConfiguration.
 	Config sdk.Object
 	// Image is empty where it is not known, as on a workstation.
 	Image string

@@ -32,7 +32,7 @@ type sighting struct {
 }
 
 // Check is ready once each lease has been taken or renewed since this node's container of that
-// name was first seen. An early call, whatever its result, spares a later one the wait for a renewal.
+// name was first seen. An early call, whatever its result, saves a later one the wait for a renewal.
 func (l *Leaders) Check(ctx context.Context, host *sdk.Host, leases Leases) (sdk.Status, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()

@@ -50,12 +50,12 @@ func readLeaders(ctx context.Context, host *sdk.Host) (recorded leaders, earlier
 		return recorded, false, err
 	}
 	data, err := host.State.Get(ctx, leadersKey)
-	_ = json.Unmarshal(data, &recorded) // without a record the leases run out by themselves
+	_ = json.Unmarshal(data, &recorded) // without it the leases run out by themselves
 	return recorded, recorded.BootID != node.BootID, sdk.IgnoreNotFound(err)
 }
 
-// DeadLeasesComponent saves the successors waiting 15 seconds for this node's
-// own dead. They first ask as the API server starts, and next 2 to 4 seconds
+// DeadLeasesComponent saves the successors waiting 15 seconds for processes of this node's
+// last boot. They first ask as the API server starts, and next 2 to 4 seconds
 // later: the leases have to be gone by then.
 func DeadLeasesComponent(needs ...string) sdk.Component {
 	return sdk.Component{Name: DeadLeasesName, Needs: needs, Apply: releaseDeadLeases}
@@ -122,14 +122,14 @@ func (l Leases) RecordComponent(needs ...string) sdk.Component {
 		Name:  "leader-record",
 		Needs: needs,
 		Apply: func(ctx context.Context, host *sdk.Host) error {
-			record, changed, err := l.record(ctx, host)
+			encoded, changed, err := l.holdersHere(ctx, host)
 			if err != nil || !changed {
 				return err
 			}
-			return host.State.Put(ctx, leadersKey, record)
+			return host.State.Put(ctx, leadersKey, encoded)
 		},
 		Check: func(ctx context.Context, host *sdk.Host) (sdk.Status, error) {
-			_, changed, err := l.record(ctx, host)
+			_, changed, err := l.holdersHere(ctx, host)
 			if changed {
 				return sdk.Drifted("the controller manager or the scheduler has a new leader"), nil
 			}
@@ -138,8 +138,8 @@ func (l Leases) RecordComponent(needs ...string) sdk.Component {
 	}
 }
 
-// record lists the holders that surely run on this node.
-func (l Leases) record(ctx context.Context, host *sdk.Host) (record []byte, changed bool, err error) {
+// holdersHere lists the holders that surely run on this node.
+func (l Leases) holdersHere(ctx context.Context, host *sdk.Host) (encoded []byte, changed bool, err error) {
 	node, err := host.Facts.Node(ctx)
 	if err != nil {
 		return nil, false, err
@@ -158,14 +158,14 @@ func (l Leases) record(ctx context.Context, host *sdk.Host) (record []byte, chan
 			now.Holders[name] = holder
 		}
 	}
-	if record, err = json.Marshal(now); err != nil {
+	if encoded, err = json.Marshal(now); err != nil {
 		return nil, false, err
 	}
 	before, err := host.State.Get(ctx, leadersKey)
 	if sdk.IgnoreNotFound(err) != nil {
 		return nil, false, err
 	}
-	return record, string(before) != string(record), nil
+	return encoded, string(before) != string(encoded), nil
 }
 
 // isLocalHolder goes by the host name that a holder begins with. Devices made from

@@ -26,7 +26,7 @@ func RoleTaints(role sdk.Role, workloads bool) []sdk.Taint {
 	return []sdk.Taint{{Key: controlplane.RoleLabel, Effect: "NoSchedule"}}
 }
 
-// CompleteKubeletConfig makes a KubeletConfiguration this node's own. It adds
+// CompleteKubeletConfig adds what a KubeletConfiguration needs on this node. It adds
 // taints, so that no pod slips in before the Node is marked, and lets the
 // kubelet start with swap or cgroup v1 unless the config says otherwise.
 func CompleteKubeletConfig(config sdk.Object, more []sdk.Taint) {

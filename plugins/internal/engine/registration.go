@@ -14,8 +14,8 @@ type registration struct {
 }
 
 // RegistrationComponent brings back a deleted Node, which a kubelet registers
-// only as it starts, by restarting the service that holds the kubelet. It
-// leaves be while leaving, which may be nil, says that the node is meant to go.
+// only as it starts, by restarting the service that runs the kubelet. It
+// does nothing while leaving, which may be nil, says that the node is meant to go.
 func RegistrationComponent(service string, leaving func(context.Context, *sdk.Host) bool) sdk.Component {
 	r := &registration{leaving: leaving}
 	return sdk.Component{

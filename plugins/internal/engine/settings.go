@@ -18,7 +18,7 @@ func RefuseKeys[V any](problems *sdk.Problems, table string, given map[string]V,
 	}
 }
 
-// CheckSANs adds a problem for each entry of "sans" that no certificate could hold.
+// CheckSANs adds a problem for each entry of "sans" that no certificate could contain.
 func CheckSANs(problems *sdk.Problems, sans []string) {
 	for i, san := range sans {
 		if err := bootstrap.CheckSAN(san); err != nil {

@@ -14,9 +14,9 @@ import (
 )
 
 const (
-	// deviceDataFile holds all that plugins have ever declared, since data outlasts a plugin's config.
+	// deviceDataFile contains all that plugins have ever declared, since data outlasts a plugin's config.
 	deviceDataFile = sdk.StateDir + "/device-data.json"
-	// listVolumesWithin keeps an API that is down from holding up a reset.
+	// listVolumesWithin keeps an API that is down from blocking a reset.
 	listVolumesWithin = 5 * time.Second
 )
 
@@ -31,9 +31,9 @@ func unite(a, b sdk.DeviceData) sdk.DeviceData {
 	return sdk.DeviceData{Paths: sortedSet(a.Paths, b.Paths), Logs: sortedSet(a.Logs, b.Logs)}
 }
 
-// knownData returns what is on record, and that with what is declared now.
+// knownData returns what is saved, and that with what is declared now.
 func knownData(ctx context.Context, host *sdk.Host) (recorded, all sdk.DeviceData, err error) {
-	recorded, _ = store.ReadWithBackup[sdk.DeviceData](ctx, host, deviceDataFile) // a lost record must not bar a reset
+	recorded, _ = store.ReadWithBackup[sdk.DeviceData](ctx, host, deviceDataFile) // a lost file must not block a reset
 	declared, err := sdk.Contributed[sdk.DeviceData](ctx, host, sdk.FactoryReset)
 	return recorded, unite(recorded, declared), err
 }

@@ -20,7 +20,7 @@ import (
 type eraser struct {
 	host   *sdk.Host
 	mounts mountTable
-	// kept are files that stay, with the folders that hold them.
+	// kept are files that stay, with the folders that contain them.
 	kept []string
 	// skipped says what it has passed over, and why.
 	skipped []string
@@ -97,7 +97,7 @@ func (e *eraser) eraseWhole(pattern string) error {
 
 // eraseIn is where the deleting begins, in a folder whose path has no links.
 func (e *eraser) eraseIn(dir, pattern string, remove func(string) error) error {
-	mount := e.mounts.holding(dir)
+	mount := e.mounts.containing(dir)
 	if isRemote(mount) {
 		e.skip(dir, "on another machine")
 		return nil
@@ -160,7 +160,7 @@ func (e *eraser) removeLogs(file string) error {
 	case !info.Mode().IsRegular():
 		return nil
 	}
-	// A file that its writer holds open would keep its blocks until after they are discarded.
+	// A file that its writer has open would keep its blocks until after they are discarded.
 	if stat, known := info.Sys().(*syscall.Stat_t); known && stat.Nlink == 1 {
 		if err := os.Truncate(file, 0); err != nil {
 			return err
@@ -169,12 +169,12 @@ func (e *eraser) removeLogs(file string) error {
 	return os.Remove(file)
 }
 
-// mountsOf lists the device's own filesystems that hold the data now, by device path.
+// mountsOf lists the device's own filesystems that contain the data now, by device path.
 func (e *eraser) mountsOf(declared []string) []string {
 	var points []string
 	for _, pattern := range declared {
 		file, _ := e.resolve(pattern) // erasing reports it
-		mount := e.mounts.holding(file)
+		mount := e.mounts.containing(file)
 		if file != "" && mount.Mountpoint != "" && !isRemote(mount) && !isReadOnly(mount) {
 			points = append(points, e.devicePath(mount.Mountpoint))
 		}

@@ -75,7 +75,7 @@ func EraseDevice(ctx context.Context, host *sdk.Host, snapshotDir string, absent
 	for _, erase := range []func() error{
 		func() error { return e.eraseAll(data.Paths, e.remove) },
 		func() error { return e.eraseAll(data.Logs, e.removeLogs) },
-		// Last, since it takes the record of where the data is, and the drop-ins that may say so too.
+		// Last, since it takes the list of where the data is, and the drop-ins that may say so too.
 		func() error { return e.eraseIdentity(snapshotDir) },
 	} {
 		if err := erase(); err != nil {
@@ -95,9 +95,9 @@ func (e *eraser) skippedOutside(data sdk.DeviceData) []string {
 	})
 }
 
-// EraseIdentity does the part of a factory reset that needs no plugin's word: it erases
-// the snapshots and all of [sdk.StateDir] but the record of the reset. Of a configured
-// folder it takes only the snapshots, since that may hold other files.
+// EraseIdentity does the part of a factory reset that needs no plugin's declaration: it erases
+// the snapshots and all of [sdk.StateDir] but the file that tracks the reset. Of a configured
+// folder it takes only the snapshots, since that may contain other files.
 func EraseIdentity(host *sdk.Host, snapshotDir string) error {
 	e, err := newEraser(host)
 	if err != nil {

@@ -40,9 +40,9 @@ func (t mountTable) hasPointIn(dir string) bool {
 	return slices.ContainsFunc(t, func(mount *mountinfo.Info) bool { return store.IsWithin(mount.Mountpoint, dir) })
 }
 
-// holding returns the mount that a file is on. A filesystem counts where the
+// containing returns the mount that a file is on. A filesystem counts where the
 // path first enters it: the kubelet's binds of a folder to itself come and go.
-func (t mountTable) holding(file string) mountinfo.Info {
+func (t mountTable) containing(file string) mountinfo.Info {
 	var found mountinfo.Info
 	for _, mount := range t {
 		if store.IsWithin(file, mount.Mountpoint) && len(mount.Mountpoint) >= len(found.Mountpoint) {

@@ -20,7 +20,7 @@ const (
 	// siteTokenFinalizer keeps a token's Secret once Kubernetes has deleted it for its age, or a person has.
 	// The API server refuses such a token, and no node of any release takes it for one that is yet to be made.
 	siteTokenFinalizer = "keelson.dev/site-token"
-	// tokenEndKey, with the cluster's and the token's IDs, holds when a token ends. It outlasts a restore.
+	// tokenEndKey, with the cluster's and the token's IDs, stores when a token ends. It outlasts a restore.
 	tokenEndKey = "site-token-end"
 )
 
@@ -94,7 +94,7 @@ func planTokenEnd(ctx context.Context, host *sdk.Host, secret sdk.Object, now ti
 	case noted.text != formatTime(end):
 		return plan.Fix(func() error {
 			return host.State.Put(ctx, noted.key, []byte(formatTime(end)))
-		}, "the end of the site's token %s is not on record", id), nil
+		}, "the end of the site's token %s is not saved yet", id), nil
 	}
 	return plan.Done(), nil
 }

@@ -22,8 +22,8 @@ const (
 	sealedKey     = "authorities"
 )
 
-// Group is the group that an engine gives its bootstrap tokens. It has the
-// methods of [clustercmd.Cluster] that list and revoke them.
+// Group is the group that an engine gives its bootstrap tokens. Its methods
+// issue, list and revoke them.
 type Group string
 
 // Rights lets the holder of a token find the API servers.
@@ -91,7 +91,7 @@ func tokenSecrets(ctx context.Context, host *sdk.Host) ([]sdk.Object, error) {
 	return host.Kube.List(ctx, query)
 }
 
-// accepted judges a token as the API server does.
+// accepted checks a token as the API server does.
 func accepted(token sdk.Object, now time.Time) bool {
 	text := secretValue(token, expirationKey)
 	expires, _ := time.Parse(time.RFC3339, text) // one that cannot be read has passed

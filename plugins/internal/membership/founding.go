@@ -15,18 +15,18 @@ import (
 )
 
 const (
-	// replyLasts is several of a peer's turns. One that has gone quiet may have joined a cluster since.
+	// replyLasts is the time in which a peer replies several times. One that has gone quiet may have joined a cluster since.
 	replyLasts = 30 * time.Second
 	// abandonAfter ends a founding that no planner asks about any more, as after a reload.
 	abandonAfter = 20 * time.Second
-	// silenceLasts spares an Apply the wait for silence that its Check has just had.
+	// silenceLasts saves an Apply the wait for silence that its Check has just had.
 	silenceLasts = 5 * time.Second
 
 	foundCommand = `"keelson cluster found --yes"`
 )
 
 // foundUnlessHeard is for a node that may found a cluster, and that admitBlank has turned away with
-// this cause. Silence does not show that a site is new, so its founder also needs the word of the other nodes.
+// this cause. Silence does not show that a site is new, so its founder also needs the other nodes to confirm that.
 func (l *Lifecycle) foundUnlessHeard(
 	ctx context.Context, host *sdk.Host, remote *Remote, cause error, found func() error,
 ) plan.Step {
@@ -62,7 +62,7 @@ func (l *Lifecycle) awaitedBeforeFounding(ctx context.Context, host *sdk.Host, r
 	}
 	listenErr := l.founding.keepUp(ctx, l.Site, node.Address)
 	heard, overruled := l.founding.heard()
-	const wayOut = "If no node holds a cluster, " + foundCommand + " founds one"
+	const wayOut = "If no node has a cluster, " + foundCommand + " founds one"
 	switch lacking := lacking(l.Site, l.plannedName(node), heard); {
 	case overruled:
 	case listenErr != nil:
@@ -89,7 +89,7 @@ func (l *Lifecycle) admitFounder(ctx context.Context, host *sdk.Host, remote *Re
 		return nil, sdk.Mark(fmt.Errorf("the cluster to answer at %s", remote), errSilence)
 	}
 	if node, err := host.Facts.Node(ctx); err == nil {
-		_ = l.founding.keepUp(ctx, l.Site, node.Address) // doubt reports it
+		_ = l.founding.keepUp(ctx, l.Site, node.Address) // awaitedBeforeFounding reports it
 	}
 	servers, cause := remote.admit(ctx, host)
 	if !errors.Is(cause, errSilence) {
@@ -98,7 +98,7 @@ func (l *Lifecycle) admitFounder(ctx context.Context, host *sdk.Host, remote *Re
 	return servers, cause
 }
 
-// FoundAnyway takes an operator's word in place of the other nodes'. It lapses if a cluster is heard.
+// FoundAnyway has the founder go ahead without the other nodes' replies. That lapses if a cluster is heard.
 func (l *Lifecycle) FoundAnyway() error {
 	if !l.founding.overrule() {
 		return errors.New(`this node is not waiting to found a site: that takes a blank disk, the founder's ` +

@@ -89,7 +89,7 @@ func (n *blankNode) listens() bool {
 	return err == nil && conn.Close() == nil
 }
 
-func TestAFounderNeedsTheWordOfEveryOtherMember(t *testing.T) {
+func TestAFounderNeedsAReplyFromEveryOtherMember(t *testing.T) {
 	site := blankSite(t, "a=control-plane b=control-plane w=witness x=worker")
 	a := site["a"]
 	a.hears("word from b and w that")
@@ -123,7 +123,7 @@ func TestAFounderThatIsPlannedAloneWaitsItsTime(t *testing.T) {
 	a.hears("has shared with others")
 }
 
-func TestADropInWithNoRosterNeedsTwoMembers(t *testing.T) {
+func TestADropInWithNoPlannedNodesNeedsTwoMembers(t *testing.T) {
 	site := blankSite(t, "a=control-plane b=control-plane w=witness x=worker")
 	keys, err := bootstrap.NewAuthorities(time.Now())
 	must(t, err)
@@ -148,7 +148,7 @@ func TestOnlyANodeThatKnowsOfNoClusterSaysSo(t *testing.T) {
 	}
 }
 
-func TestAWordNeedsTheRightCredential(t *testing.T) {
+func TestAReplyNeedsTheRightCredential(t *testing.T) {
 	site := blankSite(t, "a=control-plane b=control-plane w=witness")
 	a, other := site["a"], blankSite(t, "a=control-plane")["a"].Site
 	other.CA = a.Site.CA
@@ -178,7 +178,7 @@ func TestAWordNeedsTheRightCredential(t *testing.T) {
 	lone["a"].hears("word from x that")
 }
 
-func TestAnOperatorsWordLapsesWhenAClusterIsHeard(t *testing.T) {
+func TestFoundingAnywayLapsesWhenAClusterIsHeard(t *testing.T) {
 	site := blankSite(t, "a=control-plane b=control-plane w=witness")
 	a, b := site["a"], site["b"]
 	if b.planOnce(); b.FoundAnyway() == nil {

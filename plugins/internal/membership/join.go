@@ -77,7 +77,7 @@ func (l *Lifecycle) planSwitchCluster(ctx context.Context, host *sdk.Host) (plan
 		return plan.Refuse(`the drop-in founds a site, but this node has a cluster already: remove it and grow that cluster with "keelson cluster invite", or erase the cluster with "keelson reset"`), nil
 	}
 	if l.HasBackup(host, nodestate.Standalone) {
-		return plan.Refuse(`the state of an earlier cluster is still set aside: run "keelson cluster leave" to get it back, or "keelson reset --factory"`), nil
+		return plan.Refuse(`the state of an earlier cluster is still in a backup folder: run "keelson cluster leave" to get it back, or "keelson reset --factory"`), nil
 	}
 	other, err := NewRemote(l.Site, l.Site.Authorities, l.Board.Cluster.Endpoint, nil)
 	if err != nil {

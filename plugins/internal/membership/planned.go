@@ -18,7 +18,7 @@ type reply struct {
 	member bool
 }
 
-// lacking names those whose word the founder still needs, and is empty once it has enough.
+// lacking names those whose reply the founder still needs, and is empty once it has enough.
 func lacking(s bootstrap.Site, founder string, heard []reply) string {
 	planned := s.Roster()
 	members, workers := planned.Only(true), planned.Only(false)
@@ -30,11 +30,11 @@ func lacking(s bootstrap.Site, founder string, heard []reply) string {
 			return fmt.Sprintf("%d more of the site's control planes and witnesses", short)
 		}
 	case len(members) > 1:
-		// All of them: any one could hold the only copy of a cluster's data.
+		// All of them: any one could have the only copy of a cluster's data.
 		silent := silentNodes(members, heard)
 		return strings.Join(slices.DeleteFunc(silent, func(name string) bool { return name == founder }), " and ")
 	case len(workers) > 0:
-		// They hold none of that data, so one that is dead or comes later need not hold up the site.
+		// They have none of that data, so one that is dead or comes later need not block the site.
 		silent := silentNodes(workers, heard)
 		if short := len(silent) - (len(workers)-1)/2; short == len(silent) {
 			return strings.Join(silent, " and ")

@@ -114,7 +114,7 @@ func (q *Quorum) canMissOwn(ctx context.Context) error {
 	return fmt.Errorf("etcd would lose its quorum without %s", own)
 }
 
-// RemoveSafely removes a member that the cluster can spare.
+// RemoveSafely removes a member that the cluster can lose.
 func (q *Quorum) RemoveSafely(ctx context.Context, going etcd.Member) error {
 	if err := q.canLose(ctx, going); err != nil {
 		return err

@@ -30,7 +30,7 @@ const connectWithin = 2 * time.Second
 var errSilence = errors.New("silence")
 
 // errOtherCluster means that one answered which this node does not trust.
-var errOtherCluster = errors.New("stranger")
+var errOtherCluster = errors.New("a different cluster")
 
 // Remote is the cluster's API, for a node that the host's client cannot serve:
 // one that has not joined yet, or is leaving.

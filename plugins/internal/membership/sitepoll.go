@@ -22,8 +22,8 @@ import (
 	"keelson.dev/keelson/sdk/private/bootstrap"
 )
 
-// A blank founder calls the roll. Its blank peers find it over UDP, which proves nothing, and then
-// give their word over TLS, which cannot be replayed: a member with a certificate from the
+// A blank founder asks whether the site is new. Its blank peers find it over UDP, which proves nothing, and then
+// confirm it over TLS, which cannot be replayed: a member with a certificate from the
 // site's CA, and a worker with the site's token.
 const (
 	pollPort = 6442

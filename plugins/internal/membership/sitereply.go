@@ -20,7 +20,7 @@ import (
 	"keelson.dev/keelson/sdk/private/bootstrap"
 )
 
-// admitBlank is Remote.admit for a node whose disk holds nothing of the site's cluster. Meanwhile
+// admitBlank is Remote.admit for a node whose disk has nothing of the site's cluster. Meanwhile
 // it tells the founder so or, if it is the founder, listens for that from the others.
 func (l *Lifecycle) admitBlank(ctx context.Context, host *sdk.Host, remote *Remote) ([]netip.Addr, error) {
 	if l.Site.Founder {
@@ -41,7 +41,7 @@ func (l *Lifecycle) admitBlank(ctx context.Context, host *sdk.Host, remote *Remo
 	teller.Go(func() {
 		for {
 			if err := l.sayBlank(telling, node, remote); err != nil {
-				host.Log.Trace("no founder has taken this node's word", "cause", err)
+				host.Log.Trace("no founder has taken this node's reply", "cause", err)
 			}
 			select {
 			case <-asked:

@@ -21,7 +21,7 @@ const (
 	memorySettles = time.Minute
 )
 
-// IsReserved says whether [reserve] and [controlplane.MemoryRequests] hold on this node. One that
+// IsReserved says whether [reserve] and [controlplane.MemoryRequests] apply on this node. One that
 // has run pods without them may have promised that memory away, and waits for [Adopter].
 func IsReserved(ctx context.Context, host *sdk.Host) (bool, error) {
 	// In this order, since a new node gets its mark before its config.
@@ -91,7 +91,7 @@ func (m *Adopter) plan(ctx context.Context, host *sdk.Host) (plan.Step, error) {
 	return memoryLock.Acquire(ctx, host, peers, plan.Fix(func() error { return markReserving(host) }, "the pods leave room for the reservation"))
 }
 
-// planEnd keeps the turn until the node is back from its restart.
+// planEnd keeps the lock until the node is back from its restart.
 func (m *Adopter) planEnd(ctx context.Context, host *sdk.Host) (plan.Step, error) {
 	if claimed, err := memoryLock.Claimed(ctx, host); !claimed {
 		return plan.Done(), err
@@ -103,7 +103,7 @@ func (m *Adopter) planEnd(ctx context.Context, host *sdk.Host) (plan.Step, error
 	return memoryLock.Release(ctx, host, plan.Done())
 }
 
-// findObstacle also returns the nodes that this one takes turns with.
+// findObstacle also returns the nodes that this one shares the lock with.
 func (m *Adopter) findObstacle(ctx context.Context, host *sdk.Host) (peers []string, obstacle string, err error) {
 	if onTrial, err := sdk.OnTrial(ctx, host.Facts); onTrial || err != nil {
 		return nil, "this slot is committed", err
@@ -129,7 +129,7 @@ func (m *Adopter) findObstacle(ctx context.Context, host *sdk.Host) (peers []str
 		} else if member.Name != self.Name {
 			continue
 		}
-		// A cordon may be for a reboot, or have sent pods away. A witness can have one for good.
+		// A cordon may be for a reboot, or have sent pods away. A witness can have one permanently.
 		node, err := host.Kube.Get(ctx, sdk.NodeRef(member.Name))
 		if err != nil || !member.Ready || (member.Role != sdk.Witness && node.Bool("spec", "unschedulable")) {
 			return nil, "node " + member.Name + " is ready and uncordoned", sdk.IgnoreNotFound(err)

@@ -23,28 +23,28 @@ import (
 
 // Change replaces the node's cluster state. It is carried out early in a boot,
 // when no pod runs and nothing is mounted. Each part can be repeated, and is
-// struck from the record once it is done, in the order of the fields.
+// struck from the stored Change once it is done, in the order of the fields.
 type Change struct {
 	// Why follows "to".
 	Why string `json:"why"`
-	// DropIn has the site's drop-in set aside.
+	// DropIn has the site's drop-in moved away.
 	DropIn bool `json:"dropIn,omitempty"`
-	// Rejoin has etcd's data set aside, for the member to be rebuilt from its peers.
+	// Rejoin has etcd's data moved to a backup folder, for the member to be rebuilt from its peers.
 	Rejoin bool `json:"rejoin,omitempty"`
 	// Survivor has the node's own database staged for Restore.
 	Survivor bool `json:"survivor,omitempty"`
-	// Backup is the label to put the present state under.
+	// Backup is the label of the backup folder to move the present state to.
 	Backup string `json:"aside,omitempty"`
 	// BringBack is the label of a state to bring back.
 	BringBack string `json:"back,omitempty"`
 	// Restore puts what is staged in place.
 	Restore bool `json:"restore,omitempty"`
-	// Erase deletes what a reset has set aside, and Factory all else too.
+	// Erase deletes what a reset has moved to a backup folder, and Factory all else too.
 	Erase   bool `json:"erase,omitempty"`
 	Factory bool `json:"factory,omitempty"`
 	// Snapshots is the configured folder, for Factory.
 	Snapshots string `json:"snapshots,omitempty"`
-	// Mounts held the device's data when Factory was asked for.
+	// Mounts contained the device's data when Factory was asked for.
 	Mounts []string `json:"mounts,omitempty"`
 	// Left notes that the node has left a cluster, and is not to found one.
 	Left bool `json:"left,omitempty"`
@@ -58,11 +58,11 @@ type Changer struct {
 	Site bootstrap.Site
 	// Started is when the config took effect, for the waits that have a limit.
 	Started time.Time
-	// StagedDir holds what a restore puts in place.
+	// StagedDir contains what a restore puts in place.
 	StagedDir string
-	// Forget, if set, follows the setting aside.
+	// Forget, if set, runs once the state is in its backup folder.
 	Forget func(ctx context.Context, host *sdk.Host) error
-	// PrepareRejoin sets etcd's data aside, and keeps what the node needs to take its seat again.
+	// PrepareRejoin moves etcd's data away, and keeps what the node needs to join again.
 	PrepareRejoin func(ctx context.Context, host *sdk.Host) error
 	// StageOwn copies the node's own database to StagedDir.
 	StageOwn func(host *sdk.Host) error
@@ -72,7 +72,7 @@ type Changer struct {
 	rebooting atomic.Bool
 }
 
-// First carries out any change that is on record, and otherwise asks next.
+// First carries out any change that is pending, and otherwise asks next.
 func (c *Changer) First(next plan.Planner) plan.Planner {
 	return func(ctx context.Context, host *sdk.Host) (plan.Step, error) {
 		if pending, err := c.Pending(ctx, host); err != nil {
@@ -82,7 +82,7 @@ func (c *Changer) First(next plan.Planner) plan.Planner {
 		}
 		step, err := next(ctx, host)
 		if note, _ := os.ReadFile(host.Path(c.noteFile())); len(note) > 0 {
-			step.Status = step.Status.WithWarning("%s; delete %s to dismiss this", note, c.noteFile())
+			step.Status = step.Status.WithWarning("%s; delete %s to clear this warning", note, c.noteFile())
 		}
 		return step, err
 	}
@@ -105,18 +105,18 @@ func (c *Changer) Plan(ctx context.Context, host *sdk.Host, change Change) plan.
 	switch {
 	case change.DropIn:
 		rest.DropIn = false
-		return part("set the drop-in aside", func() error { return c.moveDropIns(host) })
+		return part("move the drop-in away", func() error { return c.moveDropIns(host) })
 	case c.InUse(host):
 		return plan.Fix(func() error { return c.reboot(ctx, host, change.Why) }, "to %s, it has yet to reboot", change.Why)
 	case change.Rejoin:
 		rest.Rejoin = false
-		return part("set etcd's data aside", func() error { return c.PrepareRejoin(ctx, host) })
+		return part("move etcd's data to a backup folder", func() error { return c.PrepareRejoin(ctx, host) })
 	case change.Survivor:
 		rest.Survivor = false
 		return part("copy etcd's database", func() error { return c.StageOwn(host) })
 	case change.Backup != "":
 		rest.Backup = ""
-		return part("set the present state aside", func() error {
+		return part("move the present state to a backup folder", func() error {
 			if err := c.moveToBackup(ctx, host, change.Backup); err != nil || c.Forget == nil {
 				return err
 			}
@@ -157,7 +157,7 @@ func (c *Changer) finish(host *sdk.Host, change Change) error {
 	return store.RemoveWithBackup(host, c.ChangeFile())
 }
 
-// DropIns finds the device's own files that hold the site's CA.
+// DropIns finds the device's own files that contain the site's CA.
 func (c *Changer) DropIns(host *sdk.Host) []string {
 	lines := strings.Fields(c.Site.CA)
 	files, _ := filepath.Glob(host.Path(bootstrap.DropInDir + "/*.toml"))

@@ -15,7 +15,7 @@ import (
 	"keelson.dev/keelson/sdk/private/durable"
 )
 
-// BackupDir is beside what it holds, since each folder may be a mount of its
+// BackupDir is beside the files that it takes, since each folder may be a mount of its
 // own. The dot hides it from the kubelet.
 const BackupDir = ".set-aside"
 
@@ -32,16 +32,16 @@ type Disk struct {
 	Program string
 	// State lists all that ties the node to one cluster, by folder.
 	State map[string][]string
-	// Data, if set, is the path in State without which a state that was set aside is not worth bringing back.
+	// Data, if set, is the path in State without which a state in a backup folder is not worth bringing back.
 	Data string
 }
 
 func (d Disk) own(name string) string { return path.Join(sdk.StateDir, d.Engine, name) }
 
-// ChangeFile holds the [Change] that is under way.
+// ChangeFile contains the [Change] that is under way.
 func (d Disk) ChangeFile() string { return d.own("change.json") }
 
-// UsedDropInDir holds the drop-ins that were set aside.
+// UsedDropInDir contains the drop-ins that are no longer in use.
 func (d Disk) UsedDropInDir() string { return d.own("drop-ins") }
 
 func (d Disk) noteFile() string { return d.own("warning") }
@@ -52,7 +52,7 @@ func (d Disk) leftFile() string { return d.own("left") }
 // HasLeft says whether the node has left a cluster since it was last reset.
 func (d Disk) HasLeft(host *sdk.Host) (bool, error) { return store.Exists(host, d.leftFile()) }
 
-// trialFile lasts from setting the standalone state aside until the node is a member.
+// trialFile lasts from the backup of the standalone state until the node is a member.
 func (d Disk) trialFile() string { return d.own("join-on-trial") }
 
 func (d Disk) inUseFile() string { return path.Join(sdk.RunDir, d.Engine, "in-use") }
@@ -62,7 +62,7 @@ func (d Disk) Pending(ctx context.Context, host *sdk.Host) (*Change, error) {
 	return store.ReadWithBackup[*Change](ctx, host, d.ChangeFile())
 }
 
-// Record puts a new change on record.
+// Record writes down a new change, unless one is pending.
 func (d Disk) Record(host *sdk.Host, c Change) error {
 	if err := d.RequireNoChange(host); err != nil {
 		return err
@@ -79,12 +79,12 @@ func (d Disk) RequireNoChange(host *sdk.Host) error {
 	return err
 }
 
-// Begin is the step that puts a change on record.
+// Begin is the step that records a change.
 func (d Disk) Begin(host *sdk.Host, c Change) plan.Step {
 	return plan.Fix(func() error { return d.Record(host, c) }, "it has to %s", c.Why)
 }
 
-// UnlessChanging has a planner stand back once a change is on record.
+// UnlessChanging has a planner wait while a change is pending.
 func (d Disk) UnlessChanging(p plan.Planner) plan.Planner {
 	return func(ctx context.Context, host *sdk.Host) (plan.Step, error) {
 		if pending, err := d.Pending(ctx, host); pending != nil || err != nil {
@@ -113,12 +113,12 @@ func (d Disk) InUse(host *sdk.Host) bool {
 	return found || err != nil
 }
 
-// DatedLabel makes a label to set a state aside under.
+// DatedLabel makes a label for a backup folder.
 func DatedLabel(reason string) string {
 	return fmt.Sprintf("%s-%s", reason, time.Now().UTC().Format("20060102T150405.000Z"))
 }
 
-// HasBackup says whether a state is set aside under a label.
+// HasBackup says whether there is a backup folder with this label.
 func (d Disk) HasBackup(host *sdk.Host, label string) bool {
 	if d.Data != "" {
 		found, _ := store.Exists(host, path.Join(path.Dir(d.Data), BackupDir, label, path.Base(d.Data)))

@@ -64,7 +64,7 @@ func chooseKubelet(host *sdk.Host, file string, version addon.Version) error {
 // KubeletUpgrade takes the kubelet up through those that the image carries,
 // behind the cluster's API servers. Calls must not overlap.
 type KubeletUpgrade struct {
-	// failure holds until the config changes or the node reboots.
+	// failure lasts until the config changes or the node reboots.
 	failure error
 }
 
@@ -127,7 +127,7 @@ func (k *KubeletUpgrade) try(ctx context.Context, host *sdk.Host, running, next 
 		return errors.Join(err, removing)
 	}
 	if errors.Is(err, errKubeletSilent) {
-		k.failure = fmt.Errorf("kubelet %s %w in %s, and %s runs again; the service's log says why: mend the cause, and reboot",
+		k.failure = fmt.Errorf("kubelet %s %w in %s, and %s runs again; the service's log says why: fix the cause, and reboot",
 			next, err, kubeletLimit, running)
 		err = sdk.Permanent(k.failure)
 	}

@@ -37,7 +37,7 @@ func (a Archive) pack(dir string, to io.Writer) error {
 	return errors.Join(archive.Close(), compressed.Close())
 }
 
-// read hands over each file, and fails unless all are there and gzip's checksum holds.
+// read hands over each file, and fails unless all are there and gzip's checksum matches.
 func (a Archive) read(from io.Reader, take func(name string, content io.Reader) error) error {
 	compressed, err := gzip.NewReader(from)
 	if err != nil {
@@ -53,7 +53,7 @@ func (a Archive) read(from io.Reader, take func(name string, content io.Reader) 
 		}
 		i := slices.Index(missing, header.Name)
 		if i < 0 {
-			return fmt.Errorf("it holds %q, which no snapshot does", header.Name)
+			return fmt.Errorf("it contains %q, which no snapshot does", header.Name)
 		}
 		missing = slices.Delete(missing, i, i+1)
 		if err := take(header.Name, archive); err != nil {

@@ -44,7 +44,7 @@ func (c Config) Check(problems *sdk.Problems) {
 	if !path.IsAbs(c.Dir) {
 		problems.Add("snapshots.dir", "must be an absolute path")
 	} else if store.IsWithin(path.Clean(c.Dir), deviceKeyDir) {
-		problems.Add("snapshots.dir", "holds the key to the snapshots: give them a folder of their own")
+		problems.Add("snapshots.dir", "contains the key to the snapshots: give them a folder of their own")
 	}
 	for i, recipient := range c.Recipients {
 		if err := checkRecipient(recipient); err != nil {
@@ -87,13 +87,13 @@ func stem(file string) string {
 
 var ownStem = regexp.MustCompile(`-\d{6}-\d{8}T\d{6}Z$`)
 
-// ownNames lists the snapshots that Keelson has named, in a folder that may hold other archives.
+// ownNames lists the snapshots that Keelson has named, in a folder that may contain other archives.
 func ownNames(host *sdk.Host, dir string) []string {
 	files := Config{Dir: dir}.List(host, "*")
 	return slices.DeleteFunc(files, func(file string) bool { return !ownStem.MatchString(stem(file)) })
 }
 
-// snapshotDirs adds the default folder, which may hold snapshots from before another was configured.
+// snapshotDirs adds the default folder, which may contain snapshots from before another was configured.
 func snapshotDirs(configured string) []string {
 	if configured == "" {
 		return []string{DefaultConfig().Dir}

@@ -22,7 +22,7 @@ const (
 	deviceKeyDir = sdk.StateDir + "/snapshot-key"
 	// deviceKeyFile is an identity file, as age-keygen writes one.
 	deviceKeyFile = deviceKeyDir + "/identity.txt"
-	// savedKeyFile holds the public half of the key that someone has taken a copy of.
+	// savedKeyFile contains the public half of the key that someone has taken a copy of.
 	savedKeyFile = deviceKeyDir + "/saved"
 )
 
@@ -50,7 +50,7 @@ func readDeviceKey(host *sdk.Host) (key *age.X25519Identity, whole bool, err err
 	return nil, false, err
 }
 
-// ensureDeviceKey makes the key, or mends one copy from the other.
+// ensureDeviceKey makes the key, or repairs one copy from the other.
 func ensureDeviceKey(host *sdk.Host) (*age.X25519Identity, error) {
 	if err := durable.MkdirAll(host.Path(deviceKeyDir), 0o700); err != nil {
 		return nil, err
@@ -78,7 +78,7 @@ func ensureDeviceKey(host *sdk.Host) (*age.X25519Identity, error) {
 
 // isDeviceKeySaved says whether "keelson cluster snapshot-key" has printed the present key.
 func isDeviceKeySaved(ctx context.Context, host *sdk.Host) bool {
-	saved, _ := host.ReadFile(ctx, savedKeyFile) // in doubt it is not
+	saved, _ := host.ReadFile(ctx, savedKeyFile) // if unknown, it is not
 	key, _, _ := readDeviceKey(host)
 	return key != nil && string(saved) == key.Recipient().String()
 }

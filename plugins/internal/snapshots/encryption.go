@@ -28,7 +28,7 @@ const ageHeader = "age-encryption.org/"
 // SecretKeyPrefix begins every secret key of age's.
 const SecretKeyPrefix = "AGE-SECRET-KEY-"
 
-const unsavedKeyWarning = `only this disk holds the key to its snapshots, so a copy of one is no backup: ` +
+const unsavedKeyWarning = `only this disk has the key to its snapshots, so a copy of one is no backup: ` +
 	`save what "keelson cluster snapshot-key" prints, or set snapshots.recipients`
 
 // checkRecipient quotes nothing, as a secret key may have been pasted by mistake.
@@ -97,7 +97,7 @@ func (c Config) writeEncrypted(host *sdk.Host, file string, fill func(io.Writer)
 		err = Read(host, file, func(plain io.Reader) error { return store.CopyFrom(plain)(read) })
 	}
 	if err == nil && !bytes.Equal(written.Sum(nil), read.Sum(nil)) {
-		err = fmt.Errorf("%s does not hold what was written to it", file)
+		err = fmt.Errorf("%s does not contain what was written to it", file)
 	}
 	return err
 }
@@ -160,7 +160,7 @@ func Decrypt(host *sdk.Host, snapshot io.Reader, given []age.Identity) (io.Reade
 	if start, _ := buffered.Peek(len(ageHeader)); string(start) != ageHeader { // the next read reports an error
 		return buffered, nil
 	}
-	noKey := errors.New(`it is encrypted to other keys than this device's: add --identity with a file that holds ` +
+	noKey := errors.New(`it is encrypted to other keys than this device's: add --identity with a file that contains ` +
 		`the secret key of one of snapshots.recipients, or what "keelson cluster snapshot-key" printed on its node`)
 	key, _, err := readDeviceKey(host)
 	if len(given) > 0 {

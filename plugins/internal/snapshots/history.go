@@ -32,7 +32,7 @@ type HistoryEntry struct {
 	Keys string `json:"keys,omitempty"`
 }
 
-// HistoryOf returns the ledger of a cluster that "keelson cluster restore" makes of this snapshot.
+// HistoryOf returns the history of a cluster that "keelson cluster restore" makes of this snapshot.
 func HistoryOf(snapshot io.Reader) History {
 	if opened, isFile := snapshot.(Opened); isFile && opened.File != "" {
 		return History{}.UpTo(opened.File)
@@ -50,7 +50,7 @@ func (l History) Owns(file string) bool { return l.index(file) >= 0 }
 // Disowns says whether it is known not to.
 func (l History) Disowns(file string) bool { return slices.Contains(l.Others, stem(file)) }
 
-// UpTo returns the ledger of the data that a snapshot is restored to.
+// UpTo returns the history of the data that a snapshot is restored to.
 func (l History) UpTo(file string) History {
 	if i := l.index(file); i >= 0 {
 		return History{Own: l.Own[:i+1], Others: l.Others}
@@ -73,7 +73,7 @@ func (s *Snapshotter) historyFile() string {
 	return cmp.Or(s.HistoryFile, sdk.StateDir+"/snapshots.json")
 }
 
-// History is empty if it is lost. The snapshots are then judged again, by what is in them.
+// History is empty if it is lost. The snapshots are then classified again, by what is in them.
 func (s *Snapshotter) History(ctx context.Context, host *sdk.Host) History {
 	history, _ := store.ReadWithBackup[History](ctx, host, s.historyFile())
 	return history
@@ -86,7 +86,7 @@ func (s *Snapshotter) saveHistory(host *sdk.Host, history History) error {
 	return store.WriteWithBackup(host, s.historyFile(), history)
 }
 
-// own lists the snapshots of one kind that the ledger owns, oldest first.
+// own lists the snapshots of one kind that the history owns, oldest first.
 func (s *Snapshotter) own(host *sdk.Host, history History, kind string) []string {
 	files := slices.DeleteFunc(s.List(host, kind), func(file string) bool { return !history.Owns(file) })
 	// One whose encryption was cut off is there twice.
@@ -98,7 +98,7 @@ func (s *Snapshotter) unclassified(host *sdk.Host, history History) []string {
 	return slices.DeleteFunc(s.List(host, "*"), isKnown)
 }
 
-// classify enters in the ledger the snapshots that another release or cluster has left, or that someone has brought.
+// classify enters in the history the snapshots that another release or cluster has left, or that someone has brought.
 func (s *Snapshotter) classify(ctx context.Context, host *sdk.Host, keys string) error {
 	s.Lock()
 	defer s.Unlock()

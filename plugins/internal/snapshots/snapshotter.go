@@ -23,9 +23,9 @@ import (
 
 const (
 	scheduled = "scheduled"
-	// unfinishedDir is in the snapshots' folder, and holds one that has no name yet.
+	// unfinishedDir is in the snapshots' folder, and contains one that has no name yet.
 	unfinishedDir = ".unfinished"
-	// gatherDir holds a snapshot's files in the clear, so it is not in that folder, which may be a stick or a share.
+	// gatherDir contains a snapshot's files in the clear, so it is not in that folder, which may be a USB stick or a share.
 	gatherDir = sdk.StateDir + "/.snapshot-files"
 	// afterStart keeps a snapshot that is due out of the boot's way.
 	afterStart = 10 * time.Minute
@@ -40,12 +40,12 @@ type Snapshotter struct {
 	// Started is when the config took effect.
 	Started time.Time
 	Archive Archive
-	// HistoryFile holds the [History]. It has to be set aside with the cluster's state.
+	// HistoryFile contains the [History]. It has to move to a backup folder with the cluster's state.
 	HistoryFile string
 	// Gather puts the archive's files in a folder.
 	Gather func(ctx context.Context, host *sdk.Host, dir string) error
-	// Belongs, if set, says whether a snapshot that the ledger does not know, unpacked in a folder, is the
-	// running cluster's. In doubt it is not. An error has it asked again.
+	// Belongs, if set, says whether a snapshot that the history does not know, unpacked in a folder, is the
+	// running cluster's. If that is unknown, it is not. An error has it asked again.
 	Belongs func(ctx context.Context, host *sdk.Host, dir string) (bool, error)
 	// Authorities, if set, returns their public halves. A snapshot is due when they change.
 	Authorities func(ctx context.Context, host *sdk.Host) ([]byte, error)
@@ -75,14 +75,14 @@ func (s *Snapshotter) plan(ctx context.Context, host *sdk.Host) (plan.Step, erro
 		return plan.Step{}, err
 	}
 	history := s.History(ctx, host)
-	_, keyIsWhole, _ := readDeviceKey(host) // mending it reports a bad disk
+	_, keyIsWhole, _ := readDeviceKey(host) // repairing it reports a bad disk
 	left := s.untilDue(host, history, keys)
 	switch {
 	case encrypts && !keyIsWhole:
 		return plan.Fix(func() error {
 			_, err := ensureDeviceKey(host)
 			return err
-		}, "%s or its spare is missing or damaged", deviceKeyFile), nil
+		}, "%s or its backup copy is missing or damaged", deviceKeyFile), nil
 	case len(s.unclassified(host, history)) > 0:
 		return plan.Fix(func() error { return s.classify(ctx, host, keys) }, "it is not known whose some snapshots are"), nil
 	case s.Every != 0 && len(s.own(host, history, scheduled)) > s.Keep:

@@ -42,7 +42,7 @@ func WriteJSON[T any](host *sdk.Host, file string, value T) error {
 // in for a damaged file but not for a missing one, so a deletion keeps its meaning.
 func BackupOf(file string) string { return file + ".spare" }
 
-// WriteWithBackup is [WriteJSON] twice. The spare comes first, so it is never the older.
+// WriteWithBackup is [WriteJSON] twice. The backup copy comes first, so it is never the older.
 func WriteWithBackup[T any](host *sdk.Host, file string, value T) error {
 	if err := WriteJSON(host, BackupOf(file), value); err != nil {
 		return err
@@ -50,7 +50,7 @@ func WriteWithBackup[T any](host *sdk.Host, file string, value T) error {
 	return WriteJSON(host, file, value)
 }
 
-// ReadWithBackup is [ReadJSON] that makes do with the spare.
+// ReadWithBackup is [ReadJSON] that makes do with the backup copy.
 func ReadWithBackup[T any](ctx context.Context, host *sdk.Host, file string) (T, error) {
 	value, err := ReadJSON[T](ctx, host, file)
 	if err != nil && isWhole(host, BackupOf(file)) {
@@ -87,7 +87,7 @@ func RemoveWithBackup(host *sdk.Host, file string) error {
 	return errors.Join(durable.Remove(host.Path(file)), durable.Remove(host.Path(BackupOf(file))))
 }
 
-// OneCopyDamaged says whether a file or its spare has to be written again from the other, as an update does.
+// OneCopyDamaged says whether a file or its backup copy has to be written again from the other, as an update does.
 func OneCopyDamaged(host *sdk.Host, file string) bool {
 	found, _ := Exists(host, file)
 	return found && isWhole(host, file) != isWhole(host, BackupOf(file))

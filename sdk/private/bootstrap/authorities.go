@@ -20,7 +20,7 @@ import (
 	"time"
 )
 
-// Authorities holds a cluster's signing keys and their public halves as PEM,
+// Authorities contains a cluster's signing keys and their public halves as PEM,
 // by their names in a Kubernetes pki folder.
 type Authorities map[string]string
 
@@ -114,7 +114,7 @@ func (a Authorities) Verify(ca string) error {
 	}
 	for _, name := range []string{"sa.key", "sa.pub"} {
 		if block, _ := pem.Decode([]byte(a[name])); block == nil {
-			return fmt.Errorf("%s holds no key", name)
+			return fmt.Errorf("%s contains no key", name)
 		}
 	}
 	if !SameAuthority(a[ClusterCA+".crt"], ca) {

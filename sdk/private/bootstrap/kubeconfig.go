@@ -16,7 +16,7 @@ type Kubeconfig struct {
 	Authority, Certificate, Key []byte
 }
 
-// ParseKubeconfig reads one. Its errors quote nothing, since the file holds a key.
+// ParseKubeconfig reads one. Its errors quote nothing, since the file contains a key.
 func ParseKubeconfig(data []byte) (Kubeconfig, error) {
 	var file sdk.Object
 	if yaml.Unmarshal(data, &file) != nil {

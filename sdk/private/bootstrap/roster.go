@@ -31,7 +31,7 @@ func (r Roster) Only(members bool) Roster {
 	return slices.DeleteFunc(slices.Clone(r), func(n PlannedNode) bool { return (n.Role != sdk.Worker) != members })
 }
 
-// writeInto signs the cluster's CA certificate again, with the roster in it.
+// writeInto signs the cluster's CA certificate again, with the planned nodes in it.
 func (r Roster) writeInto(authorities Authorities) error {
 	ca, err := authorities.Load(ClusterCA)
 	if err != nil {

@@ -64,9 +64,9 @@ func (s Site) checkRole(role sdk.Role, problems *sdk.Problems) {
 	holdsKeys := len(s.Authorities) > 0
 	switch {
 	case s.Founder && (role != sdk.ControlPlane || !holdsKeys):
-		problems.Add("site.founder", "is for a control plane whose drop-in holds the authorities")
+		problems.Add("site.founder", "is for a control plane whose drop-in contains the authorities")
 	case role == sdk.Worker && (holdsKeys || s.Key != ""):
-		problems.Add("site", "is a control plane's, and a worker must hold no CA key: use a worker's drop-in")
+		problems.Add("site", "is a control plane's, and a worker must have no CA key: use a worker's drop-in")
 	case role != sdk.Worker && !holdsKeys && s.Key == "":
 		problems.Add("site", "is a worker's, but node.role is %s: use a drop-in for that role", role)
 	case holdsKeys:

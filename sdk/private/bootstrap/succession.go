@@ -77,7 +77,7 @@ func (a Authorities) Successors(now time.Time) (Authorities, error) {
 	}
 	block, _ := pem.Decode([]byte(a["sa.pub"]))
 	if block == nil {
-		return nil, errors.New("sa.pub holds no key")
+		return nil, errors.New("sa.pub contains no key")
 	}
 	old, _ := x509.ParsePKIXPublicKey(block.Bytes) // one in another form gets the default kind
 	signer, key, err := newKeyLike(old)

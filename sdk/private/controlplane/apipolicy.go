@@ -12,7 +12,7 @@ import (
 	"keelson.dev/keelson/sdk/private/podsecurity"
 )
 
-// AuditDir holds the API server's audit log.
+// AuditDir contains the API server's audit log.
 const AuditDir = "/var/log/keelson-audit"
 
 const (

@@ -9,7 +9,7 @@ const APIPort = 6443
 // RoleLabel is the label, and the taint, of a control-plane node.
 const RoleLabel = "node-role.kubernetes.io/control-plane"
 
-// MemoryRequests is what each program of a small cluster holds at rest. As its pod's request, that
+// MemoryRequests is what each program of a small cluster uses at rest. As its pod's request, that
 // keeps the scheduler from promising the same memory to a workload. kubeadm gives etcd one itself.
 func MemoryRequests() map[string]string {
 	return map[string]string{"kube-apiserver": "256Mi", "kube-controller-manager": "64Mi", "kube-scheduler": "32Mi"}

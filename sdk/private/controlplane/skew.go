@@ -54,6 +54,6 @@ const (
 	StepsDir = "/usr/libexec/keelson/kubernetes"
 	// TriedKubeletFile is in memory, so a reboot ends a try.
 	TriedKubeletFile = sdk.RunDir + "/kubelet-minor"
-	// ReachedKubeletFile holds a minor version, such as "1.35".
+	// ReachedKubeletFile contains a minor version, such as "1.35".
 	ReachedKubeletFile = sdk.StateDir + "/kubelet-minor"
 )

@@ -7,7 +7,7 @@ import (
 	"keelson.dev/keelson/sdk"
 )
 
-// File is a device path with what it should hold. Only root may read it.
+// File is a device path with what it should contain. Only root may read it.
 type File struct {
 	Path    string
 	Content []byte

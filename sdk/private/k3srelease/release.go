@@ -1,4 +1,4 @@
-// Package k3srelease holds what the image builder and the k3s plugin agree on.
+// Package k3srelease contains what the image builder and the k3s plugin agree on.
 package k3srelease
 
 import (

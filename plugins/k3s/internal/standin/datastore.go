@@ -102,7 +102,7 @@ func (k *k3s) takeSeat(local etcd.Client, name string, address netip.Addr) strin
 	k.pinnedTo(read(tlsDir + "server-ca.crt"))
 	leader := local.At(netip.MustParseAddr(k.serverHost()))
 	var initial []string
-	k.until("a seat in etcd", func() error {
+	k.until("membership in etcd", func() error {
 		members, err := leader.Members(k.ctx)
 		if _, listed := members.Find(func(m etcd.Member) bool { return m.Address() == address }); err == nil && !listed {
 			err = errors.Join(errors.New("it is not listed"), leader.AddLearner(k.ctx, address))
