@@ -89,7 +89,9 @@ func planAddress(ctx context.Context, host *sdk.Host, r joinState) plan.Step {
 		q, _ = peersQuorum(ctx, host, r) // with no list there is nothing to do yet
 	}
 	if own, listed := q.Own(); listed && own.Address() != q.Node.Address {
-		return plan.Fix(func() error { return q.Move(ctx, own, q.Node.Address) }, "etcd lists this node at %s, which it has left", own.Address())
+		return plan.Fix(func() error {
+			return q.Move(ctx, own, q.Node.Address)
+		}, "etcd lists this node at %s, which it has left", own.Address())
 	}
 	return plan.Done()
 }
@@ -117,7 +119,9 @@ func (d *driver) planDatastore(ctx context.Context, host *sdk.Host, r joinState)
 	}
 	own, _ := q.Own()
 	if peers := q.List.Addresses(own.Address()); !slices.Equal(peers, r.Peers) || r.Address != own.Address() {
-		return d.planUpdate(ctx, host, "etcd's members have changed", func(r *joinState) { r.Peers, r.Address = peers, own.Address() }), nil
+		return d.planUpdate(ctx, host, "etcd's members have changed", func(r *joinState) {
+			r.Peers, r.Address = peers, own.Address()
+		}), nil
 	}
 	generation, err := r.generationIn(ctx, q.Client)
 	if generation != r.Generation {

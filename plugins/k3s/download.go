@@ -43,7 +43,8 @@ func (d *driver) planDownload(ctx context.Context, host *sdk.Host) (plan.Step, e
 		return plan.Done(), err
 	}
 	if cause := d.downloadFailure(ctx, host); cause != "" {
-		return plan.Refuse(`the one attempt at k3s %s failed: %s; correct [plugins.k3s.download], or run "keelson k3s retry-download"`, asked.version, cause), nil
+		return plan.Refuse(`the one attempt at k3s %s failed: %s; correct [plugins.k3s.download], `+
+			`or run "keelson k3s retry-download"`, asked.version, cause), nil
 	}
 	return plan.Fix(func() error {
 		err := d.fetch(ctx, host, asked)
@@ -60,7 +61,9 @@ func (d *driver) fetch(ctx context.Context, host *sdk.Host, asked program) error
 	if err := durable.MkdirAll(host.Path(releasesDir), 0o755); err != nil {
 		return err
 	}
-	release := k3srelease.Release{URL: strings.TrimSuffix(d.config.Download.URL, "/"), Version: asked.version, Arch: runtime.GOARCH}
+	release := k3srelease.Release{
+		URL: strings.TrimSuffix(d.config.Download.URL, "/"), Version: asked.version, Arch: runtime.GOARCH,
+	}
 	progress := &meter{report: func(mebibytes int) {
 		_ = host.Progress.Report(ctx, "k3s "+asked.version+" to arrive", fmt.Sprint(mebibytes, " MiB")) // it only informs
 	}}

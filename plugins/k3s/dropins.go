@@ -29,7 +29,9 @@ const (
 const gatewayAPI = "gateway-api-crd"
 
 // configFiles returns Keelson's drop-ins and the kubelet's config. The same inputs give the same bytes.
-func (d *driver) configFiles(ctx context.Context, host *sdk.Host, r joinState) (files []fileset.File, kubelet sdk.Object, err error) {
+func (d *driver) configFiles(
+	ctx context.Context, host *sdk.Host, r joinState,
+) (files []fileset.File, kubelet sdk.Object, err error) {
 	node, err := host.Facts.Node(ctx)
 	if err != nil {
 		return nil, nil, err
@@ -61,7 +63,8 @@ func (d *driver) configFiles(ctx context.Context, host *sdk.Host, r joinState) (
 		if err != nil {
 			return nil, nil, err
 		}
-		files = append(files, fileset.File{Path: file.path, Content: append([]byte("# Written by Keelson, which undoes any edit.\n"), content...)})
+		files = append(files,
+			fileset.File{Path: file.path, Content: append([]byte("# Written by Keelson, which undoes any edit.\n"), content...)})
 	}
 	return files, kubelet, nil
 }
@@ -143,12 +146,19 @@ func (d *driver) joinAddress(r joinState) string {
 	return ""
 }
 
-func (d *driver) kubeletSettings(ctx context.Context, host *sdk.Host, contributed sdk.EngineSettings) (sdk.Object, error) {
+func (d *driver) kubeletSettings(
+	ctx context.Context, host *sdk.Host, contributed sdk.EngineSettings,
+) (sdk.Object, error) {
 	driver, err := host.Facts.Output(ctx, sdk.Runtime, sdk.OutputCgroupDriver)
-	settings := sdk.Object{"volumePluginDir": volumePluginDir, "resolvConf": coreaddons.PodResolvConf, "healthzBindAddress": "127.0.0.1", "healthzPort": 10248}
+	settings := sdk.Object{
+		"volumePluginDir": volumePluginDir, "resolvConf": coreaddons.PodResolvConf,
+		"healthzBindAddress": "127.0.0.1", "healthzPort": 10248,
+	}
 	settings.Merge(contributed.Kubelet)
 	settings.Merge(d.config.Kubelet)
-	settings.Merge(sdk.Object{"apiVersion": "kubelet.config.k8s.io/v1beta1", "kind": "KubeletConfiguration", "cgroupDriver": driver})
+	settings.Merge(sdk.Object{
+		"apiVersion": "kubelet.config.k8s.io/v1beta1", "kind": "KubeletConfiguration", "cgroupDriver": driver,
+	})
 	engine.CompleteKubeletConfig(settings, append(d.roleTaints(), d.board.Node.Taints...))
 	return settings, errors.Join(err, memory.ReserveIfDue(ctx, host, settings, !d.isWorker()))
 }

@@ -36,7 +36,9 @@ func newAddress() netip.Addr {
 func servingPair(t *testing.T, keys bootstrap.Authorities, authority string, address netip.Addr) []byte {
 	issuer, err := keys.Load(authority)
 	must(t, err)
-	certificate, key, err := bootstrap.Issue(&x509.Certificate{IPAddresses: []net.IP{address.AsSlice()}, NotBefore: issuer.Leaf.NotBefore, NotAfter: issuer.Leaf.NotAfter}, &issuer)
+	certificate, key, err := bootstrap.Issue(&x509.Certificate{
+		IPAddresses: []net.IP{address.AsSlice()}, NotBefore: issuer.Leaf.NotBefore, NotAfter: issuer.Leaf.NotAfter,
+	}, &issuer)
 	must(t, err)
 	return append(certificate, key...)
 }
@@ -47,9 +49,12 @@ func (n node) startEtcd(address, listedAt netip.Addr) (post func(path string, bo
 	pair, ca, url := filepath.Join(dir, "pair"), filepath.Join(dir, "ca"), "https://"+address.String()+":2379"
 	must(n.t, os.WriteFile(pair, servingPair(n.t, keys, bootstrap.EtcdCA, address), 0o600))
 	must(n.t, os.WriteFile(ca, []byte(keys[bootstrap.EtcdCA+".crt"]), 0o600))
-	server := exec.CommandContext(n.t.Context(), findProgram(n.t, "etcd", `run "make test"`), "--name=node-1-0a1b2c3d", "--data-dir="+dir+"/data", "--unsafe-no-fsync",
-		"--listen-client-urls="+url, "--advertise-client-urls="+url, "--listen-peer-urls="+etcd.PeerURL(address), "--initial-advertise-peer-urls="+etcd.PeerURL(listedAt),
-		"--cert-file="+pair, "--key-file="+pair, "--client-cert-auth", "--trusted-ca-file="+ca, "--peer-cert-file="+pair, "--peer-key-file="+pair)
+	server := exec.CommandContext(n.t.Context(), findProgram(n.t, "etcd", `run "make test"`),
+		"--name=node-1-0a1b2c3d", "--data-dir="+dir+"/data", "--unsafe-no-fsync",
+		"--listen-client-urls="+url, "--advertise-client-urls="+url,
+		"--listen-peer-urls="+etcd.PeerURL(address), "--initial-advertise-peer-urls="+etcd.PeerURL(listedAt),
+		"--cert-file="+pair, "--key-file="+pair, "--client-cert-auth", "--trusted-ca-file="+ca,
+		"--peer-cert-file="+pair, "--peer-key-file="+pair)
 	must(n.t, server.Start())
 	n.t.Cleanup(func() { _ = server.Wait() })
 	post = func(path string, body sdk.Object) {
@@ -58,7 +63,8 @@ func (n node) startEtcd(address, listedAt netip.Addr) (post func(path string, bo
 		data, err := json.Marshal(body)
 		must(n.t, err)
 		eventually(n.t, func() error {
-			_, err := engine.Exchange(n.t.Context(), &http.Transport{TLSClientConfig: trust}, http.MethodPost, url+"/v3/"+path, nil, data)
+			_, err := engine.Exchange(n.t.Context(), &http.Transport{TLSClientConfig: trust}, http.MethodPost, url+"/v3/"+path,
+				nil, data)
 			return err
 		})
 	}
@@ -81,7 +87,8 @@ func TestTheDatastoreIsKeptTrue(t *testing.T) {
 	t.Run("a new address", func(t *testing.T) {
 		n.Apply(serviceName)
 		n.Converge(datastoreName)
-		wantText(t, strings.Join(strings.Fields(n.Run("cluster", "members")), " "), "node-1 control-plane ready leader "+address.String())
+		wantText(t, strings.Join(strings.Fields(n.Run("cluster", "members")), " "),
+			"node-1 control-plane ready leader "+address.String())
 	})
 	t.Run("master leases that have lost their lifetime", func(t *testing.T) {
 		post("lease/grant", sdk.Object{"ID": 7, "TTL": 3600})
@@ -90,7 +97,8 @@ func TestTheDatastoreIsKeptTrue(t *testing.T) {
 		n.Converge(datastoreName)
 		q, err := localEtcd(t.Context(), n.Host(), r)
 		must(t, err)
-		if left, err := q.Keys(t.Context(), masterLeases); !slices.Equal(left, []etcd.Key{{Name: masterLeases + "/192.0.2.7", Expires: true}}) {
+		if left, err := q.Keys(t.Context(), masterLeases); !slices.Equal(left,
+			[]etcd.Key{{Name: masterLeases + "/192.0.2.7", Expires: true}}) {
 			t.Errorf("left: %v (%v)", left, err)
 		}
 	})

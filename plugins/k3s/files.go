@@ -31,7 +31,9 @@ func (d *driver) filesComponent() sdk.Component {
 		Provides: []string{sdk.EngineFiles},
 		Needs:    []string{sdk.Identity, membershipName},
 		Contributions: []sdk.Contribution{
-			sdk.RuntimeSettings{SandboxImage: d.images.pause(), CNIConfigDir: cniConfigDir, CNIBinDirs: []string{cniBinDir}}.Contribution(),
+			sdk.RuntimeSettings{
+				SandboxImage: d.images.pause(), CNIConfigDir: cniConfigDir, CNIBinDirs: []string{cniBinDir},
+			}.Contribution(),
 			sdk.Contribute(sdk.NodeMetadata, metadata),
 		},
 		Apply: func(ctx context.Context, host *sdk.Host) error {
@@ -62,11 +64,14 @@ func (d *driver) planFiles(ctx context.Context, host *sdk.Host, r joinState) (pl
 	if err != nil {
 		return plan.Step{}, err
 	}
-	files := append(authorityFiles(r.Keys), password(ctx, host, r, node.Name), fileset.File{Path: hostKubeconfig, Content: kubeconfig})
+	files := append(authorityFiles(r.Keys), password(ctx, host, r, node.Name),
+		fileset.File{Path: hostKubeconfig, Content: kubeconfig})
 	if status, err := fileset.Check(ctx, host, files); !status.Ready {
 		return plan.Step{Status: status, Do: func() error { return fileset.Write(host, files) }}, err
 	}
-	status := engine.Folders{CNIConfig: cniConfigDir, CNIBin: cniBinDir, StaticPods: staticPodDir, Kubelet: kubeletDir}.Ready(hostKubeconfig)
+	status := engine.Folders{
+		CNIConfig: cniConfigDir, CNIBin: cniBinDir, StaticPods: staticPodDir, Kubelet: kubeletDir,
+	}.Ready(hostKubeconfig)
 	if d.board.Node.Role == sdk.ControlPlane {
 		status = status.WithOutput(sdk.OutputAdminKubeconfig, adminKubeconfig)
 	}
@@ -123,7 +128,8 @@ func administrator(ctx context.Context, host *sdk.Host, r joinState) (certificat
 	}
 	content, _ := host.ReadFile(ctx, hostKubeconfig) // whatever is wrong with it, it is replaced
 	stored, _ := bootstrap.ParseKubeconfig(content)
-	if pair, err := tls.X509KeyPair(stored.Certificate, stored.Key); err == nil && pair.Leaf.CheckSignatureFrom(issuer) == nil && time.Until(pair.Leaf.NotAfter) > renewWithin {
+	if pair, err := tls.X509KeyPair(stored.Certificate, stored.Key); err == nil &&
+		pair.Leaf.CheckSignatureFrom(issuer) == nil && time.Until(pair.Leaf.NotAfter) > renewWithin {
 		return stored.Certificate, stored.Key, nil
 	}
 	return r.Keys.Administrator(bootstrap.ClusterCA, time.Now().AddDate(1, 0, 0))

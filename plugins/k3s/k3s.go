@@ -27,7 +27,9 @@ const (
 
 // New returns the plugin.
 func New() sdk.Plugin {
-	return sdk.Definition[config]{Name: engineName, Summary: "Runs Kubernetes as k3s", Defaults: defaults(), Components: describe}
+	return sdk.Definition[config]{
+		Name: engineName, Summary: "Runs Kubernetes as k3s", Defaults: defaults(), Components: describe,
+	}
 }
 
 // driver is what all the components share.

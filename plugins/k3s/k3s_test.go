@@ -25,13 +25,17 @@ func TestTheDropInsAreStableSoNoChangeIsNoRestart(t *testing.T) {
 	if !n.boot() {
 		t.Fatalf("k3s was not started: %q", n.Writes())
 	}
-	wantText(t, n.dropIn(nodeDropIn), "container-runtime-endpoint: unix:///run/containerd/containerd.sock", "- config=/var/lib/kubelet/config.yaml")
-	wantText(t, n.dropIn(clusterDropIn), "flannel-backend: none", `cluster-dns: "10.96.0.10"`, "disable-helm-controller: false",
-		"disable:\n  - coredns\n  - local-storage\n  - metrics-server\n  - servicelb\ndisable-", "tls-san:\n  - a.example\n  - b.example\n")
+	wantText(t, n.dropIn(nodeDropIn), "container-runtime-endpoint: unix:///run/containerd/containerd.sock",
+		"- config=/var/lib/kubelet/config.yaml")
+	wantText(t, n.dropIn(clusterDropIn), "flannel-backend: none",
+		`cluster-dns: "10.96.0.10"`, "disable-helm-controller: false",
+		"disable:\n  - coredns\n  - local-storage\n  - metrics-server\n  - servicelb\ndisable-",
+		"tls-san:\n  - a.example\n  - b.example\n")
 	wantText(t, n.dropIn(boardDropIn), "debug: true\nv: 2\n")
 	wantText(t, n.ReadFile(serviceFile), "MODE=server\n")
 	token := n.joinState().serverToken(0)
-	if info, err := os.Stat(n.Path(configDir + "/" + tokenDropIn)); err != nil || info.Mode() != 0o600 || strings.Contains(n.Log(), token) {
+	if info, err := os.Stat(n.Path(configDir + "/" + tokenDropIn)); err != nil ||
+		info.Mode() != 0o600 || strings.Contains(n.Log(), token) {
 		t.Errorf("the token is not kept secret: %v, %v", info, err)
 	}
 
@@ -87,7 +91,8 @@ func TestAnAdditionThatK3sWouldDiscardIsRefused(t *testing.T) {
 func TestARestoreOfEtcdRunsWithTheUsersSettings(t *testing.T) {
 	n := newNode(t, "")
 	n.boot()
-	n.WriteFile(k3srelease.Program, script(current)+`LC_ALL=C; [ "$3" != --cluster-reset ] || cat "${2#*=}" "${2#*=}".d/* >"$0.read"`)
+	n.WriteFile(k3srelease.Program,
+		script(current)+`LC_ALL=C; [ "$3" != --cluster-reset ] || cat "${2#*=}" "${2#*=}".d/* >"$0.read"`)
 	must(t, os.Chmod(n.Path(k3srelease.Program), 0o755))
 	n.WriteFile(configFile, "v: 1\n")
 	n.WriteFile(configDir+"/99-override.yaml", "debug: true\n")
@@ -122,9 +127,17 @@ func TestEachRoleGetsItsOwnFlags(t *testing.T) {
 		joinState joinState
 		want      []string
 	}{
-		sdk.ControlPlane: {joinState{Keys: keys, Etcd: true}, []string{"cluster-init: true", `- "192.0.2.9"`, "server: https://127.0.0.1:6443"}},
-		sdk.Witness:      {joinState{Keys: keys, Etcd: true, Joined: true}, []string{"disable-apiserver: true", pin + "server:", "keelson.dev/witness"}},
-		sdk.Worker:       {joinState{Token: "abcdef.0123456789abcdef", Joined: true}, []string{"MODE=agent", pin + "abcdef.0123", "agent/client-kubelet.crt"}},
+		sdk.ControlPlane: {
+			joinState{Keys: keys, Etcd: true}, []string{"cluster-init: true", `- "192.0.2.9"`, "server: https://127.0.0.1:6443"},
+		},
+		sdk.Witness: {
+			joinState{Keys: keys, Etcd: true, Joined: true},
+			[]string{"disable-apiserver: true", pin + "server:", "keelson.dev/witness"},
+		},
+		sdk.Worker: {
+			joinState{Token: "abcdef.0123456789abcdef", Joined: true},
+			[]string{"MODE=agent", pin + "abcdef.0123", "agent/client-kubelet.crt"},
+		},
 	} {
 		n := newNode(t, "")
 		n.Board.Node.Role, n.Board.Cluster.Endpoint = role, "192.0.2.9:6443"
@@ -132,7 +145,8 @@ func TestEachRoleGetsItsOwnFlags(t *testing.T) {
 		c.joinState.CA, c.joinState.Foundation = ca, controlplane.NewFoundation(n.Board.Cluster, "")
 		must(t, store.WriteJSON(n.Host(), joinStateFile, c.joinState))
 		n.boot()
-		all := n.dropIn(nodeDropIn) + n.dropIn(clusterDropIn) + n.dropIn(tokenDropIn) + n.ReadFile(serviceFile) + n.ReadFile(kubeletConfig) + n.ReadFile(hostKubeconfig)
+		all := n.dropIn(nodeDropIn) + n.dropIn(clusterDropIn) + n.dropIn(tokenDropIn) +
+			n.ReadFile(serviceFile) + n.ReadFile(kubeletConfig) + n.ReadFile(hostKubeconfig)
 		wantText(t, all, c.want...)
 		if n.has(tlsDir+"/client-ca.key") == (role == sdk.Worker) {
 			t.Errorf("a %s: the CA's key is on the disk: %t", role, role == sdk.Worker)
@@ -143,7 +157,7 @@ func TestEachRoleGetsItsOwnFlags(t *testing.T) {
 func TestWhatContradictsTheDiskIsRefused(t *testing.T) {
 	stranger := newNode(t, "")
 	stranger.WriteFile(sqliteFile, "someone's cluster")
-	wantError(t, stranger.TryApply(membershipName), "not saved yet")
+	wantError(t, stranger.TryApply(membershipName), "not described in")
 
 	n := newNode(t, "")
 	n.boot()
@@ -159,7 +173,10 @@ func TestWhatAPowerCutEmptiedIsMadeAgain(t *testing.T) {
 	n := newNode(t, "")
 	n.boot()
 	password := n.ReadFile(passwordFile)
-	emptied := []string{tlsDir + "/service.key", tlsDir + "/etcd/client.crt", credDir + "/passwd", agentDir + "/client-kubelet.key", unpackedDir + "/0a/bin/k3s"}
+	emptied := []string{
+		tlsDir + "/service.key", tlsDir + "/etcd/client.crt", credDir + "/passwd",
+		agentDir + "/client-kubelet.key", unpackedDir + "/0a/bin/k3s",
+	}
 	for _, file := range append(emptied, tlsDir+"/server-ca.key", passwordFile, unpackedFile) {
 		n.WriteFile(file, "")
 	}
@@ -198,7 +215,9 @@ func TestAStopEndsOrphansAndABusyPortIsNamed(t *testing.T) {
 	process("self", "keelson", "pid:[1]")
 	// Each is a child of the test, which the device's /proc shows as something else.
 	var folders []string
-	for _, shown := range [][2]string{{binDir + "/k3s server\x00\x00", "pid:[1]"}, {"k3s\x00kubectl\x00get", "pid:[1]"}, {"/bin/k3s\x00server", "pid:[2]"}} {
+	for _, shown := range [][2]string{
+		{binDir + "/k3s server\x00\x00", "pid:[1]"}, {"k3s\x00kubectl\x00get", "pid:[1]"}, {"/bin/k3s\x00server", "pid:[2]"},
+	} {
 		child := exec.CommandContext(t.Context(), "sleep", "600")
 		must(t, child.Start())
 		name := fmt.Sprint(child.Process.Pid)
@@ -214,7 +233,8 @@ func TestAStopEndsOrphansAndABusyPortIsNamed(t *testing.T) {
 		t.Errorf("left: the stray %t, kubectl %t, the pod's %t", n.has(folders[0]), n.has(folders[1]), n.has(folders[2]))
 	}
 
-	n.WriteFile("/proc/net/tcp6", "  sl  local_address rem_address   st\n   0: 00000000000000000000000000000000:192B 00000000000000000000000000000000:0000 0A\n")
+	n.WriteFile("/proc/net/tcp6", "  sl  local_address rem_address   st\n   0: "+
+		"00000000000000000000000000000000:192B 00000000000000000000000000000000:0000 0A\n")
 	wantError(t, n.TryApply(serviceName), "port 6443")
 	n.WriteFile("/proc/net/tcp6", "   0: 00000000000000000000000000000000:192B 00000000000000000000000000000001:9000 06\n")
 	n.boot()
@@ -229,12 +249,16 @@ func TestOnlyASilentWorkersOldPasswordIsForgotten(t *testing.T) {
 		role         sdk.Role
 		status, made string
 	}{
-		"silent": {sdk.Worker, "Unknown", "01"}, "returning": {sdk.Worker, "Unknown", "03"}, "sick": {sdk.Worker, "False", "01"}, "server": {sdk.ControlPlane, "Unknown", "01"},
+		"silent": {sdk.Worker, "Unknown", "01"}, "returning": {sdk.Worker, "Unknown", "03"},
+		"sick": {sdk.Worker, "False", "01"}, "server": {sdk.ControlPlane, "Unknown", "01"},
 	} {
 		members = append(members, sdk.Member{Name: name, Role: c.role})
-		n.Kube.Put(manifest.MustParse(name, fmt.Appendf(nil, `{apiVersion: v1, kind: Node, metadata: {name: %s}, status: {conditions: [{type: Ready, status: %q, lastTransitionTime: "2026-01-02T00:00:00Z"}]}}
+		n.Kube.Put(manifest.MustParse(name, fmt.Appendf(nil, `{apiVersion: v1, kind: Node, metadata: {name: %s},
+  status: {conditions: [{type: Ready, status: %q, lastTransitionTime: "2026-01-02T00:00:00Z"}]}}
 ---
-{apiVersion: v1, kind: Secret, metadata: {name: %[1]s.node-password.k3s, namespace: kube-system, creationTimestamp: "2026-01-%[3]sT00:00:00Z"}}`, name, c.status, c.made))...)
+{apiVersion: v1, kind: Secret,
+  metadata: {name: %[1]s.node-password.k3s, namespace: kube-system, creationTimestamp: "2026-01-%[3]sT00:00:00Z"}}`,
+			name, c.status, c.made))...)
 	}
 	n.Facts.SetMembers(members...)
 	n.Converge("k3s-node-passwords")
@@ -248,12 +272,15 @@ func TestOnlyASilentWorkersOldPasswordIsForgotten(t *testing.T) {
 func TestImagesComeFromTheReleasesOwnList(t *testing.T) {
 	n := newNode(t, "")
 	const at = "docker.io/rancher/"
-	n.WriteFile(k3srelease.ImageList, at+"mirrored-pause:3.6\n"+at+"mirrored-coredns-coredns:1.13.1\n"+at+"klipper-lb:v0.4.13\n"+at+"mirrored-library-traefik:3.5.1\n")
+	n.WriteFile(k3srelease.ImageList, at+"mirrored-pause:3.6\n"+at+"mirrored-coredns-coredns:1.13.1\n"+
+		at+"klipper-lb:v0.4.13\n"+at+"mirrored-library-traefik:3.5.1\n")
 	var images []string
 	for _, component := range n.Describe("addons = ['servicelb', 'metrics-server']") {
 		images = append(images, component.Images...)
 	}
-	if want := []string{at + "mirrored-pause:3.6", at + "mirrored-coredns-coredns:1.13.1", at + "klipper-lb:v0.4.13"}; !slices.Equal(images, want) {
+	if want := []string{
+		at + "mirrored-pause:3.6", at + "mirrored-coredns-coredns:1.13.1", at + "klipper-lb:v0.4.13",
+	}; !slices.Equal(images, want) {
 		t.Errorf("got %q, want %q", images, want)
 	}
 	wantText(t, fmt.Sprint(n.Check("k3s-addons").Warnings), "metrics-server needs")

@@ -82,7 +82,9 @@ func (m member) PlanStandalone(host *sdk.Host) plan.Step {
 }
 
 func (m member) Found(host *sdk.Host) (err error) {
-	r := joinState{Keys: m.config.Site.Authorities, Etcd: m.wantsEtcd(), Foundation: controlplane.NewFoundation(m.board.Cluster, "")}
+	r := joinState{
+		Keys: m.config.Site.Authorities, Etcd: m.wantsEtcd(), Foundation: controlplane.NewFoundation(m.board.Cluster, ""),
+	}
 	if !r.isServer() {
 		if r.Keys, err = bootstrap.NewAuthorities(time.Now()); err != nil {
 			return err

@@ -12,7 +12,8 @@ import (
 )
 
 func TestAResetNeedsThePeersQuorumOrForce(t *testing.T) {
-	const table, snapshot = "datastore = 'etcd'\nsnapshots.dir = '/backup'", "/backup/manual-000001-20260101T000000Z.tar.gz"
+	const table = "datastore = 'etcd'\nsnapshots.dir = '/backup'"
+	const snapshot = "/backup/manual-000001-20260101T000000Z.tar.gz"
 	n := newNode(t, table)
 	n.moveTo(newAddress())
 	n.boot()

@@ -87,7 +87,8 @@ func readOverrides(ctx context.Context, host *sdk.Host) (o overrides, err error)
 	entries, _ := os.ReadDir(host.Path(configDir)) // writing Keelson's own reports a bad folder
 	for _, entry := range entries {
 		own := slices.Contains([]string{nodeDropIn, clusterDropIn, tokenDropIn, boardDropIn}, entry.Name())
-		if suffix := strings.ToLower(path.Ext(entry.Name())); !own && !entry.IsDir() && (suffix == ".yaml" || suffix == ".yml") {
+		suffix := strings.ToLower(path.Ext(entry.Name()))
+		if !own && !entry.IsDir() && (suffix == ".yaml" || suffix == ".yml") {
 			names = append(names, path.Join(configDir, entry.Name()))
 		}
 	}
@@ -107,7 +108,8 @@ func readOverrides(ctx context.Context, host *sdk.Host) (o overrides, err error)
 				return o, fmt.Errorf("%s: %s %w", name, key, err)
 			}
 			if early := name == configFile || path.Base(name) < clusterDropIn; early && isOwnList(strings.TrimSuffix(key, "+")) {
-				return o, fmt.Errorf("%s: %s would be lost, since k3s reads Keelson's list later: move it to %s/99-override.yaml", name, key, configDir)
+				return o, fmt.Errorf("%s: %s would be lost, since k3s reads Keelson's list later: move it to %s/99-override.yaml",
+					name, key, configDir)
 			}
 			o.keys = append(o.keys, key)
 		}
@@ -122,8 +124,11 @@ func (d *driver) warnOfUnknown(ctx context.Context, host *sdk.Host, p program, k
 	for _, key := range slices.Concat(slices.Sorted(maps.Keys(d.config.Config)), keys) {
 		help, err := d.answers.ask(ctx, host, p.path, "server", "--help")
 		flag := strings.TrimSuffix(key, "+")
-		if err == nil && !slices.ContainsFunc(strings.Fields(help), func(word string) bool { return word[0] == '-' && strings.Trim(word, "-,") == flag }) {
-			status = status.WithWarning(`"k3s server --help" lists no setting %q, and k3s skips those that it does not know`, flag)
+		if err == nil && !slices.ContainsFunc(strings.Fields(help), func(word string) bool {
+			return word[0] == '-' && strings.Trim(word, "-,") == flag
+		}) {
+			status = status.WithWarning(`"k3s server --help" lists no setting %q, and k3s skips those that it does not know`,
+				flag)
 		}
 	}
 	return status

@@ -32,7 +32,8 @@ func planPasswords(ctx context.Context, host *sdk.Host) (plan.Step, error) {
 		err = errors.Join(err, sdk.IgnoreNotFound(nodeErr), sdk.IgnoreNotFound(secretErr))
 		// Both times are the control plane's, in UTC, and sort as texts.
 		ready := node.Condition("Ready")
-		if secretErr == nil && ready.String("status") == "Unknown" && secret.String("metadata", "creationTimestamp") < ready.String("lastTransitionTime") {
+		if secretErr == nil && ready.String("status") == "Unknown" &&
+			secret.String("metadata", "creationTimestamp") < ready.String("lastTransitionTime") {
 			return plan.Fix(func() error {
 				return host.Kube.Delete(ctx, secret.Ref(), sdk.DeleteOptions{UID: secret.String("metadata", "uid")})
 			}, "%s would lock out a worker that has a new disk", secret.Ref()), nil

@@ -66,7 +66,9 @@ func disk() nodestate.Disk {
 		path.Dir(passwordFile): {path.Base(passwordFile)},
 		path.Dir(configFile):   {path.Base(adminKubeconfig)},
 		configDir:              {tokenDropIn},
-		ownDir:                 {path.Base(joinStateFile), path.Base(store.BackupOf(joinStateFile)), path.Base(hostKubeconfig)},
+		ownDir: {
+			path.Base(joinStateFile), path.Base(store.BackupOf(joinStateFile)), path.Base(hostKubeconfig),
+		},
 	}}
 }
 

@@ -63,7 +63,8 @@ func (a *answers) ask(ctx context.Context, host *sdk.Host, file string, args ...
 func (d *driver) versionOf(ctx context.Context, host *sdk.Host, file string) (string, error) {
 	said, err := d.answers.ask(ctx, host, file, "--version")
 	words := strings.Fields(said)
-	if at := slices.Index(words, "version"); at >= 0 && at+1 < len(words) && strings.HasPrefix(words[at+1], "v1.") && !strings.Contains(words[at+1], "/") {
+	at := slices.Index(words, "version")
+	if at >= 0 && at+1 < len(words) && strings.HasPrefix(words[at+1], "v1.") && !strings.Contains(words[at+1], "/") {
 		return words[at+1], nil
 	}
 	return "", errors.Join(fmt.Errorf("%s is not a k3s that runs on this device", file), err)
@@ -89,7 +90,9 @@ func (d *driver) planProgram(ctx context.Context, host *sdk.Host, r joinState) (
 	for _, link := range [][2]string{{"k3s", c.path}, {"kubectl", "k3s"}, {"crictl", "k3s"}, {"ctr", "k3s"}} {
 		name, target := path.Join(binDir, link[0]), link[1]
 		if now, _ := os.Readlink(host.Path(name)); now != target {
-			return plan.Fix(func() error { return store.Relink(host.Path(name), target) }, "%s does not lead to %s", name, target), nil
+			return plan.Fix(func() error {
+				return store.Relink(host.Path(name), target)
+			}, "%s does not lead to %s", name, target), nil
 		}
 	}
 	if unpacked, _ := host.ReadFile(ctx, unpackedFile); string(unpacked) != c.version {
@@ -128,7 +131,8 @@ func (d *driver) planKeeping(ctx context.Context, host *sdk.Host, r joinState, c
 	if kept := keptProgram(c.version); err == nil && !exists(host, kept.path) {
 		return plan.Fix(func() error {
 			staged := host.Path(path.Join(releasesDir, ".copy"))
-			if err := errors.Join(store.CopySynced(host.Path(c.path), staged), os.Chmod(staged, 0o755), durable.Sync(staged)); err != nil {
+			if err := errors.Join(store.CopySynced(host.Path(c.path), staged),
+				os.Chmod(staged, 0o755), durable.Sync(staged)); err != nil {
 				return err
 			}
 			return durable.Rename(staged, host.Path(kept.path))
@@ -136,8 +140,11 @@ func (d *driver) planKeeping(ctx context.Context, host *sdk.Host, r joinState, c
 	}
 	entries, _ := os.ReadDir(host.Path(releasesDir)) // there need be none
 	for _, entry := range entries {
-		if name := entry.Name(); name[0] != '.' && !slices.Contains([]string{c.version, r.Foundation.Version, d.config.Download.Version}, name) {
-			return plan.Fix(func() error { return durable.Remove(host.Path(keptProgram(name).path)) }, "k3s %s is of no more use", name), nil
+		name := entry.Name()
+		if name[0] != '.' && !slices.Contains([]string{c.version, r.Foundation.Version, d.config.Download.Version}, name) {
+			return plan.Fix(func() error {
+				return durable.Remove(host.Path(keptProgram(name).path))
+			}, "k3s %s is of no more use", name), nil
 		}
 	}
 	return plan.Report(sdk.Ready().WithOutput(sdk.OutputVersion, c.version)), sdk.IgnoreNotFound(err)

@@ -30,7 +30,8 @@ func TestADownloadIsVerifiedAndHasOneAttempt(t *testing.T) {
 		}
 	}))
 	defer server.Close()
-	table := fmt.Sprintf("download = { version = %q, url = %q, sha256 = '%x' }", next, server.URL, sha256.Sum256([]byte(script(next))))
+	table := fmt.Sprintf("download = { version = %q, url = %q, sha256 = '%x' }",
+		next, server.URL, sha256.Sum256([]byte(script(next))))
 
 	n := newNode(t, table)
 	n.Apply(membershipName)
@@ -54,7 +55,8 @@ func TestADownloadIsVerifiedAndHasOneAttempt(t *testing.T) {
 func TestAServerThatIsNotReachedUsesUpNoAttempt(t *testing.T) {
 	server := httptest.NewServer(http.NotFoundHandler())
 	server.Close()
-	n := newNode(t, fmt.Sprintf("download = { version = %q, url = %q, sha256 = %q }", next, server.URL, strings.Repeat("0", 64)))
+	n := newNode(t, fmt.Sprintf("download = { version = %q, url = %q, sha256 = %q }",
+		next, server.URL, strings.Repeat("0", 64)))
 	if wantError(t, n.TryApply(downloadName), "refused"); n.has(failureFile) {
 		t.Error("the attempt is on record")
 	}
@@ -72,8 +74,11 @@ func TestASlotOnTrialRunsTheBinaryOfTheOtherSlot(t *testing.T) {
 	if n.boot(); n.runs() != keptProgram(current).path || n.joinState().Etcd {
 		t.Fatalf("on trial it runs %s, on etcd: %t", n.runs(), n.joinState().Etcd)
 	}
-	n.Kube.Handle("/version", func(sdk.Request) ([]byte, error) { return []byte(`{"gitVersion": "` + current + `"}`), nil })
-	if status := n.Check(sdk.KubernetesVersion); !status.Ready || !strings.Contains(fmt.Sprint(status.Warnings), "to be committed") {
+	n.Kube.Handle("/version", func(sdk.Request) ([]byte, error) {
+		return []byte(`{"gitVersion": "` + current + `"}`), nil
+	})
+	if status := n.Check(sdk.KubernetesVersion); !status.Ready ||
+		!strings.Contains(fmt.Sprint(status.Warnings), "to be committed") {
 		t.Errorf("on trial: %+v", status)
 	}
 

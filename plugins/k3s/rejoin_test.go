@@ -72,7 +72,8 @@ func TestAServerThatLostItsDataTakesItsOwnPlace(t *testing.T) {
 func newWorker(t *testing.T, settings string) (node, bootstrap.Authorities) {
 	n, keys, token := newNode(t, ""), newKeys(t), bootstrap.NewToken()
 	ca := keys[bootstrap.ClusterCA+".crt"]
-	n.Board.Node.Role, n.Board.Cluster.Endpoint = sdk.Worker, netip.AddrPortFrom(newAddress(), controlplane.APIPort).String()
+	n.Board.Node.Role, n.Board.Cluster.Endpoint = sdk.Worker, netip.AddrPortFrom(newAddress(),
+		controlplane.APIPort).String()
 	table := "[site]\n" + settings + "\ntoken = '" + string(token) + "'\nca = '''\n" + ca + "'''"
 	n.WriteFile(bootstrap.DropInDir+"/site.toml", table)
 	n.edit(func(r *joinState) {

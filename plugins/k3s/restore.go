@@ -53,7 +53,8 @@ func (d *driver) stageSnapshot(ctx context.Context, host *sdk.Host, snapshot io.
 	if err == nil && c.path == "" && c.refusal == nil {
 		err = fmt.Errorf("wait for %s", c.caveat)
 	}
-	if err := errors.Join(err, c.refusal, about.Foundation.Allows(controlplane.NewFoundation(d.board.Cluster, about.Foundation.Version))); err != nil {
+	mismatch := about.Foundation.Allows(controlplane.NewFoundation(d.board.Cluster, about.Foundation.Version))
+	if err := errors.Join(err, c.refusal, mismatch); err != nil {
 		return fmt.Errorf("the snapshot does not suit this node: %w", err)
 	}
 	return nil
@@ -89,13 +90,15 @@ func (d *driver) installStaged(ctx context.Context, host *sdk.Host) error {
 	if r.Rotating && containsKey(host, r.bootstrapKey(r.Generation+1), stagedDatabase, path.Join(stagedDir, logName)) {
 		followToken(r.Generation + 1)(&r)
 	}
-	if err := errors.Join(store.Erase(host, dbDir, tlsDir, credDir), fileset.Write(host, authorityFiles(r.Keys))); err != nil {
+	if err := errors.Join(store.Erase(host, dbDir, tlsDir, credDir),
+		fileset.Write(host, authorityFiles(r.Keys))); err != nil {
 		return err
 	}
 	if r.Etcd {
 		err = d.resetEtcd(ctx, host, r)
 	} else {
-		err = errors.Join(store.CopySynced(host.Path(stagedDatabase), host.Path(sqliteFile)), store.CopySynced(host.Path(path.Join(stagedDir, logName)), host.Path(sqliteLog)))
+		err = errors.Join(store.CopySynced(host.Path(stagedDatabase), host.Path(sqliteFile)),
+			store.CopySynced(host.Path(path.Join(stagedDir, logName)), host.Path(sqliteLog)))
 	}
 	if err := errors.Join(err, disk().EndTrial(host)); err != nil {
 		return err
@@ -107,14 +110,17 @@ func (d *driver) installStaged(ctx context.Context, host *sdk.Host) error {
 // config of its own, since it refuses to while one names a server.
 func (d *driver) resetEtcd(ctx context.Context, host *sdk.Host, r joinState) error {
 	const snapshotFile = stagedDir + "/snapshot"
-	if err := plan.Planner(func(ctx context.Context, host *sdk.Host) (plan.Step, error) { return d.planProgram(ctx, host, r) }).Apply(ctx, host); err != nil {
+	program := func(ctx context.Context, host *sdk.Host) (plan.Step, error) { return d.planProgram(ctx, host, r) }
+	if err := plan.Planner(program).Apply(ctx, host); err != nil {
 		return err
 	}
 	c, chooseErr := d.choose(ctx, host, r)
-	if err := errors.Join(chooseErr, d.stageConfig(ctx, host, r), withDigest(host.Path(stagedDatabase), host.Path(snapshotFile))); err != nil {
+	if err := errors.Join(chooseErr, d.stageConfig(ctx, host, r),
+		withDigest(host.Path(stagedDatabase), host.Path(snapshotFile))); err != nil {
 		return err
 	}
-	if _, err := run(ctx, host, c.path, "server", "--config="+host.Path(stagedConfig), "--cluster-reset", "--cluster-reset-restore-path="+host.Path(snapshotFile)); err != nil {
+	if _, err := run(ctx, host, c.path, "server", "--config="+host.Path(stagedConfig),
+		"--cluster-reset", "--cluster-reset-restore-path="+host.Path(snapshotFile)); err != nil {
 		return err
 	}
 	return syncDisk(host, serverDir)
@@ -125,7 +131,9 @@ func (d *driver) resetEtcd(ctx context.Context, host *sdk.Host, r joinState) err
 func (d *driver) stageConfig(ctx context.Context, host *sdk.Host, r joinState) error {
 	node, nodeErr := host.Facts.Node(ctx)
 	settings, board := d.clusterSettings(sdk.EngineSettings{}), sdk.Object{}
-	settings.Merge(sdk.Object{"node-name": node.Name, "node-ip": node.Address.String(), "token": r.serverToken(r.Generation)})
+	settings.Merge(sdk.Object{
+		"node-name": node.Name, "node-ip": node.Address.String(), "token": r.serverToken(r.Generation),
+	})
 	board.Merge(d.config.Config)
 	own, ownErr := manifest.Marshal(settings)
 	boards, boardErr := manifest.Marshal(board)
@@ -133,7 +141,9 @@ func (d *driver) stageConfig(ctx context.Context, host *sdk.Host, r joinState) e
 	if err := errors.Join(nodeErr, ownErr, boardErr, err, os.RemoveAll(host.Path(stagedDropIns))); err != nil {
 		return err
 	}
-	files := []fileset.File{{Path: stagedConfig, Content: own}, {Path: path.Join(stagedDropIns, boardDropIn), Content: boards}}
+	files := []fileset.File{
+		{Path: stagedConfig, Content: own}, {Path: path.Join(stagedDropIns, boardDropIn), Content: boards},
+	}
 	for _, file := range o.files {
 		name := path.Base(file.Path)
 		if file.Path == configFile {

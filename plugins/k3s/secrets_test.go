@@ -19,7 +19,8 @@ func TestAJoinerEncryptsAsItsClusterDoes(t *testing.T) {
 		post("kv/put", sdk.Object{"key": []byte(secretsFolder + "/kube-system/k3s-serving"), "value": []byte(stored)})
 		joiner, d := newNode(t, ""), newDriver(&sdk.Setup{Board: memhost.DefaultBoard()}, defaults())
 		joiner.Facts.SetNode(sdk.NodeFacts{Name: "b", Address: newAddress()})
-		step, err := d.planServerJoin(t.Context(), joiner.Host(), joinState{CA: r.CA, Keys: r.Keys, Peers: []netip.Addr{address}, Encrypted: !want})
+		step, err := d.planServerJoin(t.Context(), joiner.Host(),
+			joinState{CA: r.CA, Keys: r.Keys, Peers: []netip.Addr{address}, Encrypted: !want})
 		must(t, err)
 		if must(t, step.Do()); joiner.joinState().Encrypted != want {
 			t.Errorf("with %q in etcd, the joiner encrypts: %t", stored, !want)

@@ -96,7 +96,9 @@ func (s *service) launch(ctx context.Context, host *sdk.Host, r joinState) (l la
 	if r.isServer() {
 		mode = "server"
 	}
-	l.files = append(l.files, fileset.File{Path: serviceFile, Content: fmt.Appendf(nil, "MODE=%s\n# For the config %.16s.\n", mode, sdk.Fingerprint(parts...))})
+	l.files = append(l.files, fileset.File{
+		Path: serviceFile, Content: fmt.Appendf(nil, "MODE=%s\n# For the config %.16s.\n", mode, sdk.Fingerprint(parts...)),
+	})
 	return l, nil
 }
 
@@ -144,7 +146,8 @@ func (s *service) isDue(host *sdk.Host) bool {
 	}
 	for _, file := range []string{kubeletCert, tlsDir + "/client-kube-apiserver.crt"} {
 		content, _ := os.ReadFile(host.Path(file)) // k3s makes what is missing
-		if certificate, err := bootstrap.ParseCertificate(string(content)); err == nil && time.Until(certificate.NotAfter) < renewWithin {
+		if certificate, err := bootstrap.ParseCertificate(string(content)); err == nil &&
+			time.Until(certificate.NotAfter) < renewWithin {
 			return true
 		}
 	}
@@ -224,7 +227,10 @@ func (s *service) prepareData(ctx context.Context, host *sdk.Host, version strin
 // removeEmptied clears away the files that a power cut has emptied. k3s would
 // fail on them for ever, but makes again or fetches again those that are missing.
 func removeEmptied(host *sdk.Host) error {
-	for _, pattern := range []string{tlsDir + "/*", tlsDir + "/*/*", credDir + "/*", agentDir + "/*", agentDir + "/etc/*", serverDir + "/token", etcdDir + "/name"} {
+	for _, pattern := range []string{
+		tlsDir + "/*", tlsDir + "/*/*", credDir + "/*", agentDir + "/*",
+		agentDir + "/etc/*", serverDir + "/token", etcdDir + "/name",
+	} {
 		files, _ := filepath.Glob(host.Path(pattern)) // the patterns are valid
 		for _, file := range files {
 			if info, err := os.Lstat(file); err == nil && info.Mode().IsRegular() && info.Size() == 0 {

@@ -87,9 +87,12 @@ func (d *driver) gather(ctx context.Context, host *sdk.Host, dir string) error {
 // describeData writes the join state of a node that has this data, and no peers.
 func describeData(dir string, r joinState) error {
 	folder := &sdk.Host{Root: dir}
-	alone := joinState{CA: r.Keys[bootstrap.ClusterCA+".crt"], Keys: r.Keys, Foundation: r.Foundation, Etcd: r.Etcd, Generation: r.Generation, Rotating: r.Rotating}
-	alone.Encrypted = r.Encrypted
-	return errors.Join(store.WriteSynced(folder.Path(logName), func(io.Writer) error { return nil }), store.WriteJSON(folder, aboutName, alone))
+	alone := joinState{
+		CA: r.Keys[bootstrap.ClusterCA+".crt"], Keys: r.Keys, Foundation: r.Foundation,
+		Etcd: r.Etcd, Generation: r.Generation, Rotating: r.Rotating, Encrypted: r.Encrypted,
+	}
+	return errors.Join(store.WriteSynced(folder.Path(logName), func(io.Writer) error { return nil }),
+		store.WriteJSON(folder, aboutName, alone))
 }
 
 // copySQLite copies the database and its log while it holds SQLite's own locks
@@ -110,7 +113,8 @@ func copySQLite(ctx context.Context, host *sdk.Host, dir string) error {
 		}
 		time.Sleep(time.Millisecond)
 	}
-	if err := store.CopySynced(host.Path(sqliteFile), filepath.Join(dir, databaseName)); err != nil || !exists(host, sqliteLog) {
+	if err := store.CopySynced(host.Path(sqliteFile), filepath.Join(dir, databaseName)); err != nil ||
+		!exists(host, sqliteLog) {
 		return err
 	}
 	return store.CopySynced(host.Path(sqliteLog), filepath.Join(dir, logName))

@@ -48,7 +48,8 @@ CREATE TABLE kine AS SELECT 0 AS turn, randomblob(2000) AS value FROM generate_s
 .output
 SELECT 'begun';`)
 		for err == nil {
-			_, err = fmt.Fprintln(input, "UPDATE kine SET turn = turn + 1, value = randomblob(2000); --", strings.Repeat(" ", 8000))
+			_, err = fmt.Fprintln(input, "UPDATE kine SET turn = turn + 1, value = randomblob(2000); --",
+				strings.Repeat(" ", 8000))
 		}
 	}()
 	_, err = bufio.NewReader(output).ReadString('\n')
@@ -56,7 +57,8 @@ SELECT 'begun';`)
 	for range 8 {
 		copied := t.TempDir()
 		must(t, copySQLite(t.Context(), n.Host(), copied))
-		verdict, err := exec.CommandContext(t.Context(), sqlite, filepath.Join(copied, databaseName), "PRAGMA integrity_check; SELECT count(*), count(DISTINCT turn) FROM kine").CombinedOutput()
+		verdict, err := exec.CommandContext(t.Context(), sqlite, filepath.Join(copied, databaseName),
+			"PRAGMA integrity_check; SELECT count(*), count(DISTINCT turn) FROM kine").CombinedOutput()
 		if string(verdict) != "ok\n1000|1\n" {
 			t.Fatalf("the copy is torn: %s (%v)", verdict, err)
 		}
@@ -100,7 +102,8 @@ func TestSQLiteMovesToEtcdAndBack(t *testing.T) {
 	n.Run("cluster", "restore", snapshot)
 	n.reboot("")
 	n.boot()
-	if got := n.ReadFile(sqliteFile) + ", " + n.ReadFile(sqliteLog); got != "objects, later objects" || strings.Contains(n.dropIn(tokenDropIn), "cluster-init") || n.has(etcdDir) {
+	if got := n.ReadFile(sqliteFile) + ", " + n.ReadFile(sqliteLog); got != "objects, later objects" ||
+		strings.Contains(n.dropIn(tokenDropIn), "cluster-init") || n.has(etcdDir) {
 		t.Errorf("it is not back on SQLite: %q, %s", got, n.dropIn(tokenDropIn))
 	}
 	if aside, _ := filepath.Glob(n.Path(serverDir + "/" + nodestate.BackupDir + "/*/db/etcd/member")); len(aside) != 1 {

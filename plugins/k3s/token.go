@@ -82,9 +82,12 @@ func (d *driver) rotate(ctx context.Context, host *sdk.Host, r joinState) error 
 	if err != nil {
 		return err
 	}
-	header := http.Header{"Authorization": {"Basic " + base64.StdEncoding.EncodeToString([]byte("server:"+r.serverToken(r.Generation)))}}
+	header := http.Header{
+		"Authorization": {"Basic " + base64.StdEncoding.EncodeToString([]byte("server:"+r.serverToken(r.Generation)))},
+	}
 	url := "https://" + netip.AddrPortFrom(node.Address, controlplane.APIPort).String() + "/v1-k3s/token"
-	if _, err := engine.Exchange(ctx, &http.Transport{TLSClientConfig: trust}, http.MethodPut, url, header, body); err != nil {
+	if _, err := engine.Exchange(ctx, &http.Transport{TLSClientConfig: trust},
+		http.MethodPut, url, header, body); err != nil {
 		return fmt.Errorf("rotate the server token: %w", err)
 	}
 	return errors.Join(syncDisk(host, credDir), d.update(ctx, host, followToken(r.Generation+1)))

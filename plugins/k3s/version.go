@@ -47,7 +47,10 @@ func (d *driver) choose(ctx context.Context, host *sdk.Host, r joinState) (choic
 		}
 	}
 	if c.path == "" {
-		return choice{program: before, refusal: fmt.Errorf("there is no k3s to run: build the image with cluster.engine = \"k3s\", or set download.version: %w", imageErr)}, nil
+		return choice{
+			program: before, refusal: fmt.Errorf("there is no k3s to run: "+
+				"build the image with cluster.engine = \"k3s\", or set download.version: %w", imageErr),
+		}, nil
 	}
 	return limitUpgrade(ctx, host, r, c, before)
 }
@@ -65,35 +68,41 @@ func limitUpgrade(ctx context.Context, host *sdk.Host, r joinState, wanted choic
 	cause := controlplane.CheckMove(from, to)
 	switch {
 	case r.isServer() && cause != nil && to.Compare(from) < 0 && before.path != "":
-		return choice{program: before, caveat: fmt.Sprintf("an image that is not behind the cluster's data, as its k3s %s is", wanted.version)}, nil
+		caveat := fmt.Sprintf("an image that is not behind the cluster's data, as its k3s %s is", wanted.version)
+		return choice{program: before, caveat: caveat}, nil
 	case r.isServer() && cause != nil:
 		return choice{program: before, refusal: cause}, nil
 	case onTrial && before.path != "":
 		return choice{program: before, caveat: "the slot to be committed, to go to k3s " + wanted.version}, nil
 	case onTrial && r.isServer() && to.Minor != from.Minor:
-		return choice{refusal: fmt.Errorf("k3s %s would change the data permanently while the slot is on trial, and no copy of %s was kept", wanted.version, r.Foundation.Version)}, nil
+		return choice{
+			refusal: fmt.Errorf("k3s %s would change the data permanently while the slot is on trial, "+
+				"and no copy of %s was kept", wanted.version, r.Foundation.Version),
+		}, nil
 	}
 	return wanted, nil
 }
 
 // versionComponent is ready once the chosen binary is the one that runs.
 func (d *driver) versionComponent() sdk.Component {
-	return follow(sdk.KubernetesVersion, planWith(func(ctx context.Context, host *sdk.Host, r joinState) (plan.Step, error) {
-		c, err := d.choose(ctx, host, r)
-		switch {
-		case err != nil:
-			return plan.Step{}, err
-		case c.refusal != nil:
-			return plan.Refuse("%v", c.refusal), nil
-		case c.version != r.Foundation.Version:
-			return plan.Report(sdk.Waiting("k3s %s to start", c.version)), nil
-		}
-		status, err := d.checkVersion(ctx, host, c.version)
-		if c.caveat != "" {
-			status = status.WithWarning("k3s %s runs while the node waits for %s", c.version, c.caveat)
-		}
-		return plan.Report(status), err
-	}), sdk.KubernetesAPI)
+	return follow(sdk.KubernetesVersion, planWith(d.planVersion), sdk.KubernetesAPI)
+}
+
+func (d *driver) planVersion(ctx context.Context, host *sdk.Host, r joinState) (plan.Step, error) {
+	c, err := d.choose(ctx, host, r)
+	switch {
+	case err != nil:
+		return plan.Step{}, err
+	case c.refusal != nil:
+		return plan.Refuse("%v", c.refusal), nil
+	case c.version != r.Foundation.Version:
+		return plan.Report(sdk.Waiting("k3s %s to start", c.version)), nil
+	}
+	status, err := d.checkVersion(ctx, host, c.version)
+	if c.caveat != "" {
+		status = status.WithWarning("k3s %s runs while the node waits for %s", c.version, c.caveat)
+	}
+	return plan.Report(status), err
 }
 
 func (d *driver) checkVersion(ctx context.Context, host *sdk.Host, version string) (sdk.Status, error) {

@@ -97,7 +97,8 @@ func moveNote(ctx context.Context, host *sdk.Host) string {
 	if err != nil || len(r.Peers) == 0 || !r.Address.IsValid() || r.Address == node.Address {
 		return ""
 	}
-	return fmt.Sprintf("; this node was at %s and is now at %s, which etcd follows only while a quorum of its members have kept their addresses: otherwise put the old ones back",
+	return fmt.Sprintf("; this node was at %s and is now at %s, "+
+		"which etcd follows only while a quorum of its members have kept their addresses: otherwise put the old ones back",
 		r.Address, node.Address)
 }
 
@@ -119,7 +120,8 @@ func awaitContainer(ctx context.Context, host *sdk.Host, pod string) sdk.Status 
 	kubelet, _, _ := sharedKubeletConfig(ctx, host) // without one, the logs are in the usual place
 	log, written := latestLog(podLogs(host, kubelet, pod))
 	// An older log is that of a pod which has been replaced.
-	if manifest, err := os.Stat(host.Path(staticPodDir + "/" + pod + ".yaml")); err == nil && written.After(manifest.ModTime()) {
+	if manifest, err := os.Stat(host.Path(staticPodDir + "/" + pod + ".yaml")); err == nil &&
+		written.After(manifest.ModTime()) {
 		if refusal := refusalIn(lastLines(log)); refusal != "" {
 			return sdk.Drifted("%s refuses to start: %.300s; see extra_args and patches in [plugins.kubeadm]", pod, refusal)
 		}

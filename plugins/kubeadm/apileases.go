@@ -50,14 +50,18 @@ func (a *apiLeases) plan(ctx context.Context, host *sdk.Host) (plan.Step, error)
 	for _, lease := range leases {
 		if time.Since(a.firstSeen[lease.String("metadata", "resourceVersion")]) >= staleAfter {
 			return plan.Fix(func() error { return host.Kube.Delete(ctx, apiLeaseRef(lease), sdk.DeleteOptions{}) },
-				"the API server of %s is gone, but not its Lease", lease.String("metadata", "labels", "kubernetes.io/hostname")), nil
+				"the API server of %s is gone, but not its Lease",
+				lease.String("metadata", "labels", "kubernetes.io/hostname")), nil
 		}
 	}
 	return plan.Report(sdk.Ready().WithRecheck(staleAfter)), nil
 }
 
 func apiLeaseRef(lease sdk.Object) sdk.Ref {
-	return sdk.Ref{APIVersion: "coordination.k8s.io/v1", Kind: "Lease", Namespace: systemNamespace, Name: lease.String("metadata", "name")}
+	return sdk.Ref{
+		APIVersion: "coordination.k8s.io/v1", Kind: "Lease",
+		Namespace: systemNamespace, Name: lease.String("metadata", "name"),
+	}
 }
 
 // listAPILeases does not watch, since each is renewed every ten seconds.

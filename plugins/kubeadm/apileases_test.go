@@ -19,7 +19,8 @@ func TestOnlyTheLeaseOfAnAPIServerThatLeftIsDeleted(t *testing.T) {
 		device := memhost.New(t.TempDir())
 		ref := func(name string) sdk.Ref { return apiLeaseRef(sdk.Object{"metadata": sdk.Object{"name": name}}) }
 		renew := func(name, identity string) {
-			lease := kubeobject.New(ref(name).APIVersion, "Lease", systemNamespace, name, sdk.Object{"spec": sdk.Object{"renewTime": time.Now().String()}})
+			lease := kubeobject.New(ref(name).APIVersion,
+				"Lease", systemNamespace, name, sdk.Object{"spec": sdk.Object{"renewTime": time.Now().String()}})
 			lease.Set(identity, "metadata", "labels", "apiserver.kubernetes.io/identity")
 			device.Kube.Put(lease)
 		}
@@ -29,7 +30,9 @@ func TestOnlyTheLeaseOfAnAPIServerThatLeftIsDeleted(t *testing.T) {
 			}
 			return slices.DeleteFunc(leases, func(lease sdk.Object) bool { return lease == nil })
 		}
-		device.Kube.Handle(apiLeasesPath, func(sdk.Request) ([]byte, error) { return json.Marshal(sdk.Object{"items": left()}) })
+		device.Kube.Handle(apiLeasesPath, func(sdk.Request) ([]byte, error) {
+			return json.Marshal(sdk.Object{"items": left()})
+		})
 		renew("left", "kube-apiserver")
 		renew("other", "")
 		sweep := plan.Planner((&apiLeases{}).plan)

@@ -109,7 +109,8 @@ func (a authority) repair(host *sdk.Host, inUse bool) error {
 		return nil
 	}
 	if inUse && a.verify(host.Path(backupDir)) != nil {
-		return sdk.Permanent(fmt.Errorf(`%s and %s in %s are not a usable pair (%w), and the cluster in %s depends on them: restore them from a backup, or run "keelson reset" to found a new cluster`,
+		return sdk.Permanent(fmt.Errorf(`%s and %s in %s are not a usable pair (%w), `+
+			`and the cluster in %s depends on them: restore them from a backup, or run "keelson reset" to found a new cluster`,
 			a.key, a.public, pkiDir, damage, etcdDir))
 	}
 	for _, name := range []string{a.public, a.key} {

@@ -40,7 +40,8 @@ func bootstrapRights() []sdk.Object {
 		groupBinding("kubeadm:node-autoapprove-bootstrap", signing+"nodeclient", joinersGroup),
 		groupBinding("kubeadm:node-autoapprove-certificate-rotation", signing+"selfnodeclient", nodesGroup),
 		// Without it the kubelets refuse logs and exec: a current kubeadm puts this user in no group.
-		kubeobject.ClusterRoleBinding("kubeadm:apiserver-kubelet-client", "system:kubelet-api-admin", "User", "kube-apiserver-kubelet-client"),
+		kubeobject.ClusterRoleBinding("kubeadm:apiserver-kubelet-client",
+			"system:kubelet-api-admin", "User", "kube-apiserver-kubelet-client"),
 		groupBinding("kubeadm:get-nodes", "kubeadm:get-nodes", joinersGroup),
 		kubeobject.New(kubeobject.RBACGroup+"/v1", "ClusterRole", "", "kubeadm:get-nodes", sdk.Object{"rules": []sdk.Object{{
 			"apiGroups": []string{""}, "resources": []string{"nodes"}, "verbs": []string{"get"},
@@ -76,7 +77,8 @@ func (d *driver) publishedConfig(ctx context.Context, host *sdk.Host) ([]sdk.Obj
 	}
 	anyone := kubeobject.Subjects("User", "system:anonymous")
 	return slices.Concat(
-		publish(systemNamespace, "kubeadm-config", "ClusterConfiguration", clusterYAML, "kubeadm:nodes-kubeadm-config", nodes),
+		publish(systemNamespace, "kubeadm-config", "ClusterConfiguration", clusterYAML,
+			"kubeadm:nodes-kubeadm-config", nodes),
 		publish(systemNamespace, "kubelet-config", "kubelet", kubeletYAML, "kubeadm:kubelet-config", nodes),
 		publish(publicNamespace, "cluster-info", "kubeconfig", discovery, "kubeadm:bootstrap-signer-clusterinfo", anyone),
 	), errors.Join(clusterErr, kubeletErr, discoveryErr)

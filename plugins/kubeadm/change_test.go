@@ -60,7 +60,9 @@ func TestASnapshotRestoresOntoABlankDisk(t *testing.T) {
 	n := s.blank("b")
 	n.WriteFile("/key", old.Run("cluster", "snapshot-key"))
 	middle := len(snapshot) / 2
-	for _, spoiled := range []string{"", snapshot[:middle], snapshot[:len(snapshot)-4], snapshot[:middle] + "spoiled" + snapshot[middle+7:]} {
+	for _, spoiled := range []string{
+		"", snapshot[:middle], snapshot[:len(snapshot)-4], snapshot[:middle] + "spoiled" + snapshot[middle+7:],
+	} {
 		if n.TryRun(spoiled, "cluster", "restore", "--identity", "/key", "-").Err == nil {
 			t.Fatalf("%d spoiled bytes were accepted", len(spoiled))
 		}
@@ -154,7 +156,10 @@ func TestAResetKeepsTheDropInAndSnapshots(t *testing.T) {
 	n.wantRefused("--yes", "reset")
 	n.Run("reset", "--yes")
 	n.finishChange()
-	for file, kept := range map[string]bool{snapshot: true, bootstrap.DropInDir + "/site.toml": true, databaseFile: false, backupDir: false, etcdDir + "/" + nodestate.BackupDir + "/reset": false} {
+	for file, kept := range map[string]bool{
+		snapshot: true, bootstrap.DropInDir + "/site.toml": true, databaseFile: false,
+		backupDir: false, etcdDir + "/" + nodestate.BackupDir + "/reset": false,
+	} {
 		if _, err := os.Stat(n.Path(file)); (err == nil) != kept {
 			t.Errorf("%s: %v", file, err)
 		}

@@ -43,7 +43,8 @@ func TestObjectsAreTheSameOnEveryBoot(t *testing.T) {
 		}
 	}
 	moveTo(t, device, "198.51.100.7")
-	wantText(t, strings.Join(device.Converge(coreaddons.KubeProxyName), "\n"), "ConfigMap kube-system/kube-proxy", "DaemonSet")
+	wantText(t, strings.Join(device.Converge(coreaddons.KubeProxyName), "\n"),
+		"ConfigMap kube-system/kube-proxy", "DaemonSet")
 }
 
 func TestCoreDNSForwardsOnlyToServersItCanReach(t *testing.T) {
@@ -77,7 +78,8 @@ func TestOnlyThisNodesEndedProcessesLoseTheirLease(t *testing.T) {
 		return json.Marshal(lease)
 	})
 	hold := func(holder string) {
-		device.Kube.Put(kubeobject.New(ref.APIVersion, ref.Kind, ref.Namespace, ref.Name, sdk.Object{"spec": sdk.Object{"holderIdentity": holder}}))
+		device.Kube.Put(kubeobject.New(ref.APIVersion, ref.Kind, ref.Namespace,
+			ref.Name, sdk.Object{"spec": sdk.Object{"holderIdentity": holder}}))
 	}
 	for i, c := range []struct {
 		situation, before, now string
@@ -90,7 +92,8 @@ func TestOnlyThisNodesEndedProcessesLoseTheirLease(t *testing.T) {
 		{"a namesake's", "box_6", "box_6", true, true, false},
 	} {
 		if c.peer {
-			device.Facts.SetMembers(sdk.Member{Name: "node-1", Role: sdk.ControlPlane}, sdk.Member{Name: "node-2", Role: sdk.ControlPlane})
+			device.Facts.SetMembers(sdk.Member{Name: "node-1", Role: sdk.ControlPlane},
+				sdk.Member{Name: "node-2", Role: sdk.ControlPlane})
 		}
 		hold(c.before)
 		device.Converge("leader-record")

@@ -93,7 +93,8 @@ func (a extraArgs) validate(problems *sdk.Problems) {
 		reserved map[string]string
 	}{
 		{"api_server", a.APIServer, map[string]string{
-			"secure-port": "remove it", "advertise-address": "set node.interface", "service-cluster-ip-range": "set cluster.service_subnet",
+			"secure-port": "remove it", "advertise-address": "set node.interface",
+			"service-cluster-ip-range": "set cluster.service_subnet",
 		}},
 		{"controller_manager", a.ControllerManager, map[string]string{"cluster-cidr": "set cluster.pod_subnet"}},
 		{"scheduler", a.Scheduler, nil},
@@ -109,7 +110,9 @@ func (a extraArgs) validate(problems *sdk.Problems) {
 			if !flagName.MatchString(name) {
 				*problems = append(*problems, sdk.Problem{Path: at, Message: "must be a flag's name without the leading dashes"})
 			} else if program.key == "kubelet" && !plainValue.MatchString(program.flags[name]) {
-				*problems = append(*problems, sdk.Problem{Path: at, Message: "may contain only letters, digits and .,:=/@%+-_: use the kubelet table for other values"})
+				*problems = append(*problems, sdk.Problem{
+					Path: at, Message: "may contain only letters, digits and .,:=/@%+-_: use the kubelet table for other values",
+				})
 			}
 		}
 	}

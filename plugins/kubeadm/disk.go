@@ -85,7 +85,8 @@ const earliestYear = 2025
 // checkClock refuses a time at which nothing that the authorities sign would be valid.
 func checkClock(host *sdk.Host, now time.Time) error {
 	if now.Year() < earliestYear {
-		return fmt.Errorf("the clock says %s, and certificates issued now would soon be void: set the clock", now.UTC().Format(time.DateOnly))
+		return fmt.Errorf("the clock says %s, and certificates issued now would soon be void: set the clock",
+			now.UTC().Format(time.DateOnly))
 	}
 	for _, a := range []authority{clusterCA(), frontProxyCA(), etcdCA()} {
 		switch pair, err := a.load(host.Path(pkiDir)); {
@@ -94,7 +95,8 @@ func checkClock(host *sdk.Host, now time.Time) error {
 			return fmt.Errorf("the clock says %s, but %s/%s was made at %s: set the clock",
 				now.UTC().Format(time.DateTime), pkiDir, a.public, pair.Leaf.NotBefore.Format(time.DateTime))
 		case now.After(pair.Leaf.NotAfter):
-			return fmt.Errorf("%s/%s expired on %s: set the clock if it is wrong, or else sign a new certificate with the same key",
+			return fmt.Errorf("%s/%s expired on %s: set the clock if it is wrong, "+
+				"or else sign a new certificate with the same key",
 				pkiDir, a.public, pair.Leaf.NotAfter.Format(time.DateOnly))
 		}
 	}
@@ -104,16 +106,23 @@ func checkClock(host *sdk.Host, now time.Time) error {
 // clusterState lists all that ties the node to one cluster, by folder.
 func clusterState() map[string][]string {
 	return map[string][]string{
-		etcdDir:       {"member"},
-		kubernetesDir: {"pki", "admin.conf", "super-admin.conf", "controller-manager.conf", "scheduler.conf", "kubelet.conf", path.Base(hostKubeconfig)},
-		staticPodDir:  {"etcd.yaml", "kube-apiserver.yaml", controllerManager + ".yaml", scheduler + ".yaml"},
-		kubeletDir:    {"pki", "pods"},
-		ownDir:        {path.Base(backupDir), path.Base(renderedFile), path.Base(joinStateFile), path.Base(store.BackupOf(joinStateFile))},
+		etcdDir: {"member"},
+		kubernetesDir: {
+			"pki", "admin.conf", "super-admin.conf", "controller-manager.conf",
+			"scheduler.conf", "kubelet.conf", path.Base(hostKubeconfig),
+		},
+		staticPodDir: {"etcd.yaml", "kube-apiserver.yaml", controllerManager + ".yaml", scheduler + ".yaml"},
+		kubeletDir:   {"pki", "pods"},
+		ownDir: {
+			path.Base(backupDir), path.Base(renderedFile), path.Base(joinStateFile), path.Base(store.BackupOf(joinStateFile)),
+		},
 	}
 }
 
 func disk() nodestate.Disk {
-	return nodestate.Disk{Engine: engineName, Service: kubeletService, Program: "the kubelet", State: clusterState(), Data: etcdDir + "/member"}
+	return nodestate.Disk{
+		Engine: engineName, Service: kubeletService, Program: "the kubelet", State: clusterState(), Data: etcdDir + "/member",
+	}
 }
 
 // deviceData leaves what else is in /etc/kubernetes, where an image may have put files that a node needs.

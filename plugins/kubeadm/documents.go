@@ -45,12 +45,17 @@ func (d *driver) endpoint(at nodeInfo) string {
 func (d *driver) api() coreaddons.API { return coreaddons.API{Cluster: d.board.Cluster, Port: apiPort} }
 
 func (d *driver) kubeProxy() coreaddons.KubeProxy {
-	return coreaddons.KubeProxy{API: d.api(), Config: d.config.KubeProxy, Image: d.release.images[coreaddons.KubeProxyName], Readers: []string{joinersGroup}}
+	return coreaddons.KubeProxy{
+		API: d.api(), Config: d.config.KubeProxy,
+		Image: d.release.images[coreaddons.KubeProxyName], Readers: []string{joinersGroup},
+	}
 }
 
 // documents is kubeadm's config file.
 func (d *driver) documents(version string, at nodeInfo) []sdk.Object {
-	return []sdk.Object{d.initDocument(at), d.clusterDocument(version, at), d.kubeletDocument(at), d.kubeProxy().Document()}
+	return []sdk.Object{
+		d.initDocument(at), d.clusterDocument(version, at), d.kubeletDocument(at), d.kubeProxy().Document(),
+	}
 }
 
 func (d *driver) initDocument(at nodeInfo) sdk.Object {
@@ -89,7 +94,8 @@ func (d *driver) clusterDocument(version string, at nodeInfo) sdk.Object {
 		"controlPlaneEndpoint": d.endpoint(at),
 		"encryptionAlgorithm":  d.config.KeyAlgorithm,
 		"networking": sdk.Object{
-			"podSubnet": cluster.PodSubnet.String(), "serviceSubnet": cluster.ServiceSubnet.String(), "dnsDomain": cluster.Domain,
+			"podSubnet":     cluster.PodSubnet.String(),
+			"serviceSubnet": cluster.ServiceSubnet.String(), "dnsDomain": cluster.Domain,
 		},
 		"apiServer": sdk.Object{
 			"certSANs":  slices.Compact(slices.Sorted(slices.Values(sans))),
@@ -111,7 +117,8 @@ func (d *driver) clusterDocument(version string, at nodeInfo) sdk.Object {
 
 func (d *driver) kubeletDocument(at nodeInfo) sdk.Object {
 	document := sdk.Object{
-		"volumePluginDir": volumePluginDir, "resolvConf": coreaddons.PodResolvConf, "tlsCipherSuites": controlplane.CipherSuites(),
+		"volumePluginDir": volumePluginDir, "resolvConf": coreaddons.PodResolvConf,
+		"tlsCipherSuites": controlplane.CipherSuites(),
 	}
 	document.Merge(at.contributed.Kubelet)
 	document.Merge(d.config.Kubelet)

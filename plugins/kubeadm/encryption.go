@@ -57,7 +57,8 @@ func (d *driver) planEncryption(ctx context.Context, host *sdk.Host) (plan.Step,
 	switch {
 	case !encrypts && said != readsEncrypted:
 		return plan.Fix(func() error {
-			return errors.Join(store.Erase(host, purgedFile), kubeobject.Annotate(ctx, host, self, secretsAnnotation, readsEncrypted))
+			return errors.Join(store.Erase(host, purgedFile),
+				kubeobject.Annotate(ctx, host, self, secretsAnnotation, readsEncrypted))
 		}, "the cluster does not know that this node can read encrypted Secrets"), nil
 	case encrypts && said != writesEncrypted:
 		return plan.Fix(func() error {
@@ -74,7 +75,9 @@ func (d *driver) planEncryption(ctx context.Context, host *sdk.Host) (plan.Step,
 	return d.planEncryptionWithPeers(ctx, host, keys, encrypts)
 }
 
-func (d *driver) planEncryptionWithPeers(ctx context.Context, host *sdk.Host, keys []secretsKey, encrypts bool) (plan.Step, error) {
+func (d *driver) planEncryptionWithPeers(
+	ctx context.Context, host *sdk.Host, keys []secretsKey, encrypts bool,
+) (plan.Step, error) {
 	q, err := localQuorum(ctx, host)
 	if err != nil {
 		return plan.Step{}, err
@@ -84,16 +87,21 @@ func (d *driver) planEncryptionWithPeers(ctx context.Context, host *sdk.Host, ke
 		if sdk.IgnoreNotFound(err) != nil {
 			return plan.Step{}, err
 		}
-		if said := node.String("metadata", "annotations", secretsAnnotation); said == "" || (encrypts && said != writesEncrypted) {
+		said := node.String("metadata", "annotations", secretsAnnotation)
+		if said == "" || (encrypts && said != writesEncrypted) {
 			return purgeLock.Release(ctx, host, plan.Report(sdk.Ready().WithRecheck(time.Minute).WithWarning(
 				"Secrets are not all encrypted until node %s is up with this release committed, or is removed", member)))
 		}
 	}
 	if !encrypts {
-		return plan.Fix(func() error { return beginEncrypting(host, keys) }, "every API server can read encrypted Secrets"), nil
+		return plan.Fix(func() error {
+			return beginEncrypting(host, keys)
+		}, "every API server can read encrypted Secrets"), nil
 	}
 	return planPurge(ctx, host, q, plan.Fix(func() error {
-		if err := d.rewriteSecrets(ctx, host, q.Client, func(value []byte) bool { return !keys[0].hasEncrypted(value) }); err != nil {
+		if err := d.rewriteSecrets(ctx, host, q.Client, func(value []byte) bool {
+			return !keys[0].hasEncrypted(value)
+		}); err != nil {
 			return err
 		}
 		if err := q.Purge(ctx); err != nil {
@@ -133,7 +141,9 @@ func (d *driver) secretsFolder() string {
 }
 
 // findSecrets goes by the values as etcd stores them.
-func (d *driver) findSecrets(ctx context.Context, member etcd.Client, match func(value []byte) bool) (found []sdk.Ref, _ error) {
+func (d *driver) findSecrets(
+	ctx context.Context, member etcd.Client, match func(value []byte) bool,
+) (found []sdk.Ref, _ error) {
 	err := member.Walk(ctx, d.secretsFolder(), func(key string, value []byte) {
 		if namespace, name, _ := strings.Cut(strings.TrimPrefix(key, d.secretsFolder()+"/"), "/"); match(value) {
 			found = append(found, sdk.Ref{APIVersion: "v1", Kind: "Secret", Namespace: namespace, Name: name})
@@ -143,7 +153,9 @@ func (d *driver) findSecrets(ctx context.Context, member etcd.Client, match func
 }
 
 // rewriteSecrets fails unless no stale one is left.
-func (d *driver) rewriteSecrets(ctx context.Context, host *sdk.Host, member etcd.Client, stale func(value []byte) bool) error {
+func (d *driver) rewriteSecrets(
+	ctx context.Context, host *sdk.Host, member etcd.Client, stale func(value []byte) bool,
+) error {
 	found, err := d.findSecrets(ctx, member, stale)
 	if err != nil || len(found) == 0 {
 		return err

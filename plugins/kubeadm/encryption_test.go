@@ -77,7 +77,8 @@ func secretPath(name string) string { return "/api/v1/namespaces/kube-system/sec
 func (r realSecrets) Apply(_ context.Context, objects ...sdk.Object) error {
 	body, err := json.Marshal(objects[0])
 	if err == nil {
-		_, err = r.ask(http.MethodPatch, secretPath(objects[0].Ref().Name)+"?fieldManager=test", "application/apply-patch+yaml", body)
+		_, err = r.ask(http.MethodPatch, secretPath(objects[0].Ref().Name)+"?fieldManager=test",
+			"application/apply-patch+yaml", body)
 	}
 	return err
 }
@@ -98,7 +99,10 @@ func (r realSecrets) Delete(_ context.Context, ref sdk.Ref, _ sdk.DeleteOptions)
 // start runs the API server with those of the static pod's flags that are about keys.
 func (r realSecrets) start() (stop func()) {
 	n, address := r.node, r.node.address.String()
-	args := []string{"--bind-address=" + address, "--advertise-address=" + standIn, "--endpoint-reconciler-type=none", "--etcd-servers=https://" + address + ":2379"}
+	args := []string{
+		"--bind-address=" + address, "--advertise-address=" + standIn,
+		"--endpoint-reconciler-type=none", "--etcd-servers=https://" + address + ":2379",
+	}
 	pod := manifest.MustParse(apiServer, []byte(n.ReadFile(staticPodDir+"/kube-apiserver.yaml")))[0]
 	for _, arg := range manifest.Containers(pod)[0].Strings("command") {
 		for _, prefix := range []string{"--encryption-", "--etcd-c", "--etcd-key", "--tls-", "--client-ca", "--service-"} {
@@ -131,7 +135,8 @@ func TestAnOlderClusterIsEncryptedAfterTheCommitAndKeepsNoPlaintext(t *testing.T
 	host.Kube = api
 	stop := api.start()
 	store := func(name, value string) {
-		must(t, api.Apply(t.Context(), kubeobject.New("v1", "Secret", systemNamespace, name, sdk.Object{"data": sdk.Object{"k": []byte(value)}})))
+		must(t, api.Apply(t.Context(),
+			kubeobject.New("v1", "Secret", systemNamespace, name, sdk.Object{"data": sdk.Object{"k": []byte(value)}})))
 	}
 	for i := range 40 { // more than a page
 		store("s"+strings.Repeat("x", i), "hunter2-present")

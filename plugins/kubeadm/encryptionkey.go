@@ -20,7 +20,8 @@ const (
 	encryptionFlag = "encryption-provider-config"
 	// encryptionFile is in the folder that the API server mounts, and that goes with the cluster.
 	encryptionFile = pkiDir + "/encryption.yaml"
-	// purgedFile names the key under which alone this member's database has stored Secrets since it was last written afresh.
+	// purgedFile names the key under which alone this member's database has stored Secrets
+	// since it was last written afresh.
 	purgedFile = pkiDir + "/encryption.purged"
 	// encryptedPrefix begins a value in etcd, and is followed by the key's name.
 	encryptedPrefix = "k8s:enc:secretbox:v1:"

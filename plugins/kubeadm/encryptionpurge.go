@@ -47,7 +47,8 @@ func planAfterPurge(ctx context.Context, host *sdk.Host) (plan.Step, error) {
 	return purgeLock.Release(ctx, host, plan.Report(status))
 }
 
-// upgradeUnderWay names an upgrade of Kubernetes that a stall could fail, or returns "". One that is due may begin at any moment.
+// upgradeUnderWay names an upgrade of Kubernetes that a stall could fail, or returns "".
+// One that is due may begin at any moment.
 func upgradeUnderWay(ctx context.Context, host *sdk.Host) (string, error) {
 	image, imageErr := readRendered(ctx, host)
 	stored, storedErr := readPodState(ctx, host)

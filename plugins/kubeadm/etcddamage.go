@@ -11,9 +11,10 @@ import (
 // flag or a full disk, would stop it again on any other data.
 var (
 	fatalLine = regexp.MustCompile(`^(panic|fatal error|unexpected fault)|"level":"(fatal|panic)"`)
-	dataFault = regexp.MustCompile(`failed to recover v3 backend from snapshot|invalid database|checksum error|file size too small` +
-		`|unexpected fault address|Page expected to be|invalid page type|page \d+ already freed|failed to get all reachable pages` +
-		`|cannot use none as id|wal(pb)?: (crc mismatch|file not found|snapshot not found|snapshot mismatch|max entry size|slice bounds)` +
+	dataFault = regexp.MustCompile(`failed to recover v3 backend from snapshot|invalid database|checksum error` +
+		`|file size too small|unexpected fault address|Page expected to be|invalid page type|page \d+ already freed` +
+		`|failed to get all reachable pages|cannot use none as id` +
+		`|wal(pb)?: (crc mismatch|file not found|snapshot not found|snapshot mismatch|max entry size|slice bounds)` +
 		`|is out of range \[lastIndex|does not match with snapshot|of the backend is missing` +
 		`|cannot parse invalid wire-format data|proto: (\w+: )?(illegal|wrong wireType|wiretype end group)`)
 	// etcd checks the version of the storage, and then that of the cluster.
@@ -51,7 +52,8 @@ func damageIn(lines []string, alone bool) string {
 	count := func(words string) int {
 		return len(slices.DeleteFunc(slices.Clone(lines), func(line string) bool { return !strings.Contains(line, words) }))
 	}
-	if alone && count("became leader") > 0 && count("ready to serve client requests") == 0 && count("failed to publish local member") >= failedPublishes {
+	if alone && count("became leader") > 0 && count("ready to serve client requests") == 0 &&
+		count("failed to publish local member") >= failedPublishes {
 		return behindLog
 	}
 	return ""

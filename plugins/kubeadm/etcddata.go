@@ -61,7 +61,9 @@ func (d *etcdData) plan(ctx context.Context, host *sdk.Host) (plan.Step, error) 
 	case len(r.Peers) > 0:
 		return d.planRejoin(ctx, host, r, damage)
 	default:
-		return plan.Fix(func() error { return d.recoverAlone(ctx, host, damage) }, "etcd cannot start on its data (%s)", damage), nil
+		return plan.Fix(func() error {
+			return d.recoverAlone(ctx, host, damage)
+		}, "etcd cannot start on its data (%s)", damage), nil
 	}
 }
 
@@ -78,7 +80,8 @@ func answers(ctx context.Context, host *sdk.Host) bool {
 func (d *etcdData) findDamage(host *sdk.Host, r joinState, logs []string) string {
 	hasDatabase, _ := store.Exists(host, databaseFile)
 	// Without its log, a founder's etcd would found a second cluster.
-	if hasLog, err := store.Exists(host, etcdDir+"/member/wal"); hasDatabase && !hasLog && err == nil && r.Phase == joined && len(r.Peers) > 0 {
+	if hasLog, err := store.Exists(host, etcdDir+"/member/wal"); hasDatabase &&
+		!hasLog && err == nil && r.Phase == joined && len(r.Peers) > 0 {
 		return "its log is gone"
 	}
 	for _, file := range logs {
@@ -100,11 +103,13 @@ func (d *etcdData) planRejoin(ctx context.Context, host *sdk.Host, r joinState, 
 	}
 	others := slices.DeleteFunc(slices.Clone(r.Peers), func(peer netip.Addr) bool { return peer == q.Node.Address })
 	if q.AskPeers(ctx, others) != nil {
-		return plan.Await(`the etcd members at %s to have a quorum, since this one cannot start on its data (%s); if they never will, run "keelson cluster restore"`, r.Peers, damage), nil
+		return plan.Await(`the etcd members at %s to have a quorum, since this one cannot start on its data (%s); `+
+			`if they never will, run "keelson cluster restore"`, r.Peers, damage), nil
 	}
 	return disk().Begin(host, nodestate.Change{
 		Why: "rebuild this node's etcd from its peers", Rejoin: true,
-		Note: fmt.Sprintf("etcd could not start on its data (%s), and was rebuilt from its peers with nothing lost; the damaged data is in %s/%s", damage, etcdDir, nodestate.BackupDir),
+		Note: fmt.Sprintf("etcd could not start on its data (%s), and was rebuilt from its peers with nothing lost; "+
+			"the damaged data is in %s/%s", damage, etcdDir, nodestate.BackupDir),
 	}), nil
 }
 
@@ -117,5 +122,6 @@ func prepareRejoin(ctx context.Context, host *sdk.Host) error {
 	if err := (joinState{Phase: joining, Peers: r.Peers}).save(host); err != nil {
 		return err
 	}
-	return store.MoveIfPresent(host.Path(etcdDir+"/member"), host.Path(path.Join(etcdDir, nodestate.BackupDir, nodestate.DatedLabel(damagedLabel), "member")))
+	return store.MoveIfPresent(host.Path(etcdDir+"/member"),
+		host.Path(path.Join(etcdDir, nodestate.BackupDir, nodestate.DatedLabel(damagedLabel), "member")))
 }

@@ -21,7 +21,8 @@ import (
 func (n *testNode) startLoggedEtcd(flags ...string) {
 	n.t.Helper()
 	ctx, cancel := context.WithCancel(n.t.Context())
-	command := exec.CommandContext(ctx, program(n.t, "etcd"), append(n.etcdArgs(), append(flags, "--snapshot-count=10")...)...)
+	command := exec.CommandContext(ctx, program(n.t, "etcd"),
+		append(n.etcdArgs(), append(flags, "--snapshot-count=10")...)...)
 	output, err := command.StderrPipe()
 	must(n.t, err)
 	// Outside the root, since the kit would take etcd's writes for the plugin's.
@@ -92,7 +93,8 @@ func overwritten(from, count int) func([]byte) []byte {
 	}
 }
 
-// withValueSpoiled leaves the records' lengths whole. etcd takes a spoiled length for the end of its log, which is then behind.
+// withValueSpoiled leaves the records' lengths whole.
+// etcd takes a spoiled length for the end of its log, which is then behind.
 func withValueSpoiled(log []byte) []byte {
 	return overwritten(bytes.Index(log, []byte("latest")), 6)(log)
 }
@@ -122,7 +124,8 @@ func TestALoneEtcdThatCannotStartGetsTheLatestGoodData(t *testing.T) {
 			n.awaitRepair()
 			wantText(t, n.askEtcd("range", ""), encoded(map[string]string{ownData: "latest", snapshotData: "earlier"}[c.source]))
 			wantText(t, fmt.Sprint(n.Check(membershipName).Warnings), c.source, "could not start on its data")
-			if aside, _ := filepath.Glob(n.Path(etcdDir + "/" + nodestate.BackupDir + "/damaged-*/member/snap/db")); len(aside) != 1 {
+			if aside, _ := filepath.Glob(
+				n.Path(etcdDir + "/" + nodestate.BackupDir + "/damaged-*/member/snap/db")); len(aside) != 1 {
 				t.Errorf("set aside: %q", aside)
 			}
 			if status := n.Check(etcdDataName); !status.Ready {
@@ -137,7 +140,8 @@ func TestALoneEtcdWhoseLogIsBehindIsNoticed(t *testing.T) {
 	n := newTestSite(t).blank("a").boot()
 	n.spoilEtcd("wal/*.wal", func([]byte) []byte { return nil })
 	eventually(t, func() error { // half of the wait, which is longer than one of these
-		if logs := (&driver{}).logsOf(n.Host(), etcdPod); strings.Count(fmt.Sprint(lastLines(logs[len(logs)-1])), "failed to publish") < failedPublishes/2 {
+		logs := (&driver{}).logsOf(n.Host(), etcdPod)
+		if strings.Count(fmt.Sprint(lastLines(logs[len(logs)-1])), "failed to publish") < failedPublishes/2 {
 			return errors.New("etcd has not failed to publish")
 		}
 		return nil
@@ -168,7 +172,8 @@ func TestEtcdsDataStaysUnlessItIsAtFaultAndHasASuccessor(t *testing.T) {
 
 	n.spoilEtcd("snap/db", emptied)
 	eventually(t, func() error {
-		if err := n.TryApply(etcdDataName); !errors.Is(err, sdk.ErrPermanent) || !strings.Contains(err.Error(), "no good snapshot of this cluster") {
+		if err := n.TryApply(etcdDataName); !errors.Is(err, sdk.ErrPermanent) ||
+			!strings.Contains(err.Error(), "no good snapshot of this cluster") {
 			return fmt.Errorf("want a refusal, got: %w", err)
 		}
 		return nil

@@ -61,13 +61,15 @@ func (s *learner) plan(ctx context.Context, host *sdk.Host) (plan.Step, error) {
 		if hasRun, err := store.Exists(host, etcdDir+"/member/wal"); hasRun || err != nil {
 			return plan.Done(), err // it has started since the first look
 		}
-		return s.cluster.OrGoBack(ctx, host, plan.Fix(func() error { return q.RemoveSafely(ctx, old) }, "etcd still lists %s, whose data is gone", old), nil), nil
+		remove := func() error { return q.RemoveSafely(ctx, old) }
+		return s.cluster.OrGoBack(ctx, host, plan.Fix(remove, "etcd still lists %s, whose data is gone", old), nil), nil
 	}
 	if other, busy := q.List.Find(func(m etcd.Member) bool { return m.IsLearner }); busy {
 		return s.cluster.OrGoBack(ctx, host, s.awaitOtherLearner(ctx, q, other), nil), nil
 	}
 	if absent := q.Absent(ctx, q.List); len(absent) > 0 {
-		return s.cluster.AwaitCluster(ctx, host, fmt.Errorf(`etcd member %s to come back, or for "keelson cluster remove-member %[1]s": etcd grows only while it is whole`, absent[0])), nil
+		return s.cluster.AwaitCluster(ctx, host, fmt.Errorf(`etcd member %s to come back, `+
+			`or for "keelson cluster remove-member %[1]s": etcd grows only while it is whole`, absent[0])), nil
 	}
 	add := func() error { return s.addLearner(ctx, q) }
 	return s.cluster.OrGoBack(ctx, host, plan.Fix(add, "etcd does not list this node"), nil), nil
@@ -86,7 +88,9 @@ func (s *learner) awaitOtherLearner(ctx context.Context, q membership.Quorum, ot
 		s.silent = plan.Stopwatch{}
 	}
 	if s.silent.Observe(other.ID) > abandonedAfter {
-		return plan.Fix(func() error { return q.Remove(ctx, other) }, "%s began to join etcd, and has been silent for %s", other, abandonedAfter)
+		return plan.Fix(func() error {
+			return q.Remove(ctx, other)
+		}, "%s began to join etcd, and has been silent for %s", other, abandonedAfter)
 	}
 	return plan.Await("%s to finish joining etcd, which takes one node at a time", other)
 }
@@ -130,11 +134,16 @@ func (d *driver) planVote(ctx context.Context, host *sdk.Host) (plan.Step, error
 	removeSelf := func() error { return q.RemoveSafely(ctx, own) }
 	switch {
 	case !listed:
-		return disk().Begin(host, nodestate.Change{Why: "start the join again, since etcd has dropped this node", Backup: nodestate.DatedLabel("unfinished-join")}), nil
+		return disk().Begin(host, nodestate.Change{
+			Why: "start the join again, since etcd has dropped this node", Backup: nodestate.DatedLabel("unfinished-join"),
+		}), nil
 	case own.Name == "":
-		return d.cluster.OrGoBack(ctx, host, plan.Await("this node's etcd to start and copy the data; its log is below /var/log/pods"), removeSelf), nil
+		return d.cluster.OrGoBack(ctx, host,
+			plan.Await("this node's etcd to start and copy the data; its log is below /var/log/pods"), removeSelf), nil
 	case own.IsLearner && !r.MayVote:
-		return planUpdate(ctx, host, "this node's etcd is about to ask for a vote", func(r *joinState) { r.MayVote = true }), nil
+		return planUpdate(ctx, host, "this node's etcd is about to ask for a vote", func(r *joinState) {
+			r.MayVote = true
+		}), nil
 	case own.IsLearner:
 		promote := func() error { return membership.RetryChange(ctx, func() error { return q.Promote(ctx, own) }) }
 		return d.cluster.OrGoBack(ctx, host, plan.Fix(promote, "this node's etcd has no vote yet"), removeSelf), nil

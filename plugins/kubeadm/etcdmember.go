@@ -18,7 +18,9 @@ const etcdMemberName = "etcd-member"
 // no flag changes after the first start, and the stored list of its peers.
 func (d *driver) etcdMemberComponent() sdk.Component {
 	p := plan.Planner(planEtcdMember)
-	return sdk.Component{Name: etcdMemberName, Needs: []string{sdk.KubernetesAPI}, Apply: p.Apply, Check: p.Check, Guard: d.cluster.Guard}
+	return sdk.Component{
+		Name: etcdMemberName, Needs: []string{sdk.KubernetesAPI}, Apply: p.Apply, Check: p.Check, Guard: d.cluster.Guard,
+	}
 }
 
 func planEtcdMember(ctx context.Context, host *sdk.Host) (plan.Step, error) {
@@ -37,9 +39,12 @@ func planEtcdMember(ctx context.Context, host *sdk.Host) (plan.Step, error) {
 		return plan.Step{}, err
 	}
 	if own, listed := q.Own(); listed && own.Address() != q.Node.Address {
-		return plan.Fix(func() error { return q.Move(ctx, own, q.Node.Address) }, "etcd does not list this node at %s", etcd.PeerURL(q.Node.Address)), nil
+		return plan.Fix(func() error {
+			return q.Move(ctx, own, q.Node.Address)
+		}, "etcd does not list this node at %s", etcd.PeerURL(q.Node.Address)), nil
 	}
-	if peers := q.List.Addresses(q.Node.Address); r.Phase != joined || !slices.Equal(peers, r.Peers) || (len(peers) > 0 && r.Address != q.Node.Address) {
+	peers := q.List.Addresses(q.Node.Address)
+	if r.Phase != joined || !slices.Equal(peers, r.Peers) || (len(peers) > 0 && r.Address != q.Node.Address) {
 		return planUpdate(ctx, host, "etcd's members have changed", func(r *joinState) {
 			r.Phase, r.Peers, r.Address = joined, peers, q.Node.Address
 		}), nil

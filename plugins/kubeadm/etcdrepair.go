@@ -46,7 +46,8 @@ const dataGone = "it is gone"
 // recoverLost keeps etcd from starting on nothing, which it would take for a new cluster.
 func (d *driver) recoverLost(ctx context.Context, host *sdk.Host) error {
 	if err := d.cluster.RequireAlone(ctx, host, nil); err != nil {
-		return fmt.Errorf(`etcd's data is gone, and no snapshot is restored since %w; to join that cluster, run "keelson reset"`, err)
+		return fmt.Errorf(`etcd's data is gone, and no snapshot is restored since %w; `+
+			`to join that cluster, run "keelson reset"`, err)
 	}
 	return d.recoverAlone(ctx, host, dataGone)
 }
@@ -64,15 +65,20 @@ func (d *driver) recoverAlone(ctx context.Context, host *sdk.Host, damage string
 	if err := errors.Join(err, os.RemoveAll(host.Path(stagedDir))); err != nil {
 		return fmt.Errorf("etcd cannot start on its data (%s), and looking for a copy failed: %w", damage, err)
 	}
-	c := nodestate.Change{Why: "replace data that etcd cannot start on", Backup: nodestate.DatedLabel(damagedLabel), Restore: true, Survivor: best.file == databaseFile}
+	c := nodestate.Change{
+		Why: "replace data that etcd cannot start on", Backup: nodestate.DatedLabel(damagedLabel),
+		Restore: true, Survivor: best.file == databaseFile,
+	}
 	switch {
 	case best.file == "":
-		return sdk.Permanent(fmt.Errorf(`etcd cannot start on its data (%s), and %s has no good snapshot of this cluster: bring one and run "keelson cluster restore", or start afresh with "keelson reset"`,
+		return sdk.Permanent(fmt.Errorf(`etcd cannot start on its data (%s), and %s has no good snapshot of this cluster: `+
+			`bring one and run "keelson cluster restore", or start afresh with "keelson reset"`,
 			damage, d.config.Snapshots.Dir))
 	case c.Survivor:
 		c.Note, err = "its database alone, which may lack the last writes", d.describeData(ctx, host, host.Path(stagedDir))
 	default:
-		c.Note = fmt.Sprintf("%s: what was written between %s and %s is lost", best.file, best.written.UTC().Format(time.RFC3339), time.Now().UTC().Format(time.RFC3339))
+		c.Note = fmt.Sprintf("%s: what was written between %s and %s is lost",
+			best.file, best.written.UTC().Format(time.RFC3339), time.Now().UTC().Format(time.RFC3339))
 		err = d.stageOwnSnapshot(ctx, host, history, best.file)
 		history = history.UpTo(best.file)
 	}
@@ -85,7 +91,8 @@ func (d *driver) recoverAlone(ctx context.Context, host *sdk.Host, damage string
 	if damage == dataGone {
 		c.Note = "etcd's data was gone, and was restored from " + c.Note
 	} else {
-		c.Note = fmt.Sprintf("etcd could not start on its data (%s), which is now in %s, and was restored from %s", damage, path.Join(etcdDir, nodestate.BackupDir, c.Backup), c.Note)
+		c.Note = fmt.Sprintf("etcd could not start on its data (%s), which is now in %s, and was restored from %s",
+			damage, path.Join(etcdDir, nodestate.BackupDir, c.Backup), c.Note)
 	}
 	if err := d.cluster.Record(host, c); err != nil {
 		return err
@@ -176,7 +183,8 @@ func wholeIn(host *sdk.Host, a authority) (dir string, whole bool) {
 	return "", false
 }
 
-// isFoundedHere checks the unpacked snapshot with no etcd to ask, as after an upgrade from a release with no snapshot history.
+// isFoundedHere checks the unpacked snapshot with no etcd to ask, as after an upgrade from a
+// release with no snapshot history.
 func isFoundedHere(ctx context.Context, host *sdk.Host) bool {
 	r, err := readJoinState(ctx, host)
 	members, _ := etcd.MembersIn(filepath.Join(host.Path(stagedDir), databaseName)) // a damaged one lists nobody
@@ -186,7 +194,9 @@ func isFoundedHere(ctx context.Context, host *sdk.Host) bool {
 
 // stageOwnSnapshot takes the data alone. The snapshot's authorities may still trust
 // what the node's no longer do, so they stand in only for one that the node has lost.
-func (d *driver) stageOwnSnapshot(ctx context.Context, host *sdk.Host, history snapshots.History, snapshot string) error {
+func (d *driver) stageOwnSnapshot(
+	ctx context.Context, host *sdk.Host, history snapshots.History, snapshot string,
+) error {
 	if err := d.unpackOwn(ctx, host, history, snapshot); err != nil {
 		return err
 	}

@@ -42,7 +42,8 @@ func readRendered(ctx context.Context, host *sdk.Host) (rendered, error) {
 }
 
 func (d *driver) filesComponent() sdk.Component {
-	metadata, apply, check := sdk.Object{"labels": sdk.Object{controlPlaneRole: ""}, "taints": d.roleTaints()}, d.applyFiles, d.checkFiles
+	metadata := sdk.Object{"labels": sdk.Object{controlPlaneRole: ""}, "taints": d.roleTaints()}
+	apply, check := d.applyFiles, d.checkFiles
 	if d.isWorker() {
 		metadata, apply, check = sdk.Object{}, d.applyWorkerFiles, plan.Planner(d.planWorkerFiles).Check
 	}
@@ -51,7 +52,9 @@ func (d *driver) filesComponent() sdk.Component {
 		Provides: []string{sdk.EngineFiles},
 		Needs:    []string{sdk.Identity, membershipName},
 		Contributions: []sdk.Contribution{
-			sdk.RuntimeSettings{SandboxImage: d.release.images["pause"], CNIConfigDir: cniConfigDir, CNIBinDirs: []string{cniBinDir}}.Contribution(),
+			sdk.RuntimeSettings{
+				SandboxImage: d.release.images["pause"], CNIConfigDir: cniConfigDir, CNIBinDirs: []string{cniBinDir},
+			}.Contribution(),
 			sdk.Contribute(sdk.NodeMetadata, metadata),
 		},
 		Apply: apply,
@@ -104,7 +107,8 @@ func (d *driver) prepareDisk(ctx context.Context, host *sdk.Host) error {
 	}
 	host.Log.Debug("looked at the disk", "found", state)
 	if state == worker {
-		return sdk.Permanent(fmt.Errorf("%s belongs to a worker of another cluster: empty %s and %s to found a cluster here", kubeletKubeconfig, kubernetesDir, kubeletDir))
+		return sdk.Permanent(fmt.Errorf("%s belongs to a worker of another cluster: empty %s and %s to found a cluster here",
+			kubeletKubeconfig, kubernetesDir, kubeletDir))
 	}
 	if err := d.keepClusterSettings(ctx, host, state == controlPlane); err != nil {
 		return err
@@ -158,7 +162,8 @@ func (d *driver) checkFiles(ctx context.Context, host *sdk.Host) (sdk.Status, er
 	if err != nil {
 		return sdk.Status{}, err
 	}
-	if err := host.Watch.Paths(ctx, kubernetesDir, pkiDir, pkiDir+"/etcd", path.Dir(kubeletServerCert), renderedFile); err != nil {
+	if err := host.Watch.Paths(ctx, kubernetesDir, pkiDir, pkiDir+"/etcd",
+		path.Dir(kubeletServerCert), renderedFile); err != nil {
 		return sdk.Status{}, err
 	}
 	if cause := cmp.Or(checkClock(host, time.Now()), d.outdated(ctx, host, at)); cause != nil {
@@ -169,7 +174,8 @@ func (d *driver) checkFiles(ctx context.Context, host *sdk.Host) (sdk.Status, er
 	}
 	status := folders().Ready(hostKubeconfig).WithOutput(sdk.OutputAdminKubeconfig, kubernetesDir+"/admin.conf")
 	if ca, err := clusterCA().load(host.Path(pkiDir)); err == nil && time.Now().AddDate(1, 0, 0).After(ca.Leaf.NotAfter) {
-		status = status.WithWarning(`%s/ca.crt expires on %s: run "keelson cluster rotate-ca" before then`, pkiDir, ca.Leaf.NotAfter.Format(time.DateOnly))
+		status = status.WithWarning(`%s/ca.crt expires on %s: run "keelson cluster rotate-ca" before then`,
+			pkiDir, ca.Leaf.NotAfter.Format(time.DateOnly))
 	}
 	return status, nil
 }

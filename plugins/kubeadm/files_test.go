@@ -86,7 +86,8 @@ func TestALostAuthorityIsReplacedOnlyBeforeEtcdHasData(t *testing.T) {
 	wantRefusal(t, device, "ca.key", "restore them from a backup")
 
 	must(t, os.RemoveAll(device.Path(etcdDir)))
-	if writes := wantMended(t, device); !slices.Contains(writes, "write "+kubeletKubeconfig) || slices.Contains(writes, "write "+pkiDir+"/etcd/server.crt") {
+	if writes := wantMended(t, device); !slices.Contains(writes, "write "+kubeletKubeconfig) ||
+		slices.Contains(writes, "write "+pkiDir+"/etcd/server.crt") {
 		t.Fatalf("want only what the lost authority signed issued again, got %q", writes)
 	}
 }
@@ -116,7 +117,8 @@ func TestExpiredLeavesAreRenewedAndTheirUsersRestarted(t *testing.T) {
 		config, err := bootstrap.ParseKubeconfig([]byte(device.ReadFile(file)))
 		must(t, err)
 		encoded := base64.StdEncoding.EncodeToString
-		device.WriteFile(file, strings.Replace(device.ReadFile(file), encoded(config.Certificate), encoded(expire(t, device, config.Certificate)), 1))
+		device.WriteFile(file, strings.Replace(device.ReadFile(file),
+			encoded(config.Certificate), encoded(expire(t, device, config.Certificate)), 1))
 	}
 	writes := wantMended(t, device)
 	device.Apply("kubelet")
@@ -133,7 +135,9 @@ func TestNewAddressNamesAndPatchesAreReconciled(t *testing.T) {
 	device := foundedDevice(t)
 	before := readAuthorities(device)
 	moveTo(t, device, "198.51.100.7")
-	device.Facts.Contribute(sdk.EngineSettings{SANs: []string{"vip.example"}, Kubelet: sdk.Object{"podsPerCore": 9}}.Contribution())
+	device.Facts.Contribute(sdk.EngineSettings{
+		SANs: []string{"vip.example"}, Kubelet: sdk.Object{"podsPerCore": 9},
+	}.Contribution())
 	device.Describe(`
 		workloads = false
 		sans = ["api.example"]
@@ -154,7 +158,8 @@ func TestNewAddressNamesAndPatchesAreReconciled(t *testing.T) {
 	wantText(t, device.ReadFile(staticPodDir+"/kube-apiserver.yaml"), "--event-ttl=5m")
 	wantText(t, device.ReadFile(kubeletDir+"/config.yaml"), "maxPods: 42", "podsPerCore: 9", controlPlaneRole)
 	wantText(t, device.ReadFile(kubeletDir+"/"+kubeletFlagsFile), "--node-ip=198.51.100.7")
-	if readAuthorities(device) != before || strings.Contains(device.ReadFile(staticPodDir+"/kube-apiserver.yaml"), "/etc/ssl/certs") {
+	if readAuthorities(device) != before ||
+		strings.Contains(device.ReadFile(staticPodDir+"/kube-apiserver.yaml"), "/etc/ssl/certs") {
 		t.Fatal("an authority changed, or a folder that the root lacks is mounted")
 	}
 }

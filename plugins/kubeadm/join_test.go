@@ -98,7 +98,8 @@ func TestARoleThatContradictsTheDiskIsRefused(t *testing.T) {
 	n.WriteFile(databaseFile, "data")
 	n.give(s.dropIns["x"], "")
 	n.Writes()
-	if err := n.TryApply(membershipName); err == nil || !strings.Contains(err.Error(), "holds a control plane's state") || len(n.Writes()) > 0 {
+	if err := n.TryApply(membershipName); err == nil ||
+		!strings.Contains(err.Error(), "holds a control plane's state") || len(n.Writes()) > 0 {
 		t.Fatalf("got %v", err)
 	}
 	n.Board.Node.Role = sdk.Witness

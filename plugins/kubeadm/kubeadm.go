@@ -72,7 +72,9 @@ func describe(setup *sdk.Setup, config config) ([]sdk.Component, error) {
 	if d.release, err = d.askRelease(context.Background(), setup); err != nil {
 		return nil, err
 	}
-	dns, err := coreaddons.CoreDNS{API: d.api(), Config: config.CoreDNS, Image: d.release.images[coreaddons.CoreDNSName]}.Component()
+	dns, err := coreaddons.CoreDNS{
+		API: d.api(), Config: config.CoreDNS, Image: d.release.images[coreaddons.CoreDNSName],
+	}.Component()
 	if err != nil {
 		return nil, err
 	}

@@ -112,7 +112,8 @@ func TestEveryImageOfKubeadmsIsNamed(t *testing.T) {
 		}
 	}
 	slices.Sort(names)
-	if got := strings.Join(slices.Compact(names), " "); got != "coredns etcd kube-apiserver kube-controller-manager kube-proxy kube-scheduler pause" {
+	const want = "coredns etcd kube-apiserver kube-controller-manager kube-proxy kube-scheduler pause"
+	if got := strings.Join(slices.Compact(names), " "); got != want {
 		t.Fatalf("got %s", got)
 	}
 }

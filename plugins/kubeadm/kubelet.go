@@ -76,7 +76,8 @@ func sharedKubeletConfig(ctx context.Context, host *sdk.Host) (config sdk.Object
 		return nil, nil, err
 	}
 	if err := yaml.Unmarshal([]byte(r.Files[kubeletConfigFile]), &config); err != nil || config == nil {
-		return nil, nil, fmt.Errorf("%s contains no config for the kubelet: delete the file to have it made again", renderedFile)
+		return nil, nil, fmt.Errorf("%s contains no config for the kubelet: delete the file to have it made again",
+			renderedFile)
 	}
 	driver, err := host.Facts.Output(ctx, sdk.Runtime, sdk.OutputCgroupDriver)
 	config["cgroupDriver"] = driver
@@ -102,12 +103,16 @@ func (d *driver) kubeletFiles(ctx context.Context, host *sdk.Host) ([]fileset.Fi
 	kubeconfig, err := host.ReadFile(ctx, kubeletKubeconfig)
 	firstCert, _ := os.ReadFile(host.Path(kubeletFirstCert)) // only a worker has one
 	// The kubelet reads its kubeconfig only once, so a new one has to count as a new config.
-	content = fmt.Appendf(nil, "# Written by Keelson, for the kubelet.conf with fingerprint %.16s.\n%s", sdk.Fingerprint(append(kubeconfig, firstCert...)), content)
+	content = fmt.Appendf(nil, "# Written by Keelson, for the kubelet.conf with fingerprint %.16s.\n%s",
+		sdk.Fingerprint(append(kubeconfig, firstCert...)), content)
 	return []fileset.File{
 		{Path: kubeletDir + "/" + kubeletConfigFile, Content: content},
 		{Path: kubeletDir + "/" + kubeletFlagsFile, Content: flags},
 		// Without it, kubeadm's own commands cannot read the cluster's config.
-		{Path: kubeletDir + "/instance-config.yaml", Content: []byte("containerRuntimeEndpoint: unix://" + sdk.RuntimeSocket + "\n")},
+		{
+			Path:    kubeletDir + "/instance-config.yaml",
+			Content: []byte("containerRuntimeEndpoint: unix://" + sdk.RuntimeSocket + "\n"),
+		},
 	}, err
 }
 
@@ -137,7 +142,8 @@ func (d *driver) memoryComponent() sdk.Component {
 }
 
 // A kubelet that starts ends no earlier static pod until it has heard from the API, and an API server
-// that has lost its etcd keeps it waiting for minutes. So when new authorities restart all three, the kubelet comes last.
+// that has lost its etcd keeps it waiting for minutes.
+// So when new authorities restart all three, the kubelet comes last.
 const (
 	// outdatedFile lists the containers that are to be replaced. A reboot ends them, and takes it away.
 	outdatedFile = sdk.RunDir + "/kubeadm/outdated-containers.json"
@@ -165,7 +171,8 @@ func awaitHandover(ctx context.Context, host *sdk.Host) {
 	_ = host.Progress.Report(ctx, "the control plane's earlier pods to end", "") // the wait matters more
 	for began := time.Now(); time.Since(began) < handoverWithin; {
 		running, _ := host.Runtime.Running(ctx, systemNamespace)
-		if !slices.ContainsFunc(running, func(c sdk.Container) bool { return slices.Contains(outdated, c.ID) }) || retry.Sleep(ctx, time.Second) != nil {
+		if !slices.ContainsFunc(running, func(c sdk.Container) bool { return slices.Contains(outdated, c.ID) }) ||
+			retry.Sleep(ctx, time.Second) != nil {
 			return
 		}
 	}

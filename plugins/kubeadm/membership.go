@@ -53,7 +53,7 @@ func (m member) Plan(ctx context.Context, host *sdk.Host) (plan.Step, error) {
 	}
 	switch {
 	case found == partial && (m.invitedElsewhere(host) || (m.isWorker() && m.config.Site.Given())):
-		unused := nodestate.Change{Why: "the disk holds keys that no cluster has used", Backup: nodestate.DatedLabel("unused")}
+		unused := nodestate.Change{Why: "the disk has keys that no cluster has used", Backup: nodestate.DatedLabel("unused")}
 		return disk().Begin(host, unused), nil
 	case m.isWorker():
 		return m.planWorker(ctx, host)

@@ -109,7 +109,8 @@ func (s podSet) following(image podSet) podSet {
 func (s podSet) adopting(image podSet, to addon.Version) podSet {
 	next := maps.Clone(s)
 	for name, kept := range s {
-		if fresh := image[name]; fresh.Version == to && kept.Version.Compare(to) < 0 && kept.textAt(fresh.Address) == fresh.Text {
+		fresh := image[name]
+		if fresh.Version == to && kept.Version.Compare(to) < 0 && kept.textAt(fresh.Address) == fresh.Text {
 			next[name] = fresh
 		}
 	}

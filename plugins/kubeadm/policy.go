@@ -32,7 +32,9 @@ func (d *driver) safetyComponents() []sdk.Component {
 
 // apiServerDefaults come before the board's flags.
 func (d *driver) apiServerDefaults() map[string]string {
-	defaults := map[string]string{"profiling": "false", "tls-cipher-suites": strings.Join(controlplane.CipherSuites(), ",")}
+	defaults := map[string]string{
+		"profiling": "false", "tls-cipher-suites": strings.Join(controlplane.CipherSuites(), ","),
+	}
 	// The CA of a certificate that the board gives its kubelets is the board's to name.
 	if d.config.Kubelet["tlsCertFile"] == nil && d.config.ExtraArgs.Kubelet["tls-cert-file"] == "" {
 		defaults[kubeletCAFlag] = kubeletCA

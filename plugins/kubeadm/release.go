@@ -104,8 +104,11 @@ func run(command *exec.Cmd) (stdout, stderr string, err error) {
 	var out, errOut strings.Builder
 	command.Stdout, command.Stderr = &out, &errOut
 	if err := command.Run(); err != nil {
-		words := slices.DeleteFunc(slices.Clone(command.Args[1:]), func(arg string) bool { return strings.HasPrefix(arg, "-") })
-		return "", errOut.String(), fmt.Errorf("kubeadm %s: %s (%w)", strings.Join(words, " "), complaint(errOut.String()), err)
+		words := slices.DeleteFunc(slices.Clone(command.Args[1:]), func(arg string) bool {
+			return strings.HasPrefix(arg, "-")
+		})
+		return "", errOut.String(), fmt.Errorf("kubeadm %s: %s (%w)",
+			strings.Join(words, " "), complaint(errOut.String()), err)
 	}
 	return out.String(), errOut.String(), nil
 }

@@ -108,7 +108,8 @@ func installStaged(ctx context.Context, host *sdk.Host) error {
 	if err := errors.Join(err, copyFiles(filepath.Join(dir, "pki"), host.Path(pkiDir), authorityFiles()...)); err != nil {
 		return err
 	}
-	if err := errors.Join(host.State.Put(ctx, clusterSettingsKey, about), disk().EndTrial(host), joinState{Phase: joined, Token: rand.Text()}.save(host)); err != nil {
+	if err := errors.Join(host.State.Put(ctx, clusterSettingsKey, about), disk().EndTrial(host),
+		joinState{Phase: joined, Token: rand.Text()}.save(host)); err != nil {
 		return err
 	}
 	history, _ := store.ReadJSON[snapshots.History](ctx, host, stagedHistory) // without it, older snapshots do not count

@@ -80,7 +80,8 @@ func (d *driver) planRotation(ctx context.Context, host *sdk.Host) (plan.Step, e
 	case err != nil:
 		return plan.Step{}, err
 	case !r.includes(node):
-		return plan.Report(aside.WithWarning(`a rotation leaves this node out: to take it in, run "keelson cluster rotate-ca" again`)), nil
+		return plan.Report(
+			aside.WithWarning(`a rotation leaves this node out: to take it in, run "keelson cluster rotate-ca" again`)), nil
 	}
 	if onTrial, err := sdk.OnTrial(ctx, host.Facts); onTrial || err != nil {
 		return plan.Await("this slot to be committed, before the authorities change"), err
@@ -117,7 +118,9 @@ func (d *driver) planOwnPart(ctx context.Context, host *sdk.Host, r rotation, no
 	}
 	if said.ID != r.ID || said.Key != key.public {
 		said = progress{ID: r.ID, Key: key.public, Stage: gathering}
-		return plan.Fix(func() error { return said.publish(ctx, host, self) }, "the cluster does not know this node's key"), nil
+		return plan.Fix(func() error {
+			return said.publish(ctx, host, self)
+		}, "the cluster does not know this node's key"), nil
 	}
 	take := d.planAuthorities
 	if d.isWorker() {
@@ -157,7 +160,8 @@ func (d *driver) awaitRestarts(ctx context.Context, host *sdk.Host, self string)
 	return awaitPods(ctx, host, self)
 }
 
-// planAuthorities takes the files of a control plane or a witness to the stage. They go one at a time, for etcd's quorum.
+// planAuthorities takes the files of a control plane or a witness to the stage.
+// They go one at a time, for etcd's quorum.
 func (d *driver) planAuthorities(ctx context.Context, host *sdk.Host, r rotation, key rotationKey) (plan.Step, error) {
 	stored, err := readAuthorityFiles(host)
 	if err != nil || stageOf(stored[clusterCA().public], r.CA) >= r.Stage.ofFiles() {
@@ -187,7 +191,9 @@ func (d *driver) planAuthorities(ctx context.Context, host *sdk.Host, r rotation
 	for name := range stored {
 		stored[name] = bundleAt(r.Stage, stored[name], next[name])
 	}
-	return plan.Fix(func() error { return store.WriteJSON(host, nextFile, stored) }, "it is this node's turn to %s", r.Stage), nil
+	return plan.Fix(func() error {
+		return store.WriteJSON(host, nextFile, stored)
+	}, "it is this node's turn to %s", r.Stage), nil
 }
 
 func awaitMember(name, verb string) plan.Step {
@@ -198,7 +204,9 @@ func awaitMember(name, verb string) plan.Step {
 func planWorkerAuthority(ctx context.Context, host *sdk.Host, r rotation, key rotationKey) (plan.Step, error) {
 	stored := storedCA(host)
 	if stageOf(stored, r.CA) < r.Stage.ofFiles() && r.Stage < switching {
-		return plan.Fix(func() error { return installWorkerCA(host, bundleAt(r.Stage, stored, r.CA)) }, "this node has yet to %s", r.Stage), nil
+		return plan.Fix(func() error {
+			return installWorkerCA(host, bundleAt(r.Stage, stored, r.CA))
+		}, "this node has yet to %s", r.Stage), nil
 	} else if r.Stage < switching {
 		return plan.Done(), nil
 	}
@@ -214,7 +222,8 @@ func planWorkerAuthority(ctx context.Context, host *sdk.Host, r rotation, key ro
 	if r.Stage == dropping && stageOf(stored, r.CA) < dropping {
 		// Only then does the controller manager sign with the new CA, which the kubelet's new serving key needs.
 		nodes, err := host.Kube.List(ctx, sdk.Query{APIVersion: "v1", Kind: "Node", Labels: controlPlaneRole})
-		if err != nil || slices.ContainsFunc(nodes, func(node sdk.Object) bool { return r.includes(node) && !r.isThrough(node) }) {
+		if err != nil ||
+			slices.ContainsFunc(nodes, func(node sdk.Object) bool { return r.includes(node) && !r.isThrough(node) }) {
 			return plan.Await("the control planes to %s", r.Stage), err
 		}
 		return plan.Fix(func() error {
@@ -223,7 +232,8 @@ func planWorkerAuthority(ctx context.Context, host *sdk.Host, r rotation, key ro
 	}
 	// The backup copy shows a step that was cut off, since it comes last.
 	wanted := bundleAt(max(r.Stage, stageOf(stored, r.CA)), stored, r.CA)
-	if backup, _ := os.ReadFile(host.Path(path.Join(backupDir, clusterCA().public))); stored != wanted || string(backup) != wanted {
+	backup, _ := os.ReadFile(host.Path(path.Join(backupDir, clusterCA().public)))
+	if stored != wanted || string(backup) != wanted {
 		return plan.Fix(func() error { return installWorkerCA(host, wanted) }, "this node has yet to %s", r.Stage), nil
 	}
 	return plan.Done(), nil

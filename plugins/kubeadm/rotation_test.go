@@ -28,7 +28,8 @@ type sharedAPI struct {
 
 func (s sharedAPI) Get(ctx context.Context, ref sdk.Ref) (sdk.Object, error) {
 	if at := strings.LastIndex(ref.Name, "-"); ref.Kind == "Pod" {
-		return manifest.MustParse("pod", []byte(s.nodes[ref.Name[at+1:]].ReadFile(staticPodDir+"/"+ref.Name[:at]+".yaml")))[0], nil
+		return manifest.MustParse("pod",
+			[]byte(s.nodes[ref.Name[at+1:]].ReadFile(staticPodDir+"/"+ref.Name[:at]+".yaml")))[0], nil
 	}
 	return s.Kube.Get(ctx, ref)
 }
@@ -115,8 +116,11 @@ func TestARotationShutsOutTheOldKeysAndKeepsEveryMember(t *testing.T) {
 	must(t, installKubeletPair(x.Host(), old["ca.crt"], []byte(certificatePEM(der)+key.PEM)))
 
 	api := sharedAPI{a.Kube, a, map[string]*testNode{"a": a, "b": b, "x": x}, &strings.Builder{}}
-	for name, label := range map[string]string{"a": controlPlaneRole, "b": controlPlaneRole, "x": "worker", "stolen": "worker"} {
-		a.Kube.Put(kubeobject.New("v1", "Node", "", name, sdk.Object{"metadata": sdk.Object{"labels": sdk.Object{label: ""}}}))
+	for name, label := range map[string]string{
+		"a": controlPlaneRole, "b": controlPlaneRole, "x": "worker", "stolen": "worker",
+	} {
+		a.Kube.Put(kubeobject.New("v1", "Node", "", name,
+			sdk.Object{"metadata": sdk.Object{"labels": sdk.Object{label: ""}}}))
 	}
 	a.Apply("site-token")
 	d, host := api.on("a")
@@ -132,7 +136,8 @@ func TestARotationShutsOutTheOldKeysAndKeepsEveryMember(t *testing.T) {
 		t.Error("the controller manager would trade an old certificate for a new one")
 	}
 	wantText(t, a.ReadFile(staticPodDir+"/kube-controller-manager.yaml"), "--cluster-signing-cert-file="+signerCert)
-	if keys, err := readSecretsKeys(a.Host()); len(keys) != 2 || !strings.Contains(a.ReadFile(encryptionFile), keys[1].Name) {
+	if keys, err := readSecretsKeys(a.Host()); len(keys) != 2 ||
+		!strings.Contains(a.ReadFile(encryptionFile), keys[1].Name) {
 		t.Errorf("Secrets under the old key cannot be read (%v)", err)
 	}
 	api.stepUntil(func(string) bool { return len(bootstrap.KeyIDs(storedCA(x.Host()))) == 1 })
@@ -144,7 +149,8 @@ func TestARotationShutsOutTheOldKeysAndKeepsEveryMember(t *testing.T) {
 	now, err := readAuthorityFiles(a.Host())
 	must(t, err)
 	for name, text := range now {
-		if len(splitBundle(text)) != 1 || text == old[name] || b.ReadFile(pkiDir+"/"+name) != text || a.ReadFile(backupDir+"/"+name) != text {
+		if len(splitBundle(text)) != 1 || text == old[name] ||
+			b.ReadFile(pkiDir+"/"+name) != text || a.ReadFile(backupDir+"/"+name) != text {
 			t.Errorf("%s is not new and alone, on each node and in the spare", name)
 		}
 		if strings.HasSuffix(name, ".key") && strings.Contains(api.seen.String(), strings.Split(text, "\n")[2]) {
@@ -161,10 +167,12 @@ func TestARotationShutsOutTheOldKeysAndKeepsEveryMember(t *testing.T) {
 		t.Error("etcd takes the old drop-in's keys")
 	}
 	pair, err := loadCombined(x.Host(), kubeletClientCert)
-	if must(t, err); storedCA(x.Host()) != now["ca.crt"] || !signedByAny(pair.Leaf, now["ca.crt"]) || key.private.Equal(pair.PrivateKey) {
+	if must(t, err); storedCA(x.Host()) != now["ca.crt"] ||
+		!signedByAny(pair.Leaf, now["ca.crt"]) || key.private.Equal(pair.PrivateKey) {
 		t.Error("the worker lacks the new CA, or a certificate from it for a new key")
 	}
-	if tokens, _ := joiners.Tokens(t.Context(), host); len(tokens) > 0 || progressOf(a.Kube.Object(sdk.NodeRef("stolen"))).ID != "" {
+	if tokens, _ := joiners.Tokens(t.Context(), host); len(tokens) > 0 ||
+		progressOf(a.Kube.Object(sdk.NodeRef("stolen"))).ID != "" {
 		t.Errorf("the tokens are %v, or the removed node was taken in", tokens)
 	}
 	for _, n := range api.nodes {
@@ -213,7 +221,8 @@ func TestSuccessorsKeepTheKindOfKeyAndKnowEachForebear(t *testing.T) {
 	if _, isRSA := issuer.PrivateKey.(*rsa.PrivateKey); !isRSA || len(third["sa.pub"]) != len(first["sa.pub"]) {
 		t.Error("the keys are of another kind")
 	}
-	if !bootstrap.SameOrSuccessor(third["ca.crt"], first["ca.crt"]) || bootstrap.SameOrSuccessor(second["ca.crt"], third["ca.crt"]) {
+	if !bootstrap.SameOrSuccessor(third["ca.crt"], first["ca.crt"]) ||
+		bootstrap.SameOrSuccessor(second["ca.crt"], third["ca.crt"]) {
 		t.Error("the line of succession is wrong")
 	}
 }

@@ -133,10 +133,13 @@ func signerFiles(host *sdk.Host) ([]fileset.File, error) {
 	}
 	for _, key := range splitBundle(stored[clusterCA().key]) {
 		if _, err := tls.X509KeyPair([]byte(oldest), []byte(key)); err == nil {
-			return []fileset.File{{Path: keyOf(signerCert), Content: []byte(key)}, {Path: signerCert, Content: []byte(oldest)}}, nil
+			return []fileset.File{
+				{Path: keyOf(signerCert), Content: []byte(key)}, {Path: signerCert, Content: []byte(oldest)},
+			}, nil
 		}
 	}
-	return nil, fmt.Errorf("%s lacks the key of a certificate beside it: restore it from %s", path.Join(pkiDir, clusterCA().key), backupDir)
+	return nil, fmt.Errorf("%s lacks the key of a certificate beside it: restore it from %s",
+		path.Join(pkiDir, clusterCA().key), backupDir)
 }
 
 // derivedFiles follow from the authorities.

@@ -21,7 +21,8 @@ const rootCAMap = "kube-root-ca.crt"
 
 // planPodList notes which pods to restart, once a new pod would trust both CAs.
 func planPodList(ctx context.Context, host *sdk.Host, r rotation) (plan.Step, error) {
-	published, mapsErr := host.Kube.List(ctx, sdk.Query{APIVersion: "v1", Kind: "ConfigMap", Fields: "metadata.name=" + rootCAMap})
+	published, mapsErr := host.Kube.List(ctx,
+		sdk.Query{APIVersion: "v1", Kind: "ConfigMap", Fields: "metadata.name=" + rootCAMap})
 	workloads, err := listWorkloads(ctx, host)
 	if err := errors.Join(mapsErr, err); err != nil {
 		return plan.Step{}, err
@@ -95,7 +96,8 @@ func planPodRestarts(ctx context.Context, host *sdk.Host, r rotation, q membersh
 			return err
 		}, "%s trusts only the old CA", due[0].Ref()), nil
 	case len(awaited) > 0:
-		return plan.Await("%s to end or get ready, as its workload is restarted; deleting the older pods goes on without it", awaited[0].Ref()), nil
+		return plan.Await("%s to end or get ready, as its workload is restarted; deleting the older pods goes on without it",
+			awaited[0].Ref()), nil
 	}
 	return r.advance(ctx, host, func(r *rotation) error {
 		r.Pods = nil
@@ -107,7 +109,8 @@ func planPodRestarts(ctx context.Context, host *sdk.Host, r rotation, q membersh
 func (r rotation) nextOf(pods []sdk.Object) (next, obstacle sdk.Object) {
 	var starting sdk.Object
 	for _, pod := range pods {
-		old, ready := slices.Contains(r.Pods, pod.String("metadata", "uid")), pod.Condition("Ready").String("status") == "True"
+		old := slices.Contains(r.Pods, pod.String("metadata", "uid"))
+		ready := pod.Condition("Ready").String("status") == "True"
 		switch {
 		case old && pod.String("metadata", "deletionTimestamp") != "":
 			return nil, pod
@@ -133,11 +136,13 @@ func renewTokenSecrets(ctx context.Context, host *sdk.Host, next bootstrap.Autho
 	}
 	digest := sha256.Sum256(public[0].Bytes)
 	keyID := base64.RawURLEncoding.EncodeToString(digest[:])
-	secrets, err := host.Kube.List(ctx, sdk.Query{APIVersion: "v1", Kind: "Secret", Fields: "type=kubernetes.io/service-account-token"})
+	secrets, err := host.Kube.List(ctx,
+		sdk.Query{APIVersion: "v1", Kind: "Secret", Fields: "type=kubernetes.io/service-account-token"})
 	for _, secret := range secrets {
 		token, _ := base64.StdEncoding.DecodeString(secret.String("data", "token")) // the API has encoded it
 		encoded, _, _ := strings.Cut(string(token), ".")
-		if header, _ := base64.RawURLEncoding.DecodeString(encoded); len(token) == 0 || strings.Contains(string(header), keyID) {
+		header, _ := base64.RawURLEncoding.DecodeString(encoded)
+		if len(token) == 0 || strings.Contains(string(header), keyID) {
 			continue
 		}
 		failure := host.MergePatch(ctx, secret.Ref(), sdk.Object{"data": sdk.Object{"token": nil}})

@@ -62,7 +62,9 @@ func (d *driver) planSharedPart(ctx context.Context, host *sdk.Host, r rotation)
 	case refreshing:
 		return r.advance(ctx, host, func(*rotation) error { return d.leaveOldSecretsKeys(ctx, host, q.Client) }), nil
 	}
-	return plan.Fix(func() error { return d.closeRotation(ctx, host, r) }, "every node has dropped the old authorities"), nil
+	return plan.Fix(func() error {
+		return d.closeRotation(ctx, host, r)
+	}, "every node has dropped the old authorities"), nil
 }
 
 // advance starts the next stage, once the last work of this one is done. Two nodes may both do that work.
@@ -77,12 +79,16 @@ func (r rotation) advance(ctx context.Context, host *sdk.Host, finish func(*rota
 }
 
 // planGrants tells each member of the rotation, and gives it its keys.
-func (m participants) planGrants(ctx context.Context, host *sdk.Host, r rotation, next bootstrap.Authorities) plan.Step {
+func (m participants) planGrants(
+	ctx context.Context, host *sdk.Host, r rotation, next bootstrap.Authorities,
+) plan.Step {
 	obtainable := next != nil || r.Stage != trusting
 	for _, node := range m.nodes {
 		said, name := progressOf(node), node.Ref().Name
 		if said.ID != r.ID {
-			return plan.Fix(func() error { return progress{ID: r.ID}.publish(ctx, host, name) }, "node %s has not been told", name)
+			return plan.Fix(func() error {
+				return progress{ID: r.ID}.publish(ctx, host, name)
+			}, "node %s has not been told", name)
 		}
 		if _, unusable := said.publicKey(); next != nil && unusable == nil && r.Grants[said.Key] == nil {
 			return plan.Fix(func() error {
@@ -152,5 +158,6 @@ func (d *driver) closeRotation(ctx context.Context, host *sdk.Host, r rotation) 
 	if err := errors.Join(d.revokeTokens(ctx, host), host.Kube.Delete(ctx, published, sdk.DeleteOptions{})); err != nil {
 		return err
 	}
-	return host.Kube.Delete(ctx, kubeobject.ConfigMap(systemNamespace, rotationMap, nil).Ref(), sdk.DeleteOptions{ResourceVersion: r.version})
+	return host.Kube.Delete(ctx, kubeobject.ConfigMap(systemNamespace, rotationMap, nil).Ref(),
+		sdk.DeleteOptions{ResourceVersion: r.version})
 }

@@ -145,7 +145,8 @@ func (r rotation) save(ctx context.Context, host *sdk.Host) error {
 	if err != nil {
 		return err
 	}
-	holder := kubeobject.ConfigMap(systemNamespace, rotationMap, sdk.Object{"rotation": string(text), "signature": signature})
+	holder := kubeobject.ConfigMap(systemNamespace, rotationMap,
+		sdk.Object{"rotation": string(text), "signature": signature})
 	request := sdk.Request{Method: http.MethodPost, Path: rotationMaps}
 	if r.version != "" {
 		holder.Set(r.version, "metadata", "resourceVersion")
@@ -190,7 +191,8 @@ func (o operator) RotateCA(ctx context.Context, host *sdk.Host) (names []string,
 	for _, node := range nodes {
 		names, r.Members = append(names, node.Ref().Name), append(r.Members, node.String("metadata", "uid"))
 	}
-	rights := kubeobject.ReadableBy(kubeobject.ConfigMap(systemNamespace, rotationMap, nil), rotationMap, kubeobject.Subjects("Group", nodesGroup))[1:]
+	rights := kubeobject.ReadableBy(kubeobject.ConfigMap(systemNamespace, rotationMap, nil),
+		rotationMap, kubeobject.Subjects("Group", nodesGroup))[1:]
 	if err := errors.Join(host.Kube.Apply(ctx, rights...), o.revokeTokens(ctx, host)); err != nil {
 		return nil, err
 	}

@@ -189,7 +189,8 @@ func TestAChangeOfVerificationTakesTheControlPlanesLock(t *testing.T) {
 	editNode(t, device, func(node *sdk.NodeFacts) { node.Name = "a" })
 	must(t, writeState(t.Context(), device.Host(), exposureKey, exposure{Unverified: true}))
 	put := func(name string, annotations sdk.Object) {
-		device.Kube.Put(readyNode(name, "", sdk.Object{"labels": sdk.Object{controlPlaneRole: ""}, "annotations": annotations}))
+		device.Kube.Put(
+			readyNode(name, "", sdk.Object{"labels": sdk.Object{controlPlaneRole: ""}, "annotations": annotations}))
 	}
 	restarting := errors.New("the API server restarts")
 	device.Kube.Handle("/readyz", func(sdk.Request) ([]byte, error) { return nil, restarting })

@@ -159,5 +159,6 @@ func issueKubeletServer(host *sdk.Host, at nodeInfo, issuer *tls.Certificate) er
 	if err != nil {
 		return err
 	}
-	return errors.Join(host.WriteFile(keyOf(kubeletServerCert), key, 0o600), host.WriteFile(kubeletServerCert, certificate, 0o644))
+	return errors.Join(host.WriteFile(keyOf(kubeletServerCert), key, 0o600),
+		host.WriteFile(kubeletServerCert, certificate, 0o644))
 }

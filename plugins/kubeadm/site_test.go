@@ -45,7 +45,9 @@ type testNode struct {
 
 func newTestSite(t *testing.T) *testSite {
 	t.Helper()
-	s := &testSite{t: t, dropIns: map[string]bootstrap.DropIn{}, subnet: fmt.Sprintf("127.%d.%d.", 1+rand.N(250), rand.N(250))}
+	s := &testSite{
+		t: t, dropIns: map[string]bootstrap.DropIn{}, subnet: fmt.Sprintf("127.%d.%d.", 1+rand.N(250), rand.N(250)),
+	}
 	s.api = httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		_, _ = fmt.Fprintf(w, `{"endpoints": [{"addresses": ["%s1", "%[1]s2"]}]}`, s.subnet)
 	}))
@@ -53,7 +55,8 @@ func newTestSite(t *testing.T) *testSite {
 	// Until serveAPI, connections are refused.
 	must(t, s.api.Listener.Close())
 	dropIns, err := bootstrap.Plan{Engine: engineName, Endpoint: endpoint, Nodes: []bootstrap.PlannedNode{
-		{Name: "a", Role: sdk.ControlPlane}, {Name: "b", Role: sdk.ControlPlane}, {Name: "w", Role: sdk.Witness}, {Name: "x", Role: sdk.Worker},
+		{Name: "a", Role: sdk.ControlPlane}, {Name: "b", Role: sdk.ControlPlane},
+		{Name: "w", Role: sdk.Witness}, {Name: "x", Role: sdk.Worker},
 	}}.DropIns(time.Now())
 	must(t, err)
 	for _, dropIn := range dropIns {
@@ -158,7 +161,8 @@ func (n *testNode) makeFiles() {
 	issuer, err := etcdCA().load(n.Path(pkiDir))
 	must(n.t, err)
 	certificate, key, err := bootstrap.Issue(&x509.Certificate{
-		IPAddresses: []net.IP{n.address.AsSlice(), net.IPv4(127, 0, 0, 1)}, NotBefore: issuer.Leaf.NotBefore, NotAfter: issuer.Leaf.NotAfter,
+		IPAddresses: []net.IP{n.address.AsSlice(), net.IPv4(127, 0, 0, 1)},
+		NotBefore:   issuer.Leaf.NotBefore, NotAfter: issuer.Leaf.NotAfter,
 	}, &issuer)
 	must(n.t, err)
 	for _, name := range []string{"/etcd/server", "/etcd/peer"} {
@@ -178,9 +182,11 @@ func (n *testNode) wantWait(name, what string) {
 // etcdArgs are the static pod's, without the ports that all nodes would share.
 func (n *testNode) etcdArgs() (args []string) {
 	n.settle(apiPodsName)
-	for _, arg := range manifest.Containers(manifest.MustParse("etcd", []byte(n.ReadFile(staticPodDir+"/etcd.yaml")))[0])[0].Strings("command")[1:] {
+	pod := manifest.MustParse("etcd", []byte(n.ReadFile(staticPodDir+"/etcd.yaml")))[0]
+	for _, arg := range manifest.Containers(pod)[0].Strings("command")[1:] {
 		if !strings.HasPrefix(arg, "--listen-metrics-urls") {
-			args = append(args, strings.NewReplacer("https://127.0.0.1:2379,", "", standIn, n.address.String(), "="+etcdDir, "="+n.Path(etcdDir)).Replace(arg))
+			args = append(args, strings.NewReplacer("https://127.0.0.1:2379,", "", standIn, n.address.String(), "="+etcdDir,
+				"="+n.Path(etcdDir)).Replace(arg))
 		}
 	}
 	return args

@@ -20,7 +20,8 @@ import (
 const (
 	// etcd hands over its lead first, and has synced every write that it has confirmed.
 	etcdStopsPromptly      = `{"spec": {"terminationGracePeriodSeconds": 5}}`
-	apiServerStopsPromptly = `[{"op": "add", "path": "/spec/containers/0/command/1", "value": "--shutdown-watch-termination-grace-period=2s"}]`
+	apiServerStopsPromptly = `[{"op": "add", "path": "/spec/containers/0/command/1", ` +
+		`"value": "--shutdown-watch-termination-grace-period=2s"}]`
 )
 
 // stage is a folder in memory for kubeadm to write to. It is laid out like a

@@ -142,7 +142,9 @@ func requestMemory(container sdk.Object) {
 
 func setFlags(container sdk.Object, flags map[string]string) {
 	for _, name := range slices.Sorted(maps.Keys(flags)) {
-		others := slices.DeleteFunc(container.Strings("command"), func(arg string) bool { return strings.HasPrefix(arg, "--"+name+"=") })
+		others := slices.DeleteFunc(container.Strings("command"), func(arg string) bool {
+			return strings.HasPrefix(arg, "--"+name+"=")
+		})
 		container["command"] = append(others, "--"+name+"="+flags[name])
 	}
 }
@@ -179,7 +181,8 @@ func giveKeys(ctx context.Context, host *sdk.Host, name string, pod sdk.Object) 
 	case name == apiServer && !hasEncryptionFlag(strings.Join(container.Strings("command"), " ")):
 		setFlags(container, map[string]string{encryptionFlag: encryptionFile, encryptionFlag + "-automatic-reload": "true"})
 	case name == controllerManager && len(keys) > 1:
-		setFlags(container, map[string]string{"cluster-signing-cert-file": signerCert, "cluster-signing-key-file": keyOf(signerCert)})
+		setFlags(container,
+			map[string]string{"cluster-signing-cert-file": signerCert, "cluster-signing-key-file": keyOf(signerCert)})
 	}
 	pod.Set(sdk.Fingerprint([]byte(revision))[:16], "metadata", "annotations", authoritiesAnnotation)
 	return nil

@@ -41,7 +41,9 @@ func (u *upgrader) component() sdk.Component {
 	c.After = []string{voteName}
 	c.Images = append(u.release.imagesOf(controllerManager, scheduler), u.release.stepImages()...)
 	c.Guard = refuseWhileUpgrading
-	c.Commands = []sdk.Command{{Name: retryCommand, Summary: "Try a failed upgrade of Kubernetes again", Run: retryUpgrade}}
+	c.Commands = []sdk.Command{
+		{Name: retryCommand, Summary: "Try a failed upgrade of Kubernetes again", Run: retryUpgrade},
+	}
 	return c
 }
 
@@ -73,15 +75,19 @@ func (u *upgrader) plan(ctx context.Context, host *sdk.Host) (plan.Step, error) 
 	ready := kubelet.Status.WithOutput(sdk.OutputVersion, running.String())
 	switch {
 	case order > 0:
-		return plan.Report(ready.WithWarning("the control plane stays at %s, with the settings that it had: this image has %s, and Kubernetes is never downgraded", running, image.Version)), nil
+		return plan.Report(ready.WithWarning("the control plane stays at %s, with the settings that it had: "+
+			"this image has %s, and Kubernetes is never downgraded", running, image.Version)), nil
 	case order == 0 && r.Pods.newest() != running:
-		return plan.Report(ready.WithWarning("etcd stays as Kubernetes %s has it, since an older one cannot read its data", r.Pods.newest())), nil
+		return plan.Report(ready.WithWarning("etcd stays as Kubernetes %s has it, since an older one cannot read its data",
+			r.Pods.newest())), nil
 	case order == 0:
 		return plan.Report(ready), nil
 	case onTrial:
-		return plan.Report(ready.WithWarning("the control plane stays at %s until this slot is committed, and then goes to %s", running, image.Version)), nil
+		return plan.Report(ready.WithWarning("the control plane stays at %s until this slot is committed, "+
+			"and then goes to %s", running, image.Version)), nil
 	case r.Upgrade.Failure != "" && r.Upgrade.Inputs == image.Inputs:
-		return plan.Refuse(`the upgrade of Kubernetes to %s failed, and %s runs again: %s; fix the cause, and run "keelson %s"`,
+		return plan.Refuse(`the upgrade of Kubernetes to %s failed, `+
+			`and %s runs again: %s; fix the cause, and run "keelson %s"`,
 			r.Upgrade.To, running, r.Upgrade.Failure, retryCommand), nil
 	}
 	return u.planStart(ctx, host, r, image, ready.WithOutput(sdk.OutputBehind, "true"))
@@ -107,7 +113,9 @@ func (r podState) saving(ctx context.Context, host *sdk.Host, format string, arg
 	return plan.Fix(func() error { return writeState(ctx, host, podStateKey, r) }, format, args...)
 }
 
-func (u *upgrader) planStart(ctx context.Context, host *sdk.Host, r podState, image rendered, ready sdk.Status) (plan.Step, error) {
+func (u *upgrader) planStart(
+	ctx context.Context, host *sdk.Host, r podState, image rendered, ready sdk.Status,
+) (plan.Step, error) {
 	running := r.Pods[apiServer].Version
 	to := u.release.after(running).number
 	q, cause := localQuorum(ctx, host)
@@ -115,7 +123,8 @@ func (u *upgrader) planStart(ctx context.Context, host *sdk.Host, r podState, im
 		return plan.Await("etcd to answer, before Kubernetes goes to %s", to), nil
 	}
 	if absent := q.Absent(ctx, q.List); len(absent) > 0 {
-		return plan.Await(`etcd member %s to come back, or for "keelson cluster remove-member %[1]s", before Kubernetes goes to %s`, absent[0], to), nil
+		return plan.Await(`etcd member %s to come back, or for "keelson cluster remove-member %[1]s", `+
+			`before Kubernetes goes to %s`, absent[0], to), nil
 	}
 	// Waiting for a peer's upgrade must not keep a rollout from getting to that peer.
 	if obstacle, err := u.findObstacle(ctx, host, q.Node.Name, to); err != nil {
@@ -181,8 +190,10 @@ func (d *driver) findObstacle(ctx context.Context, host *sdk.Host, own string, t
 	for _, node := range nodes {
 		name := node.Ref().Name
 		releases[name] = node.String("metadata", "annotations", socket.ReleaseAnnotation)
-		if kubelet := skew.KubeletOf(node); name != own && !kubelet.IsZero() && to.Minor-kubelet.Minor > controlplane.KubeletLag {
-			return fmt.Sprintf("node %s has kubelet %s, which would be too old: upgrade that node, or delete it", name, kubelet), nil
+		kubelet := skew.KubeletOf(node)
+		if name != own && !kubelet.IsZero() && to.Minor-kubelet.Minor > controlplane.KubeletLag {
+			return fmt.Sprintf("node %s has kubelet %s, which would be too old: upgrade that node, or delete it",
+				name, kubelet), nil
 		}
 	}
 	// No reboot comes between steps, so peers are due at the same moment, and one may yet be undoing its last.
@@ -245,10 +256,12 @@ func (u *upgrader) planProbation(ctx context.Context, host *sdk.Host, r podState
 		}, "the upgrade to %s is past %s", r.Upgrade.To, pods), nil
 	case verdict.failingFor > u.config.UpgradeTimeout:
 		r.Upgrade.Pods, r.Upgrade.Replaces = nil, nil
-		r.Upgrade.Failure = fmt.Sprintf("it waited %s for %s%s", u.config.UpgradeTimeout, verdict.awaited, u.lastLogLine(host, verdict.pod))
+		r.Upgrade.Failure = fmt.Sprintf("it waited %s for %s%s",
+			u.config.UpgradeTimeout, verdict.awaited, u.lastLogLine(host, verdict.pod))
 		return r.saving(ctx, host, "the upgrade to %s has to be undone", r.Upgrade.To), nil
 	}
-	return plan.Report(sdk.Waiting("%s, in the upgrade to %s", verdict.awaited, r.Upgrade.To).WithRecheck(time.Second)), nil
+	return plan.Report(sdk.Waiting("%s, in the upgrade to %s",
+		verdict.awaited, r.Upgrade.To).WithRecheck(time.Second)), nil
 }
 
 func refuseWhileUpgrading(ctx context.Context, host *sdk.Host, _ sdk.Disruption) error {
@@ -272,6 +285,7 @@ func retryUpgrade(ctx context.Context, host *sdk.Host, call sdk.Invocation) erro
 	if err := writeState(ctx, host, podStateKey, podState{Pods: r.Pods, Upgrade: r.Upgrade.unfinished()}); err != nil {
 		return err
 	}
-	_, err = fmt.Fprintf(call.Stdout, "The upgrade will be tried again: \"keelson why %s\" follows it.\n", sdk.KubernetesVersion)
+	_, err = fmt.Fprintf(call.Stdout, "The upgrade will be tried again: \"keelson why %s\" follows it.\n",
+		sdk.KubernetesVersion)
 	return err
 }

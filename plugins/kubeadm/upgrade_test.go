@@ -28,7 +28,8 @@ esac
 // then makes the pods. The lab has the real older one.
 func (n *testNode) bootImage(version, table string) {
 	n.t.Helper()
-	script := fmt.Sprintf("#!/bin/sh\n[ \"$1\" = version ] && echo %s && exit\nkubeadm='%s'\n", version, program(n.t, "kubeadm"))
+	script := fmt.Sprintf("#!/bin/sh\n[ \"$1\" = version ] && echo %s && exit\nkubeadm='%s'\n",
+		version, program(n.t, "kubeadm"))
 	if version == "v1.36.4" {
 		script += nameOlderEtcd
 	}
@@ -55,7 +56,8 @@ func (n *testNode) playKubelet() {
 func (n *testNode) podVersions() string {
 	var versions []string
 	for _, name := range []string{etcdPod, apiServer, controllerManager, scheduler} {
-		_, tag, _ := strings.Cut(manifest.Images(manifest.MustParse(name, []byte(n.ReadFile(staticPodDir+"/"+name+".yaml"))))[0], ":")
+		_, tag, _ := strings.Cut(
+			manifest.Images(manifest.MustParse(name, []byte(n.ReadFile(staticPodDir+"/"+name+".yaml"))))[0], ":")
 		versions = append(versions, strings.Join(strings.Split(strings.TrimPrefix(tag, "v"), ".")[:2], "."))
 	}
 	return strings.Join(versions, " ")
@@ -127,7 +129,8 @@ func TestAnUnchangedEtcdIsNotNewerBeforeTheUpgrade(t *testing.T) {
 	n.Facts.SetOutput(sdk.Slot, sdk.OutputOnTrial, "false")
 	n.upgradeUntil(isReady)
 	n.wantSnapshotOf("v1.37.1")
-	if status := n.Check(sdk.KubernetesVersion); status.Outputs[sdk.OutputVersion] != "1.37.3" || len(status.Warnings) > 0 {
+	if status := n.Check(sdk.KubernetesVersion); status.Outputs[sdk.OutputVersion] != "1.37.3" ||
+		len(status.Warnings) > 0 {
 		t.Errorf("it ends as %+v", status)
 	}
 }
@@ -147,7 +150,8 @@ func TestKubernetesFollowsTheImageAfterTheCommitAndNeverBack(t *testing.T) {
 	if refusal := n.Guard(sdk.KubernetesVersion, sdk.Disruption{Action: sdk.Reboot}); refusal == nil {
 		t.Error("a reboot is allowed in the middle of the upgrade")
 	}
-	if stages := n.upgradeUntil(isReady); !slices.Equal(stages, []string{"3.7 1.36 1.36 1.36", "3.7 1.37 1.36 1.36", newPods}) {
+	if stages := n.upgradeUntil(isReady); !slices.Equal(stages,
+		[]string{"3.7 1.36 1.36 1.36", "3.7 1.37 1.36 1.36", newPods}) {
 		t.Fatalf("it went through %q", stages)
 	}
 	n.wantSnapshotOf("v1.36.4")
@@ -157,7 +161,8 @@ func TestKubernetesFollowsTheImageAfterTheCommitAndNeverBack(t *testing.T) {
 	moveTo(t, n.Device, "198.51.100.7")
 	n.Apply(filesName)
 	n.playKubelet()
-	if pod := n.ReadFile(staticPodDir + "/etcd.yaml"); n.podVersions() != newPods || strings.Contains(pod, standIn) || !strings.Contains(pod, "198.51.100.7:2380") {
+	if pod := n.ReadFile(staticPodDir + "/etcd.yaml"); n.podVersions() != newPods ||
+		strings.Contains(pod, standIn) || !strings.Contains(pod, "198.51.100.7:2380") {
 		t.Fatalf("the kept pod has not followed the node's address:\n%s", pod)
 	}
 }
@@ -166,13 +171,15 @@ func TestAFailedUpgradeIsUndoneAndNotRepeatedUnasked(t *testing.T) {
 	t.Parallel()
 	n := oldCluster(t)
 	n.wantRefused("no upgrade of Kubernetes has failed", retryCommand)
-	n.WriteFile("/var/log/pods/kube-system_kube-scheduler-a_1/kube-scheduler/0.log", "2026-01-01T00:00:00Z stderr F Error: unknown flag: --broken\n")
+	n.WriteFile("/var/log/pods/kube-system_kube-scheduler-a_1/kube-scheduler/0.log",
+		"2026-01-01T00:00:00Z stderr F Error: unknown flag: --broken\n")
 	const broken = "upgrade_timeout = '3s'\nextra_args.scheduler = {broken = 'yes'}"
 	n.bootImage("v1.37.3", broken)
 	n.makeFiles()
 	n.upgradeUntil(func(_ sdk.Status, err error) bool { return errors.Is(err, sdk.ErrPermanent) })
 	n.bootImage("v1.37.3", broken)
-	wantText(t, n.TryApply(sdk.KubernetesVersion).Error(), "to 1.37.3 failed, and 1.36.4 runs again", "the new kube-scheduler to run", "unknown flag: --broken")
+	wantText(t, n.TryApply(sdk.KubernetesVersion).Error(), "to 1.37.3 failed, and 1.36.4 runs again",
+		"the new kube-scheduler to run", "unknown flag: --broken")
 	const undone = "3.7 1.36 1.36 1.36"
 	if n.playKubelet(); n.podVersions() != undone {
 		t.Fatalf("the pods are %s", n.podVersions())
@@ -238,8 +245,14 @@ func TestAControlPlaneWaitsForItsPeers(t *testing.T) {
 func TestAKeptPodTakesOnlyItsOwnAddress(t *testing.T) {
 	t.Parallel()
 	for _, c := range [][4]string{
-		{"10.0.0.1", "10.0.0.2", "a=https://10.0.0.1:2380,b=https://10.0.0.11:2380", "a=https://10.0.0.2:2380,b=https://10.0.0.11:2380"},
-		{"fd00::1", "fd00::2", "https://[fd00::1]:2380 [fd00::11] host: fd00::1", "https://[fd00::2]:2380 [fd00::11] host: fd00::2"},
+		{
+			"10.0.0.1", "10.0.0.2", "a=https://10.0.0.1:2380,b=https://10.0.0.11:2380",
+			"a=https://10.0.0.2:2380,b=https://10.0.0.11:2380",
+		},
+		{
+			"fd00::1", "fd00::2", "https://[fd00::1]:2380 [fd00::11] host: fd00::1",
+			"https://[fd00::2]:2380 [fd00::11] host: fd00::2",
+		},
 	} {
 		if got := (keptPod{Address: netip.MustParseAddr(c[0]), Text: c[2]}).textAt(netip.MustParseAddr(c[1])); got != c[3] {
 			t.Errorf("got %s, want %s", got, c[3])
@@ -252,8 +265,11 @@ func TestAWorkerOutOfStepRunsButIsFlagged(t *testing.T) {
 	s := newTestSite(t)
 	x := s.node("x")
 	for api, skewed := range map[string]string{"v1.37.0": "", "v1.40.1": "", "v1.41.0": "true", "v1.36.4": "true"} {
-		x.Kube.Handle("/version", func(sdk.Request) ([]byte, error) { return fmt.Appendf(nil, `{"gitVersion": %q}`, api), nil })
-		if status := x.Check(sdk.KubernetesVersion); !status.Ready || status.Outputs[sdk.OutputSkewed] != skewed || (len(status.Warnings) == 0) != (skewed == "") {
+		x.Kube.Handle("/version", func(sdk.Request) ([]byte, error) {
+			return fmt.Appendf(nil, `{"gitVersion": %q}`, api), nil
+		})
+		if status := x.Check(sdk.KubernetesVersion); !status.Ready ||
+			status.Outputs[sdk.OutputSkewed] != skewed || (len(status.Warnings) == 0) != (skewed == "") {
 			t.Errorf("under %s: %+v", api, status)
 		}
 	}
@@ -263,7 +279,9 @@ func TestAWorkerOutOfStepRunsButIsFlagged(t *testing.T) {
 func mirrorPods(node, tag, ready string) (pods []sdk.Object) {
 	for _, name := range []string{apiServer, controllerManager, scheduler} {
 		pod := kubeobject.New("v1", "Pod", systemNamespace, name+"-"+node, sdk.Object{
-			"spec":   sdk.Object{"nodeName": node, "containers": []sdk.Object{{"name": name, "image": "registry.k8s.io/" + name + ":" + tag}}},
+			"spec": sdk.Object{
+				"nodeName": node, "containers": []sdk.Object{{"name": name, "image": "registry.k8s.io/" + name + ":" + tag}},
+			},
 			"status": sdk.Object{"conditions": []sdk.Object{{"type": "Ready", "status": ready}}},
 		})
 		pod.Set("control-plane", "metadata", "labels", "tier")

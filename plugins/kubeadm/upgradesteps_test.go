@@ -36,7 +36,8 @@ func (n *testNode) carry(versions []addon.Version) {
 		dir := controlplane.StepsDir + "/" + version.String()
 		n.WriteFile(dir+"/kubelet", "")
 		if i > 0 && i < len(versions)-1 {
-			script := fmt.Sprintf("#!/bin/sh\n[ \"$1\" = version ] && echo %s && exit\nexec '%s' \"$@\"\n", version.Tag(), program(n.t, "kubeadm"))
+			script := fmt.Sprintf("#!/bin/sh\n[ \"$1\" = version ] && echo %s && exit\nexec '%s' \"$@\"\n",
+				version.Tag(), program(n.t, "kubeadm"))
 			must(n.t, durable.WriteFile(n.Path(dir+"/kubeadm"), []byte(script), 0o755))
 		}
 	}
@@ -44,7 +45,8 @@ func (n *testNode) carry(versions []addon.Version) {
 
 func nodeAt(name string, kubelet addon.Version, release string) sdk.Object {
 	node := kubeobject.New("v1", "Node", "", name, sdk.Object{"status": sdk.Object{
-		"nodeInfo": sdk.Object{"kubeletVersion": kubelet.Tag()}, "conditions": []sdk.Object{{"type": "Ready", "status": "True"}},
+		"nodeInfo":   sdk.Object{"kubeletVersion": kubelet.Tag()},
+		"conditions": []sdk.Object{{"type": "Ready", "status": "True"}},
 	}})
 	node.Set(release, "metadata", "annotations", socket.ReleaseAnnotation)
 	return node
@@ -100,7 +102,8 @@ func TestSeveralMinorsAreTakenOneAtATimeThroughPowerCuts(t *testing.T) {
 	if got := versions(); got != want[0] {
 		t.Fatalf("on trial it runs %s", got)
 	}
-	wantText(t, fmt.Sprint(n.Component(sdk.KubernetesVersion).Images), "kube-apiserver:"+v[1].Tag(), "kube-scheduler:"+v[2].Tag())
+	wantText(t, fmt.Sprint(n.Component(sdk.KubernetesVersion).Images), "kube-apiserver:"+v[1].Tag(),
+		"kube-scheduler:"+v[2].Tag())
 
 	n.Facts.SetOutput(sdk.Slot, sdk.OutputOnTrial, "false")
 	went := []string{versions()}
@@ -151,7 +154,8 @@ func TestABootAfterTwoStepsIsNotTakenForASkip(t *testing.T) {
 	n.Kube.Put(mirrorPods("b", v[1].Tag(), "True")...)
 	n.upgradeUntil(isReady)
 	status := n.Check(sdk.KubernetesVersion)
-	if status.Outputs[sdk.OutputVersion] != v[2].String() || status.Outputs[sdk.OutputBehind] != "true" || n.kubeletMinor() != minorOf(v[1]) {
+	if status.Outputs[sdk.OutputVersion] != v[2].String() ||
+		status.Outputs[sdk.OutputBehind] != "true" || n.kubeletMinor() != minorOf(v[1]) {
 		t.Fatalf("beside a peer at %s, the kubelet is at %s and the status is %+v", v[1], n.kubeletMinor(), status)
 	}
 	n.Describe("")
@@ -192,7 +196,8 @@ func TestANewNodeStartsAtTheImagesOwnVersion(t *testing.T) {
 	n.carry(v)
 	n.bootImage(v[3].Tag(), "")
 	n.boot().settle(sdk.KubernetesVersion)
-	if status := n.Check(sdk.KubernetesVersion); status.Outputs[sdk.OutputVersion] != v[3].String() || n.kubeletMinor() != minorOf(v[3]) {
+	if status := n.Check(sdk.KubernetesVersion); status.Outputs[sdk.OutputVersion] != v[3].String() ||
+		n.kubeletMinor() != minorOf(v[3]) {
 		t.Fatalf("the kubelet is at %s, and the status is %+v", n.kubeletMinor(), status)
 	}
 }

@@ -45,10 +45,13 @@ func (d *driver) planWorker(ctx context.Context, host *sdk.Host) (plan.Step, err
 		return d.cluster.Stagger(host), nil
 	}
 	if pair := d.fetchRenewal(ctx, host); pair != nil {
-		return plan.Fix(func() error { return installKubeletPair(host, d.workerCA(host), pair) }, "the kubelet's certificate has expired or is damaged"), nil
+		return plan.Fix(func() error {
+			return installKubeletPair(host, d.workerCA(host), pair)
+		}, "the kubelet's certificate has expired or is damaged"), nil
 	}
 	if _, err := loadCombined(host, kubeletFirstCert); err == nil && !d.config.Site.Given() {
-		return plan.Await("the cluster at %s to renew the kubelet's certificate, or for %s", d.board.Cluster.Endpoint, membership.AwaitDropIn().Status.Message), nil
+		return plan.Await("the cluster at %s to renew the kubelet's certificate, or for %s",
+			d.board.Cluster.Endpoint, membership.AwaitDropIn().Status.Message), nil
 	}
 	if !d.config.Site.Given() {
 		return membership.AwaitDropIn(), nil
@@ -138,14 +141,18 @@ func (d *driver) planWorkerFiles(ctx context.Context, host *sdk.Host) (plan.Step
 		return plan.Step{}, err
 	}
 	if r, _ := readRendered(ctx, host); r.Inputs != inputs {
-		return plan.Fix(func() error { return d.renderWorker(ctx, host, at, inputs) }, "the kubelet's config is out of date"), nil
+		return plan.Fix(func() error {
+			return d.renderWorker(ctx, host, at, inputs)
+		}, "the kubelet's config is out of date"), nil
 	}
 	if err := host.Watch.Paths(ctx, path.Dir(kubeletServerCert), pkiDir); err != nil {
 		return plan.Step{}, err
 	}
 	pair, err := tls.LoadX509KeyPair(host.Path(kubeletServerCert), host.Path(keyOf(kubeletServerCert)))
 	if err != nil || pair.Leaf.VerifyHostname(at.address.String()) != nil || time.Now().After(pair.Leaf.NotAfter) {
-		return plan.Fix(func() error { return issueKubeletServer(host, at, nil) }, "the kubelet has no valid serving certificate for %s", at.address), nil
+		return plan.Fix(func() error {
+			return issueKubeletServer(host, at, nil)
+		}, "the kubelet has no valid serving certificate for %s", at.address), nil
 	}
 	cluster := bootstrap.Kubeconfig{Server: "https://" + d.endpoint(at), Authority: []byte(storedCA(host))}.Cluster()
 	kubeconfig, err := bootstrap.MarshalKubeconfig(cluster,
@@ -154,7 +161,9 @@ func (d *driver) planWorkerFiles(ctx context.Context, host *sdk.Host) (plan.Step
 		return plan.Step{}, err
 	}
 	if status, err := host.CheckFile(ctx, kubeletKubeconfig, kubeconfig); !status.Ready {
-		return plan.Step{Status: status, Do: func() error { return host.WriteFile(kubeletKubeconfig, kubeconfig, 0o600) }}, err
+		return plan.Step{Status: status, Do: func() error {
+			return host.WriteFile(kubeletKubeconfig, kubeconfig, 0o600)
+		}}, err
 	}
 	return plan.Report(folders().Ready(kubeletKubeconfig)), nil
 }

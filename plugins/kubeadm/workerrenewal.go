@@ -83,13 +83,16 @@ func keepCurrentAsFirst(host *sdk.Host) error {
 // fetchRenewal returns a valid certificate and its key as one PEM text, or nil.
 func (d *driver) fetchRenewal(ctx context.Context, host *sdk.Host) []byte {
 	first, firstErr := loadCombined(host, kubeletFirstCert)
-	anonymous, err := membership.NewRemote(bootstrap.Site{CA: d.workerCA(host)}, nil, d.board.Cluster.Endpoint, d.config.Site.Peers)
+	anonymous, err := membership.NewRemote(bootstrap.Site{CA: d.workerCA(host)},
+		nil, d.board.Cluster.Endpoint, d.config.Site.Peers)
 	if firstErr != nil || err != nil || d.invitedElsewhere(host) {
 		return nil
 	}
-	published, _ := anonymous.Find(ctx, "/api/v1/namespaces/"+publicNamespace+"/configmaps/"+renewalName(first.Leaf)) // the token is tried next
-	key, _ := x509.MarshalPKCS8PrivateKey(first.PrivateKey)                                                           // it has just been parsed
-	pair := append([]byte(published.String("data", renewalField)), pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key})...)
+	// The token is tried next.
+	published, _ := anonymous.Find(ctx, "/api/v1/namespaces/"+publicNamespace+"/configmaps/"+renewalName(first.Leaf))
+	key, _ := x509.MarshalPKCS8PrivateKey(first.PrivateKey) // it has just been parsed
+	pair := append([]byte(published.String("data", renewalField)),
+		pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key})...)
 	if renewed, err := tls.X509KeyPair(pair, pair); err != nil || time.Now().After(renewed.Leaf.NotAfter) ||
 		!signedByAny(renewed.Leaf, d.workerCA(host)) {
 		return nil
@@ -138,7 +141,8 @@ func renderRenewals(ctx context.Context, host *sdk.Host) ([]sdk.Object, error) {
 // nodeCertificate is nil unless the issuer has signed the text for that node, however long ago.
 func nodeCertificate(text, node string, issuer *x509.Certificate) *x509.Certificate {
 	certificate, err := bootstrap.ParseCertificate(text)
-	if err != nil || certificate.CheckSignatureFrom(issuer) != nil || certificate.Subject.String() != nodeSubject(node).String() {
+	if err != nil || certificate.CheckSignatureFrom(issuer) != nil ||
+		certificate.Subject.String() != nodeSubject(node).String() {
 		return nil
 	}
 	return certificate
@@ -146,7 +150,8 @@ func nodeCertificate(text, node string, issuer *x509.Certificate) *x509.Certific
 
 func keepRenewed(kept, shown *x509.Certificate, issuer tls.Certificate) (der []byte, err error) {
 	now := time.Now()
-	if kept != nil && renewalName(kept) == renewalName(shown) && now.After(kept.NotBefore) && now.Add(renewBefore).Before(kept.NotAfter) {
+	if kept != nil && renewalName(kept) == renewalName(shown) &&
+		now.After(kept.NotBefore) && now.Add(renewBefore).Before(kept.NotAfter) {
 		return kept.Raw, nil
 	}
 	return x509.CreateCertificate(rand.Reader, &x509.Certificate{

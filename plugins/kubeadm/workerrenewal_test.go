@@ -29,7 +29,9 @@ func TestAnExpiredWorkerIsRenewedWithoutAToken(t *testing.T) {
 	a, x := s.node("a"), s.node("x")
 	a.settle(membershipName, filesName)
 	s.api.Config.Handler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		holder := a.Kube.Object(sdk.Ref{APIVersion: "v1", Kind: "ConfigMap", Namespace: publicNamespace, Name: path.Base(r.URL.Path)})
+		holder := a.Kube.Object(sdk.Ref{
+			APIVersion: "v1", Kind: "ConfigMap", Namespace: publicNamespace, Name: path.Base(r.URL.Path),
+		})
 		if holder == nil || r.Header.Get("Authorization") != "" {
 			w.WriteHeader(http.StatusUnauthorized)
 		}
@@ -86,7 +88,8 @@ func TestAPublishedRenewalIsItselfRenewed(t *testing.T) {
 	old := nodeCertificate(string(text), "x", issuer.Leaf)
 	der, err := keepRenewed(old, old, issuer)
 	must(t, err)
-	if renewed := nodeCertificate(certificatePEM(der), "x", issuer.Leaf); renewed == nil || time.Until(renewed.NotAfter) < renewBefore {
+	if renewed := nodeCertificate(certificatePEM(der), "x", issuer.Leaf); renewed == nil ||
+		time.Until(renewed.NotAfter) < renewBefore {
 		t.Fatalf("got %v", renewed)
 	}
 }

@@ -15,9 +15,12 @@ import (
 
 // Commands returns "keelson cluster" and "keelson reset", for one of the engine's components.
 func Commands(cluster Cluster) []sdk.Command {
-	reset := subcommand{"reset", "--yes [--factory] [--force]", "Erase this node's cluster state and reboot", session.reset}
+	reset := subcommand{
+		"reset", "--yes [--factory] [--force]", "Erase this node's cluster state and reboot", session.reset,
+	}
 	return []sdk.Command{{
-		Name: "cluster", Usage: "SUBCOMMAND", Summary: `Members, invitations and snapshots; "keelson cluster help" lists them all`,
+		Name: "cluster", Usage: "SUBCOMMAND",
+		Summary: `Members, invitations and snapshots; "keelson cluster help" lists them all`,
 		Run: func(ctx context.Context, host *sdk.Host, call sdk.Invocation) error {
 			if len(call.Args) == 0 || call.Args[0] == "help" {
 				return help(call.Stdout)
@@ -50,10 +53,12 @@ func subcommands() []subcommand {
 		{"invite", "--role ROLE [--valid 24h]", "Print a drop-in for a new node", session.invite},
 		{"tokens", "", "List the tokens that let a node join", session.tokens},
 		{"revoke", "ID", "Stop accepting a token", session.revoke},
-		{"rotate-ca", "", "Replace the authorities, and so shut out every key, token and kubeconfig that has left the nodes", session.rotateCA},
+		{"rotate-ca", "", "Replace the authorities, and so shut out every key, token and kubeconfig that has left the nodes",
+			session.rotateCA},
 		{"snapshot", "", "Save the cluster's state, and print the file's path", session.snapshot},
 		{"snapshot-key", "", "Print the secret key that opens this node's snapshots on another disk", session.snapshotKey},
-		{"restore", restoreUsage, "Become a cluster of one, from a snapshot or from this node's data; reboots", session.restore},
+		{"restore", restoreUsage, "Become a cluster of one, from a snapshot or from this node's data; reboots",
+			session.restore},
 		{"leave", "", "Take this node out of its cluster; reboots", session.leave},
 		{"remove-member", "NAME", "Take a node that is gone out of the cluster", session.removeMember},
 	}

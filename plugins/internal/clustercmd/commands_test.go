@@ -11,7 +11,8 @@ func TestMisuseReachesNoEngine(t *testing.T) {
 	commands := Commands(nil)
 	for _, line := range []string{
 		"cluster nothing", "cluster invite", "cluster invite --role boss", "cluster invite --role worker --valid 0s",
-		"cluster restore", "cluster restore relative", "cluster remove-member", "cluster leave now", "reset", "reset --factory",
+		"cluster restore", "cluster restore relative", "cluster remove-member",
+		"cluster leave now", "reset", "reset --factory",
 	} {
 		words := strings.Fields(line)
 		command := commands[map[string]int{"cluster": 0, "reset": 1}[words[0]]]

@@ -87,7 +87,8 @@ func (s session) leave(ctx context.Context) error {
 	if err := s.parse(0); err != nil {
 		return err
 	}
-	return s.report(s.cluster.Leave(ctx, s.host), `This node is leaving. If the cluster goes on listing it, run "keelson cluster remove-member" there.`+rebootNotice)
+	return s.report(s.cluster.Leave(ctx, s.host),
+		`This node is leaving. If the cluster goes on listing it, run "keelson cluster remove-member" there.`+rebootNotice)
 }
 
 func (s session) removeMember(ctx context.Context) error {
@@ -95,18 +96,22 @@ func (s session) removeMember(ctx context.Context) error {
 		return err
 	}
 	name := s.flags.Arg(0)
-	done := fmt.Sprintf(`%s is no longer a member. If it is in other hands, its keys work until "keelson cluster rotate-ca".`, name)
+	done := fmt.Sprintf(`%s is no longer a member. If it is in other hands, `+
+		`its keys work until "keelson cluster rotate-ca".`, name)
 	return s.report(s.cluster.RemoveMember(ctx, s.host, name), done)
 }
 
 func (s session) reset(ctx context.Context) error {
-	sure, factory, force := s.flags.Bool("yes", false, ""), s.flags.Bool("factory", false, ""), s.flags.Bool("force", false, "")
+	var options nodestate.ResetOptions
+	s.flags.BoolVar(&options.Factory, "factory", false, "")
+	s.flags.BoolVar(&options.Force, "force", false, "")
+	sure := s.flags.Bool("yes", false, "")
 	if err := s.parse(0); err != nil {
 		return err
 	} else if !*sure {
 		return s.misuse(errors.New("a reset erases data permanently, so it needs --yes"))
 	}
-	return s.report(s.cluster.Reset(ctx, s.host, nodestate.ResetOptions{Factory: *factory, Force: *force}), "The reset is on record."+rebootNotice)
+	return s.report(s.cluster.Reset(ctx, s.host, options), "The reset is on record."+rebootNotice)
 }
 
 func (s session) found(context.Context) error {

@@ -102,9 +102,12 @@ func (c CoreDNS) objects(node netip.Addr, replicas int, upstreams []netip.Addr) 
 		"image": c.Image,
 		// After a reboot it starts beside kube-proxy, when the API's Service
 		// still swallows connections. The endpoint answers from the start.
-		"env": []sdk.Object{{"name": "KUBERNETES_SERVICE_HOST", "value": apiHost}, {"name": "KUBERNETES_SERVICE_PORT", "value": port}},
+		"env": []sdk.Object{
+			{"name": "KUBERNETES_SERVICE_HOST", "value": apiHost}, {"name": "KUBERNETES_SERVICE_PORT", "value": port},
+		},
 	})
-	objects = append(objects, kubeobject.ConfigMap(kubeobject.SystemNamespace, CoreDNSName, sdk.Object{"Corefile": corefile(c.Cluster.Domain, upstreams)}))
+	config := sdk.Object{"Corefile": corefile(c.Cluster.Domain, upstreams)}
+	objects = append(objects, kubeobject.ConfigMap(kubeobject.SystemNamespace, CoreDNSName, config))
 	return manifest.Patch(objects, c.Config.Patches)
 }
 
@@ -119,7 +122,8 @@ func corefile(domain string, upstreams []netip.Addr) string {
 		"reload 10s",
 		"prometheus :9153",
 		"loadbalance",
-		"kubernetes " + domain + " in-addr.arpa ip6.arpa {", "    pods insecure", "    ttl 30", "    fallthrough in-addr.arpa ip6.arpa", "}",
+		"kubernetes " + domain + " in-addr.arpa ip6.arpa {",
+		"    pods insecure", "    ttl 30", "    fallthrough in-addr.arpa ip6.arpa", "}",
 		"cache 30 {", "    disable success " + domain, "    disable denial " + domain, "}",
 	}
 	if len(upstreams) > 0 {

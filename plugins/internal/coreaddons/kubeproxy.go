@@ -74,8 +74,12 @@ func (p KubeProxy) withConfig(objects []sdk.Object, node netip.Addr) ([]sdk.Obje
 		cluster["tls-server-name"] = p.Name
 	}
 	kubeconfig, kubeconfigErr := bootstrap.MarshalKubeconfig(cluster, sdk.Object{"tokenFile": account + "token"})
-	ofKind(objects, "DaemonSet").Set(sdk.Fingerprint(config, kubeconfig)[:16], "spec", "template", "metadata", "annotations", kubeobject.RevisionAnnotation)
-	settings := []sdk.Object{kubeobject.ConfigMap(kubeobject.SystemNamespace, KubeProxyName, sdk.Object{"config.conf": string(config), "kubeconfig.conf": string(kubeconfig)})}
+	ofKind(objects, "DaemonSet").Set(sdk.Fingerprint(config, kubeconfig)[:16],
+		"spec", "template", "metadata", "annotations", kubeobject.RevisionAnnotation)
+	settings := []sdk.Object{
+		kubeobject.ConfigMap(kubeobject.SystemNamespace, KubeProxyName,
+			sdk.Object{"config.conf": string(config), "kubeconfig.conf": string(kubeconfig)}),
+	}
 	if len(p.Readers) > 0 {
 		settings = kubeobject.ReadableBy(settings[0], KubeProxyName, kubeobject.Subjects("Group", p.Readers...))
 	}
@@ -103,12 +107,14 @@ func (p KubeProxy) requires() sdk.Requirements {
 	options := []string{"CONFIG_NF_CONNTRACK", "CONFIG_NF_NAT"}
 	switch p.Document().String("mode") {
 	case "nftables":
-		options = append(options, "CONFIG_NF_TABLES", "CONFIG_NFT_CT", "CONFIG_NFT_NAT", "CONFIG_NFT_MASQ", "CONFIG_NFT_NUMGEN", "CONFIG_NFT_REJECT")
+		options = append(options, "CONFIG_NF_TABLES", "CONFIG_NFT_CT",
+			"CONFIG_NFT_NAT", "CONFIG_NFT_MASQ", "CONFIG_NFT_NUMGEN", "CONFIG_NFT_REJECT")
 	case "ipvs":
 		options = append(options, "CONFIG_IP_VS", "CONFIG_IP_SET", "CONFIG_DUMMY")
 	default:
 		options = append(options, "CONFIG_NFT_COMPAT|CONFIG_IP_NF_NAT|CONFIG_IP6_NF_NAT", "CONFIG_NETFILTER_XT_MARK",
-			"CONFIG_NETFILTER_XT_MATCH_ADDRTYPE", "CONFIG_NETFILTER_XT_MATCH_COMMENT", "CONFIG_NETFILTER_XT_MATCH_CONNTRACK", "CONFIG_NETFILTER_XT_MATCH_STATISTIC")
+			"CONFIG_NETFILTER_XT_MATCH_ADDRTYPE", "CONFIG_NETFILTER_XT_MATCH_COMMENT",
+			"CONFIG_NETFILTER_XT_MATCH_CONNTRACK", "CONFIG_NETFILTER_XT_MATCH_STATISTIC")
 	}
 	return sdk.Requirements{KernelOptions: options}
 }

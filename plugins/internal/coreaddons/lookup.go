@@ -31,7 +31,9 @@ type lookup struct {
 // LookupComponent provides cluster-dns. It proves the Service proxy, the pod
 // network and the DNS server together.
 func LookupComponent(cluster sdk.ClusterConfig, needs ...string) sdk.Component {
-	return sdk.Component{Name: "dns-lookup", Provides: []string{sdk.ClusterDNS}, Needs: needs, Check: (&lookup{cluster: cluster}).check}
+	return sdk.Component{
+		Name: "dns-lookup", Provides: []string{sdk.ClusterDNS}, Needs: needs, Check: (&lookup{cluster: cluster}).check,
+	}
 }
 
 func (l *lookup) check(ctx context.Context, host *sdk.Host) (sdk.Status, error) {
@@ -52,7 +54,8 @@ func (l *lookup) check(ctx context.Context, host *sdk.Host) (sdk.Status, error) 
 			return sdk.Ready().WithRecheck(plan.WhileReady), nil
 		}
 	}
-	return sdk.Waiting("a look-up through the DNS Service at %s to work", server.Addr()).WithRecheck(plan.WhileWaiting), nil
+	return sdk.Waiting("a look-up through the DNS Service at %s to work",
+		server.Addr()).WithRecheck(plan.WhileWaiting), nil
 }
 
 // resolves asks for the one name whose answer is known.

@@ -17,7 +17,8 @@ func TestLookupWantsTheRightAnswer(t *testing.T) {
 		must(t, err)
 		go answerWith(server, netip.MustParseAddr(answer))
 		l := lookup{cluster: memhost.DefaultBoard().Cluster}
-		if err := l.resolves(t.Context(), netip.MustParseAddrPort(server.LocalAddr().String()), time.Minute); (err == nil) != right {
+		if err := l.resolves(t.Context(), netip.MustParseAddrPort(server.LocalAddr().String()),
+			time.Minute); (err == nil) != right {
 			t.Errorf("%s gave %v", answer, err)
 		}
 		must(t, server.Close())

@@ -173,6 +173,8 @@ func (l Leases) holdersHere(ctx context.Context, host *sdk.Host) (encoded []byte
 func isLocalHolder(host *sdk.Host, holder string, node sdk.NodeFacts, members sdk.Members) bool {
 	data, _ := os.ReadFile(host.Path("/proc/sys/kernel/hostname"))
 	hostname := strings.TrimSpace(string(data))
-	hasPeers := slices.ContainsFunc(members, func(m sdk.Member) bool { return m.Name != node.Name && m.Role != sdk.Worker })
+	hasPeers := slices.ContainsFunc(members, func(m sdk.Member) bool {
+		return m.Name != node.Name && m.Role != sdk.Worker
+	})
 	return hostname != "" && strings.HasPrefix(holder, hostname+"_") && (!hasPeers || hostname == node.Name)
 }

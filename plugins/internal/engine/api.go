@@ -39,7 +39,9 @@ func (e StatusError) Is(kind error) bool {
 }
 
 // Exchange makes one request to a program on this site. An answer of 404 is [sdk.ErrNotFound].
-func Exchange(ctx context.Context, transport *http.Transport, method, url string, header http.Header, body []byte) ([]byte, error) {
+func Exchange(
+	ctx context.Context, transport *http.Transport, method, url string, header http.Header, body []byte,
+) ([]byte, error) {
 	defer transport.CloseIdleConnections()
 	ctx, cancel := context.WithTimeout(ctx, AnswerWithin)
 	defer cancel()

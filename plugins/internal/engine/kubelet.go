@@ -38,7 +38,9 @@ func CompleteKubeletConfig(config sdk.Object, more []sdk.Taint) {
 	}
 	taints := config.Objects("registerWithTaints")
 	for _, taint := range more {
-		taints = slices.DeleteFunc(taints, func(t sdk.Object) bool { return t.String("key") == taint.Key && t.String("effect") == taint.Effect })
+		taints = slices.DeleteFunc(taints, func(t sdk.Object) bool {
+			return t.String("key") == taint.Key && t.String("effect") == taint.Effect
+		})
 		taints = append(taints, sdk.Object{"key": taint.Key, "value": taint.Value, "effect": taint.Effect})
 	}
 	if len(taints) > 0 {
@@ -57,7 +59,10 @@ func ReservedKubeletFields() map[string]string {
 
 // KubeletKernelOptions lists what every kubelet needs of the kernel.
 func KubeletKernelOptions() []string {
-	return []string{"CONFIG_MEMCG", "CONFIG_CPUSETS", "CONFIG_CGROUP_PIDS", "CONFIG_FAIR_GROUP_SCHED", "CONFIG_CFS_BANDWIDTH", "CONFIG_INOTIFY_USER"}
+	return []string{
+		"CONFIG_MEMCG", "CONFIG_CPUSETS", "CONFIG_CGROUP_PIDS",
+		"CONFIG_FAIR_GROUP_SCHED", "CONFIG_CFS_BANDWIDTH", "CONFIG_INOTIFY_USER",
+	}
 }
 
 // KubeletHealth asks the kubelet that has this KubeletConfiguration. It sees
@@ -66,9 +71,11 @@ func KubeletHealth(ctx context.Context, config sdk.Object) sdk.Status {
 	if config.Int("healthzPort") == 0 {
 		return sdk.Ready()
 	}
-	address := net.JoinHostPort(cmp.Or(config.String("healthzBindAddress"), "127.0.0.1"), fmt.Sprint(config.Int("healthzPort")))
+	address := net.JoinHostPort(cmp.Or(config.String("healthzBindAddress"), "127.0.0.1"),
+		fmt.Sprint(config.Int("healthzPort")))
 	if _, err := Exchange(ctx, &http.Transport{}, http.MethodGet, "http://"+address+"/healthz", nil, nil); err != nil {
-		return sdk.Waiting("the kubelet to answer on %s; if it does not, its service's log says why", address).WithRecheck(plan.WhileWaiting)
+		return sdk.Waiting("the kubelet to answer on %s; if it does not, its service's log says why",
+			address).WithRecheck(plan.WhileWaiting)
 	}
 	return sdk.Ready().WithRecheck(time.Minute)
 }

@@ -88,7 +88,8 @@ func EraseDevice(ctx context.Context, host *sdk.Host, snapshotDir string, absent
 
 // skippedOutside omits the mounts that were declared in their own right, and so were erased after all.
 func (e *eraser) skippedOutside(data sdk.DeviceData) []string {
-	declared := slices.Concat(data.Paths, data.Logs, []string{snapshots.DefaultConfig().Dir, bootstrap.DropInDir, hostStateDir})
+	declared := slices.Concat(data.Paths, data.Logs,
+		[]string{snapshots.DefaultConfig().Dir, bootstrap.DropInDir, hostStateDir})
 	return slices.DeleteFunc(slices.Clone(e.skipped), func(line string) bool {
 		point, isMount := strings.CutSuffix(line, " (a mount)")
 		return isMount && slices.Contains(declared, point)

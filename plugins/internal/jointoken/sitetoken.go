@@ -32,7 +32,9 @@ func (g Group) SiteTokenComponent(token bootstrap.Token) sdk.Component {
 	}).Component("site-token", sdk.KubernetesAPI)
 }
 
-func (g Group) planSiteTokens(ctx context.Context, host *sdk.Host, own bootstrap.Token, now time.Time) (plan.Step, error) {
+func (g Group) planSiteTokens(
+	ctx context.Context, host *sdk.Host, own bootstrap.Token, now time.Time,
+) (plan.Step, error) {
 	secrets, err := tokenSecrets(ctx, host)
 	if err != nil {
 		return plan.Step{}, err

@@ -27,7 +27,8 @@ func newTokenRig(t *testing.T) tokenRig {
 
 func (r tokenRig) found(uid string) {
 	r.Kube.Drop(tokenRef(r.token.ID()))
-	r.Kube.Put(kubeobject.New("v1", "Namespace", "", kubeobject.SystemNamespace, sdk.Object{"metadata": sdk.Object{"uid": uid}}))
+	r.Kube.Put(kubeobject.New("v1", "Namespace", "",
+		kubeobject.SystemNamespace, sdk.Object{"metadata": sdk.Object{"uid": uid}}))
 }
 
 func day(n int) time.Time { return time.Date(2040, 1, 1+n, 0, 0, 0, 0, time.UTC) }

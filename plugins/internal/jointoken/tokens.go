@@ -32,13 +32,18 @@ func (g Group) Rights() []sdk.Object {
 	return []sdk.Object{
 		kubeobject.ClusterRoleBinding(name, name, "Group", string(g)),
 		kubeobject.New(kubeobject.RBACGroup+"/v1", "ClusterRole", "", name, sdk.Object{"rules": []sdk.Object{{
-			"apiGroups": []string{"discovery.k8s.io"}, "resources": []string{"endpointslices"}, "resourceNames": []string{"kubernetes"}, "verbs": []string{"get"},
+			"apiGroups": []string{"discovery.k8s.io"}, "resources": []string{"endpointslices"},
+			"resourceNames": []string{"kubernetes"}, "verbs": []string{"get"},
 		}}}),
 	}
 }
 
 func secretRef(name string) sdk.Ref {
 	return sdk.Ref{APIVersion: "v1", Kind: "Secret", Namespace: kubeobject.SystemNamespace, Name: name}
+}
+
+func newSecret(name string, fields sdk.Object) sdk.Object {
+	return kubeobject.New("v1", "Secret", kubeobject.SystemNamespace, name, fields)
 }
 
 func tokenRef(id string) sdk.Ref { return secretRef("bootstrap-token-" + id) }
@@ -55,12 +60,14 @@ func (g Group) tokenSecret(token bootstrap.Token, purpose, expires string) sdk.O
 			data[key] = []byte(value)
 		}
 	}
-	return kubeobject.New("v1", "Secret", kubeobject.SystemNamespace, tokenRef(token.ID()).Name, sdk.Object{"type": tokenType, "data": data})
+	return newSecret(tokenRef(token.ID()).Name, sdk.Object{"type": tokenType, "data": data})
 }
 
 // Issue completes a drop-in that has its role, its cluster, its CA and its peers. It leaves the keys
 // in the cluster, sealed, so that the drop-in is worth nothing once its token has gone.
-func (g Group) Issue(ctx context.Context, host *sdk.Host, d bootstrap.DropIn, keys bootstrap.Authorities, expires time.Time) (bootstrap.DropIn, error) {
+func (g Group) Issue(
+	ctx context.Context, host *sdk.Host, d bootstrap.DropIn, keys bootstrap.Authorities, expires time.Time,
+) (bootstrap.DropIn, error) {
 	d.Site.Token, d.Site.Expires = bootstrap.NewToken(), formatTime(expires)
 	err := host.Kube.Apply(ctx, g.tokenSecret(d.Site.Token, "an invitation for a "+string(d.Role), d.Site.Expires))
 	if err == nil && d.Role != sdk.Worker {
@@ -79,15 +86,20 @@ func deposit(ctx context.Context, host *sdk.Host, keys bootstrap.Authorities, id
 		return "", err
 	}
 	name := invitationName(id)
-	objects := kubeobject.ReadableBy(kubeobject.New("v1", "Secret", kubeobject.SystemNamespace, name, sdk.Object{"data": sdk.Object{sealedKey: sealed}}), name, kubeobject.Subjects("User", "system:bootstrap:"+id))
+	secret := newSecret(name, sdk.Object{"data": sdk.Object{sealedKey: sealed}})
+	objects := kubeobject.ReadableBy(secret, name, kubeobject.Subjects("User", "system:bootstrap:"+id))
 	for _, owned := range objects {
-		owned.Set([]sdk.Object{{"apiVersion": "v1", "kind": "Secret", "name": token.Ref().Name, "uid": token.String("metadata", "uid")}}, "metadata", "ownerReferences")
+		owned.Set([]sdk.Object{
+			{"apiVersion": "v1", "kind": "Secret", "name": token.Ref().Name, "uid": token.String("metadata", "uid")},
+		}, "metadata", "ownerReferences")
 	}
 	return key, host.Kube.Apply(ctx, objects...)
 }
 
 func tokenSecrets(ctx context.Context, host *sdk.Host) ([]sdk.Object, error) {
-	query := sdk.Query{APIVersion: "v1", Kind: "Secret", Namespace: kubeobject.SystemNamespace, Fields: "type=" + tokenType}
+	query := sdk.Query{
+		APIVersion: "v1", Kind: "Secret", Namespace: kubeobject.SystemNamespace, Fields: "type=" + tokenType,
+	}
 	return host.Kube.List(ctx, query)
 }
 
@@ -106,7 +118,10 @@ func (Group) Tokens(ctx context.Context, host *sdk.Host) ([]Invitation, error) {
 	var tokens []Invitation
 	for _, secret := range secrets {
 		if accepted(secret, time.Now()) {
-			tokens = append(tokens, Invitation{ID: secretValue(secret, "token-id"), Purpose: secretValue(secret, "description"), Expires: secretValue(secret, expirationKey)})
+			tokens = append(tokens, Invitation{
+				ID: secretValue(secret, "token-id"), Purpose: secretValue(secret, "description"),
+				Expires: secretValue(secret, expirationKey),
+			})
 		}
 	}
 	return tokens, err

@@ -15,7 +15,8 @@ import (
 )
 
 const (
-	// replyLasts is the time in which a peer replies several times. One that has gone quiet may have joined a cluster since.
+	// replyLasts is the time in which a peer replies several times.
+	// One that has gone quiet may have joined a cluster since.
 	replyLasts = 30 * time.Second
 	// abandonAfter ends a founding that no planner asks about any more, as after a reload.
 	abandonAfter = 20 * time.Second

@@ -62,22 +62,26 @@ func (l *Lifecycle) Admit(ctx context.Context, host *sdk.Host, remote *Remote, p
 
 // AwaitDropIn is for a blank node that may not found a cluster.
 func AwaitDropIn() plan.Step {
-	return plan.Report(sdk.Waiting(`a drop-in in %s, and then "keelson reload"; "keelson cluster invite" prints one`, bootstrap.DropInDir))
+	return plan.Report(sdk.Waiting(`a drop-in in %s, and then "keelson reload"; "keelson cluster invite" prints one`,
+		bootstrap.DropInDir))
 }
 
 // AwaitReturn is for a blank node that has left a cluster.
 func AwaitReturn() plan.Step {
-	return plan.Report(sdk.Waiting(`%s. This node has left a cluster, and founds none until "keelson reset"`, AwaitDropIn().Status.Message))
+	return plan.Report(sdk.Waiting(`%s. This node has left a cluster, and founds none until "keelson reset"`,
+		AwaitDropIn().Status.Message))
 }
 
 // planSwitchCluster is for a cluster of one that has been given another cluster's drop-in.
 // Its own cluster keeps running until the other has accepted that.
 func (l *Lifecycle) planSwitchCluster(ctx context.Context, host *sdk.Host) (plan.Step, error) {
 	if l.Site.Founder {
-		return plan.Refuse(`the drop-in founds a site, but this node has a cluster already: remove it and grow that cluster with "keelson cluster invite", or erase the cluster with "keelson reset"`), nil
+		return plan.Refuse(`the drop-in founds a site, but this node has a cluster already: ` +
+			`remove it and grow that cluster with "keelson cluster invite", or erase the cluster with "keelson reset"`), nil
 	}
 	if l.HasBackup(host, nodestate.Standalone) {
-		return plan.Refuse(`the state of an earlier cluster is still in a backup folder: run "keelson cluster leave" to get it back, or "keelson reset --factory"`), nil
+		return plan.Refuse(`the state of an earlier cluster is still in a backup folder: ` +
+			`run "keelson cluster leave" to get it back, or "keelson reset --factory"`), nil
 	}
 	other, err := NewRemote(l.Site, l.Site.Authorities, l.Board.Cluster.Endpoint, nil)
 	if err != nil {
@@ -92,5 +96,6 @@ func (l *Lifecycle) planSwitchCluster(ctx context.Context, host *sdk.Host) (plan
 	if cause != nil {
 		return l.orGiveUp(host, plan.Await("%v", cause)), nil
 	}
-	return l.Begin(host, nodestate.Change{Why: "save this node's own cluster before it joins another", Backup: nodestate.Standalone}), nil
+	change := nodestate.Change{Why: "save this node's own cluster before it joins another", Backup: nodestate.Standalone}
+	return l.Begin(host, change), nil
 }

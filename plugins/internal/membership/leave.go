@@ -83,7 +83,8 @@ func (r *Remote) deleteNode(ctx context.Context, name string) error {
 // requireOwnDropIn refuses to leave a cluster that the node would at once join again.
 func (l *Lifecycle) requireOwnDropIn(host *sdk.Host) error {
 	if l.Site.Given() && len(l.DropIns(host)) == 0 {
-		return fmt.Errorf("the drop-in is not in %s, so it cannot be moved away and the node would join again: move it there first", bootstrap.DropInDir)
+		return fmt.Errorf("the drop-in is not in %s, "+
+			"so it cannot be moved away and the node would join again: move it there first", bootstrap.DropInDir)
 	}
 	return nil
 }

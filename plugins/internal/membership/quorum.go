@@ -88,7 +88,8 @@ func (q *Quorum) canLose(ctx context.Context, going etcd.Member) error {
 		return fmt.Errorf(`%s is the cluster's only member: "keelson reset" erases the cluster`, going)
 	}
 	if absent := q.Absent(ctx, voters); len(voters)-len(absent) <= len(voters)/2 {
-		return fmt.Errorf("etcd would lose its quorum without %s, since %s does not answer: bring that back or remove it first", going, absent[0])
+		return fmt.Errorf("etcd would lose its quorum without %s, "+
+			"since %s does not answer: bring that back or remove it first", going, absent[0])
 	}
 	return nil
 }
@@ -109,7 +110,8 @@ func (q *Quorum) canMissOwn(ctx context.Context) error {
 	case len(others)-len(absent) > len(q.voters())/2:
 		return nil
 	case len(absent) > 0:
-		return fmt.Errorf("etcd would lose its quorum without %s, since %s does not answer: bring that back first", own, absent[0])
+		return fmt.Errorf("etcd would lose its quorum without %s, since %s does not answer: bring that back first",
+			own, absent[0])
 	}
 	return fmt.Errorf("etcd would lose its quorum without %s", own)
 }

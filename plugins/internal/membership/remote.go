@@ -45,8 +45,12 @@ type Remote struct {
 
 // NewRemote asks at the endpoint, which may be empty, and at the site's peers
 // and these. Given the cluster's keys it signs its own way in, and else shows the token.
-func NewRemote(site bootstrap.Site, keys bootstrap.Authorities, endpoint string, peers []netip.Addr) (r *Remote, err error) {
-	r = &Remote{site: site, keys: keys, endpoint: endpoint, peers: sortedSet(site.Peers, peers), tls: bootstrap.Trusting(site.CA)}
+func NewRemote(
+	site bootstrap.Site, keys bootstrap.Authorities, endpoint string, peers []netip.Addr,
+) (r *Remote, err error) {
+	r = &Remote{
+		site: site, keys: keys, endpoint: endpoint, peers: sortedSet(site.Peers, peers), tls: bootstrap.Trusting(site.CA),
+	}
 	if endpoint != "" {
 		r.servers = []string{endpoint}
 	}
@@ -102,9 +106,11 @@ func (r *Remote) explain(server string, err error) error {
 	refusal, refused := errors.AsType[engine.StatusError](err)
 	switch {
 	case untrusted && !r.site.Given():
-		return sdk.Mark(fmt.Errorf(`a drop-in for the cluster that answers at %s: run "keelson cluster invite" there`, server), errOtherCluster)
+		return sdk.Mark(fmt.Errorf(`a drop-in for the cluster that answers at %s: run "keelson cluster invite" there`,
+			server), errOtherCluster)
 	case untrusted:
-		return sdk.Mark(fmt.Errorf("the cluster that the drop-in pins: the one at %s has another CA", server), errOtherCluster)
+		return sdk.Mark(fmt.Errorf("the cluster that the drop-in pins: the one at %s has another CA", server),
+			errOtherCluster)
 	case unverified:
 		return fmt.Errorf("a certificate that is valid for %s, by this node's clock: %w", server, err)
 	case refused && refusal.Code == http.StatusUnauthorized && len(r.keys) == 0:
@@ -112,9 +118,11 @@ func (r *Remote) explain(server string, err error) error {
 		if r.site.Expires != "" {
 			expiry = " (its life ends at " + r.site.Expires + ")"
 		}
-		return fmt.Errorf(`the cluster to accept token %s%s; if it has expired or was revoked, "keelson cluster invite" prints a new drop-in`, r.site.Token.ID(), expiry)
+		return fmt.Errorf(`the cluster to accept token %s%s; if it has expired or was revoked, `+
+			`"keelson cluster invite" prints a new drop-in`, r.site.Token.ID(), expiry)
 	case refused:
-		return fmt.Errorf("the cluster at %s to be ready for a new node: it answers %d %s", server, refusal.Code, http.StatusText(refusal.Code))
+		return fmt.Errorf("the cluster at %s to be ready for a new node: it answers %d %s",
+			server, refusal.Code, http.StatusText(refusal.Code))
 	}
 	return nil
 }
@@ -202,7 +210,8 @@ func requireOneLink(own []net.Addr, peers []netip.Addr) error {
 			subnet, ok := a.(*net.IPNet)
 			return ok && subnet.Contains(peer.AsSlice())
 		}) {
-			return fmt.Errorf("a pod network that reaches %s: the bridge joins only nodes of one subnet, so enable [plugins.flannel] on every node", peer)
+			return fmt.Errorf("a pod network that reaches %s: "+
+				"the bridge joins only nodes of one subnet, so enable [plugins.flannel] on every node", peer)
 		}
 	}
 	return nil

@@ -30,7 +30,7 @@ func (l *Lifecycle) OrGoBack(ctx context.Context, host *sdk.Host, next plan.Step
 				return err
 			}
 		}
-		return l.Record(host, l.rollback(nodestate.Change{Backup: nodestate.DatedLabel("failed-join"), BringBack: nodestate.Standalone}, after))
+		return l.recordRollback(host, after)
 	}
 	switch {
 	case next.Do != nil:
@@ -66,6 +66,12 @@ func (l *Lifecycle) waited(wait plan.Step) string {
 	return fmt.Sprintf("waiting %s for %s", l.Site.GiveUpAfter, wait.Status.Message)
 }
 
+// recordRollback has the next boot bring back the node's own cluster.
+func (l *Lifecycle) recordRollback(host *sdk.Host, after string) error {
+	back := nodestate.Change{Backup: nodestate.DatedLabel("failed-join"), BringBack: nodestate.Standalone}
+	return l.Record(host, l.rollback(back, after))
+}
+
 func (l *Lifecycle) rollback(back nodestate.Change, after string) nodestate.Change {
 	back.Why, back.DropIn = "go back to this node's own cluster", true
 	back.Note = fmt.Sprintf("a join was rolled back after %s, and its drop-in is now in %s", after, l.UsedDropInDir())
@@ -96,7 +102,7 @@ func (l *Lifecycle) DeadlineComponents(withdraw func(context.Context, *sdk.Host)
 				return err
 			}
 			after := fmt.Sprintf("it had stalled for %s (%s)", limit, readiness.Reason)
-			return l.Record(host, l.rollback(nodestate.Change{Backup: nodestate.DatedLabel("failed-join"), BringBack: nodestate.Standalone}, after))
+			return l.recordRollback(host, after)
 		}, "the join has not finished in %s", limit), nil
 	}).Component(JoinDeadlineName, sdk.Identity)
 	component.BestEffort = true

@@ -69,7 +69,9 @@ func founderQuestion(s bootstrap.Site) (string, error) {
 }
 
 // listenForReplies listens at the founder's address until stop is called.
-func listenForReplies(ctx context.Context, s bootstrap.Site, address netip.Addr, hear func(reply)) (stop func(), err error) {
+func listenForReplies(
+	ctx context.Context, s bootstrap.Site, address netip.Addr, hear func(reply),
+) (stop func(), err error) {
 	config, configErr := pollTLS(s, &x509.Certificate{
 		DNSNames: []string{founderHost}, ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth},
 	})

@@ -88,7 +88,9 @@ func (m *Adopter) plan(ctx context.Context, host *sdk.Host) (plan.Step, error) {
 	if left := m.settles - m.phase.Observe("fits"); left > 0 {
 		return plan.Report(sdk.Ready().WithRecheck(left)), nil
 	}
-	return memoryLock.Acquire(ctx, host, peers, plan.Fix(func() error { return markReserving(host) }, "the pods leave room for the reservation"))
+	return memoryLock.Acquire(ctx, host, peers, plan.Fix(func() error {
+		return markReserving(host)
+	}, "the pods leave room for the reservation"))
 }
 
 // planEnd keeps the lock until the node is back from its restart.

@@ -29,10 +29,12 @@ func newUpgraded(t *testing.T, name string, api *memhost.Kube) upgraded {
 	}
 	u.host.Kube = api
 	device.Facts.SetNode(sdk.NodeFacts{Name: name, Role: sdk.ControlPlane})
-	device.Facts.SetMembers(sdk.Member{Name: "a", Role: sdk.ControlPlane, Ready: true}, sdk.Member{Name: "b", Role: sdk.ControlPlane, Ready: true})
+	device.Facts.SetMembers(sdk.Member{Name: "a", Role: sdk.ControlPlane, Ready: true},
+		sdk.Member{Name: "b", Role: sdk.ControlPlane, Ready: true})
 	device.Facts.SetReadiness(sdk.Readiness{Ready: true})
 	for _, node := range []string{"a", "b"} {
-		api.Put(kubeobject.New("v1", "Node", "", node, sdk.Object{"status": sdk.Object{"allocatable": sdk.Object{"memory": "2097152Ki"}}}))
+		api.Put(kubeobject.New("v1", "Node", "", node,
+			sdk.Object{"status": sdk.Object{"allocatable": sdk.Object{"memory": "2097152Ki"}}}))
 	}
 	u.write(kubeletHome+"/config.yaml", "{}")
 	u.write("/proc/meminfo", "MemTotal: 2097152 kB\nMemAvailable:   1048576 kB\n")
@@ -77,7 +79,8 @@ func (u upgraded) want(reserves bool, warning string) {
 func TestAnUpgradedNodeReservesOnlyOnceItsPodsFit(t *testing.T) {
 	u := newUpgraded(t, "a", nil)
 	request := func(node, size string) {
-		u.device.Kube.Put(manifest.MustParse("pod", fmt.Appendf(nil, `{apiVersion: v1, kind: Pod, metadata: {name: p, namespace: default},
+		u.device.Kube.Put(
+			manifest.MustParse("pod", fmt.Appendf(nil, `{apiVersion: v1, kind: Pod, metadata: {name: p, namespace: default},
   spec: {nodeName: %q, containers: [{name: c, resources: {requests: {memory: %s}}}]}}`, node, size))...)
 	}
 	u.device.Facts.SetOutput(sdk.Slot, sdk.OutputOnTrial, "true")
@@ -128,7 +131,9 @@ func TestControlPlanesBeginToReserveOneAtATime(t *testing.T) {
 }
 
 func TestAPodsRequestIsCountedInEveryForm(t *testing.T) {
-	for text, want := range map[string]int64{"": 0, "12": 12, "1500m": 2, "2k": 2000, "1e3": 1000, "3Ki": 3072, "1G": 1e9, "2Gi": 2 << 30} {
+	for text, want := range map[string]int64{
+		"": 0, "12": 12, "1500m": 2, "2k": 2000, "1e3": 1000, "3Ki": 3072, "1G": 1e9, "2Gi": 2 << 30,
+	} {
 		if got := bytesOf(text); got != want {
 			t.Errorf("%q is %d, want %d", text, got, want)
 		}

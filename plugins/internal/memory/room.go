@@ -22,7 +22,8 @@ const evictionMargin = 100 << 20
 func (m *Adopter) lackOfRoom(ctx context.Context, host *sdk.Host, node sdk.Object) (string, error) {
 	config, configErr := m.Kubelet(ctx, host)
 	available, availableErr := availableMemory(host)
-	own, ownErr := host.Kube.List(ctx, sdk.Query{APIVersion: "v1", Kind: "Pod", Fields: "spec.nodeName=" + node.Ref().Name})
+	own, ownErr := host.Kube.List(ctx,
+		sdk.Query{APIVersion: "v1", Kind: "Pod", Fields: "spec.nodeName=" + node.Ref().Name})
 	unplaced, err := host.Kube.List(ctx, sdk.Query{APIVersion: "v1", Kind: "Pod", Fields: "spec.nodeName="})
 	if err := errors.Join(configErr, availableErr, ownErr, err); err != nil {
 		return "", err
@@ -35,14 +36,16 @@ func (m *Adopter) lackOfRoom(ctx context.Context, host *sdk.Host, node sdk.Objec
 	allocatable, wanted := bytesOf(node.String("status", "allocatable", "memory")), reserved+m.newRequests(own)
 	// A pod that the reboot's drain has evicted may have yet to come back.
 	for _, pod := range append(own, unplaced...) {
-		if phase, size := pod.String("status", "phase"), requestOf(pod); phase != "Succeeded" && phase != "Failed" && size <= allocatable {
+		phase, size := pod.String("status", "phase"), requestOf(pod)
+		if phase != "Succeeded" && phase != "Failed" && size <= allocatable {
 			wanted += size
 		}
 	}
 	inMiB := func(size int64) int64 { return (size + 1<<20 - 1) >> 20 }
 	switch {
 	case wanted > allocatable:
-		return fmt.Sprintf("the pods on this node, and those that wait for one, request %d MiB less", inMiB(wanted-allocatable)), nil
+		return fmt.Sprintf("the pods on this node, and those that wait for one, request %d MiB less",
+			inMiB(wanted-allocatable)), nil
 	case reserved > 0 && reserved+evictionMargin > available:
 		return fmt.Sprintf("the pods on this node use %d MiB less", inMiB(reserved+evictionMargin-available)), nil
 	}
@@ -80,7 +83,8 @@ func requestOf(pod sdk.Object) int64 {
 			largestInit = max(largestInit, request(container))
 		}
 	}
-	return max(request(pod.Object("spec")), sidecars+max(containers, largestInit)) + bytesOf(pod.String("spec", "overhead", "memory"))
+	return max(request(pod.Object("spec")), sidecars+max(containers, largestInit)) +
+		bytesOf(pod.String("spec", "overhead", "memory"))
 }
 
 var quantityForm = regexp.MustCompile(`^(.*?)(?:([mkMGTPE])|([KMGTPE])i)?$`)

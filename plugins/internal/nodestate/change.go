@@ -163,7 +163,8 @@ func (c *Changer) DropIns(host *sdk.Host) []string {
 	files, _ := filepath.Glob(host.Path(bootstrap.DropInDir + "/*.toml"))
 	return slices.DeleteFunc(files, func(file string) bool {
 		content, _ := os.ReadFile(file)
-		return len(lines) == 0 || slices.ContainsFunc(lines, func(line string) bool { return !strings.Contains(string(content), line) })
+		return len(lines) == 0 ||
+			slices.ContainsFunc(lines, func(line string) bool { return !strings.Contains(string(content), line) })
 	})
 }
 

@@ -134,11 +134,13 @@ func (d Disk) HasBackup(host *sdk.Host, label string) bool {
 
 func (d Disk) moveToBackup(ctx context.Context, host *sdk.Host, label string) error {
 	if service, err := host.Services.Status(ctx, d.Service); err == nil && service.Running {
-		return sdk.Permanent(fmt.Errorf("%s runs, though Keelson has not started it: disable its service and reboot", cmp.Or(d.Program, d.Service)))
+		return sdk.Permanent(fmt.Errorf("%s runs, though Keelson has not started it: disable its service and reboot",
+			cmp.Or(d.Program, d.Service)))
 	}
 	for dir, names := range d.State {
 		for _, name := range names {
-			if err := store.MoveIfPresent(host.Path(path.Join(dir, name)), host.Path(path.Join(dir, BackupDir, label, name))); err != nil {
+			from, to := path.Join(dir, name), path.Join(dir, BackupDir, label, name)
+			if err := store.MoveIfPresent(host.Path(from), host.Path(to)); err != nil {
 				return err
 			}
 		}

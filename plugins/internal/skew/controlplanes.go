@@ -43,7 +43,8 @@ func OtherControlPlanes(ctx context.Context, host *sdk.Host) ([]ControlPlane, er
 	if err != nil {
 		return nil, err
 	}
-	pods, err := host.Kube.List(ctx, sdk.Query{APIVersion: "v1", Kind: "Pod", Namespace: kubeobject.SystemNamespace, Labels: "tier=control-plane"})
+	pods, err := host.Kube.List(ctx,
+		sdk.Query{APIVersion: "v1", Kind: "Pod", Namespace: kubeobject.SystemNamespace, Labels: "tier=control-plane"})
 	programs := []string{"kube-apiserver", "kube-controller-manager", "kube-scheduler"}
 	oldest, ready := map[string]addon.Version{}, map[string]int{}
 	for _, pod := range pods {

@@ -84,7 +84,8 @@ func (k *KubeletUpgrade) Plan(ctx context.Context, host *sdk.Host, api addon.Ver
 	if !pinned {
 		return plan.Done(), nil
 	}
-	next := Nearest(CarriedVersions(host.Path(controlplane.StepsDir)), addon.Version{Major: running.Major, Minor: running.Minor + 1})
+	next := Nearest(CarriedVersions(host.Path(controlplane.StepsDir)),
+		addon.Version{Major: running.Major, Minor: running.Minor + 1})
 	stay := func(reason string) (plan.Step, error) {
 		return plan.Report(sdk.Ready().WithWarning("the kubelet stays at %s %s", running, reason)), nil
 	}
@@ -127,7 +128,8 @@ func (k *KubeletUpgrade) try(ctx context.Context, host *sdk.Host, running, next 
 		return errors.Join(err, removing)
 	}
 	if errors.Is(err, errKubeletSilent) {
-		k.failure = fmt.Errorf("kubelet %s %w in %s, and %s runs again; the service's log says why: fix the cause, and reboot",
+		k.failure = fmt.Errorf("kubelet %s %w in %s, and %s runs again; "+
+			"the service's log says why: fix the cause, and reboot",
 			next, err, kubeletLimit, running)
 		err = sdk.Permanent(k.failure)
 	}
@@ -137,7 +139,8 @@ func (k *KubeletUpgrade) try(ctx context.Context, host *sdk.Host, running, next 
 var errKubeletSilent = errors.New("did not report its Node ready")
 
 func awaitKubelet(ctx context.Context, host *sdk.Host, want addon.Version) error {
-	_ = host.Progress.Report(ctx, fmt.Sprintf("kubelet %s to report its Node ready", want), want.String()) // the wait matters more
+	// The wait matters more.
+	_ = host.Progress.Report(ctx, fmt.Sprintf("kubelet %s to report its Node ready", want), want.String())
 	for limit := time.After(kubeletLimit); ; {
 		node, err := host.OwnNode(ctx)
 		if KubeletOf(node).Minor == want.Minor && node.Condition("Ready").String("status") == "True" {

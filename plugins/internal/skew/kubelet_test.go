@@ -27,7 +27,10 @@ type steppingWorker struct {
 }
 
 func newSteppingWorker(t *testing.T, broken string) *steppingWorker {
-	w := &steppingWorker{Device: memhost.New(t.TempDir()), t: t, component: WorkerVersion(addon.Version{Major: 1, Minor: 37, Patch: 2}), broken: broken}
+	w := &steppingWorker{
+		Device: memhost.New(t.TempDir()), t: t,
+		component: WorkerVersion(addon.Version{Major: 1, Minor: 37, Patch: 2}), broken: broken,
+	}
 	var err error
 	for _, version := range []string{"1.34.3", "1.35.4", "1.36.3", "1.37.2"} {
 		err = errors.Join(err, os.MkdirAll(w.Host().Path(controlplane.StepsDir+"/"+version), 0o755))
@@ -39,7 +42,9 @@ func newSteppingWorker(t *testing.T, broken string) *steppingWorker {
 }
 
 func (w *steppingWorker) setAPI(version string) {
-	w.Kube.Handle("/version", func(sdk.Request) ([]byte, error) { return fmt.Appendf(nil, `{"gitVersion":"v%s"}`, version), nil })
+	w.Kube.Handle("/version", func(sdk.Request) ([]byte, error) {
+		return fmt.Appendf(nil, `{"gitVersion":"v%s"}`, version), nil
+	})
 }
 
 // apply plays the kubelet meanwhile, and returns those that were started.
@@ -59,7 +64,8 @@ func (w *steppingWorker) apply() (started string, err error) {
 		}
 		if minor != "" && minor != w.broken {
 			w.Kube.Put(kubeobject.New("v1", "Node", "", "node-1", sdk.Object{"status": sdk.Object{
-				"nodeInfo": sdk.Object{"kubeletVersion": "v" + minor + ".0"}, "conditions": []sdk.Object{{"type": "Ready", "status": "True"}},
+				"nodeInfo":   sdk.Object{"kubeletVersion": "v" + minor + ".0"},
+				"conditions": []sdk.Object{{"type": "Ready", "status": "True"}},
 			}}))
 		}
 	}
@@ -69,7 +75,8 @@ func (w *steppingWorker) want(started, version, warning string) {
 	w.t.Helper()
 	got, applyErr := w.apply()
 	status, err := w.component.Check(w.t.Context(), w.Host())
-	if err := errors.Join(applyErr, err); err != nil || got != started || !status.Ready || status.Outputs[sdk.OutputVersion] != version ||
+	if err := errors.Join(applyErr, err); err != nil || got != started ||
+		!status.Ready || status.Outputs[sdk.OutputVersion] != version ||
 		status.Outputs[sdk.OutputSkewed] != "" || !strings.Contains(fmt.Sprint(status.Warnings), warning) {
 		w.t.Fatalf("want %q to start, %s and %q; got %q, %+v and %v", started, version, warning, got, status, err)
 	}
@@ -111,12 +118,14 @@ func TestAKubeletThatDoesNotStartGivesWayToTheOneBefore(t *testing.T) {
 		w.setAPI("1.37.2")
 		for _, restarts := range []int{3, 0} {
 			_, err := w.apply()
-			if !errors.Is(err, sdk.ErrPermanent) || !strings.Contains(err.Error(), "kubelet 1.36.3 did not report its Node ready in 5m0s, and 1.35.4 runs again") {
+			if !errors.Is(err, sdk.ErrPermanent) ||
+				!strings.Contains(err.Error(), "kubelet 1.36.3 did not report its Node ready in 5m0s, and 1.35.4 runs again") {
 				t.Fatalf("got %v", err)
 			}
 			tried, _ := store.Exists(w.Host(), controlplane.TriedKubeletFile)
 			pinned, _ := pinnedKubelet(w.Host())
-			if writes := w.Writes(); tried || pinned.Minor != 35 || strings.Count(fmt.Sprint(writes), "restart kubelet") != restarts {
+			if writes := w.Writes(); tried || pinned.Minor != 35 ||
+				strings.Count(fmt.Sprint(writes), "restart kubelet") != restarts {
 				t.Fatalf("it runs %s, still tries another: %t, and did %q", pinned, tried, writes)
 			}
 		}

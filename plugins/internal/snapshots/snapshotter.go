@@ -25,7 +25,8 @@ const (
 	scheduled = "scheduled"
 	// unfinishedDir is in the snapshots' folder, and contains one that has no name yet.
 	unfinishedDir = ".unfinished"
-	// gatherDir contains a snapshot's files in the clear, so it is not in that folder, which may be a USB stick or a share.
+	// gatherDir contains a snapshot's files in the clear, so it is not in that folder, which
+	// may be a USB stick or a share.
 	gatherDir = sdk.StateDir + "/.snapshot-files"
 	// afterStart keeps a snapshot that is due out of the boot's way.
 	afterStart = 10 * time.Minute

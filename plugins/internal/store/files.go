@@ -90,7 +90,8 @@ func IsWithin(file, dir string) bool {
 // Relink points a symbolic link at a target, atomically and durably.
 func Relink(name, target string) error {
 	staged := name + ".new"
-	if err := errors.Join(durable.MkdirAll(path.Dir(name), 0o755), durable.Remove(staged), os.Symlink(target, staged)); err != nil {
+	if err := errors.Join(durable.MkdirAll(path.Dir(name), 0o755),
+		durable.Remove(staged), os.Symlink(target, staged)); err != nil {
 		return err
 	}
 	return durable.Rename(staged, name)

@@ -40,7 +40,9 @@ func NewAuthorities(now time.Time) (Authorities, error) {
 // NewAuthoritiesValid makes those of a new cluster.
 func NewAuthoritiesValid(from, until time.Time) (Authorities, error) {
 	all := Authorities{}
-	for name, subject := range map[string]string{ClusterCA: "kubernetes", FrontProxyCA: "front-proxy-ca", EtcdCA: "etcd-ca"} {
+	for name, subject := range map[string]string{
+		ClusterCA: "kubernetes", FrontProxyCA: "front-proxy-ca", EtcdCA: "etcd-ca",
+	} {
 		certificate, key, err := Issue(&x509.Certificate{
 			Subject: pkix.Name{CommonName: subject}, IsCA: true, BasicConstraintsValid: true,
 			NotBefore: from, NotAfter: until, URIs: []*url.URL{mark(encryptedMark)},

@@ -34,7 +34,8 @@ func (d DropIn) Marshal() ([]byte, error) {
 	}
 	cluster := map[string]string{"engine": d.Cluster.Engine, "endpoint": d.Cluster.Endpoint}
 	if c := d.Cluster; c.Domain != "" {
-		cluster["pod_subnet"], cluster["service_subnet"], cluster["domain"] = c.PodSubnet.String(), c.ServiceSubnet.String(), c.Domain
+		cluster["pod_subnet"], cluster["service_subnet"] = c.PodSubnet.String(), c.ServiceSubnet.String()
+		cluster["domain"] = c.Domain
 	}
 	file := bytes.NewBufferString("# Secret. Put this file in " + DropInDir + " on the node, with mode 0600.\n\n")
 	encoder := toml.NewEncoder(file)
@@ -80,14 +81,18 @@ func (p Plan) DropIns(now time.Time) ([]DropIn, error) {
 	token := NewToken()
 	var dropIns []DropIn
 	for rank, node := range p.Nodes {
-		site := Site{Founder: rank == founder, CA: authorities[ClusterCA+".crt"], Token: token, StartDelay: time.Duration(rank) * p.Stagger}
+		site := Site{
+			Founder: rank == founder, CA: authorities[ClusterCA+".crt"],
+			Token: token, StartDelay: time.Duration(rank) * p.Stagger,
+		}
 		if node.Role != sdk.Worker {
 			site.Authorities = authorities
 		}
 		if site.Peers, err = p.peersOf(rank); err != nil {
 			return nil, err
 		}
-		dropIns = append(dropIns, DropIn{node.Name, node.Role, sdk.ClusterConfig{Engine: p.Engine, Endpoint: p.Endpoint}, site})
+		dropIns = append(dropIns,
+			DropIn{node.Name, node.Role, sdk.ClusterConfig{Engine: p.Engine, Endpoint: p.Endpoint}, site})
 	}
 	return dropIns, nil
 }

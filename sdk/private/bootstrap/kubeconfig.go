@@ -23,7 +23,8 @@ func ParseKubeconfig(data []byte) (Kubeconfig, error) {
 		return Kubeconfig{}, errors.New("it is not YAML")
 	}
 	clusters, users := file.Objects("clusters"), file.Objects("users")
-	if len(clusters) == 0 || len(users) == 0 || len(file.Objects("contexts")) == 0 || file.String("current-context") == "" {
+	if len(clusters) == 0 || len(users) == 0 ||
+		len(file.Objects("contexts")) == 0 || file.String("current-context") == "" {
 		return Kubeconfig{}, errors.New("it is incomplete")
 	}
 	decoded := func(text string) []byte {

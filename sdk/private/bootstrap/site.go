@@ -44,7 +44,8 @@ func (s Site) Given() bool { return s.CA != "" }
 func (s Site) Check(board sdk.Board, problems *sdk.Problems) {
 	if !s.Given() {
 		if s.Founder || s.Token != "" || s.Key != "" || len(s.Authorities) > 0 {
-			problems.Add("site", `has credentials but no ca: use a whole drop-in from "keelson-image site new" or "keelson cluster invite"`)
+			problems.Add("site",
+				`has credentials but no ca: use a whole drop-in from "keelson-image site new" or "keelson cluster invite"`)
 		}
 		return
 	}
@@ -89,7 +90,8 @@ func ParseCertificate(text string) (*x509.Certificate, error) {
 func SameAuthority(a, b string) bool {
 	first, firstErr := ParseCertificate(a)
 	second, secondErr := ParseCertificate(b)
-	return firstErr == nil && secondErr == nil && string(first.RawSubjectPublicKeyInfo) == string(second.RawSubjectPublicKeyInfo)
+	return firstErr == nil && secondErr == nil &&
+		string(first.RawSubjectPublicKeyInfo) == string(second.RawSubjectPublicKeyInfo)
 }
 
 // Token is a Kubernetes bootstrap token.

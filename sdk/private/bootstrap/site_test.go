@@ -23,7 +23,8 @@ func must(t *testing.T, err error) {
 func plannedSite(t *testing.T) (witness, founder, worker DropIn) {
 	t.Helper()
 	all, err := Plan{Engine: "e", Endpoint: "192.0.2.5:6443", Stagger: time.Second, Nodes: []PlannedNode{
-		{"w", sdk.Witness, netip.MustParseAddr("192.0.2.1")}, {Name: "a", Role: sdk.ControlPlane}, {"x", sdk.Worker, netip.MustParseAddr("192.0.2.3")},
+		{"w", sdk.Witness, netip.MustParseAddr("192.0.2.1")},
+		{Name: "a", Role: sdk.ControlPlane}, {"x", sdk.Worker, netip.MustParseAddr("192.0.2.3")},
 	}}.DropIns(time.Now())
 	must(t, err)
 	return all[0], all[1], all[2]
@@ -81,7 +82,8 @@ func TestOnlyItsKeyOpensWhatWasSealed(t *testing.T) {
 	must(t, err)
 	opened, err := Unseal(sealed, key)
 	must(t, err)
-	if _, err := Unseal(sealed, key+"x"); err == nil || !maps.Equal(opened, d.Site.Authorities) || strings.Contains(string(sealed), "KEY") {
+	if _, err := Unseal(sealed, key+"x"); err == nil ||
+		!maps.Equal(opened, d.Site.Authorities) || strings.Contains(string(sealed), "KEY") {
 		t.Fatal("the seal does not hold")
 	}
 }

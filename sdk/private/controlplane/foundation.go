@@ -30,7 +30,8 @@ func (f Foundation) Allows(next Foundation) error {
 		{"domain", f.Domain, next.Domain},
 	} {
 		if setting.was != setting.is {
-			return fmt.Errorf(`cluster.%s is %s, but this cluster was founded with %s and cannot change it: set it back, or run "keelson reset" to found a new cluster`,
+			return fmt.Errorf(`cluster.%s is %s, but this cluster was founded with %s and cannot change it: `+
+				`set it back, or run "keelson reset" to found a new cluster`,
 				setting.key, setting.is, setting.was)
 		}
 	}

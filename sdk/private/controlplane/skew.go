@@ -20,7 +20,8 @@ func CheckMove(from, to addon.Version) error {
 		return fmt.Errorf("the cluster's data is from Kubernetes %s, and cannot go back to %s: use an image with %s or %s",
 			from, to, minor(from, 0), minor(from, 1))
 	}
-	return fmt.Errorf("the cluster's data is from Kubernetes %s, and %s would skip a minor version: use an image with %s first",
+	return fmt.Errorf("the cluster's data is from Kubernetes %s, "+
+		"and %s would skip a minor version: use an image with %s first",
 		from, to, minor(from, 1))
 }
 
@@ -32,7 +33,8 @@ func CheckKubelet(kubelet, api addon.Version) error {
 	case kubelet.Compare(api) > 0:
 		return fmt.Errorf("the kubelet's %s is ahead of the control plane's %s: upgrade the control plane", kubelet, api)
 	}
-	return fmt.Errorf("the kubelet's %s is more than %d minor versions behind the control plane's %s: use an image with %s to %s",
+	return fmt.Errorf("the kubelet's %s is more than %d minor versions behind the control plane's %s: "+
+		"use an image with %s to %s",
 		kubelet, KubeletLag, api, minor(api, -KubeletLag), minor(api, 0))
 }
 

@@ -42,7 +42,8 @@ func ReadableBy(holder sdk.Object, role string, readers []sdk.Object) []sdk.Obje
 	return []sdk.Object{
 		holder,
 		New(RBACGroup+"/v1", "Role", ref.Namespace, role, sdk.Object{"rules": []sdk.Object{{
-			"apiGroups": []string{""}, "resources": []string{strings.ToLower(ref.Kind) + "s"}, "resourceNames": []string{ref.Name}, "verbs": []string{"get"},
+			"apiGroups": []string{""}, "resources": []string{strings.ToLower(ref.Kind) + "s"},
+			"resourceNames": []string{ref.Name}, "verbs": []string{"get"},
 		}}}),
 		New(RBACGroup+"/v1", "RoleBinding", ref.Namespace, role, sdk.Object{
 			"roleRef":  sdk.Object{"apiGroup": RBACGroup, "kind": "Role", "name": role},

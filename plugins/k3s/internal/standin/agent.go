@@ -28,7 +28,10 @@ type credentials struct {
 }
 
 func (k *k3s) credentials(name, address string) credentials {
-	c := credentials{CA: read(tlsDir + "server-ca.crt"), PodSubnet: k.flags.one("cluster-cidr"), DNS: k.flags.one("cluster-dns"), Domain: k.flags.one("cluster-domain")}
+	c := credentials{
+		CA: read(tlsDir + "server-ca.crt"), PodSubnet: k.flags.one("cluster-cidr"),
+		DNS: k.flags.one("cluster-dns"), Domain: k.flags.one("cluster-domain"),
+	}
 	certificate, key := issue("server-ca", name, "kubelets", address)
 	c.Serving = certificate + key
 	c.Client, c.ClientKey = issue("client-ca", "system:node:"+name, "system:nodes")
@@ -113,8 +116,10 @@ func (k *k3s) agent() {
 func (k *k3s) node(server string, c credentials) {
 	const configDir = agentDir + "etc/kubelet.conf.d/"
 	for name, content := range map[string]string{
-		"client-kubelet.crt": c.Client, "client-kubelet.key": c.ClientKey, "client-ca.crt": c.CA, "serving-kubelet.pem": c.Serving,
-		"kubelet.kubeconfig": kubeconfig(server, c.CA, c.Client, c.ClientKey), "kubeproxy.kubeconfig": kubeconfig(server, c.CA, c.Proxy, c.ProxyKey),
+		"client-kubelet.crt": c.Client, "client-kubelet.key": c.ClientKey,
+		"client-ca.crt": c.CA, "serving-kubelet.pem": c.Serving,
+		"kubelet.kubeconfig":   kubeconfig(server, c.CA, c.Client, c.ClientKey),
+		"kubeproxy.kubeconfig": kubeconfig(server, c.CA, c.Proxy, c.ProxyKey),
 	} {
 		write(agentDir+name, content)
 	}
@@ -133,7 +138,8 @@ authorization: {mode: Webhook}
 authentication: {anonymous: {enabled: false}, webhook: {enabled: true}, x509: {clientCAFile: %[4]sclient-ca.crt}}
 `,
 		c.DNS, c.Domain, k.flags.one("container-runtime-endpoint"), agentDir))
-	args := []string{"config-dir=" + configDir, "kubeconfig=" + agentDir + "kubelet.kubeconfig", "hostname-override=" + k.flags.one("node-name"),
+	args := []string{"config-dir=" + configDir, "kubeconfig=" + agentDir +
+		"kubelet.kubeconfig", "hostname-override=" + k.flags.one("node-name"),
 		"node-ip=" + k.flags.one("node-ip"), "node-labels=" + strings.Join(k.flags["node-label"], ",")}
 	for _, arg := range k.flags["kubelet-arg"] {
 		if file, isConfig := strings.CutPrefix(arg, "config="); isConfig {
@@ -148,6 +154,8 @@ authentication: {anonymous: {enabled: false}, webhook: {enabled: true}, x509: {c
 		return err
 	})
 	k.start("kubelet", "", args...)
-	k.start("kube-proxy", "kube-proxy-arg", "kubeconfig="+agentDir+"kubeproxy.kubeconfig", "cluster-cidr="+c.PodSubnet, "hostname-override="+k.flags.one("node-name"),
-		"proxy-mode=iptables", "conntrack-max-per-core=0", "conntrack-tcp-timeout-established=0s", "conntrack-tcp-timeout-close-wait=0s")
+	k.start("kube-proxy", "kube-proxy-arg", "kubeconfig="+agentDir+"kubeproxy.kubeconfig",
+		"cluster-cidr="+c.PodSubnet, "hostname-override="+k.flags.one("node-name"),
+		"proxy-mode=iptables", "conntrack-max-per-core=0",
+		"conntrack-tcp-timeout-established=0s", "conntrack-tcp-timeout-close-wait=0s")
 }

@@ -52,7 +52,9 @@ func (k *k3s) reset() {
 // datastore returns once there is a quorum, and says whether it is k3s's etcd.
 func (k *k3s) datastore() bool {
 	address := netip.MustParseAddr(k.flags.one("node-ip"))
-	keys := bootstrap.Authorities{"ca.crt": read(tlsDir + "etcd/server-ca.crt"), "ca.key": read(tlsDir + "etcd/server-ca.key")}
+	keys := bootstrap.Authorities{
+		"ca.crt": read(tlsDir + "etcd/server-ca.crt"), "ca.key": read(tlsDir + "etcd/server-ca.key"),
+	}
 	local := etcd.Client{Address: netip.MustParseAddr("127.0.0.1"), TLS: must(keys.ClientTLS("ca"))}
 	if exists(tombstone) {
 		if k.flags.one("server") == "" {
@@ -80,10 +82,13 @@ func (k *k3s) datastore() bool {
 		initial = []string{"initial-cluster-state=existing", "initial-cluster=" + k.takeSeat(local, name, address)}
 	}
 	pair := k.pairFile("etcd/server-ca", "etcd-server")
-	k.start("etcd", "", append(initial, "name="+name, "data-dir="+dir, "log-level=error", "listen-client-urls=https://0.0.0.0:2379",
-		"advertise-client-urls=https://"+address.String()+":2379", "listen-peer-urls="+peer, "initial-advertise-peer-urls="+peer,
+	k.start("etcd", "", append(initial, "name="+name, "data-dir="+dir,
+		"log-level=error", "listen-client-urls=https://0.0.0.0:2379",
+		"advertise-client-urls=https://"+address.String()+":2379",
+		"listen-peer-urls="+peer, "initial-advertise-peer-urls="+peer,
 		"cert-file="+pair, "key-file="+pair, "client-cert-auth", "trusted-ca-file="+tlsDir+"etcd/server-ca.crt",
-		"peer-cert-file="+pair, "peer-key-file="+pair, "peer-client-cert-auth", "peer-trusted-ca-file="+tlsDir+"etcd/peer-ca.crt",
+		"peer-cert-file="+pair, "peer-key-file="+pair,
+		"peer-client-cert-auth", "peer-trusted-ca-file="+tlsDir+"etcd/peer-ca.crt",
 		"election-timeout=5000", "heartbeat-interval=500")...)
 	k.until("a vote and a quorum", func() error {
 		if k.flags.one("server") != "" {
@@ -128,7 +133,8 @@ func (k *k3s) checkToken(local etcd.Client) error {
 	keys, err := local.Keys(k.ctx, "/bootstrap")
 	if err == nil && len(keys) == 0 {
 		body := must(json.Marshal(map[string][]byte{"key": []byte(own)}))
-		_, err = engine.Exchange(k.ctx, &http.Transport{TLSClientConfig: local.TLS.Clone()}, http.MethodPost, "https://127.0.0.1:2379/v3/kv/put", nil, body)
+		_, err = engine.Exchange(k.ctx, &http.Transport{TLSClientConfig: local.TLS.Clone()}, http.MethodPost,
+			"https://127.0.0.1:2379/v3/kv/put", nil, body)
 	} else if err == nil && keys[0].Name != own {
 		log.Fatal("bootstrap data already found and encrypted with different token")
 	}

@@ -16,9 +16,11 @@ import (
 // skips an unknown key; here it is fatal, so that a test notices a misspelt one.
 const (
 	agentFlags  = "config container-runtime-endpoint kube-proxy-arg kubelet-arg node-ip node-label node-name server token "
-	serverFlags = `cluster-cidr cluster-dns cluster-domain cluster-init cluster-reset cluster-reset-restore-path disable disable-apiserver
+	serverFlags = `cluster-cidr cluster-dns cluster-domain cluster-init cluster-reset cluster-reset-restore-path
+		disable disable-apiserver
 		disable-cloud-controller disable-controller-manager disable-helm-controller disable-network-policy disable-scheduler
-		etcd-disable-snapshots flannel-backend kube-apiserver-arg kube-controller-manager-arg secrets-encryption service-cidr tls-san`
+		etcd-disable-snapshots flannel-backend kube-apiserver-arg kube-controller-manager-arg
+		secrets-encryption service-cidr tls-san`
 )
 
 type flags map[string][]string
@@ -42,7 +44,8 @@ func readFlags(mode string, args []string) flags {
 			given[key] = []string{"true"}
 		}
 	}
-	for _, file := range slices.Concat(must(filepath.Glob(given.one("config"))), must(filepath.Glob(given.one("config")+".d/*.y*ml"))) {
+	for _, file := range slices.Concat(must(filepath.Glob(given.one("config"))),
+		must(filepath.Glob(given.one("config")+".d/*.y*ml"))) {
 		var settings map[string]any
 		check(yaml.Unmarshal([]byte(read(file)), &settings))
 		for key, value := range settings {
@@ -63,7 +66,8 @@ func readFlags(mode string, args []string) flags {
 		all[key] = append(all[key], values...)
 	}
 	for key := range all {
-		if !slices.Contains(strings.Fields(agentFlags), key) && (mode != "server" || !slices.Contains(strings.Fields(serverFlags), key)) {
+		if !slices.Contains(strings.Fields(agentFlags), key) &&
+			(mode != "server" || !slices.Contains(strings.Fields(serverFlags), key)) {
 			log.Fatalf("k3s %s has no flag %q", mode, key)
 		}
 	}

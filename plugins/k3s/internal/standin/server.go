@@ -27,7 +27,8 @@ const (
 func issue(authority, name, group string, sans ...string) (string, string) {
 	issuer := must(tls.LoadX509KeyPair(tlsDir+authority+".crt", tlsDir+authority+".key"))
 	template := &x509.Certificate{
-		Subject: pkix.Name{CommonName: name, Organization: []string{group}}, NotBefore: issuer.Leaf.NotBefore, NotAfter: time.Now().AddDate(1, 0, 0),
+		Subject:   pkix.Name{CommonName: name, Organization: []string{group}},
+		NotBefore: issuer.Leaf.NotBefore, NotAfter: time.Now().AddDate(1, 0, 0),
 		ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth, x509.ExtKeyUsageClientAuth},
 	}
 	for _, san := range sans {
@@ -45,7 +46,8 @@ func issue(authority, name, group string, sans ...string) (string, string) {
 // pairFile writes a certificate and its key to one file.
 func (k *k3s) pairFile(authority, name string) string {
 	api := sdk.ClusterConfig{ServiceSubnet: netip.MustParsePrefix(k.flags.one("service-cidr"))}.APIAddress()
-	certificate, key := issue(authority, name, "system:masters", slices.Concat(k.flags["tls-san"], k.flags["node-ip"], []string{"127.0.0.1", api.String()})...)
+	certificate, key := issue(authority, name, "system:masters",
+		slices.Concat(k.flags["tls-san"], k.flags["node-ip"], []string{"127.0.0.1", api.String()})...)
 	write(tlsDir+name+".pem", certificate+key)
 	return tlsDir + name + ".pem"
 }
@@ -58,7 +60,8 @@ func kubeconfig(server, ca, certificate, key string) string {
 }
 
 func (k *k3s) server() {
-	if k.flags.one("flannel-backend") != "none" || !slices.Contains(k.flags["disable"], "coredns") || !k.flags.on("disable-cloud-controller") {
+	if k.flags.one("flannel-backend") != "none" ||
+		!slices.Contains(k.flags["disable"], "coredns") || !k.flags.on("disable-cloud-controller") {
 		log.Fatal("the stand-in has no flannel, CoreDNS or cloud controller: turn them off")
 	}
 	leaderElect := fmt.Sprint("leader-elect=", k.datastore())
@@ -69,19 +72,27 @@ func (k *k3s) server() {
 	const admin = "/etc/rancher/k3s/k3s.yaml"
 	certificate, key := issue("client-ca", "system:admin", "system:masters")
 	write(admin, kubeconfig(localAPI, read(tlsDir+"server-ca.crt"), certificate, key))
-	serving, client, etcdClient := k.pairFile("server-ca", "kube-apiserver"), k.pairFile("client-ca", "system:apiserver"), k.pairFile("etcd/server-ca", "etcd-client")
+	serving, client := k.pairFile("server-ca", "kube-apiserver"), k.pairFile("client-ca", "system:apiserver")
+	etcdClient := k.pairFile("etcd/server-ca", "etcd-client")
 	signer := tlsDir + "client-ca.key" // k3s makes a key for this, and shares it through the datastore
-	k.start("kube-apiserver", "kube-apiserver-arg", "advertise-address="+k.flags.one("node-ip"), "allow-privileged", "anonymous-auth=false",
-		"authorization-mode=Node,RBAC", "enable-admission-plugins=NodeRestriction", "enable-bootstrap-token-auth", "client-ca-file="+tlsDir+"client-ca.crt",
-		"etcd-servers=https://127.0.0.1:2379", "etcd-cafile="+tlsDir+"etcd/server-ca.crt", "etcd-certfile="+etcdClient, "etcd-keyfile="+etcdClient,
-		"kubelet-certificate-authority="+tlsDir+"server-ca.crt", "kubelet-client-certificate="+client, "kubelet-client-key="+client,
+	k.start("kube-apiserver", "kube-apiserver-arg", "advertise-address="+k.flags.one("node-ip"),
+		"allow-privileged", "anonymous-auth=false",
+		"authorization-mode=Node,RBAC", "enable-admission-plugins=NodeRestriction",
+		"enable-bootstrap-token-auth", "client-ca-file="+tlsDir+"client-ca.crt",
+		"etcd-servers=https://127.0.0.1:2379", "etcd-cafile="+tlsDir+"etcd/server-ca.crt",
+		"etcd-certfile="+etcdClient, "etcd-keyfile="+etcdClient,
+		"kubelet-certificate-authority="+tlsDir+"server-ca.crt",
+		"kubelet-client-certificate="+client, "kubelet-client-key="+client,
 		"kubelet-preferred-address-types=InternalIP", "requestheader-client-ca-file="+tlsDir+"request-header-ca.crt",
-		"service-account-issuer=https://kubernetes.default.svc", "service-account-key-file="+signer, "service-account-signing-key-file="+signer,
+		"service-account-issuer=https://kubernetes.default.svc", "service-account-key-file="+signer,
+		"service-account-signing-key-file="+signer,
 		"service-cluster-ip-range="+k.flags.one("service-cidr"), "tls-cert-file="+serving, "tls-private-key-file="+serving)
 	go k.serveAgents(serving, must(tls.X509KeyPair([]byte(certificate), []byte(key))))
 	k.node(localAPI, k.credentials(k.flags.one("node-name"), k.flags.one("node-ip")))
-	k.start("kube-controller-manager", "kube-controller-manager-arg", "kubeconfig="+admin, "secure-port=0", leaderElect, "controllers=*,tokencleaner",
-		"allocate-node-cidrs", "cluster-cidr="+k.flags.one("cluster-cidr"), "service-cluster-ip-range="+k.flags.one("service-cidr"),
+	k.start("kube-controller-manager", "kube-controller-manager-arg", "kubeconfig="+admin,
+		"secure-port=0", leaderElect, "controllers=*,tokencleaner",
+		"allocate-node-cidrs", "cluster-cidr="+k.flags.one("cluster-cidr"),
+		"service-cluster-ip-range="+k.flags.one("service-cidr"),
 		"root-ca-file="+tlsDir+"server-ca.crt", "service-account-private-key-file="+signer)
 	k.start("kube-scheduler", "", "kubeconfig="+admin, "secure-port=0", leaderElect)
 }
