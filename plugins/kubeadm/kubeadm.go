@@ -3,6 +3,14 @@
 // kubeadm itself only ever writes to a folder in memory. What it made is
 // compared with the disk and installed file by file, durably, by the component
 // that needs it, so a boot can be cut anywhere and an ordinary one writes nothing.
+//
+// Files are named for their subject:
+//   - membership, joinstate and worker are kubeadm's part in founding, joining and leaving.
+//   - files, regenerate, stage and documents run kubeadm; authority and credential check what it made.
+//   - staticpods, podstate, kubelet, api and controllers keep the control plane running.
+//   - etcd* add this node to etcd, and repair its data; snapshots and restore save and restore that.
+//   - upgrade* upgrade Kubernetes, rotation* replace the authorities, encryption* encrypt Secrets,
+//     and serving* sign and verify the kubelets' serving certificates.
 package kubeadm
 
 import (

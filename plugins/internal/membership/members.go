@@ -41,7 +41,7 @@ func (l *Lifecycle) PeersQuorum(ctx context.Context, host *sdk.Host, peers []net
 	if err != nil {
 		return q, err
 	}
-	if servers, err := remote.APIServers(ctx, q.Node.Address); err == nil && q.AskPeers(ctx, servers) == nil {
+	if servers, err := remote.apiServers(ctx, q.Node.Address); err == nil && q.AskPeers(ctx, servers) == nil {
 		return q, nil
 	}
 	return q, silence

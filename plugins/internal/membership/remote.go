@@ -169,7 +169,7 @@ func (r *Remote) admit(ctx context.Context, host *sdk.Host) ([]netip.Addr, error
 	if err != nil {
 		return nil, err
 	}
-	servers, err := r.APIServers(ctx, node.Address)
+	servers, err := r.apiServers(ctx, node.Address)
 	if err != nil {
 		return nil, err
 	}
@@ -184,8 +184,8 @@ func (r *Remote) admit(ctx context.Context, host *sdk.Host) ([]netip.Addr, error
 	return servers, requireOneLink(own, servers)
 }
 
-// APIServers lists the addresses of those that the cluster has now.
-func (r *Remote) APIServers(ctx context.Context, except netip.Addr) ([]netip.Addr, error) {
+// apiServers lists the addresses of those that the cluster has now.
+func (r *Remote) apiServers(ctx context.Context, except netip.Addr) ([]netip.Addr, error) {
 	slice, err := r.Find(ctx, apiServersPath)
 	if err != nil {
 		return nil, err

@@ -77,7 +77,7 @@ func (l *Lifecycle) requireFreeEndpoint(ctx context.Context, host *sdk.Host, clu
 		return nil
 	}
 	cluster.servers = []string{cluster.endpoint}
-	_, cause := cluster.APIServers(ctx, own)
+	_, cause := cluster.apiServers(ctx, own)
 	// Once pods run here, an answer that names no other server may be this node's own.
 	mayBeOwn := cause != nil && !errors.Is(cause, errOtherCluster) && l.InUse(host)
 	if mayBeOwn || errors.Is(cause, errSilence) {

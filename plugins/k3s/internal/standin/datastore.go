@@ -19,6 +19,7 @@ import (
 
 	"keelson.dev/keelson/plugins/internal/engine"
 	"keelson.dev/keelson/plugins/internal/etcd"
+	"keelson.dev/keelson/plugins/internal/store"
 	"keelson.dev/keelson/sdk/private/bootstrap"
 )
 
@@ -143,7 +144,7 @@ func (k *k3s) checkToken(local etcd.Client) error {
 
 func (k *k3s) mirror(local etcd.Client) {
 	for ; k.ctx.Err() == nil; time.Sleep(2 * time.Second) {
-		if engine.WriteSynced(sqliteFile+".new", func(to io.Writer) error { return local.Snapshot(k.ctx, to) }) == nil {
+		if store.WriteSynced(sqliteFile+".new", func(to io.Writer) error { return local.Snapshot(k.ctx, to) }) == nil {
 			check(os.Rename(sqliteFile+".new", sqliteFile))
 		}
 	}
