@@ -9,7 +9,9 @@ import (
 	"path"
 	"slices"
 
+	"keelson.dev/keelson/plugins/internal/coreaddons"
 	"keelson.dev/keelson/plugins/internal/engine"
+	"keelson.dev/keelson/plugins/internal/memory"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/manifest"
 	"keelson.dev/keelson/sdk/private/controlplane"
@@ -27,7 +29,9 @@ const (
 const gatewayAPI = "gateway-api-crd"
 
 // configFiles returns Keelson's drop-ins and the kubelet's config. The same inputs give the same bytes.
-func (d *driver) configFiles(ctx context.Context, host *sdk.Host, r record) (files []fileset.File, kubelet sdk.Object, err error) {
+func (d *driver) configFiles(
+	ctx context.Context, host *sdk.Host, r joinState,
+) (files []fileset.File, kubelet sdk.Object, err error) {
 	node, err := host.Facts.Node(ctx)
 	if err != nil {
 		return nil, nil, err
@@ -59,7 +63,8 @@ func (d *driver) configFiles(ctx context.Context, host *sdk.Host, r record) (fil
 		if err != nil {
 			return nil, nil, err
 		}
-		files = append(files, fileset.File{Path: file.path, Content: append([]byte("# Written by Keelson, which undoes any edit.\n"), content...)})
+		files = append(files,
+			fileset.File{Path: file.path, Content: append([]byte("# Written by Keelson, which undoes any edit.\n"), content...)})
 	}
 	return files, kubelet, nil
 }
@@ -79,14 +84,14 @@ func (d *driver) nodeSettings(node sdk.NodeFacts) sdk.Object {
 	return settings
 }
 
-// clusterSettings holds what all servers must agree on. An agent learns it from them.
+// clusterSettings contains what all servers must agree on. An agent learns it from them.
 func (d *driver) clusterSettings(contributed sdk.EngineSettings) sdk.Object {
 	if d.isWorker() {
 		return sdk.Object{}
 	}
 	cluster := d.board.Cluster
 	kept := func(addon string) bool {
-		// Traefik's own chart held the Gateway API's definitions, until k3s gave them one.
+		// Traefik's own chart contained the Gateway API's definitions, until k3s gave them one.
 		return slices.Contains(d.config.Addons, addon) ||
 			(addon == gatewayAPI && slices.Contains(d.config.Addons, "traefik"))
 	}
@@ -110,7 +115,7 @@ func (d *driver) clusterSettings(contributed sdk.EngineSettings) sdk.Object {
 	}
 }
 
-func (d *driver) joinSettings(r record) sdk.Object {
+func (d *driver) joinSettings(r joinState) sdk.Object {
 	settings := sdk.Object{"token": r.pinned(string(r.Token))}
 	if r.isServer() {
 		settings["token"] = r.pinned("server:" + r.serverToken(r.Generation))
@@ -131,7 +136,7 @@ func (d *driver) joinSettings(r record) sdk.Object {
 
 // joinAddress is where k3s joins if it has no data. A founder gets one with its
 // first peer, since cluster-init would then found a second cluster.
-func (d *driver) joinAddress(r record) string {
+func (d *driver) joinAddress(r joinState) string {
 	switch {
 	case len(r.Peers) > 0:
 		return cmp.Or(d.board.Cluster.Endpoint, netip.AddrPortFrom(r.Peers[0], controlplane.APIPort).String())
@@ -141,12 +146,30 @@ func (d *driver) joinAddress(r record) string {
 	return ""
 }
 
-func (d *driver) kubeletSettings(ctx context.Context, host *sdk.Host, contributed sdk.EngineSettings) (sdk.Object, error) {
+func (d *driver) kubeletSettings(
+	ctx context.Context, host *sdk.Host, contributed sdk.EngineSettings,
+) (sdk.Object, error) {
 	driver, err := host.Facts.Output(ctx, sdk.Runtime, sdk.OutputCgroupDriver)
-	settings := sdk.Object{"volumePluginDir": volumePluginDir, "resolvConf": engine.PodResolvConf, "healthzBindAddress": "127.0.0.1", "healthzPort": 10248}
+	settings := sdk.Object{
+		"volumePluginDir": volumePluginDir, "resolvConf": coreaddons.PodResolvConf,
+		"healthzBindAddress": "127.0.0.1", "healthzPort": 10248,
+	}
 	settings.Merge(contributed.Kubelet)
 	settings.Merge(d.config.Kubelet)
-	settings.Merge(sdk.Object{"apiVersion": "kubelet.config.k8s.io/v1beta1", "kind": "KubeletConfiguration", "cgroupDriver": driver})
-	engine.RegisterWithTaints(settings, append(d.roleTaints(), d.board.Node.Taints...))
-	return settings, errors.Join(err, engine.ReserveMemoryIfDue(ctx, host, settings, !d.isWorker()))
+	settings.Merge(sdk.Object{
+		"apiVersion": "kubelet.config.k8s.io/v1beta1", "kind": "KubeletConfiguration", "cgroupDriver": driver,
+	})
+	engine.CompleteKubeletConfig(settings, append(d.roleTaints(), d.board.Node.Taints...))
+	return settings, errors.Join(err, memory.ReserveIfDue(ctx, host, settings, !d.isWorker()))
+}
+
+func (d *driver) memoryComponent() sdk.Component {
+	kubelet := func(ctx context.Context, host *sdk.Host) (sdk.Object, error) {
+		contributed, err := sdk.Contributed[sdk.EngineSettings](ctx, host, sdk.EngineFiles)
+		if err != nil {
+			return nil, err
+		}
+		return d.kubeletSettings(ctx, host, contributed)
+	}
+	return (&memory.Adopter{Kubelet: kubelet, OutsidePods: !d.isWorker()}).Component()
 }

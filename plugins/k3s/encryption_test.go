@@ -12,7 +12,8 @@ import (
 
 	"filippo.io/age"
 
-	"keelson.dev/keelson/plugins/internal/engine"
+	"keelson.dev/keelson/plugins/internal/snapshots"
+	"keelson.dev/keelson/plugins/internal/store"
 	"keelson.dev/keelson/sdk"
 )
 
@@ -123,7 +124,7 @@ func TestBadRecipientsAreRefused(t *testing.T) {
 func TestADeviceRestoresItsOwnAfterAResetAndWithOneKeyDamaged(t *testing.T) {
 	n := withData(t, "")
 	file, key := n.snapshot(), n.ReadFile(deviceKey)
-	for _, damaged := range []string{deviceKey, engine.SpareOf(deviceKey)} {
+	for _, damaged := range []string{deviceKey, store.BackupOf(deviceKey)} {
 		n.WriteFile(damaged, key[:40]+strings.Repeat("Q", 34)+"\n")
 		n.Converge(snapshotsName)
 		if info, err := os.Stat(n.Path(damaged)); err != nil || info.Mode() != 0o600 || n.ReadFile(damaged) != key {
@@ -168,7 +169,7 @@ func TestSnapshotsStayPlainUntilTheCommit(t *testing.T) {
 	if n.Converge(snapshotsName); n.has(file) {
 		t.Error("the plain one is left")
 	}
-	must(t, engine.ReadSnapshot(n.Host(), encrypted, func(plain io.Reader) error {
+	must(t, snapshots.Read(n.Host(), encrypted, func(plain io.Reader) error {
 		if got, err := io.ReadAll(plain); string(got) != content {
 			return fmt.Errorf("its content has changed (%w)", err)
 		}

@@ -20,6 +20,8 @@ import (
 
 	"keelson.dev/keelson/plugins/internal/engine"
 	"keelson.dev/keelson/plugins/internal/etcd"
+	"keelson.dev/keelson/plugins/internal/plan"
+	"keelson.dev/keelson/plugins/internal/store"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/plugintest/memhost"
 	"keelson.dev/keelson/sdk/private/bootstrap"
@@ -34,20 +36,25 @@ func newAddress() netip.Addr {
 func servingPair(t *testing.T, keys bootstrap.Authorities, authority string, address netip.Addr) []byte {
 	issuer, err := keys.Load(authority)
 	must(t, err)
-	certificate, key, err := bootstrap.Issue(&x509.Certificate{IPAddresses: []net.IP{address.AsSlice()}, NotBefore: issuer.Leaf.NotBefore, NotAfter: issuer.Leaf.NotAfter}, &issuer)
+	certificate, key, err := bootstrap.Issue(&x509.Certificate{
+		IPAddresses: []net.IP{address.AsSlice()}, NotBefore: issuer.Leaf.NotBefore, NotAfter: issuer.Leaf.NotAfter,
+	}, &issuer)
 	must(t, err)
 	return append(certificate, key...)
 }
 
 // startEtcd runs the real etcd under a name such as k3s gives it, and returns a way to write to it.
 func (n node) startEtcd(address, listedAt netip.Addr) (post func(path string, body sdk.Object)) {
-	dir, keys := n.t.TempDir(), n.record().Keys
+	dir, keys := n.t.TempDir(), n.joinState().Keys
 	pair, ca, url := filepath.Join(dir, "pair"), filepath.Join(dir, "ca"), "https://"+address.String()+":2379"
 	must(n.t, os.WriteFile(pair, servingPair(n.t, keys, bootstrap.EtcdCA, address), 0o600))
 	must(n.t, os.WriteFile(ca, []byte(keys[bootstrap.EtcdCA+".crt"]), 0o600))
-	server := exec.CommandContext(n.t.Context(), findProgram(n.t, "etcd", `run "make test"`), "--name=node-1-0a1b2c3d", "--data-dir="+dir+"/data", "--unsafe-no-fsync",
-		"--listen-client-urls="+url, "--advertise-client-urls="+url, "--listen-peer-urls="+etcd.PeerURL(address), "--initial-advertise-peer-urls="+etcd.PeerURL(listedAt),
-		"--cert-file="+pair, "--key-file="+pair, "--client-cert-auth", "--trusted-ca-file="+ca, "--peer-cert-file="+pair, "--peer-key-file="+pair)
+	server := exec.CommandContext(n.t.Context(), findProgram(n.t, "etcd", `run "make test"`),
+		"--name=node-1-0a1b2c3d", "--data-dir="+dir+"/data", "--unsafe-no-fsync",
+		"--listen-client-urls="+url, "--advertise-client-urls="+url,
+		"--listen-peer-urls="+etcd.PeerURL(address), "--initial-advertise-peer-urls="+etcd.PeerURL(listedAt),
+		"--cert-file="+pair, "--key-file="+pair, "--client-cert-auth", "--trusted-ca-file="+ca,
+		"--peer-cert-file="+pair, "--peer-key-file="+pair)
 	must(n.t, server.Start())
 	n.t.Cleanup(func() { _ = server.Wait() })
 	post = func(path string, body sdk.Object) {
@@ -56,11 +63,12 @@ func (n node) startEtcd(address, listedAt netip.Addr) (post func(path string, bo
 		data, err := json.Marshal(body)
 		must(n.t, err)
 		eventually(n.t, func() error {
-			_, err := engine.Exchange(n.t.Context(), &http.Transport{TLSClientConfig: trust}, http.MethodPost, url+"/v3/"+path, nil, data)
+			_, err := engine.Exchange(n.t.Context(), &http.Transport{TLSClientConfig: trust}, http.MethodPost, url+"/v3/"+path,
+				nil, data)
 			return err
 		})
 	}
-	post("kv/put", sdk.Object{"key": []byte(n.record().bootstrapKey(0))})
+	post("kv/put", sdk.Object{"key": []byte(n.joinState().bootstrapKey(0))})
 	return post
 }
 
@@ -69,9 +77,9 @@ func TestTheDatastoreIsKeptTrue(t *testing.T) {
 	n := newNode(t, "datastore = 'etcd'")
 	n.moveTo(old)
 	n.boot()
-	r := n.record()
+	r := n.joinState()
 	r.Address = old
-	must(t, engine.WriteJSON(n.Host(), recordFile, r))
+	must(t, store.WriteJSON(n.Host(), joinStateFile, r))
 	n.moveTo(address)
 	n.boot()
 	post := n.startEtcd(address, old)
@@ -79,7 +87,8 @@ func TestTheDatastoreIsKeptTrue(t *testing.T) {
 	t.Run("a new address", func(t *testing.T) {
 		n.Apply(serviceName)
 		n.Converge(datastoreName)
-		wantText(t, strings.Join(strings.Fields(n.Run("cluster", "members")), " "), "node-1 control-plane ready leader "+address.String())
+		wantText(t, strings.Join(strings.Fields(n.Run("cluster", "members")), " "),
+			"node-1 control-plane ready leader "+address.String())
 	})
 	t.Run("master leases that have lost their lifetime", func(t *testing.T) {
 		post("lease/grant", sdk.Object{"ID": 7, "TTL": 3600})
@@ -88,7 +97,8 @@ func TestTheDatastoreIsKeptTrue(t *testing.T) {
 		n.Converge(datastoreName)
 		q, err := localEtcd(t.Context(), n.Host(), r)
 		must(t, err)
-		if left, err := q.Keys(t.Context(), masterLeases); !slices.Equal(left, []etcd.Key{{Name: masterLeases + "/192.0.2.7", Expires: true}}) {
+		if left, err := q.Keys(t.Context(), masterLeases); !slices.Equal(left,
+			[]etcd.Key{{Name: masterLeases + "/192.0.2.7", Expires: true}}) {
 			t.Errorf("left: %v (%v)", left, err)
 		}
 	})
@@ -102,11 +112,11 @@ func TestTheDatastoreIsKeptTrue(t *testing.T) {
 	t.Run("a wiped server takes its predecessor's place", func(t *testing.T) {
 		wiped, at := newNode(t, ""), newAddress()
 		d := newDriver(&sdk.Setup{Board: memhost.DefaultBoard()}, defaults())
-		seat := engine.Planner(func(ctx context.Context, host *sdk.Host) (engine.Step, error) {
-			if wiped.has(recordFile) {
-				return engine.Done(), nil
+		seat := plan.Planner(func(ctx context.Context, host *sdk.Host) (plan.Step, error) {
+			if wiped.has(joinStateFile) {
+				return plan.Done(), nil
 			}
-			return d.planSeat(ctx, host, record{CA: r.CA, Keys: r.Keys, Peers: []netip.Addr{address}})
+			return d.planServerJoin(ctx, host, joinState{CA: r.CA, Keys: r.Keys, Peers: []netip.Addr{address}})
 		})
 		wiped.moveTo(at)
 		status, err := seat.Check(t.Context(), wiped.Host())
@@ -116,8 +126,8 @@ func TestTheDatastoreIsKeptTrue(t *testing.T) {
 		post("cluster/member/add", sdk.Object{"peerURLs": []string{etcd.PeerURL(at)}, "isLearner": true})
 		wiped.Facts.SetNode(sdk.NodeFacts{Name: "b", Address: at})
 		must(t, seat.Apply(t.Context(), wiped.Host()))
-		if q, err := localQuorum(t.Context(), n.Host(), r); len(q.List) != 1 || wiped.record().Generation != 2 {
-			t.Errorf("the members are %v (%v), and its token is number %d", q.List, err, wiped.record().Generation)
+		if q, err := localQuorum(t.Context(), n.Host(), r); len(q.List) != 1 || wiped.joinState().Generation != 2 {
+			t.Errorf("the members are %v (%v), and its token is number %d", q.List, err, wiped.joinState().Generation)
 		}
 	})
 }
@@ -127,7 +137,7 @@ func TestTheServerTokenIsRotated(t *testing.T) {
 	n := newNode(t, "")
 	n.moveTo(address)
 	n.boot()
-	r := n.record()
+	r := n.joinState()
 	asked := make(chan string, 1)
 	supervisor := httptest.NewUnstartedServer(http.HandlerFunc(func(_ http.ResponseWriter, request *http.Request) {
 		var body struct{ NewToken string }
@@ -160,7 +170,7 @@ func TestTheServerTokenIsRotated(t *testing.T) {
 		n.boot()
 		wantText(t, n.dropIn(tokenDropIn), r.serverToken(generation))
 	}
-	if n.record().Rotating || n.has(credDir+"/passwd") {
+	if n.joinState().Rotating || n.has(credDir+"/passwd") {
 		t.Error("the rotation is not over")
 	}
 }

@@ -10,7 +10,7 @@ func TestOnlyAClusterThatWasFoundedSoEncryptsItsSecrets(t *testing.T) {
 	n.boot()
 	wantText(t, n.dropIn(tokenDropIn), "secrets-encryption: true")
 
-	older := n.record()
+	older := n.joinState()
 	older.Encrypted = false
 	must(t, older.save(n.Host()))
 	if n.boot(); strings.Contains(n.dropIn(tokenDropIn), "secrets-encryption") {

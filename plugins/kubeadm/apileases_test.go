@@ -7,18 +7,20 @@ import (
 	"testing/synctest"
 	"time"
 
-	keelson "keelson.dev/keelson/plugins/internal/engine"
+	"keelson.dev/keelson/plugins/internal/plan"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/plugintest/memhost"
 	"keelson.dev/keelson/sdk/private/kubeobject"
 )
 
 func TestOnlyTheLeaseOfAnAPIServerThatLeftIsDeleted(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		device := memhost.New(t.TempDir())
 		ref := func(name string) sdk.Ref { return apiLeaseRef(sdk.Object{"metadata": sdk.Object{"name": name}}) }
 		renew := func(name, identity string) {
-			lease := kubeobject.New(ref(name).APIVersion, "Lease", systemNamespace, name, sdk.Object{"spec": sdk.Object{"renewTime": time.Now().String()}})
+			lease := kubeobject.New(ref(name).APIVersion,
+				"Lease", systemNamespace, name, sdk.Object{"spec": sdk.Object{"renewTime": time.Now().String()}})
 			lease.Set(identity, "metadata", "labels", "apiserver.kubernetes.io/identity")
 			device.Kube.Put(lease)
 		}
@@ -28,10 +30,12 @@ func TestOnlyTheLeaseOfAnAPIServerThatLeftIsDeleted(t *testing.T) {
 			}
 			return slices.DeleteFunc(leases, func(lease sdk.Object) bool { return lease == nil })
 		}
-		device.Kube.Handle(apiLeasesPath, func(sdk.Request) ([]byte, error) { return json.Marshal(sdk.Object{"items": left()}) })
+		device.Kube.Handle(apiLeasesPath, func(sdk.Request) ([]byte, error) {
+			return json.Marshal(sdk.Object{"items": left()})
+		})
 		renew("left", "kube-apiserver")
 		renew("other", "")
-		sweep := keelson.Planner((&apiLeases{}).plan)
+		sweep := plan.Planner((&apiLeases{}).plan)
 		for _, want := range []int{3, 3, 3, 2, 2} {
 			renew("lives", "kube-apiserver")
 			if must(t, sweep.Apply(t.Context(), device.Host())); len(left()) != want {

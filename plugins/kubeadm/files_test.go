@@ -34,12 +34,13 @@ func wantMended(t *testing.T, device *plugintest.Device) []string {
 }
 
 func TestAnOrdinaryBootRunsNoKubeadmPhase(t *testing.T) {
+	t.Parallel()
 	device := foundedDevice(t)
 	must(t, os.Remove(device.Path("/usr/bin/kubeadm")))
 	if writes := device.Converge(filesName); len(writes) > 0 {
 		t.Fatalf("wrote %q", writes)
 	}
-	for _, file := range []string{hostKubeconfig, pkiDir + "/ca.key", spareDir + "/sa.key", keyOf(kubeletServerCert)} {
+	for _, file := range []string{hostKubeconfig, pkiDir + "/ca.key", backupDir + "/sa.key", keyOf(kubeletServerCert)} {
 		if info, err := os.Stat(device.Path(file)); err != nil || info.Mode() != 0o600 {
 			t.Errorf("%s: %v, %v", file, info, err)
 		}
@@ -47,7 +48,8 @@ func TestAnOrdinaryBootRunsNoKubeadmPhase(t *testing.T) {
 	wantText(t, device.ReadFile(hostKubeconfig), "https://127.0.0.1:6443")
 }
 
-func TestFilesThatAPowerCutSpoiledAreMended(t *testing.T) {
+func TestFilesThatAPowerCutSpoiledAreRepaired(t *testing.T) {
+	t.Parallel()
 	all := []string{renderedFile}
 	for _, c := range credentials() {
 		all = append(all, c.files()...)
@@ -77,13 +79,15 @@ func TestFilesThatAPowerCutSpoiledAreMended(t *testing.T) {
 }
 
 func TestALostAuthorityIsReplacedOnlyBeforeEtcdHasData(t *testing.T) {
+	t.Parallel()
 	device := foundedDevice(t)
 	device.WriteFile(pkiDir+"/ca.key", "")
-	device.WriteFile(spareDir+"/ca.key", "")
+	device.WriteFile(backupDir+"/ca.key", "")
 	wantRefusal(t, device, "ca.key", "restore them from a backup")
 
 	must(t, os.RemoveAll(device.Path(etcdDir)))
-	if writes := wantMended(t, device); !slices.Contains(writes, "write "+kubeletKubeconfig) || slices.Contains(writes, "write "+pkiDir+"/etcd/server.crt") {
+	if writes := wantMended(t, device); !slices.Contains(writes, "write "+kubeletKubeconfig) ||
+		slices.Contains(writes, "write "+pkiDir+"/etcd/server.crt") {
 		t.Fatalf("want only what the lost authority signed issued again, got %q", writes)
 	}
 }
@@ -103,6 +107,7 @@ func expire(t *testing.T, device *plugintest.Device, certificate []byte) []byte 
 }
 
 func TestExpiredLeavesAreRenewedAndTheirUsersRestarted(t *testing.T) {
+	t.Parallel()
 	device := foundedDevice(t)
 	device.Apply("kubelet")
 	device.Apply(controllersName)
@@ -112,7 +117,8 @@ func TestExpiredLeavesAreRenewedAndTheirUsersRestarted(t *testing.T) {
 		config, err := bootstrap.ParseKubeconfig([]byte(device.ReadFile(file)))
 		must(t, err)
 		encoded := base64.StdEncoding.EncodeToString
-		device.WriteFile(file, strings.Replace(device.ReadFile(file), encoded(config.Certificate), encoded(expire(t, device, config.Certificate)), 1))
+		device.WriteFile(file, strings.Replace(device.ReadFile(file),
+			encoded(config.Certificate), encoded(expire(t, device, config.Certificate)), 1))
 	}
 	writes := wantMended(t, device)
 	device.Apply("kubelet")
@@ -125,10 +131,13 @@ func TestExpiredLeavesAreRenewedAndTheirUsersRestarted(t *testing.T) {
 }
 
 func TestNewAddressNamesAndPatchesAreReconciled(t *testing.T) {
+	t.Parallel()
 	device := foundedDevice(t)
 	before := readAuthorities(device)
 	moveTo(t, device, "198.51.100.7")
-	device.Facts.Contribute(sdk.EngineSettings{SANs: []string{"vip.example"}, Kubelet: sdk.Object{"podsPerCore": 9}}.Contribution())
+	device.Facts.Contribute(sdk.EngineSettings{
+		SANs: []string{"vip.example"}, Kubelet: sdk.Object{"podsPerCore": 9},
+	}.Contribution())
 	device.Describe(`
 		workloads = false
 		sans = ["api.example"]
@@ -149,12 +158,14 @@ func TestNewAddressNamesAndPatchesAreReconciled(t *testing.T) {
 	wantText(t, device.ReadFile(staticPodDir+"/kube-apiserver.yaml"), "--event-ttl=5m")
 	wantText(t, device.ReadFile(kubeletDir+"/config.yaml"), "maxPods: 42", "podsPerCore: 9", controlPlaneRole)
 	wantText(t, device.ReadFile(kubeletDir+"/"+kubeletFlagsFile), "--node-ip=198.51.100.7")
-	if readAuthorities(device) != before || strings.Contains(device.ReadFile(staticPodDir+"/kube-apiserver.yaml"), "/etc/ssl/certs") {
+	if readAuthorities(device) != before ||
+		strings.Contains(device.ReadFile(staticPodDir+"/kube-apiserver.yaml"), "/etc/ssl/certs") {
 		t.Fatal("an authority changed, or a folder that the root lacks is mounted")
 	}
 }
 
 func TestImpossibleChangesAreRefused(t *testing.T) {
+	t.Parallel()
 	device := foundedDevice(t)
 	device.Describe(`patches = [{target = "etcd", type = "json", patch = "[{op: remove, path: /absent}]"}]`)
 	wantRefusal(t, device, "kubeadm init phase etcd")
@@ -172,6 +183,7 @@ func TestImpossibleChangesAreRefused(t *testing.T) {
 }
 
 func TestAWorkersDiskIsLeftAlone(t *testing.T) {
+	t.Parallel()
 	device := newDevice(t)
 	device.Describe("")
 	device.WriteFile(kubeletKubeconfig, "{clusters: [{}], users: [{}], contexts: [{}], current-context: x}")
@@ -179,6 +191,7 @@ func TestAWorkersDiskIsLeftAlone(t *testing.T) {
 }
 
 func TestAWrongClockIsNamed(t *testing.T) {
+	t.Parallel()
 	host := foundedDevice(t).Host()
 	for _, now := range []time.Time{time.Unix(0, 0), time.Now().Add(-time.Hour), time.Now().AddDate(11, 0, 0)} {
 		if err := checkClock(host, now); err == nil || !strings.Contains(err.Error(), "set the clock") {

@@ -38,11 +38,11 @@ func TestAWipedFounderFoundsNoSecondCluster(t *testing.T) {
 	b.reboot()
 	s.api.Close()
 
-	// b holds the data, and w never joined.
+	// b contains the data, and w never joined.
 	wiped := s.node("a")
 	wiped.hears("word from b that", b, w)
 	wiped.wantRefused("needs --yes", "cluster", "found")
-	if heldCA(wiped.Host()) != "" {
+	if storedCA(wiped.Host()) != "" {
 		t.Fatal("it has begun to found")
 	}
 	wiped.Run("cluster", "found", "--yes")
@@ -58,7 +58,7 @@ func TestAWaitingFounderJoinsOnceItsClusterAnswers(t *testing.T) {
 	wiped.hears("word from b and w that")
 	s.serveAPI(first)
 	wiped.hears("")
-	if r, err := readRecord(t.Context(), wiped.Host()); err != nil || r.Phase != joining {
+	if r, err := readJoinState(t.Context(), wiped.Host()); err != nil || r.Phase != joining {
 		t.Fatalf("got %+v, %v", r, err)
 	}
 }
@@ -72,7 +72,7 @@ func (s *testSite) replan(nodes ...bootstrap.PlannedNode) {
 	}
 }
 
-func TestAWorkerThatHasJoinedGivesNoWord(t *testing.T) {
+func TestAWorkerThatHasJoinedDoesNotSayTheSiteIsNew(t *testing.T) {
 	t.Parallel()
 	s := newTestSite(t)
 	s.replan(bootstrap.PlannedNode{Name: "a", Role: sdk.ControlPlane}, bootstrap.PlannedNode{Name: "x", Role: sdk.Worker})
@@ -89,7 +89,7 @@ func TestAFounderThatHadPeersFoundsNoneAfterAReset(t *testing.T) {
 	a := s.node("a")
 	a.hears("")
 	invited := netip.MustParseAddr(s.subnet + "99")
-	must(t, record{Phase: joined, Peers: []netip.Addr{invited}}.save(a.Host()))
+	must(t, joinState{Phase: joined, Peers: []netip.Addr{invited}}.save(a.Host()))
 	a.Run("reset", "--yes", "--force")
 	a.reboot()
 	a.hears("has shared with others")

@@ -14,11 +14,13 @@ import (
 	"encoding/pem"
 	"errors"
 	"fmt"
+	"net/netip"
 	"net/url"
+	"regexp"
 	"time"
 )
 
-// Authorities holds a cluster's signing keys and their public halves as PEM,
+// Authorities contains a cluster's signing keys and their public halves as PEM,
 // by their names in a Kubernetes pki folder.
 type Authorities map[string]string
 
@@ -38,7 +40,9 @@ func NewAuthorities(now time.Time) (Authorities, error) {
 // NewAuthoritiesValid makes those of a new cluster.
 func NewAuthoritiesValid(from, until time.Time) (Authorities, error) {
 	all := Authorities{}
-	for name, subject := range map[string]string{ClusterCA: "kubernetes", FrontProxyCA: "front-proxy-ca", EtcdCA: "etcd-ca"} {
+	for name, subject := range map[string]string{
+		ClusterCA: "kubernetes", FrontProxyCA: "front-proxy-ca", EtcdCA: "etcd-ca",
+	} {
 		certificate, key, err := Issue(&x509.Certificate{
 			Subject: pkix.Name{CommonName: subject}, IsCA: true, BasicConstraintsValid: true,
 			NotBefore: from, NotAfter: until, URIs: []*url.URL{mark(encryptedMark)},
@@ -112,7 +116,7 @@ func (a Authorities) Verify(ca string) error {
 	}
 	for _, name := range []string{"sa.key", "sa.pub"} {
 		if block, _ := pem.Decode([]byte(a[name])); block == nil {
-			return fmt.Errorf("%s holds no key", name)
+			return fmt.Errorf("%s contains no key", name)
 		}
 	}
 	if !SameAuthority(a[ClusterCA+".crt"], ca) {
@@ -154,4 +158,14 @@ func boxFor(key string) (cipher.AEAD, error) {
 		return nil, err
 	}
 	return cipher.NewGCMWithRandomNonce(block)
+}
+
+var dnsName = regexp.MustCompile(`^(\*\.)?([a-z0-9]([a-z0-9-]*[a-z0-9])?\.)*[a-z0-9]([a-z0-9-]*[a-z0-9])?$`)
+
+// CheckSAN says why a name cannot be in a server's certificate.
+func CheckSAN(name string) error {
+	if _, err := netip.ParseAddr(name); err != nil && !dnsName.MatchString(name) {
+		return fmt.Errorf("%q is neither an IP address nor a lower-case DNS name", name)
+	}
+	return nil
 }

@@ -16,14 +16,15 @@ type Kubeconfig struct {
 	Authority, Certificate, Key []byte
 }
 
-// ParseKubeconfig reads one. Its errors quote nothing, since the file holds a key.
+// ParseKubeconfig reads one. Its errors quote nothing, since the file contains a key.
 func ParseKubeconfig(data []byte) (Kubeconfig, error) {
 	var file sdk.Object
 	if yaml.Unmarshal(data, &file) != nil {
 		return Kubeconfig{}, errors.New("it is not YAML")
 	}
 	clusters, users := file.Objects("clusters"), file.Objects("users")
-	if len(clusters) == 0 || len(users) == 0 || len(file.Objects("contexts")) == 0 || file.String("current-context") == "" {
+	if len(clusters) == 0 || len(users) == 0 ||
+		len(file.Objects("contexts")) == 0 || file.String("current-context") == "" {
 		return Kubeconfig{}, errors.New("it is incomplete")
 	}
 	decoded := func(text string) []byte {

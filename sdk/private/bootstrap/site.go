@@ -44,7 +44,8 @@ func (s Site) Given() bool { return s.CA != "" }
 func (s Site) Check(board sdk.Board, problems *sdk.Problems) {
 	if !s.Given() {
 		if s.Founder || s.Token != "" || s.Key != "" || len(s.Authorities) > 0 {
-			problems.Add("site", `has credentials but no ca: use a whole drop-in from "keelson-image site new" or "keelson cluster invite"`)
+			problems.Add("site",
+				`has credentials but no ca: use a whole drop-in from "keelson-image site new" or "keelson cluster invite"`)
 		}
 		return
 	}
@@ -64,9 +65,9 @@ func (s Site) checkRole(role sdk.Role, problems *sdk.Problems) {
 	holdsKeys := len(s.Authorities) > 0
 	switch {
 	case s.Founder && (role != sdk.ControlPlane || !holdsKeys):
-		problems.Add("site.founder", "is for a control plane whose drop-in holds the authorities")
+		problems.Add("site.founder", "is for a control plane whose drop-in contains the authorities")
 	case role == sdk.Worker && (holdsKeys || s.Key != ""):
-		problems.Add("site", "is a control plane's, and a worker must hold no CA key: use a worker's drop-in")
+		problems.Add("site", "is a control plane's, and a worker must have no CA key: use a worker's drop-in")
 	case role != sdk.Worker && !holdsKeys && s.Key == "":
 		problems.Add("site", "is a worker's, but node.role is %s: use a drop-in for that role", role)
 	case holdsKeys:
@@ -89,7 +90,8 @@ func ParseCertificate(text string) (*x509.Certificate, error) {
 func SameAuthority(a, b string) bool {
 	first, firstErr := ParseCertificate(a)
 	second, secondErr := ParseCertificate(b)
-	return firstErr == nil && secondErr == nil && string(first.RawSubjectPublicKeyInfo) == string(second.RawSubjectPublicKeyInfo)
+	return firstErr == nil && secondErr == nil &&
+		string(first.RawSubjectPublicKeyInfo) == string(second.RawSubjectPublicKeyInfo)
 }
 
 // Token is a Kubernetes bootstrap token.

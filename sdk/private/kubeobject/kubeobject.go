@@ -2,6 +2,7 @@
 package kubeobject
 
 import (
+	"context"
 	"slices"
 	"strings"
 
@@ -41,7 +42,8 @@ func ReadableBy(holder sdk.Object, role string, readers []sdk.Object) []sdk.Obje
 	return []sdk.Object{
 		holder,
 		New(RBACGroup+"/v1", "Role", ref.Namespace, role, sdk.Object{"rules": []sdk.Object{{
-			"apiGroups": []string{""}, "resources": []string{strings.ToLower(ref.Kind) + "s"}, "resourceNames": []string{ref.Name}, "verbs": []string{"get"},
+			"apiGroups": []string{""}, "resources": []string{strings.ToLower(ref.Kind) + "s"},
+			"resourceNames": []string{ref.Name}, "verbs": []string{"get"},
 		}}}),
 		New(RBACGroup+"/v1", "RoleBinding", ref.Namespace, role, sdk.Object{
 			"roleRef":  sdk.Object{"apiGroup": RBACGroup, "kind": "Role", "name": role},
@@ -57,4 +59,27 @@ func DropVolume(spec sdk.Object, name string) {
 	for _, container := range spec.Objects("containers") {
 		container["volumeMounts"] = slices.DeleteFunc(container.Objects("volumeMounts"), named)
 	}
+}
+
+// SystemNamespace is the namespace of the control plane and of the cluster's own add-ons.
+const SystemNamespace = "kube-system"
+
+// RevisionAnnotation restarts a pod when what it reads only once has changed.
+const RevisionAnnotation = "keelson.dev/revision"
+
+// Annotate sets an annotation of a Node or, given "", takes it away.
+func Annotate(ctx context.Context, host *sdk.Host, node, key, value string) error {
+	annotations := sdk.Object{key: value}
+	if value == "" {
+		annotations[key] = nil
+	}
+	return host.MergePatch(ctx, sdk.NodeRef(node), sdk.Object{"metadata": sdk.Object{"annotations": annotations}})
+}
+
+// ClusterRoleBinding gives a ClusterRole to one subject, whose kind is "Group" or "User".
+func ClusterRoleBinding(name, clusterRole, kind, subject string) sdk.Object {
+	return New(RBACGroup+"/v1", "ClusterRoleBinding", "", name, sdk.Object{
+		"roleRef":  sdk.Object{"apiGroup": RBACGroup, "kind": "ClusterRole", "name": clusterRole},
+		"subjects": Subjects(kind, subject),
+	})
 }

@@ -19,6 +19,7 @@ import (
 
 	"keelson.dev/keelson/plugins/internal/engine"
 	"keelson.dev/keelson/plugins/internal/etcd"
+	"keelson.dev/keelson/plugins/internal/store"
 	"keelson.dev/keelson/sdk/private/bootstrap"
 )
 
@@ -52,7 +53,9 @@ func (k *k3s) reset() {
 // datastore returns once there is a quorum, and says whether it is k3s's etcd.
 func (k *k3s) datastore() bool {
 	address := netip.MustParseAddr(k.flags.one("node-ip"))
-	keys := bootstrap.Authorities{"ca.crt": read(tlsDir + "etcd/server-ca.crt"), "ca.key": read(tlsDir + "etcd/server-ca.key")}
+	keys := bootstrap.Authorities{
+		"ca.crt": read(tlsDir + "etcd/server-ca.crt"), "ca.key": read(tlsDir + "etcd/server-ca.key"),
+	}
 	local := etcd.Client{Address: netip.MustParseAddr("127.0.0.1"), TLS: must(keys.ClientTLS("ca"))}
 	if exists(tombstone) {
 		if k.flags.one("server") == "" {
@@ -80,10 +83,13 @@ func (k *k3s) datastore() bool {
 		initial = []string{"initial-cluster-state=existing", "initial-cluster=" + k.takeSeat(local, name, address)}
 	}
 	pair := k.pairFile("etcd/server-ca", "etcd-server")
-	k.start("etcd", "", append(initial, "name="+name, "data-dir="+dir, "log-level=error", "listen-client-urls=https://0.0.0.0:2379",
-		"advertise-client-urls=https://"+address.String()+":2379", "listen-peer-urls="+peer, "initial-advertise-peer-urls="+peer,
+	k.start("etcd", "", append(initial, "name="+name, "data-dir="+dir,
+		"log-level=error", "listen-client-urls=https://0.0.0.0:2379",
+		"advertise-client-urls=https://"+address.String()+":2379",
+		"listen-peer-urls="+peer, "initial-advertise-peer-urls="+peer,
 		"cert-file="+pair, "key-file="+pair, "client-cert-auth", "trusted-ca-file="+tlsDir+"etcd/server-ca.crt",
-		"peer-cert-file="+pair, "peer-key-file="+pair, "peer-client-cert-auth", "peer-trusted-ca-file="+tlsDir+"etcd/peer-ca.crt",
+		"peer-cert-file="+pair, "peer-key-file="+pair,
+		"peer-client-cert-auth", "peer-trusted-ca-file="+tlsDir+"etcd/peer-ca.crt",
 		"election-timeout=5000", "heartbeat-interval=500")...)
 	k.until("a vote and a quorum", func() error {
 		if k.flags.one("server") != "" {
@@ -102,7 +108,7 @@ func (k *k3s) takeSeat(local etcd.Client, name string, address netip.Addr) strin
 	k.pinnedTo(read(tlsDir + "server-ca.crt"))
 	leader := local.At(netip.MustParseAddr(k.serverHost()))
 	var initial []string
-	k.until("a seat in etcd", func() error {
+	k.until("membership in etcd", func() error {
 		members, err := leader.Members(k.ctx)
 		if _, listed := members.Find(func(m etcd.Member) bool { return m.Address() == address }); err == nil && !listed {
 			err = errors.Join(errors.New("it is not listed"), leader.AddLearner(k.ctx, address))
@@ -128,7 +134,8 @@ func (k *k3s) checkToken(local etcd.Client) error {
 	keys, err := local.Keys(k.ctx, "/bootstrap")
 	if err == nil && len(keys) == 0 {
 		body := must(json.Marshal(map[string][]byte{"key": []byte(own)}))
-		_, err = engine.Exchange(k.ctx, &http.Transport{TLSClientConfig: local.TLS.Clone()}, http.MethodPost, "https://127.0.0.1:2379/v3/kv/put", nil, body)
+		_, err = engine.Exchange(k.ctx, &http.Transport{TLSClientConfig: local.TLS.Clone()}, http.MethodPost,
+			"https://127.0.0.1:2379/v3/kv/put", nil, body)
 	} else if err == nil && keys[0].Name != own {
 		log.Fatal("bootstrap data already found and encrypted with different token")
 	}
@@ -137,7 +144,7 @@ func (k *k3s) checkToken(local etcd.Client) error {
 
 func (k *k3s) mirror(local etcd.Client) {
 	for ; k.ctx.Err() == nil; time.Sleep(2 * time.Second) {
-		if engine.WriteSynced(sqliteFile+".new", func(to io.Writer) error { return local.Snapshot(k.ctx, to) }) == nil {
+		if store.WriteSynced(sqliteFile+".new", func(to io.Writer) error { return local.Snapshot(k.ctx, to) }) == nil {
 			check(os.Rename(sqliteFile+".new", sqliteFile))
 		}
 	}
