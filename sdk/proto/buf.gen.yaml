@@ -3,8 +3,8 @@ version: v2
 clean: true
 plugins:
   - local: protoc-gen-go
-    out: ../wire/pluginpb
+    out: ../private/wire/pluginpb
     opt: module=keelson.dev/keelson/sdk/private/wire/pluginpb
   - local: protoc-gen-go-grpc
-    out: ../wire/pluginpb
+    out: ../private/wire/pluginpb
     opt: module=keelson.dev/keelson/sdk/private/wire/pluginpb

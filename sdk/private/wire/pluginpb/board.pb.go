@@ -397,7 +397,7 @@ const file_keelson_plugin_v1_board_proto_rawDesc = "" +
 	"\bendpoint\x18\x05 \x01(\tR\bendpoint\"D\n" +
 	"\fImagesConfig\x12\x12\n" +
 	"\x04pull\x18\x01 \x01(\bR\x04pull\x12 \n" +
-	"\vsnapshotter\x18\x02 \x01(\tR\vsnapshotterB'Z%keelson.dev/keelson/sdk/wire/pluginpbb\x06proto3"
+	"\vsnapshotter\x18\x02 \x01(\tR\vsnapshotterB/Z-keelson.dev/keelson/sdk/private/wire/pluginpbb\x06proto3"
 
 var (
 	file_keelson_plugin_v1_board_proto_rawDescOnce sync.Once

@@ -472,7 +472,7 @@ const file_keelson_plugin_v1_common_proto_rawDesc = "" +
 	"\x15FAILURE_KIND_CONFLICT\x10\x02\x12\x1a\n" +
 	"\x16FAILURE_KIND_PERMANENT\x10\x03\x12\x19\n" +
 	"\x15FAILURE_KIND_CANCELED\x10\x04\x12\"\n" +
-	"\x1eFAILURE_KIND_DEADLINE_EXCEEDED\x10\x05B'Z%keelson.dev/keelson/sdk/wire/pluginpbb\x06proto3"
+	"\x1eFAILURE_KIND_DEADLINE_EXCEEDED\x10\x05B/Z-keelson.dev/keelson/sdk/private/wire/pluginpbb\x06proto3"
 
 var (
 	file_keelson_plugin_v1_common_proto_rawDescOnce sync.Once

@@ -737,7 +737,7 @@ const file_keelson_plugin_v1_component_proto_rawDesc = "" +
 	"\x11SCOPE_UNSPECIFIED\x10\x00\x12\x0e\n" +
 	"\n" +
 	"SCOPE_NODE\x10\x01\x12\x11\n" +
-	"\rSCOPE_CLUSTER\x10\x02B'Z%keelson.dev/keelson/sdk/wire/pluginpbb\x06proto3"
+	"\rSCOPE_CLUSTER\x10\x02B/Z-keelson.dev/keelson/sdk/private/wire/pluginpbb\x06proto3"
 
 var (
 	file_keelson_plugin_v1_component_proto_rawDescOnce sync.Once

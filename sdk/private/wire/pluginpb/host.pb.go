@@ -3920,7 +3920,7 @@ const file_keelson_plugin_v1_host_proto_rawDesc = "" +
 	"\rDowntimeDrain\x12'.keelson.plugin.v1.DowntimeDrainRequest\x1a(.keelson.plugin.v1.DowntimeDrainResponse\x12k\n" +
 	"\x10DowntimeUncordon\x12*.keelson.plugin.v1.DowntimeUncordonRequest\x1a+.keelson.plugin.v1.DowntimeUncordonResponse\x12e\n" +
 	"\x0eDowntimeReboot\x12(.keelson.plugin.v1.DowntimeRebootRequest\x1a).keelson.plugin.v1.DowntimeRebootResponse\x12h\n" +
-	"\x0fDowntimeAbandon\x12).keelson.plugin.v1.DowntimeAbandonRequest\x1a*.keelson.plugin.v1.DowntimeAbandonResponseB'Z%keelson.dev/keelson/sdk/wire/pluginpbb\x06proto3"
+	"\x0fDowntimeAbandon\x12).keelson.plugin.v1.DowntimeAbandonRequest\x1a*.keelson.plugin.v1.DowntimeAbandonResponseB/Z-keelson.dev/keelson/sdk/private/wire/pluginpbb\x06proto3"
 
 var (
 	file_keelson_plugin_v1_host_proto_rawDescOnce sync.Once

@@ -1343,7 +1343,7 @@ const file_keelson_plugin_v1_plugin_proto_rawDesc = "" +
 	"\x06Remove\x12 .keelson.plugin.v1.RemoveRequest\x1a!.keelson.plugin.v1.RemoveResponse\x12J\n" +
 	"\x05Guard\x12\x1f.keelson.plugin.v1.GuardRequest\x1a .keelson.plugin.v1.GuardResponse\x12T\n" +
 	"\aCommand\x12!.keelson.plugin.v1.CommandRequest\x1a\".keelson.plugin.v1.CommandResponse(\x010\x01\x12M\n" +
-	"\x06Cancel\x12 .keelson.plugin.v1.CancelRequest\x1a!.keelson.plugin.v1.CancelResponseB'Z%keelson.dev/keelson/sdk/wire/pluginpbb\x06proto3"
+	"\x06Cancel\x12 .keelson.plugin.v1.CancelRequest\x1a!.keelson.plugin.v1.CancelResponseB/Z-keelson.dev/keelson/sdk/private/wire/pluginpbb\x06proto3"
 
 var (
 	file_keelson_plugin_v1_plugin_proto_rawDescOnce sync.Once
