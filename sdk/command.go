@@ -6,8 +6,9 @@ import (
 	"path/filepath"
 )
 
-// Command is a verb that a plugin adds to "keelson".
+// Command is a subcommand that a plugin adds to "keelson".
 type Command struct {
+	// Name is the word after "keelson". A built-in command of the same name wins.
 	Name string
 	// Usage shows the arguments: "NAMESPACE/NAME".
 	Usage string
@@ -20,10 +21,13 @@ type Command struct {
 
 // Invocation is one run of a [Command].
 type Invocation struct {
+	// Args are the words after the command's name, flags included.
 	Args []string
 	// Dir is the caller's working folder, if it is known.
-	Dir            string
-	Stdin          io.Reader
+	Dir string
+	// Stdin is the caller's input. A blocked read returns when the call is cancelled.
+	Stdin io.Reader
+	// Stdout and Stderr are the caller's output.
 	Stdout, Stderr io.Writer
 }
 

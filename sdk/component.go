@@ -40,7 +40,7 @@ type Component struct {
 	// Invalid, if set, says what is wrong with the component's own files. It
 	// is not applied, nothing of it is pruned, and "keelson validate" fails.
 	Invalid string
-	// BestEffort keeps the component from holding back the device's readiness.
+	// BestEffort keeps the component from blocking the device's readiness.
 	BestEffort bool
 
 	// Stall is the longest time without progress, and Ceiling the longest time
@@ -67,16 +67,16 @@ type Component struct {
 	// Requires is what else the OS image must have for the component to work.
 	Requires Requirements
 
-	// Apply makes it so. It runs once per boot, when the component's inputs
-	// change and when readiness is lost, so it must be idempotent and safe to
-	// kill at any instruction. It does not wait for readiness.
+	// Apply brings the device to the wanted state. It runs once per boot, when the
+	// component's inputs change and when readiness is lost, so it must be idempotent
+	// and safe to kill at any instruction. It does not wait for readiness.
 	Apply func(ctx context.Context, host *Host) error
 	// Render replaces Objects where they depend on the running device, such as
 	// on its address. It changes nothing, and is called again when what it
-	// read changes. Objects should still hold a likely set, for derived edges.
+	// read changes. Objects should still list a likely set, for derived edges.
 	Render func(ctx context.Context, host *Host) ([]Object, error)
 	// Check looks at the real thing, changes nothing and returns promptly. An
-	// error means "cannot tell", and triggers no repair.
+	// error means that its state is unknown, and triggers no repair.
 	Check func(ctx context.Context, host *Host) (Status, error)
 	// Stop shuts the component down, after its dependents: when "keelson reboot"
 	// has drained the node, and at the end of a removal.
@@ -87,7 +87,7 @@ type Component struct {
 	// Guard is asked before the node is disrupted. Nil allows it; an error is
 	// the reason to refuse.
 	Guard func(ctx context.Context, host *Host, disruption Disruption) error
-	// Commands are verbs that appear under "keelson".
+	// Commands are subcommands that appear under "keelson".
 	Commands []Command
 }
 
@@ -104,7 +104,9 @@ const (
 
 // Rule grants read access to API resources, as in an RBAC role.
 type Rule struct {
+	// APIGroups names the resources' groups; "" is the core group.
 	APIGroups []string
+	// Resources are plural and lower-case: "configmaps".
 	Resources []string
 }
 
@@ -118,6 +120,7 @@ type Removal struct {
 
 // Disruption is what a Guard is asked about.
 type Disruption struct {
+	// Action is what is about to be done to the node.
 	Action Action
 	// ClusterSize counts the registered nodes that carry workloads.
 	ClusterSize int
@@ -137,3 +140,20 @@ const (
 	// none is moved first. Guards are asked about it; an [Outage] cannot have it.
 	Stop Action = "stop"
 )
+
+// Requirements is what a component needs of the OS image, besides its Modules
+// and Services. "keelson doctor" and "keelson-image check" read it; a boot does not.
+type Requirements struct {
+	// Programs are names on the usual PATH, or absolute paths. Here and in
+	// KernelOptions, "a|b" means that either will do.
+	Programs []string
+	// KernelOptions, such as "CONFIG_VETH", must be built in or be modules.
+	KernelOptions []string
+	// Writable folders must be writable and, unless under /run, survive a reboot.
+	Writable []string
+	// Disabled services must not be started by the init system at boot.
+	Disabled []string
+	// ServiceConfigs maps a service to a file that the component writes for it.
+	// The service's definition must name that file, as a distribution's may not.
+	ServiceConfigs map[string]string
+}

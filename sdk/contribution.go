@@ -14,13 +14,14 @@ import (
 // merges all contributions to one capability: objects key by key, arrays as a
 // union. Two different values for one key are a config error.
 type Contribution struct {
+	// To names the capability.
 	To string
 	// Settings is a JSON object.
 	Settings json.RawMessage
 }
 
 // Validate checks a contribution to one of the SDK's own capabilities. The host
-// sets aside a component whose contribution fails, and spares the provider.
+// excludes a component whose contribution fails, so that the provider still runs.
 func (c Contribution) Validate() error {
 	switch c.To {
 	case Runtime:
@@ -43,10 +44,12 @@ func (c Contribution) Validate() error {
 
 // RuntimeSettings is what can be contributed to [Runtime].
 type RuntimeSettings struct {
+	// SandboxImage is the "pause" image that every pod starts with.
 	SandboxImage string `json:"sandboxImage,omitempty"`
-	// CNIConfigDir and CNIBinDirs are where containerd looks for pod networking.
-	CNIConfigDir string   `json:"cniConfigDir,omitempty"`
-	CNIBinDirs   []string `json:"cniBinDirs,omitempty"`
+	// CNIConfigDir is where containerd looks for the pod network's config.
+	CNIConfigDir string `json:"cniConfigDir,omitempty"`
+	// CNIBinDirs are where containerd looks for CNI programs.
+	CNIBinDirs []string `json:"cniBinDirs,omitempty"`
 	// Handlers are runtime handlers, by the name that a RuntimeClass uses.
 	Handlers map[string]RuntimeHandler `json:"handlers,omitempty"`
 	// Environment is given to containerd: HTTPS_PROXY, for one.
@@ -69,7 +72,7 @@ var (
 )
 
 // Validate refuses what no RuntimeClass could name, and what systemd and OpenRC
-// would not read alike. Its errors leave values out: they may hold a password.
+// would not read alike. Its errors leave values out: they may contain a password.
 func (s RuntimeSettings) Validate() error {
 	for _, name := range slices.Sorted(maps.Keys(s.Handlers)) {
 		if !handlerName.MatchString(name) {
@@ -82,7 +85,8 @@ func (s RuntimeSettings) Validate() error {
 			return fmt.Errorf("%q was contributed to containerd's environment, but is no variable's name", name)
 		}
 		if strings.ContainsAny(value, "\n\r\x00\\") || value != strings.Trim(value, " \t\"'") {
-			return fmt.Errorf("the value of %s for containerd has a line break, a backslash, or a quote or space at an end: remove or percent-encode it", name)
+			return fmt.Errorf("the value of %s for containerd has a line break, a backslash, "+
+				"or a quote or space at an end: remove or percent-encode it", name)
 		}
 	}
 	return nil
@@ -95,7 +99,7 @@ func (s RuntimeSettings) Contribution() Contribution { return Contribute(Runtime
 type EngineSettings struct {
 	// SANs are further names and addresses for the API server's certificate.
 	SANs []string `json:"sans,omitempty"`
-	// Kubelet holds fields of a KubeletConfiguration.
+	// Kubelet contains fields of a KubeletConfiguration.
 	Kubelet Object `json:"kubelet,omitempty"`
 }
 

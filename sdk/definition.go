@@ -11,17 +11,18 @@ import (
 
 // Definition is a [Plugin] made of a config struct and one function.
 //
-// C is the plugin's table; package [settings] lists the tags and types that its
-// fields may have. If C has a method "Validate() error", it is called once the
-// table has decoded, and should return [Problems].
+// C is the plugin's table. A field's tag `toml:"NAME"` names its key, `doc:"…"`
+// describes it, and `secret:"true"` keeps its value out of all messages; package
+// [settings] lists the other tags, and the types. If C has a method
+// "Validate() error", it is called once the table has decoded, and should return [Problems].
 type Definition[C any] struct {
 	// Name is the plugin's file name and the name of its table, [plugins.NAME].
 	Name string
-	// Version is empty for Keelson's own.
+	// Version is the plugin's own. Empty means that of the SDK, as for Keelson's plugins.
 	Version string
 	// Summary is one line on what the plugin does.
 	Summary string
-	// Defaults holds the value of every key that the table leaves out.
+	// Defaults has the value of every key that the table leaves out.
 	Defaults C
 	// Components does the work of [Plugin.Describe], and may keep config.
 	Components func(setup *Setup, config C) ([]Component, error)

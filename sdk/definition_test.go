@@ -47,7 +47,8 @@ func TestDefinitionIntroducesItself(t *testing.T) {
 	if err != nil || info.Name != "vault" || info.Version != release.Version() {
 		t.Fatalf("Info() = %+v, %v", info, err)
 	}
-	if want := `"replicas":{"type":"integer","description":"How many.","default":1}`; !strings.Contains(string(info.Schema), want) {
+	want := `"replicas":{"type":"integer","description":"How many.","default":1}`
+	if !strings.Contains(string(info.Schema), want) {
 		t.Errorf("schema %s lacks %s", info.Schema, want)
 	}
 }

@@ -47,11 +47,11 @@ func isShared(pattern string) bool {
 		match, _ := path.Match(pattern, folder) // a malformed one matches nothing
 		return match
 	}
-	holds := func(folder string) bool { return strings.HasPrefix(pattern, folder+"/") || matches(folder) }
+	contains := func(folder string) bool { return strings.HasPrefix(pattern, folder+"/") || matches(folder) }
 	system := []string{"/bin", "/boot", "/dev", "/etc/keelson", "/lib", "/proc", "/sbin", "/sys", "/usr"}
 	shared := []string{
 		"/", "/etc", "/home", "/media", "/mnt", "/opt", "/persistent", "/root", "/run", "/srv", "/tmp",
 		"/var", "/var/lib", "/var/log", StateDir,
 	}
-	return slices.ContainsFunc(system, holds) || slices.ContainsFunc(shared, matches)
+	return slices.ContainsFunc(system, contains) || slices.ContainsFunc(shared, matches)
 }

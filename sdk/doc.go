@@ -11,6 +11,10 @@
 // what a Check reads there and calls it again when any of that changes, so a
 // plugin has no watches, polling loops, retries or deadlines of its own.
 //
+// Beside this package, a plugin needs serve for its main function and plugintest
+// for its tests. Packages manifest, addon, cni, liveness and upgrade each help
+// with one kind of plugin. Nothing under sdk/private is for vendors.
+//
 // The SDK grows by new fields, new functions and new methods on the interfaces
 // in [Host], which only Keelson implements. Use field names in struct literals.
 package sdk

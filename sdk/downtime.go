@@ -39,6 +39,7 @@ type Downtime interface {
 
 // Outage is a request to take this node out of service.
 type Outage struct {
+	// Action is [Drain], [Reboot] or [Upgrade].
 	Action Action
 	// Reason is shown to whoever finds the lock taken.
 	Reason string

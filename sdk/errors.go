@@ -7,7 +7,7 @@ import (
 )
 
 // The errors that a caller of [Host] can branch on, with errors.Is. Any other
-// error means "cannot tell".
+// error means that the answer is unknown.
 var (
 	// ErrNotFound means that the thing is known not to exist.
 	ErrNotFound = errors.New("not found")
@@ -48,8 +48,9 @@ func (e markedError) Unwrap() []error { return []error{e.error, e.kind} }
 // Problem is one mistake in a config table. The host adds the file and line.
 type Problem struct {
 	// Path leads from the table to the key at fault. An array's element is
-	// named by its index. An empty path blames the table as a whole.
-	Path    []string
+	// named by its index. An empty path means the table as a whole.
+	Path []string
+	// Message says what is wrong, phrased to follow the key: "must be absolute".
 	Message string
 }
 
@@ -73,6 +74,7 @@ func (p Problems) Err() error {
 	return p
 }
 
+// Error returns one line for each problem, as "KEY: MESSAGE".
 func (p Problems) Error() string {
 	lines := make([]string, len(p))
 	for i, problem := range p {

@@ -20,7 +20,9 @@ func ExampleDefinition() {
 		Name:     "acme",
 		Defaults: config{Module: "acme", Warmup: time.Minute},
 		Components: func(_ *sdk.Setup, config config) ([]sdk.Component, error) {
-			return []sdk.Component{{Name: "acme", Before: []string{sdk.Kubelet}, Modules: []string{config.Module}, Stall: config.Warmup}}, nil
+			return []sdk.Component{
+				{Name: "acme", Before: []string{sdk.Kubelet}, Modules: []string{config.Module}, Stall: config.Warmup},
+			}, nil
 		},
 	}
 

@@ -10,21 +10,32 @@ import (
 
 // Host is a component's way to the device, valid for one call. Every read made
 // through it during a Check or Render is noted, "not found" included, and a
-// change calls them again. Writes are refused there.
+// change calls them again. The services refuse writes there. A plugin writes its
+// files itself, so for those the test kit and the conformance run enforce the rule.
 type Host struct {
 	// Root is the folder that stands for the device's "/".
 	Root string
 	// Log goes to the host's log, under the component's name.
-	Log      hclog.Logger
-	Facts    Facts
-	Kube     Kube
-	Runtime  Containers
+	Log hclog.Logger
+	// Facts describes the node, the cluster and other components.
+	Facts Facts
+	// Kube is the Kubernetes API.
+	Kube Kube
+	// Runtime is containerd.
+	Runtime Containers
+	// Services is the init system.
 	Services Services
+	// Programs runs the device's programs.
 	Programs Programs
-	State    State
-	Watch    Watcher
-	Power    Power
+	// State keeps the plugin's values across reboots. Its components share them.
+	State State
+	// Watch notes what a Check reads other than through these services.
+	Watch Watcher
+	// Power reboots the device at once.
+	Power Power
+	// Downtime drains the node, and reboots it in good order.
 	Downtime Downtime
+	// Progress reports on an Apply that takes long.
 	Progress Progress
 }
 
@@ -39,7 +50,7 @@ type Facts interface {
 	Output(ctx context.Context, from, key string) (string, error)
 	// Contributions returns the merged JSON object; see [Contributed].
 	Contributions(ctx context.Context, capability string) (json.RawMessage, error)
-	// Readiness judges the whole device. Only a best-effort component can wait
+	// Readiness evaluates the whole device. Only a best-effort component can wait
 	// for it: a required one would be waiting for itself.
 	Readiness(ctx context.Context) (Readiness, error)
 }
@@ -52,8 +63,8 @@ type Readiness struct {
 	Ready bool
 	// Reason is one sentence with the root cause of not being ready.
 	Reason string
-	// Failed means that waiting will not help: a required component is set
-	// aside, or has failed in a way that only a change will cure.
+	// Failed means that waiting will not help: a required component is
+	// excluded, or has failed in a way that only a change will cure.
 	Failed bool
 }
 
@@ -66,17 +77,25 @@ type Progress interface {
 
 // NodeFacts describes this node in this boot.
 type NodeFacts struct {
-	Name      string
-	Address   netip.Addr
+	// Name is the name of its Node.
+	Name string
+	// Address is the one at which other nodes reach it.
+	Address netip.Addr
+	// Interface is the network interface that has Address.
 	Interface string
-	Role      Role
-	BootID    string
+	// Role is the one in its config.
+	Role Role
+	// BootID is the kernel's, and is new in every boot.
+	BootID string
 }
 
 // Member is a registered node.
 type Member struct {
-	Name  string
-	Role  Role
+	// Name is the name of its Node.
+	Name string
+	// Role is read from its Node's labels.
+	Role Role
+	// Ready is its Node's Ready condition.
 	Ready bool
 }
 
@@ -94,7 +113,7 @@ func (m Members) Size() int {
 	return size
 }
 
-// Containers is containerd.
+// Containers is what a plugin can ask of containerd.
 type Containers interface {
 	// Version returns containerd's version if it answers and its CRI is up.
 	Version(ctx context.Context) (string, error)
@@ -106,11 +125,13 @@ type Containers interface {
 // Container is a running container of a pod.
 type Container struct {
 	// ID is as in the pod's status, without "containerd://".
-	ID        string
-	Name      string
-	Pod       string
-	Namespace string
-	Image     string
+	ID string
+	// Name is as in the pod's spec.
+	Name string
+	// Pod and Namespace name the pod.
+	Pod, Namespace string
+	// Image is the image that it runs.
+	Image string
 }
 
 // Services is the init system.
@@ -121,27 +142,32 @@ type Services interface {
 	Status(ctx context.Context, name string) (ServiceStatus, error)
 	// Ensure has the service running, recovering it if it crashed. A non-empty
 	// fingerprint identifies its configuration: a service that was started
-	// under another one is restarted. That holds even if the caller was killed
+	// under another one is restarted. That is so even if the caller was killed
 	// between writing the configuration and this call. See [Fingerprint].
 	Ensure(ctx context.Context, name, fingerprint string) error
+	// Restart stops the service if it runs, and starts it.
 	Restart(ctx context.Context, name string) error
+	// Stop returns once the service has stopped. One that does not run is no error.
 	Stop(ctx context.Context, name string) error
 }
 
 // ServiceStatus is what the init system says of a service.
 type ServiceStatus struct {
+	// Running is true once the service has started, until it ends.
 	Running bool
 	// State is the init system's own word: "failed", "crashed", "starting".
 	State string
 }
 
-// State is a plugin's durable memory, for what cannot be observed. Keys are
-// lower-case letters, digits, dots and dashes.
+// State is a plugin's durable memory, for what cannot be observed. A key is up to 128
+// lower-case letters, digits, dots and dashes, and starts with a letter or digit. A
+// value is up to 4 MiB. Anything else is refused with [ErrPermanent].
 type State interface {
 	// Get returns [ErrNotFound] for a key that has no value.
 	Get(ctx context.Context, key string) ([]byte, error)
 	// Put returns once the value would survive a power cut.
 	Put(ctx context.Context, key string, value []byte) error
+	// Delete forgets a key. One that has no value is no error.
 	Delete(ctx context.Context, key string) error
 }
 

@@ -2,6 +2,8 @@ package sdk
 
 import (
 	"context"
+	"encoding/json"
+	"fmt"
 	"io"
 )
 
@@ -13,7 +15,7 @@ type Kube interface {
 	// List reads the objects that match, sorted by namespace and name. A kind
 	// that the API does not serve has none.
 	List(ctx context.Context, query Query) ([]Object, error)
-	// Check says whether a condition holds.
+	// Check says whether a condition is met.
 	Check(ctx context.Context, condition Condition) (Status, error)
 	// Apply applies single objects, server-side. Unlike a component's Objects
 	// they are neither watched for drift nor pruned.
@@ -34,11 +36,12 @@ type Kube interface {
 
 // Ref names an object.
 type Ref struct {
-	APIVersion string
-	Kind       string
-	// Namespace is empty for a kind that has none.
+	// APIVersion and Kind are as in a manifest: "apps/v1" and "DaemonSet".
+	APIVersion, Kind string
+	// Namespace is empty for a kind that has none. For any other, empty means "default".
 	Namespace string
-	Name      string
+	// Name is the object's metadata.name.
+	Name string
 }
 
 // NodeRef names a Kubernetes Node.
@@ -54,8 +57,8 @@ func (r Ref) String() string {
 
 // Query selects objects of one kind.
 type Query struct {
-	APIVersion string
-	Kind       string
+	// APIVersion and Kind are as in a manifest: "apps/v1" and "DaemonSet".
+	APIVersion, Kind string
 	// Namespace is empty for all of them.
 	Namespace string
 	// Labels and Fields are selectors in kubectl's syntax.
@@ -67,6 +70,7 @@ type Query struct {
 // its pods on this node must really run, in this boot. A status that is older
 // than the object's generation never counts.
 type Condition struct {
+	// Object is what to wait for. It need not exist yet.
 	Object Ref
 	// Type names an entry of status.conditions.
 	Type string
@@ -89,9 +93,11 @@ func DeploymentReady(namespace, name string) Condition {
 
 // Patch is a change to part of an object.
 type Patch struct {
+	// Type defaults to [MergePatch].
 	Type PatchType
+	// Body is JSON, in the form that Type names.
 	Body []byte
-	// Subresource is empty, or such as "status".
+	// Subresource is empty, or such as "status", without which a status does not change.
 	Subresource string
 }
 
@@ -107,6 +113,7 @@ const (
 
 // DeleteOptions makes a deletion conditional: on a mismatch it is [ErrConflict].
 type DeleteOptions struct {
+	// UID and ResourceVersion, where set, must be those of the object.
 	UID, ResourceVersion string
 }
 
@@ -118,4 +125,23 @@ type Request struct {
 	Path string
 	// Body is JSON.
 	Body []byte
+}
+
+// OwnNode reads this node's Node object.
+func (h *Host) OwnNode(ctx context.Context) (Object, error) {
+	self, err := h.Facts.Node(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return h.Kube.Get(ctx, NodeRef(self.Name))
+}
+
+// MergePatch changes the given fields of an object, as [Object.Merge] does.
+func (h *Host) MergePatch(ctx context.Context, ref Ref, change Object) error {
+	body, err := json.Marshal(change)
+	if err != nil {
+		return fmt.Errorf("encode the change to %s: %w", ref, err)
+	}
+	_, err = h.Kube.Patch(ctx, ref, Patch{Type: MergePatch, Body: body})
+	return err
 }

@@ -19,7 +19,8 @@ type Plugin interface {
 // Info introduces a plugin.
 type Info struct {
 	// Name is the plugin's file name and the name of its table, [plugins.NAME].
-	Name    string
+	Name string
+	// Version is what "keelson plugins" shows.
 	Version string
 	// Summary is one line on what the plugin does.
 	Summary string

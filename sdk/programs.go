@@ -36,11 +36,13 @@ func (p Program) String() string { return strings.Join(append([]string{p.Name}, 
 
 // ExitError is a program's exit with a status other than 0.
 type ExitError struct {
+	// Code is the exit status.
 	Code int
 	// Stderr is the end of what it printed there.
 	Stderr string
 }
 
+// Error returns the status, and Stderr on one line.
 func (e *ExitError) Error() string {
 	if said := strings.Join(strings.Fields(e.Stderr), " "); said != "" {
 		return fmt.Sprintf("exit status %d: %s", e.Code, said)

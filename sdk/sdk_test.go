@@ -47,7 +47,8 @@ func TestMergeSharesNothingWithItsSources(t *testing.T) {
 
 func TestPermanentKeepsTextAndCause(t *testing.T) {
 	err := sdk.Permanent(sdk.ErrNotFound)
-	if err.Error() != "not found" || !errors.Is(err, sdk.ErrPermanent) || !errors.Is(err, sdk.ErrNotFound) || sdk.Permanent(nil) != nil {
+	isBoth := errors.Is(err, sdk.ErrPermanent) && errors.Is(err, sdk.ErrNotFound)
+	if err.Error() != "not found" || !isBoth || sdk.Permanent(nil) != nil {
 		t.Errorf("got %v", err)
 	}
 }

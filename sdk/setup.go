@@ -14,7 +14,7 @@ type Setup struct {
 	// Config is the plugin's own table as a JSON object, without the keys
 	// that the host keeps for itself, such as "enabled".
 	Config json.RawMessage
-	// Board holds the tables that all plugins share.
+	// Board contains the tables that all plugins share.
 	Board Board
 	// Installed names every plugin in the plugin folder, enabled or not.
 	Installed []string
@@ -38,28 +38,36 @@ func (s *Setup) Watched() []string { return slices.Clone(s.watched) }
 
 // Board is the shared part of the config, already validated by the host.
 type Board struct {
-	Node    NodeConfig
+	// Node is the [node] table.
+	Node NodeConfig
+	// Cluster is the [cluster] table.
 	Cluster ClusterConfig
-	Images  ImagesConfig
+	// Images is the [images] table.
+	Images ImagesConfig
 }
 
 // NodeConfig is the [node] table.
 type NodeConfig struct {
-	// Name may hold {mac} and {serial}, and is empty for "the hostname".
+	// Name may contain {mac} and {serial}, and is empty for "the hostname".
 	// [Facts.Node] has the name that came of it.
 	Name string
+	// Role is what the node does in its cluster.
 	Role Role
 	// Interface is empty for "the default route's".
-	Interface   string
-	Labels      map[string]string
-	Annotations map[string]string
-	Taints      []Taint
+	Interface string
+	// Labels and Annotations are put on the Node.
+	Labels, Annotations map[string]string
+	// Taints are put on the Node.
+	Taints []Taint
 }
 
 // Taint is a Kubernetes taint.
 type Taint struct {
-	Key    string `json:"key"`
-	Value  string `json:"value,omitempty"`
+	// Key is what a toleration matches.
+	Key string `json:"key"`
+	// Value may be empty.
+	Value string `json:"value,omitempty"`
+	// Effect is "NoSchedule", "PreferNoSchedule" or "NoExecute".
 	Effect string `json:"effect"`
 }
 
@@ -69,10 +77,13 @@ func (t Taint) ID() string { return t.Key + ":" + t.Effect }
 // ClusterConfig is the [cluster] table.
 type ClusterConfig struct {
 	// Engine names the plugin that provides [KubernetesAPI].
-	Engine        string
-	PodSubnet     netip.Prefix
+	Engine string
+	// PodSubnet contains the addresses of all nodes' pods.
+	PodSubnet netip.Prefix
+	// ServiceSubnet contains the Services' cluster IPs.
 	ServiceSubnet netip.Prefix
-	Domain        string
+	// Domain is the cluster's DNS domain: "cluster.local".
+	Domain string
 	// Endpoint is the API's stable HOST:PORT, or empty if the board sets none.
 	Endpoint string
 }
@@ -104,7 +115,10 @@ type Role string
 
 // The roles.
 const (
+	// ControlPlane nodes run the API server, and workloads.
 	ControlPlane Role = "control-plane"
-	Worker       Role = "worker"
-	Witness      Role = "witness"
+	// Worker nodes run only workloads.
+	Worker Role = "worker"
+	// Witness nodes vote in the datastore, and run no workloads.
+	Witness Role = "witness"
 )

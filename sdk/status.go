@@ -9,6 +9,7 @@ import (
 
 // Status is what a Check saw. Make one with [Ready], [Waiting] or [Drifted].
 type Status struct {
+	// Ready means that a workload can use the component, on this node and in this boot.
 	Ready bool
 	// Message is what the component waits for, phrased to follow "waiting
 	// for", or for drift what is wrong.
@@ -37,7 +38,7 @@ func Waiting(format string, args ...any) Status {
 	return Status{Message: fmt.Sprintf(format, args...)}
 }
 
-// Drifted reports something that only an Apply will mend: Drifted("%s is gone", path).
+// Drifted reports something that only an Apply will repair: Drifted("%s is gone", path).
 func Drifted(format string, args ...any) Status {
 	return Status{Message: fmt.Sprintf(format, args...), Drifted: true}
 }

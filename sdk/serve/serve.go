@@ -7,7 +7,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
+	"strconv"
+	"syscall"
 
 	"github.com/hashicorp/go-hclog"
 	goplugin "github.com/hashicorp/go-plugin"
@@ -37,7 +40,7 @@ func Plugin(p sdk.Plugin) {
 }
 
 func run(p sdk.Plugin) error {
-	if err := followHost(); err != nil {
+	if err := exitWithHost(); err != nil {
 		return err
 	}
 	host, err := wire.DialHost(os.Getenv(wire.HostSocketKey))
@@ -59,7 +62,7 @@ func run(p sdk.Plugin) error {
 	return nil
 }
 
-// introduce's text is an error, for the program has done no work.
+// introduce says what the program is. That is an error, because it has done no work.
 func introduce(p sdk.Plugin) error {
 	info, err := p.Info()
 	if err != nil {
@@ -82,4 +85,22 @@ func (overGRPC) GRPCServer(*goplugin.GRPCBroker, *grpc.Server) error { return ni
 
 func (overGRPC) GRPCClient(context.Context, *goplugin.GRPCBroker, *grpc.ClientConn) (any, error) {
 	return nil, errors.ErrUnsupported
+}
+
+// exitWithHost ends this process and its children when the host's end of the
+// inherited pipe closes, as it does however the host dies.
+func exitWithHost() error {
+	fd, err := strconv.Atoi(os.Getenv(wire.LifelineKey))
+	if err != nil {
+		return fmt.Errorf("%s names no file descriptor; let Keelson start this plugin", wire.LifelineKey)
+	}
+	syscall.CloseOnExec(fd)
+	lifeline := os.NewFile(uintptr(fd), "lifeline")
+	go func() {
+		_, _ = io.Copy(io.Discard, lifeline) // an error is an end too
+		// This reaches only a group that this process leads, never the host's.
+		_ = syscall.Kill(-os.Getpid(), syscall.SIGKILL)
+		os.Exit(1)
+	}()
+	return nil
 }

@@ -44,7 +44,9 @@ func (c config) Validate() error {
 func plugin() sdk.Plugin {
 	return sdk.Definition[config]{
 		Name: name, Version: "1.0.0", Summary: "Lets pods use an accelerator card",
-		Defaults:   config{ID: "1234:00ac", Bus: "/sys/bus/pci/devices", Modules: []string{"vfio_pci"}, Runtime: "/usr/bin/accelerator-runtime"},
+		Defaults: config{
+			ID: "1234:00ac", Bus: "/sys/bus/pci/devices", Modules: []string{"vfio_pci"}, Runtime: "/usr/bin/accelerator-runtime",
+		},
 		Components: describe,
 	}
 }

@@ -17,7 +17,7 @@ type Set interface {
 	Check(ctx context.Context, objects []sdk.Object) (sdk.Status, error)
 }
 
-// HasObjects says whether the component keeps a set, be it an empty one.
+// HasObjects says whether the component keeps a set, even an empty one.
 func HasObjects(c sdk.Component) bool { return c.Objects != nil || c.Render != nil }
 
 // Objects returns the component's set as it should be now.
@@ -66,7 +66,7 @@ func Check(ctx context.Context, c sdk.Component, host *sdk.Host, set Set) (sdk.S
 	if c.Check != nil {
 		parts.add(c.Check(ctx, host))
 	}
-	return parts.verdict()
+	return parts.combined()
 }
 
 func checkService(ctx context.Context, host *sdk.Host, name string) (sdk.Status, error) {
@@ -103,8 +103,8 @@ func (f *findings) add(status sdk.Status, err error) {
 	}
 }
 
-// verdict prefers what is known to be wrong to what could not be told.
-func (f *findings) verdict() (sdk.Status, error) {
+// combined prefers what is known to be wrong to what is unknown.
+func (f *findings) combined() (sdk.Status, error) {
 	status := sdk.All(f.statuses...)
 	if status.Ready && f.unknown != nil {
 		return sdk.Status{}, f.unknown
