@@ -52,19 +52,53 @@ func (d *Device) Check(name string) sdk.Status {
 	return status
 }
 
-// TryCheck is Check for one that may be unable to tell.
+// TryCheck is Check for one that may return an error, because the state is unknown.
 func (d *Device) TryCheck(name string) (status sdk.Status, err error) {
 	d.t.Helper()
 	component := d.applicable(name)
-	d.readOnly("Check of "+name, func() { status, err = lifecycle.Check(d.Context, component, d.Host(), d.Kube.Set(name)) })
+	ctx, readsChanged := d.NoteReads(d.Context)
+	d.readOnly("Check of "+name, func() { status, err = lifecycle.Check(ctx, component, d.Host(), d.Kube.Set(name)) })
+	outputs := d.lastCheck(name).outputs
 	if status.Ready {
-		for _, from := range append([]string{name}, component.Provides...) {
-			for key, value := range status.Outputs {
-				d.Facts.SetOutput(from, key, value)
+		d.publish(component, outputs, status.Outputs)
+		outputs = status.Outputs
+	}
+	d.lastChecks.Store(name, lastCheck{outputs: outputs, readsChanged: readsChanged})
+	return status, err
+}
+
+// CheckIsDue says whether the host would call the component's Check now: it has not been
+// called yet, or something that it last read has changed. Use it to prove that a Check
+// notices a change, which it does not if it reads a file other than through the host.
+func (d *Device) CheckIsDue(name string) bool {
+	changed := d.lastCheck(name).readsChanged
+	return changed == nil || changed()
+}
+
+// lastCheck is what a component's last Check read, and what it published when it was last ready.
+type lastCheck struct {
+	outputs      map[string]string
+	readsChanged func() bool
+}
+
+func (d *Device) lastCheck(name string) lastCheck {
+	stored, _ := d.lastChecks.Load(name)
+	last, _ := stored.(lastCheck)
+	return last
+}
+
+// publish replaces a component's outputs.
+func (d *Device) publish(component sdk.Component, old, outputs map[string]string) {
+	for _, from := range append([]string{component.Name}, component.Provides...) {
+		for key := range old {
+			if _, kept := outputs[key]; !kept {
+				d.Facts.DeleteOutput(from, key)
 			}
 		}
+		for key, value := range outputs {
+			d.Facts.SetOutput(from, key, value)
+		}
 	}
-	return status, err
 }
 
 // Render returns the objects that the component would have applied now.
@@ -132,7 +166,7 @@ func (d *Device) Guard(name string, disruption sdk.Disruption) (refusal error) {
 // applicable returns a component that the host would call.
 func (d *Device) applicable(name string) sdk.Component {
 	d.t.Helper()
-	component := d.Component(name)
+	component := d.described(name)
 	if component.NotApplicable != "" {
 		d.t.Fatalf("the host would not call %s, which is not applicable: %s", name, component.NotApplicable)
 	}

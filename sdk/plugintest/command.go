@@ -8,8 +8,10 @@ import (
 
 // Result is how a command ended.
 type Result struct {
+	// Stdout and Stderr are all that it printed.
 	Stdout, Stderr string
-	Err            error
+	// Err is what its Run returned.
+	Err error
 }
 
 // Run runs "keelson COMMAND ARGS…" with no input, and returns its standard output.
@@ -29,7 +31,9 @@ func (d *Device) TryRun(input, command string, args ...string) Result {
 	)
 	run := d.command(command).Run
 	d.TrackFiles(func() {
-		err = run(d.Context, d.Host(), sdk.Invocation{Args: args, Stdin: strings.NewReader(input), Stdout: &stdout, Stderr: &stderr})
+		err = run(d.Context, d.Host(), sdk.Invocation{
+			Args: args, Stdin: strings.NewReader(input), Stdout: &stdout, Stderr: &stderr,
+		})
 	})
 	return Result{Stdout: stdout.String(), Stderr: stderr.String(), Err: err}
 }

@@ -23,7 +23,9 @@ func (c sensorConfig) Validate() error {
 }
 
 func exporter() sdk.Object {
-	return sdk.Object{"apiVersion": "apps/v1", "kind": "DaemonSet", "metadata": sdk.Object{"namespace": "sensor", "name": "exporter"}}
+	return sdk.Object{
+		"apiVersion": "apps/v1", "kind": "DaemonSet", "metadata": sdk.Object{"namespace": "sensor", "name": "exporter"},
+	}
 }
 
 // sensor is the plugin under test.

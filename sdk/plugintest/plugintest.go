@@ -9,6 +9,8 @@
 // A method fails the test if the plugin returns an error; its Try twin returns
 // the error instead. Package [memhost] has the setters that arrange the device
 // and the log of what changed.
+//
+// Describe, Check and Render must change nothing, and fail if they do.
 package plugintest
 
 import (
@@ -18,6 +20,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/BurntSushi/toml"
@@ -26,15 +30,22 @@ import (
 	"keelson.dev/keelson/sdk/plugintest/memhost"
 	"keelson.dev/keelson/sdk/private/durable"
 	"keelson.dev/keelson/sdk/private/wire"
+	"keelson.dev/keelson/sdk/private/wire/loopback"
 )
 
 // T is the part of a *testing.T that this package uses.
 type T interface {
+	// Helper marks the caller as a test helper.
 	Helper()
+	// Context ends when the test does.
 	Context() context.Context
+	// TempDir returns a new folder, which becomes the device's Root.
 	TempDir() string
+	// Cleanup registers a function to run when the test ends.
 	Cleanup(func())
+	// Logf is given the plugin's log.
 	Logf(format string, args ...any)
+	// Fatalf fails the test and ends it.
 	Fatalf(format string, args ...any)
 }
 
@@ -46,8 +57,9 @@ type Device struct {
 	*memhost.Device
 	// Info is how the plugin introduced itself.
 	Info sdk.Info
-	// Board and Installed are given to the next Describe.
-	Board     sdk.Board
+	// Board is given to the next Describe.
+	Board sdk.Board
+	// Installed names the plugins that the next Describe is told of.
 	Installed []string
 	// Context is given to every call. Replace it to test cancellation.
 	Context context.Context
@@ -57,6 +69,10 @@ type Device struct {
 	log        *testLog
 	setup      *sdk.Setup
 	components []sdk.Component
+	// begun and ended count the calls to the plugin's components.
+	begun, ended atomic.Int64
+	// lastChecks has, by component, a [lastCheck].
+	lastChecks sync.Map
 }
 
 // Start is [New] and then [Device.Describe].
@@ -75,7 +91,7 @@ func New(t T, plugin sdk.Plugin) *Device {
 		Device: memhost.New(t.TempDir()), Board: memhost.DefaultBoard(), Context: t.Context(),
 		t: t, log: newTestLog(t), setup: &sdk.Setup{},
 	}
-	client, disconnect, err := wire.Loopback(plugin, d.log.logger(), grace)
+	client, disconnect, err := loopback.Connect(plugin, d.log.logger(), grace)
 	d.must("connect to the plugin", err)
 	t.Cleanup(disconnect)
 	d.client = client
@@ -103,7 +119,7 @@ func (d *Device) TryDescribe(config string) (components []sdk.Component, err err
 	d.setup = &sdk.Setup{Root: d.Root, Board: d.Board, Installed: d.Installed}
 	d.setup.Config, err = json.Marshal(table)
 	d.must("write the test's config as JSON", err)
-	d.readOnly("Describe", func() { components, err = d.client.Describe(d.Context, d.setup, d.client.Direct) })
+	d.readOnly("Describe", func() { components, err = d.client.Describe(d.Context, d.setup, d.route) })
 	if err == nil {
 		d.components = components
 		d.Facts.SetComponents(components)
@@ -114,8 +130,17 @@ func (d *Device) TryDescribe(config string) (components []sdk.Component, err err
 // DescribeWatched returns the paths that the last Describe gave to [sdk.Setup.Watch].
 func (d *Device) DescribeWatched() []string { return d.setup.Watched() }
 
-// Component returns a described component. Its functions call over the wire.
+// Component returns a described component. Its functions call over the wire. Its
+// Check and Render return an error if they change a file.
 func (d *Device) Component(name string) sdk.Component {
+	d.t.Helper()
+	component := d.described(name)
+	component.Check = mustNotWrite(d, "Check of "+name, component.Check)
+	component.Render = mustNotWrite(d, "Render of "+name, component.Render)
+	return component
+}
+
+func (d *Device) described(name string) sdk.Component {
 	d.t.Helper()
 	names := d.Names()
 	index := slices.Index(names, name)
@@ -158,13 +183,5 @@ func (d *Device) must(action string, err error) {
 	d.t.Helper()
 	if err != nil {
 		d.t.Fatalf("%s: %v", action, err)
-	}
-}
-
-// readOnly covers files, which a plugin writes without asking the host.
-func (d *Device) readOnly(call string, work func()) {
-	d.t.Helper()
-	if changes := d.TrackFiles(work); len(changes) > 0 {
-		d.t.Fatalf("%s must change nothing, but did: %s", call, strings.Join(changes, ", "))
 	}
 }

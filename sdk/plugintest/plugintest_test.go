@@ -3,9 +3,11 @@ package plugintest_test
 import (
 	"context"
 	"fmt"
+	"os"
 	"runtime"
 	"strings"
 	"testing"
+	"time"
 
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/plugintest"
@@ -62,13 +64,49 @@ func TestOutputsLogsAndRemoval(t *testing.T) {
 		},
 	}), "")
 	device.Converge("c")
-	if class, err := device.Facts.Output(t.Context(), "storage", "class"); class != "fast" || !strings.Contains(device.Log(), "c: looked") {
+	class, err := device.Facts.Output(t.Context(), "storage", "class")
+	if class != "fast" || !strings.Contains(device.Log(), "c: looked") {
 		t.Errorf("got output %q, %v, and log %q", class, err, device.Log())
 	}
 	for _, dryRun := range []bool{true, false} {
 		device.Remove("c", sdk.Removal{DryRun: dryRun})
 		if kept := device.Kube.Object(exporter().Ref()) != nil; kept != dryRun {
 			t.Errorf("dry run: %t; the object is kept: %t", dryRun, kept)
+		}
+	}
+}
+
+func TestACheckThatATestCallsItselfMustNotWriteEither(t *testing.T) {
+	for want, write := range map[string]func(*sdk.Host) error{
+		"write /new":    func(host *sdk.Host) error { return host.WriteFile("/new", nil, 0o600) },
+		"write /folder": func(host *sdk.Host) error { return os.Mkdir(host.Path("/folder"), 0o700) },
+		"write /same":   func(host *sdk.Host) error { return os.WriteFile(host.Path("/same"), []byte("a"), 0o644) },
+	} {
+		device := plugintest.Start(t, pluginOf(sdk.Component{
+			Check: func(_ context.Context, host *sdk.Host) (sdk.Status, error) { return sdk.Ready(), write(host) },
+		}), "")
+		device.WriteFile("/same", "a")
+		if err := os.Chtimes(device.Path("/same"), time.Time{}, time.Unix(1, 0)); err != nil {
+			t.Fatal(err)
+		}
+		_, err := device.Component("c").Check(t.Context(), device.Host())
+		if fmt.Sprint(err) != "Check of c must change nothing, but did: "+want {
+			t.Errorf("got %v, want %q", err, want)
+		}
+	}
+}
+
+func TestOnlyAChangeToWhatWasReadThroughTheHostMakesACheckDue(t *testing.T) {
+	device := plugintest.Start(t, pluginOf(sdk.Component{
+		Check: func(ctx context.Context, host *sdk.Host) (sdk.Status, error) {
+			_, _ = os.ReadFile(host.Path("/unwatched"))
+			return host.CheckFile(ctx, "/watched", nil)
+		},
+	}), "")
+	for path, want := range map[string]bool{"/unwatched": false, "/watched": true} {
+		device.Check("c")
+		if device.WriteFile(path, "new"); device.CheckIsDue("c") != want {
+			t.Errorf("after a change to %s, CheckIsDue is not %t", path, want)
 		}
 	}
 }

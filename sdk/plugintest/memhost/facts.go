@@ -37,7 +37,8 @@ func newFacts(c *core) *Facts {
 		{sdk.EngineFiles, sdk.OutputKubeletDir}:   "/var/lib/kubelet",
 	}}
 	facts.SetNode(sdk.NodeFacts{
-		Name: "node-1", Address: netip.MustParseAddr("192.0.2.10"), Interface: "eth0", Role: sdk.ControlPlane, BootID: "boot-1",
+		Name: "node-1", Address: netip.MustParseAddr("192.0.2.10"),
+		Interface: "eth0", Role: sdk.ControlPlane, BootID: "boot-1",
 	})
 	return facts
 }
@@ -58,7 +59,7 @@ func (f *Facts) SetMembers(members ...sdk.Member) {
 	slices.SortFunc(f.members, func(a, b sdk.Member) int { return strings.Compare(a.Name, b.Name) })
 }
 
-// SetReadiness replaces the verdict on the whole device, which starts out ready.
+// SetReadiness replaces the readiness of the whole device, which starts out ready.
 func (f *Facts) SetReadiness(readiness sdk.Readiness) {
 	defer f.core.lock()()
 	f.readiness = readiness
@@ -95,12 +96,12 @@ func (f *Facts) SetComponents(components []sdk.Component) {
 
 // Node returns the node's facts.
 func (f *Facts) Node(ctx context.Context) (sdk.NodeFacts, error) {
-	return ask(ctx, f.core, "Facts.Node", func() (sdk.NodeFacts, error) { return f.node, nil })
+	return read(ctx, f.core, "Facts.Node", func() (sdk.NodeFacts, error) { return f.node, nil })
 }
 
 // Cluster returns the members.
 func (f *Facts) Cluster(ctx context.Context) (sdk.Members, error) {
-	return ask(ctx, f.core, "Facts.Cluster", func() (sdk.Members, error) {
+	return read(ctx, f.core, "Facts.Cluster", func() (sdk.Members, error) {
 		if f.members == nil {
 			return sdk.Members{{Name: f.node.Name, Role: f.node.Role, Ready: true}}, nil
 		}
@@ -108,14 +109,14 @@ func (f *Facts) Cluster(ctx context.Context) (sdk.Members, error) {
 	})
 }
 
-// Readiness returns the verdict on the whole device.
+// Readiness returns the readiness of the whole device.
 func (f *Facts) Readiness(ctx context.Context) (sdk.Readiness, error) {
-	return ask(ctx, f.core, "Facts.Readiness", func() (sdk.Readiness, error) { return f.readiness, nil })
+	return read(ctx, f.core, "Facts.Readiness", func() (sdk.Readiness, error) { return f.readiness, nil })
 }
 
 // Output returns a published output.
 func (f *Facts) Output(ctx context.Context, from, key string) (string, error) {
-	return ask(ctx, f.core, "Facts.Output", func() (string, error) {
+	return read(ctx, f.core, "Facts.Output", func() (string, error) {
 		value, found := f.outputs[output{from, key}]
 		if !found {
 			return "", fmt.Errorf("output %s of %s: %w", key, from, sdk.ErrNotFound)
@@ -126,7 +127,7 @@ func (f *Facts) Output(ctx context.Context, from, key string) (string, error) {
 
 // Contributions merges what was contributed to a capability.
 func (f *Facts) Contributions(ctx context.Context, capability string) (json.RawMessage, error) {
-	return ask(ctx, f.core, "Facts.Contributions", func() (json.RawMessage, error) {
+	return read(ctx, f.core, "Facts.Contributions", func() (json.RawMessage, error) {
 		merged := sdk.Object{}
 		for _, contribution := range slices.Concat(f.described, f.contributions) {
 			if contribution.To != capability {

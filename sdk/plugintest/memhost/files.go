@@ -5,11 +5,12 @@ import (
 	"io/fs"
 	"maps"
 	"os"
+	"path/filepath"
 	"slices"
 	"time"
 )
 
-// hashLimit is the size beyond which a file is told by its time, not its content.
+// hashLimit is the size beyond which a file is compared by its time, not its content.
 const hashLimit = 1 << 20
 
 type fileState struct {
@@ -22,10 +23,23 @@ type fileState struct {
 // "write /etc/x" and "remove /etc/x". They are added to the log of writes too,
 // after work's other writes. Folders are not listed.
 func (d *Device) TrackFiles(work func()) []string {
-	before := d.files()
+	before := d.files(false)
 	work()
-	after := d.files()
-	var changes []string
+	changes := differences(before, d.files(false))
+	defer d.core.lock()()
+	d.core.writes = append(d.core.writes, changes...)
+	return changes
+}
+
+// TouchedFiles is TrackFiles for work that must only read. It also lists folders that were
+// made or removed, and files that were written with the content that they had. It logs nothing.
+func (d *Device) TouchedFiles(work func()) []string {
+	before := d.files(true)
+	work()
+	return differences(before, d.files(true))
+}
+
+func differences(before, after map[string]fileState) (changes []string) {
 	for _, path := range slices.Sorted(maps.Keys(after)) {
 		if was, found := before[path]; !found || was != after[path] {
 			changes = append(changes, "write "+path)
@@ -36,37 +50,51 @@ func (d *Device) TrackFiles(work func()) []string {
 			changes = append(changes, "remove "+path)
 		}
 	}
-	defer d.core.lock()()
-	d.core.writes = append(d.core.writes, changes...)
 	return changes
 }
 
-// files passes over what cannot be read, as a test may arrange on purpose.
-func (d *Device) files() map[string]fileState {
-	files, root := map[string]fileState{}, os.DirFS(d.Root)
-	_ = fs.WalkDir(root, ".", func(path string, entry fs.DirEntry, err error) error {
-		if err == nil && !entry.IsDir() {
-			files["/"+path] = stateOf(root, path)
+// files skips what cannot be read, which a test may arrange on purpose.
+func (d *Device) files(strict bool) map[string]fileState {
+	files := map[string]fileState{}
+	_ = fs.WalkDir(os.DirFS(d.Root), ".", func(path string, entry fs.DirEntry, err error) error {
+		if err == nil && (strict || !entry.IsDir()) {
+			files["/"+path] = stateOf(filepath.Join(d.Root, path), strict)
 		}
 		return nil
 	})
 	return files
 }
 
-func stateOf(root fs.FS, path string) fileState {
-	info, err := fs.Lstat(root, path)
+// statesAt describes what a watch on a path covers: the file, or the folder and its entries.
+func statesAt(path string) map[string]fileState {
+	states := map[string]fileState{"": stateOf(path, true)}
+	if target, err := filepath.EvalSymlinks(path); err == nil {
+		states["."] = stateOf(target, true)
+	}
+	if states["."].mode.IsDir() {
+		entries, _ := os.ReadDir(path) // what cannot be read counts as absent
+		for _, entry := range entries {
+			states[entry.Name()] = stateOf(filepath.Join(path, entry.Name()), true)
+		}
+	}
+	return states
+}
+
+func stateOf(path string, withTime bool) fileState {
+	info, err := os.Lstat(path)
 	if err != nil {
 		return fileState{}
 	}
 	state := fileState{mode: info.Mode()}
+	if info.Mode().IsRegular() && (withTime || info.Size() > hashLimit) {
+		state.modified = info.ModTime()
+	}
 	switch {
 	case info.Mode()&fs.ModeSymlink != 0:
-		target, _ := fs.ReadLink(root, path)
+		target, _ := os.Readlink(path)
 		state.content = sha256.Sum256([]byte(target))
-	case info.Size() > hashLimit:
-		state.modified = info.ModTime()
-	case info.Mode().IsRegular():
-		content, _ := fs.ReadFile(root, path)
+	case info.Mode().IsRegular() && info.Size() <= hashLimit:
+		content, _ := os.ReadFile(path)
 		state.content = sha256.Sum256(content)
 	}
 	return state

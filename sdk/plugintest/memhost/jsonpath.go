@@ -33,7 +33,8 @@ func follow(value any, field, index, filterKey, filterValue string) any {
 	elements, _ := value.([]any)
 	for i, element := range elements {
 		fields, _ := element.(map[string]any)
-		if index == strconv.Itoa(i) || (filterKey != "" && show(sdk.Object(fields).Get(strings.Split(filterKey, ".")...)) == filterValue) {
+		filtered := show(sdk.Object(fields).Get(strings.Split(filterKey, ".")...))
+		if index == strconv.Itoa(i) || (filterKey != "" && filtered == filterValue) {
 			return element
 		}
 	}

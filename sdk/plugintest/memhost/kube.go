@@ -3,6 +3,7 @@ package memhost
 import (
 	"cmp"
 	"context"
+	"encoding/base64"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -10,6 +11,7 @@ import (
 	"reflect"
 	"slices"
 	"strconv"
+	"strings"
 
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/private/wire"
@@ -31,7 +33,29 @@ type Kube struct {
 // key leaves out the version, for an object is the same in all of them.
 type key struct{ group, kind, namespace, name string }
 
-func keyOf(ref sdk.Ref) key { return key{path.Dir(ref.APIVersion), ref.Kind, ref.Namespace, ref.Name} }
+func keyOf(ref sdk.Ref) key {
+	return key{path.Dir(ref.APIVersion), ref.Kind, namespaceOf(ref), ref.Name}
+}
+
+// namespaceOf returns where the API would put an object. Only for the common kinds is it
+// known whether they have a namespace; any other is taken at its word.
+func namespaceOf(ref sdk.Ref) string {
+	switch path.Dir(ref.APIVersion) + "/" + ref.Kind {
+	case "./Node", "./Namespace", "./PersistentVolume":
+		return ""
+	case "./ConfigMap", "./Secret", "./Service", "./ServiceAccount", "./Pod", "./PersistentVolumeClaim",
+		"apps/DaemonSet", "apps/Deployment", "apps/StatefulSet", "batch/Job":
+		return cmp.Or(ref.Namespace, "default")
+	}
+	return ref.Namespace
+}
+
+func checkName(ref sdk.Ref) error {
+	if ref.Name == "" || strings.ContainsAny(ref.Name+ref.Namespace, "/%") {
+		return sdk.Permanent(fmt.Errorf("%q needs a name, with no / or %% in it", ref))
+	}
+	return nil
+}
 
 func newKube(c *core) *Kube {
 	return &Kube{
@@ -87,12 +111,12 @@ func (k *Kube) Objects() []sdk.Object {
 
 // Get reads an object.
 func (k *Kube) Get(ctx context.Context, ref sdk.Ref) (sdk.Object, error) {
-	return ask(ctx, k.core, "Kube.Get", func() (sdk.Object, error) { return k.get(ref) })
+	return read(ctx, k.core, "Kube.Get", func() (sdk.Object, error) { return k.get(ref) })
 }
 
 // List reads the objects that match.
 func (k *Kube) List(ctx context.Context, query sdk.Query) ([]sdk.Object, error) {
-	return ask(ctx, k.core, "Kube.List", func() ([]sdk.Object, error) {
+	return read(ctx, k.core, "Kube.List", func() ([]sdk.Object, error) {
 		matches, err := compile(query)
 		if err != nil {
 			return nil, sdk.Permanent(err)
@@ -102,6 +126,9 @@ func (k *Kube) List(ctx context.Context, query sdk.Query) ([]sdk.Object, error) 
 }
 
 func (k *Kube) get(ref sdk.Ref) (sdk.Object, error) {
+	if err := checkName(ref); err != nil {
+		return nil, err
+	}
 	if object, found := k.objects[keyOf(ref)]; found {
 		return object.Clone(), nil
 	}
@@ -120,7 +147,8 @@ func (k *Kube) all() []sdk.Object {
 	return objects
 }
 
-// admit returns a copy that holds only what JSON can.
+// admit returns a copy as the API would store it: only what JSON can express, in its
+// namespace, and with a Secret's stringData moved to its data.
 func admit(object sdk.Object) (sdk.Object, error) {
 	if ref := object.Ref(); ref.APIVersion == "" || ref.Kind == "" || ref.Name == "" {
 		return nil, sdk.Permanent(fmt.Errorf("object %q needs an apiVersion, a kind and a name", ref))
@@ -129,7 +157,21 @@ func admit(object sdk.Object) (sdk.Object, error) {
 	if err != nil {
 		return nil, sdk.Permanent(fmt.Errorf("write %s as JSON: %w", object.Ref(), err))
 	}
-	return wire.DecodeObject(data)
+	if object, err = wire.DecodeObject(data); err != nil {
+		return nil, err
+	}
+	ref := object.Ref()
+	delete(object.Object("metadata"), "namespace")
+	if namespace := namespaceOf(ref); namespace != "" {
+		object.Set(namespace, "metadata", "namespace")
+	}
+	if ref.APIVersion == "v1" && ref.Kind == "Secret" {
+		for key := range object.Object("stringData") {
+			object.Set(base64.StdEncoding.EncodeToString([]byte(object.String("stringData", key))), "data", key)
+		}
+		delete(object, "stringData")
+	}
+	return object, nil
 }
 
 // store keeps an object, fills in what the API server would, and says whether

@@ -64,6 +64,9 @@ func (k *Kube) Stream(ctx context.Context, path, _ string) (io.ReadWriteCloser, 
 func route[H any](handlers map[string]H, target string) (H, error) {
 	path, _, _ := strings.Cut(target, "?")
 	handler, found := handlers[path]
+	if !strings.HasPrefix(path, "/") {
+		return handler, sdk.Permanent(fmt.Errorf(`%q is not a path of the API, as "/readyz" is`, target))
+	}
 	if !found {
 		return handler, fmt.Errorf("the in-memory API has no handler for %s: %w", path, sdk.ErrNotFound)
 	}

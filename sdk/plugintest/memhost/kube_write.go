@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"maps"
 
 	jsonpatch "github.com/evanphx/json-patch/v5"
 
@@ -15,14 +14,14 @@ import (
 
 // Apply sets the given fields, removes those that the last Apply set and this
 // one does not, and keeps the rest. An array is replaced as a whole.
+// An object that is refused does not keep the others from being applied.
 func (k *Kube) Apply(ctx context.Context, objects ...sdk.Object) error {
 	return k.core.do(ctx, "Kube.Apply", func() error {
+		var failures []error
 		for _, object := range objects {
-			if err := k.apply(object); err != nil {
-				return err
-			}
+			failures = append(failures, k.apply(object))
 		}
-		return nil
+		return errors.Join(failures...)
 	})
 }
 
@@ -36,8 +35,7 @@ func (k *Kube) apply(object sdk.Object) error {
 		return err
 	}
 	delete(object, "status")
-	next := sdk.Object{}
-	maps.Copy(next, k.objects[key].Clone())
+	next := k.objects[key].Clone()
 	withdraw(next, k.applied[key], object)
 	next.Merge(object)
 	k.applied[key] = object
@@ -69,22 +67,35 @@ func (k *Kube) require(ref sdk.Ref, field, want string) error {
 }
 
 // Patch takes merge patches, JSON patches, and strategic patches with no array.
+// A status changes only through a subresource, and a spec only without one.
 func (k *Kube) Patch(ctx context.Context, ref sdk.Ref, patch sdk.Patch) (sdk.Object, error) {
 	return ask(ctx, k.core, "Kube.Patch", func() (sdk.Object, error) {
 		object, err := k.get(ref)
 		if err != nil {
 			return nil, err
 		}
-		if object, err = patched(object, patch); err != nil {
+		if object, err = patched(object, patch); err == nil {
+			object, err = admit(object)
+		}
+		if err != nil {
 			return nil, fmt.Errorf("patch %s: %w", ref, err)
+		}
+		fixed := "status"
+		if patch.Subresource != "" {
+			fixed = "spec"
+		}
+		delete(object, fixed)
+		if old, found := k.objects[keyOf(ref)].Clone()[fixed]; found {
+			object[fixed] = old
 		}
 		if keyOf(object.Ref()) != keyOf(ref) {
 			return nil, sdk.Permanent(fmt.Errorf("patch %s: the kind and the name cannot change", ref))
 		}
-		for _, field := range []string{"uid", "resourceVersion"} {
-			if err := k.require(ref, field, object.String("metadata", field)); err != nil {
-				return nil, err
-			}
+		if err := k.require(ref, "resourceVersion", object.String("metadata", "resourceVersion")); err != nil {
+			return nil, err
+		}
+		if k.require(ref, "uid", object.String("metadata", "uid")) != nil {
+			return nil, sdk.Permanent(fmt.Errorf("patch %s: the UID cannot change", ref))
 		}
 		if k.store(object) {
 			k.core.wrote("patch %s", ref)
@@ -97,7 +108,7 @@ func patched(object sdk.Object, patch sdk.Patch) (sdk.Object, error) {
 	switch patch.Type {
 	case sdk.JSONPatch:
 		return jsonPatched(object, patch.Body)
-	case sdk.MergePatch, sdk.StrategicPatch:
+	case "", sdk.MergePatch, sdk.StrategicPatch:
 		overlay, err := wire.DecodeObject(patch.Body)
 		if err != nil {
 			return nil, sdk.Permanent(err)
@@ -121,7 +132,7 @@ func jsonPatched(object sdk.Object, body []byte) (sdk.Object, error) {
 		data, err = operations.Apply(data)
 	}
 	if err != nil {
-		return nil, err
+		return nil, sdk.Permanent(err)
 	}
 	return wire.DecodeObject(data)
 }
@@ -138,8 +149,8 @@ func hasArray(object sdk.Object) bool {
 // Delete removes an object, or marks one that has finalizers as being deleted.
 func (k *Kube) Delete(ctx context.Context, ref sdk.Ref, options sdk.DeleteOptions) error {
 	return k.core.do(ctx, "Kube.Delete", func() error {
-		if k.objects[keyOf(ref)] == nil {
-			return nil
+		if _, err := k.get(ref); err != nil {
+			return sdk.IgnoreNotFound(err)
 		}
 		err := errors.Join(k.require(ref, "uid", options.UID), k.require(ref, "resourceVersion", options.ResourceVersion))
 		if err == nil {
@@ -160,11 +171,11 @@ func (k *Kube) Evict(ctx context.Context, namespace, pod string) error {
 	})
 }
 
-func (k *Kube) remove(verb string, ref sdk.Ref) {
+func (k *Kube) remove(action string, ref sdk.Ref) {
 	if object, err := k.get(ref); err == nil {
 		object.Set("1970-01-01T00:00:00Z", "metadata", "deletionTimestamp")
 		if k.store(object) {
-			k.core.wrote("%s %s", verb, ref)
+			k.core.wrote("%s %s", action, ref)
 		}
 	}
 }

@@ -37,7 +37,9 @@ func TestSelectors(t *testing.T) {
 		{"x.io/app != one", ""}: "bc", {"x.io/app in (one, two),tier=", ""}: "b", {"x.io/app notin (two)", ""}: "ac",
 		{"", "spec.nodeName=n"}: "a", {"", "spec.nodeName=,metadata.name!=b"}: "c", {"a b", ""}: "error",
 	} {
-		pods, err := kube.List(t.Context(), sdk.Query{APIVersion: "v1", Kind: "Pod", Labels: selectors[0], Fields: selectors[1]})
+		pods, err := kube.List(t.Context(), sdk.Query{
+			APIVersion: "v1", Kind: "Pod", Labels: selectors[0], Fields: selectors[1],
+		})
 		got := ""
 		for _, pod := range pods {
 			got += pod.Ref().Name
@@ -51,7 +53,8 @@ func TestSelectors(t *testing.T) {
 
 func TestApplyKeepsOthersFieldsAndWithdrawsItsOwn(t *testing.T) {
 	device := memhost.New(t.TempDir())
-	first, second := object(t, "Thing", "t", `{"spec": {"a": 1, "b": {"c": 2}}}`), object(t, "Thing", "t", `{"spec": {"a": 1}}`)
+	first := object(t, "Thing", "t", `{"spec": {"a": 1, "b": {"c": 2}}}`)
+	second := object(t, "Thing", "t", `{"spec": {"a": 1}}`)
 	want(t, device.Kube.Apply(t.Context(), first), "<nil>")
 	device.Kube.Edit(first.Ref(), func(o sdk.Object) { o.Set("theirs", "spec", "z") })
 	want(t, device.Kube.Apply(t.Context(), second, second), "<nil>")
@@ -82,7 +85,7 @@ func TestConditions(t *testing.T) {
 		{Object: ref}, {Object: ref, Type: "Available"}, {Object: ref, JSONPath: `{.spec.a\.b[0]}`, Value: "7"},
 		{Object: ref, JSONPath: `{.status.conditions[?(@.type=="Available")].status}`},
 	}
-	holding := func() (ready []bool) {
+	met := func() (ready []bool) {
 		for _, condition := range conditions {
 			status, err := kube.Check(t.Context(), condition)
 			want(t, err, "<nil>")
@@ -91,18 +94,20 @@ func TestConditions(t *testing.T) {
 		return ready
 	}
 	kube.Put(deployment)
-	want(t, holding(), "[false false true false]")
+	want(t, met(), "[false false true false]")
 	kube.MarkReady()
 	kube.SetCondition(ref, "Available", "True")
-	want(t, holding(), "[true true true true]")
+	want(t, met(), "[true true true true]")
 	kube.Edit(ref, func(o sdk.Object) { o.Set(true, "spec", "new") })
-	want(t, holding(), "[false false false false]")
+	want(t, met(), "[false false false false]")
 }
 
 func TestASetIsRepairedAndPruned(t *testing.T) {
 	device := memhost.New(t.TempDir())
 	set := device.Kube.Set("c")
-	objects := []sdk.Object{object(t, "Thing", "a", `{"spec": 1}`), object(t, "Thing", "b", `{}`), object(t, "Namespace", "n", `{}`)}
+	objects := []sdk.Object{
+		object(t, "Thing", "a", `{"spec": 1}`), object(t, "Thing", "b", `{}`), object(t, "Namespace", "n", `{}`),
+	}
 	want(t, set.Apply(t.Context(), objects), "<nil>")
 	device.Kube.Edit(objects[0].Ref(), func(o sdk.Object) { o["spec"] = 2 })
 	status, _ := set.Check(t.Context(), objects)
@@ -123,4 +128,18 @@ func TestContributionsMerge(t *testing.T) {
 	facts.Contribute(sdk.EngineSettings{Kubelet: sdk.Object{"maxPods": 1}}.Contribution())
 	_, err := facts.Contributions(t.Context(), sdk.EngineFiles)
 	want(t, err, "merge the contributions to engine-files: kubelet.maxPods is both 9 and 1")
+}
+
+// The contract test has no real init system, so this follows what package initsys does.
+func TestServicesAreNamedAndRestartedAsOnADevice(t *testing.T) {
+	device, ctx := memhost.New(t.TempDir()), t.Context()
+	services := device.Services
+	want(t, services.Ensure(ctx, "a.service", "one"), "<nil>")
+	services.Crash("a")
+	want(t, errors.Join(services.Ensure(ctx, "a", ""), services.Ensure(ctx, "a", "one")), "<nil>")
+	want(t, device.Writes(), "[start a.service start a]")
+	want(t, errors.Is(services.Stop(ctx, "a b"), sdk.ErrPermanent), "true")
+	services.Uninstall("a")
+	err := services.Restart(ctx, "a")
+	want(t, errors.Is(err, sdk.ErrNotFound) && errors.Is(err, sdk.ErrPermanent), "true")
 }

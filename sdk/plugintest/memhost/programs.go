@@ -2,7 +2,10 @@ package memhost
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"path"
+	"strings"
 
 	"keelson.dev/keelson/sdk"
 )
@@ -43,6 +46,9 @@ func (p *Programs) Query(ctx context.Context, program sdk.Program) ([]byte, erro
 // call runs the fake outside the lock, so that it can use the device's setters.
 func (p *Programs) call(ctx context.Context, method string, program sdk.Program, ran func()) ([]byte, error) {
 	fake, err := ask(ctx, p.core, method, func() (FakeProgram, error) {
+		if name := program.Name; !path.IsAbs(name) && (name == "" || strings.ContainsAny(name, "/ ")) {
+			return nil, sdk.Permanent(errors.New("give a program's name or absolute path in Name, and the rest in Args"))
+		}
 		for _, name := range []string{program.Name, ""} {
 			if fake := p.fakes[name]; fake != nil {
 				return fake, nil

@@ -3,29 +3,35 @@ package memhost
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"slices"
+	"strings"
 
 	"keelson.dev/keelson/sdk"
 )
 
-// Check says whether a condition holds.
+// Check says whether a condition is met.
 func (k *Kube) Check(ctx context.Context, condition sdk.Condition) (sdk.Status, error) {
-	return ask(ctx, k.core, "Kube.Check", func() (sdk.Status, error) {
-		object := k.objects[keyOf(condition.Object)]
-		if object == nil {
-			return sdk.Waiting("%s to exist", condition.Object), nil
+	return read(ctx, k.core, "Kube.Check", func() (sdk.Status, error) {
+		if path := condition.JSONPath; path != "" && !strings.Contains(path, "{") {
+			return sdk.Status{}, sdk.Permanent(fmt.Errorf(`JSONPath %q needs braces, as in "{.status.phase}"`, path))
 		}
-		return judge(object, condition)
+		object, err := k.get(condition.Object)
+		if err != nil {
+			return sdk.Waiting("%s to exist", condition.Object), sdk.IgnoreNotFound(err)
+		}
+		return checkCondition(object, condition)
 	})
 }
 
-func judge(object sdk.Object, c sdk.Condition) (sdk.Status, error) {
-	if observed := object.Int("status", "observedGeneration"); observed != 0 && observed < object.Int("metadata", "generation") {
+func checkCondition(object sdk.Object, c sdk.Condition) (sdk.Status, error) {
+	observed := object.Int("status", "observedGeneration")
+	if observed != 0 && observed < object.Int("metadata", "generation") {
 		return sdk.Waiting("%s to take up its latest change", c.Object), nil
 	}
 	switch {
 	case c.Type != "":
-		if want := cmp.Or(c.Value, "True"); object.Condition(c.Type).String("status") != want {
+		if want := cmp.Or(c.Value, "True"); !strings.EqualFold(object.Condition(c.Type).String("status"), want) {
 			return sdk.Waiting("%s to have %s=%s", c.Object, c.Type, want), nil
 		}
 	case c.JSONPath != "":
@@ -42,9 +48,9 @@ func judge(object sdk.Object, c sdk.Condition) (sdk.Status, error) {
 	return sdk.Ready(), nil
 }
 
-// signOfLife returns the status field that counts a kind's ready pods, or else
+// readinessField returns the status field that counts a kind's ready pods, or else
 // the condition that says it is ready. Other kinds are ready once they exist.
-func signOfLife(kind string) (counter, condition string) {
+func readinessField(kind string) (counter, condition string) {
 	switch kind {
 	case "DaemonSet":
 		return "numberReady", ""
@@ -66,7 +72,7 @@ func replicas(object sdk.Object) int64 {
 }
 
 func readyByKind(object sdk.Object) bool {
-	counter, condition := signOfLife(object.Ref().Kind)
+	counter, condition := readinessField(object.Ref().Kind)
 	if counter != "" {
 		return object.Int("status", counter) >= replicas(object)
 	}
@@ -82,7 +88,7 @@ func (k *Kube) MarkReady(refs ...sdk.Ref) {
 		}
 	}
 	for _, ref := range refs {
-		counter, condition := signOfLife(ref.Kind)
+		counter, condition := readinessField(ref.Kind)
 		if condition != "" {
 			k.SetCondition(ref, condition, "True")
 		}

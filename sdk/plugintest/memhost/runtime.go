@@ -28,12 +28,12 @@ func (r *Runtime) SetRunning(containers ...sdk.Container) {
 
 // Version returns containerd's version.
 func (r *Runtime) Version(ctx context.Context) (string, error) {
-	return ask(ctx, r.core, "Runtime.Version", func() (string, error) { return r.version, nil })
+	return read(ctx, r.core, "Runtime.Version", func() (string, error) { return r.version, nil })
 }
 
 // Running lists the containers of a namespace, or of all.
 func (r *Runtime) Running(ctx context.Context, namespace string) ([]sdk.Container, error) {
-	return ask(ctx, r.core, "Runtime.Running", func() ([]sdk.Container, error) {
+	return read(ctx, r.core, "Runtime.Running", func() ([]sdk.Container, error) {
 		return slices.DeleteFunc(slices.Clone(r.running), func(c sdk.Container) bool {
 			return namespace != "" && c.Namespace != namespace
 		}), nil

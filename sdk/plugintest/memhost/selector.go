@@ -16,7 +16,7 @@ type requirement struct {
 	negated bool
 }
 
-func (r requirement) holds(value string, present bool) bool {
+func (r requirement) matches(value string, present bool) bool {
 	return (present && (r.values == nil || slices.Contains(r.values, value))) != r.negated
 }
 
@@ -32,23 +32,27 @@ func compile(query sdk.Query) (matches func(sdk.Object) bool, err error) {
 	want := keyOf(sdk.Ref{APIVersion: query.APIVersion, Kind: query.Kind, Namespace: query.Namespace})
 	return func(object sdk.Object) bool {
 		have := keyOf(object.Ref())
-		match := have.group == want.group && have.kind == want.kind && (want.namespace == "" || have.namespace == want.namespace)
+		inNamespace := query.Namespace == "" || have.namespace == want.namespace
+		match := have.group == want.group && have.kind == want.kind && inNamespace
 		for _, r := range labels {
 			value, present := object.Get("metadata", "labels", r.key).(string)
-			match = match && r.holds(value, present)
+			match = match && r.matches(value, present)
 		}
 		for _, r := range fields {
-			match = match && r.holds(show(object.Get(strings.Split(r.key, ".")...)), true)
+			match = match && r.matches(show(object.Get(strings.Split(r.key, ".")...)), true)
 		}
 		return match
 	}, nil
 }
 
+// selectorTerm matches "!KEY", or "KEY" and perhaps a comparison or a set.
+var selectorTerm = regexp.MustCompile(`^\s*(?:!\s*([\w./-]+)|([\w./-]+)` +
+	`(?:\s*(==?|!=)\s*([^\s,=]*)|\s+(in|notin)\s*\(([^)]*)\))?)\s*(?:,|$)`)
+
 func parseSelector(selector string) ([]requirement, error) {
-	term := regexp.MustCompile(`^\s*(?:!\s*([\w./-]+)|([\w./-]+)(?:\s*(==?|!=)\s*([^\s,=]*)|\s+(in|notin)\s*\(([^)]*)\))?)\s*(?:,|$)`)
 	var requirements []requirement
 	for rest := strings.TrimSpace(selector); rest != ""; {
-		match := term.FindStringSubmatch(rest)
+		match := selectorTerm.FindStringSubmatch(rest)
 		if match == nil {
 			return nil, fmt.Errorf("selector %q cannot be read from %q on", selector, rest)
 		}

@@ -1,8 +1,11 @@
 package memhost
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"regexp"
+	"strings"
 
 	"keelson.dev/keelson/sdk"
 )
@@ -29,7 +32,10 @@ func running() sdk.ServiceStatus { return sdk.ServiceStatus{Running: true, State
 
 func stopped() sdk.ServiceStatus { return sdk.ServiceStatus{State: "inactive"} }
 
+var validService = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_.@:-]{0,199}$`)
+
 func (s *Services) service(name string) *service {
+	name = strings.TrimSuffix(name, ".service")
 	if s.services[name] == nil {
 		s.services[name] = &service{ServiceStatus: stopped()}
 	}
@@ -55,7 +61,7 @@ func (s *Services) Crash(name string) { s.SetStatus(name, sdk.ServiceStatus{Stat
 // Uninstall takes a service out of the image.
 func (s *Services) Uninstall(name string) {
 	defer s.core.lock()()
-	s.services[name] = &service{missing: true}
+	*s.service(name) = service{missing: true}
 }
 
 // Running says whether a service runs.
@@ -70,9 +76,14 @@ func (s *Services) System(ctx context.Context) (string, error) {
 }
 
 // Status returns a service's state.
-func (s *Services) Status(ctx context.Context, name string) (status sdk.ServiceStatus, err error) {
-	err = s.with(ctx, "Services.Status", name, func(service *service) { status = service.ServiceStatus })
-	return status, err
+func (s *Services) Status(ctx context.Context, name string) (sdk.ServiceStatus, error) {
+	return read(ctx, s.core, "Services.Status", func() (sdk.ServiceStatus, error) {
+		service, err := s.installed(name)
+		if err != nil {
+			return sdk.ServiceStatus{}, err
+		}
+		return service.ServiceStatus, nil
+	})
 }
 
 // Ensure starts a service, or restarts one that runs under another fingerprint.
@@ -86,7 +97,7 @@ func (s *Services) Ensure(ctx context.Context, name, fingerprint string) error {
 		default:
 			return
 		}
-		service.ServiceStatus, service.fingerprint = running(), fingerprint
+		service.ServiceStatus, service.fingerprint = running(), cmp.Or(fingerprint, service.fingerprint)
 	})
 }
 
@@ -110,11 +121,21 @@ func (s *Services) Stop(ctx context.Context, name string) error {
 
 func (s *Services) with(ctx context.Context, method, name string, use func(*service)) error {
 	return s.core.do(ctx, method, func() error {
-		service := s.service(name)
-		if service.missing {
-			return fmt.Errorf("service %s: %w", name, sdk.ErrNotFound)
+		service, err := s.installed(name)
+		if err == nil {
+			use(service)
 		}
-		use(service)
-		return nil
+		return err
 	})
+}
+
+func (s *Services) installed(name string) (*service, error) {
+	if !validService.MatchString(name) {
+		return nil, sdk.Permanent(fmt.Errorf("%q is not a service name", name))
+	}
+	service := s.service(name)
+	if service.missing {
+		return nil, sdk.Permanent(fmt.Errorf("service %s: %w", name, sdk.ErrNotFound))
+	}
+	return service, nil
 }

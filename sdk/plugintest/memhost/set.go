@@ -6,13 +6,13 @@ import (
 	"slices"
 
 	"keelson.dev/keelson/sdk"
-	"keelson.dev/keelson/sdk/private/lifecycle"
 )
 
-// Set returns what keeps a component's objects in this cluster.
-func (k *Kube) Set(component string) lifecycle.Set { return objectSet{k, component} }
+// Set returns a component's set of objects.
+func (k *Kube) Set(component string) ObjectSet { return ObjectSet{k, component} }
 
-type objectSet struct {
+// ObjectSet keeps one component's objects applied, as the host does with [sdk.Component.Objects].
+type ObjectSet struct {
 	kube      *Kube
 	component string
 }
@@ -21,7 +21,8 @@ func annotated(object sdk.Object, annotation string) bool {
 	return object.String("metadata", "annotations", annotation) == "true"
 }
 
-func (s objectSet) Apply(ctx context.Context, objects []sdk.Object) error {
+// Apply applies the objects, and deletes those that have left the set.
+func (s ObjectSet) Apply(ctx context.Context, objects []sdk.Object) error {
 	k := s.kube
 	return k.core.do(ctx, "Kube.Apply", func() error {
 		var refs []sdk.Ref
@@ -42,8 +43,8 @@ func (s objectSet) Apply(ctx context.Context, objects []sdk.Object) error {
 	})
 }
 
-// leftOver lists what has left the set, but for the kinds that hold data.
-func (s objectSet) leftOver(objects []sdk.Object) []sdk.Ref {
+// leftOver lists what has left the set, except for the kinds that contain data.
+func (s ObjectSet) leftOver(objects []sdk.Object) []sdk.Ref {
 	neverPruned := []string{"CustomResourceDefinition", "Namespace", "PersistentVolume", "PersistentVolumeClaim"}
 	return slices.DeleteFunc(slices.Clone(s.kube.sets[s.component]), func(ref sdk.Ref) bool {
 		return slices.Contains(neverPruned, ref.Kind) ||
@@ -51,8 +52,9 @@ func (s objectSet) leftOver(objects []sdk.Object) []sdk.Ref {
 	})
 }
 
-func (s objectSet) Check(ctx context.Context, objects []sdk.Object) (sdk.Status, error) {
-	return ask(ctx, s.kube.core, "Kube.Check", func() (sdk.Status, error) {
+// Check is ready when the objects are in place and ready, and none that has left the set remains.
+func (s ObjectSet) Check(ctx context.Context, objects []sdk.Object) (sdk.Status, error) {
+	return read(ctx, s.kube.core, "Kube.Check", func() (sdk.Status, error) {
 		var statuses []sdk.Status
 		for _, object := range objects {
 			status, err := s.check(object)
@@ -68,7 +70,7 @@ func (s objectSet) Check(ctx context.Context, objects []sdk.Object) (sdk.Status,
 	})
 }
 
-func (s objectSet) check(object sdk.Object) (sdk.Status, error) {
+func (s ObjectSet) check(object sdk.Object) (sdk.Status, error) {
 	want, err := admit(object)
 	if err != nil {
 		return sdk.Status{}, err
@@ -78,13 +80,13 @@ func (s objectSet) check(object sdk.Object) (sdk.Status, error) {
 		return sdk.Drifted("%s is missing", want.Ref()), nil
 	}
 	delete(want, "status")
-	mended := live.Clone()
-	mended.Merge(want)
-	if !annotated(want, sdk.CreateOnly) && !reflect.DeepEqual(mended, live) {
+	repaired := live.Clone()
+	repaired.Merge(want)
+	if !annotated(want, sdk.CreateOnly) && !reflect.DeepEqual(repaired, live) {
 		return sdk.Drifted("%s differs from its manifest", want.Ref()), nil
 	}
 	if annotated(want, sdk.SkipReadiness) {
 		return sdk.Ready(), nil
 	}
-	return judge(live, sdk.Condition{Object: want.Ref()})
+	return checkCondition(live, sdk.Condition{Object: want.Ref()})
 }

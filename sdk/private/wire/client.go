@@ -12,7 +12,7 @@ import (
 	pb "keelson.dev/keelson/sdk/private/wire/pluginpb"
 )
 
-// cancelRetry is the pause before Cancel is sent again, having overtaken its call.
+// cancelRetry is the pause before Cancel is sent again, if it arrived before its call.
 const cancelRetry = 20 * time.Millisecond
 
 // Client calls one running plugin. A cancelled call returns only when the
@@ -28,7 +28,7 @@ func NewClient(conn grpc.ClientConnInterface, host *HostServer, grace time.Durat
 	return &Client{plugin: pb.NewPluginServiceClient(conn), host: host, grace: grace}
 }
 
-// Route makes a call with whichever client reaches the plugin now, so that a
+// Route makes a call with the client of the plugin's current process, so that a
 // component outlives the process that described it.
 type Route func(ctx context.Context, call func(*Client) error) error
 
@@ -42,7 +42,10 @@ func (c *Client) Info(ctx context.Context) (sdk.Info, error) {
 		response, err = c.plugin.Info(ctx, &pb.InfoRequest{})
 		return err
 	})
-	return sdk.Info{Name: response.GetName(), Version: response.GetVersion(), Summary: response.GetSummary(), Schema: response.GetSchema()}, err
+	return sdk.Info{
+		Name: response.GetName(), Version: response.GetVersion(),
+		Summary: response.GetSummary(), Schema: response.GetSchema(),
+	}, err
 }
 
 // Describe returns components whose functions call the plugin by way of route.
@@ -75,7 +78,7 @@ func (c *Client) call(ctx context.Context, allowed permit, request func(context.
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	token, end := c.host.admit(ctx, allowed)
+	token, end := c.host.begin(ctx, allowed)
 	defer end()
 	pending, abandon := context.WithCancelCause(context.Background())
 	defer abandon(nil)

@@ -66,7 +66,8 @@ func decodeComponent(c *pb.Component) (sdk.Component, error) {
 		}),
 		Requires: sdk.Requirements{
 			Programs: c.GetRequires().GetPrograms(), KernelOptions: c.GetRequires().GetKernelOptions(),
-			Writable: c.GetRequires().GetWritable(), Disabled: c.GetRequires().GetDisabled(), ServiceConfigs: c.GetRequires().GetServiceConfigs(),
+			Writable: c.GetRequires().GetWritable(), Disabled: c.GetRequires().GetDisabled(),
+			ServiceConfigs: c.GetRequires().GetServiceConfigs(),
 		},
 	}
 	if c.GetScope() == pb.Scope_SCOPE_CLUSTER {

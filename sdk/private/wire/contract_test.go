@@ -16,6 +16,7 @@ import (
 
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/private/wire"
+	"keelson.dev/keelson/sdk/private/wire/loopback"
 )
 
 type describer func(*sdk.Setup) ([]sdk.Component, error)
@@ -28,7 +29,7 @@ func (d describer) Describe(_ context.Context, setup *sdk.Setup) ([]sdk.Componen
 
 func connect(t *testing.T, plugin describer) *wire.Client {
 	t.Helper()
-	client, disconnect, err := wire.Loopback(plugin, hclog.NewNullLogger(), time.Minute)
+	client, disconnect, err := loopback.Connect(plugin, hclog.NewNullLogger(), time.Minute)
 	ok(t, err)
 	t.Cleanup(disconnect)
 	return client
@@ -123,7 +124,9 @@ func TestEveryFieldOfADescriptionCrosses(t *testing.T) {
 }
 
 func TestEveryCallCrosses(t *testing.T) {
-	objects := []sdk.Object{{"big": int64(math.MaxInt64), "bigger": json.Number("18446744073709551615"), "list": []any{0.5, int64(1)}}}
+	objects := []sdk.Object{
+		{"big": int64(math.MaxInt64), "bigger": json.Number("18446744073709551615"), "list": []any{0.5, int64(1)}},
+	}
 	c := across(t, sdk.Component{
 		Render: func(context.Context, *sdk.Host) ([]sdk.Object, error) { return objects, nil },
 		Check:  func(context.Context, *sdk.Host) (sdk.Status, error) { return filled[sdk.Status](), nil },
@@ -162,7 +165,8 @@ func TestADescriptionThatCannotBeSentDoesNotComeIntoForce(t *testing.T) {
 		})
 		good, err := client.Describe(t.Context(), &sdk.Setup{}, client.Direct)
 		ok(t, err)
-		if _, err := client.Describe(t.Context(), &sdk.Setup{Root: "bad"}, client.Direct); !strings.Contains(fmt.Sprint(err), want) {
+		_, err := client.Describe(t.Context(), &sdk.Setup{Root: "bad"}, client.Direct)
+		if !strings.Contains(fmt.Sprint(err), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 		ok(t, good[0].Apply(t.Context(), &sdk.Host{}))

@@ -10,12 +10,16 @@ import (
 )
 
 func encodeOutage(o sdk.Outage) *pb.Outage {
-	return &pb.Outage{Action: string(o.Action), Reason: text(o.Reason), AllowStop: o.AllowStop, Force: o.Force, Timeout: durationpb.New(o.Timeout)}
+	return &pb.Outage{
+		Action: string(o.Action), Reason: text(o.Reason), AllowStop: o.AllowStop,
+		Force: o.Force, Timeout: durationpb.New(o.Timeout),
+	}
 }
 
 func decodeOutage(o *pb.Outage) sdk.Outage {
 	return sdk.Outage{
-		Action: sdk.Action(o.GetAction()), Reason: o.GetReason(), AllowStop: o.GetAllowStop(), Force: o.GetForce(), Timeout: o.GetTimeout().AsDuration(),
+		Action: sdk.Action(o.GetAction()), Reason: o.GetReason(), AllowStop: o.GetAllowStop(),
+		Force: o.GetForce(), Timeout: o.GetTimeout().AsDuration(),
 	}
 }
 
@@ -29,18 +33,28 @@ func (hostService) DowntimeDrain(ctx context.Context, r *pb.DowntimeDrainRequest
 	})
 }
 
-func (hostService) DowntimeUncordon(ctx context.Context, _ *pb.DowntimeUncordonRequest) (*pb.DowntimeUncordonResponse, error) {
-	return &pb.DowntimeUncordonResponse{}, write(ctx, "Downtime.Uncordon", func(host *sdk.Host) error { return host.Downtime.Uncordon(ctx) })
+func (hostService) DowntimeUncordon(
+	ctx context.Context, _ *pb.DowntimeUncordonRequest,
+) (*pb.DowntimeUncordonResponse, error) {
+	return &pb.DowntimeUncordonResponse{}, write(ctx, "Downtime.Uncordon", func(host *sdk.Host) error {
+		return host.Downtime.Uncordon(ctx)
+	})
 }
 
-func (hostService) DowntimeReboot(ctx context.Context, r *pb.DowntimeRebootRequest) (*pb.DowntimeRebootResponse, error) {
+func (hostService) DowntimeReboot(
+	ctx context.Context, r *pb.DowntimeRebootRequest,
+) (*pb.DowntimeRebootResponse, error) {
 	return &pb.DowntimeRebootResponse{}, write(ctx, "Downtime.Reboot", func(host *sdk.Host) error {
 		return host.Downtime.Reboot(ctx, decodeOutage(r.GetOutage()))
 	})
 }
 
-func (hostService) DowntimeAbandon(ctx context.Context, _ *pb.DowntimeAbandonRequest) (*pb.DowntimeAbandonResponse, error) {
-	return &pb.DowntimeAbandonResponse{}, write(ctx, "Downtime.Abandon", func(host *sdk.Host) error { return host.Downtime.Abandon(ctx) })
+func (hostService) DowntimeAbandon(
+	ctx context.Context, _ *pb.DowntimeAbandonRequest,
+) (*pb.DowntimeAbandonResponse, error) {
+	return &pb.DowntimeAbandonResponse{}, write(ctx, "Downtime.Abandon", func(host *sdk.Host) error {
+		return host.Downtime.Abandon(ctx)
+	})
 }
 
 type remoteDowntime struct{ host pb.HostServiceClient }

@@ -110,7 +110,8 @@ func decodeError(err error) error {
 		return fmt.Errorf("%w: %s", ErrBroken, message)
 	}
 	if code == codes.ResourceExhausted && strings.Contains(message, "larger than max") {
-		return sdk.Mark(fmt.Errorf("a message exceeds the protocol's limit of %d MiB (%s)", MaxMessage>>20, message), ErrTooLarge)
+		tooLarge := fmt.Errorf("a message exceeds the protocol's limit of %d MiB (%s)", MaxMessage>>20, message)
+		return sdk.Mark(tooLarge, ErrTooLarge)
 	}
 	for _, k := range errorKinds() {
 		if k.code == code {
@@ -121,5 +122,5 @@ func decodeError(err error) error {
 }
 
 // text makes free text fit for a protobuf string. It may quote a program's
-// output, and one stray byte must not cost the whole message.
+// output, and one invalid byte must not lose the whole message.
 func text(s string) string { return strings.ToValidUTF8(s, "\uFFFD") }

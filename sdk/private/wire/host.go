@@ -20,10 +20,10 @@ type HostServer struct {
 	log hclog.Logger
 
 	mu    sync.Mutex
-	calls map[string]*admitted
+	calls map[string]*activeCall
 }
 
-// permit is what one call may do.
+// permit says what one call may do.
 type permit struct {
 	// call names it in errors: "Check of kubelet".
 	call   string
@@ -31,7 +31,7 @@ type permit struct {
 	writes bool
 }
 
-type admitted struct {
+type activeCall struct {
 	permit
 	ctx      context.Context
 	requests sync.WaitGroup
@@ -41,7 +41,7 @@ type permitKey struct{}
 
 // NewHostServer returns a server with no call in progress.
 func NewHostServer(log hclog.Logger) *HostServer {
-	return &HostServer{log: log, calls: map[string]*admitted{}}
+	return &HostServer{log: log, calls: map[string]*activeCall{}}
 }
 
 // GRPC returns a gRPC server that has the host's service registered.
@@ -52,14 +52,14 @@ func (s *HostServer) GRPC() *grpc.Server {
 	return server
 }
 
-// admit issues a token. Its end also ends the requests that were made with it,
+// begin issues a token. Its end also ends the requests that were made with it,
 // and waits for them, so that no write of one call lands during the next.
-func (s *HostServer) admit(ctx context.Context, allowed permit) (token string, end func()) {
+func (s *HostServer) begin(ctx context.Context, allowed permit) (token string, end func()) {
 	if allowed.host == nil {
 		return rand.Text(), func() {}
 	}
 	ctx, cancel := context.WithCancel(context.WithValue(ctx, permitKey{}, allowed))
-	token, call := rand.Text(), &admitted{permit: allowed, ctx: ctx}
+	token, call := rand.Text(), &activeCall{permit: allowed, ctx: ctx}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.calls[token] = call
@@ -72,7 +72,7 @@ func (s *HostServer) admit(ctx context.Context, allowed permit) (token string, e
 	}
 }
 
-func (s *HostServer) enter(token string) *admitted {
+func (s *HostServer) enter(token string) *activeCall {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	call := s.calls[token]
@@ -85,7 +85,8 @@ func (s *HostServer) enter(token string) *admitted {
 func (s *HostServer) intercept(request context.Context, method string, handle func(context.Context) error) error {
 	call := s.enter(tokenOf(request))
 	if call == nil {
-		return encodeError(errors.New("the call that this Host was given to has ended; use a Host only until its call returns"))
+		return encodeError(errors.New(
+			"the call that this Host was given to has ended; use a Host only until its call returns"))
 	}
 	defer call.requests.Done()
 	ctx, cancel := context.WithCancel(call.ctx)
@@ -103,7 +104,7 @@ func (s *HostServer) intercept(request context.Context, method string, handle fu
 	if err := ctx.Err(); err != nil {
 		return encodeError(err)
 	}
-	return encodeError(survive(ctx, s.log, method, handle))
+	return encodeError(recovering(ctx, s.log, method, handle))
 }
 
 // hostService handles requests that intercept has matched to their call.
@@ -122,7 +123,8 @@ func hostOf(ctx context.Context) *sdk.Host { return permitOf(ctx).host }
 func write(ctx context.Context, what string, change func(*sdk.Host) error) error {
 	allowed := permitOf(ctx)
 	if !allowed.writes {
-		return sdk.Permanent(fmt.Errorf("%s is refused during %s, which must change nothing; move it to Apply", what, allowed.call))
+		return sdk.Permanent(fmt.Errorf("%s is refused during %s, which must change nothing; move it to Apply",
+			what, allowed.call))
 	}
 	return change(allowed.host)
 }

@@ -38,16 +38,22 @@ func (hostService) Readiness(ctx context.Context, _ *pb.ReadinessRequest) (*pb.R
 	return &pb.ReadinessResponse{Ready: readiness.Ready, Reason: text(readiness.Reason), Failed: readiness.Failed}, err
 }
 
-func (hostService) ReportProgress(ctx context.Context, r *pb.ReportProgressRequest) (*pb.ReportProgressResponse, error) {
+func (hostService) ReportProgress(
+	ctx context.Context, r *pb.ReportProgressRequest,
+) (*pb.ReportProgressResponse, error) {
 	return &pb.ReportProgressResponse{}, hostOf(ctx).Progress.Report(ctx, r.GetWaitingFor(), r.GetToken())
 }
 
-func (hostService) RuntimeVersion(ctx context.Context, _ *pb.RuntimeVersionRequest) (*pb.RuntimeVersionResponse, error) {
+func (hostService) RuntimeVersion(
+	ctx context.Context, _ *pb.RuntimeVersionRequest,
+) (*pb.RuntimeVersionResponse, error) {
 	version, err := hostOf(ctx).Runtime.Version(ctx)
 	return &pb.RuntimeVersionResponse{Version: version}, err
 }
 
-func (hostService) RuntimeRunning(ctx context.Context, r *pb.RuntimeRunningRequest) (*pb.RuntimeRunningResponse, error) {
+func (hostService) RuntimeRunning(
+	ctx context.Context, r *pb.RuntimeRunningRequest,
+) (*pb.RuntimeRunningResponse, error) {
 	containers, err := hostOf(ctx).Runtime.Running(ctx, r.GetNamespace())
 	return &pb.RuntimeRunningResponse{Containers: each(containers, func(c sdk.Container) *pb.Container {
 		return &pb.Container{Id: c.ID, Name: c.Name, Pod: c.Pod, Namespace: c.Namespace, Image: c.Image}
@@ -70,7 +76,9 @@ func (hostService) ServiceEnsure(ctx context.Context, r *pb.ServiceEnsureRequest
 	})
 }
 
-func (hostService) ServiceRestart(ctx context.Context, r *pb.ServiceRestartRequest) (*pb.ServiceRestartResponse, error) {
+func (hostService) ServiceRestart(
+	ctx context.Context, r *pb.ServiceRestartRequest,
+) (*pb.ServiceRestartResponse, error) {
 	return &pb.ServiceRestartResponse{}, write(ctx, "Services.Restart", func(host *sdk.Host) error {
 		return host.Services.Restart(ctx, r.GetName())
 	})

@@ -21,7 +21,8 @@ func (hostService) KubeGet(ctx context.Context, r *pb.KubeGetRequest) (*pb.KubeG
 
 func (hostService) KubeList(ctx context.Context, r *pb.KubeListRequest) (*pb.KubeListResponse, error) {
 	objects, err := hostOf(ctx).Kube.List(ctx, sdk.Query{
-		APIVersion: r.GetApiVersion(), Kind: r.GetKind(), Namespace: r.GetNamespace(), Labels: r.GetLabels(), Fields: r.GetFields(),
+		APIVersion: r.GetApiVersion(), Kind: r.GetKind(),
+		Namespace: r.GetNamespace(), Labels: r.GetLabels(), Fields: r.GetFields(),
 	})
 	if err != nil {
 		return nil, err
@@ -59,7 +60,9 @@ func (hostService) KubePatch(ctx context.Context, r *pb.KubePatchRequest) (*pb.K
 
 func (hostService) KubeDelete(ctx context.Context, r *pb.KubeDeleteRequest) (*pb.KubeDeleteResponse, error) {
 	return &pb.KubeDeleteResponse{}, write(ctx, "Kube.Delete", func(host *sdk.Host) error {
-		return host.Kube.Delete(ctx, decodeRef(r.GetRef()), sdk.DeleteOptions{UID: r.GetUid(), ResourceVersion: r.GetResourceVersion()})
+		return host.Kube.Delete(ctx, decodeRef(r.GetRef()), sdk.DeleteOptions{
+			UID: r.GetUid(), ResourceVersion: r.GetResourceVersion(),
+		})
 	})
 }
 
@@ -82,7 +85,7 @@ func (hostService) KubeDo(ctx context.Context, r *pb.KubeDoRequest) (*pb.KubeDoR
 }
 
 // KubeStream leaves gRPC's blocking calls to goroutines that end with the
-// request: a plugin that neither sends nor reads must not hold up its call's end.
+// request: a plugin that neither sends nor reads must not block its call's end.
 func (hostService) KubeStream(stream pb.HostService_KubeStreamServer) error {
 	ctx := stream.Context()
 	ended := make(chan error, 2)
@@ -121,6 +124,8 @@ func relay(ctx context.Context, kube sdk.Kube, stream pb.HostService_KubeStreamS
 		_, err := io.Copy(socket, input)
 		inputEnded <- err
 	}()
-	_, err = io.Copy(out.writer(func(chunk []byte) *pb.KubeStreamResponse { return &pb.KubeStreamResponse{Data: chunk} }), socket)
+	_, err = io.Copy(out.writer(func(chunk []byte) *pb.KubeStreamResponse {
+		return &pb.KubeStreamResponse{Data: chunk}
+	}), socket)
 	return err
 }

@@ -63,7 +63,9 @@ func useEverything(ctx context.Context, h *sdk.Host) (seen []string) {
 	}
 	see(h.Kube.Get(ctx, ref))
 	for _, selectors := range [][2]string{{"!a", "metadata.name=p"}, {"a", ""}, {"", "metadata.name=q"}} {
-		see(h.Kube.List(ctx, sdk.Query{APIVersion: "v1", Kind: "Pod", Namespace: "ns", Labels: selectors[0], Fields: selectors[1]}))
+		see(h.Kube.List(ctx, sdk.Query{
+			APIVersion: "v1", Kind: "Pod", Namespace: "ns", Labels: selectors[0], Fields: selectors[1],
+		}))
 	}
 	see(h.Kube.Check(ctx, sdk.Condition{Object: ref, JSONPath: "{.kind}", Value: "Other"}))
 	see(h.Kube.Do(ctx, sdk.Request{Path: "/echo?q"}))
@@ -75,7 +77,9 @@ func useEverything(ctx context.Context, h *sdk.Host) (seen []string) {
 	see(h.Kube.Patch(ctx, ref, sdk.Patch{Type: sdk.MergePatch, Body: []byte(`{"spec":{"a":1}}`)}))
 	see(h.Kube.Delete(ctx, ref, sdk.DeleteOptions{UID: "u", ResourceVersion: "r"}))
 	see(h.Kube.Evict(ctx, "ns", "p"), h.Kube.Apply(ctx, pod()), h.Power.Reboot(ctx, "why"))
-	see(h.Downtime.Drain(ctx, filled[sdk.Outage]()), h.Downtime.Abandon(ctx), h.Downtime.Reboot(ctx, filled[sdk.Outage]()))
+	outage := filled[sdk.Outage]()
+	outage.Action = sdk.Upgrade
+	see(h.Downtime.Drain(ctx, outage), h.Downtime.Abandon(ctx), h.Downtime.Reboot(ctx, outage))
 	return seen
 }
 
@@ -190,7 +194,8 @@ func TestAHostIsValidForOneCall(t *testing.T) {
 }
 
 func TestAPanicInTheHostsServiceFailsOnlyTheRequest(t *testing.T) {
-	if err := inApply(t.Context(), t, &sdk.Host{}, reboot); !strings.Contains(fmt.Sprint(err), "Reboot panicked at host_device.go") {
+	err := inApply(t.Context(), t, &sdk.Host{}, reboot)
+	if !strings.Contains(fmt.Sprint(err), "Reboot panicked at host_device.go") {
 		t.Errorf("got %v", err)
 	}
 }

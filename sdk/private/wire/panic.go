@@ -11,9 +11,9 @@ import (
 	"github.com/hashicorp/go-hclog"
 )
 
-// survive turns a panic into an error that has its cause and place, so that
+// recovering turns a panic into an error that has its cause and place, so that
 // one component's mistake does not cut short the calls of the others.
-func survive(ctx context.Context, log hclog.Logger, method string, handle func(context.Context) error) (err error) {
+func recovering(ctx context.Context, log hclog.Logger, method string, handle func(context.Context) error) (err error) {
 	defer func() {
 		if cause := recover(); cause != nil {
 			err = fmt.Errorf("%s panicked at %s: %v", filepath.Base(method), panicSite(), cause)

@@ -21,7 +21,9 @@ func (c tokenConn) Invoke(ctx context.Context, method string, request, response 
 	return decodeError(c.conn.Invoke(withToken(ctx, c.token), method, request, response, options...))
 }
 
-func (c tokenConn) NewStream(ctx context.Context, desc *grpc.StreamDesc, method string, options ...grpc.CallOption) (grpc.ClientStream, error) {
+func (c tokenConn) NewStream(
+	ctx context.Context, desc *grpc.StreamDesc, method string, options ...grpc.CallOption,
+) (grpc.ClientStream, error) {
 	stream, err := c.conn.NewStream(withToken(ctx, c.token), desc, method, options...)
 	return stream, decodeError(err)
 }
@@ -31,7 +33,8 @@ func newRemoteHost(conn tokenConn) *sdk.Host {
 	client := pb.NewHostServiceClient(conn)
 	return &sdk.Host{
 		Facts: remoteFacts{client}, Kube: remoteKube{client}, Runtime: remoteRuntime{client},
-		Services: remoteServices{client}, State: remoteState{client}, Watch: remoteWatcher{client}, Power: remotePower{client},
+		Services: remoteServices{client}, State: remoteState{client},
+		Watch: remoteWatcher{client}, Power: remotePower{client},
 		Downtime: remoteDowntime{client}, Progress: remoteProgress{client}, Programs: remotePrograms{client},
 	}
 }
@@ -46,7 +49,9 @@ func (f remoteFacts) Node(ctx context.Context) (sdk.NodeFacts, error) {
 	if err != nil {
 		return sdk.NodeFacts{}, err
 	}
-	node := sdk.NodeFacts{Name: r.GetName(), Interface: r.GetInterface(), Role: sdk.Role(r.GetRole()), BootID: r.GetBootId()}
+	node := sdk.NodeFacts{
+		Name: r.GetName(), Interface: r.GetInterface(), Role: sdk.Role(r.GetRole()), BootID: r.GetBootId(),
+	}
 	if err := node.Address.UnmarshalText([]byte(r.GetAddress())); err != nil {
 		return sdk.NodeFacts{}, fmt.Errorf("read the node's address: %w", err)
 	}

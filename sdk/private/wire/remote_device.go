@@ -17,7 +17,9 @@ func (c remoteRuntime) Version(ctx context.Context) (string, error) {
 func (c remoteRuntime) Running(ctx context.Context, namespace string) ([]sdk.Container, error) {
 	r, err := c.host.RuntimeRunning(ctx, &pb.RuntimeRunningRequest{Namespace: namespace})
 	return each(r.GetContainers(), func(c *pb.Container) sdk.Container {
-		return sdk.Container{ID: c.GetId(), Name: c.GetName(), Pod: c.GetPod(), Namespace: c.GetNamespace(), Image: c.GetImage()}
+		return sdk.Container{
+			ID: c.GetId(), Name: c.GetName(), Pod: c.GetPod(), Namespace: c.GetNamespace(), Image: c.GetImage(),
+		}
 	}), err
 }
 

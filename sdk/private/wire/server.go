@@ -57,7 +57,7 @@ func (s *Server) intercept(ctx context.Context, method string, handle func(conte
 		defer s.mu.Unlock()
 		delete(s.running, token)
 	}()
-	return encodeError(survive(ctx, s.log, method, handle))
+	return encodeError(recovering(ctx, s.log, method, handle))
 }
 
 // Cancel ends the context of a running call.

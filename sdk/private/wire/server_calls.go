@@ -74,7 +74,9 @@ func (s *Server) Remove(ctx context.Context, request *pb.RemoveRequest) (*pb.Rem
 	if component.Remove == nil {
 		return nil, undescribed(request.GetTarget(), "Remove")
 	}
-	status, err := component.Remove(ctx, host, sdk.Removal{DeleteData: request.GetDeleteData(), DryRun: request.GetDryRun()})
+	status, err := component.Remove(ctx, host, sdk.Removal{
+		DeleteData: request.GetDeleteData(), DryRun: request.GetDryRun(),
+	})
 	return &pb.RemoveResponse{Status: encodeStatus(status)}, err
 }
 
@@ -85,6 +87,7 @@ func (s *Server) Guard(ctx context.Context, request *pb.GuardRequest) (*pb.Guard
 		return nil, undescribed(request.GetTarget(), "Guard")
 	}
 	return &pb.GuardResponse{}, component.Guard(ctx, host, sdk.Disruption{
-		Action: sdk.Action(request.GetAction()), ClusterSize: int(request.GetClusterSize()), AllowStop: request.GetAllowStop(),
+		Action:      sdk.Action(request.GetAction()),
+		ClusterSize: int(request.GetClusterSize()), AllowStop: request.GetAllowStop(),
 	})
 }

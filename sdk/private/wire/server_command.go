@@ -39,7 +39,9 @@ func (s *Server) Command(stream pb.PluginService_CommandServer) error {
 
 // commandInput asks for the caller's input on the first read. A read that is
 // blocked returns when ctx ends.
-func commandInput(ctx context.Context, stream pb.PluginService_CommandServer, out *sender[pb.CommandResponse]) io.Reader {
+func commandInput(
+	ctx context.Context, stream pb.PluginService_CommandServer, out *sender[pb.CommandResponse],
+) io.Reader {
 	reader, writer := io.Pipe()
 	context.AfterFunc(ctx, func() { writer.CloseWithError(ctx.Err()) })
 	ask := sync.OnceValue(func() error {

@@ -40,7 +40,8 @@ func TestInputIsReadOnlyOnDemand(t *testing.T) {
 }
 
 func TestBrokenInputIsNotTakenForItsEnd(t *testing.T) {
-	err := runCommand(t.Context(), t, sdk.Invocation{Stdin: iotest.ErrReader(errors.New("cut"))}, func(call sdk.Invocation) error {
+	broken := sdk.Invocation{Stdin: iotest.ErrReader(errors.New("cut"))}
+	err := runCommand(t.Context(), t, broken, func(call sdk.Invocation) error {
 		same(t, errors.Is(cat(call), context.Canceled), true)
 		return nil
 	})

@@ -64,12 +64,14 @@ func invoke[Q, R any](ctx context.Context, route Route, allowed permit, send met
 }
 
 func (s stub) apply(ctx context.Context, host *sdk.Host) error {
-	_, err := invoke(ctx, s.route, s.writing("Apply", host), pb.PluginServiceClient.Apply, &pb.ApplyRequest{Target: s.target(host)})
+	request := &pb.ApplyRequest{Target: s.target(host)}
+	_, err := invoke(ctx, s.route, s.writing("Apply", host), pb.PluginServiceClient.Apply, request)
 	return err
 }
 
 func (s stub) render(ctx context.Context, host *sdk.Host) ([]sdk.Object, error) {
-	response, err := invoke(ctx, s.route, s.reading("Render", host), pb.PluginServiceClient.Render, &pb.RenderRequest{Target: s.target(host)})
+	request := &pb.RenderRequest{Target: s.target(host)}
+	response, err := invoke(ctx, s.route, s.reading("Render", host), pb.PluginServiceClient.Render, request)
 	if err != nil {
 		return nil, err
 	}
@@ -77,12 +79,14 @@ func (s stub) render(ctx context.Context, host *sdk.Host) ([]sdk.Object, error) 
 }
 
 func (s stub) check(ctx context.Context, host *sdk.Host) (sdk.Status, error) {
-	response, err := invoke(ctx, s.route, s.reading("Check", host), pb.PluginServiceClient.Check, &pb.CheckRequest{Target: s.target(host)})
+	request := &pb.CheckRequest{Target: s.target(host)}
+	response, err := invoke(ctx, s.route, s.reading("Check", host), pb.PluginServiceClient.Check, request)
 	return decodeStatus(response.GetStatus()), err
 }
 
 func (s stub) stop(ctx context.Context, host *sdk.Host) error {
-	_, err := invoke(ctx, s.route, s.writing("Stop", host), pb.PluginServiceClient.Stop, &pb.StopRequest{Target: s.target(host)})
+	request := &pb.StopRequest{Target: s.target(host)}
+	_, err := invoke(ctx, s.route, s.writing("Stop", host), pb.PluginServiceClient.Stop, request)
 	return err
 }
 

@@ -17,8 +17,9 @@ func (s stub) command(described *pb.Command) sdk.Command {
 		defer cancel()
 		terminal := &terminal{Invocation: call, gone: ctx.Done(), hangUp: cancel}
 		start := &pb.CommandStart{Target: s.target(host), Name: described.GetName(), Args: call.Args, Dir: text(call.Dir)}
+		allowed := permit{call: "command " + start.GetName(), host: host, writes: true}
 		err := s.route(ctx, func(client *Client) error {
-			return client.call(ctx, permit{call: "command " + start.GetName(), host: host, writes: true}, func(ctx context.Context) error {
+			return client.call(ctx, allowed, func(ctx context.Context) error {
 				return terminal.run(ctx, client.plugin, start)
 			})
 		})
@@ -71,7 +72,7 @@ func (t *terminal) feed(stream pb.PluginService_CommandClient) {
 			return &pb.CommandRequest{Event: &pb.CommandRequest_Stdin{Stdin: chunk}}
 		}), t.Stdin)
 		// EOF is how Send says that the command has ended. After any other error
-		// the input stays open, lest the command take a part of it for the whole.
+		// the input stays open, or the command would take a part of it for the whole.
 		if err != nil && !errors.Is(err, io.EOF) {
 			t.fail(fmt.Errorf("read the command's input: %w", err))
 			return

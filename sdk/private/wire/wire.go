@@ -29,8 +29,8 @@ const (
 )
 
 const (
-	// MaxMessage bounds a message in either direction. It holds several times
-	// the largest add-ons' manifests, and a small device can spare it.
+	// MaxMessage bounds a message in either direction. That is several times
+	// the largest add-ons' manifests, and a small device can afford it.
 	MaxMessage = 32 << 20
 	// maxHeaders bounds the metadata, which an error's text travels in.
 	maxHeaders = 4 << 20
@@ -38,7 +38,7 @@ const (
 	maxStreams = 256
 	// window is fixed, or gRPC would follow each message with pings to size it.
 	window = 1 << 20
-	// chunkSize is the most that one message of a byte stream holds.
+	// chunkSize is the most that one message of a byte stream carries.
 	chunkSize = 32 << 10
 
 	tokenKey = "keelson-call"
@@ -91,7 +91,9 @@ func tokenOf(ctx context.Context) string {
 // around runs a request's handler, under a context of its choosing.
 type around func(ctx context.Context, method string, handle func(context.Context) error) error
 
-func (a around) unary(ctx context.Context, request any, info *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (any, error) {
+func (a around) unary(
+	ctx context.Context, request any, info *grpc.UnaryServerInfo, handler grpc.UnaryHandler,
+) (any, error) {
 	var response any
 	err := a(ctx, info.FullMethod, func(ctx context.Context) (err error) {
 		response, err = handler(ctx, request)
@@ -100,7 +102,9 @@ func (a around) unary(ctx context.Context, request any, info *grpc.UnaryServerIn
 	return response, err
 }
 
-func (a around) stream(server any, stream grpc.ServerStream, info *grpc.StreamServerInfo, handler grpc.StreamHandler) error {
+func (a around) stream(
+	server any, stream grpc.ServerStream, info *grpc.StreamServerInfo, handler grpc.StreamHandler,
+) error {
 	return a(stream.Context(), info.FullMethod, func(ctx context.Context) error {
 		return handler(server, contextStream{stream, ctx})
 	})

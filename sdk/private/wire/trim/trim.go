@@ -12,15 +12,15 @@ import (
 
 const (
 	quietFor = 5 * time.Second
-	// worthwhile spares a process that does a little now and then a collection each time.
+	// worthwhile is the least growth that is trimmed, so that small jobs do not each cost a collection.
 	worthwhile = 1 << 20
 )
 
-// Trimmer's zero value is ready to use.
+// Trimmer trims the heap after each burst of work. Its zero value is ready to use.
 type Trimmer struct {
 	mu    sync.Mutex
 	timer *time.Timer
-	// kept is what the heap held after the last trim.
+	// kept is what the heap retained after the last trim.
 	kept atomic.Uint64
 }
 
@@ -35,14 +35,14 @@ func (t *Trimmer) Worked() {
 }
 
 func (t *Trimmer) trim() {
-	if kept := t.kept.Load(); held() > kept+max(worthwhile, kept/4) {
+	if kept := t.kept.Load(); retained() > kept+max(worthwhile, kept/4) {
 		debug.FreeOSMemory()
-		t.kept.Store(held())
+		t.kept.Store(retained())
 	}
 }
 
-// held is the part of the heap that the kernel has not got back.
-func held() (bytes uint64) {
+// retained is the part of the heap that the kernel has not got back.
+func retained() (bytes uint64) {
 	const heap = "/memory/classes/heap/"
 	samples := []metrics.Sample{{Name: heap + "objects:bytes"}, {Name: heap + "unused:bytes"}, {Name: heap + "free:bytes"}}
 	metrics.Read(samples)
