@@ -1,16 +1,35 @@
 package cli
 
 import (
+	"encoding/json"
+	"errors"
 	"fmt"
+	"io"
+	"strings"
 
 	"github.com/spf13/cobra"
 
+	"keelson.dev/keelson/image/plugin/conformance"
 	"keelson.dev/keelson/image/plugin/scaffold"
 )
 
 func pluginCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "plugin", Short: "Tools for plugin authors", Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+	}
+	cmd.AddCommand(pluginNewCommand(), pluginCheckCommand(), &cobra.Command{
+		Use: "worker", Hidden: true, Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			return conformance.Work(cmd.Context(), cmd.InOrStdin(), cmd.OutOrStdout())
+		},
+	})
+	return cmd
+}
+
+func pluginNewCommand() *cobra.Command {
 	var keelson string
-	create := &cobra.Command{
+	cmd := &cobra.Command{
 		Use:   "new DIR",
 		Short: "Write a working plugin, named after its folder",
 		Args:  cobra.ExactArgs(1),
@@ -22,11 +41,43 @@ func pluginCommand() *cobra.Command {
 			return err
 		},
 	}
-	create.Flags().StringVar(&keelson, "keelson", "", "build against this `PATH|GIT-URL` (default: the checkout around this program or folder)")
-	cmd := &cobra.Command{
-		Use: "plugin", Short: "Tools for plugin authors", Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
-	}
-	cmd.AddCommand(create)
+	cmd.Flags().StringVar(&keelson, "keelson", "",
+		"build against this `PATH|GIT-URL` (default: the checkout around this program or folder)")
 	return cmd
+}
+
+func pluginCheckCommand() *cobra.Command {
+	options := conformance.Options{Worker: []string{"/proc/self/exe", "plugin", "worker"}}
+	var asJSON, strict bool
+	cmd := &cobra.Command{
+		Use:     "check PATH",
+		Short:   "Test a plugin against the contract, on a device in memory",
+		Example: "  keelson-image plugin check ./acme --config board.toml --root testdata/root",
+		Args:    cobra.ExactArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			options.Plugin = args[0]
+			report, err := conformance.Run(cmd.Context(), options)
+			if err != nil {
+				return err
+			}
+			return errors.Join(printPluginReport(cmd.OutOrStdout(), report, asJSON), report.Err(strict))
+		},
+	}
+	flags := cmd.Flags()
+	flags.StringVar(&options.Config, "config", "", "take the plugin's table and the board from this `FILE`")
+	flags.StringVar(&options.Root, "root", "", "start the device with a copy of the files in this `DIR`")
+	flags.BoolVar(&strict, "strict", false, "also fail if a rule is blocked")
+	flags.BoolVar(&asJSON, "json", false, "print JSON")
+	return cmd
+}
+
+func printPluginReport(w io.Writer, report conformance.Report, asJSON bool) error {
+	if asJSON {
+		encoder := json.NewEncoder(w)
+		encoder.SetIndent("", "  ")
+		encoder.SetEscapeHTML(false)
+		return encoder.Encode(report)
+	}
+	_, err := fmt.Fprintln(w, strings.Join(report.Lines(), "\n"))
+	return err
 }

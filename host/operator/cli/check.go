@@ -1,58 +1,72 @@
 package cli
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"syscall"
 
 	"github.com/spf13/cobra"
-
-	"keelson.dev/keelson/image/plugin/conformance"
+	"github.com/spf13/pflag"
 )
 
+// pluginCommand hands "plugin check" to keelson-image, so that a device carries no test code.
 func (a App) pluginCommand() *cobra.Command {
+	check := &cobra.Command{
+		Use: "check PATH", Short: `Run "keelson-image plugin check", on a workstation`, Args: cobra.ExactArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			forwarded := []string{"plugin", "check"}
+			cmd.Flags().Visit(func(flag *pflag.Flag) {
+				forwarded = append(forwarded, "--"+flag.Name+"="+flag.Value.String())
+			})
+			return a.runKeelsonImage(cmd.Context(), append(forwarded, "--", args[0]))
+		},
+	}
+	check.Flags().String("config", "", "take the plugin's table and the board from this `FILE`")
+	check.Flags().String("root", "", "start the device with a copy of the files in this `DIR`")
+	check.Flags().Bool("strict", false, "also fail if a rule is blocked")
+	check.Flags().Bool("json", false, "print JSON")
 	command := &cobra.Command{
 		Use: "plugin", Short: "Tools for plugin authors", Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
-	command.AddCommand(a.checkCommand(), &cobra.Command{
-		Use: "worker", Hidden: true, Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error { return conformance.Work(cmd.Context(), a.Stdin, a.Stdout) },
-	})
+	command.AddCommand(check)
 	return command
 }
 
-func (a App) checkCommand() *cobra.Command {
-	options := conformance.Options{Worker: []string{"/proc/self/exe", "plugin", "worker"}}
-	var asJSON, strict bool
-	command := &cobra.Command{
-		Use: "check PATH", Short: "Test a plugin against the contract, on a device in memory", Args: cobra.ExactArgs(1),
-		Example: "  keelson plugin check ./acme --config board.toml --root testdata/root",
-		RunE: func(cmd *cobra.Command, args []string) error {
-			options.Plugin = args[0]
-			report, err := conformance.Run(cmd.Context(), options)
-			if err != nil {
-				return err
-			}
-			if asJSON {
-				return errors.Join(printJSON(a, report), judge(report, strict))
-			}
-			return errors.Join(a.print(report.Lines()...), judge(report, strict))
-		},
+func (a App) runKeelsonImage(ctx context.Context, args []string) error {
+	program, err := a.findKeelsonImage()
+	if err != nil {
+		return err
 	}
-	flags := command.Flags()
-	flags.StringVar(&options.Config, "config", "", "take the plugin's table and the board from this `FILE`")
-	flags.StringVar(&options.Root, "root", "", "start the device with a copy of the files in this `DIR`")
-	flags.BoolVar(&strict, "strict", false, "also fail if a rule is blocked")
-	flags.BoolVar(&asJSON, "json", false, "print JSON")
-	return command
-}
-
-func judge(report conformance.Report, strict bool) error {
-	switch {
-	case len(report.With(conformance.Failed)) > 0:
-		return fmt.Errorf("plugin %s breaks the contract", report.Plugin)
-	case strict && len(report.With(conformance.Blocked)) > 0:
-		return fmt.Errorf("plugin %s could not be checked in full: give it what it lacks with --config or --root", report.Plugin)
+	cmd := exec.CommandContext(ctx, program[0], append(program[1:], args...)...)
+	cmd.Env, cmd.Stdout, cmd.Stderr = a.Environ, a.Stdout, a.Stderr
+	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) }
+	if err := cmd.Run(); err != nil {
+		return fmt.Errorf("%s: %w", strings.Join(program, " "), err)
 	}
 	return nil
+}
+
+// findKeelsonImage returns the command line that runs keelson-image, of this release if it can.
+func (a App) findKeelsonImage() ([]string, error) {
+	if beside, err := exec.LookPath(filepath.Join(a.Dir, "keelson-image")); err == nil && a.Dir != "" {
+		return []string{beside}, nil
+	}
+	// A plugin's Makefile may start this program with "go run" in Keelson's source. Then nothing
+	// is beside it, and PATH may have no keelson-image, or one from before the last "git pull".
+	if goMod, _ := os.ReadFile("go.mod"); strings.HasPrefix(string(goMod), "module keelson.dev/keelson\n") {
+		if goTool, err := exec.LookPath("go"); err == nil {
+			return []string{goTool, "run", "./cmd/keelson-image"}, nil
+		}
+	}
+	if onPath, err := exec.LookPath("keelson-image"); err == nil {
+		return []string{onPath}, nil
+	}
+	return nil, errors.New("this command needs keelson-image, which is neither beside keelson nor on PATH: " +
+		`install it on a workstation, or run "make build" in Keelson's source`)
 }

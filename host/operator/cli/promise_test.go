@@ -9,7 +9,6 @@ import (
 	"keelson.dev/keelson/host/operator/boots"
 	"keelson.dev/keelson/host/operator/control"
 	"keelson.dev/keelson/host/operator/report"
-	"keelson.dev/keelson/image/plugin/conformance"
 	"keelson.dev/keelson/sdk/upgrade"
 )
 
@@ -25,7 +24,6 @@ func TestPromisedJSON(t *testing.T) {
 		promise.JSON[[]boots.Boot]("boots"),
 		promise.JSON[[]control.Difference]("diff"),
 		promise.JSON[[]config.Value]("config show"),
-		promise.JSON[conformance.Report]("plugin check"),
 		promise.JSON[upgrade.Status]("upgrade"),
 	))
 }

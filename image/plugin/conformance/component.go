@@ -11,24 +11,25 @@ import (
 const maxRounds = 5
 
 // checkComponent leaves the component applied, for those that come after it.
-func (b *bench) checkComponent(ctx context.Context, name string) error {
-	rewind, err := b.save()
+func (c *checker) checkComponent(ctx context.Context, name string) error {
+	rewind, err := c.save()
 	if err != nil {
 		return err
 	}
-	s := &subject{bench: b, name: name, rewind: rewind, readOnly: Untested.because("it has no Check or Render of its own")}
-	_, _ = s.look(ctx) // a Check may come before any Apply
+	s := &subject{checker: c, name: name, rewind: rewind}
+	s.readOnly = Untested.because("it has no Check or Render of its own")
+	_, _ = s.checkReadOnly(ctx) // a Check may come before any Apply
 	if err := s.startOver(ctx); err != nil {
 		return err
 	}
-	var moments journal
-	if err := b.apply(ctx, name, moments.note); err != nil {
-		b.report.add(name, blame("Apply", err), Applies)
-		b.report.add(name, s.readOnly, ReadOnlyCheck)
-		b.report.add(name, Blocked.because("Apply failed"), Idempotent, BecomesReady, Cancellable, Killable)
+	var moments callLog
+	if err := c.apply(ctx, name, moments.note); err != nil {
+		c.report.add(name, classify("Apply", err), Applies)
+		c.report.add(name, s.readOnly, ReadOnlyCheck)
+		c.report.add(name, Blocked.because("Apply failed"), Idempotent, BecomesReady, Cancellable, Killable)
 		return s.startOver(ctx)
 	}
-	applied := b.state()
+	applied := c.state()
 	idempotent := s.applyAgain(ctx)
 	killable, err := s.killAtEach(ctx, moments.all(), applied)
 	if err != nil {
@@ -42,22 +43,22 @@ func (b *bench) checkComponent(ctx context.Context, name string) error {
 	if cancellable.outcome != Failed {
 		cancellable = cancellable.or(s.cancelCheck(ctx))
 	}
-	b.report.add(name, passed(), Applies)
-	b.report.add(name, s.readOnly, ReadOnlyCheck)
-	b.report.add(name, idempotent, Idempotent)
-	b.report.add(name, ready, BecomesReady)
-	b.report.add(name, cancellable, Cancellable)
-	b.report.add(name, killable, Killable)
+	c.report.add(name, passed(), Applies)
+	c.report.add(name, s.readOnly, ReadOnlyCheck)
+	c.report.add(name, idempotent, Idempotent)
+	c.report.add(name, ready, BecomesReady)
+	c.report.add(name, cancellable, Cancellable)
+	c.report.add(name, killable, Killable)
 	return nil
 }
 
 // subject is the component under test.
 type subject struct {
-	*bench
+	*checker
 	name   string
 	rewind func() error
 	// readOnly gathers what every Check has shown.
-	readOnly verdict
+	readOnly finding
 }
 
 // startOver gives a new process the device as it was before this component.
@@ -69,16 +70,16 @@ func (s *subject) startOver(ctx context.Context) error {
 	return s.restart(ctx)
 }
 
-// look calls Check, and notes whether it wrote.
-func (s *subject) look(ctx context.Context) (sdk.Status, error) {
+// checkReadOnly calls Check, and notes whether it wrote.
+func (s *subject) checkReadOnly(ctx context.Context) (sdk.Status, error) {
 	before := files(s.dir.root(), true)
 	status, err := s.check(ctx, s.name, nil)
 	c := s.component(s.name)
 	switch changed := before.differences(files(s.dir.root(), true)); {
 	case len(changed) > 0:
 		s.readOnly = s.readOnly.or(Failed.because("it changed %s", some(changed)))
-	case err != nil && blame("Check", err).outcome == Failed:
-		s.readOnly = s.readOnly.or(blame("Check", err))
+	case err != nil && classify("Check", err).outcome == Failed:
+		s.readOnly = s.readOnly.or(classify("Check", err))
 	case err == nil && (c.Check != nil || c.Render != nil):
 		s.readOnly = s.readOnly.or(passed())
 	case err != nil && s.readOnly.outcome == Untested:
@@ -88,19 +89,19 @@ func (s *subject) look(ctx context.Context) (sdk.Status, error) {
 }
 
 // applyAgain tries the same process and then a new one, which remembers nothing.
-func (s *subject) applyAgain(ctx context.Context) verdict {
+func (s *subject) applyAgain(ctx context.Context) finding {
 	for _, when := range []string{"at once", "after a restart"} {
 		before := files(s.dir.root(), false)
 		s.device.Writes()
 		if err := s.apply(ctx, s.name, nil); err != nil {
-			return Failed.because("%s", blame("applied again "+when, err).detail)
+			return Failed.because("%s", classify("applied again "+when, err).detail)
 		}
 		if changed := slices.Concat(s.device.Writes(), before.differences(files(s.dir.root(), false))); len(changed) > 0 {
 			return Failed.because("applied again %s, it changed: %s", when, some(changed))
 		}
 		if when == "at once" {
 			if err := s.restart(ctx); err != nil {
-				return Failed.because("%s", blame("Describe after an Apply", err).detail)
+				return Failed.because("%s", classify("Describe after an Apply", err).detail)
 			}
 		}
 	}
@@ -108,21 +109,22 @@ func (s *subject) applyAgain(ctx context.Context) verdict {
 }
 
 // converge applies the component, brings its workloads up and publishes its outputs.
-func (s *subject) converge(ctx context.Context) verdict {
+func (s *subject) converge(ctx context.Context) finding {
 	var status sdk.Status
 	for round := 0; round == 0 || (status.Drifted && round < maxRounds); round++ {
 		err := s.apply(ctx, s.name, nil)
 		if err != nil {
-			return blame("Apply", err)
+			return classify("Apply", err)
 		}
 		s.device.Kube.MarkReady()
-		if status, err = s.look(ctx); err != nil {
-			return blame("Check", err)
+		if status, err = s.checkReadOnly(ctx); err != nil {
+			return classify("Check", err)
 		}
 	}
 	switch {
 	case status.Drifted:
-		return Failed.because("Check asks for another Apply after each of %d, so a device would repair it for ever: %s", maxRounds, status.Message)
+		return Failed.because("Check asks for another Apply after each of %d, so a device would repair it for ever: %s",
+			maxRounds, status.Message)
 	case !status.Ready:
 		return Untested.because("it waits for %s", status.Message)
 	}

@@ -32,7 +32,7 @@ type Options struct {
 	Plugin string
 	// Config is a board's config. By default it is the one under Root, if any.
 	Config string
-	// Root, if set, holds the files that the device starts with. It is copied.
+	// Root, if set, contains the files that the device starts with. It is copied.
 	Root string
 	// Worker is a command that calls [Work].
 	Worker []string
@@ -52,7 +52,7 @@ type job struct {
 	Isolate bool
 }
 
-// Run checks a plugin. An error means that there is no verdict.
+// Run checks a plugin. An error means that there is no report.
 func Run(ctx context.Context, options Options) (Report, error) {
 	dir, err := newWorkspace(options.Plugin, options.Root)
 	if err != nil {
@@ -63,14 +63,16 @@ func Run(ctx context.Context, options Options) (Report, error) {
 	if err != nil {
 		return Report{}, err
 	}
-	task := job{Dir: dir, Plugin: filepath.Base(options.Plugin), Config: cfg.Snapshot(), Grace: options.Grace, Isolate: true}
-	report, err := task.hand(ctx, options.Worker)
+	task := job{
+		Dir: dir, Plugin: filepath.Base(options.Plugin), Config: cfg.Snapshot(), Grace: options.Grace, Isolate: true,
+	}
+	report, err := task.runIn(ctx, options.Worker)
 	if !errors.Is(err, ErrNoIsolation) || options.NeedIsolation {
 		return report, err
 	}
 	cause := err
 	task.Isolate = false
-	report, err = task.hand(ctx, options.Worker)
+	report, err = task.runIn(ctx, options.Worker)
 	report.Exposed = cause.Error()
 	return report, err
 }
@@ -82,7 +84,7 @@ type answer struct {
 	NoIsolation string
 }
 
-func (j job) hand(ctx context.Context, worker []string) (Report, error) {
+func (j job) runIn(ctx context.Context, worker []string) (Report, error) {
 	input, err := json.Marshal(j)
 	if err != nil {
 		return Report{}, err
@@ -102,7 +104,8 @@ func (j job) hand(ctx context.Context, worker []string) (Report, error) {
 		return Report{}, fmt.Errorf("start the check: %w", err)
 	}
 	if err := cmd.Wait(); err != nil {
-		return Report{}, fmt.Errorf("the check did not finish: %s (%w)", strings.TrimSpace(stderr.String()), cmp.Or(ctx.Err(), err))
+		output := strings.TrimSpace(stderr.String())
+		return Report{}, fmt.Errorf("the check did not finish: %s (%w)", output, cmp.Or(ctx.Err(), err))
 	}
 	var said answer
 	if err := json.Unmarshal(stdout.Bytes(), &said); err != nil {

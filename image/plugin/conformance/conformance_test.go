@@ -45,7 +45,8 @@ func run(t *testing.T, options Options) Report {
 
 func want(t *testing.T, report Report, rule Rule, outcome Outcome, detail string) {
 	t.Helper()
-	if !slices.ContainsFunc(report.With(outcome), func(r Result) bool { return r.Rule == rule && strings.Contains(r.Detail, detail) }) {
+	matches := func(r Result) bool { return r.Rule == rule && strings.Contains(r.Detail, detail) }
+	if !slices.ContainsFunc(report.With(outcome), matches) {
 		t.Errorf("want %q to be %s with %q", rule, outcome, detail)
 	}
 }
@@ -164,7 +165,7 @@ func TestWithoutNamespacesThePluginIsNotRoot(t *testing.T) {
 	defer dir.remove()
 	cfg, err := config.Load(config.Sources{Root: dir.root()})
 	must(t, err)
-	report, err := job{Dir: dir, Plugin: "tells-where", Config: cfg.Snapshot()}.hand(t.Context(), worker())
+	report, err := job{Dir: dir, Plugin: "tells-where", Config: cfg.Snapshot()}.runIn(t.Context(), worker())
 	must(t, err)
 	user := os.Geteuid()
 	if user == 0 {

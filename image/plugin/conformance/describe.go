@@ -13,36 +13,36 @@ import (
 )
 
 // checkDescription returns the components that a device would run, in order.
-func (b *bench) checkDescription(ctx context.Context) []string {
-	before := files(b.dir.root(), true)
-	if err := b.restart(ctx); err != nil {
+func (c *checker) checkDescription(ctx context.Context) []string {
+	before := files(c.dir.root(), true)
+	if err := c.restart(ctx); err != nil {
 		if problems, ok := errors.AsType[sdk.Problems](err); ok {
-			err = b.config.Locate([]string{"plugins", b.report.Plugin}, problems)
+			err = c.config.Locate([]string{"plugins", c.report.Plugin}, problems)
 		}
-		b.report.add("", Failed.because("%s", blame("Describe", err).detail), Describes)
-		b.report.add("", Blocked.because("there is no description"), NoSideEffects, Repeatable)
+		c.report.add("", Failed.because("%s", classify("Describe", err).detail), Describes)
+		c.report.add("", Blocked.because("there is no description"), NoSideEffects, Repeatable)
 		return nil
 	}
-	live, valid := b.order()
-	repeatable := b.describeAgain(ctx)
+	live, valid := c.order()
+	repeatable := c.describeAgain(ctx)
 	pure := passed()
-	if changed := before.differences(files(b.dir.root(), true)); len(changed) > 0 {
+	if changed := before.differences(files(c.dir.root(), true)); len(changed) > 0 {
 		pure = Failed.because("it changed %s", some(changed))
 	}
-	b.report.add("", valid, Describes)
-	b.report.add("", pure, NoSideEffects)
-	b.report.add("", repeatable, Repeatable)
+	c.report.add("", valid, Describes)
+	c.report.add("", pure, NoSideEffects)
+	c.report.add("", repeatable, Repeatable)
 	return live
 }
 
 // describeAgain asks several times, for a small map often keeps its order by chance.
-func (b *bench) describeAgain(ctx context.Context) verdict {
-	first := outline(b.components)
-	for _, ask := range []func(context.Context) error{b.describe, b.describe, b.describe, b.restart} {
+func (c *checker) describeAgain(ctx context.Context) finding {
+	first := outline(c.components)
+	for _, ask := range []func(context.Context) error{c.describe, c.describe, c.describe, c.restart} {
 		if err := ask(ctx); err != nil {
-			return Failed.because("%s", blame("a later Describe", err).detail)
+			return Failed.because("%s", classify("a later Describe", err).detail)
 		}
-		if changed := first.differences(outline(b.components)); len(changed) > 0 {
+		if changed := first.differences(outline(c.components)); len(changed) > 0 {
 			return Failed.because("two descriptions differ in %s", some(changed))
 		}
 	}
@@ -68,17 +68,17 @@ func outline(components []sdk.Component) state {
 	return fields
 }
 
-func (b *bench) order() (live []string, valid verdict) {
+func (c *checker) order() (live []string, valid finding) {
 	valid = passed()
-	if len(b.components) == 0 {
+	if len(c.components) == 0 {
 		valid = Blocked.because("it describes none with this config and root")
 	}
 	all := graph.Build([]graph.Description{
-		{Plugin: "(the rest)", Components: standIns(b.components)},
-		{Plugin: b.report.Plugin, Components: b.components},
-	}, b.config.Board.Node.Role)
+		{Plugin: "(the rest)", Components: standIns(c.components)},
+		{Plugin: c.report.Plugin, Components: c.components},
+	}, c.config.Board.Node.Role)
 	for _, node := range all.Nodes {
-		switch ours := node.Plugin == b.report.Plugin; {
+		switch ours := node.Plugin == c.report.Plugin; {
 		case node.Invalid != "":
 			valid = valid.or(Blocked.because("%s: %s", node.Name, node.Invalid))
 		case node.Fault != "":
@@ -98,7 +98,9 @@ func standIns(components []sdk.Component) []sdk.Component {
 		sdk.EngineFiles: {sdk.Identity}, sdk.Kubelet: {sdk.Runtime, sdk.EngineFiles}, sdk.KubernetesAPI: {sdk.Kubelet},
 		sdk.PodNetwork: {sdk.KubernetesAPI}, sdk.ClusterDNS: {sdk.PodNetwork},
 	}
-	wanted := []string{sdk.Identity, sdk.Runtime, sdk.EngineFiles, sdk.Kubelet, sdk.KubernetesAPI, sdk.PodNetwork, sdk.ClusterDNS}
+	wanted := []string{
+		sdk.Identity, sdk.Runtime, sdk.EngineFiles, sdk.Kubelet, sdk.KubernetesAPI, sdk.PodNetwork, sdk.ClusterDNS,
+	}
 	var offered []string
 	for _, component := range components {
 		wanted = append(wanted, component.Needs...)
@@ -108,7 +110,9 @@ func standIns(components []sdk.Component) []sdk.Component {
 	for _, name := range wanted {
 		if !slices.Contains(offered, name) {
 			offered = append(offered, name)
-			others = append(others, sdk.Component{Name: fmt.Sprint("stand-in-", len(others)), Provides: []string{name}, Needs: needs[name]})
+			others = append(others, sdk.Component{
+				Name: fmt.Sprint("stand-in-", len(others)), Provides: []string{name}, Needs: needs[name],
+			})
 		}
 	}
 	return others

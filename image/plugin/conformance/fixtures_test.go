@@ -26,11 +26,12 @@ func TestMain(m *testing.M) {
 	}
 	name := filepath.Base(os.Args[0])
 	if flaw, found := flaws()[name]; found {
-		serve.Plugin(sdk.Definition[fixtureConfig]{Name: name, Components: func(setup *sdk.Setup, config fixtureConfig) ([]sdk.Component, error) {
+		describe := func(setup *sdk.Setup, config fixtureConfig) ([]sdk.Component, error) {
 			f := fixture{Component: sound(), setup: setup, config: config}
 			flaw(&f)
 			return []sdk.Component{f.Component}, nil
-		}})
+		}
+		serve.Plugin(sdk.Definition[fixtureConfig]{Name: name, Components: describe})
 	}
 	os.Exit(m.Run())
 }
@@ -101,20 +102,26 @@ func flaws() map[string]func(*fixture) {
 		"always-drifts": func(f *fixture) {
 			f.Check = func(context.Context, *sdk.Host) (sdk.Status, error) { return sdk.Drifted("it is off"), nil }
 		},
-		"always-restarts": inApply(func(ctx context.Context, host *sdk.Host) error { return host.Services.Restart(ctx, "other") }),
+		"always-restarts": inApply(func(ctx context.Context, host *sdk.Host) error {
+			return host.Services.Restart(ctx, "other")
+		}),
 		"writes-its-pid": inApply(func(_ context.Context, host *sdk.Host) error {
 			return host.WriteFile("pid", fmt.Append(nil, os.Getpid()), 0o600)
 		}),
-		"check-writes-file": inCheck(func(_ context.Context, host *sdk.Host) error { return os.WriteFile(host.Path("seen"), nil, 0o600) }),
-		"check-writes-host": inCheck(func(ctx context.Context, host *sdk.Host) error { return host.State.Put(ctx, "seen", nil) }),
-		"always-runs":       inApply(runTrue),
-		"check-runs":        inCheck(runTrue),
-		"panics":            inApply(func(context.Context, *sdk.Host) error { panic("oops") }),
-		"apply-retries":     inApply(retryForEver),
-		"check-retries":     func(f *fixture) { f.Apply = nil; inCheck(retryForEver)(f) },
-		"marks-too-early":   inApply(markTooEarly),
-		"leaves-a-lock":     inApply(leaveLock),
-		"makes-a-key":       inApply(makeKey),
+		"check-writes-file": inCheck(func(_ context.Context, host *sdk.Host) error {
+			return os.WriteFile(host.Path("seen"), nil, 0o600)
+		}),
+		"check-writes-host": inCheck(func(ctx context.Context, host *sdk.Host) error {
+			return host.State.Put(ctx, "seen", nil)
+		}),
+		"always-runs":     inApply(runTrue),
+		"check-runs":      inCheck(runTrue),
+		"panics":          inApply(func(context.Context, *sdk.Host) error { panic("oops") }),
+		"apply-retries":   inApply(retryForEver),
+		"check-retries":   func(f *fixture) { f.Apply = nil; inCheck(retryForEver)(f) },
+		"marks-too-early": inApply(markTooEarly),
+		"leaves-a-lock":   inApply(leaveLock),
+		"makes-a-key":     inApply(makeKey),
 		"reads-a-file": inApply(func(ctx context.Context, host *sdk.Host) error {
 			_, err := host.ReadFile(ctx, "/etc/licence")
 			return err

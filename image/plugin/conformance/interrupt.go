@@ -14,65 +14,65 @@ import (
 	"keelson.dev/keelson/sdk/private/wire"
 )
 
-// journal lists the moments at which a call can be interrupted: before each of
+// callLog lists the moments at which a call can be interrupted: before each of
 // its host calls, and after each that changed something but before the answer.
-type journal struct {
+type callLog struct {
 	mu      sync.Mutex
 	moments []string
 }
 
-func (j *journal) note(_ context.Context, moment string) {
+func (j *callLog) note(_ context.Context, moment string) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	j.moments = append(j.moments, fmt.Sprintf("%s (step %d)", moment, len(j.moments)+1))
 }
 
-func (j *journal) all() []string {
+func (j *callLog) all() []string {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	return slices.Clone(j.moments)
 }
 
-// trap springs at one moment, and holds that host call until it is given up.
-type trap struct {
-	at     int
-	spring func()
-	seen   atomic.Int64
+// interruption fires at one moment, and blocks that host call until it is cancelled.
+type interruption struct {
+	at   int
+	fire func()
+	seen atomic.Int64
 }
 
-func (t *trap) observe(ctx context.Context, _ string) {
+func (t *interruption) observe(ctx context.Context, _ string) {
 	if t.seen.Add(1) == int64(t.at+1) {
-		t.spring()
+		t.fire()
 		<-ctx.Done()
 	}
 }
 
-func (t *trap) sprung() bool { return t.seen.Load() > int64(t.at) }
+func (t *interruption) fired() bool { return t.seen.Load() > int64(t.at) }
 
-// tally says honestly how many of the moments came again.
-func tally(verb string, reached, moments int) verdict {
+// tally says how many of the moments were reached again.
+func tally(action string, reached, moments int) finding {
 	switch {
 	case moments == 0:
-		return Untested.because("its own code makes no host call to be %s at", verb)
+		return Untested.because("its own code makes no host call to be %s at", action)
 	case reached == 0:
 		return Untested.because("its host calls did not come again, as when it has changed something outside Root")
 	}
-	return Passed.because("%s at %d of %d steps", verb, reached, moments)
+	return Passed.because("%s at %d of %d steps", action, reached, moments)
 }
 
-func (s *subject) killAtEach(ctx context.Context, moments []string, want state) (verdict, error) {
+func (s *subject) killAtEach(ctx context.Context, moments []string, want state) (finding, error) {
 	reached, end := 0, endState{subject: s, want: want}
 	for i, moment := range moments {
 		if err := s.startOver(ctx); err != nil {
-			return verdict{}, err
+			return finding{}, err
 		}
 		group := s.process.Status().PID
 		if group == 0 {
 			return Failed.because("%s", s.process.Fault()), nil
 		}
-		kill := &trap{at: i, spring: func() { _ = syscall.Kill(-group, syscall.SIGKILL) }}
+		kill := &interruption{at: i, fire: func() { _ = syscall.Kill(-group, syscall.SIGKILL) }}
 		_ = s.apply(ctx, s.name, kill.observe) // it fails, having been killed
-		if !kill.sprung() {
+		if !kill.fired() {
 			continue
 		}
 		reached++
@@ -81,7 +81,7 @@ func (s *subject) killAtEach(ctx context.Context, moments []string, want state) 
 			err = s.apply(ctx, s.name, nil)
 		}
 		if err != nil {
-			return Failed.because("killed %s, %s", moment, blame("it could not finish", err).detail), nil
+			return Failed.because("killed %s, %s", moment, classify("it could not finish", err).detail), nil
 		}
 		if wrong, err := end.mismatches(ctx); err != nil || len(wrong) > 0 {
 			return Failed.because("killed %s and applied again, it ended up different in: %s", moment, some(wrong)), err
@@ -124,43 +124,45 @@ func (e *endState) mismatches(ctx context.Context) ([]string, error) {
 }
 
 // cancelAtEach leaves a new process on the device as it was before the component.
-func (s *subject) cancelAtEach(ctx context.Context, moments []string) (verdict, error) {
+func (s *subject) cancelAtEach(ctx context.Context, moments []string) (finding, error) {
 	reached := 0
 	reset := s.startOver
 	for i, moment := range moments {
 		if err := reset(ctx); err != nil {
-			return verdict{}, err
+			return finding{}, err
 		}
 		// On a device, too, the same process tries again after a cancellation.
 		reset = func(context.Context) error { return s.rewind() }
-		sprung, err := cancelAt(ctx, i, func(ctx context.Context, observe memhost.Observer) error { return s.apply(ctx, s.name, observe) })
+		fired, err := cancelAt(ctx, i, func(ctx context.Context, observe memhost.Observer) error {
+			return s.apply(ctx, s.name, observe)
+		})
 		if err != nil {
 			return Failed.because("Apply was cancelled %s: %v", moment, err), s.startOver(ctx)
 		}
-		if sprung {
+		if fired {
 			reached++
 		}
 	}
 	return tally("cancelled", reached, len(moments)), s.startOver(ctx)
 }
 
-func (s *subject) cancelCheck(ctx context.Context) verdict {
+func (s *subject) cancelCheck(ctx context.Context) finding {
 	check := func(ctx context.Context, observe memhost.Observer) error {
 		_, err := s.check(ctx, s.name, observe)
 		return err
 	}
-	var moments journal
-	_ = check(ctx, moments.note) // look has judged its errors
+	var moments callLog
+	_ = check(ctx, moments.note) // checkReadOnly has reported its errors
 	reached := 0
 	for i, moment := range moments.all() {
-		sprung, err := cancelAt(ctx, i, check)
+		fired, err := cancelAt(ctx, i, check)
 		if err == nil && s.process.Fault() != "" { // a part that waits hides another's error
 			err = errors.New(s.process.Fault())
 		}
 		if err != nil {
 			return Failed.because("Check was cancelled %s: %v", moment, errors.Join(err, s.restart(ctx)))
 		}
-		if sprung {
+		if fired {
 			reached++
 		}
 	}
@@ -168,12 +170,14 @@ func (s *subject) cancelCheck(ctx context.Context) verdict {
 }
 
 // cancelAt returns an error only if the plugin hung or died of the cancellation.
-func cancelAt(ctx context.Context, at int, call func(context.Context, memhost.Observer) error) (sprung bool, err error) {
+func cancelAt(
+	ctx context.Context, at int, call func(context.Context, memhost.Observer) error,
+) (fired bool, err error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	cancellation := &trap{at: at, spring: cancel}
+	cancellation := &interruption{at: at, fire: cancel}
 	if err = call(ctx, cancellation.observe); !errors.Is(err, wire.ErrStuck) && !errors.Is(err, plugins.ErrDown) {
 		err = nil
 	}
-	return cancellation.sprung(), err
+	return cancellation.fired(), err
 }

@@ -37,7 +37,8 @@ func isolate(dir workspace) error {
 	if err := unix.Mount(string(dir), string(dir), "", unix.MS_BIND, ""); err != nil {
 		return fmt.Errorf("mount %s: %w", dir, err)
 	}
-	if err := unix.MountSetattr(unix.AT_FDCWD, string(dir), 0, &unix.MountAttr{Attr_clr: unix.MOUNT_ATTR_RDONLY}); err != nil {
+	writable := &unix.MountAttr{Attr_clr: unix.MOUNT_ATTR_RDONLY}
+	if err := unix.MountSetattr(unix.AT_FDCWD, string(dir), 0, writable); err != nil {
 		return fmt.Errorf("make %s writable: %w", dir, err)
 	}
 	// A read-only mount still lets the init system's sockets be used.

@@ -45,7 +45,7 @@ type Result struct {
 	Detail    string  `json:"detail,omitempty"`
 }
 
-// Report is the verdict on a plugin.
+// Report is the outcome of every rule for one plugin.
 type Report struct {
 	Plugin  string   `json:"plugin"`
 	Results []Result `json:"results"`
@@ -55,10 +55,23 @@ type Report struct {
 
 // With returns the results that have one of these outcomes.
 func (r Report) With(outcomes ...Outcome) []Result {
-	return slices.DeleteFunc(slices.Clone(r.Results), func(result Result) bool { return !slices.Contains(outcomes, result.Outcome) })
+	return slices.DeleteFunc(slices.Clone(r.Results), func(result Result) bool {
+		return !slices.Contains(outcomes, result.Outcome)
+	})
 }
 
-// Lines words the report for people, with what the run cannot see.
+// Err is nil unless a rule failed or, if strict, was blocked.
+func (r Report) Err(strict bool) error {
+	switch {
+	case len(r.With(Failed)) > 0:
+		return fmt.Errorf("plugin %s breaks the contract", r.Plugin)
+	case strict && len(r.With(Blocked)) > 0:
+		return fmt.Errorf("plugin %s could not be checked in full: give it what it lacks with --config or --root", r.Plugin)
+	}
+	return nil
+}
+
+// Lines formats the report for people, with what the run cannot see.
 func (r Report) Lines() []string {
 	lines, component := []string{"plugin " + r.Plugin}, ""
 	for _, result := range r.Results {
@@ -77,26 +90,27 @@ func (r Report) Lines() []string {
 		where = "The plugin ran on this machine's own network and files, though not as root: " + r.Exposed + "."
 	}
 	return append(lines, "",
-		fmt.Sprintf("%d passed, %d failed, %d not exercised.", len(r.With(Passed)), len(r.With(Failed)), len(r.With(Blocked, Untested))),
+		fmt.Sprintf("%d passed, %d failed, %d not exercised.",
+			len(r.With(Passed)), len(r.With(Failed)), len(r.With(Blocked, Untested))),
 		where,
 		"This check cannot see: changes to the kernel, the network or hardware; a kill between two host calls;",
 		"writes lost in a power cut; real services, images and controllers; Stop, Remove, Guard and commands.")
 }
 
-// verdict is a result that has no place yet.
-type verdict struct {
+// finding is a [Result] without its component and rule.
+type finding struct {
 	outcome Outcome
 	detail  string
 }
 
-func (o Outcome) because(format string, args ...any) verdict {
-	return verdict{o, fmt.Sprintf(format, args...)}
+func (o Outcome) because(format string, args ...any) finding {
+	return finding{o, fmt.Sprintf(format, args...)}
 }
 
-func passed() verdict { return verdict{outcome: Passed} }
+func passed() finding { return finding{outcome: Passed} }
 
-// or returns the worse of two verdicts on one rule, and of equals the first.
-func (v verdict) or(other verdict) verdict {
+// or returns the worse of two findings on one rule, and of equals the first.
+func (v finding) or(other finding) finding {
 	rank := []Outcome{Untested, Passed, Blocked, Failed}
 	if slices.Index(rank, other.outcome) > slices.Index(rank, v.outcome) {
 		return other
@@ -104,7 +118,7 @@ func (v verdict) or(other verdict) verdict {
 	return v
 }
 
-func (r *Report) add(component string, v verdict, rules ...Rule) {
+func (r *Report) add(component string, v finding, rules ...Rule) {
 	for _, rule := range rules {
 		r.Results = append(r.Results, Result{Component: component, Rule: rule, Outcome: v.outcome, Detail: v.detail})
 	}

@@ -61,8 +61,9 @@ const mounts = `1 0 8:1 / / rw shared:1 - ext4 /dev/sda1 rw
 2 1 0:2 / /sys/fs/cgroup rw shared:2 - cgroup2 cgroup2 rw
 `
 
-const kubeconfig = `{apiVersion: v1, kind: Config, current-context: a, contexts: [{name: a, context: {cluster: a, user: a}}],
-  clusters: [{name: a, cluster: {server: "https://127.0.0.1:6443", certificate-authority-data: Y2E=}}], users: [{name: a, user: {token: a}}]}`
+const kubeconfig = `{apiVersion: v1, kind: Config, current-context: a,
+  contexts: [{name: a, context: {cluster: a, user: a}}], users: [{name: a, user: {token: a}}],
+  clusters: [{name: a, cluster: {server: "https://127.0.0.1:6443", certificate-authority-data: Y2E=}}]}`
 
 // prepare gives a plugin the files that its Applies need, and returns its table.
 func prepare(t *testing.T, name, root string) (table string) {
@@ -87,7 +88,8 @@ func prepare(t *testing.T, name, root string) (table string) {
 		renderAssets(t, root)
 		return "[cluster]\nengine = 'assets'"
 	case "manifests":
-		file(t, root, sdk.ManifestsDir+"/greeting/greeting.yaml", "{apiVersion: v1, kind: ConfigMap, metadata: {name: greeting, namespace: default}}")
+		file(t, root, sdk.ManifestsDir+"/greeting/greeting.yaml",
+			"{apiVersion: v1, kind: ConfigMap, metadata: {name: greeting, namespace: default}}")
 	case "longhorn":
 		addontest.Install(t, root, name)
 		file(t, root, "proc/self/mountinfo", mounts)
@@ -125,7 +127,9 @@ func prepare(t *testing.T, name, root string) (table string) {
 
 func renderAssets(t *testing.T, root string) {
 	images := map[string]string{}
-	for _, name := range []string{assetdir.APIServer, assetdir.ControllerManager, assetdir.Scheduler, assetdir.Etcd, "pause", "kube-proxy", "coredns"} {
+	for _, name := range []string{
+		assetdir.APIServer, assetdir.ControllerManager, assetdir.Scheduler, assetdir.Etcd, "pause", "kube-proxy", "coredns",
+	} {
 		images[name] = "example.org/" + name + ":v1.34.3"
 	}
 	files, err := assetdir.Render(assetdir.Options{Cluster: memhost.DefaultBoard().Cluster, Images: images})

@@ -12,7 +12,7 @@ import (
 	"keelson.dev/keelson/sdk"
 )
 
-// state holds what is on a device, by name. It may hold secrets: show only names.
+// state describes what is on a device, by name. It may contain secrets: show only names.
 type state map[string]string
 
 // files describes each file under root. With times, writing the same bytes

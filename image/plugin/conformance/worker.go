@@ -10,7 +10,7 @@ import (
 	"keelson.dev/keelson/host/plugins"
 )
 
-// Work is the worker's whole life. Its input and output belong to [Run].
+// Work is the worker's main function. Its input and output belong to [Run].
 func Work(ctx context.Context, input io.Reader, output io.Writer) error {
 	var task job
 	if err := json.NewDecoder(input).Decode(&task); err != nil {
@@ -43,11 +43,14 @@ func (j job) run(ctx context.Context) (Report, error) {
 		return Report{}, fmt.Errorf("%w; TMPDIR says where it is made", err)
 	}
 	defer supervisor.Close()
-	b := &bench{dir: j.Dir, supervisor: supervisor, config: cfg, device: newDevice(j.Dir.root(), cfg.Board), report: Report{Plugin: j.Plugin}}
-	for _, name := range b.checkDescription(ctx) {
-		if err := b.checkComponent(ctx, name); err != nil {
+	c := &checker{
+		dir: j.Dir, supervisor: supervisor, config: cfg,
+		device: newDevice(j.Dir.root(), cfg.Board), report: Report{Plugin: j.Plugin},
+	}
+	for _, name := range c.checkDescription(ctx) {
+		if err := c.checkComponent(ctx, name); err != nil {
 			return Report{}, fmt.Errorf("check component %s: %w", name, err)
 		}
 	}
-	return b.report, ctx.Err()
+	return c.report, ctx.Err()
 }

@@ -9,7 +9,7 @@ import (
 	"path/filepath"
 )
 
-// maxRoot bounds the files of a device, which are copied for every trial.
+// maxRoot bounds the files of a device, which are copied for every attempt.
 const maxRoot = 256 << 20
 
 // workspace is the one folder that a run writes to.
@@ -61,7 +61,8 @@ func (w workspace) seed(root string) error {
 		return fmt.Errorf("the root %s is not a folder", root)
 	}
 	if inside, err := filepath.Rel(root, string(w)); err == nil && filepath.IsLocal(inside) {
-		return fmt.Errorf("the root %s holds the check's own folder: give one with only the files that the plugin reads", root)
+		return fmt.Errorf("the root %s contains the check's own folder: "+
+			"give one with only the files that the plugin reads", root)
 	}
 	return replaceTree(root, w.root())
 }
@@ -79,7 +80,7 @@ func removeTree(dir string) error {
 	return os.RemoveAll(dir)
 }
 
-// replaceTree copies folders, files and links, and passes over other things.
+// replaceTree copies folders, files and links, and skips anything else.
 func replaceTree(from, to string) error {
 	if err := removeTree(to); err != nil {
 		return err
@@ -92,7 +93,8 @@ func replaceTree(from, to string) error {
 		target := to + path[len(from):]
 		switch size += info.Size(); {
 		case size > maxRoot:
-			return fmt.Errorf("%s holds over %d MiB: keep only the files that the plugin reads, and link to large ones", from, maxRoot>>20)
+			return fmt.Errorf("%s contains over %d MiB: keep only the files that the plugin reads, and link to large ones",
+				from, maxRoot>>20)
 		case info.IsDir():
 			return errors.Join(os.Mkdir(target, 0o700), os.Chmod(target, info.Mode().Perm()|0o700))
 		case info.Mode().IsRegular():

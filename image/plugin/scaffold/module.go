@@ -42,5 +42,8 @@ func writeModule(ctx context.Context, dir, name, keelson string) error {
 	if err != nil {
 		return err
 	}
-	return errors.Join(os.WriteFile(filepath.Join(dir, "go.mod"), []byte(goMod), 0o644), os.WriteFile(filepath.Join(dir, "go.sum"), sums, 0o644))
+	return errors.Join(
+		os.WriteFile(filepath.Join(dir, "go.mod"), []byte(goMod), 0o644),
+		os.WriteFile(filepath.Join(dir, "go.sum"), sums, 0o644),
+	)
 }

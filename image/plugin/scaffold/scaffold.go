@@ -29,7 +29,7 @@ func New(ctx context.Context, dir, keelson string) error {
 		return err
 	}
 	name := filepath.Base(dir)
-	if err := vet(dir, name); err != nil {
+	if err := checkTarget(dir, name); err != nil {
 		return err
 	}
 	if err := os.MkdirAll(filepath.Dir(dir), 0o755); err != nil {
@@ -50,9 +50,10 @@ func New(ctx context.Context, dir, keelson string) error {
 	return moveInto(module, dir)
 }
 
-func vet(dir, name string) error {
+func checkTarget(dir, name string) error {
 	if !regexp.MustCompile(`^[a-z]([a-z0-9-]{0,38}[a-z0-9])?$`).MatchString(name) {
-		return fmt.Errorf("the folder names the plugin, and %q will not do: use up to 40 lower-case letters, digits and inner dashes, a letter first", name)
+		return fmt.Errorf("the folder names the plugin, and %q will not do: "+
+			"use up to 40 lower-case letters, digits and inner dashes, a letter first", name)
 	}
 	switch entries, err := os.ReadDir(dir); {
 	case len(entries) > 0, errors.Is(err, syscall.ENOTDIR):
@@ -85,7 +86,7 @@ func writeTemplate(dir, name string) error {
 	})
 }
 
-// moveInto keeps a folder that exists, for a shell may be standing in it.
+// moveInto keeps a folder that exists, because it may be a shell's working folder.
 func moveInto(from, to string) error {
 	if _, err := os.Stat(to); err != nil {
 		return os.Rename(from, to)

@@ -57,8 +57,9 @@ func TestTheModuleWorksAsWrittenAndIsSmall(t *testing.T) {
 		t.Error("the limits are 16 MB and 40 lines")
 	}
 	compiled := offline(t, dir, "go", "list", "-deps", "-test", "./...") + read(t, dir, "go.mod")
-	if heavy := regexp.MustCompile(`.*(client-go|containerd).*`).FindString(compiled); heavy != "" || !strings.Contains(compiled, "sdk/serve") {
-		t.Errorf("the build holds %q, or lacks the SDK", heavy)
+	heavy := regexp.MustCompile(`.*(client-go|containerd).*`).FindString(compiled)
+	if heavy != "" || !strings.Contains(compiled, "sdk/serve") {
+		t.Errorf("the build contains %q, or lacks the SDK", heavy)
 	}
 }
 
@@ -84,7 +85,8 @@ func TestTheModuleBuildsFromAGitURLAndStaysPinned(t *testing.T) {
 	must(t, os.CopyFS(filepath.Join(repository, "sdk"), os.DirFS(checkout+"/sdk")))
 	commit := func() {
 		offline(t, repository, "git", "add", ".")
-		offline(t, repository, "git", "-c", "user.name=test", "-c", "user.email=test@example.com", "-c", "commit.gpgsign=false", "commit", "-qm", "test")
+		offline(t, repository, "git", "-c", "user.name=test", "-c", "user.email=test@example.com",
+			"-c", "commit.gpgsign=false", "commit", "-qm", "test")
 	}
 	offline(t, checkout, "cp", "go.mod", "go.sum", repository)
 	offline(t, repository, "git", "init", "-q")
@@ -112,7 +114,8 @@ func TestBadInputChangesNothing(t *testing.T) {
 		{"acme", parent, "not Keelson's source"},
 		{"acme", "file://" + parent + "/absent", "git clone"},
 	} {
-		if err := New(t.Context(), filepath.Join(parent, c.dir), c.keelson); err == nil || !strings.Contains(err.Error(), c.want) {
+		err := New(t.Context(), filepath.Join(parent, c.dir), c.keelson)
+		if err == nil || !strings.Contains(err.Error(), c.want) {
 			t.Errorf("%+v: got %v", c, err)
 		}
 		if entries, _ := os.ReadDir(parent); len(entries) != 1 {

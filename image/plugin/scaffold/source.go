@@ -35,7 +35,7 @@ func locate(ctx context.Context, dir, keelson string) (string, error) {
 
 func clone(ctx context.Context, dir, repository string) error {
 	if parsed, err := url.Parse(repository); err == nil && parsed.User != nil && strings.HasPrefix(parsed.Scheme, "http") {
-		return fmt.Errorf("the URL goes into %s, so it must hold no credentials: use a git credential helper", pinFile)
+		return fmt.Errorf("the URL goes into %s, so it must contain no credentials: use a git credential helper", pinFile)
 	}
 	if _, err := output(ctx, dir, "git", "clone", "--quiet", "--", repository, cloneDir); err != nil {
 		return err

@@ -22,12 +22,12 @@ import (
 const (
 	// callLimit only keeps a run from hanging: no call may wait for readiness.
 	callLimit = 2 * time.Minute
-	// never leaves it to the bench to start a dead plugin again.
+	// never leaves it to the checker to start a dead plugin again.
 	never = 24 * time.Hour
 )
 
-// bench is one plugin on one device.
-type bench struct {
+// checker runs one plugin on one device in memory, and collects the report.
+type checker struct {
 	dir        workspace
 	supervisor *plugins.Supervisor
 	config     *config.Config
@@ -69,36 +69,36 @@ func standIn(root string) memhost.FakeProgram {
 }
 
 // restart replaces the plugin's process, so that it remembers nothing.
-func (b *bench) restart(ctx context.Context) error {
-	b.process = b.supervisor.Start(b.report.Plugin, plugins.Limits{})
-	return b.describe(ctx)
+func (c *checker) restart(ctx context.Context) error {
+	c.process = c.supervisor.Start(c.report.Plugin, plugins.Limits{})
+	return c.describe(ctx)
 }
 
-func (b *bench) describe(ctx context.Context) error {
+func (c *checker) describe(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, callLimit)
 	defer cancel()
-	name := b.report.Plugin
-	info, err := b.process.Info(ctx)
+	name := c.report.Plugin
+	info, err := c.process.Info(ctx)
 	if err != nil {
 		return err
 	}
-	table, err := b.config.Table(name, info.Schema)
+	table, err := c.config.Table(name, info.Schema)
 	if err != nil {
 		return err
 	}
-	setup := &sdk.Setup{Root: b.dir.root(), Config: table, Board: b.config.Board, Installed: []string{name}}
-	components, err := b.process.Describe(ctx, setup)
+	setup := &sdk.Setup{Root: c.dir.root(), Config: table, Board: c.config.Board, Installed: []string{name}}
+	components, err := c.process.Describe(ctx, setup)
 	if err == nil {
-		b.components = components
-		b.device.Facts.SetComponents(components)
+		c.components = components
+		c.device.Facts.SetComponents(components)
 	}
 	return err
 }
 
 // component returns the latest description of a component.
-func (b *bench) component(name string) sdk.Component {
-	if i := slices.IndexFunc(b.components, func(c sdk.Component) bool { return c.Name == name }); i >= 0 {
-		return b.components[i]
+func (c *checker) component(name string) sdk.Component {
+	if i := slices.IndexFunc(c.components, func(d sdk.Component) bool { return d.Name == name }); i >= 0 {
+		return c.components[i]
 	}
 	return sdk.Component{Name: name, Apply: func(context.Context, *sdk.Host) error {
 		return fmt.Errorf("the plugin no longer describes %s", name)
@@ -106,62 +106,62 @@ func (b *bench) component(name string) sdk.Component {
 }
 
 // apply does as the host does. The observer sees only the plugin's own host calls.
-func (b *bench) apply(ctx context.Context, name string, observe memhost.Observer) error {
+func (c *checker) apply(ctx context.Context, name string, observe memhost.Observer) error {
 	ctx, cancel := context.WithTimeout(ctx, callLimit)
 	defer cancel()
-	c := b.component(name)
-	if own := c.Apply; own != nil {
-		c.Apply = func(ctx context.Context, host *sdk.Host) error {
-			defer b.observe(observe)()
+	component := c.component(name)
+	if own := component.Apply; own != nil {
+		component.Apply = func(ctx context.Context, host *sdk.Host) error {
+			defer c.observe(observe)()
 			return own(ctx, host)
 		}
 	}
-	return lifecycle.Apply(ctx, c, b.device.Host(), b.device.Kube.Set(name))
+	return lifecycle.Apply(ctx, component, c.device.Host(), c.device.Kube.Set(name))
 }
 
 // check is as apply is, for Check and Render.
-func (b *bench) check(ctx context.Context, name string, observe memhost.Observer) (sdk.Status, error) {
+func (c *checker) check(ctx context.Context, name string, observe memhost.Observer) (sdk.Status, error) {
 	ctx, cancel := context.WithTimeout(ctx, callLimit)
 	defer cancel()
-	c := b.component(name)
-	if own := c.Check; own != nil {
-		c.Check = func(ctx context.Context, host *sdk.Host) (sdk.Status, error) {
-			defer b.observe(observe)()
+	component := c.component(name)
+	if own := component.Check; own != nil {
+		component.Check = func(ctx context.Context, host *sdk.Host) (sdk.Status, error) {
+			defer c.observe(observe)()
 			return own(ctx, host)
 		}
 	}
-	if own := c.Render; own != nil {
-		c.Render = func(ctx context.Context, host *sdk.Host) ([]sdk.Object, error) {
-			defer b.observe(observe)()
+	if own := component.Render; own != nil {
+		component.Render = func(ctx context.Context, host *sdk.Host) ([]sdk.Object, error) {
+			defer c.observe(observe)()
 			return own(ctx, host)
 		}
 	}
-	return lifecycle.Check(ctx, c, b.device.Host(), b.device.Kube.Set(name))
+	return lifecycle.Check(ctx, component, c.device.Host(), c.device.Kube.Set(name))
 }
 
-func (b *bench) observe(observe memhost.Observer) (stop func()) {
-	b.device.Observe(observe)
-	return func() { b.device.Observe(nil) }
+func (c *checker) observe(observe memhost.Observer) (stop func()) {
+	c.device.Observe(observe)
+	return func() { c.device.Observe(nil) }
 }
 
-func (b *bench) state() state {
-	all := files(b.dir.root(), false)
-	maps.Copy(all, b.device.Contents())
+func (c *checker) state() state {
+	all := files(c.dir.root(), false)
+	maps.Copy(all, c.device.Contents())
 	return all
 }
 
 // save notes the device as it is. rewind goes back there, until the next save.
-func (b *bench) save() (rewind func() error, err error) {
-	saved := b.device.Clone()
+func (c *checker) save() (rewind func() error, err error) {
+	saved := c.device.Clone()
 	return func() error {
-		b.device = saved.Clone()
-		return replaceTree(b.dir.saved(), b.dir.root())
-	}, replaceTree(b.dir.root(), b.dir.saved())
+		c.device = saved.Clone()
+		return replaceTree(c.dir.saved(), c.dir.root())
+	}, replaceTree(c.dir.root(), c.dir.saved())
 }
 
-// blame tells the errors that no device could excuse from those that may come
-// of this one's being a pretence. Only text crosses the wire.
-func blame(call string, err error) verdict {
+// classify tells errors that would occur on any device (Failed) from those that may occur only
+// because this one is in memory (Blocked). It goes by their text, as only that crosses the wire.
+func classify(call string, err error) finding {
 	text := strings.Join(strings.Fields(err.Error()), " ")
 	switch {
 	case strings.Contains(text, syscall.EROFS.Error()):
