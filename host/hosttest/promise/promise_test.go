@@ -28,7 +28,8 @@ func TestAListOnlyGrows(t *testing.T) {
 	} {
 		t.Setenv("PROMISE", step.mode)
 		l := &listener{TB: t}
-		if promise.Keep(l, list, strings.Fields(step.surface)); (l.heard == "") != (step.want == "") || !strings.HasSuffix(l.heard, step.want) {
+		promise.Keep(l, list, strings.Fields(step.surface))
+		if (l.heard == "") != (step.want == "") || !strings.HasSuffix(l.heard, step.want) {
 			t.Errorf("%+v: it said %q", step, l.heard)
 		}
 	}

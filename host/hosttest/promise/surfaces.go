@@ -37,7 +37,8 @@ func JSON[T any](name string) []string { return members(name+" ", reflect.TypeFo
 
 func members(path string, t reflect.Type, enclosing []reflect.Type) (lines []string) {
 	switch {
-	case t.Implements(reflect.TypeFor[json.Marshaler]()), t.Implements(reflect.TypeFor[encoding.TextMarshaler]()), slices.Contains(enclosing, t):
+	case t.Implements(reflect.TypeFor[json.Marshaler]()), t.Implements(reflect.TypeFor[encoding.TextMarshaler]()),
+		slices.Contains(enclosing, t):
 		return []string{path + " " + t.String()}
 	case t.Kind() == reflect.Pointer:
 		return members(path, t.Elem(), enclosing)

@@ -1,4 +1,5 @@
-// Package layout_test enforces which folder may import which.
+// Package layout_test enforces the rules on the source as a whole: which folder may
+// import which, what a device's programs link, and what the SDK shows to vendors.
 package layout_test
 
 import (
@@ -82,6 +83,28 @@ func TestPluginsStaySmall(t *testing.T) {
 			if slices.ContainsFunc(heavy, func(prefix string) bool { return strings.HasPrefix(dependency, prefix) }) {
 				t.Errorf("%s links %s: a plugin reaches Kubernetes and containerd through the host", p.ImportPath, dependency)
 				break
+			}
+		}
+	}
+}
+
+// isForTests says whether a package is only for tests, or for a workstation.
+func isForTests(importPath string) bool {
+	within := func(folder string) bool { return strings.HasPrefix(importPath+"/", folder+"/") }
+	return slices.ContainsFunc([]string{
+		"testing", "net/http/httptest", "google.golang.org/grpc/test",
+		module + "image", module + "host/hosttest", module + "sdk/plugintest", module + "sdk/examples",
+	}, within)
+}
+
+func TestADevicesProgramsLinkNothingForTests(t *testing.T) {
+	// go-plugin has its test helpers in its main package. Nothing calls them, so the linker drops them.
+	const unavoidable = "github.com/hashicorp/go-plugin imports testing"
+	for _, p := range goList(t, "-deps", "-json=ImportPath,Imports",
+		module+"cmd/keelson", module+"cmd/keelson-plugins", module+"cmd/keelson-agent") {
+		for _, imported := range p.Imports {
+			if edge := p.ImportPath + " imports " + imported; isForTests(imported) && edge != unavoidable {
+				t.Errorf("%s, and so a device would carry code that is only for tests", edge)
 			}
 		}
 	}

@@ -109,9 +109,10 @@ func scopes(t *testing.T, dirs []string) map[string]*types.Scope {
 	for _, p := range goList(t, args...) {
 		listed[p.ImportPath] = p
 	}
-	checker := types.Config{IgnoreFuncBodies: true, Importer: importer.ForCompiler(files, "gc", func(path string) (io.ReadCloser, error) {
+	checker := types.Config{IgnoreFuncBodies: true}
+	checker.Importer = importer.ForCompiler(files, "gc", func(path string) (io.ReadCloser, error) {
 		return os.Open(listed[path].Export)
-	})}
+	})
 	found := map[string]*types.Scope{}
 	for _, dir := range dirs {
 		p := listed[module+dir]
