@@ -25,7 +25,7 @@ var sdkLayers = [][]string{
 	// The contract: package sdk itself.
 	{"."},
 	// What carries the contract out, and small helpers that use its types.
-	{"private/wire", "private/lifecycle", "private/download", "private/fileset", "private/kubeobject"},
+	{"private/wire", "private/lifecycle", "private/download", "private/fileset", "private/kubeobject", "private/builtin"},
 	// What a vendor builds a plugin with.
 	{"serve", "manifest", "liveness", "cni", "addon", "upgrade"},
 	// What the host, the image builder and Keelson's own plugins know of a cluster.

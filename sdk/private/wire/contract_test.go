@@ -165,7 +165,7 @@ func TestADescriptionThatCannotBeSentDoesNotComeIntoForce(t *testing.T) {
 		})
 		good, err := client.Describe(t.Context(), &sdk.Setup{}, client.Direct)
 		ok(t, err)
-		_, err := client.Describe(t.Context(), &sdk.Setup{Root: "bad"}, client.Direct)
+		_, err = client.Describe(t.Context(), &sdk.Setup{Root: "bad"}, client.Direct)
 		if !strings.Contains(fmt.Sprint(err), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
