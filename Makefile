@@ -64,8 +64,9 @@ lint: ## Run the linters, and check that the protocol has not broken
 	go vet -tags e2e ./...
 	cd sdk/proto && $(BUF) lint && for commit in $(PROTOCOL_HISTORY); do $(BUF) breaking --against "../../.git#ref=$$commit,subdir=sdk/proto"; done
 
-promise: ## Add what is new in the SDK, commands, JSON, config and stored records to the lists in promises/
-	PROMISE=add go test -count=1 -run '^TestPromised' ./cmd/keelson-plugins ./host/operator/cli ./image/cli ./image/test/layout
+promise: ## Add what is new in commands, JSON, config and stored state to the promised-*.txt lists
+	PROMISE=add go test -count=1 -run '^TestPromised' ./cmd/keelson-plugins ./host/operator/cli ./image/cli \
+		./image/plugin/conformance ./image/test/layout
 
 e2e: deps ## Boot lab nodes: the broadest scenarios, or all that match RUN=PATTERN (RUN=Real IMAGES=DIR)
 	@$(if $(RUN),image/scripts/deps soak)

@@ -12,7 +12,13 @@ import (
 	"slices"
 	"time"
 
+	"keelson.dev/keelson/plugins/internal/coreaddons"
+	"keelson.dev/keelson/plugins/internal/election"
 	"keelson.dev/keelson/plugins/internal/engine"
+	"keelson.dev/keelson/plugins/internal/factoryreset"
+	"keelson.dev/keelson/plugins/internal/nodestate"
+	"keelson.dev/keelson/plugins/internal/plan"
+	"keelson.dev/keelson/plugins/internal/skew"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/manifest"
 	"keelson.dev/keelson/sdk/private/assetdir"
@@ -31,17 +37,17 @@ const (
 )
 
 type config struct {
-	Workloads bool                 `toml:"workloads" doc:"Whether ordinary pods may run on the control plane. With false, it is tainted."`
-	Kubelet   map[string]any       `toml:"kubelet" doc:"Fields of the KubeletConfiguration. They override those that other plugins contribute."`
-	KubeProxy map[string]any       `toml:"kube_proxy" doc:"Fields of the KubeProxyConfiguration. Used only if the assets' images.toml names kube_proxy."`
-	CoreDNS   engine.CoreDNSConfig `toml:"coredns" doc:"Settings of the cluster's DNS server. Used only if the assets' images.toml names coredns."`
+	Workloads bool                     `toml:"workloads" doc:"Whether ordinary pods may run on the control plane. With false, it is tainted."`
+	Kubelet   map[string]any           `toml:"kubelet" doc:"Fields of the KubeletConfiguration. They override those that other plugins contribute."`
+	KubeProxy map[string]any           `toml:"kube_proxy" doc:"Fields of the KubeProxyConfiguration. Used only if the assets' images.toml names kube_proxy."`
+	CoreDNS   coreaddons.CoreDNSConfig `toml:"coredns" doc:"Settings of the cluster's DNS server. Used only if the assets' images.toml names coredns."`
 }
 
 // Validate refuses the fields that the engine sets itself.
 func (c config) Validate() error {
 	var problems sdk.Problems
 	engine.RefuseKeys(&problems, "kubelet", c.Kubelet, engine.ReservedKubeletFields())
-	engine.RefuseKeys(&problems, "kube_proxy", c.KubeProxy, engine.ReservedKubeProxyFields())
+	engine.RefuseKeys(&problems, "kube_proxy", c.KubeProxy, coreaddons.ReservedKubeProxyFields())
 	return problems.Err()
 }
 
@@ -60,7 +66,7 @@ type node struct {
 	board  sdk.Board
 	config config
 	*folder
-	changer *engine.Changer
+	changer *nodestate.Changer
 }
 
 func describe(setup *sdk.Setup, config config) ([]sdk.Component, error) {
@@ -76,20 +82,20 @@ func describe(setup *sdk.Setup, config config) ([]sdk.Component, error) {
 		return nil, err
 	}
 	n := &node{board: setup.Board, config: config, folder: folder}
-	n.changer = &engine.Changer{Disk: n.disk(), Started: time.Now()}
+	n.changer = &nodestate.Changer{Disk: n.disk(), Started: time.Now()}
 	addons, err := n.addons(setup)
-	addons = append(addons, n.changer.ResetComponents(engine.KubeletData(kubeletDir, n.config.Kubelet))...)
+	addons = append(addons, n.changer.ResetComponents(factoryreset.KubeletData(kubeletDir, n.config.Kubelet))...)
 	return append([]sdk.Component{
 		n.membershipComponent(),
 		n.filesComponent(),
-		engine.ResolverComponent(),
+		coreaddons.ResolverComponent(),
 		n.etcdComponent(),
 		n.kubeletComponent(),
 		(&controlPlane{node: n}).component(),
 		apiComponent(),
 		versionComponent(),
 		n.memoryComponent(),
-		engine.DeadLeasesComponent(sdk.KubernetesAPI),
+		election.DeadLeasesComponent(sdk.KubernetesAPI),
 		n.leases().RecordComponent(controlPlaneName),
 		engine.RegistrationComponent(kubeletService, nil),
 	}, addons...), err
@@ -101,18 +107,18 @@ func (n *node) addons(setup *sdk.Setup) (components []sdk.Component, err error) 
 	components = []sdk.Component{{
 		Name: manifestsName, Scope: sdk.ClusterScope, Objects: n.manifests, Images: manifest.Images(n.manifests),
 	}}
-	api := engine.API{Cluster: n.board.Cluster, Port: n.port, Name: apiName}
+	api := coreaddons.API{Cluster: n.board.Cluster, Port: n.port, Name: apiName}
 	if image := n.images.KubeProxy; image != "" {
-		components = append(components, engine.KubeProxy{API: api, Config: n.config.KubeProxy, Image: image}.Component(setup))
+		components = append(components, coreaddons.KubeProxy{API: api, Config: n.config.KubeProxy, Image: image}.Component(setup))
 	}
 	if image := n.images.CoreDNS; image != "" {
-		dns, err := engine.CoreDNS{API: api, Config: n.config.CoreDNS, Image: image}.Component()
+		dns, err := coreaddons.CoreDNS{API: api, Config: n.config.CoreDNS, Image: image}.Component()
 		if err != nil {
 			return nil, err
 		}
 		components = append(components, dns)
 	}
-	lookup := engine.LookupComponent(n.board.Cluster, controlPlaneName, sdk.PodNetwork)
+	lookup := coreaddons.LookupComponent(n.board.Cluster, controlPlaneName, sdk.PodNetwork)
 	for _, component := range components {
 		lookup.Needs = append(lookup.Needs, component.Name)
 	}
@@ -142,9 +148,9 @@ func apiComponent() sdk.Component {
 			}
 			if engine.AskAPI(ctx, host, "/readyz") != nil {
 				return sdk.Waiting(`an API server to report that it is ready: see "keelson why %s"`, controlPlaneName).
-					WithRecheck(engine.WhileWaiting), nil
+					WithRecheck(plan.WhileWaiting), nil
 			}
-			return sdk.Ready().WithRecheck(engine.WhileReady), nil
+			return sdk.Ready().WithRecheck(plan.WhileReady), nil
 		},
 	}
 }
@@ -155,7 +161,7 @@ func versionComponent() sdk.Component {
 		Name:  sdk.KubernetesVersion,
 		Needs: []string{sdk.KubernetesAPI},
 		Check: func(ctx context.Context, host *sdk.Host) (sdk.Status, error) {
-			version, err := engine.APIVersion(ctx, host.Kube)
+			version, err := skew.APIVersion(ctx, host.Kube)
 			return sdk.Ready().WithOutput(sdk.OutputVersion, version.String()).WithRecheck(time.Minute), err
 		},
 	}

@@ -8,9 +8,10 @@ import (
 	"os"
 	"slices"
 
-	"keelson.dev/keelson/plugins/internal/engine"
+	"keelson.dev/keelson/plugins/internal/store"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/private/fileset"
+	"keelson.dev/keelson/sdk/private/kubeobject"
 )
 
 const (
@@ -24,7 +25,7 @@ func (n *node) temporaryFiles(pods []sdk.Object, attempt []byte) (secrets, podFi
 	secrets = n.secretFiles(secretsDir, slices.Sorted(maps.Keys(n.secrets)))
 	secrets = append(secrets, fileset.File{Path: attemptFile, Content: attempt})
 	for _, pod := range pods {
-		file, err := temporary.pod(pod, secretsDir, sdk.Object{engine.RevisionAnnotation: string(attempt)})
+		file, err := temporary.pod(pod, secretsDir, sdk.Object{kubeobject.RevisionAnnotation: string(attempt)})
 		if err != nil {
 			return nil, nil, err
 		}
@@ -36,7 +37,7 @@ func (n *node) temporaryFiles(pods []sdk.Object, attempt []byte) (secrets, podFi
 // installed says whether anything of a temporary control plane is on the node.
 func installed(ctx context.Context, host *sdk.Host) (bool, error) {
 	watchErr := host.Watch.Paths(ctx, staticPodDir, secretsDir)
-	secrets, secretsErr := engine.Exists(host, secretsDir)
+	secrets, secretsErr := store.Exists(host, secretsDir)
 	pods, podsErr := temporary.list(host)
 	return secrets || len(pods) > 0, errors.Join(watchErr, secretsErr, podsErr)
 }

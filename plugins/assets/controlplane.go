@@ -7,7 +7,8 @@ import (
 	"slices"
 	"strings"
 
-	"keelson.dev/keelson/plugins/internal/engine"
+	"keelson.dev/keelson/plugins/internal/election"
+	"keelson.dev/keelson/plugins/internal/plan"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/private/assetdir"
 )
@@ -26,7 +27,7 @@ type controlPlane struct {
 	failure error
 	// handedOver is set from the teardown until the successors have taken over.
 	handedOver bool
-	leaders    engine.Leaders
+	leaders    election.Leaders
 }
 
 func (c *controlPlane) component() sdk.Component {
@@ -71,18 +72,18 @@ func (c *controlPlane) check(ctx context.Context, host *sdk.Host) (sdk.Status, e
 	return next.Status, err
 }
 
-func (c *controlPlane) plan(ctx context.Context, host *sdk.Host) (engine.Step, error) {
+func (c *controlPlane) plan(ctx context.Context, host *sdk.Host) (plan.Step, error) {
 	pods, _, err := podsInForce(ctx, host)
 	if err != nil {
-		return engine.Step{}, err
+		return plan.Step{}, err
 	}
 	now, err := runningContainers(ctx, host, pods)
 	if err != nil {
-		return engine.Step{}, err
+		return plan.Step{}, err
 	}
 	present, err := installed(ctx, host)
 	if err != nil {
-		return engine.Step{}, err
+		return plan.Step{}, err
 	}
 	install := func() error { return c.install(host, pods) }
 	if present {
@@ -92,21 +93,21 @@ func (c *controlPlane) plan(ctx context.Context, host *sdk.Host) (engine.Step, e
 		if c.handedOver && missing.hosted.clashesWith(missing.temporary) {
 			return wait("the kubelet to start the self-hosted %s again, now that its port is free", missing.name), nil
 		}
-		return engine.Mend(install, "the self-hosted %s does not run", missing.name), nil
+		return plan.Fix(install, "the self-hosted %s does not run", missing.name), nil
 	}
 	if len(now.temporary) > 0 {
 		return wait("the temporary control plane to end"), nil
 	}
 	if c.handedOver {
 		release := func() error { return c.releaseLeases(ctx, host, now) }
-		return engine.Mend(release, "the temporary control plane may still hold leases"), nil
+		return plan.Fix(release, "the temporary control plane may still hold leases"), nil
 	}
 	status, err := c.leaders.Check(ctx, host, c.leases())
-	return engine.Step{Status: status}, err
+	return plan.Step{Status: status}, err
 }
 
-func wait(format string, args ...any) engine.Step {
-	return engine.Step{Status: sdk.Waiting(format, args...)}
+func wait(format string, args ...any) plan.Step {
+	return plan.Step{Status: sdk.Waiting(format, args...)}
 }
 
 // missing returns a part that nothing self-hosted runs, as far as this node can tell.

@@ -11,10 +11,10 @@ import (
 	"strings"
 	"time"
 
-	"keelson.dev/keelson/plugins/internal/engine"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/private/assetdir"
 	"keelson.dev/keelson/sdk/private/fileset"
+	"keelson.dev/keelson/sdk/private/kubeobject"
 )
 
 const (
@@ -81,7 +81,7 @@ func (n *node) etcdFiles(etcd *program) (secrets []fileset.File, pod fileset.Fil
 		contents = append(contents, file.Content)
 	}
 	pod, err = datastore.pod(etcd.owner, etcdSecretsDir, sdk.Object{
-		sdk.StopLast: "true", engine.RevisionAnnotation: sdk.Fingerprint(contents...)[:16],
+		sdk.StopLast: "true", kubeobject.RevisionAnnotation: sdk.Fingerprint(contents...)[:16],
 	})
 	return secrets, pod, err
 }

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"keelson.dev/keelson/plugins/internal/engine"
+	"keelson.dev/keelson/plugins/internal/plan"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/cni"
 	"keelson.dev/keelson/sdk/private/bootstrap"
@@ -92,7 +93,7 @@ func (n *node) applyFiles(ctx context.Context, host *sdk.Host) error {
 			return err
 		}
 	}
-	return engine.FileSet(n.kubeconfigs).Apply(ctx, host)
+	return plan.FileSet(n.kubeconfigs).Apply(ctx, host)
 }
 
 func (n *node) checkFiles(ctx context.Context, host *sdk.Host) (sdk.Status, error) {
@@ -103,7 +104,7 @@ func (n *node) checkFiles(ctx context.Context, host *sdk.Host) (sdk.Status, erro
 	if !n.kubeletCertificateFits(ctx, host, facts) {
 		return sdk.Drifted("%s is not for this node's name and address", kubeletCertificate), nil
 	}
-	status, err := engine.FileSet(n.kubeconfigs).Check(ctx, host)
+	status, err := plan.FileSet(n.kubeconfigs).Check(ctx, host)
 	if !status.Ready {
 		return status, err
 	}

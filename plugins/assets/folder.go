@@ -13,7 +13,7 @@ import (
 	"strconv"
 	"strings"
 
-	"keelson.dev/keelson/plugins/internal/engine"
+	"keelson.dev/keelson/plugins/internal/election"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/manifest"
 	"keelson.dev/keelson/sdk/private/assetdir"
@@ -229,8 +229,8 @@ func (f *folder) checkSubnets(cluster sdk.ClusterConfig) (err error) {
 	return err
 }
 
-func (f *folder) leases() engine.Leases {
-	var names engine.Leases
+func (f *folder) leases() election.Leases {
+	var names election.Leases
 	for _, p := range f.parts[1:] {
 		// A config file may rename the lease, or turn elections off.
 		if p.hosted.flag("leader-elect") != "false" &&

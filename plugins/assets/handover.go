@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"keelson.dev/keelson/plugins/internal/engine"
+	"keelson.dev/keelson/plugins/internal/plan"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/private/assetdir"
 )
@@ -17,22 +18,22 @@ import (
 // planHandover is for a node on which the temporary control plane is installed.
 func (c *controlPlane) planHandover(
 	ctx context.Context, host *sdk.Host, now containers, pods []sdk.Object, install func() error,
-) (engine.Step, error) {
+) (plan.Step, error) {
 	intact, err := c.checkInstalled(ctx, host, pods)
 	if err != nil {
-		return engine.Step{}, err
+		return plan.Step{}, err
 	}
 	successors := c.checkSuccessors(ctx, host, now)
 	switch {
 	case successors.Ready:
-		return engine.Mend(func() error {
+		return plan.Fix(func() error {
 			c.handedOver = true
 			return tearDown(host)
 		}, "the self-hosted control plane runs, and the temporary one has yet to go"), nil
 	case !intact.Ready:
-		return engine.Mend(install, "%s", intact.Message), nil
+		return plan.Fix(install, "%s", intact.Message), nil
 	}
-	return engine.Step{Status: successors}, nil
+	return plan.Step{Status: successors}, nil
 }
 
 // checkSuccessors treats an API that does not answer as a wait and not an error, since it is still starting.
@@ -41,7 +42,7 @@ func (c *controlPlane) checkSuccessors(ctx context.Context, host *sdk.Host, now 
 		// One token, so that a crash loop counts as a stall.
 		status := sdk.Waiting("the temporary %s to answer (%v); its log, and etcd's, are below /var/log/pods",
 			assetdir.APIServer, err)
-		return status.WithProgress("silent").WithRecheck(5 * engine.WhileWaiting)
+		return status.WithProgress("silent").WithRecheck(5 * plan.WhileWaiting)
 	}
 	var statuses []sdk.Status
 	for _, p := range c.parts {
@@ -63,7 +64,7 @@ func (c *controlPlane) checkSuccessor(ctx context.Context, host *sdk.Host, now c
 	switch {
 	case err != nil:
 		return sdk.Waiting("the status of %s (%v)", p.hosted.owner.Ref(), err).
-			WithProgress("unknown").WithRecheck(5 * engine.WhileWaiting)
+			WithProgress("unknown").WithRecheck(5 * plan.WhileWaiting)
 	case status.Ready && p.mustRunHere() && now.count(p.hosted) == 0:
 		return sdk.Waiting("%s to have a pod on this node", p.hosted.owner.Ref())
 	}

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"keelson.dev/keelson/plugins/internal/engine"
+	"keelson.dev/keelson/plugins/internal/election"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/private/assetdir"
 )
@@ -68,7 +68,7 @@ func (d device) handOver() {
 	d.t.Helper()
 	renewals := 0
 	for _, name := range programs() {
-		d.Kube.Handle(engine.LeasesPath+name, func(sdk.Request) ([]byte, error) {
+		d.Kube.Handle(election.LeasesPath+name, func(sdk.Request) ([]byte, error) {
 			renewals++
 			const lease = `{"metadata": {"name": %q}, "spec": {"holderIdentity": "someone", "renewTime": "%d"}}`
 			return fmt.Appendf(nil, lease, name, renewals), nil
@@ -83,7 +83,7 @@ func (d device) handOver() {
 	if status := d.settle(); !status.Ready {
 		d.t.Fatalf("it waits for %s", status.Message)
 	}
-	wantText(d.t, strings.Join(d.Writes(), "\n"), "DELETE "+engine.LeasesPath+assetdir.ControllerManager)
+	wantText(d.t, strings.Join(d.Writes(), "\n"), "DELETE "+election.LeasesPath+assetdir.ControllerManager)
 }
 
 func TestItHandsOverAndComesBackAfterAReboot(t *testing.T) {

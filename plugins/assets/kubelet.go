@@ -10,7 +10,10 @@ import (
 	"net"
 	"slices"
 
+	"keelson.dev/keelson/plugins/internal/coreaddons"
 	"keelson.dev/keelson/plugins/internal/engine"
+	"keelson.dev/keelson/plugins/internal/memory"
+	"keelson.dev/keelson/plugins/internal/store"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/cni"
 	"keelson.dev/keelson/sdk/manifest"
@@ -37,7 +40,7 @@ func (n *node) kubeletComponent() sdk.Component {
 	return sdk.Component{
 		Name:     "kubelet",
 		Provides: []string{sdk.Kubelet},
-		Needs:    []string{sdk.Runtime, sdk.EngineFiles, engine.ResolverName},
+		Needs:    []string{sdk.Runtime, sdk.EngineFiles, coreaddons.ResolverName},
 		Images:   append([]string{n.images.Sandbox}, manifest.Images(n.bootstrap)...),
 		Services: []string{kubeletService},
 		Requires: sdk.Requirements{
@@ -63,12 +66,12 @@ func (n *node) kubeletComponent() sdk.Component {
 
 func (n *node) applyKubelet(ctx context.Context, host *sdk.Host) error {
 	// A power cut leaves the temporary pods behind, but not their secrets.
-	if kept, err := engine.Exists(host, secretsDir); !kept {
+	if kept, err := store.Exists(host, secretsDir); !kept {
 		if err := errors.Join(err, temporary.remove(host, nil)); err != nil {
 			return err
 		}
 	}
-	if err := engine.KeepReserving(ctx, host); err != nil {
+	if err := memory.KeepReserving(ctx, host); err != nil {
 		return err
 	}
 	_, files, err := n.kubeletFiles(ctx, host)
@@ -99,7 +102,7 @@ func (n *node) kubeletFiles(ctx context.Context, host *sdk.Host) (sdk.Object, []
 		"authorization":   sdk.Object{"mode": "Webhook"},
 		"clusterDNS":      []string{n.board.Cluster.DNSAddress().String()},
 		"healthzPort":     10248,
-		"resolvConf":      engine.PodResolvConf,
+		"resolvConf":      coreaddons.PodResolvConf,
 		"tlsCipherSuites": controlplane.CipherSuites(),
 		// It is below the read-only /usr by default.
 		"volumePluginDir": kubeletDir + "/volumeplugins",
@@ -111,8 +114,8 @@ func (n *node) kubeletFiles(ctx context.Context, host *sdk.Host) (sdk.Object, []
 		"cgroupDriver": driver, "clusterDomain": n.board.Cluster.Domain,
 		"containerRuntimeEndpoint": "unix://" + sdk.RuntimeSocket,
 	})
-	engine.RegisterWithTaints(config, append(n.roleTaints(), n.board.Node.Taints...))
-	if err := engine.ReserveMemoryIfDue(ctx, host, config, false); err != nil {
+	engine.CompleteKubeletConfig(config, append(n.roleTaints(), n.board.Node.Taints...))
+	if err := memory.ReserveIfDue(ctx, host, config, false); err != nil {
 		return nil, nil, err
 	}
 	content, err := manifest.Marshal(config)
@@ -171,5 +174,5 @@ func (n *node) memoryComponent() sdk.Component {
 		config, _, err := n.kubeletFiles(ctx, host)
 		return config, err
 	}
-	return (&engine.MemoryReserve{Kubelet: kubelet}).Component()
+	return (&memory.Adopter{Kubelet: kubelet}).Component()
 }

@@ -7,7 +7,10 @@ import (
 	"os"
 	"path"
 
-	"keelson.dev/keelson/plugins/internal/engine"
+	"keelson.dev/keelson/plugins/internal/clustercmd"
+	"keelson.dev/keelson/plugins/internal/nodestate"
+	"keelson.dev/keelson/plugins/internal/plan"
+	"keelson.dev/keelson/plugins/internal/store"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/addon"
 	"keelson.dev/keelson/sdk/private/bootstrap"
@@ -29,34 +32,34 @@ type clusterState struct {
 func (n *node) membershipComponent() sdk.Component {
 	component := n.changer.First(n.planMembership).Component(membershipName, sdk.Identity)
 	component.After = []string{sdk.Slot}
-	component.Commands = engine.Commands(operator{n})
+	component.Commands = clustercmd.Commands(operator{n})
 	return component
 }
 
-func (n *node) planMembership(ctx context.Context, host *sdk.Host) (engine.Step, error) {
+func (n *node) planMembership(ctx context.Context, host *sdk.Host) (plan.Step, error) {
 	onDisk, _ := os.ReadFile(host.Path(adminFile))
 	config, err := bootstrap.ParseKubeconfig(onDisk)
 	if err == nil && len(config.Authority) > 0 && len(n.admin.Authority) > 0 &&
 		!bootstrap.SameAuthority(string(config.Authority), string(n.admin.Authority)) {
-		return engine.Refuse(`the disk belongs to a cluster with another CA than that of %s: `+
+		return plan.Refuse(`the disk belongs to a cluster with another CA than that of %s: `+
 			`go back to the assets or the engine that made it, or erase it with "keelson reset"`, n.dir), nil
 	}
-	before, err := engine.ReadJSON[*clusterState](ctx, host, stateFile)
+	before, err := store.ReadJSON[*clusterState](ctx, host, stateFile)
 	if err != nil {
-		return engine.Step{}, err
+		return plan.Step{}, err
 	}
 	now := clusterState{controlplane.NewFoundation(n.board.Cluster, n.version()), n.bootstrap}
 	if before != nil {
 		if cause := before.allows(now); cause != nil {
-			return engine.Refuse("%v", cause), nil
+			return plan.Refuse("%v", cause), nil
 		}
 	}
 	onTrial, err := sdk.OnTrial(ctx, host.Facts)
 	if err != nil || (before != nil && (onTrial || before.equal(now))) {
-		return engine.Done(), err
+		return plan.Done(), err
 	}
-	save := func() error { return engine.WriteJSON(host, stateFile, now) }
-	return engine.Mend(save, "the assets in %s are new", n.dir), nil
+	save := func() error { return store.WriteJSON(host, stateFile, now) }
+	return plan.Fix(save, "the assets in %s are new", n.dir), nil
 }
 
 // version is empty if the API server's tag does not say.
@@ -83,7 +86,7 @@ func (s clusterState) equal(other clusterState) bool {
 
 // podsInForce returns the bootstrap manifests that were last saved: first the others, and then etcd's.
 func podsInForce(ctx context.Context, host *sdk.Host) (temporary []sdk.Object, etcd *program, err error) {
-	s, err := engine.ReadJSON[*clusterState](ctx, host, stateFile)
+	s, err := store.ReadJSON[*clusterState](ctx, host, stateFile)
 	if err != nil {
 		return nil, nil, err
 	} else if s == nil {
@@ -94,7 +97,7 @@ func podsInForce(ctx context.Context, host *sdk.Host) (temporary []sdk.Object, e
 }
 
 // disk lists what a reset erases.
-func (n *node) disk() engine.Disk {
+func (n *node) disk() nodestate.Disk {
 	state := map[string][]string{
 		kubernetesDir: {path.Base(adminFile), path.Base(hostFile), path.Base(kubeletFile), "pki"},
 		kubeletDir:    {"pki", "pods"},
@@ -103,5 +106,5 @@ func (n *node) disk() engine.Disk {
 	if dir := n.etcdDir(); dir != "" {
 		state[dir] = []string{"member"}
 	}
-	return engine.Disk{Engine: path.Base(ownDir), Service: kubeletService, Program: "the kubelet", State: state}
+	return nodestate.Disk{Engine: path.Base(ownDir), Service: kubeletService, Program: "the kubelet", State: state}
 }

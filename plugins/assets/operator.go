@@ -6,7 +6,9 @@ import (
 	"io"
 	"time"
 
-	"keelson.dev/keelson/plugins/internal/engine"
+	"keelson.dev/keelson/plugins/internal/clustercmd"
+	"keelson.dev/keelson/plugins/internal/jointoken"
+	"keelson.dev/keelson/plugins/internal/nodestate"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/private/bootstrap"
 )
@@ -18,14 +20,14 @@ var (
 		"use etcdctl, or another engine")
 )
 
-// operator implements [engine.Cluster].
+// operator implements [clustercmd.Cluster].
 type operator struct{ *node }
 
-func (operator) Members(ctx context.Context, host *sdk.Host) ([]engine.Member, error) {
-	return engine.RegisteredMembers(ctx, host)
+func (operator) Members(ctx context.Context, host *sdk.Host) ([]clustercmd.Member, error) {
+	return clustercmd.RegisteredMembers(ctx, host)
 }
 
-func (o operator) Reset(ctx context.Context, host *sdk.Host, options engine.ResetOptions) error {
+func (o operator) Reset(ctx context.Context, host *sdk.Host, options nodestate.ResetOptions) error {
 	change := options.Change()
 	if o.etcdDir() == "" {
 		change.Note = "the reset left etcd's data alone, since the assets keep none on this node"
@@ -37,7 +39,7 @@ func (operator) Invite(context.Context, *sdk.Host, sdk.Role, time.Time) (bootstr
 	return bootstrap.DropIn{}, errNoJoining
 }
 
-func (operator) Tokens(context.Context, *sdk.Host) ([]engine.Invitation, error) {
+func (operator) Tokens(context.Context, *sdk.Host) ([]jointoken.Invitation, error) {
 	return nil, errNoJoining
 }
 

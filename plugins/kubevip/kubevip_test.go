@@ -12,7 +12,7 @@ import (
 	"testing"
 	"time"
 
-	"keelson.dev/keelson/plugins/internal/engine"
+	"keelson.dev/keelson/plugins/internal/factoryreset"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/addon"
 	"keelson.dev/keelson/sdk/addon/addontest"
@@ -228,7 +228,7 @@ func TestAFactoryResetFindsTheCredentialAndThePod(t *testing.T) {
 	r.Describe("")
 	r.Converge(podName)
 	r.WriteFile(tokenFile, "{}")
-	if err := engine.EraseIdentity(r.Host(), ""); err != nil {
+	if err := factoryreset.EraseIdentity(r.Host(), ""); err != nil {
 		t.Fatal(err)
 	}
 	for _, path := range []string{dir + "/" + name + ".yaml", kubeconfigFile, tokenFile} {

@@ -6,7 +6,7 @@ import (
 	"sync"
 	"time"
 
-	"keelson.dev/keelson/plugins/internal/engine"
+	"keelson.dev/keelson/plugins/internal/plan"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/addon"
 	"keelson.dev/keelson/sdk/cni"
@@ -54,12 +54,12 @@ func policyComponents(board sdk.Board, config config) []sdk.Component {
 		Apply: func(ctx context.Context, host *sdk.Host) error {
 			p.mu.Lock()
 			defer p.mu.Unlock()
-			return engine.Planner(p.plan).Apply(ctx, host)
+			return plan.Planner(p.plan).Apply(ctx, host)
 		},
 		Check: func(ctx context.Context, host *sdk.Host) (sdk.Status, error) {
 			p.mu.Lock()
 			defer p.mu.Unlock()
-			return engine.Planner(p.plan).Check(ctx, host)
+			return plan.Planner(p.plan).Check(ctx, host)
 		},
 	}}
 	if config.NetworkPolicy && config.Network != "none" {
@@ -168,45 +168,45 @@ func awaitedEnforcer(ctx context.Context, host *sdk.Host, enforcing bool) (strin
 	return "the cluster has yet to install " + enforcerName, nil
 }
 
-func (p *policies) plan(ctx context.Context, host *sdk.Host) (engine.Step, error) {
+func (p *policies) plan(ctx context.Context, host *sdk.Host) (plan.Step, error) {
 	node, err := host.OwnNode(ctx)
 	if errors.Is(err, sdk.ErrNotFound) {
-		return engine.Step{Status: sdk.Waiting("the kubelet to register this node")}, nil
+		return plan.Step{Status: sdk.Waiting("the kubelet to register this node")}, nil
 	} else if err != nil {
-		return engine.Step{}, err
+		return plan.Step{}, err
 	}
 	enforcing, err := isEnforcing(ctx, host)
 	if err != nil {
-		return engine.Step{}, err
+		return plan.Step{}, err
 	}
 	goal, err := p.goal(ctx, host, enforcing)
 	if err != nil {
-		return engine.Step{}, err
+		return plan.Step{}, err
 	}
 	wanted, installed := goal.label == enforced, false
 	if enforcing {
 		if installed, err = hasTable(ctx, host, queueTable); err != nil {
-			return engine.Step{}, err
+			return plan.Step{}, err
 		}
 	}
 	switch {
 	case wanted && !enforcing:
-		return engine.Mend(func() error { return host.State.Put(ctx, enforcingKey, []byte(enforced)) },
+		return plan.Fix(func() error { return host.State.Put(ctx, enforcingKey, []byte(enforced)) },
 			"there is a NetworkPolicy to enforce"), nil
 	case wanted && !installed:
-		return engine.Mend(func() error { return p.rules.install(ctx, host) }, "nftables has no table %s", queueTable), nil
+		return plan.Fix(func() error { return p.rules.install(ctx, host) }, "nftables has no table %s", queueTable), nil
 	case !wanted && installed:
-		return engine.Mend(func() error { return deleteTable(ctx, host, queueTable) },
+		return plan.Fix(func() error { return deleteTable(ctx, host, queueTable) },
 			"there is no NetworkPolicy for this node to enforce"), nil
 	case !goal.isOn(node):
-		return engine.Mend(func() error { return goal.putOn(ctx, host, node.Ref()) },
+		return plan.Fix(func() error { return goal.putOn(ctx, host, node.Ref()) },
 			"the label %s of %s is out of date", policyLabel, node.Ref()), nil
 	case wanted:
 		return awaitListener(ctx, host)
 	case enforcing:
 		return removeEnforcerRules(ctx, host)
 	}
-	return engine.Step{Status: goal.status}, nil
+	return plan.Step{Status: goal.status}, nil
 }
 
 func (g policyGoal) isOn(node sdk.Object) bool {
@@ -228,14 +228,14 @@ func (g policyGoal) putOn(ctx context.Context, host *sdk.Host, node sdk.Ref) err
 
 // removeEnforcerRules deletes the table that the enforcer leaves behind, which would drop
 // the traffic of the addresses in it.
-func removeEnforcerRules(ctx context.Context, host *sdk.Host) (engine.Step, error) {
+func removeEnforcerRules(ctx context.Context, host *sdk.Host) (plan.Step, error) {
 	if enforcerListens(host) {
-		return engine.Step{Status: sdk.Ready().WithRecheck(time.Second)}, nil
+		return plan.Step{Status: sdk.Ready().WithRecheck(time.Second)}, nil
 	}
 	left, err := hasTable(ctx, host, enforcerTable)
 	if left {
-		return engine.Mend(func() error { return deleteTable(ctx, host, enforcerTable) },
+		return plan.Fix(func() error { return deleteTable(ctx, host, enforcerTable) },
 			"the enforcer has left its rules behind"), nil
 	}
-	return engine.Mend(func() error { return host.State.Delete(ctx, enforcingKey) }, "the enforcer has ended"), err
+	return plan.Fix(func() error { return host.State.Delete(ctx, enforcingKey) }, "the enforcer has ended"), err
 }

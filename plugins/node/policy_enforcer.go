@@ -9,7 +9,7 @@ import (
 	"strings"
 	"time"
 
-	"keelson.dev/keelson/plugins/internal/engine"
+	"keelson.dev/keelson/plugins/internal/plan"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/addon"
 	"keelson.dev/keelson/sdk/cni"
@@ -67,7 +67,7 @@ func enforcerObjects(api addon.DirectAPI) []sdk.Object {
 	return objects
 }
 
-func awaitListener(ctx context.Context, host *sdk.Host) (engine.Step, error) {
+func awaitListener(ctx context.Context, host *sdk.Host) (plan.Step, error) {
 	// This also has the host look again when the pod changes.
 	status, err := host.Kube.Check(ctx, enforcerRuns())
 	switch {
@@ -77,13 +77,13 @@ func awaitListener(ctx context.Context, host *sdk.Host) (engine.Step, error) {
 		status = sdk.Waiting("kube-network-policies to read the pods and policies").WithRecheck(listenerPeriod)
 	}
 	status.Message += "; pods get no new connections until then"
-	return engine.Step{Status: status}, err
+	return plan.Step{Status: status}, err
 }
 
 // keepConnected replaces an enforcer that has outlived containerd. It connects to NRI only as it
 // starts, and without that does not recognise a new pod until the API has the pod's address.
-func keepConnected(ctx context.Context, host *sdk.Host) (engine.Step, error) {
-	ready := engine.Step{Status: sdk.Ready().WithRecheck(engine.WhileReady)}
+func keepConnected(ctx context.Context, host *sdk.Host) (plan.Step, error) {
+	ready := plan.Step{Status: sdk.Ready().WithRecheck(plan.WhileReady)}
 	running, err := host.Runtime.Running(ctx, enforcerNamespace)
 	i := slices.IndexFunc(running, func(c sdk.Container) bool { return strings.HasPrefix(c.Pod, enforcerDaemonSet+"-") })
 	socket, noSocket := os.Stat(host.Path(nriSocket))
@@ -98,9 +98,9 @@ func keepConnected(ctx context.Context, host *sdk.Host) (engine.Step, error) {
 	case string(saved) == pair:
 		return ready, nil
 	case !strings.HasPrefix(string(saved), running[i].ID+" "):
-		return engine.Mend(save, "the enforcer has just started"), nil
+		return plan.Fix(save, "the enforcer has just started"), nil
 	}
-	return engine.Mend(func() error {
+	return plan.Fix(func() error {
 		pod := sdk.Ref{APIVersion: "v1", Kind: "Pod", Namespace: enforcerNamespace, Name: running[i].Pod}
 		if err := host.Kube.Delete(ctx, pod, sdk.DeleteOptions{}); err != nil {
 			return err

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"time"
 
-	"keelson.dev/keelson/plugins/internal/engine"
+	"keelson.dev/keelson/plugins/internal/skew"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/addon"
 	"keelson.dev/keelson/sdk/private/controlplane"
@@ -97,7 +97,7 @@ func (j *job) checkSkew(ctx context.Context, release artifact.Manifest) error {
 			return nil //nolint:nilerr // there is nothing to compare it with
 		}
 	}
-	next := engine.Nearest(carried, api)
+	next := skew.Nearest(carried, api)
 	if len(carried) > 1 && next.Minor > api.Minor && j.role != sdk.Worker {
 		return fmt.Errorf("the cluster's data is from Kubernetes %s, and the release upgrades from %d.%d or later: "+
 			"use one with an older plugins.upgrade.oldest_kubernetes first", api, next.Major, next.Minor)
@@ -115,7 +115,7 @@ func (j *job) checkSkew(ctx context.Context, release artifact.Manifest) error {
 func (j *job) checkSkewNow(ctx context.Context) error {
 	carried, err := parseVersions(j.state.Kubernetes, j.state.Steps)
 	if api, known := j.apiVersion(ctx); known && err == nil {
-		return controlplane.CheckRelease(j.role, api, engine.Nearest(carried, api))
+		return controlplane.CheckRelease(j.role, api, skew.Nearest(carried, api))
 	}
 	return nil // a drain without the API is refused
 }
@@ -139,6 +139,6 @@ func parseVersions(kubernetes string, steps []string) ([]addon.Version, error) {
 func (j *job) apiVersion(ctx context.Context) (version addon.Version, known bool) {
 	ctx, cancel := context.WithTimeout(ctx, apiTimeout)
 	defer cancel()
-	version, err := engine.APIVersion(ctx, j.host.Kube)
+	version, err := skew.APIVersion(ctx, j.host.Kube)
 	return version, err == nil
 }

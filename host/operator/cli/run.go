@@ -10,7 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"keelson.dev/keelson/host/daemon"
-	"keelson.dev/keelson/host/operator/logfile"
+	"keelson.dev/keelson/host/operator/logs"
 	"keelson.dev/keelson/host/services/initsys"
 	"keelson.dev/keelson/sdk"
 )
@@ -30,7 +30,7 @@ func (a App) runCommand() *cobra.Command {
 
 			options := &hclog.LoggerOptions{Output: a.Stderr}
 			if logPath != "" {
-				file := logfile.New(logPath, logLimit)
+				file := logs.NewWriter(logPath, logLimit)
 				defer func() { _ = file.Close() }() // every line was written when it came
 				options.Output = file
 			}
@@ -50,6 +50,6 @@ func (a App) runCommand() *cobra.Command {
 	}
 	command.Flags().StringVar(&logPath, "log-file", "", "log to this file, rotating it, and not to standard error")
 	command.Flags().StringVar(&notifier.Heartbeat, "heartbeat", "",
-"make this file every 30 s while the host works, for an init system with no watchdog")
+		"make this file every 30 s while the host works, for an init system with no watchdog")
 	return command
 }

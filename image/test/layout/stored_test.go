@@ -26,31 +26,36 @@ type stored struct{ constant, words, goType string }
 
 func storedByPackage() map[string][]stored {
 	return map[string][]stored{
-		"host/scheduler/baseline": {{words: "baseline", goType: "History"}},
-		"host/operator/boots":     {{constant: "stateKey", goType: "Boot"}},
-		"host/cluster":            {{constant: "wishesAnnotation", goType: "Wishes"}, {constant: "overruledAnnotation"}},
 		"host/cluster/disruption": {{constant: "intentKey", goType: "intent"}},
-		"host/cluster/marks":      {{words: "marks", goType: "owned"}},
+		"host/cluster/nodelabels": {{words: "marks", goType: "owned"}},
+		"host/cluster/scope":      {{constant: "requestsAnnotation", goType: "requests"}, {constant: "overruledAnnotation"}},
 		"host/config":             {{words: "snapshot", goType: "snapshot"}},
-		"host/daemon": {
-			{constant: "holdsKey", goType: "holds"}, {constant: "engineHoldKey", goType: "engineHold"},
-			{constant: "lastGoodKey"}, {constant: "takenKey"}, {constant: "baselineKey"},
-		},
+		"host/config/reload":      {{constant: "lastGoodKey"}},
+		"host/config/usb":         {{constant: "takenKey"}},
+		"host/operator/boots":     {{constant: "stateKey", goType: "Boot"}},
+		"host/operator/engine":    {{constant: "stateKey", goType: "stopState"}},
+		"host/operator/overrides": {{constant: "stateKey", goType: "entries"}},
 		"host/services/kube/sets": {{words: "inventory", goType: "entry"}},
-		"host/services/state":     {{words: "value", goType: "record"}},
-		"plugins/assets":          {{constant: "recordFile", goType: "record"}},
-		"plugins/internal/engine": {
-			{words: "change", goType: "Change"},
-			{words: "snapshot ledger", goType: "Ledger"}, {constant: "deviceDataFile"},
-			{constant: "deviceKeyFile"}, {constant: "savedKeyFile"},
-			{constant: "leadersKey", goType: "leaders"}, {constant: "sealedKey", goType: "sdk/private/bootstrap.Authorities"},
+		"host/services/state":     {{words: "value", goType: "envelope"}},
+		"host/upgrades/baseline":  {{words: "baseline", goType: "History"}},
+		"host/upgrades/trial":     {{constant: "baselineKey"}},
+
+		"plugins/assets":                {{constant: "stateFile", goType: "clusterState"}},
+		"plugins/internal/election":     {{constant: "leadersKey", goType: "leaders"}},
+		"plugins/internal/factoryreset": {{constant: "deviceDataFile"}},
+		"plugins/internal/jointoken": {
+			{constant: "sealedKey", goType: "sdk/private/bootstrap.Authorities"},
 			{constant: "tokenEndKey"}, {constant: "siteTokenFinalizer"},
 		},
-		"plugins/k3s": {{constant: "recordFile", goType: "record"}},
+		"plugins/internal/nodestate": {{words: "change", goType: "Change"}},
+		"plugins/internal/snapshots": {
+			{words: "snapshot ledger", goType: "History"}, {constant: "deviceKeyFile"}, {constant: "savedKeyFile"},
+		},
+		"plugins/k3s": {{constant: "joinStateFile", goType: "joinState"}},
 		"plugins/kubeadm": {
-			{constant: "recordFile", goType: "record"}, {constant: "renderedFile", goType: "rendered"},
-			{constant: "podRecordKey", goType: "podRecord"}, {constant: "foundationKey"}, {constant: "triedKey"},
-			{constant: "spareDir"}, {constant: "joinedWithAnnotation"},
+			{constant: "joinStateFile", goType: "joinState"}, {constant: "renderedFile", goType: "rendered"},
+			{constant: "podStateKey", goType: "podState"}, {constant: "clusterSettingsKey"}, {constant: "triedKey"},
+			{constant: "backupDir"}, {constant: "joinedWithAnnotation"},
 			{constant: "exposureKey", goType: "exposure"}, {constant: "signedWorkersKey"}, {constant: "servingAnnotation"},
 			{constant: "encryptionFile"}, {constant: "purgedFile"}, {constant: "secretsAnnotation"}, {constant: "nextFile"},
 			{constant: "rotationMap", goType: "rotation"}, {constant: "rotationAnnotation", goType: "progress"},
@@ -59,9 +64,10 @@ func storedByPackage() map[string][]stored {
 		"plugins/kubevip": {{constant: "placedKey", goType: "placed"}, {constant: "tokenFile", goType: "token"}},
 		"plugins/node": {
 			{constant: "nameKey", goType: "keptName"}, {constant: "managedAnnotation", goType: "managed"},
-			{constant: "podRangeKey"}, {constant: "lastTimeKey"}, {constant: "staleAddressesKey"}, {constant: "gatedKey"},
+			{constant: "podRangeKey"}, {constant: "lastTimeKey"}, {constant: "staleAddressesKey"}, {constant: "enforcingKey"},
 		},
-		"plugins/upgrade":          {{constant: "recordKey", goType: "record"}},
+		"plugins/upgrade": {{constant: "stateKey", goType: "state"}},
+
 		"sdk/private/bootstrap":    {{constant: "rosterPrefix"}},
 		"sdk/private/controlplane": {{words: "foundation", goType: "Foundation"}},
 		"sdk/private/podsecurity":  {{constant: "sharedLabel"}, {constant: "grantPrefix"}},

@@ -21,8 +21,8 @@ func TestGarbageGoesBackOnlyOnceWorkHasEnded(t *testing.T) {
 		}
 		runtime.KeepAlive(garbage)
 		time.Sleep(time.Second)
-		if synctest.Wait(); held() > size/2 {
-			t.Errorf("the heap still holds %d bytes", held())
+		if synctest.Wait(); retained() > size/2 {
+			t.Errorf("the heap still holds %d bytes", retained())
 		}
 	})
 }
