@@ -26,6 +26,7 @@ kind: KubeletConfiguration
 volumePluginDir: /var/lib/kubelet/volumeplugins
 cgroupDriver: cgroupfs
 failSwapOn: false
+failCgroupV1: false
 oomScoreAdj: 0
 ---
 apiVersion: kubeproxy.config.k8s.io/v1alpha1
