@@ -35,7 +35,7 @@ with_manifests = KEELSON_TEST_MANIFESTS=$$(bin/keelson-image manifests || true)
 scenarios = $(with_manifests) KEELSON_TEST_IMAGES='$(abspath $(IMAGES))' image/scripts/scenarios \
 	$(if $(IMAGES)$(findstring Real,$(value RUN)),,-skip '^TestReal')
 
-.PHONY: build cross dist image-tool test lint promise e2e soak bench demo deps root clean help
+.PHONY: build cross dist image-tool test lint promise docs e2e soak bench demo deps root clean help
 
 build: ## Build the static programs into bin/
 	go build -ldflags '$(LDFLAGS)' -o bin/ ./cmd/...
@@ -67,6 +67,11 @@ lint: ## Run the linters, and check that the protocol has not broken
 promise: ## Add what is new in commands, JSON, config and stored state to the promised-*.txt lists
 	PROMISE=add go test -count=1 -run '^TestPromised' ./cmd/keelson-plugins ./host/operator/cli ./image/cli \
 		./image/plugin/conformance ./image/test/layout
+
+# One package at a time and in this order, since some write parts of the same page.
+docs: ## Rewrite docs/reference from the code
+	for package in host/operator/cli image/cli cmd/keelson-plugins plugins/manifests; do \
+		DOCS=write go test -count=1 -run '^TestReferenceIsCurrent$$' ./$$package; done
 
 e2e: deps ## Boot lab nodes: the broadest scenarios, or all that match RUN=PATTERN (RUN=Real IMAGES=DIR)
 	@$(if $(RUN),image/scripts/deps soak)

@@ -1,0 +1,136 @@
+package main
+
+import (
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"keelson.dev/keelson/host/config"
+	"keelson.dev/keelson/image/build/board"
+	"keelson.dev/keelson/sdk"
+	"keelson.dev/keelson/sdk/plugintest"
+	"keelson.dev/keelson/sdk/private/settings"
+	"keelson.dev/keelson/sdk/private/settings/refpage"
+)
+
+const configPreface = `# Config reference
+
+Every key of a board's config, table by table, and those of an add-on's [component.toml](#componenttoml).
+[Configuration](../configuration.md) explains the files and variables that set them.
+
+- A duration or a size is a string with a unit, such as "90s", "1h30m", "256MiB" or "2GB".
+- Where no default is shown, the key is empty or zero, unless its description gives a default.
+- NAME stands for a name that you choose, and [] for each table of an array.
+- The value of a **secret** key appears in no log, status or message.
+- Give a plugin that installs objects in the cluster the same settings on every node, except for the keys that
+  **may differ between nodes**.
+`
+
+const buildPreface = `How keelson-image [builds the board](../building-images.md). The device ignores this table.
+A relative path starts at the config's folder, and {arch} in a path stands for the architecture.`
+
+const commandsPreface = `## Commands that plugins add
+
+A device has these commands while the plugin is enabled and Keelson is running.
+`
+
+// configTable is a section of the config reference.
+type configTable struct {
+	name, preface string
+	schema        *refpage.Schema
+}
+
+func configTables(t *testing.T) (tables []configTable) {
+	t.Helper()
+	host := refpage.Parse(t, config.Schema(nil)).Properties
+	for _, name := range slices.Sorted(maps.Keys(host)) {
+		switch table := host[name]; name {
+		case "build": // the host knows none of its keys
+			data, err := settings.Schema(board.Settings{})
+			if err != nil {
+				t.Fatal(err)
+			}
+			tables = append(tables, configTable{name, buildPreface, refpage.Parse(t, data)})
+		case "components", "plugins":
+			tables = append(tables, configTable{name + ".NAME", table.Description, table.Values})
+		default:
+			tables = append(tables, configTable{name, table.Description, table})
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(plugins())) {
+		info, err := plugins()[name]().Info()
+		if err != nil {
+			t.Fatal(err)
+		}
+		preface := fmt.Sprintf("%s. See [its page](../plugins/%s.md).", strings.TrimSuffix(info.Summary, "."), name)
+		tables = append(tables, configTable{"plugins." + name, preface, refpage.Parse(t, info.Schema)})
+	}
+	return tables
+}
+
+// pluginCommand is a subcommand of keelson, and the shipped plugins that add it.
+type pluginCommand struct {
+	sdk.Command
+	plugins []string
+	// subcommands is what its own "help" prints, if it has subcommands.
+	subcommands string
+}
+
+func pluginCommands(t *testing.T) map[string]pluginCommand {
+	t.Helper()
+	requiredKeys := map[string]string{"boost": `cgroups = ["system.slice"]`}
+	commands := map[string]pluginCommand{}
+	for _, name := range slices.Sorted(maps.Keys(plugins())) {
+		device := plugintest.New(t, plugins()[name]())
+		for _, component := range device.Describe(requiredKeys[name]) {
+			for _, c := range component.Commands {
+				link := fmt.Sprintf("[%s](../plugins/%[1]s.md)", name)
+				command := pluginCommand{Command: c, plugins: append(commands[c.Name].plugins, link)}
+				if c.Usage == "SUBCOMMAND" {
+					command.subcommands = device.Run(c.Name, "help")
+				}
+				commands[c.Name] = command
+			}
+		}
+	}
+	return commands
+}
+
+func TestReferenceIsCurrent(t *testing.T) {
+	const source = "cmd/keelson-plugins"
+	page := configPreface
+	for _, table := range configTables(t) {
+		page += fmt.Sprintf("\n## %s\n\n%s\n\n%s", table.name, table.preface, table.schema.Table())
+	}
+	refpage.Keep(t, "../../docs/reference/config.md", source, page)
+
+	page = commandsPreface
+	commands := pluginCommands(t)
+	for _, name := range slices.Sorted(maps.Keys(commands)) {
+		c := commands[name]
+		usage := strings.TrimSpace("keelson " + name + " " + c.Usage)
+		page += fmt.Sprintf("\n### keelson %s\n\n```text\n%s\n\n%s\n```\n\nAdded by: %s.\n",
+			name, usage, c.Summary, strings.Join(c.plugins, ", "))
+		if c.subcommands != "" {
+			page += "\n| Subcommand | Summary |\n|---|---|\n"
+		}
+		for _, line := range regexp.MustCompile(`(?m)^(.+?)  +(.+)$`).FindAllStringSubmatch(c.subcommands, -1) {
+			page += refpage.Row(refpage.Code(line[1]), refpage.Prose(line[2]))
+		}
+	}
+	refpage.Keep(t, "../../docs/reference/keelson.md", source, page)
+}
+
+func TestEveryKeyAndCommandIsDescribed(t *testing.T) {
+	for _, table := range configTables(t) {
+		table.schema.WantDescribed(t, table.name)
+	}
+	for name, command := range pluginCommands(t) {
+		if command.Summary == "" {
+			t.Errorf("keelson %s has no description: set its Summary", name)
+		}
+	}
+}
