@@ -12,6 +12,7 @@ import (
 	"keelson.dev/keelson/image/build/board"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/plugintest"
+	"keelson.dev/keelson/sdk/private/assetdir"
 	"keelson.dev/keelson/sdk/private/settings"
 	"keelson.dev/keelson/sdk/private/settings/refpage"
 )
@@ -65,7 +66,7 @@ func configTables(t *testing.T) (tables []configTable) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		preface := fmt.Sprintf("%s. See [its page](../plugins/%s.md).", strings.TrimSuffix(info.Summary, "."), name)
+		preface := fmt.Sprintf("%s.\nSee [its page](../plugins/%s.md).", strings.TrimSuffix(info.Summary, "."), name)
 		tables = append(tables, configTable{"plugins." + name, preface, refpage.Parse(t, info.Schema)})
 	}
 	return tables
@@ -81,11 +82,10 @@ type pluginCommand struct {
 
 func pluginCommands(t *testing.T) map[string]pluginCommand {
 	t.Helper()
-	requiredKeys := map[string]string{"boost": `cgroups = ["system.slice"]`}
 	commands := map[string]pluginCommand{}
 	for _, name := range slices.Sorted(maps.Keys(plugins())) {
 		device := plugintest.New(t, plugins()[name]())
-		for _, component := range device.Describe(requiredKeys[name]) {
+		for _, component := range describeInFull(t, device) {
 			for _, c := range component.Commands {
 				link := fmt.Sprintf("[%s](../plugins/%[1]s.md)", name)
 				command := pluginCommand{Command: c, plugins: append(commands[c.Name].plugins, link)}
@@ -97,6 +97,38 @@ func pluginCommands(t *testing.T) map[string]pluginCommand {
 		}
 	}
 	return commands
+}
+
+// describeInFull gives a plugin the least that it needs to describe its components, and with them its commands.
+func describeInFull(t *testing.T, device *plugintest.Device) []sdk.Component {
+	t.Helper()
+	switch name := device.Info.Name; name {
+	case "boost":
+		return device.Describe(`cgroups = ["system.slice"]`)
+	case "k3s":
+		device.Board.Cluster.Engine = name
+	case "assets":
+		device.Board.Cluster.Engine = name
+		images := map[string]string{}
+		for _, program := range []string{assetdir.APIServer, assetdir.ControllerManager, assetdir.Scheduler, assetdir.Etcd} {
+			images[program] = "example.org/" + program + ":v1.37.0"
+		}
+		files, err := assetdir.Render(assetdir.Options{Cluster: device.Board.Cluster, Images: images})
+		if err != nil {
+			t.Fatal(err)
+		}
+		for file, content := range files {
+			device.WriteFile(assetdir.ImageDir+"/"+file, string(content))
+		}
+	case "kubevirt":
+		const dir = sdk.ManifestsDir + "/kubevirt/1.9.0/"
+		device.WriteFile(dir+"kubevirt-operator.yaml", `{apiVersion: apps/v1, kind: Deployment,
+  metadata: {namespace: kubevirt, name: virt-operator},
+  spec: {template: {spec: {containers: [{name: virt-operator, image: "example.org/virt-operator:v1.9.0"}]}}}}`)
+		device.WriteFile(dir+"kubevirt-cr.yaml",
+			`{apiVersion: kubevirt.io/v1, kind: KubeVirt, metadata: {namespace: kubevirt, name: kubevirt}}`)
+	}
+	return device.Describe("")
 }
 
 func TestReferenceIsCurrent(t *testing.T) {
