@@ -39,9 +39,8 @@ const (
 const (
 	// OutputKubeconfig is the file that the host's own client uses.
 	OutputKubeconfig = "kubeconfig"
-	// OutputAdminKubeconfig is the one for people, where the engine has such a one.
-	OutputAdminKubeconfig = "admin-kubeconfig"
-	OutputCNIConfigDir    = "cni-config-dir"
+	// OutputCNIConfigDir is where the pod network's config goes.
+	OutputCNIConfigDir = "cni-config-dir"
 	// OutputCNIBinDir is writable, and searched before the image's own plugins.
 	OutputCNIBinDir    = "cni-bin-dir"
 	OutputStaticPodDir = "static-pod-dir"

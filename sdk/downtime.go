@@ -9,9 +9,6 @@ import (
 const (
 	// StaysOnNode on a pod has a drain neither evict it nor wait for it.
 	StaysOnNode = "keelson.dev/stays-on-node"
-	// StopLast, set to "true" among a pod's annotations, has it stopped after all
-	// other pods. It is for the datastore, without which an API server hangs.
-	StopLast = "keelson.dev/stop-last"
 	// HoldsData on a witness's Node says that data is still being moved off it.
 	// The tie-breaker leaves it uncordoned until then.
 	HoldsData = "keelson.dev/holds-data"

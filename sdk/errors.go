@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+
+	"keelson.dev/keelson/sdk/private/errkind"
 )
 
 // The errors that a caller of [Host] can branch on, with errors.Is. Any other
@@ -28,22 +30,7 @@ func IgnoreNotFound(err error) error {
 
 // Permanent marks err as [ErrPermanent] and keeps its text. The host still
 // retries, but slowly.
-func Permanent(err error) error { return Mark(err, ErrPermanent) }
-
-// Mark returns an error that has err's text and also matches kind.
-func Mark(err, kind error) error {
-	if err == nil {
-		return nil
-	}
-	return markedError{error: err, kind: kind}
-}
-
-type markedError struct {
-	error
-	kind error
-}
-
-func (e markedError) Unwrap() []error { return []error{e.error, e.kind} }
+func Permanent(err error) error { return errkind.Mark(err, ErrPermanent) }
 
 // Problem is one mistake in a config table. The host adds the file and line.
 type Problem struct {

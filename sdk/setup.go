@@ -113,6 +113,9 @@ type ImagesConfig struct {
 // Role is what a node does in its cluster.
 type Role string
 
+// RoleLabel is the Node label whose value is the node's [Role].
+const RoleLabel = "keelson.dev/role"
+
 // The roles.
 const (
 	// ControlPlane nodes run the API server, and workloads.

@@ -16,6 +16,7 @@ import (
 	"keelson.dev/keelson/host/hosttest/kubetest"
 	"keelson.dev/keelson/host/hosttest/misbehave"
 	"keelson.dev/keelson/host/services/kube"
+	"keelson.dev/keelson/host/upgrades/agentapi"
 	"keelson.dev/keelson/plugins/controlagent"
 	"keelson.dev/keelson/plugins/controlagent/agent"
 	"keelson.dev/keelson/plugins/controlagent/osupgrade"
@@ -206,7 +207,7 @@ func (s *site) add(name string, role sdk.Role) *node {
 			status: upgrade.Status{Running: oldVersion, Phase: upgrade.Idle},
 		}},
 	}
-	stop, err := socket.Listen(n.socket, n.host)
+	stop, err := agentapi.Listen(n.socket, n.host)
 	s.must(err)
 	s.Cleanup(stop)
 	n.run()

@@ -97,8 +97,8 @@ func (c *Config) With(path string, content []byte) (*Config, error) {
 	return build(input{Files: slices.Insert(files, at, dropIn), Environ: c.input.Environ})
 }
 
-// RestsOn says whether the config was made from a file in this folder that is still as it was.
-func (c *Config) RestsOn(dir string) bool {
+// UsesFileIn says whether the config was made from a file in this folder that is still as it was.
+func (c *Config) UsesFileIn(dir string) bool {
 	return slices.ContainsFunc(c.input.Files, func(f inputFile) bool {
 		now, err := os.ReadFile(f.Name)
 		return strings.HasPrefix(f.Name, dir+"/") && err == nil && bytes.Equal(now, f.Data)

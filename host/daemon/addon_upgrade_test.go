@@ -10,6 +10,7 @@ import (
 
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/addon"
+	"keelson.dev/keelson/sdk/private/wellknown"
 )
 
 // releaseComponents stand in for a slot, an engine's upgrade and add-ons, each
@@ -28,7 +29,7 @@ func releaseComponents(config siteConfig) []sdk.Component {
 			return sdk.Ready().WithOutput(sdk.OutputOnTrial, fmt.Sprint(flag(ctx, host, "trial"))), nil
 		},
 	}, {
-		Name: sdk.KubernetesVersion, Needs: []string{sdk.EngineFiles},
+		Name: wellknown.KubernetesVersion, Needs: []string{sdk.EngineFiles},
 		Apply: func(ctx context.Context, host *sdk.Host) error {
 			if onTrial, err := sdk.OnTrial(ctx, host.Facts); onTrial || !flag(ctx, host, "old-kubernetes") {
 				return err
@@ -37,7 +38,7 @@ func releaseComponents(config siteConfig) []sdk.Component {
 		},
 		Check: func(ctx context.Context, host *sdk.Host) (sdk.Status, error) {
 			flag(ctx, host, "old-kubernetes")
-			return sdk.Ready().WithOutput(sdk.OutputSkewed, fmt.Sprint(flag(ctx, host, "skewed"))), nil
+			return sdk.Ready().WithOutput(wellknown.OutputSkewed, fmt.Sprint(flag(ctx, host, "skewed"))), nil
 		},
 	}}
 	for _, name := range config.Addons {
@@ -152,7 +153,7 @@ func TestAPeerOnTrialBlocksTheAddonsAndASkewedWorkerIsTainted(t *testing.T) {
 	w.raise("skewed")
 	w.bootOnTrial(upgraded)
 	tainted := func() bool {
-		return strings.Contains(fmt.Sprint(s.get(nodeRef("w")).Get("spec", "taints")), sdk.SkewTaint)
+		return strings.Contains(fmt.Sprint(s.get(nodeRef("w")).Get("spec", "taints")), wellknown.SkewTaint)
 	}
 	w.eventually("the worker is tainted, and has told of its trial", func() bool {
 		return tainted() && strings.Contains(fmt.Sprint(s.get(nodeRef("w"))), "is on trial")

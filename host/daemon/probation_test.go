@@ -112,7 +112,7 @@ func TestAReloadedConfigBecomesTheLastGoodOne(t *testing.T) {
 	d.expect("reload", 0)
 	d.eventually("it is kept", func() bool {
 		kept, err := daemon.RecordedConfig(d.root)
-		return err == nil && kept.RestsOn(d.path(config.DeviceDir))
+		return err == nil && kept.UsesFileIn(d.path(config.DeviceDir))
 	})
 }
 

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"keelson.dev/keelson/sdk"
+	"keelson.dev/keelson/sdk/private/builtin"
 )
 
 // definition is a CRD, namespace or the like that one component's objects define and another's use.
@@ -95,8 +96,7 @@ func defines(object sdk.Object) (definition, bool) {
 		return definition{"CRD", definedKind(object)}, true
 	case "Namespace":
 		// Kubernetes creates these itself; a component only adds labels or annotations.
-		builtIn := []string{"default", "kube-system", "kube-public", "kube-node-lease"}
-		return definition{"namespace", ref.Name}, !slices.Contains(builtIn, ref.Name)
+		return definition{"namespace", ref.Name}, !builtin.IsNamespace(ref.Name)
 	case "ServiceAccount":
 		return definition{"service account", namespaceOf(object) + "/" + ref.Name}, ref.Name != "default"
 	case "Service":

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"keelson.dev/keelson/sdk"
+	"keelson.dev/keelson/sdk/private/errkind"
 	"keelson.dev/keelson/sdk/private/wire"
 )
 
@@ -138,5 +139,5 @@ func (p *Process) call(running *instance, call func(*wire.Client) error) error {
 		return err
 	}
 	running.awaitDown()
-	return sdk.Mark(p.downError(context.Cause(running.life)), err)
+	return errkind.Mark(p.downError(context.Cause(running.life)), err)
 }

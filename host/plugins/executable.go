@@ -1,11 +1,8 @@
 package plugins
 
 import (
-	"crypto/sha256"
-	"encoding/hex"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -14,6 +11,8 @@ import (
 	"sync"
 
 	"golang.org/x/sys/unix"
+
+	"keelson.dev/keelson/sdk/private/fileset"
 )
 
 // fileID changes whenever a file is replaced or written. A missing file's is zero.
@@ -115,7 +114,7 @@ func (c *checksums) of(path string, file fileID) (string, error) {
 	if file.mode&unix.S_IFMT != unix.S_IFREG || identify(path) != file {
 		return "", fmt.Errorf("%s has been replaced", path)
 	}
-	sum, err := hashFile(path)
+	sum, err := fileset.Hash(path)
 	if err != nil {
 		return "", err
 	}
@@ -124,16 +123,6 @@ func (c *checksums) of(path string, file fileID) (string, error) {
 	}
 	c.known[file] = sum
 	return sum, nil
-}
-
-func hashFile(path string) (string, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return "", err
-	}
-	hash := sha256.New()
-	_, err = io.Copy(hash, file)
-	return hex.EncodeToString(hash.Sum(nil)), errors.Join(err, file.Close())
 }
 
 // Discover returns the sorted names of the plugins in a folder: its files that

@@ -11,6 +11,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"keelson.dev/keelson/sdk"
+	"keelson.dev/keelson/sdk/private/errkind"
 	"keelson.dev/keelson/sdk/private/retry"
 	"keelson.dev/keelson/sdk/private/wire"
 )
@@ -133,7 +134,7 @@ func (p *Process) fault() string {
 }
 
 func (p *Process) downError(cause error) error {
-	return sdk.Mark(fmt.Errorf("plugin %s %s", p.name, cause.Error()), ErrDown)
+	return errkind.Mark(fmt.Errorf("plugin %s %s", p.name, cause.Error()), ErrDown)
 }
 
 // Fault returns [Status.Fault], and costs nothing.

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"keelson.dev/keelson/sdk"
+	"keelson.dev/keelson/sdk/private/errkind"
 )
 
 const (
@@ -92,7 +93,7 @@ func (p Programs) find(name string) (string, error) {
 			return file, nil
 		}
 	}
-	return "", sdk.Mark(fmt.Errorf("the program %s is missing; add it to the image", name), sdk.ErrNotFound)
+	return "", errkind.Mark(fmt.Errorf("the program %s is missing; add it to the image", name), sdk.ErrNotFound)
 }
 
 // cappedOutput ends a program that prints too much: a part could pass for the whole.

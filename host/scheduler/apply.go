@@ -40,7 +40,7 @@ func (w *worker) beginApply(cancel context.CancelFunc) bool {
 	w.scheduler.mu.Lock()
 	defer w.scheduler.mu.Unlock()
 	w.cancelApply, w.inputs = cancel, map[string]bool{}
-	return !w.outdated && w.task.Hold == ""
+	return !w.outdated && w.task.Paused == ""
 }
 
 // superviseApply runs the driver under the deadline. It always waits for the

@@ -75,7 +75,7 @@ func (w *worker) check(ctx context.Context, task Task) {
 	}
 	w.seen = status
 	switch {
-	case status.Ready && (w.applied || task.Hold != ""):
+	case status.Ready && (w.applied || task.Paused != ""):
 		w.scheduler.publishOutputs(w, status.Outputs)
 		w.becomeReady()
 	case w.ready:

@@ -9,19 +9,19 @@ import (
 func (w *worker) publish(task Task) {
 	switch {
 	case task.Fault != "":
-		w.publishAs(SetAside, task.Fault)
+		w.publishAs(Excluded, task.Fault)
 	case task.NotApplicable != "":
 		w.publishAs(NotApplicable, task.NotApplicable)
 	case task.Stopped != "":
 		w.publishAs(Stopped, task.Stopped)
 	case w.ready && w.checkErr != nil:
 		w.publishAs(Unknown, w.checkErr.Error())
-	case w.ready && task.Hold != "":
-		w.publishAs(Ready, "", task.Hold)
+	case w.ready && task.Paused != "":
+		w.publishAs(Ready, "", task.Paused)
 	case w.ready:
 		w.publishAs(Ready, "")
-	case task.Hold != "":
-		w.publishAs(Paused, task.Hold)
+	case task.Paused != "":
+		w.publishAs(Paused, task.Paused)
 	case w.waiting() && w.checkErr != nil:
 		w.publishAs(Waiting, "a Check that can tell: "+w.checkErr.Error())
 	case w.waiting():
@@ -42,7 +42,7 @@ func (w *worker) publishAs(state State, message string, warnings ...string) {
 	switch state {
 	case Blocked:
 		status.BlockedBy, status.needsAction = w.gate.blockers, w.gate.needsAction
-	case SetAside, NotApplicable, Paused, Stopped:
+	case Excluded, NotApplicable, Paused, Stopped:
 		status.needsAction = true
 	case Applying, Waiting:
 		status.Progress = w.seen.Progress
@@ -50,7 +50,7 @@ func (w *worker) publishAs(state State, message string, warnings ...string) {
 		status.RetryAt, status.needsAction = w.backoff.retryAt, w.backoff.permanent
 	}
 	before := w.scheduler.publishStatus(w, status)
-	if state == SetAside && before.Message != message {
+	if state == Excluded && before.Message != message {
 		w.log.Error("excluded", "cause", message)
 	}
 }

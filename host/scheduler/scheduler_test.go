@@ -142,7 +142,7 @@ func TestAnExcludedTaskBlocksOnlyHardWaits(t *testing.T) {
 		broken.Fault = "bad file"
 		soft.Waits = []scheduler.Wait{{On: "broken", Limit: stall}}
 		r.run(broken, hard, soft)
-		r.expect(broken, scheduler.SetAside, 0)
+		r.expect(broken, scheduler.Excluded, 0)
 		r.expect(hard, scheduler.Blocked, 0)
 		r.expect(soft, scheduler.Ready, 1)
 		broken.Fault = ""
@@ -225,14 +225,14 @@ func TestChangedOutputAppliesItsReadersAgain(t *testing.T) {
 func TestAPausedTaskIsCheckedButNotApplied(t *testing.T) {
 	simulate(t, func(r *rig) {
 		d, top := r.driver("d"), r.driver("top", "d")
-		d.Hold, d.onApply = "paused", d.fix
+		d.Paused, d.onApply = "paused", d.fix
 		r.run(d, top)
 		r.expect(d, scheduler.Ready, 0)
 		r.expect(top, scheduler.Ready, 1)
 		d.set(sdk.Drifted("gone"), nil)
 		r.pass(time.Hour)
 		r.expect(d, scheduler.Paused, 0)
-		d.Hold = ""
+		d.Paused = ""
 		r.run(d, top)
 		r.expect(d, scheduler.Ready, 1)
 	})

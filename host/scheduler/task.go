@@ -27,8 +27,8 @@ type Task struct {
 
 	// NotApplicable, Fault and Stopped each say why the task is not run at all.
 	NotApplicable, Fault, Stopped string
-	// Hold says why the task is paused: checked, but not applied.
-	Hold string
+	// Paused says why the task is paused: checked, but not applied.
+	Paused string
 }
 
 // Wait makes a task wait for another to be ready.
@@ -60,8 +60,8 @@ const (
 	Stopped State = "stopped"
 	// NotApplicable tasks have no use on this node.
 	NotApplicable State = "not-applicable"
-	// SetAside tasks are excluded: they cannot run as they are described.
-	SetAside State = "set-aside"
+	// Excluded tasks cannot run as they are described.
+	Excluded State = "set-aside"
 )
 
 // Satisfies says whether the task's dependents may be applied.
@@ -93,4 +93,4 @@ type Status struct {
 }
 
 // Failed says that the task has a fault which waiting will not fix.
-func (s Status) Failed() bool { return s.State == SetAside || (s.State == Retrying && s.needsAction) }
+func (s Status) Failed() bool { return s.State == Excluded || (s.State == Retrying && s.needsAction) }

@@ -84,7 +84,7 @@ func (w *worker) updateTask(task Task) {
 		task.Stopped != old.Stopped {
 		w.invalidate()
 	}
-	if task.Hold != "" && w.cancelApply != nil {
+	if task.Paused != "" && w.cancelApply != nil {
 		w.cancelApply()
 	}
 	w.notify()
@@ -138,8 +138,8 @@ func (w *worker) step(ctx context.Context, task Task) (next time.Time, again boo
 	if w.due && w.gate.update(w.scheduler.outstanding(task.Waits)) {
 		w.backoff.cancel()
 	}
-	mayApply := w.due && w.gate.open() && task.Hold == ""
-	mayCheck := w.attempted || (task.Hold != "" && w.gate.open())
+	mayApply := w.due && w.gate.open() && task.Paused == ""
+	mayCheck := w.attempted || (task.Paused != "" && w.gate.open())
 	switch now := time.Now(); {
 	case mayApply && !now.Before(w.backoff.retryAt):
 		w.apply(ctx, task)

@@ -15,7 +15,7 @@ import (
 	"keelson.dev/keelson/image/build/oci"
 	"keelson.dev/keelson/image/build/osimage"
 	"keelson.dev/keelson/image/internal/tree"
-	"keelson.dev/keelson/sdk/upgrade/socket"
+	"keelson.dev/keelson/sdk/private/wellknown"
 )
 
 const layoutPath = osimage.ArchiveDir + "/board"
@@ -101,8 +101,8 @@ type agentSource struct{ archive, program string }
 
 // addAgent carries the one image that is Keelson's own, if a component names it, and takes it out of Needs.
 func (b *Builder) addAgent(ctx context.Context) error {
-	at := slices.Index(b.Needs.Images, socket.AgentImage)
-	if at < 0 || b.omits(socket.AgentImage) {
+	at := slices.Index(b.Needs.Images, wellknown.AgentImage)
+	if at < 0 || b.omits(wellknown.AgentImage) {
 		return nil
 	}
 	b.Needs.Images = slices.Delete(b.Needs.Images, at, at+1)
@@ -113,11 +113,11 @@ func (b *Builder) addAgent(ctx context.Context) error {
 	if file == "" {
 		if !exists(b.agent.program) {
 			return fmt.Errorf("the board needs the image %s: run `make build` in Keelson's source, "+
-				"or give a release that has %s", socket.AgentImage, oci.AgentArchive[1:])
+				"or give a release that has %s", wellknown.AgentImage, oci.AgentArchive[1:])
 		}
 		file = filepath.Join(b.Scratch, path.Base(oci.AgentArchive))
 		if err := oci.WriteAgent(file, b.agent.program, b.Settings.Arch); err != nil {
-			return fmt.Errorf("make the image %s: %w", socket.AgentImage, err)
+			return fmt.Errorf("make the image %s: %w", wellknown.AgentImage, err)
 		}
 	}
 	b.Parts.Keelson[oci.AgentArchive] = tree.Node{Mode: 0o644, Source: file}

@@ -66,10 +66,10 @@ func (b *Builder) upgradePathFrom(oldest string) ([]string, error) {
 			"which follow last, may be only %d minor versions behind; "+
 			"upgrade in two releases", to, controlplane.KubeletLag)
 	case exact:
-		between, err := programs.Steps(oldest, to.String())
+		between, err := programs.VersionsBetween(oldest, to.String())
 		return slices.Concat([]string{oldest}, between, []string{to.String()}), err
 	}
-	pinned, err := programs.Steps(addon.Version{Major: from.Major, Minor: from.Minor - 1}.String(), to.String())
+	pinned, err := programs.VersionsBetween(addon.Version{Major: from.Major, Minor: from.Minor - 1}.String(), to.String())
 	if err != nil {
 		return nil, fmt.Errorf("this keelson-image pins no such release; name a patch release too: %w", err)
 	}

@@ -14,17 +14,13 @@ import (
 )
 
 func pluginCommand() *cobra.Command {
-	cmd := &cobra.Command{
-		Use: "plugin", Short: "Tools for plugin authors", Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
-	}
-	cmd.AddCommand(pluginNewCommand(), pluginCheckCommand(), &cobra.Command{
+	worker := &cobra.Command{
 		Use: "worker", Hidden: true, Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			return conformance.Work(cmd.Context(), cmd.InOrStdin(), cmd.OutOrStdout())
 		},
-	})
-	return cmd
+	}
+	return group("plugin", "Tools for plugin authors", "", pluginNewCommand(), pluginCheckCommand(), worker)
 }
 
 func pluginNewCommand() *cobra.Command {
@@ -66,7 +62,7 @@ func pluginCheckCommand() *cobra.Command {
 	flags := cmd.Flags()
 	flags.StringVar(&options.Config, "config", "", "take the plugin's table and the board from this `FILE`")
 	flags.StringVar(&options.Root, "root", "", "start the device with a copy of the files in this `DIR`")
-	flags.BoolVar(&strict, "strict", false, "also fail if a rule is blocked")
+	flags.BoolVar(&strict, "strict", false, "also fail if a rule could not be checked")
 	flags.BoolVar(&asJSON, "json", false, "print JSON")
 	return cmd
 }

@@ -12,6 +12,7 @@ import (
 	"keelson.dev/keelson/sdk/addon"
 	"keelson.dev/keelson/sdk/addon/addontest"
 	"keelson.dev/keelson/sdk/plugintest"
+	"keelson.dev/keelson/sdk/private/wellknown"
 )
 
 const (
@@ -70,7 +71,7 @@ func TestTheAdminKubeconfigIsSecretAndCanBeRevoked(t *testing.T) {
 }
 
 func TestTheAdminKubeconfigIsThereWhileItsUserIsDeferred(t *testing.T) {
-	for from, output := range map[string]string{sdk.Slot: sdk.OutputOnTrial, adminName: sdk.OutputUninstalled} {
+	for from, output := range map[string]string{sdk.Slot: sdk.OutputOnTrial, adminName: wellknown.OutputUninstalled} {
 		device := start(t, `kubeconfig = "/run/agent/config"`)
 		device.Apply(adminFileName)
 		if strings.Contains(fmt.Sprint(device.Writes()), adminAccount) {

@@ -7,6 +7,7 @@ import (
 
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/manifest"
+	"keelson.dev/keelson/sdk/private/wellknown"
 )
 
 //go:embed admin.yaml
@@ -57,7 +58,7 @@ func deferredObjects(ctx context.Context, host *sdk.Host, objects []sdk.Object) 
 	if err != nil {
 		return nil, err
 	}
-	uninstalled, err := host.Facts.Output(ctx, adminName, sdk.OutputUninstalled)
+	uninstalled, err := host.Facts.Output(ctx, adminName, wellknown.OutputUninstalled)
 	if !onTrial && uninstalled != "true" {
 		return nil, sdk.IgnoreNotFound(err)
 	}

@@ -30,7 +30,7 @@ func (c contents) restrictedNamespaces(ctx context.Context, host *sdk.Host) (nam
 		namespace, err := host.Kube.Get(ctx, podsecurity.NamespaceRef(name))
 		if sdk.IgnoreNotFound(err) != nil {
 			return nil, err
-		} else if err == nil && !c.needs(namespace).Holds(namespace, grantOwner) {
+		} else if err == nil && !c.needs(namespace).IsApplied(namespace, grantOwner) {
 			names = append(names, name)
 		}
 	}

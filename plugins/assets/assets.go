@@ -24,6 +24,7 @@ import (
 	"keelson.dev/keelson/sdk/private/assetdir"
 	"keelson.dev/keelson/sdk/private/controlplane"
 	"keelson.dev/keelson/sdk/private/podsecurity"
+	"keelson.dev/keelson/sdk/private/wellknown"
 )
 
 const (
@@ -158,7 +159,7 @@ func apiComponent() sdk.Component {
 // versionComponent is never unready for an upgrade, which here is a change of manifests.
 func versionComponent() sdk.Component {
 	return sdk.Component{
-		Name:  sdk.KubernetesVersion,
+		Name:  wellknown.KubernetesVersion,
 		Needs: []string{sdk.KubernetesAPI},
 		Check: func(ctx context.Context, host *sdk.Host) (sdk.Status, error) {
 			version, err := skew.APIVersion(ctx, host.Kube)

@@ -15,6 +15,7 @@ import (
 	"keelson.dev/keelson/sdk/private/assetdir"
 	"keelson.dev/keelson/sdk/private/fileset"
 	"keelson.dev/keelson/sdk/private/kubeobject"
+	"keelson.dev/keelson/sdk/private/wellknown"
 )
 
 const (
@@ -81,7 +82,7 @@ func (n *node) etcdFiles(etcd *program) (secrets []fileset.File, pod fileset.Fil
 		contents = append(contents, file.Content)
 	}
 	pod, err = datastore.pod(etcd.owner, etcdSecretsDir, sdk.Object{
-		sdk.StopLast: "true", kubeobject.RevisionAnnotation: sdk.Fingerprint(contents...)[:16],
+		wellknown.StopLast: "true", kubeobject.RevisionAnnotation: sdk.Fingerprint(contents...)[:16],
 	})
 	return secrets, pod, err
 }

@@ -18,6 +18,7 @@ import (
 	"keelson.dev/keelson/sdk/private/controlplane"
 	"keelson.dev/keelson/sdk/private/durable"
 	"keelson.dev/keelson/sdk/private/fileset"
+	"keelson.dev/keelson/sdk/private/wellknown"
 )
 
 // Where kubeadm has them, so that the same tools and the same service find them.
@@ -40,7 +41,7 @@ func (n *node) filesComponent() sdk.Component {
 				SandboxImage: n.images.Sandbox, CNIConfigDir: cni.Usual().Config, CNIBinDirs: []string{cni.Usual().Bin},
 			}.Contribution(),
 			sdk.Contribute(sdk.NodeMetadata, sdk.Object{
-				"labels": sdk.Object{controlplane.RoleLabel: ""}, "taints": n.roleTaints(),
+				"labels": sdk.Object{controlplane.NodeLabel: ""}, "taints": n.roleTaints(),
 			}),
 		},
 		Apply: n.applyFiles,
@@ -111,7 +112,7 @@ func (n *node) checkFiles(ctx context.Context, host *sdk.Host) (sdk.Status, erro
 	contributed, err := sdk.Contributed[sdk.EngineSettings](ctx, host, sdk.EngineFiles)
 	status.Warnings = append(n.datesOutOfRange(time.Now()), n.namesNotServed(contributed.SANs)...)
 	status.Outputs = map[string]string{
-		sdk.OutputKubeconfig: hostFile, sdk.OutputAdminKubeconfig: adminFile,
+		sdk.OutputKubeconfig: hostFile, wellknown.OutputAdminKubeconfig: adminFile,
 		sdk.OutputCNIConfigDir: cni.Usual().Config, sdk.OutputCNIBinDir: cni.Usual().Bin,
 		sdk.OutputStaticPodDir: staticPodDir, sdk.OutputKubeletDir: kubeletDir,
 	}

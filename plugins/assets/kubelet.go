@@ -20,6 +20,7 @@ import (
 	"keelson.dev/keelson/sdk/private/bootstrap"
 	"keelson.dev/keelson/sdk/private/controlplane"
 	"keelson.dev/keelson/sdk/private/fileset"
+	"keelson.dev/keelson/sdk/private/wellknown"
 )
 
 const (
@@ -112,7 +113,7 @@ func (n *node) kubeletFiles(ctx context.Context, host *sdk.Host) (sdk.Object, []
 	config.Merge(sdk.Object{
 		"apiVersion": "kubelet.config.k8s.io/v1beta1", "kind": "KubeletConfiguration", "staticPodPath": staticPodDir,
 		"cgroupDriver": driver, "clusterDomain": n.board.Cluster.Domain,
-		"containerRuntimeEndpoint": "unix://" + sdk.RuntimeSocket,
+		"containerRuntimeEndpoint": "unix://" + wellknown.RuntimeSocket,
 	})
 	engine.CompleteKubeletConfig(config, append(n.roleTaints(), n.board.Node.Taints...))
 	if err := memory.ReserveIfDue(ctx, host, config, false); err != nil {

@@ -24,7 +24,7 @@ const (
 
 // clusterState is the immutable cluster settings and the pods that the cluster's data was last run with.
 type clusterState struct {
-	controlplane.Foundation
+	controlplane.ClusterSettings
 	// Pods are the bootstrap manifests, which stay in force while a new OS slot is on trial.
 	Pods []sdk.Object `json:"pods"`
 }
@@ -48,7 +48,7 @@ func (n *node) planMembership(ctx context.Context, host *sdk.Host) (plan.Step, e
 	if err != nil {
 		return plan.Step{}, err
 	}
-	now := clusterState{controlplane.NewFoundation(n.board.Cluster, n.version()), n.bootstrap}
+	now := clusterState{controlplane.NewClusterSettings(n.board.Cluster, n.version()), n.bootstrap}
 	if before != nil {
 		if cause := before.allows(now); cause != nil {
 			return plan.Refuse("%v", cause), nil
@@ -75,7 +75,7 @@ func (s clusterState) allows(next clusterState) error {
 	if s.Version == "" || next.Version == "" {
 		next.Version = s.Version
 	}
-	return s.Allows(next.Foundation)
+	return s.Allows(next.ClusterSettings)
 }
 
 func (s clusterState) equal(other clusterState) bool {

@@ -12,6 +12,7 @@ import (
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/addon"
 	"keelson.dev/keelson/sdk/manifest"
+	"keelson.dev/keelson/sdk/private/wellknown"
 	"keelson.dev/keelson/sdk/upgrade/socket"
 )
 
@@ -39,12 +40,12 @@ func New() sdk.Plugin {
 
 func describe(*sdk.Setup, struct{}) ([]sdk.Component, error) {
 	objects := append(manifest.MustParse("osupgrade.yaml", definitionYAML), manifest.MustParse("agent.yaml", agentYAML)...)
-	manifest.Containers(addon.Find(objects, "DaemonSet", "keelson-agent"))[0]["image"] = socket.AgentImage
+	manifest.Containers(addon.Find(objects, "DaemonSet", "keelson-agent"))[0]["image"] = wellknown.AgentImage
 	return []sdk.Component{{
 		// Before the kubelet, which would otherwise start the last release's image of this name.
 		Name:   name + "-node",
 		Before: []string{sdk.Kubelet},
-		Images: []string{socket.AgentImage},
+		Images: []string{wellknown.AgentImage},
 		Contributions: []sdk.Contribution{
 			sdk.Contribute(sdk.NodeMetadata, sdk.Object{"labels": sdk.Object{osupgrade.AgentLabel: "true"}}),
 		},

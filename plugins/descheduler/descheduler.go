@@ -83,7 +83,7 @@ func observe(ctx context.Context, host *sdk.Host) (pause, error) {
 	// A drain or an upgrade is moving pods already.
 	cordoned, err := host.Kube.List(ctx, sdk.Query{
 		APIVersion: "v1", Kind: "Node", Fields: "spec.unschedulable=true",
-		Labels: addon.RoleLabel + "!=" + string(sdk.Witness),
+		Labels: sdk.RoleLabel + "!=" + string(sdk.Witness),
 	})
 	if len(cordoned) > 0 {
 		return pause(fmt.Sprintf("while node %s is cordoned", cordoned[0].Ref().Name)), nil

@@ -52,7 +52,7 @@ func (c config) policy() sdk.Object {
 	policy := sdk.Object{
 		"apiVersion": "descheduler/v1alpha2", "kind": "DeschedulerPolicy",
 		// An empty witness would pass for a node with room.
-		"nodeSelector": addon.RoleLabel + "!=" + string(sdk.Witness),
+		"nodeSelector": sdk.RoleLabel + "!=" + string(sdk.Witness),
 		"profiles":     []sdk.Object{defaultProfile()},
 	}
 	policy.Merge(c.Policy)

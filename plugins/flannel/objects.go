@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 
+	"keelson.dev/keelson/plugins/internal/addonkit"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/addon"
 	"keelson.dev/keelson/sdk/cni"
@@ -96,13 +97,13 @@ type site struct {
 	folders cni.Folders
 	// api avoids a crash and its back-off at each reboot: flannel starts beside
 	// kube-proxy, and exits if the API's Service does not work yet.
-	api addon.DirectAPI
+	api addonkit.DirectAPI
 }
 
 func (n network) observe(ctx context.Context, host *sdk.Host) (at site, err error) {
 	if at.folders, err = cni.EngineFolders(ctx, host); err != nil {
 		return at, err
 	}
-	at.api, err = addon.FindDirectAPI(ctx, host, n.cluster, nodeAddress)
+	at.api, err = addonkit.FindDirectAPI(ctx, host, n.cluster, nodeAddress)
 	return at, err
 }

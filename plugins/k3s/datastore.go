@@ -38,8 +38,8 @@ func (d *driver) planAPI(ctx context.Context, host *sdk.Host, r joinState) (plan
 		return plan.Await("the API server at %s to report that it is ready", d.board.Cluster.Endpoint), nil
 	case err != nil:
 		return plan.Report(sdk.Waiting("k3s's API server to report that it is ready").WithRecheck(plan.WhileWaiting)), nil
-	case d.cluster.OnTrial(host):
-		return plan.Fix(func() error { return d.cluster.EndTrial(host) }, "the join has succeeded"), nil
+	case d.cluster.JoinMayRollBack(host):
+		return plan.Fix(func() error { return d.cluster.KeepJoin(host) }, "the join has succeeded"), nil
 	case !r.Converting:
 		return plan.Report(sdk.Ready().WithRecheck(plan.WhileReady)), nil
 	case !exists(host, etcdDir+"/member"):

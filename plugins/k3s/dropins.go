@@ -16,6 +16,7 @@ import (
 	"keelson.dev/keelson/sdk/manifest"
 	"keelson.dev/keelson/sdk/private/controlplane"
 	"keelson.dev/keelson/sdk/private/fileset"
+	"keelson.dev/keelson/sdk/private/wellknown"
 )
 
 // Keelson's files in k3s's config folder, which k3s reads in order of name.
@@ -72,13 +73,13 @@ func (d *driver) configFiles(
 func (d *driver) nodeSettings(node sdk.NodeFacts) sdk.Object {
 	settings := sdk.Object{
 		"node-name": node.Name, "node-ip": node.Address.String(),
-		"container-runtime-endpoint": "unix://" + sdk.RuntimeSocket,
+		"container-runtime-endpoint": "unix://" + wellknown.RuntimeSocket,
 		"kubelet-arg":                []string{"config=" + kubeletConfig},
 	}
 	if d.board.Node.Role == sdk.Witness {
 		settings.Merge(sdk.Object{
 			"disable-apiserver": true, "disable-controller-manager": true, "disable-scheduler": true,
-			"node-label": []string{"keelson.dev/role=" + string(sdk.Witness)},
+			"node-label": []string{sdk.RoleLabel + "=" + string(sdk.Witness)},
 		})
 	}
 	return settings

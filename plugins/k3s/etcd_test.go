@@ -21,6 +21,7 @@ import (
 	"keelson.dev/keelson/plugins/internal/engine"
 	"keelson.dev/keelson/plugins/internal/etcd"
 	"keelson.dev/keelson/plugins/internal/plan"
+	"keelson.dev/keelson/plugins/internal/plan/plantest"
 	"keelson.dev/keelson/plugins/internal/store"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/plugintest/memhost"
@@ -112,20 +113,20 @@ func TestTheDatastoreIsKeptTrue(t *testing.T) {
 	t.Run("a wiped server takes its predecessor's place", func(t *testing.T) {
 		wiped, at := newNode(t, ""), newAddress()
 		d := newDriver(&sdk.Setup{Board: memhost.DefaultBoard()}, defaults())
-		seat := plan.Planner(func(ctx context.Context, host *sdk.Host) (plan.Step, error) {
+		join := plan.Planner(func(ctx context.Context, host *sdk.Host) (plan.Step, error) {
 			if wiped.has(joinStateFile) {
 				return plan.Done(), nil
 			}
 			return d.planServerJoin(ctx, host, joinState{CA: r.CA, Keys: r.Keys, Peers: []netip.Addr{address}})
 		})
 		wiped.moveTo(at)
-		status, err := seat.Check(t.Context(), wiped.Host())
+		status, err := plantest.Check(t, wiped.Device.Device, join.Check)
 		must(t, err)
 		wantText(t, status.Message, "a name of its own")
 
 		post("cluster/member/add", sdk.Object{"peerURLs": []string{etcd.PeerURL(at)}, "isLearner": true})
 		wiped.Facts.SetNode(sdk.NodeFacts{Name: "b", Address: at})
-		must(t, seat.Apply(t.Context(), wiped.Host()))
+		must(t, join.Apply(t.Context(), wiped.Host()))
 		if q, err := localQuorum(t.Context(), n.Host(), r); len(q.List) != 1 || wiped.joinState().Generation != 2 {
 			t.Errorf("the members are %v (%v), and its token is number %d", q.List, err, wiped.joinState().Generation)
 		}

@@ -16,6 +16,7 @@ import (
 	"keelson.dev/keelson/sdk/private/controlplane"
 	"keelson.dev/keelson/sdk/private/durable"
 	"keelson.dev/keelson/sdk/private/fileset"
+	"keelson.dev/keelson/sdk/private/wellknown"
 )
 
 const filesName = "k3s-files"
@@ -23,7 +24,7 @@ const filesName = "k3s-files"
 func (d *driver) filesComponent() sdk.Component {
 	metadata := sdk.Object{"taints": d.roleTaints()}
 	if d.board.Node.Role == sdk.ControlPlane {
-		metadata["labels"] = sdk.Object{controlplane.RoleLabel: "true"} // k3s's own value
+		metadata["labels"] = sdk.Object{controlplane.NodeLabel: "true"} // k3s's own value
 	}
 	p := planWith(d.planFiles)
 	return sdk.Component{
@@ -73,7 +74,7 @@ func (d *driver) planFiles(ctx context.Context, host *sdk.Host, r joinState) (pl
 		CNIConfig: cniConfigDir, CNIBin: cniBinDir, StaticPods: staticPodDir, Kubelet: kubeletDir,
 	}.Ready(hostKubeconfig)
 	if d.board.Node.Role == sdk.ControlPlane {
-		status = status.WithOutput(sdk.OutputAdminKubeconfig, adminKubeconfig)
+		status = status.WithOutput(wellknown.OutputAdminKubeconfig, adminKubeconfig)
 	}
 	return plan.Report(status), nil
 }

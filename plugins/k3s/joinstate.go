@@ -18,9 +18,9 @@ import (
 type joinState struct {
 	CA string `json:"ca"`
 	// Keys are a server's, and Token is an agent's.
-	Keys       bootstrap.Authorities   `json:"keys,omitempty"`
-	Token      bootstrap.Token         `json:"token,omitempty"`
-	Foundation controlplane.Foundation `json:"foundation"`
+	Keys     bootstrap.Authorities        `json:"keys,omitempty"`
+	Token    bootstrap.Token              `json:"token,omitempty"`
+	Settings controlplane.ClusterSettings `json:"foundation"`
 	// Etcd is false for SQLite. Converting lasts until k3s has moved the data over.
 	Etcd       bool `json:"etcd,omitempty"`
 	Converting bool `json:"converting,omitempty"`

@@ -142,7 +142,7 @@ func TestEachRoleGetsItsOwnFlags(t *testing.T) {
 		n := newNode(t, "")
 		n.Board.Node.Role, n.Board.Cluster.Endpoint = role, "192.0.2.9:6443"
 		n.configure("")
-		c.joinState.CA, c.joinState.Foundation = ca, controlplane.NewFoundation(n.Board.Cluster, "")
+		c.joinState.CA, c.joinState.Settings = ca, controlplane.NewClusterSettings(n.Board.Cluster, "")
 		must(t, store.WriteJSON(n.Host(), joinStateFile, c.joinState))
 		n.boot()
 		all := n.dropIn(nodeDropIn) + n.dropIn(clusterDropIn) + n.dropIn(tokenDropIn) +

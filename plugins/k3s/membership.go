@@ -59,7 +59,7 @@ func (m member) Plan(ctx context.Context, host *sdk.Host) (plan.Step, error) {
 }
 
 func (d *driver) planMember(ctx context.Context, host *sdk.Host, r joinState) (plan.Step, error) {
-	if err := r.Foundation.Allows(controlplane.NewFoundation(d.board.Cluster, r.Foundation.Version)); err != nil {
+	if err := r.Settings.Allows(controlplane.NewClusterSettings(d.board.Cluster, r.Settings.Version)); err != nil {
 		return plan.Refuse("%v", err), nil
 	}
 	switch token := d.config.Site.Token; {
@@ -83,7 +83,7 @@ func (m member) PlanStandalone(host *sdk.Host) plan.Step {
 
 func (m member) Found(host *sdk.Host) (err error) {
 	r := joinState{
-		Keys: m.config.Site.Authorities, Etcd: m.wantsEtcd(), Foundation: controlplane.NewFoundation(m.board.Cluster, ""),
+		Keys: m.config.Site.Authorities, Etcd: m.wantsEtcd(), Settings: controlplane.NewClusterSettings(m.board.Cluster, ""),
 	}
 	if !r.isServer() {
 		if r.Keys, err = bootstrap.NewAuthorities(time.Now()); err != nil {
@@ -98,7 +98,7 @@ func (m member) Found(host *sdk.Host) (err error) {
 func (m member) PlanJoin(
 	ctx context.Context, host *sdk.Host, cluster *membership.Remote, servers []netip.Addr,
 ) (_ plan.Step, err error) {
-	r := joinState{CA: m.config.Site.CA, Joined: true, Foundation: controlplane.NewFoundation(m.board.Cluster, "")}
+	r := joinState{CA: m.config.Site.CA, Joined: true, Settings: controlplane.NewClusterSettings(m.board.Cluster, "")}
 	if m.isWorker() {
 		r.Token = m.config.Site.Token
 		return join(host, r), nil

@@ -141,7 +141,7 @@ func (d *driver) planKeeping(ctx context.Context, host *sdk.Host, r joinState, c
 	entries, _ := os.ReadDir(host.Path(releasesDir)) // there need be none
 	for _, entry := range entries {
 		name := entry.Name()
-		if name[0] != '.' && !slices.Contains([]string{c.version, r.Foundation.Version, d.config.Download.Version}, name) {
+		if name[0] != '.' && !slices.Contains([]string{c.version, r.Settings.Version, d.config.Download.Version}, name) {
 			return plan.Fix(func() error {
 				return durable.Remove(host.Path(keptProgram(name).path))
 			}, "k3s %s is of no more use", name), nil

@@ -12,6 +12,7 @@ import (
 
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/private/k3srelease"
+	"keelson.dev/keelson/sdk/private/wellknown"
 )
 
 const (
@@ -77,7 +78,7 @@ func TestASlotOnTrialRunsTheBinaryOfTheOtherSlot(t *testing.T) {
 	n.Kube.Handle("/version", func(sdk.Request) ([]byte, error) {
 		return []byte(`{"gitVersion": "` + current + `"}`), nil
 	})
-	if status := n.Check(sdk.KubernetesVersion); !status.Ready ||
+	if status := n.Check(wellknown.KubernetesVersion); !status.Ready ||
 		!strings.Contains(fmt.Sprint(status.Warnings), "to be committed") {
 		t.Errorf("on trial: %+v", status)
 	}
@@ -87,7 +88,7 @@ func TestASlotOnTrialRunsTheBinaryOfTheOtherSlot(t *testing.T) {
 	if !n.boot() || n.runs() != k3srelease.Program || len(defaults().Snapshots.List(n.Host(), "before-upgrade")) != 1 {
 		t.Errorf("once committed it runs %s, or took no snapshot", n.runs())
 	}
-	wantText(t, n.Check(sdk.KubernetesVersion).Message, "the API server to run 1.35.0")
+	wantText(t, n.Check(wellknown.KubernetesVersion).Message, "the API server to run 1.35.0")
 	if n.boot(); n.has(keptProgram(current).path) {
 		t.Error("the old binary is still kept")
 	}
@@ -97,7 +98,7 @@ func TestASlotOnTrialRunsTheBinaryOfTheOtherSlot(t *testing.T) {
 	if n.boot(); n.runs() != keptProgram(next).path {
 		t.Errorf("a minor version was skipped: it runs %s", n.runs())
 	}
-	wantError(t, n.TryApply(sdk.KubernetesVersion), "would skip a minor version")
+	wantError(t, n.TryApply(wellknown.KubernetesVersion), "would skip a minor version")
 }
 
 func TestAnOlderMinorVersionIsRefused(t *testing.T) {

@@ -8,13 +8,14 @@ import (
 	"keelson.dev/keelson/plugins/internal/membership"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/private/bootstrap"
+	"keelson.dev/keelson/sdk/private/errkind"
 )
 
 // localEtcd returns a client of this node's own member, with an empty list. r need not have been saved yet.
 func localEtcd(ctx context.Context, host *sdk.Host, r joinState) (q membership.Quorum, err error) {
 	if !r.isServer() {
 		err := errors.New("this node has no keys to the datastore: use a control plane that has joined")
-		return q, sdk.Mark(err, membership.ErrNoDatastore)
+		return q, errkind.Mark(err, membership.ErrNoDatastore)
 	}
 	if q.Node, err = host.Facts.Node(ctx); err != nil {
 		return q, err

@@ -77,7 +77,7 @@ func newWorker(t *testing.T, settings string) (node, bootstrap.Authorities) {
 	table := "[site]\n" + settings + "\ntoken = '" + string(token) + "'\nca = '''\n" + ca + "'''"
 	n.WriteFile(bootstrap.DropInDir+"/site.toml", table)
 	n.edit(func(r *joinState) {
-		*r = joinState{CA: ca, Token: token, Joined: true, Foundation: controlplane.NewFoundation(n.Board.Cluster, "")}
+		*r = joinState{CA: ca, Token: token, Joined: true, Settings: controlplane.NewClusterSettings(n.Board.Cluster, "")}
 	})
 	n.configure(table)
 	return n, keys

@@ -53,7 +53,7 @@ func (d *driver) stageSnapshot(ctx context.Context, host *sdk.Host, snapshot io.
 	if err == nil && c.path == "" && c.refusal == nil {
 		err = fmt.Errorf("wait for %s", c.caveat)
 	}
-	mismatch := about.Foundation.Allows(controlplane.NewFoundation(d.board.Cluster, about.Foundation.Version))
+	mismatch := about.Settings.Allows(controlplane.NewClusterSettings(d.board.Cluster, about.Settings.Version))
 	if err := errors.Join(err, c.refusal, mismatch); err != nil {
 		return fmt.Errorf("the snapshot does not suit this node: %w", err)
 	}
@@ -100,7 +100,7 @@ func (d *driver) installStaged(ctx context.Context, host *sdk.Host) error {
 		err = errors.Join(store.CopySynced(host.Path(stagedDatabase), host.Path(sqliteFile)),
 			store.CopySynced(host.Path(path.Join(stagedDir, logName)), host.Path(sqliteLog)))
 	}
-	if err := errors.Join(err, disk().EndTrial(host)); err != nil {
+	if err := errors.Join(err, disk().KeepJoin(host)); err != nil {
 		return err
 	}
 	return r.save(host)

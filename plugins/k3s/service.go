@@ -212,13 +212,13 @@ func (s *service) prepareData(ctx context.Context, host *sdk.Host, version strin
 	); err != nil {
 		return r, err
 	}
-	from, _ := addon.ParseVersion(r.Foundation.Version) // none before the first start
+	from, _ := addon.ParseVersion(r.Settings.Version) // none before the first start
 	if to, _ := addon.ParseVersion(version); from.Minor != to.Minor && hasData(host) {
 		if _, err := s.snapshots.Take(ctx, host, "before-upgrade"); err != nil {
 			return r, err
 		}
 	}
-	if err := s.update(ctx, host, func(r *joinState) { r.Foundation.Version = version }); err != nil {
+	if err := s.update(ctx, host, func(r *joinState) { r.Settings.Version = version }); err != nil {
 		return r, err
 	}
 	return readJoinState(ctx, host)

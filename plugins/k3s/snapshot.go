@@ -88,7 +88,7 @@ func (d *driver) gather(ctx context.Context, host *sdk.Host, dir string) error {
 func describeData(dir string, r joinState) error {
 	folder := &sdk.Host{Root: dir}
 	alone := joinState{
-		CA: r.Keys[bootstrap.ClusterCA+".crt"], Keys: r.Keys, Foundation: r.Foundation,
+		CA: r.Keys[bootstrap.ClusterCA+".crt"], Keys: r.Keys, Settings: r.Settings,
 		Etcd: r.Etcd, Generation: r.Generation, Rotating: r.Rotating, Encrypted: r.Encrypted,
 	}
 	return errors.Join(store.WriteSynced(folder.Path(logName), func(io.Writer) error { return nil }),

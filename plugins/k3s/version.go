@@ -11,6 +11,7 @@ import (
 	"keelson.dev/keelson/sdk/addon"
 	"keelson.dev/keelson/sdk/private/controlplane"
 	"keelson.dev/keelson/sdk/private/k3srelease"
+	"keelson.dev/keelson/sdk/private/wellknown"
 )
 
 // choice is the binary to run. Its path is empty if there is none.
@@ -32,7 +33,7 @@ func (d *driver) choose(ctx context.Context, host *sdk.Host, r joinState) (choic
 	if imageErr == nil {
 		image = program{k3srelease.Program, version}
 	}
-	if kept := keptProgram(r.Foundation.Version); image.version == kept.version {
+	if kept := keptProgram(r.Settings.Version); image.version == kept.version {
 		before = image
 	} else if kept.version != "" && exists(host, kept.path) {
 		before = kept
@@ -57,10 +58,10 @@ func (d *driver) choose(ctx context.Context, host *sdk.Host, r joinState) (choic
 
 func limitUpgrade(ctx context.Context, host *sdk.Host, r joinState, wanted choice, before program) (choice, error) {
 	onTrial, err := sdk.OnTrial(ctx, host.Facts)
-	if err != nil || r.Foundation.Version == "" || r.Foundation.Version == wanted.version {
+	if err != nil || r.Settings.Version == "" || r.Settings.Version == wanted.version {
 		return wanted, err
 	}
-	from, fromErr := addon.ParseVersion(r.Foundation.Version)
+	from, fromErr := addon.ParseVersion(r.Settings.Version)
 	to, toErr := addon.ParseVersion(wanted.version)
 	if err := errors.Join(fromErr, toErr); err != nil {
 		return choice{}, err
@@ -77,7 +78,7 @@ func limitUpgrade(ctx context.Context, host *sdk.Host, r joinState, wanted choic
 	case onTrial && r.isServer() && to.Minor != from.Minor:
 		return choice{
 			refusal: fmt.Errorf("k3s %s would change the data permanently while the slot is on trial, "+
-				"and no copy of %s was kept", wanted.version, r.Foundation.Version),
+				"and no copy of %s was kept", wanted.version, r.Settings.Version),
 		}, nil
 	}
 	return wanted, nil
@@ -85,7 +86,7 @@ func limitUpgrade(ctx context.Context, host *sdk.Host, r joinState, wanted choic
 
 // versionComponent is ready once the chosen binary is the one that runs.
 func (d *driver) versionComponent() sdk.Component {
-	return follow(sdk.KubernetesVersion, planWith(d.planVersion), sdk.KubernetesAPI)
+	return follow(wellknown.KubernetesVersion, planWith(d.planVersion), sdk.KubernetesAPI)
 }
 
 func (d *driver) planVersion(ctx context.Context, host *sdk.Host, r joinState) (plan.Step, error) {
@@ -95,7 +96,7 @@ func (d *driver) planVersion(ctx context.Context, host *sdk.Host, r joinState) (
 		return plan.Step{}, err
 	case c.refusal != nil:
 		return plan.Refuse("%v", c.refusal), nil
-	case c.version != r.Foundation.Version:
+	case c.version != r.Settings.Version:
 		return plan.Report(sdk.Waiting("k3s %s to start", c.version)), nil
 	}
 	status, err := d.checkVersion(ctx, host, c.version)

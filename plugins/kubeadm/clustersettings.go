@@ -12,8 +12,8 @@ import (
 
 const clusterSettingsKey = "foundation"
 
-func (d *driver) clusterSettings(ctx context.Context, host *sdk.Host) (controlplane.Foundation, error) {
-	f := controlplane.NewFoundation(d.board.Cluster, d.release.version)
+func (d *driver) clusterSettings(ctx context.Context, host *sdk.Host) (controlplane.ClusterSettings, error) {
+	f := controlplane.NewClusterSettings(d.board.Cluster, d.release.version)
 	r, err := readPodState(ctx, host)
 	if len(r.Pods) > 0 {
 		f.Version = r.Pods.newest().Tag()
@@ -34,9 +34,9 @@ func (d *driver) describeData(ctx context.Context, host *sdk.Host, dir string) e
 
 // keepClusterSettings refuses a change that a cluster with data cannot follow, and records any other.
 func (d *driver) keepClusterSettings(ctx context.Context, host *sdk.Host, hasData bool) error {
-	before, err := readState[controlplane.Foundation](ctx, host, clusterSettingsKey)
+	before, err := readState[controlplane.ClusterSettings](ctx, host, clusterSettingsKey)
 	r, _ := readJoinState(ctx, host) // cluster-membership reports a damaged one
-	if err == nil && (before == controlplane.Foundation{} || (!hasData && len(r.Peers) == 0)) {
+	if err == nil && (before == controlplane.ClusterSettings{} || (!hasData && len(r.Peers) == 0)) {
 		err = host.State.Delete(ctx, podStateKey) // it was an earlier cluster's
 	}
 	if err != nil {
@@ -46,7 +46,7 @@ func (d *driver) keepClusterSettings(ctx context.Context, host *sdk.Host, hasDat
 	if err != nil {
 		return err
 	}
-	if hasData && before != (controlplane.Foundation{}) {
+	if hasData && before != (controlplane.ClusterSettings{}) {
 		if err := errors.Join(before.Allows(now), d.checkImageVersion(ctx, host)); err != nil {
 			return sdk.Permanent(err)
 		}

@@ -9,6 +9,7 @@ import (
 	"keelson.dev/keelson/plugins/internal/coreaddons"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/private/controlplane"
+	"keelson.dev/keelson/sdk/private/wellknown"
 )
 
 const (
@@ -65,7 +66,7 @@ func (d *driver) initDocument(at nodeInfo) sdk.Object {
 		"localAPIEndpoint": sdk.Object{"advertiseAddress": at.address.String(), "bindPort": apiPort},
 		"nodeRegistration": sdk.Object{
 			"name":            at.name,
-			"criSocket":       "unix://" + sdk.RuntimeSocket,
+			"criSocket":       "unix://" + wellknown.RuntimeSocket,
 			"imagePullPolicy": "Never",
 			"kubeletExtraArgs": flags(d.roleFlags(), map[string]string{
 				"node-ip": at.address.String(),
@@ -81,7 +82,7 @@ func (d *driver) roleFlags() map[string]string {
 	if d.board.Node.Role != sdk.Witness {
 		return nil
 	}
-	return map[string]string{"node-labels": "keelson.dev/role=" + string(sdk.Witness)}
+	return map[string]string{"node-labels": sdk.RoleLabel + "=" + string(sdk.Witness)}
 }
 
 func (d *driver) clusterDocument(version string, at nodeInfo) sdk.Object {

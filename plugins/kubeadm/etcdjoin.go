@@ -77,7 +77,7 @@ func (s *learner) plan(ctx context.Context, host *sdk.Host) (plan.Step, error) {
 
 func (s *learner) addLearner(ctx context.Context, q membership.Quorum) error {
 	snapshotCount, _ := strconv.ParseUint(s.config.ExtraArgs.Etcd["snapshot-count"], 10, 64) // it is seldom set
-	if err := q.OutgrowRestore(ctx, snapshotCount); err != nil {
+	if err := q.FillLog(ctx, snapshotCount); err != nil {
 		return err
 	}
 	return membership.RetryChange(ctx, func() error { return q.AddLearner(ctx, q.Node.Address) })
@@ -147,8 +147,8 @@ func (d *driver) planVote(ctx context.Context, host *sdk.Host) (plan.Step, error
 	case own.IsLearner:
 		promote := func() error { return membership.RetryChange(ctx, func() error { return q.Promote(ctx, own) }) }
 		return d.cluster.OrGoBack(ctx, host, plan.Fix(promote, "this node's etcd has no vote yet"), removeSelf), nil
-	case disk().OnTrial(host):
-		return plan.Fix(func() error { return disk().EndTrial(host) }, "the join has succeeded"), nil
+	case disk().JoinMayRollBack(host):
+		return plan.Fix(func() error { return disk().KeepJoin(host) }, "the join has succeeded"), nil
 	}
 	finish := func(r *joinState) { r.Phase, r.MayVote = joined, false }
 	return planUpdate(ctx, host, "the join is not saved as finished", finish), nil

@@ -125,7 +125,7 @@ func (d *driver) latestSource(
 		if err == nil {
 			found.revision, err = etcd.Revision(database)
 		}
-		if etcd.IsPassing(err) {
+		if etcd.IsTemporary(err) {
 			return best, err
 		} else if err != nil {
 			host.Log.Warn("passing over a copy of etcd's data", "file", file, "cause", err)

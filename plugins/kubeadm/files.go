@@ -14,6 +14,7 @@ import (
 	"keelson.dev/keelson/plugins/internal/store"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/addon"
+	"keelson.dev/keelson/sdk/private/wellknown"
 )
 
 // rendered is what kubeadm made of its config. It saves running kubeadm on a
@@ -172,7 +173,7 @@ func (d *driver) checkFiles(ctx context.Context, host *sdk.Host) (sdk.Status, er
 	if status, err := plan.FileSet(derivedFiles).Check(ctx, host); !status.Ready {
 		return status, err
 	}
-	status := folders().Ready(hostKubeconfig).WithOutput(sdk.OutputAdminKubeconfig, kubernetesDir+"/admin.conf")
+	status := folders().Ready(hostKubeconfig).WithOutput(wellknown.OutputAdminKubeconfig, kubernetesDir+"/admin.conf")
 	if ca, err := clusterCA().load(host.Path(pkiDir)); err == nil && time.Now().AddDate(1, 0, 0).After(ca.Leaf.NotAfter) {
 		status = status.WithWarning(`%s/ca.crt expires on %s: run "keelson cluster rotate-ca" before then`,
 			pkiDir, ca.Leaf.NotAfter.Format(time.DateOnly))

@@ -174,9 +174,9 @@ func TestImpossibleChangesAreRefused(t *testing.T) {
 	device.Describe("")
 	wantRefusal(t, device, "cluster.domain", "set it back")
 
-	founded := controlplane.Foundation{Version: "v1.34.3"}
+	founded := controlplane.ClusterSettings{Version: "v1.34.3"}
 	for version, allowed := range map[string]bool{"v1.34.0": true, "v1.35.1": true, "v1.33.4": false, "v1.36.0": false} {
-		if err := founded.Allows(controlplane.Foundation{Version: version}); (err == nil) != allowed {
+		if err := founded.Allows(controlplane.ClusterSettings{Version: version}); (err == nil) != allowed {
 			t.Errorf("%s: %v", version, err)
 		}
 	}

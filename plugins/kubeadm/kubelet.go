@@ -21,6 +21,7 @@ import (
 	"keelson.dev/keelson/sdk/private/controlplane"
 	"keelson.dev/keelson/sdk/private/fileset"
 	"keelson.dev/keelson/sdk/private/retry"
+	"keelson.dev/keelson/sdk/private/wellknown"
 )
 
 const (
@@ -28,7 +29,7 @@ const (
 	kubeletConfigFile = "config.yaml"
 	kubeletFlagsFile  = "kubeadm-flags.env"
 	kubeletKubeconfig = kubernetesDir + "/kubelet.conf"
-	controlPlaneRole  = controlplane.RoleLabel
+	controlPlaneRole  = controlplane.NodeLabel
 )
 
 func (d *driver) kubeletComponent() sdk.Component {
@@ -91,7 +92,7 @@ func (d *driver) kubeletFiles(ctx context.Context, host *sdk.Host) ([]fileset.Fi
 	}
 	// A control plane has the CA, so its certificate is renewed offline, even once it has expired.
 	config["rotateCertificates"] = d.isWorker()
-	config["containerRuntimeEndpoint"] = "unix://" + sdk.RuntimeSocket
+	config["containerRuntimeEndpoint"] = "unix://" + wellknown.RuntimeSocket
 	engine.CompleteKubeletConfig(config, append(d.roleTaints(), d.board.Node.Taints...))
 	if err := memory.ReserveIfDue(ctx, host, config, false); err != nil {
 		return nil, err
@@ -111,7 +112,7 @@ func (d *driver) kubeletFiles(ctx context.Context, host *sdk.Host) ([]fileset.Fi
 		// Without it, kubeadm's own commands cannot read the cluster's config.
 		{
 			Path:    kubeletDir + "/instance-config.yaml",
-			Content: []byte("containerRuntimeEndpoint: unix://" + sdk.RuntimeSocket + "\n"),
+			Content: []byte("containerRuntimeEndpoint: unix://" + wellknown.RuntimeSocket + "\n"),
 		},
 	}, err
 }

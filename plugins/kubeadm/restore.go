@@ -65,7 +65,7 @@ func (d *driver) unpackSuitable(ctx context.Context, host *sdk.Host, snapshot io
 		return fmt.Errorf("the snapshot is unusable, and nothing has changed: %w", err)
 	}
 	about, err := os.ReadFile(filepath.Join(dir, clusterSettingsName))
-	var founded controlplane.Foundation
+	var founded controlplane.ClusterSettings
 	if err := errors.Join(err, json.Unmarshal(about, &founded)); err != nil {
 		return err
 	}
@@ -108,7 +108,7 @@ func installStaged(ctx context.Context, host *sdk.Host) error {
 	if err := errors.Join(err, copyFiles(filepath.Join(dir, "pki"), host.Path(pkiDir), authorityFiles()...)); err != nil {
 		return err
 	}
-	if err := errors.Join(host.State.Put(ctx, clusterSettingsKey, about), disk().EndTrial(host),
+	if err := errors.Join(host.State.Put(ctx, clusterSettingsKey, about), disk().KeepJoin(host),
 		joinState{Phase: joined, Token: rand.Text()}.save(host)); err != nil {
 		return err
 	}

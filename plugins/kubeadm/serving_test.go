@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"keelson.dev/keelson/plugins/internal/plan"
+	"keelson.dev/keelson/plugins/internal/plan/plantest"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/plugintest"
 	"keelson.dev/keelson/sdk/private/bootstrap"
@@ -175,7 +176,7 @@ func TestKubeletsAreVerifiedOnceNoWorkerSignsItself(t *testing.T) {
 		device.Kube.Put(c.node)
 		v := plan.Planner((&verification{}).plan)
 		must(t, v.Apply(t.Context(), device.Host()))
-		status, err := v.Check(t.Context(), device.Host())
+		status, err := plantest.Check(t, device.Device, v.Check)
 		named := slices.ContainsFunc(status.Warnings, func(w string) bool { return strings.HasSuffix(w, c.node.Ref().Name) })
 		if got := verifies(); err != nil || got != c.want || named == c.want {
 			t.Fatalf("with %s, verifying is %t: %+v (%v)", c.situation, got, status, err)
@@ -198,7 +199,7 @@ func TestAChangeOfVerificationTakesTheControlPlanesLock(t *testing.T) {
 		t.Helper()
 		v := plan.Planner((&verification{}).plan)
 		must(t, v.Apply(t.Context(), device.Host()))
-		status, checkErr := v.Check(t.Context(), device.Host())
+		status, checkErr := plantest.Check(t, device.Device, v.Check)
 		x, stateErr := readState[exposure](t.Context(), device.Host(), exposureKey)
 		claimed, err := verificationLock.Claimed(t.Context(), device.Host())
 		must(t, errors.Join(checkErr, stateErr, err))

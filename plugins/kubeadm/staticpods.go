@@ -17,6 +17,7 @@ import (
 	"keelson.dev/keelson/sdk/private/controlplane"
 	"keelson.dev/keelson/sdk/private/fileset"
 	"keelson.dev/keelson/sdk/private/kubeobject"
+	"keelson.dev/keelson/sdk/private/wellknown"
 )
 
 const apiPodsName = "api-pods"
@@ -104,7 +105,7 @@ func staticPod(ctx context.Context, host *sdk.Host, name, text string) ([]byte, 
 			return nil, err
 		}
 		setFlags(manifest.Containers(pod)[0], r.etcdFlags())
-		pod.Set("true", "metadata", "annotations", sdk.StopLast)
+		pod.Set("true", "metadata", "annotations", wellknown.StopLast)
 	}
 	if err := giveKeys(ctx, host, name, pod); err != nil {
 		return nil, err

@@ -14,6 +14,7 @@ import (
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/addon"
 	"keelson.dev/keelson/sdk/private/controlplane"
+	"keelson.dev/keelson/sdk/private/wellknown"
 	"keelson.dev/keelson/sdk/upgrade/socket"
 )
 
@@ -37,7 +38,7 @@ type upgrader struct {
 
 // component does not need the API, since it has to put back a server that never answers.
 func (u *upgrader) component() sdk.Component {
-	c := disk().UnlessChanging(u.plan).Component(sdk.KubernetesVersion, sdk.Kubelet)
+	c := disk().UnlessChanging(u.plan).Component(wellknown.KubernetesVersion, sdk.Kubelet)
 	c.After = []string{voteName}
 	c.Images = append(u.release.imagesOf(controllerManager, scheduler), u.release.stepImages()...)
 	c.Guard = refuseWhileUpgrading
@@ -90,7 +91,7 @@ func (u *upgrader) plan(ctx context.Context, host *sdk.Host) (plan.Step, error) 
 			`and %s runs again: %s; fix the cause, and run "keelson %s"`,
 			r.Upgrade.To, running, r.Upgrade.Failure, retryCommand), nil
 	}
-	return u.planStart(ctx, host, r, image, ready.WithOutput(sdk.OutputBehind, "true"))
+	return u.planStart(ctx, host, r, image, ready.WithOutput(wellknown.OutputBehind, "true"))
 }
 
 // planBindings adds this release's role bindings ahead of the cluster's other objects, which
@@ -286,6 +287,6 @@ func retryUpgrade(ctx context.Context, host *sdk.Host, call sdk.Invocation) erro
 		return err
 	}
 	_, err = fmt.Fprintf(call.Stdout, "The upgrade will be tried again: \"keelson why %s\" follows it.\n",
-		sdk.KubernetesVersion)
+		wellknown.KubernetesVersion)
 	return err
 }

@@ -13,6 +13,7 @@ import (
 	"keelson.dev/keelson/sdk/manifest"
 	"keelson.dev/keelson/sdk/private/durable"
 	"keelson.dev/keelson/sdk/private/kubeobject"
+	"keelson.dev/keelson/sdk/private/wellknown"
 )
 
 // nameOlderEtcd does what the real kubeadm 1.36 does. 1.37 names its own etcd for every version.
@@ -72,7 +73,7 @@ func oldCluster(t *testing.T) *testNode {
 	t.Helper()
 	n := newTestSite(t).blank("a")
 	n.bootImage("v1.36.4", "")
-	n.boot().settle(sdk.KubernetesVersion)
+	n.boot().settle(wellknown.KubernetesVersion)
 	n.playKubelet()
 	return n
 }
@@ -81,10 +82,10 @@ func oldCluster(t *testing.T) *testNode {
 func (n *testNode) upgradeUntil(reached func(sdk.Status, error) bool) (stages []string) {
 	n.t.Helper()
 	eventually(n.t, func() error {
-		err := n.TryApply(sdk.KubernetesVersion)
+		err := n.TryApply(wellknown.KubernetesVersion)
 		n.playKubelet()
 		stages = append(stages, n.podVersions())
-		if status := n.Check(sdk.KubernetesVersion); !reached(status, err) {
+		if status := n.Check(wellknown.KubernetesVersion); !reached(status, err) {
 			return errors.Join(errors.New(status.Message), err)
 		}
 		return nil
@@ -100,7 +101,7 @@ func (n *testNode) wantHeld(pods, warning string) {
 	if stages := n.upgradeUntil(isReady); !slices.Equal(stages, []string{pods}) {
 		n.t.Fatalf("want %s to stay, got %q", pods, stages)
 	}
-	wantText(n.t, fmt.Sprint(n.Check(sdk.KubernetesVersion).Warnings), warning)
+	wantText(n.t, fmt.Sprint(n.Check(wellknown.KubernetesVersion).Warnings), warning)
 }
 
 // wantSnapshotOf wants one snapshot from before the upgrade, which this version can restore.
@@ -121,7 +122,7 @@ func TestAnUnchangedEtcdIsNotNewerBeforeTheUpgrade(t *testing.T) {
 	t.Parallel()
 	n := newTestSite(t).blank("a")
 	n.bootImage("v1.37.1", "")
-	n.boot().settle(sdk.KubernetesVersion)
+	n.boot().settle(wellknown.KubernetesVersion)
 	n.playKubelet()
 	n.Facts.SetOutput(sdk.Slot, sdk.OutputOnTrial, "true")
 	n.bootImage("v1.37.3", "")
@@ -129,7 +130,7 @@ func TestAnUnchangedEtcdIsNotNewerBeforeTheUpgrade(t *testing.T) {
 	n.Facts.SetOutput(sdk.Slot, sdk.OutputOnTrial, "false")
 	n.upgradeUntil(isReady)
 	n.wantSnapshotOf("v1.37.1")
-	if status := n.Check(sdk.KubernetesVersion); status.Outputs[sdk.OutputVersion] != "1.37.3" ||
+	if status := n.Check(wellknown.KubernetesVersion); status.Outputs[sdk.OutputVersion] != "1.37.3" ||
 		len(status.Warnings) > 0 {
 		t.Errorf("it ends as %+v", status)
 	}
@@ -146,8 +147,8 @@ func TestKubernetesFollowsTheImageAfterTheCommitAndNeverBack(t *testing.T) {
 	wantText(t, fmt.Sprint(n.Render("cluster-bootstrap")), "kubernetesVersion: v1.36.4")
 
 	n.Facts.SetOutput(sdk.Slot, sdk.OutputOnTrial, "false")
-	n.Apply(sdk.KubernetesVersion)
-	if refusal := n.Guard(sdk.KubernetesVersion, sdk.Disruption{Action: sdk.Reboot}); refusal == nil {
+	n.Apply(wellknown.KubernetesVersion)
+	if refusal := n.Guard(wellknown.KubernetesVersion, sdk.Disruption{Action: sdk.Reboot}); refusal == nil {
 		t.Error("a reboot is allowed in the middle of the upgrade")
 	}
 	if stages := n.upgradeUntil(isReady); !slices.Equal(stages,
@@ -178,7 +179,7 @@ func TestAFailedUpgradeIsUndoneAndNotRepeatedUnasked(t *testing.T) {
 	n.makeFiles()
 	n.upgradeUntil(func(_ sdk.Status, err error) bool { return errors.Is(err, sdk.ErrPermanent) })
 	n.bootImage("v1.37.3", broken)
-	wantText(t, n.TryApply(sdk.KubernetesVersion).Error(), "to 1.37.3 failed, and 1.36.4 runs again",
+	wantText(t, n.TryApply(wellknown.KubernetesVersion).Error(), "to 1.37.3 failed, and 1.36.4 runs again",
 		"the new kube-scheduler to run", "unknown flag: --broken")
 	const undone = "3.7 1.36 1.36 1.36"
 	if n.playKubelet(); n.podVersions() != undone {
@@ -191,8 +192,8 @@ func TestAFailedUpgradeIsUndoneAndNotRepeatedUnasked(t *testing.T) {
 	n.bootImage("v1.37.3", broken)
 	n.makeFiles()
 	n.Run(retryCommand)
-	n.Apply(sdk.KubernetesVersion)
-	wantText(t, n.Check(sdk.KubernetesVersion).Message, "the new kube-apiserver to run")
+	n.Apply(wellknown.KubernetesVersion)
+	wantText(t, n.Check(wellknown.KubernetesVersion).Message, "the new kube-apiserver to run")
 	n.bootImage("v1.37.3", "")
 	n.makeFiles()
 	if n.upgradeUntil(isReady); n.podVersions() != newPods {
@@ -214,7 +215,7 @@ func TestNoUpgradeBeginsWithoutItsSnapshot(t *testing.T) {
 	n.WriteFile("/file", "")
 	n.bootImage("v1.37.3", "snapshots.dir = '/file/snapshots'")
 	n.makeFiles()
-	wantText(t, n.TryApply(sdk.KubernetesVersion).Error(), "has not begun")
+	wantText(t, n.TryApply(wellknown.KubernetesVersion).Error(), "has not begun")
 	if n.playKubelet(); n.podVersions() != oldPods {
 		t.Fatalf("the pods are %s", n.podVersions())
 	}
@@ -225,7 +226,7 @@ func TestAControlPlaneWaitsForItsPeers(t *testing.T) {
 	s := newTestSite(t)
 	a := s.node("a")
 	a.bootImage("v1.36.4", a.table)
-	a.boot().settle(sdk.KubernetesVersion)
+	a.boot().settle(wellknown.KubernetesVersion)
 	s.serveAPI(a)
 	b := s.node("b").boot()
 	w := s.node("w").boot()
@@ -234,7 +235,7 @@ func TestAControlPlaneWaitsForItsPeers(t *testing.T) {
 	a.wantHeld(oldPods, "while node b runs 1.35.9")
 	w.stopEtcd()
 	eventually(t, func() error {
-		if status := a.Check(sdk.KubernetesVersion); !strings.Contains(status.Message, "etcd member w to come back") {
+		if status := a.Check(wellknown.KubernetesVersion); !strings.Contains(status.Message, "etcd member w to come back") {
 			return fmt.Errorf("%+v", status)
 		}
 		return nil
@@ -268,8 +269,8 @@ func TestAWorkerOutOfStepRunsButIsFlagged(t *testing.T) {
 		x.Kube.Handle("/version", func(sdk.Request) ([]byte, error) {
 			return fmt.Appendf(nil, `{"gitVersion": %q}`, api), nil
 		})
-		if status := x.Check(sdk.KubernetesVersion); !status.Ready ||
-			status.Outputs[sdk.OutputSkewed] != skewed || (len(status.Warnings) == 0) != (skewed == "") {
+		if status := x.Check(wellknown.KubernetesVersion); !status.Ready ||
+			status.Outputs[wellknown.OutputSkewed] != skewed || (len(status.Warnings) == 0) != (skewed == "") {
 			t.Errorf("under %s: %+v", api, status)
 		}
 	}

@@ -14,6 +14,7 @@ import (
 	"keelson.dev/keelson/sdk/private/controlplane"
 	"keelson.dev/keelson/sdk/private/durable"
 	"keelson.dev/keelson/sdk/private/kubeobject"
+	"keelson.dev/keelson/sdk/private/wellknown"
 	"keelson.dev/keelson/sdk/upgrade/socket"
 )
 
@@ -57,7 +58,7 @@ func steppingNode(t *testing.T, name string) (*testNode, []addon.Version) {
 	versions := fourMinors(t)
 	n := newTestSite(t).blank(name)
 	n.bootImage(versions[0].Tag(), "")
-	n.boot().settle(sdk.KubernetesVersion)
+	n.boot().settle(wellknown.KubernetesVersion)
 	n.playKubelet()
 	n.carry(versions)
 	n.bootImage(versions[3].Tag(), "")
@@ -102,16 +103,16 @@ func TestSeveralMinorsAreTakenOneAtATimeThroughPowerCuts(t *testing.T) {
 	if got := versions(); got != want[0] {
 		t.Fatalf("on trial it runs %s", got)
 	}
-	wantText(t, fmt.Sprint(n.Component(sdk.KubernetesVersion).Images), "kube-apiserver:"+v[1].Tag(),
+	wantText(t, fmt.Sprint(n.Component(wellknown.KubernetesVersion).Images), "kube-apiserver:"+v[1].Tag(),
 		"kube-scheduler:"+v[2].Tag())
 
 	n.Facts.SetOutput(sdk.Slot, sdk.OutputOnTrial, "false")
 	went := []string{versions()}
 	for ready := false; !ready; {
 		eventually(t, func() error {
-			n.Apply(sdk.KubernetesVersion)
+			n.Apply(wellknown.KubernetesVersion)
 			n.playKubelet()
-			status := n.Check(sdk.KubernetesVersion)
+			status := n.Check(wellknown.KubernetesVersion)
 			if ready = status.Ready; !ready && versions() == went[len(went)-1] {
 				return errors.New(status.Message)
 			}
@@ -153,9 +154,9 @@ func TestABootAfterTwoStepsIsNotTakenForASkip(t *testing.T) {
 	n.playNode("a", "2.0")
 	n.Kube.Put(mirrorPods("b", v[1].Tag(), "True")...)
 	n.upgradeUntil(isReady)
-	status := n.Check(sdk.KubernetesVersion)
+	status := n.Check(wellknown.KubernetesVersion)
 	if status.Outputs[sdk.OutputVersion] != v[2].String() ||
-		status.Outputs[sdk.OutputBehind] != "true" || n.kubeletMinor() != minorOf(v[1]) {
+		status.Outputs[wellknown.OutputBehind] != "true" || n.kubeletMinor() != minorOf(v[1]) {
 		t.Fatalf("beside a peer at %s, the kubelet is at %s and the status is %+v", v[1], n.kubeletMinor(), status)
 	}
 	n.Describe("")
@@ -176,15 +177,15 @@ func TestAStepWaitsForTheOtherNodes(t *testing.T) {
 	n.wantHeld(pods, "in the order of their names")
 
 	n.Kube.Put(nodeAt("a", v[0], "1.0"))
-	n.Apply(sdk.KubernetesVersion)
-	wantText(t, n.Check(sdk.KubernetesVersion).Message, "in the upgrade to "+v[1].String())
+	n.Apply(wellknown.KubernetesVersion)
+	wantText(t, n.Check(wellknown.KubernetesVersion).Message, "in the upgrade to "+v[1].String())
 }
 
 func TestAnImageWhoseStepsBeginTooLateTouchesNothing(t *testing.T) {
 	t.Parallel()
 	v, n := fourMinors(t), newTestSite(t).blank("a")
 	n.bootImage(v[0].Tag(), "")
-	n.boot().settle(sdk.KubernetesVersion)
+	n.boot().settle(wellknown.KubernetesVersion)
 	n.carry(v[1:])
 	n.bootImage(v[3].Tag(), "")
 	wantRefusal(t, n.Device, "would skip a minor version")
@@ -195,8 +196,8 @@ func TestANewNodeStartsAtTheImagesOwnVersion(t *testing.T) {
 	v, n := fourMinors(t), newTestSite(t).blank("a")
 	n.carry(v)
 	n.bootImage(v[3].Tag(), "")
-	n.boot().settle(sdk.KubernetesVersion)
-	if status := n.Check(sdk.KubernetesVersion); status.Outputs[sdk.OutputVersion] != v[3].String() ||
+	n.boot().settle(wellknown.KubernetesVersion)
+	if status := n.Check(wellknown.KubernetesVersion); status.Outputs[sdk.OutputVersion] != v[3].String() ||
 		n.kubeletMinor() != minorOf(v[3]) {
 		t.Fatalf("the kubelet is at %s, and the status is %+v", n.kubeletMinor(), status)
 	}
@@ -219,7 +220,7 @@ func TestATrialGetsTheBindingsThatItsCertificatesNeed(t *testing.T) {
 	t.Parallel()
 	n, _ := steppingNode(t, "a")
 	n.Facts.SetOutput(sdk.Slot, sdk.OutputOnTrial, "true")
-	n.settle(sdk.KubernetesVersion)
+	n.settle(wellknown.KubernetesVersion)
 	for _, object := range bootstrapRights() {
 		if ref := object.Ref(); ref.Kind == "ClusterRoleBinding" && n.Kube.Object(ref) == nil {
 			t.Errorf("%s is missing", ref)

@@ -39,8 +39,8 @@ func (d *driver) planWorker(ctx context.Context, host *sdk.Host) (plan.Step, err
 		return plan.Step{}, err
 	}
 	if workerJoined(host) && !d.invitedElsewhere(host) {
-		if disk().OnTrial(host) {
-			return plan.Fix(func() error { return disk().EndTrial(host) }, "the join has succeeded"), nil
+		if disk().JoinMayRollBack(host) {
+			return plan.Fix(func() error { return disk().KeepJoin(host) }, "the join has succeeded"), nil
 		}
 		return d.cluster.Stagger(host), nil
 	}

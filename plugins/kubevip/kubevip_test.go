@@ -228,7 +228,7 @@ func TestAFactoryResetFindsTheCredentialAndThePod(t *testing.T) {
 	r.Describe("")
 	r.Converge(podName)
 	r.WriteFile(tokenFile, "{}")
-	if err := factoryreset.EraseIdentity(r.Host(), ""); err != nil {
+	if _, err := factoryreset.EraseDevice(t.Context(), r.Host(), "", nil); err != nil {
 		t.Fatal(err)
 	}
 	for _, path := range []string{dir + "/" + name + ".yaml", kubeconfigFile, tokenFile} {

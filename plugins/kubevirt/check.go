@@ -41,7 +41,7 @@ func (c config) checkKVM(ctx context.Context, host *sdk.Host) (sdk.Status, error
 // takesNoWorkloads says whether the engine keeps ordinary pods off this control plane.
 func takesNoWorkloads(ctx context.Context, host *sdk.Host) (bool, error) {
 	metadata, err := sdk.Contributed[struct{ Taints []sdk.Taint }](ctx, host, sdk.NodeMetadata)
-	return slices.ContainsFunc(metadata.Taints, func(t sdk.Taint) bool { return t.Key == controlplane.RoleLabel }), err
+	return slices.ContainsFunc(metadata.Taints, func(t sdk.Taint) bool { return t.Key == controlplane.NodeLabel }), err
 }
 
 func (i *install) check(ctx context.Context, host *sdk.Host) (sdk.Status, error) {

@@ -9,6 +9,7 @@ import (
 	"keelson.dev/keelson/plugins/internal/addonkit"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/addon"
+	"keelson.dev/keelson/sdk/private/kubeobject"
 )
 
 // guard refuses a disruption that would stop a virtual machine, unless the caller allows that.
@@ -46,7 +47,7 @@ func guard(ctx context.Context, host *sdk.Host, disruption sdk.Disruption) error
 		return nil
 	}
 	return fmt.Errorf("these virtual machines cannot migrate: %s; stop them, or allow the %s to stop them",
-		addon.Enumerate(unmovable), disruption.Action)
+		kubeobject.Enumerate(unmovable), disruption.Action)
 }
 
 // hasMigrationTarget says whether another node would take a machine now.

@@ -7,6 +7,7 @@ import (
 	"keelson.dev/keelson/plugins/internal/addonkit"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/addon"
+	"keelson.dev/keelson/sdk/private/kubeobject"
 )
 
 // attachments are the volumes that are attached to one node.
@@ -60,7 +61,7 @@ func usersOn(ctx context.Context, host *sdk.Host, node string, volume sdk.Object
 // stays says whether deleting a pod would lose it, or only bring it back to a cordoned node.
 // One that another pod controls, as for a hot-plugged disk, serves that pod.
 func stays(pod sdk.Object) bool {
-	controller, evictable := addon.Evictable(pod)
+	controller, evictable := kubeobject.Evictable(pod)
 	cordon := tolerations{cordonTaint}.objects()[0]
 	return !evictable || controller == "" || controller == "Pod" || tolerated(pod.Objects("spec", "tolerations"), cordon)
 }

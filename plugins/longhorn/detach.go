@@ -8,7 +8,7 @@ import (
 
 	"keelson.dev/keelson/plugins/internal/addonkit"
 	"keelson.dev/keelson/sdk"
-	"keelson.dev/keelson/sdk/addon"
+	"keelson.dev/keelson/sdk/private/kubeobject"
 	"keelson.dev/keelson/sdk/private/retry"
 )
 
@@ -39,7 +39,7 @@ func awaitDetached(ctx context.Context, host *sdk.Host, self string) error {
 		_ = retry.Sleep(ctx, detachPeriod) // the end of ctx is reported below
 		before := attached
 		if attached, err = deleteVolumeUsers(ctx, host, self); ctx.Err() != nil {
-			return fmt.Errorf("volume %s is still attached: %w", addon.Enumerate(before), ctx.Err())
+			return fmt.Errorf("volume %s is still attached: %w", kubeobject.Enumerate(before), ctx.Err())
 		}
 	}
 	return err

@@ -10,6 +10,7 @@ import (
 	"slices"
 
 	"keelson.dev/keelson/plugins/internal/addonkit"
+	"keelson.dev/keelson/plugins/internal/mounttable"
 	"keelson.dev/keelson/sdk"
 )
 
@@ -31,7 +32,7 @@ type seenDisk struct {
 // seenDisks are by folder.
 type seenDisks map[string]seenDisk
 
-func (n node) seeDisks(host *sdk.Host, mounts mountTable) seenDisks {
+func (n node) seeDisks(host *sdk.Host, mounts mounttable.Table) seenDisks {
 	seen := seenDisks{}
 	for _, d := range n.disks() {
 		dir := resolve(host, d.Path)
@@ -41,7 +42,7 @@ func (n node) seeDisks(host *sdk.Host, mounts mountTable) seenDisks {
 		if text, err := os.ReadFile(host.Path(path.Join(dir, diskIDFile))); err == nil {
 			_ = json.Unmarshal(text, &file) // Longhorn reports a damaged one
 		}
-		seen[d.Path] = seenDisk{ID: file.ID, Mount: mounts.mountOf(dir).Mountpoint}
+		seen[d.Path] = seenDisk{ID: file.ID, Mount: mounts.Containing(dir).Mountpoint}
 	}
 	return seen
 }
@@ -75,10 +76,10 @@ func rememberedDisks(ctx context.Context, host *sdk.Host) (seenDisks, error) {
 
 // checkStillMounted tells an unmounted disk from a replaced one where neither
 // the board nor fstab names its mount point.
-func (s seenDisks) checkStillMounted(before seenDisks, mounts mountTable) sdk.Status {
+func (s seenDisks) checkStillMounted(before seenDisks, mounts mounttable.Table) sdk.Status {
 	var statuses []sdk.Status
 	for _, dir := range slices.Sorted(maps.Keys(s)) {
-		if was := before[dir]; was.ID != "" && was.ID != s[dir].ID && mounts.mountOf(was.Mount).Mountpoint != was.Mount {
+		if was := before[dir]; was.ID != "" && was.ID != s[dir].ID && mounts.Containing(was.Mount).Mountpoint != was.Mount {
 			statuses = append(statuses, sdk.Waiting("a filesystem to be mounted at %s, where the disk %s was; "+
 				"if that is permanently gone, give the disk another path", was.Mount, dir))
 		}

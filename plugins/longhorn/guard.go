@@ -8,7 +8,7 @@ import (
 
 	"keelson.dev/keelson/plugins/internal/addonkit"
 	"keelson.dev/keelson/sdk"
-	"keelson.dev/keelson/sdk/addon"
+	"keelson.dev/keelson/sdk/private/kubeobject"
 )
 
 // guard refuses a disruption while a replica is being rebuilt, or while this node has the last healthy one of
@@ -44,10 +44,10 @@ func (c config) guard(ctx context.Context, host *sdk.Host, disruption sdk.Disrup
 	}
 	switch {
 	case len(rebuilding) > 0:
-		return fmt.Errorf("a replica of volume %s is being rebuilt; wait for that to end", addon.Enumerate(rebuilding))
+		return fmt.Errorf("a replica of volume %s is being rebuilt; wait for that to end", kubeobject.Enumerate(rebuilding))
 	case len(endangered) > 0:
 		return fmt.Errorf("this node has the last healthy replica of volume %s; "+
-			"bring the other nodes back, or raise the volume's numberOfReplicas", addon.Enumerate(endangered))
+			"bring the other nodes back, or raise the volume's numberOfReplicas", kubeobject.Enumerate(endangered))
 	}
 	return nil
 }

@@ -7,6 +7,7 @@ import (
 	"path"
 	"slices"
 
+	"keelson.dev/keelson/plugins/internal/mounttable"
 	"keelson.dev/keelson/sdk"
 )
 
@@ -60,9 +61,9 @@ func iscsiDatabase(host *sdk.Host) []string {
 }
 
 // makeISCSIDatabase makes what links lead to, which iscsiadm does not.
-func makeISCSIDatabase(host *sdk.Host, mounts mountTable) error {
+func makeISCSIDatabase(host *sdk.Host, mounts mounttable.Table) error {
 	for _, dir := range iscsiDatabase(host) {
-		if dir = resolve(host, dir); !hasOption(mounts.mountOf(dir), "ro") {
+		if dir = resolve(host, dir); !mounttable.HasOption(mounts.Containing(dir), "ro") {
 			if err := os.MkdirAll(host.Path(dir), 0o700); err != nil {
 				return fmt.Errorf("make a folder for iscsiadm: %w", err)
 			}
@@ -73,12 +74,12 @@ func makeISCSIDatabase(host *sdk.Host, mounts mountTable) error {
 
 // checkISCSI looks for the program without which longhorn-manager exits at once,
 // and for the database without which no volume attaches.
-func (c config) checkISCSI(host *sdk.Host, mounts mountTable) sdk.Status {
+func (c config) checkISCSI(host *sdk.Host, mounts mounttable.Table) sdk.Status {
 	if c.runsISCSI() && findISCSIAdm(host) == "" {
 		return sdk.Waiting("iscsiadm, which the image lacks: add open-iscsi to it")
 	}
 	for _, dir := range iscsiDatabase(host) {
-		if hasOption(mounts.mountOf(resolve(host, dir)), "ro") {
+		if mounttable.HasOption(mounts.Containing(resolve(host, dir)), "ro") {
 			return sdk.Waiting("%s to be writable, since iscsiadm records each volume there: in the image, "+
 				"mount writable storage on it or make it a link to writable storage", dir)
 		}

@@ -120,7 +120,7 @@ func TestWhatIsNotReadyShowsInMessageAndToken(t *testing.T) {
 func TestANodeThatDiffersAcceptsAnotherVersionOnlyIfItWorks(t *testing.T) {
 	device := deployed(t, newest(t), "")
 	put(device, "Setting", versionSetting, "value: "+addon.Version{Major: 1, Minor: newest(t).Minor - 1}.Tag())
-	device.Facts.SetOutput(sdk.Record, sdk.OutputDiffers, "true")
+	device.Facts.SetDiffers(true)
 	addontest.WantReady(t, device.Check(name), "")
 	device.Kube.Drop(own("InstanceManager", "im"))
 	addontest.WantWait(t, device.Check(name), "create an InstanceManager")

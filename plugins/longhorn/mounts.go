@@ -2,36 +2,25 @@ package longhorn
 
 import (
 	"errors"
-	"fmt"
 	"io/fs"
 	"os"
 	"path"
 	"slices"
 	"strings"
 
-	"github.com/moby/sys/mountinfo"
-
+	"keelson.dev/keelson/plugins/internal/mounttable"
+	"keelson.dev/keelson/plugins/internal/store"
 	"keelson.dev/keelson/sdk"
 )
 
 // deviceDir contains a block device for each volume that is attached here.
 const deviceDir = "/dev/longhorn"
 
-type mountTable []*mountinfo.Info
-
-func readMounts(host *sdk.Host) (mountTable, error) {
-	text, err := os.ReadFile(host.Path("/proc/self/mountinfo"))
-	if err != nil {
-		return nil, fmt.Errorf("read the mount table: %w", err)
-	}
-	return mountinfo.GetMountsFromReader(strings.NewReader(string(text)), nil)
-}
-
-// stale lists the kubelet's staging mounts of volumes whose device is gone.
+// staleMounts lists the kubelet's staging mounts of volumes whose device is gone.
 // Pods' own mounts are left: a container that restarted would write to the bare folder.
-func (t mountTable) stale(host *sdk.Host) []string {
+func staleMounts(host *sdk.Host, mounts mounttable.Table) []string {
 	var points []string
-	for _, mount := range t {
+	for _, mount := range mounts {
 		if path.Dir(mount.Source) == deviceDir && strings.Contains(mount.Mountpoint, "/plugins/kubernetes.io/csi/") {
 			if _, err := os.Lstat(host.Path(mount.Source)); errors.Is(err, fs.ErrNotExist) {
 				points = append(points, mount.Mountpoint)
@@ -39,21 +28,6 @@ func (t mountTable) stale(host *sdk.Host) []string {
 		}
 	}
 	return points
-}
-
-func within(dir, point string) bool {
-	return strings.HasPrefix(dir+"/", strings.TrimSuffix(point, "/")+"/")
-}
-
-// mountOf returns the mount that a folder is on, or would be.
-func (t mountTable) mountOf(dir string) *mountinfo.Info {
-	found := &mountinfo.Info{}
-	for _, mount := range t {
-		if within(dir, mount.Mountpoint) && len(mount.Mountpoint) >= len(found.Mountpoint) {
-			found = mount
-		}
-	}
-	return found
 }
 
 // resolve follows the links in a device path, whose end need not exist yet.
@@ -91,35 +65,35 @@ func (n node) expectedMounts(host *sdk.Host) []string {
 			continue
 		}
 		point := resolve(host, path.Clean(strings.ReplaceAll(fields[1], `\040`, " ")))
-		if slices.ContainsFunc(n.folders(), func(dir string) bool { return within(resolve(host, dir), point) }) {
+		if slices.ContainsFunc(n.folders(), func(dir string) bool { return store.IsWithin(resolve(host, dir), point) }) {
 			points = append(points, point)
 		}
 	}
 	return points
 }
 
-func (n node) checkFilesystems(host *sdk.Host, mounts mountTable) sdk.Status {
+func (n node) checkFilesystems(host *sdk.Host, mounts mounttable.Table) sdk.Status {
 	for _, point := range n.expectedMounts(host) {
-		if resolved := resolve(host, point); mounts.mountOf(resolved).Mountpoint != resolved {
+		if resolved := resolve(host, point); mounts.Containing(resolved).Mountpoint != resolved {
 			return sdk.Waiting("a filesystem to be mounted at %s", point)
 		}
 	}
-	if home := mounts.mountOf(resolve(host, homeDir)); hasOption(home, "ro") || hasOption(home, "noexec") {
+	if home := mounts.Containing(resolve(host, homeDir)); mounttable.HasOption(home, "ro") || mounttable.HasOption(home, "noexec") {
 		return sdk.Waiting("%s to be writable and not noexec: Longhorn runs its engines from there", homeDir)
 	}
 	for _, dir := range []string{"/boot", "/lib/modules"} {
 		// The runtime makes a missing one, if it can.
 		dir = resolve(host, dir)
-		if _, err := os.Stat(host.Path(dir)); err != nil && hasOption(mounts.mountOf(dir), "ro") {
+		if _, err := os.Stat(host.Path(dir)); err != nil && mounttable.HasOption(mounts.Containing(dir), "ro") {
 			return sdk.Waiting("the folder %s, which Longhorn's pods mount: add it to the image, even empty", dir)
 		}
 	}
 	status, taken := sdk.Ready(), map[[2]int]string{}
 	for _, d := range n.disks() {
-		mount := mounts.mountOf(resolve(host, d.Path))
+		mount := mounts.Containing(resolve(host, d.Path))
 		device := [2]int{mount.Major, mount.Minor}
 		switch {
-		case hasOption(mount, "ro") || mount.FSType == "tmpfs":
+		case mounttable.HasOption(mount, "ro") || mount.FSType == "tmpfs":
 			return sdk.Waiting("%s to be on writable, persistent storage: it is on %s (%s, %s)",
 				d.Path, mount.Mountpoint, mount.FSType, mount.Options)
 		case taken[device] != "":
@@ -130,9 +104,4 @@ func (n node) checkFilesystems(host *sdk.Host, mounts mountTable) sdk.Status {
 		taken[device] = d.Path
 	}
 	return status
-}
-
-// hasOption also sees a filesystem that has made itself read-only after an error.
-func hasOption(mount *mountinfo.Info, option string) bool {
-	return slices.Contains(strings.Split(mount.Options+","+mount.VFSOptions, ","), option)
 }

@@ -11,6 +11,7 @@ import (
 	"path"
 
 	"keelson.dev/keelson/plugins/internal/addonkit"
+	"keelson.dev/keelson/plugins/internal/mounttable"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/addon"
 )
@@ -39,14 +40,14 @@ func (n node) apply(ctx context.Context, host *sdk.Host) error {
 	if err := n.nameInitiator(host, self.Name); err != nil {
 		return err
 	}
-	mounts, err := readMounts(host)
+	mounts, err := mounttable.Read(host)
 	if err != nil {
 		return err
 	}
 	if err := makeISCSIDatabase(host, mounts); err != nil {
 		return err
 	}
-	for _, stale := range mounts.stale(host) {
+	for _, stale := range staleMounts(host, mounts) {
 		if err := n.unmount(host.Path(stale)); err != nil {
 			return fmt.Errorf("unmount %s, whose volume is gone: %w", stale, err)
 		}
@@ -76,7 +77,7 @@ func (n node) check(ctx context.Context, host *sdk.Host) (sdk.Status, error) {
 	if err != nil {
 		return sdk.Status{}, err
 	}
-	mounts, err := readMounts(host)
+	mounts, err := mounttable.Read(host)
 	if err != nil {
 		return sdk.Status{}, err
 	}
@@ -86,7 +87,7 @@ func (n node) check(ctx context.Context, host *sdk.Host) (sdk.Status, error) {
 		return sdk.Status{}, err
 	}
 	status := sdk.All(n.checkISCSI(host, mounts), n.checkFilesystems(host, mounts), seen.checkStillMounted(before, mounts))
-	if stale := mounts.stale(host); len(stale) > 0 {
+	if stale := staleMounts(host, mounts); len(stale) > 0 {
 		return sdk.Drifted("%s is still mounted, but its volume is gone", stale[0]), nil
 	} else if !status.Ready {
 		return status, nil

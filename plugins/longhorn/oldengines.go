@@ -7,6 +7,7 @@ import (
 	"keelson.dev/keelson/plugins/internal/addonkit"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/addon"
+	"keelson.dev/keelson/sdk/private/kubeobject"
 )
 
 // oldEngines returns the EngineImages of releases before the default's. Any other is the user's.
@@ -64,7 +65,7 @@ func checkOldEngines(ctx context.Context, host *sdk.Host) (sdk.Status, error) {
 		if len(users) > 0 {
 			status = status.WithWarning("volume %s still runs the old engine image %s; "+
 				"Longhorn upgrades a volume while it is healthy or detached",
-				addon.Enumerate(users), engine.String("spec", "image"))
+				kubeobject.Enumerate(users), engine.String("spec", "image"))
 		}
 	}
 	return status, err

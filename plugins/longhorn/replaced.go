@@ -12,6 +12,7 @@ import (
 	"keelson.dev/keelson/plugins/internal/addonkit"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/addon"
+	"keelson.dev/keelson/sdk/private/kubeobject"
 )
 
 // replacedDisk is a disk of a Longhorn Node whose folder now contains another.
@@ -107,7 +108,7 @@ func checkReplaced(disks []replacedDisk) sdk.Status {
 	for _, disk := range disks {
 		if len(disk.lastCopies) > 0 {
 			return sdk.Waiting("the disk that was at %s, which may contain the last copy of %s: put it back, bring up a node "+
-				"that has another copy, or delete what is lost", disk.path, addon.Enumerate(disk.lastCopies))
+				"that has another copy, or delete what is lost", disk.path, kubeobject.Enumerate(disk.lastCopies))
 		}
 	}
 	return sdk.Ready()

@@ -35,7 +35,7 @@ func settingText(value any) (text string, plain bool) {
 	switch value := value.(type) {
 	case float64:
 		return strconv.FormatFloat(value, 'f', -1, 64), true
-	case string, bool, int64, json.Number:
+	case string, bool, int64:
 		return fmt.Sprint(value), true
 	}
 	return "", false

@@ -76,7 +76,7 @@ func (s storage) onReadyDisk(replica sdk.Object) bool {
 // may be next to go, and a witness is giving its own up.
 func (s storage) serves(nodeName string) bool {
 	node := addon.Find(s.kubeNodes, "Node", nodeName)
-	witness := node.String("metadata", "labels", addon.RoleLabel) == string(sdk.Witness)
+	witness := node.String("metadata", "labels", sdk.RoleLabel) == string(sdk.Witness)
 	return addon.Condition(node, "Ready", "True").Ready && !addonkit.Cordoned(node) && !witness &&
 		slices.ContainsFunc(s.instanceManagers, func(m sdk.Object) bool {
 			return m.String("spec", "nodeID") == nodeName && m.String("status", "currentState") == "running"

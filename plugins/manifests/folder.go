@@ -9,6 +9,7 @@ import (
 
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/manifest"
+	"keelson.dev/keelson/sdk/private/kubeobject"
 )
 
 // folder is a component whose place relative to the pod network is still open.
@@ -73,7 +74,7 @@ func (s site) describe(whole sdk.Component, objects []sdk.Object, board sdk.Boar
 	if !board.Images.Pull {
 		useLocalImages(objects)
 	}
-	s.schemas = schemasOf(objects)
+	s.schemas = schemas(kubeobject.Schemas(objects))
 	digests, err := s.markRestarts(objects)
 	if err != nil {
 		return nil, err

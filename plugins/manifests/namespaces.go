@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"keelson.dev/keelson/sdk"
+	"keelson.dev/keelson/sdk/private/builtin"
 )
 
 // patchInNamespace does what "kubectl apply -n" does. The patches come in between, so
@@ -36,8 +37,7 @@ func (s spec) patchInNamespace(objects []sdk.Object) ([]sdk.Object, error) {
 
 // addNamespace has the first stage make the folder's namespace, unless the folder defines it.
 func (s spec) addNamespace(stages []stage) {
-	always := []string{"", "default", "kube-system", "kube-public", "kube-node-lease"}
-	if slices.Contains(always, s.Namespace) || (len(stages) == 1 && len(stages[0].objects) == 0) {
+	if s.Namespace == "" || builtin.IsNamespace(s.Namespace) || (len(stages) == 1 && len(stages[0].objects) == 0) {
 		return
 	}
 	namespace := sdk.Object{"apiVersion": "v1", "kind": "Namespace", "metadata": map[string]any{"name": s.Namespace}}

@@ -20,21 +20,6 @@ var (
 // schemas are the schemas of a folder's CRDs, by apiVersion and kind.
 type schemas map[sdk.Ref]sdk.Object
 
-func schemasOf(objects []sdk.Object) schemas {
-	all := schemas{}
-	for _, crd := range objects {
-		if crd.String("kind") != "CustomResourceDefinition" {
-			continue
-		}
-		for _, version := range crd.Objects("spec", "versions") {
-			apiVersion := crd.String("spec", "group") + "/" + version.String("name")
-			kind := sdk.Ref{APIVersion: apiVersion, Kind: crd.String("spec", "names", "kind")}
-			all[kind] = version.Object("schema", "openAPIV3Schema")
-		}
-	}
-	return all
-}
-
 // wantsText says whether the field at a path of an object takes only text.
 func (all schemas) wantsText(ref sdk.Ref, path []string) bool {
 	schema := all[sdk.Ref{APIVersion: ref.APIVersion, Kind: ref.Kind}]

@@ -5,31 +5,15 @@ import (
 	"strings"
 
 	"keelson.dev/keelson/sdk"
+	"keelson.dev/keelson/sdk/private/builtin"
 )
 
-// clusterKinds has, by API group, the kinds whose objects are in no namespace.
+// clusterKinds has, by API group, the custom kinds whose objects are in no namespace.
 type clusterKinds map[string][]string
 
-// clusterKindsOf knows Kubernetes' own kinds and those of the objects' CRDs. Any other
-// counts as namespaced: the host drops a namespace that the API server has no use for.
+// clusterKindsOf reads the CRDs among the objects.
 func clusterKindsOf(objects []sdk.Object) clusterKinds {
-	kinds := clusterKinds{
-		"": {"Namespace", "Node", "PersistentVolume"},
-		"admissionregistration.k8s.io": {
-			"MutatingAdmissionPolicy", "MutatingAdmissionPolicyBinding", "MutatingWebhookConfiguration",
-			"ValidatingAdmissionPolicy", "ValidatingAdmissionPolicyBinding", "ValidatingWebhookConfiguration",
-		},
-		"apiextensions.k8s.io":         {"CustomResourceDefinition"},
-		"apiregistration.k8s.io":       {"APIService"},
-		"certificates.k8s.io":          {"CertificateSigningRequest", "ClusterTrustBundle"},
-		"flowcontrol.apiserver.k8s.io": {"FlowSchema", "PriorityLevelConfiguration"},
-		"networking.k8s.io":            {"IPAddress", "IngressClass", "ServiceCIDR"},
-		"node.k8s.io":                  {"RuntimeClass"},
-		"rbac.authorization.k8s.io":    {"ClusterRole", "ClusterRoleBinding"},
-		"resource.k8s.io":              {"DeviceClass", "ResourceSlice"},
-		"scheduling.k8s.io":            {"PriorityClass"},
-		"storage.k8s.io":               {"CSIDriver", "CSINode", "StorageClass", "VolumeAttachment", "VolumeAttributesClass"},
-	}
+	kinds := clusterKinds{}
 	for _, object := range objects {
 		if object.String("kind") == "CustomResourceDefinition" && object.String("spec", "scope") == "Cluster" {
 			group := object.String("spec", "group")
@@ -39,10 +23,8 @@ func clusterKindsOf(objects []sdk.Object) clusterKinds {
 	return kinds
 }
 
+// namespaced is true for an unknown kind: the host drops a namespace that the API server has no use for.
 func (k clusterKinds) namespaced(ref sdk.Ref) bool {
-	group, _, hasGroup := strings.Cut(ref.APIVersion, "/")
-	if !hasGroup {
-		group = ""
-	}
-	return !slices.Contains(k[group], ref.Kind)
+	group, _, _ := strings.Cut(ref.APIVersion, "/")
+	return !builtin.IsClusterScoped(ref) && !slices.Contains(k[group], ref.Kind)
 }

@@ -5,13 +5,14 @@ import (
 	"cmp"
 	"encoding/json"
 	"maps"
-	"math"
 	"slices"
 
 	"github.com/BurntSushi/toml"
+	kubejson "sigs.k8s.io/json"
 
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/cni"
+	"keelson.dev/keelson/sdk/private/wellknown"
 )
 
 const (
@@ -46,7 +47,7 @@ func (c containerd) settings(contributed sdk.RuntimeSettings, cgroupDriver strin
 	}}
 	all.Merge(contributed.Config)
 	all.Merge(c.config.Containerd)
-	all.Merge(sdk.Object{"version": 3, "grpc": sdk.Object{"address": sdk.RuntimeSocket}})
+	all.Merge(sdk.Object{"version": 3, "grpc": sdk.Object{"address": wellknown.RuntimeSocket}})
 	return all
 }
 
@@ -62,33 +63,17 @@ func handlerSettings(handler sdk.RuntimeHandler, cgroupDriver string) sdk.Object
 	return settings
 }
 
+// marshalTOML goes through JSON, since a contribution's 3 was decoded as 3.0, which containerd refuses.
 func marshalTOML(settings sdk.Object) ([]byte, error) {
-	return toml.Marshal(withIntegers(settings.Clone()))
-}
-
-// withIntegers undoes JSON's turning of 3 into 3.0, which containerd refuses.
-func withIntegers(value any) any {
-	switch value := value.(type) {
-	case sdk.Object:
-		return withIntegers(map[string]any(value))
-	case map[string]any:
-		for key, element := range value {
-			value[key] = withIntegers(element)
-		}
-	case []any:
-		for i, element := range value {
-			value[i] = withIntegers(element)
-		}
-	case json.Number:
-		if whole, err := value.Int64(); err == nil {
-			return whole
-		}
-	case float64:
-		if value == math.Trunc(value) {
-			return int64(value)
-		}
+	text, err := json.Marshal(settings)
+	if err != nil {
+		return nil, err
 	}
-	return value
+	var withIntegers map[string]any
+	if err := kubejson.UnmarshalCaseSensitivePreserveInts(text, &withIntegers); err != nil {
+		return nil, err
+	}
+	return toml.Marshal(withIntegers)
 }
 
 // marshalEnvironment writes lines that systemd and the OpenRC script read alike.

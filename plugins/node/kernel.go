@@ -13,6 +13,7 @@ import (
 	"sync"
 	"time"
 
+	"keelson.dev/keelson/plugins/internal/mounttable"
 	"keelson.dev/keelson/sdk"
 )
 
@@ -127,11 +128,11 @@ func (k kernel) apply(_ context.Context, host *sdk.Host) error {
 			return err
 		}
 	}
-	mounts, err := readMounts(host)
+	mounts, err := mounttable.Read(host)
 	if err != nil {
 		return err
 	}
-	if _, private := mounts.firstPrivate(); private {
+	if _, private := firstPrivate(mounts); private {
 		return shareMounts(host)
 	}
 	return nil
@@ -150,15 +151,15 @@ func (k kernel) check(ctx context.Context, host *sdk.Host) (sdk.Status, error) {
 }
 
 func (k kernel) inspect(host *sdk.Host) (sdk.Status, error) {
-	mounts, err := readMounts(host)
+	mounts, err := mounttable.Read(host)
 	if err != nil {
 		return sdk.Status{}, err
 	}
-	all, err := mounts.checkCgroups(host)
+	all, err := checkCgroups(host, mounts)
 	if err != nil {
 		return sdk.Status{}, err
 	}
-	if point, private := mounts.firstPrivate(); private {
+	if point, private := firstPrivate(mounts); private {
 		all = sdk.All(all, sdk.Drifted("the mount at %s is not shared", point))
 	}
 	for _, s := range k.sysctls {

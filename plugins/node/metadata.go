@@ -11,7 +11,6 @@ import (
 )
 
 const (
-	roleLabel = "keelson.dev/role"
 	// managedAnnotation lists what Keelson has set, to remove what leaves the
 	// config and nothing else. It changes in the same write as they do.
 	managedAnnotation = "keelson.dev/managed"
@@ -51,7 +50,7 @@ func (m metadata) wanted(ctx context.Context, host *sdk.Host) (nodeMetadata, err
 			all.Taints = append(all.Taints, taint)
 		}
 	}
-	all.Labels[roleLabel] = string(m.board.Role)
+	all.Labels[sdk.RoleLabel] = string(m.board.Role)
 	return all, err
 }
 

@@ -7,34 +7,11 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/moby/sys/mountinfo"
 	"golang.org/x/sys/unix"
 
+	"keelson.dev/keelson/plugins/internal/mounttable"
 	"keelson.dev/keelson/sdk"
 )
-
-type mountTable []*mountinfo.Info
-
-func readMounts(host *sdk.Host) (mountTable, error) {
-	file, err := os.Open(host.Path("/proc/self/mountinfo"))
-	if err != nil {
-		return nil, fmt.Errorf("read the mount table: %w", err)
-	}
-	defer func() { _ = file.Close() }()
-	return mountinfo.GetMountsFromReader(file, nil)
-}
-
-// containing returns the topmost mount that a path is on.
-func (t mountTable) containing(path string) *mountinfo.Info {
-	var found *mountinfo.Info
-	for _, mount := range t {
-		above := strings.HasPrefix(path+"/", strings.TrimSuffix(mount.Mountpoint, "/")+"/")
-		if above && (found == nil || len(mount.Mountpoint) >= len(found.Mountpoint)) {
-			found = mount
-		}
-	}
-	return found
-}
 
 // resolve follows the links in a device path, as far as they can be followed.
 func resolve(host *sdk.Host, path string) string {
@@ -48,9 +25,9 @@ func resolve(host *sdk.Host, path string) string {
 
 // firstPrivate names a mount that storage drivers propagate through, and that
 // is not shared.
-func (t mountTable) firstPrivate() (string, bool) {
+func firstPrivate(mounts mounttable.Table) (string, bool) {
 	for _, path := range []string{"/", "/run", "/var/lib", "/var/lib/kubelet"} {
-		if mount := t.containing(path); mount != nil && !strings.Contains(mount.Optional, "shared:") {
+		if mount := mounts.Containing(path); mount.Mountpoint != "" && !strings.Contains(mount.Optional, "shared:") {
 			return mount.Mountpoint, true
 		}
 	}
@@ -65,13 +42,13 @@ func shareMounts(host *sdk.Host) error {
 }
 
 // cgroupControllers lists the controllers that the kubelet will find, and those it needs.
-func (t mountTable) cgroupControllers(host *sdk.Host) (found, needed []string, err error) {
+func cgroupControllers(host *sdk.Host, mounts mounttable.Table) (found, needed []string, err error) {
 	needed = []string{"cpu", "cpuset", "memory", "pids"}
-	if mount := t.containing(cgroupRoot); mount != nil && mount.FSType == "cgroup2" {
+	if mount := mounts.Containing(cgroupRoot); mount.FSType == "cgroup2" {
 		listed, err := os.ReadFile(host.Path(cgroupRoot + "/cgroup.controllers"))
 		return strings.Fields(string(listed)), needed, err
 	}
-	for _, mount := range t {
+	for _, mount := range mounts {
 		if mount.FSType == "cgroup" {
 			found = append(found, strings.Split(mount.VFSOptions, ",")...)
 		}
@@ -81,8 +58,8 @@ func (t mountTable) cgroupControllers(host *sdk.Host) (found, needed []string, e
 
 const cgroupRoot = "/sys/fs/cgroup"
 
-func (t mountTable) checkCgroups(host *sdk.Host) (sdk.Status, error) {
-	found, needed, err := t.cgroupControllers(host)
+func checkCgroups(host *sdk.Host, mounts mounttable.Table) (sdk.Status, error) {
+	found, needed, err := cgroupControllers(host, mounts)
 	if err != nil {
 		return sdk.Status{}, err
 	}

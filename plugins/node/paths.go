@@ -7,6 +7,7 @@ import (
 	"os"
 	"time"
 
+	"keelson.dev/keelson/plugins/internal/mounttable"
 	"keelson.dev/keelson/sdk"
 )
 
@@ -34,13 +35,13 @@ func checkMounted(host *sdk.Host, points []string) (sdk.Status, error) {
 	if len(points) == 0 {
 		return sdk.Ready(), nil
 	}
-	mounts, err := readMounts(host)
+	mounts, err := mounttable.Read(host)
 	if err != nil {
 		return sdk.Status{}, err
 	}
 	for _, point := range points {
 		resolved := resolve(host, point)
-		if mount := mounts.containing(resolved); mount == nil || mount.Mountpoint != resolved || mount.FSType == "autofs" {
+		if mount := mounts.Containing(resolved); mount.Mountpoint == "" || mount.Mountpoint != resolved || mount.FSType == "autofs" {
 			return sdk.Waiting("a filesystem to be mounted at %s", point), nil
 		}
 	}

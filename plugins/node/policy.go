@@ -10,6 +10,7 @@ import (
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/addon"
 	"keelson.dev/keelson/sdk/cni"
+	"keelson.dev/keelson/sdk/private/wellknown"
 )
 
 const (
@@ -162,7 +163,7 @@ func awaitedEnforcer(ctx context.Context, host *sdk.Host, enforcing bool) (strin
 	if _, err := host.Kube.Get(ctx, enforcerRuns().Object); !errors.Is(err, sdk.ErrNotFound) {
 		return "", err
 	}
-	if _, err := host.Facts.Output(ctx, enforcerName, sdk.OutputUninstalled); enforcing && err != nil {
+	if _, err := host.Facts.Output(ctx, enforcerName, wellknown.OutputUninstalled); enforcing && err != nil {
 		return "", sdk.IgnoreNotFound(err)
 	}
 	return "the cluster has yet to install " + enforcerName, nil

@@ -9,11 +9,13 @@ import (
 	"strings"
 	"time"
 
+	"keelson.dev/keelson/plugins/internal/addonkit"
 	"keelson.dev/keelson/plugins/internal/plan"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/addon"
-	"keelson.dev/keelson/sdk/cni"
 	"keelson.dev/keelson/sdk/manifest"
+	"keelson.dev/keelson/sdk/private/kubeobject"
+	"keelson.dev/keelson/sdk/private/wellknown"
 )
 
 //go:embed policy_objects.yaml
@@ -22,7 +24,7 @@ var policyYAML []byte
 const (
 	enforcerName      = "network-policy"
 	enforcerDaemonSet = "keelson-network-policy"
-	enforcerNamespace = "kube-system"
+	enforcerNamespace = kubeobject.SystemNamespace
 
 	nriSocket = "/run/nri/nri.sock"
 	// connectedFile names the enforcer's container, and the containerd that it found.
@@ -40,8 +42,8 @@ func (p *policies) enforcerComponent() sdk.Component {
 		Name:    enforcerName,
 		Scope:   sdk.ClusterScope,
 		Roles:   addon.WorkloadRoles(),
-		Images:  []string{cni.PolicyImage},
-		Objects: enforcerObjects(addon.DirectAPI{}),
+		Images:  []string{wellknown.PolicyImage},
+		Objects: enforcerObjects(addonkit.DirectAPI{}),
 		Requires: sdk.Requirements{
 			Programs: []string{"nft"},
 			KernelOptions: []string{
@@ -50,18 +52,18 @@ func (p *policies) enforcerComponent() sdk.Component {
 		},
 		Render: func(ctx context.Context, host *sdk.Host) ([]sdk.Object, error) {
 			// It has to reach the API before any pod gets traffic, so it cannot wait for kube-proxy.
-			api, err := addon.FindDirectAPI(ctx, host, p.cluster, "127.0.0.1")
+			api, err := addonkit.FindDirectAPI(ctx, host, p.cluster, "127.0.0.1")
 			return enforcerObjects(api), err
 		},
 	}
 }
 
-func enforcerObjects(api addon.DirectAPI) []sdk.Object {
+func enforcerObjects(api addonkit.DirectAPI) []sdk.Object {
 	objects := manifest.MustParse("policy_objects.yaml", policyYAML)
 	daemonSet := addon.Find(objects, "DaemonSet", enforcerDaemonSet)
 	manifest.Containers(daemonSet)[0].Merge(sdk.Object{
-		"image":   cni.PolicyImage,
-		"command": []string{cni.PolicyProgram, fmt.Sprint("--nfqueue-id=", policyQueue)},
+		"image":   wellknown.PolicyImage,
+		"command": []string{wellknown.PolicyProgram, fmt.Sprint("--nfqueue-id=", policyQueue)},
 	})
 	api.Point(daemonSet)
 	return objects

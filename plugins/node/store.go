@@ -15,6 +15,7 @@ import (
 	"keelson.dev/keelson/plugins/internal/boltdb"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/private/durable"
+	"keelson.dev/keelson/sdk/private/errkind"
 )
 
 const (
@@ -132,18 +133,18 @@ func viewDatabase(file string, opens func(path []string) bool, view func(top *bb
 	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
 	defer func() {
 		if cause := recover(); cause != nil {
-			err = sdk.Mark(fmt.Errorf("%.100v", cause), errDamaged)
+			err = errkind.Mark(fmt.Errorf("%.100v", cause), errDamaged)
 		}
 	}()
 	if info, err := os.Stat(file); err != nil {
 		return err
 	} else if info.Size() < int64(2*os.Getpagesize()) {
-		return sdk.Mark(errors.New("it is cut short"), errDamaged)
+		return errkind.Mark(errors.New("it is cut short"), errDamaged)
 	}
 	db, err := bbolt.Open(file, 0o600, &bbolt.Options{ReadOnly: true, Timeout: time.Second})
 	if errors.Is(err, bolterrors.ErrInvalid) || errors.Is(err, bolterrors.ErrChecksum) ||
 		errors.Is(err, bolterrors.ErrVersionMismatch) {
-		return sdk.Mark(err, errDamaged)
+		return errkind.Mark(err, errDamaged)
 	} else if err != nil {
 		return err
 	}
@@ -153,7 +154,7 @@ func viewDatabase(file string, opens func(path []string) bool, view func(top *bb
 		if failed, ok := errors.AsType[*os.PathError](err); ok && failed.Op == "open" {
 			return err
 		} else if err != nil {
-			return sdk.Mark(err, errDamaged)
+			return errkind.Mark(err, errDamaged)
 		}
 		return view(tx.Cursor().Bucket())
 	})

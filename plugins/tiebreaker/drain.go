@@ -7,7 +7,7 @@ import (
 
 	"keelson.dev/keelson/plugins/internal/addonkit"
 	"keelson.dev/keelson/sdk"
-	"keelson.dev/keelson/sdk/addon"
+	"keelson.dev/keelson/sdk/private/kubeobject"
 )
 
 // workloadPods returns the pods that should not be here. Those that nothing would
@@ -19,7 +19,7 @@ func workloadPods(ctx context.Context, host *sdk.Host) (movable []sdk.Object, st
 	}
 	pods, err := host.Kube.List(ctx, sdk.Query{APIVersion: "v1", Kind: "Pod", Fields: "spec.nodeName=" + self.Name})
 	for _, pod := range pods {
-		switch controller, evictable := addon.Evictable(pod); {
+		switch controller, evictable := kubeobject.Evictable(pod); {
 		case !evictable, addonkit.Deleting(pod):
 		case controller == "", toleratesAll(pod):
 			stuck = append(stuck, pod.Ref())
@@ -51,7 +51,7 @@ func checkDrained(ctx context.Context, host *sdk.Host) (sdk.Status, error) {
 		return sdk.Drifted("%s has not been evicted from the witness", movable[0].Ref()), nil
 	case len(stuck) > 0:
 		return sdk.Ready().WithWarning("%s stays on the witness, "+
-			"because it has no controller or tolerates every taint; move it yourself", addon.Enumerate(stuck)), nil
+			"because it has no controller or tolerates every taint; move it yourself", kubeobject.Enumerate(stuck)), nil
 	}
 	return sdk.Ready(), err
 }

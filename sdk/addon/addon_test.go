@@ -155,7 +155,7 @@ func TestEveryAlternativeKeepsOffTheWitness(t *testing.T) {
 	}
 	for _, term := range terms {
 		expressions := term.Objects("matchExpressions")
-		if len(expressions) != 2 || expressions[1].String("key") != addon.RoleLabel {
+		if len(expressions) != 2 || expressions[1].String("key") != sdk.RoleLabel {
 			t.Errorf("a term is %v", term)
 		}
 	}

@@ -8,10 +8,8 @@ import (
 
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/manifest"
+	"keelson.dev/keelson/sdk/private/wellknown"
 )
-
-// RoleLabel is the Node label whose value is the node's [sdk.Role].
-const RoleLabel = "keelson.dev/role"
 
 // WorkloadRoles are the roles that carry workloads, for [sdk.Component.Roles].
 func WorkloadRoles() []sdk.Role { return []sdk.Role{sdk.ControlPlane, sdk.Worker} }
@@ -35,7 +33,7 @@ func keepOffWitness(podSpec sdk.Object) {
 	// The terms are alternatives, so each must say it.
 	for _, term := range terms {
 		term["matchExpressions"] = append(term.Objects("matchExpressions"),
-			sdk.Object{"key": RoleLabel, "operator": "NotIn", "values": []any{string(sdk.Witness)}})
+			sdk.Object{"key": sdk.RoleLabel, "operator": "NotIn", "values": []any{string(sdk.Witness)}})
 	}
 	podSpec.Set(terms, path...)
 }
@@ -67,7 +65,7 @@ func ObserveSite(ctx context.Context, host *sdk.Host) (Site, error) {
 	}
 	var all []sdk.Taint
 	for _, node := range nodes {
-		if node.String("metadata", "labels", RoleLabel) == string(sdk.Witness) {
+		if node.String("metadata", "labels", sdk.RoleLabel) == string(sdk.Witness) {
 			continue
 		}
 		taints := lastingTaints(node)
@@ -85,7 +83,7 @@ func lastingTaints(node sdk.Object) []sdk.Taint {
 	var taints []sdk.Taint
 	for _, taint := range node.Objects("spec", "taints") {
 		key, effect := taint.String("key"), taint.String("effect")
-		if effect != "PreferNoSchedule" && key != sdk.SkewTaint && !strings.HasPrefix(key, "node.kubernetes.io/") {
+		if effect != "PreferNoSchedule" && key != wellknown.SkewTaint && !strings.HasPrefix(key, "node.kubernetes.io/") {
 			taints = append(taints, sdk.Taint{Key: key, Effect: effect})
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"keelson.dev/keelson/sdk"
+	"keelson.dev/keelson/sdk/private/kubeobject"
 )
 
 // Uninstall is a whole [sdk.Component.Remove]: it deletes what [Data] finds, and then each of the groups, as
@@ -28,7 +29,7 @@ func Data(ctx context.Context, host *sdk.Host, removal sdk.Removal, queries ...s
 		return nil, fmt.Errorf("check whether the removal would destroy data: %w", err)
 	}
 	if len(refs) > 0 && !removal.DeleteData {
-		return nil, fmt.Errorf("it would destroy %s; delete what is not needed first, or add --delete-data", Enumerate(refs))
+		return nil, fmt.Errorf("it would destroy %s; delete what is not needed first, or add --delete-data", kubeobject.Enumerate(refs))
 	}
 	return refs, nil
 }
@@ -81,17 +82,4 @@ func deleteOne(ctx context.Context, host *sdk.Host, ref sdk.Ref) (sdk.Status, er
 		return sdk.Waiting("%s to be deleted (blocked by the finalizers %s)", ref, strings.Join(finalizers, ", ")), nil
 	}
 	return sdk.Waiting("%s to be deleted", ref), nil
-}
-
-// Enumerate lists the first five things for a message, and counts the rest.
-func Enumerate[T any](things []T) string {
-	const shown = 5
-	var names []string
-	for _, thing := range things[:min(shown, len(things))] {
-		names = append(names, fmt.Sprint(thing))
-	}
-	if len(things) > shown {
-		return fmt.Sprintf("%s and %d more", strings.Join(names, ", "), len(things)-shown)
-	}
-	return strings.Join(names, ", ")
 }

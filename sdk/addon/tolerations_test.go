@@ -35,7 +35,7 @@ func TestPodsTolerateWhatWouldLeaveThemNoNode(t *testing.T) {
 			} else if key != "" {
 				node.Set([]any{sdk.Object{"key": key, "value": member.Name, "effect": "NoSchedule"}}, "spec", "taints")
 			}
-			node.Set(string(member.Role), "metadata", "labels", addon.RoleLabel)
+			node.Set(string(member.Role), "metadata", "labels", sdk.RoleLabel)
 			device.Kube.Put(node)
 			members = append(members, member)
 		}

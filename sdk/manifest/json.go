@@ -52,8 +52,8 @@ func (r *jsonReader) token() (json.Token, error) {
 }
 
 func (r *jsonReader) value(depth int) (*yaml.Node, error) {
-	if depth > MaxDepth {
-		return nil, fmt.Errorf("values are nested deeper than the limit of %d", MaxDepth)
+	if depth > maxDepth {
+		return nil, fmt.Errorf("values are nested deeper than the limit of %d", maxDepth)
 	}
 	token, err := r.token()
 	if err != nil {

@@ -17,8 +17,8 @@ const (
 	MaxFileSize = MaxFolderSize
 	// MaxValues limits the values in a folder, counting those that aliases repeat.
 	MaxValues = 1_000_000
-	// MaxDepth limits the nesting of values.
-	MaxDepth = 100
+	// maxDepth limits the nesting of values.
+	maxDepth = 100
 	// MaxFolderDepth limits the nesting of folders.
 	MaxFolderDepth = 8
 )
@@ -57,8 +57,8 @@ func (u *usage) count(from source, depth int) error {
 		u.values += len(node.Content)
 	}
 	switch {
-	case depth > MaxDepth:
-		return from.at().errorf("values are nested deeper than the limit of %d", MaxDepth)
+	case depth > maxDepth:
+		return from.at().errorf("values are nested deeper than the limit of %d", maxDepth)
 	case u.expandsTooFar():
 		return from.at().errorf("aliases expand the manifests beyond %d times their size, or %s; use fewer",
 			maxExpansion, MaxFolderSize)

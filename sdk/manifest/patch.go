@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"keelson.dev/keelson/sdk"
+	"keelson.dev/keelson/sdk/private/errkind"
 )
 
 // Overrides lets a board adjust upstream manifests without forking them. Embed
@@ -54,7 +55,7 @@ func (t Target) Find(objects []sdk.Object) (int, error) {
 	}
 	if found < 0 {
 		err := fmt.Errorf("the manifests have no %s%s", wanted, didYouMean(wanted.String(), others))
-		return 0, sdk.Mark(err, sdk.ErrNotFound)
+		return 0, errkind.Mark(err, sdk.ErrNotFound)
 	}
 	return found, nil
 }

@@ -12,6 +12,7 @@ import (
 	"keelson.dev/keelson/host/services/kube/api"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/addon"
+	"keelson.dev/keelson/sdk/private/kubeobject"
 	"keelson.dev/keelson/sdk/private/retry"
 )
 
@@ -99,7 +100,7 @@ func (a *attempt) evictOnce(ctx context.Context, overdue bool) (blocker string, 
 		}
 	}
 	if blocker == "" && left < len(pods) {
-		blocker = addon.Enumerate(refs(pods)) + " to stop"
+		blocker = kubeobject.Enumerate(refs(pods)) + " to stop"
 	}
 	return blocker, stopped, nil
 }
@@ -108,7 +109,7 @@ func (a *attempt) evictOnce(ctx context.Context, overdue bool) (blocker string, 
 // workload that it would rather move. A budget's refusal protects others, and
 // is respected. A pod's helper, such as for a disk, goes after that pod.
 func awaitsMigration(pod sdk.Object, refusal error) bool {
-	controller, _ := addon.Evictable(pod)
+	controller, _ := kubeobject.Evictable(pod)
 	return errors.Is(refusal, sdk.ErrPermanent) && controller != "Pod"
 }
 
@@ -134,7 +135,7 @@ func (a *attempt) movablePods(ctx context.Context) ([]sdk.Object, error) {
 	pods, err := a.Kube.List(ctx, sdk.Query{APIVersion: "v1", Kind: "Pod", Fields: "spec.nodeName=" + a.self.Name})
 	var movable, bare []sdk.Object
 	for _, pod := range pods {
-		switch controller, evictable := addon.Evictable(pod); {
+		switch controller, evictable := kubeobject.Evictable(pod); {
 		case !evictable, pod.Get("metadata", "annotations", sdk.StaysOnNode) != nil:
 		case controller != "":
 			movable = append(movable, pod)
@@ -144,7 +145,7 @@ func (a *attempt) movablePods(ctx context.Context) ([]sdk.Object, error) {
 	}
 	if len(bare) > 0 && !a.AllowStop && !a.Force {
 		const refusal = "no controller would make %s again: delete that, or add --allow-stop"
-		return nil, sdk.Permanent(fmt.Errorf(refusal, addon.Enumerate(refs(bare))))
+		return nil, sdk.Permanent(fmt.Errorf(refusal, kubeobject.Enumerate(refs(bare))))
 	}
 	return append(movable, bare...), err
 }

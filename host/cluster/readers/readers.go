@@ -45,12 +45,12 @@ func Grant(ctx context.Context, client *kube.Client, manager string, lease sdk.R
 		}
 	}
 	for _, name := range slices.Compact(slices.Sorted(slices.Values(needs.Sets))) {
-		inventory, err := client.Record(ctx, name, sdk.ControlPlane)
+		inventory, err := client.Summary(ctx, name, sdk.ControlPlane)
 		if err != nil {
 			return err
 		}
 		needs.Objects = append(needs.Objects, inventory.Checked()...)
-		inventories = append(inventories, sets.RecordRef(name).Name)
+		inventories = append(inventories, sets.InventoryRef(name).Name)
 	}
 	for _, ref := range needs.Objects {
 		resource, err := client.Resolve(ctx, ref)

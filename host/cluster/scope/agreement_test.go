@@ -82,7 +82,7 @@ func TestWhatANodeDecidesGivenItsPeers(t *testing.T) {
 	} {
 		self := sdk.NodeFacts{Name: "self", Role: sdk.ControlPlane}
 		m := membership{self: self, holder: "self", term: context.Background(), peers: test.peers}
-		s := m.decide("c", position{Stamp: next}, kube.Record{Stamp: test.inventory})
+		s := m.decide("c", position{Stamp: next}, kube.Summary{Stamp: test.inventory})
 		said := s.status.Message + strings.Join(s.status.Warnings, "")
 		if s.part != test.part || !strings.Contains(said, test.says) {
 			t.Errorf("%s: part %d, saying %q", name, s.part, said)

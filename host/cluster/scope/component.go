@@ -47,7 +47,7 @@ func (c component) applyIfApplier(ctx context.Context) error {
 	if err != nil || !m.leading() {
 		return err
 	}
-	inventory, err := c.Kube.Record(ctx, c.node.Name, m.self.Role)
+	inventory, err := c.Kube.Summary(ctx, c.node.Name, m.self.Role)
 	if err != nil || m.decide(c.node.Name, own, inventory).part != applies {
 		return err
 	}
@@ -109,7 +109,7 @@ func (c component) checkShared(ctx context.Context) (status sdk.Status, _ error)
 // on the node, and need rights that a worker lacks.
 func (c component) checkAsApplied(ctx context.Context, d decision) (sdk.Status, error) {
 	check := func(ctx context.Context, host *sdk.Host) (sdk.Status, error) {
-		objects, err := c.Kube.CheckRecord(ctx, d.inventory)
+		objects, err := c.Kube.CheckSummary(ctx, d.inventory)
 		if err != nil {
 			return objects, err
 		}
@@ -144,7 +144,7 @@ func (c *Coordinator) RunsOtherImages(ctx context.Context, v *running.View) bool
 			return false
 		}
 		stamp, stampErr := component{c, v, node}.stamp(ctx)
-		inventory, err := c.Kube.Record(ctx, node.Name, v.Config.Board.Node.Role)
+		inventory, err := c.Kube.Summary(ctx, node.Name, v.Config.Board.Node.Role)
 		return stampErr != nil || err != nil || (inventory.Images != "" && inventory.Images != stamp.Images)
 	})
 }

@@ -30,7 +30,7 @@ const (
 // decision is what this node is to do about one component, and why.
 type decision struct {
 	part      part
-	inventory kube.Record
+	inventory kube.Summary
 	// status has the warnings, and says what is outstanding about the inventory.
 	status sdk.Status
 	// applier is "node NAME", for messages.
@@ -66,7 +66,7 @@ func (c *Coordinator) decide(ctx context.Context, component string, own position
 			return decision{}, err
 		}
 	}
-	inventory, err := c.Kube.Record(ctx, component, m.self.Role)
+	inventory, err := c.Kube.Summary(ctx, component, m.self.Role)
 	if api.IsForbidden(err) && !m.decides() {
 		return c.decideIfForbidden(ctx, component, own)
 	}
@@ -81,7 +81,7 @@ func (c *Coordinator) decideIfForbidden(ctx context.Context, component string, o
 	if err != nil {
 		return decision{}, err
 	}
-	inventory, err := c.Kube.Record(ctx, component, m.self.Role)
+	inventory, err := c.Kube.Summary(ctx, component, m.self.Role)
 	if !api.IsForbidden(err) {
 		return m.decide(component, own, inventory), err
 	}
@@ -90,7 +90,7 @@ func (c *Coordinator) decideIfForbidden(ctx context.Context, component string, o
 	return decision{part: differs, status: status, applier: m.applier()}, nil
 }
 
-func (m membership) decide(component string, own position, inventory kube.Record) decision {
+func (m membership) decide(component string, own position, inventory kube.Summary) decision {
 	d := decision{inventory: inventory, applier: m.applier()}
 	own.Stamp = m.assumeSameSecrets(own.Stamp, inventory.Stamp)
 	change := proposal{component: component, from: inventory.Stamp, to: own.Stamp, applier: m.holder, peers: m.peers}

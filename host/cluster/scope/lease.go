@@ -89,7 +89,7 @@ func (c *Coordinator) readInventories(ctx context.Context, nodes []peer) (map[st
 			if _, read := inventories[name]; read {
 				continue
 			}
-			inventory, err := c.Kube.Record(ctx, name, sdk.ControlPlane)
+			inventory, err := c.Kube.Summary(ctx, name, sdk.ControlPlane)
 			if err != nil {
 				return nil, err
 			}

@@ -95,7 +95,7 @@ func peerOf(node sdk.Object) peer {
 	if json.Unmarshal([]byte(annotations.String(requestsAnnotation)), &p.requests) != nil {
 		p.requests = nil
 	}
-	foreign := p.requests == nil && node.Get("metadata", "labels", "keelson.dev/role") == nil
+	foreign := p.requests == nil && node.Get("metadata", "labels", sdk.RoleLabel) == nil
 	p.ignored = foreign || (!p.ready && annotations.Get(overruledAnnotation) != nil)
 	return p
 }

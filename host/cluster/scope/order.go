@@ -7,6 +7,7 @@ import (
 	"keelson.dev/keelson/host/graph"
 	"keelson.dev/keelson/host/scheduler"
 	"keelson.dev/keelson/sdk"
+	"keelson.dev/keelson/sdk/private/wellknown"
 )
 
 // position reads the slot's output, so that a commit applies the component again.
@@ -22,7 +23,7 @@ func (c component) position(ctx context.Context) (position, error) {
 
 // waitsFor puts Kubernetes before all add-ons, and their upgrades in the graph's order.
 func (c component) waitsFor(ctx context.Context, upgrade bool) *predecessor {
-	if node, status := c.Running.Unready(ctx, c.view, sdk.KubernetesVersion); node != nil {
+	if node, status := c.Running.Unready(ctx, c.view, wellknown.KubernetesVersion); node != nil {
 		return &predecessor{name: node.Name, failing: status.Permanent}
 	}
 	if !upgrade {

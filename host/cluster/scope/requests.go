@@ -10,6 +10,7 @@ import (
 	"keelson.dev/keelson/host/scheduler/running"
 	"keelson.dev/keelson/host/services/kube"
 	"keelson.dev/keelson/sdk"
+	"keelson.dev/keelson/sdk/private/wellknown"
 )
 
 const (
@@ -71,7 +72,7 @@ func (c *Coordinator) ownRequests(ctx context.Context) (requests, error) {
 	}
 	own.Labels, err = nodelabels.Wanted(v.Graph.Contributions(sdk.NodeMetadata), v.Config.Board.Node)
 	if c.kubernetesVersion(ctx, v).skewed {
-		own.Labels.Taints = append(own.Labels.Taints, sdk.Taint{Key: sdk.SkewTaint, Effect: "NoSchedule"})
+		own.Labels.Taints = append(own.Labels.Taints, sdk.Taint{Key: wellknown.SkewTaint, Effect: "NoSchedule"})
 	}
 	return own, err
 }
@@ -88,7 +89,7 @@ func (c *Coordinator) ownBlocker(ctx context.Context, v *running.View) (blocker,
 		return onTrial, err
 	}
 	behind := c.kubernetesVersion(ctx, v).behind
-	if unready, _ := c.Running.Unready(ctx, v, sdk.KubernetesVersion); (unready != nil || behind) && Duties(v).InQuorum {
+	if unready, _ := c.Running.Unready(ctx, v, wellknown.KubernetesVersion); (unready != nil || behind) && Duties(v).InQuorum {
 		return upgradingKubernetes, nil
 	}
 	return "", nil

@@ -44,7 +44,7 @@ func TestASecretCannotBeGuessedFromAStamp(t *testing.T) {
 		t.Error("control planes cannot tell whether their secrets differ")
 	}
 	worker := membership{self: sdk.NodeFacts{Name: "x", Role: sdk.Worker}}
-	if s := worker.decide("c", position{Stamp: onWorker}, kube.Record{Stamp: inventory}); s.part != follows {
+	if s := worker.decide("c", position{Stamp: onWorker}, kube.Summary{Stamp: inventory}); s.part != follows {
 		t.Errorf("a worker does not follow: %+v", s.status)
 	}
 }

@@ -67,7 +67,7 @@ func (m *Manager) describeIfOwed(name string) {
 	if v.Snapshot == nil {
 		return
 	}
-	if p := v.Plugins[name]; p != nil && p.Unsettled() && p.Process.Fault() == "" && !p.Hung {
+	if p := v.Plugins[name]; p != nil && p.NeedsRetry() && p.Process.Fault() == "" && !p.Hung {
 		m.outdated.add(name)
 	}
 }
@@ -79,7 +79,7 @@ func (m *Manager) describeAgain(ctx context.Context) {
 	}
 	if len(names) == 0 {
 		for name, plugin := range v.Plugins {
-			if plugin.Unsettled() {
+			if plugin.NeedsRetry() {
 				names = append(names, name)
 			}
 		}

@@ -103,7 +103,7 @@ func (m *Manager) checkProbation(ctx context.Context) {
 		status, plugin := statuses[node.Name], v.Plugins[node.Plugin]
 		cause, permanent := p.failure(status, alone), status.Permanent
 		if node.Fault != "" {
-			cause, permanent = node.Fault, plugin.Refused || !plugin.Unsettled()
+			cause, permanent = node.Fault, plugin.Refused || !plugin.NeedsRetry()
 		}
 		if cause != "" && (permanent || !onTrial || p.fellBack) {
 			m.giveUp(ctx, v, fmt.Errorf("%s cannot apply it: %s", node.Name, cause), permanent)

@@ -117,8 +117,8 @@ func (m *Manager) checkImmutableSettings(cfg *config.Config) error {
 	if !slices.ContainsFunc(v.Graph.Providers(sdk.EngineFiles), accepted) {
 		return nil
 	}
-	before := controlplane.NewFoundation(v.Config.Board.Cluster, "")
-	return before.Allows(controlplane.NewFoundation(cfg.Board.Cluster, ""))
+	before := controlplane.NewClusterSettings(v.Config.Board.Cluster, "")
+	return before.Allows(controlplane.NewClusterSettings(cfg.Board.Cluster, ""))
 }
 
 func sameCluster(a, b sdk.ClusterConfig) bool {

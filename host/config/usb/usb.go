@@ -25,9 +25,9 @@ const (
 	// takenKey lists the drop-ins that were taken. A USB stick that stays in must
 	// not bring back one that was moved to a backup folder, as after leaving a cluster.
 	takenKey = "taken-drop-ins"
-	// mediaPatience is for a USB stick to appear at the first boot, before the node names itself.
-	mediaPatience = 10 * time.Second
-	mediaPeriod   = time.Second
+	// mediaTimeout is for a USB stick to appear at the first boot, before the node names itself.
+	mediaTimeout = 10 * time.Second
+	mediaPeriod  = time.Second
 )
 
 // Config is the host's config on disk, and the way to change what runs.
@@ -69,7 +69,7 @@ func (i *Importer) AtBoot(ctx context.Context, cfg *config.Config) *config.Confi
 		return cfg
 	}
 	file, err := i.reader(cfg).Read(ctx)
-	firstBoot, deadline := len(i.Boots.All()) <= 1, time.Now().Add(mediaPatience)
+	firstBoot, deadline := len(i.Boots.All()) <= 1, time.Now().Add(mediaTimeout)
 	for errors.Is(err, media.ErrAbsent) && firstBoot && time.Now().Before(deadline) {
 		time.Sleep(mediaPeriod)
 		file, err = i.reader(cfg).Read(ctx)
@@ -130,7 +130,7 @@ func (i *Importer) wanted(ctx context.Context, cfg *config.Config) bool {
 	if err != nil {
 		return errors.Is(err, sdk.ErrNotFound)
 	}
-	return !lastGood.RestsOn(i.Path(config.DeviceDir))
+	return !lastGood.UsesFileIn(i.Path(config.DeviceDir))
 }
 
 // take installs the file if a key in the image has signed it, and returns the config that is on disk afterwards.

@@ -17,18 +17,27 @@ import (
 // pluginCommand hands "plugin check" to keelson-image, so that a device carries no test code.
 func (a App) pluginCommand() *cobra.Command {
 	check := &cobra.Command{
-		Use: "check PATH", Short: `Run "keelson-image plugin check", on a workstation`, Args: cobra.ExactArgs(1),
+		Use:   "check PATH",
+		Args:  cobra.ExactArgs(1),
+		Short: "Check that a plugin follows the plugin contract, on a simulated device",
+		Long: `Check that a plugin follows the plugin contract, on a simulated device.
+
+This runs "keelson-image plugin check", so it works only on a workstation.`,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			forwarded := []string{"plugin", "check"}
 			cmd.Flags().Visit(func(flag *pflag.Flag) {
 				forwarded = append(forwarded, "--"+flag.Name+"="+flag.Value.String())
 			})
-			return a.runKeelsonImage(cmd.Context(), append(forwarded, "--", args[0]))
+			program, err := a.findKeelsonImage()
+			if err != nil {
+				return err
+			}
+			return a.runKeelsonImage(cmd.Context(), program, append(forwarded, "--", args[0])...)
 		},
 	}
 	check.Flags().String("config", "", "take the plugin's table and the board from this `FILE`")
 	check.Flags().String("root", "", "start the device with a copy of the files in this `DIR`")
-	check.Flags().Bool("strict", false, "also fail if a rule is blocked")
+	check.Flags().Bool("strict", false, "also fail if a rule could not be checked")
 	check.Flags().Bool("json", false, "print JSON")
 	command := &cobra.Command{
 		Use: "plugin", Short: "Tools for plugin authors", Args: cobra.NoArgs,
@@ -38,11 +47,8 @@ func (a App) pluginCommand() *cobra.Command {
 	return command
 }
 
-func (a App) runKeelsonImage(ctx context.Context, args []string) error {
-	program, err := a.findKeelsonImage()
-	if err != nil {
-		return err
-	}
+// runKeelsonImage runs a program, given with its first arguments, and passes its output on.
+func (a App) runKeelsonImage(ctx context.Context, program []string, args ...string) error {
 	cmd := exec.CommandContext(ctx, program[0], append(program[1:], args...)...)
 	cmd.Env, cmd.Stdout, cmd.Stderr = a.Environ, a.Stdout, a.Stderr
 	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) }

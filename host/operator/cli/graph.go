@@ -79,7 +79,7 @@ func outline(components []report.Component) []string {
 			notes = append(notes, "best-effort")
 		}
 		lines = append(lines, fmt.Sprintf("%s (%s)", c.Name, strings.Join(notes, "; ")))
-		if c.State == scheduler.SetAside || c.State == scheduler.NotApplicable {
+		if c.State == scheduler.Excluded || c.State == scheduler.NotApplicable {
 			lines = append(lines, fmt.Sprintf("  %s: %s", c.State, c.Detail()))
 		}
 		for _, edge := range c.Edges {

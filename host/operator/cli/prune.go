@@ -10,7 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"keelson.dev/keelson/host/operator/control"
-	"keelson.dev/keelson/sdk"
+	"keelson.dev/keelson/sdk/private/errkind"
 )
 
 func (a App) pruneCommand() *cobra.Command {
@@ -96,6 +96,6 @@ func withRemovalTimeout(ctx context.Context, timeout time.Duration) (context.Con
 	if timeout <= 0 {
 		return context.WithCancel(ctx)
 	}
-	unfinished := sdk.Mark(errors.New("the removal is not finished: run this again"), errNotReady)
+	unfinished := errkind.Mark(errors.New("the removal is not finished: run this again"), errNotReady)
 	return context.WithTimeoutCause(ctx, timeout, unfinished)
 }

@@ -68,7 +68,7 @@ func timeColumn(device report.Device, c report.Component) string {
 		return "at " + seconds(c.Since)
 	case scheduler.Retrying:
 		return "in " + seconds(c.RetryAt-device.Now)
-	case scheduler.NotApplicable, scheduler.SetAside:
+	case scheduler.NotApplicable, scheduler.Excluded:
 		return ""
 	default:
 		return seconds(device.Now - c.Since)
@@ -79,7 +79,7 @@ func colourOf(state scheduler.State) string {
 	switch state {
 	case scheduler.Ready:
 		return green
-	case scheduler.Retrying, scheduler.SetAside:
+	case scheduler.Retrying, scheduler.Excluded:
 		return red
 	case scheduler.Blocked, scheduler.NotApplicable:
 		return faint

@@ -22,7 +22,7 @@ func (a App) runCommand() *cobra.Command {
 	var logPath string
 	var notifier initsys.Notifier
 	command := &cobra.Command{
-		Use: "run", Short: "Be the host; the init system runs this", Args: cobra.NoArgs,
+		Use: "run", Short: "Run the keelson daemon; systemd or OpenRC starts this", Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			// Until it is handled, SIGHUP kills.
 			reloads := make(chan os.Signal, 1)
@@ -50,6 +50,6 @@ func (a App) runCommand() *cobra.Command {
 	}
 	command.Flags().StringVar(&logPath, "log-file", "", "log to this file, rotating it, and not to standard error")
 	command.Flags().StringVar(&notifier.Heartbeat, "heartbeat", "",
-		"make this file every 30 s while the host works, for an init system with no watchdog")
+		"create this file every 30s while keelson is healthy, for an init system with no watchdog")
 	return command
 }

@@ -1,12 +1,9 @@
 package cli
 
 import (
-	"context"
 	"errors"
-	"fmt"
 	"os/exec"
 	"path/filepath"
-	"syscall"
 
 	"github.com/spf13/cobra"
 
@@ -30,7 +27,7 @@ if that program is in the same folder as this one and --root is not given.`,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if b.configFile != "" && b.root == "" {
 				if builder := a.builderOf(b.configFile); builder != "" {
-					return a.validateWith(cmd.Context(), builder, b.configFile)
+					return a.runKeelsonImage(cmd.Context(), []string{builder, "validate"}, "--config", b.configFile)
 				}
 				a.printError(errors.New(`note: "keelson-image validate" also checks [build], objects and more settings`))
 			}
@@ -63,16 +60,6 @@ func (a App) builderOf(configFile string) string {
 	}
 	builder, _ := exec.LookPath(filepath.Join(a.Dir, "keelson-image")) // empty if there is none
 	return builder
-}
-
-func (a App) validateWith(ctx context.Context, builder, configFile string) error {
-	cmd := exec.CommandContext(ctx, builder, "validate", "--config", configFile)
-	cmd.Env, cmd.Stdout, cmd.Stderr = a.Environ, a.Stdout, a.Stderr
-	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) }
-	if err := cmd.Run(); err != nil {
-		return fmt.Errorf("%s validate: %w", builder, err)
-	}
-	return nil
 }
 
 func (a App) doctorCommand() *cobra.Command {

@@ -11,7 +11,7 @@ import (
 
 	"keelson.dev/keelson/host/operator/control"
 	"keelson.dev/keelson/host/operator/report"
-	"keelson.dev/keelson/sdk"
+	"keelson.dev/keelson/sdk/private/errkind"
 	"keelson.dev/keelson/sdk/private/retry"
 )
 
@@ -148,11 +148,11 @@ func (a App) await(
 	})
 	switch {
 	case errors.Is(err, context.DeadlineExceeded):
-		return sdk.Mark(fmt.Errorf("gave up after %s: %s", timeout, verdict.Sentence), errNotReady)
+		return errkind.Mark(fmt.Errorf("gave up after %s: %s", timeout, verdict.Sentence), errNotReady)
 	case err != nil:
 		return err
 	case verdict.Never:
-		return sdk.Mark(errors.New(verdict.Sentence), errNotReady)
+		return errkind.Mark(errors.New(verdict.Sentence), errNotReady)
 	}
 	return a.print(verdict.Sentence)
 }

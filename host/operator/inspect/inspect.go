@@ -19,6 +19,7 @@ import (
 	"keelson.dev/keelson/host/services/sdkhost"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/private/lifecycle"
+	"keelson.dev/keelson/sdk/private/wellknown"
 )
 
 // Inspector answers those commands. It changes nothing that runs.
@@ -90,7 +91,7 @@ func (i Inspector) kubeconfig(ctx context.Context, life time.Duration) ([]byte, 
 		return nil, fmt.Errorf("--valid must be at least %s", kubeconfig.ShortestLife)
 	}
 	client := i.Kube.For(feature.FieldManager)
-	if path, err := i.Facts.Output(ctx, sdk.EngineFiles, sdk.OutputAdminKubeconfig); err == nil {
+	if path, err := i.Facts.Output(ctx, sdk.EngineFiles, wellknown.OutputAdminKubeconfig); err == nil {
 		return kubeconfig.Issue(ctx, client, i.Path(path), life)
 	}
 	path, err := i.Facts.Output(ctx, sdk.EngineFiles, sdk.OutputKubeconfig)

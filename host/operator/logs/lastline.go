@@ -16,8 +16,8 @@ var (
 	stackFrame = regexp.MustCompile(`\.(go|s):\d+( \+0x[0-9a-f]+.*)?$`)
 )
 
-// LastWords returns the last log line of a service that has exited, if any. For a Go crash it is the panic.
-func LastWords(ctx context.Context, root, service string) string {
+// LastLine returns the last log line of a service that has exited, if any. For a Go crash it is the panic.
+func LastLine(ctx context.Context, root, service string) string {
 	var log []byte
 	if underSystemd(root) {
 		// With --unit, the last lines would be systemd's own.

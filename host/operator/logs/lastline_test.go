@@ -19,7 +19,7 @@ func TestTheLastLogLineIsTheSameForEachCrash(t *testing.T) {
 		if err := durable.WriteFile(root+"/var/log/a.log", []byte(log), 0o600); err != nil {
 			t.Fatal(err)
 		}
-		if got := logs.LastWords(t.Context(), root, "a"); got != want {
+		if got := logs.LastLine(t.Context(), root, "a"); got != want {
 			t.Errorf("got %q, want %q", got, want)
 		}
 	}

@@ -107,7 +107,7 @@ func (s *Store) plan(_ context.Context, v *running.View) {
 	for name, entry := range s.entries {
 		v.Overrides[name] = entry.Kind
 		if task := v.Tasks[name]; task != nil && entry.Kind == running.Paused {
-			task.Hold = fmt.Sprintf(`paused until "keelson resume %s"`, name)
+			task.Paused = fmt.Sprintf(`paused until "keelson resume %s"`, name)
 		}
 	}
 }

@@ -24,7 +24,7 @@ func (r Remover) removeLeftovers(ctx context.Context, request control.Removal) (
 	if !v.Lacks(request.Name) || !scope.Duties(v).Decides {
 		return nil, fmt.Errorf("%s has left nothing behind that this node may remove", request.Name)
 	}
-	inventory, err := r.Kube.Record(ctx, request.Name, v.Config.Board.Node.Role)
+	inventory, err := r.Kube.Summary(ctx, request.Name, v.Config.Board.Node.Role)
 	if err != nil {
 		return nil, err
 	}

@@ -97,7 +97,7 @@ func (c Component) severity() int {
 	switch {
 	case c.Name == graph.PluginNode(c.Plugin):
 		return 4 // what it would have provided is missing for others
-	case c.State == scheduler.SetAside:
+	case c.State == scheduler.Excluded:
 		return 3
 	case c.LastFailure != "" || c.State == scheduler.Paused || c.State == scheduler.Stopped:
 		return 2

@@ -120,7 +120,7 @@ func Graph(g *graph.Graph) []Component {
 			c.Edges = append(c.Edges, Edge(edge))
 		}
 		if node.Fault != "" {
-			c.State, c.Message = scheduler.SetAside, node.Fault
+			c.State, c.Message = scheduler.Excluded, node.Fault
 		} else if node.NotApplicable != "" {
 			c.State, c.Message = scheduler.NotApplicable, node.NotApplicable
 		}

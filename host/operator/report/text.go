@@ -54,7 +54,7 @@ func (c Component) predicate() string {
 		return "is ready"
 	case c.State == scheduler.NotApplicable:
 		return "does not apply here: " + message
-	case c.State == scheduler.SetAside:
+	case c.State == scheduler.Excluded:
 		return "is excluded: " + message
 	case c.State == scheduler.Unknown:
 		return "was ready, but cannot be checked now: " + message

@@ -144,5 +144,5 @@ type Plugin struct {
 	slow   bool
 }
 
-// Unsettled says whether asking again, with the same config, may help.
-func (p *Plugin) Unsettled() bool { return p.Stale != "" || (p.Fault != "" && p.Process != nil) }
+// NeedsRetry says whether asking again, with the same config, may help.
+func (p *Plugin) NeedsRetry() bool { return p.Stale != "" || (p.Fault != "" && p.Process != nil) }

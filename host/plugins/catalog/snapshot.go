@@ -58,9 +58,9 @@ func (c *Catalog) isCore(p *Plugin) bool {
 		(p.Name == c.config.Board.Cluster.Engine || slices.ContainsFunc(p.Components, isRuntime))
 }
 
-// Patience is how long a best-effort component may delay another: its stall
+// WaitLimit is how long a best-effort component may delay another: its stall
 // limit, which only the board can raise above the default.
-func (s *Snapshot) Patience(name string) time.Duration {
+func (s *Snapshot) WaitLimit(name string) time.Duration {
 	return cmp.Or(s.Config.Components[name].Stall, min(s.Graph.Node(name).Stall, defaultStall))
 }
 

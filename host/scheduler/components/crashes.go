@@ -19,7 +19,7 @@ func (d driver) whyServicesEnded(ctx context.Context) string {
 		if err != nil || status.Running || status.State == "inactive" || status.State == "stopped" {
 			continue
 		}
-		if lines := logs.LastWords(ctx, d.Root, service); lines != "" {
+		if lines := logs.LastLine(ctx, d.Root, service); lines != "" {
 			lines = logs.Scrubber(d.view.Config.Secrets(d.view.Schemas()))(lines)
 			return fmt.Sprintf("; the log of %s ends with: %.400s%s", service, lines, d.settingsNamedIn(lines))
 		}

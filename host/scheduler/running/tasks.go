@@ -26,7 +26,7 @@ func NewView(snapshot *catalog.Snapshot) *View {
 		for _, edge := range node.Edges {
 			wait := scheduler.Wait{On: edge.On}
 			if edge.Soft {
-				wait.Limit = max(v.Patience(edge.On), 1)
+				wait.Limit = max(v.WaitLimit(edge.On), 1)
 			}
 			task.Waits = append(task.Waits, wait)
 		}

@@ -14,6 +14,7 @@ import (
 	"keelson.dev/keelson/host/scheduler/running"
 	"keelson.dev/keelson/host/services/watch"
 	"keelson.dev/keelson/sdk"
+	"keelson.dev/keelson/sdk/private/errkind"
 )
 
 // Facts implements [sdk.Facts]. What a call reads is noted, so that a change to it calls the reader again.
@@ -74,7 +75,7 @@ func (f *Facts) Output(ctx context.Context, from, key string) (string, error) {
 		return "true", nil
 	}
 	err = fmt.Errorf("%s has published no output %q: a component that reads it needs %q", from, key, from)
-	return "", sdk.Mark(err, sdk.ErrNotFound)
+	return "", errkind.Mark(err, sdk.ErrNotFound)
 }
 
 // uncommitted detects a trial without the slots' plugin, which may be what is broken in the release on trial.

@@ -62,7 +62,7 @@ func (s *Store) unwanted(ctx context.Context, found *catalog, names []string, ke
 	if len(unreferenced(records, wanted)) == 0 || !keep.MayPrune(ctx) {
 		return nil, nil
 	}
-	for _, name := range validNames(keep.Spare(ctx)) {
+	for _, name := range validNames(keep.Keep(ctx)) {
 		wanted[name] = true
 	}
 	s.changes.Note(ctx, topic{kind: containerRecords})

@@ -37,8 +37,8 @@ type retention struct {
 	kept []string
 }
 
-func (k retention) MayPrune(context.Context) bool  { return !k.all }
-func (k retention) Spare(context.Context) []string { return k.kept }
+func (k retention) MayPrune(context.Context) bool { return !k.all }
+func (k retention) Keep(context.Context) []string { return k.kept }
 
 func (r *rig) checkSync(ctx context.Context, named []string) (sdk.Status, error) {
 	return r.CheckSync(ctx, named, r.keep)

@@ -13,8 +13,8 @@ import (
 type Retention interface {
 	// MayPrune is false while any of them may be needed.
 	MayPrune(ctx context.Context) bool
-	// Spare names those that stay in any case.
-	Spare(ctx context.Context) []string
+	// Keep names those that stay in any case.
+	Keep(ctx context.Context) []string
 }
 
 // Sync imports all that the folder carries, behind every other import. Then it

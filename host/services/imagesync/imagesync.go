@@ -15,6 +15,7 @@ import (
 	"keelson.dev/keelson/host/scheduler/running"
 	"keelson.dev/keelson/host/services/images"
 	"keelson.dev/keelson/sdk"
+	"keelson.dev/keelson/sdk/private/wellknown"
 )
 
 // The host's own tasks. No component can have such a name.
@@ -64,7 +65,7 @@ func (s *Syncer) storeFor(settings sdk.ImagesConfig) *images.Store {
 		return old.Images
 	}
 	return images.New(images.Options{
-		Dir: s.Path(sdk.ImagesDir), Socket: s.Path(sdk.RuntimeSocket), StateDir: s.Path(sdk.StateDir + "/images"),
+		Dir: s.Path(wellknown.ImagesDir), Socket: s.Path(wellknown.RuntimeSocket), StateDir: s.Path(sdk.StateDir + "/images"),
 		Snapshotter: settings.Snapshotter, Pull: settings.Pull, Log: s.Log.Named("images"),
 	})
 }
@@ -146,8 +147,8 @@ func (s fullSync) Check(ctx context.Context) (sdk.Status, error) {
 	return s.view.Images.CheckSync(ctx, s.named(), s)
 }
 
-// Spare names the other slot's images, and those of static pods of another release.
-func (s fullSync) Spare(ctx context.Context) []string {
+// Keep names the other slot's images, and those of static pods of another release.
+func (s fullSync) Keep(ctx context.Context) []string {
 	var refs []string
 	for _, node := range s.view.Graph.Nodes {
 		refs = append(refs, strings.Fields(s.Running.Scheduler.Outputs(ctx, node.Name)[sdk.OutputSpareImages])...)

@@ -19,6 +19,7 @@ import (
 	"keelson.dev/keelson/host/services/keylock"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/private/durable"
+	"keelson.dev/keelson/sdk/private/errkind"
 )
 
 // Options configures a [System].
@@ -160,7 +161,7 @@ func serviceName(name string) (string, error) {
 }
 
 func notInstalled(file string) error {
-	return sdk.Permanent(sdk.Mark(fmt.Errorf("the image has no %s: add it", file), sdk.ErrNotFound))
+	return sdk.Permanent(errkind.Mark(fmt.Errorf("the image has no %s: add it", file), sdk.ErrNotFound))
 }
 
 func exists(path string) bool {

@@ -33,7 +33,7 @@ type Options struct {
 type Client struct {
 	log      hclog.Logger
 	local    ready.Local
-	sets     *sets.Keeper
+	sets     *sets.Reconciler
 	replaced reads.Topics[struct{}]
 
 	// following guards the fields below it, and is taken before mu.
@@ -53,7 +53,7 @@ func New(options Options) *Client {
 	options.Log = cmp.Or(options.Log, hclog.NewNullLogger())
 	local := ready.Local{Node: options.Node, Containers: options.Containers}
 	return &Client{
-		log: options.Log, local: local, sets: sets.NewKeeper(options.Log, local),
+		log: options.Log, local: local, sets: sets.NewReconciler(options.Log, local),
 		unfollow: func() {}, unusable: errors.New("there is no kubeconfig for the Kubernetes API yet"),
 	}
 }

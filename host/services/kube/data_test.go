@@ -188,7 +188,7 @@ func TestARemovalThatKeptDataLeavesNoStamp(t *testing.T) {
 	set.Stamp = kube.Stamp{Config: "one"}
 	r.must(r.client.ApplySet(r.ctx(), set))
 	r.wantReady(r.remove(set, false), "StatefulSet $id/db was kept")
-	record, err := r.client.Record(r.ctx(), r.id, sdk.ControlPlane)
+	record, err := r.client.Summary(r.ctx(), r.id, sdk.ControlPlane)
 	if r.must(err); record.Config != "" || slices.Contains(record.Checked(), r.ref(statefulSet("Delete"))) {
 		t.Errorf("to other nodes it is still installed: %+v", record)
 	}

@@ -34,7 +34,7 @@ func (c *Client) members(ctx context.Context) (sdk.Members, error) {
 // the one that it may not set makes a control plane.
 func RoleOf(node sdk.Object) sdk.Role {
 	switch labels := node.Object("metadata", "labels"); {
-	case labels.String("keelson.dev/role") == string(sdk.Witness):
+	case labels.String(sdk.RoleLabel) == string(sdk.Witness):
 		return sdk.Witness
 	case labels.Get("node-role.kubernetes.io/control-plane") != nil:
 		return sdk.ControlPlane

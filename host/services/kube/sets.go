@@ -20,8 +20,8 @@ type (
 	Kept = sets.Kept
 	// Stamp says which definition of a component a set is.
 	Stamp = sets.Stamp
-	// Record is what a set's inventory says of it.
-	Record = sets.Summary
+	// Summary is what a set's inventory says of it.
+	Summary = sets.Summary
 )
 
 // ApplySet applies the set, and prunes what is no longer in it. It
@@ -57,16 +57,16 @@ func (c *Client) DiffSet(ctx context.Context, set Set) ([]Change, error) {
 	return connected(ctx, c, func(hub *watch.Hub) ([]Change, error) { return c.sets.Diff(ctx, hub, set) })
 }
 
-// Record reads a set's inventory, as a node in this role may.
-func (c *Client) Record(ctx context.Context, set string, role sdk.Role) (Record, error) {
-	return connected(ctx, c, func(hub *watch.Hub) (Record, error) {
+// Summary reads a set's inventory, as a node in this role may.
+func (c *Client) Summary(ctx context.Context, set string, role sdk.Role) (Summary, error) {
+	return connected(ctx, c, func(hub *watch.Hub) (Summary, error) {
 		return sets.ReadSummary(ctx, hub, set, role != sdk.ControlPlane)
 	})
 }
 
-// CheckRecord says whether the objects that an inventory lists are there and ready.
-func (c *Client) CheckRecord(ctx context.Context, record Record) (sdk.Status, error) {
-	return connected(ctx, c, func(hub *watch.Hub) (sdk.Status, error) { return c.sets.CheckSummary(ctx, hub, record) })
+// CheckSummary says whether the objects that an inventory lists are there and ready.
+func (c *Client) CheckSummary(ctx context.Context, summary Summary) (sdk.Status, error) {
+	return connected(ctx, c, func(hub *watch.Hub) (sdk.Status, error) { return c.sets.CheckSummary(ctx, hub, summary) })
 }
 
 // StampSet records the stamp of a component that keeps no objects.

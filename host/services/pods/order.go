@@ -7,7 +7,7 @@ import (
 
 	cri "k8s.io/cri-api/pkg/apis/runtime/v1"
 
-	"keelson.dev/keelson/sdk"
+	"keelson.dev/keelson/sdk/private/wellknown"
 )
 
 // stage is pods that stop together, and that those of earlier stages may need.
@@ -44,7 +44,7 @@ func stageOf(p pod, all []pod) stage {
 		return other.namespace() == p.namespace() && other.isVolumeDriver()
 	})
 	switch {
-	case p.GetAnnotations()[sdk.StopLast] == "true":
+	case p.GetAnnotations()[wellknown.StopLast] == "true":
 		return datastore
 	case p.mountsPathWith(podVolumes):
 		return workloads

@@ -18,7 +18,7 @@ import (
 	cri "k8s.io/cri-api/pkg/apis/runtime/v1"
 
 	"keelson.dev/keelson/host/scheduler/progress"
-	"keelson.dev/keelson/sdk"
+	"keelson.dev/keelson/sdk/private/wellknown"
 )
 
 const (
@@ -61,7 +61,7 @@ func Stop(ctx context.Context, root string, grace time.Duration) error {
 }
 
 func connect(root string) (*grpc.ClientConn, error) {
-	socket := filepath.Join("/", root, sdk.RuntimeSocket)
+	socket := filepath.Join("/", root, wellknown.RuntimeSocket)
 	return grpc.NewClient("unix://"+socket, grpc.WithTransportCredentials(insecure.NewCredentials()))
 }
 

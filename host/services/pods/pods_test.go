@@ -19,7 +19,7 @@ import (
 	cri "k8s.io/cri-api/pkg/apis/runtime/v1"
 
 	"keelson.dev/keelson/host/hosttest/testenv"
-	"keelson.dev/keelson/sdk"
+	"keelson.dev/keelson/sdk/private/wellknown"
 )
 
 // standIn plays containerd for pods that the lab has no images of. Each has
@@ -107,8 +107,8 @@ func serve(t *testing.T, s cri.RuntimeServiceServer) (root string) {
 	root, err := os.MkdirTemp("", "pods") // t.TempDir is too long for a socket
 	must(t, err)
 	t.Cleanup(func() { must(t, os.RemoveAll(root)) })
-	must(t, os.MkdirAll(filepath.Dir(root+sdk.RuntimeSocket), 0o700))
-	listener, err := net.Listen("unix", root+sdk.RuntimeSocket)
+	must(t, os.MkdirAll(filepath.Dir(root+wellknown.RuntimeSocket), 0o700))
+	listener, err := net.Listen("unix", root+wellknown.RuntimeSocket)
 	must(t, err)
 	server := grpc.NewServer()
 	cri.RegisterRuntimeServiceServer(server, s)
@@ -131,7 +131,7 @@ func TestPodsStopBeforeWhatTheyNeed(t *testing.T) {
 	s.add("kube-system/dns", own, 10)
 	s.add("kube-system/api", node, 30)
 	s.add("net/cni", node, 30, &cri.Mount{HostPath: "/etc/cni/net.d"})
-	s.add("kube-system/etcd", node, 30).Annotations[sdk.StopLast] = "true"
+	s.add("kube-system/etcd", node, 30).Annotations[wellknown.StopLast] = "true"
 
 	err := Stop(t.Context(), serve(t, s), DefaultGrace)
 	if err == nil || !strings.Contains(err.Error(), "stop pod shop/web") {

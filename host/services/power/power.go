@@ -14,9 +14,9 @@ import (
 )
 
 const (
-	// importPatience is short, since an import that is cut off goes on in the next boot.
-	importPatience = time.Minute
-	importPoll     = 500 * time.Millisecond
+	// importTimeout is short, since an import that is cut off goes on in the next boot.
+	importTimeout = time.Minute
+	importPoll    = 500 * time.Millisecond
 )
 
 // Switch implements [sdk.Power].
@@ -28,7 +28,7 @@ type Switch struct {
 
 // Reboot first lets running image imports end, so that a node's state is at rest when an engine saves it.
 func (s Switch) Reboot(ctx context.Context, reason string) error {
-	for began := time.Now(); time.Since(began) < importPatience && ctx.Err() == nil; time.Sleep(importPoll) {
+	for began := time.Now(); time.Since(began) < importTimeout && ctx.Err() == nil; time.Sleep(importPoll) {
 		imports := s.Running.Latest().Images.Imports()
 		if len(imports) == 0 {
 			break

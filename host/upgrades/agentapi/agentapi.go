@@ -38,7 +38,7 @@ func (s Server) Register(registry *feature.Registry) {
 		upgrade.Client
 		Reporter
 	}{upgrade.Client{Invoke: s.invoke}, s.Reporter}
-	registry.Listen(func() (func(), error) { return socket.Listen(s.Path(socket.Path), calls) })
+	registry.Listen(func() (func(), error) { return Listen(s.Path(socket.Path), calls) })
 }
 
 // invoke explains a missing command to someone who is not at the device.

@@ -14,6 +14,7 @@ import (
 	"keelson.dev/keelson/host/scheduler/running"
 	"keelson.dev/keelson/host/upgrades/baseline"
 	"keelson.dev/keelson/sdk"
+	"keelson.dev/keelson/sdk/private/wellknown"
 	"keelson.dev/keelson/sdk/upgrade/socket"
 )
 
@@ -110,7 +111,7 @@ func (c *Checker) evaluate(ctx context.Context, v *running.View, device report.D
 	required := c.required(ctx, v, device)
 	for i, component := range required {
 		// Kubernetes is upgraded after the commit, so a failure under the last release does not excuse it.
-		if node := v.Graph.Node(component.Name); node != nil && node.Offers(sdk.KubernetesVersion) {
+		if node := v.Graph.Node(component.Name); node != nil && node.Offers(wellknown.KubernetesVersion) {
 			required[i].Tier = baseline.Essential
 		}
 	}
@@ -141,7 +142,7 @@ func (c *Checker) required(ctx context.Context, v *running.View, device report.D
 			Name: component.Name, Tier: tiers[component.Name], State: component.State, BlockedBy: component.BlockedBy,
 			Shared: shared, HasBeenReady: !s.FirstReady.IsZero(),
 			Failed: s.Stalled || s.Permanent || s.Failures >= running.ManyFailures ||
-				component.State == scheduler.SetAside || component.State == scheduler.Paused,
+				component.State == scheduler.Excluded || component.State == scheduler.Paused,
 		})
 	}
 	return required

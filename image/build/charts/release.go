@@ -1,17 +1,17 @@
 package charts
 
 import (
-	"bytes"
 	"cmp"
-	"encoding/json"
 	"fmt"
 	"regexp"
 	"slices"
 	"strings"
 
+	kubejson "sigs.k8s.io/json"
 	"sigs.k8s.io/yaml"
 
 	"keelson.dev/keelson/sdk"
+	"keelson.dev/keelson/sdk/private/builtin"
 )
 
 var (
@@ -53,9 +53,7 @@ func decode(document string) (object sdk.Object, err error) {
 	if err != nil {
 		return nil, err
 	}
-	decoder := json.NewDecoder(bytes.NewReader(text))
-	decoder.UseNumber()
-	err = decoder.Decode(&object)
+	err = kubejson.UnmarshalCaseSensitivePreserveInts(text, &object)
 	return object, err
 }
 
@@ -89,23 +87,13 @@ func sameAs(object sdk.Object) func(sdk.Object) bool {
 // The host drops a namespace from the cluster-wide kinds that are not known here.
 func (r *release) placeInNamespace() {
 	all := slices.Concat(r.prerequisites, r.pre, r.ordinary, r.post)
-	clusterWide := []string{
-		"APIService", "CSIDriver", "ClusterRole", "ClusterRoleBinding", "CustomResourceDefinition", "IngressClass",
-		"MutatingWebhookConfiguration", "Namespace", "PersistentVolume", "PriorityClass", "RuntimeClass", "StorageClass",
-		"ValidatingAdmissionPolicy", "ValidatingAdmissionPolicyBinding", "ValidatingWebhookConfiguration",
-	}
 	for _, object := range all {
-		if ref := object.Ref(); !slices.Contains(clusterWide, ref.Kind) || !isBuiltIn(ref.APIVersion) {
+		if ref := object.Ref(); !builtin.IsClusterScoped(ref) {
 			object.Set(cmp.Or(ref.Namespace, r.namespace), "metadata", "namespace")
 		}
 	}
 	namespace := sdk.Object{"apiVersion": "v1", "kind": "Namespace", "metadata": sdk.Object{"name": r.namespace}}
-	builtIn := []string{"default", "kube-system", "kube-public", "kube-node-lease"}
-	if !slices.ContainsFunc(all, sameAs(namespace)) && !slices.Contains(builtIn, r.namespace) {
+	if !slices.ContainsFunc(all, sameAs(namespace)) && !builtin.IsNamespace(r.namespace) {
 		r.prerequisites = append(r.prerequisites, namespace)
 	}
-}
-
-func isBuiltIn(apiVersion string) bool {
-	return apiVersion == "v1" || strings.Contains(apiVersion, ".k8s.io/")
 }

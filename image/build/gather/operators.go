@@ -10,6 +10,7 @@ import (
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/addon"
 	"keelson.dev/keelson/sdk/manifest"
+	"keelson.dev/keelson/sdk/private/kubeobject"
 )
 
 // Folder is a folder of manifests, with all its stages.
@@ -101,7 +102,8 @@ func (o operator) leftToOperator(resource sdk.Object, all []operator) (Likely, b
 		return Likely{}, false
 	}
 	for _, owner := range all {
-		fields := specFields(owner.Objects, ref)
+		schema := kubeobject.Schemas(owner.Objects)[sdk.Ref{APIVersion: ref.APIVersion, Kind: ref.Kind}]
+		fields := schema.Object("properties", "spec", "properties")
 		for _, key := range []string{"image", "imageName", "imagePath"} {
 			if fields[key] == nil || key != "imagePath" && resource.Get("spec", key) != nil {
 				continue
@@ -124,19 +126,4 @@ func (o operator) hasDefaultFor(kind string) bool {
 	return slices.ContainsFunc(o.mentions, func(m manifest.Mention) bool {
 		return strings.Contains(strings.ToLower(fold.Replace(m.Field)), strings.ToLower(kind)+"image")
 	})
-}
-
-// specFields returns the schemas of the fields in a resource's spec, if its CRD is among the objects.
-func specFields(objects []sdk.Object, resource sdk.Ref) sdk.Object {
-	for _, crd := range objects {
-		if crd.String("kind") != "CustomResourceDefinition" || crd.String("spec", "names", "kind") != resource.Kind {
-			continue
-		}
-		for _, version := range crd.Objects("spec", "versions") {
-			if crd.String("spec", "group")+"/"+version.String("name") == resource.APIVersion {
-				return version.Object("schema", "openAPIV3Schema", "properties", "spec", "properties")
-			}
-		}
-	}
-	return nil
 }

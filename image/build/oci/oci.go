@@ -17,8 +17,7 @@ import (
 	v1 "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"keelson.dev/keelson/image/internal/tree"
-	"keelson.dev/keelson/sdk"
-	"keelson.dev/keelson/sdk/upgrade/socket"
+	"keelson.dev/keelson/sdk/private/wellknown"
 )
 
 // nameAnnotation is where containerd looks for an image's full name.
@@ -102,7 +101,7 @@ func (l layout) addBlob(mediaType string, content []byte) v1.Descriptor {
 }
 
 // AgentArchive is where a device carries the control agent's image.
-const AgentArchive = sdk.ImagesDir + "/keelson-agent.tar"
+const AgentArchive = wellknown.ImagesDir + "/keelson-agent.tar"
 
 // WriteAgent makes the archive of the control agent's image, which contains the program alone.
 func WriteAgent(file, program, arch string) error {
@@ -114,7 +113,7 @@ func WriteAgent(file, program, arch string) error {
 		return err
 	}
 	image := Image{
-		Name: socket.AgentImage, Arch: arch, Entrypoint: entrypoint, User: "65532:65532", Layers: []tree.Tree{files},
+		Name: wellknown.AgentImage, Arch: arch, Entrypoint: entrypoint, User: "65532:65532", Layers: []tree.Tree{files},
 	}
 	return errors.Join(image.WriteArchive(archive), archive.Close())
 }

@@ -2,10 +2,10 @@
 // adds files to a root that another tool has made, in a way that respects that root's links.
 package osimage
 
-import "keelson.dev/keelson/sdk"
+import "keelson.dev/keelson/sdk/private/wellknown"
 
 // ArchiveDir contains the device's container images.
-const ArchiveDir = sdk.ImagesDir
+const ArchiveDir = wellknown.ImagesDir
 
 // PersistentPaths lists the folders that a device keeps on its writable disk.
 func PersistentPaths() []string { return []string{"/var", "/etc/kubernetes", "/etc/cni", "/opt/cni"} }

@@ -26,9 +26,9 @@ const manager = "keelson"
 // client sends objects through the code that a device sends them with. Its
 // methods return the server's refusal, which is nil if there is none.
 type client struct {
-	conn   *api.Conn
-	hub    *watch.Hub
-	keeper *sets.Keeper
+	conn       *api.Conn
+	hub        *watch.Hub
+	reconciler *sets.Reconciler
 }
 
 func connect(from *rest.Config) (client, error) {
@@ -38,14 +38,14 @@ func connect(from *rest.Config) (client, error) {
 	if err != nil {
 		return client{}, err
 	}
-	return client{conn, watch.NewHub(conn), sets.NewKeeper(hclog.NewNullLogger(), ready.Local{})}, nil
+	return client{conn, watch.NewHub(conn), sets.NewReconciler(hclog.NewNullLogger(), ready.Local{})}, nil
 }
 
 // dryRun applies an object, and stores nothing.
 func (c client) dryRun(ctx context.Context, object sdk.Object) (*metav1.Status, error) {
 	return refusalOf(ctx, func(ctx context.Context) error {
 		set := sets.Set{Name: "preflight", Manager: manager, Objects: []sdk.Object{object}}
-		changes, err := c.keeper.Diff(ctx, c.hub, set)
+		changes, err := c.reconciler.Diff(ctx, c.hub, set)
 		if err == nil && len(changes) > 0 && changes[0].Action == sets.Refuse {
 			return sdk.Permanent(errors.New(changes[0].Reason))
 		}

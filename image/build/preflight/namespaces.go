@@ -4,15 +4,13 @@ import (
 	"context"
 
 	"keelson.dev/keelson/sdk"
+	"keelson.dev/keelson/sdk/private/builtin"
 )
 
 // prepareNamespaces makes every namespace that is used, so that what is in a
 // missing one is checked too. That one is missing is said once.
 func (c *cluster) prepareNamespaces(ctx context.Context) error {
-	settled := map[string]bool{"": true}
-	for _, name := range []string{"default", "kube-system", "kube-public", "kube-node-lease"} {
-		settled[name] = true
-	}
+	settled := map[string]bool{}
 	for _, e := range c.where((*entry).isNamespace) {
 		settled[e.ref.Name] = true
 		if _, err := c.store(ctx, e.object); err != nil { // a refusal is known already
@@ -35,7 +33,7 @@ func (c *cluster) prepareNamespaces(ctx context.Context) error {
 		switch e.unchecked = status != nil; {
 		case err != nil:
 			return err
-		case settled[name]:
+		case settled[name] || builtin.IsNamespace(name):
 		case status != nil:
 			e.faults = append(e.faults, fault{at, status.Message})
 		case c.operators.namespaces:

@@ -10,7 +10,7 @@ import (
 
 	"keelson.dev/keelson/image/internal/cache"
 	"keelson.dev/keelson/image/internal/run"
-	"keelson.dev/keelson/sdk/cni"
+	"keelson.dev/keelson/sdk/private/wellknown"
 )
 
 // corednsSource is in the shared module, and so in the cache key of every program that is compiled there.
@@ -56,7 +56,7 @@ func (p pins) program(pkg string) goProgram {
 // policyEnforcer joins the shared module, for its compiled client-go, without changing the other programs.
 func (p pins) policyEnforcer() goProgram {
 	program := p.program(policyModule + "/cmd")
-	program.goMod += "require " + policyModule + " " + cni.PolicyVersion + "\n"
+	program.goMod += "require " + policyModule + " " + wellknown.PolicyVersion + "\n"
 	return program
 }
 

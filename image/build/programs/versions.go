@@ -39,8 +39,8 @@ func pinsOf(minor int) pins {
 	}[min(max(minor, oldestMinor), newestMinor)]
 }
 
-// Steps returns the pinned release of each minor of Kubernetes after from and before to, oldest first.
-func Steps(from, to string) ([]string, error) {
+// VersionsBetween returns the pinned release of each minor of Kubernetes after from and before to, oldest first.
+func VersionsBetween(from, to string) ([]string, error) {
 	first, err := parseKubernetes(from)
 	if err != nil {
 		return nil, err

@@ -19,11 +19,11 @@ func TestStepsLeadThroughEveryMinorBetween(t *testing.T) {
 		{"1.36.0", "1.37.2", nil},
 		{"1.37.0", "1.37.2", nil},
 	} {
-		if got, err := Steps(test.from, test.to); err != nil || !slices.Equal(got, test.want) {
+		if got, err := VersionsBetween(test.from, test.to); err != nil || !slices.Equal(got, test.want) {
 			t.Errorf("from %s to %s: got %q and %v, want %q", test.from, test.to, got, err, test.want)
 		}
 	}
-	if _, err := Steps("1.31.0", "1.37.2"); err == nil || !strings.Contains(err.Error(), "through 1.32") {
+	if _, err := VersionsBetween("1.31.0", "1.37.2"); err == nil || !strings.Contains(err.Error(), "through 1.32") {
 		t.Errorf("got %v, want an error that names the minor with no pin", err)
 	}
 }

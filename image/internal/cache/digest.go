@@ -7,8 +7,9 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/opencontainers/go-digest"
 	"golang.org/x/sys/unix"
+
+	"keelson.dev/keelson/sdk/private/fileset"
 )
 
 // rememberAbove is the size from which hashing costs more than a look-up.
@@ -22,12 +23,12 @@ func (c *Cache) FileDigest(ctx context.Context, file string) (string, error) {
 		return "", &os.PathError{Op: "stat", Path: file, Err: err}
 	}
 	if stat.Size <= rememberAbove {
-		return hashFile(file)
+		return fileset.Hash(file)
 	}
 	dir, err := c.Get(ctx, Entry{
 		Key: Key("digests/file", file, fmt.Sprint(stat.Dev, stat.Ino, stat.Size, stat.Mtim, stat.Ctim)),
 		Fill: func(_ context.Context, dir string) error {
-			sum, err := hashFile(file)
+			sum, err := fileset.Hash(file)
 			if err != nil {
 				return err
 			}
@@ -39,17 +40,4 @@ func (c *Cache) FileDigest(ctx context.Context, file string) (string, error) {
 	}
 	sum, err := os.ReadFile(filepath.Join(dir, "sha256"))
 	return string(sum), err
-}
-
-func hashFile(file string) (string, error) {
-	f, err := os.Open(file)
-	if err != nil {
-		return "", err
-	}
-	defer func() { _ = f.Close() }()
-	sum, err := digest.SHA256.FromReader(f)
-	if err != nil {
-		return "", err
-	}
-	return sum.Encoded(), nil
 }

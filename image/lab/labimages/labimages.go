@@ -20,7 +20,7 @@ import (
 	"keelson.dev/keelson/image/build/programs"
 	"keelson.dev/keelson/image/internal/cache"
 	"keelson.dev/keelson/image/internal/tree"
-	"keelson.dev/keelson/sdk/cni"
+	"keelson.dev/keelson/sdk/private/wellknown"
 )
 
 // ProbeImage is a workload that looks up a name or sleeps.
@@ -56,7 +56,7 @@ func All(ctx context.Context, c *cache.Cache, paths programs.Paths, base string)
 	if err != nil {
 		return nil, err
 	}
-	return Assemble(ctx, c, paths, base, append(slices.Sorted(maps.Values(named)), cni.PolicyImage, ProbeImage))
+	return Assemble(ctx, c, paths, base, append(slices.Sorted(maps.Values(named)), wellknown.PolicyImage, ProbeImage))
 }
 
 // assembler makes container images from programs, and from the libraries of
@@ -136,7 +136,7 @@ func (a assembler) containerImage(name string) (oci.Image, error) {
 	}
 	image := oci.Image{Name: name, Arch: built.Arch, Entrypoint: "/usr/local/bin/" + program}
 	if program == programs.PolicyEnforcer {
-		image.Entrypoint = cni.PolicyProgram
+		image.Entrypoint = wellknown.PolicyProgram
 	}
 	libraries, files := tree.Tree{}, tree.Tree{}
 	files.Program(image.Entrypoint, source)

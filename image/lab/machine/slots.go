@@ -17,8 +17,8 @@ const (
 	slotsDir = diskDir + "/slots"
 	bootDir  = slotsDir + "/boot"
 
-	// SlotSize is that of each slot.
-	SlotSize = 256 << 20
+	// slotSize is that of each slot.
+	slotSize = 256 << 20
 	// BootMount is where a node finds GRUB's environment, as on a real disk.
 	BootMount = "/boot/efi"
 )
@@ -42,8 +42,8 @@ func (n Node) flashSlots() error {
 	err := errors.Join(
 		os.MkdirAll(filepath.Dir(environment), 0o700),
 		os.WriteFile(environment, environmentBlock("keelson_slot=a\n"), 0o600),
-		writeJSON(a, Root{Flashed: true}), os.Truncate(a, SlotSize),
-		os.WriteFile(b, nil, 0o600), os.Truncate(b, SlotSize),
+		writeJSON(a, Root{Flashed: true}), os.Truncate(a, slotSize),
+		os.WriteFile(b, nil, 0o600), os.Truncate(b, slotSize),
 	)
 	if err != nil {
 		return err

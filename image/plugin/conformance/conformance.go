@@ -23,8 +23,8 @@ import (
 	"keelson.dev/keelson/host/config"
 )
 
-// ErrNoIsolation is the error of a run that needs namespaces and cannot have them.
-var ErrNoIsolation = errors.New("this machine gives the check no namespaces")
+// errNoIsolation is the error of a run that needs namespaces and cannot have them.
+var errNoIsolation = errors.New("this machine gives the check no namespaces")
 
 // Options say what to check.
 type Options struct {
@@ -67,7 +67,7 @@ func Run(ctx context.Context, options Options) (Report, error) {
 		Dir: dir, Plugin: filepath.Base(options.Plugin), Config: cfg.Snapshot(), Grace: options.Grace, Isolate: true,
 	}
 	report, err := task.runIn(ctx, options.Worker)
-	if !errors.Is(err, ErrNoIsolation) || options.NeedIsolation {
+	if !errors.Is(err, errNoIsolation) || options.NeedIsolation {
 		return report, err
 	}
 	cause := err
@@ -99,7 +99,7 @@ func (j job) runIn(ctx context.Context, worker []string) (Report, error) {
 	}
 	cmd.SysProcAttr.Pdeathsig = syscall.SIGKILL
 	if err := cmd.Start(); err != nil && j.Isolate && ctx.Err() == nil {
-		return Report{}, fmt.Errorf("%w (%w)", ErrNoIsolation, err)
+		return Report{}, fmt.Errorf("%w (%w)", errNoIsolation, err)
 	} else if err != nil {
 		return Report{}, fmt.Errorf("start the check: %w", err)
 	}
@@ -112,7 +112,7 @@ func (j job) runIn(ctx context.Context, worker []string) (Report, error) {
 		return Report{}, fmt.Errorf("read the check's results: %w", err)
 	}
 	if said.NoIsolation != "" {
-		return Report{}, fmt.Errorf("%w (%s)", ErrNoIsolation, said.NoIsolation)
+		return Report{}, fmt.Errorf("%w (%s)", errNoIsolation, said.NoIsolation)
 	}
 	return said.Report, nil
 }

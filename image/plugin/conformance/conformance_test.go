@@ -35,7 +35,7 @@ func fixtureOptions(t *testing.T, name string) Options {
 func run(t *testing.T, options Options) Report {
 	t.Helper()
 	report, err := Run(t.Context(), options)
-	if errors.Is(err, ErrNoIsolation) {
+	if errors.Is(err, errNoIsolation) {
 		testenv.Skip(t, "%v: allow user namespaces", err)
 	}
 	must(t, err)

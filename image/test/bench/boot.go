@@ -10,6 +10,7 @@ import (
 	"keelson.dev/keelson/image/test/bench/plain"
 	"keelson.dev/keelson/image/test/rig"
 	"keelson.dev/keelson/sdk"
+	"keelson.dev/keelson/sdk/private/wellknown"
 )
 
 // boots is one way to boot the image, and its times.
@@ -110,7 +111,7 @@ func (b bench) payload() ([]string, error) {
 		if err != nil {
 			return nil, err
 		}
-		options = append(append(options, folder...), "--add", archive+":"+sdk.ImagesDir+"/")
+		options = append(append(options, folder...), "--add", archive+":"+wellknown.ImagesDir+"/")
 	}
 	return options, nil
 }

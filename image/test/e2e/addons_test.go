@@ -21,6 +21,7 @@ import (
 	"keelson.dev/keelson/image/test/scenario"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/addon/addontest"
+	"keelson.dev/keelson/sdk/private/wellknown"
 )
 
 const smallBoard = `
@@ -70,7 +71,7 @@ merge.spec.template.spec.containers = [{ name = "local-path-provisioner", startu
 		"docker.io/rancher/local-path-provisioner:v0.0.37", "docker.io/library/busybox:1.37.0",
 		"docker.io/rancher/system-upgrade-controller:v0.20.1", "docker.io/rancher/kubectl:v1.30.3",
 	} {
-		options = append(options, "--add", fmt.Sprintf("%s:%s/idle-%d.tar", idleImage(t, image), sdk.ImagesDir, i))
+		options = append(options, "--add", fmt.Sprintf("%s:%s/idle-%d.tar", idleImage(t, image), wellknown.ImagesDir, i))
 	}
 	return options
 }

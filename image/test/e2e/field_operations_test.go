@@ -19,6 +19,7 @@ import (
 	"keelson.dev/keelson/image/test/rig"
 	"keelson.dev/keelson/image/test/scenario"
 	"keelson.dev/keelson/sdk"
+	"keelson.dev/keelson/sdk/private/wellknown"
 	"keelson.dev/keelson/sdk/upgrade"
 )
 
@@ -139,7 +140,7 @@ func withPayload(t *testing.T) []string {
 	layers[0].Text("/sums", sums.String())
 	var archive bytes.Buffer
 	scenario.Must(t, oci.Image{Name: payloadImage, Entrypoint: "/0", Layers: layers}.WriteArchive(&archive))
-	return []string{"--add", scenario.File(t, "payload.tar", archive.String()) + ":" + sdk.ImagesDir + "/"}
+	return []string{"--add", scenario.File(t, "payload.tar", archive.String()) + ":" + wellknown.ImagesDir + "/"}
 }
 
 func wantPayloadWhole(t *testing.T, node scenario.Node) {

@@ -121,7 +121,7 @@ func (n oldNode) step(t *testing.T, name string, part func(t *testing.T)) {
 
 func TestUpgradeFromTheLastRelease(t *testing.T) {
 	scenario.Soak(t)
-	between, err := programs.Steps(lastKubernetes, programs.DefaultKubernetes)
+	between, err := programs.VersionsBetween(lastKubernetes, programs.DefaultKubernetes)
 	scenario.Must(t, err)
 	oldTool := buildLastRelease(t)
 	t.Run("to the next minor", func(t *testing.T) { upgradeFromTheLastRelease(t, oldTool, nil, between[0]) })

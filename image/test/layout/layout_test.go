@@ -88,6 +88,16 @@ func TestPluginsStaySmall(t *testing.T) {
 	}
 }
 
+func TestTheBuilderKnowsNoLab(t *testing.T) {
+	for _, p := range goList(t, "-json=ImportPath,Deps", module+"image/build/...") {
+		for _, dependency := range p.Deps {
+			if strings.HasPrefix(dependency+"/", module+"image/lab/") || strings.HasPrefix(dependency, module+"image/test/") {
+				t.Errorf("%s links %s: the lab and the tests use the builder, and never the reverse", p.ImportPath, dependency)
+			}
+		}
+	}
+}
+
 // isForTests says whether a package is only for tests, or for a workstation.
 func isForTests(importPath string) bool {
 	within := func(folder string) bool { return strings.HasPrefix(importPath+"/", folder+"/") }

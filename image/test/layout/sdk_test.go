@@ -21,7 +21,7 @@ import (
 var sdkLayers = [][]string{
 	// Utilities, which know nothing of plugins.
 	{"private", "private/durable", "private/release", "private/retry", "private/settings", "private/textfile",
-		"private/tomlfile", "private/wire/pluginpb", "private/wire/trim"},
+		"private/tomlfile", "private/wire/pluginpb", "private/wire/trim", "private/errkind", "private/wellknown"},
 	// The contract: package sdk itself.
 	{"."},
 	// What carries the contract out, and small helpers that use its types.

@@ -27,7 +27,7 @@ type stored struct{ constant, words, goType string }
 func storedByPackage() map[string][]stored {
 	return map[string][]stored{
 		"host/cluster/disruption": {{constant: "intentKey", goType: "intent"}},
-		"host/cluster/nodelabels": {{words: "marks", goType: "owned"}},
+		"host/cluster/nodelabels": {{words: "node labels", goType: "owned"}},
 		"host/cluster/scope":      {{constant: "requestsAnnotation", goType: "requests"}, {constant: "overruledAnnotation"}},
 		"host/config":             {{words: "snapshot", goType: "snapshot"}},
 		"host/config/reload":      {{constant: "lastGoodKey"}},
@@ -49,7 +49,7 @@ func storedByPackage() map[string][]stored {
 		},
 		"plugins/internal/nodestate": {{words: "change", goType: "Change"}},
 		"plugins/internal/snapshots": {
-			{words: "snapshot ledger", goType: "History"}, {constant: "deviceKeyFile"}, {constant: "savedKeyFile"},
+			{words: "snapshot history", goType: "History"}, {constant: "deviceKeyFile"}, {constant: "savedKeyFile"},
 		},
 		"plugins/k3s": {{constant: "joinStateFile", goType: "joinState"}},
 		"plugins/kubeadm": {
@@ -68,14 +68,15 @@ func storedByPackage() map[string][]stored {
 		},
 		"plugins/upgrade": {{constant: "stateKey", goType: "state"}},
 
-		"sdk/private/bootstrap":    {{constant: "rosterPrefix"}},
-		"sdk/private/controlplane": {{words: "foundation", goType: "Foundation"}},
+		"sdk/private/bootstrap":    {{constant: "plannedPrefix"}},
+		"sdk/private/controlplane": {{words: "cluster settings", goType: "ClusterSettings"}},
 		"sdk/private/podsecurity":  {{constant: "sharedLabel"}, {constant: "grantPrefix"}},
 		"sdk/upgrade/artifact":     {{words: "manifest", goType: "Manifest"}},
 	}
 }
 
-// TestPromisedStorage reads the source, since few of these types are exported.
+// TestPromisedStorage reads the source, since few of these types are exported. The list names no Go
+// package, so that moving code does not change it.
 func TestPromisedStorage(t *testing.T) {
 	all := storedByPackage()
 	var surface []string
@@ -92,7 +93,7 @@ func TestPromisedStorage(t *testing.T) {
 			return found
 		}
 		for _, s := range all[dir] {
-			place := dir + ": " + s.words
+			place := s.words
 			if s.constant != "" {
 				place += find(s.constant).(*types.Const).Val().ExactString()
 			}

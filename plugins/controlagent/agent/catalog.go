@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"keelson.dev/keelson/plugins/controlagent/osupgrade"
-	"keelson.dev/keelson/sdk"
+	"keelson.dev/keelson/sdk/private/errkind"
 )
 
 const (
@@ -52,7 +52,7 @@ func (u nodeUpgrade) image(ctx context.Context) (osupgrade.Image, error) {
 	}
 	image, err := catalog.Find(spec.Version, device.Board, device.Arch)
 	if err != nil {
-		return image, sdk.Mark(err, errNotListed)
+		return image, errkind.Mark(err, errNotListed)
 	}
 	return image, nil
 }

@@ -23,7 +23,7 @@ func upgradeOrder(a, b Node) int {
 
 func (n Node) rank() int {
 	switch _, controls := n.Labels["node-role.kubernetes.io/control-plane"]; {
-	case n.Labels["keelson.dev/role"] == string(sdk.Witness):
+	case n.Labels[sdk.RoleLabel] == string(sdk.Witness):
 		return 1
 	case controls:
 		return 0

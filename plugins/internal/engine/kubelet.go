@@ -23,7 +23,7 @@ func RoleTaints(role sdk.Role, workloads bool) []sdk.Taint {
 	if workloads || role == sdk.Worker {
 		return []sdk.Taint{}
 	}
-	return []sdk.Taint{{Key: controlplane.RoleLabel, Effect: "NoSchedule"}}
+	return []sdk.Taint{{Key: controlplane.NodeLabel, Effect: "NoSchedule"}}
 }
 
 // CompleteKubeletConfig adds what a KubeletConfiguration needs on this node. It adds

@@ -114,7 +114,7 @@ func TestKeysOutliveASnapshotAndARestore(t *testing.T) {
 	if err != nil || !slices.Equal(keys, []etcd.Key{{Name: "/leased/a", Expires: true}}) {
 		t.Errorf("got %v, %v", keys, err)
 	}
-	must(t, restored.OutgrowRestore(ctx, 0))
+	must(t, restored.FillLog(ctx, 0))
 	status, err := pb.NewMaintenanceClient(connect(t, restored)).Status(ctx, &pb.StatusRequest{})
 	if err != nil || status.GetRaftAppliedIndex() <= 10_000 {
 		t.Errorf("the log ends at %d: %v", status.GetRaftAppliedIndex(), err)

@@ -114,8 +114,8 @@ func Revision(file string) (revision uint64, err error) {
 	return revision, err
 }
 
-// IsPassing says whether an error is temporary or about the disk, and not about the file's content.
-func IsPassing(err error) bool {
+// IsTemporary says whether an error is temporary or about the disk, and not about the file's content.
+func IsTemporary(err error) bool {
 	temporary := []error{bolterrors.ErrTimeout, syscall.ENOSPC, syscall.EROFS, syscall.ENOMEM, fs.ErrPermission}
 	return slices.ContainsFunc(temporary, func(kind error) bool { return errors.Is(err, kind) })
 }

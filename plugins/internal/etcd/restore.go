@@ -60,12 +60,12 @@ const (
 	parallelWrites = 128
 )
 
-// OutgrowRestore must be called before a member is added. After [Detach] the log
+// FillLog must be called before a member is added. After [Detach] the log
 // does not contain the data, yet etcd sends a new member its database only once it
 // has truncated that log: until then the new member would vote with no data.
 // So a short log is filled with entries that change nothing, past etcd's
 // snapshot-count, which may be 0 for the usual one.
-func (c Client) OutgrowRestore(ctx context.Context, snapshotCount uint64) error {
+func (c Client) FillLog(ctx context.Context, snapshotCount uint64) error {
 	const margin = 200
 	status, err := c.status(ctx)
 	applied, wanted := status.GetRaftAppliedIndex(), max(snapshotCount, usualSnapshotCount)+margin

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"syscall"
 
+	"keelson.dev/keelson/plugins/internal/mounttable"
 	"keelson.dev/keelson/plugins/internal/store"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/private/durable"
@@ -103,7 +104,7 @@ func (e *eraser) eraseIn(dir, pattern string, remove func(string) error) error {
 		return nil
 	}
 	return eachMatch(dir, pattern, func(file string) error {
-		if isReadOnly(mount) {
+		if mounttable.HasOption(mount, "ro") {
 			e.skip(dir, "read-only")
 			return nil
 		}
@@ -175,7 +176,7 @@ func (e *eraser) mountsOf(declared []string) []string {
 	for _, pattern := range declared {
 		file, _ := e.resolve(pattern) // erasing reports it
 		mount := e.mounts.containing(file)
-		if file != "" && mount.Mountpoint != "" && !isRemote(mount) && !isReadOnly(mount) {
+		if file != "" && mount.Mountpoint != "" && !isRemote(mount) && !mounttable.HasOption(mount, "ro") {
 			points = append(points, e.devicePath(mount.Mountpoint))
 		}
 	}

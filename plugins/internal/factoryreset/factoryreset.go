@@ -96,20 +96,6 @@ func (e *eraser) skippedOutside(data sdk.DeviceData) []string {
 	})
 }
 
-// EraseIdentity does the part of a factory reset that needs no plugin's declaration: it erases
-// the snapshots and all of [sdk.StateDir] but the file that tracks the reset. Of a configured
-// folder it takes only the snapshots, since that may contain other files.
-func EraseIdentity(host *sdk.Host, snapshotDir string) error {
-	e, err := newEraser(host)
-	if err != nil {
-		return err
-	}
-	if err := e.keepChangeFiles(); err != nil {
-		return err
-	}
-	return e.eraseIdentity(snapshotDir)
-}
-
 func (e *eraser) keepChangeFiles() error {
 	pattern, err := e.resolve(sdk.StateDir + "/*")
 	if pattern != "" && err == nil {
@@ -118,6 +104,8 @@ func (e *eraser) keepChangeFiles() error {
 	return err
 }
 
+// eraseIdentity erases the snapshots and all of [sdk.StateDir] but the file that tracks the reset.
+// Of a configured folder it takes only the snapshots, since that may contain other files.
 func (e *eraser) eraseIdentity(snapshotDir string) error {
 	// The two folders come by name as well, since either may be a mount.
 	last := []string{floatingAddressPod, bootstrap.DropInDir + "/*", hostStateDir + "/*", sdk.StateDir + "/*"}

@@ -1,9 +1,7 @@
 package factoryreset
 
 import (
-	"bytes"
 	"errors"
-	"fmt"
 	"io/fs"
 	"math"
 	"os"
@@ -14,22 +12,23 @@ import (
 	"github.com/moby/sys/mountinfo"
 	"golang.org/x/sys/unix"
 
+	"keelson.dev/keelson/plugins/internal/mounttable"
 	"keelson.dev/keelson/plugins/internal/store"
 	"keelson.dev/keelson/sdk"
 )
 
 // mountTable has its mount points as paths of this process, like those of [sdk.Host.Path].
-type mountTable []*mountinfo.Info
+type mountTable mounttable.Table
 
 func readMountTable(host *sdk.Host) (mountTable, error) {
-	text, err := os.ReadFile(host.Path("/proc/self/mountinfo"))
+	table, err := mounttable.Read(host)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) { // a folder that stands for a device has none
-		return nil, fmt.Errorf("read the mount table: %w", err)
+		return nil, err
 	}
-	return mountinfo.GetMountsFromReader(bytes.NewReader(text), func(mount *mountinfo.Info) (skip, stop bool) {
+	for _, mount := range table {
 		mount.Mountpoint = host.Path(mount.Mountpoint)
-		return false, false
-	})
+	}
+	return mountTable(table), nil
 }
 
 func (t mountTable) isPoint(file string) bool {
@@ -43,23 +42,14 @@ func (t mountTable) hasPointIn(dir string) bool {
 // containing returns the mount that a file is on. A filesystem counts where the
 // path first enters it: the kubelet's binds of a folder to itself come and go.
 func (t mountTable) containing(file string) mountinfo.Info {
-	var found mountinfo.Info
-	for _, mount := range t {
-		if store.IsWithin(file, mount.Mountpoint) && len(mount.Mountpoint) >= len(found.Mountpoint) {
-			found = *mount
-		}
-	}
+	found := mounttable.Table(t).Containing(file)
 	for _, mount := range t {
 		if mount.Major == found.Major && mount.Minor == found.Minor && store.IsWithin(found.Mountpoint, mount.Mountpoint) &&
-			!isReadOnly(*mount) {
+			!mounttable.HasOption(*mount, "ro") {
 			found.Mountpoint = mount.Mountpoint
 		}
 	}
 	return found
-}
-
-func isReadOnly(mount mountinfo.Info) bool {
-	return slices.Contains(strings.Split(mount.Options+","+mount.VFSOptions, ","), "ro")
 }
 
 // isRemote is true for a filesystem that another machine serves.

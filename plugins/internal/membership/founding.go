@@ -12,6 +12,7 @@ import (
 	"keelson.dev/keelson/plugins/internal/plan"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/private/bootstrap"
+	"keelson.dev/keelson/sdk/private/errkind"
 )
 
 const (
@@ -87,7 +88,7 @@ func (l *Lifecycle) plannedName(node sdk.NodeFacts) string {
 // admitFounder hears the other nodes in the time that it takes the cluster to be silent.
 func (l *Lifecycle) admitFounder(ctx context.Context, host *sdk.Host, remote *Remote) ([]netip.Addr, error) {
 	if l.founding.justAgreed() {
-		return nil, sdk.Mark(fmt.Errorf("the cluster to answer at %s", remote), errSilence)
+		return nil, errkind.Mark(fmt.Errorf("the cluster to answer at %s", remote), errSilence)
 	}
 	if node, err := host.Facts.Node(ctx); err == nil {
 		_ = l.founding.keepUp(ctx, l.Site, node.Address) // awaitedBeforeFounding reports it

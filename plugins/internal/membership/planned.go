@@ -10,7 +10,7 @@ import (
 )
 
 // plannedAlone says whether the founder has nobody to ask.
-func plannedAlone(s bootstrap.Site) bool { return len(s.Roster()) == 1 }
+func plannedAlone(s bootstrap.Site) bool { return len(s.PlannedNodes()) == 1 }
 
 // reply is a node that has said that it is blank. Only a member can speak as one.
 type reply struct {
@@ -20,7 +20,7 @@ type reply struct {
 
 // lacking names those whose reply the founder still needs, and is empty once it has enough.
 func lacking(s bootstrap.Site, founder string, heard []reply) string {
-	planned := s.Roster()
+	planned := s.PlannedNodes()
 	members, workers := planned.Only(true), planned.Only(false)
 	switch {
 	case len(planned) == 0:
@@ -45,7 +45,7 @@ func lacking(s bootstrap.Site, founder string, heard []reply) string {
 	return ""
 }
 
-func silentNodes(r bootstrap.Roster, heard []reply) (names []string) {
+func silentNodes(r bootstrap.PlannedNodes, heard []reply) (names []string) {
 	for _, node := range r {
 		if !slices.Contains(heard, reply{node.Name, node.Role != sdk.Worker}) {
 			names = append(names, node.Name)

@@ -21,6 +21,7 @@ import (
 	"keelson.dev/keelson/sdk/cni"
 	"keelson.dev/keelson/sdk/private/bootstrap"
 	"keelson.dev/keelson/sdk/private/controlplane"
+	"keelson.dev/keelson/sdk/private/errkind"
 )
 
 // connectWithin gives up on a node that is off. It is ample on a site's network.
@@ -86,7 +87,7 @@ func (r *Remote) Find(ctx context.Context, path string) (sdk.Object, error) {
 			results <- result{server, object, err}
 		}()
 	}
-	cause := sdk.Mark(fmt.Errorf("the cluster to answer at %s", r), errSilence)
+	cause := errkind.Mark(fmt.Errorf("the cluster to answer at %s", r), errSilence)
 	for range r.servers {
 		got := <-results
 		if got.err == nil {
@@ -106,10 +107,10 @@ func (r *Remote) explain(server string, err error) error {
 	refusal, refused := errors.AsType[engine.StatusError](err)
 	switch {
 	case untrusted && !r.site.Given():
-		return sdk.Mark(fmt.Errorf(`a drop-in for the cluster that answers at %s: run "keelson cluster invite" there`,
+		return errkind.Mark(fmt.Errorf(`a drop-in for the cluster that answers at %s: run "keelson cluster invite" there`,
 			server), errOtherCluster)
 	case untrusted:
-		return sdk.Mark(fmt.Errorf("the cluster that the drop-in pins: the one at %s has another CA", server),
+		return errkind.Mark(fmt.Errorf("the cluster that the drop-in pins: the one at %s has another CA", server),
 			errOtherCluster)
 	case unverified:
 		return fmt.Errorf("a certificate that is valid for %s, by this node's clock: %w", server, err)

@@ -21,7 +21,7 @@ func (l *Lifecycle) AwaitCluster(ctx context.Context, host *sdk.Host, what error
 // OrGoBack bounds a step of a join that is on trial, whether it waits or fails.
 // removeSelf, if given, first takes the node off etcd's list.
 func (l *Lifecycle) OrGoBack(ctx context.Context, host *sdk.Host, next plan.Step, removeSelf func() error) plan.Step {
-	if !l.OnTrial(host) || !l.mayGiveUp(host) {
+	if !l.JoinMayRollBack(host) || !l.mayGiveUp(host) {
 		return next
 	}
 	goBack := func(after string) error {
@@ -88,7 +88,7 @@ func (l *Lifecycle) DeadlineComponents(withdraw func(context.Context, *sdk.Host)
 		return nil
 	}
 	component := l.UnlessChanging(func(ctx context.Context, host *sdk.Host) (plan.Step, error) {
-		if !l.OnTrial(host) || !l.mayGiveUp(host) {
+		if !l.JoinMayRollBack(host) || !l.mayGiveUp(host) {
 			return plan.Done(), nil
 		}
 		// A step that waits or fails gives up first, since it can name its cause.

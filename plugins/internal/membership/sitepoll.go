@@ -133,7 +133,7 @@ func replyHandler(s bootstrap.Site, hear func(reply)) http.Handler {
 		switch {
 		case len(chains) > 0 && chains[0][0].Subject.CommonName == blankMember+name:
 			hear(reply{name, true})
-		case s.Token != "" && subtle.ConstantTimeCompare(shown, token) == 1 && s.Roster().Has(name):
+		case s.Token != "" && subtle.ConstantTimeCompare(shown, token) == 1 && s.PlannedNodes().Has(name):
 			hear(reply{name, false})
 		default:
 			http.Error(w, "the founder does not ask this node", http.StatusForbidden)

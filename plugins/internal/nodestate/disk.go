@@ -163,14 +163,14 @@ func (d Disk) bringBack(host *sdk.Host, label string) error {
 			return err
 		}
 	}
-	return d.EndTrial(host)
+	return d.KeepJoin(host)
 }
 
-// OnTrial says whether a join that fails may go back. One that has once succeeded never does.
-func (d Disk) OnTrial(host *sdk.Host) bool {
+// JoinMayRollBack says whether a join that fails may be rolled back. One that has once succeeded never is.
+func (d Disk) JoinMayRollBack(host *sdk.Host) bool {
 	found, _ := store.Exists(host, d.trialFile())
 	return found && d.HasBackup(host, Standalone)
 }
 
-// EndTrial keeps the node from going back by itself to the cluster that it had before.
-func (d Disk) EndTrial(host *sdk.Host) error { return store.Erase(host, d.trialFile()) }
+// KeepJoin keeps the node from going back by itself to the cluster that it had before.
+func (d Disk) KeepJoin(host *sdk.Host) error { return store.Erase(host, d.trialFile()) }

@@ -9,12 +9,14 @@ import (
 	"testing/synctest"
 	"time"
 
+	"keelson.dev/keelson/plugins/internal/plan/plantest"
 	"keelson.dev/keelson/plugins/internal/store"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/addon"
 	"keelson.dev/keelson/sdk/plugintest/memhost"
 	"keelson.dev/keelson/sdk/private/controlplane"
 	"keelson.dev/keelson/sdk/private/kubeobject"
+	"keelson.dev/keelson/sdk/private/wellknown"
 )
 
 // steppingWorker has run kubelet 1.34, and has booted an image with 1.34 to 1.37.
@@ -74,10 +76,10 @@ func (w *steppingWorker) apply() (started string, err error) {
 func (w *steppingWorker) want(started, version, warning string) {
 	w.t.Helper()
 	got, applyErr := w.apply()
-	status, err := w.component.Check(w.t.Context(), w.Host())
+	status, err := plantest.Check(w.t, w.Device, w.component.Check)
 	if err := errors.Join(applyErr, err); err != nil || got != started ||
 		!status.Ready || status.Outputs[sdk.OutputVersion] != version ||
-		status.Outputs[sdk.OutputSkewed] != "" || !strings.Contains(fmt.Sprint(status.Warnings), warning) {
+		status.Outputs[wellknown.OutputSkewed] != "" || !strings.Contains(fmt.Sprint(status.Warnings), warning) {
 		w.t.Fatalf("want %q to start, %s and %q; got %q, %+v and %v", started, version, warning, got, status, err)
 	}
 }

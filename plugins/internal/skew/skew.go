@@ -13,6 +13,7 @@ import (
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/addon"
 	"keelson.dev/keelson/sdk/private/controlplane"
+	"keelson.dev/keelson/sdk/private/wellknown"
 )
 
 // Nearest returns, of versions in ascending order, the first of this minor
@@ -40,7 +41,7 @@ func APIVersion(ctx context.Context, kube sdk.Kube) (addon.Version, error) {
 	return addon.ParseVersion(answer.GitVersion)
 }
 
-// WorkerVersion is a worker's provider of [sdk.KubernetesVersion]. A kubelet
+// WorkerVersion is a worker's provider of [wellknown.KubernetesVersion]. A kubelet
 // that is out of step runs on, but the node is flagged and takes no new pods.
 func WorkerVersion(newest addon.Version) sdk.Component {
 	var upgrade KubeletUpgrade
@@ -57,10 +58,10 @@ func WorkerVersion(newest addon.Version) sdk.Component {
 		kubelet := cmp.Or(pinned, newest)
 		step.Status = step.Status.WithOutput(sdk.OutputVersion, kubelet.String()).WithRecheck(time.Minute)
 		if cause := controlplane.CheckKubelet(kubelet, api); cause != nil {
-			step.Status = step.Status.WithOutput(sdk.OutputSkewed, "true").
-				WithWarning("the node has the taint %s, since %v", sdk.SkewTaint, cause)
+			step.Status = step.Status.WithOutput(wellknown.OutputSkewed, "true").
+				WithWarning("the node has the taint %s, since %v", wellknown.SkewTaint, cause)
 		}
 		return step, nil
 	})
-	return planner.Component(sdk.KubernetesVersion, sdk.KubernetesAPI)
+	return planner.Component(wellknown.KubernetesVersion, sdk.KubernetesAPI)
 }

@@ -121,7 +121,7 @@ func (s *Snapshotter) isOwn(ctx context.Context, host *sdk.Host, file string) (o
 	defer func() { _ = os.RemoveAll(work) }() // the next one overwrites it
 	err = Read(host, file, func(plain io.Reader) error { return s.Archive.Unpack(plain, work) })
 	switch {
-	case etcd.IsPassing(err):
+	case etcd.IsTemporary(err):
 		return false, err
 	case err != nil:
 		host.Log.Warn("a snapshot cannot be read here, and is left alone", "file", file, "cause", err)

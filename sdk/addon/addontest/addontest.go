@@ -15,14 +15,14 @@ import (
 	"keelson.dev/keelson/sdk/plugintest"
 )
 
-// Variable is the environment variable that names the folder which contains ADDON/VERSION/FILE.
-const Variable = "KEELSON_TEST_MANIFESTS"
+// manifestsVariable is the environment variable that names the folder which contains ADDON/VERSION/FILE.
+const manifestsVariable = "KEELSON_TEST_MANIFESTS"
 
 // Dir returns the folder of an add-on's versions. Without it the test is
 // skipped, or with CI=true fails.
 func Dir(t testing.TB, name string) string {
 	t.Helper()
-	dir := filepath.Join(os.Getenv(Variable), name)
+	dir := filepath.Join(os.Getenv(manifestsVariable), name)
 	if _, err := os.Stat(dir); err == nil && filepath.IsAbs(dir) {
 		return dir
 	}
@@ -31,7 +31,7 @@ func Dir(t testing.TB, name string) string {
 		stop = t.Fatalf
 	}
 	stop(`the manifests of %s are absent: run "make test", which downloads them, `+
-		"or set %s to the absolute path of a folder that contains %s/VERSION/", name, Variable, name)
+		"or set %s to the absolute path of a folder that contains %s/VERSION/", name, manifestsVariable, name)
 	return ""
 }
 

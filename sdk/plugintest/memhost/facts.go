@@ -7,9 +7,11 @@ import (
 	"net/netip"
 	"reflect"
 	"slices"
+	"strconv"
 	"strings"
 
 	"keelson.dev/keelson/sdk"
+	"keelson.dev/keelson/sdk/private/wellknown"
 	"keelson.dev/keelson/sdk/private/wire"
 )
 
@@ -69,6 +71,11 @@ func (f *Facts) SetReadiness(readiness sdk.Readiness) {
 func (f *Facts) SetOutput(from, key, value string) {
 	defer f.core.lock()()
 	f.outputs[output{from, key}] = value
+}
+
+// SetDiffers sets the answer of [sdk.Differs].
+func (f *Facts) SetDiffers(differs bool) {
+	f.SetOutput(wellknown.Inventory, wellknown.OutputDiffers, strconv.FormatBool(differs))
 }
 
 // DeleteOutput withdraws an output.

@@ -43,7 +43,7 @@ func (s ObjectSet) Apply(ctx context.Context, objects []sdk.Object) error {
 	})
 }
 
-// leftOver lists what has left the set, except for the kinds that contain data.
+// leftOver lists what is no longer in the set, except for the kinds that contain data.
 func (s ObjectSet) leftOver(objects []sdk.Object) []sdk.Ref {
 	neverPruned := []string{"CustomResourceDefinition", "Namespace", "PersistentVolume", "PersistentVolumeClaim"}
 	return slices.DeleteFunc(slices.Clone(s.kube.sets[s.component]), func(ref sdk.Ref) bool {
@@ -52,7 +52,7 @@ func (s ObjectSet) leftOver(objects []sdk.Object) []sdk.Ref {
 	})
 }
 
-// Check is ready when the objects are in place and ready, and none that has left the set remains.
+// Check is ready when the objects are in place and ready, and none that is no longer in the set remains.
 func (s ObjectSet) Check(ctx context.Context, objects []sdk.Object) (sdk.Status, error) {
 	return read(ctx, s.kube.core, "Kube.Check", func() (sdk.Status, error) {
 		var statuses []sdk.Status
@@ -64,7 +64,7 @@ func (s ObjectSet) Check(ctx context.Context, objects []sdk.Object) (sdk.Status,
 			statuses = append(statuses, status)
 		}
 		for _, ref := range s.leftOver(objects) {
-			statuses = append(statuses, sdk.Drifted("%s has left the set", ref))
+			statuses = append(statuses, sdk.Drifted("%s is no longer part of the component, and has not been pruned yet", ref))
 		}
 		return sdk.All(statuses...), nil
 	})

@@ -60,7 +60,7 @@ func (p program) daemonSet() sdk.Object {
 	spec := p.podSpec(p.hosted, sdk.Object{"secret": sdk.Object{"secretName": p.name, "defaultMode": 0o400}})
 	spec.Merge(sdk.Object{
 		"serviceAccountName": account, "automountServiceAccountToken": false, "terminationGracePeriodSeconds": 10,
-		"nodeSelector": sdk.Object{controlplane.RoleLabel: ""}, "tolerations": []sdk.Object{{"operator": "Exists"}},
+		"nodeSelector": sdk.Object{controlplane.NodeLabel: ""}, "tolerations": []sdk.Object{{"operator": "Exists"}},
 	})
 	alive := p.probe.Clone()
 	alive["path"] = strings.Replace(alive.String("path"), "readyz", "livez", 1)

@@ -75,7 +75,7 @@ func (p Plan) DropIns(now time.Time) ([]DropIn, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := p.roster().writeInto(authorities); err != nil {
+	if err := p.plannedNodes().writeInto(authorities); err != nil {
 		return nil, err
 	}
 	token := NewToken()

@@ -6,8 +6,8 @@ package controlplane
 // APIPort is where a control plane that others can join serves the API.
 const APIPort = 6443
 
-// RoleLabel is the label, and the taint, of a control-plane node.
-const RoleLabel = "node-role.kubernetes.io/control-plane"
+// NodeLabel is the label, and the taint, of a control-plane node.
+const NodeLabel = "node-role.kubernetes.io/control-plane"
 
 // MemoryRequests is what each program of a small cluster uses at rest. As its pod's request, that
 // keeps the scheduler from promising the same memory to a workload. kubeadm gives etcd one itself.

@@ -12,7 +12,7 @@ import (
 	"os"
 	"strings"
 
-	"keelson.dev/keelson/sdk"
+	"keelson.dev/keelson/sdk/private/errkind"
 )
 
 var (
@@ -65,11 +65,11 @@ func get(ctx context.Context, url string, to io.Writer) error {
 	}
 	response, err := new(http.Client).Do(request)
 	if err != nil {
-		return sdk.Mark(err, ErrUnreachable)
+		return errkind.Mark(err, ErrUnreachable)
 	}
 	defer func() { _ = response.Body.Close() }()
 	if response.StatusCode != http.StatusOK {
-		return sdk.Mark(fmt.Errorf("%s: %s", url, response.Status), ErrRefused)
+		return errkind.Mark(fmt.Errorf("%s: %s", url, response.Status), ErrRefused)
 	}
 	if _, err := io.Copy(to, response.Body); err != nil {
 		return fmt.Errorf("download %s: %w", url, err)

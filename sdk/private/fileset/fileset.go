@@ -1,4 +1,4 @@
-// Package fileset writes and checks lists of files that only root may read.
+// Package fileset writes and checks lists of files that only root may read, and hashes files.
 package fileset
 
 import (

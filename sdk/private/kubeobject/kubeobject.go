@@ -1,8 +1,9 @@
-// Package kubeobject builds and edits common Kubernetes objects.
+// Package kubeobject builds, reads and edits common Kubernetes objects.
 package kubeobject
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -82,4 +83,46 @@ func ClusterRoleBinding(name, clusterRole, kind, subject string) sdk.Object {
 		"roleRef":  sdk.Object{"apiGroup": RBACGroup, "kind": "ClusterRole", "name": clusterRole},
 		"subjects": Subjects(kind, subject),
 	})
+}
+
+// Schemas returns the schemas of the CRDs among the objects, by apiVersion and kind.
+func Schemas(objects []sdk.Object) map[sdk.Ref]sdk.Object {
+	all := map[sdk.Ref]sdk.Object{}
+	for _, crd := range objects {
+		if crd.String("kind") != "CustomResourceDefinition" {
+			continue
+		}
+		for _, version := range crd.Objects("spec", "versions") {
+			apiVersion := crd.String("spec", "group") + "/" + version.String("name")
+			kind := sdk.Ref{APIVersion: apiVersion, Kind: crd.String("spec", "names", "kind")}
+			all[kind] = version.Object("schema", "openAPIV3Schema")
+		}
+	}
+	return all
+}
+
+// Evictable says whether a drain should evict a pod: not if it has finished, is static or belongs to a
+// DaemonSet. It also returns the kind of the pod's controller.
+func Evictable(pod sdk.Object) (controller string, evictable bool) {
+	for _, owner := range pod.Objects("metadata", "ownerReferences") {
+		if owner.Bool("controller") {
+			controller = owner.String("kind")
+		}
+	}
+	phase := pod.String("status", "phase")
+	static := pod.Get("metadata", "annotations", "kubernetes.io/config.mirror") != nil
+	return controller, !static && controller != "DaemonSet" && phase != "Succeeded" && phase != "Failed"
+}
+
+// Enumerate lists the first five objects or names for a message, and counts the rest.
+func Enumerate[T any](things []T) string {
+	const shown = 5
+	var names []string
+	for _, thing := range things[:min(shown, len(things))] {
+		names = append(names, fmt.Sprint(thing))
+	}
+	if len(things) > shown {
+		return fmt.Sprintf("%s and %d more", strings.Join(names, ", "), len(things)-shown)
+	}
+	return strings.Join(names, ", ")
 }

@@ -39,8 +39,8 @@ func IsOpen(namespace sdk.Object) bool {
 	return namespace.String("metadata", "labels", EnforceLabel) == Privileged
 }
 
-// Holds says whether a namespace is as the owner's grant would leave it.
-func (g Grant) Holds(namespace sdk.Object, owner string) bool {
+// IsApplied says whether a namespace is as the owner's grant would leave it.
+func (g Grant) IsApplied(namespace sdk.Object, owner string) bool {
 	return g.changes(namespace, owner) == nil
 }
 

@@ -2,9 +2,9 @@ package settings
 
 import "reflect"
 
-// Clone returns a copy that shares no map, slice or pointer of its exported
+// clone returns a copy that shares no map, slice or pointer of its exported
 // fields with the original.
-func Clone[C any](original C) C {
+func clone[C any](original C) C {
 	detach(reflect.ValueOf(&original).Elem())
 	return original
 }

@@ -22,7 +22,7 @@ type Problem struct {
 // key, and an array replaces the default. It reports every mistake, in the order
 // of the keys. Empty data gives the defaults.
 func Decode[C any](data []byte, defaults C) (C, []Problem) {
-	config := Clone(defaults)
+	config := clone(defaults)
 	var table map[string]any
 	if len(bytes.TrimSpace(data)) > 0 && kubejson.UnmarshalCaseSensitivePreserveInts(data, &table) != nil {
 		return config, []Problem{{Message: "must be a table"}}

@@ -31,7 +31,7 @@ type schema struct {
 // description, default and choices. A secret is "writeOnly" and shows no default.
 // The error names a field whose type cannot be set from a config.
 func Schema[C any](defaults C) (json.RawMessage, error) {
-	defaults = Clone(defaults)
+	defaults = clone(defaults)
 	root, err := describe(reflect.ValueOf(&defaults).Elem(), rules{}, nil)
 	if err != nil {
 		return nil, err

@@ -20,12 +20,12 @@ import (
 // The limits on a file.
 const (
 	MaxSize = settings.MiB
-	// MaxDepth limits the nesting of tables and arrays.
-	MaxDepth = 32
-	// MaxValues limits the number of keys and array elements.
-	MaxValues = 20_000
-	// MaxKeyLength limits a key together with the tables that lead to it.
-	MaxKeyLength = 1024
+	// maxDepth limits the nesting of tables and arrays.
+	maxDepth = 32
+	// maxValues limits the number of keys and array elements.
+	maxValues = 20_000
+	// maxKeyLength limits a key together with the tables that lead to it.
+	maxKeyLength = 1024
 )
 
 // File is a parsed TOML file.

@@ -83,12 +83,12 @@ func (s *scanner) child(parent *outline, key string) *outline {
 	}
 	parent.children[key] = node
 	switch s.values++; {
-	case node.depth > MaxDepth:
-		s.err = fmt.Errorf("values are nested deeper than the limit of %d", MaxDepth)
-	case node.length > MaxKeyLength:
-		s.err = fmt.Errorf("a key is longer than the limit of %d bytes", MaxKeyLength)
-	case s.values > MaxValues:
-		s.err = fmt.Errorf("the file contains more than the limit of %d values; split it", MaxValues)
+	case node.depth > maxDepth:
+		s.err = fmt.Errorf("values are nested deeper than the limit of %d", maxDepth)
+	case node.length > maxKeyLength:
+		s.err = fmt.Errorf("a key is longer than the limit of %d bytes", maxKeyLength)
+	case s.values > maxValues:
+		s.err = fmt.Errorf("the file contains more than the limit of %d values; split it", maxValues)
 	}
 	return node
 }

@@ -9,6 +9,7 @@ import (
 	"google.golang.org/grpc"
 
 	"keelson.dev/keelson/sdk"
+	"keelson.dev/keelson/sdk/private/errkind"
 	pb "keelson.dev/keelson/sdk/private/wire/pluginpb"
 )
 
@@ -31,9 +32,6 @@ func NewClient(conn grpc.ClientConnInterface, host *HostServer, grace time.Durat
 // Route makes a call with the client of the plugin's current process, so that a
 // component outlives the process that described it.
 type Route func(ctx context.Context, call func(*Client) error) error
-
-// Direct is the [Route] that always leads to c.
-func (c *Client) Direct(_ context.Context, call func(*Client) error) error { return call(c) }
 
 // Info asks the plugin to introduce itself.
 func (c *Client) Info(ctx context.Context) (sdk.Info, error) {
@@ -90,9 +88,9 @@ func (c *Client) call(ctx context.Context, allowed permit, request func(context.
 		return nil
 	case errors.Is(context.Cause(pending), ErrStuck):
 		stuck := fmt.Errorf("%s did not return within %s of being cancelled", allowed.call, c.grace)
-		return sdk.Mark(sdk.Mark(stuck, ErrStuck), ctx.Err())
+		return errkind.Mark(errkind.Mark(stuck, ErrStuck), ctx.Err())
 	case errors.Is(err, context.Canceled) && ctx.Err() != nil:
-		return sdk.Mark(err, ctx.Err()) // the plugin cannot tell a deadline from a cancellation
+		return errkind.Mark(err, ctx.Err()) // the plugin cannot tell a deadline from a cancellation
 	}
 	return err
 }

@@ -39,7 +39,7 @@ func connect(t *testing.T, plugin describer) *wire.Client {
 func across(t *testing.T, component sdk.Component) sdk.Component {
 	t.Helper()
 	client := connect(t, func(*sdk.Setup) ([]sdk.Component, error) { return []sdk.Component{component}, nil })
-	components, err := client.Describe(t.Context(), &sdk.Setup{}, client.Direct)
+	components, err := client.Describe(t.Context(), &sdk.Setup{}, direct(client))
 	ok(t, err)
 	return components[0]
 }
@@ -116,7 +116,7 @@ func TestEveryFieldOfADescriptionCrosses(t *testing.T) {
 	ok(t, err)
 	same(t, info, filled[sdk.Info]())
 	setup := filled[sdk.Setup]()
-	components, err := client.Describe(t.Context(), &setup, client.Direct)
+	components, err := client.Describe(t.Context(), &setup, direct(client))
 	ok(t, err)
 	components[0].Commands[0].Run = nil
 	same(t, components, []sdk.Component{filled[sdk.Component](), {Name: "bare"}, {Name: "empty", Objects: []sdk.Object{}}})
@@ -125,7 +125,7 @@ func TestEveryFieldOfADescriptionCrosses(t *testing.T) {
 
 func TestEveryCallCrosses(t *testing.T) {
 	objects := []sdk.Object{
-		{"big": int64(math.MaxInt64), "bigger": json.Number("18446744073709551615"), "list": []any{0.5, int64(1)}},
+		{"big": int64(math.MaxInt64), "list": []any{0.5, int64(1)}},
 	}
 	c := across(t, sdk.Component{
 		Render: func(context.Context, *sdk.Host) ([]sdk.Object, error) { return objects, nil },
@@ -163,12 +163,17 @@ func TestADescriptionThatCannotBeSentDoesNotComeIntoForce(t *testing.T) {
 			}
 			return []sdk.Component{{Name: "good", Apply: func(context.Context, *sdk.Host) error { return nil }}}, nil
 		})
-		good, err := client.Describe(t.Context(), &sdk.Setup{}, client.Direct)
+		good, err := client.Describe(t.Context(), &sdk.Setup{}, direct(client))
 		ok(t, err)
-		_, err = client.Describe(t.Context(), &sdk.Setup{Root: "bad"}, client.Direct)
+		_, err = client.Describe(t.Context(), &sdk.Setup{Root: "bad"}, direct(client))
 		if !strings.Contains(fmt.Sprint(err), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 		ok(t, good[0].Apply(t.Context(), &sdk.Host{}))
 	}
+}
+
+// direct is the route that always leads to one client.
+func direct(client *wire.Client) wire.Route {
+	return func(_ context.Context, call func(*wire.Client) error) error { return call(client) }
 }

@@ -10,6 +10,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"keelson.dev/keelson/sdk"
+	"keelson.dev/keelson/sdk/private/errkind"
 	pb "keelson.dev/keelson/sdk/private/wire/pluginpb"
 )
 
@@ -64,12 +65,12 @@ func decodeFailure(message string, failure *pb.Failure) error {
 	for _, kind := range failure.GetKinds() {
 		for _, k := range errorKinds() {
 			if k.kind == kind {
-				err = sdk.Mark(err, k.sentinel)
+				err = errkind.Mark(err, k.sentinel)
 			}
 		}
 	}
 	if problems := failure.GetProblems(); len(problems) > 0 {
-		err = sdk.Mark(err, sdk.Problems(each(problems, func(p *pb.Problem) sdk.Problem {
+		err = errkind.Mark(err, sdk.Problems(each(problems, func(p *pb.Problem) sdk.Problem {
 			return sdk.Problem{Path: p.GetPath(), Message: p.GetMessage()}
 		})))
 	}
@@ -111,11 +112,11 @@ func decodeError(err error) error {
 	}
 	if code == codes.ResourceExhausted && strings.Contains(message, "larger than max") {
 		tooLarge := fmt.Errorf("a message exceeds the protocol's limit of %d MiB (%s)", MaxMessage>>20, message)
-		return sdk.Mark(tooLarge, ErrTooLarge)
+		return errkind.Mark(tooLarge, ErrTooLarge)
 	}
 	for _, k := range errorKinds() {
 		if k.code == code {
-			return sdk.Mark(errors.New(message), k.sentinel)
+			return errkind.Mark(errors.New(message), k.sentinel)
 		}
 	}
 	return errors.New(message)

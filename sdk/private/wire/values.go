@@ -1,53 +1,27 @@
 package wire
 
 import (
-	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"strings"
 
 	"google.golang.org/protobuf/types/known/durationpb"
+	kubejson "sigs.k8s.io/json"
 
 	"keelson.dev/keelson/sdk"
 	pb "keelson.dev/keelson/sdk/private/wire/pluginpb"
 )
 
-// DecodeObject reads a JSON object and keeps its integers exact, as int64.
+// DecodeObject reads a JSON object as kubectl does: integers become int64, and other numbers float64.
 func DecodeObject(data []byte) (sdk.Object, error) {
-	decoder := json.NewDecoder(bytes.NewReader(data))
-	decoder.UseNumber()
 	var object map[string]any
-	if err := decoder.Decode(&object); err != nil {
+	if err := kubejson.UnmarshalCaseSensitivePreserveInts(data, &object); err != nil {
 		return nil, fmt.Errorf("read a JSON object: %w", err)
 	}
 	if object == nil {
 		return nil, errors.New("read a JSON object: it is null")
 	}
-	convertNumbers(object)
 	return object, nil
-}
-
-func convertNumbers(value any) any {
-	switch value := value.(type) {
-	case map[string]any:
-		for key, element := range value {
-			value[key] = convertNumbers(element)
-		}
-	case []any:
-		for i, element := range value {
-			value[i] = convertNumbers(element)
-		}
-	case json.Number:
-		if integer, err := value.Int64(); err == nil {
-			return integer
-		}
-		// An integer beyond int64 stays a json.Number, which loses no digit.
-		if float, err := value.Float64(); err == nil && strings.ContainsAny(value.String(), ".eE") {
-			return float
-		}
-	}
-	return value
 }
 
 func encodeObject(object sdk.Object) ([]byte, error) {

@@ -14,6 +14,9 @@ import (
 	"keelson.dev/keelson/sdk/upgrade"
 )
 
+// callTimeout is longer than the host's own limit of 30 s, whose error says more.
+const callTimeout = 35 * time.Second
+
 // Client makes [Calls] on the socket at a path.
 type Client string
 
@@ -46,8 +49,7 @@ func (c Client) Cancel(ctx context.Context) (upgrade.Status, error) {
 var ErrNoAnswer = errors.New("keelson does not answer on its upgrade socket")
 
 func post[Answer any](ctx context.Context, c Client, name string, request upgrade.Request) (answer Answer, err error) {
-	// Longer than the host's own limit, whose error says more.
-	ctx, cancel := context.WithTimeout(ctx, callTimeout+5*time.Second)
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	body, err := json.Marshal(request)
 	if err != nil {

@@ -68,8 +68,3 @@ const (
 	// VersionAnnotation is Keelson's own version.
 	VersionAnnotation = "keelson.dev/version"
 )
-
-// AgentImage is the container image of the control agent. The name is the same in
-// every release: each node runs the agent of its own OS image, so a node that
-// lags behind its cluster can still be told to catch up.
-const AgentImage = "keelson.dev/agent:local"

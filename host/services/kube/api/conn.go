@@ -129,6 +129,3 @@ var errClosed = errors.New("the connection to the Kubernetes API was replaced or
 func busy(err error) bool {
 	return apierrors.IsTooManyRequests(err) && !overBudget(err) && !deniedWebhook.MatchString(err.Error())
 }
-
-// Sleep waits, and reports whether ctx lasted that long.
-func Sleep(ctx context.Context, pause time.Duration) bool { return retry.Sleep(ctx, pause) == nil }

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"keelson.dev/keelson/sdk"
+	"keelson.dev/keelson/sdk/private/errkind"
 )
 
 // Discovery is read here, a group at a time, because client-go's own client
@@ -63,7 +64,7 @@ func (c *Conn) Resolve(ctx context.Context, apiVersion, kind string) (Resource, 
 	if resource, found := findKind(known, kind); found {
 		return resource, nil
 	}
-	resources, err := c.Discover(ctx, version)
+	resources, err := c.discover(ctx, version)
 	if err != nil {
 		return Resource{}, err
 	}
@@ -78,7 +79,7 @@ func (c *Conn) unknownKind(ctx context.Context, apiVersion, kind string) error {
 		return fmt.Errorf("check whether %s (%s) is served: %w", kind, apiVersion, err)
 	}
 	err := fmt.Errorf("the API does not serve %s (%s)", kind, apiVersion)
-	return sdk.Mark(sdk.Mark(err, ErrUnknownKind), sdk.ErrNotFound)
+	return errkind.Mark(errkind.Mark(err, ErrUnknownKind), sdk.ErrNotFound)
 }
 
 // ResolveAnyVersion is like Resolve, but falls back on the group's other versions.
@@ -99,8 +100,8 @@ func (c *Conn) ResolveAnyVersion(ctx context.Context, apiVersion, kind string) (
 	return Resource{}, unknown
 }
 
-// Discover asks which resources a group's version has now.
-func (c *Conn) Discover(ctx context.Context, version schema.GroupVersion) ([]Resource, error) {
+// discover asks which resources a group's version has now.
+func (c *Conn) discover(ctx context.Context, version schema.GroupVersion) ([]Resource, error) {
 	path := "/apis/" + version.String()
 	if version.Group == "" {
 		path = "/api/" + version.Version
@@ -137,7 +138,7 @@ func (c *Conn) DiscoverAll(ctx context.Context) ([]Resource, error) {
 	var all []Resource
 	seen := map[schema.GroupResource]bool{}
 	for _, version := range versions {
-		resources, err := c.Discover(ctx, version)
+		resources, err := c.discover(ctx, version)
 		if err != nil {
 			return nil, err
 		}

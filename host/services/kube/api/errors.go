@@ -14,6 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"keelson.dev/keelson/sdk"
+	"keelson.dev/keelson/sdk/private/errkind"
 )
 
 // Errors that callers branch on, beside those of [sdk].
@@ -112,11 +113,11 @@ func classify(refusal *apierrors.StatusError, secret bool) error {
 	case deniedWebhook.MatchString(status.Message), malformed.MatchString(status.Message):
 		return sdk.Permanent(err)
 	case status.Code == http.StatusNotFound:
-		return sdk.Mark(err, sdk.ErrNotFound)
+		return errkind.Mark(err, sdk.ErrNotFound)
 	case status.Code == http.StatusConflict, overBudget(refusal):
-		return sdk.Mark(withOwner(err, refusal), sdk.ErrConflict)
+		return errkind.Mark(withOwner(err, refusal), sdk.ErrConflict)
 	case status.Code == http.StatusUnprocessableEntity && immutableField.MatchString(status.Message):
-		return sdk.Permanent(sdk.Mark(err, ErrImmutable))
+		return sdk.Permanent(errkind.Mark(err, ErrImmutable))
 	case slices.Contains([]int32{
 		http.StatusBadRequest, http.StatusMethodNotAllowed, http.StatusNotAcceptable,
 		http.StatusRequestEntityTooLarge, http.StatusUnsupportedMediaType, http.StatusUnprocessableEntity,

@@ -42,7 +42,7 @@ func asWait(err error) (sdk.Status, bool) {
 }
 
 // Apply applies a set, and then prunes the objects that are no longer in it.
-func (k *Keeper) Apply(ctx context.Context, hub *watch.Hub, set Set) error {
+func (k *Reconciler) Apply(ctx context.Context, hub *watch.Hub, set Set) error {
 	ctx = reads.With(ctx, nil) // its own writes must not wake the caller
 	p, err := k.plan(ctx, hub, set)
 	if err != nil {

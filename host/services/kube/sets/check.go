@@ -12,7 +12,7 @@ import (
 )
 
 // Check says whether a set is in place and ready. It writes nothing.
-func (k *Keeper) Check(ctx context.Context, hub *watch.Hub, set Set) (sdk.Status, error) {
+func (k *Reconciler) Check(ctx context.Context, hub *watch.Hub, set Set) (sdk.Status, error) {
 	p, err := k.plan(ctx, hub, set)
 	if err != nil {
 		return sdk.Status{}, err

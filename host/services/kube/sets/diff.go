@@ -34,7 +34,7 @@ const (
 )
 
 // Diff says what Apply would change, by dry runs on the server.
-func (k *Keeper) Diff(ctx context.Context, hub *watch.Hub, set Set) ([]Change, error) {
+func (k *Reconciler) Diff(ctx context.Context, hub *watch.Hub, set Set) ([]Change, error) {
 	ctx = reads.With(ctx, nil)
 	p, err := k.plan(ctx, hub, set)
 	if err != nil {

@@ -32,7 +32,7 @@ type entry struct {
 	Fields string `json:"fields,omitempty"`
 	// Digest is of the content that was applied, for all kinds but Secrets.
 	Digest string `json:"digest,omitempty"`
-	// Kept marks what has left the set but is never pruned.
+	// Kept marks what is no longer in the set but is never pruned.
 	Kept bool `json:"kept,omitempty"`
 	// Reason says why it was kept. An older release drops it.
 	Reason string `json:"reason,omitempty"`
@@ -61,12 +61,13 @@ type inventory struct {
 	summary Summary
 }
 
-func inventoryRef(set string) sdk.Ref {
+// InventoryRef names the ConfigMap that is a set's inventory.
+func InventoryRef(set string) sdk.Ref {
 	return sdk.Ref{APIVersion: "v1", Kind: "ConfigMap", Namespace: inventoryNamespace, Name: "keelson-set-" + set}
 }
 
 func readInventory(ctx context.Context, hub *watch.Hub, set Set) (*inventory, error) {
-	ref := inventoryRef(set.Name)
+	ref := InventoryRef(set.Name)
 	resource, err := hub.Resolve(ctx, ref.APIVersion, ref.Kind)
 	if err != nil {
 		return nil, err
@@ -170,7 +171,7 @@ func (v *inventory) write(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	ref := inventoryRef(v.set.Name)
+	ref := InventoryRef(v.set.Name)
 	configMap := sdk.Object{
 		"apiVersion": ref.APIVersion, "kind": ref.Kind,
 		"metadata": sdk.Object{

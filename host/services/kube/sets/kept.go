@@ -9,7 +9,7 @@ import (
 	"keelson.dev/keelson/host/scheduler/reads"
 	"keelson.dev/keelson/host/services/kube/watch"
 	"keelson.dev/keelson/sdk"
-	"keelson.dev/keelson/sdk/addon"
+	"keelson.dev/keelson/sdk/private/kubeobject"
 )
 
 // Kept is an object that no set has any more, and that stays because data could go with it.
@@ -27,7 +27,7 @@ type Remains struct {
 }
 
 // Remains lists every set that the cluster has an inventory of, by name.
-func (k *Keeper) Remains(ctx context.Context, hub *watch.Hub, gone func(string) bool) ([]Remains, error) {
+func (k *Reconciler) Remains(ctx context.Context, hub *watch.Hub, gone func(string) bool) ([]Remains, error) {
 	ctx = reads.With(ctx, nil)
 	inventories, err := (&plan{conn: hub.Conn()}).otherInventories(ctx)
 	if err != nil {
@@ -35,7 +35,7 @@ func (k *Keeper) Remains(ctx context.Context, hub *watch.Hub, gone func(string) 
 	}
 	var all []Remains
 	for _, v := range inventories {
-		p := &plan{Keeper: k, Set: v.set, hub: hub, conn: hub.Conn(), inventory: v}
+		p := &plan{Reconciler: k, Set: v.set, hub: hub, conn: hub.Conn(), inventory: v}
 		p.Gone = gone
 		kept, err := p.stillKept(ctx)
 		if err != nil {
@@ -48,7 +48,7 @@ func (k *Keeper) Remains(ctx context.Context, hub *watch.Hub, gone func(string) 
 
 // DeleteKept deletes as much as it can now of what a set has kept. It does not
 // write the inventory of a set that is in use, and so may overlap an Apply.
-func (k *Keeper) DeleteKept(ctx context.Context, hub *watch.Hub, set Set) (sdk.Status, error) {
+func (k *Reconciler) DeleteKept(ctx context.Context, hub *watch.Hub, set Set) (sdk.Status, error) {
 	return k.remove(ctx, hub, set, true, (*removal).deleteKept)
 }
 
@@ -71,7 +71,7 @@ func (r *removal) deleteKept(ctx context.Context) (_ sdk.Status, err error) {
 		return sdk.Status{}, err
 	}
 	if unused && len(r.kept) == 0 {
-		err = r.conn.Delete(ctx, inventoryRef(r.Name), exactly(r.inventory.stored))
+		err = r.conn.Delete(ctx, InventoryRef(r.Name), exactly(r.inventory.stored))
 	}
 	return sdk.Status{Ready: true, Warnings: r.kept}, err
 }
@@ -113,7 +113,7 @@ func (p *plan) followEntry(ctx context.Context, e entry) (sdk.Object, error) {
 	return p.conn.Get(ctx, ref)
 }
 
-// checkKept is always ready: what has left the set must not block it, even if it cannot be read.
+// checkKept is always ready: what is no longer in the set must not block it, even if it cannot be read.
 func (p *plan) checkKept(ctx context.Context) sdk.Status {
 	hint := fmt.Sprintf(`see "keelson prune %s"`, p.Name)
 	kept, err := p.stillKept(ctx)
@@ -128,5 +128,5 @@ func (p *plan) checkKept(ctx context.Context) sdk.Status {
 		refs = append(refs, k.Object)
 	}
 	return sdk.Ready().WithWarning("removed from its manifests, but not deleted because data could be lost: %s; %s",
-		addon.Enumerate(refs), hint)
+		kubeobject.Enumerate(refs), hint)
 }

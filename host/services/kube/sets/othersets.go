@@ -22,7 +22,7 @@ func (p *plan) otherInventories(ctx context.Context) ([]*inventory, error) {
 	configMaps, err := p.conn.List(ctx, selection)
 	var others []*inventory
 	for _, configMap := range configMaps {
-		if configMap.Ref() != inventoryRef(p.Name) {
+		if configMap.Ref() != InventoryRef(p.Name) {
 			set := Set{Name: configMap.String("data", "set"), Manager: configMap.String("data", "manager")}
 			others = append(others, newInventory(p.conn, set, configMap))
 		}

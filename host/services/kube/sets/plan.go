@@ -16,7 +16,7 @@ import (
 
 // plan is one call's view of a set: what is desired, and what was applied.
 type plan struct {
-	*Keeper
+	*Reconciler
 	Set
 	hub  *watch.Hub
 	conn *api.Conn
@@ -28,8 +28,8 @@ type plan struct {
 	grants      grants
 }
 
-func (k *Keeper) plan(ctx context.Context, hub *watch.Hub, set Set) (*plan, error) {
-	p := &plan{Keeper: k, Set: set, hub: hub, conn: hub.Conn(), definitions: map[string]*item{}}
+func (k *Reconciler) plan(ctx context.Context, hub *watch.Hub, set Set) (*plan, error) {
+	p := &plan{Reconciler: k, Set: set, hub: hub, conn: hub.Conn(), definitions: map[string]*item{}}
 	if err := p.prepare(); err != nil {
 		return nil, err
 	}
@@ -53,7 +53,7 @@ func compareRefs(a, b sdk.Ref) int {
 }
 
 func (p *plan) prepare() error {
-	if faults := validation.IsDNS1123Subdomain(inventoryRef(p.Name).Name); len(faults) > 0 {
+	if faults := validation.IsDNS1123Subdomain(InventoryRef(p.Name).Name); len(faults) > 0 {
 		return sdk.Permanent(fmt.Errorf("%q cannot name a set of objects: %s", p.Name, strings.Join(faults, "; ")))
 	}
 	if p.Manager == "" {

@@ -81,7 +81,7 @@ func (p *plan) checkGrants(ctx context.Context) (sdk.Status, error) {
 		if err != nil {
 			return sdk.Status{}, err
 		}
-		if namespace != nil && !addon.Needs(namespace).Holds(namespace, p.Name) {
+		if namespace != nil && !addon.Needs(namespace).IsApplied(namespace, p.Name) {
 			return sdk.Drifted("Namespace %s lacks the Pod Security labels for these pods", name), nil
 		}
 	}

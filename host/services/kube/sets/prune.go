@@ -10,7 +10,7 @@ import (
 	"keelson.dev/keelson/sdk"
 )
 
-// prune deletes what has left the set, and writes the inventory.
+// prune deletes what is no longer in the set, and writes the inventory.
 func (p *plan) prune(ctx context.Context) error {
 	left := p.leftovers()
 	if len(left) == 0 {

@@ -19,11 +19,11 @@ const removalRecheck = time.Second
 
 // Remove deletes as much of a set as it can now. Each call starts from what is in
 // the cluster. The inventory goes last, or stays to list what was kept for its data.
-func (k *Keeper) Remove(ctx context.Context, hub *watch.Hub, set Set, deleteData bool) (sdk.Status, error) {
+func (k *Reconciler) Remove(ctx context.Context, hub *watch.Hub, set Set, deleteData bool) (sdk.Status, error) {
 	return k.remove(ctx, hub, set, deleteData, (*removal).run)
 }
 
-func (k *Keeper) remove(ctx context.Context, hub *watch.Hub, set Set, deleteData bool,
+func (k *Reconciler) remove(ctx context.Context, hub *watch.Hub, set Set, deleteData bool,
 	run func(*removal, context.Context) (sdk.Status, error),
 ) (sdk.Status, error) {
 	ctx = reads.With(ctx, nil)
@@ -72,7 +72,7 @@ func (r *removal) run(ctx context.Context) (_ sdk.Status, err error) {
 		r.forget(r.Name, identify(e.ref()))
 	}
 	if len(r.keptForData) == 0 {
-		err = r.conn.Delete(ctx, inventoryRef(r.Name), api.Deletion{})
+		err = r.conn.Delete(ctx, InventoryRef(r.Name), api.Deletion{})
 	} else {
 		// Without a stamp, it tells the other nodes that the component is not installed.
 		r.inventory.entries, r.inventory.summary = r.keptForData, Summary{}

@@ -29,9 +29,6 @@ type Summary struct {
 	entries []entry
 }
 
-// RecordRef names the ConfigMap that is a set's inventory.
-func RecordRef(set string) sdk.Ref { return inventoryRef(set) }
-
 func decodeSummary(stored sdk.Object) Summary {
 	data := stored.Object("data")
 	return Summary{
@@ -68,7 +65,7 @@ func ReadSummary(ctx context.Context, hub *watch.Hub, set string, byName bool) (
 	v := &inventory{}
 	var err error
 	if byName {
-		v.stored, err = orNil(hub.Get(ctx, inventoryRef(set)))
+		v.stored, err = orNil(hub.Get(ctx, InventoryRef(set)))
 		v.entries = decodeEntries(v.stored)
 	} else {
 		v, err = readInventory(ctx, hub, Set{Name: set})
@@ -91,7 +88,7 @@ func WriteStamp(ctx context.Context, hub *watch.Hub, set Set) error {
 	return v.save(ctx)
 }
 
-// Checked lists the objects that [Keeper.CheckSummary] reads. It leaves out those
+// Checked lists the objects that [Reconciler.CheckSummary] reads. It leaves out those
 // that may be confidential, which have no readiness either.
 func (s Summary) Checked() []sdk.Ref {
 	var refs []sdk.Ref
@@ -105,7 +102,7 @@ func (s Summary) Checked() []sdk.Ref {
 
 // CheckSummary says whether what another node applied is there and ready. It
 // needs no manifests, and so does not notice a changed field.
-func (k *Keeper) CheckSummary(ctx context.Context, hub *watch.Hub, summary Summary) (sdk.Status, error) {
+func (k *Reconciler) CheckSummary(ctx context.Context, hub *watch.Hub, summary Summary) (sdk.Status, error) {
 	checker := ready.NewChecker(hub, k.local)
 	var statuses []sdk.Status
 	for _, ref := range summary.Checked() {
@@ -118,7 +115,7 @@ func (k *Keeper) CheckSummary(ctx context.Context, hub *watch.Hub, summary Summa
 	return sdk.All(statuses...), nil
 }
 
-func (k *Keeper) checkListed(
+func (k *Reconciler) checkListed(
 	ctx context.Context, hub *watch.Hub, checker *ready.Checker, set string, ref sdk.Ref,
 ) (sdk.Status, error) {
 	missing := sdk.Waiting("%s to be applied", ref)

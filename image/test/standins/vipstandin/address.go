@@ -13,7 +13,7 @@ import (
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
 
-	"keelson.dev/keelson/host/services/kube/api"
+	"keelson.dev/keelson/sdk/private/retry"
 )
 
 const announceEvery = 3 * time.Second
@@ -47,7 +47,7 @@ func (a address) keep(ctx context.Context) {
 		if err := a.announce(); err != nil {
 			log.Print(err)
 		}
-		if !api.Sleep(ctx, announceEvery) {
+		if retry.Sleep(ctx, announceEvery) != nil {
 			return
 		}
 	}

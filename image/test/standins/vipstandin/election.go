@@ -10,6 +10,7 @@ import (
 
 	"keelson.dev/keelson/host/services/kube/api"
 	"keelson.dev/keelson/sdk"
+	"keelson.dev/keelson/sdk/private/retry"
 )
 
 var errHeld = errors.New("another node holds the Lease")
@@ -34,7 +35,7 @@ func (e *election) acquire(ctx context.Context) bool {
 		if !errors.Is(err, errHeld) {
 			log.Print(err)
 		}
-		if !api.Sleep(ctx, e.retry) {
+		if retry.Sleep(ctx, e.retry) != nil {
 			return false
 		}
 	}
@@ -43,7 +44,7 @@ func (e *election) acquire(ctx context.Context) bool {
 // hold returns when the renewals have failed for too long.
 func (e *election) hold(ctx context.Context) (err error) {
 	for giveUp := time.Now().Add(e.retry + e.deadline); time.Now().Before(giveUp); {
-		if !api.Sleep(ctx, e.retry) {
+		if retry.Sleep(ctx, e.retry) != nil {
 			return nil
 		}
 		if err = e.write(ctx, e.self, giveUp); err == nil {

@@ -1,4 +1,4 @@
-package socket
+package agentapi
 
 import (
 	"context"
@@ -13,18 +13,20 @@ import (
 	"time"
 
 	"keelson.dev/keelson/sdk/upgrade"
+	"keelson.dev/keelson/sdk/upgrade/socket"
 )
 
 const (
 	// maxRequest is far more than a URL and a signature.
 	maxRequest = 64 << 10
 	// callTimeout is generous for calls that return promptly, on a board that is busy writing its flash.
+	// It must stay below the timeout of [socket.Client].
 	callTimeout = 30 * time.Second
 )
 
 // Listen serves until stop is called. It replaces an existing socket file.
 // The folder stays, because pods have it mounted.
-func Listen(path string, calls Calls) (stop func(), err error) {
+func Listen(path string, calls socket.Calls) (stop func(), err error) {
 	dir := filepath.Dir(path)
 	if err := errors.Join(os.MkdirAll(dir, 0o755), os.Chmod(dir, 0o755)); err != nil {
 		return nil, fmt.Errorf("make the upgrade socket's folder: %w", err)
@@ -44,7 +46,7 @@ func Listen(path string, calls Calls) (stop func(), err error) {
 	return func() { _ = server.Close() }, nil
 }
 
-func handler(calls Calls) http.Handler {
+func handler(calls socket.Calls) http.Handler {
 	mux := http.NewServeMux()
 	mux.Handle("POST /v1/device", answer(calls.Device))
 	mux.Handle("POST /v1/status", answer(calls.Status))

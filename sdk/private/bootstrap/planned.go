@@ -11,34 +11,34 @@ import (
 	"keelson.dev/keelson/sdk"
 )
 
-// rosterPrefix starts a node's entry, "urn:keelson:node:ROLE:NAME", among the names of a site's CA.
+// plannedPrefix starts a node's entry, "urn:keelson:node:ROLE:NAME", among the names of a site's CA.
 // They are kept there because a release refuses a drop-in with a key that it does not know.
-const rosterPrefix = "urn:keelson:node:"
+const plannedPrefix = "urn:keelson:node:"
 
-// Roster lists the nodes that could tell of an earlier cluster: etcd's members and,
+// PlannedNodes lists the nodes that could tell of an earlier cluster: etcd's members and,
 // where there is only one, the workers. It is empty if the CA does not say.
-type Roster []PlannedNode
+type PlannedNodes []PlannedNode
 
-func (p Plan) roster() Roster {
-	if members := Roster(p.Nodes).Only(true); len(members) > 1 {
+func (p Plan) plannedNodes() PlannedNodes {
+	if members := PlannedNodes(p.Nodes).Only(true); len(members) > 1 {
 		return members
 	}
 	return p.Nodes
 }
 
 // Only returns etcd's members or, given false, the workers.
-func (r Roster) Only(members bool) Roster {
+func (r PlannedNodes) Only(members bool) PlannedNodes {
 	return slices.DeleteFunc(slices.Clone(r), func(n PlannedNode) bool { return (n.Role != sdk.Worker) != members })
 }
 
 // writeInto signs the cluster's CA certificate again, with the planned nodes in it.
-func (r Roster) writeInto(authorities Authorities) error {
+func (r PlannedNodes) writeInto(authorities Authorities) error {
 	ca, err := authorities.Load(ClusterCA)
 	if err != nil {
 		return err
 	}
 	for _, node := range r {
-		entry, err := url.Parse(rosterPrefix + string(node.Role) + ":" + node.Name)
+		entry, err := url.Parse(plannedPrefix + string(node.Role) + ":" + node.Name)
 		if err != nil {
 			return err
 		}
@@ -49,14 +49,14 @@ func (r Roster) writeInto(authorities Authorities) error {
 	return err
 }
 
-// Roster returns the nodes that the site's CA names.
-func (s Site) Roster() (nodes Roster) {
+// PlannedNodes returns the nodes that the site's CA names.
+func (s Site) PlannedNodes() (nodes PlannedNodes) {
 	ca, err := ParseCertificate(s.CA)
 	if err != nil {
 		return nil // Check reports it
 	}
 	for _, uri := range ca.URIs {
-		if entry, ours := strings.CutPrefix(uri.String(), rosterPrefix); ours {
+		if entry, ours := strings.CutPrefix(uri.String(), plannedPrefix); ours {
 			role, name, _ := strings.Cut(entry, ":")
 			nodes = append(nodes, PlannedNode{Name: name, Role: sdk.Role(role)})
 		}
@@ -65,6 +65,6 @@ func (s Site) Roster() (nodes Roster) {
 }
 
 // Has says whether a node of this name is listed.
-func (r Roster) Has(name string) bool {
+func (r PlannedNodes) Has(name string) bool {
 	return slices.ContainsFunc(r, func(n PlannedNode) bool { return n.Name == name })
 }

@@ -8,8 +8,8 @@ import (
 	"keelson.dev/keelson/sdk/addon"
 )
 
-// Foundation is what a cluster's data is built on.
-type Foundation struct {
+// ClusterSettings are the settings that a cluster's data depends on. Only the version may change.
+type ClusterSettings struct {
 	PodSubnet     string `json:"podSubnet"`
 	ServiceSubnet string `json:"serviceSubnet"`
 	Domain        string `json:"domain"`
@@ -17,17 +17,17 @@ type Foundation struct {
 	Version string `json:"version"`
 }
 
-// NewFoundation returns that of a board's cluster.
-func NewFoundation(cluster sdk.ClusterConfig, version string) Foundation {
-	return Foundation{cluster.PodSubnet.String(), cluster.ServiceSubnet.String(), cluster.Domain, version}
+// NewClusterSettings returns those of a board's cluster.
+func NewClusterSettings(cluster sdk.ClusterConfig, version string) ClusterSettings {
+	return ClusterSettings{cluster.PodSubnet.String(), cluster.ServiceSubnet.String(), cluster.Domain, version}
 }
 
 // Allows says why the data cannot follow a change.
-func (f Foundation) Allows(next Foundation) error {
+func (s ClusterSettings) Allows(next ClusterSettings) error {
 	for _, setting := range []struct{ key, was, is string }{
-		{"pod_subnet", f.PodSubnet, next.PodSubnet},
-		{"service_subnet", f.ServiceSubnet, next.ServiceSubnet},
-		{"domain", f.Domain, next.Domain},
+		{"pod_subnet", s.PodSubnet, next.PodSubnet},
+		{"service_subnet", s.ServiceSubnet, next.ServiceSubnet},
+		{"domain", s.Domain, next.Domain},
 	} {
 		if setting.was != setting.is {
 			return fmt.Errorf(`cluster.%s is %s, but this cluster was founded with %s and cannot change it: `+
@@ -35,10 +35,10 @@ func (f Foundation) Allows(next Foundation) error {
 				setting.key, setting.is, setting.was)
 		}
 	}
-	if f.Version == next.Version {
+	if s.Version == next.Version {
 		return nil
 	}
-	from, fromErr := addon.ParseVersion(f.Version)
+	from, fromErr := addon.ParseVersion(s.Version)
 	to, toErr := addon.ParseVersion(next.Version)
 	if err := errors.Join(fromErr, toErr); err != nil {
 		return err

@@ -28,9 +28,9 @@ type Set struct {
 	PodSecurity bool
 }
 
-// Keeper applies, checks and removes all sets. It is safe for concurrent use with
+// Reconciler applies, checks and removes all sets. It is safe for concurrent use with
 // different sets. What matters across a restart is in the cluster.
-type Keeper struct {
+type Reconciler struct {
 	log   hclog.Logger
 	local ready.Local
 	// deleting is held from reading who else lists an object until our own
@@ -41,9 +41,9 @@ type Keeper struct {
 	notes map[string]map[identity]note
 }
 
-// NewKeeper returns a keeper that remembers nothing yet.
-func NewKeeper(log hclog.Logger, local ready.Local) *Keeper {
-	return &Keeper{log: log, local: local, notes: map[string]map[identity]note{}}
+// NewReconciler returns a Reconciler that remembers nothing yet.
+func NewReconciler(log hclog.Logger, local ready.Local) *Reconciler {
+	return &Reconciler{log: log, local: local, notes: map[string]map[identity]note{}}
 }
 
 // note is what this process remembers of an object, for one desired content.
@@ -84,7 +84,7 @@ func (n *note) countRevert(now time.Time) {
 	n.revertedAt = now
 }
 
-func (k *Keeper) recall(set string, it *item) note {
+func (k *Reconciler) recall(set string, it *item) note {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	if n := k.notes[set][it.id()]; n.digest == it.digest {
@@ -93,7 +93,7 @@ func (k *Keeper) recall(set string, it *item) note {
 	return note{digest: it.digest}
 }
 
-func (k *Keeper) remember(set string, it *item, change func(*note)) {
+func (k *Reconciler) remember(set string, it *item, change func(*note)) {
 	n := k.recall(set, it)
 	change(&n)
 	k.mu.Lock()
@@ -104,7 +104,7 @@ func (k *Keeper) remember(set string, it *item, change func(*note)) {
 	k.notes[set][it.id()] = n
 }
 
-func (k *Keeper) forget(set string, id identity) {
+func (k *Reconciler) forget(set string, id identity) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	delete(k.notes[set], id)

@@ -1,4 +1,4 @@
-package addon
+package addonkit
 
 import (
 	"context"
@@ -6,6 +6,7 @@ import (
 	"strconv"
 
 	"keelson.dev/keelson/sdk"
+	"keelson.dev/keelson/sdk/addon"
 )
 
 // DirectAPI is how a pod on the node's own network reaches the API before kube-proxy has its rules.
@@ -39,7 +40,7 @@ func FindDirectAPI(ctx context.Context, host *sdk.Host, cluster sdk.ClusterConfi
 // Point has a workload's first container use it in place of the API's Service.
 func (a DirectAPI) Point(workload sdk.Object) {
 	if a.Host != "" {
-		SetEnv(workload, "KUBERNETES_SERVICE_HOST", a.Host)
-		SetEnv(workload, "KUBERNETES_SERVICE_PORT", a.Port)
+		addon.SetEnv(workload, "KUBERNETES_SERVICE_HOST", a.Host)
+		addon.SetEnv(workload, "KUBERNETES_SERVICE_PORT", a.Port)
 	}
 }
