@@ -111,6 +111,18 @@ func TestWhatADrainBringsDownStillCounts(t *testing.T) {
 	a.eventuallySays("judge", "Ready:false Reason:one is waiting for its pods")
 }
 
+func TestAnOperatorsRebootSavesTheBaselineFirst(t *testing.T) {
+	s := newSite(t)
+	a := s.add("a", sdk.ControlPlane, oldAddons)
+	a.expect("wait", 0)
+	a.expect("reboot --reason update", 0, "rebooting")
+	a.halt()
+	saved, err := os.ReadFile(a.path(sdk.StateDir + "/state/host/baseline.json"))
+	if err != nil || len(saved) == 0 {
+		t.Errorf("the next release's trial has no baseline: %v", err)
+	}
+}
+
 func TestAnAddonThatIsBrokenLetsTheOneThatFixesItUpgrade(t *testing.T) {
 	s := newSite(t)
 	a := s.add("a", sdk.ControlPlane, oldAddons)

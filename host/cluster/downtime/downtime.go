@@ -105,7 +105,7 @@ func (s *Service) disrupt(ctx context.Context, outage sdk.Outage, send func(stri
 		s.Log.Info(string(outage.Action), "step", text)
 		_ = send(text) // a caller that has gone ends ctx
 	})
-	if err := s.Manager.Drain(ctx, outage); err != nil {
+	if err := s.Drain(ctx, outage); err != nil {
 		return CalledOff(err, string(outage.Action), outage.Force)
 	}
 	if outage.Action != sdk.Reboot {
