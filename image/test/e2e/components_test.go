@@ -36,7 +36,7 @@ func addOnBoard(t *testing.T, behind int) string {
 }
 
 // TestComponents is one node's life with every add-on, from the real manifests.
-// The add-ons' own programs are played by ./standin.
+// The add-ons' own programs are played by image/test/standins/addons.
 func TestComponents(t *testing.T) {
 	lab := scenario.NewLab(t)
 	options := append(scenario.WithStandIns(t, addOnBoard(t, 1), addOnBoard(t, 0)),

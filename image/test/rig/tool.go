@@ -1,3 +1,5 @@
+//go:build e2e
+
 package rig
 
 // WithTool returns the same lab, driven by another keelson-image, such as an older release's.

@@ -1,3 +1,5 @@
+//go:build e2e
+
 // Package scenario is what end-to-end tests are written with. Its helpers end
 // the test on any failure, and a failed test logs each node's status and logs.
 package scenario

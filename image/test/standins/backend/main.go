@@ -1,3 +1,5 @@
+//go:build e2e
+
 // Backend is a user's workload for the scenarios. It serves a file of its volume
 // over HTTP, and a validating webhook and an aggregated API over HTTPS.
 //

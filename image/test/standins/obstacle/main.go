@@ -1,3 +1,5 @@
+//go:build e2e
+
 // Command obstacle is a plugin that gets in an upgrade's way, as the files in
 // /var/obstacle tell it to, so that a scenario can stop one in any phase.
 package main

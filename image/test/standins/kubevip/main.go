@@ -1,4 +1,6 @@
-// Command vipstandin plays kube-vip in the lab, where its image cannot be had.
+//go:build e2e
+
+// Command kubevip plays kube-vip in the lab, where its image cannot be had.
 // It is test code. It runs in the real static pod, reads the same variables and
 // kubeconfig, and moves the API's address under the same Lease. It serves no
 // LoadBalancer service, and only IPv4.

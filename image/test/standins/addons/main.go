@@ -1,4 +1,6 @@
-// Command standin plays, in the lab, the programs of the add-ons whose images
+//go:build e2e
+
+// Command addons, installed as "standin", plays, in the lab, the programs of the add-ons whose images
 // cannot be had there. It is test code. Packed under each real image's name, it
 // runs in the real manifests' pods, with their rights and against their CRDs,
 // and takes its part from the name that it is called by.
