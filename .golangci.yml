@@ -13,6 +13,7 @@ linters:
     - gocheckcompilerdirectives
     - gochecknoinits
     - intrange
+    - lll
     - nilnesserr
     - nolintlint
     - reassign
@@ -20,11 +21,18 @@ linters:
     - usestdlibvars
     - wastedassign
   settings:
+    lll:
+      line-length: 120
+      tab-width: 1
     nolintlint:
       require-explanation: true
       require-specific: true
   exclusions:
     generated: strict
+    rules:
+      # A struct tag cannot be wrapped.
+      - linters: [lll]
+        source: '`(json|toml|doc):"'
 
 formatters:
   enable: [gofmt]

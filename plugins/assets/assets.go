@@ -110,7 +110,8 @@ func (n *node) addons(setup *sdk.Setup) (components []sdk.Component, err error) 
 	}}
 	api := coreaddons.API{Cluster: n.board.Cluster, Port: n.port, Name: apiName}
 	if image := n.images.KubeProxy; image != "" {
-		components = append(components, coreaddons.KubeProxy{API: api, Config: n.config.KubeProxy, Image: image}.Component(setup))
+		components = append(components,
+			coreaddons.KubeProxy{API: api, Config: n.config.KubeProxy, Image: image}.Component(setup))
 	}
 	if image := n.images.CoreDNS; image != "" {
 		dns, err := coreaddons.CoreDNS{API: api, Config: n.config.CoreDNS, Image: image}.Component()

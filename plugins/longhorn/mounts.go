@@ -78,7 +78,8 @@ func (n node) checkFilesystems(host *sdk.Host, mounts mounttable.Table) sdk.Stat
 			return sdk.Waiting("a filesystem to be mounted at %s", point)
 		}
 	}
-	if home := mounts.Containing(resolve(host, homeDir)); mounttable.HasOption(home, "ro") || mounttable.HasOption(home, "noexec") {
+	if home := mounts.Containing(resolve(host, homeDir)); mounttable.HasOption(home, "ro") ||
+		mounttable.HasOption(home, "noexec") {
 		return sdk.Waiting("%s to be writable and not noexec: Longhorn runs its engines from there", homeDir)
 	}
 	for _, dir := range []string{"/boot", "/lib/modules"} {

@@ -41,7 +41,8 @@ func checkMounted(host *sdk.Host, points []string) (sdk.Status, error) {
 	}
 	for _, point := range points {
 		resolved := resolve(host, point)
-		if mount := mounts.Containing(resolved); mount.Mountpoint == "" || mount.Mountpoint != resolved || mount.FSType == "autofs" {
+		if mount := mounts.Containing(resolved); mount.Mountpoint == "" || mount.Mountpoint != resolved ||
+			mount.FSType == "autofs" {
 			return sdk.Waiting("a filesystem to be mounted at %s", point), nil
 		}
 	}

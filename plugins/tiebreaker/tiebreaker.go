@@ -105,7 +105,9 @@ func quorumWarnings(members sdk.Members) []string {
 			fmt.Sprintf("etcd has %d members, so the witness breaks no tie: remove it, or add a control-plane node", voters),
 		}
 	case len(down) > 0 && voters-len(down) == voters/2+1:
-		return []string{fmt.Sprintf("with %s not Ready, the API stops if another etcd member fails", kubeobject.Enumerate(down))}
+		return []string{
+			fmt.Sprintf("with %s not Ready, the API stops if another etcd member fails", kubeobject.Enumerate(down)),
+		}
 	}
 	return nil
 }

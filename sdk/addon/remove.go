@@ -29,7 +29,8 @@ func Data(ctx context.Context, host *sdk.Host, removal sdk.Removal, queries ...s
 		return nil, fmt.Errorf("check whether the removal would destroy data: %w", err)
 	}
 	if len(refs) > 0 && !removal.DeleteData {
-		return nil, fmt.Errorf("it would destroy %s; delete what is not needed first, or add --delete-data", kubeobject.Enumerate(refs))
+		return nil, fmt.Errorf("it would destroy %s; delete what is not needed first, or add --delete-data",
+			kubeobject.Enumerate(refs))
 	}
 	return refs, nil
 }

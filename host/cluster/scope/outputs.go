@@ -23,7 +23,9 @@ type versionState struct {
 
 func (c *Coordinator) kubernetesVersion(ctx context.Context, v *running.View) versionState {
 	outputs := c.Running.Outputs(ctx, v, wellknown.KubernetesVersion)
-	return versionState{behind: outputs[wellknown.OutputBehind] == outputTrue, skewed: outputs[wellknown.OutputSkewed] == outputTrue}
+	return versionState{
+		behind: outputs[wellknown.OutputBehind] == outputTrue, skewed: outputs[wellknown.OutputSkewed] == outputTrue,
+	}
 }
 
 // statusWithOutputs tells other components that the cluster is without this one, or which version it runs.

@@ -89,7 +89,8 @@ func (c *Coordinator) ownBlocker(ctx context.Context, v *running.View) (blocker,
 		return onTrial, err
 	}
 	behind := c.kubernetesVersion(ctx, v).behind
-	if unready, _ := c.Running.Unready(ctx, v, wellknown.KubernetesVersion); (unready != nil || behind) && Duties(v).InQuorum {
+	if unready, _ := c.Running.Unready(ctx, v, wellknown.KubernetesVersion); (unready != nil || behind) &&
+		Duties(v).InQuorum {
 		return upgradingKubernetes, nil
 	}
 	return "", nil

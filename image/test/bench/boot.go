@@ -32,7 +32,10 @@ func (b bench) boot(ctx context.Context) ([]figure, error) {
 	if err != nil {
 		return nil, err
 	}
-	baseline := &boots{name: "baseline", options: serial, settle: "kubectl wait --for=condition=Ready pods --all --all-namespaces --timeout=3m"}
+	baseline := &boots{
+		name: "baseline", options: serial,
+		settle: "kubectl wait --for=condition=Ready pods --all --all-namespaces --timeout=3m",
+	}
 	ours := &boots{name: "ours", settle: "keelson wait"}
 	laden := &boots{name: "with the payload", options: payload, settle: "keelson wait"}
 	err = b.alternate(ctx, b.bootTwice(baseline), b.bootTwice(ours), func(ctx context.Context, lab rig.Lab) error {
@@ -107,7 +110,8 @@ func (b bench) payload() ([]string, error) {
 		if err != nil {
 			return nil, err
 		}
-		folder, err := b.addOn(name, fmt.Sprintf("needs = [%q]\nimages = [%q]\n", sdk.PodNetwork, image.Name), configMaps(name, 1))
+		folder, err := b.addOn(name,
+			fmt.Sprintf("needs = [%q]\nimages = [%q]\n", sdk.PodNetwork, image.Name), configMaps(name, 1))
 		if err != nil {
 			return nil, err
 		}

@@ -16,7 +16,8 @@ func (f figure) String() string {
 	if f.baseline == nil {
 		return fmt.Sprintf("%s %.4g - -", f.name, f.ours.median())
 	}
-	return fmt.Sprintf("%s %.4g %.4g %.3f", f.name, f.ours.median(), f.baseline.median(), f.ours.median()/f.baseline.median())
+	return fmt.Sprintf("%s %.4g %.4g %.3f", f.name, f.ours.median(), f.baseline.median(),
+		f.ours.median()/f.baseline.median())
 }
 
 type samples []float64

@@ -19,18 +19,21 @@ const (
 
 	// The API server sees this folder, and prints in its log the writes of the host's group and of the agent.
 	auditFile   = "/etc/kubernetes/pki/audit.yaml"
-	auditConfig = "[plugins.kubeadm.extra_args.api_server]\naudit-log-path = '-'\naudit-policy-file = '" + auditFile + "'\n"
+	auditConfig = "[plugins.kubeadm.extra_args.api_server]\naudit-log-path = '-'\naudit-policy-file = '" + auditFile +
+		"'\n"
 	auditPolicy = `
 apiVersion: audit.k8s.io/v1
 kind: Policy
 omitStages: [RequestReceived]
 rules:
   - {level: Metadata, userGroups: ["system:masters"], verbs: [create, update, patch, delete, deletecollection]}
-  - {level: Metadata, users: ["system:serviceaccount:kube-system:keelson-agent"], verbs: [create, update, patch, delete, deletecollection]}
+  - {level: Metadata, users: ["system:serviceaccount:kube-system:keelson-agent"],
+    verbs: [create, update, patch, delete, deletecollection]}
 `
 	// listWrites prints a line for each of Keelson's but the Lease's, and for each line of its own log.
 	listWrites = `cat /var/log/pods/kube-system_kube-apiserver-*/*/*.log* | grep -ao '{"kind":"Event".*' |
-	jq -r 'select((.userAgent | startswith("keelson")) and .objectRef.name != "keelson-applier") | "API: " + .verb + " " + .requestURI'
+	jq -r 'select((.userAgent | startswith("keelson")) and .objectRef.name != "keelson-applier")
+		| "API: " + .verb + " " + .requestURI'
 keelson logs >/run/keelson.log; sed 's/^/log: /' /run/keelson.log`
 
 	// wholeNode passes over a process that ends meanwhile.
@@ -93,7 +96,10 @@ func (b bench) watchIdle(ctx context.Context, options []string) (before, after r
 func againstTheKubelet(suffix string, before, after rest) []figure {
 	return []figure{
 		{"idle-memory" + suffix, samples{after.ours.memory}, samples{after.kubelet.memory}},
-		{"idle-cpu" + suffix, samples{after.ours.seconds - before.ours.seconds}, samples{after.kubelet.seconds - before.kubelet.seconds}},
+		{
+			"idle-cpu" + suffix, samples{after.ours.seconds - before.ours.seconds},
+			samples{after.kubelet.seconds - before.kubelet.seconds},
+		},
 	}
 }
 

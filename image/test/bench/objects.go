@@ -20,13 +20,15 @@ const setSize = 25
 func (b bench) addOn(name, component, objects string) ([]string, error) {
 	file, componentErr := b.files.Write(name+"/component.toml", component)
 	_, objectsErr := b.files.Write(name+"/objects.yaml", objects)
-	return []string{"--add", filepath.Dir(file) + ":" + sdk.ManifestsDir + "/" + name}, errors.Join(componentErr, objectsErr)
+	return []string{"--add", filepath.Dir(file) + ":" + sdk.ManifestsDir + "/" + name},
+		errors.Join(componentErr, objectsErr)
 }
 
 func configMaps(prefix string, count int) string {
 	var text strings.Builder
 	for i := range count {
-		fmt.Fprintf(&text, "---\napiVersion: v1\nkind: ConfigMap\nmetadata: {name: %s-%d, namespace: default}\ndata: {text: %s}\n", prefix, i, strings.Repeat("x", 500))
+		fmt.Fprintf(&text, "---\napiVersion: v1\nkind: ConfigMap\nmetadata: {name: %s-%d, "+
+			"namespace: default}\ndata: {text: %s}\n", prefix, i, strings.Repeat("x", 500))
 	}
 	return text.String()
 }
@@ -35,7 +37,8 @@ func configMaps(prefix string, count int) string {
 // a watch, opened beforehand, showed it again.
 const timeReturn = `
 name=%s api=https://$(hostname):6443/api/v1/namespaces/default/configmaps
-sed -n 's/.*client-.*-data: //p' /etc/kubernetes/admin.conf | while read -r part; do echo "$part" | base64 -d; done >/run/admin.pem
+sed -n 's/.*client-.*-data: //p' /etc/kubernetes/admin.conf |
+	while read -r part; do echo "$part" | base64 -d; done >/run/admin.pem
 ask="curl --fail --silent --no-buffer --cert /run/admin.pem --cacert /etc/kubernetes/pki/ca.crt"
 $ask --max-time 3 "$api?watch&fieldSelector=metadata.name=$name" | {
 	read -r present
@@ -67,7 +70,8 @@ func (b bench) repair(ctx context.Context) ([]figure, error) {
 				return err
 			}
 			f.ours.add("ours", ended-began)
-			if err := n.numbers(ctx, "kubectl delete configmap by-hand-0 >&2; date +%s.%N; "+apply+" >&2; date +%s.%N", &began, &ended); err != nil {
+			if err := n.numbers(ctx, "kubectl delete configmap by-hand-0 >&2; date +%s.%N; "+apply+" >&2; date +%s.%N", &began,
+				&ended); err != nil {
 				return err
 			}
 			f.baseline.add("kubectl", ended-began)
@@ -106,7 +110,8 @@ func (b bench) scale(ctx context.Context) ([]figure, error) {
 		}
 	}
 	seconds, memory := figure{name: "scale-time"}, figure{name: "scale-memory"}
-	err := b.alternate(ctx, converge(small, &seconds.baseline, &memory.baseline), converge(large, &seconds.ours, &memory.ours))
+	err := b.alternate(ctx, converge(small, &seconds.baseline, &memory.baseline),
+		converge(large, &seconds.ours, &memory.ours))
 	return []figure{seconds, memory}, err
 }
 

@@ -34,6 +34,7 @@ func (n node) usage(ctx context.Context, ids ...string) (u usage, err error) {
 	awk '{print "Seconds:", $1 / 1e9}' /proc/$id/task/*/schedstat
 	awk '{print "Seconds:", ($16 + $17) / 100}' /proc/$id/stat
 done >/run/usage
-awk '{sum[$1] += $2} END {printf "%f %f %.0f", sum["Pss:"] / 1024, sum["Seconds:"], sum["write_bytes:"]}' /run/usage`, &u.memory, &u.seconds, &u.written)
+awk '{sum[$1] += $2} END {printf "%f %f %.0f", sum["Pss:"] / 1024, sum["Seconds:"], sum["write_bytes:"]}' /run/usage`,
+		&u.memory, &u.seconds, &u.written)
 	return u, err
 }

@@ -59,13 +59,15 @@ func documentedExamples(t *testing.T) []string {
 [[patches]]
 kind = "Deployment"
 name = "local-path-provisioner"
-merge.spec.template.spec.containers = [{ name = "local-path-provisioner", startupProbe."$patch" = "delete", livenessProbe."$patch" = "delete", readinessProbe."$patch" = "delete" }]
+merge.spec.template.spec.containers = [{ name = "local-path-provisioner", ` +
+		`startupProbe."$patch" = "delete", livenessProbe."$patch" = "delete", readinessProbe."$patch" = "delete" }]
 `
 	var options []string
 	for name, more := range map[string]string{"local-path-provisioner": withoutProbes, "system-upgrade-controller": ""} {
 		versions := addontest.Versions(t, name)
 		upstream, dest := filepath.Join(addontest.Dir(t, name), versions[len(versions)-1].String()), sdk.ManifestsDir+"/"+name
-		options = append(options, "--add", upstream+":"+dest, "--add", scenario.File(t, "component.toml", exampleOf(t, name)+more)+":"+dest+"/")
+		options = append(options, "--add", upstream+":"+dest,
+			"--add", scenario.File(t, "component.toml", exampleOf(t, name)+more)+":"+dest+"/")
 	}
 	for i, image := range []string{
 		"docker.io/rancher/local-path-provisioner:v0.0.37", "docker.io/library/busybox:1.37.0",
@@ -163,7 +165,8 @@ data: {server: fleet.example.com}
 `
 
 func registrationIsNeverPruned(t *testing.T, node scenario.Node) {
-	const uids = "kubectl get configmap/agent --output=jsonpath={.metadata.uid}; kubectl get sites/here --namespace=fleet --output=jsonpath={.metadata.uid}"
+	const uids = "kubectl get configmap/agent --output=jsonpath={.metadata.uid}; " +
+		"kubectl get sites/here --namespace=fleet --output=jsonpath={.metadata.uid}"
 	drop := func(text string) {
 		node.Run(t, "sh", "-ec", `mkdir -p /var/lib/fleet; printf %s "$0" >/var/lib/fleet/join.yaml`, text)
 	}
@@ -197,7 +200,8 @@ func proxyIsUsed(t *testing.T, node scenario.Node) {
 	node.Await(t, "a pod to reach the proxy on the bridge",
 		`ip netns exec "$(ls /run/netns | head -n 1)" curl -sm2 http://169.254.100.1:3128 | grep recorded`)
 	node.Shell(t, "kubectl run puller --image=registry.example.com/app:1")
-	addontest.WantText(t, node.Await(t, "a pull to reach the proxy", "journalctl --unit=recording-proxy | grep -A4 'CONNECT registry.example.com:443' | grep Authorization"),
+	addontest.WantText(t, node.Await(t, "a pull to reach the proxy",
+		"journalctl --unit=recording-proxy | grep -A4 'CONNECT registry.example.com:443' | grep Authorization"),
 		"Basic ZmxlZXQ6aHVudGVyMg==") // fleet:hunter2
 
 	node.Shell(t, "ip address del 169.254.100.1/32 dev cni0")
@@ -207,7 +211,8 @@ func proxyIsUsed(t *testing.T, node scenario.Node) {
 func proxyPasswordStaysSecret(t *testing.T, node scenario.Node) {
 	node.Await(t, "the failed pull to be reported", "kubectl get events | grep 'Failed to pull'")
 	leaks := node.Shell(t, `
-{ keelson status --json; journalctl; systemctl show containerd; kubectl get events,configmaps --all-namespaces --output=yaml; cat /proc/[0-9]*/cmdline; } 2>&1 |
+{ keelson status --json; journalctl; systemctl show containerd;
+	kubectl get events,configmaps --all-namespaces --output=yaml; cat /proc/[0-9]*/cmdline; } 2>&1 |
 	grep -a 'hunter[2]' || true
 find /run/keelson /var/lib/keelson /var/log -type f -perm /077 -exec grep -l 'hunter[2]' {} + || true`)
 	if leaks != "" {

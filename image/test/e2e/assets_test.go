@@ -19,7 +19,8 @@ const bootstrapSecrets = "/run/keelson/assets/bootstrap-secrets"
 func renderAssets(t *testing.T) (board, dir string) {
 	t.Helper()
 	board = scenario.File(t, "board.toml", "cluster.engine = 'assets'\n")
-	if out, err := scenario.NewLab(t).Tool(t.Context(), "assets", "render", "--config", board).CombinedOutput(); err != nil {
+	if out, err := scenario.NewLab(t).Tool(t.Context(), "assets", "render",
+		"--config", board).CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, out)
 	}
 	return board, filepath.Join(filepath.Dir(board), "assets")
@@ -38,7 +39,8 @@ func wantHandedOver(t *testing.T, node scenario.Node) {
 grep --files-with-matches bootstrap- /etc/kubernetes/manifests/* || true
 [ ! -e ` + bootstrapSecrets + ` ] || echo secrets
 for program in kube-apiserver kube-controller kube-scheduler; do
-	for pid in $(pgrep --exact $program); do awk '$5 == "/etc/kubernetes/secrets" {print $4 == "/" ? "hosted" : "temporary"}' /proc/$pid/mountinfo; done
+	for pid in $(pgrep --exact $program); do
+		awk '$5 == "/etc/kubernetes/secrets" {print $4 == "/" ? "hosted" : "temporary"}' /proc/$pid/mountinfo; done
 done`
 	if got := strings.Join(strings.Fields(node.Shell(t, look)), " "); got != "hosted hosted hosted" {
 		t.Errorf("want three programs with their keys from a Secret and nothing else, got %q", got)
@@ -53,11 +55,13 @@ func TestEngineAssetsInTrouble(t *testing.T) {
 		file := filepath.Join(dir, name)
 		content, err := os.ReadFile(file)
 		scenario.Must(t, err)
-		scenario.Must(t, os.WriteFile(file, []byte(strings.Replace(string(content), "port-sharing=true", "port-sharing=false", 1)), 0o600))
+		scenario.Must(t, os.WriteFile(file,
+			[]byte(strings.Replace(string(content), "port-sharing=true", "port-sharing=false", 1)), 0o600))
 	}
 	const inTheWay = "/etc/kubernetes/manifests/bootstrap-kube-scheduler.yaml"
 	theirs := scenario.File(t, "theirs.yaml", "# theirs") + ":" + inTheWay
-	node := scenario.Up(t, scenario.NewLab(t), "assets", "--init", string(osimage.Systemd), "--config", board, "--add", theirs)
+	node := scenario.Up(t, scenario.NewLab(t), "assets", "--init", string(osimage.Systemd),
+		"--config", board, "--add", theirs)
 
 	scenario.Step(t, "an existing static pod stays", func(t *testing.T) {
 		node.Await(t, "the refusal", "keelson why control-plane | grep '"+inTheWay+" is not Keelson'")
@@ -68,11 +72,13 @@ func TestEngineAssetsInTrouble(t *testing.T) {
 	scenario.Step(t, "a failure removes the secrets", func(t *testing.T) {
 		node.Shell(t, "keelson pause assets-manifests; mkdir -p /var/lib/keelson/config.d; cd /var/lib/keelson/config.d\n"+
 			"echo 'components.control-plane.stall = \"10s\"' >hurry.toml; keelson reload; rm "+inTheWay)
-		modes := node.Await(t, "the secrets", "cd "+bootstrapSecrets+"; test -f .attempt; stat --file-system --format=%T .; stat --format=%a . * | uniq")
+		modes := node.Await(t, "the secrets",
+			"cd "+bootstrapSecrets+"; test -f .attempt; stat --file-system --format=%T .; stat --format=%a . * | uniq")
 		if got := strings.Join(strings.Fields(modes), " "); got != "tmpfs 700 600" {
 			t.Errorf("the secrets' file system and modes are %s", got)
 		}
-		node.Await(t, "the attempt to fail and clear up", "keelson why control-plane | grep 'was taken away'; test ! -e "+bootstrapSecrets)
+		node.Await(t, "the attempt to fail and clear up",
+			"keelson why control-plane | grep 'was taken away'; test ! -e "+bootstrapSecrets)
 	})
 	scenario.Step(t, "after a kill it still hands over", func(t *testing.T) {
 		node.Shell(t, "rm /var/lib/keelson/config.d/hurry.toml; keelson reload")
@@ -85,7 +91,9 @@ func TestEngineAssetsInTrouble(t *testing.T) {
 		const scheduler = "pgrep --exact --oldest kube-scheduler"
 		before := node.Shell(t, scheduler)
 		node.Shell(t, "kubectl delete pod --namespace=kube-system --selector=k8s-app=kube-scheduler")
-		node.Await(t, "its pod to be scheduled again", "kubectl get pods --namespace=kube-system --selector=k8s-app=kube-scheduler | grep ' 1/1 '; [ $("+scheduler+") != "+before+" ]")
+		node.Await(t, "its pod to be scheduled again",
+			"kubectl get pods --namespace=kube-system --selector=k8s-app=kube-scheduler | grep ' 1/1 '; [ $("+scheduler+
+				") != "+before+" ]")
 		wantHandedOver(t, node)
 	})
 }

@@ -24,7 +24,8 @@ data: {text: hello}
 func TestBoot(t *testing.T) {
 	scenario.ForEachInit(t, func(t *testing.T, init osimage.Init) {
 		manifest := scenario.File(t, "greeting.yaml", greeting) + ":/usr/share/keelson/manifests/greeting/"
-		node := scenario.Up(t, scenario.NewLab(t), "boot", append(withBackend(t), "--init", string(init), "--add", manifest)...)
+		node := scenario.Up(t, scenario.NewLab(t), "boot",
+			append(withBackend(t), "--init", string(init), "--add", manifest)...)
 		step := func(name string, part func(*testing.T, scenario.Node)) {
 			scenario.Step(t, name, func(t *testing.T) { part(t, node) })
 		}
@@ -51,7 +52,9 @@ func firstBoot(t *testing.T, node scenario.Node) {
 		t.Errorf("a pod resolved %s to %s, want %s", rig.ServiceName, got, want)
 	}
 	node.AwaitStatus(t, "the best-effort components too", func(s scenario.Status) bool {
-		return !slices.ContainsFunc(s.Components, func(c scenario.Component) bool { return c.State != "ready" && c.State != "not-applicable" })
+		return !slices.ContainsFunc(s.Components, func(c scenario.Component) bool {
+			return c.State != "ready" && c.State != "not-applicable"
+		})
 	})
 }
 
@@ -100,10 +103,13 @@ func killAndRecover(t *testing.T, node scenario.Node, victims []string) {
 	node.Run(t, append([]string{"kill", "-9"}, victims...)...)
 	status := node.AwaitStatus(t, "a ready node with new plugins", func(s scenario.Status) bool {
 		now := pluginPIDs(s)
-		return s.Ready && len(now) == len(old) && !slices.ContainsFunc(now, func(pid string) bool { return slices.Contains(old, pid) })
+		return s.Ready && len(now) == len(old) && !slices.ContainsFunc(now, func(pid string) bool {
+			return slices.Contains(old, pid)
+		})
 	})
 	node.Await(t, "only the host's own plugins to be running",
-		`running=$(`+pluginProcesses+` | xargs); echo "running: $running"; [ "$running" = "`+strings.Join(pluginPIDs(status), " ")+`" ]`)
+		`running=$(`+pluginProcesses+` | xargs); echo "running: $running"; [ "$running" = "`+
+			strings.Join(pluginPIDs(status), " ")+`" ]`)
 	if now := node.Shell(t, containerProcesses); now != containers {
 		t.Errorf("the containers' processes were %q and are now %q", containers, now)
 	}
@@ -112,7 +118,9 @@ func killAndRecover(t *testing.T, node scenario.Node, victims []string) {
 // pluginPIDs returns the running plugins' process numbers in order.
 func pluginPIDs(status scenario.Status) []string {
 	var pids []string
-	for _, plugin := range slices.SortedFunc(slices.Values(status.Plugins), func(a, b scenario.Plugin) int { return a.PID - b.PID }) {
+	for _, plugin := range slices.SortedFunc(slices.Values(status.Plugins), func(a, b scenario.Plugin) int {
+		return a.PID - b.PID
+	}) {
 		if plugin.PID != 0 {
 			pids = append(pids, strconv.Itoa(plugin.PID))
 		}
@@ -126,7 +134,8 @@ func pluginPIDs(status scenario.Status) []string {
 const lookupFromAnyPod = `
 pid=$(pgrep --exact --newest coredns)
 printf 'nameserver %s\n' "$1" >/run/lookup.conf
-ctr run --rm --with-ns "network:/proc/$pid/ns/net" --mount type=bind,src=/run/lookup.conf,dst=/etc/resolv.conf,options=rbind:ro \
+ctr run --rm --with-ns "network:/proc/$pid/ns/net" \
+	--mount type=bind,src=/run/lookup.conf,dst=/etc/resolv.conf,options=rbind:ro \
 	` + labimages.ProbeImage + ` lookup probe once ` + rig.ServiceName
 
 func comesBack(t *testing.T, node scenario.Node, restart func()) {
@@ -157,7 +166,8 @@ func TestBootWithoutAnImage(t *testing.T) {
 			return at >= 0 && !s.Ready
 		})
 		out, err := node.Rig.Run(t.Context(), "keelson", "why", heldUp)
-		if sentence, _, _ := strings.Cut(out, "\n"); !strings.Contains(sentence, image) || !strings.Contains(sentence, heldUp) {
+		if sentence, _, _ := strings.Cut(out, "\n"); !strings.Contains(sentence, image) ||
+			!strings.Contains(sentence, heldUp) {
 			t.Errorf("keelson why %s printed %q (error: %v), want one sentence that names it and %s", heldUp, out, err, image)
 		}
 

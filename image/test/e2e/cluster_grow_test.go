@@ -21,7 +21,9 @@ const (
 
 // withRequiredDropIn is the option for a node that founds no cluster by itself.
 func withRequiredDropIn(t *testing.T) []string {
-	return []string{"--add", scenario.File(t, "required.toml", "plugins.kubeadm.site.required = true\n") + ":/etc/keelson/config.d/"}
+	return []string{
+		"--add", scenario.File(t, "required.toml", "plugins.kubeadm.site.required = true\n") + ":/etc/keelson/config.d/",
+	}
 }
 
 func tokenOf(dropIn string) bootstrap.Token {
@@ -91,7 +93,8 @@ func TestClusterGrowsAndShrinks(t *testing.T) {
 		wantOutput(t, a, probeLife, probe)
 		a.Await(t, "the other API servers to be forgotten", `
 			[ $(kubectl get endpointslice kubernetes --output=jsonpath={.endpoints[*].addresses[*]} | wc -w) = 1 ]
-			[ $(kubectl --namespace=kube-system get leases --selector=apiserver.kubernetes.io/identity --output=name | wc -l) = 1 ]`)
+			[ $(kubectl --namespace=kube-system get leases \
+				--selector=apiserver.kubernetes.io/identity --output=name | wc -l) = 1 ]`)
 	})
 }
 
@@ -104,7 +107,8 @@ func TestClusterJoinRollsBack(t *testing.T) {
 	node.Shell(t, "kubectl create configmap its-own")
 	dropIn, err := os.ReadFile(s.plan.Planned("b"))
 	scenario.Must(t, err)
-	send(t, node, strings.Replace(string(dropIn), "[plugins.kubeadm.site]\n", "[plugins.kubeadm.site]\ngive_up_after = '20s'\n", 1), dropInFile)
+	send(t, node, strings.Replace(string(dropIn), "[plugins.kubeadm.site]\n",
+		"[plugins.kubeadm.site]\ngive_up_after = '20s'\n", 1), dropInFile)
 
 	boot := node.BootID(t)
 	node.Run(t, "keelson", "reload")
@@ -112,5 +116,6 @@ func TestClusterJoinRollsBack(t *testing.T) {
 	node.Await(t, "the next boot", "! grep "+boot+" /proc/sys/kernel/random/boot_id")
 	wantCluster(t, node, id)
 	awaitStatusText(t, node, "a join was rolled back")
-	node.Shell(t, "kubectl get configmap its-own; test ! -e "+dropInFile+"; test -s /var/lib/keelson/kubeadm/drop-ins/site.toml")
+	node.Shell(t, "kubectl get configmap its-own; test ! -e "+dropInFile+
+		"; test -s /var/lib/keelson/kubeadm/drop-ins/site.toml")
 }

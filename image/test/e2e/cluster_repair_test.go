@@ -33,7 +33,8 @@ func TestClusterIsRepaired(t *testing.T) {
 		wantIdleWitness(t, a)
 	})
 	scenario.Step(t, "the survivor of a lost quorum is brought back", func(t *testing.T) {
-		b.Await(t, "a write", "kubectl create configmap kept --dry-run=client --output=json | kubectl --server=https://127.0.0.1:6443 apply --filename=-")
+		b.Await(t, "a write", "kubectl create configmap kept --dry-run=client --output=json | "+
+			"kubectl --server=https://127.0.0.1:6443 apply --filename=-")
 		scenario.Must(t, s.lab.Command(t.Context(), "cut", "a", "w").Run())
 		wantRefused(t, b, "keelson cluster remove-member a", "restore --survivor")
 		rebootedBy(t, b, "keelson cluster restore --survivor")

@@ -25,7 +25,8 @@ func rebootedBy(t *testing.T, node scenario.Node, script string) {
 // send copies a file into a node by way of standard input, since it is secret.
 func send(t *testing.T, node scenario.Node, content, path string) {
 	t.Helper()
-	command := node.Rig.Command(t.Context(), "sh", "-ec", `umask 077; mkdir -p "${1%/*}"; cat >"$1"; sync "$1"`, "sh", path)
+	command := node.Rig.Command(t.Context(), "sh", "-ec",
+		`umask 077; mkdir -p "${1%/*}"; cat >"$1"; sync "$1"`, "sh", path)
 	command.Stdin = strings.NewReader(content)
 	scenario.Must(t, command.Run())
 }
@@ -56,7 +57,9 @@ func TestClusterRestore(t *testing.T) {
 	scenario.Must(t, node.Rig.Down(t.Context()))
 
 	node.Up(t, "--config", scenario.File(t, "board.toml", "[plugins.kubeadm.site]\nrequired = true\n"))
-	node.AwaitStatus(t, "the blank node to ask for a drop-in", func(s scenario.Status) bool { return strings.Contains(s.Summary, "drop-in") })
+	node.AwaitStatus(t, "the blank node to ask for a drop-in", func(s scenario.Status) bool {
+		return strings.Contains(s.Summary, "drop-in")
+	})
 	send(t, node, snapshot, "/run/snapshot")
 	send(t, node, key, "/run/key")
 	const restore = "keelson cluster restore --identity /run/key -"
@@ -82,7 +85,9 @@ func TestClusterRestore(t *testing.T) {
 		node.Shell(t, "keelson cluster snapshot")
 		rebootedBy(t, node, "keelson reset --yes --factory")
 		node.AwaitStatus(t, "a blank node", func(s scenario.Status) bool { return strings.Contains(s.Summary, "drop-in") })
-		if left := node.Shell(t, "find /etc/kubernetes /var/lib/keelson /var/lib/kubelet /var/lib/etcd -name db -o -name '*.tar.gz*' -o -name '*.key' -o -name '*.conf'"); left != "" {
+		if left := node.Shell(t,
+			"find /etc/kubernetes /var/lib/keelson /var/lib/kubelet /var/lib/etcd -name db -o -name '*.tar.gz*' -o -name "+
+				"'*.key' -o -name '*.conf'"); left != "" {
 			t.Errorf("these are left:\n%s", left)
 		}
 	})

@@ -68,7 +68,8 @@ func waitForAll(t *testing.T, nodes ...scenario.Node) {
 func awaitMembers(t *testing.T, node scenario.Node, want string) {
 	t.Helper()
 	node.Await(t, "the members "+want, `got=$(keelson cluster members --json | jq -r 'map(.name + ":" + .role
-		+ ({"leader": "+", "voter": "+", "": ""}[.datastore] // "?") + (if .node == "ready" then "" else "?" end)) | join(" ")')
+		+ ({"leader": "+", "voter": "+", "": ""}[.datastore] // "?")
+			+ (if .node == "ready" then "" else "?" end)) | join(" ")')
 		echo "$got" >&2; [ "$got" = "`+want+`" ]`)
 }
 
@@ -88,8 +89,10 @@ func TestCluster(t *testing.T) {
 	scenario.Step(t, "pods reach each other", func(t *testing.T) { podsReachEachOther(t, a, "a", "b", "x") })
 
 	const (
-		settings   = `plugins.kubeadm.coredns.patches = [{kind = "Service", name = "kube-dns", merge = {metadata = {labels = {wanted = "yes"}}}}]`
-		dnsService = "kubectl --namespace=kube-system get service kube-dns --output=jsonpath={.metadata.resourceVersion}{.metadata.labels.wanted}"
+		settings = `plugins.kubeadm.coredns.patches = [{kind = "Service", name = "kube-dns", ` +
+			`merge = {metadata = {labels = {wanted = "yes"}}}}]`
+		dnsService = "kubectl --namespace=kube-system get service kube-dns " +
+			"--output=jsonpath={.metadata.resourceVersion}{.metadata.labels.wanted}"
 	)
 	untouched := a.Shell(t, dnsService)
 	scenario.Step(t, "status says who differs", func(t *testing.T) {
@@ -102,7 +105,8 @@ func TestCluster(t *testing.T) {
 	writer := startWriter(t, x, a)
 	scenario.Step(t, "the founder is cut, and the one that differs changes nothing", func(t *testing.T) {
 		writer.outlasts(t, a)
-		b.Await(t, "b to be the applier", "kubectl --namespace=kube-system get lease keelson-applier --output=jsonpath={.spec.holderIdentity} | grep -x b")
+		b.Await(t, "b to be the applier",
+			"kubectl --namespace=kube-system get lease keelson-applier --output=jsonpath={.spec.holderIdentity} | grep -x b")
 		a.Up(t)
 		waitForAll(t, a, b)
 		writer.wantNoneLost(t, a)
@@ -171,8 +175,10 @@ func awaitStatusText(t *testing.T, node scenario.Node, text string) {
 func wantIdleWitness(t *testing.T, admin scenario.Node) {
 	t.Helper()
 	wantOutput(t, admin, `kubectl get node w --output=json |
-		jq -r '[.metadata.labels["keelson.dev/role"], .spec.unschedulable, any(.spec.taints[]; .key == "keelson.dev/witness")] | map(tostring) | join(" ")'
-		kubectl get pods --all-namespaces --field-selector=spec.nodeName=w --output=name | grep -v -e etcd -e apiserver -e controller -e scheduler -e proxy || true`,
+		jq -r '[.metadata.labels["keelson.dev/role"], .spec.unschedulable,
+			any(.spec.taints[]; .key == "keelson.dev/witness")] | map(tostring) | join(" ")'
+		kubectl get pods --all-namespaces --field-selector=spec.nodeName=w --output=name |
+			grep -v -e etcd -e apiserver -e controller -e scheduler -e proxy || true`,
 		"witness true true")
 }
 
@@ -180,7 +186,8 @@ func wantIdleWitness(t *testing.T, admin scenario.Node) {
 func podsReachEachOther(t *testing.T, admin scenario.Node, names ...string) {
 	admin.Await(t, "CoreDNS to run", "kubectl --namespace=kube-system rollout status deployment/coredns --timeout=5s")
 	servers := admin.Shell(t, `kubectl get pods --namespace=kube-system --selector=k8s-app=kube-dns --output=json |
-		jq -r '.items[] | select(.status.podIP and (.metadata.deletionTimestamp | not)) | .spec.nodeName + "=" + .status.podIP'`)
+		jq -r '.items[] | select(.status.podIP and (.metadata.deletionTimestamp | not))
+			| .spec.nodeName + "=" + .status.podIP'`)
 	crossed := false
 	for _, name := range names {
 		for i, server := range strings.Fields(servers) {
@@ -197,5 +204,6 @@ func podsReachEachOther(t *testing.T, admin scenario.Node, names ...string) {
 	if !crossed {
 		t.Fatalf("no query would leave its node: CoreDNS runs at %q", servers)
 	}
-	admin.Await(t, "the answers", "kubectl wait pods --selector=asks=dns --for=jsonpath={.status.phase}=Succeeded --timeout=10s")
+	admin.Await(t, "the answers",
+		"kubectl wait pods --selector=asks=dns --for=jsonpath={.status.phase}=Succeeded --timeout=10s")
 }

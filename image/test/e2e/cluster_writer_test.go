@@ -17,11 +17,13 @@ import (
 const promisedFailover = 20 * time.Second
 
 // writeOnce succeeds if the floating address acknowledges the ConfigMap write-$tried.
-const writeOnce = `curl --fail --silent --output /dev/null --connect-timeout 0.5 --max-time 2 --cert /run/admin.pem --cacert /etc/kubernetes/pki/ca.crt \
+const writeOnce = `curl --fail --silent --output /dev/null --connect-timeout 0.5 --max-time 2 \
+	--cert /run/admin.pem --cacert /etc/kubernetes/pki/ca.crt \
 	--json '{"metadata": {"name": "write-'$tried'"}}' https://` + floating + `/api/v1/namespaces/default/configmaps`
 
 // adminKey prints what writeOnce needs in /run/admin.pem.
-const adminKey = `sed -n 's/.*client-.*-data: //p' /etc/kubernetes/admin.conf | while read -r part; do echo "$part" | base64 -d; done`
+const adminKey = `sed -n 's/.*client-.*-data: //p' /etc/kubernetes/admin.conf | while read -r part; ` +
+	`do echo "$part" | base64 -d; done`
 
 // writeForEver logs the name and the time of each write that is acknowledged.
 const writeForEver = `
@@ -49,7 +51,8 @@ func startWriter(t *testing.T, on, admin scenario.Node) writer {
 func (w writer) awaitMore(t *testing.T, writes int) (before string) {
 	t.Helper()
 	before = w.node.Shell(t, "wc -l </run/written")
-	w.node.Await(t, "writes through the floating address", fmt.Sprintf("[ $(wc -l </run/written) -ge $((%s + %d)) ]", before, writes))
+	w.node.Await(t, "writes through the floating address",
+		fmt.Sprintf("[ $(wc -l </run/written) -ge $((%s + %d)) ]", before, writes))
 	return before
 }
 
@@ -60,7 +63,8 @@ func (w writer) outlasts(t *testing.T, victim scenario.Node) {
 	victim.Cut(t)
 	// Enough to outlast the lease, in case the address moves although its holder lives.
 	w.awaitMore(t, 30)
-	gap, err := strconv.ParseFloat(w.node.Shell(t, `awk 'NR > `+first+` + 1 && $2 - last > gap { gap = $2 - last } { last = $2 } END { print gap }' /run/written`), 64)
+	gap, err := strconv.ParseFloat(w.node.Shell(t,
+		`awk 'NR > `+first+` + 1 && $2 - last > gap { gap = $2 - last } { last = $2 } END { print gap }' /run/written`), 64)
 	scenario.Must(t, err)
 	wantInTime(t, "without "+victim.Rig.Name, gap)
 }
@@ -81,8 +85,11 @@ func (w writer) wantNoneLost(t *testing.T, node scenario.Node) {
 
 func wantWritten(t *testing.T, node scenario.Node, written []string) {
 	t.Helper()
-	found := strings.Fields(node.Await(t, "a list", "kubectl --server=https://127.0.0.1:6443 get configmaps --output=jsonpath={.items[*].metadata.name}"))
-	if lost := slices.DeleteFunc(slices.Clone(written), func(name string) bool { return slices.Contains(found, name) }); len(lost) > 0 {
+	found := strings.Fields(node.Await(t, "a list",
+		"kubectl --server=https://127.0.0.1:6443 get configmaps --output=jsonpath={.items[*].metadata.name}"))
+	if lost := slices.DeleteFunc(slices.Clone(written), func(name string) bool {
+		return slices.Contains(found, name)
+	}); len(lost) > 0 {
 		t.Fatalf("these acknowledged writes are lost: %q", lost)
 	}
 	t.Logf("%s has all %d acknowledged writes", node.Rig.Name, len(written))

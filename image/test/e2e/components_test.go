@@ -40,7 +40,8 @@ func addOnBoard(t *testing.T, behind int) string {
 func TestComponents(t *testing.T) {
 	lab := scenario.NewLab(t)
 	options := append(scenario.WithStandIns(t, addOnBoard(t, 1), addOnBoard(t, 0)),
-		"--config", scenario.File(t, "board.toml", addOnBoard(t, 1)), "--add", scenario.File(t, "hold", "held")+":"+holdInstanceManager)
+		"--config", scenario.File(t, "board.toml", addOnBoard(t, 1)),
+		"--add", scenario.File(t, "hold", "held")+":"+holdInstanceManager)
 	node := scenario.Up(t, lab, "addons", options...)
 	step := func(name string, part func(*testing.T, scenario.Node)) {
 		scenario.Step(t, name, func(t *testing.T) { part(t, node) })
@@ -58,7 +59,9 @@ func TestComponents(t *testing.T) {
 }
 
 // awaitComponent returns the component once accept accepts it.
-func awaitComponent(t *testing.T, node scenario.Node, name, what string, accept func(scenario.Component) bool) (found scenario.Component) {
+func awaitComponent(
+	t *testing.T, node scenario.Node, name, what string, accept func(scenario.Component) bool,
+) (found scenario.Component) {
 	t.Helper()
 	node.AwaitStatus(t, name+" "+what, func(s scenario.Status) bool {
 		at := slices.IndexFunc(s.Components, func(c scenario.Component) bool { return c.Name == name })
@@ -80,7 +83,9 @@ func awaitMessage(t *testing.T, node scenario.Node, name, words string) {
 // configure lays a drop-in over the board.
 func configure(t *testing.T, node scenario.Node, dropIn, text string) {
 	t.Helper()
-	node.Run(t, "sh", "-ec", `mkdir -p /var/lib/keelson/config.d; echo "$2" >"/var/lib/keelson/config.d/$1.toml"; keelson reload`, "sh", dropIn, text)
+	node.Run(t, "sh", "-ec",
+		`mkdir -p /var/lib/keelson/config.d; echo "$2" >"/var/lib/keelson/config.d/$1.toml"; keelson reload`, "sh", dropIn,
+		text)
 }
 
 func wantOutput(t *testing.T, node scenario.Node, script, want string) {
@@ -99,7 +104,8 @@ func onlyStorageWaitsForTheInstanceManager(t *testing.T, node scenario.Node) {
 	}
 }
 
-const csiMounts = `kubectl -n longhorn-system get daemonset longhorn-csi-plugin -o jsonpath='{..volumeMounts[*].mountPath}'`
+const csiMounts = `kubectl -n longhorn-system get daemonset longhorn-csi-plugin -o ` +
+	`jsonpath='{..volumeMounts[*].mountPath}'`
 
 func allConverge(t *testing.T, node scenario.Node) {
 	node.Run(t, "rm", holdInstanceManager)
@@ -112,7 +118,8 @@ func allConverge(t *testing.T, node scenario.Node) {
 		}
 	}
 	wantOutput(t, node, csiMounts, "/usr/local/sbin/nsmounter")
-	wantOutput(t, node, `kubectl get cdiconfig config -o jsonpath={.status.importProxy.HTTPSProxy}`, "http://169.254.100.1:3128")
+	wantOutput(t, node, `kubectl get cdiconfig config -o jsonpath={.status.importProxy.HTTPSProxy}`,
+		"http://169.254.100.1:3128")
 	wantOutput(t, node, `kubectl get storageclass -o jsonpath='{.items[*].parameters.numberOfReplicas}'`, "1 1")
 	wantOutput(t, node, `kubectl get network-attachment-definitions -o jsonpath='{.items[*].metadata.name}'`, "lan")
 	wantOutput(t, node, `kubectl --kubeconfig /run/access/debug auth can-i delete pods || true`, "no")
@@ -121,8 +128,10 @@ func allConverge(t *testing.T, node scenario.Node) {
 // keelsonsWrites lists each object that Keelson has a field in, and when it last
 // changed one. Leases are renewed by design, and the Node's condition tells of the boot.
 const keelsonsWrites = `
-kinds=$(kubectl api-resources --verbs=list -o name | grep -Ev '^(events|leases|componentstatuses|endpoints$)' | paste -sd,)
-kubectl get "$kinds" -A --show-managed-fields -o json | jq -r '.items[] | . as $o | .metadata.managedFields[]? | select(.manager | startswith("keelson"))
+kinds=$(kubectl api-resources --verbs=list -o name |
+	grep -Ev '^(events|leases|componentstatuses|endpoints$)' | paste -sd,)
+kubectl get "$kinds" -A --show-managed-fields -o json |
+	jq -r '.items[] | . as $o | .metadata.managedFields[]? | select(.manager | startswith("keelson"))
 	| select($o.kind != "Node" or .subresource != "status")
 	| [$o.kind, $o.metadata.namespace, $o.metadata.name, $o.metadata.uid, .manager, .time] | @tsv' | sort`
 
@@ -162,7 +171,8 @@ func degradedIsNotReady(t *testing.T, node scenario.Node) {
 	}
 	// Only the resource has a say in what an operator owns.
 	node.Shell(t, "kubectl -n kubevirt scale deployment virt-controller --replicas=0")
-	node.Await(t, "the edit to be reverted", `kubectl -n kubevirt get deployment virt-controller -o jsonpath={.spec.replicas} | grep -x 1`)
+	node.Await(t, "the edit to be reverted",
+		`kubectl -n kubevirt get deployment virt-controller -o jsonpath={.spec.replicas} | grep -x 1`)
 	node.Wait(t)
 }
 
@@ -211,16 +221,21 @@ func slowPull(t *testing.T, node scenario.Node) {
 systemd-run `+fixture.StandInPath+` registry 127.0.0.1:5000 /var/slow /run/pace`)
 	configure(t, node, "pull", "[images]\npull = true")
 	node.Wait(t)
-	configure(t, node, "slow", fmt.Sprintf("[components.cdi]\nstall = %q\n[plugins.cdi.replace_images]\n'quay.io/kubevirt/cdi-operator' = '%s:1'", stall, image))
+	configure(t, node, "slow",
+		fmt.Sprintf("[components.cdi]\nstall = %q\n[plugins.cdi.replace_images]\n'quay.io/kubevirt/cdi-operator' = '%s:1'",
+			stall, image))
 	pulling := func(c scenario.Component) bool { return strings.Contains(c.Progress, "pulled") }
 	before := awaitComponent(t, node, "cdi", "to see the pull", pulling)
 	time.Sleep(stall + stall/4)
-	if now := awaitComponent(t, node, "cdi", "to see the pull", pulling); now.Failures != before.Failures || now.Progress == before.Progress {
+	if now := awaitComponent(t, node, "cdi", "to see the pull", pulling); now.Failures != before.Failures ||
+		now.Progress == before.Progress {
 		t.Errorf("a moving pull went from %+v to %+v", before, now)
 	}
 
 	node.Shell(t, "echo frozen >/run/pace")
-	frozen := awaitComponent(t, node, "cdi", "to stall", func(c scenario.Component) bool { return c.Failures > before.Failures })
+	frozen := awaitComponent(t, node, "cdi", "to stall", func(c scenario.Component) bool {
+		return c.Failures > before.Failures
+	})
 	t.Log(frozen.LastFailure)
 	for _, want := range []string{"stalled", "Deployment cdi/cdi-operator", image} {
 		if !strings.Contains(frozen.LastFailure, want) {
@@ -232,7 +247,8 @@ systemd-run `+fixture.StandInPath+` registry 127.0.0.1:5000 /var/slow /run/pace`
 }
 
 func screenIsOffered(t *testing.T, node scenario.Node) {
-	node.Shell(t, `echo '{"apiVersion": "kubevirt.io/v1", "kind": "VirtualMachineInstance", "metadata": {"name": "guest"}, "status": {"phase": "Running"}}' | kubectl create -f -`)
+	node.Shell(t, `echo '{"apiVersion": "kubevirt.io/v1", "kind": "VirtualMachineInstance", `+
+		`"metadata": {"name": "guest"}, "status": {"phase": "Running"}}' | kubectl create -f -`)
 	const greeting = `perl -MIO::Socket::UNIX -e '$s = IO::Socket::UNIX->new(shift) or die $!; print scalar <$s>' ` +
 		"/run/keelson/vnc/default.guest"
 	node.Shell(t, "systemd-run --unit=viewer keelson vnc default/guest 5901")
@@ -245,25 +261,31 @@ func screenIsOffered(t *testing.T, node scenario.Node) {
 	node.Await(t, "the socket to close with its caller", "! "+greeting)
 }
 
-const addOnLeftovers = `all=$(kubectl get namespaces,crds,apiservices,clusterroles,clusterrolebindings,priorityclasses,storageclasses -o name)
+const addOnLeftovers = `all=$(kubectl get \
+	namespaces,crds,apiservices,clusterroles,clusterrolebindings,priorityclasses,storageclasses -o name)
 echo "$all" | grep -E 'longhorn|kubevirt|cdi|machines' || true`
 
 func removeAddOns(t *testing.T, node scenario.Node) {
 	node.Shell(t, `kubectl create -f - <<EOF
-{"apiVersion": "longhorn.io/v1beta2", "kind": "Volume", "metadata": {"namespace": "longhorn-system", "name": "precious"}}
+{"apiVersion": "longhorn.io/v1beta2", "kind": "Volume",
+  "metadata": {"namespace": "longhorn-system", "name": "precious"}}
 {"apiVersion": "cdi.kubevirt.io/v1beta1", "kind": "DataVolume", "metadata": {"name": "imported"}}
 EOF`)
-	for name, data := range map[string]string{"longhorn": "precious", "kubevirt": "default/guest", "cdi": "default/imported"} {
-		if out := node.Shell(t, "! keelson remove "+name+" 2>&1"); !strings.Contains(out, data) || !strings.Contains(out, "--delete-data") {
+	for name, data := range map[string]string{"longhorn": "precious", "kubevirt": "default/guest",
+		"cdi": "default/imported"} {
+		if out := node.Shell(t, "! keelson remove "+name+" 2>&1"); !strings.Contains(out, data) ||
+			!strings.Contains(out, "--delete-data") {
 			t.Errorf("the removal of %s was refused with %q", name, out)
 		}
 	}
 	node.Shell(t, "kubectl -n longhorn-system get volumes.longhorn.io/precious; kubectl get vmi/guest datavolume/imported")
 
-	if out := node.Shell(t, "! keelson remove longhorn --delete-data --timeout 1s 2>&1"); !strings.Contains(out, "not finished") {
+	if out := node.Shell(t, "! keelson remove longhorn --delete-data --timeout 1s 2>&1"); !strings.Contains(out,
+		"not finished") {
 		t.Errorf("a removal that timed out said %q", out)
 	}
-	node.Shell(t, "keelson remove kubevirt --delete-data --timeout 1ms || true; kubectl delete datavolume imported; keelson remove cdi --timeout 1ms || true")
+	node.Shell(t, "keelson remove kubevirt --delete-data --timeout 1ms || true; kubectl delete datavolume imported; "+
+		"keelson remove cdi --timeout 1ms || true")
 	if !testing.Short() {
 		node.Cut(t)
 		node.Up(t)

@@ -31,7 +31,9 @@ func TestBootConformance(t *testing.T) {
 
 	list, err := os.ReadFile("testdata/conformance.txt")
 	scenario.Must(t, err)
-	names := slices.DeleteFunc(strings.Split(strings.TrimSpace(string(list)), "\n"), func(line string) bool { return line[0] == '#' })
+	names := slices.DeleteFunc(strings.Split(strings.TrimSpace(string(list)), "\n"), func(line string) bool {
+		return line[0] == '#'
+	})
 	// Most of their time is waiting, so they run side by side, but for those that ask to be alone.
 	const shards = 4
 	var group errgroup.Group
@@ -46,8 +48,10 @@ func TestBootConformance(t *testing.T) {
 	scenario.Must(t, runConformance(t, node, "serial", "Serial", names))
 
 	var results []struct{ Name, State, Failure string }
-	scenario.Must(t, json.Unmarshal([]byte(node.Shell(t, `jq --slurp '[.[][].SpecReports[] | select(.LeafNodeType == "It" and .State != "skipped")
-		| {name: (.ContainerHierarchyTexts + [.LeafNodeText] | join(" ")), state: .State, failure: .Failure.Message}] | unique' /tmp/conformance-*.json`)), &results))
+	scenario.Must(t, json.Unmarshal([]byte(node.Shell(t,
+		`jq --slurp '[.[][].SpecReports[] | select(.LeafNodeType == "It" and .State != "skipped")
+		| {name: (.ContainerHierarchyTexts + [.LeafNodeText] | join(" ")),
+			state: .State, failure: .Failure.Message}] | unique' /tmp/conformance-*.json`)), &results))
 	passed := 0
 	for _, result := range results {
 		if result.State == "passed" {
@@ -66,7 +70,8 @@ func TestBootConformance(t *testing.T) {
 func runConformance(t *testing.T, node scenario.Node, name, labels string, focus []string) error {
 	const script = `report=/tmp/conformance-$1.json
 		e2e.test --kubeconfig=/etc/kubernetes/admin.conf --disable-log-dump --dump-logs-on-failure=false --ginkgo.no-color \
-			--ginkgo.label-filter="Conformance && $2" --ginkgo.focus="$3" --ginkgo.json-report=$report >/tmp/conformance-$1.log 2>&1 ||
+			--ginkgo.label-filter="Conformance && $2" --ginkgo.focus="$3" \
+				--ginkgo.json-report=$report >/tmp/conformance-$1.log 2>&1 ||
 			[ -s $report ] || { tail /tmp/conformance-$1.log >&2; exit 1; }`
 	_, err := node.Rig.Run(t.Context(), "sh", "-ec", script, "sh", name, labels, strings.Join(focus, "|"))
 	return err

@@ -35,9 +35,12 @@ func (e engineUnderTest) growsIntoASite(t *testing.T) {
 	})
 	invited := func(name, role string, init osimage.Init) scenario.Node {
 		dropIn := scenario.File(t, name+".toml", a.Shell(t, "keelson cluster invite --role "+role))
-		return scenario.Up(t, lab, name, slices.Concat(options, []string{"--init", string(init), "--add", dropIn + ":" + dropInFile})...)
+		return scenario.Up(t, lab, name, slices.Concat(options, []string{
+			"--init", string(init), "--add", dropIn + ":" + dropInFile,
+		})...)
 	}
-	w, x, b := invited("w", "witness", osimage.Systemd), invited("x", "worker", osimage.OpenRC), invited("b", "control-plane", osimage.Systemd)
+	w, x, b := invited("w", "witness", osimage.Systemd), invited("x", "worker", osimage.OpenRC),
+		invited("b", "control-plane", osimage.Systemd)
 	scenario.Step(t, "the invited join", func(t *testing.T) {
 		waitForAll(t, a, w, x, b)
 		awaitMembers(t, b, "a:control-plane+ b:control-plane+ w:witness+ x:worker")

@@ -34,7 +34,10 @@ type engineUnderTest struct {
 func engines() []engineUnderTest {
 	return []engineUnderTest{
 		{name: "kubeadm", init: osimage.Systemd, program: "kubelet", soak: true, sites: true},
-		{name: "assets", init: osimage.OpenRC, program: "kubelet", carry: carryAssets, settled: wantHandedOver, noDatastore: true},
+		{
+			name: "assets", init: osimage.OpenRC, program: "kubelet", carry: carryAssets,
+			settled: wantHandedOver, noDatastore: true,
+		},
 		{name: "k3s", init: osimage.OpenRC, program: "k3s (server|agent)", carry: scenario.WithK3s, sites: true},
 	}
 }
@@ -59,7 +62,8 @@ func TestEngine(t *testing.T) {
 			manifest := scenario.File(t, "greeting.yaml", greeting) + ":/usr/share/keelson/manifests/greeting/"
 			hook := scenario.File(t, "10-note", restartHook)
 			scenario.Must(t, os.Chmod(hook, 0o755))
-			options := append(e.options(t, "node.labels = { site = 'lab' }\n"), "--init", string(e.init), "--add", manifest, "--add", hook+":/etc/keelson/hooks.d/")
+			options := append(e.options(t, "node.labels = { site = 'lab' }\n"), "--init", string(e.init), "--add", manifest,
+				"--add", hook+":/etc/keelson/hooks.d/")
 			node := scenario.Up(t, scenario.NewLab(t), "engine", options...)
 			step := func(name string, part func(*testing.T, scenario.Node)) {
 				scenario.Step(t, name, func(t *testing.T) {
@@ -85,7 +89,8 @@ func (e engineUnderTest) carriesPlugins(t *testing.T, node scenario.Node) {
 	node.Await(t, "the workload's image", "ctr images check --quiet | grep "+labimages.ProbeImage)
 	node.Await(t, "a pod to be accepted", `kubectl run probe --image=`+labimages.ProbeImage+
 		` --overrides='{"spec": {"terminationGracePeriodSeconds": 1}}' -- watch `+rig.ServiceName)
-	if got, want := node.AwaitProbe(t), node.Shell(t, "kubectl get service kubernetes --output=jsonpath={.spec.clusterIP}"); got != want {
+	if got, want := node.AwaitProbe(t),
+		node.Shell(t, "kubectl get service kubernetes --output=jsonpath={.spec.clusterIP}"); got != want {
 		t.Errorf("a pod resolved %s to %s, want %s", rig.ServiceName, got, want)
 	}
 	node.Await(t, "the pod's log, through the API", "kubectl logs probe | grep ' is '")
@@ -137,7 +142,8 @@ func (e engineUnderTest) restores(t *testing.T, node scenario.Node) {
 	wantRefused(t, node, "head -c 20000 "+file+" | keelson cluster restore -", "nothing has changed")
 	rebootedBy(t, node, "keelson cluster restore "+file)
 	wantCluster(t, node, id)
-	if names := node.Await(t, "a list", "kubectl get configmaps --output=name"); !strings.Contains(names, "/before") || strings.Contains(names, "/after") {
+	if names := node.Await(t, "a list", "kubectl get configmaps --output=name"); !strings.Contains(names, "/before") ||
+		strings.Contains(names, "/after") {
 		t.Errorf("want the ConfigMap from before the snapshot and not the later one, got:\n%s", names)
 	}
 }

@@ -50,14 +50,17 @@ type cut struct {
 }
 
 func cutOf(seed uint64) cut {
-	boot, load, removal := operation{"first boot", beforeFirstBoot}, operation{"image import", beforeImport}, operation{"removal", beforeRemoval}
-	restore, join, leave := operation{"restore", beforeRestore}, operation{"join", beforeJoin}, operation{"leave", beforeLeave}
+	boot, load, removal := operation{"first boot", beforeFirstBoot}, operation{"image import", beforeImport},
+		operation{"removal", beforeRemoval}
+	restore, join, leave := operation{"restore", beforeRestore}, operation{"join", beforeJoin},
+		operation{"leave", beforeLeave}
 	turns := []operation{
 		boot, load, removal, restore, join, boot, load, leave, boot, {"upgrade", beforeUpgrade},
 	}
 	random := rand.New(rand.NewPCG(seed, 0))
 	return cut{
-		seed: seed, operation: turns[seed%uint64(len(turns))], init: []osimage.Init{osimage.Systemd, osimage.OpenRC}[seed/50%2],
+		seed: seed, operation: turns[seed%uint64(len(turns))],
+		init: []osimage.Init{osimage.Systemd, osimage.OpenRC}[seed/50%2],
 		// Just after the end is when most is still unsynced.
 		at: 1.1 * random.Float64(), victim: random.IntN(6),
 	}
@@ -116,7 +119,8 @@ func (s *stage) cutEach(t *testing.T, cuts []cut) {
 		s.attempt(t, fmt.Sprint("seed ", c.seed), func(t *testing.T) {
 			s.play(t, c.operation, func(trial trial) {
 				victim, after := trial.victims[c.victim%len(trial.victims)], time.Duration(c.at*float64(uncut))
-				t.Logf("cutting %s after %.2f s of %.2f s; to replay: make e2e RUN=FieldCuts SEED=%d CUTS=1", victim.Rig.Name, after.Seconds(), uncut.Seconds(), c.seed)
+				t.Logf("cutting %s after %.2f s of %.2f s; to replay: make e2e RUN=FieldCuts SEED=%d CUTS=1", victim.Rig.Name,
+					after.Seconds(), uncut.Seconds(), c.seed)
 				stop := inBackground(t, func(ctx context.Context) { _ = trial.act(ctx) }) // the cut may end it
 				defer stop()
 				time.Sleep(after)
@@ -203,7 +207,8 @@ const (
 	// writeLocally prints the name of each object that the node's API server acknowledges.
 	writeLocally = `
 until [ -s /etc/kubernetes/keelson.conf ] && [ ! -e ` + noWrites + ` ]; do sleep 0.2; done
-sed -n 's/.*client-.*-data: //p' /etc/kubernetes/keelson.conf | while read -r part; do echo "$part" | base64 -d; done >/run/writer.pem
+sed -n 's/.*client-.*-data: //p' /etc/kubernetes/keelson.conf |
+	while read -r part; do echo "$part" | base64 -d; done >/run/writer.pem
 while sleep 0.25; do
 	read -r name </proc/sys/kernel/random/uuid
 	curl --fail --silent --output /dev/null --max-time 5 --cert /run/writer.pem --cacert /etc/kubernetes/pki/ca.crt \
@@ -228,6 +233,8 @@ func awaitSettled(t *testing.T, node scenario.Node) {
 	// Waiting costs less than asking again and again, but a reboot may end it.
 	_, _ = node.Rig.Run(t.Context(), "keelson", "wait", "--timeout", "1m")
 	node.AwaitStatus(t, "every component of "+node.Rig.Name, func(s scenario.Status) bool {
-		return s.Ready && !slices.ContainsFunc(s.Components, func(c scenario.Component) bool { return c.State != "ready" && c.State != "not-applicable" })
+		return s.Ready && !slices.ContainsFunc(s.Components, func(c scenario.Component) bool {
+			return c.State != "ready" && c.State != "not-applicable"
+		})
 	})
 }

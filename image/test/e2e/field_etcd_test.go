@@ -32,7 +32,8 @@ func TestFieldEtcdAndAddress(t *testing.T) {
 	scenario.Step(t, "it boots at the old address, with a spoiled database and empty files", func(t *testing.T) {
 		node.Shell(t, `kubectl create configmap after; systemctl kill --signal=STOP keelson kubelet
 			cd /var/lib/etcd/member/snap; head -c 100000 /dev/urandom >noise; mv noise db
-			for file in /etc/kubernetes/*.conf /etc/kubernetes/manifests/*.yaml /var/lib/kubelet/*.yaml /var/lib/kubelet/*.env /var/lib/kubelet/pki/*; do : >"$file"; done`)
+			for file in /etc/kubernetes/*.conf /etc/kubernetes/manifests/*.yaml \
+				/var/lib/kubelet/*.yaml /var/lib/kubelet/*.env /var/lib/kubelet/pki/*; do : >"$file"; done`)
 		powerCycle(t, node)
 		awaitText(t, node, "was restored from /var/lib/keelson/snapshots/manual-000001")
 		wantAt(t, "10.77.0.10")

@@ -40,7 +40,8 @@ type stage struct {
 func newStage(t *testing.T, init osimage.Init) *stage {
 	s := &stage{init: init, running: map[string][]string{}}
 	s.site = newSite(t, "a=control-plane", "b=control-plane", "w=witness")
-	s.soloOptions = append(withPayload(t), "--init", string(init), "--add", scenario.File(t, "app.yaml", appManifests())+":"+sdk.ManifestsDir+"/app/")
+	s.soloOptions = append(withPayload(t), "--init", string(init),
+		"--add", scenario.File(t, "app.yaml", appManifests())+":"+sdk.ManifestsDir+"/app/")
 	s.slots = upgradable{Node: s.node("slots"), releases: scenario.NewReleases(t, s.lab), options: []string{
 		"--init", string(init), "--config", scenario.File(t, "board.toml", "[plugins.upgrade]\nsettle = '1s'\n"),
 	}}
@@ -180,14 +181,17 @@ func beforeImport(t *testing.T, s *stage) trial {
 
 const (
 	appObjects = 40
-	countApp   = `objects=$(kubectl get configmaps,clusterroles --all-namespaces --selector=app=cut --output=name); echo "$objects" | wc -w`
+	countApp   = `objects=$(kubectl get configmaps,clusterroles --all-namespaces --selector=app=cut --output=name); ` +
+		`echo "$objects" | wc -w`
 )
 
 func appManifests() string {
 	var text strings.Builder
 	for i := range appObjects / 2 {
-		fmt.Fprintf(&text, "---\n{apiVersion: v1, kind: ConfigMap, metadata: {name: app-%d, namespace: kube-public, labels: {app: cut}}}\n", i)
-		fmt.Fprintf(&text, "---\n{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: app-%d, labels: {app: cut}}}\n", i)
+		fmt.Fprintf(&text, "---\n{apiVersion: v1, kind: ConfigMap, metadata: {name: app-%d, namespace: kube-public, "+
+			"labels: {app: cut}}}\n", i)
+		fmt.Fprintf(&text, "---\n{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: app-%d, "+
+			"labels: {app: cut}}}\n", i)
 	}
 	return text.String()
 }
@@ -310,7 +314,8 @@ func beforeUpgrade(t *testing.T, s *stage) trial {
 	release := s.slots.release(t, fmt.Sprint("1.", s.release), "--pad", "32")
 	s.settleAndWrite(t, node)
 	s.slots.start(t, release)
-	committed := fmt.Sprintf(`sleep 0.5; keelson upgrade --json | jq -e '.version == %q and .phase == %q'`, release.Version, upgrade.Committed)
+	committed := fmt.Sprintf(`sleep 0.5; keelson upgrade --json | jq -e '.version == %q and .phase == %q'`,
+		release.Version, upgrade.Committed)
 	return trial{
 		keeper: node, victims: []scenario.Node{node},
 		act: func(ctx context.Context) error { return until(ctx, node.Rig, committed) },

@@ -101,7 +101,8 @@ func apiServerDies(t *testing.T, node scenario.Node) {
 
 func wantLookup(t *testing.T, node scenario.Node) {
 	t.Helper()
-	node.Await(t, "a look-up of "+rig.ServiceName, `set -- $(kubectl get service kube-dns --namespace=kube-system --output=jsonpath={.spec.clusterIP})`+lookupFromAnyPod)
+	node.Await(t, "a look-up of "+rig.ServiceName,
+		`set -- $(kubectl get service kube-dns --namespace=kube-system --output=jsonpath={.spec.clusterIP})`+lookupFromAnyPod)
 }
 
 func thereIsNoRoute(t *testing.T, node scenario.Node) {
@@ -117,13 +118,15 @@ func thereIsNoRoute(t *testing.T, node scenario.Node) {
 	node.Await(t, "the API's Service", apiService)
 }
 
-// aCutSpoilsFiles leaves what worse flash than the lab has would. Whoever might mend the files too soon is frozen first.
+// aCutSpoilsFiles leaves what worse flash than the lab has would. Whoever might mend the
+// files too soon is frozen first.
 func aCutSpoilsFiles(t *testing.T, node scenario.Node) {
 	name := node.Shell(t, "kubectl get nodes --output=name")
 	node.Shell(t, `for file in /var/lib/kubelet/cpu_manager_state /var/lib/kubelet/memory_manager_state \
 		/var/lib/kubelet/config.yaml /var/lib/kubelet/kubeadm-flags.env \
 		/var/lib/cni/results/* /etc/cni/net.d/*.conflist /var/lib/keelson/state/plugins/node/name.json \
-		/etc/kubernetes/manifests/etcd.yaml /etc/kubernetes/pki/apiserver.key /etc/kubernetes/pki/ca.crt /etc/kubernetes/kubelet.conf; do
+		/etc/kubernetes/manifests/etcd.yaml /etc/kubernetes/pki/apiserver.key \
+			/etc/kubernetes/pki/ca.crt /etc/kubernetes/kubelet.conf; do
 	[ -e $file ] || { echo "there is no $file" >&2; exit 1; }
 	files="$files $file"
 done
@@ -157,7 +160,9 @@ sync --file-system /var
 	node.Up(t)
 	node.Wait(t, "kubernetes-api")
 	node.Await(t, "a write", "kubectl create configmap on-a-full-disk")
-	node.Await(t, "the kubelet to make room", `kubectl get nodes --output=json | jq -e '.items[0].status.conditions[] | select(.type == "DiskPressure") | .status == "True"'`)
+	node.Await(t, "the kubelet to make room",
+		`kubectl get nodes --output=json | jq -e '.items[0].status.conditions[] | select(.type == "DiskPressure") | `+
+			`.status == "True"'`)
 	wantOutput(t, node, "stat --format=%s /var/lib/keelson/reserve", "0")
 	wantPayloadWhole(t, node)
 	node.Shell(t, "rm /var/filler-*; sync --file-system /var; keelson reload")

@@ -60,7 +60,8 @@ func (w workshop) bootsFirst(t *testing.T, then string) {
 	w.shell(t, "truncate --size=8G board.img")
 	const listSlots = "partx --noheadings --output UUID --nr 2:3 board.img"
 	built := w.shell(t, listSlots)
-	wantReports(t, w.bootWith(t, firstBootScript+then), "cgroups cgroup2fs, root squashfs, kernel .*-cloud-amd64", "7G to write in", "ready after")
+	wantReports(t, w.bootWith(t, firstBootScript+then), "cgroups cgroup2fs, root squashfs, kernel .*-cloud-amd64",
+		"7G to write in", "ready after")
 	for id := range strings.FieldsSeq(w.shell(t, listSlots)) {
 		if strings.Contains(built, id) {
 			t.Errorf("a slot has the ID %s, as on every other device", id)
@@ -74,8 +75,10 @@ func (w workshop) bootsAreCounted(t *testing.T) {
 		t.Helper()
 		console := w.emulate(t, "Command line:")
 		variables := w.shell(t, "mtype -i board.img@@1M ::/grub/grubenv")
-		if !strings.Contains(console, "keelson.slot="+wantSlot) || !strings.Contains(variables, "keelson_tries="+strconv.Itoa(wantTries)) {
-			t.Fatalf("want slot %s with %d tries left; the console has:\n%s\nand GRUB has:\n%s", wantSlot, wantTries, console, variables)
+		if !strings.Contains(console, "keelson.slot="+wantSlot) ||
+			!strings.Contains(variables, "keelson_tries="+strconv.Itoa(wantTries)) {
+			t.Fatalf("want slot %s with %d tries left; the console has:\n%s\nand GRUB has:\n%s", wantSlot,
+				wantTries, console, variables)
 		}
 	}
 	boot("a", 1)
@@ -90,7 +93,8 @@ func TestImageSquashfs(t *testing.T) {
 	scenario.Soak(t)
 	w := newDiskWorkshop(t, "")
 	w.build(t, "board.squashfs")
-	w.shell(t, `from=${KEELSON_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/keelson}; mkdir cache; ln -s "$from/programs" "$from/debian" cache`)
+	w.shell(t, `from=${KEELSON_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/keelson}; mkdir cache; `+
+		`ln -s "$from/programs" "$from/debian" cache`)
 	t.Setenv("KEELSON_CACHE", w.path("cache"))
 	w.wantSameAgain(t, "board.squashfs")
 }

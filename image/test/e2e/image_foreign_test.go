@@ -26,7 +26,8 @@ cat /usr/lib/binfmt.d/qemu-aarch64.conf >/proc/sys/fs/binfmt_misc/register
 say "$(uname -m) under $(cat /proc/1/comm), $(kubelet --version)"
 await_ready
 export KUBECONFIG=/etc/kubernetes/admin.conf
-until kubectl run lookup --restart=Never --image=` + labimages.ProbeImage + ` -- lookup ` + rig.ServiceName + `; do sleep 1; done
+until kubectl run lookup --restart=Never --image=` + labimages.ProbeImage + ` -- lookup ` + rig.ServiceName +
+		`; do sleep 1; done
 kubectl wait --for='jsonpath={.status.phase}=Succeeded' --timeout=3m pod/lookup
 say "the pod printed $(kubectl logs lookup)"
 poweroff -f
@@ -50,6 +51,7 @@ func TestImageForArm64Boots(t *testing.T) {
 func ownUserNamespace() *syscall.SysProcAttr {
 	same := []syscall.SysProcIDMap{{ContainerID: 0, HostID: 0, Size: 1 << 16}}
 	return &syscall.SysProcAttr{
-		Cloneflags: syscall.CLONE_NEWUSER | syscall.CLONE_NEWNS, UidMappings: same, GidMappings: same, GidMappingsEnableSetgroups: true,
+		Cloneflags: syscall.CLONE_NEWUSER | syscall.CLONE_NEWNS, UidMappings: same, GidMappings: same,
+		GidMappingsEnableSetgroups: true,
 	}
 }

@@ -41,7 +41,9 @@ func newWorkshopFor(t *testing.T, foreign, more string) workshop {
 	scenario.Must(t, err)
 	w := workshop{dir: scenario.BigFolder(t), tool: filepath.Join(checkout, "bin", "keelson-image"), foreign: foreign}
 	images := w.shell(t, `"$0" lab images --arch="$1"`, foreign)
-	w.write(t, "board.toml", fmt.Sprintf("[build]\nversion = '1.4.0'\nflash = '8GiB'\n[build.images]\narchives = [%q]\nextra = [%q]\n%s", images, labimages.ProbeImage, more))
+	w.write(t, "board.toml",
+		fmt.Sprintf("[build]\nversion = '1.4.0'\nflash = '8GiB'\n[build.images]\narchives = [%q]\nextra = [%q]\n%s", images,
+			labimages.ProbeImage, more))
 	return w
 }
 
@@ -80,7 +82,8 @@ func (w workshop) build(t *testing.T, out string, options ...string) {
 func (w workshop) wantSameAgain(t *testing.T, out string, options ...string) {
 	t.Helper()
 	w.shell(t, `mkdir again; find . -maxdepth 1 -type f ! -name "$1" -exec cp -t again {} +; cd again; umask 077
-		TZ=Asia/Tokyo unshare --net "$0" build --offline --config board.toml --out "$@"`, append([]string{out}, options...)...)
+		TZ=Asia/Tokyo unshare --net "$0" build --offline --config board.toml --out "$@"`,
+		append([]string{out}, options...)...)
 	first, second := checksum(t, w.path(out)), checksum(t, w.path("again/"+out))
 	if first != second {
 		t.Errorf("two builds of %s differ: %s and %s", out, first, second)
@@ -104,7 +107,8 @@ func bootsToAReadyNode(t *testing.T, root string, init osimage.Init) {
 	node := scenario.Up(t, scenario.NewLab(t), "image", "--root", root, "--init", string(init))
 	node.Wait(t)
 	node.Await(t, "Keelson to import the workload's image", "ctr images check --quiet | grep "+labimages.ProbeImage)
-	node.Await(t, "a pod to be accepted", "kubectl run lookup --restart=Never --image="+labimages.ProbeImage+" -- lookup "+rig.ServiceName)
+	node.Await(t, "a pod to be accepted",
+		"kubectl run lookup --restart=Never --image="+labimages.ProbeImage+" -- lookup "+rig.ServiceName)
 	node.Shell(t, "kubectl wait --for='jsonpath={.status.phase}=Succeeded' --timeout=2m pod/lookup")
 	if release := node.Run(t, "cat", upgrade.ReleaseFile); !strings.Contains(release, `"version": "1.4.0"`) {
 		t.Errorf("the node's release is %s", release)
@@ -190,10 +194,12 @@ func TestImageForAnotherArchitecture(t *testing.T) {
 	w.shell(t, `GOARCH=$1 go build -C "$(dirname "$0")/.." -o "$PWD/recorder-$1" ./sdk/examples/recorder`, arch)
 	const building = `"$0" build --arch "$1" --init openrc --config "$2" --out board.tar`
 
-	if _, err := w.try(t, building, arch, "wrong.toml"); err == nil || !strings.Contains(err.Error(), "wrong.toml:2: plugins.recorder.patchs") {
+	if _, err := w.try(t, building, arch, "wrong.toml"); err == nil ||
+		!strings.Contains(err.Error(), "wrong.toml:2: plugins.recorder.patchs") {
 		t.Errorf("the vendor's plugin let a misspelt key pass: %v", err)
 	}
-	if _, err := w.try(t, `unshare --net `+building+" --offline", arch, "board.toml"); err == nil || !strings.Contains(err.Error(), "does not have it for linux/"+arch) {
+	if _, err := w.try(t, `unshare --net `+building+" --offline", arch, "board.toml"); err == nil ||
+		!strings.Contains(err.Error(), "does not have it for linux/"+arch) {
 		t.Errorf("images of the wrong platform gave: %v", err)
 	}
 	if left := w.shell(t, "ls -A"); strings.Contains(left, "board.tar") || strings.Contains(left, ".lock") {

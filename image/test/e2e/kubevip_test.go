@@ -41,7 +41,8 @@ func TestClusterOfOneWithAFloatingAddress(t *testing.T) {
 	})
 	scenario.Step(t, "a drain holds until it is ended", func(t *testing.T) {
 		node.Shell(t, "keelson drain --reason test; kubectl get nodes | grep SchedulingDisabled; keelson uncordon")
-		node.Await(t, "the evicted pods to be back", "kubectl --namespace=kube-system rollout status deployment/coredns --timeout=5s")
+		node.Await(t, "the evicted pods to be back",
+			"kubectl --namespace=kube-system rollout status deployment/coredns --timeout=5s")
 	})
 	scenario.Step(t, "a reboot keeps its reason and brings the address back", func(t *testing.T) {
 		before := node.BootID(t)
@@ -56,6 +57,7 @@ func TestClusterOfOneWithAFloatingAddress(t *testing.T) {
 			printf 'cluster.endpoint = ""\nplugins.kube-vip.address = "10.77.0.200"\n' >/var/lib/keelson/config.d/alone.toml
 			keelson reload`)
 		node.Wait(t)
-		node.Shell(t, hasAddress+"; keelson remove kube-vip; test ! -e /etc/kubernetes/manifests/kube-vip.yaml; ! "+hasAddress)
+		node.Shell(t, hasAddress+"; keelson remove kube-vip; test ! -e /etc/kubernetes/manifests/kube-vip.yaml; ! "+
+			hasAddress)
 	})
 }

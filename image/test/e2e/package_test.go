@@ -21,17 +21,20 @@ func TestImagePackage(t *testing.T) {
 	scenario.Soak(t)
 	lab := scenario.NewLab(t)
 	root := packagedRoot(t, lab)
-	inCheckout(t, "bin/keelson-image", "chart", "shop", "image/test/e2e/testdata/chart", "--out", root+"/usr/share/keelson/manifests",
+	inCheckout(t, "bin/keelson-image", "chart", "shop", "image/test/e2e/testdata/chart",
+		"--out", root+"/usr/share/keelson/manifests",
 		"--values", scenario.File(t, "values.yaml", "password: ${keelson.secret.login}\nsign: ${keelson.value.sign}\n"),
 		"--component", scenario.File(t, "component.toml", "[secrets.login]\n[values.sign]\n"))
-	inCheckout(t, "bin/keelson-image", "check", root, "--persistent=/var", "--persistent=/etc/kubernetes", "--persistent=/etc/cni", "--persistent=/opt/cni")
+	inCheckout(t, "bin/keelson-image", "check", root, "--persistent=/var", "--persistent=/etc/kubernetes",
+		"--persistent=/etc/cni", "--persistent=/opt/cni")
 	node := scenario.Up(t, lab, "n1", "--root", root)
 
 	t.Run("the doctor is content, unless a config asks for more", func(t *testing.T) {
 		// The lab's kernel is this machine's, which need not be able to enforce NetworkPolicy.
 		wantOutput(t, node, `keelson doctor --json |
 			jq '[.findings[] | select(.severity == "problem" and .components != ["network-policy"])] | length'`, "0")
-		got := node.Shell(t, `echo 'plugins.node.modules = ["no_such_module"]' >/run/more.toml; keelson doctor --config /run/more.toml || echo "exit $?"`)
+		got := node.Shell(t, `echo 'plugins.node.modules = ["no_such_module"]' >/run/more.toml; `+
+			`keelson doctor --config /run/more.toml || echo "exit $?"`)
 		if !strings.Contains(got, "the kernel module no_such_module is missing") || !strings.HasSuffix(got, "exit 3") {
 			t.Errorf("got:\n%s", got)
 		}
@@ -52,7 +55,8 @@ func TestImagePackage(t *testing.T) {
 		present(t, "schema", "schema")
 		present(t, "fixtures", "fixtures schema")
 		node.Await(t, "status to name the value", "keelson why shop | grep plugins.manifests.values.shop.sign")
-		node.Run(t, "sh", "-ec", `mkdir -p /var/lib/keelson/config.d; printf '%s\n' "$1" >/var/lib/keelson/config.d/site.toml; keelson reload`,
+		node.Run(t, "sh", "-ec",
+			`mkdir -p /var/lib/keelson/config.d; printf '%s\n' "$1" >/var/lib/keelson/config.d/site.toml; keelson reload`,
 			"sh", "plugins.manifests.values.shop.sign = '"+sign+"'")
 		present(t, "announce", "announce fixtures schema login first")
 		node.Wait(t)
@@ -66,7 +70,8 @@ func TestImagePackage(t *testing.T) {
 		password, _ := base64.StdEncoding.DecodeString(encoded)
 		shown := node.Shell(t, `keelson pause shop; kubectl patch -n shop secret/login -p '{"data": {"password": "eA=="}}'
 			keelson diff shop; keelson resume shop; systemctl restart keelson`)
-		if again := node.Await(t, "the Secret to be repaired", read+" | grep -vx eA=="); len(password) != 32 || again != encoded {
+		if again := node.Await(t, "the Secret to be repaired", read+" | grep -vx eA=="); len(password) != 32 ||
+			again != encoded {
 			t.Errorf("the password was %q, and is now %q in base64", password, again)
 		}
 		node.Wait(t)
@@ -93,10 +98,13 @@ func packagedRoot(t *testing.T, lab rig.Lab) string {
 	t.Helper()
 	images, err := run.Output(lab.Command(t.Context(), "images"))
 	scenario.Must(t, err)
-	programs := inCheckout(t, "bin/keelson-image", "programs", "containerd", "containerd-shim-runc-v2", "runc", "kubeadm", "kubelet", "kubectl")
+	programs := inCheckout(t, "bin/keelson-image", "programs", "containerd", "containerd-shim-runc-v2", "runc",
+		"kubeadm", "kubelet", "kubectl")
 
-	root, deb := scenario.PlainDebian(t, osimage.Systemd), filepath.Join(t.TempDir(), "dist", "keelson-devel-linux-"+runtime.GOARCH+".deb")
-	inCheckout(t, "go", "run", "./image/dist", "-bin=bin", "-arch="+runtime.GOARCH, "-format=deb", "-out="+filepath.Dir(deb))
+	root, deb := scenario.PlainDebian(t, osimage.Systemd),
+		filepath.Join(t.TempDir(), "dist", "keelson-devel-linux-"+runtime.GOARCH+".deb")
+	inCheckout(t, "go", "run", "./image/dist", "-bin=bin", "-arch="+runtime.GOARCH, "-format=deb",
+		"-out="+filepath.Dir(deb))
 	inCheckout(t, "sh", "-ec", installScript, "sh", root, deb, programs, strings.TrimSpace(images))
 	return root
 }

@@ -65,7 +65,8 @@ spec:
 // awaitHistory waits for a guest's console to list the boots and shutdowns that its disk has seen.
 func (s *realSite) awaitHistory(t *testing.T, machine, want string) {
 	t.Helper()
-	awaitValue(t, s.admin, `kubectl logs --selector=vm.kubevirt.io/name=`+machine+` --container=guest-console-log --tail=-1 |
+	awaitValue(t, s.admin, `kubectl logs --selector=vm.kubevirt.io/name=`+machine+
+		` --container=guest-console-log --tail=-1 |
 		sed -n 's/.*guest history: //p' | tail -n 1`, want)
 }
 
@@ -90,7 +91,8 @@ func (s *realSite) containerDiskAnswersOnTheLAN(t *testing.T) {
 
 func (s *realSite) snapshotIsTaken(t *testing.T) {
 	s.create(t, snapshotOfStored)
-	awaitValue(t, s.admin, "kubectl get virtualmachinesnapshot stored --output=jsonpath='{.status.readyToUse} {.status.snapshotVolumes.includedVolumes}'",
+	awaitValue(t, s.admin, "kubectl get virtualmachinesnapshot stored --output=jsonpath='{.status.readyToUse} "+
+		"{.status.snapshotVolumes.includedVolumes}'",
 		`true ["root"]`)
 }
 
@@ -105,7 +107,8 @@ func (s *realSite) shutdownReachesTheGuest(t *testing.T) {
 func (s *realSite) snapshotIsRestored(t *testing.T) {
 	const setStrategy = `kubectl patch virtualmachine stored --type=merge --patch='{"spec": {"runStrategy": "%s"}}'`
 	s.admin.Shell(t, fmt.Sprintf(setStrategy, "Halted"))
-	awaitValue(t, s.admin, "kubectl get virtualmachineinstances,pods --selector=vm.kubevirt.io/name=stored --output=name", "")
+	awaitValue(t, s.admin, "kubectl get virtualmachineinstances,pods --selector=vm.kubevirt.io/name=stored "+
+		"--output=name", "")
 	s.create(t, restoreOfStored)
 	awaitValue(t, s.admin, "kubectl get virtualmachinerestore stored --output=jsonpath={.status.complete}", "true")
 	await(t, s.admin, "the machine to be started", fmt.Sprintf(setStrategy, "Always"))

@@ -61,7 +61,8 @@ func TestRealNetwork(t *testing.T) {
 	scenario.Step(t, "and when its cable is pulled", func(t *testing.T) {
 		holder, others := holderOfAddress(t, nodes)
 		holder.Unplug(t)
-		others[0].Await(t, "the API at its address", "kubectl --server=https://"+floating+" --request-timeout=2s get --raw=/readyz")
+		others[0].Await(t, "the API at its address",
+			"kubectl --server=https://"+floating+" --request-timeout=2s get --raw=/readyz")
 		awaitValue(t, holder, holdsAddress, "0")
 		holder.Plug(t)
 		waitForAll(t, nodes...)

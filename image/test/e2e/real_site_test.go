@@ -34,7 +34,8 @@ ExecStartPre=-ip link set port1 up
 ExecStartPre=-mount -t tmpfs tmpfs /etc/iscsi
 `
 	// These probes would take a third of an emulated node. Only 1.12 has settings, and only for one of them.
-	calmEngineProbes = `for set in $(kubectl --namespace=longhorn-system get daemonsets --selector=longhorn.io/component=engine-image --output=name); do
+	calmEngineProbes = `for set in $(kubectl --namespace=longhorn-system get daemonsets \
+		--selector=longhorn.io/component=engine-image --output=name); do
 		kubectl --namespace=longhorn-system patch $set --patch='{"spec": {"template": {"spec": {"containers":
 			[{"name": "'${set#*/}'", "readinessProbe": {"periodSeconds": 60, "timeoutSeconds": 60},
 				"livenessProbe": {"periodSeconds": 60, "timeoutSeconds": 60}}]}}}}'

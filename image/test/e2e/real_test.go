@@ -35,11 +35,13 @@ func TestRealMachines(t *testing.T) {
 // status as a checksum, so that a change shows whoever made it. A change that is
 // undone at once shows in the generation, or in the time of the field's owner.
 const keelsonsObjects = `
-kinds=$(kubectl api-resources --verbs=list -o name | grep -Ev '^(events|leases|componentstatuses|endpoints$)' | paste -sd,)
+kinds=$(kubectl api-resources --verbs=list -o name |
+	grep -Ev '^(events|leases|componentstatuses|endpoints$)' | paste -sd,)
 kubectl get "$kinds" -A --show-managed-fields -o json |
 	jq -r '.items[] | select(any(.metadata.managedFields[]?; .manager | startswith("keelson")))
 		| del(.status, .metadata.resourceVersion, (.metadata.managedFields[] | select(.subresource == "status")))
-		| if .kind == "Node" then .metadata.managedFields |= map(select(.manager | startswith("keelson"))) | {kind, metadata: (.metadata | {name, managedFields})} else . end
+		| if .kind == "Node" then .metadata.managedFields |= map(select(.manager | startswith("keelson")))
+			| {kind, metadata: (.metadata | {name, managedFields})} else . end
 		| "\(.kind)/\(.metadata.namespace)/\(.metadata.name) \(tojson | @base64)"' |
 	while read -r name content; do echo "$name $(echo "$content" | cksum)"; done`
 

@@ -28,7 +28,8 @@ func TestRealUpgradeOfMachines(t *testing.T) {
 	scenario.Step(t, "the machine runs on the new release", func(t *testing.T) {
 		_, kubevirt, _ := releases(t, 0)
 		s.admin.Shell(t, "kubectl delete virtualmachineinstance kept --ignore-not-found")
-		awaitValue(t, s.admin, "kubectl get virtualmachineinstance kept --output=jsonpath='{.status.phase} {.status.launcherContainerImageVersion}'",
+		awaitValue(t, s.admin, "kubectl get virtualmachineinstance kept --output=jsonpath='{.status.phase} "+
+			"{.status.launcherContainerImageVersion}'",
 			"Running quay.io/kubevirt/virt-launcher:"+kubevirt.Tag())
 		s.awaitHistory(t, "kept", "boot;")
 	})

@@ -38,7 +38,8 @@ spec:
 `
 	inUser = "kubectl exec user-0 -- /bin/busybox "
 	// dataVolume is Longhorn's object for the claim.
-	dataVolume = "kubectl --namespace=longhorn-system get volumes.longhorn.io $(kubectl get pvc data --output=jsonpath={.spec.volumeName}) "
+	dataVolume = "kubectl --namespace=longhorn-system get volumes.longhorn.io $(kubectl get pvc data " +
+		"--output=jsonpath={.spec.volumeName}) "
 )
 
 func (s *realSite) claimBinds(t *testing.T) {

@@ -72,7 +72,8 @@ func TestSafeDefaults(t *testing.T) {
 		kibibytes := func(field string) string {
 			return "$(kubectl get node safe --output=jsonpath={.status." + field + ".memory} | tr -d Ki)"
 		}
-		wantOutput(t, node, `cd /sys/fs/cgroup; limit=$(cat memory/kubepods*/memory.limit_in_bytes || cat kubepods*/memory.max)
+		wantOutput(t, node, `cd /sys/fs/cgroup;
+			limit=$(cat memory/kubepods*/memory.limit_in_bytes || cat kubepods*/memory.max)
 			kept=$((`+kibibytes("capacity")+` / 1024 - limit / 1048576))
 			[ $kept -ge 128 ] && echo enough || echo $kept MiB`, "enough")
 		// It only asks, and leaves what etcd and CoreDNS have always requested.

@@ -19,7 +19,8 @@ sync`
 // copiesAreRefused trusts the new CA, so that it is the server that refuses.
 const copiesAreRefused = `cd /var/lib/copied
 for file in *.conf; do
-	kubectl --kubeconfig=$file --certificate-authority=/etc/kubernetes/pki/ca.crt get secrets 2>&1 | tee /dev/stderr | grep -q 'must be logged in'
+	kubectl --kubeconfig=$file --certificate-authority=/etc/kubernetes/pki/ca.crt get secrets 2>&1 |
+		tee /dev/stderr | grep -q 'must be logged in'
 done`
 
 const storeSecret = `kubectl create secret generic kept --from-literal=password=hunter2-kept`
@@ -36,7 +37,8 @@ func awaitRotation(t *testing.T, nodes ...scenario.Node) {
 
 func awaitBothCAs(t *testing.T, node scenario.Node) {
 	t.Helper()
-	node.Await(t, "both CAs to be trusted", "keelson why ca-rotation >&2 || true; grep -c BEGIN /etc/kubernetes/pki/ca.crt | grep -qx 2")
+	node.Await(t, "both CAs to be trusted",
+		"keelson why ca-rotation >&2 || true; grep -c BEGIN /etc/kubernetes/pki/ca.crt | grep -qx 2")
 }
 
 func awaitSwitch(t *testing.T, node scenario.Node) {
@@ -72,7 +74,8 @@ func TestSafeRotationOfALoneNodeOutlastsAPowerCut(t *testing.T) {
 		wantSecretKept(t, node)
 		node.Await(t, "the agent's new kubeconfig", "kubectl --kubeconfig=/run/agent/admin get secrets")
 		node.StartProbe(t)
-		wantOutput(t, node, `kubectl --namespace=kube-system get configmap extension-apiserver-authentication --output=yaml | grep -c BEGIN`, "2")
+		wantOutput(t, node, `kubectl --namespace=kube-system get configmap extension-apiserver-authentication `+
+			`--output=yaml | grep -c BEGIN`, "2")
 	})
 }
 

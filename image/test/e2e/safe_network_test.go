@@ -16,7 +16,8 @@ import (
 
 const (
 	awaitProbeImage = "ctr images list --quiet | grep -q lab/probe"
-	podAddresses    = `kubectl get pods -A -o json | jq -r '.items[] | select(.spec.hostNetwork | not) | .status.podIP // empty'`
+	podAddresses    = `kubectl get pods -A -o json | jq -r '.items[] | select(.spec.hostNetwork | not) | ` +
+		`.status.podIP // empty'`
 	// closedServer lets only pods named friend reach the one named server. It takes its labels.
 	closedServer = `kubectl create -f - <<EOF
 {apiVersion: networking.k8s.io/v1, kind: NetworkPolicy, metadata: {name: server, labels: {%s}}, spec: {
@@ -87,7 +88,8 @@ EOF`)
 
 func TestSafePolicyIsRefusedWhereItCannotBeEnforced(t *testing.T) {
 	scenario.Soak(t)
-	const addon = `{apiVersion: networking.k8s.io/v1, kind: NetworkPolicy, metadata: {name: addon}, spec: {podSelector: {}}}`
+	const addon = `{apiVersion: networking.k8s.io/v1, kind: NetworkPolicy, metadata: {name: addon}, ` +
+		`spec: {podSelector: {}}}`
 	node := scenario.Up(t, scenario.NewLab(t), "n1", "--init", string(osimage.OpenRC))
 	node.Wait(t)
 	if node.Shell(t, "nft --check 'table inet t { chain c { queue num 1; }; }' 2>/dev/null && echo can || true") == "can" {
@@ -96,8 +98,10 @@ func TestSafePolicyIsRefusedWhereItCannotBeEnforced(t *testing.T) {
 	awaitStatusText(t, node, "CONFIG_NFT_QUEUE")
 	node.Shell(t, "keelson kubeconfig >/run/printed")
 	refusal := node.Await(t, "a policy to be refused",
-		"! "+strings.Replace(fmt.Sprintf(closedServer, ""), "create", "--kubeconfig=/run/printed create --dry-run=server 2>&1", 1))
-	if !strings.Contains(refusal, "node n1 cannot enforce NetworkPolicy") || !strings.Contains(refusal, "CONFIG_NFT_QUEUE") {
+		"! "+strings.Replace(fmt.Sprintf(closedServer, ""), "create",
+			"--kubeconfig=/run/printed create --dry-run=server 2>&1", 1))
+	if !strings.Contains(refusal, "node n1 cannot enforce NetworkPolicy") ||
+		!strings.Contains(refusal, "CONFIG_NFT_QUEUE") {
 		t.Fatalf("got: %s", refusal)
 	}
 	node.Shell(t, fmt.Sprintf(closedServer, allowUnenforced))
@@ -108,13 +112,15 @@ func TestSafePolicyIsRefusedWhereItCannotBeEnforced(t *testing.T) {
 	awaitStatusText(t, node, "NETWORK POLICIES ARE NOT ENFORCED on this node (2 in all")
 }
 
-// TestSafePolicyIsEnforced runs its pods on a worker with Debian's kernel, since this machine's need not be able to enforce.
+// TestSafePolicyIsEnforced runs its pods on a worker with Debian's kernel, since this
+// machine's need not be able to enforce.
 func TestSafePolicyIsEnforced(t *testing.T) {
 	scenario.Soak(t)
 	lab, plan := scenario.NewLab(t), fixture.Folder(t.TempDir())
 	scenario.Must(t, plan.PlanSiteAt(t.Context(), firstAddress+":6443", "a=control-plane", "x=worker"))
 	admin := scenario.Up(t, lab, "a", plan.DropIn("a")...)
-	worker := scenario.Up(t, lab, "x", append(plan.DropIn("x"), "--qemu", "--config", scenario.File(t, "board.toml", qemuBoard))...)
+	worker := scenario.Up(t, lab, "x",
+		append(plan.DropIn("x"), "--qemu", "--config", scenario.File(t, "board.toml", qemuBoard))...)
 	awaitReadyAfterBoot(t, worker)
 	worker.Await(t, "the probe's image", awaitProbeImage)
 

@@ -25,9 +25,12 @@ spec:
   containers:
     - name: diarist
       image: ` + labimages.ProbeImage + `
-      command: [/usr/bin/sh, -c, 'note() { echo "$@" >>/diary/ends; }; trap "%[4]s" TERM; : >/diary/%[2]s.up; while :; do sleep 600 & wait; done']
+      command: [/usr/bin/sh, -c,
+        'note() { echo "$@" >>/diary/ends; }; trap "%[4]s" TERM; : >/diary/%[2]s.up; ` +
+	`while :; do sleep 600 & wait; done']
       env: [{name: PATH, value: /usr/bin}]
-      volumeMounts: [{name: usr, mountPath: /usr}, {name: lib, mountPath: /lib}, {name: lib64, mountPath: /lib64}, {name: diary, mountPath: /diary}%[5]s
+      volumeMounts: [{name: usr, mountPath: /usr}, {name: lib, mountPath: /lib},
+        {name: lib64, mountPath: /lib64}, {name: diary, mountPath: /diary}%[5]s
   volumes:
     - {name: usr, hostPath: {path: /usr}}
     - {name: lib, hostPath: {path: /usr/lib}}
@@ -47,9 +50,11 @@ const (
 
 func diarists() string {
 	return "{apiVersion: v1, kind: Namespace, metadata: {name: store}}\n---" +
-		fmt.Sprintf(diarist, "default", "workload", 50, "sleep 2; getent hosts "+rig.ServiceName+" && note workload-had-dns; exit", asWorkload) +
+		fmt.Sprintf(diarist, "default", "workload", 50,
+			"sleep 2; getent hosts "+rig.ServiceName+" && note workload-had-dns; exit", asWorkload) +
 		fmt.Sprintf(diarist, "default", "deaf", 3, ":", "]") +
-		fmt.Sprintf(diarist, "store", "driver", 50, "grep globalmount /proc/mounts || note storage-was-unused; exit", asVolumeDriver)
+		fmt.Sprintf(diarist, "store", "driver", 50,
+			"grep globalmount /proc/mounts || note storage-was-unused; exit", asVolumeDriver)
 }
 
 func TestFieldShutdownStopsPodsInOrder(t *testing.T) {
@@ -73,7 +78,8 @@ func TestFieldShutdownStopsPodsInOrder(t *testing.T) {
 		}
 
 		node.Reboot(t)
-		if got := strings.Fields(node.Shell(t, "cat /var/diary/ends")); strings.Join(got, " ") != "pre-stop workload-had-dns storage-was-unused" {
+		if got := strings.Fields(node.Shell(t, "cat /var/diary/ends")); strings.Join(got,
+			" ") != "pre-stop workload-had-dns storage-was-unused" {
 			t.Errorf("the pods noted %q as they ended", got)
 		}
 	})

@@ -65,9 +65,12 @@ func TestUpgradeRolloutStops(t *testing.T) {
 	const board = agentBoard + "trial = '30s'\n[plugins.obstacle]\n"
 	const obstruct = "mkdir -p /var/obstacle; touch /var/obstacle/refuse"
 	s := newSite(t, "a=control-plane", "w=worker")
-	s.options = append(s.options, "--config", scenario.File(t, "board.toml", board), "--add", buildObstacle(t)+":"+vendorPlugins)
+	s.options = append(s.options, "--config", scenario.File(t, "board.toml", board),
+		"--add", buildObstacle(t)+":"+vendorPlugins)
 	releases := scenario.NewReleases(t, s.lab)
-	bad := releases.Make(t, "2.0", slices.Concat(s.options, []string{"--config", scenario.File(t, "board.toml", board+"stuck = true\n")})...)
+	bad := releases.Make(t, "2.0", slices.Concat(s.options, []string{
+		"--config", scenario.File(t, "board.toml", board+"stuck = true\n"),
+	})...)
 	hostless := slices.Concat(s.options, []string{"--remove", "/usr/bin/keelson"})
 	s.options = releases.Options("1.0", s.options...)
 	a, w := s.up(t, "a", osimage.Systemd), s.up(t, "w", osimage.Systemd)
@@ -76,10 +79,12 @@ func TestUpgradeRolloutStops(t *testing.T) {
 	scenario.Step(t, "each Node tells its readiness and release", func(t *testing.T) {
 		waitForAll(t, a, w)
 		a.Await(t, "the conditions", "kubectl wait node/a node/w --for=condition=KeelsonReady --timeout=5s")
-		wantOutput(t, a, `kubectl get nodes --output=jsonpath='{.items[*].metadata.annotations.keelson\.dev/release}'`, "1.0 1.0")
+		wantOutput(t, a, `kubectl get nodes --output=jsonpath='{.items[*].metadata.annotations.keelson\.dev/release}'`,
+			"1.0 1.0")
 	})
 	scenario.Step(t, "the agent has no privilege", func(t *testing.T) {
-		process := w.Shell(t, `cat "$(dirname "$(find /proc/[0-9]*/exe -lname /keelson-agent 2>/dev/null | head -1)")/status"`)
+		process := w.Shell(t, `cat "$(dirname "$(find /proc/[0-9]*/exe -lname /keelson-agent 2>/dev/null | `+
+			`head -1)")/status"`)
 		wantIn(t, process, "Uid:\t65532\t", "CapBnd:\t0000000000000000", "NoNewPrivs:\t1")
 	})
 	boot := a.BootID(t)
@@ -147,7 +152,9 @@ func TestUpgradeOfACluster(t *testing.T) {
 	wantWritten(t, b, written)
 	wantOutput(t, a, "kubectl get events --field-selector=reason=NodeStuck --output=jsonpath='{.items[*].message}'", "")
 	wantKubernetes(t, a, "v"+newerKubernetes, 15)
-	wantOutput(t, a, `kubectl get nodes --output=jsonpath='{.items[*].metadata.annotations.keelson\.dev/release}{.items[*].spec.unschedulable}'`, "2.0 2.0 2.0")
+	wantOutput(t, a, `kubectl get nodes `+
+		`--output=jsonpath='{.items[*].metadata.annotations.keelson\.dev/release}{.items[*].spec.unschedulable}'`,
+		"2.0 2.0 2.0")
 }
 
 // TestUpgradeOfAWorker takes three releases to reach the next minor: one that falls
@@ -156,10 +163,13 @@ func TestUpgradeOfAWorker(t *testing.T) {
 	scenario.Soak(t)
 	const board = agentBoard + "trial = '3m'\n[plugins.obstacle]\naside = true\n"
 	s := newSite(t, "a=control-plane", "w=worker")
-	s.options = append(s.options, "--config", scenario.File(t, "board.toml", board), "--add", buildObstacle(t)+":"+vendorPlugins)
+	s.options = append(s.options, "--config", scenario.File(t, "board.toml", board),
+		"--add", buildObstacle(t)+":"+vendorPlugins)
 	releases := scenario.NewReleases(t, s.lab)
 	newer := func(version, moreBoard string) scenario.Release {
-		return releases.Make(t, version, slices.Concat(s.options, []string{"--kubernetes", newerKubernetes, "--config", scenario.File(t, "board.toml", board+moreBoard)})...)
+		return releases.Make(t, version, slices.Concat(s.options, []string{
+			"--kubernetes", newerKubernetes, "--config", scenario.File(t, "board.toml", board+moreBoard),
+		})...)
 	}
 	bad, good := newer("2.0", "stuck = true\n"), newer("2.2", "")
 	misspelt := newer("2.1", "[plugins.kubeadm]\nupgrade_timeout = '1m'\nextra_args.api_server = { no-such-flag = 'x' }\n")
@@ -203,8 +213,11 @@ func buildObstacle(t *testing.T) string {
 // wantKubernetes counts every kubelet, and the pods of the control plane and of kube-proxy.
 func wantKubernetes(t *testing.T, node scenario.Node, version string, count int) {
 	t.Helper()
-	node.Await(t, "all of Kubernetes to be "+version, `got=$(kubectl get nodes,pods --namespace=kube-system --output=json | jq -r '[.items[]
-		| .status.nodeInfo.kubeletVersion // (.spec.containers[].image | select(startswith("registry.k8s.io/kube-")) | sub(".*:"; ""))] | "\(length) \(unique | join(","))"')
+	node.Await(t, "all of Kubernetes to be "+version,
+		`got=$(kubectl get nodes,pods --namespace=kube-system --output=json | jq -r '[.items[]
+		| .status.nodeInfo.kubeletVersion
+			// (.spec.containers[].image | select(startswith("registry.k8s.io/kube-")) | sub(".*:"; ""))]
+				| "\(length) \(unique | join(","))"')
 		echo "$got" >&2; [ "$got" = "`+fmt.Sprint(count, " ", version)+`" ]`)
 }
 
@@ -220,7 +233,8 @@ func keepWriting(t *testing.T, nodes ...scenario.Node) (stop func() (acknowledge
 	)
 	writing.Go(func() {
 		for tried, at := 0, 0; ctx.Err() == nil; tried++ {
-			name, script := fmt.Sprint("write-", tried), fmt.Sprintf("tried=%d; [ -s /run/admin.pem ] || %s >/run/admin.pem; %s", tried, adminKey, writeOnce)
+			name, script := fmt.Sprint("write-", tried),
+				fmt.Sprintf("tried=%d; [ -s /run/admin.pem ] || %s >/run/admin.pem; %s", tried, adminKey, writeOnce)
 			attempt, end := context.WithTimeout(ctx, 10*time.Second)
 			if _, err := nodes[at].Rig.Run(attempt, "sh", "-c", script); err == nil {
 				written, gap, last = append(written, name), max(gap, time.Since(last)), time.Now()

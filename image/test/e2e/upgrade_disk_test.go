@@ -9,7 +9,8 @@ import (
 )
 
 const (
-	sayBootOrder = `say "runs $(grep -o 'keelson.slot=.' /proc/cmdline), and GRUB has $(grub-editenv ` + grubEnv + ` list | grep -v '=$' | xargs)"
+	sayBootOrder = `say "runs $(grep -o 'keelson.slot=.' /proc/cmdline), and GRUB has $(grub-editenv ` + grubEnv +
+		` list | grep -v '=$' | xargs)"
 `
 	// follow reports each change of the upgrade's state, up to a phase.
 	follow = `follow() {
@@ -52,8 +53,10 @@ func TestUpgradeOfADisk(t *testing.T) {
 		wantReports(t, w.bootWith(t, sayBootOrder), "runs keelson.slot=a, and GRUB has .*keelson_tries=0")
 	})
 	scenario.Step(t, "the old release comes back, in 1970", func(t *testing.T) {
-		console := w.bootWith(t, follow+"follow FellBack; await_ready\n"+sayBootOrder+`say "$(keelson status | grep 'clock is not synchronised')"; poweroff`, "-rtc", "base=1970-01-02")
+		console := w.bootWith(t, follow+"follow FellBack; await_ready\n"+sayBootOrder+
+			`say "$(keelson status | grep 'clock is not synchronised')"; poweroff`, "-rtc", "base=1970-01-02")
 		wantReports(t, console, "3.0: FellBack.*never started", "ready after",
-			"runs keelson.slot=b, and GRUB has keelson_slot=b\n", ".*the clock is not synchronised.*was set to .*when a container last changed")
+			"runs keelson.slot=b, and GRUB has keelson_slot=b\n",
+			".*the clock is not synchronised.*was set to .*when a container last changed")
 	})
 }

@@ -35,15 +35,18 @@ func awaitKubernetes(t *testing.T, node scenario.Node, kubelet, controlPlane, pr
 	t.Helper()
 	want := strings.Join([]string{kubelet, controlPlane, controlPlane, controlPlane, proxy}, " ")
 	node.Await(t, "the kubelet, API server, controller manager, scheduler and kube-proxy to be at "+want, `
-		running() { ctr -n k8s.io containers ls | grep -F "$(ctr -n k8s.io tasks ls | awk '$3 == "RUNNING" { print $1 }')" | grep -o "$1:v[0-9.]*" | cut -d: -f2; }
-		got=$(echo $(kubectl get node `+node.Rig.Name+` --output=jsonpath={.status.nodeInfo.kubeletVersion}) $(kubectl get --raw /version | jq -r .gitVersion) \
+		running() { ctr -n k8s.io containers ls | grep -F "$(ctr -n k8s.io tasks ls | awk '$3 == "RUNNING" { print $1 }')" |
+			grep -o "$1:v[0-9.]*" | cut -d: -f2; }
+		got=$(echo $(kubectl get node `+node.Rig.Name+
+		` --output=jsonpath={.status.nodeInfo.kubeletVersion}) $(kubectl get --raw /version | jq -r .gitVersion) \
 			$(running kube-controller-manager) $(running kube-scheduler) $(running kube-proxy) | tr -d v)
 		echo "$got" >&2; [ "$got" = "`+want+`" ]`)
 }
 
 func awaitText(t *testing.T, node scenario.Node, text string) {
 	t.Helper()
-	node.Await(t, "the status to say "+text, `keelson status >/run/status || true; tail -n 1 /run/status >&2; grep -F '`+text+`' /run/status`)
+	node.Await(t, "the status to say "+text,
+		`keelson status >/run/status || true; tail -n 1 /run/status >&2; grep -F '`+text+`' /run/status`)
 }
 
 // TestUpgradeKubernetesAlone has no slots, so an image counts as committed when it boots.
@@ -53,7 +56,8 @@ func TestUpgradeKubernetesAlone(t *testing.T) {
 	node.Wait(t)
 	node.Shell(t, "kubectl create configmap before")
 	scenario.Step(t, "a failure restores the old pods", func(t *testing.T) {
-		board := scenario.File(t, "board.toml", "[plugins.kubeadm]\nupgrade_timeout = '1m'\nextra_args.api_server = { no-such-flag = 'x' }\n")
+		board := scenario.File(t, "board.toml",
+			"[plugins.kubeadm]\nupgrade_timeout = '1m'\nextra_args.api_server = { no-such-flag = 'x' }\n")
 		powerCycle(t, node, "--kubernetes", newerKubernetes, "--config", board)
 		awaitText(t, node, "failed, and "+olderKubernetes+" runs again")
 		awaitKubernetes(t, node, newerKubernetes, olderKubernetes, olderKubernetes)
@@ -64,7 +68,8 @@ func TestUpgradeKubernetesAlone(t *testing.T) {
 		powerCycle(t, node, "--kubernetes", newerKubernetes, "--config=")
 		waitForAll(t, node)
 		awaitKubernetes(t, node, newerKubernetes, newerKubernetes, newerKubernetes)
-		node.Shell(t, "kubectl get configmap before; kubectl create configmap after; ls /var/lib/keelson/snapshots/before-upgrade-*")
+		node.Shell(t, "kubectl get configmap before; kubectl create configmap after; "+
+			"ls /var/lib/keelson/snapshots/before-upgrade-*")
 		t.Log(node.Shell(t, "keelson status || true"))
 	})
 	scenario.Step(t, "the older image runs and downgrades nothing", func(t *testing.T) {
@@ -119,7 +124,8 @@ func (b backdater) expire(t *testing.T, text string) string {
 func (b backdater) expireAll(t *testing.T, node scenario.Node) (changed []string) {
 	t.Helper()
 	node.Shell(t, "systemctl kill --signal=STOP keelson")
-	for file := range strings.FieldsSeq(node.Shell(t, "grep -rlE 'BEGIN CERTIFICATE|client-certificate-data' /etc/kubernetes /var/lib/kubelet/pki")) {
+	for file := range strings.FieldsSeq(node.Shell(t,
+		"grep -rlE 'BEGIN CERTIFICATE|client-certificate-data' /etc/kubernetes /var/lib/kubelet/pki")) {
 		before := node.Run(t, "cat", file)
 		after := plainCertificate.ReplaceAllStringFunc(before, func(text string) string { return b.expire(t, text) })
 		after = embeddedCertificate.ReplaceAllStringFunc(after, func(line string) string {
@@ -139,7 +145,8 @@ func (b backdater) expireAll(t *testing.T, node scenario.Node) (changed []string
 func TestUpgradeCertificatesAndAWorker(t *testing.T) {
 	scenario.Soak(t)
 	lab := scenario.NewLab(t)
-	a := scenario.Up(t, lab, "a", "--kubernetes", olderKubernetes, "--config", scenario.File(t, "board.toml", "[cluster]\nendpoint = '10.77.0.10:6443'\n"))
+	a := scenario.Up(t, lab, "a", "--kubernetes", olderKubernetes,
+		"--config", scenario.File(t, "board.toml", "[cluster]\nendpoint = '10.77.0.10:6443'\n"))
 	a.Wait(t)
 	invitation := scenario.File(t, "site.toml", a.Shell(t, "keelson cluster invite --role worker")+"\n")
 	x := scenario.Up(t, lab, "x", "--kubernetes", olderKubernetes, "--add", invitation+":"+dropInFile)
@@ -158,7 +165,8 @@ func TestUpgradeCertificatesAndAWorker(t *testing.T) {
 		powerCycle(t, x)
 		waitForAll(t, a, x)
 		a.Await(t, "a log by way of the worker's kubelet", `kubectl --namespace=kube-system logs --tail=1 \
-			"$(kubectl --namespace=kube-system get pods --selector=k8s-app=kube-proxy --field-selector=spec.nodeName=x --output=name)"`)
+			"$(kubectl --namespace=kube-system get pods --selector=k8s-app=kube-proxy \
+				--field-selector=spec.nodeName=x --output=name)"`)
 		if report := a.Shell(t, "kubeadm certs check-expiration"); strings.Contains(report, "invalid") {
 			t.Errorf("kubeadm finds:\n%s", report)
 		}

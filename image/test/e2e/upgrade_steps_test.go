@@ -35,7 +35,8 @@ kubectl create namespace shop
 kubectl --namespace=shop create configmap prices --from-literal=tea=3
 kubectl --namespace=shop create secret generic till --from-literal=pin=pin-4711
 kubectl --namespace=shop create service clusterip till --tcp=80
-kubectl --namespace=shop create deployment probe --image=` + labimages.ProbeImage + ` -- /usr/local/bin/probe watch ` + rig.ServiceName + `
+kubectl --namespace=shop create deployment probe --image=` + labimages.ProbeImage +
+	` -- /usr/local/bin/probe watch ` + rig.ServiceName + `
 kubectl create --filename=- <<'END'
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
@@ -44,7 +45,8 @@ spec:
   group: example.com
   scope: Namespaced
   names: {kind: Order, plural: orders}
-  versions: [{name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}]
+  versions: [{name: v1, served: true, storage: true,
+    schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}]
 END
 kubectl wait --for=condition=Established crd/orders.example.com
 echo '{"apiVersion": "example.com/v1", "kind": "Order", "metadata": {"name": "first"}, "data": {"cups": 2}}' |
@@ -53,7 +55,8 @@ keelson cluster snapshot
 sync`
 
 const listBelongings = `
-kubectl --namespace=shop get configmap/prices secret/till service/till deployment/probe order/first --output=json >/run/belongings
+kubectl --namespace=shop get configmap/prices secret/till service/till \
+	deployment/probe order/first --output=json >/run/belongings
 jq --compact-output '.items[] | [.kind, .metadata.uid, .data, .spec.clusterIP]' /run/belongings
 sha256sum /etc/kubernetes/pki/ca.key /etc/kubernetes/pki/sa.key`
 
@@ -100,7 +103,8 @@ func (n oldNode) wantWorking(t *testing.T, kubernetes string) {
 // etcdVersion is that of etcd's cluster, and so of its data.
 func (n oldNode) etcdVersion(t *testing.T) string {
 	t.Helper()
-	return n.Await(t, "etcd's version", `curl -fs http://127.0.0.1:2381/metrics | sed -n 's/^etcd_cluster_version{.*="\(.*\)"} 1$/\1/p' | grep .`)
+	return n.Await(t, "etcd's version",
+		`curl -fs http://127.0.0.1:2381/metrics | sed -n 's/^etcd_cluster_version{.*="\(.*\)"} 1$/\1/p' | grep .`)
 }
 
 func (n oldNode) logProgress(t *testing.T) {
@@ -125,7 +129,9 @@ func TestUpgradeFromTheLastRelease(t *testing.T) {
 	scenario.Must(t, err)
 	oldTool := buildLastRelease(t)
 	t.Run("to the next minor", func(t *testing.T) { upgradeFromTheLastRelease(t, oldTool, nil, between[0]) })
-	t.Run("to the newest", func(t *testing.T) { upgradeFromTheLastRelease(t, oldTool, between, programs.DefaultKubernetes) })
+	t.Run("to the newest", func(t *testing.T) {
+		upgradeFromTheLastRelease(t, oldTool, between, programs.DefaultKubernetes)
+	})
 }
 
 func upgradeFromTheLastRelease(t *testing.T, oldTool string, between []string, target string) {
@@ -134,7 +140,8 @@ func upgradeFromTheLastRelease(t *testing.T, oldTool string, between []string, t
 	n := oldNode{upgradable: upgradable{releases: scenario.NewReleases(t, lab)}}
 	bad := n.release(t, "2.0", "--kubernetes", target, "--config", scenario.File(t, "board.toml", stepsBoard+brokenLogs))
 	good := n.release(t, "2.1", "--kubernetes", target, "--config", scenario.File(t, "board.toml", stepsBoard))
-	n.Node = scenario.Up(t, lab.WithTool(oldTool), "n1", n.releases.Options("1.0", "--config", scenario.File(t, "board.toml", lastBoard))...)
+	n.Node = scenario.Up(t, lab.WithTool(oldTool), "n1",
+		n.releases.Options("1.0", "--config", scenario.File(t, "board.toml", lastBoard))...)
 	n.releases.ServeTo(t, n.Node)
 	waitForAll(t, n.Node)
 	n.Shell(t, "echo '"+fmt.Sprintf(hostAgent, "default", "agent")+"' | kubectl create --filename=-")
@@ -148,7 +155,8 @@ func upgradeFromTheLastRelease(t *testing.T, oldTool string, between []string, t
 		n.Run(t, "keelson", "reload")
 		n.start(t, bad, "--allow-stop")
 		n.AwaitUpgrade(t, bad.Version, upgrade.Trial)
-		n.Await(t, "logs to be all that the trial lacks", "keelson upgrade | tee /dev/stderr | grep 'kubectl logs does not work'")
+		n.Await(t, "logs to be all that the trial lacks",
+			"keelson upgrade | tee /dev/stderr | grep 'kubectl logs does not work'")
 		if got := n.Await(t, "the versions", kubeletAndAPI); got != lastKubernetes+" "+lastKubernetes {
 			t.Errorf("on trial, the kubelet and the API server are at %s", got)
 		}
@@ -213,7 +221,8 @@ func (n oldNode) cutAt(t *testing.T, pod, version string, fromHere []string) {
 	if pod == "etcd" {
 		kubeadm := controlplane.StepsDir + "/" + version + "/kubeadm"
 		reached = `kubeadm=` + kubeadm + `; [ -x $kubeadm ] || kubeadm=kubeadm
-			image=$($kubeadm config images list --kubernetes-version ` + version + ` | grep /etcd:); grep -F "$image"` + manifests + "etcd.yaml"
+			image=$($kubeadm config images list --kubernetes-version ` + version + ` | grep /etcd:); grep -F "$image"` +
+			manifests + "etcd.yaml"
 	}
 	n.Await(t, pod+" of "+version, "keelson why kubernetes-version >&2 || true; "+reached)
 	n.Cut(t)

@@ -34,7 +34,8 @@ type upgradable struct {
 func newUpgradable(t *testing.T, init osimage.Init) upgradable {
 	lab, obstacle := scenario.NewLab(t), buildObstacle(t)
 	u := upgradable{releases: scenario.NewReleases(t, lab), options: []string{
-		"--init", string(init), "--config", scenario.File(t, "board.toml", upgradeBoard), "--add", obstacle + ":" + vendorPlugins,
+		"--init", string(init), "--config", scenario.File(t, "board.toml", upgradeBoard),
+		"--add", obstacle + ":" + vendorPlugins,
 	}}
 	u.Node = scenario.Up(t, lab, "n1", u.releases.Options("1.0", u.options...)...)
 	return u
@@ -67,7 +68,8 @@ func (u upgradable) wantCommitted(t *testing.T, slot, version string) {
 
 // fallsBack has the timer end the trial soon, which no release that is to succeed could bear.
 func (u upgradable) fallsBack(t *testing.T, release scenario.Release, limit, why string) {
-	u.Shell(t, `mkdir -p /var/lib/keelson/config.d; echo "plugins.upgrade.trial = '`+limit+`'" >/var/lib/keelson/config.d/trial.toml; keelson reload`)
+	u.Shell(t, `mkdir -p /var/lib/keelson/config.d; echo "plugins.upgrade.trial = '`+limit+
+		`'" >/var/lib/keelson/config.d/trial.toml; keelson reload`)
 	u.start(t, release)
 	status := u.AwaitUpgrade(t, release.Version, upgrade.FellBack)
 	t.Log(status)
@@ -102,7 +104,8 @@ func TestUpgrade(t *testing.T) {
 	scenario.Step(t, "a Guard holds it", func(t *testing.T) {
 		u.obstruct(t, "refuse")
 		u.start(t, good)
-		if status := u.AwaitUpgrade(t, "2.0", upgrade.Held); !strings.Contains(status.Reason, "obstacle refuses the upgrade: a batch is running") {
+		if status := u.AwaitUpgrade(t, "2.0", upgrade.Held); !strings.Contains(status.Reason,
+			"obstacle refuses the upgrade: a batch is running") {
 			t.Error(status)
 		}
 		u.Await(t, "the status to show the Guard", "keelson why upgrade | grep 'a batch is running'")
@@ -112,7 +115,8 @@ func TestUpgrade(t *testing.T) {
 		u.start(t, good, "--allow-stop")
 		u.AwaitUpgrade(t, "2.0", upgrade.Committed)
 		u.wantCommitted(t, "b", "2.0")
-		u.Shell(t, "keelson boots | grep 'release 2.0'; test -e /run/keelson-trial/committed; test ! -e /var/lib/keelson/upgrade/download")
+		u.Shell(t, "keelson boots | grep 'release 2.0'; test -e /run/keelson-trial/committed; "+
+			"test ! -e /var/lib/keelson/upgrade/download")
 	})
 	scenario.Step(t, "one that never gets ready falls back", func(t *testing.T) {
 		u.Run(t, "rm", "/var/obstacle/refuse")
@@ -192,9 +196,11 @@ func TestUpgradeThroughPowerCuts(t *testing.T) {
 	cutIn(upgrade.Writing, func(t *testing.T) {
 		u.AwaitUpgrade(t, "2.0", upgrade.Downloading)
 		server.faltering.Store(false)
-		t.Log(u.Shell(t, `slot=/dev/disk/by-partlabel/keelson-b; plugin=$(keelson plugins --json | jq '.[] | select(.name == "upgrade").pid')
+		t.Log(u.Shell(t, `slot=/dev/disk/by-partlabel/keelson-b;
+			plugin=$(keelson plugins --json | jq '.[] | select(.name == "upgrade").pid')
 			while cmp -s -n 1 -i 10M /dev/zero $slot; do sleep 0.02; done
-			kill -STOP $plugin; if cmp -s -n 1 -i 199M /dev/zero $slot; then echo the slot is torn; else echo the slot is being read back; fi`))
+			kill -STOP $plugin;
+				if cmp -s -n 1 -i 199M /dev/zero $slot; then echo the slot is torn; else echo the slot is being read back; fi`))
 		if !server.resumed.Load() {
 			t.Error("the download began again from its start")
 		}
@@ -211,13 +217,15 @@ func TestUpgradeThroughPowerCuts(t *testing.T) {
 	scenario.Step(t, string(upgrade.Rebooting), func(t *testing.T) {
 		u.Await(t, "the obstacle to be reached", "test -e /run/obstacle-hangs")
 		u.AwaitUpgrade(t, "2.0", upgrade.Rebooting)
-		u.Shell(t, `mkdir -p /var/lib/keelson/config.d; echo "plugins.obstacle.stuck = true" >/var/lib/keelson/config.d/stuck.toml; sync -f /var`)
+		u.Shell(t, `mkdir -p /var/lib/keelson/config.d; echo "plugins.obstacle.stuck = true" `+
+			`>/var/lib/keelson/config.d/stuck.toml; sync -f /var`)
 		u.Cut(t)
 		u.Up(t)
 	})
 	cutIn(upgrade.Trial, func(t *testing.T) {
 		u.AwaitUpgrade(t, "2.0", upgrade.Trial)
-		u.Shell(t, "grep -qw keelson.slot=b /proc/cmdline; pgrep -f trial-time[r]; rm /var/lib/keelson/config.d/stuck.toml; sync -f /var")
+		u.Shell(t, "grep -qw keelson.slot=b /proc/cmdline; pgrep -f trial-time[r]; "+
+			"rm /var/lib/keelson/config.d/stuck.toml; sync -f /var")
 	})
 	scenario.Step(t, string(upgrade.Committed), func(t *testing.T) {
 		u.AwaitUpgrade(t, "2.0", upgrade.Committed)

@@ -23,13 +23,15 @@ const uBootFirmware = "/usr/lib/u-boot/qemu_arm64/u-boot.bin"
 // a file, and the test copies that into the flash.
 const uBootBoard = `
 cp "$1" firmware; truncate -s 64M firmware; truncate -s 16M disk
-printf 'label: gpt\nstart=1MiB,size=4MiB,name=keelson-boot\nsize=1MiB,name=keelson-a\nsize=1MiB,name=keelson-b\n' | sfdisk -q --no-reread --no-tell-kernel disk
+printf 'label: gpt\nstart=1MiB,size=4MiB,name=keelson-boot\nsize=1MiB,name=keelson-a\nsize=1MiB,name=keelson-b\n' |
+	sfdisk -q --no-reread --no-tell-kernel disk
 sed "s/if saveenv;/if run save;/" "$2" >boot.cmd; mkimage -T script -C none -d boot.cmd boot.scr
 mkfs.vfat --offset 2048 disk 4096; mcopy -i disk@@1M boot.scr ::
 mkenvimage -s 0x40000 -o flash - <<'END'
 bootdelay=0
 save=env export -c -s 0x40000 0x41000000 && fatwrite virtio 0:1 0x41000000 saved 0x40000
-bootcmd=virtio scan; setenv devtype virtio; setenv devnum 0; load virtio 0:1 0x40200000 boot.scr; source 0x40200000; poweroff
+bootcmd=virtio scan; setenv devtype virtio; setenv devnum 0; ` +
+	`load virtio 0:1 0x40200000 boot.scr; source 0x40200000; poweroff
 keelson_boot=if test "${keelson_this}" != "${broken}"; then echo "kernel: ${bootargs}"; poweroff; fi
 END
 truncate -s 64M flash; echo "$PWD/flash 0x0 0x40000" >fw_env.config`
@@ -63,8 +65,10 @@ func TestUpgradeScriptRunsInUBoot(t *testing.T) {
 	} {
 		console := shell(`[ $# = 0 ] || { printf '%s\n' "$@" >script; fw_setenv --config fw_env.config --script script; }
 			timeout 60 qemu-system-aarch64 -machine virt -cpu cortex-a57 -m 256 -nographic -nic none -no-reboot \
-				-drive if=pflash,format=raw,file=firmware -drive if=pflash,format=raw,file=flash -drive if=virtio,format=raw,file=disk
-			if mcopy -n -i disk@@1M ::saved saved; then dd if=saved of=flash conv=notrunc; mdel -i disk@@1M ::saved; fi`, strings.Fields(boot.set)...)
+				-drive if=pflash,format=raw,file=firmware -drive if=pflash,format=raw,file=flash \
+					-drive if=virtio,format=raw,file=disk
+			if mcopy -n -i disk@@1M ::saved saved; then dd if=saved of=flash conv=notrunc; mdel -i disk@@1M ::saved; fi`,
+			strings.Fields(boot.set)...)
 		if !regexp.MustCompile(`kernel: root=PARTUUID=[0-9a-f-]{36} .* ` + boot.want + `\s*\n`).MatchString(console) {
 			t.Fatalf("after %q, want %s:\n%s", boot.set, boot.want, console)
 		}

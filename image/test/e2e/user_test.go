@@ -43,7 +43,8 @@ func worksForAUser(t *testing.T, node scenario.Node) {
 	node.Await(t, "the NodePort", "curl --silent --show-error --max-time 2 "+nodeAddress+":30080/text | grep -x "+text)
 	wantOutput(t, node, `kubectl port-forward pod/backend 18080:8080 >/dev/null & trap "kill $!" EXIT
 		curl --silent --retry 20 --retry-delay 1 --retry-connrefused 127.0.0.1:18080/text`, text)
-	node.Await(t, "the webhook", "echo '"+template+"' | kubectl create --dry-run=server --filename=- 2>&1 | grep 'the backend refuses unwanted'")
+	node.Await(t, "the webhook",
+		"echo '"+template+"' | kubectl create --dry-run=server --filename=- 2>&1 | grep 'the backend refuses unwanted'")
 	node.Await(t, "the aggregated API",
 		"kubectl get --raw /apis/lab.keelson.dev/v1/callers/me | grep -x 'kubernetes-admin through front-proxy-client'")
 

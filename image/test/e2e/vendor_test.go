@@ -29,7 +29,8 @@ runtime = "/usr/bin/runc"
 [plugins.broken]
 required = false
 `
-	acceleratedPod = `kubectl run accelerated --image=keelson.dev/lab/probe:1 --overrides='{"spec":{"runtimeClassName":"accelerator"}}' -- sleep`
+	acceleratedPod = `kubectl run accelerated --image=keelson.dev/lab/probe:1 ` +
+		`--overrides='{"spec":{"runtimeClassName":"accelerator"}}' -- sleep`
 )
 
 // TestVendor adds plugins that were built apart from Keelson to an image of bin/ as it is.
@@ -44,7 +45,8 @@ func TestVendor(t *testing.T) {
 
 	node := scenario.Up(t, lab, "vendor", "--config", scenario.File(t, "board.toml", vendorBoard),
 		"--add", module+"/dist:/",
-		"--add", examples+"/accelerator:"+vendorPlugins, "--add", examples+"/recorder:"+vendorPlugins, "--add", broken+":"+vendorPlugins,
+		"--add", examples+"/accelerator:"+vendorPlugins, "--add", examples+"/recorder:"+vendorPlugins,
+		"--add", broken+":"+vendorPlugins,
 		"--add", scenario.File(t, "vendor", "0x1234\n")+":/usr/share/pci/card/",
 		"--add", scenario.File(t, "device", "0x00ac\n")+":/usr/share/pci/card/")
 	step := func(name string, part func(*testing.T, scenario.Node)) {
@@ -82,7 +84,8 @@ func bootsPastABrokenPlugin(t *testing.T, node scenario.Node) {
 func scaffoldIsReady(t *testing.T, node scenario.Node) {
 	node.Wait(t, "acme")
 	node.Shell(t, "systemctl is-active acme; kubectl rollout status --namespace=kube-system daemonset/acme")
-	wantIn(t, node.Shell(t, `keelson graph --json | jq -c '.components[] | select(.name == "acme") | .edges'`), sdk.PodNetwork)
+	wantIn(t, node.Shell(t, `keelson graph --json | jq -c '.components[] | select(.name == "acme") | .edges'`),
+		sdk.PodNetwork)
 	wantOrder(t, node, "node-ready", "acme")
 }
 
@@ -110,7 +113,8 @@ func pluginCommandRuns(t *testing.T, node scenario.Node) {
 }
 
 func pluginsAreListed(t *testing.T, node scenario.Node) {
-	wantIn(t, node.Shell(t, "keelson plugins | grep ^acme"), "0.1.0", node.Run(t, "sha256sum", vendorPlugins+"acme")[:12], "MiB", "running")
+	wantIn(t, node.Shell(t, "keelson plugins | grep ^acme"), "0.1.0",
+		node.Run(t, "sha256sum", vendorPlugins+"acme")[:12], "MiB", "running")
 	wantIn(t, node.Shell(t, "keelson plugins | grep ^broken"), "no licence")
 }
 
@@ -131,7 +135,9 @@ func processes(status scenario.Status) map[string]int {
 
 func wantRestarted(t *testing.T, before, after map[string]int, want ...string) {
 	t.Helper()
-	got := slices.DeleteFunc(slices.Sorted(maps.Keys(before)), func(name string) bool { return before[name] == after[name] })
+	got := slices.DeleteFunc(slices.Sorted(maps.Keys(before)), func(name string) bool {
+		return before[name] == after[name]
+	})
 	if !slices.Equal(got, want) {
 		t.Errorf("restarted were %q, want %q", got, want)
 	}
@@ -150,7 +156,8 @@ func reloadRestartsWhatChanged(t *testing.T, node scenario.Node) {
 	wantRestarted(t, before, pinned, "acme")
 
 	// A plugin's own keys need no new process.
-	setDeviceConfig(t, node, pin+`plugins.recorder.patches = [{kind = "Namespace", name = "recorder", merge.metadata.labels.site = "hall"}]`)
+	setDeviceConfig(t, node,
+		pin+`plugins.recorder.patches = [{kind = "Namespace", name = "recorder", merge.metadata.labels.site = "hall"}]`)
 	node.Run(t, "systemctl", "kill", "--kill-whom=main", "--signal=HUP", "keelson")
 	node.Await(t, "the patch", "kubectl get namespaces --selector=site=hall --output=name | grep recorder")
 	wantRestarted(t, pinned, processes(node.Status(t)))

@@ -12,7 +12,8 @@ import (
 const diagnosis = `
 show() { echo "--- $*"; timeout 10 "$@" 2>&1; }
 show keelson status
-[ ! -e /usr/libexec/keelson/plugins/upgrade ] || { show keelson upgrade; show cat /proc/cmdline; show grep -v ^# /boot/efi/grub/grubenv; }
+[ ! -e /usr/libexec/keelson/plugins/upgrade ] ||
+	{ show keelson upgrade; show cat /proc/cmdline; show grep -v ^# /boot/efi/grub/grubenv; }
 if kubectl config current-context >/dev/null 2>&1; then
 	show kubectl get nodes,pods --all-namespaces --output=wide
 	show sh -c 'kubectl get events --all-namespaces --field-selector type=Warning | tail -n 20'

@@ -15,17 +15,20 @@ const ServiceName = "kubernetes.default.svc.cluster.local."
 // The waits poll with small programs, to leave the processor to the node.
 const (
 	startProbe = `
-until [ -s /etc/kubernetes/admin.conf ] && curl -fsm2 --cacert /etc/kubernetes/pki/ca.crt "https://$(hostname):6443/readyz"; do sleep 0.2; done
+until [ -s /etc/kubernetes/admin.conf ] &&
+	curl -fsm2 --cacert /etc/kubernetes/pki/ca.crt "https://$(hostname):6443/readyz"; do sleep 0.2; done
 ctr images check --quiet | grep -q probe || ctr images import ` + osimage.ArchiveDir + `/probe.tar || exit
 jq --null-input --arg node "$1" '{apiVersion: "v1", kind: "Pod", metadata: {name: "probe"}, spec: {
 		containers: [{name: "probe", image: "` + labimages.ProbeImage + `", args: ["watch", "` + ServiceName + `"]}],
 		tolerations: [{operator: "Exists"}], terminationGracePeriodSeconds: 1}}
-	| if $node != "" then .metadata.name += "-" + $node | .spec.nodeSelector["kubernetes.io/hostname"] = $node else . end' >/run/probe.json
+	| if $node != "" then .metadata.name += "-" + $node
+		| .spec.nodeSelector["kubernetes.io/hostname"] = $node else . end' >/run/probe.json
 until kubectl create --filename=/run/probe.json; do sleep 0.5; done`
 
 	// /run/lab is filled at power-on, so an earlier boot's log is older.
 	awaitProbe = `
-until find /var/log/pods/default_probe[_-]* -name '*.log' -newer /run/lab/boot_id -exec cat {} + 2>/dev/null | grep -a ' is '; do sleep 0.1; done`
+until find /var/log/pods/default_probe[_-]* -name '*.log' -newer /run/lab/boot_id -exec cat {} + 2>/dev/null |
+	grep -a ' is '; do sleep 0.1; done`
 )
 
 // StartProbe waits for the API server and creates the pod default/probe. On

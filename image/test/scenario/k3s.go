@@ -27,7 +27,8 @@ func WithK3s(t *testing.T) []string {
 		return []string{"--add", program + ":" + k3srelease.Program, "--add", labImageList(t, store)}
 	}
 	t.Logf("k3s is played by a stand-in: set %s to the absolute path of a real one", RealK3s)
-	paths, err := store.Get(t.Context(), "etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "kube-proxy", "kubelet", "kubectl")
+	paths, err := store.Get(t.Context(), "etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler",
+		"kube-proxy", "kubelet", "kubectl")
 	Must(t, err)
 	standIn, err := fixture.Folder(t.TempDir()).CompileK3s(t.Context())
 	Must(t, err)

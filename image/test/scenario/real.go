@@ -18,7 +18,8 @@ func RealImages(t *testing.T) string {
 	Soak(t)
 	dir := os.Getenv(imagesVariable)
 	if dir == "" {
-		t.Fatal("this scenario needs the real images: run `sudo make e2e RUN=Real IMAGES=DIR`; docs/tested.md says how to fill DIR")
+		t.Fatal("this scenario needs the real images: run `sudo make e2e RUN=Real IMAGES=DIR`; " +
+			"docs/tested.md says how to fill DIR")
 	}
 	return dir
 }

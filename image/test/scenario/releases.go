@@ -58,7 +58,9 @@ func (r *Releases) Key() string { return r.key + ".key" }
 
 // Options returns those of `lab up` for an image of this version that trusts the key.
 func (r *Releases) Options(version string, more ...string) []string {
-	return append([]string{"--release", version, "--add", r.key + artifact.PublicSuffix + ":" + upgrade.KeysDir + "/"}, more...)
+	return append([]string{
+		"--release", version, "--add", r.key + artifact.PublicSuffix + ":" + upgrade.KeysDir + "/",
+	}, more...)
 }
 
 // Make builds a release, with options of `lab up` and of `lab release`. Its
@@ -135,7 +137,8 @@ func (n Node) AwaitUpgrade(t *testing.T, version string, phase upgrade.Phase) up
 		if err := json.Unmarshal([]byte(out), &status); err != nil {
 			return errors.Join(runErr, err)
 		}
-		if status.Version != version || (status.Phase != phase && !status.Phase.Failed() && status.Phase != upgrade.Committed) {
+		if status.Version != version ||
+			(status.Phase != phase && !status.Phase.Failed() && status.Phase != upgrade.Committed) {
 			return fmt.Errorf("the status is: %s", status)
 		}
 		return nil

@@ -48,7 +48,8 @@ func PlainDebian(t *testing.T, init osimage.Init) string {
 		Key:   cache.Key("layers/plain-debian", debian.Suite, packages),
 		Doing: "installing a plain Debian",
 		Fill: func(ctx context.Context, dir string) error {
-			cmd := exec.CommandContext(ctx, "mmdebstrap", "--variant=essential", "--include="+packages, "--dpkgopt=force-unsafe-io", debian.Suite, filepath.Join(dir, "root.tar"))
+			cmd := exec.CommandContext(ctx, "mmdebstrap", "--variant=essential", "--include="+packages,
+				"--dpkgopt=force-unsafe-io", debian.Suite, filepath.Join(dir, "root.tar"))
 			if mirror := os.Getenv("KEELSON_DEBIAN_MIRROR"); mirror != "" {
 				cmd.Args = append(cmd.Args, mirror)
 			}
@@ -58,7 +59,8 @@ func PlainDebian(t *testing.T, init osimage.Init) string {
 	})
 	Must(t, err)
 	// The lab gives a node its own identity where these files are blank.
-	const unpack = `mkdir "$1"; tar -C "$1" -xf "$2/root.tar"; cd "$1/etc"; rm -f machine-id hostname hosts resolv.conf; touch machine-id hostname hosts resolv.conf`
+	const unpack = `mkdir "$1"; tar -C "$1" -xf "$2/root.tar"; cd "$1/etc"; ` +
+		`rm -f machine-id hostname hosts resolv.conf; touch machine-id hostname hosts resolv.conf`
 	Must(t, run.Quiet(exec.CommandContext(t.Context(), "sh", "-ec", unpack, "sh", root, dir)))
 	return root
 }

@@ -27,7 +27,8 @@ func (l *Lifecycle) admitBlank(ctx context.Context, host *sdk.Host, remote *Remo
 		return l.admitFounder(ctx, host, remote)
 	}
 	// An invitation, a departure and a join on trial each show that there has been a cluster.
-	if left, err := l.HasLeft(host); left || err != nil || !l.Site.Given() || l.Site.Expires != "" || l.JoinMayRollBack(host) {
+	if left, err := l.HasLeft(host); left || err != nil || !l.Site.Given() || l.Site.Expires != "" ||
+		l.JoinMayRollBack(host) {
 		return remote.admit(ctx, host)
 	}
 	node, err := host.Facts.Node(ctx)

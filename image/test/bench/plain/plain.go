@@ -38,7 +38,10 @@ type Procedure struct {
 // ForSite returns the procedure for several control planes.
 func ForSite(init osimage.Init, site []netip.Addr) Procedure {
 	token := strings.ToLower(rand.Text())
-	return Procedure{Init: init, Site: site, Token: token[:6] + "." + token[6:22], CertificateKey: fmt.Sprintf("%x", sha256.Sum256([]byte(rand.Text())))}
+	return Procedure{
+		Init: init, Site: site, Token: token[:6] + "." + token[6:22],
+		CertificateKey: fmt.Sprintf("%x", sha256.Sum256([]byte(rand.Text()))),
+	}
 }
 
 // Options writes one node's part below dir, and returns the options of `lab up`

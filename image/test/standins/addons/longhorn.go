@@ -63,7 +63,8 @@ func csiSidecars() []string { return []string{"attacher", "provisioner", "resize
 
 // systemPlacement is where Longhorn puts the pods that it makes itself.
 func systemPlacement(c *client) sdk.Object {
-	key, value, selects := strings.Cut(c.get(longhornRef("Setting", "system-managed-components-node-selector")).String("value"), ":")
+	key, value, selects := strings.Cut(c.get(longhornRef("Setting",
+		"system-managed-components-node-selector")).String("value"), ":")
 	if !selects {
 		return sdk.Object{}
 	}
@@ -81,7 +82,8 @@ func deployDriver(c *client, image string) {
 		if err != nil {
 			replicas = 3
 		}
-		wanted := workload{longhornNamespace, "csi-" + sidecar, os.Getenv(variable + "_IMAGE"), replicas, placement, ""}.object()
+		wanted := workload{longhornNamespace, "csi-" + sidecar, os.Getenv(variable + "_IMAGE"), replicas,
+			placement, ""}.object()
 		wanted.Set(image, "metadata", "annotations", releaseAnnotation)
 		// Before 1.12, only another release changes one that is there.
 		if c.get(wanted.Ref()).String("metadata", "annotations", releaseAnnotation) != image || version.AtLeast(1, 12) {

@@ -34,12 +34,15 @@ func (m manager) reconcile(c *client) {
 }
 
 func configMap(c *client, name, key string) string {
-	return c.get(sdk.Ref{APIVersion: "v1", Kind: "ConfigMap", Namespace: longhornNamespace, Name: name}).String("data", key)
+	return c.get(sdk.Ref{
+		APIVersion: "v1", Kind: "ConfigMap", Namespace: longhornNamespace, Name: name,
+	}).String("data", key)
 }
 
 func (m manager) keepSettings(c *client) {
 	values := map[string]string{
-		"current-longhorn-version": m.version, "default-engine-image": m.engineImage, "default-instance-manager-image": m.instanceImage,
+		"current-longhorn-version": m.version, "default-engine-image": m.engineImage,
+		"default-instance-manager-image": m.instanceImage,
 	}
 	if text := configMap(c, "longhorn-default-setting", "default-setting.yaml"); c.err == nil {
 		c.err = yaml.Unmarshal([]byte(text), &values)
@@ -50,7 +53,8 @@ func (m manager) keepSettings(c *client) {
 		}
 	}
 	for name, value := range values {
-		c.ensure(object(`{apiVersion: %s, kind: Setting, metadata: {namespace: %s, name: %s}, value: %q}`, longhornAPI, longhornNamespace, name, value))
+		c.ensure(object(`{apiVersion: %s, kind: Setting, metadata: {namespace: %s, name: %s}, value: %q}`, longhornAPI,
+			longhornNamespace, name, value))
 	}
 }
 
@@ -65,7 +69,8 @@ func (manager) keepClass(c *client) {
 		c.delete(class.Ref())
 	}
 	c.ensure(class)
-	c.ensure(object(`{apiVersion: storage.k8s.io/v1, kind: StorageClass, metadata: {name: longhorn-static}, provisioner: driver.longhorn.io}`))
+	c.ensure(object(`{apiVersion: storage.k8s.io/v1, kind: StorageClass, metadata: {name: longhorn-static}, ` +
+		`provisioner: driver.longhorn.io}`))
 }
 
 // resource is one of Longhorn's own, which only its uninstaller releases.
@@ -79,7 +84,8 @@ func (m manager) keepNode(c *client) {
 	node := c.ensure(resource("Node", m.node, "name: %s, allowScheduling: true", m.node))
 	metadata := c.get(sdk.NodeRef(m.node)).Object("metadata")
 	var offered []sdk.Object
-	if len(node.Object("spec", "disks")) == 0 && metadata.String("labels", "node.longhorn.io/create-default-disk") == "config" &&
+	if len(node.Object("spec", "disks")) == 0 &&
+		metadata.String("labels", "node.longhorn.io/create-default-disk") == "config" &&
 		json.Unmarshal([]byte(metadata.String("annotations", "node.longhorn.io/default-disks-config")), &offered) == nil {
 		disks := sdk.Object{}
 		for _, disk := range offered {
@@ -89,7 +95,8 @@ func (m manager) keepNode(c *client) {
 		c.patch(node, "", sdk.Object{"spec": sdk.Object{"disks": disks}})
 	}
 	status := sdk.Object{"conditions": []sdk.Object{
-		condition("Ready", true), condition("Schedulable", true), condition("MountPropagation", true), condition("KernelModulesLoaded", false),
+		condition("Ready", true), condition("Schedulable", true), condition("MountPropagation", true),
+		condition("KernelModulesLoaded", false),
 	}}
 	for disk := range node.Object("spec", "disks") {
 		status.Set([]sdk.Object{condition("Ready", true), condition("Schedulable", true)}, "diskStatus", disk, "conditions")
@@ -101,7 +108,8 @@ func (m manager) suffix() string { return strings.ReplaceAll(m.version, ".", "-"
 
 func ownedBy(owned, owner sdk.Object) sdk.Object {
 	ref := owner.Ref()
-	owned.Set([]sdk.Object{{"apiVersion": ref.APIVersion, "kind": ref.Kind, "name": ref.Name, "uid": owner.Get("metadata", "uid")}}, "metadata", "ownerReferences")
+	owned.Set([]sdk.Object{{"apiVersion": ref.APIVersion, "kind": ref.Kind, "name": ref.Name,
+		"uid": owner.Get("metadata", "uid")}}, "metadata", "ownerReferences")
 	return owned
 }
 
@@ -125,7 +133,9 @@ func (m manager) keepEngineImage(c *client) (deployed bool) {
 	stuck, _ := os.ReadFile(stuckFile) // there is none unless a scenario wants it
 	pod := m.podHere(c, label+"="+name)
 	deployed = pod != nil && pod.String("metadata", "uid") != strings.TrimSpace(string(stuck))
-	c.patch(engine, "/status", sdk.Object{"status": sdk.Object{"state": "deployed", "ownerID": m.node, "nodeDeploymentMap": sdk.Object{m.node: deployed}}})
+	c.patch(engine, "/status", sdk.Object{
+		"status": sdk.Object{"state": "deployed", "ownerID": m.node, "nodeDeploymentMap": sdk.Object{m.node: deployed}},
+	})
 	return deployed
 }
 
@@ -135,20 +145,24 @@ func (m manager) registerDriver(c *client) bool {
 		return false
 	}
 	c.patch(c.get(sdk.Ref{APIVersion: "storage.k8s.io/v1", Kind: "CSINode", Name: m.node}), "",
-		sdk.Object{"spec": sdk.Object{"drivers": []sdk.Object{{"name": "driver.longhorn.io", "nodeID": m.node, "topologyKeys": nil}}}})
+		sdk.Object{
+			"spec": sdk.Object{"drivers": []sdk.Object{{"name": "driver.longhorn.io", "nodeID": m.node, "topologyKeys": nil}}},
+		})
 	return true
 }
 
 func (m manager) keepInstanceManager(c *client) {
 	name := "instance-manager-" + m.node + "-" + m.suffix()
-	instance := c.ensure(resource("InstanceManager", name, "nodeID: %s, type: aio, dataEngine: v1, image: %q", m.node, m.instanceImage))
+	instance := c.ensure(resource("InstanceManager", name, "nodeID: %s, type: aio, dataEngine: v1, image: %q",
+		m.node, m.instanceImage))
 	state := "starting"
 	// Longhorn makes no such pod on a cordoned node.
 	barred := c.get(sdk.NodeRef(m.node)).Bool("spec", "unschedulable") &&
 		c.get(sdk.Ref{APIVersion: "v1", Kind: "Pod", Namespace: longhornNamespace, Name: name}) == nil
 	if _, err := os.Stat(holdFile); err != nil && !barred {
 		pod := object(`{apiVersion: v1, kind: Pod, metadata: {namespace: %s, name: %s},
-  spec: {nodeName: %s, containers: [{name: instance-manager, image: %q}]}}`, longhornNamespace, name, m.node, m.instanceImage)
+  spec: {nodeName: %s, containers: [{name: instance-manager, image: %q}]}}`, longhornNamespace, name,
+			m.node, m.instanceImage)
 		if runs(c.ensure(ownedBy(pod, instance))) {
 			state = "running"
 		}

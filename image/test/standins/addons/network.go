@@ -50,10 +50,11 @@ func installBridge(file string) error {
 		c.err = nil // the API's Service may not be reachable yet
 		subnet = c.get(sdk.NodeRef(name)).String("spec", "podCIDR")
 	}
-	return durable.WriteFile(file, []byte(encode(sdk.Object{"cniVersion": "1.0.0", "name": "cbr0", "plugins": []sdk.Object{{
-		"type": "bridge", "bridge": "cni0", "isDefaultGateway": true, "hairpinMode": true, "forceAddress": true,
-		"ipam": sdk.Object{"type": "host-local", "subnet": subnet, "dataDir": "/run/cni/standin"},
-	}}})), 0o644)
+	return durable.WriteFile(file,
+		[]byte(encode(sdk.Object{"cniVersion": "1.0.0", "name": "cbr0", "plugins": []sdk.Object{{
+			"type": "bridge", "bridge": "cni0", "isDefaultGateway": true, "hairpinMode": true, "forceAddress": true,
+			"ipam": sdk.Object{"type": "host-local", "subnet": subnet, "dataDir": "/run/cni/standin"},
+		}}})), 0o644)
 }
 
 // wrapPrimaryNetwork looks once, as Multus does.

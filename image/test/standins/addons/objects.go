@@ -20,8 +20,10 @@ type workload struct {
 }
 
 func (w workload) object() sdk.Object {
-	o := object(`{apiVersion: apps/v1, kind: DaemonSet, metadata: {namespace: %s, name: %s}, spec: {selector: {matchLabels: {app: %[2]s}},
-  template: {metadata: {labels: {app: %[2]s}}, spec: {containers: [{name: %[2]s, image: %q, imagePullPolicy: IfNotPresent}]}}}}`,
+	o := object(`{apiVersion: apps/v1, kind: DaemonSet, metadata: {namespace: %s, name: %s},
+	  spec: {selector: {matchLabels: {app: %[2]s}},
+  template: {metadata: {labels: {app: %[2]s}},
+    spec: {containers: [{name: %[2]s, image: %q, imagePullPolicy: IfNotPresent}]}}}}`,
 		w.namespace, w.name, w.image)
 	if w.replicas > 0 {
 		o["kind"] = "Deployment"
@@ -37,14 +39,17 @@ func (w workload) object() sdk.Object {
 
 // service and apiService put a workload's API behind the API server.
 func (w workload) service() sdk.Object {
-	return object(`{apiVersion: v1, kind: Service, metadata: {namespace: %s, name: %s}, spec: {selector: {app: %[2]s}, ports: [{port: 443, targetPort: 8443}]}}`,
+	return object(`{apiVersion: v1, kind: Service, metadata: {namespace: %s, name: %s}, `+
+		`spec: {selector: {app: %[2]s}, ports: [{port: 443, targetPort: 8443}]}}`,
 		w.namespace, w.name)
 }
 
 func (w workload) apiService() sdk.Object {
 	group, version, _ := strings.Cut(w.api, "/")
-	return object(`{apiVersion: apiregistration.k8s.io/v1, kind: APIService, metadata: {name: %s.%s}, spec: {version: %[1]s, group: %[2]s,
-  groupPriorityMinimum: 1000, versionPriority: 15, insecureSkipTLSVerify: true, service: {namespace: %s, name: %s}}}`, version, group, w.namespace, w.name)
+	return object(`{apiVersion: apiregistration.k8s.io/v1, kind: APIService, metadata: {name: %s.%s},
+	  spec: {version: %[1]s, group: %[2]s,
+  groupPriorityMinimum: 1000, versionPriority: 15, insecureSkipTLSVerify: true, service: {namespace: %s, name: %s}}}`,
+		version, group, w.namespace, w.name)
 }
 
 func rolledOut(live sdk.Object) bool {
@@ -60,7 +65,8 @@ func rolledOut(live sdk.Object) bool {
 func definition(apiVersion, kind, scope string, shortNames ...string) sdk.Object {
 	group, version, _ := strings.Cut(apiVersion, "/")
 	return object(`{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: %s.%s},
-  spec: {group: %[2]s, scope: %s, names: {plural: %[1]s, kind: %[4]s, shortNames: [%s]}, versions: [{name: %s, served: true, storage: true,
+  spec: {group: %[2]s, scope: %s, names: {plural: %[1]s, kind: %[4]s, shortNames: [%s]},
+    versions: [{name: %s, served: true, storage: true,
     schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}]}}`,
 		strings.ToLower(kind)+"s", group, scope, kind, strings.Join(shortNames, ", "), version)
 }
@@ -71,7 +77,9 @@ func condition(conditionType string, holds bool) sdk.Object {
 }
 
 func conditions(available, progressing, degraded bool) []sdk.Object {
-	return []sdk.Object{condition("Available", available), condition("Progressing", progressing), condition("Degraded", degraded)}
+	return []sdk.Object{
+		condition("Available", available), condition("Progressing", progressing), condition("Degraded", degraded),
+	}
 }
 
 // toldDegraded lets a scenario have an operator say "Deployed" while degraded.

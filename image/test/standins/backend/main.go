@@ -66,5 +66,6 @@ func refuse(w http.ResponseWriter, r *http.Request) {
 	}
 	w.Header().Set("Content-Type", "application/json")
 	_, _ = fmt.Fprintf(w, `{"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview",
-		"response": {"uid": %q, "allowed": false, "status": {"message": %q}}}`, review.Request.UID, "the backend refuses "+review.Request.Name)
+		"response": {"uid": %q, "allowed": false, "status": {"message": %q}}}`, review.Request.UID,
+		"the backend refuses "+review.Request.Name)
 }

@@ -69,5 +69,7 @@ func (a address) announce() error {
 	request := []byte{0, 1, 8, 0, 6, 4, 0, 1} // Ethernet, IPv4, their lengths, "who has"
 	packet := slices.Concat(request, []byte(a.link.Attrs().HardwareAddr), ip, make([]byte, 6), ip)
 	arp := binary.NativeEndian.Uint16(binary.BigEndian.AppendUint16(nil, unix.ETH_P_ARP))
-	return unix.Sendto(socket, packet, 0, &unix.SockaddrLinklayer{Protocol: arp, Ifindex: a.link.Attrs().Index, Halen: 6, Addr: everyone})
+	return unix.Sendto(socket, packet, 0, &unix.SockaddrLinklayer{
+		Protocol: arp, Ifindex: a.link.Attrs().Index, Halen: 6, Addr: everyone,
+	})
 }

@@ -63,11 +63,16 @@ func (e *election) release(ctx context.Context) error {
 func (e *election) write(ctx context.Context, holder string, by time.Time) error {
 	ctx, cancel := context.WithDeadline(ctx, by)
 	defer cancel()
-	spec := sdk.Object{"holderIdentity": holder, "renewTime": metav1.NowMicro().UTC().Format(metav1.RFC3339Micro), "leaseDurationSeconds": int(e.duration.Seconds())}
+	spec := sdk.Object{
+		"holderIdentity": holder, "renewTime": metav1.NowMicro().UTC().Format(metav1.RFC3339Micro),
+		"leaseDurationSeconds": int(e.duration.Seconds()),
+	}
 	lease, err := e.conn.Get(ctx, e.ref)
 	if errors.Is(err, sdk.ErrNotFound) {
 		metadata := sdk.Object{"namespace": e.ref.Namespace, "name": e.ref.Name}
-		_, err = e.conn.Create(ctx, sdk.Object{"apiVersion": e.ref.APIVersion, "kind": e.ref.Kind, "metadata": metadata, "spec": spec}, api.Write{Manager: "kube-vip"})
+		_, err = e.conn.Create(ctx,
+			sdk.Object{"apiVersion": e.ref.APIVersion, "kind": e.ref.Kind, "metadata": metadata, "spec": spec},
+			api.Write{Manager: "kube-vip"})
 		return err
 	} else if err != nil {
 		return err

@@ -24,7 +24,8 @@ type config struct {
 }
 
 func main() {
-	serve.Plugin(sdk.Definition[config]{Name: "obstacle", Components: func(_ *sdk.Setup, config config) ([]sdk.Component, error) {
+	serve.Plugin(sdk.Definition[config]{Name: "obstacle", Components: func(_ *sdk.Setup,
+		config config) ([]sdk.Component, error) {
 		var before []string
 		if !config.Aside {
 			before = []string{sdk.EngineFiles}
