@@ -31,8 +31,8 @@ const (
 	oldVersion = "1.0"
 	toTwo      = "version: '2.0'\nimage: {url: 'http://releases.example/2.0'}\n"
 
-	poll     = 20 * time.Millisecond
-	patience = time.Minute
+	poll      = 20 * time.Millisecond
+	waitLimit = time.Minute
 
 	upgradesPath = "/apis/keelson.dev/v1alpha1/osupgrades"
 )
@@ -98,7 +98,7 @@ func (s *site) do(method, path, body string) []byte {
 
 func (s *site) eventually(what string, check func() error) {
 	s.Helper()
-	for deadline := time.Now().Add(patience); ; time.Sleep(poll) {
+	for deadline := time.Now().Add(waitLimit); ; time.Sleep(poll) {
 		if err := check(); err == nil {
 			return
 		} else if time.Now().After(deadline) {

@@ -34,8 +34,8 @@ func TestMain(m *testing.M) {
 	os.Exit(m.Run())
 }
 
-// patience only bounds a failing test.
-const patience = 2 * time.Minute
+// waitLimit only bounds a failing test.
+const waitLimit = 2 * time.Minute
 
 // bare switches off the plugins that need a real node.
 const bare = "cluster.engine = ''\nplugins.node.enabled = false\nplugins.manifests.enabled = false\n"
@@ -118,7 +118,7 @@ func (d *device) boot() {
 func (d *device) keelson(args ...string) (output string, exit int) {
 	var out lockedText
 	app := cli.App{Root: d.root, Stdin: strings.NewReader("some input"), Stdout: &out, Stderr: &out}
-	ctx, cancel := context.WithTimeout(d.Context(), patience)
+	ctx, cancel := context.WithTimeout(d.Context(), waitLimit)
 	defer cancel()
 	exit = app.Run(ctx, args)
 	return strings.ReplaceAll(out.String(), d.root, ""), exit
@@ -136,7 +136,7 @@ func (d *device) expect(command string, wantExit int, wants ...string) string {
 
 func (d *device) eventually(what string, holds func() bool) {
 	d.Helper()
-	for deadline := time.Now().Add(patience); !holds(); time.Sleep(20 * time.Millisecond) {
+	for deadline := time.Now().Add(waitLimit); !holds(); time.Sleep(20 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			output, _ := d.keelson("status")
 			d.Fatalf("gave up waiting until %s:\n%s", what, output)

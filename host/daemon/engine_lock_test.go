@@ -84,6 +84,6 @@ func TestWithoutTheAPIOnlyALoneNodeStopsUnforced(t *testing.T) {
 
 	a.configure("cluster.endpoint = '127.0.0.1:6443'\n[plugins.site]\nname = 'a'\n" + withMotor)
 	a.expect("reload", 0)
-	a.expect("stop", cli.ExitFailure, "cannot tell how the cluster is", "--force overrules")
+	a.expect("stop", cli.ExitFailure, "cannot read the cluster's state", "--force overrules")
 	a.expect("stop --force", 0, "stopped until")
 }

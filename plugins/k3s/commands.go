@@ -33,7 +33,7 @@ func (d *driver) command() sdk.Command {
 			case slices.Equal(call.Args, []string{"retry-download"}):
 				said, err = "The download has another attempt.", durable.Remove(host.Path(failureFile))
 			case slices.Equal(call.Args, []string{"rotate-token"}):
-				said = `The rotation is on record; "keelson status" shows it. k3s restarts on each server, and pods go on.`
+				said = `The rotation is scheduled; "keelson status" shows it. k3s restarts on each server, and pods go on.`
 				if _, err = d.cluster.LocalQuorum(ctx, host); err == nil {
 					err = d.update(ctx, host, func(r *joinState) { r.Rotating = true })
 				}

@@ -44,7 +44,7 @@ func TestABlankFounderWaitsForItsPeersToReply(t *testing.T) {
 	})
 
 	wiped := powerOn(dropIns[0])
-	wantText(t, wiped.Check(membershipName).Message, "word from b and w")
+	wantText(t, wiped.Check(membershipName).Message, "confirmation from b and w")
 	wiped.Run("cluster", "found", "--yes")
 	if wiped.Apply(membershipName); wiped.joinState().isBlank() {
 		t.Error("an operator cannot have it found")

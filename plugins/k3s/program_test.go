@@ -59,7 +59,7 @@ func TestAServerThatIsNotReachedUsesUpNoAttempt(t *testing.T) {
 	n := newNode(t, fmt.Sprintf("download = { version = %q, url = %q, sha256 = %q }",
 		next, server.URL, strings.Repeat("0", 64)))
 	if wantError(t, n.TryApply(downloadName), "refused"); n.has(failureFile) {
-		t.Error("the attempt is on record")
+		t.Error("the attempt was saved")
 	}
 }
 

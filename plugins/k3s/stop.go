@@ -21,7 +21,7 @@ import (
 	"keelson.dev/keelson/sdk/private/retry"
 )
 
-// killWithin is ample for a killed process to let go of its ports.
+// killWithin is ample for a killed process to release its ports.
 const killWithin = 20 * time.Second
 
 // stop stops the service, and then any k3s that the init system has lost

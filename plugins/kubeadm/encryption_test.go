@@ -36,7 +36,7 @@ func TestANewClusterEncryptsFromItsFirstWrite(t *testing.T) {
 
 	device.WriteFile(encryptionFile, "")
 	device.WriteFile(pkiDir+"/sa.key", strings.ReplaceAll(device.ReadFile(pkiDir+"/sa.key"), "\n", "\r\n"))
-	wantMended(t, device)
+	wantRepaired(t, device)
 	device.Facts.SetOutput(sdk.Slot, sdk.OutputOnTrial, "true")
 	if device.Converge(filesName); device.ReadFile(encryptionFile) != config {
 		t.Fatal("the key or the way of writing has changed")

@@ -25,7 +25,7 @@ func readAuthorities(device *plugintest.Device) (all string) {
 	return all
 }
 
-func wantMended(t *testing.T, device *plugintest.Device) []string {
+func wantRepaired(t *testing.T, device *plugintest.Device) []string {
 	t.Helper()
 	if status := device.Check(filesName); !status.Drifted {
 		t.Fatalf("want drift, got %+v", status)
@@ -72,7 +72,7 @@ func TestFilesThatAPowerCutSpoiledAreRepaired(t *testing.T) {
 	for _, file := range all {
 		device.WriteFile(file, "")
 	}
-	wantMended(t, device)
+	wantRepaired(t, device)
 	if readAuthorities(device) != before {
 		t.Fatal("an authority in use was replaced")
 	}
@@ -86,7 +86,7 @@ func TestALostAuthorityIsReplacedOnlyBeforeEtcdHasData(t *testing.T) {
 	wantRefusal(t, device, "ca.key", "restore them from a backup")
 
 	must(t, os.RemoveAll(device.Path(etcdDir)))
-	if writes := wantMended(t, device); !slices.Contains(writes, "write "+kubeletKubeconfig) ||
+	if writes := wantRepaired(t, device); !slices.Contains(writes, "write "+kubeletKubeconfig) ||
 		slices.Contains(writes, "write "+pkiDir+"/etcd/server.crt") {
 		t.Fatalf("want only what the lost authority signed issued again, got %q", writes)
 	}
@@ -120,7 +120,7 @@ func TestExpiredLeavesAreRenewedAndTheirUsersRestarted(t *testing.T) {
 		device.WriteFile(file, strings.Replace(device.ReadFile(file),
 			encoded(config.Certificate), encoded(expire(t, device, config.Certificate)), 1))
 	}
-	writes := wantMended(t, device)
+	writes := wantRepaired(t, device)
 	device.Apply("kubelet")
 	device.Apply(controllersName)
 	got := strings.Join(append(writes, device.Writes()...), "\n")
@@ -144,7 +144,7 @@ func TestNewAddressNamesAndPatchesAreReconciled(t *testing.T) {
 		kubelet = {maxPods = 42}
 		extra_args.api_server = {event-ttl = "5m"}
 		patches = [{target = "etcd", patch = "metadata: {labels: {patched: 'yes'}}"}]`)
-	wantMended(t, device)
+	wantRepaired(t, device)
 	device.Converge(apiPodsName)
 	device.Apply("kubelet")
 

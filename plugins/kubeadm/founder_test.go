@@ -40,7 +40,7 @@ func TestAWipedFounderFoundsNoSecondCluster(t *testing.T) {
 
 	// b contains the data, and w never joined.
 	wiped := s.node("a")
-	wiped.hears("word from b that", b, w)
+	wiped.hears("confirmation from b that", b, w)
 	wiped.wantRefused("needs --yes", "cluster", "found")
 	if storedCA(wiped.Host()) != "" {
 		t.Fatal("it has begun to found")
@@ -55,7 +55,7 @@ func TestAWaitingFounderJoinsOnceItsClusterAnswers(t *testing.T) {
 	first := s.node("a")
 	first.settle(membershipName, filesName)
 	wiped := s.node("a")
-	wiped.hears("word from b and w that")
+	wiped.hears("confirmation from b and w that")
 	s.serveAPI(first)
 	wiped.hears("")
 	if r, err := readJoinState(t.Context(), wiped.Host()); err != nil || r.Phase != joining {
@@ -78,7 +78,7 @@ func TestAWorkerThatHasJoinedDoesNotSayTheSiteIsNew(t *testing.T) {
 	s.replan(bootstrap.PlannedNode{Name: "a", Role: sdk.ControlPlane}, bootstrap.PlannedNode{Name: "x", Role: sdk.Worker})
 	a, joined := s.node("a"), s.node("x")
 	joined.WriteFile(pkiDir+"/ca.crt", s.dropIns["x"].Site.CA)
-	a.hears("word from x that", joined)
+	a.hears("confirmation from x that", joined)
 	a.hears("", s.node("x"))
 }
 

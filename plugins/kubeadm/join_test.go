@@ -74,7 +74,7 @@ func TestNoClusterIsFoundedUnasked(t *testing.T) {
 	n.Describe("site.required = true")
 	n.wantWait(membershipName, "a drop-in")
 	n.give(s.dropIns["a"], "")
-	n.wantWait(membershipName, "word from b and w")
+	n.wantWait(membershipName, "confirmation from b and w")
 
 	founder := s.node("a")
 	founder.settle(membershipName, filesName)
@@ -118,7 +118,7 @@ func TestAWorkersFilesAreMadeAndRepaired(t *testing.T) {
 	x.Converge(filesName)
 	for _, file := range []string{kubeletKubeconfig, kubeletServerCert, renderedFile} {
 		x.WriteFile(file, "")
-		wantMended(t, x.Device)
+		wantRepaired(t, x.Device)
 	}
 	x.Apply("kubelet")
 	wantText(t, x.ReadFile(kubeletDir+"/config.yaml"), "rotateCertificates: true", "clientCAFile: "+pkiDir+"/ca.crt")

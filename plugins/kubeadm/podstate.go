@@ -158,8 +158,8 @@ func (p keptPod) textAt(address netip.Addr) string {
 	})
 }
 
-// spareImages names what the stored pods need, whichever image is booted.
-func (r podState) spareImages() string {
+// imagesToKeep names what the stored pods need, whichever image is booted.
+func (r podState) imagesToKeep() string {
 	return strings.Join(slices.Concat(r.Pods.images(), r.Upgrade.Pods.images()), " ")
 }
 

@@ -19,7 +19,7 @@ func (d *driver) policy() controlplane.APIPolicy {
 func (d *driver) safetyComponents() []sdk.Component {
 	components := d.policy().Components()
 	if d.isWorker() {
-		return append(components, (&servingRequest{patience: awaitSignature}).component())
+		return append(components, (&servingRequest{timeout: awaitSignature}).component())
 	}
 	if d.board.Cluster.Endpoint != "" {
 		components = append(components, approvalsComponent())

@@ -264,7 +264,7 @@ func TestTheKubeletIsNotRestartedWhileItReplacesTheControlPlane(t *testing.T) {
 	next, err := bootstrap.NewAuthorities(time.Now())
 	must(t, err)
 	must(t, store.WriteJSON(device.Host(), nextFile, next))
-	wantMended(t, device)
+	wantRepaired(t, device)
 
 	// The container ends only once the kubelet's Apply has said that it waits.
 	applied := make(chan error)

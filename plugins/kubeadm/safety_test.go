@@ -171,7 +171,7 @@ func TestANodeThatMayHaveVotedNeverGoesBack(t *testing.T) {
 	n := s.joinOnTrial("b", s.dropIns["b"])
 	n.settle(membershipName, filesName, learnerName)
 	n.startEtcd()
-	eventually(t, func() error { // up to the promotion, and a power cut before that is on record
+	eventually(t, func() error { // up to the promotion, and a power cut before that is saved
 		next, err := newDriver(sdk.Board{}, config{}).planVote(t.Context(), n.Host())
 		if err == nil && strings.Contains(next.Status.Message, "has succeeded") {
 			return nil

@@ -34,8 +34,8 @@ const (
 // servingRequest has the cluster sign the key that a worker's kubelet serves with.
 // The kubelet loads the certificate by itself. Calls for one component never overlap.
 type servingRequest struct {
-	patience time.Duration
-	pending  plan.Stopwatch
+	timeout time.Duration
+	pending plan.Stopwatch
 }
 
 // component comes before the renewal's annotation, which alone would pass for an earlier release's worker.
@@ -111,7 +111,7 @@ func (s *servingRequest) planRequest(
 		install := func() error { return host.WriteFile(kubeletServerCert, text, 0o644) }
 		return plan.Fix(install, "the cluster has signed the kubelet's certificate"), nil
 	}
-	if s.pending.Observe(name) < s.patience {
+	if s.pending.Observe(name) < s.timeout {
 		return plan.Await("a control plane to sign the kubelet's certificate, in request %s", name), nil
 	}
 	return plan.Report(sdk.Ready().WithWarning(`no control plane has signed the kubelet's certificate, in request %s: `+

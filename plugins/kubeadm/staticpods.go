@@ -50,7 +50,7 @@ func (d *driver) apiPodsComponent() sdk.Component {
 				return status, err
 			}
 			r, err := readPodState(ctx, host)
-			return status.WithOutput(sdk.OutputSpareImages, r.spareImages()), err
+			return status.WithOutput(sdk.OutputSpareImages, r.imagesToKeep()), err
 		},
 	}
 }

@@ -95,7 +95,7 @@ func (n *testNode) upgradeUntil(reached func(sdk.Status, error) bool) (stages []
 
 func isReady(status sdk.Status, _ error) bool { return status.Ready }
 
-func (n *testNode) wantHeld(pods, warning string) {
+func (n *testNode) wantBlocked(pods, warning string) {
 	n.t.Helper()
 	n.makeFiles()
 	if stages := n.upgradeUntil(isReady); !slices.Equal(stages, []string{pods}) {
@@ -126,7 +126,7 @@ func TestAnUnchangedEtcdIsNotNewerBeforeTheUpgrade(t *testing.T) {
 	n.playKubelet()
 	n.Facts.SetOutput(sdk.Slot, sdk.OutputOnTrial, "true")
 	n.bootImage("v1.37.3", "")
-	n.wantHeld(newPods, "stays at 1.37.1 until this slot is committed")
+	n.wantBlocked(newPods, "stays at 1.37.1 until this slot is committed")
 	n.Facts.SetOutput(sdk.Slot, sdk.OutputOnTrial, "false")
 	n.upgradeUntil(isReady)
 	n.wantSnapshotOf("v1.37.1")
@@ -141,7 +141,7 @@ func TestKubernetesFollowsTheImageAfterTheCommitAndNeverBack(t *testing.T) {
 	n := oldCluster(t)
 	n.Facts.SetOutput(sdk.Slot, sdk.OutputOnTrial, "true")
 	n.bootImage("v1.37.3", "")
-	n.wantHeld(oldPods, "stays at 1.36.4 until this slot is committed")
+	n.wantBlocked(oldPods, "stays at 1.36.4 until this slot is committed")
 	wantText(t, n.Check(apiPodsName).Outputs[sdk.OutputSpareImages], "kube-scheduler:v1.36.4")
 	n.Facts.SetOutput(sdk.Runtime, sdk.OutputCgroupDriver, "systemd")
 	wantText(t, fmt.Sprint(n.Render("cluster-bootstrap")), "kubernetesVersion: v1.36.4")
@@ -158,7 +158,7 @@ func TestKubernetesFollowsTheImageAfterTheCommitAndNeverBack(t *testing.T) {
 	n.wantSnapshotOf("v1.36.4")
 
 	n.bootImage("v1.36.4", "")
-	n.wantHeld(newPods, "stays at 1.37.3")
+	n.wantBlocked(newPods, "stays at 1.37.3")
 	moveTo(t, n.Device, "198.51.100.7")
 	n.Apply(filesName)
 	n.playKubelet()
@@ -187,7 +187,7 @@ func TestAFailedUpgradeIsUndoneAndNotRepeatedUnasked(t *testing.T) {
 	}
 
 	n.bootImage("v1.36.4", "")
-	n.wantHeld(undone, "etcd stays as Kubernetes 1.37.3 has it")
+	n.wantBlocked(undone, "etcd stays as Kubernetes 1.37.3 has it")
 
 	n.bootImage("v1.37.3", broken)
 	n.makeFiles()
@@ -232,7 +232,7 @@ func TestAControlPlaneWaitsForItsPeers(t *testing.T) {
 	w := s.node("w").boot()
 	a.Kube.Put(mirrorPods("b", "v1.35.9", "True")...)
 	a.bootImage("v1.37.3", a.table)
-	a.wantHeld(oldPods, "while node b runs 1.35.9")
+	a.wantBlocked(oldPods, "while node b runs 1.35.9")
 	w.stopEtcd()
 	eventually(t, func() error {
 		if status := a.Check(wellknown.KubernetesVersion); !strings.Contains(status.Message, "etcd member w to come back") {

@@ -99,7 +99,7 @@ func TestSeveralMinorsAreTakenOneAtATimeThroughPowerCuts(t *testing.T) {
 
 	n.Facts.SetOutput(sdk.Slot, sdk.OutputOnTrial, "true")
 	before := n.podVersions()
-	n.wantHeld(before, "the kubelet stays at "+v[0].String()+" until this slot is committed")
+	n.wantBlocked(before, "the kubelet stays at "+v[0].String()+" until this slot is committed")
 	if got := versions(); got != want[0] {
 		t.Fatalf("on trial it runs %s", got)
 	}
@@ -168,13 +168,13 @@ func TestAStepWaitsForTheOtherNodes(t *testing.T) {
 	n, v := steppingNode(t, "b")
 	pods, tooOld := n.podVersions(), addon.Version{Major: 1, Minor: v[1].Minor - 4}
 	n.Kube.Put(nodeAt("b", v[0], "2.0"), nodeAt("x", tooOld, "1.0"))
-	n.wantHeld(pods, "node x has kubelet "+tooOld.String())
+	n.wantBlocked(pods, "node x has kubelet "+tooOld.String())
 
 	n.Kube.Put(append(mirrorPods("a", v[0].Tag(), "False"), nodeAt("x", v[0], "1.0"), nodeAt("a", v[0], "1.0"))...)
-	n.wantHeld(pods, "node a runs "+v[0].String()+" and its control plane is not ready")
+	n.wantBlocked(pods, "node a runs "+v[0].String()+" and its control plane is not ready")
 
 	n.Kube.Put(append(mirrorPods("a", v[0].Tag(), "True"), nodeAt("a", v[0], "2.0"))...)
-	n.wantHeld(pods, "in the order of their names")
+	n.wantBlocked(pods, "in the order of their names")
 
 	n.Kube.Put(nodeAt("a", v[0], "1.0"))
 	n.Apply(wellknown.KubernetesVersion)

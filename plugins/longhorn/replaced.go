@@ -58,7 +58,7 @@ func (d *replacedDisk) readContents(ctx context.Context, host *sdk.Host, id stri
 			continue
 		}
 		d.replicas = append(d.replicas, replica.Ref())
-		if volume := s.volumeOf(replica); volume != nil && everHeldData(replica) && len(s.copies(volume)) == 0 {
+		if volume := s.volumeOf(replica); volume != nil && everHadData(replica) && len(s.copies(volume)) == 0 {
 			d.lastCopies = append(d.lastCopies, "volume "+volumeName(volume))
 		}
 	}

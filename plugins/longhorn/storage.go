@@ -42,8 +42,8 @@ func healthy(replica sdk.Object) bool {
 		!addonkit.Deleting(replica)
 }
 
-// everHeldData is true of a failed replica too, which may yet be salvaged.
-func everHeldData(replica sdk.Object) bool {
+// everHadData is true of a failed replica too, which may yet be salvaged.
+func everHadData(replica sdk.Object) bool {
 	spec := replica.Object("spec")
 	return spec.String("healthyAt")+spec.String("lastHealthyAt")+spec.String("failedAt") != ""
 }

@@ -98,7 +98,7 @@ func (c config) surplusReplicas(
 		hasAny = true
 		volume := s.volumeOf(replica)
 		if volume == nil || addonkit.Deleting(replica) ||
-			(everHeldData(replica) && s.copiesOff(witness, volume) < max(1, min(replicaCount(volume), p.size))) {
+			(everHadData(replica) && s.copiesOff(witness, volume) < max(1, min(replicaCount(volume), p.size))) {
 			continue
 		}
 		follows, err := c.usesDefaultReplicas(ctx, host, volume)

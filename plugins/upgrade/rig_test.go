@@ -26,9 +26,9 @@ const (
 	slotSize  = 4 << 20
 	slotsDir  = "/dev/disk/by-partlabel/keelson-"
 	grubBlock = "/boot/efi/grub/grubenv"
-	// patience only keeps a broken run from hanging.
-	patience = 2 * time.Minute
-	poll     = 100 * time.Millisecond
+	// waitLimit only keeps a broken run from hanging.
+	waitLimit = 2 * time.Minute
+	poll      = 100 * time.Millisecond
 )
 
 // node is a device in a temporary folder, with the boot loader's real tools.
@@ -209,7 +209,7 @@ func (n *node) status() upgrade.Status {
 func (n *node) eventually(what string, holds func() bool) {
 	n.Helper()
 	for began := time.Now(); !holds(); time.Sleep(poll) {
-		if time.Since(began) > patience {
+		if time.Since(began) > waitLimit {
 			n.Fatalf("waited for %s; the status is %s", what, n.status())
 		}
 	}

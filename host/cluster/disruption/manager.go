@@ -85,7 +85,7 @@ func (a *attempt) readCluster(ctx context.Context) error {
 		a.members, err = a.Facts.Cluster(ctx)
 	}
 	if err != nil {
-		return fmt.Errorf("cannot tell how the cluster is: %w", err)
+		return fmt.Errorf("cannot read the cluster's state: %w", err)
 	}
 	return nil
 }

@@ -111,7 +111,7 @@ func (m membership) decide(component string, own position, inventory kube.Summar
 		case earlier.failing:
 			agreed, objections = false, []string{earlier.name + " comes first, and is not ready"}
 		default:
-			d.part, d.status = awaits, sdk.Waiting("its turn, which comes after %s", earlier.name)
+			d.part, d.status = awaits, sdk.Waiting("%s to be upgraded first", earlier.name)
 			return d
 		}
 	}

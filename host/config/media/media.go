@@ -1,5 +1,5 @@
-// Package media reads a device's drop-in from a labelled partition or USB
-// stick, and checks its signature. It never writes to one.
+// Package media reads a device's drop-in from a labelled partition or
+// USB stick, and checks its signature. It never writes to one.
 package media
 
 import (

@@ -17,7 +17,7 @@ import (
 )
 
 const (
-	// Dir holds the hooks.
+	// Dir contains the hooks.
 	Dir = "/etc/keelson/hooks.d"
 	// DefaultTimeout is for each hook.
 	DefaultTimeout = time.Minute

@@ -67,7 +67,7 @@ func (i Inspector) diff(ctx context.Context, name string) ([]control.Difference,
 	for _, name := range names {
 		changes, err := i.changes(ctx, v, v.Graph.Node(name))
 		if err != nil {
-			return nil, fmt.Errorf("cannot tell what %s would change: %w", name, err)
+			return nil, fmt.Errorf("cannot work out what %s would change: %w", name, err)
 		}
 		if len(changes) > 0 {
 			differences = append(differences, control.Difference{Component: name, Changes: changes})

@@ -66,7 +66,7 @@ func (r Remover) remains(ctx context.Context, name string) (*running.View, []kub
 	}
 	all, err := r.Kube.Remains(ctx, v.Lacks)
 	if err != nil {
-		return nil, nil, fmt.Errorf("cannot tell what was kept: %w", err)
+		return nil, nil, fmt.Errorf("cannot list what was kept: %w", err)
 	}
 	all = slices.DeleteFunc(all, func(found kube.Remains) bool { return name != "" && found.Set != name })
 	if name != "" && len(all) == 0 && v.Lacks(name) {

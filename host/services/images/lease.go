@@ -61,7 +61,7 @@ func (s *Store) dropIdleLease() {
 	}
 }
 
-// finishImports lets go of all that was kept for imports to come.
+// finishImports releases all that was kept for imports to come.
 func (s *Store) finishImports() {
 	s.lease.closeStreams()
 	s.lease.mu.Lock()

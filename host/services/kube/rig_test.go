@@ -21,8 +21,8 @@ import (
 	"keelson.dev/keelson/sdk"
 )
 
-// patience only ends a test that has failed.
-const patience = time.Minute
+// waitLimit only ends a test that has failed.
+const waitLimit = time.Minute
 
 var shared kubetest.Shared
 
@@ -75,7 +75,7 @@ func (r *rig) Running(context.Context, string) ([]sdk.Container, error) {
 }
 
 func (r *rig) ctx() context.Context {
-	ctx, cancel := context.WithTimeout(r.Context(), patience)
+	ctx, cancel := context.WithTimeout(r.Context(), waitLimit)
 	r.Cleanup(cancel)
 	return ctx
 }
@@ -212,7 +212,7 @@ func (r *rig) wantError(err, kind error, parts ...string) {
 
 func (r *rig) eventually(what string, done func() bool) {
 	r.Helper()
-	for deadline := time.Now().Add(patience); !done(); time.Sleep(10 * time.Millisecond) {
+	for deadline := time.Now().Add(waitLimit); !done(); time.Sleep(10 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			r.Fatalf("gave up waiting for %s", what)
 		}
@@ -253,7 +253,7 @@ func (rd *reader) after(change func(), sees func(context.Context) bool) {
 		rd.Fatal("it is so before the change")
 	}
 	change()
-	for deadline := time.After(patience); !seen; {
+	for deadline := time.After(waitLimit); !seen; {
 		select {
 		case <-rd.woken:
 			rd.read(look)

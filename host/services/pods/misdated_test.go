@@ -8,7 +8,7 @@ import (
 	cri "k8s.io/cri-api/pkg/apis/runtime/v1"
 )
 
-// history plays containerd with the attempts that it has on record.
+// history plays containerd with the attempts that it has stored.
 type history struct {
 	*standIn
 	sandboxes  []*cri.PodSandbox

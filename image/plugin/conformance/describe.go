@@ -58,7 +58,7 @@ func outline(components []sdk.Component) state {
 			if text, err := json.Marshal(value.Interface()); err == nil {
 				fields[key] = string(text)
 			} else {
-				fields[key] = fmt.Sprint(value.IsZero()) // it holds functions
+				fields[key] = fmt.Sprint(value.IsZero()) // it contains functions
 			}
 		}
 		for _, command := range component.Commands {

@@ -22,7 +22,7 @@ type site struct {
 
 const (
 	siteSize = 3
-	// newSite spares a founder that is planned alone its minute of asking whether it was wiped.
+	// newSite skips the minute in which a founder that is planned alone asks whether it was wiped.
 	newSite = "[plugins.kubeadm.site]\nfounder_wait = '0s'\n"
 )
 
@@ -39,7 +39,7 @@ func (b bench) cluster(ctx context.Context) ([]figure, error) {
 	if err != nil {
 		return nil, err
 	}
-	ours, baseline := &site{name: "ours"}, &site{name: "baseline", conduct: joinInTurn}
+	ours, baseline := &site{name: "ours"}, &site{name: "baseline", conduct: joinOneByOne}
 	procedure := plain.ForSite(b.init, siteAddresses())
 	for place := range siteSize {
 		ours.options[place] = append(b.files.DropIn(siteName(place)), shared...)
@@ -103,7 +103,7 @@ func (b bench) form(s *site) trial {
 	}
 }
 
-func joinInTurn(ctx context.Context, nodes []node) error {
+func joinOneByOne(ctx context.Context, nodes []node) error {
 	for _, n := range nodes {
 		if _, err := n.shell(ctx,
 			fmt.Sprintf("touch %s; until [ -e %s ]; do sleep 0.1; done", plain.Turn, plain.Done)); err != nil {

@@ -22,7 +22,7 @@ func (f figure) String() string {
 
 type samples []float64
 
-// add also tells the watcher, who can then see the spread.
+// add also prints the sample, so that the user can see the spread.
 func (s *samples) add(what string, value float64) {
 	*s = append(*s, value)
 	remark("%s: %.4g", what, value)

@@ -36,7 +36,7 @@ rules:
 		| "API: " + .verb + " " + .requestURI'
 keelson logs >/run/keelson.log; sed 's/^/log: /' /run/keelson.log`
 
-	// wholeNode passes over a process that ends meanwhile.
+	// wholeNode skips a process that ends meanwhile.
 	wholeNode = `cat /proc/[0-9]*/smaps_rollup 2>/dev/null | awk '$1 == "Pss:" {sum += $2} END {print sum / 1024}'
 sync --file-system /var; disk=$(findmnt --noheadings --nofsroot --output SOURCE /var)
 awk -v disk=${disk#/dev/} '$3 == disk {printf "%f", $10 / 2048}' /proc/diskstats`
@@ -135,7 +135,7 @@ func (b bench) footprint(ctx context.Context) ([]figure, error) {
 	), err
 }
 
-// added returns what is left of after, once each line of before is struck off it.
+// added returns what is left of after, once each line of before is removed from it.
 func added(before, after []string) []string {
 	after = slices.Clone(after)
 	for _, line := range before {

@@ -32,7 +32,7 @@ type bench struct {
 // trial takes one sample or several, in a lab of its own.
 type trial func(context.Context, rig.Lab) error
 
-// alternate runs each trial once a round, in an order that turns round so that
+// alternate runs each trial once a round, in a rotating order, so that
 // a drifting machine favours none.
 func (b bench) alternate(ctx context.Context, trials ...trial) error {
 	for range b.pairs {

@@ -8,7 +8,7 @@ import (
 	"keelson.dev/keelson/host/operator/report"
 )
 
-// usage is what some processes hold, and have used since they began.
+// usage is the memory that some processes have, and what they have used since they began.
 type usage struct {
 	// memory is their proportional set size, in MiB.
 	memory  float64

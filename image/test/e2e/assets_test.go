@@ -66,12 +66,12 @@ func TestEngineAssetsInTrouble(t *testing.T) {
 	scenario.Step(t, "an existing static pod stays", func(t *testing.T) {
 		node.Await(t, "the refusal", "keelson why control-plane | grep '"+inTheWay+" is not Keelson'")
 		if got := node.Shell(t, "test ! -e "+bootstrapSecrets+"; cat "+inTheWay); got != "# theirs" {
-			t.Errorf("it now holds %q", got)
+			t.Errorf("it now contains %q", got)
 		}
 	})
 	scenario.Step(t, "a failure removes the secrets", func(t *testing.T) {
 		node.Shell(t, "keelson pause assets-manifests; mkdir -p /var/lib/keelson/config.d; cd /var/lib/keelson/config.d\n"+
-			"echo 'components.control-plane.stall = \"10s\"' >hurry.toml; keelson reload; rm "+inTheWay)
+			"echo 'components.control-plane.stall = \"10s\"' >short-stall.toml; keelson reload; rm "+inTheWay)
 		modes := node.Await(t, "the secrets",
 			"cd "+bootstrapSecrets+"; test -f .attempt; stat --file-system --format=%T .; stat --format=%a . * | uniq")
 		if got := strings.Join(strings.Fields(modes), " "); got != "tmpfs 700 600" {
@@ -81,7 +81,7 @@ func TestEngineAssetsInTrouble(t *testing.T) {
 			"keelson why control-plane | grep 'was taken away'; test ! -e "+bootstrapSecrets)
 	})
 	scenario.Step(t, "after a kill it still hands over", func(t *testing.T) {
-		node.Shell(t, "rm /var/lib/keelson/config.d/hurry.toml; keelson reload")
+		node.Shell(t, "rm /var/lib/keelson/config.d/short-stall.toml; keelson reload")
 		node.Await(t, "the next attempt", "test -f "+bootstrapSecrets+"/.attempt")
 		node.Shell(t, "keelson resume assets-manifests")
 		node.Run(t, append([]string{"kill", "-9"}, pluginPIDs(node.Status(t))...)...)

@@ -62,7 +62,7 @@ func TestClusterGrowsAndShrinks(t *testing.T) {
 		send(t, w, a.Shell(t, "keelson cluster invite --role witness"), dropInFile)
 		w.Run(t, "keelson", "reload")
 		rebootedBy(t, b, "keelson reload")
-		// The power fails while it sets its own state aside, or just after.
+		// The power fails while it moves its own state to a backup folder, or just after.
 		b.Shell(t, "until [ -d /var/lib/etcd/.set-aside/standalone ]; do sleep 0.01; done")
 		b.Cut(t)
 		b.Up(t)

@@ -56,7 +56,7 @@ func TestClusterIsRepaired(t *testing.T) {
 		scenario.Must(t, s.lab.Command(t.Context(), "cut", "a", "b").Run())
 		a.Up(t)
 		b.Up(t)
-		awaitStatusText(t, b, "its turn to start")
+		awaitStatusText(t, b, "the start delay to pass")
 		wantCluster(t, b, id)
 		wantCluster(t, a, id)
 	})

@@ -13,7 +13,7 @@ import (
 	"keelson.dev/keelson/image/test/scenario"
 )
 
-// promisedFailover is judged in a soak only, which has the machine to itself.
+// promisedFailover is checked in a soak only, which has the machine to itself.
 const promisedFailover = 20 * time.Second
 
 // writeOnce succeeds if the floating address acknowledges the ConfigMap write-$tried.

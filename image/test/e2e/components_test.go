@@ -17,8 +17,8 @@ import (
 
 // The stand-in for Longhorn's manager looks for these.
 const (
-	holdInstanceManager = "/var/lib/longhorn/standin-hold-instance-manager"
-	stuckEnginePod      = "/var/lib/longhorn/standin-stuck-engine-pod"
+	delayInstanceManager = "/var/lib/longhorn/standin-hold-instance-manager"
+	stuckEnginePod       = "/var/lib/longhorn/standin-stuck-engine-pod"
 )
 
 // releases returns the versions of Longhorn, KubeVirt and CDI that are so many behind the newest.
@@ -41,7 +41,7 @@ func TestComponents(t *testing.T) {
 	lab := scenario.NewLab(t)
 	options := append(scenario.WithStandIns(t, addOnBoard(t, 1), addOnBoard(t, 0)),
 		"--config", scenario.File(t, "board.toml", addOnBoard(t, 1)),
-		"--add", scenario.File(t, "hold", "held")+":"+holdInstanceManager)
+		"--add", scenario.File(t, "hold", "held")+":"+delayInstanceManager)
 	node := scenario.Up(t, lab, "addons", options...)
 	step := func(name string, part func(*testing.T, scenario.Node)) {
 		scenario.Step(t, name, func(t *testing.T) { part(t, node) })
@@ -108,7 +108,7 @@ const csiMounts = `kubectl -n longhorn-system get daemonset longhorn-csi-plugin 
 	`jsonpath='{..volumeMounts[*].mountPath}'`
 
 func allConverge(t *testing.T, node scenario.Node) {
-	node.Run(t, "rm", holdInstanceManager)
+	node.Run(t, "rm", delayInstanceManager)
 	node.Wait(t)
 	for _, c := range node.Status(t).Components {
 		if c.State == "not-applicable" {
@@ -126,7 +126,7 @@ func allConverge(t *testing.T, node scenario.Node) {
 }
 
 // keelsonsWrites lists each object that Keelson has a field in, and when it last
-// changed one. Leases are renewed by design, and the Node's condition tells of the boot.
+// changed one. Leases are renewed by design, and the Node's condition changes with each boot.
 const keelsonsWrites = `
 kinds=$(kubectl api-resources --verbs=list -o name |
 	grep -Ev '^(events|leases|componentstatuses|endpoints$)' | paste -sd,)
@@ -169,7 +169,7 @@ func degradedIsNotReady(t *testing.T, node scenario.Node) {
 		wantOutput(t, node, "kubectl get "+resource+" -o jsonpath={.status.phase}", "Deployed")
 		node.Shell(t, "kubectl annotate "+resource+" standin.keelson.dev/degraded-")
 	}
-	// Only the resource has a say in what an operator owns.
+	// What an operator owns can be changed only through its custom resource.
 	node.Shell(t, "kubectl -n kubevirt scale deployment virt-controller --replicas=0")
 	node.Await(t, "the edit to be reverted",
 		`kubectl -n kubevirt get deployment virt-controller -o jsonpath={.spec.replicas} | grep -x 1`)
@@ -280,8 +280,8 @@ EOF`)
 	}
 	node.Shell(t, "kubectl -n longhorn-system get volumes.longhorn.io/precious; kubectl get vmi/guest datavolume/imported")
 
-	if out := node.Shell(t, "! keelson remove longhorn --delete-data --timeout 1s 2>&1"); !strings.Contains(out,
-		"not finished") {
+	const timesOut = "! keelson remove longhorn --delete-data --timeout 1s 2>&1"
+	if out := node.Shell(t, timesOut); !strings.Contains(out, "not finished") {
 		t.Errorf("a removal that timed out said %q", out)
 	}
 	node.Shell(t, "keelson remove kubevirt --delete-data --timeout 1ms || true; kubectl delete datavolume imported; "+

@@ -23,19 +23,19 @@ import (
 // operation is something that a node may be doing when its power fails.
 type operation struct {
 	name string
-	// prepare brings the stage to the moment before the operation.
-	prepare func(*testing.T, *stage) trial
+	// prepare brings the testbed to the moment before the operation.
+	prepare func(*testing.T, *testbed) trial
 }
 
 // trial is one run of an operation.
 type trial struct {
-	// keeper holds the cluster, and is written to all along.
-	keeper scenario.Node
+	// survivor stays in the cluster, and is written to all along.
+	survivor scenario.Node
 	// victims are the nodes of which one may be cut.
 	victims []scenario.Node
 	// act carries the operation out, and returns when it is over.
 	act func(context.Context) error
-	// verify looks at the outcome, once the keeper is ready.
+	// verify looks at the outcome, once the survivor is ready.
 	verify func(t *testing.T)
 }
 
@@ -75,7 +75,7 @@ func numberFrom(t *testing.T, variable, otherwise string) uint64 {
 }
 
 // TestFieldCuts makes CUTS power cuts, with the seeds from SEED on. Those of one
-// operation are made together, so that they share its nodes and its rehearsal.
+// operation are made together, so that they share its nodes and its timed, uncut run.
 func TestFieldCuts(t *testing.T) {
 	first, count := numberFrom(t, "SEED", "0"), numberFrom(t, "CUTS", "3")
 	scenario.ForEachInit(t, func(t *testing.T, init osimage.Init) {
@@ -99,7 +99,7 @@ func TestFieldCuts(t *testing.T) {
 }
 
 // cutEach times the operation first, so that a seed means the same moment of it on any machine.
-func (s *stage) cutEach(t *testing.T, cuts []cut) {
+func (s *testbed) cutEach(t *testing.T, cuts []cut) {
 	var uncut time.Duration
 	rehearsed := s.attempt(t, "uncut", func(t *testing.T) {
 		s.play(t, cuts[0].operation, func(trial trial) {
@@ -132,8 +132,8 @@ func (s *stage) cutEach(t *testing.T, cuts []cut) {
 	}
 }
 
-// attempt clears the stage after a failure, so that the other seeds still run.
-func (s *stage) attempt(t *testing.T, name string, run func(*testing.T)) bool {
+// attempt clears the testbed after a failure, so that the other seeds still run.
+func (s *testbed) attempt(t *testing.T, name string, run func(*testing.T)) bool {
 	if s.kept {
 		return false
 	}
@@ -150,25 +150,25 @@ func (s *stage) attempt(t *testing.T, name string, run func(*testing.T)) bool {
 }
 
 // play runs an operation under writes. Then the node must be ready, with every write that it has ever acknowledged.
-func (s *stage) play(t *testing.T, op operation, disturb func(trial)) {
+func (s *testbed) play(t *testing.T, op operation, disturb func(trial)) {
 	trial := op.prepare(t, s)
 	var acknowledged acknowledgements
 	stop := inBackground(t, func(ctx context.Context) {
 		for ; ctx.Err() == nil; time.Sleep(200 * time.Millisecond) {
-			writer := trial.keeper.Rig.Command(ctx, "sh", "-c", writeLocally)
+			writer := trial.survivor.Rig.Command(ctx, "sh", "-c", writeLocally)
 			writer.Stdout = &acknowledged
 			_ = writer.Run() // it ends with each boot
 		}
 	})
 	defer stop()
 	disturb(trial)
-	awaitSettled(t, trial.keeper)
+	awaitSettled(t, trial.survivor)
 	trial.verify(t)
 	acknowledged.awaitAnother(t)
 	stop()
-	name := trial.keeper.Rig.Name
+	name := trial.survivor.Rig.Name
 	s.running[name] = append(s.running[name], acknowledged.names()...)
-	wantWritten(t, trial.keeper, s.running[name])
+	wantWritten(t, trial.survivor, s.running[name])
 }
 
 // acknowledgements collects what the writer prints.

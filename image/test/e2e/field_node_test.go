@@ -12,7 +12,7 @@ import (
 
 const (
 	nodeDropIn = "/var/lib/keelson/config.d/50-node.toml"
-	// promptBoard spares the scenario the kubelet's five minutes after a full disk.
+	// promptBoard skips the kubelet's wait of five minutes after a full disk.
 	promptBoard = "[plugins.kubeadm.kubelet]\nevictionPressureTransitionPeriod = \"5s\"\n"
 )
 
@@ -80,7 +80,7 @@ func aKubeletSettingIsRefused(t *testing.T, node scenario.Node) {
 
 func anAPIServerFlagIsRefused(t *testing.T, node scenario.Node) {
 	writeNodeDropIn(t, node, `plugins.kubeadm.extra_args.api_server.event-ttl = "soon"`)
-	// The check of the config may know better than to take it.
+	// The config's own check may refuse it.
 	if node.Shell(t, "keelson reload >/dev/null 2>&1 && echo taken || true") == "taken" {
 		node.Await(t, "the last good config", "keelson status | grep 'THE CONFIG IS BROKEN.*event-ttl'")
 		awaitSettled(t, node)

@@ -23,8 +23,8 @@ import (
 	"keelson.dev/keelson/sdk/upgrade"
 )
 
-// stage holds the nodes that operations are cut on: "solo", "slots", or the site of "a" and "b".
-type stage struct {
+// testbed has the nodes that operations are cut on: "solo", "slots", or the site of "a" and "b".
+type testbed struct {
 	init osimage.Init
 	site
 	soloOptions []string
@@ -37,8 +37,8 @@ type stage struct {
 	kept bool
 }
 
-func newStage(t *testing.T, init osimage.Init) *stage {
-	s := &stage{init: init, running: map[string][]string{}}
+func newStage(t *testing.T, init osimage.Init) *testbed {
+	s := &testbed{init: init, running: map[string][]string{}}
 	s.site = newSite(t, "a=control-plane", "b=control-plane", "w=witness")
 	s.soloOptions = append(withPayload(t), "--init", string(init),
 		"--add", scenario.File(t, "app.yaml", appManifests())+":"+sdk.ManifestsDir+"/app/")
@@ -48,14 +48,14 @@ func newStage(t *testing.T, init osimage.Init) *stage {
 	return s
 }
 
-func (s *stage) node(name string) scenario.Node { return scenario.Node{Rig: s.lab.Node(name)} }
+func (s *testbed) node(name string) scenario.Node { return scenario.Node{Rig: s.lab.Node(name)} }
 
-func (s *stage) has(name string) bool {
+func (s *testbed) has(name string) bool {
 	_, exists := s.running[name]
 	return exists
 }
 
-func (s *stage) keepOnly(t *testing.T, names ...string) {
+func (s *testbed) keepOnly(t *testing.T, names ...string) {
 	for name := range s.running {
 		if !slices.Contains(names, name) {
 			scenario.Must(t, s.lab.Node(name).Down(t.Context()))
@@ -65,7 +65,7 @@ func (s *stage) keepOnly(t *testing.T, names ...string) {
 }
 
 // powerOn boots a node on a blank disk, unless it exists.
-func (s *stage) powerOn(t *testing.T, name string) scenario.Node {
+func (s *testbed) powerOn(t *testing.T, name string) scenario.Node {
 	if s.has(name) {
 		return s.node(name)
 	}
@@ -83,7 +83,7 @@ func (s *stage) powerOn(t *testing.T, name string) scenario.Node {
 }
 
 // settleAndWrite gives even the earliest cut an acknowledged write to lose.
-func (s *stage) settleAndWrite(t *testing.T, node scenario.Node) {
+func (s *testbed) settleAndWrite(t *testing.T, node scenario.Node) {
 	t.Helper()
 	awaitSettled(t, node)
 	written := node.Await(t, "a write", `read -r name </proc/sys/kernel/random/uuid
@@ -91,7 +91,7 @@ kubectl --server=https://127.0.0.1:6443 create configmap $name --output=jsonpath
 	s.running[node.Rig.Name] = append(s.running[node.Rig.Name], strings.TrimSpace(written))
 }
 
-func (s *stage) readySolo(t *testing.T) scenario.Node {
+func (s *testbed) readySolo(t *testing.T) scenario.Node {
 	s.keepOnly(t, "solo")
 	node := s.powerOn(t, "solo")
 	s.settleAndWrite(t, node)
@@ -113,11 +113,11 @@ func afterBoot(id, script string) string {
 	return `[ "$(cat /proc/sys/kernel/random/boot_id)" != ` + id + ` ]; ` + script
 }
 
-func beforeFirstBoot(t *testing.T, s *stage) trial {
+func beforeFirstBoot(t *testing.T, s *testbed) trial {
 	s.keepOnly(t)
 	node := s.powerOn(t, "solo")
 	return trial{
-		keeper: node, victims: []scenario.Node{node},
+		survivor: node, victims: []scenario.Node{node},
 		act:    func(ctx context.Context) error { return until(ctx, node.Rig, "keelson wait") },
 		verify: func(t *testing.T) { wantPayloadWhole(t, node) },
 	}
@@ -156,7 +156,7 @@ trap 'ctr images unmount --rm /run/payload' EXIT
 func deletePayload(t *testing.T, node scenario.Node) (thaw string) {
 	t.Helper()
 	node.Await(t, "the import of "+payloadImage, payloadImported)
-	node.Await(t, "the import to let go of its layers", "! ctr leases list --quiet | grep keelson")
+	node.Await(t, "the import to release its layers", "! ctr leases list --quiet | grep keelson")
 	host := node.Status(t).PID
 	node.Shell(t, fmt.Sprintf(`kill -STOP %d
 layers() { ctr snapshots list | grep -c Committed; }
@@ -166,12 +166,12 @@ echo "$before layers became $(layers)" >&2; [ $(layers) -le $((before - 3)) ]`, 
 	return fmt.Sprint("kill -CONT ", host)
 }
 
-func beforeImport(t *testing.T, s *stage) trial {
+func beforeImport(t *testing.T, s *testbed) trial {
 	node := s.readySolo(t)
 	thaw := deletePayload(t, node)
 	node.Run(t, "sync") // or the cut would bring the layers back
 	return trial{
-		keeper: node, victims: []scenario.Node{node},
+		survivor: node, victims: []scenario.Node{node},
 		act: func(ctx context.Context) error {
 			return until(ctx, node.Rig, thaw+"; until "+payloadImported+"; do sleep 0.05; done")
 		},
@@ -197,11 +197,11 @@ func appManifests() string {
 }
 
 // beforeRemoval wants a removal to be done whole or not at all.
-func beforeRemoval(t *testing.T, s *stage) trial {
+func beforeRemoval(t *testing.T, s *testbed) trial {
 	node := s.readySolo(t)
 	var acknowledged bool
 	return trial{
-		keeper: node, victims: []scenario.Node{node},
+		survivor: node, victims: []scenario.Node{node},
 		act: func(ctx context.Context) error {
 			out, err := node.Rig.Run(ctx, "keelson", "remove", "app")
 			acknowledged = strings.Contains(out, "removed app")
@@ -219,7 +219,7 @@ func beforeRemoval(t *testing.T, s *stage) trial {
 	}
 }
 
-func beforeRestore(t *testing.T, s *stage) trial {
+func beforeRestore(t *testing.T, s *testbed) trial {
 	node := s.readySolo(t)
 	boot := node.BootID(t)
 	// A restore is meant to lose what comes after its snapshot.
@@ -227,10 +227,10 @@ func beforeRestore(t *testing.T, s *stage) trial {
 	node.Shell(t, "kubectl create configmap after-"+boot)
 	var acknowledged bool
 	return trial{
-		keeper: node, victims: []scenario.Node{node},
+		survivor: node, victims: []scenario.Node{node},
 		act: func(ctx context.Context) error {
 			out, err := node.Rig.Run(ctx, "keelson", "cluster", "restore", snapshot)
-			if acknowledged = strings.Contains(out, "on record"); err != nil && strings.Contains(err.Error(), "keelson: ") {
+			if acknowledged = strings.Contains(out, "is scheduled"); err != nil && strings.Contains(err.Error(), "keelson: ") {
 				return err // a refusal, not the reboot
 			}
 			return until(ctx, node.Rig, afterBoot(boot, "keelson wait api-started"))
@@ -249,7 +249,7 @@ const (
 	oneMember   = "a:control-plane+"
 )
 
-func beforeJoin(t *testing.T, s *stage) trial {
+func beforeJoin(t *testing.T, s *testbed) trial {
 	s.keepOnly(t, "a", "b")
 	a := s.powerOn(t, "a")
 	if s.has("b") {
@@ -260,7 +260,7 @@ func beforeJoin(t *testing.T, s *stage) trial {
 	awaitMembers(t, a, oneMember)
 	b := s.powerOn(t, "b")
 	return trial{
-		keeper: a, victims: []scenario.Node{b, b, a},
+		survivor: a, victims: []scenario.Node{b, b, a},
 		act: func(ctx context.Context) error { return until(ctx, b.Rig, "keelson wait") },
 		verify: func(t *testing.T) {
 			awaitSettled(t, b)
@@ -270,7 +270,7 @@ func beforeJoin(t *testing.T, s *stage) trial {
 }
 
 // beforeLeave wants a member to end up inside the cluster or outside it, and the cluster to keep its quorum.
-func beforeLeave(t *testing.T, s *stage) trial {
+func beforeLeave(t *testing.T, s *testbed) trial {
 	// It joined blank, so it has no cluster of its own to go back to.
 	const hasLeft = "keelson why | grep -q 'has left a cluster'"
 	s.keepOnly(t, "a", "b")
@@ -280,7 +280,7 @@ func beforeLeave(t *testing.T, s *stage) trial {
 	boot, cluster := b.BootID(t), a.Shell(t, clusterID)
 	var acknowledged bool
 	return trial{
-		keeper: a, victims: []scenario.Node{b},
+		survivor: a, victims: []scenario.Node{b},
 		act: func(ctx context.Context) error {
 			out, err := b.Rig.Run(ctx, "keelson", "cluster", "leave")
 			if acknowledged = strings.Contains(out, "is leaving"); err != nil && strings.Contains(err.Error(), "keelson: ") {
@@ -306,7 +306,7 @@ func beforeLeave(t *testing.T, s *stage) trial {
 }
 
 // beforeUpgrade wants an upgrade that was accepted to end committed, however often it must begin again.
-func beforeUpgrade(t *testing.T, s *stage) trial {
+func beforeUpgrade(t *testing.T, s *testbed) trial {
 	s.keepOnly(t, "slots")
 	node := s.powerOn(t, "slots")
 	s.slots.releases.ServeTo(t, node)
@@ -317,7 +317,7 @@ func beforeUpgrade(t *testing.T, s *stage) trial {
 	committed := fmt.Sprintf(`sleep 0.5; keelson upgrade --json | jq -e '.version == %q and .phase == %q'`,
 		release.Version, upgrade.Committed)
 	return trial{
-		keeper: node, victims: []scenario.Node{node},
+		survivor: node, victims: []scenario.Node{node},
 		act: func(ctx context.Context) error { return until(ctx, node.Rig, committed) },
 		verify: func(t *testing.T) {
 			node.Await(t, "release "+release.Version+" to be committed", "keelson upgrade >&2 || true; "+committed)

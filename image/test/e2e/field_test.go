@@ -37,7 +37,7 @@ func suffer(t *testing.T, node scenario.Node, faults ...fault) {
 	}
 }
 
-// TestFieldFaults has its nodes suffer side by side, since much of it is waiting.
+// TestFieldFaults runs its faults on several nodes at once, since much of it is waiting.
 func TestFieldFaults(t *testing.T) {
 	scenario.Soak(t)
 	lab := scenario.NewLab(t)
@@ -118,7 +118,7 @@ func thereIsNoRoute(t *testing.T, node scenario.Node) {
 	node.Await(t, "the API's Service", apiService)
 }
 
-// aCutSpoilsFiles leaves what worse flash than the lab has would. Whoever might mend the
+// aCutSpoilsFiles damages files as a power cut does on poor flash. Whatever might repair the
 // files too soon is frozen first.
 func aCutSpoilsFiles(t *testing.T, node scenario.Node) {
 	name := node.Shell(t, "kubectl get nodes --output=name")

@@ -39,7 +39,7 @@ func TestClusterOfOneWithAFloatingAddress(t *testing.T) {
 		node.Await(t, "the address to return", hasAddress)
 		node.Wait(t)
 	})
-	scenario.Step(t, "a drain holds until it is ended", func(t *testing.T) {
+	scenario.Step(t, "a drain lasts until it is ended", func(t *testing.T) {
 		node.Shell(t, "keelson drain --reason test; kubectl get nodes | grep SchedulingDisabled; keelson uncordon")
 		node.Await(t, "the evicted pods to be back",
 			"kubectl --namespace=kube-system rollout status deployment/coredns --timeout=5s")

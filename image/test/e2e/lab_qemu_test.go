@@ -55,7 +55,7 @@ func TestQEMUWorker(t *testing.T) {
 			wantOutput(t, worker, addNodeRecord+"; sync; iscsiadm --mode node | wc -l", "1")
 		})
 		step("a cut loses unsynced writes", cutLosesUnsyncedWrites)
-		step("and the record, but not the initiator's name", func(t *testing.T, worker scenario.Node) {
+		step("and the node's database entry, but not the initiator's name", func(t *testing.T, worker scenario.Node) {
 			wantOutput(t, worker, listRecords+"; cat /etc/iscsi/initiatorname.iscsi", initiator)
 			awaitReadyAfterBoot(t, worker)
 		})

@@ -90,7 +90,7 @@ func cutLosesUnsyncedWrites(t *testing.T, node scenario.Node) {
 	node.Cut(t)
 	node.Up(t)
 	if got := node.Shell(t, "cat /var/synced; cat /var/unsynced || true"); got != "kept" {
-		t.Errorf("the files hold %q, want only kept", got)
+		t.Errorf("the files contain %q, want only kept", got)
 	}
 }
 
@@ -125,7 +125,7 @@ func cableParts(t *testing.T, node, peer scenario.Node) {
 
 func optionsAreRemembered(t *testing.T, node scenario.Node) {
 	if got := node.Shell(t, "cat /usr/lib/note"); got != "first" {
-		t.Errorf("after a cut the added file holds %q, want first", got)
+		t.Errorf("after a cut the added file contains %q, want first", got)
 	}
 	node.Cut(t)
 	node.Up(t, "--add", scenario.File(t, "note", "second")+":/lib/")
@@ -169,7 +169,7 @@ func awaitOff(t *testing.T, node scenario.Node) {
 func downLeavesNothing(t *testing.T, lab rig.Lab) {
 	cgroups := glob(t, lab.Dir+"/two/cgroups.json")
 	if len(cgroups) != 1 {
-		t.Fatal("the running node has no record of its cgroups")
+		t.Fatal("the running node has not saved its cgroups")
 	}
 	made, err := os.ReadFile(cgroups[0])
 	scenario.Must(t, err)

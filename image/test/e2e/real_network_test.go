@@ -14,7 +14,7 @@ import (
 )
 
 const (
-	holdsAddress = "ip -brief address show eth0 | grep -c 10.77.0.200/32 || true"
+	hasAddress = "ip -brief address show eth0 | grep -c 10.77.0.200/32 || true"
 
 	podOnLAN = `kubectl run on-lan --image=` + fixture.ShellImage + ` --overrides='{"spec": {"nodeName": "b"}}' \
 		--annotations='k8s.v1.cni.cncf.io/networks=[{"name": "lan", "ips": ["` + guestAddress + `/24"]}]' -- sleep infinity`
@@ -63,7 +63,7 @@ func TestRealNetwork(t *testing.T) {
 		holder.Unplug(t)
 		others[0].Await(t, "the API at its address",
 			"kubectl --server=https://"+floating+" --request-timeout=2s get --raw=/readyz")
-		awaitValue(t, holder, holdsAddress, "0")
+		awaitValue(t, holder, hasAddress, "0")
 		holder.Plug(t)
 		waitForAll(t, nodes...)
 		holderOfAddress(t, nodes)
@@ -75,10 +75,10 @@ func holderOfAddress(t *testing.T, nodes []scenario.Node) (holder scenario.Node,
 	t.Helper()
 	var counts []string
 	for _, node := range nodes {
-		counts = append(counts, node.Shell(t, holdsAddress))
+		counts = append(counts, node.Shell(t, hasAddress))
 	}
 	if strings.Count(strings.Join(counts, ""), "1") != 1 {
-		t.Fatalf("the nodes hold the address %q times", counts)
+		t.Fatalf("the nodes have the address %q times", counts)
 	}
 	at := slices.Index(counts, "1")
 	return nodes[at], slices.Delete(slices.Clone(nodes), at, at+1)

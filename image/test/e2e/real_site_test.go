@@ -17,7 +17,7 @@ import (
 	"keelson.dev/keelson/image/test/scenario"
 )
 
-// The control plane shares the workstation's kernel, and has no card to bridge. It holds
+// The control plane shares the workstation's kernel, and has no card to bridge. It stores
 // replicas and runs the operators. Volumes attach, and machines run, on the worker alone.
 const (
 	noModules = `

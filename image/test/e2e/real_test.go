@@ -26,7 +26,7 @@ func TestRealMachines(t *testing.T) {
 	scenario.Step(t, "a machine boots from it", s.machineBootsFromTheImport)
 	scenario.Step(t, "a snapshot is taken", s.snapshotIsTaken)
 	scenario.Step(t, "a shutdown reaches the guest", s.shutdownReachesTheGuest)
-	scenario.Step(t, "the snapshot holds the disk", s.snapshotIsRestored)
+	scenario.Step(t, "the snapshot contains the disk", s.snapshotIsRestored)
 	scenario.Step(t, "nothing changes at rest", s.nothingChangesAtRest)
 	scenario.Step(t, "removal", s.addOnsAreRemoved)
 }

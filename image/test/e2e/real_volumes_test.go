@@ -67,7 +67,7 @@ func (s *realSite) dataOutlasts(t *testing.T, event func()) {
 	event()
 	awaitReady(t, s.worker)
 	if got := await(t, s.admin, "the volume to be read", inUser+"cat /data/text"); got != text {
-		t.Fatalf("the volume holds %q, want %q", got, text)
+		t.Fatalf("the volume contains %q, want %q", got, text)
 	}
 	s.volumeHasTwoReplicas(t)
 }

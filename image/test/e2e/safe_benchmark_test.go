@@ -11,7 +11,7 @@ import (
 )
 
 const (
-	// benchVariable names a folder that holds kube-bench, built statically, and its folder cfg.
+	// benchVariable names a folder that contains kube-bench, built statically, and its folder cfg.
 	benchVariable = "KEELSON_TEST_KUBE_BENCH"
 	cisBenchmark  = "cis-1.12"
 )
@@ -20,9 +20,10 @@ const (
 func justifiedFailures() map[string]string {
 	return map[string]string{
 		"1.1.12": "etcd runs as root in its pod, and the image has no user etcd; the folder is root's, with mode 0700",
-		"1.2.19": "the audit log's files have 1 MB and not 100, to spare the flash; a node at rest writes nothing to them",
+		"1.2.19": "the audit log's files have 1 MB and not 100, to save flash wear; a node at rest writes nothing to them",
 		"1.2.30": "an add-on that reads its token once would lose the API after an hour; a token ends with its pod",
-		"4.1.1":  "the kubelet's unit holds no secret, and is on the read-only root; systemd shows it to every user anyway",
+		"4.1.1": "the kubelet's unit contains no secret, and is on the read-only root; " +
+			"systemd shows it to every user anyway",
 		"4.2.10": "a control plane's kubelet certificate is renewed offline, even once expired; workers do rotate",
 	}
 }
@@ -31,7 +32,7 @@ func TestSafeCISBenchmark(t *testing.T) {
 	scenario.Soak(t)
 	dir := os.Getenv(benchVariable)
 	if dir == "" {
-		t.Skipf("set %s to a folder that holds kube-bench and its cfg", benchVariable)
+		t.Skipf("set %s to a folder that contains kube-bench and its cfg", benchVariable)
 	}
 	node := scenario.Up(t, scenario.NewLab(t), "bench",
 		"--add", dir+"/kube-bench:/usr/local/bin/", "--add", dir+"/cfg:/etc/kube-bench/cfg")

@@ -86,7 +86,7 @@ func TestSafeDefaults(t *testing.T) {
 	t.Run("the API server verifies the kubelet", func(t *testing.T) {
 		const logs = "kubectl --namespace=kube-system logs etcd-safe --tail=1"
 		within(t, node, logs)
-		// With Keelson frozen, nothing mends the certificate, and the kubelet serves one of another authority.
+		// With Keelson frozen, nothing repairs the certificate, and the kubelet serves one of another authority.
 		pid := fmt.Sprint(node.Status(t).PID)
 		defer node.Run(t, "kill", "-CONT", pid)
 		node.Shell(t, `kill -STOP `+pid+`; cd /etc/kubernetes/pki

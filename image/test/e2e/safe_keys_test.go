@@ -88,9 +88,9 @@ func TestSafeRotationOfASiteShutsOutALostNode(t *testing.T) {
 	a.Shell(t, storeSecret+"\n"+keepCredentials)
 	send(t, a, b.Shell(t, "cat /etc/kubernetes/super-admin.conf"), "/var/lib/copied/b.conf")
 
-	scenario.Step(t, "a node that is off holds it up until it is removed", func(t *testing.T) {
+	scenario.Step(t, "a node that is off blocks it until it is removed", func(t *testing.T) {
 		b.Cut(t)
-		a.Await(t, "the rotation to be on record", "keelson cluster rotate-ca")
+		a.Await(t, "the rotation to be scheduled", "keelson cluster rotate-ca")
 		awaitStatusText(t, a, "remove-member b")
 		a.Run(t, "keelson", "cluster", "remove-member", "b")
 		awaitBothCAs(t, x)

@@ -149,7 +149,7 @@ func TestSafePolicyIsEnforced(t *testing.T) {
 		friendGetsThrough(t)
 		worker.Shell(t, nothingOfIt)
 	})
-	scenario.Step(t, "policies hold from a pod's first packet", func(t *testing.T) {
+	scenario.Step(t, "policies apply from a pod's first packet", func(t *testing.T) {
 		admin.Shell(t, fmt.Sprintf(closedServer, allowUnenforced)+`
 kubectl create -f - <<EOF
 {apiVersion: networking.k8s.io/v1, kind: NetworkPolicy, metadata: {name: prisoner, labels: {`+allowUnenforced+`}},

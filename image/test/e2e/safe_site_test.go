@@ -15,7 +15,7 @@ func TestSafeSite(t *testing.T) {
 	scenario.Soak(t)
 	s := newSite(t, "a=control-plane", "b=control-plane", "w=witness")
 	a, b := s.up(t, "a", osimage.OpenRC), s.up(t, "b", osimage.Systemd)
-	awaitStatusText(t, a, "word from w that the site is new")
+	awaitStatusText(t, a, "confirmation from w that the site is new")
 	w := s.up(t, "w", osimage.OpenRC)
 	waitForAll(t, a, b, w)
 	id, token := a.Shell(t, clusterID), tokenOf(a.Shell(t, "cat "+dropInFile)).ID()
@@ -35,7 +35,7 @@ func TestSafeSite(t *testing.T) {
 		scenario.Must(t, s.lab.Command(t.Context(), "cut", "a", "b", "w").Run())
 		scenario.Must(t, a.Rig.Down(t.Context()))
 		a = s.up(t, "a", osimage.OpenRC)
-		awaitStatusText(t, a, "word from b and w that the site is new")
+		awaitStatusText(t, a, "confirmation from b and w that the site is new")
 	})
 	scenario.Step(t, "it joins them once they are back", func(t *testing.T) {
 		b.Up(t)

@@ -86,12 +86,12 @@ func plantMarkers(t *testing.T, node scenario.Node) map[string]string {
 	const in = `plant() { mkdir -p "${1%/*}"; echo "$marker" >>"$1"; }; `
 	markers := map[string]string{}
 	for name, script := range map[string]string{
-		"etcd":            `kubectl create configmap marked --from-literal=marker="$marker"`,
-		"a data folder":   `plant /var/lib/acme/db; ln -s /var/lib/other /var/lib/acme/link`,
-		"a pod's folder":  `set -- /var/lib/kubelet/pods/*; plant "$1/marked"`,
-		"a pod's log":     `set -- /var/log/pods/*/etcd/*.log; plant "$1"`,
-		"the image store": `plant /var/lib/containerd/io.containerd.snapshotter.v1.overlayfs/marked`,
-		"set-aside state": `plant /var/lib/etcd/.set-aside/old/db`,
+		"etcd":                     `kubectl create configmap marked --from-literal=marker="$marker"`,
+		"a data folder":            `plant /var/lib/acme/db; ln -s /var/lib/other /var/lib/acme/link`,
+		"a pod's folder":           `set -- /var/lib/kubelet/pods/*; plant "$1/marked"`,
+		"a pod's log":              `set -- /var/log/pods/*/etcd/*.log; plant "$1"`,
+		"the image store":          `plant /var/lib/containerd/io.containerd.snapshotter.v1.overlayfs/marked`,
+		"state in a backup folder": `plant /var/lib/etcd/.set-aside/old/db`,
 		"the system's log": `if [ -d /run/systemd/system ]; then echo "$marker" | systemd-cat; journalctl --sync
 			else plant /var/log/keelson.log; fi`,
 		"a provisioned volume": `plant /var/lib/volumes/pvc-1_default_db/db

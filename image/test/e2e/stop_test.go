@@ -97,7 +97,7 @@ func (e engineUnderTest) stopsAndStarts(t *testing.T, node scenario.Node) {
 	}
 	t.Log(node.Run(t, "keelson", "stop"))
 	node.Run(t, "kill", "-9", fmt.Sprint(node.Status(t).PID))
-	node.Await(t, "a new host to keep the hold", `keelson why | grep 'stopped until "keelson start"'`)
+	node.Await(t, "a new host to keep the engine stopped", `keelson why | grep 'stopped until "keelson start"'`)
 	node.Wait(t, "runtime")
 	if left := node.Shell(t, containerProcesses+"; "+engineProcesses); left != "" {
 		t.Errorf("these still run: %s", left)

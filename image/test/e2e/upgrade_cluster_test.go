@@ -88,7 +88,7 @@ func TestUpgradeRolloutStops(t *testing.T) {
 		wantIn(t, process, "Uid:\t65532\t", "CapBnd:\t0000000000000000", "NoNewPrivs:\t1")
 	})
 	boot := a.BootID(t)
-	scenario.Step(t, "a Guard holds the rollout", func(t *testing.T) {
+	scenario.Step(t, "a Guard blocks the rollout", func(t *testing.T) {
 		a.Shell(t, obstruct)
 		applyUpgrade(t, a, bad)
 		awaitRollout(t, a, "Held 0/2", "a: Held, w: Pending", "a: obstacle refuses the upgrade: a batch is running")
@@ -161,7 +161,7 @@ func TestUpgradeOfACluster(t *testing.T) {
 // back once its kubelet has run, one whose API server does not start, and a good one.
 func TestUpgradeOfAWorker(t *testing.T) {
 	scenario.Soak(t)
-	const board = agentBoard + "trial = '3m'\n[plugins.obstacle]\naside = true\n"
+	const board = agentBoard + "trial = '3m'\n[plugins.obstacle]\nunordered = true\n"
 	s := newSite(t, "a=control-plane", "w=worker")
 	s.options = append(s.options, "--config", scenario.File(t, "board.toml", board),
 		"--add", buildObstacle(t)+":"+vendorPlugins)
@@ -195,7 +195,7 @@ func TestUpgradeOfAWorker(t *testing.T) {
 		awaitKubernetes(t, a, newerKubernetes, olderKubernetes, olderKubernetes)
 		wantIn(t, w.Run(t, "keelson", "upgrade", "--json"), `"Idle"`)
 	})
-	scenario.Step(t, "the next release mends it, and the worker follows", func(t *testing.T) {
+	scenario.Step(t, "the next release fixes it, and the worker follows", func(t *testing.T) {
 		a.Run(t, "kubectl", "delete", "osupgrade", "next")
 		applyUpgrade(t, a, good)
 		awaitRollout(t, a, "Succeeded 2/2")

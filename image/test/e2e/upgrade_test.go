@@ -57,7 +57,7 @@ func (u upgradable) start(t *testing.T, release scenario.Release, options ...str
 	u.Run(t, append([]string{"keelson", "upgrade", release.URL, "--sha256", release.SHA256, "--detach"}, options...)...)
 }
 
-// wantCommitted also wants the boot order to hold nothing else.
+// wantCommitted also wants the boot order to contain nothing else.
 func (u upgradable) wantCommitted(t *testing.T, slot, version string) {
 	t.Helper()
 	u.Await(t, "release "+version+" to run from slot "+slot+", with no trial to come", `
@@ -101,7 +101,7 @@ func TestUpgrade(t *testing.T) {
 	u.Wait(t)
 
 	scenario.Step(t, "bad releases are refused before the boot order changes", func(t *testing.T) { u.refuses(t, good) })
-	scenario.Step(t, "a Guard holds it", func(t *testing.T) {
+	scenario.Step(t, "a Guard blocks it", func(t *testing.T) {
 		u.obstruct(t, "refuse")
 		u.start(t, good)
 		if status := u.AwaitUpgrade(t, "2.0", upgrade.Held); !strings.Contains(status.Reason,

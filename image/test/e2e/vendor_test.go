@@ -52,7 +52,7 @@ func TestVendor(t *testing.T) {
 	step := func(name string, part func(*testing.T, scenario.Node)) {
 		scenario.Step(t, name, func(t *testing.T) { part(t, node) })
 	}
-	step("a broken best-effort plugin does not hold up the boot", bootsPastABrokenPlugin)
+	step("a broken best-effort plugin does not block the boot", bootsPastABrokenPlugin)
 	step("the scaffold is in the graph and ready", scaffoldIsReady)
 	step("the handler reaches containerd", handlerReachesContainerd)
 	step("a plugin's command runs", pluginCommandRuns)

@@ -13,7 +13,7 @@ import (
 	"keelson.dev/keelson/sdk/private/k3srelease"
 )
 
-// RealK3s names the variable that holds the path of a real k3s.
+// RealK3s names the variable with the path of a real k3s.
 const RealK3s = "KEELSON_K3S"
 
 // WithK3s returns the options of `lab up` that add the real k3s, or else its stand-in.

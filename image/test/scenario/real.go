@@ -24,7 +24,7 @@ func RealImages(t *testing.T) string {
 	return dir
 }
 
-// Patiently is [Eventually] for a lab with an emulated node, which is slow and has no time to spare.
+// Patiently is [Eventually] for a lab with an emulated node, which is slow and already busy.
 func Patiently(t *testing.T, what string, check func(ctx context.Context) error) {
 	t.Helper()
 	repeat(t, what, 10*Limit, 3*time.Second, check)

@@ -117,7 +117,7 @@ func listenInside(ctx context.Context, pid int) (net.Listener, error) {
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
-		runtime.LockOSThread() // for good, so that the thread ends with the goroutine
+		runtime.LockOSThread() // never unlocked, so that the thread ends with the goroutine
 		if err = unix.Setns(int(network.Fd()), unix.CLONE_NEWNET); err == nil {
 			listener, err = new(net.ListenConfig).Listen(ctx, "tcp", releasesAddress)
 		}

@@ -20,7 +20,7 @@ import (
 
 const (
 	restoreUsage    = "[--identity KEYFILE | -] FILE | - | --survivor"
-	restoreRecorded = "The restore is on record, and the present data will be moved to a backup folder." + rebootNotice
+	restoreRecorded = "The restore is scheduled, and the present data will be moved to a backup folder." + rebootNotice
 	// identityLimit is enough for hundreds of keys, and ends the reading of a snapshot that was given by mistake.
 	identityLimit = 64 << 10
 )

@@ -111,7 +111,7 @@ func (s session) reset(ctx context.Context) error {
 	} else if !*sure {
 		return s.misuse(errors.New("a reset erases data permanently, so it needs --yes"))
 	}
-	return s.report(s.cluster.Reset(ctx, s.host, options), "The reset is on record."+rebootNotice)
+	return s.report(s.cluster.Reset(ctx, s.host, options), "The reset is scheduled."+rebootNotice)
 }
 
 func (s session) found(context.Context) error {
@@ -138,6 +138,6 @@ func (s session) rotateCA(ctx context.Context) error {
 			`back up the workloads, run "keelson reset --yes --factory" on each node, and set up a new site`)
 	}
 	nodes, err := rotator.RotateCA(ctx, s.host)
-	return s.report(err, "The rotation is on record for these nodes: "+strings.Join(nodes, ", ")+".\n"+
+	return s.report(err, "The rotation is scheduled for these nodes: "+strings.Join(nodes, ", ")+".\n"+
 		`Take out any that is lost with "keelson cluster remove-member". "keelson why ca-rotation" shows each step.`)
 }

@@ -70,7 +70,7 @@ func (l *Lifecycle) awaitedBeforeFounding(ctx context.Context, host *sdk.Host, r
 	case listenErr != nil:
 		return fmt.Errorf("port %d, to hear from the other nodes: %w. %s", pollPort, listenErr, wayOut)
 	case lacking != "":
-		return fmt.Errorf("the cluster to answer at %s, or for word from %s that the site is new. %s",
+		return fmt.Errorf("the cluster to answer at %s, or for confirmation from %s that the site is new. %s",
 			remote, lacking, wayOut)
 	case plannedAlone(l.Site) && left:
 		return fmt.Errorf("the cluster that this node has shared with others to answer at %s. %s", remote, wayOut)

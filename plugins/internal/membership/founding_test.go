@@ -92,9 +92,9 @@ func (n *blankNode) listens() bool {
 func TestAFounderNeedsAReplyFromEveryOtherMember(t *testing.T) {
 	site := blankSite(t, "a=control-plane b=control-plane w=witness x=worker")
 	a := site["a"]
-	a.hears("word from b and w that")
+	a.hears("confirmation from b and w that")
 	// b may be off with the only copy, while w was wiped too or never joined.
-	a.hears("word from b that", site["w"], site["x"])
+	a.hears("confirmation from b that", site["w"], site["x"])
 	if !a.listens() || site["w"].listens() {
 		t.Error("the founder should listen, and no other")
 	}
@@ -106,8 +106,8 @@ func TestAFounderNeedsAReplyFromEveryOtherMember(t *testing.T) {
 
 func TestALoneControlPlaneNeedsMostOfItsWorkers(t *testing.T) {
 	site := blankSite(t, "a=control-plane x=worker y=worker z=worker")
-	site["a"].hears("word from 2 of the workers x, y, z that")
-	site["a"].hears("word from 1 of the workers y, z that", site["x"])
+	site["a"].hears("confirmation from 2 of the workers x, y, z that")
+	site["a"].hears("confirmation from 1 of the workers y, z that", site["x"])
 	site["a"].hears("", site["x"], site["z"])
 }
 
@@ -132,7 +132,7 @@ func TestADropInWithNoPlannedNodesNeedsTwoMembers(t *testing.T) {
 			n.Site.Authorities = keys
 		}
 	}
-	site["a"].hears("word from 1 more of", site["b"], site["x"])
+	site["a"].hears("confirmation from 1 more of", site["b"], site["x"])
 	site["a"].hears("", site["b"], site["w"])
 }
 
@@ -144,7 +144,7 @@ func TestOnlyANodeThatKnowsOfNoClusterSaysSo(t *testing.T) {
 		site := blankSite(t, "a=control-plane b=control-plane w=witness")
 		spoil(site["b"])
 		t.Log(name)
-		site["a"].hears("word from b that", site["b"], site["w"])
+		site["a"].hears("confirmation from b that", site["b"], site["w"])
 	}
 }
 
@@ -167,15 +167,15 @@ func TestAReplyNeedsTheRightCredential(t *testing.T) {
 	say(a.Site, nil, a.Site.Token)
 	say(a.Site, named("system:node:b"), "")
 	say(other, named(blankMember+"b"), "")
-	a.hears("word from b and w that")
+	a.hears("confirmation from b and w that")
 	say(a.Site, named(blankMember+"b"), "")
-	a.hears("word from w that")
+	a.hears("confirmation from w that")
 
 	lone := blankSite(t, "a=control-plane x=worker")
 	lone["x"].Site.Token = bootstrap.NewToken()
 	lone["a"].planOnce()
 	lone["x"].planOnce()
-	lone["a"].hears("word from x that")
+	lone["a"].hears("confirmation from x that")
 }
 
 func TestFoundingAnywayLapsesWhenAClusterIsHeard(t *testing.T) {
@@ -187,7 +187,7 @@ func TestFoundingAnywayLapsesWhenAClusterIsHeard(t *testing.T) {
 	a.planOnce()
 	must(t, a.FoundAnyway())
 	a.foundUnlessHeard(t.Context(), a.host, a.remote, errOtherCluster, nil)
-	a.hears("word from b and w that")
+	a.hears("confirmation from b and w that")
 	must(t, a.FoundAnyway())
 	a.hears("")
 }

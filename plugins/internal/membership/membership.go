@@ -104,7 +104,7 @@ func (l *Lifecycle) nextStep(ctx context.Context, host *sdk.Host) (plan.Step, er
 		return plan.Fix(repair, "%s or its backup copy is damaged", l.StateFile), nil
 	case s.LeavesFirst:
 	case s.Kind == Worker && role != sdk.Worker, s.Kind == Server && role == sdk.Worker && !s.OtherCluster:
-		return plan.Refuse("node.role is %s, but the disk holds a %s's state: %s", role, s.Kind, leaveOrReset), nil
+		return plan.Refuse("node.role is %s, but the disk contains a %s's state: %s", role, s.Kind, leaveOrReset), nil
 	case s.OtherCluster && (s.Kind == Worker || len(s.Peers) > 0):
 		return plan.Refuse("the drop-in is for another cluster than the one that this node shares with others: %s",
 			leaveOrReset), nil

@@ -20,7 +20,7 @@ func TestRunsTheBoardsImage(t *testing.T) {
 	}
 }
 
-func TestARecordingHoldsOffAReboot(t *testing.T) {
+func TestARecordingBlocksAReboot(t *testing.T) {
 	device := plugintest.Start(t, plugin(), "")
 	reboot := sdk.Disruption{Action: sdk.Reboot, ClusterSize: 1}
 	device.Run("recording", "start", "night shift")

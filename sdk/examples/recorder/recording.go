@@ -22,7 +22,7 @@ func current(ctx context.Context, host *sdk.Host) (string, error) {
 	return string(title), err
 }
 
-// check adds to the readiness of the objects, which the host judges.
+// check adds to the readiness of the objects, which the host checks.
 func check(ctx context.Context, host *sdk.Host) (sdk.Status, error) {
 	title, err := current(ctx, host)
 	if title == "" {
@@ -31,7 +31,7 @@ func check(ctx context.Context, host *sdk.Host) (sdk.Status, error) {
 	return sdk.Ready().WithWarning("%q is being recorded", title), nil
 }
 
-// guard also refuses when it cannot tell.
+// guard also refuses when the answer is unknown.
 func guard(ctx context.Context, host *sdk.Host, disruption sdk.Disruption) error {
 	title, err := current(ctx, host)
 	if title == "" || disruption.AllowStop {

@@ -81,7 +81,7 @@ func (s Site) checkRole(role sdk.Role, problems *sdk.Problems) {
 func ParseCertificate(text string) (*x509.Certificate, error) {
 	block, _ := pem.Decode([]byte(text))
 	if block == nil {
-		return nil, errors.New("holds no PEM certificate")
+		return nil, errors.New("contains no PEM certificate")
 	}
 	return x509.ParseCertificate(block.Bytes)
 }

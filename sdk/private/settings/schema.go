@@ -64,7 +64,7 @@ func describe(value reflect.Value, r rules, enclosing []reflect.Type) (*schema, 
 	case s.Type == "object":
 		err = s.addFields(allocate(value), r, enclosing)
 	case s.Type == "" && (t.Kind() != reflect.Interface || t.NumMethod() > 0):
-		err = fmt.Errorf("a config cannot hold a %s", t)
+		err = fmt.Errorf("a config cannot contain a %s", t)
 	case reflect.Zero(t).CanUint():
 		s.Minimum = new(0)
 	}

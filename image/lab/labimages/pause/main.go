@@ -1,4 +1,4 @@
-// Pause holds a pod's namespaces open until it is told to stop.
+// Pause keeps a pod's namespaces open until it is told to stop.
 package main
 
 import (

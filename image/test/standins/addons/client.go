@@ -29,7 +29,7 @@ const accountDir = "/var/run/secrets/kubernetes.io/serviceaccount/"
 type client struct {
 	http *http.Client
 	err  error
-	// kept holds, by path, what ensure last applied and what came of it.
+	// kept has, by path, what ensure last applied and what came of it.
 	kept map[string]string
 	// updates is set for an operator whose role lets it create and update, but not patch.
 	updates bool

@@ -14,9 +14,9 @@ import (
 
 // A scenario makes the manager awkward through these files.
 const (
-	// holdFile keeps the InstanceManager from starting.
-	holdFile = "/var/lib/longhorn/standin-hold-instance-manager"
-	// stuckFile holds the UID of an engine image pod that never counts as deployed.
+	// delayFile keeps the InstanceManager from starting.
+	delayFile = "/var/lib/longhorn/standin-hold-instance-manager"
+	// stuckFile contains the UID of an engine image pod that never counts as deployed.
 	stuckFile = "/var/lib/longhorn/standin-stuck-engine-pod"
 )
 
@@ -159,7 +159,7 @@ func (m manager) keepInstanceManager(c *client) {
 	// Longhorn makes no such pod on a cordoned node.
 	barred := c.get(sdk.NodeRef(m.node)).Bool("spec", "unschedulable") &&
 		c.get(sdk.Ref{APIVersion: "v1", Kind: "Pod", Namespace: longhornNamespace, Name: name}) == nil
-	if _, err := os.Stat(holdFile); err != nil && !barred {
+	if _, err := os.Stat(delayFile); err != nil && !barred {
 		pod := object(`{apiVersion: v1, kind: Pod, metadata: {namespace: %s, name: %s},
   spec: {nodeName: %s, containers: [{name: instance-manager, image: %q}]}}`, longhornNamespace, name,
 			m.node, m.instanceImage)

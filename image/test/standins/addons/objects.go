@@ -13,7 +13,7 @@ import (
 type workload struct {
 	namespace, name, image string
 	replicas               int64
-	// placement holds fields of a pod's spec.
+	// placement has fields of a pod's spec.
 	placement sdk.Object
 	// api is the group and version that it serves for the API server, if any.
 	api string
@@ -61,7 +61,7 @@ func rolledOut(live sdk.Object) bool {
 		status.Int("replicas")+status.Int("currentNumberScheduled") == wanted
 }
 
-// definition is a CRD that only an operator's code holds, so it has no schema here.
+// definition is a CRD that only an operator's code contains, so it has no schema here.
 func definition(apiVersion, kind, scope string, shortNames ...string) sdk.Object {
 	group, version, _ := strings.Cut(apiVersion, "/")
 	return object(`{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: %s.%s},

@@ -43,8 +43,8 @@ func (e *election) acquire(ctx context.Context) bool {
 	}
 }
 
-// hold returns when the renewals have failed for too long.
-func (e *election) hold(ctx context.Context) (err error) {
+// keepRenewing returns when the renewals have failed for too long.
+func (e *election) keepRenewing(ctx context.Context) (err error) {
 	for giveUp := time.Now().Add(e.retry + e.deadline); time.Now().Before(giveUp); {
 		if retry.Sleep(ctx, e.retry) != nil {
 			return nil

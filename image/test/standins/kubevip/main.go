@@ -66,5 +66,5 @@ func run(ctx context.Context) error {
 	defer announcer.Wait()
 	defer stop()
 	// client-go tries to release even a Lease that it has lost, before kube-vip hears of the loss.
-	return errors.Join(e.hold(ctx), e.release(context.WithoutCancel(ctx)))
+	return errors.Join(e.keepRenewing(ctx), e.release(context.WithoutCancel(ctx)))
 }

@@ -19,15 +19,15 @@ const dir = "/var/obstacle/"
 type config struct {
 	// Stuck keeps the component from ever getting ready.
 	Stuck bool
-	// Aside lets the engine start without it.
-	Aside bool
+	// Unordered lets the engine start without it.
+	Unordered bool
 }
 
 func main() {
 	serve.Plugin(sdk.Definition[config]{Name: "obstacle", Components: func(_ *sdk.Setup,
 		config config) ([]sdk.Component, error) {
 		var before []string
-		if !config.Aside {
+		if !config.Unordered {
 			before = []string{sdk.EngineFiles}
 		}
 		return []sdk.Component{{

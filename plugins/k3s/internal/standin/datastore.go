@@ -80,7 +80,7 @@ func (k *k3s) datastore() bool {
 	name, peer := read(dir+"/name"), etcd.PeerURL(address)
 	initial := []string{"initial-cluster=" + name + "=" + peer}
 	if joining {
-		initial = []string{"initial-cluster-state=existing", "initial-cluster=" + k.takeSeat(local, name, address)}
+		initial = []string{"initial-cluster-state=existing", "initial-cluster=" + k.becomeMember(local, name, address)}
 	}
 	pair := k.pairFile("etcd/server-ca", "etcd-server")
 	k.start("etcd", "", append(initial, "name="+name, "data-dir="+dir,
@@ -104,7 +104,7 @@ func (k *k3s) datastore() bool {
 	return dir == etcdDir
 }
 
-func (k *k3s) takeSeat(local etcd.Client, name string, address netip.Addr) string {
+func (k *k3s) becomeMember(local etcd.Client, name string, address netip.Addr) string {
 	k.pinnedTo(read(tlsDir + "server-ca.crt"))
 	leader := local.At(netip.MustParseAddr(k.serverHost()))
 	var initial []string
