@@ -13,7 +13,9 @@ import (
 
 // Mention is a likely image outside a pod spec, which an operator may run.
 type Mention struct {
-	Image  string
+	// Image is the image's name.
+	Image string
+	// Object is the object that mentions it.
 	Object sdk.Ref
 	// Field is the path to it, and then the variable or the flag, if it has one.
 	Field string

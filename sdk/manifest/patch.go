@@ -12,8 +12,10 @@ import (
 // Overrides lets a board adjust upstream manifests without forking them. Embed
 // it in a plugin's config.
 type Overrides struct {
+	// ReplaceImages maps an image's name, with or without its tag, to the image to use instead.
 	ReplaceImages map[string]string `toml:"replace_images" doc:"Images to use in place of the manifests' own, by the old name with or without its tag."`
-	Patches       []Edit            `toml:"patches" doc:"Changes to the manifests' objects, made in order."`
+	// Patches are made in order.
+	Patches []Edit `toml:"patches" doc:"Changes to the manifests' objects, made in order."`
 }
 
 // Apply returns a copy of the objects, first patched and then with images replaced.
@@ -27,9 +29,12 @@ func (o Overrides) Apply(objects []sdk.Object) ([]sdk.Object, error) {
 
 // Target picks one of a set's objects.
 type Target struct {
-	Kind      string `toml:"kind" doc:"The object's kind."`
+	// Kind must be set.
+	Kind string `toml:"kind" doc:"The object's kind."`
+	// Namespace is needed only to tell two objects apart.
 	Namespace string `toml:"namespace" doc:"The object's namespace; needed only to tell two objects apart."`
-	Name      string `toml:"name" doc:"The object's name."`
+	// Name must be set.
+	Name string `toml:"name" doc:"The object's name."`
 }
 
 // Find returns the index of the object. The error matches [sdk.ErrNotFound] if there is none.
@@ -68,6 +73,7 @@ func (t Target) Find(objects []sdk.Object) (int, error) {
 // "$patch" = "replace" replaces it instead of merging.
 type Edit struct {
 	Target
+	// Merge has the fields to lay over the object.
 	Merge sdk.Object `toml:"merge" doc:"Fields to lay over the object. Lists of named items merge by name."`
 }
 

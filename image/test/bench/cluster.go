@@ -105,8 +105,8 @@ func (b bench) form(s *site) trial {
 
 func joinOneByOne(ctx context.Context, nodes []node) error {
 	for _, n := range nodes {
-		if _, err := n.shell(ctx,
-			fmt.Sprintf("touch %s; until [ -e %s ]; do sleep 0.1; done", plain.Turn, plain.Done)); err != nil {
+		join := fmt.Sprintf("touch %s; until [ -e %s ]; do sleep 0.1; done", plain.Turn, plain.Done)
+		if _, err := n.shell(ctx, join); err != nil {
 			return fmt.Errorf("wait for kubeadm on %s: %w", n.Name, err)
 		}
 	}

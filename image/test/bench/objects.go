@@ -70,8 +70,8 @@ func (b bench) repair(ctx context.Context) ([]figure, error) {
 				return err
 			}
 			f.ours.add("ours", ended-began)
-			if err := n.numbers(ctx, "kubectl delete configmap by-hand-0 >&2; date +%s.%N; "+apply+" >&2; date +%s.%N", &began,
-				&ended); err != nil {
+			timedApply := "kubectl delete configmap by-hand-0 >&2; date +%s.%N; " + apply + " >&2; date +%s.%N"
+			if err := n.numbers(ctx, timedApply, &began, &ended); err != nil {
 				return err
 			}
 			f.baseline.add("kubectl", ended-began)

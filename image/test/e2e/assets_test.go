@@ -19,8 +19,8 @@ const bootstrapSecrets = "/run/keelson/assets/bootstrap-secrets"
 func renderAssets(t *testing.T) (board, dir string) {
 	t.Helper()
 	board = scenario.File(t, "board.toml", "cluster.engine = 'assets'\n")
-	if out, err := scenario.NewLab(t).Tool(t.Context(), "assets", "render",
-		"--config", board).CombinedOutput(); err != nil {
+	render := scenario.NewLab(t).Tool(t.Context(), "assets", "render", "--config", board)
+	if out, err := render.CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, out)
 	}
 	return board, filepath.Join(filepath.Dir(board), "assets")

@@ -85,9 +85,9 @@ func TestClusterRestore(t *testing.T) {
 		node.Shell(t, "keelson cluster snapshot")
 		rebootedBy(t, node, "keelson reset --yes --factory")
 		node.AwaitStatus(t, "a blank node", func(s scenario.Status) bool { return strings.Contains(s.Summary, "drop-in") })
-		if left := node.Shell(t,
-			"find /etc/kubernetes /var/lib/keelson /var/lib/kubelet /var/lib/etcd -name db -o -name '*.tar.gz*' -o -name "+
-				"'*.key' -o -name '*.conf'"); left != "" {
+		const findData = "find /etc/kubernetes /var/lib/keelson /var/lib/kubelet /var/lib/etcd " +
+			"-name db -o -name '*.tar.gz*' -o -name '*.key' -o -name '*.conf'"
+		if left := node.Shell(t, findData); left != "" {
 			t.Errorf("these are left:\n%s", left)
 		}
 	})

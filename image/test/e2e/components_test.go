@@ -271,8 +271,10 @@ func removeAddOns(t *testing.T, node scenario.Node) {
   "metadata": {"namespace": "longhorn-system", "name": "precious"}}
 {"apiVersion": "cdi.kubevirt.io/v1beta1", "kind": "DataVolume", "metadata": {"name": "imported"}}
 EOF`)
-	for name, data := range map[string]string{"longhorn": "precious", "kubevirt": "default/guest",
-		"cdi": "default/imported"} {
+	for name, data := range map[string]string{
+		"longhorn": "precious", "kubevirt": "default/guest",
+		"cdi": "default/imported",
+	} {
 		if out := node.Shell(t, "! keelson remove "+name+" 2>&1"); !strings.Contains(out, data) ||
 			!strings.Contains(out, "--delete-data") {
 			t.Errorf("the removal of %s was refused with %q", name, out)

@@ -78,8 +78,8 @@ func TestFieldShutdownStopsPodsInOrder(t *testing.T) {
 		}
 
 		node.Reboot(t)
-		if got := strings.Fields(node.Shell(t, "cat /var/diary/ends")); strings.Join(got,
-			" ") != "pre-stop workload-had-dns storage-was-unused" {
+		got := strings.Fields(node.Shell(t, "cat /var/diary/ends"))
+		if strings.Join(got, " ") != "pre-stop workload-had-dns storage-was-unused" {
 			t.Errorf("the pods noted %q as they ended", got)
 		}
 	})

@@ -104,8 +104,8 @@ func TestUpgrade(t *testing.T) {
 	scenario.Step(t, "a Guard blocks it", func(t *testing.T) {
 		u.obstruct(t, "refuse")
 		u.start(t, good)
-		if status := u.AwaitUpgrade(t, "2.0", upgrade.Held); !strings.Contains(status.Reason,
-			"obstacle refuses the upgrade: a batch is running") {
+		status := u.AwaitUpgrade(t, "2.0", upgrade.Held)
+		if !strings.Contains(status.Reason, "obstacle refuses the upgrade: a batch is running") {
 			t.Error(status)
 		}
 		u.Await(t, "the status to show the Guard", "keelson why upgrade | grep 'a batch is running'")

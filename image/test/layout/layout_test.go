@@ -89,7 +89,10 @@ func TestPluginsStaySmall(t *testing.T) {
 }
 
 func TestTheBuilderKnowsNoLab(t *testing.T) {
-	for _, p := range goList(t, "-json=ImportPath,Deps", module+"image/build/...") {
+	for _, p := range packages(t) {
+		if !strings.HasPrefix(p.ImportPath+"/", module+"image/build/") {
+			continue
+		}
 		for _, dependency := range p.Deps {
 			if strings.HasPrefix(dependency+"/", module+"image/lab/") || strings.HasPrefix(dependency, module+"image/test/") {
 				t.Errorf("%s links %s: the lab and the tests use the builder, and never the reverse", p.ImportPath, dependency)

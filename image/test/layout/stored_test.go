@@ -144,7 +144,7 @@ func scopes(t *testing.T, dirs []string) map[string]*types.Scope {
 func encoded(path string, t types.Type) (lines []string) {
 	for _, method := range []string{"MarshalJSON", "MarshalText"} {
 		if own, _, _ := types.LookupFieldOrMethod(t, true, nil, method); own != nil {
-			return []string{path + " " + types.TypeString(t, (*types.Package).Name)}
+			return []string{path + " " + types.TypeString(t, foreignPackage)}
 		}
 	}
 	switch kind := t.Underlying().(type) {
@@ -182,4 +182,12 @@ func choices(path string, t types.Type) (lines []string) {
 		}
 	}
 	return lines
+}
+
+// foreignPackage qualifies only other modules' types, so that ours may move.
+func foreignPackage(p *types.Package) string {
+	if area(p.Path()) != "" {
+		return ""
+	}
+	return p.Name()
 }

@@ -49,8 +49,10 @@ func run(ctx context.Context) error {
 		APIVersion: "coordination.k8s.io/v1", Kind: "Lease", Namespace: os.Getenv("cp_namespace"),
 		Name: os.Getenv("vip_leasename"),
 	}}
-	for variable, into := range map[string]*time.Duration{"vip_leaseduration": &e.duration,
-		"vip_renewdeadline": &e.deadline, "vip_retryperiod": &e.retry} {
+	for variable, into := range map[string]*time.Duration{
+		"vip_leaseduration": &e.duration,
+		"vip_renewdeadline": &e.deadline, "vip_retryperiod": &e.retry,
+	} {
 		if *into, err = time.ParseDuration(os.Getenv(variable) + "s"); err != nil {
 			return fmt.Errorf("%s: %w", variable, err)
 		}
