@@ -16,6 +16,7 @@ import (
 	"keelson.dev/keelson/host/hosttest/kubetest"
 	"keelson.dev/keelson/host/hosttest/misbehave"
 	"keelson.dev/keelson/host/services/kube"
+	"keelson.dev/keelson/host/upgrades/agentapi"
 	"keelson.dev/keelson/plugins/controlagent"
 	"keelson.dev/keelson/plugins/controlagent/agent"
 	"keelson.dev/keelson/plugins/controlagent/osupgrade"
@@ -30,8 +31,8 @@ const (
 	oldVersion = "1.0"
 	toTwo      = "version: '2.0'\nimage: {url: 'http://releases.example/2.0'}\n"
 
-	poll     = 20 * time.Millisecond
-	patience = time.Minute
+	poll      = 20 * time.Millisecond
+	waitLimit = time.Minute
 
 	upgradesPath = "/apis/keelson.dev/v1alpha1/osupgrades"
 )
@@ -97,7 +98,7 @@ func (s *site) do(method, path, body string) []byte {
 
 func (s *site) eventually(what string, check func() error) {
 	s.Helper()
-	for deadline := time.Now().Add(patience); ; time.Sleep(poll) {
+	for deadline := time.Now().Add(waitLimit); ; time.Sleep(poll) {
 		if err := check(); err == nil {
 			return
 		} else if time.Now().After(deadline) {
@@ -206,7 +207,7 @@ func (s *site) add(name string, role sdk.Role) *node {
 			status: upgrade.Status{Running: oldVersion, Phase: upgrade.Idle},
 		}},
 	}
-	stop, err := socket.Listen(n.socket, n.host)
+	stop, err := agentapi.Listen(n.socket, n.host)
 	s.must(err)
 	s.Cleanup(stop)
 	n.run()

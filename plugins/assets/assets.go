@@ -24,6 +24,7 @@ import (
 	"keelson.dev/keelson/sdk/private/assetdir"
 	"keelson.dev/keelson/sdk/private/controlplane"
 	"keelson.dev/keelson/sdk/private/podsecurity"
+	"keelson.dev/keelson/sdk/private/wellknown"
 )
 
 const (
@@ -109,7 +110,8 @@ func (n *node) addons(setup *sdk.Setup) (components []sdk.Component, err error) 
 	}}
 	api := coreaddons.API{Cluster: n.board.Cluster, Port: n.port, Name: apiName}
 	if image := n.images.KubeProxy; image != "" {
-		components = append(components, coreaddons.KubeProxy{API: api, Config: n.config.KubeProxy, Image: image}.Component(setup))
+		components = append(components,
+			coreaddons.KubeProxy{API: api, Config: n.config.KubeProxy, Image: image}.Component(setup))
 	}
 	if image := n.images.CoreDNS; image != "" {
 		dns, err := coreaddons.CoreDNS{API: api, Config: n.config.CoreDNS, Image: image}.Component()
@@ -158,7 +160,7 @@ func apiComponent() sdk.Component {
 // versionComponent is never unready for an upgrade, which here is a change of manifests.
 func versionComponent() sdk.Component {
 	return sdk.Component{
-		Name:  sdk.KubernetesVersion,
+		Name:  wellknown.KubernetesVersion,
 		Needs: []string{sdk.KubernetesAPI},
 		Check: func(ctx context.Context, host *sdk.Host) (sdk.Status, error) {
 			version, err := skew.APIVersion(ctx, host.Kube)

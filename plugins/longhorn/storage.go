@@ -42,8 +42,8 @@ func healthy(replica sdk.Object) bool {
 		!addonkit.Deleting(replica)
 }
 
-// everHeldData is true of a failed replica too, which may yet be salvaged.
-func everHeldData(replica sdk.Object) bool {
+// everHadData is true of a failed replica too, which may yet be salvaged.
+func everHadData(replica sdk.Object) bool {
 	spec := replica.Object("spec")
 	return spec.String("healthyAt")+spec.String("lastHealthyAt")+spec.String("failedAt") != ""
 }
@@ -76,7 +76,7 @@ func (s storage) onReadyDisk(replica sdk.Object) bool {
 // may be next to go, and a witness is giving its own up.
 func (s storage) serves(nodeName string) bool {
 	node := addon.Find(s.kubeNodes, "Node", nodeName)
-	witness := node.String("metadata", "labels", addon.RoleLabel) == string(sdk.Witness)
+	witness := node.String("metadata", "labels", sdk.RoleLabel) == string(sdk.Witness)
 	return addon.Condition(node, "Ready", "True").Ready && !addonkit.Cordoned(node) && !witness &&
 		slices.ContainsFunc(s.instanceManagers, func(m sdk.Object) bool {
 			return m.String("spec", "nodeID") == nodeName && m.String("status", "currentState") == "running"

@@ -19,6 +19,7 @@ import (
 	"keelson.dev/keelson/host/services/sdkhost"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/private/lifecycle"
+	"keelson.dev/keelson/sdk/private/wellknown"
 )
 
 // Inspector answers those commands. It changes nothing that runs.
@@ -66,7 +67,7 @@ func (i Inspector) diff(ctx context.Context, name string) ([]control.Difference,
 	for _, name := range names {
 		changes, err := i.changes(ctx, v, v.Graph.Node(name))
 		if err != nil {
-			return nil, fmt.Errorf("cannot tell what %s would change: %w", name, err)
+			return nil, fmt.Errorf("cannot work out what %s would change: %w", name, err)
 		}
 		if len(changes) > 0 {
 			differences = append(differences, control.Difference{Component: name, Changes: changes})
@@ -90,7 +91,7 @@ func (i Inspector) kubeconfig(ctx context.Context, life time.Duration) ([]byte, 
 		return nil, fmt.Errorf("--valid must be at least %s", kubeconfig.ShortestLife)
 	}
 	client := i.Kube.For(feature.FieldManager)
-	if path, err := i.Facts.Output(ctx, sdk.EngineFiles, sdk.OutputAdminKubeconfig); err == nil {
+	if path, err := i.Facts.Output(ctx, sdk.EngineFiles, wellknown.OutputAdminKubeconfig); err == nil {
 		return kubeconfig.Issue(ctx, client, i.Path(path), life)
 	}
 	path, err := i.Facts.Output(ctx, sdk.EngineFiles, sdk.OutputKubeconfig)

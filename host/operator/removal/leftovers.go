@@ -24,7 +24,7 @@ func (r Remover) removeLeftovers(ctx context.Context, request control.Removal) (
 	if !v.Lacks(request.Name) || !scope.Duties(v).Decides {
 		return nil, fmt.Errorf("%s has left nothing behind that this node may remove", request.Name)
 	}
-	inventory, err := r.Kube.Record(ctx, request.Name, v.Config.Board.Node.Role)
+	inventory, err := r.Kube.Summary(ctx, request.Name, v.Config.Board.Node.Role)
 	if err != nil {
 		return nil, err
 	}
@@ -66,7 +66,7 @@ func (r Remover) remains(ctx context.Context, name string) (*running.View, []kub
 	}
 	all, err := r.Kube.Remains(ctx, v.Lacks)
 	if err != nil {
-		return nil, nil, fmt.Errorf("cannot tell what was kept: %w", err)
+		return nil, nil, fmt.Errorf("cannot list what was kept: %w", err)
 	}
 	all = slices.DeleteFunc(all, func(found kube.Remains) bool { return name != "" && found.Set != name })
 	if name != "" && len(all) == 0 && v.Lacks(name) {

@@ -16,12 +16,13 @@ func (f figure) String() string {
 	if f.baseline == nil {
 		return fmt.Sprintf("%s %.4g - -", f.name, f.ours.median())
 	}
-	return fmt.Sprintf("%s %.4g %.4g %.3f", f.name, f.ours.median(), f.baseline.median(), f.ours.median()/f.baseline.median())
+	return fmt.Sprintf("%s %.4g %.4g %.3f", f.name, f.ours.median(), f.baseline.median(),
+		f.ours.median()/f.baseline.median())
 }
 
 type samples []float64
 
-// add also tells the watcher, who can then see the spread.
+// add also prints the sample, so that the user can see the spread.
 func (s *samples) add(what string, value float64) {
 	*s = append(*s, value)
 	remark("%s: %.4g", what, value)

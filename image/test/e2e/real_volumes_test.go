@@ -38,7 +38,8 @@ spec:
 `
 	inUser = "kubectl exec user-0 -- /bin/busybox "
 	// dataVolume is Longhorn's object for the claim.
-	dataVolume = "kubectl --namespace=longhorn-system get volumes.longhorn.io $(kubectl get pvc data --output=jsonpath={.spec.volumeName}) "
+	dataVolume = "kubectl --namespace=longhorn-system get volumes.longhorn.io $(kubectl get pvc data " +
+		"--output=jsonpath={.spec.volumeName}) "
 )
 
 func (s *realSite) claimBinds(t *testing.T) {
@@ -66,7 +67,7 @@ func (s *realSite) dataOutlasts(t *testing.T, event func()) {
 	event()
 	awaitReady(t, s.worker)
 	if got := await(t, s.admin, "the volume to be read", inUser+"cat /data/text"); got != text {
-		t.Fatalf("the volume holds %q, want %q", got, text)
+		t.Fatalf("the volume contains %q, want %q", got, text)
 	}
 	s.volumeHasTwoReplicas(t)
 }

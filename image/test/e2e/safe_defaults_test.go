@@ -72,7 +72,8 @@ func TestSafeDefaults(t *testing.T) {
 		kibibytes := func(field string) string {
 			return "$(kubectl get node safe --output=jsonpath={.status." + field + ".memory} | tr -d Ki)"
 		}
-		wantOutput(t, node, `cd /sys/fs/cgroup; limit=$(cat memory/kubepods*/memory.limit_in_bytes || cat kubepods*/memory.max)
+		wantOutput(t, node, `cd /sys/fs/cgroup;
+			limit=$(cat memory/kubepods*/memory.limit_in_bytes || cat kubepods*/memory.max)
 			kept=$((`+kibibytes("capacity")+` / 1024 - limit / 1048576))
 			[ $kept -ge 128 ] && echo enough || echo $kept MiB`, "enough")
 		// It only asks, and leaves what etcd and CoreDNS have always requested.
@@ -85,7 +86,7 @@ func TestSafeDefaults(t *testing.T) {
 	t.Run("the API server verifies the kubelet", func(t *testing.T) {
 		const logs = "kubectl --namespace=kube-system logs etcd-safe --tail=1"
 		within(t, node, logs)
-		// With Keelson frozen, nothing mends the certificate, and the kubelet serves one of another authority.
+		// With Keelson frozen, nothing repairs the certificate, and the kubelet serves one of another authority.
 		pid := fmt.Sprint(node.Status(t).PID)
 		defer node.Run(t, "kill", "-CONT", pid)
 		node.Shell(t, `kill -STOP `+pid+`; cd /etc/kubernetes/pki

@@ -1,3 +1,5 @@
+//go:build e2e
+
 package scenario
 
 import (
@@ -11,7 +13,7 @@ import (
 	"keelson.dev/keelson/sdk/private/k3srelease"
 )
 
-// RealK3s names the variable that holds the path of a real k3s.
+// RealK3s names the variable with the path of a real k3s.
 const RealK3s = "KEELSON_K3S"
 
 // WithK3s returns the options of `lab up` that add the real k3s, or else its stand-in.
@@ -25,7 +27,8 @@ func WithK3s(t *testing.T) []string {
 		return []string{"--add", program + ":" + k3srelease.Program, "--add", labImageList(t, store)}
 	}
 	t.Logf("k3s is played by a stand-in: set %s to the absolute path of a real one", RealK3s)
-	paths, err := store.Get(t.Context(), "etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "kube-proxy", "kubelet", "kubectl")
+	paths, err := store.Get(t.Context(), "etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler",
+		"kube-proxy", "kubelet", "kubectl")
 	Must(t, err)
 	standIn, err := fixture.Folder(t.TempDir()).CompileK3s(t.Context())
 	Must(t, err)

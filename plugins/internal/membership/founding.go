@@ -12,6 +12,7 @@ import (
 	"keelson.dev/keelson/plugins/internal/plan"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/private/bootstrap"
+	"keelson.dev/keelson/sdk/private/errkind"
 )
 
 const (
@@ -69,7 +70,7 @@ func (l *Lifecycle) awaitedBeforeFounding(ctx context.Context, host *sdk.Host, r
 	case listenErr != nil:
 		return fmt.Errorf("port %d, to hear from the other nodes: %w. %s", pollPort, listenErr, wayOut)
 	case lacking != "":
-		return fmt.Errorf("the cluster to answer at %s, or for word from %s that the site is new. %s",
+		return fmt.Errorf("the cluster to answer at %s, or for confirmation from %s that the site is new. %s",
 			remote, lacking, wayOut)
 	case plannedAlone(l.Site) && left:
 		return fmt.Errorf("the cluster that this node has shared with others to answer at %s. %s", remote, wayOut)
@@ -87,7 +88,7 @@ func (l *Lifecycle) plannedName(node sdk.NodeFacts) string {
 // admitFounder hears the other nodes in the time that it takes the cluster to be silent.
 func (l *Lifecycle) admitFounder(ctx context.Context, host *sdk.Host, remote *Remote) ([]netip.Addr, error) {
 	if l.founding.justAgreed() {
-		return nil, sdk.Mark(fmt.Errorf("the cluster to answer at %s", remote), errSilence)
+		return nil, errkind.Mark(fmt.Errorf("the cluster to answer at %s", remote), errSilence)
 	}
 	if node, err := host.Facts.Node(ctx); err == nil {
 		_ = l.founding.keepUp(ctx, l.Site, node.Address) // awaitedBeforeFounding reports it

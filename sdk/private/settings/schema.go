@@ -31,7 +31,7 @@ type schema struct {
 // description, default and choices. A secret is "writeOnly" and shows no default.
 // The error names a field whose type cannot be set from a config.
 func Schema[C any](defaults C) (json.RawMessage, error) {
-	defaults = Clone(defaults)
+	defaults = clone(defaults)
 	root, err := describe(reflect.ValueOf(&defaults).Elem(), rules{}, nil)
 	if err != nil {
 		return nil, err
@@ -64,7 +64,7 @@ func describe(value reflect.Value, r rules, enclosing []reflect.Type) (*schema, 
 	case s.Type == "object":
 		err = s.addFields(allocate(value), r, enclosing)
 	case s.Type == "" && (t.Kind() != reflect.Interface || t.NumMethod() > 0):
-		err = fmt.Errorf("a config cannot hold a %s", t)
+		err = fmt.Errorf("a config cannot contain a %s", t)
 	case reflect.Zero(t).CanUint():
 		s.Minimum = new(0)
 	}

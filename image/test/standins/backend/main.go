@@ -1,3 +1,5 @@
+//go:build e2e
+
 // Backend is a user's workload for the scenarios. It serves a file of its volume
 // over HTTP, and a validating webhook and an aggregated API over HTTPS.
 //
@@ -64,5 +66,6 @@ func refuse(w http.ResponseWriter, r *http.Request) {
 	}
 	w.Header().Set("Content-Type", "application/json")
 	_, _ = fmt.Fprintf(w, `{"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview",
-		"response": {"uid": %q, "allowed": false, "status": {"message": %q}}}`, review.Request.UID, "the backend refuses "+review.Request.Name)
+		"response": {"uid": %q, "allowed": false, "status": {"message": %q}}}`, review.Request.UID,
+		"the backend refuses "+review.Request.Name)
 }

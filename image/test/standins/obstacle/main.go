@@ -1,3 +1,5 @@
+//go:build e2e
+
 // Command obstacle is a plugin that gets in an upgrade's way, as the files in
 // /var/obstacle tell it to, so that a scenario can stop one in any phase.
 package main
@@ -17,14 +19,15 @@ const dir = "/var/obstacle/"
 type config struct {
 	// Stuck keeps the component from ever getting ready.
 	Stuck bool
-	// Aside lets the engine start without it.
-	Aside bool
+	// Unordered lets the engine start without it.
+	Unordered bool
 }
 
 func main() {
-	serve.Plugin(sdk.Definition[config]{Name: "obstacle", Components: func(_ *sdk.Setup, config config) ([]sdk.Component, error) {
+	serve.Plugin(sdk.Definition[config]{Name: "obstacle", Components: func(_ *sdk.Setup,
+		config config) ([]sdk.Component, error) {
 		var before []string
-		if !config.Aside {
+		if !config.Unordered {
 			before = []string{sdk.EngineFiles}
 		}
 		return []sdk.Component{{

@@ -1,4 +1,6 @@
-// Command vipstandin plays kube-vip in the lab, where its image cannot be had.
+//go:build e2e
+
+// Command kubevip plays kube-vip in the lab, where its image cannot be had.
 // It is test code. It runs in the real static pod, reads the same variables and
 // kubeconfig, and moves the API's address under the same Lease. It serves no
 // LoadBalancer service, and only IPv4.
@@ -44,9 +46,13 @@ func run(ctx context.Context) error {
 		return err
 	}
 	e := &election{conn: conn, self: os.Getenv("vip_nodename"), ref: sdk.Ref{
-		APIVersion: "coordination.k8s.io/v1", Kind: "Lease", Namespace: os.Getenv("cp_namespace"), Name: os.Getenv("vip_leasename"),
+		APIVersion: "coordination.k8s.io/v1", Kind: "Lease", Namespace: os.Getenv("cp_namespace"),
+		Name: os.Getenv("vip_leasename"),
 	}}
-	for variable, into := range map[string]*time.Duration{"vip_leaseduration": &e.duration, "vip_renewdeadline": &e.deadline, "vip_retryperiod": &e.retry} {
+	for variable, into := range map[string]*time.Duration{
+		"vip_leaseduration": &e.duration,
+		"vip_renewdeadline": &e.deadline, "vip_retryperiod": &e.retry,
+	} {
 		if *into, err = time.ParseDuration(os.Getenv(variable) + "s"); err != nil {
 			return fmt.Errorf("%s: %w", variable, err)
 		}
@@ -62,5 +68,5 @@ func run(ctx context.Context) error {
 	defer announcer.Wait()
 	defer stop()
 	// client-go tries to release even a Lease that it has lost, before kube-vip hears of the loss.
-	return errors.Join(e.hold(ctx), e.release(context.WithoutCancel(ctx)))
+	return errors.Join(e.keepRenewing(ctx), e.release(context.WithoutCancel(ctx)))
 }

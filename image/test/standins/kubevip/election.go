@@ -1,3 +1,5 @@
+//go:build e2e
+
 package main
 
 import (
@@ -10,6 +12,7 @@ import (
 
 	"keelson.dev/keelson/host/services/kube/api"
 	"keelson.dev/keelson/sdk"
+	"keelson.dev/keelson/sdk/private/retry"
 )
 
 var errHeld = errors.New("another node holds the Lease")
@@ -34,16 +37,16 @@ func (e *election) acquire(ctx context.Context) bool {
 		if !errors.Is(err, errHeld) {
 			log.Print(err)
 		}
-		if !api.Sleep(ctx, e.retry) {
+		if retry.Sleep(ctx, e.retry) != nil {
 			return false
 		}
 	}
 }
 
-// hold returns when the renewals have failed for too long.
-func (e *election) hold(ctx context.Context) (err error) {
+// keepRenewing returns when the renewals have failed for too long.
+func (e *election) keepRenewing(ctx context.Context) (err error) {
 	for giveUp := time.Now().Add(e.retry + e.deadline); time.Now().Before(giveUp); {
-		if !api.Sleep(ctx, e.retry) {
+		if retry.Sleep(ctx, e.retry) != nil {
 			return nil
 		}
 		if err = e.write(ctx, e.self, giveUp); err == nil {
@@ -60,11 +63,16 @@ func (e *election) release(ctx context.Context) error {
 func (e *election) write(ctx context.Context, holder string, by time.Time) error {
 	ctx, cancel := context.WithDeadline(ctx, by)
 	defer cancel()
-	spec := sdk.Object{"holderIdentity": holder, "renewTime": metav1.NowMicro().UTC().Format(metav1.RFC3339Micro), "leaseDurationSeconds": int(e.duration.Seconds())}
+	spec := sdk.Object{
+		"holderIdentity": holder, "renewTime": metav1.NowMicro().UTC().Format(metav1.RFC3339Micro),
+		"leaseDurationSeconds": int(e.duration.Seconds()),
+	}
 	lease, err := e.conn.Get(ctx, e.ref)
 	if errors.Is(err, sdk.ErrNotFound) {
 		metadata := sdk.Object{"namespace": e.ref.Namespace, "name": e.ref.Name}
-		_, err = e.conn.Create(ctx, sdk.Object{"apiVersion": e.ref.APIVersion, "kind": e.ref.Kind, "metadata": metadata, "spec": spec}, api.Write{Manager: "kube-vip"})
+		_, err = e.conn.Create(ctx,
+			sdk.Object{"apiVersion": e.ref.APIVersion, "kind": e.ref.Kind, "metadata": metadata, "spec": spec},
+			api.Write{Manager: "kube-vip"})
 		return err
 	} else if err != nil {
 		return err

@@ -1,3 +1,5 @@
+//go:build e2e
+
 package main
 
 import (
@@ -13,7 +15,7 @@ import (
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
 
-	"keelson.dev/keelson/host/services/kube/api"
+	"keelson.dev/keelson/sdk/private/retry"
 )
 
 const announceEvery = 3 * time.Second
@@ -47,7 +49,7 @@ func (a address) keep(ctx context.Context) {
 		if err := a.announce(); err != nil {
 			log.Print(err)
 		}
-		if !api.Sleep(ctx, announceEvery) {
+		if retry.Sleep(ctx, announceEvery) != nil {
 			return
 		}
 	}
@@ -67,5 +69,7 @@ func (a address) announce() error {
 	request := []byte{0, 1, 8, 0, 6, 4, 0, 1} // Ethernet, IPv4, their lengths, "who has"
 	packet := slices.Concat(request, []byte(a.link.Attrs().HardwareAddr), ip, make([]byte, 6), ip)
 	arp := binary.NativeEndian.Uint16(binary.BigEndian.AppendUint16(nil, unix.ETH_P_ARP))
-	return unix.Sendto(socket, packet, 0, &unix.SockaddrLinklayer{Protocol: arp, Ifindex: a.link.Attrs().Index, Halen: 6, Addr: everyone})
+	return unix.Sendto(socket, packet, 0, &unix.SockaddrLinklayer{
+		Protocol: arp, Ifindex: a.link.Attrs().Index, Halen: 6, Addr: everyone,
+	})
 }
