@@ -67,7 +67,7 @@ func validateCommand() *cobra.Command {
 		Short: "Check a board as a build would, and build nothing",
 		Long: `Check a board as a build does first. Its plugins check the config, its API server checks every object
 of every add-on, and the kubelet, containerd and the control plane's programs check their settings.
-Each refusal names the file and line. No container image is gathered, and the lock file's pins are ignored.`,
+Each error names the file and line. No container image is gathered, and the lock file's pins are ignored.`,
 		Args: withUsage(cobra.NoArgs),
 		RunE: withCache(func(cmd *cobra.Command, c *cache.Cache, _ []string) error {
 			options, err := flags.parse("")

@@ -27,7 +27,7 @@ func pluginNewCommand() *cobra.Command {
 	var keelson string
 	cmd := &cobra.Command{
 		Use:   "new DIR",
-		Short: "Write a working plugin, named after its folder",
+		Short: "Create the source of a working plugin, named after its folder",
 		Args:  cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if err := scaffold.New(cmd.Context(), args[0], keelson); err != nil {
@@ -47,7 +47,7 @@ func pluginCheckCommand() *cobra.Command {
 	var asJSON, strict bool
 	cmd := &cobra.Command{
 		Use:     "check PATH",
-		Short:   "Test a plugin against the contract, on a device in memory",
+		Short:   "Test that a plugin follows the SDK's rules, on a simulated device",
 		Example: "  keelson-image plugin check ./acme --config board.toml --root testdata/root",
 		Args:    cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {

@@ -28,7 +28,8 @@ func siteNewCommand() *cobra.Command {
 		Long: `Make a site's credentials offline, and write DIR/NAME.toml for each node. The files are secret.
 
 ROLE is control-plane, witness or worker. The first control plane is the founder, which creates the cluster.
-Nodes that share no link with it need the addresses. Two etcd members are refused, since neither could be off.`,
+Give addresses if some nodes are not on the founder's network link. A site with two etcd members is refused,
+since it would stop if either were down.`,
 		Example: "  keelson-image site new plant --config board.toml --endpoint 10.0.0.5:6443 " +
 			"a=control-plane b=control-plane w=witness",
 		Args: cobra.MinimumNArgs(2),

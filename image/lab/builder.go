@@ -21,7 +21,7 @@ import (
 )
 
 // builder drives a [build.Builder] for one node. It differs from `keelson-image build` in these ways:
-//   - A faulty board boots all the same, and the node explains the fault as a device would. So findings are only
+//   - A faulty board still boots, and the node explains the fault as a device would. So findings are only
 //     noted, and nothing is validated with Kubernetes's programs first.
 //   - A site's keys are let in, since the image is for one node and is how that node gets its drop-in.
 //   - Only container images are pinned, and those that are not pinned are assembled from programs.

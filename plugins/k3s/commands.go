@@ -26,7 +26,7 @@ func (o operator) RemoveMember(ctx context.Context, host *sdk.Host, name string)
 func (d *driver) command() sdk.Command {
 	const usage = "rotate-token | retry-download"
 	return sdk.Command{
-		Name: engineName, Usage: usage, Summary: "Rotate k3s's server token, or give a failed download another attempt",
+		Name: engineName, Usage: usage, Summary: "Rotate k3s's server token, or retry a failed download",
 		Run: func(ctx context.Context, host *sdk.Host, call sdk.Invocation) (err error) {
 			var said string
 			switch {

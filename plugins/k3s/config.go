@@ -18,22 +18,22 @@ import (
 
 type config struct {
 	SANs        []string                 `toml:"sans" doc:"Further names and addresses for the API server's certificate."`
-	Workloads   bool                     `toml:"workloads" doc:"Whether ordinary pods may run on the control plane."`
+	Workloads   bool                     `toml:"workloads" doc:"Whether ordinary pods may run on the control plane. With false, it is tainted."`
 	PodSecurity string                   `toml:"pod_security" enum:"baseline,privileged" doc:"The Pod Security level of a namespace that has no label."`
-	Datastore   string                   `toml:"datastore" enum:"auto,etcd" doc:"auto is SQLite until cluster.endpoint is set, and etcd from then on."`
-	Addons      []string                 `toml:"addons" enum:"traefik,gateway-api-crd,servicelb,local-storage,metrics-server,helm-controller,network-policy" doc:"Those of k3s's own add-ons to keep."`
+	Datastore   string                   `toml:"datastore" enum:"auto,etcd" doc:"Where k3s stores its data. auto is SQLite until cluster.endpoint is set, and etcd from then on."`
+	Addons      []string                 `toml:"addons" enum:"traefik,gateway-api-crd,servicelb,local-storage,metrics-server,helm-controller,network-policy" doc:"The add-ons bundled with k3s to run. All others are off. All servers must list the same ones."`
 	Config      map[string]any           `toml:"config" doc:"Further keys of k3s's config file."`
 	Kubelet     map[string]any           `toml:"kubelet" doc:"Fields of the KubeletConfiguration."`
 	CoreDNS     coreaddons.CoreDNSConfig `toml:"coredns" doc:"The cluster's DNS server."`
-	Download    downloadConfig           `toml:"download" doc:"A release to run in place of the image's."`
+	Download    downloadConfig           `toml:"download" doc:"A k3s release that the device downloads and runs instead of the image's."`
 	Site        bootstrap.Site           `toml:"site" doc:"How the node joins a cluster of several. A drop-in fills this in."`
 	Snapshots   snapshots.Config         `toml:"snapshots" doc:"Scheduled snapshots of the datastore."`
 }
 
 type downloadConfig struct {
 	Version string `toml:"version" doc:"The release's name, such as v1.34.3+k3s1."`
-	URL     string `toml:"url" doc:"Where the releases are, a folder for each."`
-	SHA256  string `toml:"sha256" doc:"The binary's checksum; by default what the release's own list says."`
+	URL     string `toml:"url" doc:"The URL of a server that has a folder for each release."`
+	SHA256  string `toml:"sha256" doc:"The binary's SHA-256. By default it is read from the release's checksum file. A plain http URL needs it."`
 }
 
 func defaults() config {

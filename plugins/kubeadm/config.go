@@ -20,10 +20,10 @@ import (
 
 type config struct {
 	SANs            []string                 `toml:"sans" doc:"Further names and addresses for the API server's certificate."`
-	Workloads       bool                     `toml:"workloads" doc:"Whether ordinary pods may run on the control plane."`
+	Workloads       bool                     `toml:"workloads" doc:"Whether ordinary pods may run on the control plane. With false, it is tainted."`
 	PodSecurity     string                   `toml:"pod_security" enum:"baseline,privileged" doc:"The Pod Security level of a namespace that has no label."`
-	KeyAlgorithm    string                   `toml:"key_algorithm" enum:"ECDSA-P256,RSA-2048,RSA-3072,RSA-4096" doc:"The kind of new keys. Existing ones are kept."`
-	ImageRepository string                   `toml:"image_repository" doc:"Where the names of the control plane's images begin, if not where kubeadm's do."`
+	KeyAlgorithm    string                   `toml:"key_algorithm" enum:"ECDSA-P256,RSA-2048,RSA-3072,RSA-4096" doc:"The algorithm of new keys. Existing keys are kept. Choose RSA before the first boot if an outside service verifies tokens and knows only RS256."`
+	ImageRepository string                   `toml:"image_repository" doc:"The registry and path of the control plane's images. By default, kubeadm's."`
 	ExtraArgs       extraArgs                `toml:"extra_args" doc:"Flags for the control plane's programs, without the leading dashes."`
 	Patches         []patch                  `toml:"patches" doc:"kubeadm patches, applied in order."`
 	Kubelet         map[string]any           `toml:"kubelet" doc:"Fields of the KubeletConfiguration."`

@@ -36,7 +36,7 @@ const membershipName = membership.ComponentName
 func New() sdk.Plugin {
 	return sdk.Definition[config]{
 		Name:       engineName,
-		Summary:    "Runs Kubernetes as kubeadm lays it out",
+		Summary:    "Runs Kubernetes as static pods, set up by kubeadm",
 		Defaults:   defaults(),
 		Components: describe,
 	}

@@ -22,17 +22,17 @@ const specName = "component.toml"
 type spec struct {
 	Namespace      string                `toml:"namespace" doc:"The namespace of the objects that name none, as with \"kubectl apply -n\"."`
 	Needs          []string              `toml:"needs" doc:"Components or capabilities that must be ready first."`
-	After          []string              `toml:"after" doc:"Like needs, but only those that the device has."`
+	After          []string              `toml:"after" doc:"Like needs, but a name that the device does not have is ignored."`
 	Before         []string              `toml:"before" doc:"Components or capabilities that must wait for this one."`
 	Provides       []string              `toml:"provides" doc:"Capabilities that other components may name, such as \"storage\"."`
 	Required       bool                  `toml:"required" doc:"Whether the device waits for this component before it is ready. By default, true."`
 	Roles          []sdk.Role            `toml:"roles" enum:"control-plane,worker,witness" doc:"The roles of the nodes that have this component. By default, all."`
-	Stall          time.Duration         `toml:"stall" doc:"The longest time without progress before another try."`
-	Ceiling        time.Duration         `toml:"ceiling" doc:"The longest time in all before another try."`
+	Stall          time.Duration         `toml:"stall" doc:"How long the component may make no progress before it is retried."`
+	Ceiling        time.Duration         `toml:"ceiling" doc:"How long one attempt may take in all, even with progress, before it is retried."`
 	Images         []string              `toml:"images" doc:"Images to import first that no pod spec names, such as those that an operator starts."`
 	Modules        []string              `toml:"modules" doc:"Kernel modules to load."`
 	Services       []string              `toml:"services" doc:"Services of the init system to keep running."`
-	WaitForNetwork *bool                 `toml:"wait_for_network" doc:"Whether to wait for the pod network. By default it does if it has pods that use the network, unless the network waits for it."`
+	WaitForNetwork *bool                 `toml:"wait_for_network" doc:"Whether to wait for the pod network. By default, true if the folder has pods that use it, unless the pod network itself waits for this folder."`
 	Ready          []readiness           `toml:"ready" doc:"More conditions to wait for."`
 	Requires       requirements          `toml:"requires" doc:"What \"keelson doctor\" checks for this component."`
 	Values         map[string]valueSpec  `toml:"values" doc:"Values that each site fills in, by name."`
@@ -42,7 +42,7 @@ type spec struct {
 
 // requirements is the [requires] table.
 type requirements struct {
-	Programs      []string `toml:"programs" doc:"Programs that the OS image must have."`
+	Programs      []string `toml:"programs" doc:"Programs that the OS image must have. \"a|b\" accepts either."`
 	KernelOptions []string `toml:"kernel_options" doc:"Options that the kernel must have."`
 	Writable      []string `toml:"writable" doc:"Paths that must be writable."`
 	Disabled      []string `toml:"disabled" doc:"Services that the init system must not start by itself."`

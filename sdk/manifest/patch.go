@@ -74,7 +74,7 @@ func (t Target) Find(objects []sdk.Object) (int, error) {
 type Edit struct {
 	Target
 	// Merge has the fields to lay over the object.
-	Merge sdk.Object `toml:"merge" doc:"Fields to lay over the object. Lists of named items merge by name."`
+	Merge sdk.Object `toml:"merge" doc:"Fields to merge into the object. Lists of named items merge by name."`
 }
 
 // Patch returns a copy of the objects with the edits made, in order. An edit

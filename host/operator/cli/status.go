@@ -59,7 +59,7 @@ Exits with 3 if it is not. With --json, read the field "ready" instead.`,
 		},
 	}
 	command.Flags().BoolVar(&asJSON, "json", false, "print JSON")
-	command.Flags().BoolVarP(&watch, "watch", "w", false, "keep showing changes; into a pipe, one line for each")
+	command.Flags().BoolVarP(&watch, "watch", "w", false, "keep showing changes; in a pipe, print a line for each")
 	command.Flags().BoolVar(&untilReady, "until-ready", false, "like --watch, but exit once the device is ready")
 	command.MarkFlagsMutuallyExclusive("json", "watch")
 	command.MarkFlagsMutuallyExclusive("json", "until-ready")

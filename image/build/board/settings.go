@@ -10,7 +10,7 @@ type Settings struct {
 	Init         string        `toml:"init" enum:"systemd,openrc" doc:"The init system. By default systemd."`
 	Kubernetes   string        `toml:"kubernetes" doc:"The Kubernetes version. By default the newest that this keelson-image pins."`
 	Flash        settings.Size `toml:"flash" doc:"The size of the device's storage. If set, the build fails unless an upgrade fits."`
-	Reserve      settings.Size `toml:"reserve" doc:"How much of flash logs, etcd and volumes need. By default 1GiB."`
+	Reserve      settings.Size `toml:"reserve" doc:"How much of the device's storage logs, etcd and volumes need. By default 1GiB."`
 	Keys         []string      `toml:"keys" doc:"The files of the public keys that may sign the next release, and drop-ins on a USB stick."`
 	SparePlugins []string      `toml:"spare_plugins" doc:"Plugins to carry, with all that they need, although they are off. A device's own drop-in may enable them."`
 

@@ -128,7 +128,7 @@ func TestBadInputChangesNothing(t *testing.T) {
 func TestTheTutorial(t *testing.T) {
 	dir := filepath.Join(t.TempDir(), "acme")
 	must(t, New(t.Context(), dir, checkout))
-	tutorial := read(t, checkout, "docs/writing-a-plugin.md")
+	tutorial := read(t, checkout, "docs/guides/write-a-plugin.md")
 	blocks := regexp.MustCompile("(?s)`(\\w+\\.go)`:\n\n```go\n(.*?)```").FindAllStringSubmatch(tutorial, -1)
 	if len(blocks) < 2 || len(blocks) != strings.Count(tutorial, "```go") {
 		t.Fatal("a Go block does not follow its file's name")

@@ -20,7 +20,7 @@ func Commands(cluster Cluster) []sdk.Command {
 	}
 	return []sdk.Command{{
 		Name: "cluster", Usage: "SUBCOMMAND",
-		Summary: `Members, invitations and snapshots; "keelson cluster help" lists them all`,
+		Summary: `Manage members, join tokens and snapshots; "keelson cluster help" lists the subcommands`,
 		Run: func(ctx context.Context, host *sdk.Host, call sdk.Invocation) error {
 			if len(call.Args) == 0 || call.Args[0] == "help" {
 				return help(call.Stdout)
@@ -48,19 +48,19 @@ type subcommand struct {
 
 func subcommands() []subcommand {
 	return []subcommand{
-		{"members", "[--json]", "List the nodes and their part in the datastore", session.members},
-		{"found", "--yes", "Found a new site without hearing from its other nodes", session.found},
-		{"invite", "--role ROLE [--valid 24h]", "Print a drop-in for a new node", session.invite},
+		{"members", "[--json]", "List the nodes, and which of them are etcd members", session.members},
+		{"found", "--yes", "Create the site's cluster on this node, without waiting for the other nodes", session.found},
+		{"invite", "--role ROLE [--valid 24h]", "Print a drop-in that lets a new node join", session.invite},
 		{"tokens", "", "List the tokens that let a node join", session.tokens},
 		{"revoke", "ID", "Stop accepting a token", session.revoke},
-		{"rotate-ca", "", "Replace the authorities, and so shut out every key, token and kubeconfig that has left the nodes",
+		{"rotate-ca", "", "Replace the certificate authorities, which revokes every key, token and kubeconfig so far",
 			session.rotateCA},
 		{"snapshot", "", "Save the cluster's state, and print the file's path", session.snapshot},
-		{"snapshot-key", "", "Print the secret key that opens this node's snapshots on another disk", session.snapshotKey},
-		{"restore", restoreUsage, "Become a cluster of one, from a snapshot or from this node's data; reboots",
+		{"snapshot-key", "", "Print the secret key that decrypts this node's snapshots", session.snapshotKey},
+		{"restore", restoreUsage, "Restore a one-node cluster from a snapshot or from this node's data, and reboot",
 			session.restore},
-		{"leave", "", "Take this node out of its cluster; reboots", session.leave},
-		{"remove-member", "NAME", "Take a node that is gone out of the cluster", session.removeMember},
+		{"leave", "", "Take this node out of its cluster, and reboot", session.leave},
+		{"remove-member", "NAME", "Remove a node that is permanently gone from the cluster", session.removeMember},
 	}
 }
 

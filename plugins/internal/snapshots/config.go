@@ -25,7 +25,7 @@ type Config struct {
 	Every      time.Duration `toml:"every" doc:"The time between snapshots; 0s for none."`
 	Keep       int           `toml:"keep" doc:"How many scheduled snapshots to keep."`
 	Dir        string        `toml:"dir" doc:"The folder for snapshots."`
-	Recipients []string      `toml:"recipients" doc:"Public age keys that open snapshots, beside the device's own."`
+	Recipients []string      `toml:"recipients" doc:"Public age keys to encrypt snapshots for, in addition to the device's own key."`
 }
 
 // DefaultConfig keeps two days' worth.

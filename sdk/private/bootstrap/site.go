@@ -17,17 +17,17 @@ import (
 
 // Site is the "site" table of an engine. A drop-in fills in the credentials.
 type Site struct {
-	Required    bool          `toml:"required,omitempty" doc:"Never found a cluster without a drop-in."`
-	FounderWait time.Duration `toml:"founder_wait,omitzero" doc:"How long the blank founder of a site of one node asks for a cluster before it founds one."`
-	GiveUpAfter time.Duration `toml:"give_up_after,omitzero" doc:"How long a node that has a cluster of its own tries to join another before it goes back."`
+	Required    bool          `toml:"required,omitempty" doc:"Wait for a drop-in instead of creating a cluster without one."`
+	FounderWait time.Duration `toml:"founder_wait,omitzero" doc:"How long the founder of a one-node site, if it has no cluster data, looks for an existing cluster before it creates one."`
+	GiveUpAfter time.Duration `toml:"give_up_after,omitzero" doc:"How long a node that has a cluster of its own tries to join another before it returns to its own."`
 	StartDelay  time.Duration `toml:"start_delay,omitzero" doc:"How long a node that has joined waits at boot, to stagger a cold start."`
 
-	Founder     bool         `toml:"founder,omitempty" doc:"Whether this node founds the cluster once the others have said that the site is new."`
+	Founder     bool         `toml:"founder,omitempty" doc:"Whether this node creates the cluster, once the other nodes have confirmed that none exists."`
 	Peers       []netip.Addr `toml:"peers,omitempty" doc:"Addresses of control-plane nodes, to ask besides cluster.endpoint."`
 	CA          string       `toml:"ca,omitempty" doc:"The cluster's CA certificate, as PEM. The node trusts no other."`
 	Token       Token        `toml:"token,omitempty" secret:"true" doc:"The bootstrap token."`
 	Expires     string       `toml:"expires,omitempty" doc:"When the cluster stops accepting the token. It is only quoted in messages."`
-	Key         string       `toml:"key,omitempty" secret:"true" doc:"Opens the authorities that the cluster keeps for an invited control plane."`
+	Key         string       `toml:"key,omitempty" secret:"true" doc:"The key with which an invited control plane decrypts the cluster's certificate authorities."`
 	Authorities Authorities  `toml:"authorities,omitempty" secret:"true" doc:"The cluster's signing keys and their certificates, by file name."`
 }
 
