@@ -6,7 +6,8 @@ import (
 )
 
 // Object is a Kubernetes object, or any part of one, as decoded JSON. Getters
-// return the zero value for a field that is absent or of another type.
+// return the zero value for a field that is absent or of another type. As in kubectl,
+// a number from the host is an int64 if it fits one, and otherwise a float64.
 type Object map[string]any
 
 // Annotations that change how the host treats an object of a component's set.

@@ -128,7 +128,11 @@ func describeInFull(t *testing.T, device *plugintest.Device) []sdk.Component {
 		device.WriteFile(dir+"kubevirt-cr.yaml",
 			`{apiVersion: kubevirt.io/v1, kind: KubeVirt, metadata: {namespace: kubevirt, name: kubevirt}}`)
 	}
-	return device.Describe("")
+	components, err := device.TryDescribe("")
+	if err != nil {
+		t.Fatalf("plugin %s refuses an empty table; give it a case in describeInFull: %v", device.Info.Name, err)
+	}
+	return components
 }
 
 func TestReferenceIsCurrent(t *testing.T) {

@@ -67,20 +67,19 @@ func (h *host) openServices(ctx context.Context) error {
 	bootID := strings.TrimSpace(string(id))
 	h.Log.Info("starting", "release", release.Version(), "boot", bootID)
 
+	store, current := openState(h.Root), running.NewState(h.Log)
+	h.registry.Warn(store.Damage)
+	version := cmp.Or(feature.Env{Root: h.Root}.OSImage().Version, release.Version())
+	if h.boots, err = boots.Begin(ctx, store.Host(), bootID, version); err != nil {
+		h.Log.Warn("cannot record this boot", "cause", err)
+	}
+
 	if h.watcher, err = watch.New(h.Root); err != nil {
 		return err
 	}
 	h.registry.OnClose(func() { _ = h.watcher.Close() }) // the process is ending
-
-	store, current := openState(h.Root), running.NewState(h.Log)
-	h.registry.Warn(store.Damage)
 	h.facts = &facts.Facts{Root: h.Root, BootID: bootID, Running: current, Watcher: h.watcher}
 	h.env = feature.Env{Root: h.Root, BootID: bootID, Log: h.Log, State: store.Host(), Running: current, Facts: h.facts}
-
-	version := cmp.Or(h.env.OSImage().Version, release.Version())
-	if h.boots, err = boots.Begin(ctx, store.Host(), bootID, version); err != nil {
-		h.Log.Warn("cannot record this boot", "cause", err)
-	}
 
 	runtime := sdkhost.Runtime{State: current}
 	h.kube = kube.New(kube.Options{Log: h.Log.Named("kube"), Node: h.facts.Node, Containers: runtime})

@@ -20,8 +20,8 @@ const (
 	// the task has stayed ready for stableAfter.
 	promptRepairs = 5
 	stableAfter   = time.Minute
-	// maxSteps bounds a drift that is worded differently each time.
-	maxSteps = 16
+	// maxStages bounds a drift that is worded differently each time.
+	maxStages = 16
 )
 
 // backoff spaces a task's attempts.
@@ -33,17 +33,17 @@ type backoff struct {
 	// earlyRetries counts the attempts that a change brought forward, and that failed too.
 	earlyRetries  int
 	retryingEarly bool
-	// steps are the drifts that have been met on the way to readiness.
-	steps []string
+	// stages are the drifts that have been met on the way to readiness.
+	stages []string
 }
 
-// isNextStep tells work that goes in stages, as an upgrade does, from a failure:
+// isNextStage tells work that goes in stages, as an upgrade does, from a failure:
 // only a drift that comes back shows that an Apply did not fix it.
-func (b *backoff) isNextStep(drift string) bool {
-	if len(b.steps) >= maxSteps || slices.Contains(b.steps, drift) {
+func (b *backoff) isNextStage(drift string) bool {
+	if len(b.stages) >= maxStages || slices.Contains(b.stages, drift) {
 		return false
 	}
-	b.steps = append(b.steps, drift)
+	b.stages = append(b.stages, drift)
 	return true
 }
 

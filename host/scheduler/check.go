@@ -82,7 +82,7 @@ func (w *worker) check(ctx context.Context, task Task) {
 		w.log.Warn("no longer ready", "cause", status.Message)
 		w.ready, w.due = false, true
 		w.backoff.repair(time.Since(w.readySince), status.Message)
-	case w.waiting() && status.Drifted && w.backoff.isNextStep(status.Message):
+	case w.waiting() && status.Drifted && w.backoff.isNextStage(status.Message):
 		w.log.Info("applying again", "because", status.Message)
 		w.due = true
 	case w.waiting() && status.Drifted:

@@ -119,6 +119,7 @@ func clusterState() map[string][]string {
 	}
 }
 
+// disk tells package nodestate which files are this engine's cluster state.
 func disk() nodestate.Disk {
 	return nodestate.Disk{
 		Engine: engineName, Service: kubeletService, Program: "the kubelet", State: clusterState(), Data: etcdDir + "/member",

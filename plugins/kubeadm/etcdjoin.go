@@ -32,13 +32,13 @@ type learner struct {
 }
 
 // component waits for the images, so that the others have to wait for seconds only.
-func (s *learner) component() sdk.Component {
-	component := disk().UnlessChanging(s.plan).Component(learnerName, sdk.EngineFiles)
-	component.Images = s.release.imagesOf("pause", "etcd", "kube-apiserver")
+func (l *learner) component() sdk.Component {
+	component := disk().UnlessChanging(l.plan).Component(learnerName, sdk.EngineFiles)
+	component.Images = l.release.imagesOf("pause", "etcd", "kube-apiserver")
 	return component
 }
 
-func (s *learner) plan(ctx context.Context, host *sdk.Host) (plan.Step, error) {
+func (l *learner) plan(ctx context.Context, host *sdk.Host) (plan.Step, error) {
 	r, err := readJoinState(ctx, host)
 	if err != nil || r.Phase != joining {
 		return plan.Done(), err
@@ -47,47 +47,47 @@ func (s *learner) plan(ctx context.Context, host *sdk.Host) (plan.Step, error) {
 	if hasRun, err := store.Exists(host, etcdDir+"/member/wal"); hasRun || err != nil {
 		return plan.Done(), err
 	}
-	q, cause := s.cluster.PeersQuorum(ctx, host, r.Peers)
+	q, cause := l.cluster.PeersQuorum(ctx, host, r.Peers)
 	if cause != nil {
-		return s.cluster.AwaitCluster(ctx, host, cause), nil
+		return l.cluster.AwaitCluster(ctx, host, cause), nil
 	}
 	if own, listed := q.Own(); listed && own.IsLearner && own.Name == "" && own.Address() == q.Node.Address {
 		return planInitialCluster(ctx, host, r, q), nil
 	}
 	if old, listed := q.Own(); listed {
 		if cause := q.RequireUniqueName(ctx); cause != nil {
-			return s.cluster.AwaitCluster(ctx, host, cause), nil
+			return l.cluster.AwaitCluster(ctx, host, cause), nil
 		}
 		if hasRun, err := store.Exists(host, etcdDir+"/member/wal"); hasRun || err != nil {
 			return plan.Done(), err // it has started since the first look
 		}
 		remove := func() error { return q.RemoveSafely(ctx, old) }
-		return s.cluster.OrGoBack(ctx, host, plan.Fix(remove, "etcd still lists %s, whose data is gone", old), nil), nil
+		return l.cluster.OrRollBack(ctx, host, plan.Fix(remove, "etcd still lists %s, whose data is gone", old), nil), nil
 	}
 	if other, busy := q.List.Find(func(m etcd.Member) bool { return m.IsLearner }); busy {
-		return s.cluster.OrGoBack(ctx, host, s.awaitOtherLearner(ctx, q, other), nil), nil
+		return l.cluster.OrRollBack(ctx, host, l.awaitOtherLearner(ctx, q, other), nil), nil
 	}
 	if absent := q.Absent(ctx, q.List); len(absent) > 0 {
-		return s.cluster.AwaitCluster(ctx, host, fmt.Errorf(`etcd member %s to come back, `+
+		return l.cluster.AwaitCluster(ctx, host, fmt.Errorf(`etcd member %s to come back, `+
 			`or for "keelson cluster remove-member %[1]s": etcd grows only while it is whole`, absent[0])), nil
 	}
-	add := func() error { return s.addLearner(ctx, q) }
-	return s.cluster.OrGoBack(ctx, host, plan.Fix(add, "etcd does not list this node"), nil), nil
+	add := func() error { return l.addLearner(ctx, q) }
+	return l.cluster.OrRollBack(ctx, host, plan.Fix(add, "etcd does not list this node"), nil), nil
 }
 
-func (s *learner) addLearner(ctx context.Context, q membership.Quorum) error {
-	snapshotCount, _ := strconv.ParseUint(s.config.ExtraArgs.Etcd["snapshot-count"], 10, 64) // it is seldom set
+func (l *learner) addLearner(ctx context.Context, q membership.Quorum) error {
+	snapshotCount, _ := strconv.ParseUint(l.config.ExtraArgs.Etcd["snapshot-count"], 10, 64) // it is seldom set
 	if err := q.FillLog(ctx, snapshotCount); err != nil {
 		return err
 	}
 	return membership.RetryChange(ctx, func() error { return q.AddLearner(ctx, q.Node.Address) })
 }
 
-func (s *learner) awaitOtherLearner(ctx context.Context, q membership.Quorum, other etcd.Member) plan.Step {
+func (l *learner) awaitOtherLearner(ctx context.Context, q membership.Quorum, other etcd.Member) plan.Step {
 	if etcd.Listening(ctx, other.Address()) {
-		s.silent = plan.Stopwatch{}
+		l.silent = plan.Stopwatch{}
 	}
-	if s.silent.Observe(other.ID) > abandonedAfter {
+	if l.silent.Observe(other.ID) > abandonedAfter {
 		return plan.Fix(func() error {
 			return q.Remove(ctx, other)
 		}, "%s began to join etcd, and has been silent for %s", other, abandonedAfter)
@@ -138,7 +138,7 @@ func (d *driver) planVote(ctx context.Context, host *sdk.Host) (plan.Step, error
 			Why: "start the join again, since etcd has dropped this node", Backup: nodestate.DatedLabel("unfinished-join"),
 		}), nil
 	case own.Name == "":
-		return d.cluster.OrGoBack(ctx, host,
+		return d.cluster.OrRollBack(ctx, host,
 			plan.Await("this node's etcd to start and copy the data; its log is below /var/log/pods"), removeSelf), nil
 	case own.IsLearner && !r.MayVote:
 		return planUpdate(ctx, host, "this node's etcd is about to ask for a vote", func(r *joinState) {
@@ -146,7 +146,7 @@ func (d *driver) planVote(ctx context.Context, host *sdk.Host) (plan.Step, error
 		}), nil
 	case own.IsLearner:
 		promote := func() error { return membership.RetryChange(ctx, func() error { return q.Promote(ctx, own) }) }
-		return d.cluster.OrGoBack(ctx, host, plan.Fix(promote, "this node's etcd has no vote yet"), removeSelf), nil
+		return d.cluster.OrRollBack(ctx, host, plan.Fix(promote, "this node's etcd has no vote yet"), removeSelf), nil
 	case disk().JoinMayRollBack(host):
 		return plan.Fix(func() error { return disk().KeepJoin(host) }, "the join has succeeded"), nil
 	}

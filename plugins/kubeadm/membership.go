@@ -22,7 +22,7 @@ type member struct{ *driver }
 func (m member) State(ctx context.Context, host *sdk.Host) (membership.State, error) {
 	r, readErr := readJoinState(ctx, host)
 	found, err := lookAtDisk(host)
-	s := membership.State{Peers: r.Peers, OtherCluster: m.invitedElsewhere(host)}
+	s := membership.State{KindErr: err, Peers: r.Peers, OtherCluster: m.invitedElsewhere(host)}
 	switch found {
 	case worker:
 		s.Kind = membership.Worker
@@ -33,7 +33,7 @@ func (m member) State(ctx context.Context, host *sdk.Host) (membership.State, er
 	if !m.isWorker() && !s.OtherCluster && authoritiesWhole(host) {
 		s.Keys, _ = readAuthorityFiles(host) // without them the drop-in is used
 	}
-	return s, errors.Join(readErr, err)
+	return s, readErr
 }
 
 // invitedElsewhere says whether the drop-in pins another CA than the disk has.
@@ -111,7 +111,7 @@ func (m member) PlanJoin(
 		}
 		return installAuthorities(host, keys)
 	}
-	return m.cluster.OrGoBack(ctx, host, plan.Fix(join, "this node has yet to join the cluster"), nil), nil
+	return m.cluster.OrRollBack(ctx, host, plan.Fix(join, "this node has yet to join the cluster"), nil), nil
 }
 
 func (member) LocalEtcd(ctx context.Context, host *sdk.Host) (membership.Quorum, error) {

@@ -21,13 +21,10 @@ func (d *driver) safetyComponents() []sdk.Component {
 	if d.isWorker() {
 		return append(components, (&servingRequest{timeout: awaitSignature}).component())
 	}
-	if d.board.Cluster.Endpoint != "" {
-		components = append(components, approvalsComponent())
+	if d.board.Cluster.Endpoint == "" {
+		return components
 	}
-	if d.mayExcuseWorkers() {
-		components = append(components, (&verification{apart: restartsApart}).component())
-	}
-	return components
+	return append(components, approvalsComponent(), d.verificationComponent())
 }
 
 // apiServerDefaults come before the board's flags.

@@ -216,4 +216,27 @@ func TestAChangeOfVerificationTakesTheControlPlanesLock(t *testing.T) {
 
 	restarting = nil
 	want(true, false, "")
+
+	must(t, writeState(t.Context(), device.Host(), exposureKey, exposure{Unverified: true}))
+	dead := readyNode("b", "", sdk.Object{
+		"labels": sdk.Object{controlPlaneRole: ""}, "annotations": sdk.Object{"turn.keelson.dev/etcd-purge": "true"},
+	})
+	dead.Set([]sdk.Object{{"type": "Ready", "status": "Unknown"}}, "status", "conditions")
+	device.Kube.Put(dead)
+	want(true, false, "")
+}
+
+func TestTheLockIsGivenUpWhenTheBoardTakesVerificationOver(t *testing.T) {
+	t.Parallel()
+	device := foundedDevice(t)
+	device.Board.Cluster.Endpoint = "192.0.2.200:6443"
+	self, err := device.Facts.Node(t.Context())
+	must(t, err)
+	claim := sdk.Object{"turn.keelson.dev/" + verificationName: "true"}
+	device.Kube.Put(readyNode(self.Name, "", sdk.Object{"annotations": claim}))
+	device.Describe(`extra_args.api_server.` + kubeletCAFlag + ` = "/etc/own-ca.crt"`)
+	device.Converge(verificationName)
+	if claimed, err := verificationLock.Claimed(t.Context(), device.Host()); claimed || err != nil {
+		t.Errorf("the node still has the lock (%v)", err)
+	}
 }

@@ -29,8 +29,15 @@ type verification struct {
 	due   plan.Stopwatch
 }
 
-func (v *verification) component() sdk.Component {
-	return plan.Planner(v.plan).BestEffort(verificationName, sdk.KubernetesAPI)
+func (d *driver) verificationComponent() sdk.Component {
+	planner := plan.Planner((&verification{apart: restartsApart}).plan)
+	if !d.mayExcuseWorkers() {
+		// The board may have taken the decision over while this node had the lock.
+		planner = func(ctx context.Context, host *sdk.Host) (plan.Step, error) {
+			return verificationLock.Release(ctx, host, plan.Done())
+		}
+	}
+	return planner.BestEffort(verificationName, sdk.KubernetesAPI)
 }
 
 func (v *verification) plan(ctx context.Context, host *sdk.Host) (plan.Step, error) {
@@ -58,11 +65,13 @@ func (v *verification) plan(ctx context.Context, host *sdk.Host) (plan.Step, err
 	}
 	var controlPlanes []string
 	for _, node := range nodes {
-		if isControlPlane(node) {
+		// The claim of one that is down would block the others until it came back.
+		down := node.Condition("Ready").String("status") == "Unknown"
+		if isControlPlane(node) && !down {
 			controlPlanes = append(controlPlanes, node.Ref().Name)
 		}
 	}
-	// Each waits by the rank of its name, since control planes of an earlier release take no lock for this.
+	// Each waits by the rank of its name, since a node on trial takes no lock.
 	// The first waits a little too, for a Node that has just registered to get both its annotations.
 	slices.Sort(controlPlanes)
 	rank, _ := slices.BinarySearch(controlPlanes, self.Name)

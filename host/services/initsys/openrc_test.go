@@ -38,7 +38,11 @@ func daemonOf(t *testing.T, service string) *os.Process {
 }
 
 func TestChangesToAnOpenRCServiceWakeItsReaders(t *testing.T) {
+	markStarted := func(dir string, _ *os.Process) error { // OpenRC links to the service's script
+		return os.Symlink(filepath.Join(dir, "script"), filepath.Join(dir, "started/a"))
+	}
 	for name, change := range map[string]func(dir string, daemon *os.Process) error{
+		"start": markStarted,
 		"stop":  func(dir string, _ *os.Process) error { return os.Remove(filepath.Join(dir, "started/a")) },
 		"crash": func(_ string, daemon *os.Process) error { return daemon.Kill() },
 		"respawn": func(dir string, _ *os.Process) error {
@@ -48,7 +52,11 @@ func TestChangesToAnOpenRCServiceWakeItsReaders(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			dir, daemon := t.TempDir(), daemonOf(t, "a")
 			ok(t, os.MkdirAll(filepath.Join(dir, "options/a"), 0o700))
-			ok(t, os.MkdirAll(filepath.Join(dir, "started/a"), 0o700))
+			ok(t, os.MkdirAll(filepath.Join(dir, "started"), 0o700))
+			ok(t, os.WriteFile(filepath.Join(dir, "script"), nil, 0o700))
+			if name != "start" {
+				ok(t, markStarted(dir, nil))
+			}
 			ok(t, os.WriteFile(filepath.Join(dir, "options/a/child_pid"), []byte(strconv.Itoa(daemon.Pid)), 0o600))
 			o, err := newOpenRC(dir, hclog.NewNullLogger())
 			ok(t, err)

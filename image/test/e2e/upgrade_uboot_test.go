@@ -54,7 +54,7 @@ func TestUpgradeScriptRunsInUBoot(t *testing.T) {
 		}
 		return out
 	}
-	shell(uBootBoard, uBootFirmware, checkout+"/image/output/u-boot.cmd")
+	shell(uBootBoard, uBootFirmware, checkout+"/image/build/output/u-boot.cmd")
 	for _, boot := range []struct{ set, want string }{
 		{"", "keelson.slot=a"},
 		{"keelson_trial=b keelson_tries=1 keelson_limit=90", "keelson.slot=b keelson.trial=90"},

@@ -39,7 +39,7 @@ func TestVendor(t *testing.T) {
 	module, examples := filepath.Join(t.TempDir(), "acme"), t.TempDir()
 	onWorkstation(t, "../../../bin/keelson-image", "plugin", "new", module)
 	onWorkstation(t, "make", "-C", module)
-	onWorkstation(t, "go", "build", "-ldflags=-s -w", "-o", examples, "../../sdk/examples/...")
+	onWorkstation(t, "go", "build", "-ldflags=-s -w", "-o", examples, "../../../sdk/examples/...")
 	broken := scenario.File(t, "broken", "#!/bin/sh\necho no licence >&2\nexit 3\n")
 	scenario.Must(t, os.Chmod(broken, 0o755))
 

@@ -94,7 +94,7 @@ func (l *Lifecycle) planSwitchCluster(ctx context.Context, host *sdk.Host) (plan
 		}
 	}
 	if cause != nil {
-		return l.orGiveUp(host, plan.Await("%v", cause)), nil
+		return l.orAbandon(host, plan.Await("%v", cause)), nil
 	}
 	change := nodestate.Change{Why: "save this node's own cluster before it joins another", Backup: nodestate.Standalone}
 	return l.Begin(host, change), nil

@@ -21,7 +21,7 @@ var ErrOnlyMember = errors.New(`this node is its cluster's only member: "keelson
 // Leave refuses unless etcd keeps its quorum without this node.
 func (l *Lifecycle) Leave(ctx context.Context, host *sdk.Host) error {
 	s, err := l.Engine.State(ctx, host)
-	if err := errors.Join(err, l.requireOwnDropIn(host), l.RequireNoChange(host)); err != nil {
+	if err := errors.Join(err, s.KindErr, l.requireOwnDropIn(host), l.RequireNoChange(host)); err != nil {
 		return err
 	}
 	switch {

@@ -9,6 +9,7 @@ package membership
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"io"
 	"net/netip"
 
@@ -46,6 +47,9 @@ type Engine interface {
 // State is what the life cycle needs to know of an engine's files.
 type State struct {
 	Kind Kind
+	// KindErr says why Kind is only a guess. It stops the boot and leaving, but not a Guard or a reset,
+	// which are needed when a disk has failed.
+	KindErr error
 	// Peers are the other etcd members. A node that has any never founds a cluster.
 	Peers []netip.Addr
 	// Keys, if set, are the authorities with which the node signs in to its cluster's API.
@@ -94,7 +98,7 @@ const leaveOrReset = `put the config back and run "keelson cluster leave", or er
 
 func (l *Lifecycle) nextStep(ctx context.Context, host *sdk.Host) (plan.Step, error) {
 	s, err := l.Engine.State(ctx, host)
-	if err != nil {
+	if err := errors.Join(err, s.KindErr); err != nil {
 		return plan.Step{}, err
 	}
 	switch role := l.Board.Node.Role; {

@@ -15,12 +15,12 @@ import (
 
 // AwaitCluster is a wait in the course of a join.
 func (l *Lifecycle) AwaitCluster(ctx context.Context, host *sdk.Host, what error) plan.Step {
-	return l.OrGoBack(ctx, host, plan.Await("%v", what), nil)
+	return l.OrRollBack(ctx, host, plan.Await("%v", what), nil)
 }
 
-// OrGoBack bounds a step of a join that is on trial, whether it waits or fails.
+// OrRollBack bounds a step of a join that can still be rolled back, whether it waits or fails.
 // removeSelf, if given, first takes the node off etcd's list.
-func (l *Lifecycle) OrGoBack(ctx context.Context, host *sdk.Host, next plan.Step, removeSelf func() error) plan.Step {
+func (l *Lifecycle) OrRollBack(ctx context.Context, host *sdk.Host, next plan.Step, removeSelf func() error) plan.Step {
 	if !l.JoinMayRollBack(host) || !l.mayGiveUp(host) {
 		return next
 	}
@@ -48,8 +48,8 @@ func (l *Lifecycle) OrGoBack(ctx context.Context, host *sdk.Host, next plan.Step
 	return next
 }
 
-// orGiveUp drops a join that has had its time before it could begin.
-func (l *Lifecycle) orGiveUp(host *sdk.Host, wait plan.Step) plan.Step {
+// orAbandon drops a join that has had its time before it could begin.
+func (l *Lifecycle) orAbandon(host *sdk.Host, wait plan.Step) plan.Step {
 	if !l.overdue() || !l.mayGiveUp(host) {
 		return wait
 	}

@@ -26,7 +26,7 @@ func (l *Lifecycle) admitBlank(ctx context.Context, host *sdk.Host, remote *Remo
 	if l.Site.Founder {
 		return l.admitFounder(ctx, host, remote)
 	}
-	// An invitation, a departure and a join on trial each show that there has been a cluster.
+	// An invitation, a departure and an unfinished join each show that there has been a cluster.
 	if left, err := l.HasLeft(host); left || err != nil || !l.Site.Given() || l.Site.Expires != "" ||
 		l.JoinMayRollBack(host) {
 		return remote.admit(ctx, host)

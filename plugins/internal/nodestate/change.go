@@ -181,7 +181,7 @@ func (c *Changer) moveDropIns(host *sdk.Host) error {
 	return nil
 }
 
-// Stagger delays a member's boot by its rank, but not a reload.
+// Stagger delays a member's boot by site.start_delay, but not a reload.
 func (c *Changer) Stagger(host *sdk.Host) plan.Step {
 	if left := c.Site.StartDelay - time.Since(c.Started); left > 0 && !c.InUse(host) {
 		return plan.Report(sdk.Waiting("the start delay to pass: site.start_delay is %s",

@@ -69,8 +69,8 @@ func mayContainData(ref sdk.Ref) bool {
 	return false
 }
 
-// disposable reports whether an object of this kind is all in its manifest.
-func disposable(ref sdk.Ref) bool {
+// recreatable reports whether an object of this kind can be deleted and made again without loss.
+func recreatable(ref sdk.Ref) bool {
 	switch kindOf(ref) {
 	case "batch/Job", "apps/Deployment", "apps/DaemonSet", "apps/ReplicaSet", "/Pod", "/Service",
 		"rbac.authorization.k8s.io/RoleBinding", "rbac.authorization.k8s.io/ClusterRoleBinding",

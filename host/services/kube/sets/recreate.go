@@ -31,7 +31,8 @@ func (p *plan) recreate(ctx context.Context, it *item, live sdk.Object, refusal 
 }
 
 func (p *plan) mayRecreate(ctx context.Context, it *item, live sdk.Object, refusal error) error {
-	if !managed(live) || (!disposable(it.ref) && !onlyOurData(live, p.Manager) && !changesUnboundClaim(live, it.object)) {
+	lossless := recreatable(it.ref) || onlyOurData(live, p.Manager) || changesUnboundClaim(live, it.object)
+	if !managed(live) || !lossless {
 		return sdk.Permanent(fmt.Errorf(
 			"%s; recreating it could lose data, so undo the change, or delete the object yourself", refusal.Error()))
 	}
