@@ -38,7 +38,7 @@ const (
 )
 
 type config struct {
-	Workloads bool                     `toml:"workloads" doc:"Whether ordinary pods may run on the control plane. With false, it is tainted. With false, it is tainted."`
+	Workloads bool                     `toml:"workloads" doc:"Whether ordinary pods may run on the control plane. With false, it is tainted."`
 	Kubelet   map[string]any           `toml:"kubelet" doc:"Fields of the KubeletConfiguration. They override those that other plugins contribute."`
 	KubeProxy map[string]any           `toml:"kube_proxy" doc:"Fields of the KubeProxyConfiguration. Used only if the assets' images.toml names kube_proxy."`
 	CoreDNS   coreaddons.CoreDNSConfig `toml:"coredns" doc:"Settings of the cluster's DNS server. Used only if the assets' images.toml names coredns."`

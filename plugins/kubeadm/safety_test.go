@@ -250,10 +250,11 @@ func TestAnUnreadableEtcdFolderDoesNotForbidAReboot(t *testing.T) {
 	folder := device.Host().Path(etcdDir + "/member")
 	must(t, os.RemoveAll(folder))
 	must(t, os.Symlink("member", folder)) // a loop, which even root cannot examine
-	if _, err := device.Component("cluster-membership").Check(t.Context(), device.Host()); err == nil {
+	if _, err := device.Component(membership.ComponentName).Check(t.Context(), device.Host()); err == nil {
 		t.Fatal("the folder can be examined")
 	}
-	if err := device.Component("etcd-member").Guard(t.Context(), device.Host(), sdk.Disruption{Action: sdk.Reboot}); err != nil {
+	guard := device.Component(etcdMemberName).Guard
+	if err := guard(t.Context(), device.Host(), sdk.Disruption{Action: sdk.Reboot}); err != nil {
 		t.Errorf("a single node refuses: %v", err)
 	}
 }

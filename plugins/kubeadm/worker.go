@@ -64,7 +64,8 @@ func (d *driver) planWorker(ctx context.Context, host *sdk.Host) (plan.Step, err
 		return d.cluster.AwaitCluster(ctx, host, cause), nil
 	}
 	join := func() error { return d.joinAsWorker(ctx, host, remote) }
-	return d.cluster.OrRollBack(ctx, host, plan.Fix(join, "the kubelet has no valid certificate from the cluster"), nil), nil
+	step := plan.Fix(join, "the kubelet has no valid certificate from the cluster")
+	return d.cluster.OrRollBack(ctx, host, step, nil), nil
 }
 
 func workerJoined(host *sdk.Host) bool {

@@ -95,7 +95,7 @@ func inspect(setup *sdk.Setup, name string) (problem string, isFolder bool) {
 
 type config struct {
 	// Values is local because nodes compare the objects, which contain them, folder by folder.
-	Values  map[string]map[string]string `toml:"values" local:"true" doc:"Values for the placeholders in a folder of manifests, as values.FOLDER.NAME = \"text\". The folder's component.toml must declare each one."`
+	Values  map[string]map[string]string `toml:"values" local:"true" doc:"Values for the placeholders in a folder of manifests, as values.FOLDER.NAME = \"text\". The folder's component.toml must declare each one. Give every control plane the same values."`
 	Secrets map[string]map[string]string `toml:"secrets" secret:"true" doc:"Secrets to use in place of generated ones, as secrets.FOLDER.NAME = \"text\". The folder's component.toml must declare each one."`
 }
 

@@ -24,8 +24,8 @@ const (
 type Config struct {
 	Every      time.Duration `toml:"every" doc:"The time between snapshots; 0s for none."`
 	Keep       int           `toml:"keep" doc:"How many scheduled snapshots to keep."`
-	Dir        string        `toml:"dir" doc:"The folder for snapshots."`
-	Recipients []string      `toml:"recipients" doc:"Public age keys to encrypt snapshots for, in addition to the device's own key."`
+	Dir        string        `toml:"dir" doc:"The folder for snapshots. On a network share, give each device its own."`
+	Recipients []string      `toml:"recipients" doc:"Public age keys to encrypt snapshots for, in addition to the device's own key. SSH and post-quantum keys are refused."`
 }
 
 // DefaultConfig keeps two days' worth.

@@ -19,7 +19,7 @@ import (
 type Site struct {
 	Required    bool          `toml:"required,omitempty" doc:"Wait for a drop-in instead of creating a cluster without one."`
 	FounderWait time.Duration `toml:"founder_wait,omitzero" doc:"How long the founder of a one-node site, if it has no cluster data, looks for an existing cluster before it creates one."`
-	GiveUpAfter time.Duration `toml:"give_up_after,omitzero" doc:"How long a node that has a cluster of its own tries to join another before it returns to its own."`
+	GiveUpAfter time.Duration `toml:"give_up_after,omitzero" doc:"How long a node that has a cluster of its own tries to join another before it returns to its own. With 0s it never gives up."`
 	StartDelay  time.Duration `toml:"start_delay,omitzero" doc:"How long a node that has joined waits at boot, to stagger a cold start."`
 
 	Founder     bool         `toml:"founder,omitempty" doc:"Whether this node creates the cluster, once the other nodes have confirmed that none exists."`
