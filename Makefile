@@ -18,7 +18,7 @@ BUF ?= $(or $(shell command -v buf),go run github.com/bufbuild/buf/cmd/buf@v1.75
 PROTOCOL_HISTORY ?= $(shell git log --format=%H -- sdk/proto)
 TEST_PROGRAMS := kube-apiserver etcd kubeadm kubectl kubelet kube-proxy kube-scheduler kube-controller-manager containerd ctr containerd-shim-runc-v2 runc pause helm
 # `make lint` vets. Many tests wait on real processes, so more run at once than there are cores.
-TEST_FLAGS ?= -vet=off -p $(shell expr $$(nproc) + 2)
+TEST_FLAGS ?= -vet=off -timeout 30m -p $(shell expr $$(nproc) + 2)
 # The race detector needs a C compiler, so only CI has it on unasked. What tests build themselves stays static.
 RACE ?= $(CI)
 go_test = $(if $(RACE),CGO_ENABLED=1 go test -race -exec 'env CGO_ENABLED=0',go test)

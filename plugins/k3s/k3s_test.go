@@ -166,7 +166,7 @@ func TestWhatContradictsTheDiskIsRefused(t *testing.T) {
 	wantError(t, n.TryApply(membershipName), "cluster.domain is other.local")
 	n.Board.Node.Role = sdk.Worker
 	n.configure("")
-	wantError(t, n.TryApply(membershipName), "holds a control plane's state")
+	wantError(t, n.TryApply(membershipName), "contains a control plane's state")
 }
 
 func TestWhatAPowerCutEmptiedIsMadeAgain(t *testing.T) {

@@ -99,7 +99,7 @@ func TestARoleThatContradictsTheDiskIsRefused(t *testing.T) {
 	n.give(s.dropIns["x"], "")
 	n.Writes()
 	if err := n.TryApply(membershipName); err == nil ||
-		!strings.Contains(err.Error(), "holds a control plane's state") || len(n.Writes()) > 0 {
+		!strings.Contains(err.Error(), "contains a control plane's state") || len(n.Writes()) > 0 {
 		t.Fatalf("got %v", err)
 	}
 	n.Board.Node.Role = sdk.Witness
@@ -124,7 +124,7 @@ func TestAWorkersFilesAreMadeAndRepaired(t *testing.T) {
 	wantText(t, x.ReadFile(kubeletDir+"/config.yaml"), "rotateCertificates: true", "clientCAFile: "+pkiDir+"/ca.crt")
 	wantText(t, x.ReadFile(kubeletKubeconfig), x.Board.Cluster.Endpoint, kubeletClientCert)
 	x.give(s.dropIns["b"], "")
-	wantText(t, x.Check(membershipName).Message, "holds a worker's state")
+	wantText(t, x.Check(membershipName).Message, "contains a worker's state")
 }
 
 func TestALeaveOutlastsARepairOfTheJoinState(t *testing.T) {

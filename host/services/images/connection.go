@@ -32,6 +32,7 @@ func (s *Store) dial() (err error) {
 			Backoff:           backoff.Config{BaseDelay: shortPoll, Multiplier: 1.3, MaxDelay: 5 * time.Second},
 			MinConnectTimeout: 10 * time.Second,
 		}),
+		grpc.WithIdleTimeout(0), // so that there is only one first attempt: see followSocket
 		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(defaults.DefaultMaxRecvMsgSize)),
 	)
 	if err == nil {
@@ -73,7 +74,10 @@ func (s *Store) followSocket() {
 		if err := s.watcher.Paths(reads.With(s.life, set), s.options.Socket); err != nil && s.life.Err() == nil {
 			s.log.Warn("containerd's start will be noticed some seconds late", "error", err)
 		}
-		s.conn.ResetConnectBackoff()
+		// gRPC's reset reads a map without its lock, so it must not run while the first attempt fills that map.
+		if s.conn.GetState() == connectivity.TransientFailure {
+			s.conn.ResetConnectBackoff()
+		}
 		<-changed.Done()
 		set.Close()
 	}

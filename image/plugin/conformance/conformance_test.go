@@ -191,5 +191,5 @@ func TestBadInputIsExplained(t *testing.T) {
 		}
 	}
 	must(t, os.Chmod(script, 0o755))
-	want(t, run(t, Options{Plugin: script, Worker: worker()}), Describes, Failed, "no Keelson plugin")
+	want(t, run(t, Options{Plugin: script, Worker: worker()}), Describes, Failed, "not a Keelson plugin")
 }
