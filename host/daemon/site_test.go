@@ -16,6 +16,7 @@ import (
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/addon"
 	"keelson.dev/keelson/sdk/private/durable"
+	"keelson.dev/keelson/sdk/private/wellknown"
 	"keelson.dev/keelson/sdk/serve"
 )
 
@@ -30,6 +31,8 @@ type siteConfig struct {
 	Addons []string `toml:"addons" local:"true"`
 	// Class brings an add-on with a claim of this storage class.
 	Class string `toml:"class" local:"true"`
+	// Admin has the engine name its kubeconfig as an administrator's.
+	Admin bool `toml:"admin" local:"true"`
 }
 
 func serveSite() {
@@ -64,7 +67,11 @@ func describeSite(_ *sdk.Setup, config siteConfig) ([]sdk.Component, error) {
 	return append(append(releaseComponents(config), claimant(config.Class)...), []sdk.Component{{
 		Name: "engine", Provides: []string{sdk.Identity, sdk.EngineFiles, sdk.KubernetesAPI},
 		Check: func(context.Context, *sdk.Host) (sdk.Status, error) {
-			return sdk.Ready().WithOutput(sdk.OutputNodeName, config.Name).WithOutput(sdk.OutputNodeAddress, "127.0.0.1").
+			status := sdk.Ready()
+			if config.Admin {
+				status = status.WithOutput(wellknown.OutputAdminKubeconfig, "/kubeconfig")
+			}
+			return status.WithOutput(sdk.OutputNodeName, config.Name).WithOutput(sdk.OutputNodeAddress, "127.0.0.1").
 				WithOutput(sdk.OutputKubeconfig, "/kubeconfig"), nil
 		},
 	}, {

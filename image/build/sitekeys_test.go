@@ -51,6 +51,13 @@ func (r rig) keepsSiteKeysOut(t *testing.T) {
 	r.newSite(t, "build.files.'/root/spare' = 'plant'", plant).wantRefused(t, "plant/a.toml"+refusal)
 	r.newSite(t, "build.addons.app = 'plant'", plant).wantRefused(t, "plant/a.toml"+refusal)
 	r.newSite(t, "node.drop_in_label = 'KEELSON'", nil).wantRefused(t, "no key to sign a drop-in")
+
+	// Below the assets' folder, a key is left out even though nothing in it says whose it is.
+	board := "build.files.'" + assetdir.ImageDir + "/tls' = 'tls'"
+	files := r.newSite(t, board, map[string]string{"tls/ca.key": "secret"}).built(t)
+	if _, carried := files[assetdir.ImageDir+"/tls/ca.key"]; carried {
+		t.Error("the image contains the assets' key")
+	}
 }
 
 func (r rig) validatesADropIn(t *testing.T) {
