@@ -12,7 +12,9 @@ import (
 // remove takes one step with a new client, so each step is also a resumption.
 func (r *rig) remove(set kube.Set, deleteData bool) sdk.Status {
 	r.Helper()
-	status, err := r.connect(r.server.Kubeconfig).RemoveSet(r.ctx(), set, deleteData)
+	client := r.connect(r.server.Kubeconfig)
+	defer client.Close() // this is polled, and each client has an inotify instance
+	status, err := client.RemoveSet(r.ctx(), set, deleteData)
 	r.must(err)
 	return status
 }
