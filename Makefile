@@ -20,11 +20,9 @@ TEST_PROGRAMS := kube-apiserver etcd kubeadm kubectl kubelet kube-proxy kube-sch
 # `make lint` vets. Many tests wait on real processes, so more run at once than there are cores.
 TEST_FLAGS ?= -vet=off -timeout 30m -p $(shell expr $$(nproc) + 2)
 # The race detector needs a C compiler, so only CI has it on unasked. What tests build themselves stays static.
-# The parsers and compressors start no goroutine of ours, and checking them doubles the add-ons' tests.
+# Leave no library out of it: one that is hides its locks too, and false races are reported.
 RACE ?= $(CI)
-race = -race -exec 'env CGO_ENABLED=0 GORACE=atexit_sleep_ms=0' \
-	$(foreach library,go.yaml.in sigs.k8s.io github.com/klauspost,-gcflags=$(library)/...=-race=false)
-go_test = $(if $(RACE),CGO_ENABLED=1 go test $(race),go test)
+go_test = $(if $(RACE),CGO_ENABLED=1 go test -race -exec 'env CGO_ENABLED=0 GORACE=atexit_sleep_ms=0',go test)
 # These mostly wait, so they start first and the rest compile meanwhile.
 SLOW_PACKAGES := ./plugins/kubeadm ./host/daemon
 INIT ?= systemd
