@@ -38,6 +38,12 @@ func (c Contribution) Validate() error {
 			return err
 		}
 		return data.Validate()
+	case Firewall:
+		var ports Ports
+		if err := json.Unmarshal(c.Settings, &ports); err != nil {
+			return err
+		}
+		return ports.Validate()
 	}
 	return nil
 }
@@ -68,14 +74,14 @@ type RuntimeHandler struct {
 
 var (
 	variableName = regexp.MustCompile(`^[A-Za-z_]\w*$`)
-	handlerName  = regexp.MustCompile(`^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$`)
+	dnsLabel     = regexp.MustCompile(`^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$`)
 )
 
 // Validate refuses what no RuntimeClass could name, and what systemd and OpenRC
 // would not read alike. Its errors leave values out: they may contain a password.
 func (s RuntimeSettings) Validate() error {
 	for _, name := range slices.Sorted(maps.Keys(s.Handlers)) {
-		if !handlerName.MatchString(name) {
+		if !dnsLabel.MatchString(name) {
 			return fmt.Errorf("%q cannot name a runtime handler: use lower-case letters, digits and dashes", name)
 		}
 	}

@@ -13,22 +13,29 @@ import (
 
 	"keelson.dev/keelson/plugins/access"
 	"keelson.dev/keelson/plugins/assets"
+	"keelson.dev/keelson/plugins/backup"
 	"keelson.dev/keelson/plugins/boost"
 	"keelson.dev/keelson/plugins/cdi"
 	"keelson.dev/keelson/plugins/controlagent"
 	"keelson.dev/keelson/plugins/descheduler"
+	"keelson.dev/keelson/plugins/disks"
+	"keelson.dev/keelson/plugins/firewall"
 	"keelson.dev/keelson/plugins/flannel"
 	"keelson.dev/keelson/plugins/k3s"
 	"keelson.dev/keelson/plugins/kubeadm"
 	"keelson.dev/keelson/plugins/kubevip"
 	"keelson.dev/keelson/plugins/kubevirt"
+	"keelson.dev/keelson/plugins/localstorage"
+	"keelson.dev/keelson/plugins/login"
 	"keelson.dev/keelson/plugins/longhorn"
 	"keelson.dev/keelson/plugins/manifests"
 	"keelson.dev/keelson/plugins/multus"
+	"keelson.dev/keelson/plugins/network"
 	"keelson.dev/keelson/plugins/node"
 	"keelson.dev/keelson/plugins/proxy"
 	"keelson.dev/keelson/plugins/sriov"
 	"keelson.dev/keelson/plugins/tiebreaker"
+	"keelson.dev/keelson/plugins/timesync"
 	"keelson.dev/keelson/plugins/upgrade"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/serve"
@@ -38,22 +45,29 @@ func plugins() map[string]func() sdk.Plugin {
 	return map[string]func() sdk.Plugin{
 		"access":        access.New,
 		"assets":        assets.New,
+		"backup":        backup.New,
 		"boost":         boost.New,
 		"cdi":           cdi.New,
 		"control-agent": controlagent.New,
 		"descheduler":   descheduler.New,
+		"disks":         disks.New,
+		"firewall":      firewall.New,
 		"flannel":       flannel.New,
 		"k3s":           k3s.New,
 		"kube-vip":      kubevip.New,
 		"kubeadm":       kubeadm.New,
 		"kubevirt":      kubevirt.New,
+		"local-storage": localstorage.New,
+		"login":         login.New,
 		"longhorn":      longhorn.New,
 		"manifests":     manifests.New,
 		"multus":        multus.New,
+		"network":       network.New,
 		"node":          node.New,
 		"proxy":         proxy.New,
 		"sriov":         sriov.New,
 		"tie-breaker":   tiebreaker.New,
+		"time":          timesync.New,
 		"upgrade":       upgrade.New,
 	}
 }

@@ -27,7 +27,8 @@ func DebianRequest(s board.Settings) debian.Request {
 	} else {
 		packages = append(packages, "systemd", "systemd-sysv", "dbus")
 	}
-	return debian.Request{Arch: s.Arch, Packages: union(packages, s.OS.Packages), Mirror: s.OS.Mirror}
+	request := debian.Request{Arch: s.Arch, Packages: union(packages, s.OS.Packages), Mirror: s.OS.Mirror}
+	return withPluginPackages(request, s.CarriedPlugins())
 }
 
 // RootFolders are the mount points, and those that pods mount and the journal writes to.

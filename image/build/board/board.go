@@ -5,9 +5,11 @@ package board
 import (
 	"cmp"
 	"encoding/json"
+	"maps"
 	"os"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
 
 	"keelson.dev/keelson/host/config"
@@ -55,6 +57,11 @@ func Load(file string, o Overrides) (Settings, error) {
 		c.problems = append(c.problems, sdk.Problem(mistake))
 	}
 	s.Name = cmp.Or(s.Name, nameOf(dir, file))
+	for _, name := range slices.Sorted(maps.Keys(cfg.Plugins)) {
+		if cfg.Plugins[name].Enabled {
+			s.enabledPlugins = append(s.enabledPlugins, name)
+		}
+	}
 	c.arch = cmp.Or(o.Arch, s.Arch, runtime.GOARCH)
 	c.settings(&s)
 	s.override(o)

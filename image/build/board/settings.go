@@ -1,6 +1,10 @@
 package board
 
-import "keelson.dev/keelson/sdk/private/settings"
+import (
+	"slices"
+
+	"keelson.dev/keelson/sdk/private/settings"
+)
 
 // Settings is the [build] table. After [Load] its paths are absolute, and each of Plugins is a program.
 type Settings struct {
@@ -23,7 +27,12 @@ type Settings struct {
 	K3s      K3s      `toml:"k3s" doc:"Where k3s comes from, if it is the engine."`
 	Images   Images   `toml:"images" doc:"Which container images are carried, and where they come from."`
 	OS       OS       `toml:"os" doc:"The Debian root and the disk, for the formats squashfs and disk."`
+
+	enabledPlugins []string
 }
+
+// CarriedPlugins names the plugins that the board enables, and its spare ones.
+func (s Settings) CarriedPlugins() []string { return slices.Concat(s.enabledPlugins, s.SparePlugins) }
 
 // Chart is a Helm chart to render into a component.
 type Chart struct {

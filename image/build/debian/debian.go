@@ -21,6 +21,8 @@ type Request struct {
 	Arch string
 	// Packages come on top of Debian's essential ones.
 	Packages []string
+	// Disabled are services that must not start at boot, although their packages enable them.
+	Disabled []string
 	// Mirror is a URL or a line of sources.list. Empty means mmdebstrap's default.
 	Mirror string
 	// Setup and Customize are shell scripts that get the root as $1, before any

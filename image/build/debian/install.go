@@ -72,7 +72,16 @@ func (r Request) installArgs() []string {
 	if r.Customize != "" {
 		args = append(args, "--customize-hook="+r.Customize)
 	}
+	for _, service := range r.Disabled {
+		args = append(args, "--customize-hook="+disable(service))
+	}
 	return append(args, "--customize-hook="+anonymize, Suite)
+}
+
+// disable removes the links by which either init system starts a service.
+func disable(service string) string {
+	return fmt.Sprintf(`cd "$1" && rm -f etc/systemd/system/*.wants/%[1]s.service etc/systemd/system/*.wants/%[1]s.socket `+
+		`etc/rc?.d/[SK]??%[1]s etc/runlevels/*/%[1]s`, service)
 }
 
 func install(ctx context.Context, args []string, repository, root string) error {

@@ -1,0 +1,36 @@
+package build
+
+import "keelson.dev/keelson/image/build/debian"
+
+// pluginPackages is what one of Keelson's plugins needs from Debian.
+type pluginPackages struct {
+	packages []string
+	// disabled are the services that those packages would start at boot, beside the plugin's own.
+	disabled []string
+}
+
+func packagesByPlugin() map[string]pluginPackages {
+	return map[string]pluginPackages{
+		"backup": {packages: []string{"ca-certificates", "openssh-client", "restic"}},
+		"disks":  {packages: []string{"e2fsprogs"}},
+		"login":  {[]string{"openssh-server"}, []string{"ssh", "sshd", "sshd-keygen"}},
+		"network": {
+			[]string{"dbus", "modemmanager", "network-manager", "wpasupplicant"},
+			[]string{
+				"ModemManager", "NetworkManager", "NetworkManager-dispatcher", "NetworkManager-wait-online",
+				"network-manager", "wpa_supplicant",
+			},
+		},
+		"time": {[]string{"chrony"}, []string{"chrony", "chronyd"}},
+	}
+}
+
+// withPluginPackages adds the programs that the given plugins configure.
+func withPluginPackages(request debian.Request, plugins []string) debian.Request {
+	for _, name := range plugins {
+		needs := packagesByPlugin()[name]
+		request.Packages = union(request.Packages, needs.packages)
+		request.Disabled = union(request.Disabled, needs.disabled)
+	}
+	return request
+}
