@@ -28,7 +28,7 @@ func DebianRequest(s board.Settings) debian.Request {
 		packages = append(packages, "systemd", "systemd-sysv", "dbus")
 	}
 	request := debian.Request{Arch: s.Arch, Packages: union(packages, s.OS.Packages), Mirror: s.OS.Mirror}
-	return withPluginPackages(request, s.CarriedPlugins())
+	return withPluginPackages(request, s)
 }
 
 // RootFolders are the mount points, and those that pods mount and the journal writes to.

@@ -1,6 +1,12 @@
 package build
 
-import "keelson.dev/keelson/image/build/debian"
+import (
+	"slices"
+
+	"keelson.dev/keelson/image/build/board"
+	"keelson.dev/keelson/image/build/debian"
+	"keelson.dev/keelson/image/build/osimage"
+)
 
 // pluginPackages is what one of Keelson's plugins needs from Debian.
 type pluginPackages struct {
@@ -25,12 +31,17 @@ func packagesByPlugin() map[string]pluginPackages {
 	}
 }
 
-// withPluginPackages adds the programs that the given plugins configure.
-func withPluginPackages(request debian.Request, plugins []string) debian.Request {
-	for _, name := range plugins {
+// withPluginPackages adds the programs that the board's plugins configure.
+func withPluginPackages(request debian.Request, s board.Settings) debian.Request {
+	for _, name := range s.CarriedPlugins() {
 		needs := packagesByPlugin()[name]
 		request.Packages = union(request.Packages, needs.packages)
 		request.Disabled = union(request.Disabled, needs.disabled)
+	}
+	// ModemManager depends on a login manager, and Debian's default one would replace OpenRC with systemd.
+	if osimage.Init(s.Init) == osimage.OpenRC && slices.Contains(request.Packages, "modemmanager") {
+		request.Packages = union(request.Packages, []string{"libpam-elogind"})
+		request.Disabled = union(request.Disabled, []string{"elogind"})
 	}
 	return request
 }

@@ -40,6 +40,11 @@ func definition(net network, source timeSource) sdk.Definition[config] {
 				kernelComponent(board, config),
 				addresses.component(),
 				identity{addresses: addresses, template: board.Node.Name, serialFile: config.SerialFile}.component(),
+			}
+			if board.Cluster.Engine == "" {
+				return append(components, runtime.component(setup)), nil
+			}
+			components = append(components,
 				serviceRoute{net: net, subnet: board.Cluster.ServiceSubnet}.component(),
 				runtime.component(setup),
 				stale.component(),
@@ -50,7 +55,7 @@ func definition(net network, source timeSource) sdk.Definition[config] {
 				bridge.podRangeComponent(),
 				podNetworkComponent(),
 				metadata{board: board.Node}.component(),
-			}
+			)
 			if board.Cluster.Endpoint != "" {
 				components = append(components, peerRoutes{net: net, bridge: bridge}.component())
 			}
