@@ -15,7 +15,7 @@ const checkTimeout = time.Second
 
 var errStillReading = errors.New("still reading")
 
-// Ensure returns when the images are present, unpacked, synced and pinned.
+// Ensure returns when the images are unpacked, synced and pinned. It may leave their layers' blobs to [Store.Sync].
 // Imports go on if ctx ends; those with the lowest priority number go first.
 func (s *Store) Ensure(ctx context.Context, refs []string, priority int) error {
 	works, err := s.plan(ctx, refs)
@@ -40,7 +40,7 @@ func (s *Store) plan(ctx context.Context, refs []string) ([]work, error) {
 	if err != nil {
 		return nil, err
 	}
-	needs, err := s.survey(inNamespace(ctx), found, names)
+	needs, err := s.survey(inNamespace(ctx), found, names, runnable)
 	switch {
 	case err != nil:
 		return nil, err
@@ -61,7 +61,7 @@ func (s *Store) Check(ctx context.Context, refs []string) (sdk.Status, error) {
 		records = append(records, topic{kind: imageRecord, name: name})
 	}
 	return s.check(ctx, records, func(ctx context.Context, found *catalog) (sdk.Status, error) {
-		needs, err := s.survey(ctx, found, names)
+		needs, err := s.survey(ctx, found, names, runnable)
 		if err != nil {
 			return sdk.Status{}, err
 		}

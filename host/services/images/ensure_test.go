@@ -72,7 +72,7 @@ func TestACompressedArchiveIsReadOnceForAllItsImages(t *testing.T) {
 	r.ok(err)
 	r.ok(r.collect(r.ctx))
 	r.ok(os.Remove(r.path("images/all.tar.zst"))) // opening it again would fail
-	needs, err := r.survey(r.ctx, found, found.carriedNames(nil))
+	needs, err := r.survey(r.ctx, found, found.carriedNames(nil), complete)
 	r.ok(err)
 	r.ok(r.queue.await(r.ctx, r.queue.submit(0, needs.works)))
 	r.wantFiles(1, 2, 3)
@@ -154,8 +154,8 @@ func TestDriftWakesTheCheckAndIsRepaired(t *testing.T) {
 			_, err := r.client.ImageService().Update(r.ctx, unpinned, "labels."+pinnedLabel)
 			return err
 		}},
-		{"has lost its blob", func() error {
-			return r.client.ContentStore().Delete(r.ctx, digest.FromBytes(imagetest.Gzip(image.Layers[0])))
+		{"lacks its blob", func() error {
+			return r.client.ContentStore().Delete(r.ctx, digest.FromBytes(image.Config()))
 		}},
 		{"is not unpacked", func() error { return r.snapshots.Remove(r.ctx, digest.FromBytes(image.Layers[0]).String()) }},
 		{"differs from the one in", func() error { r.ship("app.tar", imagetest.New(app, 2)); return nil }},
@@ -193,7 +193,7 @@ func TestAnUnfinishedBlobIsNotResumed(t *testing.T) {
 	r.kill()
 	r.start()
 	r.reopen()
-	r.ensure(app)
+	r.sync(app)
 	r.wantFiles(1)
 }
 
@@ -204,7 +204,7 @@ func TestACorruptBlobIsReplaced(t *testing.T) {
 		r.load(image)
 		r.ok(os.Truncate(r.path("root/io.containerd.content.v1.content/blobs/sha256/"+digest.FromBytes(blob).Encoded()), 0))
 		r.ship("app.tar", image)
-		r.ensure(app)
+		r.sync(app)
 		r.wantFiles(1)
 	}
 }
@@ -224,7 +224,7 @@ func TestContainerdKilledAtAnyPointOfAnImport(t *testing.T) {
 		found, err := r.folder.catalog(r.ctx)
 		r.ok(err)
 		image, _ := found.find(app)
-		job := r.queue.submit(0, []work{r.importWork(image)})[0]
+		job := r.queue.submit(0, []work{r.importWork(image, extent(moves%2))})[0]
 		for job.meter.moves.Load() < int64(moves) && len(r.Imports()) > 0 {
 			time.Sleep(shortPoll / 50)
 		}

@@ -13,10 +13,24 @@ import (
 	"keelson.dev/keelson/host/services/images/archive"
 )
 
-func (c carried) blobs() []ocispec.Descriptor {
+// extent is how much of an image is wanted in containerd.
+type extent int
+
+const (
+	// runnable may lack the blobs of its layers, which no container needs once they are unpacked.
+	runnable extent = iota
+	// complete can also be exported, or unpacked for another snapshotter.
+	complete
+)
+
+// blobs lists those that containerd must have for that much of the image.
+func (c carried) blobs(want extent) []ocispec.Descriptor {
 	var blobs []ocispec.Descriptor
 	for _, document := range c.Documents() {
 		blobs = append(blobs, document.Descriptor)
+	}
+	if want == runnable {
+		return blobs
 	}
 	for _, layer := range c.Layers {
 		blobs = append(blobs, layer.Descriptor)
@@ -29,17 +43,20 @@ type importer struct {
 	*Store
 	image carried
 	meter *meter
+	// direct unpacks the layers from the archive, and leaves their blobs to a later import.
+	direct bool
 }
 
-func (s *Store) importWork(image carried) work {
+func (s *Store) importWork(image carried, want extent) work {
+	direct := want == runnable && s.extracts(image)
 	var size int64
 	for _, layer := range image.Layers {
 		size += layer.Descriptor.Size
 	}
 	return work{
-		key: image.name + " " + image.Target().Digest.String(), image: image.name, total: 2 * size,
+		key: fmt.Sprintln(image.name, image.Target().Digest, direct), image: image.name, total: 2 * size,
 		run: func(ctx context.Context, meter *meter) error {
-			return (&importer{Store: s, image: image, meter: meter}).run(ctx)
+			return (&importer{Store: s, image: image, meter: meter, direct: direct}).run(ctx)
 		},
 	}
 }
@@ -54,7 +71,7 @@ func (i *importer) run(ctx context.Context) error {
 	defer release()
 	if err := i.storeAndUnpack(leased); err != nil {
 		// A power cut can leave a blob that containerd lists but cannot read.
-		if dropped, dropErr := i.dropCorruptBlobs(ctx, i.image.blobs()); !dropped || dropErr != nil {
+		if dropped, dropErr := i.dropCorruptBlobs(ctx, i.image.blobs(complete)); !dropped || dropErr != nil {
 			return err
 		}
 		i.meter.done.Store(0)
@@ -69,8 +86,10 @@ func (i *importer) storeAndUnpack(ctx context.Context) error {
 	if err := i.storeDocuments(ctx); err != nil {
 		return err
 	}
-	if err := i.storeLayers(ctx); err != nil {
-		return err
+	if !i.direct {
+		if err := i.storeLayers(ctx); err != nil {
+			return err
+		}
 	}
 	return i.unpack(ctx, true)
 }

@@ -36,12 +36,12 @@ func (n *needs) status() sdk.Status {
 }
 
 // survey compares containerd with the images of these normalised names.
-func (s *Store) survey(ctx context.Context, found *catalog, names []string) (*needs, error) {
+func (s *Store) survey(ctx context.Context, found *catalog, names []string, want extent) (*needs, error) {
 	all := &needs{}
 	for _, name := range names {
 		var err error
 		if image, ok := found.find(name); ok {
-			err = s.surveyCarried(ctx, image, all)
+			err = s.surveyCarried(ctx, image, want, all)
 		} else if !s.options.Pull {
 			err = s.surveyPresent(ctx, name, all)
 		}
@@ -52,19 +52,19 @@ func (s *Store) survey(ctx context.Context, found *catalog, names []string) (*ne
 	return all, nil
 }
 
-func (s *Store) surveyCarried(ctx context.Context, image carried, all *needs) error {
-	listed, list := s.verified.lookUp(imageVersion{image.name, image.Target().Digest})
+func (s *Store) surveyCarried(ctx context.Context, image carried, want extent, all *needs) error {
+	listed, list := s.verified.lookUp(imageVersion{image.name, image.Target().Digest, want})
 	// Only a caller that is woken by the next event can do with what the last one left.
 	if listed && reads.From(ctx) != nil {
 		s.changes.Note(ctx, topic{kind: imageRecord, name: digestName(image.name, image.Target().Digest)})
 		return nil
 	}
-	fault, err := s.faultOf(ctx, image)
+	fault, err := s.faultOf(ctx, image, want)
 	if err != nil {
 		return err
 	}
 	if fault != "" {
-		all.add(fault, s.importWork(image))
+		all.add(fault, s.importWork(image, want))
 		return nil
 	}
 	before := len(all.works)
@@ -75,7 +75,7 @@ func (s *Store) surveyCarried(ctx context.Context, image carried, all *needs) er
 }
 
 // faultOf is empty for an image that is just as its archive has it.
-func (s *Store) faultOf(ctx context.Context, image carried) (string, error) {
+func (s *Store) faultOf(ctx context.Context, image carried, want extent) (string, error) {
 	record, err := s.client.ImageService().Get(ctx, image.name)
 	switch {
 	case err != nil:
@@ -85,9 +85,9 @@ func (s *Store) faultOf(ctx context.Context, image carried) (string, error) {
 	case record.Labels[pinnedLabel] != pinned || record.Labels[ownerLabel] != imported:
 		return "is not pinned", nil
 	}
-	for _, blob := range image.blobs() {
+	for _, blob := range image.blobs(want) {
 		if _, err := s.client.ContentStore().Info(ctx, blob.Digest); err != nil {
-			return ifNotFound(err, "has lost its blob "+blob.Digest.String())
+			return ifNotFound(err, "lacks its blob "+blob.Digest.String())
 		}
 	}
 	if chain := image.Chain(); len(chain) > 0 {

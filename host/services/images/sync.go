@@ -29,7 +29,7 @@ func (s *Store) Sync(ctx context.Context, named []string, keep Retention) error 
 		s.log.Warn(warning)
 	}
 	ctx, names := inNamespace(ctx), validNames(named)
-	needs, err := s.survey(ctx, found, found.carriedNames(names))
+	needs, err := s.survey(ctx, found, found.carriedNames(names), complete)
 	if err != nil {
 		return err
 	}
@@ -51,7 +51,7 @@ func (s *Store) Sync(ctx context.Context, named []string, keep Retention) error 
 func (s *Store) CheckSync(ctx context.Context, named []string, keep Retention) (sdk.Status, error) {
 	names := validNames(named)
 	return s.check(ctx, []topic{{kind: imageRecord}}, func(ctx context.Context, found *catalog) (sdk.Status, error) {
-		needs, err := s.survey(ctx, found, found.carriedNames(names))
+		needs, err := s.survey(ctx, found, found.carriedNames(names), complete)
 		if err != nil {
 			return sdk.Status{}, err
 		}

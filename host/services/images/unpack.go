@@ -50,6 +50,9 @@ func (i *importer) unpack(ctx context.Context, redo bool) error {
 			return fmt.Errorf("unpack layer %s: %w", layer.Descriptor.Digest, err)
 		}
 		i.meter.advance(layer.Descriptor.Size)
+		if i.direct {
+			i.meter.advance(layer.Descriptor.Size) // for the copy that was left out
+		}
 		parent = chain[n]
 	}
 	return nil
@@ -118,6 +121,9 @@ func (i *importer) apply(ctx context.Context, layer archive.Layer, key string, p
 	}
 	if err != nil {
 		return err
+	}
+	if i.direct {
+		return i.extract(ctx, layer, mounts[0])
 	}
 	measuring, stop := context.WithCancel(ctx)
 	defer stop()

@@ -21,6 +21,7 @@ type verified struct {
 type imageVersion struct {
 	name   string
 	target digest.Digest
+	extent extent
 }
 
 // lookUp says whether the image is listed. Calling add lists it, unless there has been a change since.

@@ -2,6 +2,8 @@ package archive
 
 import (
 	"archive/tar"
+	"bufio"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -168,6 +170,29 @@ func scanTar(name string, platform platforms.MatchComparer) (*contents, error) {
 		list.files[clean(header.Name)] = member{name: clean(header.Name), size: header.Size, offset: offset, open: open}
 	}
 }
+
+// OpenLayerTar is [Archive.OpenLayer], but decompresses the layer, and tells advance of the bytes.
+func (a *Archive) OpenLayerTar(ctx context.Context, layer Layer, advance func(bytes int)) (io.ReadCloser, error) {
+	blob, err := a.OpenLayer(layer)
+	if err != nil {
+		return nil, err
+	}
+	buffered := bufio.NewReaderSize(&watchedReader{ctx: ctx, from: blob, advance: advance}, bufferSize)
+	plain := io.NopCloser(buffered)
+	if head, _ := buffered.Peek(headSize); formatOf(head).Compressed() { // the next read meets the same error
+		if plain, err = decompress(buffered); err != nil {
+			return nil, errors.Join(err, blob.Close())
+		}
+	}
+	return layerTar{plain, blob}, nil
+}
+
+type layerTar struct {
+	io.ReadCloser
+	blob io.Closer
+}
+
+func (l layerTar) Close() error { return errors.Join(l.ReadCloser.Close(), l.blob.Close()) }
 
 // OpenLayer reads a layer of an archive that is not compressed.
 func (a *Archive) OpenLayer(layer Layer) (io.ReadCloser, error) {
