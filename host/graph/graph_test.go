@@ -73,6 +73,22 @@ func TestAnAddOnComesAfterTheAPIAndIsNotOnTheWayToDNS(t *testing.T) {
 	}
 }
 
+func TestTheSpineIsWhatDNSNeedsAndThenTheRestOfTheCore(t *testing.T) {
+	engine := spine()
+	engine.Components = slices.Insert(engine.Components, 0, component{Name: "a-policy", Needs: list(sdk.KubernetesAPI)})
+	g := graph.Build([]graph.Description{engine, {Plugin: "vendor", Components: []component{
+		{Name: "network", Needs: list(sdk.KubernetesAPI), Before: list("dns")},
+		{Name: "storage", Needs: list("network")},
+	}}}, sdk.ControlPlane)
+	var got []string
+	for _, node := range g.Spine() {
+		got = append(got, node.Name)
+	}
+	if diff := cmp.Diff(list("containerd", "kubelet", "api", "network", "dns", "a-policy"), got); diff != "" {
+		t.Error(diff)
+	}
+}
+
 func TestDeclaredEdges(t *testing.T) {
 	g := withVendor(
 		component{Name: "driver", Before: list("kubelet", "absent")},

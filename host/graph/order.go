@@ -54,6 +54,12 @@ func (g *Graph) Ancestry(name string) []*Node {
 	return filter(g.Nodes, func(n *Node) bool { return reached[n.Name] })
 }
 
+// Spine returns what makes the node work: the ancestry of cluster DNS, and then the rest of the core plugins' nodes.
+func (g *Graph) Spine() []*Node {
+	first := g.Ancestry(sdk.ClusterDNS)
+	return append(first, filter(g.Nodes, func(n *Node) bool { return n.core && !slices.Contains(first, n) })...)
+}
+
 // IsAddOn is true of a node that comes after the API, and that the device works
 // without: it is not a core plugin's, and DNS does not wait for it, even briefly.
 func (g *Graph) IsAddOn(node *Node) bool {

@@ -91,7 +91,7 @@ func (s *Syncer) tasks(v *running.View) []scheduler.Task {
 	for _, node := range v.Graph.Providers(sdk.ClusterDNS) {
 		dns = append(dns, scheduler.Wait{On: node.Name, Limit: payloadDelay})
 	}
-	spine, all := prefetch{v, v.Graph.Ancestry(sdk.ClusterDNS)}, prefetch{v, v.Graph.Nodes}
+	spine, all := prefetch{v, v.Graph.Spine()}, prefetch{v, v.Graph.Nodes}
 	return []scheduler.Task{
 		spine.task(spineTask, runtime, spine),
 		all.task(payloadTask, slices.Concat(runtime, dns), fullSync{all, s}),
