@@ -22,6 +22,8 @@ type Definition[C any] struct {
 	Version string
 	// Summary is one line on what the plugin does.
 	Summary string
+	// Stateless lets the plugin leave memory between calls: see [Info].
+	Stateless bool
 	// Defaults has the value of every key that the table leaves out.
 	Defaults C
 	// Components does the work of [Plugin.Describe], and may keep config.
@@ -34,7 +36,7 @@ func (d Definition[C]) Info() (Info, error) {
 	if err != nil {
 		return Info{}, fmt.Errorf("describe the config of plugin %s: %w", d.Name, err)
 	}
-	info := Info{Name: d.Name, Version: d.Version, Summary: d.Summary, Schema: schema}
+	info := Info{Name: d.Name, Version: d.Version, Summary: d.Summary, Schema: schema, Stateless: d.Stateless}
 	if info.Version == "" {
 		info.Version = release.Version()
 	}

@@ -26,4 +26,9 @@ type Info struct {
 	Summary string
 	// Schema is the JSON Schema of the plugin's table, if it has one.
 	Schema json.RawMessage
+	// Stateless says that the plugin keeps nothing in its process between calls: no
+	// variable that a later call reads, and no goroutine, listener or child. The host
+	// then ends the process while it is unused. For the next call it starts another,
+	// and repeats Describe, but not Apply.
+	Stateless bool
 }

@@ -42,7 +42,7 @@ func (c *Client) Info(ctx context.Context) (sdk.Info, error) {
 	})
 	return sdk.Info{
 		Name: response.GetName(), Version: response.GetVersion(),
-		Summary: response.GetSummary(), Schema: response.GetSchema(),
+		Summary: response.GetSummary(), Schema: response.GetSchema(), Stateless: response.GetStateless(),
 	}, err
 }
 

@@ -74,7 +74,9 @@ func (s *Server) Cancel(_ context.Context, request *pb.CancelRequest) (*pb.Cance
 // Info introduces the plugin.
 func (s *Server) Info(context.Context, *pb.InfoRequest) (*pb.InfoResponse, error) {
 	info, err := s.plugin.Info()
-	return &pb.InfoResponse{Name: info.Name, Version: info.Version, Summary: info.Summary, Schema: info.Schema}, err
+	return &pb.InfoResponse{
+		Name: info.Name, Version: info.Version, Summary: info.Summary, Schema: info.Schema, Stateless: info.Stateless,
+	}, err
 }
 
 // Describe replaces the description in force, unless it fails.

@@ -64,7 +64,10 @@ type InfoResponse struct {
 	Version string `protobuf:"bytes,2,opt,name=version,proto3" json:"version,omitempty"`
 	Summary string `protobuf:"bytes,3,opt,name=summary,proto3" json:"summary,omitempty"`
 	// The JSON Schema of the plugin's table, if it has one.
-	Schema        []byte `protobuf:"bytes,4,opt,name=schema,proto3" json:"schema,omitempty"`
+	Schema []byte `protobuf:"bytes,4,opt,name=schema,proto3" json:"schema,omitempty"`
+	// The plugin keeps nothing in its process between calls, so the host may end
+	// the process while it is unused, and start another for the next call.
+	Stateless     bool `protobuf:"varint,5,opt,name=stateless,proto3" json:"stateless,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -125,6 +128,13 @@ func (x *InfoResponse) GetSchema() []byte {
 		return x.Schema
 	}
 	return nil
+}
+
+func (x *InfoResponse) GetStateless() bool {
+	if x != nil {
+		return x.Stateless
+	}
+	return false
 }
 
 type DescribeRequest struct {
@@ -1263,12 +1273,13 @@ var File_keelson_plugin_v1_plugin_proto protoreflect.FileDescriptor
 const file_keelson_plugin_v1_plugin_proto_rawDesc = "" +
 	"\n" +
 	"\x1ekeelson/plugin/v1/plugin.proto\x12\x11keelson.plugin.v1\x1a\x1dkeelson/plugin/v1/board.proto\x1a\x1ekeelson/plugin/v1/common.proto\x1a!keelson/plugin/v1/component.proto\"\r\n" +
-	"\vInfoRequest\"n\n" +
+	"\vInfoRequest\"\x8c\x01\n" +
 	"\fInfoResponse\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\tR\aversion\x12\x18\n" +
 	"\asummary\x18\x03 \x01(\tR\asummary\x12\x16\n" +
-	"\x06schema\x18\x04 \x01(\fR\x06schema\"\x8b\x01\n" +
+	"\x06schema\x18\x04 \x01(\fR\x06schema\x12\x1c\n" +
+	"\tstateless\x18\x05 \x01(\bR\tstateless\"\x8b\x01\n" +
 	"\x0fDescribeRequest\x12\x12\n" +
 	"\x04root\x18\x01 \x01(\tR\x04root\x12\x16\n" +
 	"\x06config\x18\x02 \x01(\fR\x06config\x12.\n" +
