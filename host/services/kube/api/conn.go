@@ -53,7 +53,9 @@ func Connect(from *rest.Config) (*Conn, error) {
 	if c.client, err = rest.HTTPClientFor(c.config); err != nil {
 		return nil, fmt.Errorf("load the credentials: %w", err)
 	}
-	if c.raw, err = rest.UnversionedRESTClientForConfigAndClient(dynamic.ConfigFor(c.config), c.client); err != nil {
+	untyped := dynamic.ConfigFor(c.config)
+	untyped.NegotiatedSerializer = onePass{untyped.NegotiatedSerializer}
+	if c.raw, err = rest.UnversionedRESTClientForConfigAndClient(untyped, c.client); err != nil {
 		return nil, fmt.Errorf("make a client for %s: %w", from.Host, err)
 	}
 	if c.metadata, err = metadata.NewForConfigAndClient(c.config, c.client); err != nil {
