@@ -97,9 +97,16 @@ func (w *objectWatch) list(ctx context.Context) (string, error) {
 
 // follow watches until that fails, and resumes when a watch merely ends.
 func (w *objectWatch) follow(ctx context.Context, from string) (err error) {
+	ofNodes, reports := w.key.Resource.Group == "" && w.key.Resource.Resource == "nodes", heartbeats{}
+	changed := func(object *metav1.ObjectMeta, gone bool) {
+		name := w.record(object, gone)
+		if !ofNodes || !reports.isRoutine(ctx, w.conn, object, gone) {
+			w.readers.ChangedWhere(func(read objectName) bool { return read == name || read == objectName{} })
+		}
+	}
 	for err == nil {
 		began := time.Now()
-		from, err = w.conn.Watch(ctx, w.key.Selection, from, w.changed)
+		from, err = w.conn.Watch(ctx, w.key.Selection, from, changed)
 		if err == nil && retry.Sleep(ctx, firstPause-time.Since(began)) != nil {
 			return ctx.Err()
 		}
@@ -107,16 +114,16 @@ func (w *objectWatch) follow(ctx context.Context, from string) (err error) {
 	return err
 }
 
-func (w *objectWatch) changed(object *metav1.ObjectMeta, gone bool) {
+func (w *objectWatch) record(object *metav1.ObjectMeta, gone bool) objectName {
 	name := objectName{object.Namespace, object.Name}
 	w.mu.Lock()
+	defer w.mu.Unlock()
 	if gone {
 		delete(w.versions, name)
 	} else if w.versions != nil {
 		w.versions[name] = object.ResourceVersion
 	}
-	w.mu.Unlock()
-	w.readers.ChangedWhere(func(read objectName) bool { return read == name || read == objectName{} })
+	return name
 }
 
 func (w *objectWatch) wakeAll() { w.readers.ChangedWhere(func(objectName) bool { return true }) }
