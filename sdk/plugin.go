@@ -30,5 +30,10 @@ type Info struct {
 	// variable that a later call reads, and no goroutine, listener or child. The host
 	// then ends the process while it is unused. For the next call it starts another,
 	// and repeats Describe, but not Apply.
+	//
+	// Since that has a cost, a ready component's Check and Render are repeated every
+	// 30 minutes and not every five, unless what they read changes. For what the host
+	// cannot watch, set [Status.RecheckIn]. If that is a minute or less, the process
+	// stays until then, so a Check may time a wait in memory.
 	Stateless bool
 }

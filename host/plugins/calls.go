@@ -13,41 +13,46 @@ import (
 
 // Info returns the plugin's name, version and schema. It waits for a start attempt
 // in progress, and returns its error.
-func (p *Process) Info(ctx context.Context) (sdk.Info, error) {
-	running, err := p.await(ctx)
-	if err != nil {
-		return sdk.Info{}, err
-	}
-	return running.info, nil
+func (p *Process) Info(ctx context.Context) (info sdk.Info, err error) {
+	err = p.use(ctx, true, func(running *instance) error {
+		info = running.info
+		return nil
+	})
+	return info, err
 }
 
 // Describe asks the plugin for its components, waiting as Info does. Their
 // functions outlive restarts, and always reach the last description that
 // succeeded. The watched paths go to setup even if the plugin refuses.
-func (p *Process) Describe(ctx context.Context, setup *sdk.Setup) ([]sdk.Component, error) {
-	running, err := p.await(ctx)
-	if err != nil {
-		return nil, err
-	}
-	var components []sdk.Component
-	err = p.whileDescribing(ctx, func() (err error) {
-		components, err = p.describe(ctx, running, setup)
-		return err
+func (p *Process) Describe(ctx context.Context, setup *sdk.Setup) (components []sdk.Component, err error) {
+	err = p.use(ctx, true, func(running *instance) error {
+		return p.whileDescribing(ctx, func() (err error) {
+			components, err = p.describe(ctx, running, setup)
+			return err
+		})
 	})
 	return components, err
 }
 
 func (p *Process) describe(ctx context.Context, running *instance, setup *sdk.Setup) ([]sdk.Component, error) {
-	var components []sdk.Component
+	var (
+		description wire.Description
+		components  []sdk.Component
+	)
 	err := p.call(running, func(client *wire.Client) (err error) {
-		components, err = client.Describe(ctx, setup, p.route)
+		if description, err = client.Describe(ctx, setup); err == nil {
+			components, err = description.Components(p.route)
+		}
 		return err
 	})
 	if err != nil {
 		return nil, err
 	}
+	for i := range components {
+		p.stayForRecheck(&components[i])
+	}
 	p.setup = &sdk.Setup{Root: setup.Root, Config: setup.Config, Board: setup.Board, Installed: setup.Installed}
-	running.described.Store(true)
+	p.description = description.Fingerprint()
 	p.setUndescribed(running, nil)
 	return components, nil
 }
@@ -59,18 +64,6 @@ func (p *Process) whileDescribing(ctx context.Context, work func() error) error 
 		return work()
 	case <-ctx.Done():
 		return fmt.Errorf("wait for plugin %s to describe itself: %w", p.name, ctx.Err())
-	}
-}
-
-func (p *Process) await(ctx context.Context) (*instance, error) {
-	p.mu.Lock()
-	attempt := p.attempt
-	p.mu.Unlock()
-	select {
-	case <-attempt:
-		return p.running()
-	case <-ctx.Done():
-		return nil, fmt.Errorf("wait for plugin %s to start: %w", p.name, ctx.Err())
 	}
 }
 
@@ -86,37 +79,64 @@ func (p *Process) running() (*instance, error) {
 
 // route is how components reach the plugin.
 func (p *Process) route(ctx context.Context, call func(*wire.Client) error) error {
-	running, err := p.running()
-	if err != nil {
-		return err
-	}
-	if !running.described.Load() {
-		if err := p.whileDescribing(ctx, func() error { return p.replay(ctx, running) }); err != nil {
-			return err
+	return p.use(ctx, false, func(running *instance) error {
+		if !running.described.Load() {
+			if err := p.whileDescribing(ctx, func() error { return p.replay(ctx, running) }); err != nil {
+				return err
+			}
 		}
-	}
-	return p.call(running, call)
+		return p.call(running, call)
+	})
 }
 
-// replay gives a restarted plugin its last good setup. If it refuses, as when a
-// file has been broken since, it stays up for the Describe that follows the fix.
+// replay gives a new process the last good setup. If it refuses, as when a file
+// has been broken since, it stays up for the Describe that follows the fix.
 func (p *Process) replay(ctx context.Context, running *instance) error {
 	if running.described.Load() {
 		return nil
 	}
-	_, err := p.describe(ctx, running, p.setup)
-	if err == nil || ctx.Err() != nil || errors.Is(err, ErrDown) {
+	var description wire.Description
+	err := p.call(running, func(client *wire.Client) (err error) {
+		description, err = client.Describe(ctx, p.setup)
 		return err
+	})
+	switch {
+	case err == nil && running.info.Stateless && description.Fingerprint() != p.description:
+		// Its files may be half written, so nothing is to act on this description.
+		defer p.noteUnrepeatable(running)
+		err = errors.New("was started again and describes itself differently, so it will be asked anew")
+	case err == nil:
+		p.setUndescribed(running, nil)
+		return nil
+	case ctx.Err() != nil || errors.Is(err, ErrDown):
+		return err
+	default:
+		err = fmt.Errorf("was restarted and now refuses its config: %s", strings.ReplaceAll(err.Error(), "\n", "; "))
 	}
-	cause := fmt.Errorf("was restarted and now refuses its config: %s", strings.ReplaceAll(err.Error(), "\n", "; "))
-	p.setUndescribed(running, cause)
-	return p.downError(cause)
+	p.setUndescribed(running, err)
+	return p.downError(err)
+}
+
+// noteUnrepeatable keeps the process from sleeping, or each waking might apply its components again.
+func (p *Process) noteUnrepeatable(running *instance) {
+	p.mu.Lock()
+	known := running.unrepeatable
+	running.unrepeatable = true
+	p.mu.Unlock()
+	if known {
+		return
+	}
+	p.log.Warn("plugin " + p.name + " describes itself differently in a new process, so it now stays in memory")
+	if redescribe := p.supervisor.options.Redescribe; redescribe != nil {
+		redescribe(p.name)
+	}
 }
 
 func (p *Process) setUndescribed(running *instance, cause error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	running.undescribed = cause
+	running.described.Store(cause == nil)
 }
 
 // call tells a plugin's own errors from its death, and ends one that is stuck.

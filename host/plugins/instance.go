@@ -37,8 +37,10 @@ type instance struct {
 	poller    poller
 	calls     atomic.Int32
 	described atomic.Bool
-	// undescribed is why the replay failed. The Process's lock guards it.
-	undescribed error
+	// The Process's lock guards these. undescribed is why the replay failed, and
+	// unrepeatable says that it gave another description.
+	undescribed  error
+	unrepeatable bool
 }
 
 func newInstance(ctx context.Context, p *Process) *instance {

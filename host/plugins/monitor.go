@@ -13,8 +13,8 @@ import (
 )
 
 // monitor returns when the instance ends. It kills a plugin that is over its memory
-// limit or frozen. An idle plugin is never woken.
-func (i *instance) monitor() {
+// limit or frozen. An idle plugin is never probed. The result is that of [Process.sleepIfUnused].
+func (i *instance) monitor() (wanted <-chan struct{}) {
 	probing := make(chan struct{}, 1)
 	var before usage
 	for idle := false; i.poller.await(i.life, idle); {
@@ -23,6 +23,9 @@ func (i *instance) monitor() {
 			i.end(fmt.Errorf("was killed for using %d MiB of memory, over its limit of %d MiB",
 				mebibytes(now.memory), mebibytes(limit)))
 		}
+		if wanted := i.process.sleepIfUnused(i); wanted != nil {
+			return wanted
+		}
 		needsProbe := now.stopped || i.calls.Load() > 0
 		if needsProbe && len(probing) == 0 {
 			probing <- struct{}{}
@@ -30,6 +33,7 @@ func (i *instance) monitor() {
 		}
 		idle, before = !needsProbe && now.memory <= before.memory, now
 	}
+	return nil
 }
 
 // probe accepts any answer, "unimplemented" included.

@@ -25,6 +25,9 @@ type Options struct {
 	// Changed, if set, is called on a goroutine of its own when a plugin has
 	// gone down, has come back, or is down for a new reason.
 	Changed func(name string)
+	// Redescribe, if set, is called when a stateless plugin's new process describes
+	// itself differently. Its calls fail until the next [Process.Describe].
+	Redescribe func(name string)
 	// Workstation skips the rule that only root may be able to change a plugin.
 	Workstation bool
 	Timing      Timing
@@ -42,6 +45,9 @@ type Timing struct {
 	Terminate time.Duration
 	// Poll is how often a busy or growing plugin's memory and state are read.
 	Poll time.Duration
+	// Linger is how long a stateless plugin stays in memory after a call. One
+	// that is called less often than that leaves much sooner.
+	Linger time.Duration
 	// FirstRetry doubles up to LastRetry. A plugin that has run for LastRetry
 	// starts again from FirstRetry.
 	FirstRetry, LastRetry time.Duration
@@ -55,6 +61,7 @@ func (t Timing) withDefaults() Timing {
 		Probe:      cmp.Or(t.Probe, 30*time.Second),
 		Terminate:  cmp.Or(t.Terminate, 2*time.Second),
 		Poll:       cmp.Or(t.Poll, 2*time.Second),
+		Linger:     cmp.Or(t.Linger, 100*time.Second), // well beyond what KeepsProcess promises
 		FirstRetry: cmp.Or(t.FirstRetry, 200*time.Millisecond),
 		LastRetry:  cmp.Or(t.LastRetry, time.Minute),
 	}
@@ -82,7 +89,10 @@ type Status struct {
 	// Its executable, which plugins may share, and its children do not count.
 	Memory   int64
 	Restarts int
-	Running  bool
+	// Running means that the plugin takes calls. If it is also Asleep, it has no process until the next.
+	Running, Asleep bool
+	// Stateless means that it may sleep.
+	Stateless bool
 	// Fault says in one sentence why calls fail, and is empty while they do not.
 	Fault string
 	// Flooded means that this process has printed more than the host takes.

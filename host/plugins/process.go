@@ -32,17 +32,21 @@ type Process struct {
 	log        hclog.Logger
 	stop       context.CancelFunc
 	done       chan struct{}
-	// describing is a lock that a context can give up on. It guards setup.
+	// describing is a lock that a context can give up on. It guards setup and description.
 	describing chan struct{}
 	setup      *sdk.Setup
+	// description is the fingerprint of what the plugin made of setup.
+	description string
 
 	mu       sync.Mutex
 	current  *instance
 	attempt  chan struct{} // closed when the latest start attempt has ended
-	attempts int
-	file     fileID
-	info     sdk.Info
-	cause    error
+	attempts int           // leaves out waking
+	// file is the one last started, and loaded the one last started other than by waking.
+	file, loaded fileID
+	info         sdk.Info
+	cause        error
+	demand
 }
 
 func newProcess(s *Supervisor, name string, limits Limits, stop context.CancelFunc) *Process {
@@ -55,13 +59,22 @@ func newProcess(s *Supervisor, name string, limits Limits, stop context.CancelFu
 
 func (p *Process) supervise(ctx context.Context) {
 	defer close(p.done)
+	defer p.setState(nil, errStopped)
 	backoff := retry.Backoff{First: p.timing.FirstRetry, Max: p.timing.LastRetry, Jitter: true}
-	for {
-		if uptime := p.run(ctx); uptime >= p.timing.LastRetry {
+	for waking := false; ; {
+		uptime, wanted := p.run(ctx, waking)
+		if waking = wanted != nil; waking || uptime >= p.timing.LastRetry {
 			backoff.Reset()
 		}
+		if waking {
+			select {
+			case <-wanted:
+				continue
+			case <-ctx.Done():
+				return
+			}
+		}
 		if backoff.Wait(ctx) != nil {
-			p.setState(nil, errStopped)
 			return
 		}
 		p.mu.Lock()
@@ -70,28 +83,31 @@ func (p *Process) supervise(ctx context.Context) {
 	}
 }
 
-// run starts the plugin once, returns when nothing is left of it, and says for
-// how long it was up.
-func (p *Process) run(ctx context.Context) time.Duration {
+// run starts the plugin once, returns when nothing is left of it, and says for how
+// long it was up. If it has gone to sleep, wanted closes when it is needed again.
+func (p *Process) run(ctx context.Context, waking bool) (uptime time.Duration, wanted <-chan struct{}) {
 	file := identify(p.path)
 	p.mu.Lock()
-	p.attempts, p.file = p.attempts+1, file
+	if p.file = file; !waking {
+		p.attempts, p.loaded, p.lastUsed, p.linger = p.attempts+1, file, time.Now(), p.timing.Linger
+	}
 	p.mu.Unlock()
 
 	running := newInstance(ctx, p)
 	defer running.release()
-	var uptime time.Duration
 	if err := running.start(file); err != nil {
 		running.end(err)
 	} else {
 		p.setState(running, nil)
 		since := time.Now()
-		running.monitor()
+		wanted = running.monitor()
 		uptime = time.Since(since)
 	}
-	p.setState(nil, context.Cause(running.life))
+	if wanted == nil {
+		p.setState(nil, context.Cause(running.life))
+	}
 	close(running.down)
-	return uptime
+	return uptime, wanted
 }
 
 // setState records that the plugin is up, or why it is not.
@@ -153,21 +169,24 @@ func (p *Process) Status() Status {
 		status.Protocol = wire.Protocol
 	}
 	running, file := p.current, p.file
+	status.Stateless, status.Asleep = p.info.Stateless, p.info.Stateless && running == nil && p.cause == nil
+	status.Running = running != nil || status.Asleep
 	p.mu.Unlock()
 	if running != nil {
-		status.Running, status.PID = true, running.child.pid()
+		status.PID = running.child.pid()
 		status.Memory, status.Flooded = readUsage(status.PID).memory, running.output.flooded.Load()
 	}
 	status.SHA256, _ = p.supervisor.checksums.of(p.path, file) // an unreadable file has none
 	return status
 }
 
-// Outdated says whether the file on disk is no longer the one last started.
+// Outdated says whether the file on disk is no longer the one last started. A plugin that
+// has woken as a new file is outdated too, since that has applied nothing.
 func (p *Process) Outdated() bool {
 	file := identify(p.path)
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return p.attempts > 0 && file != p.file
+	return p.attempts > 0 && file != p.loaded
 }
 
 // Stop ends the plugin and its children permanently. It may be called again.

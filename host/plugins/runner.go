@@ -68,7 +68,7 @@ func (r *childRunner) Start(context.Context) error {
 	}
 	r.child = child
 	context.AfterFunc(r.life, func() {
-		if errors.Is(context.Cause(r.life), errStopped) {
+		if cause := context.Cause(r.life); errors.Is(cause, errStopped) || errors.Is(cause, errAsleep) {
 			child.terminate(r.process.timing.Terminate)
 		}
 		child.kill()

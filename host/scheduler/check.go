@@ -1,6 +1,7 @@
 package scheduler
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -19,6 +20,8 @@ const (
 	recheckPeriod = 5 * time.Minute
 	// minReadyPeriod keeps an idle device idle, whatever a Check asks for.
 	minReadyPeriod = time.Second
+	// maxAlignedPeriod leaves out rarer Checks, which are so many that they would make a burst.
+	maxAlignedPeriod = time.Minute
 	// minCheckGap coalesces a burst of changes into one Check.
 	minCheckGap = 20 * time.Millisecond
 	// maxCheckGap bounds the pause after a slow Check.
@@ -38,13 +41,15 @@ type checkTimer struct {
 	next, earliest time.Time
 	// errors counts the latest Checks in a row that returned an error.
 	errors int
+	// period is that of the last Check.
+	period time.Duration
 }
 
 func (t *checkTimer) expedite() { t.next = t.earliest }
 
 // schedule sets the time of the next Check. It leaves a gap as long as the Check
 // took, so that a noisy source cannot keep a core busy.
-func (t *checkTimer) schedule(began time.Time, wasReady bool, status sdk.Status, checkErr error) {
+func (t *checkTimer) schedule(task Task, began time.Time, wasReady bool, status sdk.Status, checkErr error) {
 	now, period := time.Now(), recheckPeriod
 	if checkErr != nil {
 		delays := retry.Backoff{First: firstErrorGap, Max: maxErrorGap}
@@ -52,12 +57,20 @@ func (t *checkTimer) schedule(began time.Time, wasReady bool, status sdk.Status,
 		t.errors++
 	} else {
 		t.errors = 0
+		if status.Ready {
+			period = cmp.Or(task.ReadyPeriod, period)
+		}
 		if status.RecheckIn > 0 {
 			period = min(period, status.RecheckIn)
 		}
 		if status.Ready {
 			period = max(period, minReadyPeriod)
 		}
+	}
+	repeats := period == t.period
+	if t.period = period; repeats && status.Ready && period <= maxAlignedPeriod {
+		// Such Checks come in the same instant, so that an idle node's processes wake once for all.
+		period = now.Truncate(period).Add(period).Sub(now)
 	}
 	gap := min(max(now.Sub(began), minCheckGap), maxCheckGap)
 	if wasReady && (status.Ready || errors.Is(checkErr, errNoAnswer)) {
@@ -69,7 +82,7 @@ func (t *checkTimer) schedule(began time.Time, wasReady bool, status sdk.Status,
 func (w *worker) check(ctx context.Context, task Task) {
 	began := time.Now()
 	status, err := w.callCheck(ctx, task)
-	w.checks.schedule(began, w.ready, status, err)
+	w.checks.schedule(task, began, w.ready, status, err)
 	if w.checkErr = err; err != nil || ctx.Err() != nil {
 		return
 	}

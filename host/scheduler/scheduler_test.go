@@ -43,6 +43,35 @@ func TestIdleTaskIsCheckedEveryFiveMinutesOrWhenItAsks(t *testing.T) {
 	})
 }
 
+func TestOnlyAReadyTaskHasItsOwnPeriod(t *testing.T) {
+	simulate(t, func(r *rig) {
+		ready, asking, waiting := r.driver("ready"), r.driver("asking"), r.driver("waiting")
+		ready.ReadyPeriod, asking.ReadyPeriod, waiting.ReadyPeriod = time.Hour, time.Hour, time.Hour
+		waiting.Stall, waiting.Ceiling = 2*time.Hour, 2*time.Hour
+		asking.set(sdk.Ready().WithRecheck(10*time.Minute), nil)
+		waiting.set(sdk.Waiting("a card"), nil)
+		r.run(ready, asking, waiting)
+		r.pass(time.Hour)
+		if ready.checks.Load() != 2 || asking.checks.Load() != 7 || waiting.checks.Load() != 13 {
+			r.Errorf("%d, %d and %d checks in an hour", ready.checks.Load(), asking.checks.Load(), waiting.checks.Load())
+		}
+	})
+}
+
+func TestFrequentChecksFallIntoStep(t *testing.T) {
+	simulate(t, func(r *rig) {
+		d := r.driver("late")
+		d.set(sdk.Ready().WithRecheck(30*time.Second), nil)
+		r.pass(7 * time.Second)
+		r.run(d)
+		r.pass(52 * time.Second)
+		before := d.checks.Load()
+		if r.pass(time.Second); before != 2 || d.checks.Load() != 3 {
+			r.Errorf("%d checks before the full minute, and %d at it", before, d.checks.Load())
+		}
+	})
+}
+
 func TestBurstOfChangesIsCoalesced(t *testing.T) {
 	simulate(t, func(r *rig) {
 		d := r.driver("d")

@@ -23,7 +23,9 @@ type Task struct {
 	Waits    []Wait
 	// Stall limits the time without progress, and Ceiling one whole attempt.
 	Stall, Ceiling time.Duration
-	Driver         Driver
+	// ReadyPeriod, if set, replaces the usual longest time between two Checks while the task is ready.
+	ReadyPeriod time.Duration
+	Driver      Driver
 
 	// NotApplicable, Fault and Stopped each say why the task is not run at all.
 	NotApplicable, Fault, Stopped string

@@ -119,7 +119,11 @@ func (d *Device) TryDescribe(config string) (components []sdk.Component, err err
 	d.setup = &sdk.Setup{Root: d.Root, Board: d.Board, Installed: d.Installed}
 	d.setup.Config, err = json.Marshal(table)
 	d.must("write the test's config as JSON", err)
-	d.readOnly("Describe", func() { components, err = d.client.Describe(d.Context, d.setup, d.route) })
+	var description wire.Description
+	d.readOnly("Describe", func() { description, err = d.client.Describe(d.Context, d.setup) })
+	if err == nil {
+		components, err = description.Components(d.route)
+	}
 	if err == nil {
 		d.components = components
 		d.Facts.SetComponents(components)

@@ -61,6 +61,7 @@ func (m *Manager) Register(registry *feature.Registry) (err error) {
 		m.Running.PluginHealth.Changed(name)
 		m.describeIfOwed(name)
 	}
+	options.Redescribe = m.outdated.add
 	if m.catalog, err = catalog.New(m.Root, options); err != nil {
 		return err
 	}

@@ -42,6 +42,8 @@ const (
 const (
 	// Well does nothing wrong.
 	Well Behaviour = "well"
+	// Stateless does nothing wrong either. Its component is ready in any process.
+	Stateless Behaviour = "stateless"
 
 	// These ignore cancellation.
 	HangsInDescribe Behaviour = "hangs-in-describe"

@@ -31,8 +31,10 @@ type Config struct {
 	Note       string   `toml:"note"`
 	// Remember, if set, is what Apply puts in the state key "remembered".
 	Remember string `toml:"remember"`
-	// File, if set, is a device path that Describe watches and needs.
+	// File, if set, is a device path that Describe watches and needs. Each word in it is a capability to provide.
 	File string `toml:"file"`
+	// Recheck is what Check asks for.
+	Recheck time.Duration `toml:"recheck"`
 }
 
 type plugin struct {
@@ -54,7 +56,9 @@ func (p *plugin) Info() (sdk.Info, error) {
 	if p.behaviour == WrongName {
 		return sdk.Info{Name: "impostor"}, nil
 	}
-	return sdk.Definition[Config]{Name: p.name, Version: "1.2.3", Summary: "Misbehaves: " + string(p.behaviour)}.Info()
+	return sdk.Definition[Config]{
+		Name: p.name, Version: "1.2.3", Summary: "Misbehaves: " + string(p.behaviour), Stateless: p.behaviour == Stateless,
+	}.Info()
 }
 
 func (p *plugin) Describe(_ context.Context, setup *sdk.Setup) ([]sdk.Component, error) {
@@ -65,9 +69,11 @@ func (p *plugin) Describe(_ context.Context, setup *sdk.Setup) ([]sdk.Component,
 	}
 	if config.File != "" {
 		setup.Watch(config.File)
-		if _, err := os.Stat(setup.Path(config.File)); err != nil {
+		text, err := os.ReadFile(setup.Path(config.File))
+		if err != nil {
 			return nil, errors.New(config.File + " is missing")
 		}
+		config.Provides = append(config.Provides, strings.Fields(string(text))...)
 	}
 	return []sdk.Component{p.component(config)}, nil
 }
@@ -78,7 +84,7 @@ func (p *plugin) component(config Config) sdk.Component {
 		Needs: config.Needs, Before: config.Before, BestEffort: config.BestEffort,
 		Apply: func(ctx context.Context, host *sdk.Host) error { return p.apply(ctx, host, config) },
 		Check: func(context.Context, *sdk.Host) (sdk.Status, error) {
-			return p.check().WithOutput("note", config.Note), nil
+			return p.check().WithOutput("note", config.Note).WithRecheck(config.Recheck), nil
 		},
 		Stop:  func(context.Context, *sdk.Host) error { p.hangIf(HangsInStop); return nil },
 		Guard: func(context.Context, *sdk.Host, sdk.Disruption) error { p.hangIf(HangsInGuard); return nil },
@@ -135,7 +141,7 @@ func (p *plugin) check() sdk.Status {
 	status := sdk.Ready()
 	if p.behaviour == HugeReply {
 		status = sdk.Status{Message: strings.Repeat("x", 100_000_000)}
-	} else if !p.applied.Load() {
+	} else if !p.applied.Load() && p.behaviour != Stateless {
 		status = sdk.Drifted("this process has not applied it")
 	}
 	return status.WithOutput("pid", strconv.Itoa(os.Getpid())).WithOutput("child", strconv.Itoa(p.child))

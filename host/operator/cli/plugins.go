@@ -26,7 +26,9 @@ func (a App) pluginsCommand() *cobra.Command {
 			for _, p := range device.Plugins {
 				checksum := fmt.Sprintf("%.12s", cmp.Or(p.SHA256, "-"))
 				row := []string{p.Name, cmp.Or(p.Version, "-"), "-", checksum, "-", "-", strconv.Itoa(p.Restarts), p.Fault}
-				if p.Running {
+				if p.Asleep {
+					row[2], row[7] = strconv.Itoa(p.Protocol), "asleep"
+				} else if p.Running {
 					row[2], row[4], row[5], row[7] = strconv.Itoa(p.Protocol), strconv.Itoa(p.PID), mebibytes(p.Memory), "running"
 				}
 				rows = append(rows, row)

@@ -34,7 +34,7 @@ func (status collector) Collect(out chan<- prometheus.Metric) {
 	}
 	for _, p := range device.Plugins {
 		labels := prometheus.Labels{"plugin": p.Name}
-		emit(gauge, "plugin_up", "Whether the plugin's process runs.", oneIf(p.Running), labels)
+		emit(gauge, "plugin_up", "Whether the plugin runs, or is asleep until its next call.", oneIf(p.Running), labels)
 		emit(gauge, "plugin_memory_bytes", "The memory of the plugin's process.", float64(p.Memory), labels)
 		emit(counter, "plugin_restarts_total", "Restarts of the plugin's process.", float64(p.Restarts), labels)
 	}

@@ -76,10 +76,14 @@ type Plugin struct {
 	SHA256   string `json:"sha256,omitempty"`
 	PID      int    `json:"pid"`
 	// Memory is in bytes.
-	Memory   int64  `json:"memory,omitempty"`
-	Restarts int    `json:"restarts"`
-	Running  bool   `json:"running"`
-	Fault    string `json:"fault,omitempty"`
+	Memory   int64 `json:"memory,omitempty"`
+	Restarts int   `json:"restarts"`
+	// Running means that it takes calls. If it is also Asleep, it has no process until the next.
+	Running bool `json:"running"`
+	Asleep  bool `json:"asleep,omitempty"`
+	// Stateless means that it may sleep.
+	Stateless bool   `json:"stateless,omitempty"`
+	Fault     string `json:"fault,omitempty"`
 }
 
 // Import is an image on its way into containerd, in bytes.

@@ -141,7 +141,8 @@ func (r *Reporter) full(ctx context.Context) (report.Device, <-chan struct{}) {
 			s := process.Status()
 			plugin = report.Plugin{
 				Name: name, Version: s.Version, Protocol: s.Protocol, SHA256: s.SHA256, PID: s.PID,
-				Memory: s.Memory, Restarts: s.Restarts, Running: s.Running, Fault: s.Fault,
+				Memory: s.Memory, Restarts: s.Restarts, Running: s.Running, Asleep: s.Asleep, Stateless: s.Stateless,
+				Fault: s.Fault,
 			}
 			if s.Flooded {
 				device.Warnings = append(device.Warnings,

@@ -3,6 +3,7 @@ package running
 import (
 	"encoding/json"
 	"slices"
+	"time"
 
 	"keelson.dev/keelson/host/graph"
 	"keelson.dev/keelson/host/plugins/catalog"
@@ -15,6 +16,9 @@ import (
 // A component that has failed so often counts as broken.
 const ManyFailures = 8
 
+// wakingPeriod is the time between routine Checks that may each cost the start of a plugin's process.
+const wakingPeriod = 30 * time.Minute
+
 // NewView returns a view with a task for each component. The tasks have no Driver yet.
 func NewView(snapshot *catalog.Snapshot) *View {
 	v := &View{Snapshot: snapshot, Tasks: map[string]*scheduler.Task{}, Overrides: map[string]Override{}}
@@ -22,6 +26,9 @@ func NewView(snapshot *catalog.Snapshot) *View {
 		task := &scheduler.Task{
 			Name: node.Name, Revision: v.Revision(node), Stall: node.Stall, Ceiling: node.Ceiling,
 			NotApplicable: node.NotApplicable, Fault: node.Fault,
+		}
+		if plugin := v.Plugins[node.Plugin]; plugin.Info.Stateless && (node.Check != nil || node.Render != nil) {
+			task.ReadyPeriod = wakingPeriod
 		}
 		for _, edge := range node.Edges {
 			wait := scheduler.Wait{On: edge.On}

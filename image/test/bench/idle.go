@@ -50,7 +50,7 @@ type rest struct {
 	writes          []string
 }
 
-// restAfter fails unless the node is still ready, with the same processes.
+// restAfter fails unless the node is still ready, with the same host.
 func (n node) restAfter(ctx context.Context, period time.Duration, ours []string) (r rest, err error) {
 	select {
 	case <-ctx.Done():

@@ -17,13 +17,11 @@ type usage struct {
 	written float64
 }
 
-// processes returns the IDs of the host and its plugins.
+// processes stands for the IDs of the host and of the plugins that are awake when the shell reads it.
+// What the others have used, the host's count of its children has.
 func processes(device report.Device) []string {
-	ids := []string{strconv.Itoa(device.PID)}
-	for _, plugin := range device.Plugins {
-		ids = append(ids, strconv.Itoa(plugin.PID))
-	}
-	return ids
+	host := strconv.Itoa(device.PID)
+	return []string{host, "$(pgrep --parent " + host + ")"}
 }
 
 // usage takes words that the shell turns into process IDs, and fails if one is gone. To the

@@ -84,7 +84,7 @@ func killedPluginsAreReplaced(t *testing.T, node scenario.Node) {
 		t.Errorf("the host was restarted: process %d became %d", before.PID, after.PID)
 	}
 	for _, plugin := range after.Plugins {
-		if plugin.Restarts == 0 {
+		if plugin.Restarts == 0 && !plugin.Stateless {
 			t.Errorf("the status shows no restart of %s", plugin.Name)
 		}
 	}
@@ -108,20 +108,20 @@ func killAndRecover(t *testing.T, node scenario.Node, victims []string) {
 		})
 	})
 	node.Await(t, "only the host's own plugins to be running",
-		`running=$(`+pluginProcesses+` | xargs); echo "running: $running"; [ "$running" = "`+
-			strings.Join(pluginPIDs(status), " ")+`" ]`)
+		`parents=$(for pid in $(`+pluginProcesses+`); do cut -d' ' -f4 /proc/$pid/stat; done | sort -u)
+echo "their parents: $parents"; [ "$parents" = `+strconv.Itoa(status.PID)+` ]`)
 	if now := node.Shell(t, containerProcesses); now != containers {
 		t.Errorf("the containers' processes were %q and are now %q", containers, now)
 	}
 }
 
-// pluginPIDs returns the running plugins' process numbers in order.
+// pluginPIDs returns the running plugins' process numbers in order. It leaves out those that may sleep at any moment.
 func pluginPIDs(status scenario.Status) []string {
 	var pids []string
 	for _, plugin := range slices.SortedFunc(slices.Values(status.Plugins), func(a, b scenario.Plugin) int {
 		return a.PID - b.PID
 	}) {
-		if plugin.PID != 0 {
+		if plugin.PID != 0 && !plugin.Stateless {
 			pids = append(pids, strconv.Itoa(plugin.PID))
 		}
 	}

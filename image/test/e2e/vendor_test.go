@@ -122,11 +122,11 @@ func setDeviceConfig(t *testing.T, node scenario.Node, config string) {
 	node.Run(t, "sh", "-ec", `mkdir -p "$1"; printf '%s\n' "$2" >"$1/vendor.toml"`, "sh", sdk.StateDir+"/config.d", config)
 }
 
-// processes returns the host's and its working plugins' process numbers.
+// processes returns the host's and its working plugins' process numbers. A stateless plugin's comes and goes.
 func processes(status scenario.Status) map[string]int {
 	pids := map[string]int{"keelson": status.PID}
 	for _, plugin := range status.Plugins {
-		if plugin.Name != "broken" {
+		if plugin.Name != "broken" && !plugin.Stateless {
 			pids[plugin.Name] = plugin.PID
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"google.golang.org/grpc"
+	"google.golang.org/protobuf/proto"
 
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/private/errkind"
@@ -46,9 +47,8 @@ func (c *Client) Info(ctx context.Context) (sdk.Info, error) {
 	}, err
 }
 
-// Describe returns components whose functions call the plugin by way of route.
-// It gives the watched paths to setup even if the plugin refuses the config.
-func (c *Client) Describe(ctx context.Context, setup *sdk.Setup, route Route) ([]sdk.Component, error) {
+// Describe gives the watched paths to setup even if the plugin refuses the config.
+func (c *Client) Describe(ctx context.Context, setup *sdk.Setup) (Description, error) {
 	var response *pb.DescribeResponse
 	err := c.call(ctx, permit{call: "Describe"}, func(ctx context.Context) (err error) {
 		response, err = c.plugin.Describe(ctx, encodeSetup(setup))
@@ -60,10 +60,21 @@ func (c *Client) Describe(ctx context.Context, setup *sdk.Setup, route Route) ([
 	for _, path := range response.GetWatched() {
 		setup.Watch(path)
 	}
-	if err != nil {
-		return nil, err
-	}
-	return tryEach(response.GetComponents(), func(described *pb.Component) (sdk.Component, error) {
+	return Description{response}, err
+}
+
+// Description is a plugin's answer to Describe, not yet decoded.
+type Description struct{ response *pb.DescribeResponse }
+
+// Fingerprint differs between descriptions that do.
+func (d Description) Fingerprint() string {
+	encoded, _ := proto.MarshalOptions{Deterministic: true}.Marshal(d.response) // it came encoded
+	return sdk.Fingerprint(encoded)
+}
+
+// Components returns components whose functions call the plugin by way of route.
+func (d Description) Components(route Route) ([]sdk.Component, error) {
+	return tryEach(d.response.GetComponents(), func(described *pb.Component) (sdk.Component, error) {
 		component, err := decodeComponent(described)
 		stub{route: route, component: component.Name}.attach(&component, described)
 		return component, err

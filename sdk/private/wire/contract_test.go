@@ -39,7 +39,7 @@ func connect(t *testing.T, plugin describer) *wire.Client {
 func across(t *testing.T, component sdk.Component) sdk.Component {
 	t.Helper()
 	client := connect(t, func(*sdk.Setup) ([]sdk.Component, error) { return []sdk.Component{component}, nil })
-	components, err := client.Describe(t.Context(), &sdk.Setup{}, direct(client))
+	components, err := describe(t, client, &sdk.Setup{})
 	ok(t, err)
 	return components[0]
 }
@@ -116,7 +116,7 @@ func TestEveryFieldOfADescriptionCrosses(t *testing.T) {
 	ok(t, err)
 	same(t, info, filled[sdk.Info]())
 	setup := filled[sdk.Setup]()
-	components, err := client.Describe(t.Context(), &setup, direct(client))
+	components, err := describe(t, client, &setup)
 	ok(t, err)
 	components[0].Commands[0].Run = nil
 	same(t, components, []sdk.Component{filled[sdk.Component](), {Name: "bare"}, {Name: "empty", Objects: []sdk.Object{}}})
@@ -163,9 +163,9 @@ func TestADescriptionThatCannotBeSentDoesNotComeIntoForce(t *testing.T) {
 			}
 			return []sdk.Component{{Name: "good", Apply: func(context.Context, *sdk.Host) error { return nil }}}, nil
 		})
-		good, err := client.Describe(t.Context(), &sdk.Setup{}, direct(client))
+		good, err := describe(t, client, &sdk.Setup{})
 		ok(t, err)
-		_, err = client.Describe(t.Context(), &sdk.Setup{Root: "bad"}, direct(client))
+		_, err = describe(t, client, &sdk.Setup{Root: "bad"})
 		if !strings.Contains(fmt.Sprint(err), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
@@ -173,7 +173,11 @@ func TestADescriptionThatCannotBeSentDoesNotComeIntoForce(t *testing.T) {
 	}
 }
 
-// direct is the route that always leads to one client.
-func direct(client *wire.Client) wire.Route {
-	return func(_ context.Context, call func(*wire.Client) error) error { return call(client) }
+// describe returns components whose calls all go to client.
+func describe(t *testing.T, client *wire.Client, setup *sdk.Setup) ([]sdk.Component, error) {
+	description, err := client.Describe(t.Context(), setup)
+	if err != nil {
+		return nil, err
+	}
+	return description.Components(func(_ context.Context, call func(*wire.Client) error) error { return call(client) })
 }
