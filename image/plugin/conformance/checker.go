@@ -33,6 +33,7 @@ type checker struct {
 	config     *config.Config
 	device     *memhost.Device
 	process    *plugins.Process
+	stateless  bool
 	components []sdk.Component
 	report     Report
 }
@@ -82,6 +83,7 @@ func (c *checker) describe(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	c.stateless = info.Stateless
 	table, err := c.config.Table(name, info.Schema)
 	if err != nil {
 		return err

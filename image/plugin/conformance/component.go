@@ -2,8 +2,10 @@ package conformance
 
 import (
 	"context"
+	"fmt"
 	"slices"
 
+	"keelson.dev/keelson/host/plugins"
 	"keelson.dev/keelson/sdk"
 )
 
@@ -49,6 +51,9 @@ func (c *checker) checkComponent(ctx context.Context, name string) error {
 	c.report.add(name, ready, BecomesReady)
 	c.report.add(name, cancellable, Cancellable)
 	c.report.add(name, killable, Killable)
+	if c.stateless {
+		c.report.add(name, s.checkInNewProcess(ctx), Stateless)
+	}
 	return nil
 }
 
@@ -106,6 +111,43 @@ func (s *subject) applyAgain(ctx context.Context) finding {
 		}
 	}
 	return passed()
+}
+
+// checkInNewProcess compares the Check of a process that has applied the component with that of one which has not.
+func (s *subject) checkInNewProcess(ctx context.Context) finding {
+	if c := s.component(s.name); c.Check == nil && c.Render == nil {
+		return Untested.because("it has no Check or Render of its own")
+	}
+	if err := s.apply(ctx, s.name, nil); err != nil {
+		return classify("Apply", err)
+	}
+	before, err := s.check(ctx, s.name, nil)
+	if err != nil {
+		return Untested.because("Check could not tell: %v", err)
+	} else if plugins.KeepsProcess(before) {
+		return Untested.because("it asks for a Check in %s, so it stays in memory", before.RecheckIn)
+	}
+	if err := s.restart(ctx); err != nil {
+		return Failed.because("%s", classify("Describe after an Apply", err).detail)
+	}
+	after, err := s.check(ctx, s.name, nil)
+	if err != nil {
+		return Failed.because("%s", classify("Check in a new process", err).detail)
+	}
+	if changed := answerOf(before).differences(answerOf(after)); len(changed) > 0 {
+		return Failed.because("in a new process, Check differs in: %s", some(changed))
+	}
+	return passed()
+}
+
+// answerOf leaves out the texts, which may say how long something has taken.
+func answerOf(status sdk.Status) state {
+	answer := state{"Ready": fmt.Sprint(status.Ready), "Drifted": fmt.Sprint(status.Drifted)}
+	answer["Warnings"] = fmt.Sprint(len(status.Warnings))
+	for key, value := range status.Outputs {
+		answer["output "+key] = value
+	}
+	return answer
 }
 
 // converge applies the component, brings its workloads up and publishes its outputs.

@@ -63,6 +63,7 @@ func TestASoundPluginPassesEveryRule(t *testing.T) {
 		t.Error("want nine passes")
 	}
 	want(t, report, Killable, Passed, "killed at 4 of 4 steps")
+	want(t, run(t, fixtureOptions(t, "stateless")), Stateless, Passed, "")
 }
 
 func TestEachFlawBreaksItsOwnRule(t *testing.T) {
@@ -83,6 +84,7 @@ func TestEachFlawBreaksItsOwnRule(t *testing.T) {
 		"apply-retries":     {Cancellable, "Apply was cancelled before Facts.Node"},
 		"check-retries":     {Cancellable, "Check was cancelled before Facts.Node"},
 		"marks-too-early":   {Killable, "after State.Put (step 3) and applied again, it ended up different in: /firmware"},
+		"stateless-in-name": {Stateless, "in a new process, Check differs in: Ready"},
 		"leaves-a-lock":     {Killable, "could not finish"},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -8,6 +8,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 	"time"
 
@@ -31,7 +32,8 @@ func TestMain(m *testing.M) {
 			flaw(&f)
 			return []sdk.Component{f.Component}, nil
 		}
-		serve.Plugin(sdk.Definition[fixtureConfig]{Name: name, Components: describe})
+		stateless := strings.HasPrefix(name, "stateless")
+		serve.Plugin(sdk.Definition[fixtureConfig]{Name: name, Stateless: stateless, Components: describe})
 	}
 	os.Exit(m.Run())
 }
@@ -93,12 +95,14 @@ func runTrue(ctx context.Context, host *sdk.Host) error {
 
 func flaws() map[string]func(*fixture) {
 	return map[string]func(*fixture){
-		"sound":            func(*fixture) {},
-		"declared":         func(f *fixture) { f.Apply, f.Check, f.Services = nil, nil, []string{"sensord"} },
-		"absent-hardware":  func(f *fixture) { f.NotApplicable = "no sensor" },
-		"cycle":            func(f *fixture) { f.Needs, f.Before = []string{sdk.ClusterDNS}, []string{sdk.Kubelet} },
-		"describe-writes":  func(f *fixture) { _ = os.WriteFile(f.setup.Path("cache"), nil, 0o600) },
-		"describes-by-pid": func(f *fixture) { f.Modules = []string{fmt.Sprint("m", os.Getpid())} },
+		"sound":             func(*fixture) {},
+		"stateless":         func(*fixture) {},
+		"stateless-in-name": rememberApply,
+		"declared":          func(f *fixture) { f.Apply, f.Check, f.Services = nil, nil, []string{"sensord"} },
+		"absent-hardware":   func(f *fixture) { f.NotApplicable = "no sensor" },
+		"cycle":             func(f *fixture) { f.Needs, f.Before = []string{sdk.ClusterDNS}, []string{sdk.Kubelet} },
+		"describe-writes":   func(f *fixture) { _ = os.WriteFile(f.setup.Path("cache"), nil, 0o600) },
+		"describes-by-pid":  func(f *fixture) { f.Modules = []string{fmt.Sprint("m", os.Getpid())} },
 		"always-drifts": func(f *fixture) {
 			f.Check = func(context.Context, *sdk.Host) (sdk.Status, error) { return sdk.Drifted("it is off"), nil }
 		},
@@ -135,6 +139,12 @@ func flaws() map[string]func(*fixture) {
 			return errors.Join(err, fmt.Errorf("user %d in %s", os.Geteuid(), network))
 		}),
 	}
+}
+
+func rememberApply(f *fixture) {
+	applied := false
+	inApply(func(context.Context, *sdk.Host) error { applied = true; return nil })(f)
+	f.Check = func(context.Context, *sdk.Host) (sdk.Status, error) { return sdk.Status{Ready: applied}, nil }
 }
 
 func retryForEver(ctx context.Context, host *sdk.Host) error {

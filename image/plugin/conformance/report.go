@@ -19,6 +19,8 @@ const (
 	BecomesReady  Rule = "becomes ready"
 	Cancellable   Rule = "honours cancellation"
 	Killable      Rule = "survives being killed"
+	// Stateless is tried only on a plugin that says it is.
+	Stateless Rule = "keeps nothing in its process"
 )
 
 // Outcome is what came of a rule.
