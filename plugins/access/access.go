@@ -32,8 +32,9 @@ func New() sdk.Plugin { return definition(func() <-chan time.Time { return time.
 
 func definition(quiet func() <-chan time.Time) sdk.Plugin {
 	return sdk.Definition[config]{
-		Name:    "access",
-		Summary: "Provides admin and read-only kubeconfigs, and applies a fleet's registration manifest",
+		Name:      "access",
+		Summary:   "Provides admin and read-only kubeconfigs, and applies a fleet's registration manifest",
+		Stateless: true,
 		Components: func(setup *sdk.Setup, config config) ([]sdk.Component, error) {
 			// What is turned off is still described, so that it is cleared away.
 			components := append(adminComponents(config.Kubeconfig),

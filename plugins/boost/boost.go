@@ -51,9 +51,10 @@ func (c config) Validate() error {
 // New returns the plugin.
 func New() sdk.Plugin {
 	return sdk.Definition[config]{
-		Name:     "boost",
-		Summary:  "Widens cpusets while the node starts",
-		Defaults: config{Limit: 5 * time.Minute},
+		Name:      "boost",
+		Summary:   "Widens cpusets while the node starts",
+		Stateless: true,
+		Defaults:  config{Limit: 5 * time.Minute},
 		Components: func(_ *sdk.Setup, c config) ([]sdk.Component, error) {
 			return []sdk.Component{{
 				Name: "boost", BestEffort: true,

@@ -40,6 +40,7 @@ func (c config) Validate() error {
 func New() sdk.Plugin {
 	return sdk.Definition[config]{
 		Name: name, Summary: "Runs CDI, which fills volumes from disk images", Components: components,
+		Stateless: true,
 	}
 }
 

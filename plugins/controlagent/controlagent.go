@@ -34,6 +34,7 @@ func New() sdk.Plugin {
 	return sdk.Definition[struct{}]{
 		Name:       name,
 		Summary:    "Upgrades the cluster's nodes one at a time, as an OSUpgrade asks",
+		Stateless:  true,
 		Components: describe,
 	}
 }

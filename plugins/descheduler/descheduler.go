@@ -39,6 +39,7 @@ func New() sdk.Plugin {
 	return sdk.Definition[config]{
 		Name:       name,
 		Summary:    "Spreads pods out again after a node has been away",
+		Stateless:  true,
 		Defaults:   config{Interval: 5 * time.Minute},
 		Components: describe,
 	}

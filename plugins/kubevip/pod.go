@@ -106,7 +106,7 @@ func (p *staticPod) check(ctx context.Context, host *sdk.Host) (sdk.Status, erro
 		return sdk.Status{}, err
 	}
 	if left := p.tokenWaitLeft(host, f); left > 0 {
-		return sdk.Ready().WithRecheck(left), nil
+		return sdk.Ready().WithRecheck(min(left, time.Minute)), nil // which keeps this process, and so p.began
 	}
 	credential, credentialErr := host.CheckFile(ctx, kubeconfigFile, f.kubeconfig)
 	pod, podErr := host.CheckFile(ctx, f.Manifest, f.manifest)

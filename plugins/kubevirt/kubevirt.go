@@ -21,6 +21,7 @@ const (
 func New() sdk.Plugin {
 	return sdk.Definition[config]{
 		Name: name, Summary: "Runs virtual machines through KubeVirt",
+		Stateless:  true,
 		Defaults:   config{Modules: []string{"tun", "vhost_net"}},
 		Components: components,
 	}

@@ -68,7 +68,7 @@ func (ids passthrough) apply(_ context.Context, host *sdk.Host) error {
 }
 
 func (ids passthrough) check(_ context.Context, host *sdk.Host) (sdk.Status, error) {
-	status := sdk.Ready()
+	status := sdk.Ready().WithRecheck(5 * time.Minute) // sysfs cannot be watched
 	for _, d := range ids.unbound(host) {
 		use := hostUse(d)
 		if use == "" {

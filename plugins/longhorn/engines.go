@@ -48,12 +48,12 @@ type engineWatch struct {
 
 func (w *engineWatch) forget() { w.since = nil }
 
-// recheck returns how soon another pod may be due, or zero.
+// recheck returns how soon another pod may be due, or zero. A minute or less keeps this process, and so the times.
 func (w *engineWatch) recheck() time.Duration {
 	if len(w.since) == 0 {
 		return 0
 	}
-	return max(time.Second, w.timeout/4)
+	return min(max(time.Second, w.timeout/4), time.Minute)
 }
 
 func (w *engineWatch) repairs(ctx context.Context, host *sdk.Host) ([]addonkit.Repair, error) {

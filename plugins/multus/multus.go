@@ -22,6 +22,7 @@ func New() sdk.Plugin {
 	return sdk.Definition[config]{
 		Name:       name,
 		Summary:    "Gives pods and virtual machines additional network interfaces",
+		Stateless:  true,
 		Defaults:   config{Mode: thin},
 		Components: describe,
 	}

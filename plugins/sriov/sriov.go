@@ -25,6 +25,7 @@ func New() sdk.Plugin {
 	return sdk.Definition[config]{
 		Name:       name,
 		Summary:    "Offers network cards' virtual functions to pods and virtual machines",
+		Stateless:  true,
 		Components: describe,
 	}
 }

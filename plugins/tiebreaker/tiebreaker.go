@@ -21,8 +21,9 @@ const (
 // New returns the plugin.
 func New() sdk.Plugin {
 	return sdk.Definition[struct{}]{
-		Name:    name,
-		Summary: "Keeps a witness tainted, cordoned and drained",
+		Name:      name,
+		Summary:   "Keeps a witness tainted, cordoned and drained",
+		Stateless: true,
 		Components: func(setup *sdk.Setup, _ struct{}) ([]sdk.Component, error) {
 			c := cordon{witness: setup.Board.Node.Role == sdk.Witness}
 			node := sdk.Component{Name: name, Needs: []string{sdk.KubernetesAPI}, Apply: c.apply, Check: c.check}
