@@ -34,9 +34,10 @@ type Component struct {
 
 // Plugin is one plugin process of a Status.
 type Plugin struct {
-	Name     string `json:"name"`
-	PID      int    `json:"pid"`
-	Restarts int    `json:"restarts"`
+	Name      string `json:"name"`
+	PID       int    `json:"pid"`
+	Restarts  int    `json:"restarts"`
+	Stateless bool   `json:"stateless"`
 }
 
 // AwaitStatus returns the first status that accept accepts.
