@@ -16,7 +16,7 @@ const (
 	worthwhile = 1 << 20
 )
 
-// Trimmer trims the heap and the program's pages after each burst of work. Its zero value is ready to use.
+// Trimmer trims the heap after each burst of work. Its zero value is ready to use.
 type Trimmer struct {
 	mu    sync.Mutex
 	timer *time.Timer
@@ -37,7 +37,6 @@ func (t *Trimmer) Worked() {
 func (t *Trimmer) trim() {
 	if kept := t.kept.Load(); retained() > kept+max(worthwhile, kept/4) {
 		debug.FreeOSMemory()
-		releaseProgram()
 		t.kept.Store(retained())
 	}
 }
