@@ -36,6 +36,9 @@ func build(in input) (*Config, error) {
 	return c, nil
 }
 
+// pluginsWithEngine run without a table wherever Kubernetes does. A root that lacks one still gets ready.
+func pluginsWithEngine() []string { return []string{"local-storage"} }
+
 // lowestLayer gives a table to the plugins that run without one of the board's.
 func lowestLayer(above sdk.Object) *tomlfile.File {
 	engine, set := above.Get("cluster", "engine").(string)
@@ -46,6 +49,11 @@ func lowestLayer(above sdk.Object) *tomlfile.File {
 	for _, plugin := range append(defaultPlugins(), engine) {
 		if dnsLabel.MatchString(plugin) {
 			table.Set(map[string]any{}, pluginsTable, plugin)
+		}
+	}
+	if engine != "" {
+		for _, plugin := range pluginsWithEngine() {
+			table.Set(map[string]any{"required": false}, pluginsTable, plugin)
 		}
 	}
 	return &tomlfile.File{Name: DefaultSource, Table: table}

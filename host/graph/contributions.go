@@ -29,7 +29,8 @@ func (g *Graph) mergeContributions() (excluded, fault string) {
 			}
 		}
 	}
-	g.contributions = map[string]json.RawMessage{}
+	owners := g.defaultClassOwners()
+	g.contributions = map[string]json.RawMessage{owners.To: owners.Settings}
 	for capability, m := range merged {
 		g.contributions[capability], _ = json.Marshal(m.settings) // it was decoded from JSON
 	}

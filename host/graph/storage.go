@@ -4,14 +4,11 @@ import (
 	"slices"
 
 	"keelson.dev/keelson/sdk"
+	"keelson.dev/keelson/sdk/private/wellknown"
 )
 
-const (
-	// storage is the capability of whatever provisions volumes.
-	storage = "storage"
-	// defaultClass stands for the class of a claim that names none.
-	defaultClass = "(default)"
-)
+// defaultClass stands for the class of a claim that names none.
+const defaultClass = "(default)"
 
 // definedClasses returns the storage classes that an object can serve claims of.
 func definedClasses(object sdk.Object) []definition {
@@ -26,6 +23,19 @@ func definedClasses(object sdk.Object) []definition {
 		return classes
 	}
 	return nil
+}
+
+// defaultClassOwners counts an excluded component too: claims must not go elsewhere while it is being mended.
+func (g *Graph) defaultClassOwners() sdk.Contribution {
+	servesUnnamed := func(class definition) bool { return class.name == defaultClass || class.name == "" }
+	definesDefault := func(object sdk.Object) bool { return slices.ContainsFunc(definedClasses(object), servesUnnamed) }
+	var owners wellknown.ClassOwners
+	for _, node := range g.Nodes {
+		if slices.Contains(node.Provides, wellknown.Storage) || slices.ContainsFunc(node.Objects, definesDefault) {
+			owners.Components = append(owners.Components, node.Name)
+		}
+	}
+	return sdk.Contribute(wellknown.DefaultClassOwners, owners)
 }
 
 // claimsOf returns the specs of the claims that an object is, or has made for it.
@@ -57,7 +67,7 @@ func (g *Graph) deriveStorageEdges(node *Node, object sdk.Object, definers map[d
 		}
 		owners := definers[definition{"storage class", class}]
 		if len(owners) == 0 {
-			owners = g.Providers(storage)
+			owners = g.Providers(wellknown.Storage)
 		}
 		if class == "" || claim.String("volumeName") != "" || slices.Contains(owners, node) {
 			continue

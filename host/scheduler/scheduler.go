@@ -131,7 +131,8 @@ func (s *Scheduler) publishOutputs(w *worker, outputs map[string]string) {
 	s.mu.Lock()
 	name, changed := w.task.Name, !maps.Equal(w.outputs, outputs)
 	if changed {
-		w.outputs = outputs
+		// A repair that has something new to show for it was work, such as serving a claim, and not flapping.
+		w.outputs, w.backoff.repairs = outputs, 0
 		for _, reader := range s.workers {
 			if reader.inputs[name] {
 				reader.invalidate()

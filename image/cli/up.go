@@ -49,7 +49,7 @@ func upCommand() *cobra.Command {
 
 type upOptions struct {
 	init, config, checkout, root, version string
-	add, remove                           []string
+	add, remove, disks                    []string
 	programs                              programs.Options
 	memory                                string
 	forget, qemu                          bool
@@ -69,6 +69,7 @@ func (o *upOptions) declare(flags *pflag.FlagSet) {
 
 func (o *upOptions) declareMachine(flags *pflag.FlagSet) {
 	flags.BoolVar(&o.qemu, "qemu", false, "boot the whole disk, with its own kernel, under QEMU's software emulation")
+	flags.StringArrayVar(&o.disks, "disk", nil, "plug in a data disk, blank when new, as `NAME=SIZE` (repeatable)")
 	flags.StringVar(&o.memory, "memory", "", "a QEMU node's memory, as a `SIZE` (default: 6GiB)")
 }
 
@@ -105,6 +106,8 @@ func (o *upOptions) apply(spec *lab.Spec, flag string) (err error) {
 		spec.Remove = nonEmpty(o.remove)
 	case "qemu":
 		spec.QEMU = o.qemu
+	case "disk":
+		spec.DataDisks, err = lab.ParseDataDisks(nonEmpty(o.disks))
 	case "memory":
 		spec.Memory, err = parseMemory(o.memory)
 	}

@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"reflect"
+	"slices"
 
 	"keelson.dev/keelson/image/internal/cache"
 	"keelson.dev/keelson/image/lab/machine"
@@ -83,7 +84,7 @@ func (l Lab) bootEmulated(ctx context.Context, name string, spec Spec, digest st
 		return err
 	}
 	if _, on := node.Machine.On(); on {
-		if node.Flashed == digest && node.Spec.Memory == spec.Memory {
+		if node.Flashed == digest && node.Spec.Memory == spec.Memory && slices.Equal(node.Spec.DataDisks, spec.DataDisks) {
 			unlock()
 			return node.Machine.AwaitGuest(ctx)
 		}
@@ -101,7 +102,7 @@ func (l Lab) bootEmulated(ctx context.Context, name string, spec Spec, digest st
 			return err
 		}
 	}
-	node.Spec, node.Flashed = spec, digest
+	node.Spec, node.Flashed, node.Machine.DataDisks = spec, digest, spec.DataDisks
 	node.Machine.Emulator = &machine.Emulator{Memory: cmp.Or(spec.Memory, defaultMemory)}
 	if err := node.save(); err != nil {
 		return err

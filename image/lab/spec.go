@@ -9,6 +9,7 @@ import (
 	"keelson.dev/keelson/image/build/board"
 	"keelson.dev/keelson/image/build/osimage"
 	"keelson.dev/keelson/image/build/programs"
+	"keelson.dev/keelson/image/lab/machine"
 )
 
 // Spec says what goes into a lab node's image. Its paths are absolute.
@@ -25,6 +26,8 @@ type Spec struct {
 	Config string     `json:"config,omitempty"`
 	Add    []Addition `json:"add,omitempty"`
 	Remove []string   `json:"remove,omitempty"`
+	// DataDisks are plugged in beside the node's own disk.
+	DataDisks []machine.DataDisk `json:"dataDisks,omitempty"`
 	// QEMU asks for a whole disk, on an emulated machine.
 	QEMU bool `json:"qemu,omitempty"`
 	// Memory is that machine's, in bytes. Zero is the default.

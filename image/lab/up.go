@@ -52,13 +52,13 @@ func (l Lab) Up(ctx context.Context, c *cache.Cache, name string, spec Spec) err
 		return err
 	}
 	if _, on := node.Machine.On(); on {
-		if slices.Equal(node.Machine.Layers, image.Layers) {
+		if slices.Equal(node.Machine.Layers, image.Layers) && slices.Equal(node.Spec.DataDisks, spec.DataDisks) {
 			return nil
 		}
 		return runningAnother(name)
 	}
 	node.Spec, node.Machine.Layers, node.Machine.Persistent = spec, image.Layers, image.Persistent
-	node.Machine.Cache = c.Dir()
+	node.Machine.Cache, node.Machine.DataDisks = c.Dir(), spec.DataDisks
 	if err := errors.Join(loadBridgeFilter(ctx, c), node.save()); err != nil {
 		return err
 	}
@@ -66,7 +66,7 @@ func (l Lab) Up(ctx context.Context, c *cache.Cache, name string, spec Spec) err
 }
 
 func runningAnother(name string) error {
-	return fmt.Errorf("%s is running another image; run `keelson-image lab cut %[1]s` first", name)
+	return fmt.Errorf("%s is running another image, or has other disks; run `keelson-image lab cut %[1]s` first", name)
 }
 
 // checkChange refuses options that the node cannot follow.

@@ -11,6 +11,7 @@ import (
 	"keelson.dev/keelson/plugins/internal/plan"
 	"keelson.dev/keelson/plugins/internal/store"
 	"keelson.dev/keelson/sdk"
+	"keelson.dev/keelson/sdk/private/wellknown"
 )
 
 const (
@@ -25,6 +26,9 @@ func hasData(host *sdk.Host) bool { return exists(host, sqliteFile) || exists(ho
 func (d *driver) apiComponent() sdk.Component {
 	component := planWith(d.planAPI).Component("kube-apiserver", sdk.Kubelet)
 	component.Provides = []string{sdk.KubernetesAPI}
+	if slices.Contains(d.config.Addons, "local-storage") { // whose class k3s makes the default
+		component.Provides = append(component.Provides, wellknown.Storage)
+	}
 	if d.board.Node.Role == sdk.ControlPlane {
 		component.Stall, component.Ceiling = 0, 0 // only another node's is waited for without limit
 	}

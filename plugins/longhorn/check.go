@@ -110,8 +110,12 @@ func (i *install) checkNode(ctx context.Context, host *sdk.Host, self string) (s
 	if err != nil {
 		return sdk.Status{}, err
 	}
+	c, err := i.withDataDisks(ctx, host)
+	if err != nil {
+		return sdk.Status{}, err
+	}
 	status := sdk.All(addon.Condition(node, "Ready", "True"), addon.Condition(node, "MountPropagation", "True"),
-		checkReplaced(replaced), i.checkDisks(node))
+		checkReplaced(replaced), c.checkDisks(node))
 	// A cordoned node is not schedulable, and the others can be false on one that works.
 	advisories := []string{"Schedulable", "RequiredPackages", "KernelModulesLoaded", "NFSClientInstalled", "Multipathd"}
 	for _, advisory := range advisories {

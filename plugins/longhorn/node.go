@@ -37,6 +37,9 @@ func (n node) apply(ctx context.Context, host *sdk.Host) error {
 	if err != nil {
 		return err
 	}
+	if n.config, err = n.withDataDisks(ctx, host); err != nil {
+		return err
+	}
 	if err := n.nameInitiator(host, self.Name); err != nil {
 		return err
 	}
@@ -73,7 +76,11 @@ func (n node) apply(ctx context.Context, host *sdk.Host) error {
 }
 
 func (n node) check(ctx context.Context, host *sdk.Host) (sdk.Status, error) {
-	err := errors.Join(host.Watch.Mounts(ctx), host.Watch.Paths(ctx, append(n.diskIDFiles(host), deviceDir)...))
+	var err error
+	if n.config, err = n.withDataDisks(ctx, host); err != nil {
+		return sdk.Status{}, err
+	}
+	err = errors.Join(host.Watch.Mounts(ctx), host.Watch.Paths(ctx, append(n.diskIDFiles(host), deviceDir)...))
 	if err != nil {
 		return sdk.Status{}, err
 	}

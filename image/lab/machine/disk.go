@@ -41,8 +41,8 @@ func (n Node) createDisk(ctx context.Context) error {
 
 // lockDisk opens the disk file with a lock. A loop device keeps the open file,
 // and so the lock, until it is detached: the disk is never mounted twice.
-func (n Node) lockDisk() (*os.File, error) {
-	file, err := os.OpenFile(n.path(diskFile), os.O_RDWR, 0)
+func lockDisk(name string) (*os.File, error) {
+	file, err := os.OpenFile(name, os.O_RDWR, 0)
 	if err != nil {
 		return nil, err
 	}
@@ -53,33 +53,47 @@ func (n Node) lockDisk() (*os.File, error) {
 	return file, nil
 }
 
-func (n Node) diskIsFree() error {
-	file, err := n.lockDisk()
-	if err != nil {
-		return ignoreMissing(err)
+func (n Node) disksAreFree() error {
+	for _, name := range append(n.dataDiskFiles(), n.path(diskFile)) {
+		file, err := lockDisk(name)
+		if err == nil {
+			err = file.Close()
+		}
+		if err := ignoreMissing(err); err != nil {
+			return err
+		}
 	}
-	return file.Close()
+	return nil
 }
 
 // disk is a node's mounted disk.
 type disk struct{ file, device, dir string }
 
-func (n Node) mountDisk(ctx context.Context) (disk, error) {
+// attachDisk returns a loop device for a disk file, once the last boot has let go of it.
+func attachDisk(ctx context.Context, name string) (*os.File, error) {
 	var file *os.File
 	err := await(ctx, powerOffLimit, func() (err error) {
-		file, err = n.lockDisk()
+		file, err = lockDisk(name)
 		return err
 	})
 	if err != nil {
-		return disk{}, err
+		return nil, err
 	}
 	defer func() { _ = file.Close() }()
 	loop, err := attachLoop(file)
 	if err != nil {
-		return disk{}, fmt.Errorf("attach %s to a loop device: %w", file.Name(), err)
+		return nil, fmt.Errorf("attach %s to a loop device: %w", name, err)
+	}
+	return loop, nil
+}
+
+func (n Node) mountDisk(ctx context.Context) (disk, error) {
+	loop, err := attachDisk(ctx, n.path(diskFile))
+	if err != nil {
+		return disk{}, err
 	}
 	defer func() { _ = loop.Close() }()
-	d := disk{file: file.Name(), device: loop.Name(), dir: n.path(diskDir)}
+	d := disk{file: n.path(diskFile), device: loop.Name(), dir: n.path(diskDir)}
 	return d, mountDir(d.device, d.dir, "ext4", unix.MS_NOATIME, diskOptions)
 }
 

@@ -64,6 +64,7 @@ func (n Node) qemuCommand(cable, lock *os.File) *exec.Cmd {
 		"-chardev", "socket,id=exec,server=on,wait=off,nodelay=on,host=127.0.0.1,port="+n.execPort(),
 		"-device", "virtio-serial-pci", "-device", "virtserialport,chardev=exec,name=keelson.lab",
 	)...)
+	cmd.Args = append(cmd.Args, n.dataDiskOptions()...)
 	cmd.Dir, cmd.Stderr, cmd.ExtraFiles = n.Dir, os.Stderr, []*os.File{cable, lock}
 	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	return cmd
@@ -71,7 +72,7 @@ func (n Node) qemuCommand(cable, lock *os.File) *exec.Cmd {
 
 // emulate is boot for a QEMU node. Killing QEMU is the power cut: the guest's memory goes with it.
 func (n Node) emulate(ctx context.Context) (again bool, err error) {
-	lock, err := n.lockDisk()
+	lock, err := lockDisk(n.path(diskFile))
 	if err != nil {
 		return false, err
 	}

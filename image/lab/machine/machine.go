@@ -27,6 +27,8 @@ type Node struct {
 	Persistent []string `json:"persistent"`
 	// Cache is the folder that contains the layers of any release that the node may boot.
 	Cache string `json:"cache"`
+	// DataDisks are plugged in beside the node's own disk, in this order.
+	DataDisks []DataDisk `json:"dataDisks,omitempty"`
 	// Emulator, if set, boots the disk under QEMU. The node then has no layers.
 	Emulator *Emulator `json:"emulator,omitempty"`
 }

@@ -29,6 +29,8 @@ type power struct {
 	// Init is the node's first process, or QEMU.
 	Init   process   `json:"init"`
 	Booted time.Time `json:"booted"`
+	// DataDevices has the number of the loop device for each of the node's DataDisks.
+	DataDevices []uint64 `json:"dataDevices,omitempty"`
 }
 
 const (
@@ -63,7 +65,7 @@ func (n Node) PowerOn(ctx context.Context, powered func()) error {
 	if err := n.Cut(ctx); err != nil { // clears up after a supervisor that was killed
 		return err
 	}
-	if err := errors.Join(n.createDisk(ctx), writeJSON(n.path(nodeFile), n)); err != nil {
+	if err := errors.Join(n.createDisk(ctx), n.createDataDisks(), writeJSON(n.path(nodeFile), n)); err != nil {
 		return err
 	}
 	supervisor, err := n.startSupervisor()
@@ -137,7 +139,7 @@ func (n Node) Cut(ctx context.Context) error {
 		if supervisor.alive() {
 			return fmt.Errorf("the supervisor of %s (process %d) has not ended; see %s", n.Name, supervisor.PID, n.ConsoleLog())
 		}
-		return inOrder(n.removeCgroups, n.diskIsFree, func() error { return ignoreMissing(os.Remove(n.path(powerFile))) })
+		return inOrder(n.removeCgroups, n.disksAreFree, func() error { return ignoreMissing(os.Remove(n.path(powerFile))) })
 	})
 }
 

@@ -37,6 +37,7 @@ func (n Node) assembleRoot(image Root) error {
 		func() error { return mount("sysfs", root+"/sys", "sysfs", kernelFlags, "") },
 		func() error { return makeReadOnly(root + "/sys") },
 		func() error { return mountDevices(root + "/dev") },
+		n.showDataDisks,
 		n.mountSlots,
 	)
 }

@@ -48,7 +48,14 @@ func newBoot() power {
 
 // boot runs the node from power-on until it stops, and reports whether it asked for a reboot.
 func (n Node) boot(ctx context.Context, console *os.File) (again bool, err error) {
+	// They stay attached until every process of the node has ended, so its device files never lead to another's disk.
+	data, err := n.attachDataDisks(ctx)
+	defer data.detach()
+	if err != nil {
+		return false, err
+	}
 	state := newBoot()
+	state.DataDevices = data.numbers()
 	if err := writeJSON(n.path(powerFile), state); err != nil {
 		return false, err
 	}
@@ -77,7 +84,7 @@ func (n Node) boot(ctx context.Context, console *os.File) (again bool, err error
 		}
 	}
 	// Peers must not hear of the disk failing, and dying processes must not flush it.
-	err = errors.Join(err, n.unplug(), disk.loseUnsyncedWrites())
+	err = errors.Join(err, n.unplug(), disk.loseUnsyncedWrites(), data.loseUnsyncedWrites(state.Init))
 	_ = init.Process.Kill()
 	return false, err
 }

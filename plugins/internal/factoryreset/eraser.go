@@ -11,6 +11,7 @@ import (
 	"strings"
 	"syscall"
 
+	"keelson.dev/keelson/plugins/internal/datadisk"
 	"keelson.dev/keelson/plugins/internal/mounttable"
 	"keelson.dev/keelson/plugins/internal/store"
 	"keelson.dev/keelson/sdk"
@@ -80,6 +81,9 @@ func (e *eraser) eraseDeclared(declared string, remove func(string) error) error
 		return err
 	case info.Mode()&fs.ModeSymlink != 0:
 		e.skip(file, "a link")
+		return nil
+	case datadisk.IsLocked(file):
+		e.skip(file, "not mounted")
 		return nil
 	case info.IsDir():
 		return e.eraseIn(file, "*", remove)

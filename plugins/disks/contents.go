@@ -1,0 +1,145 @@
+package disks
+
+import (
+	"bytes"
+	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+
+	"keelson.dev/keelson/plugins/internal/store"
+	"keelson.dev/keelson/sdk"
+	"keelson.dev/keelson/sdk/private/settings"
+)
+
+const (
+	// smallest leaves room for a filesystem between the two ends.
+	smallest = 32 * settings.MiB
+	// endSize reaches past the start of a first partition, whose table may have been erased.
+	endSize = 4 << 20
+	// Samples between the ends find a disk whose ends alone were erased, if it was well filled.
+	samples, sampleSize = 32, 64 << 10
+	blockSize           = 4096
+)
+
+// signature is a filesystem, a partition table or the like, as wipefs reports it.
+type signature struct {
+	Type  string `json:"type"`
+	UUID  string `json:"uuid"`
+	Label string `json:"label"`
+}
+
+func (s signature) fingerprint() string { return sdk.Fingerprint([]byte(s.Type), []byte(s.UUID))[:8] }
+
+// contents is what is on a disk.
+type contents struct {
+	signatures []signature
+	// stray is true of data that has no signature, as that of a disk with plain encryption has none.
+	stray bool
+	// digest tells these contents from others. It stays the same while a filesystem is in use.
+	digest string
+	// note is zero unless Keelson has begun to format the disk.
+	note note
+}
+
+// readContents opens the disk only for reading.
+func readContents(ctx context.Context, host *sdk.Host, d device) (c contents, _ error) {
+	file := host.Path(d.path())
+	output, err := host.Programs.Query(ctx, sdk.Program{Name: "wipefs", Args: []string{"--no-act", "--json", file}})
+	if err != nil {
+		return c, err
+	}
+	var listed struct {
+		Signatures []signature `json:"signatures"`
+	}
+	if len(bytes.TrimSpace(output)) > 0 {
+		if err := json.Unmarshal(output, &listed); err != nil {
+			return c, fmt.Errorf("read the output of wipefs: %w", err)
+		}
+	}
+	hash := sha256.New()
+	for _, found := range listed.Signatures {
+		if !slices.Contains(c.signatures, found) {
+			c.signatures = append(c.signatures, found)
+			hash.Write([]byte(found.fingerprint()))
+		}
+	}
+	err = store.WithFile(file, func(disk *os.File) (err error) {
+		if c.note, err = readNote(disk, d.Size); err != nil || slices.ContainsFunc(c.signatures, signature.isUnique) {
+			return err
+		}
+		return sample(disk, d.Size, func(data []byte) {
+			hash.Write(data)
+			c.stray = c.stray || !isErased(data)
+		})
+	})
+	c.digest = string(hash.Sum(nil))
+	return c, err
+}
+
+func (s signature) isUnique() bool { return s.UUID != "" }
+
+func (s signature) isKeelsons() bool { return strings.HasPrefix(s.Label, labelPrefix) }
+
+// sample reads both ends of a disk, and some of what is between.
+func sample(disk *os.File, size int64, see func([]byte)) error {
+	var offsets []int64
+	for offset := int64(0); offset < endSize; offset += sampleSize {
+		offsets = append(offsets, offset, size-offset-sampleSize)
+	}
+	for i := range int64(samples) {
+		offsets = append(offsets, size/samples*i/blockSize*blockSize)
+	}
+	slices.Sort(offsets)
+	data := make([]byte, sampleSize)
+	for _, offset := range offsets {
+		if _, err := disk.ReadAt(data, offset); err != nil {
+			return err
+		}
+		see(data)
+	}
+	return nil
+}
+
+// isErased allows for flash that reads as all ones.
+func isErased(data []byte) bool {
+	return bytes.Count(data, []byte{0}) == len(data) || bytes.Count(data, []byte{0xff}) == len(data)
+}
+
+func (c contents) isBlank() bool { return len(c.signatures) == 0 && !c.stray }
+
+// uuid is that of the disk's filesystem, if an ext4 is all that is on it.
+func (c contents) uuid() string {
+	if len(c.signatures) == 1 && c.signatures[0].Type == "ext4" {
+		return c.signatures[0].UUID
+	}
+	return ""
+}
+
+// isUnfinished says whether a format for this name was cut off. It is false once anyone else has put a signature there.
+func (c contents) isUnfinished(disk string) bool {
+	return madeFor(c.note.UUID, disk) && !slices.ContainsFunc(c.signatures, func(s signature) bool {
+		return s.UUID != c.note.UUID && !slices.Contains(c.note.Erases, s.fingerprint())
+	})
+}
+
+// String follows "has".
+func (c contents) String() string {
+	var found []string
+	for _, s := range c.signatures {
+		if s.Label != "" {
+			s.Type += fmt.Sprintf(" %q", s.Label)
+		}
+		found = append(found, s.Type)
+	}
+	switch {
+	case len(found) > 0:
+		return strings.Join(found, " and ")
+	case c.stray:
+		return "data of an unknown kind"
+	}
+	return "nothing"
+}
