@@ -28,13 +28,15 @@ func (d dataDisk) plan(ctx context.Context, host *sdk.Host) (plan.Step, error) {
 	}
 	r, known := v.records[d.name]
 	mount, mounted := v.mountOf(d.name)
-	switch wipe := d.Data[d.name].Wipe; {
-	case mounted && known && !r.hasSpent(wipe):
+	if mounted && known {
+		step, wipe := d.planMounted(host, d.name, r, mount), d.Data[d.name].Wipe
+		if !step.Status.Ready || r.hasSpent(wipe) {
+			return step, nil
+		}
 		return plan.Fix(func() error { return v.records.save(ctx, host, d.name, r.spend(wipe)) },
-			"the data disk %s is there, so wipe = %q has yet to be put out of use", d.name, wipe), nil
-	case mounted && known:
-		return d.planMounted(host, d.name, r, mount), nil
-	case !mounted && !d.kernel.isLocked(host.Path(datadisk.MountPoint(d.name))):
+			"the data disk %s works, so wipe = %q has yet to be put out of use", d.name, wipe), nil
+	}
+	if !mounted && !d.kernel.isLocked(host.Path(datadisk.MountPoint(d.name))) {
 		return plan.Fix(func() error { return d.lockMountPoint(host, d.name) },
 			"%s can be written to without its disk", datadisk.MountPoint(d.name)), nil
 	}
