@@ -1,7 +1,7 @@
 // Package disks is the plugin that picks, formats and mounts a device's data disks.
 //
 // devices.go lists the block devices and contents.go reads what is on one. assign.go decides from that which disk
-// each name gets. format.go makes the filesystem, mount.go mounts it, and datadisk.go is the component of one disk.
+// each name gets. format.go makes the filesystem, mounts.go mounts it, and datadisk.go is the component of one disk.
 package disks
 
 import (
@@ -52,7 +52,7 @@ func (m manager) components() []sdk.Component {
 	components := []sdk.Component{former}
 	// A pod that started first would have the bare mount point for as long as it runs.
 	mounted := sdk.Component{
-		Name: name + "-mounted", After: []string{former.Name}, Before: []string{sdk.Kubelet},
+		Name: name, After: []string{former.Name}, Before: []string{sdk.Kubelet},
 		BestEffort: true, Stall: kubeletWaits,
 	}
 	for _, disk := range slices.Sorted(maps.Keys(m.Data)) {
@@ -62,6 +62,12 @@ func (m manager) components() []sdk.Component {
 		}
 		component.Requires.Writable = []string{datadisk.Dir}
 		components, mounted.After = append(components, component), append(mounted.After, component.Name)
+	}
+	forLonghorn := func(w wanted) bool { return w.Use == datadisk.Longhorn }
+	if slices.ContainsFunc(slices.Collect(maps.Values(m.Data)), forLonghorn) {
+		// It only has "keelson validate" refuse a board that hands a disk to Longhorn, and has none.
+		components = append(components,
+			sdk.Component{Name: name + "-for-longhorn", Needs: []string{"longhorn-node"}, BestEffort: true})
 	}
 	return append(components, mounted)
 }

@@ -41,6 +41,11 @@ func planFolders(ctx context.Context, host *sdk.Host) (_ work, err error) {
 	if p.disks, err = readDisks(host); err != nil {
 		return work{}, err
 	}
+	for _, at := range p.disks.places() {
+		if err := host.Watch.Paths(ctx, at.dir()); err != nil {
+			return work{}, err
+		}
+	}
 	if p.node, err = host.OwnNode(ctx); err != nil {
 		return work{}, err
 	}
@@ -107,7 +112,6 @@ func (p *folderPlan) keep(ctx context.Context, v volume) error {
 	case !exists:
 		p.warn("%s, the volume of claim %s, is gone: restore it, or delete the claim to start empty",
 			v.folder(), v.claimName())
-		return p.host.Watch.Paths(ctx, at.dir())
 	}
 	return nil
 }

@@ -75,13 +75,14 @@ func ledgerGoesWithItsClaim(t *testing.T, admin, node scenario.Node, folder stri
 func TestAppClaim(t *testing.T) {
 	node := scenario.Up(t, scenario.NewLab(t), "a", withLedger(t, "a")...)
 	node.Wait(t)
+	t.Log(node.Shell(t, "keelson status"))
 	wantOutput(t, node, defaultClasses, "keelson-local")
 	folder := writeToLedger(t, node, node)
 	if !strings.HasPrefix(folder, "/var/lib/local-storage/pvc-") {
 		t.Errorf("the volume is in %s", folder)
 	}
-	ledgerSurvivesACut(t, node)
-	ledgerGoesWithItsClaim(t, node, node, folder)
+	scenario.Step(t, "its data survives a power cut", func(t *testing.T) { ledgerSurvivesACut(t, node) })
+	scenario.Step(t, "and goes with the claim", func(t *testing.T) { ledgerGoesWithItsClaim(t, node, node, folder) })
 }
 
 func TestAppClaimOnAWorker(t *testing.T) {
@@ -91,8 +92,13 @@ func TestAppClaimOnAWorker(t *testing.T) {
 	admin := scenario.Up(t, lab, "a", append(plan.DropIn("a"), withLedger(t, "x")...)...)
 	worker := scenario.Up(t, lab, "x", append(plan.DropIn("x"), withLedger(t, "x")...)...)
 	admin.Wait(t)
-	ledgerGoesWithItsClaim(t, admin, worker, writeToLedger(t, admin, worker))
+	folder := writeToLedger(t, admin, worker)
 
+	scenario.Step(t, "a drain finishes, and the pod comes back to its data", func(t *testing.T) {
+		worker.Shell(t, "keelson drain; if pgrep --uid 1234; then exit 1; fi; keelson uncordon")
+		worker.Await(t, "the pod", asLedger+"grep 42 orders")
+	})
+	scenario.Step(t, "it goes with the claim", func(t *testing.T) { ledgerGoesWithItsClaim(t, admin, worker, folder) })
 	scenario.Step(t, "a node with the folder takes over from one that is gone", func(t *testing.T) {
 		admin.Run(t, "keelson", "resume", "ledger")
 		worker.Await(t, "the new pod", asLedger+"true")

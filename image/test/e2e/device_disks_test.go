@@ -34,7 +34,7 @@ func TestDeviceDisks(t *testing.T) {
 		node.Wait(t)
 		wantOutput(t, node, "ls /sys/block; find /dev -type b", "vdb\n/dev/vdb")
 		digest := node.Shell(t, "mkfs.ext4 -q -L photos /dev/vdb; "+strangersDigest)
-		send(t, node, "[plugins.disks.data.bulk]", disksDropIn)
+		send(t, node, "[plugins.disks.data.bulk]\n", disksDropIn)
 		node.Shell(t, "sync; keelson reload")
 		awaitDiskMessage(t, node, `has ext4 "photos" on it`)
 		boot := func(t *testing.T, disks ...string) {
