@@ -87,6 +87,14 @@ func TestBlankDisksThatAreNeverTaken(t *testing.T) {
 	b.link("/sys/block/md0/slaves/sdb", b.Path("/sys/block/sdb"))
 	b.plug("sdc", size, "ro=1")
 	b.plug("nvme1n1", size, "device/transport=tcp")
+	for disk, address := range map[string]string{"sdd": "3:0:0:1", "sde": "4:0:0:0"} {
+		b.plug(disk, size)
+		b.must(os.RemoveAll(b.Path("/sys/block/" + disk + "/device")))
+		b.link("/sys/block/"+disk+"/device", "../../"+address)
+	}
+	b.WriteFile("/sys/class/iscsi_host/host3/netdev", "")
+	b.link("/sys/bus/scsi/devices/4:0:0:0", "../../../devices/pci0000:00/usb1/1-1/host4/4:0:0:0")
+	b.WriteFile("/sys/devices/pci0000:00/usb1/1-1/host4/4:0:0:0/type", "0")
 	for _, disk := range []string{"loop0", "zram0", "nbd0", "rbd0", "mmcblk0", "mmcblk0boot0"} {
 		b.plug(disk, size)
 	}
@@ -96,6 +104,8 @@ func TestBlankDisksThatAreNeverTaken(t *testing.T) {
 	if writes := b.Writes(); slices.ContainsFunc(writes, func(w string) bool { return strings.Contains(w, "/dev/") }) {
 		t.Errorf("it did %q", writes)
 	}
+	b.Describe(anyDisk + `kind = "usb"`)
+	b.wantMounted("bulk", "sde")
 }
 
 func TestWhatATableMatches(t *testing.T) {
@@ -121,9 +131,6 @@ func TestWhatATableMatches(t *testing.T) {
 				t.Errorf("%d: a %s matches %s: %t", i, test.wanted, d, !want)
 			}
 		}
-	}
-	if !(device{Name: "sdd", Transport: "iscsi"}).isRemote(host) {
-		t.Error("an attached volume counts as a drive")
 	}
 }
 

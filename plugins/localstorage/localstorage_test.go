@@ -91,7 +91,7 @@ func TestTheClassIsTheDefaultOnlyWhereNoOtherIs(t *testing.T) {
 	other := func(annotation string) func(*plugintest.Device) {
 		return func(d *plugintest.Device) {
 			addontest.Put(d, `{apiVersion: storage.k8s.io/v1, kind: StorageClass,
-  metadata: {name: theirs, annotations: {`+annotation+`: "true"}}}`)
+  metadata: {name: theirs, annotations: {%s: "true"}}}`, annotation)
 		}
 	}
 	owners := func(names ...string) sdk.Contribution {
