@@ -17,12 +17,12 @@ const (
 	anyDisk = "[data.bulk]\n"
 )
 
-// withDisk returns a box whose data disk "bulk" is sdb.
+// withDisk returns a box whose data disk "bulk" is sdzb.
 func withDisk(t *testing.T) *box {
 	b := newBox(t)
-	b.plug("sdb", size)
+	b.plug("sdzb", size)
 	b.Describe(anyDisk)
-	b.wantMounted("bulk", "sdb")
+	b.wantMounted("bulk", "sdzb")
 	return b
 }
 
@@ -32,18 +32,18 @@ func TestABlankDiskIsFormattedOnceAndFoundUnderAnotherName(t *testing.T) {
 	if b.Apply("disk-bulk"); len(b.Writes()) > 0 {
 		t.Error("a second Apply changed something")
 	}
-	b.run("sdb", "e2fsck", "-fn")
-	made := b.uuid("sdb")
-	b.plugBack("sdc", b.unplug("sdb"))
-	b.plug("sda", 2*size)
-	defer b.untouched("sda")()
+	b.run("sdzb", "e2fsck", "-fn")
+	made := b.uuid("sdzb")
+	b.plugBack("sdzc", b.unplug("sdzb"))
+	b.plug("sdza", 2*size)
+	defer b.untouched("sdza")()
 	for range 2 {
 		b.reboot()
-		b.wantMounted("bulk", "sdc")
+		b.wantMounted("bulk", "sdzc")
 		b.loseRecords() // as with a new system disk
 	}
-	b.wantMounted("bulk", "sdc") // as in a factory reset, while it is mounted
-	if b.uuid("sdc") != made {
+	b.wantMounted("bulk", "sdzc") // as in a factory reset, while it is mounted
+	if b.uuid("sdzc") != made {
 		t.Error("it was formatted again")
 	}
 }
@@ -51,24 +51,24 @@ func TestABlankDiskIsFormattedOnceAndFoundUnderAnotherName(t *testing.T) {
 func TestADiskWithAnythingOnItIsLeftAlone(t *testing.T) {
 	const luks = "LUKS\xba\xbe\x00\x01aes"
 	for want, fill := range map[string]func(*box){
-		`ext4 "photos"`: func(b *box) { b.run("sdb", "mkfs.ext4", "-L", "photos") },
-		"swap":          func(b *box) { b.run("sdb", "mkswap") },
-		"crypto_LUKS":   func(b *box) { b.scribble("sdb", 0, luks) },
-		"dos":           func(b *box) { b.scribble("sdb", 510, "\x55\xaa") },
+		`ext4 "photos"`: func(b *box) { b.run("sdzb", "mkfs.ext4", "-L", "photos") },
+		"swap":          func(b *box) { b.run("sdzb", "mkswap") },
+		"crypto_LUKS":   func(b *box) { b.scribble("sdzb", 0, luks) },
+		"dos":           func(b *box) { b.scribble("sdzb", 510, "\x55\xaa") },
 		"linux_raid_member": func(b *box) {
-			b.scribble("sdb", size-64<<10, "\xfc\x4e\x2b\xa9\x00\x00\x00\x00\x5a")
+			b.scribble("sdzb", size-64<<10, "\xfc\x4e\x2b\xa9\x00\x00\x00\x00\x5a")
 		},
-		"data of an unknown kind":       func(b *box) { b.scribble("sdb", 0, "x") },
-		"data of an unknown kind on":    func(b *box) { b.scribble("sdb", size-1, "x") },
-		"data of an unknown kind on it": func(b *box) { b.scribble("sdb", size/2, "x") },
+		"data of an unknown kind":       func(b *box) { b.scribble("sdzb", 0, "x") },
+		"data of an unknown kind on":    func(b *box) { b.scribble("sdzb", size-1, "x") },
+		"data of an unknown kind on it": func(b *box) { b.scribble("sdzb", size/2, "x") },
 	} {
 		t.Run(want, func(t *testing.T) {
 			b := newBox(t)
-			b.plug("sdb", size)
+			b.plug("sdzb", size)
 			fill(b)
-			defer b.untouched("sdb")()
-			b.Describe(anyDisk + `path = "/dev/sdb"`)
-			addontest.WantWait(t, b.settle("bulk"), "/dev/sdb (41.9MB ssd Acme) has "+want)
+			defer b.untouched("sdzb")()
+			b.Describe(anyDisk + `path = "/dev/sdzb"`)
+			addontest.WantWait(t, b.settle("bulk"), "/dev/sdzb (41.9MB ssd Acme) has "+want)
 			if !b.isLocked(b.Path(datadisk.MountPoint("bulk"))) {
 				t.Error("the mount point is not locked")
 			}
@@ -78,16 +78,16 @@ func TestADiskWithAnythingOnItIsLeftAlone(t *testing.T) {
 
 func TestBlankDisksThatAreNeverTaken(t *testing.T) {
 	b := newBox(t)
-	b.plug("sda", size, "sda1/partition=1", "sda1/dev=8:1", "sda1/size=100", "sda1/start=1")
-	b.link("/sys/dev/block/8:1", "../../block/sda/sda1")
-	b.WriteFile(mountsFile, "1 0 8:1 / / ro - squashfs /dev/sda1 ro\n")
-	b.plug("sdb", size)
-	b.plug("md0", size, "md/level=raid1")
-	b.link("/sys/block/sdb/holders/md0", b.Path("/sys/block/md0"))
-	b.link("/sys/block/md0/slaves/sdb", b.Path("/sys/block/sdb"))
-	b.plug("sdc", size, "ro=1")
-	b.plug("nvme1n1", size, "device/transport=tcp")
-	for disk, address := range map[string]string{"sdd": "3:0:0:1", "sde": "4:0:0:0"} {
+	b.plug("sdza", size, "sdza1/partition=1", "sdza1/dev=8:1", "sdza1/size=100", "sdza1/start=1", "sdza1/ro=0")
+	b.link("/sys/dev/block/8:1", "../../block/sdza/sdza1")
+	b.WriteFile(mountsFile, "1 0 8:1 / / ro - squashfs /dev/sdza1 ro\n")
+	b.plug("sdzb", size)
+	b.plug("md900", size, "md/level=raid1")
+	b.link("/sys/block/sdzb/holders/md900", b.Path("/sys/block/md900"))
+	b.link("/sys/block/md900/slaves/sdzb", b.Path("/sys/block/sdzb"))
+	b.plug("sdzc", size, "ro=1")
+	b.plug("nvme91n1", size, "device/transport=tcp")
+	for disk, address := range map[string]string{"sdzd": "3:0:0:1", "sdze": "4:0:0:0"} {
 		b.plug(disk, size)
 		b.must(os.RemoveAll(b.Path("/sys/block/" + disk + "/device")))
 		b.link("/sys/block/"+disk+"/device", "../../"+address)
@@ -95,24 +95,24 @@ func TestBlankDisksThatAreNeverTaken(t *testing.T) {
 	b.WriteFile("/sys/class/iscsi_host/host3/netdev", "")
 	b.link("/sys/bus/scsi/devices/4:0:0:0", "../../../devices/pci0000:00/usb1/1-1/host4/4:0:0:0")
 	b.WriteFile("/sys/devices/pci0000:00/usb1/1-1/host4/4:0:0:0/type", "0")
-	for _, disk := range []string{"loop0", "zram0", "nbd0", "rbd0", "mmcblk0", "mmcblk0boot0"} {
+	for _, disk := range []string{"loop900", "zram900", "nbd900", "rbd900", "mmcblk900", "mmcblk900boot0"} {
 		b.plug(disk, size)
 	}
-	b.Describe(anyDisk + `wipe = "/sys/devices/port-sda"`)
+	b.Describe(anyDisk + `wipe = "/sys/devices/port-sdza"`)
 	addontest.WantText(t, b.settle("bulk").Message,
-		"/dev/sda (41.9MB ssd Acme) is mounted at /;", "is held by md0", "is write-protected")
+		"/dev/sdza (41.9MB ssd Acme) is mounted at /;", "is held by md900", "is write-protected")
 	if writes := b.Writes(); slices.ContainsFunc(writes, func(w string) bool { return strings.Contains(w, "/dev/") }) {
 		t.Errorf("it did %q", writes)
 	}
 	b.Describe(anyDisk + `kind = "usb"`)
-	b.wantMounted("bulk", "sde")
+	b.wantMounted("bulk", "sdze")
 }
 
 func TestWhatATableMatches(t *testing.T) {
 	host := plugintest.New(t, New()).Host()
 	const gb = 1e9
-	stick, card := device{Name: "sdb", Size: gb, Transport: "usb"}, device{Name: "mmcblk1", Size: gb}
-	fast, slow := device{Name: "nvme0n1", Size: gb}, device{Name: "sdc", Size: 4 * gb, Rotates: true}
+	stick, card := device{Name: "sdzb", Size: gb, Transport: "usb"}, device{Name: "mmcblk1", Size: gb}
+	fast, slow := device{Name: "nvme90n1", Size: gb}, device{Name: "sdzc", Size: 4 * gb, Rotates: true}
 	for i, test := range []struct {
 		wanted
 		matches []device
@@ -136,11 +136,11 @@ func TestWhatATableMatches(t *testing.T) {
 
 func TestANameThatTakesAnyDiskLeavesAnotherItsOnlyFit(t *testing.T) {
 	b := newBox(t)
-	b.plug("nvme0n1", 2*size, "device/transport=pcie")
-	b.plug("sdb", size, "queue/rotational=1")
+	b.plug("nvme90n1", 2*size, "device/transport=pcie")
+	b.plug("sdzb", size, "queue/rotational=1")
 	b.Describe("[data.any]\n[data.fast]\nkind = 'nvme'")
-	b.wantMounted("any", "sdb")
-	b.wantMounted("fast", "nvme0n1")
+	b.wantMounted("any", "sdzb")
+	b.wantMounted("fast", "nvme90n1")
 }
 
 func TestAFormatThatWasCutOffIsFinished(t *testing.T) {
@@ -154,119 +154,119 @@ func TestAFormatThatWasCutOffIsFinished(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			b := newBox(t)
-			b.plug("sdb", size)
-			b.run("sdb", "mkfs.ext4")
-			b.Describe(anyDisk + `wipe = "/sys/devices/port-sdb"`)
+			b.plug("sdzb", size)
+			b.run("sdzb", "mkfs.ext4")
+			b.Describe(anyDisk + `wipe = "/sys/devices/port-sdzb"`)
 			cut(b)
-			addontest.WantError(t, b.TryApply("disk-bulk"), "format /dev/sdb")
+			addontest.WantError(t, b.TryApply("disk-bulk"), "format /dev/sdzb")
 			b.Fail("Programs.Run", nil)
 			if name == "in mkfs" { // which writes the superblock last
-				b.scribble("sdb", 1024, strings.Repeat("\x00", 1024))
+				b.scribble("sdzb", 1024, strings.Repeat("\x00", 1024))
 			}
-			b.plugBack("sdc", b.unplug("sdb")) // where wipe no longer names it
-			b.wantMounted("bulk", "sdc")
-			b.run("sdc", "e2fsck", "-fn")
+			b.plugBack("sdzc", b.unplug("sdzb")) // where wipe no longer names it
+			b.wantMounted("bulk", "sdzc")
+			b.run("sdzc", "e2fsck", "-fn")
 		})
 	}
 }
 
 func TestADiskThatSomeoneFormattedAfterTheCutIsTheirs(t *testing.T) {
 	b := newBox(t)
-	b.plug("sdb", size)
+	b.plug("sdzb", size)
 	b.Describe(anyDisk)
 	b.cutAfter = "wipefs"
 	addontest.WantError(t, b.TryApply("disk-bulk"), "the power failed")
-	b.run("sdb", "mkswap")
-	defer b.untouched("sdb")()
+	b.run("sdzb", "mkswap")
+	defer b.untouched("sdzb")()
 	addontest.WantWait(t, b.settle("bulk"), "has swap on it")
 }
 
 func TestWipeErasesWhatWasSeenAndOnlyOnce(t *testing.T) {
 	b := newBox(t)
-	b.plug("sdb", size)
-	b.run("sdb", "mkfs.ext4")
+	b.plug("sdzb", size)
+	b.run("sdzb", "mkfs.ext4")
 	b.Describe(anyDisk)
 	b.Describe(anyDisk + b.offered(b.settle("bulk").Message))
-	b.run("sdb", "mkswap")
+	b.run("sdzb", "mkswap")
 	status := b.settle("bulk")
 	addontest.WantWait(t, status, "has swap on it")
 
 	b.Describe(anyDisk + b.offered(status.Message))
 	b.Facts.SetOutput(sdk.Slot, sdk.OutputOnTrial, "true")
-	unchanged := b.untouched("sdb")
+	unchanged := b.untouched("sdzb")
 	addontest.WantReady(t, b.settle("bulk"), "not wiped until this release is committed")
 	unchanged()
 	b.Facts.SetOutput(sdk.Slot, sdk.OutputOnTrial, "false")
-	b.wantMounted("bulk", "sdb")
+	b.wantMounted("bulk", "sdzb")
 
-	made := b.uuid("sdb")
+	made := b.uuid("sdzb")
 	b.reboot()
-	if b.wantMounted("bulk", "sdb"); b.uuid("sdb") != made {
+	if b.wantMounted("bulk", "sdzb"); b.uuid("sdzb") != made {
 		t.Error("it was wiped again")
 	}
 }
 
 func TestAPathThatStaysInTheConfigWipesNothingMore(t *testing.T) {
-	const wipe = `wipe = "/sys/devices/port-sdb"`
+	const wipe = `wipe = "/sys/devices/port-sdzb"`
 	b := withDisk(t)
 	b.Describe(anyDisk + wipe)
-	b.wantMounted("bulk", "sdb")
+	b.wantMounted("bulk", "sdzb")
 
 	b.reboot()
 	b.Describe("[data.renamed]\n" + wipe)
-	unchanged := b.untouched("sdb")
+	unchanged := b.untouched("sdzb")
 	addontest.WantWait(t, b.settle("renamed"), `has ext4 "keelson:bulk"`)
 	unchanged()
 
 	b.Describe(anyDisk + wipe)
-	b.run("sdb", "mkswap") // another disk in the same bay
-	defer b.untouched("sdb")()
+	b.run("sdzb", "mkswap") // another disk in the same bay
+	defer b.untouched("sdzb")()
 	addontest.WantWait(t, b.settle("bulk"), "which is missing")
 }
 
 func TestAMissingDiskIsNamedAndReplacedOnlyWhenAsked(t *testing.T) {
 	b := withDisk(t)
-	shelf := b.unplug("sdb")
-	b.plug("sdc", size)
-	unchanged := b.untouched("sdc")
+	shelf := b.unplug("sdzb")
+	b.plug("sdzc", size)
+	unchanged := b.untouched("sdzc")
 	status := b.settle("bulk")
 	addontest.WantWait(t, status, "the data disk bulk (41.9MB ssd Acme), which is missing")
 	if unchanged(); strings.Contains(b.ReadFile(mountsFile), "bulk") {
 		t.Error("it is still mounted")
 	}
-	b.plugBack("sdd", shelf)
-	b.wantMounted("bulk", "sdd")
+	b.plugBack("sdzd", shelf)
+	b.wantMounted("bulk", "sdzd")
 
-	b.unplug("sdd")
+	b.unplug("sdzd")
 	b.Describe(anyDisk + b.offered(status.Message))
-	b.wantMounted("bulk", "sdc")
-	b.unplug("sdc")
-	b.plug("sde", size)
+	b.wantMounted("bulk", "sdzc")
+	b.unplug("sdzc")
+	b.plug("sdze", size)
 	addontest.WantWait(t, b.settle("bulk"), "which is missing")
 }
 
 func TestAClonedDiskIsNotGuessedAt(t *testing.T) {
 	b := withDisk(t)
 	b.reboot()
-	b.plug("sdc", size)
-	b.WriteFile("/dev/sdc", b.ReadFile("/dev/sdb"))
+	b.plug("sdzc", size)
+	b.WriteFile("/dev/sdzc", b.ReadFile("/dev/sdzb"))
 	addontest.WantWait(t, b.settle("bulk"), "each is marked as the data disk bulk")
 }
 
 func TestAFailingDiskIsNamed(t *testing.T) {
 	b := withDisk(t)
-	b.WriteFile("/sys/fs/ext4/sdb/errors_count", "3\n")
-	addontest.WantReady(t, b.settle("bulk"), "the data disk bulk (/dev/sdb, 41.9MB ssd Acme) may be failing")
-	b.WriteFile(mountsFile, strings.Replace(b.ReadFile(mountsFile), "/dev/sdb rw", "/dev/sdb rw,emergency_ro", 1))
+	b.WriteFile("/sys/fs/ext4/sdzb/errors_count", "3\n")
+	addontest.WantReady(t, b.settle("bulk"), "the data disk bulk (/dev/sdzb, 41.9MB ssd Acme) may be failing")
+	b.WriteFile(mountsFile, strings.Replace(b.ReadFile(mountsFile), "/dev/sdzb rw", "/dev/sdzb rw,emergency_ro", 1))
 	addontest.WantWait(t, b.settle("bulk"), "has failed and takes no writes")
 
 	b.reboot()
-	b.run("sdb", "debugfs", "-w", "-R", "clri <2>")
-	b.run("sdb", "debugfs", "-w", "-R", "ssv state 2")
+	b.run("sdzb", "debugfs", "-w", "-R", "clri <2>")
+	b.run("sdzb", "debugfs", "-w", "-R", "ssv state 2")
 	err := b.TryApply("disk-bulk")
-	addontest.WantError(t, err, `its filesystem is damaged: run "e2fsck /dev/sdb"`)
+	addontest.WantError(t, err, `its filesystem is damaged: run "e2fsck /dev/sdzb"`)
 	b.Describe(anyDisk + b.offered(err.Error()))
-	b.wantMounted("bulk", "sdb")
+	b.wantMounted("bulk", "sdzb")
 }
 
 func TestADiskOutlastsItsTableUntilItIsWiped(t *testing.T) {
@@ -276,7 +276,7 @@ func TestADiskOutlastsItsTableUntilItIsWiped(t *testing.T) {
 	b.Converge("disks-former")
 	addontest.WantText(t, b.ReadFile(mountsFile), datadisk.MountPoint("bulk"))
 	b.Describe("[data.next]\n" + b.offered(b.settle("next").Message))
-	b.wantMounted("next", "sdb")
+	b.wantMounted("next", "sdzb")
 	if b.Converge("disks-former"); strings.Contains(b.ReadFile(mountsFile), "bulk") {
 		t.Error("it is mounted under both names")
 	}
@@ -298,15 +298,15 @@ func TestDisksAreHandedOnAndErasedByAFactoryReset(t *testing.T) {
 func TestMistakesAreRefused(t *testing.T) {
 	device := plugintest.New(t, New())
 	for table, reason := range map[string]string{
-		"[data.'../x']":                                            "a disk's name is",
-		anyDisk + "path = '/dev/sdb1'":                             "must name one whole disk",
-		anyDisk + "path = '/dev/disk/by-id/ata-x-part1'":           "must name one whole disk",
-		anyDisk + "path = 'sdb'":                                   "must name one whole disk",
-		anyDisk + "wipe = '/dev/sdb'":                              "can be another disk's in the next boot",
-		anyDisk + "wipe = 'true'":                                  "must be an ID",
-		anyDisk + "kind = 'sata'":                                  "nvme",
-		anyDisk + "min_size = '2TB'\nmax_size = '1TB'":             "must be at least min_size",
-		anyDisk + "path = '/dev/sdb'\n[data.x]\npath = '/dev/sdb'": "is also the path of the disk bulk",
+		"[data.'../x']":                                              "a disk's name is",
+		anyDisk + "path = '/dev/sdzb1'":                              "must name one whole disk",
+		anyDisk + "path = '/dev/disk/by-id/ata-x-part1'":             "must name one whole disk",
+		anyDisk + "path = 'sdzb'":                                    "must name one whole disk",
+		anyDisk + "wipe = '/dev/sdzb'":                               "can be another disk's in the next boot",
+		anyDisk + "wipe = 'true'":                                    "must be an ID",
+		anyDisk + "kind = 'sata'":                                    "nvme",
+		anyDisk + "min_size = '2TB'\nmax_size = '1TB'":               "must be at least min_size",
+		anyDisk + "path = '/dev/sdzb'\n[data.x]\npath = '/dev/sdzb'": "is also the path of the disk bulk",
 	} {
 		addontest.WantRefusal(t, device, table, reason)
 	}

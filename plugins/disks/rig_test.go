@@ -27,7 +27,8 @@ const (
 )
 
 // box is a device whose disks are plain files under its root, with a sysfs to match. The programs are the real ones.
-// Only the kernel's part is played: a mount is a line in the mount table.
+// Only the kernel's part is played: a mount is a line in the mount table. Give the disks names that no machine has,
+// since lsblk opens the real /dev for a device that lacks an attribute.
 type box struct {
 	*plugintest.Device
 	t       *testing.T
@@ -153,7 +154,7 @@ func (b *box) uuid(disk string) string {
 	return b.run(disk, "blkid", "--probe", "--output=value", "--match-tag=UUID")
 }
 
-func (b *box) reboot() { b.WriteFile(mountsFile, "1 0 0:1 / / rw - ext4 /dev/root rw\n") }
+func (b *box) reboot() { b.WriteFile(mountsFile, "1 0 0:1 / / rw - ext4 system rw\n") }
 
 func (b *box) loseRecords() { b.must(b.State.Delete(b.t.Context(), recordsKey)) }
 

@@ -35,6 +35,12 @@ spec:
       spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 10Mi}}}
 `
 
+const theirClass = `apiVersion: storage.k8s.io/v1
+kind: StorageClass
+metadata: {name: theirs, annotations: {storageclass.kubernetes.io/is-default-class: "true"}}
+provisioner: example.com/theirs
+`
+
 const (
 	// asLedger runs the rest of the line as the pod's user, in the pod's volume. The image has no shell of its own.
 	asLedger = `cd /proc/$(pgrep --uid 1234 --exact probe)/root/data; setpriv --reuid=1234 --regid=1234 --groups=4321 `
@@ -75,14 +81,36 @@ func ledgerGoesWithItsClaim(t *testing.T, admin, node scenario.Node, folder stri
 func TestAppClaim(t *testing.T) {
 	node := scenario.Up(t, scenario.NewLab(t), "a", withLedger(t, "a")...)
 	node.Wait(t)
-	t.Log(node.Shell(t, "keelson status"))
 	wantOutput(t, node, defaultClasses, "keelson-local")
 	folder := writeToLedger(t, node, node)
 	if !strings.HasPrefix(folder, "/var/lib/local-storage/pvc-") {
 		t.Errorf("the volume is in %s", folder)
 	}
-	scenario.Step(t, "its data survives a power cut", func(t *testing.T) { ledgerSurvivesACut(t, node) })
+	scenario.Step(t, "its data survives a power cut", func(t *testing.T) {
+		scenario.Soak(t)
+		ledgerSurvivesACut(t, node)
+	})
 	scenario.Step(t, "and goes with the claim", func(t *testing.T) { ledgerGoesWithItsClaim(t, node, node, folder) })
+}
+
+// TestAppClaimsWaitForTheBoardsOwnDefault keeps the board's class out of the cluster at first, as a slow add-on does.
+func TestAppClaimsWaitForTheBoardsOwnDefault(t *testing.T) {
+	scenario.Soak(t)
+	var options []string
+	for file, content := range map[string]string{
+		"gate/component.toml":   "[[ready]]\napi_version = 'v1'\nkind = 'ConfigMap'\nname = 'go'\nnamespace = 'default'\n",
+		"theirs/component.toml": "needs = ['gate']\n",
+		"theirs/class.yaml":     theirClass,
+	} {
+		options = append(options, "--add", scenario.File(t, "file", content)+":"+sdk.ManifestsDir+"/"+file)
+	}
+	node := scenario.Up(t, scenario.NewLab(t), "a", options...)
+	node.Wait(t, "local-storage")
+	wantOutput(t, node, "kubectl get storageclass --output=name; "+defaultClasses,
+		"storageclass.storage.k8s.io/keelson-local")
+	node.Run(t, "kubectl", "create", "configmap", "go")
+	node.Wait(t, "theirs")
+	wantOutput(t, node, defaultClasses, "theirs")
 }
 
 func TestAppClaimOnAWorker(t *testing.T) {
@@ -112,9 +140,7 @@ func TestAppClaimOnAWorker(t *testing.T) {
 		admin.Await(t, "the pod to have the folder", asLedger+"grep copy orders")
 	})
 	scenario.Step(t, "the class gives way to another default", func(t *testing.T) {
-		admin.Shell(t, `echo '{apiVersion: storage.k8s.io/v1, kind: StorageClass, provisioner: example.com/theirs,
-  metadata: {name: theirs, annotations: {storageclass.kubernetes.io/is-default-class: "true"}}}' |
-			sed '1i ---' | kubectl create --filename=-`)
+		admin.Run(t, "sh", "-ec", `printf %s "$1" | kubectl create --filename=-`, "sh", theirClass)
 		admin.Await(t, "one default class", `[ "$(`+defaultClasses+`)" = theirs ]`)
 	})
 }
