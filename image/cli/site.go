@@ -17,23 +17,34 @@ import (
 const dropInKeyUsage = "sign with this private key's `FILE`, so that a USB stick can bring the drop-in (repeatable)"
 
 func siteCommand() *cobra.Command {
-	return group("site", "Prepare a cluster of several nodes", "", siteNewCommand(), siteSignCommand())
+	return group("site", "Prepare a cluster of several nodes, or many sites from a spreadsheet", "", siteNewCommand(), siteSignCommand())
 }
 
 func siteNewCommand() *cobra.Command {
-	var options site.Options
+	var (
+		options site.Options
+		fleet   fleetFlags
+	)
 	cmd := &cobra.Command{
-		Use:   "new DIR NAME=ROLE[@ADDRESS]...",
+		Use:   "new {DIR NAME=ROLE[@ADDRESS]... | [DIR] --csv FILE}",
 		Short: "Make a site's credentials offline, and write a drop-in for each node",
 		Long: `Make a site's credentials offline, and write DIR/NAME.toml for each node. The files are secret.
 
 ROLE is control-plane, witness or worker. The first control plane is the founder, which creates the cluster.
 Give addresses if some nodes are not on the founder's network link. A site with two etcd members is refused,
-since it would stop if either were down.`,
+since it would stop if either were down.
+
+With --csv, write DIR/SITE/NODE.toml for each row of a spreadsheet, or nothing if any row is bad. Its columns are
+site, node, role, endpoint, address, serial, mac and any dotted key of the config, which the board's plugins check.
+DIR is by default the folder ` + fleetDir + ` beside the config. Run it again after a change: every site keeps its keys.`,
 		Example: "  keelson-image site new plant --config board.toml --endpoint 10.0.0.5:6443 " +
-			"a=control-plane b=control-plane w=witness",
-		Args: cobra.MinimumNArgs(2),
+			"a=control-plane b=control-plane w=witness\n" +
+			"  keelson-image site new --config board.toml --csv sites.csv",
+		Args: fleet.checkArgs,
 		RunE: func(cmd *cobra.Command, args []string) error {
+			if cmd.Flags().Changed("csv") {
+				return fleet.run(cmd, args, options)
+			}
 			for _, arg := range args[1:] {
 				node, err := site.ParseNode(arg)
 				if err != nil {
@@ -59,6 +70,7 @@ since it would stop if either were down.`,
 	flags.DurationVar(&options.Stagger, "stagger", 0,
 		"when the whole site is powered on, start each node this much later than the one named before it")
 	flags.StringArrayVar(&options.KeyFiles, "key", nil, dropInKeyUsage)
+	fleet.declare(cmd)
 	return cmd
 }
 

@@ -18,7 +18,7 @@ const maxScratchPath = 40
 // when it returns. It changes nothing, and disturbs no running host. The
 // options' RunDir is not used.
 func Survey(ctx context.Context, root string, cfg *config.Config, options plugins.Options) (*Snapshot, error) {
-	scratch, err := makeScratch()
+	scratch, err := MakeScratch()
 	if err != nil {
 		return nil, err
 	}
@@ -35,9 +35,9 @@ func Survey(ctx context.Context, root string, cfg *config.Config, options plugin
 	return catalog.Snapshot(nil), ctx.Err()
 }
 
-// makeScratch tries several places: TMPDIR may be too long for a socket, and a
+// MakeScratch makes a folder for plugins' sockets. It tries several places: TMPDIR may be too long for a socket, and a
 // device's /tmp read-only.
-func makeScratch() (string, error) {
+func MakeScratch() (string, error) {
 	var failures error
 	for _, parent := range []string{os.TempDir(), "/tmp", sdk.RunDir} {
 		if len(parent) > maxScratchPath {
