@@ -2,11 +2,8 @@ package build
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
-	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -21,15 +18,18 @@ import (
 	"keelson.dev/keelson/sdk"
 )
 
-// DropInChecker checks many drop-ins against one board, whose plugins it keeps running. Unlike [Validate], it asks
-// Kubernetes's own programs only about a drop-in that passes new settings on to them.
+// DropInChecker checks many drop-ins against one board, whose plugins it keeps running. It asks the plugins that a
+// drop-in configures about each one. Unlike [Validate], it has the rest describe only each new kind of device, and asks
+// Kubernetes's own programs only about new settings for them. It takes an engine's keys on trust.
 type DropInChecker struct {
 	builder *Builder
 	board   *config.Config
 	keys    config.Keys
-	plugins *catalog.Catalog
 	sockets string
-	// accepted has the results of [preflight.PassedOn] that need no further check.
+	// all runs every plugin of a device, and some only those that are configured.
+	all, some  *catalog.Catalog
+	configured map[string]bool
+	// accepted has the kinds of device, and the results of [preflight.PassedOn], that need no further check.
 	accepted map[string]bool
 }
 
@@ -69,17 +69,28 @@ func (d *DropInChecker) open(ctx context.Context, opts Options) error {
 	if d.sockets, err = catalog.MakeScratch(); err != nil {
 		return err
 	}
-	d.plugins, err = catalog.New(b.surveyRoot(), plugins.Options{
-		Dir: filepath.Join(b.surveyRoot(), catalog.PluginDir), RunDir: d.sockets, Log: hclog.NewNullLogger(),
+	d.configured = map[string]bool{"kube-vip": true} // by the endpoint
+	if d.all, err = d.newCatalog("a"); err == nil {
+		d.some, err = d.newCatalog("s")
+	}
+	return err
+}
+
+// newCatalog takes a short name, since a socket's path is limited.
+func (d *DropInChecker) newCatalog(name string) (*catalog.Catalog, error) {
+	root := d.builder.surveyRoot()
+	return catalog.New(root, plugins.Options{
+		Dir: filepath.Join(root, catalog.PluginDir), RunDir: filepath.Join(d.sockets, name), Log: hclog.NewNullLogger(),
 		Workstation: true, Timing: plugins.Timing{Start: startLimit, Probe: startLimit},
 	})
-	return err
 }
 
 // Close ends the plugins.
 func (d *DropInChecker) Close() {
-	if d.plugins != nil {
-		d.plugins.Close()
+	for _, running := range []*catalog.Catalog{d.all, d.some} {
+		if running != nil {
+			running.Close()
+		}
 	}
 	_ = os.RemoveAll(d.sockets) // at most, unused sockets are left in it
 	d.builder.Close()
@@ -112,46 +123,4 @@ func (d *DropInChecker) Awaited(key config.Key) bool {
 		objects, _ := json.Marshal(c.Objects) // they came as JSON
 		return d.builder.folderOf(c.Name) == key.Path[3] && bytes.Contains(objects, []byte(placeholder))
 	})
-}
-
-// Check returns the config of a device that has this drop-in. Its error has a line for each mistake.
-func (d *DropInChecker) Check(ctx context.Context, file string, content []byte) (*config.Config, error) {
-	b := d.builder
-	device, err := d.board.With(file, content)
-	if err != nil {
-		return nil, b.inUsersTerms(err)
-	}
-	b.Config = device
-	if err := b.checkCarried(d.board, file); err != nil {
-		return nil, err
-	}
-	for name, keys := range device.Plugins {
-		keys.SHA256, keys.MemoryLimit = "", 0 // as in the survey
-		device.Plugins[name] = keys
-	}
-	snapshot, err := d.describe(ctx, device)
-	if err != nil {
-		return nil, b.inUsersTerms(err)
-	}
-	passed, err := preflight.PassedOn(device)
-	if err == nil && !d.accepted[passed] {
-		err = b.inUsersTerms(b.preflight(ctx, b.surveyRoot(), snapshot))
-		d.accepted[passed] = err == nil
-	}
-	return device, err
-}
-
-func (d *DropInChecker) describe(ctx context.Context, device *config.Config) (*catalog.Snapshot, error) {
-	if _, _, err := d.plugins.Configure(ctx, device, catalog.ForAll); err != nil {
-		return nil, err
-	}
-	snapshot := d.plugins.Snapshot(nil)
-	// A plugin that refuses this drop-in keeps its description of the one before.
-	var refusals []error
-	for _, name := range slices.Sorted(maps.Keys(snapshot.Plugins)) {
-		if plugin := snapshot.Plugins[name]; plugin.Stale+plugin.Fault != "" {
-			refusals = append(refusals, errors.New(plugin.Stale+plugin.Fault))
-		}
-	}
-	return snapshot, cmp.Or(ctx.Err(), errors.Join(refusals...), snapshot.Err())
 }

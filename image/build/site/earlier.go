@@ -43,23 +43,27 @@ func readEarlier(dir string) (*earlierSite, error) {
 			}
 		}
 	}
-	lost := len(e.nodes) == 0
+	return e, e.findFounder(dir)
+}
+
+func (e *earlierSite) findFounder(dir string) error {
 	for name, table := range e.nodes {
-		if lost = lost || (table.Given() && !e.keys.Given()); !lost && table.Given() && !e.hasKeysOf(table) {
-			return nil, fmt.Errorf("the drop-ins in %s have different keys; take out those of another site", dir)
-		} else if table.Founder || (!e.keys.Given() && !table.Required) {
+		if table.Given() && e.keys.Given() && !e.hasKeysOf(table) {
+			return fmt.Errorf("the drop-ins in %s have different keys; take out those of another site", dir)
+		}
+		if isAlone := !e.keys.Given() && !table.Given() && !table.Required; table.Founder || isAlone {
 			e.founder = name
 		}
-	}
-	if lost {
-		return nil, fmt.Errorf("%s has no control plane's drop-in, and so not the site's keys; put one back. %s",
-			dir, startOver(dir))
 	}
 	planned := e.keys.PlannedNodes()
 	if at := slices.IndexFunc(planned, isControlPlane); at >= 0 {
 		e.founder = planned[at].Name
 	}
-	return e, nil
+	if e.founder == "" {
+		return fmt.Errorf("%s has no control plane's drop-in, and so not the site's keys; put one back. %s",
+			dir, startOver(dir))
+	}
+	return nil
 }
 
 func isControlPlane(n bootstrap.PlannedNode) bool { return n.Role == sdk.ControlPlane }
@@ -97,9 +101,13 @@ func (e *earlierSite) read(dir, name string) error {
 	if len(problems) > 0 {
 		return fmt.Errorf("%s: site.%s: %s", file, tomlfile.Key(problems[0].Path), problems[0].Message)
 	}
-	if e.nodes[name] = table; len(table.Authorities) > 0 {
-		e.keys = table
+	if e.nodes[name] = table; len(table.Authorities) == 0 {
+		return nil
 	}
+	if err := table.Authorities.Verify(table.CA); err != nil {
+		return fmt.Errorf("%s: %w", file, err)
+	}
+	e.keys = table
 	return nil
 }
 

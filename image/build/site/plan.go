@@ -33,7 +33,10 @@ func (p *provisioner) plan(s *fleetSite) (_ []bootstrap.DropIn, err error) {
 		return nil, err
 	}
 	p.checkLostZeros(s)
-	if !p.takesKeys() {
+	if !p.takesKeys() && s.earlier != nil && s.earlier.keys.Given() {
+		return nil, fmt.Errorf("the drop-ins in %s have a cluster's keys, which this board has no use for; "+
+			"name another folder", dir)
+	} else if !p.takesKeys() {
 		return p.planWithoutKeys(s)
 	}
 	if err := (sitePlan{Plan: s.plan}).checkQuorum(); err != nil {
