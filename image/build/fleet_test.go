@@ -21,7 +21,8 @@ import (
 const (
 	fleetHeader = "Site,Node Name,Role,Endpoint,Address,Serial Number,MAC,NODE.LABELS.EXAMPLE.COM/GPU," +
 		"plugins.manifests.values.app.port,plugins.kube-vip.ranges,images.pull,#owner\n"
-	fleetRows = "Plant 1,a,Control Plane,192.0.2.5:6443,192.0.2.11,007,02-AB-00-00-00-01,TRUE,80,192.0.2.20-192.0.2.30,WAHR\n" +
+	fleetRows = "Plant 1,a,Control Plane,192.0.2.5:6443,192.0.2.11,007,02-AB-00-00-00-01,TRUE,80," +
+		"192.0.2.20-192.0.2.30,WAHR\n" +
 		"Plant 1,b,control-plane,,192.0.2.12,S2,,,,,no,Ann\n" +
 		"Plant 1,w,witness,,192.0.2.13\n" +
 		"042,,,,,S4,,,81\n"
@@ -211,6 +212,7 @@ s7,b,control-plane
 s8,,,192.0.2.5:6443,192.0.2.5,,,,80
 s9,,,,192168100200
 ,,,,,,,,80,,,,extra
+Total,,,,,,,,"1,040"
 `,
 		"sites.csv:6: cell F6 (Serial Number): the spreadsheet has turned it into a number in scientific notation",
 		"sites.csv:8: cell F7 (Serial Number): s2 is also in cell F3",
@@ -221,12 +223,14 @@ s9,,,,192168100200
 		"cell C12 (Role): the role must be", "cell D12 (Endpoint): cell D11 has another value",
 		"cell A13 (Site): with two members",
 		"cell E15 (Address): the endpoint is the address of s8",
-		"cell E16 (Address): the spreadsheet has taken it for a number", "cell I16 (", "has no default",
-		"cell A17 (Site): every row needs its site", "cell M17: the column has no name")
+		"cell E16 (Address): the spreadsheet seems to have taken it for a number", "cell I16 (", "has no default",
+		"cell A17 (Site): every row needs its site", "cell M17: the column has no name",
+		"cell A18 (Site): this looks like a row of totals", "cell I18 (plugins.manifests.values.app.port): the spreadsheet")
 }
 
 func (r fleetRig) namesBadColumns(t *testing.T) {
-	r.fails(t, "site,endpont,node.lables.a,plugins.longhorn.replicas,plugins.kubeadm.site.token,name,node,node.labels\na,b\n",
+	r.fails(t, "site,endpont,node.lables.a,plugins.longhorn.replicas,plugins.kubeadm.site.token,"+
+		"name,node,node.labels\na,b\n",
 		`B1 (endpont): unknown column; it may be meant as "endpoint"`, `did you mean "labels"?`,
 		"does not carry the plugin", "E1 (plugins.kubeadm.site.token): this command sets", "G1 (node): F1 is the same",
 		"H1 (node.labels): this is a table")

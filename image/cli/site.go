@@ -17,7 +17,8 @@ import (
 const dropInKeyUsage = "sign with this private key's `FILE`, so that a USB stick can bring the drop-in (repeatable)"
 
 func siteCommand() *cobra.Command {
-	return group("site", "Prepare a cluster of several nodes, or many sites from a spreadsheet", "", siteNewCommand(), siteSignCommand())
+	return group("site", "Prepare a cluster of several nodes, or many sites from a spreadsheet", "",
+		siteNewCommand(), siteSignCommand())
 }
 
 func siteNewCommand() *cobra.Command {
@@ -36,7 +37,7 @@ since it would stop if either were down.
 
 With --csv, write DIR/SITE/NODE.toml for each row of a spreadsheet, or nothing if any row is bad. Its columns are
 site, node, role, endpoint, address, serial, mac and any dotted key of the config, which the board's plugins check.
-DIR is by default the folder ` + fleetDir + ` beside the config. Run it again after a change: every site keeps its keys.`,
+DIR is by default the folder ` + fleetDir + ` beside the config. On a second run, every site keeps its keys.`,
 		Example: "  keelson-image site new plant --config board.toml --endpoint 10.0.0.5:6443 " +
 			"a=control-plane b=control-plane w=witness\n" +
 			"  keelson-image site new --config board.toml --csv sites.csv",

@@ -35,8 +35,8 @@ func Survey(ctx context.Context, root string, cfg *config.Config, options plugin
 	return catalog.Snapshot(nil), ctx.Err()
 }
 
-// MakeScratch makes a folder for plugins' sockets. It tries several places: TMPDIR may be too long for a socket, and a
-// device's /tmp read-only.
+// MakeScratch makes a folder for plugins' sockets. It tries several places: TMPDIR may be
+// too long for a socket, and a device's /tmp read-only.
 func MakeScratch() (string, error) {
 	var failures error
 	for _, parent := range []string{os.TempDir(), "/tmp", sdk.RunDir} {

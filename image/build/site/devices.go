@@ -98,6 +98,9 @@ func (d *device) readOwn(kind columnKind, cell sheet.Cell) (err error) {
 	dashed := betweenWords.ReplaceAllString(strings.ToLower(cell.Text), "-")
 	switch kind {
 	case siteColumn:
+		if total.MatchString(dashed) && !cell.Literal {
+			return errors.New("this looks like a row of totals; remove it, or start it with #")
+		}
 		d.site, err = readName(cell, dashed)
 	case nodeColumn:
 		d.Name, err = readName(cell, strings.ToLower(cell.Text))
@@ -114,12 +117,13 @@ func (d *device) readOwn(kind columnKind, cell sheet.Cell) (err error) {
 }
 
 var (
+	total      = regexp.MustCompile(`^((grand-|sub-?)?total|sum|summe|gesamt|gesamtergebnis|ergebnis|totale|totaal):?$`)
 	digits     = regexp.MustCompile(`^\d+$`)
 	date       = regexp.MustCompile(`^\d\d?[/.]\d\d?[/.](19|20)\d\d$`)
 	macAddress = regexp.MustCompile(`(?i)^([0-9a-f]{2}[:.-]?){5}[0-9a-f]{2}$`)
 	betweenMAC = regexp.MustCompile(`[,;\s\p{Z}]+`)
 
-	errNumber = errors.New("the spreadsheet has taken it for a number; " + sheet.RetypeAdvice)
+	errNumber = errors.New("the spreadsheet seems to have taken it for a number; " + sheet.RetypeAdvice)
 	errDate   = errors.New("the spreadsheet has turned it into a date; " + sheet.RetypeAdvice)
 )
 

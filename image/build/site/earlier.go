@@ -113,7 +113,8 @@ func (e *earlierSite) read(dir, name string) error {
 
 // checkPlan sees that the founder, which waits for the nodes that the site's keys name, would not wait for ever.
 func (e *earlierSite) checkPlan(nodes bootstrap.PlannedNodes) error {
-	if !slices.ContainsFunc(nodes, func(n bootstrap.PlannedNode) bool { return n.Name == e.founder && isControlPlane(n) }) {
+	isFounder := func(n bootstrap.PlannedNode) bool { return n.Name == e.founder && isControlPlane(n) }
+	if !slices.ContainsFunc(nodes, isFounder) {
 		return fmt.Errorf("%s creates this site's cluster, so it needs a row as a control plane", e.founder)
 	}
 	for _, members := range []bool{true, false} {

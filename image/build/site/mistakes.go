@@ -51,10 +51,14 @@ func (p *provisioner) blame(d *device, file string, err error) {
 	for line := range strings.Lines(err.Error()) {
 		at, text := wholeRow(d.cell(siteColumn)), inDropIn.ReplaceAllString(strings.TrimSpace(line), "")
 		for _, s := range d.settings {
-			if regexp.MustCompile(regexp.QuoteMeta(s.key.String()) + `($|[^\w-])`).MatchString(text) {
-				at, text = s.cell, strings.TrimPrefix(text, s.key.String()+": ")
+			if key := regexp.QuoteMeta(s.key.String()); regexp.MustCompile(key + `($|[^\w-])`).MatchString(text) {
+				at, text = s.cell, regexp.MustCompile(`^`+key+`(\.\d+)?: `).ReplaceAllString(text, "")
 				break
 			}
+		}
+		// Where a dot separates thousands, 192.168.100.200 is a number.
+		if at.Column >= 0 && digits.MatchString(at.Text) && len(at.Text) >= 10 && strings.Contains(text, "IP address") {
+			text = errNumber.Error()
 		}
 		p.fail(at, "%s", text)
 	}

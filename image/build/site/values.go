@@ -31,6 +31,8 @@ func readValue(key config.Key, cell sheet.Cell) (any, error) {
 		text = strconv.FormatBool(truth)
 	case key.Type == "array" && !strings.HasPrefix(text, "["):
 		text = betweenElements.ReplaceAllString(text, ",")
+	case key.Type == "string" && cell.Formatted():
+		return nil, errNumber
 	case key.Type == "string", key.Type == "array", cell.Literal:
 	case thousandOrFraction.MatchString(text):
 		return nil, errors.New("the separator may be for thousands or for decimals; " +

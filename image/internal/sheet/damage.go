@@ -2,6 +2,7 @@ package sheet
 
 import (
 	"errors"
+	"net/netip"
 	"regexp"
 	"strings"
 	"unicode/utf8"
@@ -11,10 +12,11 @@ import (
 const RetypeAdvice = `format the column as text and enter it again, or if it is right, make the cell's text ="VALUE"`
 
 var (
+	controlCode  = regexp.MustCompile(`[\x00-\x08\x0b-\x1f\x7f]`)
 	scientific   = regexp.MustCompile(`^-?\d([.,]\d+)?[Ee][+-]\d+$`)
 	formulaError = regexp.MustCompile(`^(#[¡¿]?[\p{Lu}/0_ ]{3,}[!?]|#(N/[ABD]|NV|Н/Д)|Err:\d{3}|#{3,})$`)
 	dayAndMonth  = regexp.MustCompile(`^(\d\d?(-|\. )` + month + `|` + month + `-\d\d)$`)
-	grouped      = regexp.MustCompile(`^\d{1,3}([,.'’ \x{a0}\x{202f}]\d{3})+$|^\d+[.,]00?$`)
+	grouped      = regexp.MustCompile(`^[1-9]\d{0,2}([,.'’ \x{a0}\x{202f}]\d{3})+([.,]00)?$|^\d{3,}[.,]00?$`)
 	// rounded has more than the 15 digits that a spreadsheet keeps of a number.
 	rounded = regexp.MustCompile(`^[1-9]\d{14}0+$`)
 )
@@ -27,6 +29,8 @@ func (c Cell) Damage() error {
 	case strings.ContainsRune(c.Text, utf8.RuneError):
 		return errors.New(`the text is not UTF-8; save the file as "CSV UTF-8", or name its code page, ` +
 			"as in --encoding windows-1252")
+	case controlCode.MatchString(c.Text):
+		return errors.New("the text contains a control character, as if copied from a terminal; type it again")
 	case c.Literal:
 	case formulaError.MatchString(c.Text):
 		return errors.New("the spreadsheet has saved an error in place of a value; correct the cell or its formula")
@@ -42,7 +46,10 @@ func (c Cell) Damage() error {
 }
 
 // Formatted says whether the text looks like a number with separators between its thousands, or with empty decimals.
-func (c Cell) Formatted() bool { return !c.Literal && grouped.MatchString(c.Text) }
+func (c Cell) Formatted() bool {
+	_, notAnAddress := netip.ParseAddr(c.Text)
+	return !c.Literal && grouped.MatchString(c.Text) && notAnAddress != nil
+}
 
 // Truth reads true or false as a spreadsheet writes them, in the language that it runs in.
 func (c Cell) Truth() (truth, ok bool) {
