@@ -168,7 +168,7 @@ func writeSecretFolder(dir string, fill func(staged string) error) error {
 	if _, err := os.Lstat(dir); err == nil {
 		return fmt.Errorf("%s exists, and may contain a cluster's only keys: name a new folder", dir)
 	}
-	staged, err := os.MkdirTemp(filepath.Dir(filepath.Clean(dir)), ".keys-")
+	staged, err := os.MkdirTemp(filepath.Dir(filepath.Clean(dir)), stagedPrefix)
 	if err != nil {
 		return fmt.Errorf("make %s: %w", dir, err)
 	}
