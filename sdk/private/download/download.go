@@ -1,4 +1,5 @@
-// Package download gets a released program, verified by its SHA-256.
+// Package download gets files over HTTP. [File] gets a released program in one go, verified by its SHA-256.
+// [Resume] gets a large file from a [Source] onto a device, through broken links and power cuts.
 package download
 
 import (
