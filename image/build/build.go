@@ -109,7 +109,9 @@ func (b *Builder) AddSoftware(ctx context.Context, keelson string) error {
 	if err := b.addKeelson(ctx, keelson); err != nil {
 		return err
 	}
-	for _, add := range []func(context.Context) error{b.addK3s, b.addVendorPlugins, b.addAddons, b.addCharts} {
+	for _, add := range []func(context.Context) error{
+		b.addK3s, b.addVendorPlugins, b.addAddons, b.addCharts, b.addKustomizations,
+	} {
 		if err := add(ctx); err != nil {
 			return err
 		}

@@ -33,6 +33,9 @@ func (b *Builder) recordBorrowed(ctx context.Context, config string) error {
 			sources[fmt.Sprintf("charts.%s.values.%d", name, i)] = source
 		}
 	}
+	for name, kustomization := range b.Settings.Kustomizations {
+		sources["kustomizations."+name+".component"] = kustomization.Component
+	}
 	for key, source := range sources {
 		if source == "" || isWithin(own, source) {
 			continue
@@ -44,16 +47,21 @@ func (b *Builder) recordBorrowed(ctx context.Context, config string) error {
 		if err := fill(files, "/", source); err != nil {
 			return fmt.Errorf("build.%s: %w", key, err)
 		}
-		for name, node := range files {
-			if node.Mode.IsRegular() && node.Mode&0o004 == 0 {
-				files.Text(name, "private") // its checksum might give a password away
-			}
-		}
+		hidePrivate(files)
 		if err := b.recordTree(ctx, lockfile.Input{Kind: lockfile.Borrowed, Name: key}, files); err != nil {
 			return fmt.Errorf("build.%s: %w", key, err)
 		}
 	}
 	return nil
+}
+
+// hidePrivate keeps out of a digest the files that not everyone may read, since it might give a password away.
+func hidePrivate(files tree.Tree) {
+	for name, node := range files {
+		if node.Mode.IsRegular() && node.Mode&0o004 == 0 {
+			files.Text(name, "private")
+		}
+	}
 }
 
 func isWithin(dir, name string) bool {

@@ -44,6 +44,8 @@ func (b *Builder) preflight(ctx context.Context, root string, snapshot *catalog.
 			addon.Types = valueTypes(filepath.Join(root, sdk.ManifestsDir, folder))
 			if _, isChart := b.Settings.Charts[folder]; isChart {
 				addon.Key = []string{"build", "charts", folder}
+			} else if _, isKustomization := b.Settings.Kustomizations[folder]; isKustomization {
+				addon.Key = []string{"build", "kustomizations", folder}
 			} else if dir := path.Join(sdk.ManifestsDir, folder); len(b.Parts.Board.Below(dir)) > 0 {
 				addon.Dir = dir
 			}

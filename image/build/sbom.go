@@ -59,7 +59,7 @@ func componentOf(input lockfile.Input) cyclonedx.Component {
 			"?distro=" + debian.Suite
 	case lockfile.Image:
 		component.Type = cyclonedx.ComponentTypeContainer
-	case lockfile.Manifest, lockfile.Chart, lockfile.Borrowed:
+	case lockfile.Manifest, lockfile.Chart, lockfile.Kustomization, lockfile.Borrowed:
 		component.Type = cyclonedx.ComponentTypeFile
 	}
 	return component

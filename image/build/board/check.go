@@ -57,6 +57,12 @@ func (c *checker) settings(s *Settings) {
 		}
 		s.Charts[name] = c.chart(chart, c.name("charts", name))
 	}
+	for name, kustomization := range s.Kustomizations {
+		if _, isChart := s.Charts[name]; isChart || s.Addons[name] != "" {
+			c.add([]string{"kustomizations", name}, "build.addons or build.charts has an add-on of this name; rename one")
+		}
+		s.Kustomizations[name] = c.kustomization(kustomization, c.name("kustomizations", name))
+	}
 	s.K3s = c.k3s(s.K3s)
 	if s.Programs.Dir != "" {
 		s.Programs.Dir = c.folder(s.Programs.Dir, "programs", "dir")
@@ -101,6 +107,14 @@ func (c *checker) chart(chart Chart, key []string) Chart {
 		chart.Component = c.file(chart.Component, key[0], key[1], "component")
 	}
 	return chart
+}
+
+func (c *checker) kustomization(k Kustomization, key []string) Kustomization {
+	k.Path = c.folder(k.Path, key[0], key[1], "path")
+	if k.Component != "" {
+		k.Component = c.file(k.Component, key[0], key[1], "component")
+	}
+	return k
 }
 
 func (c *checker) keys(files []string) {

@@ -23,6 +23,8 @@ type Settings struct {
 	Files   map[string]string `toml:"files" doc:"Files or folders to add, by their paths on the device. Each is owned by root, is writable by root alone, and replaces whatever else is at that path."`
 	Charts  map[string]Chart  `toml:"charts" doc:"Helm charts to render at build time, by the name of the release."`
 
+	Kustomizations map[string]Kustomization `toml:"kustomizations" doc:"Kustomizations to render at build time, by the name of the add-on."`
+
 	Programs Programs `toml:"programs" doc:"Where containerd, runc and Kubernetes come from."`
 	K3s      K3s      `toml:"k3s" doc:"Where k3s comes from, if it is the engine."`
 	Images   Images   `toml:"images" doc:"Which container images are carried, and where they come from."`
@@ -41,6 +43,12 @@ type Chart struct {
 	Values      []string `toml:"values" doc:"YAML files of the chart's values. Later files win."`
 	Component   string   `toml:"component" doc:"A file that becomes the rendered folder's component.toml."`
 	APIVersions []string `toml:"api_versions" doc:"Each GROUP/VERSION that another component brings, for a chart that looks for it."`
+}
+
+// Kustomization is a kustomization to render into a component.
+type Kustomization struct {
+	Path      string `toml:"path" doc:"The folder that has the kustomization.yaml. Its bases and resources must be on this machine."`
+	Component string `toml:"component" doc:"A file that becomes the rendered folder's component.toml."`
 }
 
 // Programs says where containerd, runc and Kubernetes come from.

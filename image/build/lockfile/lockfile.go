@@ -24,14 +24,15 @@ type Kind string
 
 // The kinds of input.
 const (
-	Keelson  Kind = "keelson"
-	Program  Kind = "program"
-	Plugin   Kind = "plugin"
-	Manifest Kind = "manifest"
-	Chart    Kind = "chart"
-	Borrowed Kind = "file"
-	Image    Kind = "image"
-	Deb      Kind = "deb"
+	Keelson       Kind = "keelson"
+	Program       Kind = "program"
+	Plugin        Kind = "plugin"
+	Manifest      Kind = "manifest"
+	Chart         Kind = "chart"
+	Kustomization Kind = "kustomization"
+	Borrowed      Kind = "file"
+	Image         Kind = "image"
+	Deb           Kind = "deb"
 )
 
 // Input is one thing that an image is made from.
