@@ -48,6 +48,8 @@ func TestBuild(t *testing.T) {
 		"mistakes in a plugin's dist":        r.refusesABadDist,
 		"images outside pod specs":           r.carriesOperatorsImages,
 		"a chart":                            r.rendersAChart,
+		"a kustomization":                    r.rendersAKustomization,
+		"one pin moves":                      r.movesOnePin,
 		"k3s and its images":                 r.bundlesK3s,
 		"release and SBOM":                   r.describesItself,
 		"the pins apply until updated":       r.pinsApply,
