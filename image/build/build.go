@@ -42,7 +42,9 @@ type Builder struct {
 
 	cache *cache.Cache
 	// pins is nil when the inputs are to be chosen afresh.
-	pins    lockfile.Inputs
+	pins lockfile.Inputs
+	// moving is set by [LockOnly], which also takes inputs that have no pin.
+	moving  lockfile.Selection
 	offline bool
 	// lockCommand is what a user runs to pin this build's inputs afresh.
 	lockCommand string

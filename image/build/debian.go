@@ -46,6 +46,8 @@ func (b *Builder) RootFolders() tree.Tree {
 func (b *Builder) choosePackages(ctx context.Context) (packages []debian.Package, err error) {
 	request := bootable.Extend(DebianRequest(b.Settings), b.Settings)
 	switch {
+	case b.moving != nil:
+		packages, err = b.movePackages(ctx, request)
 	case b.pins != nil:
 		packages = debian.AtMirror(pinnedPackages(b.pins), request.Mirror)
 	case b.offline:
@@ -60,7 +62,7 @@ func (b *Builder) choosePackages(ctx context.Context) (packages []debian.Package
 	for _, name := range request.Packages {
 		switch {
 		case slices.ContainsFunc(packages, func(p debian.Package) bool { return p.Name == name }):
-		case b.pins != nil:
+		case b.pins != nil && b.moving == nil:
 			return nil, b.stale([]string{"deb " + name + " is not pinned"})
 		default:
 			return nil, fmt.Errorf("build.os.packages: %s is a virtual package; name one that provides it", name)

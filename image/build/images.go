@@ -72,7 +72,7 @@ func (b *Builder) gatherImages(ctx context.Context) error {
 	options := b.GatherOptions()
 	var unpinned []string
 	for _, name := range names {
-		if b.pins != nil && options.Pins[name] == "" {
+		if b.pins != nil && b.moving == nil && options.Pins[name] == "" {
 			unpinned = append(unpinned, "image "+name+" is not pinned")
 		}
 	}

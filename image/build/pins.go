@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"keelson.dev/keelson/image/build/lockfile"
@@ -102,13 +103,18 @@ func (b *Builder) checkPins() error {
 	if b.pins == nil {
 		return nil
 	}
-	return b.stale(b.pins.Differences(b.inputs))
+	inputs := b.inputs
+	if b.moving != nil {
+		inputs = slices.DeleteFunc(slices.Clone(inputs), func(in lockfile.Input) bool { return !b.pins.Has(in) })
+	}
+	return b.stale(b.pins.Differences(inputs))
 }
 
 func (b *Builder) stale(differences []string) error {
 	if len(differences) == 0 {
 		return nil
 	}
-	return fmt.Errorf("the inputs are not those of the lock file:\n  %s\nif that is intended, run: %s",
+	return fmt.Errorf("the inputs are not those of the lock file:\n  %s\nif that is intended, run: %s\n"+
+		"with --only NAME for each, it leaves the other pins as they are",
 		strings.Join(differences, "\n  "), b.lockCommand)
 }

@@ -88,24 +88,35 @@ Each error names the file and line. No container image is gathered, and the lock
 }
 
 func lockCommand() *cobra.Command {
-	var flags boardFlags
+	var (
+		flags boardFlags
+		only  []string
+	)
 	cmd := &cobra.Command{
 		Use:   "lock --config BOARD.toml",
 		Short: "Pin a board's inputs as they are now, and download them to the cache",
 		Long: `Choose the newest of every input, pin each by its SHA-256 in BOARD.lock beside the config, and fill
 the cache for build --offline. Give the same --arch, --init, --format and --keelson as to the build.
-Keep the lock file in version control.`,
-		Args: withUsage(cobra.NoArgs),
+Keep the lock file in version control.
+
+With --only, the named inputs move, along with what they newly need, and the other pins stay.`,
+		Example: "  keelson-image lock --config gateway.toml --format squashfs --only openssl",
+		Args:    withUsage(cobra.NoArgs),
 		RunE: withCache(func(cmd *cobra.Command, c *cache.Cache, _ []string) error {
 			options, err := flags.parse("")
 			if err != nil {
 				return err
+			}
+			if cmd.Flags().Changed("only") {
+				return build.LockOnly(cmd.Context(), c, options, only)
 			}
 			return build.Lock(cmd.Context(), c, options)
 		}),
 	}
 	flags.declare(cmd)
 	cmd.Flags().StringVar(&flags.format, "format", string(build.Overlay), "the `FORMAT` to pin for: "+formats)
+	cmd.Flags().StringArrayVar(&only, "only", nil,
+		"move only the input of this `NAME`, such as a package, an add-on or an image, or all of a kind (repeatable)")
 	return cmd
 }
 
