@@ -80,7 +80,8 @@ func addReleaseFlags(cmd *cobra.Command, options *releases.Options) {
 		"a private key's `FILE`; repeat it for devices that trust different keys")
 	unsigned := flags.Bool("unsigned", false, "do not sign, so that the signature can be made elsewhere")
 	flags.StringVar(&options.Out, "out", "", "the `FILE` to write")
-	flags.BoolVar(&options.Compress, "zstd", false, "compress the root with zstd")
+	flags.BoolVar(&options.Compress, "zstd", false,
+		"compress the root with zstd; every device then downloads the whole file, and not only what it lacks")
 	flags.StringSliceVar(&options.DowngradeFrom, "downgrade-from", nil,
 		"let the release replace this newer `VERSION` on a device (repeatable)")
 	cmd.MarkFlagsOneRequired("key", "unsigned")

@@ -6,11 +6,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
-
-	"golang.org/x/sys/unix"
+	"path/filepath"
 
 	"keelson.dev/keelson/sdk"
+	"keelson.dev/keelson/sdk/private/download"
 	"keelson.dev/keelson/sdk/private/durable"
 	"keelson.dev/keelson/sdk/upgrade"
 	"keelson.dev/keelson/sdk/upgrade/artifact"
@@ -18,17 +19,28 @@ import (
 
 const downloadFile = workDir + "/download"
 
+// transfer is what the attempts at one download have in common.
+type transfer struct {
+	*job
+	origin download.Source
+	site   site
+	// seed is nil until the running slot has been searched.
+	seed *seed
+}
+
 // download gets a complete, verified file onto the device, or finds it there. It
 // tries for ever while the fault is the network's.
 func (j *job) download(ctx context.Context) error {
-	from, err := newSource(ctx, j.host, j.state.Request)
+	origin, disconnect, err := j.config.openSource(ctx, j.host, j.state.Request)
 	if err != nil {
 		return err
 	}
+	defer disconnect()
+	t := &transfer{job: j, origin: origin, site: newSite(j)}
 	backoff, reached := newBackoff(), int64(0)
 	for {
 		progress := j.meter(ctx, 0)
-		switch err := j.fetch(ctx, from, progress); {
+		switch err := t.attempt(ctx, progress); {
 		case err == nil:
 			return j.enter(ctx, upgrade.Writing, "")
 		case errors.Is(err, sdk.ErrPermanent):
@@ -39,6 +51,7 @@ func (j *job) download(ctx context.Context) error {
 		if progress.done > reached {
 			reached = progress.done
 			backoff.Reset()
+			t.site.forgive()
 		}
 		if err := backoff.Wait(ctx); err != nil {
 			return err
@@ -46,23 +59,61 @@ func (j *job) download(ctx context.Context) error {
 	}
 }
 
-func (j *job) fetch(ctx context.Context, from source, progress *meter) error {
-	head, err := j.validate(ctx, from)
+func (t *transfer) attempt(ctx context.Context, progress *meter) error {
+	head, err := t.validate(ctx, t.origin)
 	if err != nil {
 		return err
 	}
-	if file := j.state.Request.File; file != "" {
-		return sdk.Permanent(j.verify(ctx, head, file))
+	if file := t.state.Request.File; file != "" {
+		return sdk.Permanent(t.verify(ctx, head, file))
 	}
-	resumed, err := j.resume(ctx, from, head, progress)
+	have, err := keepIfSame(t.host.Path(downloadFile), head)
 	if err != nil {
 		return err
 	}
-	if err = j.verify(ctx, head, downloadFile); errors.Is(err, sdk.ErrPermanent) && resumed {
+	if progress.done, progress.total = have, head.FileSize(); have != head.FileSize() {
+		if err := t.fetch(ctx, head, progress); err != nil {
+			return err
+		}
+	}
+	if err = t.verify(ctx, head, downloadFile); errors.Is(err, sdk.ErrPermanent) && have > 0 {
 		// A power cut may have damaged the part that was there.
-		return errors.Join(errors.New("the resumed download is damaged"), durable.Remove(j.host.Path(downloadFile)))
+		return errors.Join(errors.New("the resumed download is damaged"), durable.Remove(t.host.Path(downloadFile)))
 	}
 	return err
+}
+
+// fetch completes the download: from the running slot and the chunks that it lacks if it can, and else as it is.
+func (t *transfer) fetch(ctx context.Context, head artifact.Head, progress *meter) error {
+	if head.Manifest.Index.Size > 0 {
+		if err := t.fetchChunks(ctx, head, progress); !errors.Is(err, errNoRanges) {
+			return err
+		}
+		progress.note = "the server ignores ranges, so the whole release is fetched"
+	}
+	return t.fromOrigin(ctx, func(ctx context.Context) error { return t.complete(ctx, t.origin, head, progress) })
+}
+
+func (t *transfer) complete(ctx context.Context, from download.Source, head artifact.Head, progress *meter) error {
+	_, err := download.Resume(ctx, from, t.host.Path(downloadFile), head.FileSize(), progress.set)
+	return err
+}
+
+// keepIfSame returns how much of this release has been downloaded, and deletes the start of another.
+func keepIfSame(path string, head artifact.Head) (have int64, err error) {
+	file, err := os.Open(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return 0, nil
+	} else if err != nil {
+		return 0, err
+	}
+	defer func() { _ = file.Close() }()
+	start, readErr := io.ReadAll(io.LimitReader(file, int64(len(head.Bytes))))
+	have, err = file.Seek(0, io.SeekEnd)
+	if err != nil || readErr != nil || !bytes.HasPrefix(head.Bytes, start) || have > head.FileSize() {
+		return 0, durable.Remove(path)
+	}
+	return have, nil
 }
 
 // verify checks the whole file's checksums, before the slot is touched.
@@ -73,8 +124,7 @@ func (j *job) verify(ctx context.Context, head artifact.Head, path string) error
 	}
 	defer func() { _ = file.Close() }()
 	j.report(ctx, 100, "checking its checksum")
-	cancellable := &meter{stopped: ctx.Err, show: func(int) {}}
-	stored, err := artifact.Measure(io.TeeReader(head.Stored(file), cancellable))
+	stored, err := measure(ctx, head.Stored(file))
 	if err == nil && stored != head.Manifest.Stored {
 		return sdk.Permanent(fmt.Errorf("the file is damaged: its root has the sha256 %s, and the signed manifest says %s",
 			stored.SHA256, head.Manifest.Stored.SHA256))
@@ -83,72 +133,26 @@ func (j *job) verify(ctx context.Context, head artifact.Head, path string) error
 	if err != nil || want == "" {
 		return err
 	}
-	whole, err := artifact.Measure(io.TeeReader(io.NewSectionReader(file, 0, head.FileSize()), cancellable))
+	whole, err := measure(ctx, io.NewSectionReader(file, 0, head.FileSize()))
 	if err == nil && whole.SHA256 != want {
 		return sdk.Permanent(fmt.Errorf("the file has the sha256 %s, and the request says %s", whole.SHA256, want))
 	}
 	return err
 }
 
-// resume completes the download, and reports whether it had been begun.
-func (j *job) resume(ctx context.Context, from source, head artifact.Head, progress *meter) (resumed bool, err error) {
-	file, have, err := openDownload(j.host, head)
-	if err != nil {
-		return false, err
-	}
-	defer func() { err = errors.Join(err, file.Sync(), file.Close()) }()
-	progress.done, progress.total = have, head.FileSize()
-	missing := head.FileSize() - have
-	if missing == 0 {
-		return true, nil
-	}
-	if err := checkRoom(file, missing); err != nil {
-		return false, err
-	}
-	content, _, err := from.open(ctx, have)
-	if err != nil {
-		return false, err
-	}
-	defer func() { _ = content.Close() }()
-	got, err := io.CopyN(io.MultiWriter(&flushing{file: file}, progress), content, missing)
-	switch {
-	case errors.Is(err, io.EOF) && got == 0:
-		return false, wrongSize(have, head)
-	case errors.Is(err, io.EOF): // which a broken connection can look like
-		return false, fmt.Errorf("the download ended after %d of %d bytes", have+got, head.FileSize())
-	}
-	return have > 0, err
+// measure is [artifact.Measure] that ends with ctx.
+func measure(ctx context.Context, content io.Reader) (artifact.Blob, error) {
+	return artifact.Measure(io.TeeReader(content, &meter{stopped: ctx.Err, show: func(int, string) {}}))
 }
 
-// openDownload keeps what is there, if that is the start of the same release.
-func openDownload(host *sdk.Host, head artifact.Head) (file *os.File, have int64, err error) {
-	if err := durable.MkdirAll(host.Path(workDir), 0o700); err != nil {
-		return nil, 0, err
+// removeDownloads leaves only the indexes of the releases in the slots.
+func removeDownloads(host *sdk.Host, s *state) error {
+	errs := []error{durable.Remove(host.Path(downloadFile))}
+	entries, _ := os.ReadDir(host.Path(indexDir)) // there may be none
+	for _, entry := range entries {
+		if name := entry.Name(); name != s.Slots["a"].Index.SHA256 && name != s.Slots["b"].Index.SHA256 {
+			errs = append(errs, durable.Remove(filepath.Join(host.Path(indexDir), name)))
+		}
 	}
-	if file, err = os.OpenFile(host.Path(downloadFile), os.O_RDWR|os.O_CREATE|os.O_APPEND, 0o600); err != nil {
-		return nil, 0, err
-	}
-	start, readErr := io.ReadAll(io.LimitReader(file, int64(len(head.Bytes))))
-	have, err = file.Seek(0, io.SeekEnd)
-	if err == nil && (readErr != nil || !bytes.HasPrefix(head.Bytes, start) || have > head.FileSize()) {
-		have, err = 0, file.Truncate(0)
-	}
-	if err = errors.Join(err, durable.Sync(host.Path(workDir))); err != nil {
-		return nil, 0, errors.Join(err, file.Close())
-	}
-	return file, have, nil
-}
-
-// checkRoom keeps free the tenth of the disk below which the kubelet evicts pods,
-// or a gibibyte of a large one.
-func checkRoom(file *os.File, missing int64) error {
-	var disk unix.Statfs_t
-	if err := unix.Fstatfs(int(file.Fd()), &disk); err != nil {
-		return os.NewSyscallError("statfs", err)
-	}
-	free, reserve := int64(disk.Bavail)*disk.Bsize, min(int64(disk.Blocks)*disk.Bsize/10, 1<<30)
-	if short := missing + reserve - free; short > 0 {
-		return fmt.Errorf("the download needs %d MiB more room in %s", short>>20+1, workDir)
-	}
-	return nil
+	return errors.Join(errs...)
 }

@@ -29,22 +29,27 @@ func oneLine(err error) string {
 // meter counts the bytes that pass, and fails once the step is over.
 type meter struct {
 	stopped     func() error
-	show        func(percent int)
+	show        func(percent int, note string)
+	note        string
 	done, total int64
 	shown       int
 }
 
 func (j *job) meter(ctx context.Context, total int64) *meter {
-	show := func(percent int) { j.report(ctx, percent, "") }
+	show := func(percent int, note string) { j.report(ctx, percent, note) }
 	return &meter{stopped: ctx.Err, show: show, total: total, shown: -1}
 }
 
 func (m *meter) Write(data []byte) (int, error) {
-	if m.done += int64(len(data)); m.percent() != m.shown {
-		m.shown = m.percent()
-		m.show(m.shown)
-	}
+	m.set(m.done + int64(len(data)))
 	return len(data), m.stopped()
+}
+
+func (m *meter) set(done int64) {
+	if m.done = done; m.percent() != m.shown {
+		m.shown = m.percent()
+		m.show(m.shown, m.note)
+	}
 }
 
 func (m *meter) percent() int { return int(m.done * 100 / max(1, m.total)) }

@@ -7,7 +7,6 @@ import (
 	"sync"
 
 	"keelson.dev/keelson/sdk"
-	"keelson.dev/keelson/sdk/private/durable"
 	"keelson.dev/keelson/sdk/upgrade"
 )
 
@@ -55,10 +54,11 @@ func (u upgrader) Start(ctx context.Context, host *sdk.Host, request upgrade.Req
 }
 
 func (u upgrader) Install(ctx context.Context, host *sdk.Host, request upgrade.Order) error {
-	from, err := newSource(ctx, host, request)
+	from, disconnect, err := u.config.openSource(ctx, host, request)
 	if err != nil {
 		return err
 	}
+	defer disconnect()
 	head, _, err := readHead(ctx, from)
 	if err != nil {
 		return err
@@ -129,7 +129,7 @@ func (u upgrader) Cancel(ctx context.Context, host *sdk.Host) error {
 			return nil
 		}
 		s.goal = goal{Phase: upgrade.Idle}
-		return durable.Remove(host.Path(downloadFile))
+		return removeDownloads(host, s)
 	})
 }
 

@@ -18,15 +18,11 @@ import (
 // openOtherSlot opens the slot that is not running, for writing. However the slots
 // are configured, it never opens the one that contains the running system.
 func (c config) openOtherSlot(host *sdk.Host, running slot) (file *os.File, size int64, err error) {
-	root, err := os.Stat(host.Path("/"))
-	if err != nil {
+	rootDevice, rootErr := deviceOfRoot(host)
+	own, ownErr := c.findSlot(host, running)
+	other, otherErr := c.findSlot(host, running.other())
+	if err := cmp.Or(rootErr, ownErr, otherErr); err != nil {
 		return nil, 0, err
-	}
-	rootDevice, _ := deviceNumbers(root)
-	own, ownErr := c.findSlot(host, running, rootDevice)
-	other, otherErr := c.findSlot(host, running.other(), rootDevice)
-	if err := cmp.Or(ownErr, otherErr); err != nil {
-		return nil, 0, fmt.Errorf("find the slots, which plugins.upgrade.slots can name: %w", err)
 	}
 	_, ownDevice := deviceNumbers(own)
 	_, otherDevice := deviceNumbers(other)
@@ -48,6 +44,24 @@ func (c config) openOtherSlot(host *sdk.Host, running slot) (file *os.File, size
 	return file, size, nil
 }
 
+// openSlot opens either slot for reading.
+func (c config) openSlot(host *sdk.Host, s slot) (*os.File, error) {
+	found, err := c.findSlot(host, s)
+	if err != nil {
+		return nil, err
+	}
+	return os.Open(found.path)
+}
+
+func deviceOfRoot(host *sdk.Host) (uint64, error) {
+	root, err := os.Stat(host.Path("/"))
+	if err != nil {
+		return 0, err
+	}
+	device, _ := deviceNumbers(root)
+	return device, nil
+}
+
 // deviceNumbers returns the device that a file is on, and the one that it is.
 func deviceNumbers(info fs.FileInfo) (on, is uint64) {
 	if stat, ok := info.Sys().(*syscall.Stat_t); ok {
@@ -58,24 +72,31 @@ func deviceNumbers(info fs.FileInfo) (on, is uint64) {
 
 type slotFile struct {
 	fs.FileInfo
-	path string
+	// device is the device path, and path that under the host's root.
+	device, path string
 }
 
-func (c config) findSlot(host *sdk.Host, s slot, rootDevice uint64) (found slotFile, err error) {
-	path := map[slot]string{"a": c.Slots.A, "b": c.Slots.B}[s]
-	if path == "" {
-		if path, err = findPartition(host, "keelson-"+string(s), rootDevice); err != nil {
-			return found, err
-		}
+func (c config) findSlot(host *sdk.Host, s slot) (found slotFile, err error) {
+	if found.device = map[slot]string{"a": c.Slots.A, "b": c.Slots.B}[s]; found.device == "" {
+		found.device, err = findPartition(host, "keelson-"+string(s))
 	}
-	found.path = host.Path(path)
-	found.FileInfo, err = os.Stat(found.path)
-	return found, err
+	if err == nil {
+		found.path = host.Path(found.device)
+		found.FileInfo, err = os.Stat(found.path)
+	}
+	if err != nil {
+		return found, fmt.Errorf("find the slots, which plugins.upgrade.slots can name: %w", err)
+	}
+	return found, nil
 }
 
 // findPartition looks on the root's own disk, if it has one: a USB stick that was
 // flashed with the same image has partitions of the same names.
-func findPartition(host *sdk.Host, name string, rootDevice uint64) (string, error) {
+func findPartition(host *sdk.Host, name string) (string, error) {
+	rootDevice, err := deviceOfRoot(host)
+	if err != nil {
+		return "", err
+	}
 	link := fmt.Sprintf("/sys/dev/block/%d:%d", unix.Major(rootDevice), unix.Minor(rootDevice))
 	root, _ := filepath.EvalSymlinks(host.Path(link))
 	if root == "" || readUevent(root)["DEVTYPE"] != "partition" {

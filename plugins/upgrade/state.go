@@ -28,6 +28,8 @@ type state struct {
 	// Images names the container images of each slot.
 	Images map[slot][]string `json:"images,omitempty"`
 	Failed []upgrade.Failure `json:"failed,omitempty"`
+	// Slots describes those that are known to have a whole release. A release that would not keep it true drops it.
+	Slots map[slot]contents `json:"slots,omitempty"`
 }
 
 // goal is the latest request, and how far it has come.

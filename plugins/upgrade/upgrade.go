@@ -8,27 +8,30 @@ import (
 	"strings"
 	"time"
 
+	"keelson.dev/keelson/plugins/internal/sitefiles"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/upgrade"
 )
 
 // New returns the plugin.
 func New() sdk.Plugin {
-	shared := &coordinator{}
+	shared, exchange := &coordinator{}, sitefiles.New(exchangeName, exchangePort)
 	return sdk.Definition[config]{
 		Name:     "upgrade",
 		Summary:  "Installs a release in the other OS slot, and falls back unless it gets ready",
 		Defaults: defaults(),
 		Components: func(setup *sdk.Setup, config config) ([]sdk.Component, error) {
-			return upgrader{config, setup.Board.Node.Role, shared}.components(), nil
+			return upgrader{config, setup.Board.Node.Role, setup.Board.Cluster.Engine, exchange, shared}.components(), nil
 		},
 	}
 }
 
-// upgrader implements [upgrade.Installer].
+// upgrader implements [upgrade.Installer] and [upgrade.Reverter].
 type upgrader struct {
-	config config
-	role   sdk.Role
+	config   config
+	role     sdk.Role
+	engine   string
+	exchange *sitefiles.Exchange
 	*coordinator
 }
 
@@ -46,7 +49,7 @@ func (u upgrader) components() []sdk.Component {
 		Apply:    u.work,
 		Check:    checkWork,
 		Commands: []sdk.Command{upgrade.Command(u)},
-	}, workerChecksComponent()}
+	}, workerChecksComponent(), u.exchange.Component(u.offer)}
 }
 
 // checkSlot is always ready: trouble with the slots must not keep a node from booting.

@@ -10,6 +10,7 @@ import (
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/addon"
 	"keelson.dev/keelson/sdk/private/controlplane"
+	"keelson.dev/keelson/sdk/private/download"
 	"keelson.dev/keelson/sdk/upgrade"
 	"keelson.dev/keelson/sdk/upgrade/artifact"
 )
@@ -18,7 +19,7 @@ import (
 const apiTimeout = 10 * time.Second
 
 // validate reads a release's signed manifest, and makes every check that needs no more than that.
-func (j *job) validate(ctx context.Context, from source) (artifact.Head, error) {
+func (j *job) validate(ctx context.Context, from download.Source) (artifact.Head, error) {
 	head, size, err := readHead(ctx, from)
 	if err != nil {
 		return head, err
@@ -32,20 +33,11 @@ func (j *job) validate(ctx context.Context, from source) (artifact.Head, error) 
 		return head, sdk.Permanent(err)
 	}
 	if size >= 0 && size != head.FileSize() {
-		return head, wrongSize(size, head)
+		return head, download.WrongSize(size, head.FileSize())
 	}
 	next := head.Manifest
 	err = cmp.Or(j.checkIdentity(next), j.checkDowngrade(next), j.checkFit(next), j.checkSkew(ctx, next))
 	return head, sdk.Permanent(err)
-}
-
-func wrongSize(size int64, head artifact.Head) error {
-	fault := "is truncated"
-	if size > head.FileSize() {
-		fault = "is too long"
-	}
-	return sdk.Permanent(fmt.Errorf("the file %s: it has %d bytes, and should have %d; copy it again",
-		fault, size, head.FileSize()))
 }
 
 func (j *job) checkIdentity(next artifact.Manifest) error {

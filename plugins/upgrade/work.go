@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"keelson.dev/keelson/sdk"
-	"keelson.dev/keelson/sdk/private/durable"
 	"keelson.dev/keelson/sdk/private/retry"
 	"keelson.dev/keelson/sdk/upgrade"
 )
@@ -74,6 +73,10 @@ func (j *job) step(ctx context.Context) (err error) {
 		return j.save(ctx, func(s *state) {
 			s.goal = goal{Request: s.Request, Phase: upgrade.Committed}
 			s.clearFailure()
+			if has, known := j.runningContents(); known {
+				has.Committed = true
+				s.Slots[j.boot.slot] = has
+			}
 		})
 	case s.switching() && s.BootID == j.boot.id:
 		return j.reboot(ctx)
@@ -89,6 +92,8 @@ func (j *job) step(ctx context.Context) (err error) {
 		return j.download(ctx)
 	case s.in(upgrade.Writing):
 		return j.write(ctx)
+	case s.Slot == j.boot.slot && s.Request.Rollback:
+		return j.refuse(ctx, errors.New("someone has switched the slots since"))
 	case s.Slot == j.boot.slot: // someone has switched the slots since
 		return j.enter(ctx, upgrade.Downloading, "")
 	}
@@ -119,7 +124,7 @@ func (j *job) cleanUp() error {
 	if j.state.in(upgrade.Downloading, upgrade.Writing) {
 		return nil
 	}
-	return durable.Remove(j.host.Path(downloadFile))
+	return removeDownloads(j.host, &j.state)
 }
 
 // save fails if a request has come in since the step began.

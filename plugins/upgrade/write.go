@@ -8,8 +8,7 @@ import (
 	"io"
 	"os"
 
-	"golang.org/x/sys/unix"
-
+	"keelson.dev/keelson/sdk/private/download"
 	"keelson.dev/keelson/sdk/upgrade"
 	"keelson.dev/keelson/sdk/upgrade/artifact"
 )
@@ -18,7 +17,7 @@ import (
 // have been swapped, and then verifies what it reads back from the slot.
 func (j *job) write(ctx context.Context) error {
 	path := j.host.Path(cmp.Or(j.state.Request.File, downloadFile))
-	head, err := j.validate(ctx, localFile(path))
+	head, err := j.validate(ctx, download.LocalFile(path))
 	if err != nil {
 		return j.enter(ctx, upgrade.Downloading, "") // which fetches it again, or says what is wrong
 	}
@@ -27,7 +26,9 @@ func (j *job) write(ctx context.Context) error {
 			return err
 		}
 	}
+	slots := j.describeRunning(ctx, head.Manifest)
 	err = j.save(ctx, func(s *state) {
+		s.Slots = slots
 		s.Slot, s.Kubernetes, s.Steps = j.boot.slot.other(), head.Manifest.Kubernetes, head.Manifest.KubernetesSteps
 		s.Images = map[slot][]string{j.boot.slot: j.boot.release.Images, s.Slot: head.Manifest.Images}
 	})
@@ -37,7 +38,17 @@ func (j *job) write(ctx context.Context) error {
 	if err := j.fill(ctx, head, path); err != nil {
 		return j.refuse(ctx, fmt.Errorf("write slot %s: %w", j.state.Slot, err))
 	}
-	return j.enter(ctx, upgrade.Staged, "")
+	written := contents{Release: head.Manifest.Release, Root: head.Manifest.Root}
+	if index := head.Manifest.Index; index.Size > 0 {
+		// Only other nodes need it, and they can do without.
+		if _, err := keepIndex(ctx, j.host, indexIn(download.LocalFile(path), head), index); err == nil {
+			written.Index = index
+		}
+	}
+	return j.save(ctx, func(s *state) {
+		s.Slots[s.Slot] = written
+		s.enter(upgrade.Staged, "")
+	})
 }
 
 func (j *job) fill(ctx context.Context, head artifact.Head, path string) error {
@@ -51,9 +62,9 @@ func (j *job) fill(ctx context.Context, head artifact.Head, path string) error {
 		return err
 	}
 	defer func() { _ = slot.Close() }()
-	want, out := head.Manifest.Root, &flushing{file: slot}
+	want, out := head.Manifest.Root, &download.Flushing{File: slot}
 	progress := j.meter(ctx, 2*want.Size)
-	if err := errors.Join(head.Unpack(io.MultiWriter(out, progress), file), out.flush()); err != nil {
+	if err := errors.Join(head.Unpack(io.MultiWriter(out, progress), file), out.Flush()); err != nil {
 		return err
 	}
 	found, err := artifact.Measure(io.TeeReader(io.NewSectionReader(slot, 0, want.Size), progress))
@@ -62,31 +73,4 @@ func (j *job) fill(ctx context.Context, head artifact.Head, path string) error {
 			found.SHA256, want.SHA256)
 	}
 	return err
-}
-
-// flushEvery keeps dirty pages from stalling etcd's writes, and from pushing
-// the workloads' files out of memory. It also bounds what a power cut loses.
-const flushEvery = 8 << 20
-
-// flushing writes a large file a piece at a time.
-type flushing struct {
-	file      *os.File
-	unflushed int
-}
-
-func (f *flushing) Write(data []byte) (int, error) {
-	written, err := f.file.Write(data)
-	if f.unflushed += written; err == nil && f.unflushed >= flushEvery {
-		err = f.flush()
-	}
-	return written, err
-}
-
-// flush also drops the cache, so that what is read next comes from the medium.
-func (f *flushing) flush() error {
-	f.unflushed = 0
-	if err := f.file.Sync(); err != nil {
-		return err
-	}
-	return os.NewSyscallError("fadvise", unix.Fadvise(int(f.file.Fd()), 0, 0, unix.FADV_DONTNEED))
 }

@@ -19,17 +19,18 @@ const (
 	commandName = "upgrade"
 
 	usage = "[FILE|URL [--sha256 HEX] [--signature BASE64] [--allow-stop] [--allow-downgrade] [--stage-only] " +
-		"[--retry] [--force] [--detach]] | --json | --pause | --cancel"
+		"[--retry] [--force] [--detach]] | --rollback [--allow-stop] [--retry] [--force] [--detach] | " +
+		"--json | --pause | --cancel"
 	// followPeriod is how often the command looks at the status that it follows.
 	followPeriod = 200 * time.Millisecond
 )
 
 // Command returns "keelson upgrade", which also answers a [Client]. It takes a
-// FILE or a URL only for an [Installer].
+// FILE or a URL only for an [Installer], and --rollback only for a [Reverter].
 func Command(upgrader Upgrader) sdk.Command {
 	return sdk.Command{
 		Name: commandName, Usage: usage,
-		Summary: "Install an OS release, or show, pause or cancel the upgrade in progress",
+		Summary: "Install an OS release or return to the previous one, or show, pause or cancel the upgrade in progress",
 		Run: func(ctx context.Context, host *sdk.Host, call sdk.Invocation) error {
 			if len(call.Args) == 2 && call.Args[0] == callFlag {
 				return serveCall(ctx, upgrader, host, call.Args[1], call)
@@ -61,12 +62,15 @@ func (s *session) parse() error {
 	for name, value := range map[string]*bool{
 		"allow-stop": &s.request.AllowStop, "stage-only": &s.request.StageOnly, "force": &s.request.Force, "retry": &s.retry,
 		"detach": &s.detach, "pause": &s.pause, "cancel": &s.cancel, "json": &s.asJSON,
-		"allow-downgrade": &s.request.AllowDowngrade,
+		"allow-downgrade": &s.request.AllowDowngrade, "rollback": &s.request.Rollback,
 	} {
 		flags.BoolVar(value, name, false, "")
 	}
 	if err := flags.Parse(s.Args); err != nil {
 		return err
+	}
+	if flags.NArg() == 0 && s.request.Rollback {
+		return s.checkRollback()
 	}
 	if flags.NArg() == 0 {
 		if s.request != (Order{}) || s.retry || s.detach || flags.NFlag() > 1 {
@@ -78,11 +82,8 @@ func (s *session) parse() error {
 	if err := flags.Parse(flags.Args()[1:]); err != nil {
 		return err
 	}
-	if flags.NArg() > 0 || s.pause || s.cancel || s.asJSON {
-		return errors.New("give one release, and none with --json, --pause or --cancel")
-	}
-	if s.retry {
-		s.request.Retry = rand.Text()
+	if flags.NArg() > 0 || s.pause || s.cancel || s.asJSON || s.request.Rollback {
+		return errors.New("give one release, and none with --rollback, --json, --pause or --cancel")
 	}
 	if !strings.Contains(source, "://") {
 		s.request.File = s.Path(source)
@@ -90,6 +91,15 @@ func (s *session) parse() error {
 	}
 	s.request.URL = source
 	return errors.Join(validateURL(source), validateChecksum(s.request.SHA256))
+}
+
+func (s *session) checkRollback() error {
+	rest := s.request
+	rest.Rollback, rest.AllowStop, rest.Force = false, false, false
+	if rest != (Order{}) || s.pause || s.cancel || s.asJSON {
+		return errors.New("--rollback goes only with --allow-stop, --retry, --force and --detach")
+	}
+	return nil
 }
 
 func (s *session) run(ctx context.Context) (err error) {
@@ -114,13 +124,27 @@ func (s *session) run(ctx context.Context) (err error) {
 	return err
 }
 
-// install follows the upgrade, which continues if the caller disconnects.
-func (s *session) install(ctx context.Context) error {
+func (s *session) submit(ctx context.Context) error {
+	if s.retry {
+		s.request.Retry = rand.Text()
+	}
+	if s.request.Rollback {
+		reverter, ok := s.upgrader.(Reverter)
+		if !ok {
+			return errors.New("this device's upgrade plugin cannot roll back; give it an older release instead")
+		}
+		return reverter.RollBack(ctx, s.host, s.request)
+	}
 	installer, ok := s.upgrader.(Installer)
 	if !ok {
 		return errors.New("this device's upgrade plugin takes releases only from the control agent")
 	}
-	if err := installer.Install(ctx, s.host, s.request); err != nil {
+	return installer.Install(ctx, s.host, s.request)
+}
+
+// install follows the upgrade, which continues if the caller disconnects.
+func (s *session) install(ctx context.Context) error {
+	if err := s.submit(ctx); err != nil {
 		return err
 	}
 	for shown := ""; ; time.Sleep(followPeriod) {

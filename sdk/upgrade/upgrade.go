@@ -89,6 +89,14 @@ type Installer interface {
 	Install(ctx context.Context, host *sdk.Host, request Order) error
 }
 
+// Reverter is an [Upgrader] that can also return to the release in the other slot.
+type Reverter interface {
+	Upgrader
+	// RollBack is Start for that release, whatever its version. Where going back is
+	// not safe, it says why and changes nothing. It may take as long as reading a slot.
+	RollBack(ctx context.Context, host *sdk.Host, request Order) error
+}
+
 // Order is a [Request], with what only a person at the device may ask for.
 type Order struct {
 	// Request has no Version, and no URL if there is a File.
@@ -99,4 +107,6 @@ type Order struct {
 	Force bool `json:"force,omitempty"`
 	// AllowDowngrade takes a release that is not known to be newer than the running one.
 	AllowDowngrade bool `json:"allowDowngrade,omitempty"`
+	// Rollback asks for the release in the other slot, in place of a URL or a File.
+	Rollback bool `json:"rollback,omitempty"`
 }

@@ -12,6 +12,7 @@ import (
 	"keelson.dev/keelson/image/build/output"
 	"keelson.dev/keelson/image/build/rootimage"
 	"keelson.dev/keelson/image/internal/tree"
+	"keelson.dev/keelson/sdk/private/download/chunks"
 	"keelson.dev/keelson/sdk/upgrade"
 	"keelson.dev/keelson/sdk/upgrade/artifact"
 )
@@ -68,6 +69,11 @@ func Pack(
 		Release: release, Root: root, Keys: keys,
 		Compress: opts.Compress, Scratch: filepath.Dir(opts.Out), DowngradeFrom: opts.DowngradeFrom,
 	}
+	if !opts.Compress {
+		if recipe.Index, err = indexOf(root); err != nil {
+			return Packed{}, err
+		}
+	}
 	if err := recipe.Write(file); err != nil {
 		return Packed{}, err
 	}
@@ -78,6 +84,14 @@ func Pack(
 	}
 	unordered := !release.Numbered() && release.Built.Unix() <= tree.Epoch && len(opts.DowngradeFrom) == 0
 	return Packed{Version: release.Version, SHA256: whole.SHA256, Unordered: unordered}, file.Commit(modeOf(root))
+}
+
+func indexOf(root io.ReadSeeker) ([]byte, error) {
+	if _, err := root.Seek(0, io.SeekStart); err != nil {
+		return nil, err
+	}
+	index, err := chunks.NewIndex(root)
+	return index.Bytes(), err
 }
 
 // modeOf keeps a release as private as its root.

@@ -8,16 +8,12 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"net"
 	"net/http"
 	"os"
 	"path/filepath"
-	"runtime"
 	"slices"
 	"testing"
 	"time"
-
-	"golang.org/x/sys/unix"
 
 	"keelson.dev/keelson/image/internal/run"
 	"keelson.dev/keelson/image/test/rig"
@@ -97,33 +93,13 @@ func serveThroughBoots(ctx context.Context, node rig.Node, handler http.Handler)
 	for ctx.Err() == nil {
 		if summary, err := node.Summary(ctx); err == nil && summary.PID != serving {
 			_ = server.Close() // or its sockets would keep the last boot's network alive
-			if listener, err := listenInside(ctx, summary.PID); err == nil {
+			if listener, err := rig.ListenInside(ctx, summary.PID, releasesAddress); err == nil {
 				server, serving = &http.Server{Handler: handler, ReadHeaderTimeout: Limit}, summary.PID
 				go func(server *http.Server) { _ = server.Serve(listener) }(server)
 			}
 		}
 		time.Sleep(time.Second)
 	}
-}
-
-// listenInside opens a socket in the network of a node's first process.
-func listenInside(ctx context.Context, pid int) (net.Listener, error) {
-	network, err := os.Open(fmt.Sprintf("/proc/%d/ns/net", pid))
-	if err != nil {
-		return nil, err
-	}
-	defer func() { _ = network.Close() }()
-	var listener net.Listener
-	done := make(chan struct{})
-	go func() {
-		defer close(done)
-		runtime.LockOSThread() // never unlocked, so that the thread ends with the goroutine
-		if err = unix.Setns(int(network.Fd()), unix.CLONE_NEWNET); err == nil {
-			listener, err = new(net.ListenConfig).Listen(ctx, "tcp", releasesAddress)
-		}
-	}()
-	<-done
-	return listener, err
 }
 
 // AwaitUpgrade returns the status of the node's upgrade once it is of this

@@ -30,7 +30,7 @@ type Holder struct {
 
 // Holders returns the other nodes that are Ready and offer a file. It connects to none yet.
 func (e *Exchange) Holders(ctx context.Context, host *sdk.Host, sha256 string) ([]Holder, error) {
-	_, _, others, err := Nodes(ctx, host)
+	_, own, others, err := Nodes(ctx, host)
 	if err != nil {
 		return nil, err
 	}
@@ -43,6 +43,9 @@ func (e *Exchange) Holders(ctx context.Context, host *sdk.Host, sha256 string) (
 		config, err := e.tlsConfig(func(key string) bool { return key == published.Key })
 		if err != nil {
 			return nil, err
+		}
+		if mine, _ := e.entryOf(own); mine.Key != keyOf(config.Certificates[0].Leaf) {
+			return nil, fmt.Errorf("the component %s has not published this node's key yet", e.name)
 		}
 		server := download.NewServer(fmt.Sprintf("https://%s/sha256/%s", published.Address, sha256), &http.Transport{
 			TLSClientConfig: config, TLSHandshakeTimeout: connectTimeout,

@@ -1,14 +1,17 @@
 // Package artifact reads and writes the file that carries a release to a
-// device. It is a tar archive of three members:
+// device. It is a tar archive of three or four members:
 //
 //	manifest.json   a [Manifest], which has the root's checksum
 //	manifest.sig    an Ed25519 signature of those bytes, in base64
 //	root            what goes into a slot, raw or zstd
+//	root.caibx      for a raw root, a list of its chunks, so that a device can fetch only some
 //
 // So a device can refuse a release after its first few kilobytes.
 package artifact
 
 import (
+	"archive/tar"
+	"bytes"
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
@@ -27,6 +30,7 @@ const (
 	manifestName  = "manifest.json"
 	signatureName = "manifest.sig"
 	rootName      = "root"
+	indexName     = "root.caibx"
 
 	compressionZstd = "zstd"
 
@@ -45,8 +49,11 @@ type Manifest struct {
 	upgrade.Release
 	// Root identifies the root filesystem as it is written to a slot.
 	Root Blob `json:"root"`
-	// Stored identifies the root as it is in the file, which may be compressed.
+	// Stored identifies the root as it is in the file, which may be compressed, together with Index.
 	Stored Blob `json:"stored"`
+	// Index identifies the end of Stored that follows a raw root, if there is one: root.caibx, after tar's padding
+	// and header. A device that knows nothing of it checks it as a part of Stored, and writes only Root to the slot.
+	Index Blob `json:"index,omitzero"`
 	// Compression is "zstd", or empty for none.
 	Compression string `json:"compression,omitempty"`
 	// DowngradeFrom lists versions that it may replace although it is older. It
@@ -78,6 +85,8 @@ func (m Manifest) validate() error {
 		return fmt.Errorf("its compression %.40q is unknown", m.Compression)
 	case min(m.Root.Size, m.Stored.Size) <= 0 || max(m.Root.Size, m.Stored.Size) > largest:
 		return fmt.Errorf("its root has %d bytes", m.Root.Size)
+	case m.Index != Blob{} && !m.indexFits():
+		return fmt.Errorf("its index, of %d bytes, is not what follows its root", m.Index.Size)
 	}
 	for _, version := range m.DowngradeFrom {
 		if !validVersion.MatchString(version) {
@@ -86,6 +95,25 @@ func (m Manifest) validate() error {
 	}
 	return nil
 }
+
+var validDigest = regexp.MustCompile(`^[0-9a-f]{64}$`)
+
+func (m Manifest) indexFits() bool {
+	return m.Compression == "" && m.Index.Size > 0 && m.Index.Size == m.Stored.Size-m.Root.Size &&
+		validDigest.MatchString(m.Index.SHA256)
+}
+
+// IndexFile returns the content of root.caibx, given the bytes that Index identifies.
+func (m Manifest) IndexFile(index []byte) ([]byte, error) {
+	archive := tar.NewReader(bytes.NewReader(index[min(padding(m.Root.Size), len(index)):]))
+	if err := nextMember(archive, indexName); err != nil {
+		return nil, err
+	}
+	return io.ReadAll(io.LimitReader(archive, m.Index.Size))
+}
+
+// padding is how many zeros tar puts after a member.
+func padding(size int64) int { return int(-size & (blockSize - 1)) }
 
 // CheckOrder refuses a downgrade from the running release, unless DowngradeFrom allows it.
 func (m Manifest) CheckOrder(running upgrade.Release) error {

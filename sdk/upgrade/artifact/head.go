@@ -115,7 +115,7 @@ func (h Head) Verify(keys []ed25519.PublicKey) error {
 	return errors.New("the release's signature is by none of the keys in the running image, or its manifest was changed")
 }
 
-// Stored returns the root as it is stored in the file.
+// Stored returns the root as it is stored in the file, and what the manifest's Index identifies.
 func (h Head) Stored(file io.ReaderAt) io.Reader {
 	return io.NewSectionReader(file, int64(len(h.Bytes)), h.Manifest.Stored.Size)
 }

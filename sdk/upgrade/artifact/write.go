@@ -25,6 +25,8 @@ type Recipe struct {
 	Keys []ed25519.PrivateKey
 	// Compress stores the root as zstd, by way of a temporary file in Scratch.
 	Compress bool
+	// Index is the content of root.caibx, or empty for none. It is left out with Compress.
+	Index []byte
 	// Scratch is a folder. Empty means the usual one for temporary files.
 	Scratch string
 	// DowngradeFrom is as in [Manifest].
@@ -56,6 +58,10 @@ func (r Recipe) Write(out io.Writer) (err error) {
 			return err
 		}
 		manifest.Compression, stored = compressionZstd, scratch
+	} else if len(r.Index) > 0 {
+		if manifest.Stored, manifest.Index, err = r.measureWithIndex(manifest.Root.Size); err != nil {
+			return err
+		}
 	}
 	if err := manifest.validate(); err != nil {
 		return fmt.Errorf("no device would take this release: %w", err)
@@ -69,6 +75,18 @@ func measureAll(content io.ReadSeeker) (Blob, error) {
 	blob, err := Measure(content)
 	_, after := content.Seek(0, io.SeekStart)
 	return blob, errors.Join(before, err, after)
+}
+
+// measureWithIndex identifies the part of the archive from the start of the root to the end of the index.
+func (r Recipe) measureWithIndex(rootSize int64) (stored, index Blob, err error) {
+	after := bytes.NewBuffer(make([]byte, padding(rootSize)))
+	if err := addMember(tar.NewWriter(after), indexName, int64(len(r.Index)), bytes.NewReader(r.Index)); err != nil {
+		return stored, index, err
+	}
+	index, indexErr := Measure(bytes.NewReader(after.Bytes()))
+	stored, storedErr := Measure(io.MultiReader(r.Root, after))
+	_, err = r.Root.Seek(0, io.SeekStart)
+	return stored, index, errors.Join(indexErr, storedErr, err)
 }
 
 func compress(out io.Writer, root io.Reader) error {
@@ -90,21 +108,26 @@ func (r Recipe) archive(out io.Writer, manifest Manifest, stored io.Reader) erro
 		signature = []byte(sign(r.Keys, text) + "\n")
 	}
 	archive := tar.NewWriter(out)
-	for _, member := range []struct {
-		name    string
-		size    int64
-		content io.Reader
-	}{
-		{manifestName, int64(len(text)), bytes.NewReader(text)},
-		{signatureName, int64(len(signature)), bytes.NewReader(signature)},
-		{rootName, manifest.Stored.Size, stored},
-	} {
-		if err := archive.WriteHeader(&tar.Header{Name: member.name, Size: member.size, Mode: 0o644}); err != nil {
-			return err
-		}
-		if _, err := io.Copy(archive, member.content); err != nil {
-			return err
-		}
+	err = errors.Join(
+		addMember(archive, manifestName, int64(len(text)), bytes.NewReader(text)),
+		addMember(archive, signatureName, int64(len(signature)), bytes.NewReader(signature)),
+	)
+	if err == nil {
+		err = addMember(archive, rootName, manifest.Stored.Size-manifest.Index.Size, stored)
+	}
+	if err == nil && manifest.Index.Size > 0 {
+		err = addMember(archive, indexName, int64(len(r.Index)), bytes.NewReader(r.Index))
+	}
+	if err != nil {
+		return err
 	}
 	return archive.Close()
+}
+
+func addMember(archive *tar.Writer, name string, size int64, content io.Reader) error {
+	if err := archive.WriteHeader(&tar.Header{Name: name, Size: size, Mode: 0o644}); err != nil {
+		return err
+	}
+	_, err := io.Copy(archive, content)
+	return err
 }
