@@ -87,7 +87,7 @@ func TestDownloadResumes(t *testing.T) {
 		file := n.pack(release("2.0"))
 		var mended, resumed atomic.Bool
 		request := n.serve("2.0", func(w http.ResponseWriter, r *http.Request) {
-			switch fromStart := r.Header.Get("Range") == "bytes=0-"; {
+			switch fromStart := strings.HasPrefix(r.Header.Get("Range"), "bytes=0-"); {
 			case mended.Load():
 				resumed.CompareAndSwap(false, r.Header.Get("Range") == fmt.Sprintf("bytes=%d-", piece))
 				if meddle != nil {

@@ -7,6 +7,7 @@ import (
 	"crypto/rand"
 	"encoding/json"
 	"fmt"
+	seeded "math/rand/v2"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -16,6 +17,7 @@ import (
 	"testing"
 	"time"
 
+	"keelson.dev/keelson/plugins/internal/sitefiles"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/plugintest"
 	"keelson.dev/keelson/sdk/upgrade"
@@ -39,6 +41,7 @@ type node struct {
 	settings string
 	loader   loader
 	key      ed25519.PrivateKey
+	exchange *sitefiles.Exchange
 	server   *httptest.Server
 	// files maps a URL's path to its http.HandlerFunc.
 	files sync.Map
@@ -54,7 +57,7 @@ type node struct {
 func newNode(t *testing.T, settings string) *node {
 	n := &node{
 		T: t, Device: plugintest.New(t, New()), settings: "settle = '0s'\n" + settings, loader: grub{grubBlock},
-		off: func() {},
+		exchange: sitefiles.New(exchangeName, 0), off: func() {},
 	}
 	n.server = httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if handler, found := n.files.Load(r.URL.Path); found {
@@ -156,7 +159,7 @@ func (n *node) boot() *node {
 
 // startPlugin plays the host: it applies the component whenever that has drifted.
 func (n *node) startPlugin() {
-	next := plugintest.New(n.T, New())
+	next := plugintest.New(n.T, newPlugin(n.exchange))
 	next.Device, next.Board = n.Device.Device, n.Board
 	n.Device = next
 	n.Describe(n.settings)
@@ -289,7 +292,7 @@ func rootOf(r upgrade.Release) []byte {
 
 var noise = sync.OnceValue(func() []byte {
 	data := make([]byte, 2*artifact.MaxHead)
-	_, _ = rand.Read(data) // it never fails
+	_, _ = seeded.NewChaCha8([32]byte{1}).Read(data) // it never fails
 	return data
 })
 

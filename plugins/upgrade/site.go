@@ -23,7 +23,7 @@ const (
 	// apiPatience lets a node that has just booted find the others, before it turns to the origin.
 	apiPatience = 2 * time.Minute
 	// holderAttempts is how often in a row a node may fail before it is passed over.
-	holderAttempts = 5
+	holderAttempts = 4
 )
 
 // offer lists the running release and a staged one, straight from their slots, while another node lacks them.

@@ -14,8 +14,10 @@ import (
 )
 
 // New returns the plugin.
-func New() sdk.Plugin {
-	shared, exchange := &coordinator{}, sitefiles.New(exchangeName, exchangePort)
+func New() sdk.Plugin { return newPlugin(sitefiles.New(exchangeName, exchangePort)) }
+
+func newPlugin(exchange *sitefiles.Exchange) sdk.Plugin {
+	shared := &coordinator{}
 	return sdk.Definition[config]{
 		Name:     "upgrade",
 		Summary:  "Installs a release in the other OS slot, and falls back unless it gets ready",

@@ -5,6 +5,7 @@ package e2e
 import (
 	"bytes"
 	"crypto/ed25519"
+	"fmt"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -240,15 +241,20 @@ func TestUpgradeThroughPowerCuts(t *testing.T) {
 	})
 }
 
-// falteringServer can be made to end every file after its first 30 MiB.
+// falteringServer can be made to end a root of 200 MiB after its first 30.
 type falteringServer struct {
 	http.Handler
 	faltering, resumed atomic.Bool
 }
 
 func (s *falteringServer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	fromStart := r.Header.Get("Range") == "bytes=0-" || r.Method == http.MethodHead
+	var offset int
+	_, _ = fmt.Sscanf(r.Header.Get("Range"), "bytes=%d", &offset) // without one, it is the start
+	fromStart := offset < 1<<20
+	isIndex := offset >= 200<<20
 	switch {
+	case isIndex:
+		s.Handler.ServeHTTP(w, r)
 	case s.faltering.Load() && !fromStart:
 		w.WriteHeader(http.StatusServiceUnavailable)
 	case s.faltering.Load():
