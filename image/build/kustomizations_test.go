@@ -14,9 +14,10 @@ func kustomizedFiles(t *testing.T) map[string]string {
 	return map[string]string{
 		"base/kustomization.yaml": "resources: [pod.yaml]",
 		"base/pod.yaml":           strings.Replace(appPod, appImage, "placeholder", 1),
-		"site/kustomization.yaml": "resources: [../base]\nimages: [{name: placeholder, newName: example.com/app, newTag: '1'}]",
-		"app.toml":                "# of the app\n",
-		"app.tar":                 imageArchive(t, appImage, "one"),
+		"site/kustomization.yaml": "resources: [../base]\n" +
+			"images: [{name: placeholder, newName: example.com/app, newTag: '1'}]",
+		"app.toml": "# of the app\n",
+		"app.tar":  imageArchive(t, appImage, "one"),
 	}
 }
 

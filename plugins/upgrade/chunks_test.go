@@ -169,10 +169,16 @@ func TestARolloutStaysOffAMeteredLink(t *testing.T) {
 	s.By = "OSUpgrade site"
 	n.start(s.Request)
 	n.await(upgrade.Downloading, "metered backup link")
-	if _, err := os.Stat(n.Path(downloadFile)); err == nil {
-		t.Error("it has begun to download")
+	if served := s.served.Load(); served != usualHead {
+		t.Errorf("it has fetched %d bytes", served)
 	}
-	_, err := n.keelson(s.URL, "--stage-only")
+	n.Facts.SetOutput(networkComponent, meteredOutput, "false")
+	n.await(upgrade.Staged, "")
+
+	n.Facts.SetOutput(networkComponent, meteredOutput, "true")
+	_, err := n.keelson("--cancel")
+	n.must(err)
+	_, err = n.keelson(s.URL, "--stage-only") // a person may
 	n.must(err)
 }
 

@@ -24,6 +24,8 @@ type transfer struct {
 	*job
 	origin download.Source
 	site   site
+	// head is kept while the wait is not for the server, since reading it again and again would cost a metered link.
+	head *artifact.Head
 	// seed is nil until the running slot has been searched.
 	seed *seed
 }
@@ -40,7 +42,11 @@ func (j *job) download(ctx context.Context) error {
 	backoff, reached := newBackoff(), int64(0)
 	for {
 		progress := j.meter(ctx, 0)
-		switch err := t.attempt(ctx, progress); {
+		err := t.attempt(ctx, progress)
+		if !errors.Is(err, errMetered) && !errors.Is(err, download.ErrNoRoom) {
+			t.head = nil
+		}
+		switch {
 		case err == nil:
 			return j.enter(ctx, upgrade.Writing, "")
 		case errors.Is(err, sdk.ErrPermanent):
@@ -60,10 +66,14 @@ func (j *job) download(ctx context.Context) error {
 }
 
 func (t *transfer) attempt(ctx context.Context, progress *meter) error {
-	head, err := t.validate(ctx, t.origin)
-	if err != nil {
-		return err
+	if t.head == nil {
+		head, err := t.validate(ctx, t.origin)
+		if err != nil {
+			return err
+		}
+		t.head = &head
 	}
+	head := *t.head
 	if file := t.state.Request.File; file != "" {
 		return sdk.Permanent(t.verify(ctx, head, file))
 	}

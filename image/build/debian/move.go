@@ -68,7 +68,8 @@ func (m mover) take(ctx context.Context, p Package) error {
 	if err != nil {
 		return err
 	}
-	needs, err := run.Output(exec.CommandContext(ctx, "dpkg-deb", "--show", "--showformat=${Pre-Depends},${Depends}", file))
+	const format = "--showformat=${Pre-Depends},${Depends}"
+	needs, err := run.Output(exec.CommandContext(ctx, "dpkg-deb", "--show", format, file))
 	if err != nil {
 		return err
 	}

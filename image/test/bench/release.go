@@ -44,7 +44,7 @@ plugins.upgrade.slots = { a = "/var/slot-a", b = "/var/slot-b" }
 	fillSlots     = "cat >/var/slot-a; truncate --size=1G /var/slot-a /var/slot-b; keelson wait --timeout 5m upgrade"
 )
 
-// releaseBytes counts what a web server sends for a node to stage the next release. It also returns that release's size.
+// releaseBytes counts what a web server sends for a node to stage the next release, and returns its full size.
 func (b bench) releaseBytes(ctx context.Context) (f figure, full float64, err error) {
 	dir := filepath.Join(string(b.files), "releases")
 	if err := buildReleases(ctx, dir); err != nil {

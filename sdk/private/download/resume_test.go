@@ -79,7 +79,8 @@ func TestResumeSaysWhatIsWrong(t *testing.T) {
 		"more room":    {ranges, 1 << 60, ErrNoRoom},
 	} {
 		_, err := Resume(t.Context(), serve(t, c.handler), filepath.Join(t.TempDir(), "file"), c.size, nil)
-		if got := fmt.Sprint(err); !errors.Is(err, c.kind) || !strings.Contains(got, want) || strings.Contains(got, "secret") {
+		got := fmt.Sprint(err)
+		if !errors.Is(err, c.kind) || !strings.Contains(got, want) || strings.Contains(got, "secret") {
 			t.Errorf("got %v, want %q", err, want)
 		}
 	}

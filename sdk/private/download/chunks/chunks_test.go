@@ -65,7 +65,7 @@ func TestTheFormatIsThatOfCasync(t *testing.T) {
 	if !bytes.Equal(index.Bytes()[afterFlags:], caibx[afterFlags:]) {
 		t.Error("it is written back differently")
 	}
-	for length := range len(caibx) {
+	for length := range caibx {
 		if _, err := Parse(caibx[:length], int64(numbers.Len())); err == nil {
 			t.Fatalf("its first %d bytes pass for an index", length)
 		}
