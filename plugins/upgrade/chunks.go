@@ -84,10 +84,9 @@ func (t *transfer) findSeed(ctx context.Context, head artifact.Head, running io.
 	if err != nil {
 		return nil, sdk.Permanent(fmt.Errorf("read the release's index: %w; pack the release again", err))
 	}
-	size := t.runningSize(head.Manifest)
-	progress := t.meter(ctx, size)
-	progress.note = "looking for what the running release has of it"
-	if s.offsets, err = s.index.Find(io.TeeReader(io.NewSectionReader(running, 0, size), progress)); ctx.Err() != nil {
+	t.report(ctx, 0, "looking for what the running release has of it")
+	root := io.NewSectionReader(running, 0, t.runningSize(head.Manifest))
+	if s.offsets, err = s.index.Find(endingWith(ctx, root)); ctx.Err() != nil {
 		return nil, ctx.Err()
 	} else if err != nil { // an upgrade may be the cure
 		t.host.Log.Warn("cannot read all of the running slot, so more is fetched", "error", err)

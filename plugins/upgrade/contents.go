@@ -56,5 +56,5 @@ func (c config) measureSlot(ctx context.Context, host *sdk.Host, s slot, size in
 		return artifact.Blob{}, err
 	}
 	defer func() { _ = file.Close() }()
-	return measure(ctx, io.NewSectionReader(file, 0, size))
+	return artifact.Measure(endingWith(ctx, io.NewSectionReader(file, 0, size)))
 }

@@ -134,7 +134,7 @@ func (j *job) verify(ctx context.Context, head artifact.Head, path string) error
 	}
 	defer func() { _ = file.Close() }()
 	j.report(ctx, 100, "checking its checksum")
-	stored, err := measure(ctx, head.Stored(file))
+	stored, err := artifact.Measure(endingWith(ctx, head.Stored(file)))
 	if err == nil && stored != head.Manifest.Stored {
 		return sdk.Permanent(fmt.Errorf("the file is damaged: its root has the sha256 %s, and the signed manifest says %s",
 			stored.SHA256, head.Manifest.Stored.SHA256))
@@ -143,16 +143,11 @@ func (j *job) verify(ctx context.Context, head artifact.Head, path string) error
 	if err != nil || want == "" {
 		return err
 	}
-	whole, err := measure(ctx, io.NewSectionReader(file, 0, head.FileSize()))
+	whole, err := artifact.Measure(endingWith(ctx, io.NewSectionReader(file, 0, head.FileSize())))
 	if err == nil && whole.SHA256 != want {
 		return sdk.Permanent(fmt.Errorf("the file has the sha256 %s, and the request says %s", whole.SHA256, want))
 	}
 	return err
-}
-
-// measure is [artifact.Measure] that ends with ctx.
-func measure(ctx context.Context, content io.Reader) (artifact.Blob, error) {
-	return artifact.Measure(io.TeeReader(content, &meter{stopped: ctx.Err, show: func(int, string) {}}))
 }
 
 // removeDownloads leaves only the indexes of the releases in the slots.

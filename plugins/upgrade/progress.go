@@ -3,6 +3,7 @@ package upgrade
 import (
 	"context"
 	"fmt"
+	"io"
 	"strings"
 )
 
@@ -38,6 +39,11 @@ type meter struct {
 func (j *job) meter(ctx context.Context, total int64) *meter {
 	show := func(percent int, note string) { j.report(ctx, percent, note) }
 	return &meter{stopped: ctx.Err, show: show, total: total, shown: -1}
+}
+
+// endingWith makes a long read fail once the step is over.
+func endingWith(ctx context.Context, content io.Reader) io.Reader {
+	return io.TeeReader(content, &meter{stopped: ctx.Err, show: func(int, string) {}})
 }
 
 func (m *meter) Write(data []byte) (int, error) {

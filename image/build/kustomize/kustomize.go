@@ -11,6 +11,7 @@ import (
 
 	"sigs.k8s.io/kustomize/api/konfig"
 	"sigs.k8s.io/kustomize/api/krusty"
+	"sigs.k8s.io/kustomize/api/resmap"
 	"sigs.k8s.io/kustomize/kyaml/filesys"
 
 	"keelson.dev/keelson/sdk/manifest"
@@ -37,7 +38,7 @@ func Render(dir string) (Rendered, error) {
 	}) {
 		return Rendered{}, fmt.Errorf("%s has no kustomization.yaml; for plain manifests, use build.addons", dir)
 	}
-	resources, err := krusty.MakeKustomizer(krusty.MakeDefaultOptions()).Run(disk, disk.root)
+	resources, err := build(disk)
 	if err = cmp.Or(disk.refusal, err); err != nil { // kustomize reports a refused file as a missing one
 		return Rendered{}, err
 	}
@@ -52,6 +53,16 @@ func Render(dir string) (Rendered, error) {
 		return Rendered{}, fmt.Errorf("a device would refuse what it renders: %w", err)
 	}
 	return Rendered{Manifest: text, Inputs: disk.inputs}, nil
+}
+
+// build turns the library's panics into errors, since a mistake in a manifest can cause one.
+func build(disk *localFiles) (resources resmap.ResMap, err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("kustomize cannot render it: %v; look for an object whose name or namespace has a comma", cause)
+		}
+	}()
+	return krusty.MakeKustomizer(krusty.MakeDefaultOptions()).Run(disk, disk.root)
 }
 
 // localFiles notes what kustomize reads, and withholds a file that would send it elsewhere.

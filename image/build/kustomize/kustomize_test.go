@@ -79,6 +79,7 @@ func TestWhatIsNotLocalIsRefused(t *testing.T) {
 		"helmCharts: [{name: broker}]":                                 "[build.charts]",
 		base + "transformers: [plugin.yaml]":                           "external plugins disabled",
 		"resources: [../base/pod.yaml]":                                "is not in or below",
+		"namespace: shop\nconfigMapGenerator: [{name: 'a,b'}]":         "has a comma",
 		"resources: [absent.yaml]":                                     "absent.yaml",
 		"resource: [../base]":                                          `unknown field "resource"`,
 		"apiVersion: kustomize.config.k8s.io/v1beta1\nnamespace: shop": "renders no object",
