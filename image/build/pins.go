@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"keelson.dev/keelson/image/build/lockfile"
@@ -33,6 +34,9 @@ func (b *Builder) recordBorrowed(ctx context.Context, config string) error {
 			sources[fmt.Sprintf("charts.%s.values.%d", name, i)] = source
 		}
 	}
+	for name, kustomization := range b.Settings.Kustomizations {
+		sources["kustomizations."+name+".component"] = kustomization.Component
+	}
 	for key, source := range sources {
 		if source == "" || isWithin(own, source) {
 			continue
@@ -44,16 +48,21 @@ func (b *Builder) recordBorrowed(ctx context.Context, config string) error {
 		if err := fill(files, "/", source); err != nil {
 			return fmt.Errorf("build.%s: %w", key, err)
 		}
-		for name, node := range files {
-			if node.Mode.IsRegular() && node.Mode&0o004 == 0 {
-				files.Text(name, "private") // its checksum might give a password away
-			}
-		}
+		hidePrivate(files)
 		if err := b.recordTree(ctx, lockfile.Input{Kind: lockfile.Borrowed, Name: key}, files); err != nil {
 			return fmt.Errorf("build.%s: %w", key, err)
 		}
 	}
 	return nil
+}
+
+// hidePrivate keeps out of a digest the files that not everyone may read, since it might give a password away.
+func hidePrivate(files tree.Tree) {
+	for name, node := range files {
+		if node.Mode.IsRegular() && node.Mode&0o004 == 0 {
+			files.Text(name, "private")
+		}
+	}
 }
 
 func isWithin(dir, name string) bool {
@@ -94,13 +103,18 @@ func (b *Builder) checkPins() error {
 	if b.pins == nil {
 		return nil
 	}
-	return b.stale(b.pins.Differences(b.inputs))
+	inputs := b.inputs
+	if b.moving != nil {
+		inputs = slices.DeleteFunc(slices.Clone(inputs), func(in lockfile.Input) bool { return !b.pins.Has(in) })
+	}
+	return b.stale(b.pins.Differences(inputs))
 }
 
 func (b *Builder) stale(differences []string) error {
 	if len(differences) == 0 {
 		return nil
 	}
-	return fmt.Errorf("the inputs are not those of the lock file:\n  %s\nif that is intended, run: %s",
+	return fmt.Errorf("the inputs are not those of the lock file:\n  %s\nif that is intended, run: %s\n"+
+		"with --only NAME for each, it leaves the other pins as they are",
 		strings.Join(differences, "\n  "), b.lockCommand)
 }
