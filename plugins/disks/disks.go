@@ -20,6 +20,8 @@ const (
 	name = "disks"
 	// kubeletWaits is ample for a disk to spin up. One that has died must not keep the node's other pods from running.
 	kubeletWaits = 30 * time.Second
+	// healthEvery paces the look at a mounted disk. The kernel announces neither an error nor that it stops writing.
+	healthEvery = 5 * time.Minute
 )
 
 // New returns the plugin.
@@ -28,7 +30,7 @@ func New() sdk.Plugin { return newPlugin(linux{}) }
 func newPlugin(k kernel) sdk.Plugin {
 	applying := new(sync.Mutex)
 	return sdk.Definition[config]{
-		Name: name, Summary: "Formats blank data disks, and mounts them for volumes",
+		Name: name, Summary: "Formats blank data disks, and mounts them for volumes", Stateless: true,
 		Components: func(_ *sdk.Setup, c config) ([]sdk.Component, error) {
 			return manager{c, k, applying}.components(), nil
 		},
@@ -48,6 +50,7 @@ func componentOf(disk string) string { return "disk-" + disk }
 func (m manager) components() []sdk.Component {
 	former := m.component(name+"-former", m.planFormer)
 	former.BestEffort = true
+	former.Contributions = []sdk.Contribution{datadisk.Mounter()}
 	former.Commands = []sdk.Command{{Name: name, Summary: "List the device's disks, and what is on each", Run: m.list}}
 	components := []sdk.Component{former}
 	// A pod that started first would have the bare mount point for as long as it runs.

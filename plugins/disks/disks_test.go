@@ -255,6 +255,9 @@ func TestAClonedDiskIsNotGuessedAt(t *testing.T) {
 
 func TestAFailingDiskIsNamed(t *testing.T) {
 	b := withDisk(t)
+	if got := b.Check("disk-bulk").RecheckIn; got != healthEvery {
+		t.Errorf("it asks to look again in %s", got)
+	}
 	b.WriteFile("/sys/fs/ext4/sdzb/errors_count", "3\n")
 	addontest.WantReady(t, b.settle("bulk"), "the data disk bulk (/dev/sdzb, 41.9MB ssd Acme) may be failing")
 	b.WriteFile(mountsFile, strings.Replace(b.ReadFile(mountsFile), "/dev/sdzb rw", "/dev/sdzb rw,emergency_ro", 1))
@@ -292,6 +295,10 @@ func TestDisksAreHandedOnAndErasedByAFactoryReset(t *testing.T) {
 	data, err := sdk.Contributed[sdk.DeviceData](t.Context(), device.Host(), sdk.FactoryReset)
 	if err != nil || data.Validate() != nil || !slices.Contains(data.Paths, "/var/lib/disks/c") {
 		t.Errorf("a factory reset erases %q: %v", data.Paths, err)
+	}
+	device.Describe("")
+	if has, err := datadisk.HasMounter(t.Context(), device.Host()); !has {
+		t.Errorf("with an empty table, a factory reset would be refused: %v", err)
 	}
 }
 

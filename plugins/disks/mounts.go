@@ -104,7 +104,7 @@ func (m manager) planMounted(host *sdk.Host, disk string, r record, mount mounti
 		return plan.Report(sdk.Waiting("the data disk %s (%s, %s), which has failed and takes no writes: "+
 			"see dmesg, and reboot to have it checked, or replace it", disk, mount.Source, r.Identity))
 	}
-	status := sdk.Ready()
+	status := sdk.Ready().WithRecheck(healthEvery)
 	count := readAttribute(host.Path(path.Join("/sys/fs/ext4", filepath.Base(block), "errors_count")))
 	if count != "" && count != "0" {
 		status = status.WithWarning("the data disk %s (%s, %s) may be failing: its filesystem's count of errors is %s",

@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"keelson.dev/keelson/plugins/internal/datadisk"
 	"keelson.dev/keelson/plugins/internal/nodestate"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/private/bootstrap"
@@ -136,6 +137,24 @@ func TestAFactoryResetErasesTheDataOfAPluginThatIsOff(t *testing.T) {
 	n := withData(t, "")
 	n.WriteFile(joinState, before.ReadFile(joinState))
 	n.plant("/var/lib/acme/db")
+	n.Run("reset", "--yes", "--factory")
+	n.finishFactoryReset()
+	n.wantOnly([]string{marker})
+}
+
+func TestAFactoryResetThatCannotReachADataDiskIsRefused(t *testing.T) {
+	refused := func() node {
+		n := withData(t, "")
+		n.mount("/var/lib/disks/bulk ext4") // as it is until the reboot
+		n.WriteFile(sdk.StateDir+"/device-data.json", `{"paths": ["/var/lib/disks/bulk"]}`)
+		n.plant("/var/lib/disks/bulk/db")
+		wantText(t, fmt.Sprint(n.TryRun("", "reset", "--yes", "--factory").Err), "/var/lib/disks/bulk cannot be erased")
+		return n
+	}
+	refused().Run("reset", "--yes", "--factory", "--force")
+
+	n := refused()
+	n.Facts.Contribute(datadisk.Mounter())
 	n.Run("reset", "--yes", "--factory")
 	n.finishFactoryReset()
 	n.wantOnly([]string{marker})

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"keelson.dev/keelson/plugins/internal/factoryreset"
 	"keelson.dev/keelson/plugins/internal/nodestate"
 	"keelson.dev/keelson/sdk/private/bootstrap"
 )
@@ -110,6 +111,11 @@ func (s session) reset(ctx context.Context) error {
 		return err
 	} else if !*sure {
 		return s.misuse(errors.New("a reset erases data permanently, so it needs --yes"))
+	}
+	if options.Factory && !options.Force {
+		if err := factoryreset.RequireDataDisks(ctx, s.host); err != nil {
+			return err
+		}
 	}
 	return s.report(s.cluster.Reset(ctx, s.host, options), "The reset is scheduled."+rebootNotice)
 }

@@ -14,8 +14,12 @@ import (
 // Dir contains a mount point for each data disk.
 const Dir = "/var/lib/disks"
 
-// capability takes contributions of handed.
-const capability = "data-disks"
+const (
+	// capability takes contributions of handed.
+	capability = "data-disks"
+	// mounterCapability takes contributions of mounter.
+	mounterCapability = "data-disk-mounter"
+)
 
 // Use says whom a disk is for.
 type Use string
@@ -43,6 +47,19 @@ func (u Use) Hand(disk string) sdk.Contribution { return sdk.Contribute(capabili
 func (u Use) Disks(ctx context.Context, host *sdk.Host) ([]string, error) {
 	all, err := sdk.Contributed[handed](ctx, host, capability)
 	return slices.Sorted(slices.Values(all[u])), err
+}
+
+type mounter struct {
+	Runs bool `json:"runs"`
+}
+
+// Mounter returns the contribution of the component that mounts every disk that the device has had.
+func Mounter() sdk.Contribution { return sdk.Contribute(mounterCapability, mounter{Runs: true}) }
+
+// HasMounter says whether the data disks will be mounted in the next boot.
+func HasMounter(ctx context.Context, host *sdk.Host) (bool, error) {
+	found, err := sdk.Contributed[mounter](ctx, host, mounterCapability)
+	return found.Runs, err
 }
 
 // IsLocked says whether a folder is immutable, as a mount point is while its disk is not mounted.
