@@ -100,7 +100,7 @@ func (p *folderPlan) keep(ctx context.Context, v volume) error {
 	switch exists := p.disks.has(at, v.name()); {
 	case !ours:
 	case !v.isOn(p.node) && exists:
-		return p.adopt(ctx, v)
+		return p.askFor(ctx, v)
 	case !v.isOn(p.node):
 	case !p.disks.isPresent(at):
 		p.warn("the volume of claim %s is in %s, whose disk is missing", v.claimName(), v.folder())
@@ -116,9 +116,9 @@ func (p *folderPlan) keep(ctx context.Context, v volume) error {
 	return nil
 }
 
-// adopt takes over a volume whose folder is here, as after the node was renamed or the disk was moved. While another
+// askFor reports a volume whose folder is here, as after the node was renamed or the disk was moved. While another
 // node could have it, the folder may be a stale copy.
-func (p *folderPlan) adopt(ctx context.Context, v volume) error {
+func (p *folderPlan) askFor(ctx context.Context, v volume) error {
 	nodes, err := p.host.Kube.List(ctx, addonkit.Nodes())
 	if err != nil {
 		return err
@@ -128,9 +128,7 @@ func (p *folderPlan) adopt(ctx context.Context, v volume) error {
 			v.folder(), v.claimName(), nodes[i].Ref().Name)
 		return nil
 	}
-	label := sdk.Object{"metadata": sdk.Object{"labels": sdk.Object{adoptedPrefix + v.name(): "true"}}}
-	p.repairs = append(p.repairs, addonkit.PatchRepair(p.host, p.node.Ref(), label,
-		"%s is here, and its node %s is gone", v.folder(), v.firstNode()))
+	p.report.Found = append(p.report.Found, v.name())
 	return nil
 }
 

@@ -9,6 +9,7 @@ import (
 	"context"
 	"fmt"
 	"strings"
+	"time"
 
 	"keelson.dev/keelson/plugins/internal/addonkit"
 	"keelson.dev/keelson/sdk"
@@ -16,7 +17,11 @@ import (
 	"keelson.dev/keelson/sdk/private/wellknown"
 )
 
-const name = "local-storage"
+const (
+	name = "local-storage"
+	// recheckWarnings is for causes whose end is not watched, such as a disk that is unreadable or has lost its table.
+	recheckWarnings = 5 * time.Minute
+)
 
 type config struct {
 	Default bool `toml:"default" doc:"Make keelson-local the default StorageClass, unless the board or the cluster has another. With false, a claim has to name it."`
@@ -25,7 +30,7 @@ type config struct {
 // New returns the plugin.
 func New() sdk.Plugin {
 	return sdk.Definition[config]{
-		Name: name, Summary: "Provides a default StorageClass on each node's own disk",
+		Name: name, Summary: "Provides a default StorageClass on each node's own disk", Stateless: true,
 		Defaults: config{Default: true}, Components: components,
 	}
 }
@@ -83,7 +88,9 @@ func worker(component string, plan func(context.Context, *sdk.Host) (work, error
 			w, err := plan(ctx, host)
 			// By a new output the host tells a series of claims from a component that keeps failing.
 			status := addonkit.Drift(w.repairs).WithOutput("done", sdk.Fingerprint([]byte(strings.Join(w.done, " ")))[:12])
-			status.Warnings = w.warnings
+			if status.Warnings = w.warnings; len(w.warnings) > 0 {
+				status = status.WithRecheck(recheckWarnings)
+			}
 			return status, err
 		},
 	}

@@ -87,6 +87,10 @@ func (n node) wantVolume(want bool) {
 	}
 }
 
+func (n node) hasVolume(node string) bool {
+	return volume{n.Kube.Object(volumeRef())}.isOn(n.Kube.Object(sdk.NodeRef(node)))
+}
+
 func TestTheClassIsTheDefaultOnlyWhereNoOtherIs(t *testing.T) {
 	other := func(annotation string) func(*plugintest.Device) {
 		return func(d *plugintest.Device) {
@@ -190,10 +194,37 @@ func TestARenamedNodeTakesItsVolumesOnceTheOldNodeIsGone(t *testing.T) {
 	addontest.Put(n.Device, `{apiVersion: v1, kind: Node, metadata: {name: node-2}}`)
 	addontest.WantText(t, n.settle(), "has its volume on node node-1")
 	n.Kube.Drop(sdk.NodeRef("node-1"))
-	if n.settle() != "" || !(volume{n.Kube.Object(volumeRef())}).isOn(n.Kube.Object(sdk.NodeRef("node-2"))) {
+	if n.Converge(folders); n.hasVolume("node-2") {
+		t.Error("the node has given itself the volume")
+	}
+	if n.settle() != "" || !n.hasVolume("node-2") {
 		t.Error("the volume is not on the new node")
 	}
+	for label := range n.Kube.Object(sdk.NodeRef("node-2")).Object("metadata", "labels") {
+		if !strings.Contains(label, ".node-restriction.kubernetes.io/") {
+			t.Errorf("any kubelet may set %s", label)
+		}
+	}
 	n.wantEntries(folder, "orders")
+	addontest.Put(n.Device, `{apiVersion: v1, kind: Node, metadata: {name: node-1}}`)
+	addontest.WantText(t, n.settle(), "which do not share its data")
+}
+
+func TestAVolumeGoesToAnotherNodeOnlyIfThereIsNoDoubt(t *testing.T) {
+	n := withData(t)
+	find := func(node string) {
+		addontest.Put(n.Device, `{apiVersion: v1, kind: Node,
+  metadata: {name: %s, annotations: {%s: '{"found": ["pvc-1"]}'}}}`, node, reportAnnotation)
+	}
+	find("node-2")
+	n.Converge(provisioner)
+	find("node-3")
+	n.Kube.Drop(sdk.NodeRef("node-1"))
+	n.Converge(provisioner)
+	addontest.WantReady(t, n.Check(provisioner), "move it away on all but one")
+	if n.hasVolume("node-2") || n.hasVolume("node-3") {
+		t.Error("what may be a stale copy has become the volume")
+	}
 }
 
 func TestNothingHappensOnTheMountPointOfAMissingDisk(t *testing.T) {
@@ -209,6 +240,9 @@ func TestNothingHappensOnTheMountPointOfAMissingDisk(t *testing.T) {
 	n.WriteFile(mountsFile, systemMount)
 	n.release()
 	addontest.WantText(t, n.settle(), "whose disk is missing")
+	if got := n.Check(folders).RecheckIn; got != recheckWarnings {
+		t.Errorf("it asks to look again in %s", got)
+	}
 	n.wantVolume(true)
 	n.WriteFile(mountsFile, systemMount+bulkMount)
 	n.settle()

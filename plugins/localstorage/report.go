@@ -15,6 +15,8 @@ type report struct {
 	Made map[string]place `json:"made,omitempty"`
 	// Erased names the PersistentVolumes whose folders are gone.
 	Erased []string `json:"erased,omitempty"`
+	// Found names the PersistentVolumes whose folders are here, and whose Nodes are gone.
+	Found []string `json:"found,omitempty"`
 }
 
 // reportOf takes an unreadable report for an empty one, which the node then writes again.
@@ -27,7 +29,7 @@ func reportOf(node sdk.Object) (r report) {
 
 // String returns the annotation's value, which is empty if there is nothing to report.
 func (r report) String() string {
-	if len(r.Made)+len(r.Erased) == 0 {
+	if len(r.Made)+len(r.Erased)+len(r.Found) == 0 {
 		return ""
 	}
 	text, _ := json.Marshal(r) // plain data

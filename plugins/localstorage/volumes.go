@@ -12,7 +12,8 @@ const (
 	provisionedBy = "pv.kubernetes.io/provisioned-by"
 	hostnameLabel = "kubernetes.io/hostname"
 	// adoptedPrefix and a volume's name are the label of a node that has taken the volume over from one that is gone.
-	adoptedPrefix = "local.keelson.dev/"
+	// No kubelet may set a label in this domain.
+	adoptedPrefix = "local-storage.node-restriction.kubernetes.io/"
 )
 
 // volume is a PersistentVolume.

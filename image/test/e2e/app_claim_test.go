@@ -133,7 +133,7 @@ func TestAppClaimOnAWorker(t *testing.T) {
 		folder := writeToLedger(t, admin, worker)
 		worker.Cut(t)
 		admin.Shell(t, "mkdir -p "+folder+"; echo copy >"+folder+"/orders; kubectl delete node x")
-		admin.Await(t, "the label", "kubectl get node a --show-labels | grep local.keelson.dev/$(basename "+folder+")")
+		admin.Await(t, "the label", "kubectl get node a --show-labels | grep kubernetes.io/$(basename "+folder+")")
 		admin.Shell(t, `keelson pause ledger
 			kubectl patch statefulset ledger --patch '{"spec": {"template": {"spec": {"nodeSelector": null}}}}'
 			kubectl delete pod ledger-0 --force --ignore-not-found`)
