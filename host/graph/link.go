@@ -8,6 +8,7 @@ import (
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/private/lifecycle"
 	"keelson.dev/keelson/sdk/private/settings"
+	"keelson.dev/keelson/sdk/private/wellknown"
 )
 
 // link resolves what the components declare into edges. The result may have cycles.
@@ -73,7 +74,8 @@ func (g *Graph) checkNeed(node *Node, need need) {
 	case len(targets) == 0:
 		provider := g.offers[need.name][0]
 		node.NotApplicable = fmt.Sprintf("it needs %s, and %s", need.name, provider.NotApplicable)
-	case !node.BestEffort && targets[0].BestEffort:
+	// The default provider of storage is best-effort. A need for it is as soft as the edge that a claim brings.
+	case !node.BestEffort && targets[0].BestEffort && need.name != wellknown.Storage:
 		node.Fault = fmt.Sprintf("it is required but needs %s, which is best-effort: make both the same, or use \"after\"",
 			targets[0].Name)
 	}
@@ -114,7 +116,7 @@ func prefer(nodes []*Node, keep func(*Node) bool) []*Node {
 func (g *Graph) linkNeeds(node *Node) {
 	for _, need := range needs(node) {
 		for _, target := range g.targets(node, need.name) {
-			node.addEdge(Edge{On: target.Name, Reason: need.reason})
+			node.addEdge(Edge{On: target.Name, Reason: need.reason, Soft: target.BestEffort && !node.BestEffort})
 		}
 	}
 }

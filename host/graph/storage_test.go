@@ -28,3 +28,16 @@ func TestWhoHasAUseForClaimsOfNoClass(t *testing.T) {
 		t.Errorf("got %q: %v", owners.Components, err)
 	}
 }
+
+func TestARequiredComponentMayNeedStorageThatIsBestEffort(t *testing.T) {
+	app := component{Name: "app", Needs: list(wellknown.Storage)}
+	local := component{Name: "local", Provides: list(wellknown.Storage), BestEffort: true}
+	replicated := component{Name: "replicated", Provides: list(wellknown.Storage)}
+	for want, g := range map[string]*graph.Graph{
+		"local?": withVendor(app, local), "replicated": withVendor(app, local, replicated),
+	} {
+		if got := edges(g, "app"); got != want || len(faults(g)) > 0 {
+			t.Errorf("it waits for %q, not %q: %v", got, want, faults(g))
+		}
+	}
+}
