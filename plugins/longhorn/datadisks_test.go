@@ -30,3 +30,25 @@ func TestADataDiskIsOfferedOnceItIsMounted(t *testing.T) {
 		}
 	}
 }
+
+func TestADataDiskThatIsNewOnTrialWaitsForTheCommit(t *testing.T) {
+	const dir = "/var/lib/disks/bulk/longhorn"
+	for _, table := range []string{"", `disks = [{path = "` + dir + `", tags = ["slow"]}]`} {
+		device := bare(t, New(), "services = []\n"+table)
+		device.Facts.Contribute(datadisk.Longhorn.Hand("bulk"))
+		wantOffered := func(onTrial string, want bool) {
+			t.Helper()
+			device.Facts.SetOutput(sdk.Slot, sdk.OutputOnTrial, onTrial)
+			device.Converge(nodePart)
+			offer := device.Kube.Object(sdk.NodeRef("node-1")).String("metadata", "annotations", diskAnnotation)
+			if strings.Contains(offer, dir) != want {
+				t.Errorf("with %q the offer is %s", table, offer)
+			}
+		}
+		wantOffered("true", false) // it has yet to be wiped
+		device.WriteFile(mountsFile, baseMounts+"3 2 8:16 / /var/lib/disks/bulk rw - ext4 /dev/sdb rw\n")
+		wantOffered("true", false)
+		wantOffered("false", true)
+		wantOffered("true", true) // the next release's trial
+	}
+}
