@@ -13,6 +13,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/opencontainers/go-digest"
 	"golang.org/x/sys/unix"
+	cri "k8s.io/cri-api/pkg/apis/runtime/v1"
 
 	"keelson.dev/keelson/host/services/images/internal/imagetest"
 )
@@ -24,6 +25,14 @@ func TestAnImageRunsBeforeItsLayersAreCopied(t *testing.T) {
 	r.ship("app.tar", image)
 	r.ensure(app)
 	r.wantFiles(1)
+	// CRI looks at each image's content as it starts, and hides from the kubelet those that it finds wanting.
+	r.kill()
+	r.start()
+	seen, err := cri.NewImageServiceClient(r.conn).ImageStatus(r.ctx,
+		&cri.ImageStatusRequest{Image: &cri.ImageSpec{Image: app}})
+	if !seen.GetImage().GetPinned() {
+		t.Fatalf("after a restart CRI has %v (%v), want the pinned image", seen, err)
+	}
 	if _, err := r.client.ContentStore().Info(r.ctx, blob); !errdefs.IsNotFound(err) {
 		t.Fatalf("looking for the layer's blob after Ensure: %v, want it not found", err)
 	}
@@ -32,8 +41,23 @@ func TestAnImageRunsBeforeItsLayersAreCopied(t *testing.T) {
 	}
 	r.sync(app)
 	r.ok(r.collect(r.ctx))
-	_, err := r.client.ContentStore().Info(r.ctx, blob)
+	_, err = r.client.ContentStore().Info(r.ctx, blob)
 	r.ok(err)
+}
+
+func TestBlobsAreCopiedAfterEveryImageCanRun(t *testing.T) {
+	r := startRig(t)
+	r.ship("all.tar", imagetest.New(app, 1, 2), imagetest.New(other, 3)) // the larger would go first
+	r.ensure(app)
+	found, err := r.folder.catalog(r.ctx)
+	r.ok(err)
+	needs, err := r.survey(r.ctx, found, found.carriedNames(nil), complete)
+	r.ok(err)
+	paused := testQueue(t, 0)
+	paused.submit(background, needs.works)
+	if order := paused.imports(); len(order) != 2 || order[0].Image != other {
+		t.Errorf("the order is %v, want %s first", order, other)
+	}
 }
 
 func TestLayersAreExtractedAsContainerdUnpacksThem(t *testing.T) {

@@ -23,15 +23,14 @@ const (
 	complete
 )
 
-// blobs lists those that containerd must have for that much of the image.
-func (c carried) blobs(want extent) []ocispec.Descriptor {
-	var blobs []ocispec.Descriptor
+func (c carried) documentBlobs() (blobs []ocispec.Descriptor) {
 	for _, document := range c.Documents() {
 		blobs = append(blobs, document.Descriptor)
 	}
-	if want == runnable {
-		return blobs
-	}
+	return blobs
+}
+
+func (c carried) layerBlobs() (blobs []ocispec.Descriptor) {
 	for _, layer := range c.Layers {
 		blobs = append(blobs, layer.Descriptor)
 	}
@@ -71,7 +70,8 @@ func (i *importer) run(ctx context.Context) error {
 	defer release()
 	if err := i.storeAndUnpack(leased); err != nil {
 		// A power cut can leave a blob that containerd lists but cannot read.
-		if dropped, dropErr := i.dropCorruptBlobs(ctx, i.image.blobs(complete)); !dropped || dropErr != nil {
+		blobs := append(i.image.documentBlobs(), i.image.layerBlobs()...)
+		if dropped, dropErr := i.dropCorruptBlobs(ctx, blobs); !dropped || dropErr != nil {
 			return err
 		}
 		i.meter.done.Store(0)

@@ -25,7 +25,9 @@ type work struct {
 	// key is the same for work that has the same outcome.
 	key, image string
 	total      int64
-	run        func(ctx context.Context, meter *meter) error
+	// canWait puts it behind other work of its priority: its image can run already.
+	canWait bool
+	run     func(ctx context.Context, meter *meter) error
 }
 
 // job is work that has been asked for, by any number of callers.
@@ -69,7 +71,15 @@ func (q *queue) submit(priority int, works []work) []*job {
 	}
 	// The largest first, so that it does not end up running alone.
 	slices.SortStableFunc(q.jobs, func(a, b *job) int {
-		return cmp.Or(cmp.Compare(a.priority, b.priority), cmp.Compare(b.total, a.total))
+		switch {
+		case a.priority != b.priority:
+			return cmp.Compare(a.priority, b.priority)
+		case a.canWait == b.canWait:
+			return cmp.Compare(b.total, a.total)
+		case a.canWait:
+			return 1
+		}
+		return -1
 	})
 	q.dispatch()
 	return mine

@@ -7,6 +7,7 @@ import (
 	containerd "github.com/containerd/containerd/v2/client"
 	"github.com/containerd/containerd/v2/core/images"
 	"github.com/containerd/errdefs"
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"keelson.dev/keelson/host/scheduler/reads"
 	"keelson.dev/keelson/sdk"
@@ -59,12 +60,18 @@ func (s *Store) surveyCarried(ctx context.Context, image carried, want extent, a
 		s.changes.Note(ctx, topic{kind: imageRecord, name: digestName(image.name, image.Target().Digest)})
 		return nil
 	}
-	fault, err := s.faultOf(ctx, image, want)
+	fault, err := s.faultOf(ctx, image)
+	runs := fault == ""
+	if err == nil && runs && want == complete {
+		fault, err = s.lackedBlob(ctx, image.layerBlobs())
+	}
 	if err != nil {
 		return err
 	}
 	if fault != "" {
-		all.add(fault, s.importWork(image, want))
+		fix := s.importWork(image, want)
+		fix.canWait = runs
+		all.add(fault, fix)
 		return nil
 	}
 	before := len(all.works)
@@ -74,8 +81,8 @@ func (s *Store) surveyCarried(ctx context.Context, image carried, want extent, a
 	return err
 }
 
-// faultOf is empty for an image that is just as its archive has it.
-func (s *Store) faultOf(ctx context.Context, image carried, want extent) (string, error) {
+// faultOf is empty for an image that is [runnable], just as its archive has it.
+func (s *Store) faultOf(ctx context.Context, image carried) (string, error) {
 	record, err := s.client.ImageService().Get(ctx, image.name)
 	switch {
 	case err != nil:
@@ -85,10 +92,8 @@ func (s *Store) faultOf(ctx context.Context, image carried, want extent) (string
 	case record.Labels[pinnedLabel] != pinned || record.Labels[ownerLabel] != imported:
 		return "is not pinned", nil
 	}
-	for _, blob := range image.blobs(want) {
-		if _, err := s.client.ContentStore().Info(ctx, blob.Digest); err != nil {
-			return ifNotFound(err, "lacks its blob "+blob.Digest.String())
-		}
+	if fault, err := s.lackedBlob(ctx, image.documentBlobs()); fault != "" || err != nil {
+		return fault, err
 	}
 	if chain := image.Chain(); len(chain) > 0 {
 		top, err := s.snapshots.Stat(ctx, chain[len(chain)-1].String())
@@ -97,6 +102,15 @@ func (s *Store) faultOf(ctx context.Context, image carried, want extent) (string
 		}
 		if top.Labels[layerLabel] == "" {
 			return "was unpacked without a sync to disk", nil
+		}
+	}
+	return "", nil
+}
+
+func (s *Store) lackedBlob(ctx context.Context, blobs []ocispec.Descriptor) (fault string, _ error) {
+	for _, blob := range blobs {
+		if _, err := s.client.ContentStore().Info(ctx, blob.Digest); err != nil {
+			return ifNotFound(err, "lacks its blob "+blob.Digest.String())
 		}
 	}
 	return "", nil
