@@ -93,7 +93,8 @@ func (all cards) check(ctx context.Context, host *sdk.Host) (sdk.Status, error) 
 	for i, c := range all {
 		statuses[i] = c.inspect(host)
 	}
-	return sdk.All(statuses...), nil
+	// Functions that have no link, such as those bound to vfio-pci, change with no event.
+	return sdk.All(statuses...).WithRecheck(5 * time.Minute), nil
 }
 
 func (c card) inspect(host *sdk.Host) sdk.Status {

@@ -103,6 +103,9 @@ func TestFunctionsAreBoundToTheirDriver(t *testing.T) {
 	addontest.WantUnready(t, device.Check(functionsName), "not bound")
 	link(t, device, virtual+"driver", pci.Bus+"/drivers/vfio-pci")
 	device.Converge(functionsName)
+	if device.Check(functionsName).RecheckIn == 0 {
+		t.Error("no event tells of a function that loses its driver, yet the Check asks for no other")
+	}
 }
 
 func TestReadyMeansThatThisNodeOffersADevice(t *testing.T) {
