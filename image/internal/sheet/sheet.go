@@ -61,12 +61,15 @@ func Read(file, codePage, column string) (Sheet, error) {
 	if hint := separatorHint.FindSubmatch(text); hint != nil {
 		separators, skipped, text = bytes.Runes(hint[1]), 1, text[len(hint[0]):]
 	}
-	for _, separator := range separators {
-		rows, err := parser{file, text, separator, skipped}.rows()
-		at := slices.IndexFunc(rows, func(row Row) bool { return row.filled() > 1 && row.has(column) })
-		if at >= 0 {
-			s := Sheet{File: file, Header: rows[at]}
-			return s, errors.Join(s.checkTitles(rows[:at]), s.add(rows[at+1:]), err)
+	// The name alone in its row may be a title, so it is the header only if there is no other.
+	for _, fewest := range []int{2, 1} {
+		for _, separator := range separators {
+			rows, err := parser{file, text, separator, skipped}.rows()
+			at := slices.IndexFunc(rows, func(row Row) bool { return row.filled() >= fewest && row.has(column) })
+			if at >= 0 {
+				s := Sheet{File: file, Header: rows[at]}
+				return s, errors.Join(s.checkTitles(rows[:at]), s.add(rows[at+1:]), err)
+			}
 		}
 	}
 	return Sheet{}, fmt.Errorf("%s:1: no header found; the first row must name the columns, %q among them, "+

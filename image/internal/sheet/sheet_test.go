@@ -52,6 +52,14 @@ func TestEverySpreadsheetGivesTheSameTable(t *testing.T) {
 	}
 }
 
+func TestOneColumnIsATable(t *testing.T) {
+	for _, content := range []string{"site\nbonn\n", "Kiosks;\nSite;\nbonn;\n", "Site\nsite;node\nbonn;\n"} {
+		if s, err := read(t, content, ""); err != nil || len(s.Rows) != 1 || s.Rows[0][0].Text != "bonn" {
+			t.Errorf("%q: got %v, %v", content, s.Rows, err)
+		}
+	}
+}
+
 func TestACellKnowsItsLineAndItsName(t *testing.T) {
 	s, err := read(t, "sep=;\r\nsite;notes;node\r\n\r\na;\"two\r\nlines\";x\r\nb"+strings.Repeat(";", 27)+"y\r\n", "")
 	if err != nil {
