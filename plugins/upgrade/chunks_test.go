@@ -107,6 +107,24 @@ func TestAServerWithoutRangesSendsTheReleaseOnce(t *testing.T) {
 	}
 }
 
+func TestAServerThatHonoursOnlySomeRangesIsNotAskedForEachChunk(t *testing.T) {
+	t.Parallel()
+	n := newNode(t, "").boot()
+	s := n.offerSmall()
+	var ignored atomic.Int64
+	s.before(func(_ http.ResponseWriter, r *http.Request) bool {
+		if !strings.HasPrefix(r.Header.Get("Range"), "bytes=0-") {
+			ignored.Add(1)
+			r.Header.Del("Range")
+		}
+		return false
+	})
+	n.start(s.Request)
+	if n.await(upgrade.Staged, ""); ignored.Load() != 1 {
+		t.Errorf("it asked for %d parts, each of which came with all before it", ignored.Load())
+	}
+}
+
 func TestChunksResumeFromAnyByte(t *testing.T) {
 	t.Parallel()
 	n := newNode(t, "").boot()
@@ -182,9 +200,9 @@ func TestARolloutStaysOffAMeteredLink(t *testing.T) {
 	n.must(err)
 }
 
-// asMember gives a node a name, a Node, and a port of its own on loopback.
+// asMember gives a node a name, a Node, and a loopback address of its own, where no other test takes its port.
 func (n *node) asMember(name string) *node {
-	free, err := net.Listen("tcp", "127.0.0.1:0")
+	free, err := net.Listen("tcp", fmt.Sprintf("127.0.0.%d:0", name[0]))
 	n.must(err)
 	address := netip.MustParseAddrPort(free.Addr().String())
 	n.must(free.Close())

@@ -82,6 +82,9 @@ func (t *transfer) attempt(ctx context.Context, progress *meter) error {
 		return err
 	}
 	if progress.done, progress.total = have, head.FileSize(); have != head.FileSize() {
+		if err := t.checkRoom(head, have); err != nil {
+			return err
+		}
 		if err := t.fetch(ctx, head, progress); err != nil {
 			return err
 		}
@@ -89,6 +92,20 @@ func (t *transfer) attempt(ctx context.Context, progress *meter) error {
 	if err = t.verify(ctx, head, downloadFile); errors.Is(err, sdk.ErrPermanent) && have > 0 {
 		// A power cut may have damaged the part that was there.
 		return errors.Join(errors.New("the resumed download is damaged"), durable.Remove(t.host.Path(downloadFile)))
+	}
+	return err
+}
+
+// checkRoom refuses a person, whose node must not reboot whenever room turns up. A rollout has its window for that,
+// and waits. So does a download that has begun, since a refusal would delete it.
+func (t *transfer) checkRoom(head artifact.Head, have int64) error {
+	dir := t.host.Path(workDir)
+	if err := durable.MkdirAll(dir, 0o700); err != nil {
+		return err
+	}
+	err := download.CheckRoom(dir, head.FileSize()-have+head.Manifest.Index.Size)
+	if errors.Is(err, download.ErrNoRoom) && t.state.Request.By == "" && have == 0 {
+		return sdk.Permanent(fmt.Errorf("%w; free some, or give the release as a file on a USB stick", err))
 	}
 	return err
 }

@@ -1,9 +1,11 @@
 package upgrade
 
 import (
+	"archive/tar"
 	"bytes"
 	"crypto/ed25519"
 	"crypto/sha256"
+	"encoding/json"
 	"fmt"
 	"net/http"
 	"os"
@@ -73,6 +75,57 @@ func TestBadReleasesAreRefusedBeforeAnythingChanges(t *testing.T) {
 	if strings.Contains(n.Log()+strings.Join(n.Writes(), ""), "secret") {
 		t.Error("a URL's token is in the log")
 	}
+}
+
+// hugeHead is the start of a release that no disk has room for.
+func (n *node) hugeHead() artifact.Head {
+	head, err := artifact.ParseHead(n.pack(release("2.0")))
+	n.must(err)
+	head.Manifest.Stored.Size = 1 << 50
+	manifest, err := json.Marshal(head.Manifest)
+	n.must(err)
+	var start bytes.Buffer
+	archive := tar.NewWriter(&start)
+	n.must(archive.WriteHeader(&tar.Header{Name: "manifest.json", Size: int64(len(manifest))}))
+	_, err = archive.Write(manifest)
+	n.must(err)
+	n.must(archive.WriteHeader(&tar.Header{Name: "manifest.sig"}))
+	n.must(archive.WriteHeader(&tar.Header{Name: "root"}))
+	head, err = artifact.ParseHead(start.Bytes())
+	n.must(err)
+	return head
+}
+
+func TestAFullDiskRefusesAPersonAndHoldsARollout(t *testing.T) {
+	t.Parallel()
+	n := newNode(t, "").boot()
+	head := n.hugeHead()
+	request := n.serve("2.0", func(w http.ResponseWriter, _ *http.Request) {
+		_ = http.NewResponseController(w).Flush() // so that it states no length
+		_, _ = w.Write(head.Bytes)
+	})
+	request.Signature = head.Sign(n.key)
+	const waiting = "upgrade; trying again"
+	n.start(request)
+	n.eventually("a word of the disk", func() bool { return strings.Contains(n.status().Reason, "MiB more room") })
+	if status := n.status(); status.Phase != upgrade.Refused {
+		t.Errorf("a person's request is %s", status)
+	}
+	_, err := n.keelson("--cancel")
+	n.must(err)
+	request.By = "OSUpgrade site"
+	n.start(request)
+	n.await(upgrade.Downloading, waiting)
+	if left, _ := os.ReadDir(n.Path(workDir)); len(left) > 0 {
+		t.Errorf("it has stored %v", left)
+	}
+
+	t.Log("what has been downloaded is kept")
+	n.off()
+	n.WriteFile(downloadFile, string(head.Bytes))
+	request.By = ""
+	n.start(request)
+	n.boot().await(upgrade.Downloading, waiting)
 }
 
 func TestDownloadResumes(t *testing.T) {

@@ -59,8 +59,13 @@ func (m member) Open(ctx context.Context, offset, length int64) (*download.Body,
 		length = m.size - offset
 	}
 	body, err := m.file.Open(ctx, m.offset+offset, length)
-	if err == nil {
-		body.Size = m.size
+	if err != nil {
+		return nil, err
 	}
-	return body, err
+	if !body.Ranged { // a cache may honour only some ranges
+		_ = body.Close()
+		return nil, errNoRanges
+	}
+	body.Size = m.size
+	return body, nil
 }

@@ -99,10 +99,9 @@ plugins.upgrade = { settle = "1s", download_rate = "500kB" }
 		u.wantRefusal(t, "is not the signed one", next.URL+".corrupt")
 		u.wantRefusal(t, "slot b is empty", "--rollback")
 	})
-	scenario.Step(t, "a full disk is waited out", func(t *testing.T) {
+	scenario.Step(t, "a full disk changes nothing", func(t *testing.T) {
 		u.Shell(t, "mount -t tmpfs -o size=8M full /var/lib/keelson/upgrade")
-		u.start(t, next)
-		u.Await(t, "it to say what it needs", "keelson upgrade | grep 'MiB more room in /var/lib/keelson/upgrade'")
+		u.wantRefusal(t, "MiB more room in /var/lib/keelson/upgrade", next.URL)
 		u.Shell(t, "keelson upgrade --cancel; umount --lazy /var/lib/keelson/upgrade")
 	})
 	scenario.Step(t, "a capped download resumes after a power cut", func(t *testing.T) {
