@@ -32,10 +32,16 @@ func Pull(ctx context.Context, c *cache.Cache, opts Options, dir string) error {
 		return err
 	}
 	options := b.GatherOptions()
+	options.Pins = b.imagePins(lock)
+	return gather.Save(ctx, options, names, dir)
+}
+
+// imagePins returns the container images' pins, for whichever format the lock file has the board.
+func (b *Builder) imagePins(lock lockfile.File) (digests map[string]string) {
 	for _, format := range []Format{Overlay, Disk} {
 		if pins := lock[Target(b.Settings, format)]; pins != nil {
-			options.Pins = pins.Of(lockfile.Image).Digests()
+			digests = pins.Of(lockfile.Image).Digests()
 		}
 	}
-	return gather.Save(ctx, options, names, dir)
+	return digests
 }

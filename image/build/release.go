@@ -23,7 +23,7 @@ func (b *Builder) AddRelease(files tree.Tree) error {
 	s := b.Settings
 	release := upgrade.Release{
 		Board: s.Name, Version: s.Version, Arch: s.Arch, Init: s.Init, Keelson: b.keelsonVersion, Kubernetes: b.kubernetes(),
-		KubernetesSteps: b.upgradePath, Images: b.needed,
+		KubernetesSteps: b.upgradePath, Images: b.needed, Blobs: b.imageBlobs(),
 	}
 	if s.Programs.Dir != "" && s.Kubernetes == "" {
 		release.Kubernetes = "" // whatever the folder contains

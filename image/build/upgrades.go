@@ -19,13 +19,16 @@ const (
 	trialTimer    = "keelson-trial"
 )
 
-// addUpgrades enables the trial's timer, and adds the keys that may sign the
+// addUpgrades enables the trial's timer, and adds the keys that may sign apps and the
 // next release. A device that shipped with none could never be upgraded.
 func (b *Builder) addUpgrades() error {
 	if err := b.planUpgradePath(); err != nil {
 		return err
 	}
 	if err := b.checkLoaderReadsRoot(); err != nil {
+		return err
+	}
+	if err := b.addAppKeys(); err != nil {
 		return err
 	}
 	for _, file := range b.Settings.Keys {

@@ -37,6 +37,8 @@ type Release struct {
 	Built time.Time `json:"built"`
 	// Images names the container images that it carries.
 	Images []string `json:"images,omitempty"`
+	// Blobs has the SHA-256 of each of their layers and documents, which an app's bundle can then leave out.
+	Blobs []string `json:"blobs,omitempty"`
 }
 
 // ReadRelease reads a [ReleaseFile].

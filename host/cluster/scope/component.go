@@ -51,6 +51,7 @@ func (c component) applyIfApplier(ctx context.Context) error {
 	if err != nil || m.decide(c.node.Name, own, inventory).part != applies {
 		return err
 	}
+	c.attempts.begin(c.node.Name, own.Stamp)
 	ctx, stop := m.during(ctx)
 	defer stop()
 	set := objectSet{c, own.Stamp}
@@ -95,7 +96,9 @@ func (c component) checkShared(ctx context.Context) (status sdk.Status, _ error)
 	case d.part == awaits, d.uninstalled():
 		return decided, nil
 	case d.part == applies:
-		status, err = c.checkAsDefined(ctx)
+		if status, err = c.checkAsDefined(ctx); status.Ready && decided.Ready {
+			c.attempts.noteReady(c.node.Name)
+		}
 	default:
 		status, err = c.checkAsApplied(ctx, d)
 	}

@@ -51,6 +51,7 @@ type Coordinator struct {
 	lapsed sync.Map
 	// digests has a cachedDigest for each component, by name.
 	digests sync.Map
+	attempts attempts
 	changes reads.Topics[struct{}]
 
 	mu       sync.Mutex

@@ -26,11 +26,12 @@ func (c component) waitsFor(ctx context.Context, upgrade bool) *predecessor {
 	if node, status := c.Running.Unready(ctx, c.view, wellknown.KubernetesVersion); node != nil {
 		return &predecessor{name: node.Name, failing: status.Permanent}
 	}
-	if !upgrade {
+	if !upgrade || c.node.Offers(wellknown.UpgradesAlone) {
 		return nil
 	}
 	for _, node := range c.view.Graph.Nodes[:slices.Index(c.view.Graph.Nodes, c.node)] {
-		if c.view.Overrides[node.Name] != "" || !node.Live() || !Shared(c.view, node) {
+		if c.view.Overrides[node.Name] != "" || !node.Live() || !Shared(c.view, node) ||
+			node.Offers(wellknown.UpgradesAlone) {
 			continue
 		}
 		// In this order, since it stops being ready before it changes its inventory.

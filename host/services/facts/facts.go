@@ -15,6 +15,7 @@ import (
 	"keelson.dev/keelson/host/services/watch"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/private/errkind"
+	"keelson.dev/keelson/sdk/private/wellknown"
 )
 
 // Facts implements [sdk.Facts]. What a call reads is noted, so that a change to it calls the reader again.
@@ -25,6 +26,8 @@ type Facts struct {
 	// Members answers Cluster, and DeviceReadiness answers Readiness.
 	Members         func(context.Context) (sdk.Members, error)
 	DeviceReadiness func(context.Context) (sdk.Readiness, error)
+	// Rollout answers for the outputs of [wellknown.Rollouts].
+	Rollout func(ctx context.Context, v *running.View, capability string) (wellknown.Rollout, error)
 }
 
 // Node implements [sdk.Facts].
@@ -67,6 +70,11 @@ func (f *Facts) Output(ctx context.Context, from, key string) (string, error) {
 	v, err := f.Running.Current(ctx)
 	if err != nil {
 		return "", err
+	}
+	if from == wellknown.Rollouts {
+		rollout, err := f.Rollout(ctx, v, key)
+		text, _ := json.Marshal(rollout) // it has only plain fields
+		return string(text), err
 	}
 	if value, published := f.Running.Outputs(ctx, v, from)[key]; published {
 		return value, nil

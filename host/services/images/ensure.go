@@ -104,6 +104,11 @@ func (s *Store) check(
 
 // noteFolder notes the archives, and the index of each layout folder, as read.
 func (s *Store) noteFolder(ctx context.Context) error {
+	if s.options.InstalledDir != "" { // its layouts appear whole, and do not change
+		if err := s.watcher.Paths(ctx, s.options.InstalledDir); err != nil {
+			return err
+		}
+	}
 	if err := s.watcher.Paths(ctx, s.options.Dir); err != nil {
 		return err
 	}

@@ -32,7 +32,8 @@ var archiveName = regexp.MustCompile(`(?i)^[^.].*\.(tar|tgz|tzst|txz|oci|gz|zst|
 
 // folder lists each archive once, and again when it changes.
 type folder struct {
-	dir   string
+	dir, installedDir string
+
 	life  context.Context
 	log   hclog.Logger
 	cache scanCache
@@ -62,7 +63,7 @@ type stamp struct {
 
 func newFolder(life context.Context, options Options) *folder {
 	return &folder{
-		dir: options.Dir, life: life, log: options.Log,
+		dir: options.Dir, installedDir: options.InstalledDir, life: life, log: options.Log,
 		cache: newScanCache(options.StateDir),
 		slots: semaphore.NewWeighted(allProcessors),
 	}
@@ -106,14 +107,11 @@ func (f *folder) token() string { return "read " + strconv.FormatInt(f.bytesRead
 func (f *folder) refresh() ([]*scan, error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	entries, err := os.ReadDir(f.dir)
-	if err != nil {
-		return nil, err
-	}
+	carried, err := pathsIn(f.dir)
+	installed, _ := pathsIn(f.installedDir) // most devices have none
 	var ordered []*scan
 	current := map[string]*scan{}
-	for _, entry := range entries {
-		path := filepath.Join(f.dir, entry.Name())
+	for _, path := range append(installed, carried...) {
 		now, isArchive := stampOf(path)
 		if !isArchive {
 			continue
@@ -126,7 +124,15 @@ func (f *folder) refresh() ([]*scan, error) {
 		current[path], ordered = next, append(ordered, next)
 	}
 	f.scans = current
-	return ordered, nil
+	return ordered, err
+}
+
+func pathsIn(dir string) (paths []string, _ error) {
+	entries, err := os.ReadDir(dir)
+	for _, entry := range entries {
+		paths = append(paths, filepath.Join(dir, entry.Name()))
+	}
+	return paths, err
 }
 
 // worthRepeating is true of a failure that may pass with the stamp unchanged: an

@@ -47,6 +47,8 @@ type Options struct {
 	// Dir contains the archives. It and Socket are absolute paths.
 	Dir    string
 	Socket string
+	// InstalledDir, which need not exist, contains further archives. They cannot take a name from those in Dir.
+	InstalledDir string
 	// Snapshotter must be the one that CRI uses. The default is containerd's.
 	Snapshotter string
 	// StateDir keeps what compressed archives were found to contain. It may be

@@ -66,7 +66,8 @@ func (s *Syncer) storeFor(settings sdk.ImagesConfig) *images.Store {
 	}
 	return images.New(images.Options{
 		Dir: s.Path(wellknown.ImagesDir), Socket: s.Path(wellknown.RuntimeSocket), StateDir: s.Path(sdk.StateDir + "/images"),
-		Snapshotter: settings.Snapshotter, Pull: settings.Pull, Log: s.Log.Named("images"),
+		InstalledDir: s.Path(wellknown.InstalledImagesDir),
+		Snapshotter:  settings.Snapshotter, Pull: settings.Pull, Log: s.Log.Named("images"),
 	})
 }
 

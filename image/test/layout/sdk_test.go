@@ -29,7 +29,8 @@ var sdkLayers = [][]string{
 	// What a vendor builds a plugin with.
 	{"serve", "manifest", "liveness", "cni", "addon", "upgrade"},
 	// What the host, the image builder and Keelson's own plugins know of a cluster.
-	{"private/podsecurity", "private/bootstrap", "private/controlplane", "private/assetdir", "private/k3srelease"},
+	{"private/podsecurity", "private/bootstrap", "private/controlplane", "private/assetdir", "private/k3srelease",
+		"private/appbundle"},
 	// What a vendor tests a plugin with.
 	{"plugintest", "addon/addontest", "private/wire/loopback"},
 	{"examples"},

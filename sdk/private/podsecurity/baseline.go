@@ -22,20 +22,30 @@ const (
 
 func among(list, word string) bool { return slices.Contains(strings.Fields(list), word) }
 
-// exceeds says whether an object asks for more than baseline allows. It goes by the
-// names of fields, so that it also finds them in a custom resource that describes pods.
-func exceeds(object sdk.Object) bool {
-	return containsExcess(sdk.Object{"spec": object.Get("spec"), "annotations": object.Get("metadata", "annotations")})
+func exceeds(object sdk.Object) bool { return Excess(object) != "" }
+
+// Excess names a field with which an object asks for more than baseline allows, if it has one. It goes by
+// the names of fields, so that it also finds them in a custom resource that describes pods.
+func Excess(object sdk.Object) string {
+	return excessIn(sdk.Object{"spec": object.Get("spec"), "annotations": object.Get("metadata", "annotations")})
 }
 
-func containsExcess(parent sdk.Object) bool {
-	for key := range parent {
-		if isExcess(parent, key) || containsExcess(parent.Object(key)) ||
-			slices.ContainsFunc(parent.Objects(key), containsExcess) {
-			return true
+func excessIn(parent sdk.Object) (first string) {
+	note := func(field string) {
+		if field != "" && (first == "" || field < first) {
+			first = field
 		}
 	}
-	return false
+	for key := range parent {
+		if isExcess(parent, key) {
+			note(key)
+		}
+		note(excessIn(parent.Object(key)))
+		for _, element := range parent.Objects(key) {
+			note(excessIn(element))
+		}
+	}
+	return first
 }
 
 func isExcess(parent sdk.Object, key string) bool {

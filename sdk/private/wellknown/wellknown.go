@@ -40,6 +40,8 @@ const StopLast = "keelson.dev/stop-last"
 const (
 	// ImagesDir contains the container images that the device carries.
 	ImagesDir = "/usr/share/keelson/images"
+	// InstalledImagesDir contains those that were installed on the device. A name that both have is ImagesDir's.
+	InstalledImagesDir = "/var/lib/keelson/apps/images"
 	// RuntimeSocket is where containerd listens.
 	RuntimeSocket = "/run/containerd/containerd.sock"
 )
