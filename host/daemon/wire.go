@@ -119,6 +119,7 @@ func (h *host) addFeatures(ctx context.Context) error {
 	// Running the components.
 	cluster := &scope.Coordinator{Env: env, Kube: h.kube, Hosts: hosts, Baseline: trials, LeaseDuration: h.LeaseDuration}
 	cluster.Register(r)
+	h.facts.Rollout = cluster.Rollout
 	syncer := &imagesync.Syncer{Env: env, ClusterRunsOtherImages: cluster.RunsOtherImages}
 	syncer.Register(r)
 	runner := &components.Runner{

@@ -62,6 +62,7 @@ func (c *checker) settings(s *Settings) {
 		s.Programs.Dir = c.folder(s.Programs.Dir, "programs", "dir")
 	}
 	c.keys(s.Keys)
+	c.appKeys(s)
 	c.images(s.Images)
 	c.os(s.OS)
 }

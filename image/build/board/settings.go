@@ -28,6 +28,8 @@ type Settings struct {
 	Images   Images   `toml:"images" doc:"Which container images are carried, and where they come from."`
 	OS       OS       `toml:"os" doc:"The Debian root and the disk, for the formats squashfs and disk."`
 
+	AppKeys map[string]AppKey `toml:"app_keys" doc:"The keys that may sign bundles of apps, each under a name of your choice."`
+
 	enabledPlugins []string
 }
 
