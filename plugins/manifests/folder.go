@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"keelson.dev/keelson/plugins/manifests/internal/appstore"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/manifest"
 	"keelson.dev/keelson/sdk/private/kubeobject"
@@ -25,11 +26,32 @@ type folder struct {
 	outlined bool
 }
 
-// readFolder also names what the device's config sets and the folder does not declare.
-func readFolder(setup *sdk.Setup, name string, c config) (folders []folder, undeclared []string) {
+// reading is what one folder comes to.
+type reading struct {
+	stages []folder
+	spec   spec
+	// undeclared names what the device's config sets and the folder does not declare.
+	undeclared []string
+}
+
+func (r reading) components() (components []sdk.Component) {
+	for _, stage := range r.stages {
+		components = append(components, stage.component)
+	}
+	return components
+}
+
+// readFolder reads an add-on's folder in the OS image or, given stored, that of another version.
+func readFolder(setup *sdk.Setup, name string, c config, stored *storedVersion) reading {
 	dir := path.Join(sdk.ManifestsDir, name)
+	if stored != nil {
+		// It never changes, so it is not watched.
+		dir, setup = appstore.FolderPath(stored.ID()), &sdk.Setup{Root: setup.Root, Board: setup.Board}
+	}
 	objects, manifestErr := manifest.ReadDir(setup, dir)
 	declared, specErr := readSpec(setup, dir)
+	read := reading{spec: declared.spec}
+	declared.spec = stored.limit(declared.spec)
 
 	// A broken folder keeps what it can of its place in the graph, so that its
 	// dependents wait for it instead of naming something unknown.
@@ -45,20 +67,20 @@ func readFolder(setup *sdk.Setup, name string, c config) (folders []folder, unde
 	var components []sdk.Component
 	err := errors.Join(specErr, manifestErr)
 	if err == nil {
-		at := site{folder: name, spec: declared.spec, values: c.Values[name], secrets: c.Secrets[name]}
+		at := site{folder: name, spec: declared.spec, values: c.Values[name], secrets: c.Secrets[name], stored: stored}
 		components, err = at.describe(whole, objects, setup.Board)
-		undeclared = at.undeclared()
+		read.undeclared = at.undeclared()
 	}
 	if err != nil {
 		whole.Invalid = declared.locate(err).Error()
 		components = []sdk.Component{whole}
 	}
 	for _, component := range components {
-		folders = append(folders, folder{
+		read.stages = append(read.stages, folder{
 			name: name, component: component, waitForNetwork: declared.WaitForNetwork, size: sizeOf(component.Objects),
 		})
 	}
-	return folders, undeclared
+	return read
 }
 
 // describe returns the folder's components, with their objects and what follows from those.
@@ -74,6 +96,7 @@ func (s site) describe(whole sdk.Component, objects []sdk.Object, board sdk.Boar
 	if !board.Images.Pull {
 		useLocalImages(objects)
 	}
+	s.stored.pin(objects)
 	s.schemas = schemas(kubeobject.Schemas(objects))
 	digests, err := s.markRestarts(objects)
 	if err != nil {
@@ -84,6 +107,7 @@ func (s site) describe(whole sdk.Component, objects []sdk.Object, board sdk.Boar
 		return nil, err
 	}
 	s.spec.addNamespace(stages)
+	s.stored.fence(s.folder, stages)
 	markLateWebhooks(stages)
 	components := chain(whole, stages)
 	for i, stage := range stages {
@@ -94,7 +118,8 @@ func (s site) describe(whole sdk.Component, objects []sdk.Object, board sdk.Boar
 		images := manifest.Images(stage.objects)
 		if i == 0 {
 			// A replacement outside a pod spec is still an image that an operator will run.
-			images = slices.Concat(images, s.spec.Images, slices.Collect(maps.Values(s.spec.ReplaceImages)))
+			listed := slices.AppendSeq(slices.Clone(s.spec.Images), maps.Values(s.spec.ReplaceImages))
+			images = append(images, s.stored.awaited(listed)...)
 		}
 		slices.Sort(images)
 		components[i].Images = slices.Compact(images)
@@ -103,7 +128,7 @@ func (s site) describe(whole sdk.Component, objects []sdk.Object, board sdk.Boar
 		c := &components[stageFor(stages, condition.Object)]
 		c.ReadyWhen = append(c.ReadyWhen, condition)
 	}
-	return components, nil
+	return components, s.stored.check(s.folder, components)
 }
 
 // useLocalImages keeps the kubelet from asking a registry for an image that the

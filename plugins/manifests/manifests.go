@@ -1,5 +1,6 @@
 // Package manifests is the plugin that makes a component of each folder of
-// manifests that no other plugin owns.
+// manifests that no other plugin owns. It also installs other versions of those
+// apps from bundles, and goes back from a version that does not get ready.
 package manifests
 
 import (
@@ -13,7 +14,10 @@ import (
 	"slices"
 	"strings"
 
+	"keelson.dev/keelson/plugins/internal/sitefiles"
 	"keelson.dev/keelson/sdk"
+	"keelson.dev/keelson/sdk/private/download"
+	"keelson.dev/keelson/sdk/private/settings"
 	"keelson.dev/keelson/sdk/private/textfile"
 )
 
@@ -22,14 +26,17 @@ const maxFolders = 256
 
 // New returns the plugin.
 func New() sdk.Plugin {
+	exchange := sitefiles.New(sharingName, sharingPort)
 	return sdk.Definition[config]{
-		Name:       "manifests",
-		Summary:    "Keeps each folder of YAML in " + sdk.ManifestsDir + " applied",
-		Components: components,
+		Name:    "manifests",
+		Summary: "Keeps each folder of YAML in " + sdk.ManifestsDir + " applied, and installs apps' bundles",
+		Components: func(setup *sdk.Setup, c config) ([]sdk.Component, error) {
+			return components(setup, c, exchange)
+		},
 	}
 }
 
-func components(setup *sdk.Setup, c config) ([]sdk.Component, error) {
+func components(setup *sdk.Setup, c config, exchange *sitefiles.Exchange) ([]sdk.Component, error) {
 	setup.Watch(sdk.ManifestsDir)
 	entries, err := os.ReadDir(setup.Path(sdk.ManifestsDir))
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
@@ -41,26 +48,33 @@ func components(setup *sdk.Setup, c config) ([]sdk.Component, error) {
 	if len(entries) > maxFolders {
 		return nil, fmt.Errorf("%s contains more than the limit of %d folders; merge some", sdk.ManifestsDir, maxFolders)
 	}
-	var folders []folder
-	var ignored, names, unused []string
+	var ignored, inImage []string
 	for _, entry := range entries {
 		switch problem, isFolder := inspect(setup, entry.Name()); {
 		case problem != "":
 			ignored = append(ignored, path.Join(sdk.ManifestsDir, entry.Name())+": "+problem)
 		case isFolder:
-			stages, undeclared := readFolder(setup, entry.Name(), c)
-			folders = append(folders, stages...)
-			names = append(names, entry.Name())
-			unused = append(unused, undeclared...)
+			inImage = append(inImage, entry.Name())
+		}
+	}
+	all := newApps(setup, c, inImage, exchange)
+	var folders []folder
+	var unused []string
+	names := all.names()
+	for _, name := range names {
+		if read := all.read(name); len(read.stages) > 0 {
+			folders, unused = append(folders, read.stages...), append(unused, read.undeclared...)
 			fit(folders)
 		}
 	}
+	names = append(names, all.keys.Apps()...) // a site may set an app's values ahead of its install
 	// These block nothing: after a rollback, a site's config is ahead of the image.
 	for _, key := range slices.Sorted(slices.Values(append(unused, c.unusedTables(names)...))) {
 		ignored = append(ignored, key+": no folder's "+specName+" declares it; correct the name, or remove it")
 	}
 	shareNamespaces(folders)
 	described := orderAfterNetwork(folders)
+	described = append(described, all.components(described)...)
 	if len(ignored) > 0 {
 		// They have no component of their own to carry the message.
 		described = append(described, sdk.Component{
@@ -71,6 +85,11 @@ func components(setup *sdk.Setup, c config) ([]sdk.Component, error) {
 }
 
 const ignoredName = "stray-manifests"
+
+// isReserved says whether one of the plugin's own components has the name.
+func isReserved(name string) bool {
+	return slices.Contains([]string{ignoredName, versionsName, filesName, installerName, sharingName}, name)
+}
 
 var (
 	validName    = regexp.MustCompile(`^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$`)
@@ -87,7 +106,7 @@ func inspect(setup *sdk.Setup, name string) (problem string, isFolder bool) {
 		}
 		return "", false
 	}
-	if !validName.MatchString(name) || name == ignoredName {
+	if !validName.MatchString(name) || isReserved(name) {
 		return "the folder is not applied; give it another name, of lower-case letters, digits and dashes", false
 	}
 	return "", true
@@ -97,6 +116,18 @@ type config struct {
 	// Values is local because nodes compare the objects, which contain them, folder by folder.
 	Values  map[string]map[string]string `toml:"values" local:"true" doc:"Values for the placeholders in a folder of manifests, as values.FOLDER.NAME = \"text\". The folder's component.toml must declare each one. Give every control plane the same values."`
 	Secrets map[string]map[string]string `toml:"secrets" secret:"true" doc:"Secrets to use in place of generated ones, as secrets.FOLDER.NAME = \"text\". The folder's component.toml must declare each one."`
+
+	StickLabel   string        `toml:"stick_label" local:"true" doc:"The label of a USB stick or partition from which to install apps' bundles, such as KEELSON-APP. Empty means that none is read."`
+	DownloadRate settings.Size `toml:"download_rate" local:"true" doc:"The most to download of a bundle each second, such as 500kB. By default there is no limit."`
+}
+
+// Validate implements the check that [sdk.Definition] looks for.
+func (c config) Validate() error {
+	var problems sdk.Problems
+	if err := download.CheckRate(c.DownloadRate); err != nil {
+		problems.Add("download_rate", "%v", err)
+	}
+	return problems.Err()
 }
 
 // unusedTables returns the keys of the tables that name none of the folders.

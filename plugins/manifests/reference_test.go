@@ -15,7 +15,7 @@ This optional file is in an add-on's [folder of manifests](../plugins/manifests.
 
 func specSchema(t *testing.T) *refpage.Schema {
 	t.Helper()
-	data, err := settings.Schema(spec{Required: true})
+	data, err := settings.Schema(defaultSpec())
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -12,6 +12,7 @@ import (
 
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/manifest"
+	"keelson.dev/keelson/sdk/private/appbundle"
 	"keelson.dev/keelson/sdk/private/textfile"
 	"keelson.dev/keelson/sdk/private/tomlfile"
 )
@@ -20,6 +21,9 @@ const specName = "component.toml"
 
 // spec is a folder's component.toml.
 type spec struct {
+	Version        string                `toml:"version" doc:"The app's version in the OS image, which decides between that and a bundle. Without it, any bundle counts as newer."`
+	Rollback       bool                  `toml:"rollback" doc:"Whether an earlier version may follow this one. Set it to false in a version whose changes cannot be undone. By default, true."`
+	Settle         time.Duration         `toml:"settle" doc:"How long a new version must stay ready before it becomes the one to go back to. By default, 30s."`
 	Namespace      string                `toml:"namespace" doc:"The namespace of the objects that name none, as with \"kubectl apply -n\"."`
 	Needs          []string              `toml:"needs" doc:"Components or capabilities that must be ready first."`
 	After          []string              `toml:"after" doc:"Like needs, but a name that the device does not have is ignored."`
@@ -39,6 +43,8 @@ type spec struct {
 	Secrets        map[string]secretSpec `toml:"secrets" doc:"Secrets that are generated once per cluster, by name."`
 	manifest.Overrides
 }
+
+func defaultSpec() spec { return spec{Required: true, Rollback: true, Settle: 30 * time.Second} }
 
 // requirements is the [requires] table.
 type requirements struct {
@@ -80,6 +86,9 @@ func (s spec) Validate() error {
 	if s.Namespace != "" && !validName.MatchString(s.Namespace) {
 		problems.Add("namespace", "%q is not the name of a namespace; use lower-case letters, digits and dashes", s.Namespace)
 	}
+	if err := appbundle.CheckVersion(s.Version); s.Version != "" && err != nil {
+		problems.Add("version", "%v", err)
+	}
 	s.validateDeclarations(&problems)
 	if s.Ceiling > 0 && s.Stall > s.Ceiling {
 		problems.Add("stall", "%s is longer than the ceiling of %s", s.Stall, s.Ceiling)
@@ -105,7 +114,7 @@ type specFile struct {
 
 // readSpec returns, with an error, as much as could be read.
 func readSpec(setup *sdk.Setup, dir string) (specFile, error) {
-	declared := specFile{spec: spec{Required: true}}
+	declared := specFile{spec: defaultSpec()}
 	name, err := findSpec(setup, dir)
 	if name == "" {
 		return declared, err

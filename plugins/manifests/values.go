@@ -73,6 +73,8 @@ type site struct {
 	spec            spec
 	values, secrets map[string]string
 	schemas         schemas
+	// stored is nil for the folder in the OS image.
+	stored *storedVersion
 }
 
 func (s site) key(table, name string) string {

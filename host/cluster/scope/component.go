@@ -51,7 +51,7 @@ func (c component) applyIfApplier(ctx context.Context) error {
 	if err != nil || m.decide(c.node.Name, own, inventory).part != applies {
 		return err
 	}
-	c.attempts.begin(c.node.Name, own.Stamp)
+	c.attempts.noteApply(c.node.Name, own.Stamp)
 	ctx, stop := m.during(ctx)
 	defer stop()
 	set := objectSet{c, own.Stamp}
@@ -96,9 +96,8 @@ func (c component) checkShared(ctx context.Context) (status sdk.Status, _ error)
 	case d.part == awaits, d.uninstalled():
 		return decided, nil
 	case d.part == applies:
-		if status, err = c.checkAsDefined(ctx); status.Ready && decided.Ready {
-			c.attempts.noteReady(c.node.Name)
-		}
+		status, err = c.checkAsDefined(ctx)
+		c.attempts.noteCheck(c.node.Name, own.Stamp, status.Ready && decided.Ready)
 	default:
 		status, err = c.checkAsApplied(ctx, d)
 	}

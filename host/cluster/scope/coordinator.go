@@ -50,9 +50,9 @@ type Coordinator struct {
 	// lapsed is when this node last took the Lease from another, by name.
 	lapsed sync.Map
 	// digests has a cachedDigest for each component, by name.
-	digests sync.Map
+	digests  sync.Map
 	attempts attempts
-	changes reads.Topics[struct{}]
+	changes  reads.Topics[struct{}]
 
 	mu       sync.Mutex
 	members  membership

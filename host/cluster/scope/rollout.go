@@ -37,7 +37,7 @@ func (c component) rollout(ctx context.Context) (wellknown.Rollout, error) {
 	name := c.node.Name
 	switch {
 	case c.node.Fault != "" && c.current(ctx).leading():
-		return wellknown.Rollout{Failure: c.node.Fault, Excluded: true}, nil
+		return wellknown.Rollout{Applier: true, Failure: c.node.Fault, Excluded: true}, nil
 	case !c.node.Live():
 		return wellknown.Rollout{Message: name + " does not run here: " + cmp.Or(c.node.Fault, c.node.NotApplicable)}, nil
 	case c.view.Overrides[name] != "":
@@ -56,12 +56,14 @@ func (c component) rollout(ctx context.Context) (wellknown.Rollout, error) {
 	switch {
 	case d.part == differs:
 		return wellknown.Rollout{Message: strings.Join(d.status.Warnings, "; ")}, nil
+	case d.part == follows && status.State == scheduler.Ready:
+		return wellknown.Rollout{Ready: true}, nil
 	case d.part != applies:
 	case status.State == scheduler.Ready && d.status.Ready:
-		return wellknown.Rollout{Ready: true, ReadyFor: time.Since(status.Since)}, nil
+		return wellknown.Rollout{Applier: true, Ready: true, ReadyFor: time.Since(status.Since)}, nil
 	default:
 		if failure := attempt.failure(status, c.node.Stall); failure != "" {
-			return wellknown.Rollout{Failure: failure}, nil
+			return wellknown.Rollout{Applier: true, Failure: failure}, nil
 		}
 	}
 	return wellknown.Rollout{Message: outstanding(name, status)}, nil
@@ -83,6 +85,8 @@ func outstanding(name string, status scheduler.Status) string {
 // time when the cluster still ran another, which is not this one's fault.
 type attempt struct {
 	stamp kube.Stamp
+	// checked means that a Check has run under it. Until then, the status may be that of the definition before.
+	checked bool
 	// began is when it was first applied, and firstReady when it was first found ready. Either may be zero.
 	began, firstReady time.Time
 }
@@ -90,7 +94,7 @@ type attempt struct {
 // failure is empty while there is hope.
 func (a attempt) failure(status scheduler.Status, stall time.Duration) string {
 	switch {
-	case status.State.Satisfies(), status.State == scheduler.Blocked, status.State == scheduler.Stopped:
+	case !a.checked, status.State.Satisfies(), status.State == scheduler.Blocked, status.State == scheduler.Stopped:
 	case status.Failures > 0 && status.Permanent:
 		return status.Failure
 	case status.Failures > 0 && !a.began.IsZero() && status.FailedAt.Sub(a.began) >= stall:
@@ -105,29 +109,26 @@ func (a attempt) failure(status scheduler.Status, stall time.Duration) string {
 // attempts has the latest attempt at each component. It is safe for concurrent use.
 type attempts struct{ byName sync.Map }
 
-func (all *attempts) latest(name string) attempt {
-	stored, _ := all.byName.Load(name)
-	latest, _ := stored.(attempt)
-	return latest
-}
-
 func (all *attempts) of(name string, stamp kube.Stamp) attempt {
-	if latest := all.latest(name); latest.stamp == stamp {
+	stored, _ := all.byName.Load(name)
+	if latest, _ := stored.(attempt); latest.stamp == stamp {
 		return latest
 	}
-	return attempt{}
+	return attempt{stamp: stamp}
 }
 
-// begin and noteReady are called from a component's Apply and Check, which never overlap.
-func (all *attempts) begin(name string, stamp kube.Stamp) {
-	if all.latest(name).stamp != stamp {
-		all.byName.Store(name, attempt{stamp: stamp, began: time.Now()})
-	}
-}
-
-func (all *attempts) noteReady(name string) {
-	if latest := all.latest(name); latest.firstReady.IsZero() {
-		latest.firstReady = time.Now()
+// noteApply and noteCheck are called from a component's Apply and Check, which never overlap.
+func (all *attempts) noteApply(name string, stamp kube.Stamp) {
+	if latest := all.of(name, stamp); latest.began.IsZero() {
+		latest.began = time.Now()
 		all.byName.Store(name, latest)
 	}
+}
+
+func (all *attempts) noteCheck(name string, stamp kube.Stamp, ready bool) {
+	latest := all.of(name, stamp)
+	if latest.checked = true; ready && latest.firstReady.IsZero() {
+		latest.firstReady = time.Now()
+	}
+	all.byName.Store(name, latest)
 }

@@ -21,7 +21,8 @@ import (
 var sdkLayers = [][]string{
 	// Utilities, which know nothing of plugins.
 	{"private", "private/durable", "private/release", "private/retry", "private/settings", "private/textfile",
-		"private/tomlfile", "private/wire/pluginpb", "private/wire/trim", "private/errkind", "private/wellknown"},
+		"private/tomlfile", "private/wire/pluginpb", "private/wire/trim", "private/errkind", "private/wellknown",
+		"private/volume"},
 	// The contract: package sdk itself.
 	{"."},
 	// What carries the contract out, and small helpers that use its types.

@@ -157,7 +157,9 @@ func blobsOf(dir string, entry descriptor) ([]Blob, error) {
 	return blobs, nil
 }
 
-func blobOf(d descriptor) Blob { return Blob{Size: d.Size, SHA256: strings.TrimPrefix(d.Digest, sha256Prefix)} }
+func blobOf(d descriptor) Blob {
+	return Blob{Size: d.Size, SHA256: strings.TrimPrefix(d.Digest, sha256Prefix)}
+}
 
 func readDocument(file string) (found document, _ error) {
 	text, err := os.ReadFile(file)

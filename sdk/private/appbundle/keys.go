@@ -40,6 +40,14 @@ func ReadKeys(file string) (keys Keys, _ error) {
 	return keys, nil
 }
 
+// Apps names those that the keys may sign.
+func (all Keys) Apps() (names []string) {
+	for _, key := range all {
+		names = append(names, key.Apps...)
+	}
+	return names
+}
+
 // Verify returns the key that has signed a bundle, if it may sign that app.
 func (all Keys) Verify(head Head) (Key, error) {
 	return all.find(head.Manifest.Name, func(public ed25519.PublicKey) bool {

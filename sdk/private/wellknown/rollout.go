@@ -6,9 +6,11 @@ import "time"
 // of the components that provide it, as JSON.
 const Rollouts = "host.rollouts"
 
-// Rollout says how the cluster is getting on with some cluster-scoped components, as this node defines them. Only on
-// the node that applies them are they ever Ready or have a Failure, so that one node judges for all.
+// Rollout says how the cluster is getting on with some cluster-scoped components, as this node defines them. Only
+// the node that applies them finds a Failure or counts ReadyFor, so that one node judges for all.
 type Rollout struct {
+	// Applier means that this is that node.
+	Applier bool `json:"applier,omitempty"`
 	// Ready means that the cluster runs these very definitions, and that all have been ready for ReadyFor.
 	Ready    bool          `json:"ready,omitempty"`
 	ReadyFor time.Duration `json:"readyFor,omitempty"`

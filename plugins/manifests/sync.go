@@ -1,0 +1,322 @@
+package manifests
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"path"
+	"path/filepath"
+	"reflect"
+	"runtime"
+	"slices"
+	"time"
+
+	"keelson.dev/keelson/plugins/internal/sitefiles"
+	"keelson.dev/keelson/plugins/internal/store"
+	"keelson.dev/keelson/plugins/manifests/internal/appstore"
+	"keelson.dev/keelson/plugins/manifests/internal/history"
+	"keelson.dev/keelson/sdk"
+	"keelson.dev/keelson/sdk/private/appbundle"
+)
+
+// These allow for a machine's disk: to read it for its checksum, and to get it over a slow link.
+// A download that stops moving ends by itself much sooner.
+const transferStall, transferCeiling = time.Hour, 7 * 24 * time.Hour
+
+// filesComponent keeps the node's store, and its copy of the records, in step with the cluster.
+func (a *apps) filesComponent() sdk.Component {
+	return sdk.Component{
+		Name: filesName, Needs: []string{versionsName}, BestEffort: true, Stall: transferStall, Ceiling: transferCeiling,
+		Apply: a.sync, Check: a.checkSync,
+	}
+}
+
+func (a *apps) sync(ctx context.Context, host *sdk.Host) error {
+	if _, err := host.Facts.Output(ctx, versionsName, outputWork); sdk.IgnoreNotFound(err) != nil {
+		return err
+	}
+	var err error
+	if a.isControlPlane() {
+		err = a.updateCluster(ctx, host)
+	}
+	cluster, readErr := readCluster(ctx, host)
+	switch {
+	case !a.isControlPlane() && (isUnshared(readErr) || (readErr == nil && cluster.Cluster == "")):
+		return nil
+	case readErr != nil || cluster.Cluster == "":
+		return errors.Join(err, readErr)
+	}
+	return errors.Join(err, a.updateNode(ctx, host, cluster))
+}
+
+// updateCluster gives the cluster what only this node knows: records that it has lost, and verdicts.
+func (a *apps) updateCluster(ctx context.Context, host *sdk.Host) error {
+	for {
+		local := readLocal(host.Path(localFile))
+		cluster, err := readCluster(ctx, host)
+		if err != nil {
+			return err
+		}
+		if ahead := local.ahead(cluster); cluster.Cluster == "" {
+			err = createRecords(ctx, host)
+		} else if len(ahead) > 0 {
+			err = writeRecords(ctx, host, cluster, ahead)
+		} else if err = a.judgeAndCarryOut(ctx, host, cluster); err == nil {
+			return nil
+		}
+		if err != nil && !errors.Is(err, sdk.ErrConflict) {
+			return err
+		}
+	}
+}
+
+func (a *apps) judgeAndCarryOut(ctx context.Context, host *sdk.Host, cluster records) error {
+	verdicts, _, err := a.judge(ctx, host, cluster)
+	if err != nil {
+		return err
+	}
+	return a.carryOut(ctx, host, cluster, verdicts)
+}
+
+// updateNode first takes up what needs no other node, so that one app's transfer delays no other app.
+func (a *apps) updateNode(ctx context.Context, host *sdk.Host, cluster records) error {
+	if err := a.store.Prepare(); err != nil {
+		return err
+	}
+	names := slices.Sorted(maps.Keys(cluster.Apps))
+	failures := []error{a.takeUp(host, cluster)}
+	for _, name := range names {
+		if found := a.byName[name]; a.lacksCopy(found, cluster.Apps[name]) {
+			failures = append(failures, a.copyFromImage(ctx, name, found))
+		}
+	}
+	for _, name := range names {
+		if v := a.fromStore(name, cluster.Apps[name]); v != nil && !a.has(v) {
+			if err := a.fetch(ctx, host, name, v); err != nil {
+				failures = append(failures, fmt.Errorf("get %s %s: %w", name, v, err))
+			}
+			failures = append(failures, a.takeUp(host, cluster))
+		}
+	}
+	if unlock, err := a.store.TryLock(); err == nil { // or else the install's end brings another pass
+		defer unlock()
+		failures = append(failures, a.collect(ctx, host), a.store.Sweep())
+	}
+	return errors.Join(failures...)
+}
+
+// fromStore returns the version that is to run, unless that is the OS image's.
+func (a *apps) fromStore(name string, record history.Record) *history.Version {
+	if v := record.Choose(a.byName[name].image); !v.Is(a.byName[name].image) {
+		return v
+	}
+	return nil
+}
+
+// nextLocal returns the node's copy with each record of the cluster's that the node can follow now.
+func (a *apps) nextLocal(local, cluster records) records {
+	next := records{Cluster: cluster.Cluster, Apps: map[string]history.Record{}, Shared: local.Shared}
+	if a.isControlPlane() {
+		maps.Copy(next.Apps, local.ahead(cluster))
+	}
+	for name, record := range cluster.Apps {
+		v := a.fromStore(name, record)
+		next.Shared = next.Shared || v != nil
+		if _, isAhead := next.Apps[name]; isAhead {
+			continue
+		} else if v == nil || a.has(v) {
+			next.Apps[name] = record
+		} else if old, known := local.Apps[name]; known {
+			if local.Cluster != cluster.Cluster {
+				old.Generation = 0 // another cluster counted it
+			}
+			next.Apps[name] = old
+		}
+	}
+	return next
+}
+
+// takeUp writes the node's copy, from which the plugin then describes itself. The images are there before that.
+func (a *apps) takeUp(host *sdk.Host, cluster records) error {
+	next := a.nextLocal(readLocal(host.Path(localFile)), cluster)
+	layouts := a.layouts(next)
+	if err := a.store.Show(layouts); err != nil {
+		return err
+	}
+	if err := store.WriteJSON(host, localFile, next); err != nil {
+		return err
+	}
+	return a.store.ShowOnly(layouts)
+}
+
+// layouts has the images of what runs from the store, and of what a version on probation would go back to.
+func (a *apps) layouts(local records) (layouts []appstore.Layout) {
+	for name, record := range local.Apps {
+		running := a.fromStore(name, record)
+		versions := []*history.Version{running}
+		if ready := record.Ready; !ready.Is(running) && record.Choose(a.byName[name].image) != nil {
+			versions = append(versions, ready)
+		}
+		for _, v := range versions {
+			if v == nil || v.Is(a.byName[name].image) || !a.runsPodsOf(v) || !a.has(v) {
+				continue
+			}
+			if m, err := a.store.Manifest(v.Manifest); err == nil && len(m.Images) > 0 {
+				layouts = append(layouts, appstore.Layout{ID: v.ID(), Images: m.Images, Tags: v == running && !v.Confined()})
+			}
+		}
+	}
+	return layouts
+}
+
+func (a *apps) runsPodsOf(v *history.Version) bool {
+	return v.Arch == runtime.GOARCH && (len(v.Roles) == 0 || slices.Contains(v.Roles, a.setup.Board.Node.Role))
+}
+
+// needed lists the blobs that this node needs of a version.
+func (a *apps) needed(v *history.Version, m appbundle.Manifest) []appbundle.Blob {
+	if a.runsPodsOf(v) {
+		return m.Blobs()
+	}
+	return m.FileBlobs()
+}
+
+func (a *apps) has(v *history.Version) bool {
+	m, err := a.store.Manifest(v.Manifest)
+	lacks := func(blob appbundle.Blob) bool { return !a.store.Has(blob) }
+	return err == nil && !slices.ContainsFunc(a.needed(v, m), lacks) && a.store.HasFolder(v.ID(), m)
+}
+
+// lacksCopy says whether the OS image's version is one to go back to, and would go with the image.
+func (a *apps) lacksCopy(found app, record history.Record) bool {
+	v := found.image
+	return v != nil && (v.Is(record.Ready) || v.Is(record.Previous) || v.Is(record.Installed)) && !a.has(v)
+}
+
+func (a *apps) copyFromImage(ctx context.Context, name string, found app) (err error) {
+	defer func() {
+		if err != nil {
+			err = fmt.Errorf("keep a copy of %s %s to go back to: %w", name, found.image, err)
+		}
+	}()
+	m := found.imageManifest
+	text, err := m.Encode()
+	if err = errors.Join(err, a.store.Put(found.image.Manifest, text)); err != nil {
+		return err
+	}
+	for file, blob := range m.Files {
+		content, err := os.ReadFile(filepath.Join(a.setup.Path(path.Join(sdk.ManifestsDir, name)), file))
+		if err = errors.Join(err, a.store.Put(blob, content)); err != nil {
+			return err
+		}
+	}
+	for _, blob := range a.needed(found.image, m) {
+		if adopted, err := a.store.Adopt(ctx, blob); !adopted {
+			return errors.Join(fmt.Errorf("the OS image's blob %s cannot be had", blob.SHA256), err)
+		}
+	}
+	return a.store.MakeFolder(found.image.ID(), m)
+}
+
+// fetch gets from the other nodes what this one lacks. The record has the manifest's checksum, which has all others.
+func (a *apps) fetch(ctx context.Context, host *sdk.Host, name string, v *history.Version) error {
+	get := func(blob appbundle.Blob) error {
+		if adopted, err := a.store.Adopt(ctx, blob); adopted || err != nil {
+			return err
+		}
+		file := sitefiles.File{SHA256: blob.SHA256, Size: blob.Size, Path: appstore.BlobPath(blob)}
+		report := everySecond(func(done int64) {
+			waitingFor := fmt.Sprintf("%s %s to come from another node", name, v)
+			_ = host.Progress.Report(ctx, waitingFor, fmt.Sprintf("%.12s: %d of %d bytes", blob.SHA256, done, blob.Size))
+		})
+		err := a.exchange.Fetch(ctx, host, file, report)
+		if errors.Is(err, sitefiles.ErrNoHolder) {
+			return fmt.Errorf("%w; wait for one, or install the bundle again on a control plane", err)
+		}
+		return err
+	}
+	if err := a.store.DropDamaged(ctx, []appbundle.Blob{v.Manifest}); err != nil {
+		return err
+	}
+	if err := get(v.Manifest); err != nil {
+		return err
+	}
+	m, err := a.store.Manifest(v.Manifest)
+	if err == nil && a.runsPodsOf(v) {
+		err = a.store.CheckRoom(m)
+	}
+	for _, blob := range a.needed(v, m) {
+		if err == nil {
+			err = get(blob)
+		}
+	}
+	if err != nil {
+		return err
+	}
+	return a.store.MakeFolder(v.ID(), m)
+}
+
+// everySecond passes on at most one call a second.
+func everySecond(report func(done int64)) func(done int64) {
+	var last time.Time
+	return func(done int64) {
+		if time.Since(last) >= time.Second {
+			last = time.Now()
+			report(done)
+		}
+	}
+}
+
+// collect deletes the files that no record and no unfinished install refers to. The caller has the store's lock.
+func (a *apps) collect(ctx context.Context, host *sdk.Host) error {
+	cluster, readErr := readCluster(ctx, host)
+	onTrial, trialErr := sdk.OnTrial(ctx, host.Facts)
+	if err := errors.Join(readErr, trialErr); err != nil || onTrial { // the old release may need more
+		return err
+	}
+	var manifests []appbundle.Blob
+	if unfinished := readUnfinished(host); unfinished != nil {
+		manifests = append(manifests, unfinished.Manifest)
+	}
+	for _, all := range []records{cluster, readLocal(host.Path(localFile))} {
+		for name, record := range all.Apps {
+			if !slices.Contains(a.inImage, name) && record.Choose(nil) == nil {
+				continue // a release has dropped it
+			}
+			for _, v := range record.Kept() {
+				manifests = append(manifests, v.Manifest)
+			}
+		}
+	}
+	return a.store.Collect(manifests)
+}
+
+func (a *apps) checkSync(ctx context.Context, host *sdk.Host) (sdk.Status, error) {
+	if err := host.Watch.Paths(ctx, localFile, appstore.FoldersDir); err != nil {
+		return sdk.Status{}, err
+	}
+	local := readLocal(host.Path(localFile))
+	cluster, err := readCluster(ctx, host)
+	switch {
+	case !a.isControlPlane() && (isUnshared(err) || (err == nil && cluster.Cluster == "")):
+		return sdk.Ready(), nil
+	case err != nil:
+		return sdk.Status{}, err
+	case cluster.Cluster == "" || (a.isControlPlane() && len(local.ahead(cluster)) > 0):
+		return sdk.Drifted("%s lacks what this node knows", recordsRef()), nil
+	}
+	for _, name := range slices.Sorted(maps.Keys(cluster.Apps)) {
+		if v := a.fromStore(name, cluster.Apps[name]); v != nil && !a.has(v) {
+			_, _, _, err := sitefiles.Nodes(ctx, host) // so that an offer brings the retry forward
+			return sdk.Drifted("this node lacks files of %s %s", name, v), err
+		} else if found := a.byName[name]; a.lacksCopy(found, cluster.Apps[name]) {
+			return sdk.Drifted("this node has no copy of %s %s to go back to", name, found.image), nil
+		}
+	}
+	if !reflect.DeepEqual(a.nextLocal(local, cluster), local) || !a.store.Shows(a.layouts(local)) {
+		return sdk.Drifted("this node's copy of %s is not that of version %s", recordsRef(), cluster.resourceVersion), nil
+	}
+	return sdk.Ready().WithOutput(outputWork, cluster.resourceVersion), nil
+}
