@@ -3,8 +3,8 @@
 package e2e
 
 import (
+	"fmt"
 	"os"
-	"slices"
 	"testing"
 
 	"keelson.dev/keelson/image/test/fixture"
@@ -15,10 +15,9 @@ import (
 // TestAppThroughUpgrades has versions come from OS releases and from bundles in turn.
 func TestAppThroughUpgrades(t *testing.T) {
 	scenario.Soak(t)
-	s, lab := newShop(t, upgradeBoard), scenario.NewLab(t)
-	obstacle := []string{"--add", buildObstacle(t) + ":" + vendorPlugins}
-	u := upgradable{releases: scenario.NewReleases(t, lab), options: obstacle}
-	u.Node = scenario.Up(t, lab, "n1", u.releases.Options("1.0", slices.Concat(obstacle, s.freeze(t))...)...)
+	s, lab := newShop(t, fmt.Sprintf("plugins.obstacle = %q\n", buildObstacle(t))+upgradeBoard), scenario.NewLab(t)
+	u := upgradable{releases: scenario.NewReleases(t, lab)}
+	u.Node = scenario.Up(t, lab, "n1", u.releases.Options("1.0", s.freeze(t)...)...)
 	u.releases.ServeTo(t, u.Node)
 	release := func(t *testing.T, version string, v fixture.AppVersion) scenario.Release {
 		scenario.Must(t, s.Edit(v))
