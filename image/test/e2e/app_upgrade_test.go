@@ -66,10 +66,10 @@ func (u upgradable) obstructNextTrial(t *testing.T, s shop, v fixture.AppVersion
 	scenario.Must(t, os.WriteFile(options[1], append(board, "stuck = true\n"...), 0o644))
 	stuck := u.release(t, "3.0", options...)
 	u.Shell(t, `mkdir -p /var/lib/keelson/config.d
-		echo "plugins.upgrade.trial = '12s'" >/var/lib/keelson/config.d/trial.toml; keelson reload`)
+		echo "plugins.upgrade.trial = '15s'" >/var/lib/keelson/config.d/trial.toml; keelson reload`)
 	u.start(t, stuck, "--allow-stop")
 	// The obstacle keeps the kubelet from starting on trial, so no container holds the store.
-	u.Await(t, "the trial", "grep -q keelson.trial /proc/cmdline && keelson wait runtime --timeout 5s")
+	u.Await(t, "the trial", "grep -qw keelson.trial=15 /proc/cmdline && keelson wait runtime --timeout 5s")
 	u.Shell(t, "systemctl stop keelson containerd; rm -rf /var/lib/containerd/*; sync -f /var")
 	u.AwaitUpgrade(t, "3.0", upgrade.FellBack)
 	u.Wait(t)
