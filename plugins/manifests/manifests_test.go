@@ -33,6 +33,9 @@ func start(t *testing.T, contents files) *plugintest.Device {
 	return device
 }
 
+// declared returns what a component provides, but for the capability that identifies its version.
+func declared(c sdk.Component) []string { return c.Provides[:len(c.Provides)-1] }
+
 func TestEachUnownedFolderIsAComponent(t *testing.T) {
 	device := start(t, files{
 		"app/deep/a.yaml": workload("app", ""), "longhorn/a.yaml": "[", "app.bak/a.yaml": "[", ".git/a.yaml": "[",
@@ -40,11 +43,11 @@ func TestEachUnownedFolderIsAComponent(t *testing.T) {
 	})
 	app := device.Component("app")
 	got := fmt.Sprint(device.Names(), app.Images, app.After)
-	if got != "[app] [example.com/app] [pod-network]" || app.Scope != sdk.ClusterScope {
+	if got != "[app app-versions app-store] [example.com/app] [pod-network]" || app.Scope != sdk.ClusterScope {
 		t.Errorf("got %s in scope %d", got, app.Scope)
 	}
 	watched := device.DescribeWatched()
-	if !slices.Equal(watched, []string{sdk.ManifestsDir, dir + "app", dir + "app/deep"}) {
+	if !slices.Equal(watched, []string{sdk.ManifestsDir, recordsFile, dir + "app", dir + "app/deep"}) {
 		t.Errorf("watched %v", watched)
 	}
 	device.Converge("app")
@@ -56,7 +59,7 @@ func TestAFolderThatAppearsIsFound(t *testing.T) {
 		t.Fatalf("described %v and watched %v", device.Names(), device.DescribeWatched())
 	}
 	device.WriteFile(dir+"app/a.yaml", workload("app", ""))
-	if components := device.Describe(""); len(components) != 1 {
+	if components := device.Describe(""); len(components) == 0 || components[0].Name != "app" {
 		t.Errorf("got %v", components)
 	}
 }
@@ -89,7 +92,7 @@ api_version = "example.com/v1"
 kind = "Queue"
 name = "main"
 condition = "Available"`}).Component("app")
-	got := fmt.Sprint(app.Needs, app.After, app.Before, app.Provides, app.Roles, app.Images, app.Modules, app.Services,
+	got := fmt.Sprint(app.Needs, app.After, app.Before, declared(app), app.Roles, app.Images, app.Modules, app.Services,
 		manifest.Containers(app.Objects[0]))
 	const want = "[storage] [cdi.kubevirt.io pod-network] [gateway] [queue] [worker] " +
 		"[example.com/app:2 example.com/extra:1] [can] [chronyd] " +

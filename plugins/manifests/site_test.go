@@ -164,8 +164,8 @@ func TestStagesAreAChainOfComponents(t *testing.T) {
 	}
 	device := start(t, contents)
 	var got []string
-	for _, c := range device.Describe("") {
-		got = append(got, fmt.Sprintln(c.Name, c.Objects[0].Ref().Name, c.Needs, c.Provides, c.Before, len(c.ReadyWhen)))
+	for _, c := range device.Describe("")[:5] {
+		got = append(got, fmt.Sprintln(c.Name, c.Objects[0].Ref().Name, c.Needs, declared(c), c.Before, len(c.ReadyWhen)))
 	}
 	const want = `app-pre-1 c-10 [storage] [] [] 0
 app-pre-2 c-2 [app-pre-1] [] [] 0

@@ -60,6 +60,7 @@ func newRig(t *testing.T) *rig {
 	// The native snapshotter works on any filesystem, overlayfs included.
 	r.Store = New(Options{
 		Dir: r.path("images"), Socket: r.path("run/c.sock"), Snapshotter: "native", StateDir: r.path("keelson"),
+		InstalledDir: r.path("installed"),
 	})
 	t.Cleanup(func() {
 		cancel()

@@ -12,7 +12,6 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
-	"sync/atomic"
 	"testing"
 
 	"keelson.dev/keelson/image/test/fixture"
@@ -32,18 +31,6 @@ const (
     readinessProbe: {tcpSocket: {port: 8080}, periodSeconds: 1}}]}}}}`
 )
 
-// countingWriter counts what a server sends.
-type countingWriter struct {
-	http.ResponseWriter
-	sent *atomic.Int64
-}
-
-func (w countingWriter) Write(data []byte) (int, error) {
-	written, err := w.ResponseWriter.Write(data)
-	w.sent.Add(int64(written))
-	return written, err
-}
-
 // TestAppWithADisk downloads a machine's disk of DISK_MIB, which does not compress, through a power cut.
 func TestAppWithADisk(t *testing.T) {
 	scenario.Soak(t)
@@ -58,13 +45,11 @@ func TestAppWithADisk(t *testing.T) {
 	source := fixture.AppVersion{Word: "two", Component: quickSettle, More: diskReader}
 	bundle := s.pack(t, source, "1.1", "supplier", "--disk", diskImage+"="+disk.Name())
 
-	var sent atomic.Int64
 	server := scenario.NewReleases(t, lab)
-	server.Handler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		http.ServeFile(countingWriter{w, &sent}, r, bundle)
-	})
+	meter := &fixture.Meter{Handler: http.FileServer(http.Dir(filepath.Dir(bundle)))}
+	server.Handler = meter
 	server.ServeTo(t, node)
-	const url = "http://127.0.0.1:8077/shop.app"
+	url := "http://127.0.0.1:8077/" + filepath.Base(bundle)
 	awaitShop(t, node, "1.0 image ready", "one")
 	node.Wait(t, "app-store")
 
@@ -85,8 +70,9 @@ func TestAppWithADisk(t *testing.T) {
 		peak, err := strconv.ParseInt(node.Shell(t, `awk '/VmHWM/ {print $2}' \
 			/proc/$(keelson status --json | jq '.plugins[] | select(.name == "manifests").pid')/status`), 10, 64)
 		scenario.Must(t, err)
-		t.Logf("the server sent %d MiB for a disk of %d, and the plugin's peak was %d MiB", sent.Load()>>20, size>>20, peak>>10)
-		if sent.Load() > size*5/4 || peak<<10 > 100<<20 {
+		sent := meter.Bytes.Load()
+		t.Logf("the server sent %d MiB for a disk of %d, and the plugin's peak was %d MiB", sent>>20, size>>20, peak>>10)
+		if sent > size*5/4 || peak<<10 > 100<<20 {
 			t.Error("the download began again, or was held in memory")
 		}
 	})
