@@ -14,7 +14,6 @@ import (
 	"testing"
 	"time"
 
-	"keelson.dev/keelson/host/hosttest/testenv"
 	"keelson.dev/keelson/sdk/private/appbundle"
 	"keelson.dev/keelson/sdk/private/wellknown"
 )
@@ -120,7 +119,9 @@ func run(t *testing.T, command ...string) string {
 }
 
 func TestAUSBStickNeedsNoTyping(t *testing.T) {
-	testenv.Root(t)
+	if os.Geteuid() != 0 {
+		t.Skip("mounting a loop device needs root")
+	}
 	d, stick, image := newTill(t, "stick_label = 'KEELSON-APP'"), t.TempDir(), filepath.Join(t.TempDir(), "stick")
 	for name, content := range map[string][]byte{
 		"shop-1.10.app": d.bundle("1.10", shopFiles("ten", ""), "shared", "shared"),
