@@ -51,7 +51,7 @@ func newTill(t *testing.T, config string) *till {
 	d.WriteFile(appbundle.KeysFile, d.asJSON(appbundle.Keys{{Name: "acme", Public: public, Apps: []string{"shop"}}}))
 	d.WriteFile(upgrade.ReleaseFile, `{"board": "till"}`)
 	d.release(shopFiles("one", "version = '1.0'"))
-	d.report(wellknown.Rollout{Ready: true})
+	d.settle()
 	return d
 }
 

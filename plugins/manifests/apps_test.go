@@ -100,6 +100,12 @@ func TestAConfinedAppLeavesItsPlaceInTheGraphToTheOSImage(t *testing.T) {
 	d.wantText(d.tryInstall(d.bundle("1.2", shopFiles("three", "before = ['kubelet']"), "layer")).Err, "under before")
 }
 
+func TestAConfinedAppInheritsNoRights(t *testing.T) {
+	d := newTill(t, "")
+	d.release(files{"rights.yaml": "{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRoleBinding, metadata: {name: a}}"})
+	d.wantText(d.tryInstall(d.bundle("1.1", shopFiles("two", ""), "layer")).Err, "would take over from 1.0")
+}
+
 func TestAValueCannotLiftTheConfinement(t *testing.T) {
 	d, folder := newTill(t, ""), shopFiles("two", "[values.host]\ntype = 'boolean'\ndefault = 'true'")
 	folder["pod.yaml"] = `{apiVersion: v1, kind: Pod, metadata: {name: a},

@@ -123,12 +123,18 @@ func (j *judgement) lookAtVersion(ctx context.Context) error {
 	}
 	rollout, err := askRollout(ctx, j.host, rolloutOf(v.ID()))
 	failure := fmt.Sprintf("%.600s", rollout.Failure)
-	// What a device starts with is all that an early install could go back to.
-	isFirst := j.record.Ready == nil && !v.IsBundle()
+	settled := rollout.ReadyFor >= j.settle
+	if err == nil && rollout.Ready && !settled && j.record.Ready == nil && !v.IsBundle() {
+		// What a device starts with is all that an early install could go back to. It counts as soon as the
+		// device is ready, and not before, so that a first boot writes the records once.
+		var device sdk.Readiness
+		device, err = j.host.Facts.Readiness(ctx)
+		settled = device.Ready
+	}
 	switch {
 	case err != nil || !rollout.Applier:
 		return err
-	case rollout.Ready && (rollout.ReadyFor >= j.settle || isFirst):
+	case rollout.Ready && settled:
 		j.decide(func(r *history.Record) { r.MarkReady(v) }, "%s is ready", v)
 	case rollout.Ready:
 		j.recheck = j.settle - rollout.ReadyFor
@@ -152,45 +158,6 @@ func (j *judgement) lookAtLeftovers(ctx context.Context) error {
 		j.decide(func(r *history.Record) { r.Forget(j.leftovers) }, "no longer has %v", j.leftovers)
 	}
 	return err
-}
-
-// lookAtStatefulSets finds a pod of the version that was rolled back. Its controller would wait for ever
-// for it to get ready, before it replaced it.
-func (j *judgement) lookAtStatefulSets(ctx context.Context) error {
-	if j.record.Left == nil {
-		return nil
-	}
-	for _, ref := range j.statefulSets {
-		set, err := j.host.Kube.Get(ctx, ref)
-		if sdk.IgnoreNotFound(err) != nil {
-			return err
-		}
-		status := set.Object("status")
-		if set == nil || status.Int("readyReplicas") >= set.Int("spec", "replicas") ||
-			set.String("spec", "updateStrategy", "type") == "OnDelete" {
-			continue
-		}
-		pods, err := j.host.Kube.List(ctx, sdk.Query{
-			APIVersion: "v1", Kind: "Pod", Namespace: set.Ref().Namespace,
-			Labels: fmt.Sprintf("controller-revision-hash notin (%s,%s)",
-				status.String("currentRevision"), status.String("updateRevision")),
-		})
-		if err != nil {
-			return err
-		}
-		for _, pod := range pods {
-			if isStuck(pod, set) {
-				j.verdicts = append(j.verdicts, verdict{app: j.name, what: "deleting " + pod.Ref().String(), pod: pod})
-			}
-		}
-	}
-	return nil
-}
-
-func isStuck(pod, set sdk.Object) bool {
-	isSet := func(owner sdk.Object) bool { return owner.String("uid") == set.String("metadata", "uid") }
-	return slices.ContainsFunc(pod.Objects("metadata", "ownerReferences"), isSet) &&
-		pod.Condition("Ready").String("status") != "True" && pod.Get("metadata", "deletionTimestamp") == nil
 }
 
 // carryOut writes all verdicts at once. If the records have changed meanwhile, they are judged again.

@@ -20,7 +20,8 @@ const everyNode = `{apiVersion: apps/v1, kind: DaemonSet, metadata: {name: agent
 func TestAppInACluster(t *testing.T) {
 	scenario.Soak(t)
 	s, lab, plan := newShop(t, ""), scenario.NewLab(t), fixture.Folder(t.TempDir())
-	scenario.Must(t, plan.PlanSiteAt(t.Context(), firstAddress+":6443", "a=control-plane", "b=control-plane", "x=worker"))
+	scenario.Must(t, plan.PlanSiteAt(t.Context(), firstAddress+":6443",
+		"a=control-plane", "b=control-plane", "w=witness", "x=worker"))
 	board := s.freeze(t)
 	up := func(name string, init osimage.Init) scenario.Node {
 		return scenario.Up(t, lab, name, slices.Concat(board, plan.DropIn(name), []string{"--init", string(init)})...)
@@ -28,7 +29,7 @@ func TestAppInACluster(t *testing.T) {
 	second := s.pack(t, fixture.AppVersion{Word: "two", Layer: "2", Component: quickSettle, More: everyNode},
 		"1.1", "supplier")
 	a, b, x := up("a", osimage.Systemd), up("b", osimage.OpenRC), up("x", osimage.OpenRC)
-	waitForAll(t, a, b, x)
+	waitForAll(t, a, b, x, up("w", osimage.Systemd))
 	awaitShop(t, a, "1.0 image ready", "one")
 
 	scenario.Step(t, "the other nodes get the app from the one that installs it", func(t *testing.T) {
