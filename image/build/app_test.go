@@ -17,11 +17,13 @@ func TestAnAppIsPackedOnlyIfDevicesWouldTakeIt(t *testing.T) {
 kustomizations.shop = { path = "shop" }
 app_keys.acme = { key = "acme.pub", apps = ["shop", "absent"] }
 `
-	const pod = `{apiVersion: v1, kind: Pod, metadata: {name: a},
+	const objects = `{apiVersion: v1, kind: Namespace, metadata: {name: shop}}
+---
+{apiVersion: v1, kind: Pod, metadata: {name: a},
   spec: {hostPID: %t, containers: [{name: a, image: "example.com/disk:1"}]}}`
 	s := newRig(t).newSite(t, board, map[string]string{
 		"shop/kustomization.yaml": "{namespace: shop, resources: [all.yaml]}",
-		"shop/all.yaml":           "{apiVersion: v1, kind: Namespace, metadata: {name: shop}}\n---\n" + fmt.Sprintf(pod, false),
+		"shop/all.yaml":           fmt.Sprintf(objects, false),
 		"disk.raw":                strings.Repeat("\x00", 1<<20),
 	})
 	_, _, ownErr := releases.NewKey(s.dir + "/acme")
@@ -65,7 +67,7 @@ app_keys.acme = { key = "acme.pub", apps = ["shop", "absent"] }
 	wantRefused("is an input", func(app *AppOptions) { app.Out = app.KeyFile })
 	wantRefused("has no add-on absent", func(app *AppOptions) { app.Name = "absent" })
 	wantRefused("names no such image", func(app *AppOptions) { app.Disks["typo:1"] = s.dir + "/disk.raw" })
-	s.write(t, "shop/all.yaml", "{apiVersion: v1, kind: Namespace, metadata: {name: shop}}\n---\n"+fmt.Sprintf(pod, true))
+	s.write(t, "shop/all.yaml", fmt.Sprintf(objects, true))
 	wantRefused("hostPID", func(*AppOptions) {})
 	s.write(t, "board.toml", board+`keys = ["acme.pub"]`)
 	wantRefused("is in build.keys too", func(*AppOptions) {})

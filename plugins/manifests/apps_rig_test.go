@@ -150,7 +150,7 @@ func (d *till) install(version string, folder files) {
 // wantWord wants the Deployment in the cluster to be that of a version.
 func (d *till) wantWord(want string) {
 	d.t.Helper()
-	found, err := d.Kube.Get(d.Context, sdk.Ref{APIVersion: "apps/v1", Kind: "Deployment", Namespace: "shop", Name: "shop"})
+	found, err := d.Kube.Get(d.Context, sdk.DeploymentReady("shop", "shop").Object)
 	d.must(err)
 	if got := manifest.Containers(found)[0].Strings("args")[0]; got != want {
 		d.t.Fatalf("the cluster runs %q, and not %q\n%s", got, want, d.Run("app", "list"))

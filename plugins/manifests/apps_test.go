@@ -102,7 +102,9 @@ func TestAConfinedAppLeavesItsPlaceInTheGraphToTheOSImage(t *testing.T) {
 
 func TestAConfinedAppInheritsNoRights(t *testing.T) {
 	d := newTill(t, "")
-	d.release(files{"rights.yaml": "{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRoleBinding, metadata: {name: a}}"})
+	d.release(files{
+		"rights.yaml": "{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRoleBinding, metadata: {name: a}}",
+	})
 	d.wantText(d.tryInstall(d.bundle("1.1", shopFiles("two", ""), "layer")).Err, "would take over from 1.0")
 }
 

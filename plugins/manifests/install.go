@@ -73,7 +73,7 @@ type installation struct {
 	cancel  context.CancelCauseFunc
 }
 
-// run returns once the cluster's record has the version. An error that is not permanent leaves the install to be resumed.
+// run returns once the cluster's record has the version. After an error that is not permanent, it can be resumed.
 func (i *installation) run(ctx context.Context) error {
 	ctx, i.cancel = context.WithCancelCause(ctx)
 	defer i.cancel(nil)

@@ -90,7 +90,8 @@ func TestADownloadThatBreaksOffIsFinishedUnattended(t *testing.T) {
 		d.Converge("app-installer")
 		d.sync()
 		d.wantWord("two")
-		if (ranges && lastOffset.Load() < int64(len(bundle)/3)) || requests.Load() > 2 || strings.Contains(d.Log(), "secret") {
+		if (ranges && lastOffset.Load() < int64(len(bundle)/3)) || requests.Load() > 2 ||
+			strings.Contains(d.Log(), "secret") {
 			t.Errorf("with ranges %t, %d requests ended at %d\n%s", ranges, requests.Load(), lastOffset.Load(), d.Log())
 		}
 	}

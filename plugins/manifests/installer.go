@@ -31,7 +31,7 @@ type look struct {
 	Refusals []string `json:"refusals,omitempty"`
 }
 
-// installerComponent installs with nobody at a terminal: it resumes an install that was cut short, and reads USB sticks.
+// installerComponent needs nobody at a terminal: it resumes an install that was cut short, and reads USB sticks.
 func (a *apps) installerComponent() sdk.Component {
 	c := sdk.Component{
 		Name: installerName, Needs: []string{versionsName}, BestEffort: true, Stall: transferStall, Ceiling: transferCeiling,

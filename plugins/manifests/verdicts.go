@@ -20,8 +20,8 @@ const (
 	unsharedRecheck = 30 * time.Second
 )
 
-// versionsComponent only watches. app-store reads its output, and so is applied afresh for each change: at once, however
-// many there have been, and even in the middle of a long transfer.
+// versionsComponent only watches. app-store reads its output, and so is applied afresh for each change: at once,
+// however many there have been, and even in the middle of a long transfer.
 func (a *apps) versionsComponent() sdk.Component {
 	return sdk.Component{
 		Name: versionsName, Needs: []string{sdk.KubernetesAPI}, BestEffort: true, Commands: []sdk.Command{a.command()},
@@ -104,7 +104,8 @@ type judgement struct {
 }
 
 func (j *judgement) decide(change func(*history.Record), format string, args ...any) {
-	j.verdicts = append(j.verdicts, verdict{app: j.name, what: j.name + " " + fmt.Sprintf(format, args...), change: change})
+	what := j.name + " " + fmt.Sprintf(format, args...)
+	j.verdicts = append(j.verdicts, verdict{app: j.name, what: what, change: change})
 }
 
 func askRollout(ctx context.Context, host *sdk.Host, capability string) (rollout wellknown.Rollout, _ error) {

@@ -100,7 +100,8 @@ func (m Manifest) validate() error {
 		return CheckVersion(m.Version)
 	}
 	for _, image := range m.Images {
-		if len(image.Blobs) == 0 || !validImageName.MatchString(image.Name) || image.Unpacked < 0 || image.Unpacked > maxBlob {
+		if len(image.Blobs) == 0 || !validImageName.MatchString(image.Name) ||
+			image.Unpacked < 0 || image.Unpacked > maxBlob {
 			return fmt.Errorf("its entry for the image %.200q is malformed", image.Name)
 		}
 	}

@@ -22,5 +22,5 @@ type Rollout struct {
 	Message string `json:"message,omitempty"`
 }
 
-// UpgradesAlone is provided by a cluster-scoped component whose upgrades neither wait for other add-ons' nor delay them.
+// UpgradesAlone is provided by an add-on whose upgrades neither wait for others' nor delay them.
 const UpgradesAlone = "host.upgrades-alone"

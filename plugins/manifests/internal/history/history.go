@@ -119,7 +119,8 @@ func (r Record) Kept() []*Version {
 	if r.Removed {
 		return nil
 	}
-	return slices.DeleteFunc([]*Version{r.Installed, r.Ready, r.Previous, r.Left}, func(v *Version) bool { return v == nil })
+	versions := []*Version{r.Installed, r.Ready, r.Previous, r.Left}
+	return slices.DeleteFunc(versions, func(v *Version) bool { return v == nil })
 }
 
 // Leftovers names the components that the running version does not have.
