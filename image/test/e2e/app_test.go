@@ -121,7 +121,7 @@ func TestApp(t *testing.T) {
 	})
 	scenario.Step(t, "an install outlasts a power cut", func(t *testing.T) {
 		third := s.forge(t, second, fixture.AppVersion{Word: "three", Component: quickSettle}, "1.3")
-		cutInstall(t, node, numberFrom(t, "SEED", "0"), third, 2*time.Second)
+		cutInstall(t, node, numberFrom(t, "SEED", "4"), third, 2*time.Second)
 		awaitShop(t, node, "1.3 bundle ready", "three")
 	})
 	scenario.Step(t, "rollback and remove", func(t *testing.T) {
