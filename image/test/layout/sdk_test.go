@@ -21,7 +21,8 @@ import (
 var sdkLayers = [][]string{
 	// Utilities, which know nothing of plugins.
 	{"private", "private/durable", "private/release", "private/retry", "private/settings", "private/textfile",
-		"private/tomlfile", "private/wire/pluginpb", "private/wire/trim", "private/errkind", "private/wellknown"},
+		"private/tomlfile", "private/wire/pluginpb", "private/wire/trim", "private/errkind", "private/wellknown",
+		"private/volume"},
 	// The contract: package sdk itself.
 	{"."},
 	// What carries the contract out, and small helpers that use its types.
@@ -29,7 +30,8 @@ var sdkLayers = [][]string{
 	// What a vendor builds a plugin with.
 	{"serve", "manifest", "liveness", "cni", "addon", "upgrade"},
 	// What the host, the image builder and Keelson's own plugins know of a cluster.
-	{"private/podsecurity", "private/bootstrap", "private/controlplane", "private/assetdir", "private/k3srelease"},
+	{"private/podsecurity", "private/bootstrap", "private/controlplane", "private/assetdir", "private/k3srelease",
+		"private/appbundle"},
 	// What a vendor tests a plugin with.
 	{"plugintest", "addon/addontest", "private/wire/loopback"},
 	{"examples"},
