@@ -86,6 +86,9 @@ type ClusterConfig struct {
 	Domain string
 	// Endpoint is the API's stable HOST:PORT, or empty if the board sets none.
 	Endpoint string
+	// SecondaryPodSubnet and SecondaryServiceSubnet are those of the other IP family in a dual-stack cluster, and
+	// otherwise not valid. See [ClusterConfig.PodSubnets].
+	SecondaryPodSubnet, SecondaryServiceSubnet netip.Prefix
 }
 
 // APIAddress is the address of the API server's own Service.

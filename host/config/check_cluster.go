@@ -3,8 +3,11 @@ package config
 import (
 	"net"
 	"net/netip"
+	"slices"
 	"strconv"
 	"strings"
+
+	"keelson.dev/keelson/sdk"
 )
 
 // minHostBits leaves room for the DNS Service, which takes the tenth address.
@@ -17,14 +20,18 @@ func (c *checker) cluster(cluster clusterTable) {
 	if !isDNSName(cluster.Domain) {
 		c.fail(key{"cluster", "domain"}, `%q is not a DNS name in lower case, such as "cluster.local"`, cluster.Domain)
 	}
-	podsValid := c.subnet("pod_subnet", cluster.PodSubnet)
-	servicesValid := c.subnet("service_subnet", cluster.ServiceSubnet)
+	podsValid := c.subnets("pod_subnet", cluster.PodSubnet.list())
+	servicesValid := c.subnets("service_subnet", cluster.ServiceSubnet.list())
 	if podsValid && servicesValid {
-		c.subnetPair(cluster.PodSubnet, cluster.ServiceSubnet)
+		c.subnetPair(cluster.PodSubnet.list(), cluster.ServiceSubnet.list())
 	}
 	if cluster.Endpoint != "" {
 		c.endpoint(cluster)
 	}
+}
+
+func (c *checker) subnets(name string, all sdk.Subnets) bool {
+	return !slices.ContainsFunc(all, func(subnet netip.Prefix) bool { return !c.subnet(name, subnet) })
 }
 
 func (c *checker) subnet(name string, subnet netip.Prefix) bool {
@@ -45,15 +52,20 @@ func (c *checker) subnet(name string, subnet netip.Prefix) bool {
 }
 
 // subnetPair reports a clash at the subnet that the board has changed.
-func (c *checker) subnetPair(pods, services netip.Prefix) {
+func (c *checker) subnetPair(pods, services sdk.Subnets) {
 	blamed, other, subnet, rival := "service_subnet", "pod_subnet", services, pods
-	if services == defaultTables().Cluster.ServiceSubnet {
+	if slices.Equal(services, defaultTables().Cluster.ServiceSubnet.list()) {
 		blamed, other, subnet, rival = other, blamed, rival, subnet
 	}
-	if pods.Addr().Is4() != services.Addr().Is4() {
-		c.fail(key{"cluster", blamed}, "%s and %s %s must both be IPv4 or both IPv6", subnet, other, rival)
-	} else if pods.Overlaps(services) {
-		c.fail(key{"cluster", blamed}, "%s overlaps %s %s; move one of them", subnet, other, rival)
+	if len(pods) != len(services) || pods[0].Addr().Is4() != services[0].Addr().Is4() {
+		c.fail(key{"cluster", blamed}, "%s and %s %s must both be IPv4, both IPv6, or both dual-stack in the same order",
+			subnet, other, rival)
+		return
+	}
+	for i := range subnet {
+		if subnet[i].Overlaps(rival[i]) {
+			c.fail(key{"cluster", blamed}, "%s overlaps %s %s; move one of them", subnet[i], other, rival[i])
+		}
 	}
 }
 
@@ -66,7 +78,7 @@ func (c *checker) endpoint(cluster clusterTable) {
 		return
 	}
 	address, _ := netip.ParseAddr(host) // no subnet contains a name
-	for _, subnet := range []netip.Prefix{cluster.PodSubnet, cluster.ServiceSubnet} {
+	for _, subnet := range append(cluster.PodSubnet.list(), cluster.ServiceSubnet.list()...) {
 		if subnet.Contains(address) {
 			c.fail(at, "%s is inside the cluster's own subnet %s; move one of them", address, subnet)
 		}

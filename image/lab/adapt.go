@@ -63,8 +63,8 @@ l2:2:wait:/etc/init.d/rc 2
 l6:6:wait:/etc/init.d/rc 6
 `
 
-// adaptOpenRC masks Debian's own services, which all deal with hardware,
-// mounts or the kernel. They keep their names, so others can depend on them.
+// adaptOpenRC masks Debian's own services, which but for D-Bus all deal with
+// hardware, mounts or the kernel. They keep their names, so others can depend on them.
 func adaptOpenRC(files tree.Tree, base string) error {
 	files.Text("/etc/inittab", inittab)
 	scripts, err := os.ReadDir(filepath.Join(base, "etc/init.d"))
@@ -72,7 +72,7 @@ func adaptOpenRC(files tree.Tree, base string) error {
 		return err
 	}
 	for _, script := range scripts {
-		if slices.Contains([]string{"rc", "rcS", "halt", "reboot", "rc.local"}, script.Name()) {
+		if slices.Contains([]string{"rc", "rcS", "halt", "reboot", "rc.local", "dbus"}, script.Name()) {
 			continue
 		}
 		text, err := os.ReadFile(filepath.Join(base, "etc/init.d", script.Name()))

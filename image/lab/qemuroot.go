@@ -62,8 +62,10 @@ func (b builder) buildQEMURoot(ctx context.Context, spec Spec, node machine.Node
 	if files["/etc/hosts"].Source == "" { // or it is the board's
 		files.Text("/etc/hosts", node.Hosts())
 	}
-	if err := fixAddress(files, node.Address); err != nil {
-		return root, err
+	if !spec.NoAddress {
+		if err := fixAddress(files, node.Address); err != nil {
+			return root, err
+		}
 	}
 	own := execService(osimage.Init(b.Settings.Init), node.KeyFile())
 	if !boardHasSSH { // keep the package from listening on the network

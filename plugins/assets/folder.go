@@ -211,9 +211,10 @@ func (f *folder) findParts() error {
 
 // checkSubnets has the assets agree with [cluster], which every other plugin goes by.
 func (f *folder) checkSubnets(cluster sdk.ClusterConfig) (err error) {
-	check := func(p program, flag, key string, want netip.Prefix) error {
+	check := func(p program, flag, key string, want sdk.Subnets) error {
 		given := p.flag(flag)
-		if given == "" || strings.Contains(given, "$") || slices.Contains(strings.Split(given, ","), want.String()) {
+		lacks := func(subnet netip.Prefix) bool { return !slices.Contains(strings.Split(given, ","), subnet.String()) }
+		if given == "" || strings.Contains(given, "$") || !slices.ContainsFunc(want, lacks) {
 			return nil
 		}
 		return fmt.Errorf("%s: %s has --%s=%s, but cluster.%s is %s: make them agree",
@@ -222,8 +223,8 @@ func (f *folder) checkSubnets(cluster sdk.ClusterConfig) (err error) {
 	for _, p := range f.parts {
 		for _, form := range []program{p.temporary, p.hosted} {
 			err = errors.Join(err,
-				check(form, "service-cluster-ip-range", "service_subnet", cluster.ServiceSubnet),
-				check(form, "cluster-cidr", "pod_subnet", cluster.PodSubnet))
+				check(form, "service-cluster-ip-range", "service_subnet", cluster.ServiceSubnets()),
+				check(form, "cluster-cidr", "pod_subnet", cluster.PodSubnets()))
 		}
 	}
 	return err

@@ -119,11 +119,15 @@ func (n *node) kubeletFiles(ctx context.Context, host *sdk.Host) (sdk.Object, []
 	if err := memory.ReserveIfDue(ctx, host, config, false); err != nil {
 		return nil, nil, err
 	}
+	addresses, err := host.NodeAddresses(ctx)
+	if err != nil {
+		return nil, nil, err
+	}
 	content, err := manifest.Marshal(config)
 	// The kubelet reads its credentials only once, so new ones have to count as a new config.
 	content = fmt.Appendf(nil, "# Written by Keelson, for the credentials with fingerprint %.16s.\n%s",
 		sdk.Fingerprint(kubeconfig, certificate), content)
-	flags := fmt.Appendf(nil, "KUBELET_KUBEADM_ARGS=\"--hostname-override=%s --node-ip=%s\"\n", facts.Name, facts.Address)
+	flags := fmt.Appendf(nil, "KUBELET_KUBEADM_ARGS=\"--hostname-override=%s --node-ip=%s\"\n", facts.Name, addresses)
 	return config, []fileset.File{
 		{Path: kubeletConfigFile, Content: content},
 		{Path: kubeletFlagsFile, Content: flags},

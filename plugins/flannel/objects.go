@@ -66,10 +66,15 @@ func (n network) adjustDaemon(container sdk.Object) {
 
 func (n network) netConf() sdk.Object {
 	conf := sdk.Object{"EnableNFTables": n.NFTables, "Backend": sdk.Object{"Type": n.Backend}}
-	if n.cluster.PodSubnet.Addr().Is6() {
-		conf.Merge(sdk.Object{"EnableIPv4": false, "EnableIPv6": true, "IPv6Network": n.cluster.PodSubnet.String()})
-	} else {
-		conf["Network"] = n.cluster.PodSubnet.String()
+	for _, subnet := range n.cluster.PodSubnets() {
+		if subnet.Addr().Is6() {
+			conf.Merge(sdk.Object{"EnableIPv6": true, "IPv6Network": subnet.String()})
+		} else {
+			conf["Network"] = subnet.String()
+		}
+	}
+	if conf["Network"] == nil {
+		conf["EnableIPv4"] = false
 	}
 	return conf
 }

@@ -37,6 +37,10 @@ func (d *driver) configFiles(
 	if err != nil {
 		return nil, nil, err
 	}
+	addresses, err := host.NodeAddresses(ctx)
+	if err != nil {
+		return nil, nil, err
+	}
 	contributed, err := sdk.Contributed[sdk.EngineSettings](ctx, host, sdk.EngineFiles)
 	if err != nil {
 		return nil, nil, err
@@ -54,7 +58,7 @@ func (d *driver) configFiles(
 		path     string
 		settings sdk.Object
 	}{
-		{path.Join(configDir, nodeDropIn), d.nodeSettings(node)},
+		{path.Join(configDir, nodeDropIn), d.nodeSettings(node.Name, addresses)},
 		{path.Join(configDir, clusterDropIn), cluster},
 		{path.Join(configDir, tokenDropIn), d.joinSettings(r)},
 		{path.Join(configDir, boardDropIn), d.boardSettings()},
@@ -70,9 +74,9 @@ func (d *driver) configFiles(
 	return files, kubelet, nil
 }
 
-func (d *driver) nodeSettings(node sdk.NodeFacts) sdk.Object {
+func (d *driver) nodeSettings(name string, addresses sdk.Addresses) sdk.Object {
 	settings := sdk.Object{
-		"node-name": node.Name, "node-ip": node.Address.String(),
+		"node-name": name, "node-ip": addresses.String(),
 		"container-runtime-endpoint": "unix://" + wellknown.RuntimeSocket,
 		"kubelet-arg":                []string{"config=" + kubeletConfig},
 	}
@@ -102,7 +106,7 @@ func (d *driver) clusterSettings(contributed sdk.EngineSettings) sdk.Object {
 		sans = append(sans, name)
 	}
 	return sdk.Object{
-		"cluster-cidr": cluster.PodSubnet.String(), "service-cidr": cluster.ServiceSubnet.String(),
+		"cluster-cidr": cluster.PodSubnets().String(), "service-cidr": cluster.ServiceSubnets().String(),
 		"cluster-dns": cluster.DNSAddress().String(), "cluster-domain": cluster.Domain,
 		"tls-san":         slices.Compact(slices.Sorted(slices.Values(sans))),
 		"flannel-backend": "none",

@@ -130,9 +130,13 @@ func (d *driver) resetEtcd(ctx context.Context, host *sdk.Host, r joinState) err
 // takes out of the datastore depends on them, as with secrets-encryption.
 func (d *driver) stageConfig(ctx context.Context, host *sdk.Host, r joinState) error {
 	node, nodeErr := host.Facts.Node(ctx)
+	addresses, err := host.NodeAddresses(ctx)
+	if err != nil {
+		return err
+	}
 	settings, board := d.clusterSettings(sdk.EngineSettings{}), sdk.Object{}
 	settings.Merge(sdk.Object{
-		"node-name": node.Name, "node-ip": node.Address.String(), "token": r.serverToken(r.Generation),
+		"node-name": node.Name, "node-ip": addresses.String(), "token": r.serverToken(r.Generation),
 	})
 	board.Merge(d.config.Config)
 	own, ownErr := manifest.Marshal(settings)

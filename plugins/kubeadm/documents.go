@@ -20,8 +20,10 @@ const (
 
 // nodeInfo is what kubeadm's config needs to know of the running device.
 type nodeInfo struct {
-	name        string
-	address     netip.Addr
+	name    string
+	address netip.Addr
+	// secondary is the address of the other IP family, in a dual-stack cluster.
+	secondary   sdk.Addresses
 	contributed sdk.EngineSettings
 }
 
@@ -34,8 +36,12 @@ func readNodeInfo(ctx context.Context, host *sdk.Host) (nodeInfo, error) {
 	if err != nil {
 		return nodeInfo{}, err
 	}
+	addresses, err := host.NodeAddresses(ctx)
+	if err != nil {
+		return nodeInfo{}, err
+	}
 	contributed, err := sdk.Contributed[sdk.EngineSettings](ctx, host, sdk.EngineFiles)
-	return nodeInfo{name: node.Name, address: node.Address, contributed: contributed}, err
+	return nodeInfo{name: node.Name, address: node.Address, secondary: addresses[1:], contributed: contributed}, err
 }
 
 // endpoint is always set: a cluster founded without one can never be joined.
@@ -69,7 +75,7 @@ func (d *driver) initDocument(at nodeInfo) sdk.Object {
 			"criSocket":       "unix://" + wellknown.RuntimeSocket,
 			"imagePullPolicy": "Never",
 			"kubeletExtraArgs": flags(d.roleFlags(), map[string]string{
-				"node-ip": at.address.String(),
+				"node-ip": append(sdk.Addresses{at.address}, at.secondary...).String(),
 				// kubeadm leaves it out if it is today's host name, which may change.
 				"hostname-override": at.name,
 			}, d.config.ExtraArgs.Kubelet),
@@ -95,8 +101,8 @@ func (d *driver) clusterDocument(version string, at nodeInfo) sdk.Object {
 		"controlPlaneEndpoint": d.endpoint(at),
 		"encryptionAlgorithm":  d.config.KeyAlgorithm,
 		"networking": sdk.Object{
-			"podSubnet":     cluster.PodSubnet.String(),
-			"serviceSubnet": cluster.ServiceSubnet.String(), "dnsDomain": cluster.Domain,
+			"podSubnet":     cluster.PodSubnets().String(),
+			"serviceSubnet": cluster.ServiceSubnets().String(), "dnsDomain": cluster.Domain,
 		},
 		"apiServer": sdk.Object{
 			"certSANs":  slices.Compact(slices.Sorted(slices.Values(sans))),

@@ -76,6 +76,10 @@ func (c *config) resolve(cluster sdk.ClusterConfig) error {
 	taken := map[string]addressRange{
 		"cluster.pod_subnet": rangeOf(cluster.PodSubnet), "cluster.service_subnet": rangeOf(cluster.ServiceSubnet),
 	}
+	if cluster.SecondaryPodSubnet.IsValid() {
+		taken["the second cluster.pod_subnet"] = rangeOf(cluster.SecondaryPodSubnet)
+		taken["the second cluster.service_subnet"] = rangeOf(cluster.SecondaryServiceSubnet)
+	}
 	claim := func(key string, r addressRange) {
 		if !r.first.IsGlobalUnicast() || !r.last.IsGlobalUnicast() {
 			problems.Add(key, "must be unicast, on the nodes' network")

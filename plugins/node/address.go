@@ -3,6 +3,7 @@ package node
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"net/netip"
 	"os"
@@ -11,6 +12,7 @@ import (
 	"sync"
 	"time"
 
+	"keelson.dev/keelson/plugins/internal/backuplinks"
 	"keelson.dev/keelson/sdk"
 )
 
@@ -22,6 +24,8 @@ type addresses struct {
 	net    network
 	board  sdk.Board
 	config config
+	// name is the component's, and lastFile is its [lastAddressFile].
+	name, lastFile string
 
 	mu sync.Mutex
 	// missingSince is when the node was first seen to have no address.
@@ -45,7 +49,7 @@ type choice struct {
 }
 
 func (a *addresses) component() sdk.Component {
-	return sdk.Component{Name: addressName, Stall: longStall, Apply: a.apply, Check: a.check}
+	return sdk.Component{Name: a.name, Stall: longStall, Apply: a.apply, Check: a.check}
 }
 
 func (a *addresses) links() ([]link, error) {
@@ -54,7 +58,7 @@ func (a *addresses) links() ([]link, error) {
 
 // current is choose, for a Check.
 func (a *addresses) current(ctx context.Context, host *sdk.Host) (choice, error) {
-	if err := host.Watch.Network(ctx); err != nil {
+	if err := errors.Join(host.Watch.Network(ctx), host.Watch.Paths(ctx, backuplinks.File)); err != nil {
 		return choice{}, err
 	}
 	return a.choose(host)
@@ -62,19 +66,22 @@ func (a *addresses) current(ctx context.Context, host *sdk.Host) (choice, error)
 
 // choose gives the zero address if there is none. A lone node keeps the address
 // that it has lost, since a new one restarts its control plane. It gives that up
-// for one on the same interface, or on the default route's.
+// for one on the same interface, or on the default route's, unless that is a backup link.
 func (a *addresses) choose(host *sdk.Host) (c choice, err error) {
 	if c.links, err = a.links(); err != nil {
 		return c, err
 	}
-	if data, err := os.ReadFile(host.Path(lastAddressFile)); err == nil {
+	if data, err := os.ReadFile(host.Path(a.lastFile)); err == nil {
 		_ = json.Unmarshal(data, &c.last) // Apply writes it again
 	}
-	keeps := a.mayFallBack() && a.isOwn(c.last.Address) &&
-		a.mayUse(c.last.Interface) && c.last.Interface != loopbackName
+	backups := backuplinks.Read(host)
+	mayUse := func(name string) bool {
+		return a.mayUse(name) && (name == a.board.Node.Interface || !backups.Match(name))
+	}
+	keeps := a.mayFallBack() && a.isOwn(c.last.Address) && mayUse(c.last.Interface) && c.last.Interface != loopbackName
 	for _, link := range c.links {
 		i := slices.IndexFunc(link.addresses, a.isOwn)
-		if i >= 0 && a.mayUse(link.Name) && (!keeps || link.defaultRoute || link.Name == c.last.Interface) {
+		if i >= 0 && mayUse(link.Name) && (!keeps || link.defaultRoute || link.Name == c.last.Interface) {
 			c.attachment = attachment{link.Name, link.addresses[i]}
 			return c, nil
 		}
@@ -178,7 +185,7 @@ func (a *addresses) settleOn(host *sdk.Host, now choice) error {
 	if err != nil {
 		return err
 	}
-	return host.WriteFile(lastAddressFile, data, 0o600)
+	return host.WriteFile(a.lastFile, data, 0o600)
 }
 
 func (a *addresses) check(ctx context.Context, host *sdk.Host) (sdk.Status, error) {
@@ -218,6 +225,9 @@ func (a *addresses) waiting() sdk.Status {
 	where := "a network interface"
 	if chosen := a.board.Node.Interface; chosen != "" {
 		where = "interface " + chosen
+	}
+	if a.board.Cluster.PodSubnet.Addr().Is6() {
+		return sdk.Waiting("%s to get an IPv6 address outside the pod subnet %s", where, a.board.Cluster.PodSubnet)
 	}
 	return sdk.Waiting("%s to get an address outside the pod subnet %s", where, a.board.Cluster.PodSubnet)
 }

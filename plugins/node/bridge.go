@@ -9,6 +9,7 @@ import (
 	"net/netip"
 	"os"
 	"path"
+	"slices"
 	"strings"
 
 	"keelson.dev/keelson/sdk"
@@ -26,8 +27,8 @@ const (
 
 // bridge is the default pod network: a Linux bridge on each node.
 type bridge struct {
-	config    config
-	podSubnet netip.Prefix
+	config     config
+	podSubnets sdk.Subnets
 	// endpoint is set on a node that may have peers.
 	endpoint string
 }
@@ -72,26 +73,59 @@ func (b bridge) requires() sdk.Requirements {
 	}
 }
 
-// podRange is the range that the cluster gave this node. Until it has, a node
-// with no endpoint takes the first one, and any other has none.
-func (b bridge) podRange(ctx context.Context, host *sdk.Host) (netip.Prefix, error) {
+// podRanges are those that the cluster gave this node, one in each pod subnet. Until it has, a node
+// with no endpoint takes the first ones, and any other has none.
+func (b bridge) podRanges(ctx context.Context, host *sdk.Host) (sdk.Subnets, error) {
 	kept, err := host.State.Get(ctx, podRangeKey)
 	if err != nil && !errors.Is(err, sdk.ErrNotFound) {
-		return netip.Prefix{}, err
+		return nil, err
 	}
 	text, givenBy, _ := strings.Cut(string(kept), " ")
-	given, err := netip.ParsePrefix(text)
-	if err == nil && b.podSubnet.Overlaps(given) && (b.endpoint == "" || b.endpoint == givenBy) {
+	given := parseRanges(strings.Split(text, ","))
+	if slices.EqualFunc(b.podSubnets, given, netip.Prefix.Overlaps) && (b.endpoint == "" || b.endpoint == givenBy) {
 		return given, nil
 	}
 	if b.endpoint != "" {
-		return netip.Prefix{}, nil
+		return nil, nil
 	}
-	bits := 24
-	if b.podSubnet.Addr().Is6() {
-		bits = 64
+	var first sdk.Subnets
+	for _, subnet := range b.podSubnets {
+		bits := 24
+		if subnet.Addr().Is6() {
+			bits = 64
+		}
+		first = append(first, netip.PrefixFrom(subnet.Masked().Addr(), max(bits, subnet.Bits())))
 	}
-	return netip.PrefixFrom(b.podSubnet.Masked().Addr(), max(bits, b.podSubnet.Bits())), nil
+	return first, nil
+}
+
+// parseRanges leaves out what is no range.
+func parseRanges(texts []string) (ranges sdk.Subnets) {
+	for _, text := range texts {
+		if parsed, err := netip.ParsePrefix(text); err == nil {
+			ranges = append(ranges, parsed)
+		}
+	}
+	return ranges
+}
+
+// rangesOf returns a Node's pod ranges.
+func rangesOf(node sdk.Object) sdk.Subnets {
+	if all := node.Strings("spec", "podCIDRs"); len(all) > 0 {
+		return parseRanges(all)
+	}
+	return parseRanges([]string{node.String("spec", "podCIDR")})
+}
+
+// ipam keeps its leases in memory, so that a power cut leaks no address.
+func ipam(ranges sdk.Subnets) sdk.Object {
+	config := sdk.Object{"type": "host-local", "dataDir": cni.LeaseDir}
+	if len(ranges) == 1 {
+		config["subnet"] = ranges[0]
+	} else {
+		config["ranges"] = [][]sdk.Object{{{"subnet": ranges[0]}}, {{"subnet": ranges[1]}}}
+	}
+	return config
 }
 
 // forgetEarlierRange is for a node that joins again, after a reset or after it
@@ -115,8 +149,8 @@ func (b bridge) file(ctx context.Context, host *sdk.Host) (name string, content 
 	if err != nil {
 		return "", nil, err
 	}
-	podRange, err := b.podRange(ctx, host)
-	if err != nil || !podRange.IsValid() {
+	ranges, err := b.podRanges(ctx, host)
+	if err != nil || len(ranges) == 0 {
 		return path.Join(dir, bridgeFile), nil, err
 	}
 	content, err = json.MarshalIndent(sdk.Object{
@@ -124,9 +158,7 @@ func (b bridge) file(ctx context.Context, host *sdk.Host) (name string, content 
 		"name":       cni.Network,
 		"plugins": []sdk.Object{{
 			"type": "bridge", "bridge": bridgeLink, "isDefaultGateway": true, "forceAddress": true,
-			"hairpinMode": true, "ipMasq": b.config.Masquerade,
-			// In memory, so that a power cut leaks no address.
-			"ipam": sdk.Object{"type": "host-local", "subnet": podRange, "dataDir": cni.LeaseDir},
+			"hairpinMode": true, "ipMasq": b.config.Masquerade, "ipam": ipam(ranges),
 		}, {
 			"type": "portmap", "capabilities": sdk.Object{"portMappings": true},
 		}},

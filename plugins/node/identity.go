@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"sync/atomic"
 	"time"
 
 	"keelson.dev/keelson/sdk"
@@ -21,15 +22,23 @@ type keptName struct {
 
 // identity gives the node its name, and publishes that with its address.
 type identity struct {
-	addresses            *addresses
+	addresses *addresses
+	// secondary is nil unless the cluster is dual-stack.
+	secondary            *addresses
 	template, serialFile string
+	// published is what the Check has published since the last Apply, or nil.
+	published *atomic.Pointer[string]
 }
 
 func (i identity) component() sdk.Component {
+	needs := []string{clockName, diskName, addressName}
+	if i.secondary != nil {
+		needs = append(needs, i.secondary.name)
+	}
 	return sdk.Component{
 		Name:     "node-identity",
 		Provides: []string{sdk.Identity},
-		Needs:    []string{clockName, diskName, addressName},
+		Needs:    needs,
 		Stall:    longStall,
 		Apply:    i.apply,
 		Check:    i.check,
@@ -50,6 +59,7 @@ func readKeptName(ctx context.Context, host *sdk.Host) (keptName, error) {
 }
 
 func (i identity) apply(ctx context.Context, host *sdk.Host) error {
+	i.published.Store(nil)
 	if _, err := readKeptName(ctx, host); !errors.Is(err, sdk.ErrNotFound) {
 		return err
 	}
@@ -85,6 +95,20 @@ func (i identity) check(ctx context.Context, host *sdk.Host) (sdk.Status, error)
 		WithOutput(sdk.OutputNodeName, kept.Name).
 		WithOutput(sdk.OutputNodeAddress, at.Address.String()).
 		WithOutput(sdk.OutputNodeInterface, at.Interface)
+	all := sdk.Addresses{at.Address}
+	if i.secondary != nil {
+		other, err := i.secondary.current(ctx, host)
+		if err != nil || !other.Address.IsValid() {
+			return i.secondary.waiting(), err
+		}
+		all, status = append(all, other.Address), status.WithOutput(sdk.OutputNodeSecondaryAddress, other.Address.String())
+	}
+	// A new address goes through an Apply, which waits for what comes before the identity. So Kubernetes does not
+	// move to an address that the network plugin is still trying out.
+	now := all.String()
+	if !i.published.CompareAndSwap(nil, &now) && *i.published.Load() != now {
+		return sdk.Drifted("the node's address is now %s", now), nil
+	}
 	if kept.Template != i.template && kept.Name != i.template {
 		status = status.WithWarning("node.name has changed, but the node keeps the name %s from its first boot", kept.Name)
 	}

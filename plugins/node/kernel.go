@@ -43,9 +43,13 @@ func kernelComponent(board sdk.Board, config config) sdk.Component {
 }
 
 func wantedSysctls(board sdk.Board, config config) []sysctl {
-	needed := []sysctl{{name: "net.ipv4.ip_forward", value: "1"}, bridgeFiltering(board.Cluster.PodSubnet)}
-	if board.Cluster.PodSubnet.Addr().Is6() {
-		needed[0].name = "net.ipv6.conf.all.forwarding"
+	var needed []sysctl
+	for _, subnet := range board.Cluster.PodSubnets() {
+		forwarding := sysctl{name: "net.ipv4.ip_forward", value: "1"}
+		if subnet.Addr().Is6() {
+			forwarding.name = "net.ipv6.conf.all.forwarding"
+		}
+		needed = append(needed, forwarding, bridgeFiltering(subnet))
 	}
 	for _, name := range slices.Sorted(maps.Keys(config.Sysctls)) {
 		chosen := sysctl{name: name, value: config.Sysctls[name], chosen: true}

@@ -3,6 +3,7 @@
 package node
 
 import (
+	"sync/atomic"
 	"time"
 
 	"github.com/vishvananda/netlink"
@@ -15,17 +16,19 @@ import (
 func New() sdk.Plugin { return definition(network{&netlink.Handle{}}, kernelClock{}) }
 
 func definition(net network, source timeSource) sdk.Definition[config] {
+	published := new(atomic.Pointer[string]) // outlasts a new description
 	return sdk.Definition[config]{
 		Name:     "node",
 		Summary:  "Names the node and prepares the kernel, containerd and the pod network",
 		Defaults: defaults(),
 		Components: func(setup *sdk.Setup, config config) ([]sdk.Component, error) {
 			board := setup.Board
-			addresses := &addresses{net: net, board: board, config: config}
-			bridge := bridge{config: config, podSubnet: board.Cluster.PodSubnet, endpoint: board.Cluster.Endpoint}
+			addresses := &addresses{net: net, board: board, config: config, name: addressName, lastFile: lastAddressFile}
+			secondary := addresses.secondary()
+			bridge := bridge{config: config, podSubnets: board.Cluster.PodSubnets(), endpoint: board.Cluster.Endpoint}
 			clock := clock{source: source, wait: config.WaitForTime}
 			disk := &disk{reserve: int64(config.DiskReserve), rebootAfter: config.RebootWhenReadOnly}
-			stale := staleAddresses{podSubnet: board.Cluster.PodSubnet}
+			stale := staleAddresses{podSubnets: board.Cluster.PodSubnets()}
 			runtime := containerd{
 				config: config, snapshotter: board.Images.Snapshotter, stale: stale,
 				monitor: &liveness.Monitor{Service: containerdService},
@@ -39,13 +42,16 @@ func definition(net network, source timeSource) sdk.Definition[config] {
 				dataComponent(setup, config),
 				kernelComponent(board, config),
 				addresses.component(),
-				identity{addresses: addresses, template: board.Node.Name, serialFile: config.SerialFile}.component(),
+				identity{
+					addresses: addresses, secondary: secondary, published: published,
+					template: board.Node.Name, serialFile: config.SerialFile,
+				}.component(),
 			}
 			if board.Cluster.Engine == "" {
 				return append(components, runtime.component(setup)), nil
 			}
 			components = append(components,
-				serviceRoute{net: net, subnet: board.Cluster.ServiceSubnet}.component(),
+				serviceRoute{net: net, subnet: board.Cluster.ServiceSubnet}.component("service-route"),
 				runtime.component(setup),
 				stale.component(),
 				checkpointsComponent(),
@@ -56,6 +62,10 @@ func definition(net network, source timeSource) sdk.Definition[config] {
 				podNetworkComponent(),
 				metadata{board: board.Node}.component(),
 			)
+			if secondary != nil {
+				route := serviceRoute{net: net, subnet: board.Cluster.SecondaryServiceSubnet}
+				components = append(components, secondary.component(), route.component("secondary-service-route"))
+			}
 			if board.Cluster.Endpoint != "" {
 				components = append(components, peerRoutes{net: net, bridge: bridge}.component())
 			}

@@ -39,13 +39,12 @@ type routePlan struct {
 	unreachable []string
 }
 
-func (p peerRoutes) plan(ctx context.Context, host *sdk.Host) (plan routePlan, err error) {
-	family := familyOf(p.bridge.podSubnet)
-	if plan.add, plan.unreachable, err = p.wanted(ctx, host, family); err != nil {
+func (p peerRoutes) plan(ctx context.Context, host *sdk.Host, subnet netip.Prefix) (plan routePlan, err error) {
+	if plan.add, plan.unreachable, err = p.wanted(ctx, host, subnet); err != nil {
 		return plan, err
 	}
 	plan.wanted = len(plan.add)
-	routes, err := p.net.routes(family)
+	routes, err := p.net.routes(familyOf(subnet))
 	for _, route := range routes {
 		i := slices.IndexFunc(plan.add, func(wanted netlink.Route) bool {
 			return prefixOf(wanted.Dst) == prefixOf(route.Dst) && wanted.Gw.Equal(route.Gw)
@@ -60,7 +59,7 @@ func (p peerRoutes) plan(ctx context.Context, host *sdk.Host) (plan routePlan, e
 }
 
 func (p peerRoutes) wanted(
-	ctx context.Context, host *sdk.Host, family int,
+	ctx context.Context, host *sdk.Host, subnet netip.Prefix,
 ) (routes []netlink.Route, unreachable []string, err error) {
 	if on, err := p.bridge.enabled(ctx, host); !on || err != nil {
 		return nil, nil, err
@@ -69,19 +68,23 @@ func (p peerRoutes) wanted(
 	if err != nil {
 		return nil, nil, err
 	}
+	ownIP, err := ownAddress(ctx, host, subnet)
+	if err != nil {
+		return nil, nil, err
+	}
 	nodes, err := host.Kube.List(ctx, sdk.Query{APIVersion: "v1", Kind: "Node"})
 	if err != nil {
 		return nil, nil, err
 	}
-	own, err := p.net.AddrList(nil, family)
+	own, err := p.net.AddrList(nil, familyOf(subnet))
 	for _, node := range nodes {
-		pods, _ := netip.ParsePrefix(node.String("spec", "podCIDR"))
-		address := internalAddress(node)
-		if node.Ref().Name == self.Name || !pods.IsValid() || !address.IsValid() || address == self.Address {
+		ranges := slices.DeleteFunc(rangesOf(node), func(r netip.Prefix) bool { return familyOf(r) != familyOf(subnet) })
+		address := inFamilyOf(subnet, internalAddresses(node))
+		if node.Ref().Name == self.Name || len(ranges) == 0 || !address.IsValid() || address == ownIP {
 			continue
 		}
 		if i := slices.IndexFunc(own, func(a netlink.Addr) bool { return a.Contains(address.AsSlice()) }); i >= 0 {
-			routes = append(routes, netlink.Route{Dst: ipNet(pods), Gw: address.AsSlice(), Priority: peerMetric})
+			routes = append(routes, netlink.Route{Dst: ipNet(ranges[0]), Gw: address.AsSlice(), Priority: peerMetric})
 		} else {
 			unreachable = append(unreachable, node.Ref().Name)
 		}
@@ -89,23 +92,32 @@ func (p peerRoutes) wanted(
 	return routes, unreachable, err
 }
 
-func internalAddress(node sdk.Object) netip.Addr {
+func internalAddresses(node sdk.Object) (all []netip.Addr) {
 	for _, entry := range node.Objects("status", "addresses") {
 		if address, err := netip.ParseAddr(entry.String("address")); err == nil && entry.String("type") == "InternalIP" {
-			return address
+			all = append(all, address)
 		}
 	}
-	return netip.Addr{}
+	return all
 }
 
 func (p peerRoutes) apply(ctx context.Context, host *sdk.Host) error {
-	plan, err := p.plan(ctx, host)
+	for _, subnet := range p.bridge.podSubnets {
+		if err := p.applyFamily(ctx, host, subnet); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (p peerRoutes) applyFamily(ctx context.Context, host *sdk.Host, subnet netip.Prefix) error {
+	plan, err := p.plan(ctx, host, subnet)
 	if err != nil {
 		return err
 	}
 	if plan.wanted > 0 && p.bridge.config.Masquerade {
 		// NetworkPolicies on the other nodes go by those addresses.
-		if err := p.keepPodAddresses(ctx); err != nil {
+		if err := keepPodAddresses(ctx, subnet); err != nil {
 			return fmt.Errorf("exempt traffic between pods from masquerading: %w", err)
 		}
 	}
@@ -116,9 +128,9 @@ func (p peerRoutes) apply(ctx context.Context, host *sdk.Host) error {
 }
 
 // keepPodAddresses gets in front of the bridge's rules, which masquerade all that leaves the node.
-func (p peerRoutes) keepPodAddresses(ctx context.Context) error {
-	program, pods := "iptables", p.bridge.podSubnet.String()
-	if p.bridge.podSubnet.Addr().Is6() {
+func keepPodAddresses(ctx context.Context, subnet netip.Prefix) error {
+	program, pods := "iptables", subnet.String()
+	if subnet.Addr().Is6() {
 		program = "ip6tables"
 	}
 	rule := func(action string) *exec.Cmd {
@@ -138,7 +150,20 @@ func (p peerRoutes) check(ctx context.Context, host *sdk.Host) (sdk.Status, erro
 	if err := host.Watch.Network(ctx); err != nil {
 		return sdk.Status{}, err
 	}
-	plan, err := p.plan(ctx, host)
+	all := sdk.Ready()
+	for _, subnet := range p.bridge.podSubnets {
+		status, err := p.checkFamily(ctx, host, subnet)
+		if err != nil {
+			return sdk.Status{}, err
+		}
+		all = sdk.All(all, status)
+	}
+	all.Warnings = slices.Compact(all.Warnings)
+	return all, nil
+}
+
+func (p peerRoutes) checkFamily(ctx context.Context, host *sdk.Host, subnet netip.Prefix) (sdk.Status, error) {
+	plan, err := p.plan(ctx, host, subnet)
 	switch {
 	case err != nil:
 		return sdk.Status{}, err

@@ -76,8 +76,8 @@ func (b bridge) checkPodRange(ctx context.Context, host *sdk.Host, node sdk.Obje
 	if given, err := b.newPodRange(ctx, host, node); given != "" || err != nil {
 		return sdk.Drifted("the cluster gave this node the pod range %s", given), err
 	}
-	used, err := b.podRange(ctx, host)
-	if !used.IsValid() {
+	used, err := b.podRanges(ctx, host)
+	if len(used) == 0 {
 		return sdk.Waiting("the controller manager to give %s a pod range", node.Ref()), err
 	}
 	return sdk.Ready(), err
@@ -89,12 +89,12 @@ func (b bridge) newPodRange(ctx context.Context, host *sdk.Host, node sdk.Object
 	if on, err := b.enabled(ctx, host); !on || err != nil {
 		return "", err
 	}
-	given := node.String("spec", "podCIDR")
-	used, err := b.podRange(ctx, host)
+	given := rangesOf(node).String()
+	used, err := b.podRanges(ctx, host)
 	if err != nil || given == "" || given == used.String() {
 		return "", err
 	}
-	if members, err := host.Facts.Cluster(ctx); err != nil || (len(members) < 2 && used.IsValid()) {
+	if members, err := host.Facts.Cluster(ctx); err != nil || (len(members) < 2 && len(used) > 0) {
 		return "", err
 	}
 	return given, nil

@@ -21,9 +21,9 @@ type serviceRoute struct {
 	subnet netip.Prefix
 }
 
-func (r serviceRoute) component() sdk.Component {
+func (r serviceRoute) component(name string) sdk.Component {
 	return sdk.Component{
-		Name:   "service-route",
+		Name:   name,
 		Needs:  []string{sdk.Identity},
 		Before: []string{sdk.Kubelet},
 		Apply:  r.apply,
@@ -33,7 +33,7 @@ func (r serviceRoute) component() sdk.Component {
 
 // plan returns the fallback routes to add and to remove.
 func (r serviceRoute) plan(ctx context.Context, host *sdk.Host) (add, remove []netlink.Route, err error) {
-	node, err := host.Facts.Node(ctx)
+	address, err := ownAddress(ctx, host, r.subnet)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -50,12 +50,12 @@ func (r serviceRoute) plan(ctx context.Context, host *sdk.Host) (add, remove []n
 		return nil, nil, err
 	}
 	// That is lo while the node's interface is down.
-	own := slices.IndexFunc(links, func(l link) bool { return slices.Contains(l.addresses, node.Address) })
+	own := slices.IndexFunc(links, func(l link) bool { return slices.Contains(l.addresses, address) })
 	if own < 0 {
-		return nil, nil, fmt.Errorf("no interface that is up has the node's address %s", node.Address)
+		return nil, nil, fmt.Errorf("no interface that is up has the node's address %s", address)
 	}
 	wanted := netlink.Route{
-		Dst: ipNet(r.subnet.Masked()), LinkIndex: links[own].Index, Src: node.Address.AsSlice(), Priority: fallbackMetric,
+		Dst: ipNet(r.subnet.Masked()), LinkIndex: links[own].Index, Src: address.AsSlice(), Priority: fallbackMetric,
 	}
 	add = []netlink.Route{wanted}
 	for _, route := range fallbacks {

@@ -21,10 +21,8 @@ const (
 	staleAddressesName = "node-stale-addresses"
 	staleAddressesKey  = "stale-addresses"
 
-	// host-local keeps a file per address in use, which contains its sandbox's ID,
-	// and gives out the next free address after the one in cursorFile.
-	leaseDir   = cni.LeaseDir + "/" + cni.Network
-	cursorFile = leaseDir + "/last_reserved_ip.0"
+	// host-local keeps a file per address in use, which contains its sandbox's ID.
+	leaseDir = cni.LeaseDir + "/" + cni.Network
 	// reservedLease is no sandbox's ID, so host-local never frees it.
 	reservedLease = "held-by-keelson"
 
@@ -32,9 +30,12 @@ const (
 	releasePeriod = 15 * time.Second
 )
 
+// cursorFile has the address of a range after which host-local gives out the next free one.
+func cursorFile(index int) string { return fmt.Sprint(leaseDir, "/last_reserved_ip.", index) }
+
 // staleAddresses keeps the addresses of an earlier boot's pods from new pods, for as long as the
 // cluster names them. Otherwise a Service would send one app's traffic to another's pod.
-type staleAddresses struct{ podSubnet netip.Prefix }
+type staleAddresses struct{ podSubnets sdk.Subnets }
 
 func (s staleAddresses) component() sdk.Component {
 	return sdk.Component{
@@ -63,15 +64,20 @@ func (s staleAddresses) reserveAtBoot(ctx context.Context, host *sdk.Host, store
 	if err := reserveAddresses(host, slices.Concat(last, older)); err != nil {
 		return err
 	}
-	if len(last) == 0 {
-		return nil
-	}
 	// As without a reboot, a freed address is the last to be used again, which lets caches run out.
-	return os.WriteFile(host.Path(cursorFile), []byte(last[len(last)-1].String()), 0o644)
+	slices.Reverse(last)
+	for i, subnet := range s.podSubnets {
+		if newest := inFamilyOf(subnet, last); newest.IsValid() {
+			if err := os.WriteFile(host.Path(cursorFile(i)), []byte(newest.String()), 0o644); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }
 
 func (s staleAddresses) ofPods(addresses []netip.Addr) []netip.Addr {
-	return slices.DeleteFunc(addresses, func(address netip.Addr) bool { return !s.podSubnet.Contains(address) })
+	return slices.DeleteFunc(addresses, func(address netip.Addr) bool { return !s.podSubnets.Contains(address) })
 }
 
 // foreignLeaseDirs are those of networks that run host-local with its defaults.

@@ -56,7 +56,7 @@ func wantLeases(t *testing.T, device *plugintest.Device, dir string, want ...str
 	var got []string
 	entries, _ := os.ReadDir(device.Path(dir))
 	for _, entry := range entries {
-		if entry.Name() != path.Base(cursorFile) {
+		if entry.Name() != path.Base(cursorFile(0)) {
 			got = append(got, entry.Name())
 		}
 	}
@@ -72,7 +72,7 @@ func TestAnAddressIsReservedThroughBootsWhileTheClusterNamesIt(t *testing.T) {
 	bootWithSandboxes(t, device, "10.244.0.4", "", "192.0.2.1", "10.244.0.2", "10.244.0.3")
 	wantLeases(t, device, leaseDir, "10.244.0.2", "10.244.0.3", "10.244.0.4")
 	wantLeases(t, device, foreign, "10.244.0.2", "10.244.0.3", "10.244.0.4")
-	wantText(t, device.ReadFile(cursorFile), "10.244.0.3")
+	wantText(t, device.ReadFile(cursorFile(0)), "10.244.0.3")
 
 	clusterNames(device, "10.244.0.2", "10.244.0.3")
 	device.Converge(staleAddressesName)

@@ -80,7 +80,7 @@ func (c config) fromPods(proxy url.URL) (string, bool) {
 
 func (c config) exempt(cluster sdk.ClusterConfig) string {
 	exempt := []string{
-		"localhost", "127.0.0.0/8", "::1", cluster.PodSubnet.String(), cluster.ServiceSubnet.String(), ".svc",
+		"localhost", "127.0.0.0/8", "::1", cluster.PodSubnets().String(), cluster.ServiceSubnets().String(), ".svc",
 		"." + cluster.Domain,
 	}
 	endpoint, _, _ := net.SplitHostPort(cluster.Endpoint) // empty if there is none

@@ -95,7 +95,9 @@ func (d definition) digest() (digest, error) {
 
 	// The fields are named one by one, so that a release which adds one agrees with the last.
 	c := d.Cluster
-	text, err := json.Marshal([]any{table, objects, c.PodSubnet, c.ServiceSubnet, c.Domain, c.Endpoint})
+	text, err := json.Marshal([]any{
+		table, objects, c.PodSubnets().String(), c.ServiceSubnets().String(), c.Domain, c.Endpoint,
+	})
 	if err != nil {
 		return digest{}, fmt.Errorf("the objects of %s are not JSON: %w", d.Component.Name, err)
 	}

@@ -84,10 +84,14 @@ func (v *View) Pick(name string, wanted func(*graph.Node) bool) ([]string, error
 }
 
 // PathToAPI lists the Kubernetes API's providers and all that they wait for, each after what it waits for.
+// On a board with no engine it ends at the node's identity.
 func (v *View) PathToAPI() (path []*graph.Node) {
-	awaited := map[string]bool{}
+	awaited, goal := map[string]bool{}, sdk.KubernetesAPI
+	if !v.Has(goal) {
+		goal = sdk.Identity
+	}
 	for _, node := range slices.Backward(v.Graph.Nodes) {
-		if node.NotApplicable == "" && (awaited[node.Name] || node.Offers(sdk.KubernetesAPI)) {
+		if node.NotApplicable == "" && (awaited[node.Name] || node.Offers(goal)) {
 			path = append(path, node)
 			for _, edge := range node.Edges {
 				awaited[edge.On] = awaited[edge.On] || !edge.Soft

@@ -142,7 +142,7 @@ func inside(settings []setting) []setting {
 
 func (t tables) serverFlags() []setting {
 	subnet := setting{
-		Key: []string{"cluster", "service_subnet"}, Flag: "service-cluster-ip-range", Value: t.cluster.ServiceSubnet,
+		Key: []string{"cluster", "service_subnet"}, Flag: "service-cluster-ip-range", Value: t.cluster.ServiceSubnets(),
 	}
 	flags := inside(t.flags(apiServer))
 	for i, flag := range flags {

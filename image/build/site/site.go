@@ -153,7 +153,7 @@ func (p sitePlan) checkAddresses() error {
 		if p.board == nil {
 			continue
 		}
-		for _, subnet := range []netip.Prefix{p.board.Board.Cluster.PodSubnet, p.board.Board.Cluster.ServiceSubnet} {
+		for _, subnet := range append(p.board.Board.Cluster.PodSubnets(), p.board.Board.Cluster.ServiceSubnets()...) {
 			if subnet.Contains(node.Address) {
 				return fmt.Errorf("%s, the address of %s, is inside the cluster's own subnet %s; move one of them",
 					node.Address, node.Name, subnet)

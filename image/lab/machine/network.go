@@ -150,7 +150,10 @@ func (n Node) configurePort() error {
 	if err := errors.Join(loopbackErr, portErr); err != nil {
 		return fmt.Errorf("find the node's interfaces: %w", err)
 	}
-	if err := errors.Join(netlink.LinkSetUp(loopback), raise(port, n.Address)); err != nil {
+	if err := netlink.LinkSetUp(loopback); err != nil || n.NoAddress {
+		return err
+	}
+	if err := raise(port, n.Address); err != nil {
 		return err
 	}
 	if err := netlink.RouteAdd(&netlink.Route{LinkIndex: port.Attrs().Index, Gw: Gateway().Addr().AsSlice()}); err != nil {

@@ -93,7 +93,7 @@ func (p KubeProxy) Document() sdk.Object {
 	document := sdk.Object{
 		"apiVersion":       "kubeproxy.config.k8s.io/v1alpha1",
 		"kind":             "KubeProxyConfiguration",
-		"clusterCIDR":      p.Cluster.PodSubnet.String(),
+		"clusterCIDR":      p.Cluster.PodSubnets().String(),
 		"clientConnection": sdk.Object{"kubeconfig": "/var/lib/kube-proxy/kubeconfig.conf"},
 		"iptables":         promptly(),
 		"nftables":         promptly(),

@@ -68,7 +68,7 @@ func (o Options) apiServer() program {
 			"service-account-issuer":             "https://kubernetes.default.svc." + o.Cluster.Domain,
 			"service-account-key-file":           secrets + "sa.pub",
 			"service-account-signing-key-file":   secrets + "sa.key",
-			"service-cluster-ip-range":           o.Cluster.ServiceSubnet.String(),
+			"service-cluster-ip-range":           o.Cluster.ServiceSubnets().String(),
 			"tls-cert-file":                      secrets + "apiserver.crt",
 			"tls-cipher-suites":                  strings.Join(controlplane.CipherSuites(), ","),
 			"tls-private-key-file":               secrets + "apiserver.key",
@@ -114,12 +114,12 @@ func (o Options) controllerManager() program {
 	p := o.controller(ControllerManager, "200m", 10257)
 	maps.Copy(p.flags, flags{
 		"allocate-node-cidrs":              "true",
-		"cluster-cidr":                     o.Cluster.PodSubnet.String(),
+		"cluster-cidr":                     o.Cluster.PodSubnets().String(),
 		"cluster-signing-cert-file":        secrets + "ca.crt",
 		"cluster-signing-key-file":         secrets + "ca.key",
 		"root-ca-file":                     secrets + "ca.crt",
 		"service-account-private-key-file": secrets + "sa.key",
-		"service-cluster-ip-range":         o.Cluster.ServiceSubnet.String(),
+		"service-cluster-ip-range":         o.Cluster.ServiceSubnets().String(),
 		"use-service-account-credentials":  "true",
 		// Each controller makes an account and a token as it starts, one after another.
 		"kube-api-qps": "200", "kube-api-burst": "400",

@@ -34,7 +34,7 @@ func (d DropIn) Marshal() ([]byte, error) {
 	}
 	cluster := map[string]string{"engine": d.Cluster.Engine, "endpoint": d.Cluster.Endpoint}
 	if c := d.Cluster; c.Domain != "" {
-		cluster["pod_subnet"], cluster["service_subnet"] = c.PodSubnet.String(), c.ServiceSubnet.String()
+		cluster["pod_subnet"], cluster["service_subnet"] = c.PodSubnets().String(), c.ServiceSubnets().String()
 		cluster["domain"] = c.Domain
 	}
 	file := bytes.NewBufferString("# Secret. Put this file in " + DropInDir + " on the node, with mode 0600.\n\n")

@@ -19,7 +19,7 @@ type ClusterSettings struct {
 
 // NewClusterSettings returns those of a board's cluster.
 func NewClusterSettings(cluster sdk.ClusterConfig, version string) ClusterSettings {
-	return ClusterSettings{cluster.PodSubnet.String(), cluster.ServiceSubnet.String(), cluster.Domain, version}
+	return ClusterSettings{cluster.PodSubnets().String(), cluster.ServiceSubnets().String(), cluster.Domain, version}
 }
 
 // Allows says why the data cannot follow a change.

@@ -1,6 +1,7 @@
 package wire
 
 import (
+	"errors"
 	"fmt"
 	"net/netip"
 
@@ -23,6 +24,8 @@ func encodeSetup(setup *sdk.Setup) *pb.DescribeRequest {
 			Cluster: &pb.ClusterConfig{
 				Engine: cluster.Engine, Domain: cluster.Domain, Endpoint: cluster.Endpoint,
 				PodSubnet: encodeSubnet(cluster.PodSubnet), ServiceSubnet: encodeSubnet(cluster.ServiceSubnet),
+				SecondaryPodSubnet:     encodeSubnet(cluster.SecondaryPodSubnet),
+				SecondaryServiceSubnet: encodeSubnet(cluster.SecondaryServiceSubnet),
 			},
 			Images: &pb.ImagesConfig{Pull: images.Pull, Snapshotter: images.Snapshotter},
 		},
@@ -60,11 +63,13 @@ func decodeSetup(request *pb.DescribeRequest) (*sdk.Setup, error) {
 
 func decodeCluster(c *pb.ClusterConfig) (sdk.ClusterConfig, error) {
 	cluster := sdk.ClusterConfig{Engine: c.GetEngine(), Domain: c.GetDomain(), Endpoint: c.GetEndpoint()}
-	if err := cluster.PodSubnet.UnmarshalText([]byte(c.GetPodSubnet())); err != nil {
-		return cluster, fmt.Errorf("read the pod subnet: %w", err)
-	}
-	if err := cluster.ServiceSubnet.UnmarshalText([]byte(c.GetServiceSubnet())); err != nil {
-		return cluster, fmt.Errorf("read the service subnet: %w", err)
+	if err := errors.Join(
+		cluster.PodSubnet.UnmarshalText([]byte(c.GetPodSubnet())),
+		cluster.ServiceSubnet.UnmarshalText([]byte(c.GetServiceSubnet())),
+		cluster.SecondaryPodSubnet.UnmarshalText([]byte(c.GetSecondaryPodSubnet())),
+		cluster.SecondaryServiceSubnet.UnmarshalText([]byte(c.GetSecondaryServiceSubnet())),
+	); err != nil {
+		return cluster, fmt.Errorf("read the cluster's subnets: %w", err)
 	}
 	return cluster, nil
 }

@@ -238,9 +238,12 @@ type ClusterConfig struct {
 	ServiceSubnet string `protobuf:"bytes,3,opt,name=service_subnet,json=serviceSubnet,proto3" json:"service_subnet,omitempty"`
 	Domain        string `protobuf:"bytes,4,opt,name=domain,proto3" json:"domain,omitempty"`
 	// HOST:PORT, or empty.
-	Endpoint      string `protobuf:"bytes,5,opt,name=endpoint,proto3" json:"endpoint,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Endpoint string `protobuf:"bytes,5,opt,name=endpoint,proto3" json:"endpoint,omitempty"`
+	// The subnets of the other IP family in a dual-stack cluster, or empty.
+	SecondaryPodSubnet     string `protobuf:"bytes,6,opt,name=secondary_pod_subnet,json=secondaryPodSubnet,proto3" json:"secondary_pod_subnet,omitempty"`
+	SecondaryServiceSubnet string `protobuf:"bytes,7,opt,name=secondary_service_subnet,json=secondaryServiceSubnet,proto3" json:"secondary_service_subnet,omitempty"`
+	unknownFields          protoimpl.UnknownFields
+	sizeCache              protoimpl.SizeCache
 }
 
 func (x *ClusterConfig) Reset() {
@@ -304,6 +307,20 @@ func (x *ClusterConfig) GetDomain() string {
 func (x *ClusterConfig) GetEndpoint() string {
 	if x != nil {
 		return x.Endpoint
+	}
+	return ""
+}
+
+func (x *ClusterConfig) GetSecondaryPodSubnet() string {
+	if x != nil {
+		return x.SecondaryPodSubnet
+	}
+	return ""
+}
+
+func (x *ClusterConfig) GetSecondaryServiceSubnet() string {
+	if x != nil {
+		return x.SecondaryServiceSubnet
 	}
 	return ""
 }
@@ -387,14 +404,16 @@ const file_keelson_plugin_v1_board_proto_rawDesc = "" +
 	"\x05Taint\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value\x12\x16\n" +
-	"\x06effect\x18\x03 \x01(\tR\x06effect\"\xa1\x01\n" +
+	"\x06effect\x18\x03 \x01(\tR\x06effect\"\x8d\x02\n" +
 	"\rClusterConfig\x12\x16\n" +
 	"\x06engine\x18\x01 \x01(\tR\x06engine\x12\x1d\n" +
 	"\n" +
 	"pod_subnet\x18\x02 \x01(\tR\tpodSubnet\x12%\n" +
 	"\x0eservice_subnet\x18\x03 \x01(\tR\rserviceSubnet\x12\x16\n" +
 	"\x06domain\x18\x04 \x01(\tR\x06domain\x12\x1a\n" +
-	"\bendpoint\x18\x05 \x01(\tR\bendpoint\"D\n" +
+	"\bendpoint\x18\x05 \x01(\tR\bendpoint\x120\n" +
+	"\x14secondary_pod_subnet\x18\x06 \x01(\tR\x12secondaryPodSubnet\x128\n" +
+	"\x18secondary_service_subnet\x18\a \x01(\tR\x16secondaryServiceSubnet\"D\n" +
 	"\fImagesConfig\x12\x12\n" +
 	"\x04pull\x18\x01 \x01(\bR\x04pull\x12 \n" +
 	"\vsnapshotter\x18\x02 \x01(\tR\vsnapshotterB/Z-keelson.dev/keelson/sdk/private/wire/pluginpbb\x06proto3"
