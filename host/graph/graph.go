@@ -74,8 +74,8 @@ type Graph struct {
 // the whole plugin is excluded, so that a description with many cycles cannot delay the boot.
 const maxSingleExclusions = 10
 
-// Build makes the graph for a node in the given role.
-func Build(descriptions []Description, role sdk.Role) *Graph {
+// Build makes the graph for a node in the given role. own has the host's contributions, one to a capability.
+func Build(descriptions []Description, role sdk.Role, own ...sdk.Contribution) *Graph {
 	declared := newNodes(descriptions, role)
 	for cycles := 0; ; {
 		g := link(declared)
@@ -85,7 +85,7 @@ func Build(descriptions []Description, role sdk.Role) *Graph {
 				declared = excludePlugin(declared, excluded.Plugin)
 			}
 			cycles++
-		} else if excluded, fault := g.mergeContributions(); excluded != "" {
+		} else if excluded, fault := g.mergeContributions(own); excluded != "" {
 			declared = exclude(declared, excluded, fault)
 		} else if excluded, fault := g.findObjectConflict(); excluded != "" {
 			declared = exclude(declared, excluded, fault)

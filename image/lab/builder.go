@@ -121,6 +121,7 @@ func (b builder) collect(ctx context.Context, checkout string, request debian.Re
 }
 
 func (b builder) survey(ctx context.Context, checkout string) error {
+	b.TurnOnFirewall()
 	if err := b.noteFindings(b.LoadConfig()); err != nil {
 		return err
 	}

@@ -91,7 +91,7 @@ func describe(setup *sdk.Setup, config config) ([]sdk.Component, error) {
 		n.filesComponent(),
 		coreaddons.ResolverComponent(),
 		n.etcdComponent(),
-		n.kubeletComponent(),
+		engine.WithPorts(n.kubeletComponent(), engine.KubeletPorts(config.Kubelet), engine.ServerPorts(n.port)),
 		(&controlPlane{node: n}).component(),
 		apiComponent(),
 		versionComponent(),

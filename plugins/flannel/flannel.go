@@ -56,7 +56,7 @@ func describe(setup *sdk.Setup, config config) ([]sdk.Component, error) {
 		Name:          nodeName,
 		Needs:         []string{sdk.EngineFiles},
 		Modules:       []string{"br_netfilter"},
-		Contributions: []sdk.Contribution{cni.Choice{Provider: name}.Contribution()},
+		Contributions: []sdk.Contribution{cni.Choice{Provider: name}.Contribution(), ports(config.Backend).Contribution()},
 		Check:         checkPlugins,
 		Remove:        addonkit.Cleanup(removeFromNode),
 	}

@@ -71,11 +71,12 @@ func describe(setup *sdk.Setup, config config) ([]sdk.Component, error) {
 	}
 	return slices.Concat([]sdk.Component{
 		d.membershipComponent(), d.programComponent(), d.filesComponent(), coreaddons.ResolverComponent(),
-		d.serviceComponent(), d.apiComponent(), d.versionComponent(), d.memoryComponent(),
+		engine.WithPorts(d.serviceComponent(), engine.KubeletPorts(config.Kubelet), d.cluster.Ports()),
+		d.apiComponent(), d.versionComponent(), d.memoryComponent(),
 		engine.RegistrationComponent(serviceName, isLeaving),
 		{Name: "cluster-bootstrap", Scope: sdk.ClusterScope, Objects: joiners.Rights()},
 		dns, coreaddons.LookupComponent(d.board.Cluster, coreaddons.CoreDNSName),
-	}, d.cluster.DeadlineComponents(d.withdraw), d.policy().Components(),
+	}, d.cluster.DeadlineComponents(d.withdraw), d.policy().Components(), d.cluster.PeersComponents(),
 		d.cluster.ResetComponents(d.deviceData()), d.optionalComponents()), nil
 }
 

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"strings"
 
+	"keelson.dev/keelson/plugins/internal/knock"
 	"keelson.dev/keelson/plugins/internal/membership"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/private/bootstrap"
@@ -21,6 +22,7 @@ func localEtcd(ctx context.Context, host *sdk.Host, r joinState) (q membership.Q
 		return q, err
 	}
 	q.Address, q.SQLite, q.NodeName = q.Node.Address, !r.Etcd, withoutSuffix
+	q.Knock = knock.KeyOf(r.Keys)
 	q.TLS, err = r.Keys.ClientTLS(bootstrap.EtcdCA)
 	return q, err
 }

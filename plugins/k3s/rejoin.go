@@ -39,7 +39,7 @@ func (d *driver) prepareRejoin(ctx context.Context, host *sdk.Host, r joinState)
 	}
 	// k3s does not join while etcd lists its name.
 	q, _ := peersQuorum(ctx, host, r) // without a quorum it cannot join either, and is started again
-	if old, listed := q.Own(); listed && !etcd.Listening(ctx, old.Address()) {
+	if old, listed := q.Own(); listed && !q.At(old.Address()).Listening(ctx) {
 		return q.RemoveSafely(ctx, old)
 	}
 	return nil

@@ -84,7 +84,7 @@ func (l *learner) addLearner(ctx context.Context, q membership.Quorum) error {
 }
 
 func (l *learner) awaitOtherLearner(ctx context.Context, q membership.Quorum, other etcd.Member) plan.Step {
-	if etcd.Listening(ctx, other.Address()) {
+	if q.At(other.Address()).Listening(ctx) {
 		l.silent = plan.Stopwatch{}
 	}
 	if l.silent.Observe(other.ID) > abandonedAfter {

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"keelson.dev/keelson/plugins/internal/etcd"
+	"keelson.dev/keelson/plugins/internal/knock"
 	"keelson.dev/keelson/plugins/internal/membership"
 	"keelson.dev/keelson/plugins/internal/plan"
 	"keelson.dev/keelson/sdk"
@@ -69,7 +70,7 @@ func localEtcd(ctx context.Context, host *sdk.Host) (q membership.Quorum, err er
 	if err != nil {
 		return q, err
 	}
-	q.Address = loopbackFor(q.Node.Address)
+	q.Address, q.Knock = loopbackFor(q.Node.Address), knock.KeyOf(keys)
 	q.TLS, err = keys.ClientTLS(bootstrap.EtcdCA)
 	return q, err
 }

@@ -91,8 +91,10 @@ func describe(setup *sdk.Setup, config config) ([]sdk.Component, error) {
 	return slices.Concat(
 		[]sdk.Component{
 			d.cluster.Component(operator{d, d.cluster}), d.filesComponent(),
-			coreaddons.ResolverComponent(), d.kubeletComponent(),
+			coreaddons.ResolverComponent(),
+			engine.WithPorts(d.kubeletComponent(), engine.KubeletPorts(config.Kubelet), d.cluster.Ports()),
 		},
+		d.cluster.PeersComponents(),
 		d.roleComponents(),
 		d.cluster.DeadlineComponents(d.withdraw),
 		d.safetyComponents(),

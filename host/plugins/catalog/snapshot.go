@@ -44,7 +44,7 @@ func (c *Catalog) Snapshot(absent map[string]string) *Snapshot {
 			BestEffort: !c.config.Plugins[name].Required, Core: c.isCore(entry),
 		})
 	}
-	s.Graph = graph.Build(descriptions, c.config.Board.Node.Role)
+	s.Graph = graph.Build(descriptions, c.config.Board.Node.Role, c.config.Ports().Contribution())
 	if !s.hasBrokenPlugin() {
 		s.Mistakes = slices.Concat(s.unknownComponents(), s.checkEngine(), c.unreadFolders())
 	}

@@ -14,6 +14,8 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/status"
+
+	"keelson.dev/keelson/plugins/internal/knock"
 )
 
 // etcd's ports.
@@ -32,10 +34,12 @@ const (
 type Client struct {
 	Address netip.Addr
 	TLS     *tls.Config
+	// Knock gets the client through the firewall of a member that does not know this node's address.
+	Knock knock.Key
 }
 
 // At returns a client of another member.
-func (c Client) At(address netip.Addr) Client { return Client{address, c.TLS} }
+func (c Client) At(address netip.Addr) Client { return Client{address, c.TLS, c.Knock} }
 
 func dial(ctx context.Context, address string) (net.Conn, error) {
 	return (&net.Dialer{Timeout: connectTimeout}).DialContext(ctx, "tcp", address)
@@ -45,7 +49,10 @@ func dial(ctx context.Context, address string) (net.Conn, error) {
 func (c Client) withConn(use func(grpc.ClientConnInterface) error) error {
 	conn, err := grpc.NewClient("passthrough:///"+netip.AddrPortFrom(c.Address, ClientPort).String(),
 		grpc.WithTransportCredentials(credentials.NewTLS(c.TLS)),
-		grpc.WithContextDialer(dial),
+		grpc.WithContextDialer(func(ctx context.Context, address string) (net.Conn, error) {
+			c.Knock.Knock(ctx, c.Address)
+			return dial(ctx, address)
+		}),
 		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(math.MaxInt32)))
 	if err != nil {
 		return err
@@ -79,4 +86,10 @@ func call[Service, Request, Response any](
 func Listening(ctx context.Context, address netip.Addr) bool {
 	conn, err := dial(ctx, netip.AddrPortFrom(address, PeerPort).String())
 	return err == nil && conn.Close() == nil
+}
+
+// Listening is [Listening] for a member that may not know this node's address.
+func (c Client) Listening(ctx context.Context) bool {
+	c.Knock.Knock(ctx, c.Address)
+	return Listening(ctx, c.Address)
 }
