@@ -14,8 +14,12 @@ import (
 
 // mergeContributions merges the live nodes' contributions, or names the first
 // node whose contribution cannot be merged.
-func (g *Graph) mergeContributions() (excluded, fault string) {
+func (g *Graph) mergeContributions(own []sdk.Contribution) (excluded, fault string) {
 	merged := map[string]*merger{}
+	for _, contribution := range own {
+		merged[contribution.To] = &merger{settings: map[string]any{}, authors: map[string]string{}}
+		_ = merged[contribution.To].add("the host", contribution.Settings) // the first cannot conflict
+	}
 	for _, node := range filter(g.Nodes, (*Node).Live) {
 		for _, contribution := range node.Contributions {
 			if merged[contribution.To] == nil {

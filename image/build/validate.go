@@ -39,6 +39,9 @@ func (b *Builder) validate(ctx context.Context, opts Options) error {
 	if err := b.AddBoard(opts.Config); err != nil {
 		return err
 	}
+	if opts.Format != Overlay && opts.Format != Sysext {
+		b.TurnOnFirewall()
+	}
 	if err := b.LoadConfig(); err != nil {
 		return err
 	}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/vishvananda/netlink"
 
+	"keelson.dev/keelson/plugins/internal/firewalltable"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/liveness"
 )
@@ -39,6 +40,7 @@ func definition(net network, source timeSource) sdk.Definition[config] {
 				pathsComponent(config),
 				disk.component(),
 				spaceComponent(),
+				firewalltable.CleanupComponent(),
 				dataComponent(setup, config),
 				kernelComponent(board, config),
 				addresses.component(),

@@ -67,7 +67,7 @@ func (q *Quorum) take(list etcd.Members, err error) error {
 
 // RequireUniqueName says what a joining node has to wait for while a running member at another address has its name.
 func (q *Quorum) RequireUniqueName(ctx context.Context) error {
-	if old, listed := q.Own(); listed && old.Address() != q.Node.Address && etcd.Listening(ctx, old.Address()) {
+	if old, listed := q.Own(); listed && old.Address() != q.Node.Address && q.At(old.Address()).Listening(ctx) {
 		return fmt.Errorf("a name of its own: the etcd member at %s is alive and also named %s", old.Address(), old.Name)
 	}
 	return nil

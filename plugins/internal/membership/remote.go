@@ -15,7 +15,6 @@ import (
 	"time"
 
 	"keelson.dev/keelson/plugins/internal/engine"
-	"keelson.dev/keelson/plugins/internal/etcd"
 	"keelson.dev/keelson/plugins/internal/jointoken"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/cni"
@@ -154,7 +153,7 @@ func (r *Remote) ask(ctx context.Context, server, method, path string, body sdk.
 // findEtcd notices a cluster whose API is down for lack of quorum.
 func (r *Remote) findEtcd(ctx context.Context) (netip.Addr, bool) {
 	for _, peer := range r.peers {
-		if etcd.Listening(ctx, peer) {
+		if r.etcdRuns(ctx, peer) {
 			return peer, true
 		}
 	}

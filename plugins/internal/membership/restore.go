@@ -8,7 +8,6 @@ import (
 	"net/netip"
 	"os"
 
-	"keelson.dev/keelson/plugins/internal/etcd"
 	"keelson.dev/keelson/plugins/internal/nodestate"
 	"keelson.dev/keelson/sdk"
 )
@@ -64,7 +63,7 @@ func (l *Lifecycle) RequireAlone(ctx context.Context, host *sdk.Host, peers []ne
 		return err
 	}
 	for _, peer := range cluster.peers {
-		if peer != node.Address && etcd.Listening(ctx, peer) {
+		if peer != node.Address && cluster.etcdRuns(ctx, peer) {
 			return fmt.Errorf(`the etcd member at %s is running: have it leave, or power it off, first`, peer)
 		}
 	}
