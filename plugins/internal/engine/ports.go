@@ -3,6 +3,7 @@ package engine
 import (
 	"cmp"
 
+	"keelson.dev/keelson/plugins/internal/etcd"
 	"keelson.dev/keelson/sdk"
 )
 
@@ -21,7 +22,7 @@ func KubeletPorts(config sdk.Object) sdk.Ports {
 func ServerPorts(api uint16) sdk.Ports {
 	return sdk.Ports{
 		"kubernetes-api": {Protocol: sdk.TCP, Number: api, From: sdk.FromAnywhere},
-		"etcd":           {Protocol: sdk.TCP, Number: 2379, Last: 2380, From: sdk.FromSite},
+		"etcd":           {Protocol: sdk.TCP, Number: etcd.ClientPort, Last: etcd.PeerPort, From: sdk.FromSite},
 	}
 }
 

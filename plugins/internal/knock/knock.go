@@ -28,7 +28,7 @@ const (
 
 	// Component is the engine's component that writes CodeFile and knocks at its peers.
 	Component = "cluster-peers"
-	// OutputPeers has the addresses of the control planes and witnesses that the engine knows, separated by spaces.
+	// OutputPeers has the addresses of the other etcd members, separated by spaces.
 	OutputPeers = "peers"
 	// OutputRevision changes with the content of CodeFile.
 	OutputRevision = "revision"

@@ -27,9 +27,9 @@ func (l *Lifecycle) Ports() sdk.Ports {
 	return ports
 }
 
-// PeersComponents get a site's nodes through each other's firewalls while there is no API to list them.
+// PeersComponents get etcd's members through each other's firewalls while there is no API to list them.
 func (l *Lifecycle) PeersComponents() []sdk.Component {
-	if l.Board.Cluster.Endpoint == "" {
+	if l.Board.Cluster.Endpoint == "" || l.Board.Node.Role == sdk.Worker {
 		return nil
 	}
 	return []sdk.Component{plan.Planner(l.planPeers).BestEffort(knock.Component, sdk.Identity)}
@@ -48,12 +48,9 @@ func (l *Lifecycle) planPeers(ctx context.Context, host *sdk.Host) (plan.Step, e
 	if len(s.Keys) == 0 {
 		s.Keys = l.Site.Authorities
 	}
-	key, peers := knock.KeyOf(s.Keys), s.Peers
-	if len(peers) == 0 && s.Kind != Server {
-		peers = l.Site.Peers // a member knows better than its drop-in
-	}
+	key := knock.KeyOf(s.Keys)
 	var addresses []string
-	for _, peer := range peers {
+	for _, peer := range s.Peers {
 		addresses = append(addresses, peer.String())
 	}
 	status := sdk.Ready().WithOutput(knock.OutputPeers, strings.Join(addresses, " "))
@@ -68,7 +65,7 @@ func (l *Lifecycle) planPeers(ctx context.Context, host *sdk.Host) (plan.Step, e
 		return plan.Fix(write, "%s is out of date", knock.CodeFile), nil
 	}
 	// etcd does not knock for itself, and a peer that was off while this node moved has only its old address.
-	for _, peer := range peers {
+	for _, peer := range s.Peers {
 		key.Knock(ctx, peer)
 	}
 	status = status.WithOutput(knock.OutputRevision, sdk.Fingerprint(code[:])[:16])
