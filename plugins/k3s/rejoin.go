@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 
-	"keelson.dev/keelson/plugins/internal/etcd"
 	"keelson.dev/keelson/plugins/internal/store"
 	"keelson.dev/keelson/sdk"
 )
