@@ -37,11 +37,11 @@ type nodeTable struct {
 }
 
 type clusterTable struct {
-	Engine        string       `toml:"engine" doc:"The plugin that runs Kubernetes: kubeadm, k3s, assets, or a vendor's that provides kubernetes-api. Naming it enables it. Empty means no Kubernetes."`
-	PodSubnet     netip.Prefix `toml:"pod_subnet" doc:"The subnet that pods get their addresses from. It cannot be changed once the cluster exists."`
-	ServiceSubnet netip.Prefix `toml:"service_subnet" doc:"The subnet that Services get their addresses from, in the same IP family as pod_subnet. The API takes the first address and DNS the tenth. It cannot be changed once the cluster exists."`
-	Domain        string       `toml:"domain" doc:"The cluster's DNS domain. It cannot be changed once the cluster exists."`
-	Endpoint      string       `toml:"endpoint" doc:"The HOST:PORT at which all nodes reach the Kubernetes API, such as a virtual IP address. A single node needs none."`
+	Engine        string  `toml:"engine" doc:"The plugin that runs Kubernetes: kubeadm, k3s, assets, or a vendor's that provides kubernetes-api. Naming it enables it. Empty means no Kubernetes."`
+	PodSubnet     subnets `toml:"pod_subnet" doc:"The subnet that pods get their addresses from or, for dual stack, one of each IP family with a comma between them. It cannot be changed once the cluster exists."`
+	ServiceSubnet subnets `toml:"service_subnet" doc:"The subnet that Services get their addresses from, or two for dual stack, in the same IP families and order as pod_subnet. The API takes the first address and DNS the tenth. It cannot be changed once the cluster exists."`
+	Domain        string  `toml:"domain" doc:"The cluster's DNS domain. It cannot be changed once the cluster exists."`
+	Endpoint      string  `toml:"endpoint" doc:"The HOST:PORT at which all nodes reach the Kubernetes API, such as a virtual IP address. A single node needs none."`
 }
 
 type imagesTable struct {
@@ -81,8 +81,8 @@ func defaultTables() tables {
 		Node: nodeTable{Role: sdk.ControlPlane},
 		Cluster: clusterTable{
 			Engine:        "kubeadm",
-			PodSubnet:     netip.MustParsePrefix("10.244.0.0/16"),
-			ServiceSubnet: netip.MustParsePrefix("10.96.0.0/12"),
+			PodSubnet:     subnets{primary: netip.MustParsePrefix("10.244.0.0/16")},
+			ServiceSubnet: subnets{primary: netip.MustParsePrefix("10.96.0.0/12")},
 			Domain:        "cluster.local",
 		},
 		Images: imagesTable{Snapshotter: "overlayfs"},
@@ -97,7 +97,7 @@ func (t tables) publish(c *Config) {
 			Name: t.Node.Name, Role: t.Node.Role, Interface: t.Node.Interface,
 			Labels: t.Node.Labels, Annotations: t.Node.Annotations,
 		},
-		Cluster: sdk.ClusterConfig(t.Cluster),
+		Cluster: t.Cluster.published(),
 		Images:  sdk.ImagesConfig(t.Images),
 	}
 	for _, parsed := range t.Node.Taints {

@@ -50,6 +50,7 @@ func upCommand() *cobra.Command {
 type upOptions struct {
 	init, config, checkout, root, version string
 	add, remove                           []string
+	noAddress                             bool
 	programs                              programs.Options
 	memory                                string
 	forget, qemu                          bool
@@ -68,6 +69,7 @@ func (o *upOptions) declare(flags *pflag.FlagSet) {
 }
 
 func (o *upOptions) declareMachine(flags *pflag.FlagSet) {
+	flags.BoolVar(&o.noAddress, "no-address", false, "give the node no address or route, so that it has to get its own")
 	flags.BoolVar(&o.qemu, "qemu", false, "boot the whole disk, with its own kernel, under QEMU's software emulation")
 	flags.StringVar(&o.memory, "memory", "", "a QEMU node's memory, as a `SIZE` (default: 6GiB)")
 }
@@ -103,6 +105,8 @@ func (o *upOptions) apply(spec *lab.Spec, flag string) (err error) {
 		spec.Add, err = parseAdditions(nonEmpty(o.add))
 	case "remove":
 		spec.Remove = nonEmpty(o.remove)
+	case "no-address":
+		spec.NoAddress = o.noAddress
 	case "qemu":
 		spec.QEMU = o.qemu
 	case "memory":

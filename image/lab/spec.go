@@ -19,6 +19,8 @@ type Spec struct {
 	Version string `json:"version,omitempty"`
 	// Checkout is Keelson's source, which provides bin/ and rootfs/.
 	Checkout string `json:"checkout"`
+	// NoAddress leaves it to the node to get an address.
+	NoAddress bool `json:"noAddress,omitempty"`
 	// Root, if set, is a finished root to boot in place of one that is built.
 	Root string `json:"root,omitempty"`
 	// Config, if set, becomes /etc/keelson/config.toml.

@@ -59,6 +59,7 @@ func (l Lab) Up(ctx context.Context, c *cache.Cache, name string, spec Spec) err
 	}
 	node.Spec, node.Machine.Layers, node.Machine.Persistent = spec, image.Layers, image.Persistent
 	node.Machine.Cache = c.Dir()
+	node.Machine.NoAddress = spec.NoAddress
 	if err := errors.Join(loadBridgeFilter(ctx, c), node.save()); err != nil {
 		return err
 	}

@@ -36,7 +36,7 @@ type policies struct {
 }
 
 func policyComponents(board sdk.Board, config config) []sdk.Component {
-	p := &policies{config: config, cluster: board.Cluster, rules: queueRules{podSubnet: board.Cluster.PodSubnet}}
+	p := &policies{config: config, cluster: board.Cluster, rules: queueRules{podSubnets: board.Cluster.PodSubnets()}}
 	// These two are there on any board, to clear up after a change of its config.
 	components := []sdk.Component{{
 		Name:   queueRulesName,

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/netip"
 	"os"
 	"strconv"
 	"strings"
@@ -53,27 +52,40 @@ const queueRulesTemplate = `table inet {table} {
 // kernel drops it if nobody listens. The enforcer's own rules name only the pods that the API has an address
 // for, and only once it runs, which would leave every pod open after a boot, and a new one for its first second.
 type queueRules struct {
-	podSubnet netip.Prefix
+	podSubnets sdk.Subnets
 	// asked and refusal keep the kernel's answer, which cannot change in a boot.
 	asked   bool
 	refusal string
 }
 
-func (q *queueRules) text() []byte {
-	family := "ip"
-	if q.podSubnet.Addr().Is6() {
-		family = "ip6"
+// text has each rule that names the pods once for each of their subnets.
+func (q *queueRules) text() (text []byte) {
+	rules := strings.NewReplacer("{table}", queueTable, "{queue}", strconv.Itoa(policyQueue), "{bridge}", bridgeLink).
+		Replace(queueRulesTemplate)
+	for line := range strings.Lines(rules) {
+		if !strings.Contains(line, "{pods}") {
+			text = append(text, line...)
+			continue
+		}
+		for _, subnet := range q.podSubnets {
+			family := "ip"
+			if subnet.Addr().Is6() {
+				family = "ip6"
+			}
+			text = append(text, strings.NewReplacer("{ip}", family, "{pods}", subnet.Masked().String()).Replace(line)...)
+		}
 	}
-	return []byte(strings.NewReplacer("{table}", queueTable, "{ip}", family, "{pods}", q.podSubnet.Masked().String(),
-		"{queue}", strconv.Itoa(policyQueue), "{bridge}", bridgeLink).Replace(queueRulesTemplate))
+	return text
 }
 
 // obstacle says why this node cannot enforce a policy, or is empty.
 func (q *queueRules) obstacle(ctx context.Context, host *sdk.Host) (string, error) {
-	bridged := bridgeFiltering(q.podSubnet)
-	if value, _ := os.ReadFile(host.Path(bridged.path())); strings.TrimSpace(string(value)) != "1" {
-		return fmt.Sprintf("traffic between its pods is not filtered; load br_netfilter, and leave %s at 1",
-			bridged.name), nil
+	for _, subnet := range q.podSubnets {
+		bridged := bridgeFiltering(subnet)
+		if value, _ := os.ReadFile(host.Path(bridged.path())); strings.TrimSpace(string(value)) != "1" {
+			return fmt.Sprintf("traffic between its pods is not filtered; load br_netfilter, and leave %s at 1",
+				bridged.name), nil
+		}
 	}
 	if q.asked {
 		return q.refusal, nil

@@ -92,6 +92,9 @@ func (n Node) writeIdentity() error {
 		if err := cover(file, content); err != nil {
 			return err
 		}
+		if file == "/etc/resolv.conf" {
+			continue // a device writes it
+		}
 		if err := makeReadOnly(file); err != nil {
 			return err
 		}

@@ -21,6 +21,8 @@ type Node struct {
 	Dir       string     `json:"dir"`
 	Address   netip.Addr `json:"address"`
 	MachineID string     `json:"machineID"`
+	// NoAddress leaves the port down and without an address. Address is then only kept free for the node.
+	NoAddress bool `json:"noAddress,omitempty"`
 	// Layers make up the read-only root, lowest first.
 	Layers []string `json:"layers"`
 	// Persistent lists the folders that are kept on the disk.
