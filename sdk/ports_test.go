@@ -16,7 +16,8 @@ func TestPortsOnTheWire(t *testing.T) {
 	}.Contribution()
 	const want = `{"acme-modbus":{"protocol":"tcp","number":502,"from":"anywhere"},` +
 		`"acme-sync":{"protocol":"udp","number":7000,"last":7003,"from":"site"}}`
-	if err := contribution.Validate(); err != nil || contribution.To != "firewall" || string(contribution.Settings) != want {
+	err := contribution.Validate()
+	if err != nil || contribution.To != "firewall" || string(contribution.Settings) != want {
 		t.Fatalf("got %s to %s: %v", contribution.Settings, contribution.To, err)
 	}
 }

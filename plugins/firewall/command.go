@@ -61,7 +61,7 @@ func hostPortOpenings(ctx context.Context, host *sdk.Host) (all []opening, err e
 }
 
 func printOpenings(out io.Writer, all []opening) error {
-	slices.SortStableFunc(all, func(a, b opening) int { return int(a.Ports.First) - int(b.Ports.First) })
+	slices.SortStableFunc(all, func(a, b opening) int { return a.Ports.compare(b.Ports) })
 	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
 	_, _ = fmt.Fprintln(table, "PORT\tFROM\tFOR")
 	for _, o := range all {

@@ -46,7 +46,8 @@ func (c config) Validate() error {
 	for _, name := range slices.Sorted(maps.Keys(c.Ports)) {
 		limit(len(c.Ports[name].From), "ports", name, "from")
 		if c.Ports[name].Port.First == 0 {
-			problems = append(problems, sdk.Problem{Path: []string{"ports", name}, Message: `needs a port, such as port = "22/tcp"`})
+			problems = append(problems,
+				sdk.Problem{Path: []string{"ports", name}, Message: `needs a port, such as port = "22/tcp"`})
 		}
 	}
 	for i, name := range c.TrustedInterfaces {

@@ -44,13 +44,8 @@ func parseSocket(text string) netip.AddrPort {
 
 // undeclared names the listeners that no opening covers, other than a DHCP client's.
 func undeclared(listening []portRange, all []opening) (names []string) {
-	all = append(slices.Clip(all), opening{Ports: portRange{sdk.UDP, 68, 68}}, opening{Ports: portRange{sdk.UDP, 546, 546}})
-	slices.SortFunc(listening, func(a, b portRange) int {
-		if a.First != b.First {
-			return int(a.First) - int(b.First)
-		}
-		return strings.Compare(string(a.Protocol), string(b.Protocol))
-	})
+	all = slices.Concat(all, []opening{{Ports: portRange{sdk.UDP, 68, 68}}, {Ports: portRange{sdk.UDP, 546, 546}}})
+	slices.SortFunc(listening, portRange.compare)
 	for _, port := range slices.Compact(listening) {
 		if !slices.ContainsFunc(all, func(o opening) bool { return o.Ports.contains(port) }) {
 			names = append(names, port.String())

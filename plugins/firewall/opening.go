@@ -1,6 +1,7 @@
 package firewall
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -50,11 +51,9 @@ func (r *portRange) UnmarshalText(text []byte) error {
 	parts := rangeForm.FindStringSubmatch(strings.ToLower(string(text)))
 	if parts == nil {
 		return errors.New("give a port or a range and its protocol, such as 22/tcp or 5000-5010/udp")
-	} else if parts[2] == "" {
-		parts[2] = parts[1]
 	}
 	first, firstErr := strconv.ParseUint(parts[1], 10, 16)
-	last, lastErr := strconv.ParseUint(parts[2], 10, 16)
+	last, lastErr := strconv.ParseUint(cmp.Or(parts[2], parts[1]), 10, 16)
 	if firstErr != nil || lastErr != nil || first == 0 {
 		return errors.New("a port is a number from 1 to 65535")
 	} else if last < first {
@@ -74,6 +73,10 @@ func (r portRange) numbers() string {
 		return fmt.Sprint(r.First)
 	}
 	return fmt.Sprintf("%d-%d", r.First, r.Last)
+}
+
+func (r portRange) compare(other portRange) int {
+	return cmp.Or(cmp.Compare(r.First, other.First), cmp.Compare(r.Protocol, other.Protocol))
 }
 
 func (r portRange) contains(other portRange) bool {

@@ -36,7 +36,7 @@ type policy struct {
 	lan         string
 }
 
-// gather asks only the host, so it works while the API does not. last stands in for firewall-cluster until that has run.
+// gather asks only the host, so it works while the API does not. last stands in for an API that is down.
 func (f firewall) gather(ctx context.Context, host *sdk.Host, last record) (p policy, err error) {
 	ports, err := sdk.Contributed[sdk.Ports](ctx, host, sdk.Firewall)
 	if err != nil {

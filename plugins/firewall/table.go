@@ -56,7 +56,9 @@ func (f firewall) apply(ctx context.Context, host *sdk.Host) error {
 
 func install(ctx context.Context, host *sdk.Host, p policy, last record) error {
 	script := p.script()
-	next := record{Script: sdk.Fingerprint(script), LeftOpen: p.leftOpen, ForeignPods: p.foreignPods, Workloads: p.workloads}
+	next := record{
+		Script: sdk.Fingerprint(script), LeftOpen: p.leftOpen, ForeignPods: p.foreignPods, Workloads: p.workloads,
+	}
 	if next.Script == last.Script && last.Listing != "" {
 		if inForce, err := last.isInForce(ctx, host); err != nil {
 			return err
@@ -65,7 +67,7 @@ func install(ctx context.Context, host *sdk.Host, p policy, last record) error {
 			return next.save(host)
 		}
 	}
-	if last.Script == "" {
+	if last.Script == "" { // so that no table is ever without a record
 		if err := next.save(host); err != nil {
 			return err
 		}
@@ -132,7 +134,8 @@ func (f firewall) checkRefused(ctx context.Context, host *sdk.Host, last record)
 	if err != nil {
 		return sdk.Status{}, err
 	}
-	_, err = host.Programs.Query(ctx, sdk.Program{Name: "nft", Args: []string{"--check", "--file", "-"}, Input: p.script()})
+	dryRun := sdk.Program{Name: "nft", Args: []string{"--check", "--file", "-"}, Input: p.script()}
+	_, err = host.Programs.Query(ctx, dryRun)
 	if why := refusal(err); why != "" {
 		return sdk.Ready().WithRecheck(recheckPeriod).WithWarning("THERE IS NO FIREWALL: %s", why), nil
 	}

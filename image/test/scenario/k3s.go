@@ -39,6 +39,8 @@ func WithK3s(t *testing.T) []string {
 		"--add", File(t, "version", "v"+store.Kubernetes()) + dir,
 		// For nft, as in kube-proxy's image.
 		"--add", File(t, "protocols", "tcp 6 TCP\nudp 17 UDP\nsctp 132 SCTP\n") + ":/etc/",
+		// The stand-in serves its agents on a port of its own.
+		"--add", File(t, "k3s.toml", "plugins.firewall.ports.agents.port = '6445/tcp'\n") + ":/etc/keelson/config.d/",
 	}
 	for name, path := range paths {
 		options = append(options, "--add", path+dir+name)
