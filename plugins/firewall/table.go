@@ -54,37 +54,51 @@ func (f firewall) apply(ctx context.Context, host *sdk.Host) error {
 	return errors.Join(originErr, p.nodes.remember(ctx, host))
 }
 
-func install(ctx context.Context, host *sdk.Host, p policy, last record) error {
+func install(ctx context.Context, host *sdk.Host, p policy, last record) (err error) {
 	script := p.script()
 	next := record{
 		Script: sdk.Fingerprint(script), LeftOpen: p.leftOpen, ForeignPods: p.foreignPods, Workloads: p.workloads,
 	}
-	if next.Script == last.Script && last.Listing != "" {
-		if inForce, err := last.isInForce(ctx, host); err != nil {
-			return err
-		} else if inForce {
+	switch {
+	case last.Script == "":
+		err = next.save(host) // so that no table is ever without a record
+	case last.Refusal != "":
+		next.Refusal, err = dryRun(ctx, host, script)
+	case last.Script == next.Script:
+		var inForce bool
+		if inForce, err = last.isInForce(ctx, host); inForce {
 			next.Listing = last.Listing
-			return next.save(host)
 		}
 	}
-	if last.Script == "" { // so that no table is ever without a record
-		if err := next.save(host); err != nil {
-			return err
-		}
+	if err == nil && next.Refusal == "" && next.Listing == "" {
+		next.Listing, next.Refusal, err = load(ctx, host, script)
 	}
-	_, err := host.Programs.Run(ctx, sdk.Program{Name: "nft", Args: []string{"--file", "-"}, Input: script})
-	if next.Refusal = refusal(err); next.Refusal != "" {
-		// Rules that can no longer follow the site would shut its nodes out one day.
-		return errors.Join(firewalltable.Delete(ctx, host), next.save(host))
-	} else if err != nil {
-		return err
-	}
-	listing, err := firewalltable.List(ctx, host)
 	if err != nil {
 		return err
 	}
-	next.Listing = sdk.Fingerprint(listing)
 	return next.save(host)
+}
+
+// load returns the fingerprint of the table, or else why there is none.
+func load(ctx context.Context, host *sdk.Host, script []byte) (fingerprint, refused string, err error) {
+	_, err = host.Programs.Run(ctx, sdk.Program{Name: "nft", Args: []string{"--file", "-"}, Input: script})
+	if refused = refusal(err); refused != "" {
+		// Rules that can no longer follow the site would shut its nodes out one day.
+		return "", refused, firewalltable.Delete(ctx, host)
+	} else if err != nil {
+		return "", "", err
+	}
+	listing, err := firewalltable.List(ctx, host)
+	return sdk.Fingerprint(listing), "", err
+}
+
+// dryRun says why nft would refuse the script, or is empty.
+func dryRun(ctx context.Context, host *sdk.Host, script []byte) (refused string, err error) {
+	_, err = host.Programs.Query(ctx, sdk.Program{Name: "nft", Args: []string{"--check", "--file", "-"}, Input: script})
+	if refused = refusal(err); refused != "" {
+		return refused, nil
+	}
+	return "", err
 }
 
 // refusal says why nft cannot install the rules, and is empty for any other error.
@@ -134,10 +148,9 @@ func (f firewall) checkRefused(ctx context.Context, host *sdk.Host, last record)
 	if err != nil {
 		return sdk.Status{}, err
 	}
-	dryRun := sdk.Program{Name: "nft", Args: []string{"--check", "--file", "-"}, Input: p.script()}
-	_, err = host.Programs.Query(ctx, dryRun)
-	if why := refusal(err); why != "" {
-		return sdk.Ready().WithRecheck(recheckPeriod).WithWarning("THERE IS NO FIREWALL: %s", why), nil
+	refused, err := dryRun(ctx, host, p.script())
+	if refused != "" {
+		return sdk.Ready().WithRecheck(recheckPeriod).WithWarning("THERE IS NO FIREWALL: %s", refused), nil
 	}
 	return sdk.Drifted("nft now takes the rules"), err
 }

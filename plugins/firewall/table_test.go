@@ -55,7 +55,7 @@ func TestAKernelThatRefusesLeavesTheNodeOpenAndSaysSo(t *testing.T) {
 		program.Input = []byte(strings.Replace(string(program.Input), "saddr } drop", "saddr } jump absent", 1))
 		return r.node.run(ctx, program)
 	})
-	r.Apply(sdk.Firewall)
+	r.Converge(sdk.Firewall)
 	status := r.Check(sdk.Firewall)
 	wantText(t, warnings(status), "THERE IS NO FIREWALL: nft refuses the rules (", "No such file", "keelson doctor")
 	if !status.Ready || strings.Contains(warnings(status)+r.Log()+r.ReadFile(firewalltable.RecordFile), "30313233") {
