@@ -125,6 +125,11 @@ const workloads = `
 {apiVersion: v1, kind: Pod, metadata: {name: flannel, namespace: kube-flannel}, spec: {nodeName: node-1,
  hostNetwork: true, priorityClassName: system-node-critical, containers: [{ports: [{hostPort: 8082}]}]}}
 ---
+{apiVersion: v1, kind: Pod, metadata: {name: etcd, namespace: kube-system,
+ annotations: {kubernetes.io/config.mirror: a}},
+ spec: {nodeName: node-1, hostNetwork: true, priorityClassName: system-node-critical,
+  containers: [{ports: [{hostPort: 2381}]}]}}
+---
 {apiVersion: v1, kind: Pod, metadata: {name: done, namespace: shop}, status: {phase: Succeeded},
  spec: {nodeName: node-1, hostNetwork: true, containers: [{ports: [{hostPort: 22}]}]}}
 ---
@@ -145,7 +150,7 @@ const workloads = `
 func TestWhatAUserExposesIsOpen(t *testing.T) {
 	r := newRig(t)
 	r.Describe("")
-	r.node.listen(1883, 1884, 1885, 8081, 8082, 31000, 31001)
+	r.node.listen(1883, 1884, 1885, 2381, 8081, 8082, 31000, 31001)
 	r.pod.listen(8080)
 	r.node.shell(translations + "\nip address add 192.0.2.20/32 dev eth0; ip address add 192.0.2.21/32 dev eth0")
 	r.Kube.Put(manifest.MustParse("workloads.yaml", []byte(workloads))...)
@@ -158,6 +163,7 @@ func TestWhatAUserExposesIsOpen(t *testing.T) {
 	r.lan.wantTCP(open, strangerIP, "192.0.2.21", 22)
 	r.lan.wantTCP(closed, strangerIP, "10.96.0.20", 80)
 	r.lan.wantTCP(open, peerIP, nodeIP, 1885, 8082)
+	r.lan.wantTCP(closed, peerIP, nodeIP, 2381)
 	wantText(t, r.Run("firewall"), "22/tcp         anywhere  Service shop/web, at 192.0.2.20\n",
 		"2379-2380/tcp  site      etcd\n", "8090/tcp       anywhere  Pod shop/till\n", "The site is: 192.0.2.11\n")
 

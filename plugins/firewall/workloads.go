@@ -45,8 +45,11 @@ func livePods(ctx context.Context, host *sdk.Host, fields string) ([]sdk.Object,
 
 // podOpenings are a pod's host ports. On the host's network, the API makes one of every container port.
 func podOpenings(pod sdk.Object) (all []opening) {
-	// The control plane and the pod network declare ports for their probes and their peers, not for the LAN.
+	// The pod network and its like list ports for their probes and their peers, not for the LAN.
 	system := pod.Bool("spec", "hostNetwork") && pod.String("spec", "priorityClassName") == "system-node-critical"
+	if system && pod.String("metadata", "annotations", "kubernetes.io/config.mirror") != "" {
+		return nil // the control plane, whose engine has declared all that it needs
+	}
 	for _, container := range slices.Concat(pod.Objects("spec", "initContainers"), pod.Objects("spec", "containers")) {
 		for _, port := range container.Objects("ports") {
 			o := opening{For: pod.Ref().String(), Anywhere: !system, Site: system}

@@ -107,6 +107,8 @@ func TestDeviceFirewall(t *testing.T) {
 			"for subnet in 10.244.0.0/16 10.96.0.0/12 10.77.0.202; do ip route add $subnet via "+address+"; done")
 
 		scenario.Step(t, "what a user exposes works", func(t *testing.T) {
+			// A pod that came before its image would back off.
+			node.Await(t, "the probe's image", "ctr images check --quiet | grep probe")
 			node.Shell(t, exposedWorkloads)
 			for _, at := range []string{address + ":30080", address + ":8090", "10.77.0.201:80", "10.77.0.202:80"} {
 				lan.awaitWord(t, at, "shop")
