@@ -55,7 +55,8 @@ func (f firewall) gather(ctx context.Context, host *sdk.Host, last record) (p po
 		self, _ := host.Facts.Node(ctx) // until there is one, there are no pods
 		p.lan = self.Interface
 	}
-	return p, errors.Join(err, readOutput(ctx, host, outputWorkloads, &p.workloads), f.gatherSite(ctx, host, &p))
+	err = errors.Join(err, readOutput(ctx, host, outputWorkloads, &p.workloads), f.gatherSite(ctx, host, &p))
+	return p, err
 }
 
 func (f firewall) reasonToLeaveOpen(ctx context.Context, host *sdk.Host, ports sdk.Ports) (string, error) {

@@ -16,7 +16,6 @@ import (
 
 	"github.com/vishvananda/netns"
 
-	"keelson.dev/keelson/host/hosttest/testenv"
 	"keelson.dev/keelson/plugins/internal/engine"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/cni"
@@ -161,11 +160,13 @@ type rig struct {
 
 func newRig(t *testing.T) rig {
 	t.Parallel()
-	testenv.Root(t)
-	for program, debian := range map[string]string{"nft": "nftables", "ip": "iproute2"} {
-		if _, err := exec.LookPath(program); err != nil {
-			testenv.Skip(t, "this test needs %s: install the package %s", program, debian)
-		}
+	_, noNft := exec.LookPath("nft")
+	_, noIP := exec.LookPath("ip")
+	const needs = "this test needs root, and the packages nftables and iproute2"
+	if lacking := os.Geteuid() != 0 || noNft != nil || noIP != nil; lacking && os.Getenv("CI") == "true" {
+		t.Fatal(needs)
+	} else if lacking {
+		t.Skip(needs)
 	}
 	r := rig{Device: newControlPlane(t), t: t, node: newNamespace(t), lan: newNamespace(t), pod: newNamespace(t)}
 	r.node.shell(`ip link add eth0 type veth peer eth0 netns %s; ip link add cni0 type veth peer eth0 netns %s
