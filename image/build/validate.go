@@ -28,6 +28,7 @@ func Validate(ctx context.Context, c *cache.Cache, opts Options) error {
 		return err
 	}
 	defer b.Close()
+	opts.Format = Disk // it carries the most, and a drop-in may be for that
 	if err := b.validate(ctx, opts); err != nil {
 		return err
 	}
@@ -39,7 +40,7 @@ func (b *Builder) validate(ctx context.Context, opts Options) error {
 	if err := b.AddBoard(opts.Config); err != nil {
 		return err
 	}
-	if opts.Format != Overlay && opts.Format != Sysext {
+	if opts.Format.whole() {
 		b.TurnOnFirewall()
 	}
 	if err := b.LoadConfig(); err != nil {
