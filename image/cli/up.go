@@ -52,7 +52,7 @@ type upOptions struct {
 	add, remove, disks                    []string
 	programs                              programs.Options
 	memory                                string
-	forget, qemu                          bool
+	forget, qemu, noAddress               bool
 }
 
 func (o *upOptions) declare(flags *pflag.FlagSet) {
@@ -68,6 +68,7 @@ func (o *upOptions) declare(flags *pflag.FlagSet) {
 }
 
 func (o *upOptions) declareMachine(flags *pflag.FlagSet) {
+	flags.BoolVar(&o.noAddress, "no-address", false, "give the node no address or route, so that it has to get its own")
 	flags.BoolVar(&o.qemu, "qemu", false, "boot the whole disk, with its own kernel, under QEMU's software emulation")
 	flags.StringArrayVar(&o.disks, "disk", nil, "plug in a data disk, blank when new, as `NAME=SIZE` (repeatable)")
 	flags.StringVar(&o.memory, "memory", "", "a QEMU node's memory, as a `SIZE` (default: 6GiB)")
@@ -104,6 +105,8 @@ func (o *upOptions) apply(spec *lab.Spec, flag string) (err error) {
 		spec.Add, err = parseAdditions(nonEmpty(o.add))
 	case "remove":
 		spec.Remove = nonEmpty(o.remove)
+	case "no-address":
+		spec.NoAddress = o.noAddress
 	case "qemu":
 		spec.QEMU = o.qemu
 	case "disk":

@@ -58,7 +58,7 @@ func (l Lab) Up(ctx context.Context, c *cache.Cache, name string, spec Spec) err
 		return runningAnother(name)
 	}
 	node.Spec, node.Machine.Layers, node.Machine.Persistent = spec, image.Layers, image.Persistent
-	node.Machine.Cache, node.Machine.DataDisks = c.Dir(), spec.DataDisks
+	node.Machine.Cache, node.Machine.DataDisks, node.Machine.NoAddress = c.Dir(), spec.DataDisks, spec.NoAddress
 	if err := errors.Join(loadBridgeFilter(ctx, c), node.save()); err != nil {
 		return err
 	}
