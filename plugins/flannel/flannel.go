@@ -33,6 +33,7 @@ func New() sdk.Plugin {
 	return sdk.Definition[config]{
 		Name:       name,
 		Summary:    "Connects the pods of all nodes, in place of each node's own bridge",
+		Stateless:  true,
 		Defaults:   config{Backend: "vxlan", Masquerade: true},
 		Components: describe,
 	}

@@ -28,9 +28,10 @@ func New() sdk.Plugin { return definition(kernelNetwork{&netlink.Handle{}}) }
 
 func definition(net network) sdk.Plugin {
 	return sdk.Definition[config]{
-		Name:     name,
-		Summary:  "Provides a floating address for the API, and addresses for LoadBalancer Services",
-		Defaults: config{TokenWait: 45 * time.Second},
+		Name:      name,
+		Summary:   "Provides a floating address for the API, and addresses for LoadBalancer Services",
+		Stateless: true,
+		Defaults:  config{TokenWait: 45 * time.Second},
 		Components: func(setup *sdk.Setup, c config) ([]sdk.Component, error) {
 			if err := c.resolve(setup.Board.Cluster); err != nil {
 				return nil, err

@@ -27,8 +27,9 @@ func New() sdk.Plugin { return definition(&netlink.Handle{}) }
 
 func definition(links links) sdk.Plugin {
 	return sdk.Definition[config]{
-		Name:    "proxy",
-		Summary: "Sends image pulls and disk imports through a management proxy",
+		Name:      "proxy",
+		Summary:   "Sends image pulls and disk imports through a management proxy",
+		Stateless: true,
 		Components: func(setup *sdk.Setup, config config) ([]sdk.Component, error) {
 			return []sdk.Component{config.component(setup.Board.Cluster), bridge{links, config.BridgeAddress}.component()}, nil
 		},
