@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"keelson.dev/keelson/plugins/internal/membership"
+	"keelson.dev/keelson/plugins/internal/nodeclock"
 	"keelson.dev/keelson/plugins/internal/plan"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/private/bootstrap"
@@ -86,7 +87,8 @@ func (m member) Found(host *sdk.Host) (err error) {
 		Keys: m.config.Site.Authorities, Etcd: m.wantsEtcd(), Settings: controlplane.NewClusterSettings(m.board.Cluster, ""),
 	}
 	if !r.isServer() {
-		if r.Keys, err = bootstrap.NewAuthorities(time.Now()); err != nil {
+		// A time server may yet set the clock back.
+		if r.Keys, err = bootstrap.NewAuthoritiesValid(nodeclock.Earliest(), time.Now().AddDate(10, 0, 0)); err != nil {
 			return err
 		}
 	}

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"keelson.dev/keelson/plugins/internal/factoryreset"
+	"keelson.dev/keelson/plugins/internal/nodeclock"
 	"keelson.dev/keelson/plugins/internal/nodestate"
 	"keelson.dev/keelson/plugins/internal/store"
 	"keelson.dev/keelson/sdk"
@@ -79,12 +80,9 @@ func prepareFolders(host *sdk.Host, role sdk.Role) error {
 	return nil
 }
 
-// earliestYear is before any release of Keelson, so a clock that says less is not set.
-const earliestYear = 2025
-
 // checkClock refuses a time at which nothing that the authorities sign would be valid.
 func checkClock(host *sdk.Host, now time.Time) error {
-	if now.Year() < earliestYear {
+	if now.Before(nodeclock.Earliest()) {
 		return fmt.Errorf("the clock says %s, and certificates issued now would soon be void: set the clock",
 			now.UTC().Format(time.DateOnly))
 	}

@@ -193,9 +193,14 @@ func TestAWorkersDiskIsLeftAlone(t *testing.T) {
 func TestAWrongClockIsNamed(t *testing.T) {
 	t.Parallel()
 	host := foundedDevice(t).Host()
-	for _, now := range []time.Time{time.Unix(0, 0), time.Now().Add(-time.Hour), time.Now().AddDate(11, 0, 0)} {
+	for _, now := range []time.Time{time.Unix(0, 0), time.Now().AddDate(11, 0, 0)} {
 		if err := checkClock(host, now); err == nil || !strings.Contains(err.Error(), "set the clock") {
 			t.Errorf("%s gave %v", now, err)
 		}
+	}
+	planned := newTestSite(t).node("a")
+	planned.settle(membershipName, filesName)
+	if err := checkClock(planned.Host(), time.Now().AddDate(0, 0, -2)); err == nil {
+		t.Error("a time before the site was planned is accepted")
 	}
 }

@@ -69,10 +69,14 @@ func (s *servingRequest) plan(ctx context.Context, host *sdk.Host) (plan.Step, e
 		return showServing(ctx, host, node, servingSigned), nil
 	case shown == "":
 		return showServing(ctx, host, node, servingRequested), nil
-	case good:
+	case good && !isPostdated(pair.Leaf):
 		return plan.Done(), nil
 	}
-	return s.planRequest(ctx, host, self, pair)
+	step, err := s.planRequest(ctx, host, self, pair, good)
+	if good && step.Do == nil { // it may be this node's clock that is wrong, so nothing waits
+		return plan.Done(), err
+	}
+	return step, err
 }
 
 // servesWell says whether the API server accepts a certificate, and will for a quarter of its life.
@@ -94,8 +98,9 @@ func showServing(ctx context.Context, host *sdk.Host, node sdk.Object, state str
 }
 
 // planRequest names the request after what it replaces, so that the next boot finds it.
+// If all that is wrong is that the certificate is not valid yet, it takes no other of which that is true.
 func (s *servingRequest) planRequest(
-	ctx context.Context, host *sdk.Host, self sdk.NodeFacts, pair tls.Certificate,
+	ctx context.Context, host *sdk.Host, self sdk.NodeFacts, pair tls.Certificate, onlyPostdated bool,
 ) (plan.Step, error) {
 	name := servingPrefix + sdk.Fingerprint(pair.Leaf.Raw, self.Address.AsSlice(), []byte(storedCA(host)))[:32]
 	request, err := host.Kube.Get(ctx, signingRef(name))
@@ -107,6 +112,7 @@ func (s *servingRequest) planRequest(
 	}
 	text, _ := base64.StdEncoding.DecodeString(request.String("status", "certificate")) // the API server wrote it
 	if signed, err := bootstrap.ParseCertificate(string(text)); err == nil && servesWell(host, signed, self) &&
+		(!onlyPostdated || !isPostdated(signed)) &&
 		string(signed.RawSubjectPublicKeyInfo) == string(pair.Leaf.RawSubjectPublicKeyInfo) {
 		install := func() error { return host.WriteFile(kubeletServerCert, text, 0o644) }
 		return plan.Fix(install, "the cluster has signed the kubelet's certificate"), nil

@@ -87,8 +87,14 @@ func (s stage) phase(ctx context.Context, certificatesDir string, args ...string
 // issue makes every certificate and kubeconfig, under the authorities that
 // are on the stage already, or else new ones.
 func (s stage) issue(ctx context.Context) error {
+	missing := s.missingAuthorities()
 	if err := s.phase(ctx, s.Path(pkiDir), "certs", "all"); err != nil {
 		return err
+	}
+	for _, a := range missing {
+		if err := s.backdate(a); err != nil {
+			return err
+		}
 	}
 	if err := s.phase(ctx, s.Path(pkiDir), "kubeconfig", "all", "--kubeconfig-dir="+s.Path(kubernetesDir)); err != nil {
 		return err

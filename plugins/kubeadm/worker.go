@@ -42,7 +42,7 @@ func (d *driver) planWorker(ctx context.Context, host *sdk.Host) (plan.Step, err
 		if disk().JoinMayRollBack(host) {
 			return plan.Fix(func() error { return disk().KeepJoin(host) }, "the join has succeeded"), nil
 		}
-		return d.cluster.Stagger(host), nil
+		return d.orReplacePostdated(ctx, host, d.cluster.Stagger(host)), nil
 	}
 	if pair := d.fetchRenewal(ctx, host); pair != nil {
 		return plan.Fix(func() error {

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"keelson.dev/keelson/plugins/internal/nodeclock"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/upgrade"
 )
@@ -23,6 +24,9 @@ const (
 	containerFolders = "/var/lib/containerd/io.containerd.grpc.v1.cri/*/*"
 	// savePeriod trades writes to flash against the time that a power cut loses.
 	savePeriod = time.Hour
+	// mostYearsOff is longer than any device lies in a warehouse. A hardware clock that has lost its power may be
+	// read as 2070. systemd draws the line at the same distance, and OpenRC draws none.
+	mostYearsOff = 15
 )
 
 // timeSource is the kernel's clock.
@@ -56,6 +60,17 @@ type floor struct {
 
 func (f floor) String() string { return stamp(f.time) + ", " + f.what }
 
+// contradiction says why the clock cannot be right, or is empty if it can.
+func (f floor) contradiction(now time.Time) string {
+	switch {
+	case now.Before(f.time):
+		return "before " + f.String()
+	case now.After(f.time.AddDate(mostYearsOff, 0, 0)):
+		return fmt.Sprintf("more than %d years after %s", mostYearsOff, f)
+	}
+	return ""
+}
+
 func stamp(t time.Time) string { return t.UTC().Format(time.DateTime) + " UTC" }
 
 func (c clock) component() sdk.Component {
@@ -70,7 +85,7 @@ func (c clock) saveComponent() sdk.Component {
 }
 
 func imageFloor(host *sdk.Host) floor {
-	earliest := floor{time.Date(2025, time.January, 1, 0, 0, 0, 0, time.UTC), "the earliest that Keelson takes for true"}
+	earliest := floor{nodeclock.Earliest(), "the earliest that Keelson takes for true"}
 	// A root that keelson-image did not build has no such file.
 	release, err := upgrade.ReadRelease(host.Path(upgrade.ReleaseFile))
 	if err == nil && release.Built.After(earliest.time) {
@@ -106,10 +121,10 @@ func readClockStart(host *sdk.Host) (start clockStart, started bool) {
 	return start, err == nil && json.Unmarshal(data, &start) == nil
 }
 
-// behind returns the floor if the clock is below it. A time server overrules
-// the floor. So does whoever sets the clock back to a possible time once the
+// violated returns the floor if the clock is below it, or absurdly far above. A time server overrules
+// the floor. So does whoever sets the clock to a possible time once the
 // node has started: a last known time from a faulty clock must not last for ever.
-func (c clock) behind(ctx context.Context, host *sdk.Host, started bool) (*floor, error) {
+func (c clock) violated(ctx context.Context, host *sdk.Host, started bool) (*floor, error) {
 	now, lowest := c.source.now(), imageFloor(host)
 	if c.source.synchronised() || (started && !now.Before(lowest.time)) {
 		return nil, nil
@@ -122,7 +137,7 @@ func (c clock) behind(ctx context.Context, host *sdk.Host, started bool) (*floor
 	if changed := lastContainerChange(host, last.Add(2*savePeriod)); changed.After(lowest.time) {
 		lowest = floor{changed, "when a container last changed"}
 	}
-	if err != nil || !now.Before(lowest.time) {
+	if err != nil || lowest.contradiction(now) == "" {
 		return nil, err
 	}
 	return &lowest, nil
@@ -133,18 +148,18 @@ func (c clock) apply(ctx context.Context, host *sdk.Host) error {
 	if !started {
 		start.Uptime = c.source.uptime()
 	}
-	lowest, err := c.behind(ctx, host, started)
+	lowest, err := c.violated(ctx, host, started)
 	if err != nil {
 		return err
 	}
 	if lowest != nil {
-		said := stamp(c.source.now())
+		said := c.source.now()
 		if err := c.source.set(host, lowest.time); err != nil {
-			return fmt.Errorf("the clock says %s, which is before %s, and Keelson cannot set it (%w): set the clock",
-				said, lowest, err)
+			return fmt.Errorf("the clock says %s, which is %s, and Keelson cannot set it (%w): set the clock",
+				stamp(said), lowest.contradiction(said), err)
 		}
-		start.Guess = fmt.Sprintf("it said %s, and was set to %s", said, lowest)
-		host.Log.Warn("the clock was behind: " + start.Guess)
+		start.Guess = fmt.Sprintf("it said %s, and was set to %s", stamp(said), lowest)
+		host.Log.Warn("the clock was wrong: " + start.Guess)
 	}
 	data, err := json.Marshal(start)
 	if err != nil {
@@ -155,35 +170,47 @@ func (c clock) apply(ctx context.Context, host *sdk.Host) error {
 
 func (c clock) check(ctx context.Context, host *sdk.Host) (sdk.Status, error) {
 	start, started := readClockStart(host)
-	lowest, err := c.behind(ctx, host, started)
+	lowest, err := c.violated(ctx, host, started)
 	switch {
 	case err != nil:
 		return sdk.Status{}, err
 	case lowest != nil:
-		return sdk.Drifted("the clock is before %s", lowest), nil
+		return sdk.Drifted("the clock is %s", lowest.contradiction(c.source.now())), nil
 	case !started:
 		return sdk.Drifted("the clock has not been looked at in this boot"), nil
+	}
+	present, unset := c.hardwareClock(host)
+	guessed := start.Guess != "" || !present || unset
+	return c.synchronisation(start, unset).WithOutput(nodeclock.OutputGuessed, strconv.FormatBool(guessed)), nil
+}
+
+func (c clock) synchronisation(start clockStart, hardwareUnset bool) sdk.Status {
+	switch {
 	case c.source.synchronised():
-		return sdk.Ready(), nil
+		return sdk.Ready()
 	case c.source.uptime()-start.Uptime < c.wait:
 		// A time server that finds the clock nearly right does not step it, so nothing would wake this Check.
 		return sdk.Waiting("a time server to synchronise the clock, for at most %s", c.wait).
-			WithRecheck(250 * time.Millisecond), nil
+			WithRecheck(250 * time.Millisecond)
 	case start.Guess != "":
-		return sdk.Ready().WithWarning("the clock is not synchronised and may be behind: %s", start.Guess), nil
-	case hardwareClockIsUnset(host):
-		return sdk.Ready().WithWarning("the clock is not synchronised and may be behind: the hardware clock is not set"), nil
+		return sdk.Ready().WithWarning("the clock is not synchronised and may be behind: %s", start.Guess)
+	case hardwareUnset:
+		return sdk.Ready().WithWarning("the clock is not synchronised and may be behind: the hardware clock is not set")
 	case c.wait > 0:
-		return sdk.Ready().WithWarning("the clock is not synchronised: no time server has answered"), nil
+		return sdk.Ready().WithWarning("the clock is not synchronised: no time server has answered")
 	}
-	return sdk.Ready(), nil
+	return sdk.Ready()
 }
 
-// hardwareClockIsUnset finds an unset clock even if the init system has moved the system clock forward.
-func hardwareClockIsUnset(host *sdk.Host) bool {
+// hardwareClock finds an unset clock even if the init system has moved the system clock to a likelier time.
+func (c clock) hardwareClock(host *sdk.Host) (present, unset bool) {
 	text, _ := os.ReadFile(host.Path("/sys/class/rtc/rtc0/since_epoch"))
 	seconds, err := strconv.ParseInt(strings.TrimSpace(string(text)), 10, 64)
-	return err == nil && seconds < imageFloor(host).time.Unix()
+	if err != nil {
+		return false, false
+	}
+	said := time.Unix(seconds, 0)
+	return true, said.Before(imageFloor(host).time) || said.After(c.source.now().AddDate(mostYearsOff, 0, 0))
 }
 
 func (c clock) save(ctx context.Context, host *sdk.Host) error {

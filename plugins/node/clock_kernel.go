@@ -6,6 +6,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"keelson.dev/keelson/plugins/internal/nodeclock"
 	"keelson.dev/keelson/sdk"
 )
 
@@ -13,11 +14,7 @@ type kernelClock struct{}
 
 func (kernelClock) now() time.Time { return time.Now() }
 
-func (kernelClock) uptime() time.Duration {
-	var uptime unix.Timespec
-	_ = unix.ClockGettime(unix.CLOCK_BOOTTIME, &uptime) // every supported kernel has it
-	return time.Duration(uptime.Nano())
-}
+func (kernelClock) uptime() time.Duration { return nodeclock.Uptime() }
 
 // synchronised goes by the error bound, as timedatectl does: chrony may leave
 // the kernel's own flag alone. The bound is 16 s until a time daemon lowers it.

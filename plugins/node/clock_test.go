@@ -1,12 +1,14 @@
 package node
 
 import (
+	"fmt"
 	"os"
 	"strings"
 	"sync"
 	"testing"
 	"time"
 
+	"keelson.dev/keelson/plugins/internal/nodeclock"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/plugintest"
 	"keelson.dev/keelson/sdk/upgrade"
@@ -153,8 +155,8 @@ func TestTheWaitForATimeServerIsBounded(t *testing.T) {
 
 func TestAClockThatJumps(t *testing.T) {
 	d := newClockedDevice(t, "")
-	d.powerOn(year(2099))
-	d.settle(year(2099))
+	d.powerOn(year(2039))
+	d.settle(year(2039))
 	// Someone corrects it, and the wrong saved time goes too.
 	d.jump(year(2027), false)
 	d.settle(year(2027))
@@ -167,6 +169,45 @@ func TestAClockThatJumps(t *testing.T) {
 		t.Fatalf("back in 1970: %+v", status)
 	}
 	d.settle(year(2027))
+}
+
+func TestABootIn2070StartsFromTheFloor(t *testing.T) {
+	d := newClockedDevice(t, "")
+	d.powerOn(year(2070))
+	wantText(t, d.settle(year(2026)), "it said 2070-03-01 00:00:00 UTC, and was set to 2026-03-01")
+
+	// The limit moves with the saved time, so an image can run for any number of years.
+	for _, y := range []int{2040, 2054} {
+		d.powerOn(year(y))
+		d.settle(year(y))
+	}
+	d.refusal = os.ErrPermission
+	d.powerOn(year(2070))
+	wantError(t, d.TryApply(clockName), "which is more than 15 years after 2054-03-01")
+}
+
+func TestOnlyAWorkingHardwareClockIsNoGuess(t *testing.T) {
+	for _, c := range []struct {
+		name             string
+		system, hardware int
+		guessed          string
+	}{
+		{"it works", 2027, 2027, "false"},
+		{"there is none", 2027, 0, "true"},
+		{"it is below the floor", 1970, 1970, "true"},
+		{"the init system has raised the time", 2027, 1970, "true"},
+		{"the init system has lowered the time", 2027, 2070, "true"},
+	} {
+		d := newClockedDevice(t, "")
+		if c.hardware != 0 {
+			d.WriteFile("/sys/class/rtc/rtc0/since_epoch", fmt.Sprintln(year(c.hardware).Unix()))
+		}
+		d.powerOn(year(c.system))
+		d.Converge(nodeclock.Component)
+		if got := d.Check(clockName).Outputs[nodeclock.OutputGuessed]; got != c.guessed {
+			t.Errorf("%s: guessed is %q", c.name, got)
+		}
+	}
 }
 
 func TestOnlyADevicesOwnClockIsSet(t *testing.T) {

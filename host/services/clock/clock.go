@@ -14,20 +14,36 @@ import (
 // Repairer reacts to jumps of the clock.
 type Repairer struct {
 	feature.Env
-	Watcher *watch.Watcher
-	Runtime sdk.Containers
+	Watcher  *watch.Watcher
+	Runtime  sdk.Containers
+	Services sdk.Services
 }
 
 // Register runs every Check after a jump, since any may have read the time, as of a certificate.
 func (r Repairer) Register(registry *feature.Registry) {
+	jumped, meter := make(chan struct{}, 1), stepMeter{last: time.Now()}
 	err := r.Watcher.OnClockJump(func() {
 		r.Log.Info("the clock was set; checking everything again")
 		r.Running.Scheduler.Recheck()
+		select {
+		case jumped <- struct{}{}:
+		default:
+		}
 	})
 	if err != nil {
 		r.Log.Warn("a jump of the clock will be noticed late", "cause", err)
 	}
 	registry.Follow(r.Log, r.dropMisdatedPods)
+	registry.Go(func(ctx context.Context) {
+		for {
+			select {
+			case <-ctx.Done():
+				return
+			case <-jumped:
+				tokenRenewer{r.Env, r.Services}.afterStep(ctx, meter.read())
+			}
+		}
+	})
 }
 
 // dropMisdatedPods is called again whenever a container starts or ends. The
