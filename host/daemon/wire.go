@@ -17,6 +17,7 @@ import (
 	"keelson.dev/keelson/host/daemon/feature"
 	"keelson.dev/keelson/host/operator/boots"
 	"keelson.dev/keelson/host/operator/commands"
+	"keelson.dev/keelson/host/operator/console"
 	"keelson.dev/keelson/host/operator/engine"
 	"keelson.dev/keelson/host/operator/inspect"
 	"keelson.dev/keelson/host/operator/metrics"
@@ -125,11 +126,12 @@ func (h *host) addFeatures(ctx context.Context) error {
 		Env: env, Scope: cluster, Services: h.Init, EnsureImages: syncer.Ensure, UseKubeconfig: h.kube.Use,
 	}
 	runner.Register(r)
-	clock.Repairer{Env: env, Watcher: h.watcher, Runtime: hosts.Shared.Runtime}.Register(r)
+	clock.Repairer{Env: env, Watcher: h.watcher, Runtime: hosts.Shared.Runtime, Services: h.Init}.Register(r)
 
 	// Taking components, or the node, out of service.
 	stopper := &stopping.Stopper{Env: env, Queue: h.config, Hosts: hosts, Services: h.Init}
 	stopper.Register(r)
+	stopping.OffSwitch{Env: env, Services: h.Init}.Register(r)
 	outages := &downtime.Service{Env: env, Hosts: hosts, Trials: trials, Stopper: stopper, RebootNow: h.power.RebootNow}
 	outages.Register(r)
 	hosts.Shared.Downtime, trials.GoingDown = outages, outages.GoingDown
@@ -147,6 +149,7 @@ func (h *host) addFeatures(ctx context.Context) error {
 	agentapi.Server{Env: env, Commands: subcommands, Reporter: trials}.Register(r)
 	(&health.Publisher{Env: env, Kube: h.kube, NodeName: cluster.NodeName, Trials: trials}).Register(r)
 	(&metrics.Server{Status: reporter.Full}).Register(r)
+	(&console.Display{Env: env, Reporter: reporter}).Register(r)
 	watchdog.Checker{Env: env, Watchdog: h.Notifier.Watchdog, BusyFor: h.config.BusyFor}.Register(r)
 	return nil
 }

@@ -20,9 +20,10 @@ const (
 // New returns the plugin.
 func New() sdk.Plugin {
 	return sdk.Definition[config]{
-		Name:     name,
-		Summary:  "Lets root log in over SSH, by a key or a certificate",
-		Defaults: config{Port: sshPort, Principals: []string{"root"}},
+		Name:      name,
+		Summary:   "Lets root log in over SSH, by a key or a certificate",
+		Stateless: true,
+		Defaults:  config{Port: sshPort, Principals: []string{"root"}},
 		Components: func(_ *sdk.Setup, config config) ([]sdk.Component, error) {
 			return []sdk.Component{server{config.Port, config.access()}.component()}, nil
 		},

@@ -95,7 +95,11 @@ func (r *Reporter) fillIn(c *report.Component, s scheduler.Status) {
 	c.LastFailure, c.Failures, c.RetryAt = s.Failure, s.Failures, r.seconds(s.RetryAt)
 	c.Since, c.StartedAt = r.seconds(s.Since), r.seconds(s.Started)
 	c.AppliedAt, c.ReadyAt = r.seconds(s.Applied), r.seconds(s.FirstReady)
-	c.Version = r.Running.Scheduler.Outputs(context.Background(), c.Name)[sdk.OutputVersion]
+	outputs := r.Running.Scheduler.Outputs(context.Background(), c.Name)
+	c.Version = outputs[sdk.OutputVersion]
+	if c.State == scheduler.Ready {
+		c.Message = outputs[sdk.OutputDetail]
+	}
 }
 
 // explain adds what a removal waits for, and whose settings a failing component has.
