@@ -69,7 +69,8 @@ func isSyntax(r rune) bool { return unicode.IsControl(r) || r == '#' }
 
 func principal(text string) (string, mistake) {
 	text = strings.TrimSpace(text)
-	if text == "" || strings.ContainsFunc(text, func(r rune) bool { return isSyntax(r) || unicode.IsSpace(r) || r == ',' }) {
+	separates := func(r rune) bool { return isSyntax(r) || unicode.IsSpace(r) || r == ',' }
+	if text == "" || strings.ContainsFunc(text, separates) {
 		return "", `must be one name with no space, comma or "#", such as "field-service"`
 	}
 	return text, ""

@@ -112,7 +112,8 @@ func TestEachDeviceMakesOneHostKey(t *testing.T) {
 	must(t, err)
 	listed, err := k.keygen(public, "-l", "-f", "-")
 	must(t, err)
-	if detail := device.Check(name).Outputs[sdk.OutputDetail]; detail != "port 22, host key "+strings.Fields(string(listed))[1] {
+	detail := device.Check(name).Outputs[sdk.OutputDetail]
+	if detail != "port 22, host key "+strings.Fields(string(listed))[1] {
 		t.Errorf("the status says %q of %s", detail, listed)
 	}
 
@@ -163,7 +164,8 @@ func TestOpenSSHTakesWhatIsRevokedForRevoked(t *testing.T) {
 	k.certify("by-id", "Carol at Acme", "2")
 	k.certify("by-serial", "dave", "3")
 	k.certify("by-key", "erin", "4")
-	device := k.newDevice(fmt.Sprintf("authorities = [%q]\nrevoked = {ids = ['Carol at Acme'], serials = [3], keys = [%q, %q, %q]}",
+	device := k.newDevice(fmt.Sprintf(
+		"authorities = [%q]\nrevoked = {ids = ['Carol at Acme'], serials = [3], keys = [%q, %q, %q]}",
 		ca, k.read("by-key.pub"), k.certify("pasted", "frank", "5"), k.key("weak", "-t", "rsa", "-b", "1024")))
 	device.Converge(name)
 	must(t, os.Remove(device.Path(revocationList)))
@@ -173,7 +175,11 @@ func TestOpenSSHTakesWhatIsRevokedForRevoked(t *testing.T) {
 	device.Converge(name)
 	for _, file := range []string{"good-cert", "by-id-cert", "by-serial-cert", "by-key-cert", "pasted-cert", "weak"} {
 		said, _ := k.keygen(nil, "-Q", "-f", device.Path(revocationList), file+".pub")
-		if want := map[bool]string{true: ": ok\n", false: ": REVOKED\n"}[file == "good-cert"]; !strings.HasSuffix(string(said), want) {
+		want := ": REVOKED\n"
+		if file == "good-cert" {
+			want = ": ok\n"
+		}
+		if !strings.HasSuffix(string(said), want) {
 			t.Errorf("%s: %s", file, said)
 		}
 	}

@@ -125,7 +125,8 @@ func TestDhcpcdsHookGivesALeasesServers(t *testing.T) {
 		must(t, cmd.Run())
 		return d.settle()
 	}
-	d.want(lease("if_up=true", "new_ntp_servers=198.51.100.1 198.51.100.2"), "server 198.51.100.1 ", "server 198.51.100.2 ")
+	d.want(lease("if_up=true", "new_ntp_servers=198.51.100.1 198.51.100.2"),
+		"server 198.51.100.1 ", "server 198.51.100.2 ")
 	d.want(lease("if_up=false", "if_down=false"), "server 198.51.100.1 ")
 	d.want(lease("if_up=false", "if_down=true"), "!server ")
 }

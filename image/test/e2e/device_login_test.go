@@ -52,7 +52,8 @@ func (l loginLab) write(t *testing.T, table string) {
 	text := os.Expand("[plugins.login]\n"+table, func(name string) string {
 		return l.laptop.Run(t, "cat", "/var/keys/"+name+".pub")
 	})
-	l.device.Run(t, "sh", "-ec", `mkdir -p "${0%/*}" && echo "$1" >"$0" && sync`, "/var/lib/keelson/config.d/login.toml", text)
+	l.device.Run(t, "sh", "-ec", `mkdir -p "${0%/*}" && echo "$1" >"$0" && sync`,
+		"/var/lib/keelson/config.d/login.toml", text)
 }
 
 func (l loginLab) configure(t *testing.T, table string) {
@@ -143,7 +144,7 @@ func TestDeviceLogin(t *testing.T) {
 			version := l.device.Shell(t, "keelson status --json | jq -r .release")
 			l.awaitConsole(t, "Node:     device\nAddress:  10.77.0.10\nVersion:  ")
 			l.awaitConsole(t, "Status:   "+l.device.Run(t, "keelson", "why")+"\n")
-			l.device.Shell(t, "agetty --show-issue | grep -F 'Keelson "+version+"'")
+			l.device.Shell(t, "agetty --show-issue </dev/console | grep -F 'Keelson "+version+"'")
 		})
 	})
 }

@@ -59,6 +59,8 @@ func TestDeviceTimeThroughChanges(t *testing.T) {
 		nodes := upWithClocks(t, lab, init, -time.Hour, time.Hour, 900*24*time.Hour)
 		scenario.Step(t, "of hardware clocks the median wins", func(t *testing.T) {
 			for _, node := range nodes {
+				node.Wait(t)
+				node.Shell(t, "mkdir -p "+filepath.Dir(timeDropIn))
 				node.Shell(t, "echo plugins.time.enabled = false >"+timeDropIn+" && keelson reload")
 				node.Await(t, "chronyd to stop", "! pgrep -x chronyd")
 			}
