@@ -59,7 +59,8 @@ func (d *Display) update(ctx context.Context) (time.Duration, error) {
 		return early, nil
 	}
 	d.shown, d.shownAt = text, time.Now()
-	if err := errors.Join(d.showAbovePrompt(text), d.print(text)); err != nil {
+	// In this order, so that an agetty on the same line does not write at the same time.
+	if err := errors.Join(d.print(text), d.showAbovePrompt(text)); err != nil {
 		d.Log.Debug("cannot show the status on the console", "cause", err)
 	}
 	return 0, nil

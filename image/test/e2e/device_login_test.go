@@ -167,10 +167,7 @@ func TestDeviceLoginWhenTheRestIsBroken(t *testing.T) {
 			l.device.Up(t)
 			l.device.Wait(t, "login")
 			l.wantAdmitted(t, "alice")
-			why := l.laptop.Shell(t, fmt.Sprintf(loginCommand, "alice", "keelson why"))
-			if !strings.Contains(why, "missing0") {
-				t.Errorf("keelson why: %s", why)
-			}
+			why := l.laptop.Await(t, "the cause", fmt.Sprintf(loginCommand, "alice", "keelson why | grep missing0"))
 			l.awaitConsole(t, "Status:   "+why+"\n")
 		})
 		scenario.Step(t, "a login prompt follows the status", func(t *testing.T) {
