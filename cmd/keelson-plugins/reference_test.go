@@ -105,6 +105,10 @@ func describeInFull(t *testing.T, device *plugintest.Device) []sdk.Component {
 	switch name := device.Info.Name; name {
 	case "boost":
 		return device.Describe(`cgroups = ["system.slice"]`)
+	case "disks":
+		return device.Describe("[data.bulk]")
+	case "manifests":
+		device.WriteFile(sdk.ManifestsDir+"/a/a.yaml", "{apiVersion: v1, kind: ConfigMap, metadata: {name: a}}")
 	case "k3s":
 		device.Board.Cluster.Engine = name
 	case "assets":
