@@ -51,7 +51,7 @@ func (c component) applyIfApplier(ctx context.Context) error {
 	if err != nil || m.decide(c.node.Name, own, inventory).part != applies {
 		return err
 	}
-	c.attempts.noteApply(c.node.Name, own.Stamp)
+	c.attempts.noteApply(c.node, own.Stamp)
 	ctx, stop := m.during(ctx)
 	defer stop()
 	set := objectSet{c, own.Stamp}
@@ -97,7 +97,7 @@ func (c component) checkShared(ctx context.Context) (status sdk.Status, _ error)
 		return decided, nil
 	case d.part == applies:
 		status, err = c.checkAsDefined(ctx)
-		c.attempts.noteCheck(c.node.Name, own.Stamp, status.Ready && decided.Ready)
+		c.attempts.noteCheck(c.node, own.Stamp, status.Ready && decided.Ready)
 	default:
 		status, err = c.checkAsApplied(ctx, d)
 	}

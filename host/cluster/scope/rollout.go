@@ -4,10 +4,12 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 	"time"
 
+	"keelson.dev/keelson/host/graph"
 	"keelson.dev/keelson/host/scheduler"
 	"keelson.dev/keelson/host/scheduler/running"
 	"keelson.dev/keelson/host/services/kube"
@@ -52,7 +54,7 @@ func (c component) rollout(ctx context.Context) (wellknown.Rollout, error) {
 	if err != nil {
 		return wellknown.Rollout{}, err
 	}
-	status, attempt := c.Running.Scheduler.Status(ctx, name), c.attempts.of(name, own.Stamp)
+	status, attempt := c.Running.Scheduler.Status(ctx, name), c.attempts.of(c.node, own.Stamp)
 	switch {
 	case d.part == differs:
 		return wellknown.Rollout{Message: strings.Join(d.status.Warnings, "; ")}, nil
@@ -62,11 +64,31 @@ func (c component) rollout(ctx context.Context) (wellknown.Rollout, error) {
 	case status.State == scheduler.Ready && d.status.Ready:
 		return wellknown.Rollout{Applier: true, Ready: true, ReadyFor: time.Since(status.Since)}, nil
 	default:
-		if failure := attempt.failure(status, c.node.Stall); failure != "" {
+		if failure := attempt.after(c.lastOutage(ctx)).failure(status, c.node.Stall); failure != "" {
 			return wellknown.Rollout{Applier: true, Failure: failure}, nil
 		}
 	}
 	return wellknown.Rollout{Message: outstanding(name, status)}, nil
+}
+
+// lastOutage returns when all that the component waits for was last back, which is now while a need is down.
+func (c component) lastOutage(ctx context.Context) (end time.Time) {
+	for _, edge := range c.node.Edges {
+		switch status := c.Running.Scheduler.Status(ctx, edge.On); {
+		case status.State == scheduler.Ready:
+			end = later(end, status.Since)
+		case !edge.Soft && !edge.OrderOnly && status.State != scheduler.Paused:
+			return time.Now()
+		}
+	}
+	return end
+}
+
+func later(a, b time.Time) time.Time {
+	if b.After(a) {
+		return b
+	}
+	return a
 }
 
 func outstanding(name string, status scheduler.Status) string {
@@ -85,10 +107,23 @@ func outstanding(name string, status scheduler.Status) string {
 // time when the cluster still ran another, which is not this one's fault.
 type attempt struct {
 	stamp kube.Stamp
+	// provides names the rollout. A new one starts the limits again, even for a component that it leaves as it is.
+	provides []string
 	// checked means that a Check has run under it. Until then, the status may be that of the definition before.
 	checked bool
 	// began is when it was first applied, and firstReady when it was first found ready. Either may be zero.
 	began, firstReady time.Time
+}
+
+// after starts the limits again at the end of an outage, which would else use them up.
+func (a attempt) after(outage time.Time) attempt {
+	if !a.began.IsZero() {
+		a.began = later(a.began, outage)
+	}
+	if !a.firstReady.IsZero() {
+		a.firstReady = later(a.firstReady, outage)
+	}
+	return a
 }
 
 // failure is empty while there is hope.
@@ -109,26 +144,27 @@ func (a attempt) failure(status scheduler.Status, stall time.Duration) string {
 // attempts has the latest attempt at each component. It is safe for concurrent use.
 type attempts struct{ byName sync.Map }
 
-func (all *attempts) of(name string, stamp kube.Stamp) attempt {
-	stored, _ := all.byName.Load(name)
-	if latest, _ := stored.(attempt); latest.stamp == stamp {
+func (all *attempts) of(node *graph.Node, stamp kube.Stamp) attempt {
+	stored, _ := all.byName.Load(node.Name)
+	latest, _ := stored.(attempt)
+	if latest.stamp == stamp && slices.Equal(latest.provides, node.Provides) {
 		return latest
 	}
-	return attempt{stamp: stamp}
+	return attempt{stamp: stamp, provides: node.Provides, checked: latest.checked && latest.stamp == stamp}
 }
 
 // noteApply and noteCheck are called from a component's Apply and Check, which never overlap.
-func (all *attempts) noteApply(name string, stamp kube.Stamp) {
-	if latest := all.of(name, stamp); latest.began.IsZero() {
+func (all *attempts) noteApply(node *graph.Node, stamp kube.Stamp) {
+	if latest := all.of(node, stamp); latest.began.IsZero() {
 		latest.began = time.Now()
-		all.byName.Store(name, latest)
+		all.byName.Store(node.Name, latest)
 	}
 }
 
-func (all *attempts) noteCheck(name string, stamp kube.Stamp, ready bool) {
-	latest := all.of(name, stamp)
+func (all *attempts) noteCheck(node *graph.Node, stamp kube.Stamp, ready bool) {
+	latest := all.of(node, stamp)
 	if latest.checked = true; ready && latest.firstReady.IsZero() {
 		latest.firstReady = time.Now()
 	}
-	all.byName.Store(name, latest)
+	all.byName.Store(node.Name, latest)
 }
