@@ -102,7 +102,7 @@ func (a *apps) gated(name string, found app, apply applyFunc) applyFunc {
 				return false, fmt.Errorf(`the cluster has moved to version %s, which this node does not have yet; `+
 					`see "keelson why %s"`, chosen, filesName)
 			}
-			if changed = v != nil && v.Irreversible && record.Ready != nil && !record.Ready.Is(v); changed {
+			if changed = record.MustCommit(v); changed {
 				record.Commit(v)
 			}
 			return changed, nil

@@ -1,6 +1,9 @@
 package manifests_test
 
 import (
+	"context"
+	"errors"
+	"io"
 	"os"
 	"slices"
 	"strings"
@@ -158,4 +161,96 @@ func TestOnlyTheLastTwoVersionsKeepTheirFiles(t *testing.T) {
 		t.Errorf("got %v", folders)
 	}
 	d.wantText(strings.Fields(d.Run("app", "list")), "shop 1.3 bundle waiting 1.2 1.0")
+}
+
+func TestADroppedStageStaysUntilTheNewVersionIsReady(t *testing.T) {
+	d, staged := newTill(t, ""), shopFiles("two", "")
+	staged["a.yaml"] = `{apiVersion: v1, kind: ConfigMap, metadata: {name: a, annotations: {keelson.dev/stage: "-1"}}}`
+	exists := func() bool {
+		_, err := d.Kube.Get(d.Context, sdk.Ref{APIVersion: "v1", Kind: "ConfigMap", Namespace: "shop", Name: "a"})
+		return err == nil
+	}
+	d.install("1.1", staged)
+	d.settle()
+	if d.install("1.2", shopFiles("three", "")); !exists() {
+		t.Error("it was pruned during the probation")
+	}
+	if d.settle(); exists() {
+		t.Error("it was not pruned")
+	}
+}
+
+func TestASitesWrongValueBringsNoOlderBundleBack(t *testing.T) {
+	d, next := newTill(t, ""), shopFiles("three", "version = '2.0'\n[values.port]\ntype = 'integer'\ndefault = '80'")
+	next["a.yaml"] = `{apiVersion: v1, kind: Service, metadata: {name: a},
+  spec: {ports: [{port: "${keelson.value.port}"}]}}`
+	d.install("1.1", shopFiles("two", ""))
+	d.settle()
+	d.release(next)
+	d.settle()
+	d.config = "values.shop.port = 'eighty'"
+	d.Describe(d.config)
+	d.sync()
+	d.wantText(d.Component("shop").Invalid, "must be a whole number")
+	d.wantWord("three")
+}
+
+// retry runs "keelson app retry shop" without waiting for the version to get ready.
+func (d *till) retry() error {
+	ctx, stop := context.WithCancel(d.Context)
+	defer stop()
+	call := sdk.Invocation{Args: []string{"retry", "shop"}, Stdout: io.Discard, Stderr: io.Discard}
+	host := *d.Host()
+	host.Facts = stoppingFacts{host.Facts, stop}
+	if err := d.Component("app-versions").Commands[0].Run(ctx, &host, call); !errors.Is(err, context.Canceled) {
+		return err
+	}
+	d.sync()
+	return nil
+}
+
+// stoppingFacts ends a command once that begins to follow a version.
+type stoppingFacts struct {
+	sdk.Facts
+	stop func()
+}
+
+func (f stoppingFacts) Output(ctx context.Context, from, key string) (string, error) {
+	if from == wellknown.Rollouts {
+		f.stop()
+	}
+	return f.Facts.Output(ctx, from, key)
+}
+
+func TestRetryUndoesARollback(t *testing.T) {
+	for source, ship := range map[string]func(*till){
+		"bundle":  func(d *till) { d.install("2.0", shopFiles("two", "")) },
+		"release": func(d *till) { d.release(shopFiles("two", "version = '2.0'")) },
+	} {
+		t.Run(source, func(t *testing.T) {
+			d := newTill(t, "")
+			d.wantText(d.retry(), "nothing to try again")
+			ship(d)
+			for range 2 { // it is on probation again
+				d.report(wellknown.Rollout{Failure: "a value is not set"})
+				d.wantWord("one")
+				d.must(d.retry())
+				d.wantWord("two")
+			}
+			d.settle()
+			d.wantText(strings.Fields(d.Run("app", "list")), "shop 2.0")
+			if warnings := d.Check("app-versions").Warnings; len(warnings) > 0 {
+				t.Errorf("got %q", warnings)
+			}
+		})
+	}
+}
+
+func TestRetryBringsTheOSImagesVersionBackAfterARemoval(t *testing.T) {
+	d := newTill(t, "")
+	d.Kube.Edit(recordsRef(), func(o sdk.Object) { o.Set(`{"generation": 9, "removed": true}`, "data", "shop") })
+	d.sync()
+	d.wantText(d.Run("app", "list"), "removed")
+	d.must(d.retry())
+	d.wantText(strings.Fields(d.Run("app", "list")), "shop 1.0 image")
 }

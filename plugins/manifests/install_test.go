@@ -14,6 +14,7 @@ import (
 	"testing"
 	"time"
 
+	"keelson.dev/keelson/plugins/manifests/internal/appstore"
 	"keelson.dev/keelson/sdk/private/appbundle"
 	"keelson.dev/keelson/sdk/private/wellknown"
 )
@@ -95,6 +96,39 @@ func TestADownloadThatBreaksOffIsFinishedUnattended(t *testing.T) {
 			t.Errorf("with ranges %t, %d requests ended at %d\n%s", ranges, requests.Load(), lastOffset.Load(), d.Log())
 		}
 	}
+}
+
+// breakOff leaves an install unfinished.
+func (d *till) breakOff() {
+	bundle := d.bundle("1.1", shopFiles("two", ""), strings.Repeat("layer", 100_000))
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		http.ServeContent(w, r, "shop.app", time.Time{}, breakingReader{bytes.NewReader(bundle), new(atomic.Bool)})
+	}))
+	defer server.Close()
+	d.wantText(d.TryRun("", "app", "install", server.URL).Err, "goes on in the background")
+}
+
+func TestCancelLeavesNothingOfAnInstall(t *testing.T) {
+	d := newTill(t, "")
+	before := d.state()
+	d.breakOff()
+	d.wantText(d.Run("app", "cancel"), "the install of shop 1.1 is cancelled")
+	if status := d.Check("app-installer"); d.state() != before || !status.Ready || status.RecheckIn != 0 {
+		t.Errorf("the installer has %+v, and the device %s", status, d.state())
+	}
+	d.wantText(d.Run("app", "cancel"), "no install is unfinished")
+}
+
+func TestAnInstallIsResumedSoonAlthoughTheStoreWasLocked(t *testing.T) {
+	d := newTill(t, "")
+	d.breakOff()
+	unlock, err := appstore.Store{Root: d.Path("/")}.TryLock()
+	d.must(err)
+	if status := d.Check("app-installer"); !status.Ready || status.RecheckIn == 0 {
+		t.Errorf("got %+v", status)
+	}
+	unlock()
+	d.wantText(d.Check("app-installer").Message, "cut short")
 }
 
 // breakingReader fails halfway, until it is mended.

@@ -8,6 +8,7 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"time"
 
 	"keelson.dev/keelson/plugins/internal/store"
 	"keelson.dev/keelson/sdk"
@@ -22,6 +23,8 @@ const (
 	stickDir = sdk.RunDir + "/app-stick"
 	// lookFile has the installer's last look in this boot.
 	lookFile = sdk.RunDir + "/app-installer.json"
+	// lockedRecheck is for an unfinished install while the store is locked. Nothing tells of the lock's end.
+	lockedRecheck = 10 * time.Second
 )
 
 // look is what the installer last saw, and what came of it.
@@ -60,10 +63,14 @@ func (a *apps) attached(host *sdk.Host) string {
 	return a.config.StickLabel + "\n" + a.finder(host).Attached()
 }
 
+// isResumable is false for one from a stick, which is read again instead.
+func (u *unfinished) isResumable() bool {
+	return u != nil && u.Source != "" && !strings.HasPrefix(u.Source, stickDir+"/")
+}
+
 // abandoned returns the unfinished install, if it can be resumed and nothing is working on it.
 func (a *apps) abandoned(host *sdk.Host) *unfinished {
-	found := readUnfinished(host)
-	if found == nil || found.Source == "" || strings.HasPrefix(found.Source, stickDir+"/") {
+	if !readUnfinished(host).isResumable() {
 		return nil
 	}
 	unlock, err := a.store.TryLock()
@@ -89,7 +96,11 @@ func (a *apps) checkInstaller(ctx context.Context, host *sdk.Host) (sdk.Status, 
 	if now := a.attached(host); now != last.Attached {
 		return sdk.Drifted("a block device has come or gone (%.8s)", sdk.Fingerprint([]byte(now))), nil
 	}
-	return sdk.Status{Ready: true, Warnings: last.Refusals}, nil
+	status := sdk.Status{Ready: true, Warnings: last.Refusals}
+	if readUnfinished(host).isResumable() {
+		status.RecheckIn = lockedRecheck
+	}
+	return status, nil
 }
 
 func (a *apps) installUnattended(ctx context.Context, host *sdk.Host) error {

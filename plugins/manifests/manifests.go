@@ -30,6 +30,8 @@ func New() sdk.Plugin {
 	return sdk.Definition[config]{
 		Name:    "manifests",
 		Summary: "Keeps each folder of YAML in " + sdk.ManifestsDir + " applied, and installs apps' bundles",
+		// The exchange has a key and a listener only in a cluster, where its Check keeps the process.
+		Stateless: true,
 		Components: func(setup *sdk.Setup, c config) ([]sdk.Component, error) {
 			return components(setup, c, exchange)
 		},

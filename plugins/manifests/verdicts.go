@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"sync"
 	"time"
 
 	"keelson.dev/keelson/plugins/manifests/internal/history"
@@ -77,8 +78,9 @@ func (a *apps) judge(ctx context.Context, host *sdk.Host, cluster records) ([]ve
 		return nil, status, err
 	}
 	var verdicts []verdict
+	readiness := sync.OnceValues(func() (sdk.Readiness, error) { return host.Facts.Readiness(ctx) })
 	for _, name := range slices.Sorted(maps.Keys(a.byName)) {
-		j := judgement{host: host, name: name, app: a.byName[name], record: cluster.Apps[name]}
+		j := judgement{host: host, name: name, app: a.byName[name], record: cluster.Apps[name], readiness: readiness}
 		if !j.record.Choose(j.image).Is(j.running) {
 			continue // another description is coming
 		}
@@ -98,6 +100,8 @@ type judgement struct {
 	host   *sdk.Host
 	name   string
 	record history.Record
+	// readiness is the device's, which is asked for once for all apps.
+	readiness func() (sdk.Readiness, error)
 
 	verdicts []verdict
 	recheck  time.Duration
@@ -129,7 +133,7 @@ func (j *judgement) lookAtVersion(ctx context.Context) error {
 		// What a device starts with is all that an early install could go back to. It counts as soon as the
 		// device is ready, and not before, so that a first boot writes the records once.
 		var device sdk.Readiness
-		device, err = j.host.Facts.Readiness(ctx)
+		device, err = j.readiness()
 		settled = device.Ready
 	}
 	switch {

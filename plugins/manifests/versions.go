@@ -22,6 +22,10 @@ func (a *apps) read(name string) (read reading) {
 		read = readFolder(a.setup, name, a.config, nil)
 		found.imageSpec = read.spec
 		found.image, found.imageManifest = a.identify(name, read)
+		if found.image == nil && len(a.config.Values[name])+len(a.config.Secrets[name]) > 0 {
+			// A site's mistake must not hide the version, or an older bundle would take its place.
+			found.image, found.imageManifest = a.identify(name, readFolder(a.setup, name, config{}, nil))
+		}
 	}
 	record := a.local.Apps[name]
 	found.running = record.Choose(found.image)
@@ -43,7 +47,11 @@ func (a *apps) read(name string) (read reading) {
 			}
 		}
 	}
-	found.settle, found.leftovers = read.spec.Settle, record.Leftovers(found.running)
+	found.settle = read.spec.Settle
+	if found.running == nil || found.running.Is(record.Ready) {
+		// Until then, the cluster may still run the version that has those stages, or go back to it.
+		found.leftovers = record.Leftovers(found.running)
+	}
 	a.byName[name] = found
 	return read
 }

@@ -141,6 +141,11 @@ func (r *Record) Install(v, image *Version) {
 	}
 }
 
+// MustCommit says whether a version is an irreversible one that a rollback, of the app or the OS, could still undo.
+func (r Record) MustCommit(v *Version) bool {
+	return v != nil && v.Irreversible && !v.Is(r.Ready) && (r.Ready != nil || !v.Is(r.Installed))
+}
+
 // Commit gives up the way back, before an irreversible version is applied.
 func (r *Record) Commit(v *Version) {
 	r.note(v)

@@ -39,6 +39,17 @@ func TestAnOSRollbackDoesNotUndoAnIrreversibleVersion(t *testing.T) {
 	}
 }
 
+func TestAnIrreversibleVersionStaysAlthoughNoneWasEverReady(t *testing.T) {
+	var r Record
+	next := inImage("2")
+	if next.Irreversible = true; r.MustCommit(next) {
+		r.Commit(next)
+	}
+	if !r.Choose(inImage("1")).Is(next) || r.MustCommit(next) {
+		t.Errorf("the record is %+v", r)
+	}
+}
+
 // Whatever comes from bundles and releases, a failure leads to the last version that was ready, and never past an
 // irreversible one.
 func TestAFailureLeadsToTheLastReadyVersion(t *testing.T) {
@@ -56,7 +67,7 @@ func TestAFailureLeadsToTheLastReadyVersion(t *testing.T) {
 				t.Fatalf("seed %d: %s does not run after its install", seed, next)
 			}
 			running := r.Choose(image)
-			if running.Irreversible && r.Ready != nil && !r.Ready.Is(running) {
+			if r.MustCommit(running) {
 				r.Commit(running)
 				lastReady = nil
 			}
