@@ -152,11 +152,8 @@ func (b *Builder) addVendorPlugins(ctx context.Context) error {
 // plugin would otherwise take for its own.
 func (b *Builder) addAddons(context.Context) error {
 	for name, dir := range b.Settings.Addons {
-		if b.Config != nil && !b.wants(name) {
-			_, hasTable := b.Config.Plugins[name]
-			if hasTable || b.Settings.Plugins[name] != "" || slices.Contains(b.firstParty, name) {
-				continue
-			}
+		if !b.wants(name) && b.isPluginsFolder(name) {
+			continue
 		}
 		files := tree.Tree{}
 		if err := copyThroughLinks(files, path.Join(sdk.ManifestsDir, name), dir); err != nil {

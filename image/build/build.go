@@ -118,6 +118,9 @@ func (b *Builder) AddSoftware(ctx context.Context, keelson string) error {
 			return err
 		}
 	}
+	if err := b.checkPluginNames(); err != nil {
+		return err
+	}
 	pinned, err := upstream.Pinned()
 	if err != nil {
 		return err

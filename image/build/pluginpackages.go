@@ -34,6 +34,9 @@ func packagesByPlugin() map[string]pluginPackages {
 // withPluginPackages adds the programs that the board's plugins configure.
 func withPluginPackages(request debian.Request, s board.Settings) debian.Request {
 	for _, name := range s.CarriedPlugins() {
+		if s.Plugins[name] != "" {
+			continue // it is a vendor's
+		}
 		needs := packagesByPlugin()[name]
 		request.Packages = union(request.Packages, needs.packages)
 		request.Disabled = union(request.Disabled, needs.disabled)

@@ -31,10 +31,11 @@ func (b *Builder) preflight(ctx context.Context, root string, snapshot *catalog.
 		board.Older = append(board.Older, preflight.OlderVersion{Version: version, Program: program})
 	}
 	for _, plugin := range slices.Sorted(maps.Keys(snapshot.Plugins)) {
+		isKeelsons := slices.Contains(b.firstParty, plugin) && (isReservedPlugin(plugin) || !b.isVendors(plugin))
 		for _, c := range snapshot.Plugins[plugin].Components {
 			addon := preflight.Addon{
 				Provides: c.Provides, Objects: c.Objects, Contributions: c.Contributions,
-				Key: []string{"plugins", plugin}, Draft: c.Render != nil && !slices.Contains(b.firstParty, plugin),
+				Key: []string{"plugins", plugin}, Draft: c.Render != nil && !isKeelsons,
 			}
 			folder := plugin
 			if plugin == manifestsPlugin {
