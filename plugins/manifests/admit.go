@@ -119,7 +119,7 @@ func (i *installation) admit() error {
 // replaces. Those are pruned only once it has been applied, and until then it could use them.
 func (i *installation) checkPredecessor() error {
 	found := i.byName[i.name]
-	if !i.version.Confined() || found.running == nil || found.running.Confined() {
+	if !i.version.Confined() || found.running == nil {
 		return nil
 	}
 	var stored *storedVersion

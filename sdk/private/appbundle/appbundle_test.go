@@ -81,6 +81,9 @@ func TestNothingInAManifestLeadsOutOfTheStore(t *testing.T) {
 		"a path upwards":      func(m *Manifest) { m.Files["../x"] = m.Files["empty"] },
 		"an absolute path":    func(m *Manifest) { m.Files["/etc/x"] = m.Files["empty"] },
 		"a file as a folder":  func(m *Manifest) { m.Files["a.yaml/x"] = m.Files["empty"] },
+		"a path too deep":     func(m *Manifest) { m.Files[strings.Repeat("a/", 9)+"x"] = m.Files["empty"] },
+		"a name too long":     func(m *Manifest) { m.Files[strings.Repeat("a", 256)] = m.Files["empty"] },
+		"a name with a zero":  func(m *Manifest) { m.Files["a\x00"] = m.Files["empty"] },
 		"a path as checksum":  func(m *Manifest) { m.Images[0].Blobs[0].SHA256 = "../../x" },
 		"a path as its name":  func(m *Manifest) { m.Name = "../x" },
 		"a negative size":     func(m *Manifest) { m.Images[0].Blobs[0].Size = -1 },
@@ -114,5 +117,13 @@ func TestFullNameAgreesWithContainerd(t *testing.T) {
 				t.Errorf("%s%s is %s, and not %v (%v)", repository, version, got, want, err)
 			}
 		}
+	}
+}
+
+func TestASignedManifestOfAnotherFormatIsNoApps(t *testing.T) {
+	r, _ := newRecipe()
+	_, head := written(t, r)
+	if _, err := ParseManifest(bytes.Replace(head.Signed, []byte(format), []byte("keelson-release/1"), 1)); err == nil {
+		t.Error("it is accepted")
 	}
 }

@@ -26,8 +26,9 @@ type Grant struct {
 
 // What a confined app may use. Each list has what is known to stay inside a namespace, and no more.
 const (
+	// A NetworkPolicy could allow what the board's own for the namespace does not.
 	allowedKinds = `ConfigMap PersistentVolumeClaim Pod Secret Service ServiceAccount CronJob.batch Job.batch
-		DaemonSet.apps Deployment.apps StatefulSet.apps HorizontalPodAutoscaler.autoscaling NetworkPolicy.networking.k8s.io`
+		DaemonSet.apps Deployment.apps StatefulSet.apps HorizontalPodAutoscaler.autoscaling`
 	allowedPrefixes = `app.kubernetes.io checksum config.kubernetes.io helm.sh kubectl.kubernetes.io meta.helm.sh
 		prometheus.io`
 	allowedAnnotations = `keelson.dev/create-only keelson.dev/disposable keelson.dev/skip-readiness keelson.dev/stage
@@ -129,6 +130,8 @@ func (g Grant) checkObject(app string, object sdk.Object) error {
 	case "Service":
 		if err = onlyFields("spec.", spec, allowedServiceFields); isSet(spec["clusterIP"]) && spec["clusterIP"] != "None" {
 			err = errors.New("it sets spec.clusterIP")
+		} else if spec["type"] == "LoadBalancer" { // k3s's takes the Service's ports on every node, even the API's
+			err = errors.New("it is a LoadBalancer; use a NodePort, or put the Service in an add-on of the board's")
 		}
 	case "PersistentVolumeClaim":
 		err = onlyFields("spec.", spec, allowedClaimFields)
@@ -137,7 +140,7 @@ func (g Grant) checkObject(app string, object sdk.Object) error {
 		err = g.checkMetadata(object.Object("metadata"))
 	}
 	if err == nil {
-		err = g.checkNested(spec)
+		err = g.checkNested(app, spec)
 	}
 	if field := podsecurity.Excess(object); err == nil && field != "" {
 		err = fmt.Errorf("its %s is beyond Pod Security's baseline level", field)
@@ -161,8 +164,8 @@ func checkNamespace(namespace sdk.Object) error {
 }
 
 // checkNested goes by the shapes of fields, so that it also finds pods and claims in a custom resource.
-func (g Grant) checkNested(parent sdk.Object) error {
-	var faults []error
+func (g Grant) checkNested(app string, parent sdk.Object) error {
+	faults := []error{g.checkAffinity(app, parent), g.checkDisk(app, parent), g.checkNetwork(parent)}
 	if parent["containers"] != nil {
 		faults = append(faults, onlyFields("its pod's ", parent, allowedPodFields))
 		for _, volume := range parent.Objects("volumes") {
@@ -176,7 +179,7 @@ func (g Grant) checkNested(parent sdk.Object) error {
 	for _, key := range slices.Sorted(maps.Keys(parent)) {
 		for _, child := range append(parent.Objects(key), parent.Object(key)) {
 			if child != nil {
-				faults = append(faults, g.checkNested(child))
+				faults = append(faults, g.checkNested(app, child))
 			}
 		}
 	}

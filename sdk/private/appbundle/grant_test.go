@@ -18,6 +18,11 @@ func pod(fields string) string {
 		"spec: {jobTemplate: {spec: {template: {spec: {containers: [{name: a, image: b}], "+fields+"}}}}}")
 }
 
+func avoiding(fields string) string {
+	return pod("affinity: {podAntiAffinity: {requiredDuringSchedulingIgnoredDuringExecution: " +
+		"[{topologyKey: kubernetes.io/hostname, labelSelector: {}, " + fields + "}]}}")
+}
+
 func check(g Grant, text string) string {
 	return fmt.Sprint(g.Check("shop", []sdk.Component{{Objects: manifest.MustParse("a.yaml", []byte(text))}}))
 }
@@ -29,7 +34,13 @@ func TestAConfinedAppStaysInItsNamespace(t *testing.T) {
 		{pod("hostNetwork: false, priorityClassName: '', volumes: [{name: v, emptyDir: {}}]"), accepted},
 		{object("v1", "Service", "spec: {clusterIP: None, externalIPs: [], type: NodePort}"), accepted},
 		{namespace("name: shop, labels: {name: shop, pod-security.kubernetes.io/enforce: restricted}"), accepted},
+		{avoiding("namespaces: [shop]"), accepted},
 
+		{avoiding("namespaces: [shop, kube-system]"), "affinity"},
+		{avoiding("namespaceSelector: {}"), "affinity"},
+		{object("networking.k8s.io/v1", "NetworkPolicy", ""), "not among the key's kinds"},
+		{object("v1", "Service", "spec: {type: LoadBalancer, ports: [{port: 6443}]}"), "LoadBalancer"},
+		{pod("initContainers: [{name: b, ports: [{hostPort: 2.2e+1}]}]"), "hostPort is beyond"},
 		{object(rbac, "ClusterRoleBinding", ""), "whole cluster"},
 		{object("admissionregistration.k8s.io/v1", "MutatingWebhookConfiguration", ""), "whole cluster"},
 		{object("apiextensions.k8s.io/v1", "CustomResourceDefinition", ""), "whole cluster"},
@@ -84,5 +95,29 @@ func TestTheBoardWidensAGrantByName(t *testing.T) {
 	secret := sdk.Condition{Object: sdk.Ref{APIVersion: "v1", Kind: "Secret", Namespace: "bank", Name: "a"}}
 	if g.Check("shop", []sdk.Component{{ReadyWhen: []sdk.Condition{secret}}}) == nil {
 		t.Error("it may wait for another namespace's Secret")
+	}
+}
+
+func TestAMachineGetsNoOtherNamespacesDiskOrNetwork(t *testing.T) {
+	g := Grant{Kinds: []string{"DataVolume.cdi.kubevirt.io", "VirtualMachine.kubevirt.io"}}
+	disk := func(spec string) string { return object("cdi.kubevirt.io/v1beta1", "DataVolume", "spec: {"+spec+"}") }
+	machine := func(spec string) string { return object("kubevirt.io/v1", "VirtualMachine", "spec: {"+spec+"}") }
+	onLAN := machine("template: {spec: {networks: [{name: a, multus: {networkName: default/lan}}]}}")
+	for _, c := range [][2]string{
+		{disk("source: {pvc: {namespace: shop, name: a}}, storage: {volumeMode: Block}"), "<nil>"},
+		{disk("source: {pvc: {namespace: bank, name: a}}"), "namespace bank"},
+		{disk("source: {snapshot: {namespace: bank, name: a}}"), "namespace bank"},
+		{disk("storage: {dataSourceRef: {namespace: bank, name: a}}"), "namespace bank"},
+		{machine("dataVolumeTemplates: [{spec: {sourceRef: {namespace: bank, name: a}}}]"), "namespace bank"},
+		{disk("storage: {volumeName: theirs}"), "volumeName"},
+		{disk("pvc: {selector: {}}"), "selector"},
+		{onLAN, "Multus"},
+	} {
+		if got := check(g, c[0]); !strings.Contains(got, c[1]) {
+			t.Errorf("%s\ngot %s, want %s", c[0], got, c[1])
+		}
+	}
+	if g.Annotations = []string{"k8s.v1.cni.cncf.io"}; check(g, onLAN) != "<nil>" {
+		t.Error(check(g, onLAN))
 	}
 }

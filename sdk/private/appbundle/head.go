@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"slices"
 	"strings"
 )
 
@@ -111,7 +110,10 @@ func (h *Head) locate(listed []byte, offset int64) error {
 		return fmt.Errorf("read its %s: %w", contentsName, err)
 	}
 	h.Base, h.Extents = strings.Map(printable, fmt.Sprintf("%.100s", contents.Base)), map[Blob]Extent{}
-	blobs, files := map[string]Blob{}, h.Manifest.FileBlobs()
+	blobs, files := map[string]Blob{}, map[Blob]bool{}
+	for _, blob := range h.Manifest.Files {
+		files[blob] = true
+	}
 	for _, blob := range h.Manifest.Blobs() {
 		blobs[blob.SHA256] = blob
 	}
@@ -121,7 +123,7 @@ func (h *Head) locate(listed []byte, offset int64) error {
 		if extent.Gzipped {
 			extent.Size = member.Gzipped
 		}
-		if !listed || extent.Size < 0 || extent.Size > maxBlob || (extent.Gzipped && !slices.Contains(files, blob)) {
+		if !listed || extent.Size < 0 || extent.Size > maxBlob || (extent.Gzipped && !files[blob]) {
 			return fmt.Errorf("its %s does not match its manifest", contentsName)
 		}
 		h.Extents[blob], offset = extent, extent.Offset+padded(extent.Size)

@@ -20,6 +20,7 @@ import (
 	"path"
 	"regexp"
 	"slices"
+	"strings"
 
 	"keelson.dev/keelson/sdk/manifest"
 	"keelson.dev/keelson/sdk/upgrade/artifact"
@@ -33,6 +34,8 @@ const (
 	MaxManifest = 4 << 20
 	// maxBlob keeps sums of sizes from overflowing.
 	maxBlob = 1 << 42
+	// maxFileName is Linux's.
+	maxFileName = 255
 )
 
 // Blob identifies a file of the app's folder, or a layer or a document of a container image.
@@ -122,6 +125,9 @@ func (m Manifest) validateFiles() error {
 		if !fs.ValidPath(name) || name == "." {
 			return fmt.Errorf("its file %.200q is not inside the add-on's folder", name)
 		}
+		if strings.Count(name, "/") > manifest.MaxFolderDepth || slices.ContainsFunc(strings.Split(name, "/"), isNoFileName) {
+			return fmt.Errorf("its file %.200q is nested too deeply, or has a name that no file can have", name)
+		}
 		for dir := path.Dir(name); dir != "."; dir = path.Dir(dir) {
 			if _, isFile := m.Files[dir]; isFile {
 				return fmt.Errorf("it has %.200q as a file and as a folder", dir)
@@ -135,6 +141,8 @@ func (m Manifest) validateFiles() error {
 	}
 	return nil
 }
+
+func isNoFileName(name string) bool { return len(name) > maxFileName || strings.Contains(name, "\x00") }
 
 // FileBlobs lists the folder's blobs, once each.
 func (m Manifest) FileBlobs() (blobs []Blob) {
