@@ -20,7 +20,9 @@ const (
 	localStorage = "local-storage"
 )
 
-func isReservedPlugin(name string) bool { return slices.Contains(strings.Fields(reservedPlugins), name) }
+func isReservedPlugin(name string) bool {
+	return slices.Contains(strings.Fields(reservedPlugins), name)
+}
 
 // isVendors says whether the board brings the program of a plugin.
 func (b *Builder) isVendors(plugin string) bool {

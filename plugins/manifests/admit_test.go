@@ -2,6 +2,7 @@ package manifests_test
 
 import (
 	"crypto/ed25519"
+	"strings"
 	"testing"
 
 	"keelson.dev/keelson/sdk/private/appbundle"
@@ -33,4 +34,11 @@ func TestAKeyThatAReleaseDropsInstallsNoMore(t *testing.T) {
 	d.sync()
 	d.wantText(d.tryInstall(d.bundle("1.2", shopFiles("three", ""), "layer")).Err, "trusts no app key")
 	d.wantWord("two")
+}
+
+func TestPlaceholdersThatExpandTooFarAreRefused(t *testing.T) {
+	d, folder := newTill(t, ""), shopFiles("two", "values.a.default = '"+strings.Repeat("a", 1<<19)+"'")
+	folder["long.yaml"] = "{apiVersion: v1, kind: ConfigMap, metadata: {name: a}, data: {a: '" +
+		strings.Repeat("${keelson.value.a}", 65) + "'}}"
+	d.wantText(d.tryInstall(d.bundle("1.1", folder, "layer")).Err, "its placeholders expand to more")
 }

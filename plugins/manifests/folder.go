@@ -98,6 +98,9 @@ func (s site) describe(whole sdk.Component, objects []sdk.Object, board sdk.Boar
 	}
 	s.stored.pin(objects)
 	s.schemas = schemas(kubeobject.Schemas(objects))
+	if err := s.checkExpansion(objects); err != nil {
+		return nil, err
+	}
 	digests, err := s.markRestarts(objects)
 	if err != nil {
 		return nil, err

@@ -42,6 +42,29 @@ func (s site) substitute(object sdk.Object, fill filler) (sdk.Object, error) {
 	return filled, nil
 }
 
+// checkExpansion keeps a confined app from filling the plugin's memory with many copies of a long default.
+func (s site) checkExpansion(objects []sdk.Object) error {
+	if !s.stored.confined() || len(s.spec.Values) == 0 {
+		return nil
+	}
+	var size int64
+	fill := s.filler(nil, &unfilled{})
+	measure := func(match string, inSecret bool) (any, error) {
+		value, _ := fill(match, inSecret)
+		text, _ := value.(string)
+		size += int64(len(text))
+		return "", nil
+	}
+	for _, object := range objects {
+		_, _ = s.substitute(object, measure) // filling it reports any mistake
+	}
+	if size > int64(manifest.MaxFolderSize) {
+		return fmt.Errorf("its placeholders expand to more than the limit of %s; use fewer, or shorter values",
+			manifest.MaxFolderSize)
+	}
+	return nil
+}
+
 type walker struct {
 	ref      sdk.Ref
 	schemas  schemas
