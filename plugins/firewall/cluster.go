@@ -69,7 +69,7 @@ func readOutput[T any](ctx context.Context, host *sdk.Host, output string, into 
 }
 
 func listNodes(ctx context.Context, host *sdk.Host, self string) (others nodes, err error) {
-	// Unlike a list, this does not wake a lone node for each of its own heartbeats.
+	// Unlike a list, this does not wake a lone node for each change of its own Node.
 	members, err := host.Facts.Cluster(ctx)
 	if err != nil || len(members) == 1 && members[0].Name == self {
 		return others, err

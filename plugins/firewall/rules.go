@@ -49,10 +49,8 @@ func (p policy) unfiltered() []string {
 	return rules
 }
 
-// routedPods matches the pods of other nodes, where the route to them leaves by the interface that they come in on.
-func (p policy) routedPods(rest string) []string {
-	return perFamily("saddr", p.nodes.PodRanges, "fib saddr . iif oif exists "+rest)
-}
+// peersPods matches the addresses of other nodes' pods.
+func (p policy) peersPods(rest string) []string { return perFamily("saddr", p.nodes.PodRanges, rest) }
 
 // preroutingRules keep the LAN from using the node as a router to pods and cluster IPs, and from posing as a pod.
 // They come before kube-proxy translates a destination, and let all else pass, such as a bridged machine's traffic.
@@ -63,7 +61,10 @@ func (p policy) preroutingRules() []string {
 	return slices.Concat(
 		p.unfiltered(),
 		perFamily("saddr", p.site, "accept"),
-		p.routedPods("accept"),
+		// They are routed, if the way to them leaves by the interface that they come in on.
+		p.peersPods("fib saddr . iif oif exists accept"),
+		// Without masquerading, a pod's call to another node goes by the LAN, and only the answer by the tunnel.
+		p.peersPods("meta l4proto tcp fib daddr type local accept"),
 		perFamily("saddr", p.podSubnets, "counter drop"),
 		// The node's own address may well be in the Service subnet, which is large.
 		[]string{"fib daddr type { local, broadcast } accept"},
@@ -84,7 +85,7 @@ func (p policy) inputRules() []string {
 	rules = slices.Concat(rules, perFamily("saddr", p.site, "jump site"),
 		[]string{"ip saddr @knocked-ip jump site", "ip6 saddr @knocked-ip6 jump site"},
 		// Only TCP, in which a forger never sees the answer that it needs to go on.
-		p.routedPods("meta l4proto tcp jump site"))
+		p.peersPods("meta l4proto tcp jump site"))
 	// These come before the workloads', so that no Service or pod can open etcd or the kubelet.
 	for _, o := range p.declared {
 		if !o.Anywhere {

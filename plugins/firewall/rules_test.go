@@ -81,6 +81,24 @@ func TestTheLANCannotPoseAsAPodOrRouteToOne(t *testing.T) {
 	wantDatagram(t, closed, peersPod, inPod, podIP+":53")
 }
 
+// That is flannel with masquerade = false: the call comes by the LAN, and the answer leaves by the tunnel.
+func TestAPeersPodCallsTheNodeFromItsOwnAddress(t *testing.T) {
+	r := newRig(t)
+	r.Describe("")
+	r.pod.listen(8080)
+	r.node.shell(`ip link add flannel.1 type veth peer tunnel netns %s; ip link set flannel.1 up
+		ip route add 10.244.1.0/24 dev flannel.1`, r.lan.path())
+	r.lan.shell(`ip link set tunnel up; cd /proc/sys/net/ipv4/conf; for file in */rp_filter; do echo 0 >$file; done
+		echo 1 >all/arp_ignore; ip address del %[1]s/32 dev eth0; ip address add %[1]s/32 dev tunnel
+		echo 2 >all/arp_announce`, peerPodIP)
+	r.addPeer(peerIP)
+	r.settle()
+
+	r.lan.wantTCP(open, peerPodIP, nodeIP, 6443, 10250)
+	r.lan.wantTCP(closed, peerPodIP, nodeIP, 22)
+	r.lan.wantTCP(closed, peerPodIP, podIP, 8080)
+}
+
 func TestAnotherPodNetworkReachesItsNode(t *testing.T) {
 	r := newRig(t)
 	r.Describe("")
