@@ -52,6 +52,7 @@ func (d *DropInChecker) open(ctx context.Context, opts Options) error {
 	if err := b.AddBoard(opts.Config); err != nil {
 		return err
 	}
+	b.TurnOnFirewall() // as Validate does
 	if err := b.LoadConfig(); err != nil {
 		return err
 	}

@@ -15,6 +15,7 @@ import (
 	"keelson.dev/keelson/image/build/sitekeys"
 	"keelson.dev/keelson/image/internal/cache"
 	"keelson.dev/keelson/image/internal/tree"
+	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/private/textfile"
 	"keelson.dev/keelson/sdk/private/tomlfile"
 	"keelson.dev/keelson/sdk/upgrade"
@@ -56,7 +57,13 @@ func (b *Builder) validate(ctx context.Context, opts Options) error {
 	if err := b.checkPins(); err != nil {
 		return err
 	}
-	return b.surveyAndPreflight(ctx)
+	if err := b.surveyAndPreflight(ctx); err != nil {
+		return err
+	}
+	if opts.Format.whole() {
+		b.warnOfClosedSSH(b.snapshot.Graph.Contributions(sdk.Firewall))
+	}
+	return nil
 }
 
 // surveyAndPreflight reports a refusal by Kubernetes's own programs ahead of a guess about an operator's images.
