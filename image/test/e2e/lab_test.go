@@ -109,11 +109,12 @@ func nodesMeet(t *testing.T, node, peer scenario.Node) {
 	node.Await(t, "the peer to refuse a connection", knock(t, peer))
 }
 
-// knock returns a script that succeeds if the peer answers.
+// knock returns a script that succeeds if the peer accepts or refuses. Its firewall would be silent at another port.
 func knock(t *testing.T, peer scenario.Node) string {
 	summary, err := peer.Rig.Summary(t.Context())
 	scenario.Must(t, err)
-	return fmt.Sprintf("timeout 3 bash -c ': </dev/tcp/%s/9' 2>&1 | grep 'Connection refused'", summary.Address)
+	return fmt.Sprintf("timeout 3 bash -c ': </dev/tcp/%s/6443 && echo accepted' 2>&1 | "+
+		"grep -e accepted -e 'Connection refused'", summary.Address)
 }
 
 func cableParts(t *testing.T, node, peer scenario.Node) {
