@@ -32,6 +32,12 @@ func (c Contribution) Validate() error {
 		return settings.Validate()
 	case EngineFiles:
 		return json.Unmarshal(c.Settings, new(EngineSettings))
+	case Backup:
+		var data BackupData
+		if err := json.Unmarshal(c.Settings, &data); err != nil {
+			return err
+		}
+		return data.Validate()
 	case FactoryReset:
 		var data DeviceData
 		if err := json.Unmarshal(c.Settings, &data); err != nil {
