@@ -52,6 +52,12 @@ type Founder interface {
 	FoundAnyway() error
 }
 
+// Exporter is a [Cluster] that has "keelson cluster snapshot --plain".
+type Exporter interface {
+	// Export writes a snapshot that is not encrypted, and keeps no copy.
+	Export(ctx context.Context, host *sdk.Host, to io.Writer) error
+}
+
 // Rotator is a [Cluster] that can replace its authorities.
 type Rotator interface {
 	// RotateCA starts a rotation, and names the nodes that get the new keys. If one

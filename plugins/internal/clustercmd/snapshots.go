@@ -26,8 +26,16 @@ const (
 )
 
 func (s session) snapshot(ctx context.Context) error {
+	plain := s.flags.Bool("plain", false, "")
 	if err := s.parse(0); err != nil {
 		return err
+	}
+	if *plain {
+		exporter, able := s.cluster.(Exporter)
+		if !able {
+			return errors.New("this engine takes no snapshots")
+		}
+		return exporter.Export(ctx, s.host, s.Stdout)
 	}
 	file, err := s.cluster.Snapshot(ctx, s.host)
 	if warning := snapshots.KeyWarning(ctx, s.host, file); err == nil && warning != "" {

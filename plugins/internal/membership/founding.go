@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"keelson.dev/keelson/plugins/internal/plan"
+	"keelson.dev/keelson/plugins/internal/recovery"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/private/bootstrap"
 	"keelson.dev/keelson/sdk/private/errkind"
@@ -30,7 +31,7 @@ const (
 // foundUnlessHeard is for a node that may found a cluster, and that admitBlank has turned away with
 // this cause. Silence does not show that a site is new, so its founder also needs the other nodes to confirm that.
 func (l *Lifecycle) foundUnlessHeard(
-	ctx context.Context, host *sdk.Host, remote *Remote, cause error, found func() error,
+	ctx context.Context, host *sdk.Host, remote *Remote, cause error, offer recovery.Offer, found func() error,
 ) plan.Step {
 	if !errors.Is(cause, errSilence) {
 		l.founding.end()
@@ -44,11 +45,17 @@ func (l *Lifecycle) foundUnlessHeard(
 		l.founding.end()
 		return plan.Await("the cluster that has a member at %s to answer, rather than found a second one", peer)
 	}
-	if l.Site.Founder {
+	restores := l.restoresInstead(offer)
+	// Workers have none of the cluster's data, and go on under a restored control plane.
+	onlyWorkersToAsk := len(l.Site.PlannedNodes().Only(true)) == 1 && !plannedAlone(l.Site) && !left
+	if l.Site.Founder && (!restores || !onlyWorkersToAsk) {
 		if wait := l.awaitedBeforeFounding(ctx, host, remote, left); wait != nil {
 			return plan.Await("%v", wait)
 		}
 		l.founding.agree()
+	}
+	if restores {
+		return l.planRecovery(ctx, host, offer)
 	}
 	return plan.Fix(func() error {
 		l.founding.end()

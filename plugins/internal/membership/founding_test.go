@@ -14,6 +14,7 @@ import (
 	"keelson.dev/keelson/plugins/internal/engine"
 	"keelson.dev/keelson/plugins/internal/nodestate"
 	"keelson.dev/keelson/plugins/internal/plan"
+	"keelson.dev/keelson/plugins/internal/recovery"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/plugintest/memhost"
 	"keelson.dev/keelson/sdk/private/bootstrap"
@@ -63,7 +64,7 @@ func (n *blankNode) planOnce() plan.Step {
 	if !n.Site.Founder {
 		return plan.Await("%v", cause)
 	}
-	return n.foundUnlessHeard(n.t.Context(), n.host, n.remote, cause, func() error { return nil })
+	return n.foundUnlessHeard(n.t.Context(), n.host, n.remote, cause, recovery.Offer{}, func() error { return nil })
 }
 
 // hears has the others take turns until the founder says something, or founds if that is empty.
@@ -186,7 +187,7 @@ func TestFoundingAnywayLapsesWhenAClusterIsHeard(t *testing.T) {
 	}
 	a.planOnce()
 	must(t, a.FoundAnyway())
-	a.foundUnlessHeard(t.Context(), a.host, a.remote, errOtherCluster, nil)
+	a.foundUnlessHeard(t.Context(), a.host, a.remote, errOtherCluster, recovery.Offer{}, nil)
 	a.hears("confirmation from b and w that")
 	must(t, a.FoundAnyway())
 	a.hears("")

@@ -7,6 +7,7 @@ import (
 
 	"keelson.dev/keelson/plugins/internal/nodestate"
 	"keelson.dev/keelson/plugins/internal/plan"
+	"keelson.dev/keelson/plugins/internal/recovery"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/private/bootstrap"
 )
@@ -29,10 +30,19 @@ type Past struct {
 	SeenCluster bool
 }
 
-// PlanFoundOrJoin has a node that has no cluster join the one that answers, found one, or wait.
+// PlanFoundOrJoin has a node that has no cluster join the one that answers, found or restore one, or wait.
 func (l *Lifecycle) PlanFoundOrJoin(ctx context.Context, host *sdk.Host, s Starter, past Past) (plan.Step, error) {
-	mayFound := len(past.Peers) == 0 && l.Site.MayFound(l.Board.Node.Role)
+	offer, err := recovery.Offered(ctx, host)
+	if err != nil {
+		return plan.Step{}, err
+	}
+	restores := l.restoresInstead(offer)
+	mayFound := len(past.Peers) == 0 && (restores || l.Site.MayFound(l.Board.Node.Role))
 	switch {
+	case offer.Undecided && l.isBlank(ctx, host):
+		return plan.Await("the search for a backup of this node"), nil
+	case mayFound && restores && l.Board.Cluster.Endpoint == "":
+		return l.planRecovery(ctx, host, offer), nil
 	case !mayFound && !l.Site.Given() && len(past.Peers) == 0:
 		return AwaitDropIn(), nil
 	case mayFound && l.Board.Cluster.Endpoint == "":
@@ -46,7 +56,7 @@ func (l *Lifecycle) PlanFoundOrJoin(ctx context.Context, host *sdk.Host, s Start
 	case cause == nil:
 		return s.PlanJoin(ctx, host, remote, servers)
 	case mayFound:
-		return l.foundUnlessHeard(ctx, host, remote, cause, func() error { return s.Found(host) }), nil
+		return l.foundUnlessHeard(ctx, host, remote, cause, offer, func() error { return s.Found(host) }), nil
 	default:
 		return l.AwaitCluster(ctx, host, cause), nil
 	}

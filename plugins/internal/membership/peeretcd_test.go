@@ -9,6 +9,7 @@ import (
 
 	"keelson.dev/keelson/plugins/internal/etcd"
 	"keelson.dev/keelson/plugins/internal/nodestate"
+	"keelson.dev/keelson/plugins/internal/recovery"
 	"keelson.dev/keelson/sdk/plugintest/memhost"
 )
 
@@ -23,11 +24,11 @@ func TestNoClusterIsFoundedWhileAPeersEtcdListens(t *testing.T) {
 	l := &Lifecycle{Changer: &nodestate.Changer{Disk: nodestate.Disk{Engine: "e"}}}
 	host, found := memhost.New(t.TempDir()).Host(), func() error { return nil }
 
-	step := l.foundUnlessHeard(t.Context(), host, &Remote{peers: []netip.Addr{peer}}, errSilence, found)
+	step := l.foundUnlessHeard(t.Context(), host, &Remote{peers: []netip.Addr{peer}}, errSilence, recovery.Offer{}, found)
 	if step.Do != nil || !strings.Contains(step.Status.Message, "has a member at "+peer.String()) {
 		t.Errorf("beside a peer's etcd, its next step is %q", step.Status.Message)
 	}
-	if step := l.foundUnlessHeard(t.Context(), host, &Remote{}, errSilence, found); step.Do == nil {
+	if step := l.foundUnlessHeard(t.Context(), host, &Remote{}, errSilence, recovery.Offer{}, found); step.Do == nil {
 		t.Errorf("with no peer, it founds no cluster either: %q", step.Status.Message)
 	}
 }

@@ -113,6 +113,14 @@ func (d Disk) InUse(host *sdk.Host) bool {
 	return found || err != nil
 }
 
+// IsIdle says that no pod has run in this boot, that no change is under way, and that the node has left no cluster.
+func (d Disk) IsIdle(ctx context.Context, host *sdk.Host) (bool, error) {
+	watchErr := host.Watch.Paths(ctx, d.inUseFile(), d.leftFile())
+	pending, pendingErr := d.Pending(ctx, host)
+	left, leftErr := d.HasLeft(host)
+	return pending == nil && !left && !d.InUse(host), errors.Join(watchErr, pendingErr, leftErr)
+}
+
 // DatedLabel makes a label for a backup folder.
 func DatedLabel(reason string) string {
 	return fmt.Sprintf("%s-%s", reason, time.Now().UTC().Format("20060102T150405.000Z"))

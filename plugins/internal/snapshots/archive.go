@@ -16,8 +16,8 @@ import (
 // Archive names the files of an engine's snapshot, which is a gzipped tar file.
 type Archive []string
 
-func (a Archive) pack(dir string, to io.Writer) error {
-	compressed, _ := gzip.NewWriterLevel(to, gzip.BestSpeed) // the level is valid
+func (a Archive) pack(dir string, to io.Writer, level int) error {
+	compressed, _ := gzip.NewWriterLevel(to, level) // the level is one of gzip's
 	archive := tar.NewWriter(compressed)
 	for _, name := range a {
 		err := store.WithFile(filepath.Join(dir, name), func(file *os.File) error {

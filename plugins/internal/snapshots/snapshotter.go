@@ -4,6 +4,7 @@ package snapshots
 
 import (
 	"cmp"
+	"compress/gzip"
 	"context"
 	"errors"
 	"fmt"
@@ -156,6 +157,21 @@ func (s *Snapshotter) Take(ctx context.Context, host *sdk.Host, kind string) (st
 	return name, nil
 }
 
+// Export writes a snapshot that is neither encrypted nor made smaller, so that a backup
+// program, which does both itself, finds the parts that it has already.
+func (s *Snapshotter) Export(ctx context.Context, host *sdk.Host, to io.Writer) error {
+	s.Lock()
+	defer s.Unlock()
+	ctx, cancel := context.WithTimeout(ctx, snapshotWithin)
+	defer cancel()
+	files := host.Path(gatherDir)
+	defer func() { _ = os.RemoveAll(files) }() // the next one overwrites it
+	if err := s.Gather(ctx, host, files); err != nil {
+		return fmt.Errorf("take a snapshot: %w", err)
+	}
+	return s.Archive.pack(files, to, gzip.NoCompression)
+}
+
 func (s *Snapshotter) take(ctx context.Context, host *sdk.Host, kind string) (string, error) {
 	files, work := host.Path(gatherDir), path.Join(s.Dir, unfinishedDir)
 	defer func() { _, _ = os.RemoveAll(files), os.RemoveAll(host.Path(work)) }() // the next one overwrites them
@@ -168,7 +184,8 @@ func (s *Snapshotter) take(ctx context.Context, host *sdk.Host, kind string) (st
 		return "", err
 	}
 	staged := path.Join(work, "archive")
-	name, err := s.write(ctx, host, kind, staged, func(to io.Writer) error { return s.Archive.pack(files, to) })
+	pack := func(to io.Writer) error { return s.Archive.pack(files, to, gzip.BestSpeed) }
+	name, err := s.write(ctx, host, kind, staged, pack)
 	if err != nil {
 		return "", err
 	}

@@ -1,0 +1,99 @@
+package backup
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"fmt"
+	"net"
+	"net/netip"
+	"sync"
+	"time"
+
+	"keelson.dev/keelson/sdk"
+	"keelson.dev/keelson/sdk/private/retry"
+)
+
+const (
+	// silentFile says that the old device has been silent for the whole time in this boot.
+	silentFile = runDir + "/silent"
+	// heardFactor keeps a spare from taking a reboot of the old device for its end.
+	heardFactor = 10
+	// knockWithin is ample on a site's network.
+	knockWithin = 2 * time.Second
+	knockEvery  = 5 * time.Second
+)
+
+// awaitOldBox returns once the device that made a backup has not answered for this long.
+func (n node) awaitOldBox(ctx context.Context, host *sdk.Host, head snapshot, silence time.Duration) error {
+	s, err := readState(ctx, host)
+	if s.HeardOldBox {
+		silence *= heardFactor
+	}
+	for since := time.Now(); err == nil; {
+		var waitingFor string
+		if at := n.findOldBox(ctx, head); at != "" {
+			since, silence = time.Now(), n.Silence*heardFactor
+			waitingFor = fmt.Sprintf("node %s, which runs at %s, to be switched off: this blank device then restores its backup",
+				head.Hostname, at)
+			if !s.HeardOldBox {
+				s.HeardOldBox, err = true, updateState(ctx, host, func(s *state) { s.HeardOldBox = true })
+			}
+		} else if time.Since(since) >= silence {
+			return ctx.Err()
+		} else {
+			waitingFor = fmt.Sprintf("node %s to stay silent for %s, before this blank device restores its backup",
+				head.Hostname, silence)
+		}
+		err = cmp.Or(err, host.Progress.Report(ctx, waitingFor, waitingFor),
+			retry.Sleep(ctx, min(knockEvery, max(silence/4, knockEvery/20))))
+	}
+	return err
+}
+
+// findOldBox returns an address that answers with a certificate for the node's name, or "". The name tells it from
+// another device that has been given its address. Nothing is sent, so the certificate need not be verified.
+func (n node) findOldBox(ctx context.Context, head snapshot) string {
+	ctx, cancel := context.WithTimeout(ctx, knockWithin)
+	defer cancel()
+	dialer := tls.Dialer{Config: &tls.Config{InsecureSkipVerify: true}}
+	addresses := reachableForms(head.values(addressTag))
+	answers := make([]string, len(addresses))
+	var knocks sync.WaitGroup
+	for i, address := range addresses {
+		knocks.Go(func() {
+			for _, port := range n.ports {
+				conn, err := dialer.DialContext(ctx, "tcp", netip.AddrPortFrom(address, port).String())
+				if err != nil {
+					continue
+				}
+				if conn.(*tls.Conn).ConnectionState().PeerCertificates[0].VerifyHostname(head.Hostname) == nil {
+					answers[i] = address.String()
+				}
+				_ = conn.Close() // nothing was written
+			}
+		})
+	}
+	knocks.Wait()
+	return cmp.Or(answers...)
+}
+
+// reachableForms has a link-local address once for each of this device's links.
+func reachableForms(texts []string) (addresses []netip.Addr) {
+	links, _ := net.Interfaces() // without them, the other addresses remain
+	for _, text := range texts {
+		address, err := netip.ParseAddr(text)
+		if err != nil {
+			continue
+		} else if !address.Is6() || !address.IsLinkLocalUnicast() {
+			addresses = append(addresses, address)
+			continue
+		}
+		for _, link := range links {
+			if link.Flags&(net.FlagUp|net.FlagLoopback) == net.FlagUp {
+				addresses = append(addresses, address.WithZone(link.Name))
+			}
+		}
+	}
+	return addresses
+}
