@@ -76,7 +76,7 @@ func describe(setup *sdk.Setup, config config) ([]sdk.Component, error) {
 		{Name: "cluster-bootstrap", Scope: sdk.ClusterScope, Objects: joiners.Rights()},
 		dns, coreaddons.LookupComponent(d.board.Cluster, coreaddons.CoreDNSName),
 	}, d.cluster.DeadlineComponents(d.withdraw), d.policy().Components(),
-		d.cluster.ResetComponents(d.deviceData()), d.optionalComponents()), nil
+		d.cluster.ResetComponents(d.deviceData()), d.cluster.RecoveryComponents(setup), d.optionalComponents()), nil
 }
 
 func (d *driver) optionalComponents() (components []sdk.Component) {

@@ -97,6 +97,7 @@ func describe(setup *sdk.Setup, config config) ([]sdk.Component, error) {
 		d.cluster.DeadlineComponents(d.withdraw),
 		d.safetyComponents(),
 		d.cluster.ResetComponents(d.deviceData()),
+		d.cluster.RecoveryComponents(setup),
 		[]sdk.Component{
 			engine.RegistrationComponent(kubeletService, isLeaving),
 			d.bootstrapComponent(),

@@ -111,6 +111,7 @@ func readClockStart(host *sdk.Host) (start clockStart, started bool) {
 // node has started: a last known time from a faulty clock must not last for ever.
 func (c clock) behind(ctx context.Context, host *sdk.Host, started bool) (*floor, error) {
 	now, lowest := c.source.now(), imageFloor(host)
+	lowest = lowest.orRestored(ctx, host)
 	if c.source.synchronised() || (started && !now.Before(lowest.time)) {
 		return nil, nil
 	}

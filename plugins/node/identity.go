@@ -31,8 +31,8 @@ func (i identity) component() sdk.Component {
 		Provides: []string{sdk.Identity},
 		Needs:    []string{clockName, diskName, addressName},
 		Stall:    longStall,
-		Apply:    i.apply,
-		Check:    i.check,
+		Apply:    i.applyRestored,
+		Check:    i.checkRestored,
 	}
 }
 
