@@ -10,13 +10,14 @@ import (
 	"slices"
 	"strings"
 
+	"keelson.dev/keelson/plugins/internal/datadisk"
 	"keelson.dev/keelson/plugins/internal/mounttable"
 	"keelson.dev/keelson/sdk"
 )
 
 // volumePatterns match the volumes of the local class, and those of k3s's own.
 func volumePatterns() []string {
-	return []string{"/var/lib/local-storage/*", "/var/lib/disks/*/local-storage/*", "/var/lib/rancher/k3s/storage/*"}
+	return []string{"/var/lib/local-storage/*", datadisk.LocalStorage.Folder("*") + "/*", "/var/lib/rancher/k3s/storage/*"}
 }
 
 // findFolders returns what is to be backed up. Like all paths that restic sees, they include the host's Root.

@@ -33,6 +33,7 @@ func Refuse(files tree.Tree) error {
 		if err != nil {
 			return err
 		}
+		found = append(found, refuseBackupSecrets(files, dest, content))
 		if engineKey.MatchString(dest) || containsSiteKeys(content) {
 			found = append(found, fmt.Errorf("%s contains one site's keys or token, which every device with this "+
 				"image would get; take it out, and give it to its own node. "+
