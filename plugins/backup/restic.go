@@ -27,10 +27,8 @@ const (
 
 // launcher takes the environment from standard input, which no other user can see, and runs its arguments.
 // It joins the two outputs, since the host keeps only the end of standard error.
-const launcher = `exec 2>&1
-while IFS= read -r variable; do export "$variable"; done
-[ -z "$DISK_LABEL" ] || mount -o nosuid,nodev,noexec "LABEL=$DISK_LABEL" "$DISK_MOUNT" || exit 1
-exec "$@"`
+const launcher = `exec 2>&1; while IFS= read -r variable; do export "$variable"; done; ` +
+	`[ -z "$DISK_LABEL" ] || mount -o nosuid,nodev,noexec "LABEL=$DISK_LABEL" "$DISK_MOUNT" || exit 1; exec "$@"`
 
 // answerSeconds ends a question to a server that is down, which restic would repeat for a quarter of an hour.
 const answerSeconds = "60"
@@ -169,7 +167,8 @@ func (o output) complaints() string {
 	var said []string
 	for _, m := range o.messages() {
 		text := fmt.Sprintf("%.*s", width, strings.Join(strings.Fields(m.Message+m.Error.Message), " "))
-		if text != "" && !slices.Contains(said, text) {
+		// restic acknowledges a signal in a line with a code for terminals.
+		if text != "" && !strings.Contains(text, "\x1b") && !slices.Contains(said, text) {
 			said = append(said, text)
 		}
 	}

@@ -96,12 +96,8 @@ func (n node) restore(ctx context.Context, host *sdk.Host, chosen serial) error 
 	if err != nil {
 		return err
 	}
-	for _, folder := range b.folders.Paths {
-		if err := r.restoreFolder(ctx, b, folder); errors.Is(err, errOccupied) {
-			host.Log.Info("leaving a folder as it is", "cause", err)
-		} else if err != nil {
-			return err
-		}
+	if err := r.restoreFolders(ctx, b); err != nil {
+		return err
 	}
 	if b.head.count(membersTag) > 0 {
 		if err := r.download(ctx, b.head, path.Join(b.head.Paths[0], snapshotName), host.Path(offeredDir)); err != nil {
@@ -131,14 +127,47 @@ func (r repository) requireNewest(ctx context.Context, chosen serial) (backup, e
 	return newest, err
 }
 
+// restoreFolders notes first which have data, since later that is true of those that it has restored as well.
+func (r repository) restoreFolders(ctx context.Context, b backup) error {
+	err := updateState(ctx, r.host, func(s *state) {
+		if s.Restoring == nil || s.Restoring.Begun {
+			return
+		}
+		for _, folder := range b.folders.Paths {
+			if errors.Is(checkVacant(folder), errOccupied) {
+				s.Occupied = append(s.Occupied, devicePath(r.host, folder))
+			}
+		}
+		s.Restoring.Begun = true
+	})
+	for _, folder := range b.folders.Paths {
+		if err == nil || errors.Is(err, errOccupied) {
+			err = r.restoreFolder(ctx, b, folder)
+		}
+	}
+	if errors.Is(err, errOccupied) {
+		return nil
+	}
+	return err
+}
+
 var errOccupied = errors.New("it has data, which may be newer than the backup's")
+
+// checkVacant accepts a folder that is empty, or that a restore has begun to fill.
+func checkVacant(folder string) error {
+	entries, err := os.ReadDir(folder)
+	named := func(name string) func(fs.DirEntry) bool { return func(e fs.DirEntry) bool { return e.Name() == name } }
+	if entries = slices.DeleteFunc(entries, named(lostAndFound)); len(entries) > 0 &&
+		!slices.ContainsFunc(entries, named(unfinished)) {
+		return errOccupied
+	}
+	return err
+}
 
 // restoreFolder makes a folder appear whole. One that exists, empty, may be a mount point, so it is filled in place.
 func (r repository) restoreFolder(ctx context.Context, b backup, folder string) error {
-	entries, err := os.ReadDir(folder)
-	named := func(name string) func(fs.DirEntry) bool { return func(e fs.DirEntry) bool { return e.Name() == name } }
-	entries = slices.DeleteFunc(entries, named(lostAndFound))
-	switch parent, source := path.Dir(folder), b.sourceOf(folder); {
+	parent, source := path.Dir(folder), b.sourceOf(folder)
+	switch err := checkVacant(folder); {
 	case errors.Is(err, fs.ErrNotExist):
 		stage := path.Join(parent, unfinished+"-"+source.ID[:8])
 		if err := durable.MkdirAll(parent, 0o700); err != nil {
@@ -152,9 +181,7 @@ func (r repository) restoreFolder(ctx context.Context, b backup, folder string) 
 		}
 		return os.RemoveAll(stage)
 	case err != nil:
-		return err
-	case len(entries) > 0 && !slices.ContainsFunc(entries, named(unfinished)):
-		return fmt.Errorf("%s: %w", devicePath(r.host, folder), errOccupied)
+		return fmt.Errorf("restore %s: %w", devicePath(r.host, folder), err)
 	default:
 		mark := path.Join(folder, unfinished)
 		if err := durable.MkdirAll(mark, 0o700); err != nil {

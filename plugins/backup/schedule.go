@@ -77,7 +77,11 @@ func (n node) planSchedule(ctx context.Context, host *sdk.Host) (plan.Step, erro
 	if err := errors.Join(stateErr, bootErr, pausedErr, clockErr); err != nil {
 		return plan.Step{}, err
 	}
-	switch left, status := n.assess(s.Last, b, now); {
+	left, status := n.assess(s.Last, b, now)
+	if len(s.Occupied) > 0 {
+		status = status.WithWarning("the restore has kept what this device had in %s", kubeobject.Enumerate(s.Occupied))
+	}
+	switch {
 	case len(paused) > 0:
 		return plan.Fix(func() error {
 			return exclusively(ctx, host, func() error { return resume(ctx, host) })

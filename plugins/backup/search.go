@@ -60,7 +60,9 @@ func (n node) search(ctx context.Context, host *sdk.Host) error {
 		}
 		s.Follows, s.LonghornPending = head.serial(), true
 		s.Last = lastBackup{Number: s.Follows.Number, Repository: r.name, Began: moment{Time: head.Time}}
-		s.Restoring = &restoring{head.Hostname, head.Time, head.count(membersTag), head.values(mountTag)}
+		s.Restoring = &restoring{
+			Name: head.Hostname, Time: head.Time, Members: head.count(membersTag), Mounts: head.values(mountTag),
+		}
 	})
 	return errors.Join(err, host.WriteFile(silentFile, nil, 0o600))
 }

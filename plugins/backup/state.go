@@ -24,7 +24,9 @@ type state struct {
 	HeardOldBox bool `json:"heardOldBox,omitempty"`
 	// Restoring lasts from the choice of a backup until the node has a cluster.
 	Restoring *restoring `json:"restoring,omitempty"`
-	// LonghornPending lasts from then until Longhorn has all its volumes.
+	// Occupied lists the folders that the restore left alone, as they had data. It lasts until the next backup.
+	Occupied []string `json:"occupied,omitempty"`
+	// LonghornPending lasts from the choice of a backup until Longhorn has all its volumes.
 	LonghornPending bool `json:"longhornPending,omitempty"`
 }
 
@@ -45,6 +47,8 @@ type restoring struct {
 	Members int       `json:"members,omitempty"`
 	// Mounts must be there before folders are restored to them.
 	Mounts []string `json:"mounts,omitempty"`
+	// Begun means that some may have been.
+	Begun bool `json:"begun,omitempty"`
 }
 
 func readState(ctx context.Context, host *sdk.Host) (state, error) {

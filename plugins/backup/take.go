@@ -49,7 +49,7 @@ func (n node) take(ctx context.Context, host *sdk.Host, options takeOptions) (ma
 		}
 		last, err := a.upload(ctx)
 		if err == nil {
-			err = updateState(ctx, host, func(s *state) { s.Last = last })
+			err = updateState(ctx, host, func(s *state) { s.Last, s.Occupied = last, nil })
 		}
 		if err != nil {
 			return err

@@ -62,7 +62,7 @@ func upBackupServer(t *testing.T, lab rig.Lab, folder string) (server scenario.N
 	return server, fmt.Sprintf(`[plugins.backup]
 repository = "sftp:root@%s:/var/nas/%s"
 password = "correct horse battery staple"
-silence = "1s"
+silence = "300ms"
 sftp.host_keys = [%q]
 sftp.private_key = """
 %s
@@ -109,17 +109,18 @@ func TestDeviceBackup(t *testing.T) {
 		spare := scenario.Up(t, lab, "spare", options...)
 		scenario.Step(t, "a blank box beside the living one does not restore", func(t *testing.T) {
 			awaitSummary(t, spare, "node old, which runs at")
-			wantOutput(t, spare, "sleep 3; find /var/lib /etc/kubernetes -name 'pvc-*' -o -name ca.key -o -name member", "")
+			wantOutput(t, spare, "sleep 4; find /var/lib /etc/kubernetes -name 'pvc-*' -o -name ca.key -o -name member", "")
 			awaitSummary(t, spare, "node old, which runs at")
 		})
 		scenario.Step(t, "the restore is cut by a power failure", func(t *testing.T) {
-			scenario.Must(t, old.Rig.Down(t.Context()))
+			old.Cut(t)
 			// Without its link the download cannot finish before the power goes.
 			spare.Await(t, "the download", `timeout 30 sh -c 'until ls /var/lib/local-storage/.keelson-restoring-*/pvc-*/blob
 				do sleep 0.02; done 2>/dev/null'; ip link set eth0 down`)
 			wantOutput(t, spare, "sync -f /var/lib; ls /var/lib/local-storage", "")
 			spare.Cut(t)
 			spare.Up(t)
+			scenario.Must(t, old.Rig.Down(t.Context()))
 		})
 		scenario.Step(t, "the replacement has the same cluster and the same bytes", func(t *testing.T) {
 			wantCluster(t, spare, id)
@@ -136,7 +137,14 @@ func TestDeviceBackup(t *testing.T) {
 			spare.Run(t, "keelson", "reload")
 			spare.Await(t, "a later backup alone", "keelson backup list --json | jq -e 'length == 1 and .[0].number > 1'")
 			t.Log(spare.Shell(t, "keelson backup list"))
-			spare.Shell(t, "! grep -rs 'correct horse' /var/log /run/keelson/backup; ! keelson status | grep 'correct horse'")
+			wantOutput(t, spare, "(grep -rls 'correct horse' /var/log /run; keelson status | grep 'correct horse') | cat", "")
+		})
+		scenario.Step(t, "a server with another key is not trusted", func(t *testing.T) {
+			scenario.Soak(t)
+			other := fmt.Sprintf("plugins.backup.sftp.host_keys = [%q]", server.Shell(t, "cat /var/nas/client.pub"))
+			send(t, spare, other, bootstrap.DropInDir+"/other.toml")
+			spare.Run(t, "keelson", "reload")
+			wantRefused(t, spare, "keelson backup list", "Host key verification failed")
 		})
 	})
 }

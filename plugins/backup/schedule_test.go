@@ -1,0 +1,55 @@
+package backup
+
+import (
+	"fmt"
+	"testing"
+	"time"
+
+	"keelson.dev/keelson/sdk"
+)
+
+func TestTheScheduleOutlastsWrongClocks(t *testing.T) {
+	const hour, tooOld = time.Hour, "[the last good backup, number 7, is older than 12h0m0s]"
+	n := node{config: defaults()}
+	n.Repository = "disk:BACKUP"
+	then := time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)
+	last := lastBackup{Number: 7, Repository: n.Repository, Began: moment{then, "first", hour}}
+	for name, c := range map[string]struct {
+		now      moment
+		left     time.Duration
+		warnings string
+	}{
+		"a step forward":              {moment{then.AddDate(40, 0, 0), "first", 2 * hour}, 5 * hour, "[]"},
+		"a step back":                 {moment{time.Unix(0, 0), "first", 7 * hour}, 0, "[]"},
+		"a step back, and no backups": {moment{time.Unix(0, 0), "first", 14 * hour}, 0, tooOld},
+		"a reboot":                    {moment{then.Add(2 * hour), "next", hour}, 4 * hour, "[]"},
+		"a week off":                  {moment{then.AddDate(0, 0, 7), "next", 0}, afterStart, tooOld},
+		"a boot in 1970":              {moment{time.Unix(60, 0), "next", time.Minute}, afterStart - time.Minute, "[]"},
+		"1970, and no backups":        {moment{time.Unix(60, 0), "next", 13 * hour}, 0, tooOld},
+		"each boot at the same date":  {moment{then.Add(time.Minute), "next", afterStart}, 0, "[]"},
+	} {
+		left, status := n.assess(last, boot{}, c.now)
+		if max(left, 0) != c.left || fmt.Sprint(status.Warnings) != c.warnings {
+			t.Errorf("%s: due in %s with %v, want %s with %s", name, left, status.Warnings, c.left, c.warnings)
+		}
+	}
+}
+
+func TestAFailureIsAWarningUntilABackupSucceeds(t *testing.T) {
+	t.Parallel()
+	b := newBox(t, onUSB)
+	b.Converge(sdk.Backup)
+	b.wantNumbers()
+	b.WriteFile(mountsFile, rootMount)
+	b.setUptime(13 * 3600)
+	b.Converge(sdk.Backup)
+	wantText(t, b.Check(sdk.Backup).Warnings, "[this node has no backup in /mnt/usb/repository the backup failed: ")
+
+	b.WriteFile(mountsFile, rootMount+usbMount)
+	b.setUptime(14 * 3600)
+	b.Converge(sdk.Backup)
+	if status := b.Check(sdk.Backup); len(status.Warnings) > 0 || status.RecheckIn != 6*time.Hour {
+		t.Errorf("after a backup: %+v", status)
+	}
+	b.wantNumbers(1)
+}
