@@ -36,6 +36,8 @@ const (
 	membersTag = "members"
 	// addressTag is each of the node's addresses.
 	addressTag = "address"
+	// hardwareTag is the MAC address of its interface.
+	hardwareTag = "hardware"
 	// mountTag is each mount point, other than the system's, that has folders.
 	mountTag = "mount"
 	// changingTag is each folder that changed while it was read.

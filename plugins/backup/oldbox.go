@@ -10,6 +10,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/vishvananda/netlink"
+
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/private/retry"
 )
@@ -23,6 +25,24 @@ const (
 	knockWithin = 2 * time.Second
 	knockEvery  = 5 * time.Second
 )
+
+// whereabouts returns the tags by which a replacement looks for this device.
+// It is found at its link-local address even after DHCP has given it another.
+func whereabouts(self sdk.NodeFacts) []string {
+	options := []string{tag(addressTag, self.Address.String())}
+	link, err := net.InterfaceByName(self.Interface)
+	if err != nil {
+		return options
+	}
+	subnets, _ := link.Addrs() // the first address will do
+	for _, subnet := range subnets {
+		prefix, _ := netip.ParsePrefix(subnet.String()) // a bad one is of neither family
+		if address := prefix.Addr(); address.Is6() && address.IsLinkLocalUnicast() {
+			options = append(options, tag(addressTag, address.String()))
+		}
+	}
+	return append(options, tag(hardwareTag, link.HardwareAddr.String()))
+}
 
 // awaitOldBox returns once the device that made a backup has not answered for this long.
 func (n node) awaitOldBox(ctx context.Context, host *sdk.Host, head snapshot, silence time.Duration) error {
@@ -75,7 +95,22 @@ func (n node) findOldBox(ctx context.Context, head snapshot) string {
 		})
 	}
 	knocks.Wait()
-	return cmp.Or(answers...)
+	if found := cmp.Or(answers...); found != "" || head.count(membersTag) > 0 {
+		return found
+	}
+	// A worker's firewall hides its only port from strangers, but the knocks have had the kernel ask for its card.
+	return neighbourWith(head.value(hardwareTag))
+}
+
+func neighbourWith(hardware string) string {
+	const answered = netlink.NUD_REACHABLE | netlink.NUD_DELAY | netlink.NUD_PROBE
+	neighbours, _ := netlink.NeighList(0, netlink.FAMILY_ALL) // without them, only the ports count
+	for _, neighbour := range neighbours {
+		if hardware != "" && neighbour.State&answered != 0 && neighbour.HardwareAddr.String() == hardware {
+			return neighbour.IP.String()
+		}
+	}
+	return ""
 }
 
 // reachableForms has a link-local address once for each of this device's links.

@@ -6,8 +6,6 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"net"
-	"net/netip"
 	"os"
 	"slices"
 	"strconv"
@@ -120,7 +118,7 @@ func (a attempt) upload(ctx context.Context) (lastBackup, error) {
 	}
 	_, err = a.save(ctx, headPart, []string{a.host.Path(headDir)}, slices.Concat(
 		[]string{tag(membersTag, strconv.Itoa(members)), tag(foldersTag, strconv.Itoa(len(folders)))},
-		tags(addressTag, addressesOf(a.self)), tags(mountTag, mounts), tags(changingTag, changing))...)
+		whereabouts(a.self), tags(mountTag, mounts), tags(changingTag, changing))...)
 	return lastBackup{Number: a.Number, Repository: a.name, Began: began, Changing: changing}, err
 }
 
@@ -150,23 +148,6 @@ func (a attempt) exportCluster(ctx context.Context) (members int, _ error) {
 		Name: "sh", Args: []string{"-c", `umask 077; exec keelson cluster snapshot --plain >"$0"`, dir + "/" + snapshotName},
 	})
 	return len(others) + 1, err
-}
-
-// addressesOf includes the link-local one, at which the device can be found after DHCP has given it another.
-func addressesOf(self sdk.NodeFacts) []string {
-	addresses := []string{self.Address.String()}
-	link, err := net.InterfaceByName(self.Interface)
-	if err != nil {
-		return addresses
-	}
-	subnets, _ := link.Addrs() // the first will do
-	for _, subnet := range subnets {
-		if prefix, err := netip.ParsePrefix(subnet.String()); err == nil && prefix.Addr().IsLinkLocalUnicast() &&
-			prefix.Addr().Is6() {
-			addresses = append(addresses, prefix.Addr().String())
-		}
-	}
-	return addresses
 }
 
 // save makes one part, and returns its ID.

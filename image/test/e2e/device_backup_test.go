@@ -51,7 +51,8 @@ spec:
 func upBackupServer(t *testing.T, lab rig.Lab, folder string) (server scenario.Node, dropIn string) {
 	t.Helper()
 	server = scenario.Up(t, lab, "nas", "--config", scenario.File(t, "board.toml",
-		"cluster.engine = ''\nplugins.node.enabled = false\nplugins.manifests.enabled = false\n"+fixture.DeviceBuild))
+		"cluster.engine = ''\n[plugins]\nnode.enabled = false\nmanifests.enabled = false\nfirewall.enabled = false\n"+
+			fixture.DeviceBuild))
 	server.Wait(t)
 	server.Shell(t, `mkdir -p /var/nas /run/sshd; cd /var/nas
 		for key in host client; do ssh-keygen -q -t ed25519 -N '' -f $key; done
@@ -198,6 +199,12 @@ func TestDeviceBackupOfASite(t *testing.T) {
 		wantOutput(t, node, "cat /var/lib/shop/orders", node.Rig.Name)
 		wantCluster(t, a, id)
 	}
+	scenario.Step(t, "a blank worker hears the living one through its firewall", func(t *testing.T) {
+		x.Shell(t, `nft 'table inet hide { chain in { type filter hook input priority 0; tcp dport 10250 drop; }; }'`)
+		twin := s.upWith(t, "twin", s.plan.DropIn("x")...)
+		awaitSummary(t, twin, "node x, which runs at")
+		scenario.Must(t, twin.Rig.Down(t.Context()))
+	})
 	scenario.Step(t, "a blank worker gets its folders, and joins the cluster as it is now", func(t *testing.T) {
 		a.Shell(t, "kubectl create configmap later")
 		replace(t, x, osimage.OpenRC)
