@@ -42,7 +42,9 @@ type Builder struct {
 
 	cache *cache.Cache
 	// pins is nil when the inputs are to be chosen afresh.
-	pins    lockfile.Inputs
+	pins lockfile.Inputs
+	// moving is set by [LockOnly], which also takes inputs that have no pin.
+	moving  lockfile.Selection
 	offline bool
 	// lockCommand is what a user runs to pin this build's inputs afresh.
 	lockCommand string
@@ -109,7 +111,9 @@ func (b *Builder) AddSoftware(ctx context.Context, keelson string) error {
 	if err := b.addKeelson(ctx, keelson); err != nil {
 		return err
 	}
-	for _, add := range []func(context.Context) error{b.addK3s, b.addVendorPlugins, b.addAddons, b.addCharts} {
+	for _, add := range []func(context.Context) error{
+		b.addK3s, b.addVendorPlugins, b.addAddons, b.addCharts, b.addKustomizations,
+	} {
 		if err := add(ctx); err != nil {
 			return err
 		}
