@@ -30,6 +30,7 @@ func (a *apps) filesComponent() sdk.Component {
 	return sdk.Component{
 		Name: filesName, Needs: []string{versionsName}, BestEffort: true, Stall: transferStall, Ceiling: transferCeiling,
 		Apply: a.sync, Check: a.checkSync,
+		Contributions: []sdk.Contribution{sdk.BackupData{Paths: []string{appstore.Dir}}.Contribution()},
 	}
 }
 
