@@ -215,3 +215,20 @@ func TestDeviceBackupOfASite(t *testing.T) {
 		wantRefused(t, a, "kubectl get configmap later", "NotFound")
 	})
 }
+
+func TestDeviceBackupOfAnApp(t *testing.T) {
+	scenario.Soak(t)
+	s, lab := newShop(t, strings.TrimPrefix(fixture.DeviceBuild, "\n[build]")), scenario.NewLab(t)
+	board := s.freeze(t)
+	node := scenario.Up(t, lab, "old", board...)
+	_, dropIn := upBackupServer(t, lab, "site")
+	bundle := s.pack(t, fixture.AppVersion{Word: "two", Layer: "2", Component: quickSettle}, "1.1", "supplier")
+	awaitShop(t, node, "1.0 image ready", "one")
+	installApp(t, node, bundle)
+	send(t, node, dropIn, backupDropIn)
+	node.Shell(t, "keelson reload; keelson backup now")
+	scenario.Must(t, node.Rig.Down(t.Context()))
+
+	node = scenario.Up(t, lab, "new", append(board, withDropIn(t, dropIn, backupDropIn)...)...)
+	awaitShop(t, node, "1.1 bundle ready", "two")
+}
