@@ -166,7 +166,7 @@ func TestDeviceBackupAfterAReset(t *testing.T) {
 	scenario.Step(t, "a factory reset erases the drop-in, and the new cluster does not write over the old", func(t *testing.T) {
 		rebootedBy(t, node, "keelson reset --yes --factory")
 		node.Await(t, "a new cluster", "keelson wait --timeout 5s; now=$("+clusterID+"); [ $now != "+id+" ]")
-		wantOutput(t, node, "ls -A /var/lib/shop /var/lib/keelson/backup 2>/dev/null", "/var/lib/shop:")
+		wantOutput(t, node, "ls -A /var/lib/shop; find /var/lib/keelson -name 'backup*'", "")
 		send(t, node, dropIn, backupDropIn)
 		node.Shell(t, "keelson reload; keelson wait")
 		wantRefused(t, node, "keelson backup now", "was made by another device")
