@@ -92,7 +92,8 @@ func (l longhornAPI) settle(component sdk.Component, want string) {
 	for range 100 {
 		applyErr := component.Apply(l.t.Context(), l.Host)
 		status, err := component.Check(l.t.Context(), l.Host)
-		if said = fmt.Sprint(status.Ready, " ", status.Message, status.Warnings, applyErr, err); strings.Contains(said, want) {
+		said = fmt.Sprint(status.Ready, " ", status.Message, status.Warnings, applyErr, err)
+		if strings.Contains(said, want) {
 			return
 		}
 		time.Sleep(50 * time.Millisecond)
@@ -114,7 +115,8 @@ func startLonghornAPI(t *testing.T, version addon.Version) longhornAPI {
 	}))
 	for text := range strings.SplitSeq(restoredLonghorn, "---") {
 		if !strings.Contains(text, "apiVersion") {
-			text = strings.Replace(text, "metadata: {", "apiVersion: longhorn.io/v1beta2, metadata: {namespace: longhorn-system, ", 1)
+			text = strings.Replace(text, "metadata: {",
+				"apiVersion: longhorn.io/v1beta2, metadata: {namespace: longhorn-system, ", 1)
 		}
 		objects, err := manifest.Parse("test", []byte(text))
 		l.must(err)

@@ -102,7 +102,8 @@ func (n node) list(ctx context.Context, host *sdk.Host, asJSON bool, out io.Writ
 	_, _ = fmt.Fprintln(table, "NUMBER\tTIME\tNODE\tCLUSTER STATE\tFOLDERS\tCHANGING\tSIZE\tADDED") // Flush reports it
 	for _, row := range rows {
 		_, _ = fmt.Fprintf(table, "%d\t%s\t%s\t%t\t%d\t%d\t%.1f MiB\t%.1f MiB\n", row.Number, row.Time.Format(time.RFC3339),
-			row.Node, row.ClusterState, len(row.Folders), len(row.Changing), float64(row.Size)/(1<<20), float64(row.Added)/(1<<20))
+			row.Node, row.ClusterState, len(row.Folders), len(row.Changing),
+			float64(row.Size)/(1<<20), float64(row.Added)/(1<<20))
 	}
 	return table.Flush()
 }
@@ -126,7 +127,9 @@ func (n node) restoreOne(ctx context.Context, host *sdk.Host, folder string, out
 		if !slices.Contains(b.folders.Paths, host.Path(folder)) {
 			continue
 		}
-		err := n.whileUnmetered(ctx, host, func(ctx context.Context) error { return r.restoreFolder(ctx, b, host.Path(folder)) })
+		err := n.whileUnmetered(ctx, host, func(ctx context.Context) error {
+			return r.restoreFolder(ctx, b, host.Path(folder))
+		})
 		if errors.Is(err, errOccupied) {
 			return fmt.Errorf("%w: move it away first", err)
 		} else if err == nil {

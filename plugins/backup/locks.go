@@ -18,7 +18,7 @@ import (
 
 const (
 	// locksFile has the repository's locks as they were first seen.
-	locksFile = runDir + "/locks.json"
+	locksFile = dataDir + "/locks.json"
 	// staleAfter is twice the time in which a restic that runs replaces its lock with a new one.
 	staleAfter = 10 * time.Minute
 )
@@ -37,8 +37,8 @@ func exclusively(ctx context.Context, host *sdk.Host, work func() error) error {
 }
 
 type seenLocks struct {
-	IDs    []string      `json:"ids"`
-	Uptime time.Duration `json:"uptime"`
+	IDs []string `json:"ids"`
+	At  moment   `json:"at"`
 }
 
 // clearStaleLocks must be called [exclusively], so that a lock of this device's can only be left over.
@@ -64,13 +64,16 @@ func (r repository) clearStaleLocks(ctx context.Context) error {
 }
 
 func (r repository) requireUnchanged(ctx context.Context, ids []string, holder string) error {
-	now, err := uptime(r.host)
+	now, err := readClocks(ctx, r.host)
 	seen, _ := store.ReadJSON[seenLocks](ctx, r.host, locksFile) // if it is damaged, the wait starts again
+	if seen.At.Boot != now.Boot {
+		seen.At.Uptime = 0 // at least this boot has passed
+	}
 	switch {
 	case err != nil:
 	case !slices.Equal(seen.IDs, ids):
 		err = store.WriteJSON(r.host, locksFile, seenLocks{ids, now})
-	case now-seen.Uptime >= staleAfter:
+	case now.Uptime-seen.At.Uptime >= staleAfter:
 		return nil
 	}
 	return errors.Join(err, fmt.Errorf("restic on the machine %q has locked the repository %s; "+

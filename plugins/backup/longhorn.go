@@ -186,7 +186,8 @@ func (n node) longhornStatus(target sdk.Object, volumes []sdk.Object) sdk.Status
 		}
 	}
 	if len(overdue) > 0 {
-		status = status.WithWarning("Longhorn has made no backup of %s for over %s", kubeobject.Enumerate(overdue), n.tooOld())
+		status = status.WithWarning("Longhorn has made no backup of %s for over %s",
+			kubeobject.Enumerate(overdue), n.tooOld())
 	}
 	return status
 }

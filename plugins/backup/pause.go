@@ -140,7 +140,8 @@ func podsByFolder(ctx context.Context, host *sdk.Host, folders []string) (map[st
 }
 
 func (a attempt) containersOf(ctx context.Context, uids []string) (ids []string, _ error) {
-	pods, podsErr := a.host.Kube.List(ctx, sdk.Query{APIVersion: "v1", Kind: "Pod", Fields: "spec.nodeName=" + a.self.Name})
+	here := sdk.Query{APIVersion: "v1", Kind: "Pod", Fields: "spec.nodeName=" + a.self.Name}
+	pods, podsErr := a.host.Kube.List(ctx, here)
 	running, err := a.host.Runtime.Running(ctx, "")
 	for _, pod := range pods {
 		for _, container := range running {

@@ -75,7 +75,8 @@ func (n node) open(host *sdk.Host) (r repository, err error) {
 func requireMounted(host *sdk.Host, folder string) error {
 	mounts, err := mounttable.Read(host)
 	if _, separate := separateMount(mounts, folder); err == nil && !separate {
-		return fmt.Errorf("the repository %s is on the system's own disk or in memory: mount another filesystem there", folder)
+		return fmt.Errorf("the repository %s is on the system's own disk or in memory: mount another filesystem there",
+			folder)
 	}
 	return err
 }

@@ -67,7 +67,7 @@ func (n node) search(ctx context.Context, host *sdk.Host) error {
 	return errors.Join(err, host.WriteFile(silentFile, nil, 0o600))
 }
 
-// awaitFinalBackup returns the newest backup once the device that made it has fallen silent. If there is none, it is zero.
+// awaitFinalBackup returns the newest backup, if there is one, once the device that made it has fallen silent.
 func (n node) awaitFinalBackup(ctx context.Context, r repository) (newest backup, _ error) {
 	for {
 		if err := r.report(ctx, "the repository "+r.name+" to say whether this blank device has a backup"); err != nil {

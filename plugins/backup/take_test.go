@@ -116,7 +116,8 @@ func TestStaleLocksClearThemselves(t *testing.T) {
 		return out, err
 	})
 	wantText(t, b.refusal("now"), `restic on the machine "another-`)
-	b.setUptime(5 + int(staleAfter.Seconds()))
+	b.reboot()
+	b.setUptime(int(staleAfter.Seconds()))
 	b.Run("backup", "now")
 }
 

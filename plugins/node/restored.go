@@ -42,7 +42,7 @@ func (i identity) checkRestored(ctx context.Context, host *sdk.Host) (sdk.Status
 	return i.check(ctx, host)
 }
 
-// orRestored raises the floor to the time of the backup that is being restored, whose certificates are not valid before.
+// orRestored raises the floor to the time of the backup that is being restored, so that its certificates are valid.
 func (f floor) orRestored(ctx context.Context, host *sdk.Host) floor {
 	if made, _ := recovery.Time(ctx, host); made.After(f.time) { // one that is unknown is zero
 		return floor{made, "when the restored backup was made"}

@@ -34,7 +34,8 @@ spec:
   containers:
   - name: app
     image: ` + labimages.ProbeImage + `
-    command: [/usr/bin/sh, -c, '[ -e /data/blob ] || echo x >>/data/empty; while echo x >>/data/log; do sleep 0.1; done']
+    command: [/usr/bin/sh, -c]
+    args: ['[ -e /data/blob ] || echo x >>/data/empty; while echo x >>/data/log; do sleep 0.1; done']
     volumeMounts:
     - {name: data, mountPath: /data}
     - {name: usr, mountPath: /usr, readOnly: true}
@@ -44,7 +45,7 @@ spec:
   - {name: data, persistentVolumeClaim: {claimName: data}}
   - {name: usr, hostPath: {path: /usr}}
 `
-	backupAppWrites = `n=$(cat ` + backupVolume + `/log | wc -l); sleep 0.3; [ $(cat ` + backupVolume + `/log | wc -l) -gt $n ]`
+	backupAppWrites = "cd " + backupVolume + "; n=$(wc -l <log); sleep 0.3; [ $(wc -l <log) -gt $n ]"
 )
 
 // upBackupServer boots a neighbour that runs sshd, and returns the drop-in that backs up to a folder of it.
@@ -163,7 +164,7 @@ func TestDeviceBackupAfterAReset(t *testing.T) {
 	id := node.Shell(t, clusterID)
 	node.Shell(t, "mkdir /var/lib/shop; echo 42 >/var/lib/shop/orders; keelson backup now")
 
-	scenario.Step(t, "a factory reset erases the drop-in, and the new cluster does not write over the old", func(t *testing.T) {
+	scenario.Step(t, "after a factory reset, the new cluster does not write over the old", func(t *testing.T) {
 		rebootedBy(t, node, "keelson reset --yes --factory")
 		node.Await(t, "a new cluster", "keelson wait --timeout 5s; now=$("+clusterID+"); [ $now != "+id+" ]")
 		wantOutput(t, node, "ls -A /var/lib/shop; find /var/lib/keelson -name 'backup*'", "")
