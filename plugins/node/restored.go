@@ -22,14 +22,18 @@ func nameToRestore(ctx context.Context, host *sdk.Host) (string, error) {
 	return name, sdk.IgnoreNotFound(err)
 }
 
-func (i identity) applyRestored(ctx context.Context, host *sdk.Host) error {
+func (i identity) takeRestoredName(ctx context.Context, host *sdk.Host) error {
 	name, err := nameToRestore(ctx, host)
-	if err == nil && name != "" {
-		host.Log.Info("taking the name of the node whose backup is restored", "name", name)
-		data, _ := json.Marshal(keptName{Name: name, Template: i.template}) // two strings
-		err = host.State.Put(ctx, nameKey, data)
+	if err != nil || name == "" {
+		return err
 	}
-	if err != nil {
+	host.Log.Info("taking the name of the node whose backup is restored", "name", name)
+	data, _ := json.Marshal(keptName{Name: name, Template: i.template}) // two strings
+	return host.State.Put(ctx, nameKey, data)
+}
+
+func (i identity) applyRestored(ctx context.Context, host *sdk.Host) error {
+	if err := i.takeRestoredName(ctx, host); err != nil {
 		return err
 	}
 	return i.apply(ctx, host)
