@@ -40,8 +40,8 @@ func (i identity) component() sdk.Component {
 		Provides: []string{sdk.Identity},
 		Needs:    needs,
 		Stall:    longStall,
-		Apply:    i.apply,
-		Check:    i.check,
+		Apply:    i.applyRestored,
+		Check:    i.checkRestored,
 	}
 }
 
