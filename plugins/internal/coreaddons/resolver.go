@@ -31,6 +31,10 @@ func ResolverComponent() sdk.Component {
 
 // hostResolvConf looks behind systemd-resolved's stub, which pods cannot reach.
 func hostResolvConf(ctx context.Context, host *sdk.Host) ([]byte, error) {
+	// A built image mounts this file on /etc/resolv.conf, and the kernel reports a write only in the file's own folder.
+	if err := host.Watch.Paths(ctx, "/run/resolv.conf"); err != nil {
+		return nil, err
+	}
 	var first []byte
 	for i, path := range []string{"/etc/resolv.conf", "/run/systemd/resolve/resolv.conf"} {
 		content, err := host.ReadFile(ctx, path)
