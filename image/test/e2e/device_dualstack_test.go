@@ -4,28 +4,19 @@ package e2e
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 
 	"keelson.dev/keelson/image/build/osimage"
-	"keelson.dev/keelson/image/lab/labimages"
 	"keelson.dev/keelson/image/test/fixture"
 	"keelson.dev/keelson/image/test/scenario"
 )
 
-const (
-	dualStackBoard = fixture.DeviceBuild + `
+const dualStackBoard = fixture.DeviceBuild + `
 [cluster]
 pod_subnet = "10.244.0.0/16,fd00:10:244::/56"
 service_subnet = "10.96.0.0/12,fd00:10:96::/112"
 `
-	// runProbe takes the pod's name, its node and the probe's arguments.
-	runProbe = `ctr images check --quiet | grep -q probe || ctr images import ` + osimage.ArchiveDir + `/probe.tar
-		run() {
-			name=$1 node=$2; shift 2
-			kubectl run $name --image ` + labimages.ProbeImage + ` --overrides "{\"spec\": {\"nodeName\": \"$node\"}}" -- "$@"
-		}
-`
-)
 
 // TestDeviceDualStack has a control plane and a worker, with static addresses of both families and no router.
 func TestDeviceDualStack(t *testing.T) {
@@ -45,14 +36,20 @@ func TestDeviceDualStack(t *testing.T) {
 		jq -r '[.items[].status.addresses[] | select(.type == "InternalIP").address] | join(" ")'`,
 		"10.77.0.10 fd77::10 10.77.0.11 fd77::11")
 
-	worker.Shell(t, runProbe)
-	admin.Shell(t, runProbe+`run server a serve hello
-		kubectl expose pod server --port 8080 --overrides '{"spec": {"ipFamilyPolicy": "RequireDualStack"}}'
-		set -- $(kubectl get service server --output jsonpath='{.spec.clusterIPs[*]}')
-		for node in a b; do run ipv4-$node $node knock $1; run ipv6-$node $node knock $2; done
-		case $2 in fd00:10:96::*) ;; *) exit 1 ;; esac`)
-	for _, pod := range []string{"ipv4-a", "ipv6-a", "ipv4-b", "ipv6-b"} {
-		admin.Await(t, pod+" to reach the Service", "kubectl logs "+pod+" | grep -x hello")
+	admin.Await(t, "the probe's image", awaitProbeImage)
+	worker.Await(t, "the probe's image", awaitProbeImage)
+	runProbe(t, admin, "a", "server", "serve", "hello")
+	addresses := strings.Fields(admin.Shell(t, `kubectl expose pod server --port 8080 \
+		--overrides '{"spec": {"ipFamilyPolicy": "RequireDualStack"}}' --output jsonpath='{.spec.clusterIPs[*]}'`))
+	if len(addresses) != 2 || !strings.HasPrefix(addresses[1], "fd00:10:96:") {
+		t.Fatalf("the Service has the addresses %q", addresses)
+	}
+	for _, on := range []string{"a", "b"} {
+		for i, address := range addresses {
+			pod := fmt.Sprint("client-", on, i)
+			runProbe(t, admin, on, pod, "knock", address)
+			admin.Await(t, "a pod on "+on+" to reach "+address, "kubectl logs "+pod+" | grep -x hello")
+		}
 	}
 
 	admin.Shell(t, `printf '[cluster]\npod_subnet = "10.244.0.0/16"\nservice_subnet = "10.96.0.0/12"\n' \

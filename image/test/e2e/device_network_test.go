@@ -40,11 +40,6 @@ func writeNetworkDropIn(t *testing.T, node scenario.Node, dropIn string) {
 	node.Run(t, "sh", "-ec", `umask 077; mkdir -p "${1%/*}"; printf '%s\n' "$2" >"$1"; sync`, "sh", networkDropIn, dropIn)
 }
 
-func awaitStatusText(t *testing.T, node scenario.Node, text string) {
-	t.Helper()
-	node.Await(t, "the status to say "+text, fmt.Sprintf("keelson status | tr -s ' \\n' ' ' | grep -F '%s'", text))
-}
-
 // addressesOf prints an interface's IPv4 addresses on one line.
 func addressesOf(name string) string {
 	return "ip -json -4 address show dev " + name + ` | jq -r '[.[].addr_info[] | .local] | join(" ")'`
