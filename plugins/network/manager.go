@@ -52,7 +52,12 @@ func (l layout) activate(ctx context.Context, host *sdk.Host) error {
 			was[file] = ""
 		}
 	}
-	if err := store.WriteJSON(host, inEffectFile, was); err != nil {
+	pending := fingerprints{}
+	for file := range wanted {
+		pending[file] = ""
+	}
+	maps.Copy(pending, was)
+	if err := store.WriteJSON(host, inEffectFile, pending); err != nil {
 		return err
 	}
 	if err := fileset.Write(host, l.files()); err != nil {
@@ -82,7 +87,10 @@ func (l layout) start(ctx context.Context, host *sdk.Host) error {
 }
 
 func (l layout) load(ctx context.Context, host *sdk.Host, was fingerprints) error {
-	if err := reloadProfiles(ctx, host); err != nil {
+	if err := awaitManager(ctx, host); err != nil {
+		return err
+	}
+	if err := nmcli(ctx, host, "connection", "reload"); err != nil {
 		return err
 	}
 	if err := l.deleteOtherProfiles(ctx, host); err != nil {
@@ -95,19 +103,24 @@ func (l layout) load(ctx context.Context, host *sdk.Host, was fingerprints) erro
 		return err
 	}
 	for _, p := range l.profiles {
-		if fingerprint, known := was[p.path()]; fingerprint == "" {
-			if err := p.bringUp(ctx, host, known); err != nil {
-				return err
-			}
+		fingerprint, known := was[p.path()]
+		if fingerprint != "" {
+			continue
+		}
+		if err := p.verify(ctx, host); err != nil {
+			return err
+		}
+		if known { // NetworkManager brings a new one up by itself
+			p.reactivate(ctx, host)
 		}
 	}
 	return nil
 }
 
-// reloadProfiles waits for a NetworkManager that has only just been started.
-func reloadProfiles(ctx context.Context, host *sdk.Host) error {
+// awaitManager waits for a NetworkManager that has only just been started.
+func awaitManager(ctx context.Context, host *sdk.Host) error {
 	for delays := (retry.Backoff{First: 20 * time.Millisecond, Max: time.Second}); ; {
-		err := nmcli(ctx, host, "connection", "reload")
+		_, err := host.Programs.Query(ctx, sdk.Program{Name: "nmcli", Args: []string{"connection", "show"}})
 		if exitCode(err) != notRunning {
 			return err
 		}
@@ -150,19 +163,24 @@ func (l layout) loadBridgeRules(ctx context.Context, host *sdk.Host) error {
 	return err
 }
 
-// bringUp changes a link in place where NetworkManager can, so that a bridge keeps its machines.
-func (p profile) bringUp(ctx context.Context, host *sdk.Host, known bool) error {
-	if known && p.iface != "" && nmcli(ctx, host, "device", "reapply", p.iface) == nil {
-		return nil
-	}
-	switch err := nmcli(ctx, host, "--wait", "0", "connection", "up", "id", p.id); exitCode(err) {
-	case 0:
-		return err
-	case noSuchProfile:
+// verify fails for a profile that NetworkManager has skipped as invalid.
+func (p profile) verify(ctx context.Context, host *sdk.Host) error {
+	args := []string{"--fields", "connection.id", "connection", "show", "id", p.id}
+	_, err := host.Programs.Query(ctx, sdk.Program{Name: "nmcli", Args: args})
+	if exitCode(err) == noSuchProfile {
 		return fmt.Errorf("NetworkManager refuses %s: see the log of service %s", p.path(), service)
-	default: // as without a cable; NetworkManager brings it up once it can
+	}
+	return err
+}
+
+// reactivate changes a link in place where NetworkManager can, so that a bridge keeps its machines.
+func (p profile) reactivate(ctx context.Context, host *sdk.Host) {
+	if p.iface != "" && nmcli(ctx, host, "device", "reapply", p.iface) == nil {
+		return
+	}
+	if err := nmcli(ctx, host, "--wait", "0", "connection", "up", "id", p.id); err != nil {
+		// As without a cable. NetworkManager brings it up once it can.
 		host.Log.Info("a link cannot come up yet", "cause", err)
-		return nil
 	}
 }
 

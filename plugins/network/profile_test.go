@@ -75,7 +75,8 @@ func TestANewCardTouchesNoOtherLink(t *testing.T) {
 	}
 	d.addCard("enx01", "52:54:00:00:00:02", "r8152", "")
 	writes := strings.Join(d.Converge(componentName), "\n")
-	if !strings.Contains(writes, "up id keelson-ethernet-enx01") || strings.Contains(writes, "eth0") {
+	if d.profiles()["keelson-ethernet-enx01"] == "" || !strings.Contains(writes, "reload") ||
+		strings.Contains(writes, "eth0") {
 		t.Errorf("it did:\n%s", writes)
 	}
 }
