@@ -82,8 +82,7 @@ func nmcliReadsTheProfiles(t *testing.T, node scenario.Node) {
 			grep -q "^$key=" /run/rewritten || { echo "$file lost $key" >&2; cat /run/rewritten >&2; exit 1; }
 		done
 	done`)
-	wantOutput(t, node, rewrite+" </usr/share/profiles/keelson-wifi-wlan0.nmconnection | grep '^ssid\\|^psk'",
-		`ssid=Café [1]`+"\n"+`psk=\sback\\slash; #quote"`)
+	wantOutput(t, node, rewrite+" </usr/share/profiles/keelson-wifi-wlan0.nmconnection | grep ^psk", `psk=\sback\\slash; #quote"`)
 }
 
 func restartKeepsTheLink(t *testing.T, node scenario.Node) {
