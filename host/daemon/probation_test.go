@@ -8,6 +8,7 @@ import (
 
 	"keelson.dev/keelson/host/config"
 	"keelson.dev/keelson/host/daemon"
+	"keelson.dev/keelson/sdk/private/wellknown"
 )
 
 const (
@@ -149,4 +150,15 @@ func TestACrashingServiceIsQuotedWithTheSettingThatItNames(t *testing.T) {
 	d.eventuallySays("why",
 		`auto-restart; the log of motor ends with: "command failed" err="precious must be off with (secret)"`,
 		"plugins.files.keep.top.precious is set at "+dropIn+":1")
+}
+
+func TestWithNoEngineAConfigThatKeepsTheNodeFromItsIdentityGivesWay(t *testing.T) {
+	d := bootUntilGood(t, twoFiles+`provides = ["identity"]`)
+	d.eventually("the config is where plugins look for it", func() bool {
+		_, err := os.Stat(d.path(wellknown.LastGoodConfig))
+		return err == nil
+	})
+	d.write(dropIn, "plugins.files.keep.base.content = 'refused'")
+	d.expect("reload", 0)
+	d.eventuallySays("status", gaveWay, "the device is ready")
 }

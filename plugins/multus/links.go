@@ -90,7 +90,7 @@ func (a attachment) checkBridge(bridge link) (sdk.Status, error) {
 		return sdk.Ready(), nil
 	}
 	if !bridge.has(".") {
-		return sdk.Waiting("bridge %s of attachment %s: the image must make it, with a network card as a port",
+		return sdk.Waiting("bridge %s of attachment %s: make it in [plugins.network], with a card as a port",
 			bridge.name, a.Name), nil
 	}
 	ports, err := os.ReadDir(bridge.path("brif"))

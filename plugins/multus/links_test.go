@@ -19,7 +19,7 @@ func TestAnAttachmentIsReadyOnlyWhereItsInterfaceServes(t *testing.T) {
 		`config = {type = "bridge", bridge = "{interface}"}`:                   "eth0 is not one",
 		`config = {type = "bridge", bridge = "absent"}`:                        "",
 		`config = {type = "bridge", bridge = "pods"}`:                          "",
-		`uplink = true, config = {type = "bridge", bridge = "absent"}`:         "the image must make it",
+		`uplink = true, config = {type = "bridge", bridge = "absent"}`:         "make it in [plugins.network]",
 		`uplink = true, config = {type = "bridge", bridge = "pods"}`:           "a port to the LAN",
 		`uplink = true, config = {type = "bridge", bridge = "lan"}`:            "",
 	} {

@@ -26,6 +26,8 @@ modules = []
 services = []
 [plugins.kubevirt]
 modules = []
+[plugins.network]
+enabled = false
 `
 	bridgeAndISCSIFolder = `[Service]
 ExecStartPre=-ip link add enbr0 up type bridge
@@ -99,6 +101,8 @@ func (s *realSite) addWorker(t *testing.T, board string) {
 	s.admin.Shell(t, calmEngineProbes)
 	s.worker = scenario.Up(t, s.lab, "x", slices.Concat(s.guest, s.plan.DropIn("x"), []string{
 		"--qemu", "--config", board,
+		// The lab has no DHCP server.
+		"--add", scenario.File(t, "lan.toml", staticLink("bridge.enbr0", "10.77.0.11/24", "10.77.0.1")) + ":" + networkDropIn,
 		// Multus, which containerd runs, gives the API 2.5 s to answer.
 		"--add", scenario.File(t, "lab.conf", "[Service]\nCPUWeight=400\n") + ":/etc/systemd/system/containerd.service.d/",
 	})...)
