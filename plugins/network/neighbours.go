@@ -48,6 +48,7 @@ func (k netlinkKernel) reach(ctx context.Context, q question) (reach, error) {
 	}
 	var pings sync.WaitGroup
 	for i := range asked {
+		asked[i].forget(table)
 		pings.Go(func() { asked[i].Pings = asked[i].ping(ctx) })
 	}
 	pings.Wait()
@@ -91,9 +92,23 @@ func (q question) neighboursOn(on iface, table []netlink.Neigh) (picked []neighb
 	return picked
 }
 
-// ping first has the kernel forget the neighbour, so that an entry afterwards is proof of an answer.
+func (n neighbour) entryIn(table []netlink.Neigh) (netlink.Neigh, bool) {
+	for _, entry := range table {
+		if entry.LinkIndex == n.on.index && addressOf(entry.IP) == n.Address {
+			return entry, true
+		}
+	}
+	return netlink.Neigh{}, false
+}
+
+// forget deletes what the kernel has learnt of the neighbour, so that an entry afterwards is proof of an answer.
+func (n neighbour) forget(table []netlink.Neigh) {
+	if entry, found := n.entryIn(table); found && entry.State&netlink.NUD_PERMANENT == 0 {
+		_ = netlink.NeighDel(&entry) // it may have gone meanwhile
+	}
+}
+
 func (n neighbour) ping(ctx context.Context) bool {
-	_ = netlink.NeighDel(&netlink.Neigh{LinkIndex: n.on.index, IP: n.Address.AsSlice()}) // there may be none
 	// An echo request with its checksum, which for IPv6 the kernel fills in.
 	protocol, request, replyType := "ip4:1", []byte{8, 0, 0xac, 0xba, 'K', 'E', 0, 0}, byte(0)
 	if n.Address.Is6() {
@@ -116,11 +131,8 @@ func (n neighbour) ping(ctx context.Context) bool {
 
 // macIn is empty unless the neighbour has just answered.
 func (n neighbour) macIn(table []netlink.Neigh) string {
-	for _, entry := range table {
-		answered := entry.State&netlink.NUD_REACHABLE != 0 || n.Pings
-		if entry.LinkIndex == n.on.index && addressOf(entry.IP) == n.Address && answered {
-			return entry.HardwareAddr.String()
-		}
+	if entry, _ := n.entryIn(table); entry.State&netlink.NUD_REACHABLE != 0 || n.Pings {
+		return entry.HardwareAddr.String()
 	}
 	return ""
 }

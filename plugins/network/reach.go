@@ -82,12 +82,13 @@ func (n network) look(ctx context.Context, host *sdk.Host, known reach) (reach, 
 }
 
 // survey finds what the device reaches before a change. Its links may still be coming up, so it takes its time
-// unless a gateway answers.
+// unless a gateway answers, or as many as it knew.
 func (n network) survey(ctx context.Context, host *sdk.Host, known reach) (reach, error) {
 	const waitingFor = "a gateway to answer, before the network is changed"
 	for began := time.Now(); ; {
 		now, err := n.look(ctx, host, known)
-		found := slices.ContainsFunc(now, func(m machine) bool { return m.Gateway && !m.Backup })
+		found := slices.ContainsFunc(now, func(m machine) bool { return m.Gateway && !m.Backup }) ||
+			(len(known) > 0 && now.loss(known) == "")
 		if err != nil || found || time.Since(began) >= n.config.UndoAfter/2 {
 			return now, err
 		}

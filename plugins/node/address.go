@@ -52,10 +52,6 @@ func (a *addresses) component() sdk.Component {
 	return sdk.Component{Name: a.name, Stall: longStall, Apply: a.apply, Check: a.check}
 }
 
-func (a *addresses) links() ([]link, error) {
-	return a.net.links(familyOf(a.board.Cluster.PodSubnet))
-}
-
 // current is choose, for a Check.
 func (a *addresses) current(ctx context.Context, host *sdk.Host) (choice, error) {
 	if err := errors.Join(host.Watch.Network(ctx), host.Watch.Paths(ctx, backuplinks.File)); err != nil {
@@ -68,13 +64,13 @@ func (a *addresses) current(ctx context.Context, host *sdk.Host) (choice, error)
 // that it has lost, since a new one restarts its control plane. It gives that up
 // for one on the same interface, or on the default route's, unless that is a backup link.
 func (a *addresses) choose(host *sdk.Host) (c choice, err error) {
-	if c.links, err = a.links(); err != nil {
+	backups := backuplinks.Read(host)
+	if c.links, err = a.net.links(familyOf(a.board.Cluster.PodSubnet), backups...); err != nil {
 		return c, err
 	}
 	if data, err := os.ReadFile(host.Path(a.lastFile)); err == nil {
 		_ = json.Unmarshal(data, &c.last) // Apply writes it again
 	}
-	backups := backuplinks.Read(host)
 	mayUse := func(name string) bool {
 		return a.mayUse(name) && (name == a.board.Node.Interface || !backups.Match(name))
 	}

@@ -10,6 +10,8 @@ import (
 
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
+
+	"keelson.dev/keelson/plugins/internal/backuplinks"
 )
 
 const loopbackName = "lo"
@@ -31,7 +33,8 @@ type link struct {
 func (l link) loopback() bool { return l.Flags&net.FlagLoopback != 0 }
 
 // links lists the interfaces, the one with the best default route first.
-func (n network) links(family int) ([]link, error) {
+// The routes of the backup links do not count.
+func (n network) links(family int, backups ...string) ([]link, error) {
 	found, err := n.LinkList()
 	if err != nil {
 		return nil, fmt.Errorf("list the network interfaces: %w", err)
@@ -40,7 +43,13 @@ func (n network) links(family int) ([]link, error) {
 	if err != nil {
 		return nil, fmt.Errorf("list the addresses: %w", err)
 	}
-	routed, err := n.defaultRouteLink(family)
+	var ignored []int
+	for _, l := range found {
+		if backuplinks.Patterns(backups).Match(l.Attrs().Name) {
+			ignored = append(ignored, l.Attrs().Index)
+		}
+	}
+	routed, err := n.defaultRouteLink(family, ignored...)
 	if err != nil {
 		return nil, err
 	}
@@ -79,13 +88,14 @@ func usableAddresses(link *netlink.LinkAttrs, addresses []netlink.Addr) []netip.
 }
 
 // defaultRouteLink returns the index of the best default route's link, or 0.
-func (n network) defaultRouteLink(family int) (int, error) {
+func (n network) defaultRouteLink(family int, ignoredLinks ...int) (int, error) {
 	routes, err := n.routes(family)
 	if err != nil {
 		return 0, err
 	}
 	routes = slices.DeleteFunc(routes, func(route netlink.Route) bool {
-		return route.Type != unix.RTN_UNICAST || prefixOf(route.Dst).Bits() > 0
+		return route.Type != unix.RTN_UNICAST || prefixOf(route.Dst).Bits() > 0 ||
+			slices.Contains(ignoredLinks, route.LinkIndex)
 	})
 	if len(routes) == 0 {
 		return 0, nil

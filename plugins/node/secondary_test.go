@@ -63,6 +63,18 @@ func TestTheNodeNeverMovesToABackupLink(t *testing.T) {
 	d.wantIdentity("alone 192.0.2.10 eth0")
 }
 
+func TestANodeWithPeersStaysOnItsUplinkWhileABackupHasTheBetterRoute(t *testing.T) {
+	d := newNetworkedDevice(t)
+	d.Board.Node.Name, d.Board.Cluster.Endpoint = "one", "192.0.2.5:6443"
+	d.Describe("")
+	d.WriteFile(backuplinks.File, "ww*\n")
+	d.must(d.net.AddrAdd(d.eth0, address("198.51.100.10/24")))
+	uplink, modem := d.addLink("eth1", "192.0.2.10/24"), d.addLink("wwan0", "203.0.113.5/24")
+	d.must(d.net.RouteAdd(&netlink.Route{LinkIndex: uplink.Attrs().Index, Gw: net.IPv4(192, 0, 2, 1), Priority: 20100}))
+	d.must(d.net.RouteAdd(&netlink.Route{LinkIndex: modem.Attrs().Index, Gw: net.IPv4(203, 0, 113, 1), Priority: 1100}))
+	d.wantIdentity("one 192.0.2.10 eth1")
+}
+
 func TestANewAddressIsPublishedOnlyAfterAnApply(t *testing.T) {
 	d := newLoneDevice(t)
 	d.must(d.net.AddrAdd(d.eth0, address("192.0.2.10/24")))

@@ -22,6 +22,10 @@ const (
 		ip link add eth1 type veth peer name lan netns carrier
 		ip -n carrier address add 192.0.2.1/24 dev lan
 		ip -n carrier link set lan up`
+	// serveCheck answers at an address that only that router leads to.
+	serveCheck = `ip -n carrier address add 198.51.100.1/32 dev lan
+		ip netns exec carrier perl -MIO::Socket::INET -e '$s = IO::Socket::INET->new(LocalPort => 80, Listen => 5);
+			while ($c = $s->accept) { sysread $c, $_, 999; print $c "HTTP/1.0 204 OK\r\n\r\n"; close $c }' >/dev/null 2>&1 &`
 	backupLink = "[plugins.network.ethernet.lte]\nmatch.name = 'eth1'\nbackup = true\n" +
 		"addresses = ['192.0.2.2/24']\ngateways = ['192.0.2.1']\n"
 	nodeAddress = "jq -r .address /run/keelson/node/address.json"
@@ -141,6 +145,12 @@ func backupLinkTakesOver(t *testing.T, node scenario.Node) {
 	node.Plug(t)
 	node.Await(t, "the LAN to take over again", "! keelson status | grep 'metered\\| on lo'")
 	wantOutput(t, node, wayOut+";"+nodeAddress, "eth0\n"+leasedAddress)
+
+	node.Shell(t, serveCheck)
+	changeNetwork(t, node, "[plugins.network]\ncheck_url = 'http://198.51.100.1/'\n"+backupLink)
+	awaitStatusText(t, node, metered) // the lab's gateway leads nowhere
+	wantOutput(t, node, wayOut+";"+nodeAddress, "eth1\n"+leasedAddress)
+	node.Wait(t)
 	node.Shell(t, "ip link delete eth1")
 }
 
