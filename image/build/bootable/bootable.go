@@ -67,6 +67,16 @@ func Loader(base, arch string) string { return filepath.Join(base, loaderDir, pl
 // boot, and one that a power cut has torn fails later commands.
 const iscsiRecords = "/var/lib/iscsi/nodes\n/var/lib/iscsi/send_targets\n"
 
+// correctDHCPCDScript has Debian's script look where dhcpcd keeps its PID. Otherwise the service
+// always seems stopped, and the network plugin cannot stop it.
+func correctDHCPCDScript(files tree.Tree, base string) {
+	const script = "/etc/init.d/dhcpcd"
+	if text, err := os.ReadFile(filepath.Join(base, script)); err == nil {
+		corrected := strings.Replace(string(text), "PIDFILE=/var/run/dhcpcd.pid", "PIDFILE=/run/dhcpcd/pid", 1)
+		files[script] = tree.Node{Mode: 0o755, Text: corrected}
+	}
+}
+
 // Files returns what to lay over the root in base, which is from an extended request.
 func Files(base string, s board.Settings) (tree.Tree, error) {
 	files := tree.Tree{}
@@ -85,6 +95,7 @@ func Files(base string, s board.Settings) (tree.Tree, error) {
 	}
 	if s.Init == string(osimage.OpenRC) {
 		files.Text("/etc/rc.conf.d/keelson.conf", "rc_cgroup_mode=unified\n")
+		correctDHCPCDScript(files, base)
 	}
 	if s.OS.Kernel == board.NoKernel {
 		return files, nil
