@@ -71,7 +71,9 @@ func (b builder) buildQEMURoot(ctx context.Context, spec Spec, node machine.Node
 	if !boardHasSSH { // keep the package from listening on the network
 		own.Text("/etc/ssh/sshd_not_to_be_run", "")
 	}
-	own.Text(dropInFile, engineTable(b.engine(base)))
+	if table := engineTable(b.engine(base)); table != "" { // a device refuses an empty drop-in
+		own.Text(dropInFile, table)
+	}
 	own.Text("/etc/hostname", node.Name+"\n")
 
 	if root.files, err = osimage.Flatten(base, tree.Merge(own, files)); err != nil {

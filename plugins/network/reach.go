@@ -40,7 +40,8 @@ func (m machine) standsInFor(old machine) bool {
 func (now reach) loss(before reach) string {
 	// One that has stopped answering pings hears the device, but sends its replies elsewhere.
 	now = slices.DeleteFunc(slices.Clone(now), func(m machine) bool {
-		return !m.Pings && slices.ContainsFunc(before, func(old machine) bool { return old.Address == m.Address && old.Pings })
+		pinged := func(old machine) bool { return old.Address == m.Address && old.Pings }
+		return !m.Pings && slices.ContainsFunc(before, pinged)
 	})
 	for _, old := range before {
 		switch {

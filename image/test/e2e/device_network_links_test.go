@@ -86,7 +86,8 @@ func nmcliReadsTheProfiles(t *testing.T, node scenario.Node) {
 			grep -q "^$key=" /run/rewritten || { echo "$file lost $key" >&2; cat /run/rewritten >&2; exit 1; }
 		done
 	done`)
-	wantOutput(t, node, rewrite+" </usr/share/profiles/keelson-wifi-wlan0.nmconnection | grep ^psk", `psk=\sback\\slash; #quote"`)
+	wantOutput(t, node, rewrite+" </usr/share/profiles/keelson-wifi-wlan0.nmconnection | grep ^psk",
+		`psk=\sback\\slash; #quote"`)
 }
 
 func restartKeepsTheLink(t *testing.T, node scenario.Node) {
@@ -95,7 +96,7 @@ func restartKeepsTheLink(t *testing.T, node scenario.Node) {
 		ip link add cni0 up type bridge; ip address add 10.244.0.1/24 dev cni0
 		ip monitor address >/run/addresses 2>&1 &`)
 	before := node.Shell(t, manager)
-	restartKeelson(t, node)
+	killTheHost(t, node)
 	node.Wait(t)
 	wantOutput(t, node, manager, before)
 	node.Run(t, "kill", "-KILL", before)
@@ -108,7 +109,7 @@ func restartKeepsTheLink(t *testing.T, node scenario.Node) {
 func changeIsUndoneAfterAll(t *testing.T, node scenario.Node) {
 	changeNetwork(t, node, wrongSubnet("ethernet.eth0"))
 	awaitAddresses(t, node, "eth0", "10.78.0.10")
-	restartKeelson(t, node)
+	killTheHost(t, node)
 	awaitStatusText(t, node, "an answer from a gateway, as 10.77.0.1 did")
 	node.Cut(t)
 	node.Up(t)

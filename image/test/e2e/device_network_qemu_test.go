@@ -20,7 +20,7 @@ os.packages = ["dnsmasq-base", "hostapd", "iw"]
 	addSwitch = `ip netns add switch
 		ip -n switch link add trunk up type bridge
 		for n in 1 2; do
-			ip link add enlab$n type veth peer name port$n netns switch
+			ip link add eth$n type veth peer name port$n netns switch
 			ip -n switch link set port$n master trunk up
 		done
 		ip -n switch link add link trunk name seven up type vlan id 7
@@ -44,7 +44,7 @@ os.packages = ["dnsmasq-base", "hostapd", "iw"]
 undo_after = "60s"
 ethernet.card.match.driver = "virtio_net"
 bridge.enbr0 = { ports = ["card"], addresses = ["10.77.0.10/24"], gateways = ["10.77.0.1"], dns = ["10.77.0.53"] }
-bond.bond0 = { ports = ["enlab1", "enlab2"], dhcp4 = false, dhcp6 = false }
+bond.bond0 = { ports = ["eth1", "eth2"], dhcp4 = false, dhcp6 = false }
 vlan.plant = { parent = "bond0", id = 7, addresses = ["192.0.2.2/24"] }
 wifi.wlan0 = { ssid = "Plant 7", password = '` + wifiPassword + `' }
 mobile.apn = "internet"
@@ -78,10 +78,10 @@ func TestDeviceNetworkOnQEMU(t *testing.T) {
 		})
 		scenario.Step(t, "a VLAN on a bond outlasts a cable", func(t *testing.T) {
 			const active = "cat /sys/class/net/bond0/bonding/active_slave"
-			node.Await(t, "the VLAN", active+" | grep -x enlab1; "+reachVLAN)
+			node.Await(t, "the VLAN", active+" | grep -x eth1; "+reachVLAN)
 			node.Shell(t, "ip -n switch link set port1 down")
-			node.Await(t, "the other cable", active+" | grep -x enlab2; "+reachVLAN)
-			awaitStatusText(t, node, "enlab1 has no carrier")
+			node.Await(t, "the other cable", active+" | grep -x eth2; "+reachVLAN)
+			awaitStatusText(t, node, "eth1 has no carrier")
 		})
 		scenario.Step(t, "Wi-Fi joins, and its password is in no log", func(t *testing.T) {
 			node.Shell(t, addAccessPoint)

@@ -47,11 +47,12 @@ func addressesOf(name string) string {
 
 func awaitAddresses(t *testing.T, node scenario.Node, name, want string) {
 	t.Helper()
-	node.Await(t, name+" to have "+want, fmt.Sprintf(`got=$(%s); echo "$got" >&2; [ "$got" = %q ]`, addressesOf(name), want))
+	script := fmt.Sprintf(`got=$(%s); echo "$got" >&2; [ "$got" = %q ]`, addressesOf(name), want)
+	node.Await(t, name+" to have "+want, script)
 }
 
-// restartKeelson is by SIGKILL, after which either init system starts it again.
-func restartKeelson(t *testing.T, node scenario.Node) {
+// killTheHost returns once the init system has started it again.
+func killTheHost(t *testing.T, node scenario.Node) {
 	t.Helper()
 	before := node.Status(t).PID
 	node.Run(t, "kill", "-KILL", fmt.Sprint(before))
