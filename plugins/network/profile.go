@@ -69,8 +69,8 @@ func (c config) profile(all links, l link) profile {
 		c.writeWired(k, all, l)
 	}
 	if !isPort {
-		l.addressing.write(k, ipv4, backupMetric)
-		l.addressing.write(k, ipv6, backupMetric)
+		l.writeIP(k, ipv4, backupMetric)
+		l.writeIP(k, ipv6, backupMetric)
 	}
 	return profile{id: id, iface: l.iface(), content: k.bytes()}
 }
@@ -142,13 +142,13 @@ func (m mobile) profile() profile {
 	if m.Password == "" {
 		k.set("password-flags", "4") // not required, or NetworkManager would wait for someone to type it
 	}
-	addressing{Backup: true}.write(k, ipv4, mobileMetric)
-	addressing{Backup: true}.write(k, ipv6, mobileMetric)
+	addressing{Backup: true}.writeIP(k, ipv4, mobileMetric)
+	addressing{Backup: true}.writeIP(k, ipv6, mobileMetric)
 	return profile{id: id, content: k.bytes()}
 }
 
-// write adds one IP family's section. The metric is for a backup link.
-func (a addressing) write(k *keyfile, f family, metric string) {
+// writeIP adds one IP family's section. The metric is for a backup link.
+func (a addressing) writeIP(k *keyfile, f family, metric string) {
 	k.section(strings.ToLower(string(f)))
 	switch {
 	case a.automatic(f):

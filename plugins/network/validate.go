@@ -25,6 +25,7 @@ var (
 	namePattern = regexp.MustCompile(`^[\w.*?-]{1,15}$`)
 	// foreignName is that of an interface which Kubernetes, a pod network or a modem makes.
 	foreignName = regexp.MustCompile(`^(lo$|cni|flannel|cilium|cali|docker|virbr|kube-|nodelocaldns|veth|ww|ppp)`)
+	driverName  = regexp.MustCompile(`^\w([\w .-]*\w)?$`)
 	apnName     = regexp.MustCompile(`^[\w.-]{1,64}$`)
 	pinDigits   = regexp.MustCompile(`^[0-9]{4,8}$`)
 )
@@ -113,6 +114,9 @@ func (l link) validate(r report, earlier links) {
 	}
 	if l.match.Name != "" && !namePattern.MatchString(l.match.Name) {
 		r.in("match", "name").fail(`%q is not an interface's name, such as "eth0" or "enp*"`, l.match.Name)
+	}
+	if l.match.Driver != "" && !driverName.MatchString(l.match.Driver) {
+		r.in("match", "driver").fail(`%q is not a driver's name, such as "igb"`, l.match.Driver)
 	}
 	for _, other := range earlier {
 		if l.match.isExact() && l.match == other.match {

@@ -37,6 +37,7 @@ func TestMistakesAreNamed(t *testing.T) {
 		{"ethernet.a.match.mac = '52:54'", "is not a MAC address"},
 		{"ethernet.a.match.name = 'eth[0'", "is not an interface's name"},
 		{"ethernet.a.match.name = 'eth0'\nethernet.b.match.name = 'eth0'", "the same card as ethernet.a"},
+		{"ethernet.a.match.driver = 'igb*'", "is not a driver's name"},
 		{"[ethernet.a]\n[bridge.a]", "has the same name as bridge.a"},
 		{"[bridge.'a b']", "needs a name of"},
 		{"[bridge.cni0]", "a name that Kubernetes"},
