@@ -46,8 +46,9 @@ type network struct {
 
 func (n network) component() sdk.Component {
 	return sdk.Component{
-		Name:   componentName,
-		Before: []string{sdk.Identity},
+		Name: componentName,
+		// The node would otherwise hold on to an address that dhcpcd had, or one that is only being tried.
+		Before: []string{sdk.Identity, "node-address", "node-secondary-address"},
 		// An Apply must not be cut off while it waits for an answer.
 		Stall:         n.config.UndoAfter + 5*time.Minute,
 		Apply:         n.apply,
