@@ -105,6 +105,9 @@ func describeInFull(t *testing.T, device *plugintest.Device) []sdk.Component {
 	switch name := device.Info.Name; name {
 	case "boost":
 		return device.Describe(`cgroups = ["system.slice"]`)
+	case "backup":
+		device.Installed = append(device.Installed, "longhorn")
+		return device.Describe("repository = 'disk:BACKUP'\nlonghorn = 'nfs://nas:/longhorn'")
 	case "disks":
 		return device.Describe("[data.bulk]")
 	case "manifests":

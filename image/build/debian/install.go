@@ -80,8 +80,8 @@ func (r Request) installArgs() []string {
 
 // disable removes the links by which either init system starts a service.
 func disable(service string) string {
-	return fmt.Sprintf(`cd "$1" && rm -f etc/systemd/system/*.wants/%[1]s.service etc/systemd/system/*.wants/%[1]s.socket `+
-		`etc/rc?.d/[SK]??%[1]s etc/runlevels/*/%[1]s`, service)
+	return fmt.Sprintf(`cd "$1" && rm -f etc/systemd/system/*.wants/%[1]s.service `+
+		`etc/systemd/system/*.wants/%[1]s.socket etc/rc?.d/[SK]??%[1]s etc/runlevels/*/%[1]s`, service)
 }
 
 func install(ctx context.Context, args []string, repository, root string) error {

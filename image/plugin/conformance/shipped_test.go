@@ -111,6 +111,14 @@ func prepare(t *testing.T, name, root string) (table string) {
 		file(t, root, "sys/fs/cgroup/cpuset.cpus.effective", "0-3\n")
 		file(t, root, "sys/fs/cgroup/system.slice/cpuset.cpus", "0\n")
 		return "cgroups = ['system.slice']"
+	case "network":
+		must(t, os.Chmod(file(t, root, "usr/bin/nmcli", "#!/bin/sh\n"), 0o755))
+	case "time":
+		file(t, root, "run/chrony/chronyd.pid", "1\n")
+		must(t, os.Chmod(file(t, root, "usr/bin/chronyc", "#!/bin/sh\necho 7F7F0101,,15,0,0.0\n"), 0o755))
+	case "login":
+		file(t, root, "run/keelson/login/sshd.pid", "1\n")
+		return "keys = ['ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAID7DxY2c+qTQ6VVGiM53db4Bk9z7rSkL5k49w6OfTs8O']"
 	case "proxy":
 		return `url = "http://127.0.0.1:3128"`
 	case "access":

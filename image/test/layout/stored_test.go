@@ -40,7 +40,18 @@ func storedByPackage() map[string][]stored {
 		"host/upgrades/baseline":  {{words: "baseline", goType: "History"}},
 		"host/upgrades/trial":     {{constant: "baselineKey"}},
 
-		"plugins/assets":                {{constant: "stateFile", goType: "clusterState"}},
+		"plugins/assets": {{constant: "stateFile", goType: "clusterState"}},
+		"plugins/backup": {
+			{constant: "stateFile", goType: "state"}, {constant: "replacementsFile", goType: "replacement"},
+			{constant: "locksFile", goType: "seenLocks"}, {constant: "partTag"}, {constant: "numberTag"},
+			{constant: "writerTag"}, {constant: "clusterTag"}, {constant: "foldersTag"}, {constant: "membersTag"},
+			{constant: "addressTag"}, {constant: "hardwareTag"}, {constant: "mountTag"}, {constant: "changingTag"},
+			{constant: "foldersPart"}, {constant: "pausedPart"}, {constant: "headPart"}, {constant: "snapshotName"},
+		},
+		"plugins/disks": {
+			{constant: "recordsKey", goType: "record"}, {words: "data disk's note", goType: "note"}, {constant: "labelPrefix"},
+		},
+		"plugins/firewall":              {{constant: "nodesKey", goType: "nodes"}, {constant: "originKey"}},
 		"plugins/internal/election":     {{constant: "leadersKey", goType: "leaders"}},
 		"plugins/internal/factoryreset": {{constant: "deviceDataFile"}},
 		"plugins/internal/jointoken": {
@@ -48,6 +59,7 @@ func storedByPackage() map[string][]stored {
 			{constant: "tokenEndKey"}, {constant: "siteTokenFinalizer"},
 		},
 		"plugins/internal/nodestate": {{words: "change", goType: "Change"}},
+		"plugins/internal/sitefiles": {{words: "site files annotation", goType: "entry"}},
 		"plugins/internal/snapshots": {
 			{words: "snapshot history", goType: "History"}, {constant: "deviceKeyFile"}, {constant: "savedKeyFile"},
 		},
@@ -62,12 +74,26 @@ func storedByPackage() map[string][]stored {
 			{constant: "rotationKeyFile", goType: "rotationKey"},
 		},
 		"plugins/kubevip": {{constant: "placedKey", goType: "placed"}, {constant: "tokenFile", goType: "token"}},
+		"plugins/localstorage": {
+			{constant: "reportAnnotation", goType: "report"}, {constant: "adoptedPrefix"}, {constant: "provisionerName"},
+			{constant: "className"}, {constant: "partialPrefix"},
+		},
+		"plugins/manifests": {
+			{constant: "localFile", goType: "records"}, {constant: "recordsName"},
+			{constant: "unfinishedFile", goType: "unfinished"},
+		},
+		"plugins/network": {{constant: "recordKey", goType: "record"}},
 		"plugins/node": {
 			{constant: "nameKey", goType: "keptName"}, {constant: "managedAnnotation", goType: "managed"},
 			{constant: "podRangeKey"}, {constant: "lastTimeKey"}, {constant: "staleAddressesKey"}, {constant: "enforcingKey"},
 		},
-		"plugins/upgrade": {{constant: "stateKey", goType: "state"}},
+		"plugins/timesync": {{constant: "nodesKey"}},
+		"plugins/upgrade":  {{constant: "stateKey", goType: "state"}},
 
+		"sdk/private/appbundle": {
+			{words: "app manifest", goType: "Manifest"}, {words: "app contents", goType: "Contents"},
+			{constant: "KeysFile", goType: "Key"},
+		},
 		"sdk/private/bootstrap":    {{constant: "plannedPrefix"}},
 		"sdk/private/controlplane": {{words: "cluster settings", goType: "ClusterSettings"}},
 		"sdk/private/podsecurity":  {{constant: "sharedLabel"}, {constant: "grantPrefix"}},
