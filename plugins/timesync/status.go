@@ -8,13 +8,16 @@ import (
 	"keelson.dev/keelson/sdk"
 )
 
+// longestPause bounds how late a peer with a better time is noticed. The host would let the plugin sleep far longer.
+const longestPause = 5 * time.Minute
+
 // status is ready with or without a source, since the device can do nothing about a missing one.
 // Nothing announces that chronyd has found one, so it looks again soon after a change, and ever less often.
 func (s situation) status() sdk.Status {
 	offset := s.tracking.ahead.Round(time.Microsecond)
 	status := sdk.Ready().
 		WithOutput(sdk.OutputDetail, fmt.Sprintf("source %s, offset %+.6fs", s.source(), offset.Seconds())).
-		WithRecheck(max(s.age/4, time.Second))
+		WithRecheck(min(max(s.age/4, time.Second), longestPause))
 	if offset.Abs() > 2*tolerance {
 		status = status.WithWarning("the clock is %s off, and chronyd has not set it: give it the capability CAP_SYS_TIME",
 			offset.Abs().Round(time.Second))
