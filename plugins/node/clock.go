@@ -24,9 +24,10 @@ const (
 	containerFolders = "/var/lib/containerd/io.containerd.grpc.v1.cri/*/*"
 	// savePeriod trades writes to flash against the time that a power cut loses.
 	savePeriod = time.Hour
-	// mostYearsOff is longer than any device lies in a warehouse. A hardware clock that has lost its power may be
-	// read as 2070. systemd draws the line at the same distance, and OpenRC draws none.
-	mostYearsOff = 15
+	// A hardware clock that has lost its power may be read as 2070. It takes both of these to doubt a clock, since the
+	// floor alone can be very old: after a factory reset, it is the age of the image.
+	firstDoubtfulYear = 2060
+	mostYearsOff      = 15
 )
 
 // timeSource is the kernel's clock.
@@ -65,10 +66,14 @@ func (f floor) contradiction(now time.Time) string {
 	switch {
 	case now.Before(f.time):
 		return "before " + f.String()
-	case now.After(f.time.AddDate(mostYearsOff, 0, 0)):
+	case isFarAhead(now, f.time):
 		return fmt.Sprintf("more than %d years after %s", mostYearsOff, f)
 	}
 	return ""
+}
+
+func isFarAhead(said, known time.Time) bool {
+	return said.Year() >= firstDoubtfulYear && said.After(known.AddDate(mostYearsOff, 0, 0))
 }
 
 func stamp(t time.Time) string { return t.UTC().Format(time.DateTime) + " UTC" }
@@ -210,7 +215,7 @@ func (c clock) hardwareClock(host *sdk.Host) (present, unset bool) {
 		return false, false
 	}
 	said := time.Unix(seconds, 0)
-	return true, said.Before(imageFloor(host).time) || said.After(c.source.now().AddDate(mostYearsOff, 0, 0))
+	return true, said.Before(imageFloor(host).time) || isFarAhead(said, c.source.now())
 }
 
 func (c clock) save(ctx context.Context, host *sdk.Host) error {

@@ -177,13 +177,22 @@ func TestABootIn2070StartsFromTheFloor(t *testing.T) {
 	wantText(t, d.settle(year(2026)), "it said 2070-03-01 00:00:00 UTC, and was set to 2026-03-01")
 
 	// The limit moves with the saved time, so an image can run for any number of years.
-	for _, y := range []int{2040, 2054} {
+	for _, y := range []int{2054, 2068} {
 		d.powerOn(year(y))
 		d.settle(year(y))
 	}
 	d.refusal = os.ErrPermission
-	d.powerOn(year(2070))
-	wantError(t, d.TryApply(clockName), "which is more than 15 years after 2054-03-01")
+	d.powerOn(year(2099))
+	wantError(t, d.TryApply(clockName), "which is more than 15 years after 2068-03-01")
+}
+
+func TestARightClockIsKeptUnderAnOldImage(t *testing.T) {
+	d := newClockedDevice(t, "")
+	d.WriteFile("/sys/class/rtc/rtc0/since_epoch", fmt.Sprintln(year(2050).Unix()))
+	d.powerOn(year(2050)) // with no saved time, as after a factory reset
+	if warnings := d.settle(year(2050)); warnings != "" {
+		t.Fatalf("a working hardware clock gave %q", warnings)
+	}
 }
 
 func TestOnlyAWorkingHardwareClockIsNoGuess(t *testing.T) {
