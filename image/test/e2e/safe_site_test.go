@@ -27,7 +27,11 @@ func TestSafeSite(t *testing.T) {
 		}
 	})
 	scenario.Step(t, "the site's token expires", func(t *testing.T) {
-		a.Shell(t, "keelson cluster tokens | grep -E '^"+token+" +20[0-9]{2}-'")
+		listed := "^" + token
+		if a.Shell(t, "ls /sys/class/rtc 2>/dev/null || true") != "" { // or else it gets its end after a day
+			listed += " +20[0-9]{2}-"
+		}
+		a.Shell(t, "keelson cluster tokens | grep -E '"+listed+"'")
 		a.Shell(t, fmt.Sprintf(secret, "patch")+` --patch='{"stringData": {"expiration": "2020-01-01T00:00:00Z"}}'`)
 		a.Await(t, "Kubernetes to delete it", fmt.Sprintf(secret, "get")+" --output=yaml | grep -q deletionTimestamp")
 	})

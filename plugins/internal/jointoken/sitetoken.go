@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"keelson.dev/keelson/plugins/internal/nodeclock"
 	"keelson.dev/keelson/plugins/internal/plan"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/private/bootstrap"
@@ -17,6 +18,9 @@ const (
 	// siteTokenLife counts from when the cluster first has the token, so that drop-ins keep in a warehouse.
 	siteTokenLife    = 30 * 24 * time.Hour
 	siteTokenPurpose = "the site's workers"
+	// awaitTrueTime is how long a new token has no end on a node that has guessed the time. A step to the true
+	// time could pass that end, and a token that has ended never comes back.
+	awaitTrueTime = 24 * time.Hour
 	// siteTokenFinalizer keeps a token's Secret once Kubernetes has deleted it for its age, or a person has.
 	// The API server refuses such a token, and no node of any release takes it for one that is yet to be made.
 	siteTokenFinalizer = "keelson.dev/site-token"
@@ -41,7 +45,11 @@ func (g Group) planSiteTokens(
 	}
 	if own != "" && !slices.ContainsFunc(secrets, func(s sdk.Object) bool { return s.Ref() == tokenRef(own.ID()) }) {
 		end, err := readTokenEnd(ctx, host, own.ID())
-		secret := g.tokenSecret(own, siteTokenPurpose, formatTime(end.notAfter(now.Add(siteTokenLife))))
+		expires := formatTime(end.notAfter(now.Add(siteTokenLife)))
+		if end.mayWait(ctx, host, 0) {
+			expires = ""
+		}
+		secret := g.tokenSecret(own, siteTokenPurpose, expires)
 		secret.Set([]string{siteTokenFinalizer}, "metadata", "finalizers")
 		create := func() error { return host.Kube.Apply(ctx, secret) }
 		return plan.Fix(create, "the cluster does not know the site's token"), err
@@ -64,8 +72,14 @@ func planTokenEnd(ctx context.Context, host *sdk.Host, secret sdk.Object, now ti
 	if err != nil {
 		return plan.Step{}, err
 	}
+	finalizers := secret.Strings("metadata", "finalizers")
+	kept := slices.Contains(finalizers, siteTokenFinalizer)
 	end, _ := time.Parse(time.RFC3339, written) // one that cannot be read has passed
 	if written == "" {
+		created, _ := time.Parse(time.RFC3339, secret.String("metadata", "creationTimestamp")) // the API server wrote it
+		if kept && accepted(secret, now) && noted.mayWait(ctx, host, now.Sub(created)) {
+			return plan.Done(), nil
+		}
 		if onTrial, err := sdk.OnTrial(ctx, host.Facts); onTrial || err != nil {
 			return plan.Done(), err
 		}
@@ -75,8 +89,7 @@ func planTokenEnd(ctx context.Context, host *sdk.Host, secret sdk.Object, now ti
 		end = time.Unix(0, 0) // it stays ended, whatever the clock says later
 	}
 	end = noted.notAfter(end)
-	finalizers := secret.Strings("metadata", "finalizers")
-	switch kept := slices.Contains(finalizers, siteTokenFinalizer); {
+	switch {
 	case !isDeleted(secret) && (!kept || written != formatTime(end)):
 		if !kept {
 			finalizers = append(finalizers, siteTokenFinalizer)
@@ -115,6 +128,15 @@ func readTokenEnd(ctx context.Context, host *sdk.Host, id string) (tokenEnd, err
 	key := tokenEndKey + "." + system.String("metadata", "uid") + "." + id
 	text, err := host.State.Get(ctx, key)
 	return tokenEnd{key, string(text)}, sdk.IgnoreNotFound(err)
+}
+
+// mayWait says whether a token of this age stays without an end. A large step either way ends the wait.
+func (e tokenEnd) mayWait(ctx context.Context, host *sdk.Host, age time.Duration) bool {
+	if e.text != "" || age.Abs() >= awaitTrueTime {
+		return false
+	}
+	guessed, _ := host.Facts.Output(ctx, nodeclock.Component, nodeclock.OutputGuessed) // in doubt, it gets its end
+	return guessed == "true"
 }
 
 // notAfter returns the earlier of the noted time and this one.

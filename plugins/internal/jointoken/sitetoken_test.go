@@ -4,6 +4,7 @@ import (
 	"testing"
 	"time"
 
+	"keelson.dev/keelson/plugins/internal/nodeclock"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/plugintest/memhost"
 	"keelson.dev/keelson/sdk/private/bootstrap"
@@ -107,6 +108,52 @@ func TestARestoreDoesNotBringBackARevokedToken(t *testing.T) {
 	r.Kube.Put(snapshot)
 	r.settle(r.token, day(2))
 	r.wantAccepted(day(2), false)
+}
+
+// newGuessingRig has made its token on day 0, by a clock that is only a lower bound.
+func newGuessingRig(t *testing.T) tokenRig {
+	r := newTokenRig(t)
+	r.Facts.SetOutput(nodeclock.Component, nodeclock.OutputGuessed, "true")
+	step, err := testJoiners.planSiteTokens(t.Context(), r.Host(), r.token, day(0))
+	must(t, err)
+	must(t, step.Do())
+	secret := r.secret()
+	secret.Set(formatTime(day(0)), "metadata", "creationTimestamp")
+	r.Kube.Put(secret)
+	r.settle(r.token, day(0).Add(time.Hour))
+	return r
+}
+
+func TestTheSitesTokenOutlivesAStepToTheTrueTime(t *testing.T) {
+	// The first is no step: a day has passed.
+	for _, next := range []int{1, 400, -400} {
+		r := newGuessingRig(t)
+		r.wantAccepted(day(next), true) // before Keelson has looked
+		r.settle(r.token, day(next))
+		r.settle(r.token, day(next+20))
+		r.wantAccepted(day(next+29), true)
+		r.wantAccepted(day(next+31), false)
+	}
+}
+
+func TestANodeThatKnowsTheTimeGivesTheTokenItsEnd(t *testing.T) {
+	r := newGuessingRig(t)
+	r.Facts.SetOutput(nodeclock.Component, nodeclock.OutputGuessed, "false")
+	r.settle("", day(0))
+	r.wantAccepted(day(31), false)
+}
+
+func TestATokenThatAwaitsItsEndStaysRevoked(t *testing.T) {
+	r := newGuessingRig(t)
+	snapshot := r.secret()
+	must(t, testJoiners.Revoke(t.Context(), r.Host(), r.token.ID()))
+	r.settle(r.token, day(0))
+	r.Kube.Put(snapshot)
+	r.settle(r.token, day(0))
+	r.wantAccepted(day(0), false)
+	r.Kube.Drop(snapshot.Ref())
+	r.settle(r.token, day(0))
+	r.wantAccepted(day(0), false)
 }
 
 func must(t *testing.T, err error) {
