@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"path"
 
@@ -57,6 +58,10 @@ func (t *transfer) fetchChunks(ctx context.Context, head artifact.Head, progress
 		if t.seed, err = t.findSeed(ctx, head, running); err != nil {
 			return err
 		}
+		if err := dropDamagedTail(ctx, t.host.Path(downloadFile), head, t.seed.index); err != nil {
+			t.seed = nil
+			return err
+		}
 	}
 	root := head.Manifest.Root
 	assemble := func(ctx context.Context, from download.Source, name string) error {
@@ -92,6 +97,29 @@ func (t *transfer) findSeed(ctx context.Context, head artifact.Head, running io.
 		t.host.Log.Warn("cannot read all of the running slot, so more is fetched", "error", err)
 	}
 	return s, nil
+}
+
+// dropDamagedTail cuts the download short at its first wrong chunk. A power cut can leave a file longer than what
+// had reached the disk, and without this the whole download would be lost with it.
+func dropDamagedTail(ctx context.Context, name string, head artifact.Head, index chunks.Index) error {
+	file, err := os.Open(name)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	defer func() { _ = file.Close() }()
+	sound, buffer := int64(0), make([]byte, index.Sizes.Max)
+	for _, chunk := range index.Chunks {
+		start, content := int64(len(head.Bytes))+chunk.Offset, buffer[:chunk.Size]
+		if _, err := file.ReadAt(content, start); err != nil || sha256.Sum256(content) != chunk.SHA256 {
+			break
+		} else if ctx.Err() != nil {
+			return ctx.Err()
+		}
+		sound = start + chunk.Size
+	}
+	return os.Truncate(name, sound)
 }
 
 func indexFile(index artifact.Blob) string { return path.Join(indexDir, index.SHA256) }

@@ -127,6 +127,15 @@ func TestAServerThatHonoursOnlySomeRangesIsNotAskedForEachChunk(t *testing.T) {
 
 func TestChunksResumeFromAnyByte(t *testing.T) {
 	t.Parallel()
+	resumeAfterACut(t, "")
+}
+
+func TestChunksResumeFromAFileThatEndsInZeros(t *testing.T) {
+	t.Parallel()
+	resumeAfterACut(t, strings.Repeat("\x00", 4096))
+}
+
+func resumeAfterACut(t *testing.T, unwritten string) {
 	n := newNode(t, "").boot()
 	s := n.offerSmall()
 	lastChange := len(s.root) - newBytes/2
@@ -143,7 +152,7 @@ func TestChunksResumeFromAnyByte(t *testing.T) {
 	n.await(upgrade.Downloading, "502 Bad Gateway; trying again")
 	n.off()
 	kept := n.ReadFile(downloadFile)
-	n.WriteFile(downloadFile, kept[:len(kept)-1000]) // in the middle of a chunk
+	n.WriteFile(downloadFile, kept[:len(kept)-1000]+unwritten) // in the middle of a chunk
 	s.meddle.Store(nil)
 	s.served.Store(0)
 	n.boot().wantStaged(s, newBytes/2, newBytes/2+overhead/2)
