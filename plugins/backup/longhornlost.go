@@ -8,11 +8,8 @@ import (
 	"slices"
 
 	"keelson.dev/keelson/sdk"
+	"keelson.dev/keelson/sdk/private/wellknown"
 )
-
-// diskIDsAnnotation is the longhorn plugin's. It has the ID of the disk that a node found in each
-// of its folders while all its filesystems were mounted, so a disk that is only missing does not count as replaced.
-const diskIDsAnnotation = "keelson.dev/longhorn-disks"
 
 // lostVolumes returns those whose every replica with data was on a disk that has since been replaced.
 func lostVolumes(ctx context.Context, host *sdk.Host) ([]sdk.Object, error) {
@@ -22,7 +19,7 @@ func lostVolumes(ctx context.Context, host *sdk.Host) ([]sdk.Object, error) {
 	disks := map[string]map[string]string{}
 	for _, node := range nodes {
 		var ids map[string]string
-		reported := node.String("metadata", "annotations", diskIDsAnnotation)
+		reported := node.String("metadata", "annotations", wellknown.LonghornDisks)
 		_ = json.Unmarshal([]byte(reported), &ids) // if it is unreadable, no disk counts as replaced
 		disks[node.Ref().Name] = ids
 	}

@@ -12,12 +12,11 @@ import (
 	"keelson.dev/keelson/plugins/internal/addonkit"
 	"keelson.dev/keelson/plugins/internal/mounttable"
 	"keelson.dev/keelson/sdk"
+	"keelson.dev/keelson/sdk/private/wellknown"
 )
 
 const (
-	// diskIDsAnnotation maps each of a node's folders to the ID of the disk that
-	// the node found there while all its filesystems were mounted.
-	diskIDsAnnotation = "keelson.dev/longhorn-disks"
+	diskIDsAnnotation = wellknown.LonghornDisks
 	// diskIDFile is what Longhorn writes to any folder that lacks it.
 	diskIDFile = "longhorn-disk.cfg"
 	disksKey   = "disks"

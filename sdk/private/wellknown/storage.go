@@ -12,3 +12,7 @@ type ClassOwners struct {
 	// Components provide [Storage], or define a default class or a volume of no class.
 	Components []string `json:"components"`
 }
+
+// LonghornDisks is a Node's annotation. It maps each of Longhorn's folders to the ID of the disk that the node
+// found there while all its filesystems were mounted, so a disk that is only missing does not count as replaced.
+const LonghornDisks = "keelson.dev/longhorn-disks"
