@@ -76,6 +76,9 @@ func (f *Facts) Output(ctx context.Context, from, key string) (string, error) {
 		text, _ := json.Marshal(rollout) // it has only plain fields
 		return string(text), err
 	}
+	if node := v.Graph.Node(key); from == wellknown.Faults && node != nil && node.NotApplicable == "" {
+		return node.Fault, nil
+	}
 	if value, published := f.Running.Outputs(ctx, v, from)[key]; published {
 		return value, nil
 	}

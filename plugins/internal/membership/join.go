@@ -39,8 +39,6 @@ func (l *Lifecycle) PlanFoundOrJoin(ctx context.Context, host *sdk.Host, s Start
 	restores := l.restoresInstead(offer)
 	mayFound := len(past.Peers) == 0 && (restores || l.Site.MayFound(l.Board.Node.Role))
 	switch {
-	case offer.Undecided && l.isBlank(ctx, host):
-		return plan.Await("the search for a backup of this node"), nil
 	case mayFound && restores && l.Board.Cluster.Endpoint == "":
 		return l.planRecovery(ctx, host, offer), nil
 	case !mayFound && !l.Site.Given() && len(past.Peers) == 0:

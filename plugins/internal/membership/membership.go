@@ -17,6 +17,7 @@ import (
 	"keelson.dev/keelson/plugins/internal/jointoken"
 	"keelson.dev/keelson/plugins/internal/nodestate"
 	"keelson.dev/keelson/plugins/internal/plan"
+	"keelson.dev/keelson/plugins/internal/recovery"
 	"keelson.dev/keelson/plugins/internal/snapshots"
 	"keelson.dev/keelson/plugins/internal/store"
 	"keelson.dev/keelson/sdk"
@@ -114,6 +115,10 @@ func (l *Lifecycle) nextStep(ctx context.Context, host *sdk.Host) (plan.Step, er
 			leaveOrReset), nil
 	case s.OtherCluster && s.Kind == Server:
 		return l.planSwitchCluster(ctx, host)
+	case s.Kind == Blank:
+		if awaited, err := recovery.Awaited(ctx, host); (awaited != "" || err != nil) && l.isBlank(ctx, host) {
+			return plan.Report(sdk.Waiting("%s", awaited)), err
+		}
 	}
 	return l.Engine.Plan(ctx, host)
 }

@@ -13,6 +13,7 @@ import (
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/plugintest/memhost"
 	"keelson.dev/keelson/sdk/private/bootstrap"
+	"keelson.dev/keelson/sdk/private/wellknown"
 )
 
 // blankEngine notes the snapshot that it is given.
@@ -69,7 +70,6 @@ func TestALoneNodeRestoresWhereItWouldFound(t *testing.T) {
 	a := blankSite(t, "a=control-plane")["a"]
 	a.Site = bootstrap.Site{}
 	a.offered(recovery.Offer{}, "a new cluster")
-	a.offered(recovery.Offer{Undecided: true}, "the search for a backup")
 	a.offered(recovery.Offer{Snapshot: "/snapshot", Members: 3}, "any of them may have newer data")
 
 	a.Site.Required = true
@@ -107,5 +107,51 @@ func TestANodeThatHasRunPodsIsNotBlank(t *testing.T) {
 	must(t, l.MarkInUse(t.Context(), host))
 	if after := l.isBlank(t.Context(), host); !before || after {
 		t.Errorf("it is blank before: %t, and after: %t", before, after)
+	}
+}
+
+type startingEngine struct{ fixedEngine }
+
+func (startingEngine) Plan(context.Context, *sdk.Host) (plan.Step, error) {
+	return plan.Report(sdk.Waiting("its start")), nil
+}
+
+func TestABlankNodeWaitsForABackupPluginThatHasNotAnswered(t *testing.T) {
+	type faults = map[string]string
+	broken := faults{wellknown.PluginNode(recovery.Plugin): "keep must be at least 1"}
+	for name, c := range map[string]struct {
+		faults faults
+		offer  *recovery.Offer
+		inUse  bool
+		want   string
+	}{
+		"no plugin":             {want: "its start"},
+		"an excluded plugin":    {faults: broken, want: "may have a backup: keep must be at least 1"},
+		"an excluded component": {faults: faults{recovery.Restore: "a cycle"}, want: "may have a backup: a cycle"},
+		"a slow best-effort":    {faults: faults{recovery.Restore: ""}, want: "the search for a backup"},
+		"undecided": {
+			faults: faults{recovery.Restore: ""}, offer: &recovery.Offer{Undecided: true}, want: "the search for a backup",
+		},
+		"no backup":        {faults: faults{recovery.Restore: ""}, offer: &recovery.Offer{}, want: "its start"},
+		"a node with pods": {faults: broken, inUse: true, want: "its start"},
+	} {
+		host := memhost.New(t.TempDir()).Host()
+		l := &Lifecycle{Changer: &nodestate.Changer{Disk: nodestate.Disk{Engine: "e"}}, Engine: startingEngine{}}
+		l.StateFile = "/state.json"
+		for node, fault := range c.faults {
+			host.Facts.(*memhost.Facts).SetOutput(wellknown.Faults, node, fault)
+		}
+		if c.offer != nil {
+			for key, value := range c.offer.Ready().Outputs {
+				host.Facts.(*memhost.Facts).SetOutput(recovery.Restore, key, value)
+			}
+		}
+		if c.inUse {
+			must(t, l.MarkInUse(t.Context(), host))
+		}
+		step, err := l.nextStep(t.Context(), host)
+		if must(t, err); !strings.Contains(step.Status.Message, c.want) {
+			t.Errorf("%s: the node says %q, want %q", name, step.Status.Message, c.want)
+		}
 	}
 }

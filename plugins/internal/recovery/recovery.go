@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"keelson.dev/keelson/sdk"
+	"keelson.dev/keelson/sdk/private/wellknown"
 )
 
 // Plugin is the name of the backup plugin.
@@ -67,6 +68,25 @@ func Offered(ctx context.Context, host *sdk.Host) (Offer, error) {
 	members, membersErr := host.Facts.Output(ctx, Restore, outputMembers)
 	count, countErr := strconv.Atoi(members)
 	return Offer{undecided == "true", snapshot, count}, errors.Join(snapshotErr, membersErr, countErr)
+}
+
+// Awaited returns what a blank node has to wait for before it may start without its backup, or "". The order of the
+// components does not see to that: it lapses if the plugin is excluded, and in time if the plugin is best-effort.
+func Awaited(ctx context.Context, host *sdk.Host) (string, error) {
+	undecided, err := host.Facts.Output(ctx, Restore, outputUndecided)
+	if undecided == "false" || sdk.IgnoreNotFound(err) != nil {
+		return "", err
+	}
+	for _, name := range []string{wellknown.PluginNode(Plugin), Restore} {
+		switch fault, err := host.Facts.Output(ctx, wellknown.Faults, name); {
+		case errors.Is(err, sdk.ErrNotFound):
+		case fault != "":
+			return "the backup plugin to work or to be turned off, as this blank device may have a backup: " + fault, nil
+		default:
+			return "the search for a backup of this node", err
+		}
+	}
+	return "", nil
 }
 
 // Name returns the name of the node that this device is replacing, or "".
