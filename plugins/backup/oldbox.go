@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
+	"slices"
 	"sync"
 	"time"
 
@@ -71,46 +72,56 @@ func (n node) awaitOldBox(ctx context.Context, host *sdk.Host, head snapshot, si
 	return err
 }
 
-// findOldBox returns an address that answers with a certificate for the node's name, or "". The name tells it from
-// another device that has been given its address. Nothing is sent, so the certificate need not be verified.
+// findOldBox returns an address that answers with a certificate for the node's name or from its card, or "".
+// Those tell it from another device that has been given its address. Nothing is sent, so no certificate is verified.
 func (n node) findOldBox(ctx context.Context, head snapshot) string {
 	ctx, cancel := context.WithTimeout(ctx, knockWithin)
 	defer cancel()
 	dialer := tls.Dialer{Config: &tls.Config{InsecureSkipVerify: true}}
+	hardware := head.value(hardwareTag)
+	// The kernel would take an answer for good for most of a minute.
+	for _, neighbour := range neighboursWith(hardware) {
+		_ = netlink.NeighDel(&neighbour) // if it stays, the device counts as running for that much longer
+	}
 	addresses := reachableForms(head.values(addressTag))
-	answers := make([]string, len(addresses))
+	answers := make([]string, len(addresses)*len(n.ports))
 	var knocks sync.WaitGroup
-	for i, address := range addresses {
+	for i := range answers {
+		// All at once, since a port that a firewall closes takes the whole time.
 		knocks.Go(func() {
-			for _, port := range n.ports {
-				conn, err := dialer.DialContext(ctx, "tcp", netip.AddrPortFrom(address, port).String())
-				if err != nil {
-					continue
-				}
-				if conn.(*tls.Conn).ConnectionState().PeerCertificates[0].VerifyHostname(head.Hostname) == nil {
-					answers[i] = address.String()
-				}
-				_ = conn.Close() // nothing was written
+			address, port := addresses[i/len(n.ports)], n.ports[i%len(n.ports)]
+			conn, err := dialer.DialContext(ctx, "tcp", netip.AddrPortFrom(address, port).String())
+			if err != nil {
+				return
 			}
+			if conn.(*tls.Conn).ConnectionState().PeerCertificates[0].VerifyHostname(head.Hostname) == nil {
+				answers[i] = address.String()
+			}
+			_ = conn.Close() // nothing was written
 		})
 	}
 	knocks.Wait()
-	if found := cmp.Or(answers...); found != "" || head.count(membersTag) > 0 {
-		return found
+	// The firewall hides the kubelet from strangers, and a node runs its pods while its API is down.
+	// But the knocks have had the kernel ask for its card.
+	for _, neighbour := range neighboursWith(hardware) {
+		answers = append(answers, neighbour.IP.String())
 	}
-	// A worker's firewall hides its only port from strangers, but the knocks have had the kernel ask for its card.
-	return neighbourWith(head.value(hardwareTag))
+	return cmp.Or(answers...)
 }
 
-func neighbourWith(hardware string) string {
-	const answered = netlink.NUD_REACHABLE | netlink.NUD_DELAY | netlink.NUD_PROBE
-	neighbours, _ := netlink.NeighList(0, netlink.FAMILY_ALL) // without them, only the ports count
-	for _, neighbour := range neighbours {
-		if hardware != "" && neighbour.State&answered != 0 && neighbour.HardwareAddr.String() == hardware {
-			return neighbour.IP.String()
-		}
+// neighboursWith returns the kernel's entries for a card that has answered. It has none for
+// one of this device's own, which is the old device's if only the disk was replaced.
+func neighboursWith(hardware string) []netlink.Neigh {
+	const answered = netlink.NUD_REACHABLE | netlink.NUD_STALE | netlink.NUD_DELAY | netlink.NUD_PROBE
+	links, _ := net.Interfaces() // without them, the card is another device's
+	isOwn := func(link net.Interface) bool { return link.HardwareAddr.String() == hardware }
+	if hardware == "" || slices.ContainsFunc(links, isOwn) {
+		return nil
 	}
-	return ""
+	neighbours, _ := netlink.NeighList(0, netlink.FAMILY_ALL) // without them, only the ports count
+	return slices.DeleteFunc(neighbours, func(neighbour netlink.Neigh) bool {
+		return neighbour.State&answered == 0 || neighbour.HardwareAddr.String() != hardware
+	})
 }
 
 // reachableForms has a link-local address once for each of this device's links.
