@@ -2,7 +2,8 @@
 //
 // Each node has a repository of its own. Files are named for their subject:
 //   - config, location and credentials read the table; restic and locks run the program; catalog reads the repository.
-//   - schedule says when take makes a backup, of what folders finds. pause holds pods still, and prune deletes.
+//   - schedule says when take makes a backup, of what folders finds. prune deletes.
+//   - pause holds pods still, and resume lets them go on.
 //   - search and oldbox decide whether a blank device replaces another, and restore does it.
 //   - longhorn and longhornrestore have Longhorn do the same for its volumes.
 package backup
@@ -36,9 +37,10 @@ type node struct {
 
 func definition(ports []uint16) sdk.Plugin {
 	return sdk.Definition[config]{
-		Name:     recovery.Plugin,
-		Summary:  "Backs up the cluster's state and volumes with restic, and restores a blank device",
-		Defaults: defaults(),
+		Name:      recovery.Plugin,
+		Summary:   "Backs up the cluster's state and volumes with restic, and restores a blank device",
+		Stateless: true,
+		Defaults:  defaults(),
 		Components: func(setup *sdk.Setup, c config) ([]sdk.Component, error) {
 			return node{c, setup.Board, ports}.components(setup), nil
 		},
@@ -55,6 +57,7 @@ func (n node) components(setup *sdk.Setup) []sdk.Component {
 	}
 	components[0].Requires.Programs = n.programs()
 	components[0].Commands = []sdk.Command{n.command()}
+	components = append(components, resumeComponent())
 	if slices.Contains(setup.Installed, "longhorn") {
 		components = append(components, n.longhornComponents()...)
 	}

@@ -44,7 +44,7 @@ func (n node) runCommand(ctx context.Context, host *sdk.Host, call sdk.Invocatio
 	case is("list", 0, "--json"):
 		return n.list(ctx, host, flags["--json"], call.Stdout)
 	case is("restore", 1, "--metered"):
-		return exclusively(ctx, host, func() error { return n.restoreOne(ctx, host, call.Path(words[1]), call.Stdout) })
+		return exclusively(ctx, host, func() error { return n.restoreOne(ctx, host, call.Path(words[1]), call) })
 	}
 	return errors.New("usage: keelson backup " + usage)
 }
@@ -118,7 +118,7 @@ func (n node) readCatalog(ctx context.Context, host *sdk.Host) (repository, cata
 }
 
 // restoreOne takes the newest backup that has the folder.
-func (n node) restoreOne(ctx context.Context, host *sdk.Host, folder string, out io.Writer) error {
+func (n node) restoreOne(ctx context.Context, host *sdk.Host, folder string, call sdk.Invocation) error {
 	r, all, err := n.readCatalog(ctx, host)
 	if err != nil {
 		return err
@@ -132,9 +132,13 @@ func (n node) restoreOne(ctx context.Context, host *sdk.Host, folder string, out
 		})
 		if errors.Is(err, errOccupied) {
 			return fmt.Errorf("%w: move it away first", err)
-		} else if err == nil {
-			_, err = fmt.Fprintf(out, "%s is restored from backup %d.\n", folder, b.head.count(numberTag))
+		} else if err != nil {
+			return err
 		}
+		if slices.Contains(b.head.values(changingTag), folder) {
+			_, _ = fmt.Fprintln(call.Stderr, "warning: it changed while it was backed up, so its files may not fit together")
+		}
+		_, err = fmt.Fprintf(call.Stdout, "%s is restored from backup %d.\n", folder, b.head.count(numberTag))
 		return err
 	}
 	return fmt.Errorf(`no backup has the folder %s: "keelson backup list --json" names those that each has`, folder)

@@ -25,10 +25,14 @@ const (
 
 // exclusively runs work while no other backup or restore does on this node.
 func exclusively(ctx context.Context, host *sdk.Host, work func() error) error {
+	return withLock(ctx, host, runDir+"/lock", work)
+}
+
+func withLock(ctx context.Context, host *sdk.Host, file string, work func() error) error {
 	if err := durable.MkdirAll(host.Path(runDir), 0o700); err != nil {
 		return err
 	}
-	lock := flock.New(host.Path(runDir + "/lock"))
+	lock := flock.New(host.Path(file))
 	defer func() { _ = lock.Close() }()
 	if _, err := lock.TryLockContext(ctx, 200*time.Millisecond); err != nil {
 		return fmt.Errorf("wait for the backup that is under way: %w", err)

@@ -3,13 +3,10 @@ package backup
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io/fs"
 	"maps"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -17,18 +14,10 @@ import (
 
 	"keelson.dev/keelson/plugins/internal/store"
 	"keelson.dev/keelson/sdk"
-	"keelson.dev/keelson/sdk/private/durable"
-	"keelson.dev/keelson/sdk/private/wellknown"
 )
 
-const (
-	// pausedFile lists the containers that may be paused, for a plugin that is killed meanwhile.
-	pausedFile = runDir + "/paused.json"
-	// readRate, in bytes a second, is what restic reads on a small device. No pod is paused for more than it can read.
-	readRate = 50 << 20
-	// ctrWithin is ample for one container, and less than the host's wait for a call that it has cancelled.
-	ctrWithin = 5 * time.Second
-)
+// readRate, in bytes a second, is what restic reads on a small device. No pod is paused for more than it can read.
+const readRate = 50 << 20
 
 // saveFolders reads them while their pods run. Those that have changed meanwhile it reads again with their pods
 // paused, which is quick, as little is new. It returns the device paths of those that it has no such copy of.
@@ -76,26 +65,49 @@ func (a attempt) savePaused(
 		return nil, err
 	}
 	containers, err := a.containersOf(ctx, pods)
-	if err == nil {
-		err = store.WriteJSON(a.host, pausedFile, containers)
-	}
 	if err != nil {
 		return nil, err
 	}
-	limited, cancel := context.WithTimeoutCause(ctx, a.Pause, fmt.Errorf("the pause of %s was too short", a.Pause))
-	defer cancel()
-	for _, id := range containers {
+	var saved []string
+	err = whilePaused(ctx, a.host, containers, a.Pause, func(ctx context.Context) error {
+		_, err := a.save(ctx, pausedPart, chosen, "--parent="+parent)
 		if err == nil {
-			err = ctr(limited, a.host, "pause", id)
+			saved = chosen
 		}
-	}
-	if err == nil {
-		_, err = a.save(limited, pausedPart, chosen, "--parent="+parent)
-	}
-	if err != nil {
-		chosen = nil
-	}
-	return chosen, errors.Join(err, resume(ctx, a.host))
+		return err
+	})
+	return saved, err
+}
+
+// whilePaused runs work, for no longer than limit, while the containers stand still.
+func whilePaused(
+	ctx context.Context, host *sdk.Host, containers []string, limit time.Duration, work func(context.Context) error,
+) error {
+	return withLock(ctx, host, pauseLock, func() error {
+		// The list must not replace one of containers that are still paused.
+		if err := resume(ctx, host); err != nil {
+			return err
+		}
+		if err := store.WriteJSON(host, pausedFile, containers); err != nil {
+			return err
+		}
+		dismiss, err := startWatchdog(host, containers, limit+ctrWithin)
+		if err != nil {
+			return err
+		}
+		defer dismiss()
+		limited, cancel := context.WithTimeoutCause(ctx, limit, fmt.Errorf("the pause of %s was too short", limit))
+		defer cancel()
+		for _, id := range containers {
+			if err == nil {
+				err = ctr(limited, host, "pause", id)
+			}
+		}
+		if err == nil {
+			err = work(limited)
+		}
+		return errors.Join(err, resume(ctx, host))
+	})
 }
 
 // choosePaused takes as many changed folders as can be read in the pause, and with
@@ -152,48 +164,4 @@ func (a attempt) containersOf(ctx context.Context, uids []string) (ids []string,
 		}
 	}
 	return ids, errors.Join(podsErr, err)
-}
-
-// resume needs nothing of the host, so it also works once the call has been cancelled.
-func resume(ctx context.Context, host *sdk.Host) error {
-	var containers []string
-	content, err := os.ReadFile(host.Path(pausedFile))
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil
-	} else if err := cmp.Or(err, json.Unmarshal(content, &containers)); err != nil {
-		return err
-	}
-	for _, id := range containers {
-		err = errors.Join(err, ctr(context.WithoutCancel(ctx), host, "resume", id))
-	}
-	if err == nil {
-		return durable.Remove(host.Path(pausedFile))
-	}
-	// That is also the answer for a container that has ended, or that was never paused.
-	tasks, listErr := ctrOutput(context.WithoutCancel(ctx), host, "list")
-	for line := range strings.Lines(tasks) {
-		if words := strings.Fields(line); slices.Contains(words, "PAUSED") && slices.Contains(containers, words[0]) {
-			return err
-		}
-	}
-	if listErr != nil {
-		return listErr
-	}
-	return durable.Remove(host.Path(pausedFile))
-}
-
-func ctr(ctx context.Context, host *sdk.Host, action, container string) error {
-	_, err := ctrOutput(ctx, host, action, container)
-	return err
-}
-
-func ctrOutput(ctx context.Context, host *sdk.Host, args ...string) (string, error) {
-	ctx, cancel := context.WithTimeout(ctx, ctrWithin)
-	defer cancel()
-	options := []string{"--address", host.Path(wellknown.RuntimeSocket), "--namespace", "k8s.io", "tasks"}
-	out, err := exec.CommandContext(ctx, "ctr", append(options, args...)...).CombinedOutput()
-	if err != nil {
-		return "", fmt.Errorf("ctr tasks %s: %w: %s", strings.Join(args, " "), err, strings.TrimSpace(string(out)))
-	}
-	return string(out), nil
 }

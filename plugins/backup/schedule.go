@@ -71,10 +71,9 @@ func (n node) scheduleComponent() sdk.Component {
 func (n node) planSchedule(ctx context.Context, host *sdk.Host) (plan.Step, error) {
 	s, stateErr := readState(ctx, host)
 	b, bootErr := store.ReadJSON[boot](ctx, host, bootFile)
-	paused, pausedErr := store.ReadJSON[[]string](ctx, host, pausedFile)
 	now, clockErr := readClocks(ctx, host)
 	held := n.requireUnmetered(ctx, host)
-	if err := errors.Join(stateErr, bootErr, pausedErr, clockErr); err != nil {
+	if err := errors.Join(stateErr, bootErr, clockErr); err != nil {
 		return plan.Step{}, err
 	}
 	left, status := n.assess(s.Last, b, now)
@@ -82,10 +81,6 @@ func (n node) planSchedule(ctx context.Context, host *sdk.Host) (plan.Step, erro
 		status = status.WithWarning("the restore has kept what this device had in %s", kubeobject.Enumerate(s.Occupied))
 	}
 	switch {
-	case len(paused) > 0:
-		return plan.Fix(func() error {
-			return exclusively(ctx, host, func() error { return resume(ctx, host) })
-		}, "containers are paused for a backup"), nil
 	case b.Started == 0:
 		start := func() error { return store.WriteJSON(host, bootFile, boot{Started: now.Uptime}) }
 		return plan.Fix(start, "the schedule has not begun in this boot"), nil

@@ -59,7 +59,9 @@ func (n node) search(ctx context.Context, host *sdk.Host) error {
 			return
 		}
 		s.Follows, s.LonghornPending = head.serial(), true
-		s.Last = lastBackup{Number: s.Follows.Number, Repository: r.name, Began: moment{Time: head.Time}}
+		s.Last = lastBackup{
+			Number: s.Follows.Number, Repository: r.name, Began: moment{Time: head.Time}, Changing: head.values(changingTag),
+		}
 		s.Restoring = &restoring{
 			Name: head.Hostname, Time: head.Time, Members: head.count(membersTag), Mounts: head.values(mountTag),
 		}

@@ -166,8 +166,10 @@ func TestAPodThatWritesIsPausedAndAlwaysResumed(t *testing.T) {
 	wantCalls("pause c1\nresume c1\n")
 
 	b.WriteFile(pausedFile, `["c1"]`)
-	b.Converge(sdk.Backup)
+	b.Describe("")
+	b.Converge(resumeName)
 	wantCalls("resume c1\n")
+	b.Describe("silence = '0s'\n" + onUSB)
 
 	b.replace()
 	b.recover()
@@ -180,4 +182,23 @@ func TestNoPodIsPausedForMoreThanCanBeRead(t *testing.T) {
 	if !slices.Equal(folders, []string{"db", "db-log"}) || !slices.Equal(pods, []string{"p"}) {
 		t.Errorf("it would pause %v for %v", pods, folders)
 	}
+}
+
+func TestARestoreSaysWhichCopiesMayBeInconsistent(t *testing.T) {
+	t.Parallel()
+	b := newBox(t, onUSB+"pause = '0s'")
+	b.WriteFile(volume+"/disk.img", "old")
+	b.meddle = func(program *sdk.Program) error {
+		if has(program, tag(partTag, foldersPart)) {
+			return os.WriteFile(b.Path(volume+"/journal"), nil, 0o644)
+		}
+		return nil
+	}
+	b.Run("backup", "now")
+	must(t, os.RemoveAll(b.Path(volume)))
+	wantText(t, b.TryRun("", "backup", "restore", volume).Stderr, "may not fit together")
+	b.replace()
+	b.recover()
+	b.Converge(sdk.Backup)
+	wantText(t, b.Check(sdk.Backup).Warnings, "may be inconsistent for "+volume)
 }
