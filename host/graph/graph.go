@@ -10,6 +10,7 @@ import (
 	"slices"
 
 	"keelson.dev/keelson/sdk"
+	"keelson.dev/keelson/sdk/private/wellknown"
 )
 
 // Description is one plugin's components, or why it has none.
@@ -151,7 +152,7 @@ func (n *Node) Err() error {
 }
 
 // PluginNode names the node that stands for a plugin with no description.
-func PluginNode(plugin string) string { return "plugin/" + plugin }
+func PluginNode(plugin string) string { return wellknown.PluginNode(plugin) }
 
 func filter(nodes []*Node, keep func(*Node) bool) []*Node {
 	var kept []*Node

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"keelson.dev/keelson/plugins/internal/addonkit"
+	"keelson.dev/keelson/plugins/internal/store"
 	"keelson.dev/keelson/sdk"
 )
 
@@ -28,7 +28,7 @@ type record struct {
 type records map[string]record
 
 func readRecords(ctx context.Context, host *sdk.Host) (records, error) {
-	all, err := addonkit.LoadState[records](ctx, host, recordsKey)
+	all, err := store.LoadState[records](ctx, host, recordsKey)
 	if err != nil {
 		return nil, fmt.Errorf("read which disks the device has: %w", err)
 	}
@@ -49,7 +49,7 @@ func (r records) save(ctx context.Context, host *sdk.Host, disk string, changed 
 	all := records{}
 	maps.Copy(all, r)
 	all[disk] = changed
-	return addonkit.SaveState(ctx, host, recordsKey, all)
+	return store.SaveState(ctx, host, recordsKey, all)
 }
 
 // uuidPrefix starts the UUID of every filesystem that is made for a name. By it a device that has lost its records,

@@ -34,7 +34,7 @@ func (d *driver) describeData(ctx context.Context, host *sdk.Host, dir string) e
 
 // keepClusterSettings refuses a change that a cluster with data cannot follow, and records any other.
 func (d *driver) keepClusterSettings(ctx context.Context, host *sdk.Host, hasData bool) error {
-	before, err := readState[controlplane.ClusterSettings](ctx, host, clusterSettingsKey)
+	before, err := store.LoadState[controlplane.ClusterSettings](ctx, host, clusterSettingsKey)
 	r, _ := readJoinState(ctx, host) // cluster-membership reports a damaged one
 	if err == nil && (before == controlplane.ClusterSettings{} || (!hasData && len(r.Peers) == 0)) {
 		err = host.State.Delete(ctx, podStateKey) // it was an earlier cluster's
@@ -54,7 +54,7 @@ func (d *driver) keepClusterSettings(ctx context.Context, host *sdk.Host, hasDat
 	if before == now {
 		return nil
 	}
-	return writeState(ctx, host, clusterSettingsKey, now)
+	return store.SaveState(ctx, host, clusterSettingsKey, now)
 }
 
 // checkImageVersion lets an older image run the control plane that it finds, under its own kubelet.

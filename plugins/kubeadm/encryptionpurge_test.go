@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"keelson.dev/keelson/plugins/internal/store"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/private/kubeobject"
 )
@@ -34,10 +35,10 @@ func TestAPurgeWaitsForTheLockAndForAnUpgrade(t *testing.T) {
 	want(false, "on node b")
 
 	put("b", sdk.Object{secretsAnnotation: writesEncrypted})
-	must(t, writeState(t.Context(), a.Host(), podStateKey, podState{Upgrade: attempt{Pods: podSet{etcdPod: {}}}}))
+	must(t, store.SaveState(t.Context(), a.Host(), podStateKey, podState{Upgrade: attempt{Pods: podSet{etcdPod: {}}}}))
 	want(false, "upgrade of Kubernetes")
 
-	must(t, writeState(t.Context(), a.Host(), podStateKey, podState{}))
+	must(t, store.SaveState(t.Context(), a.Host(), podStateKey, podState{}))
 	want(true, "")
 	if a.Kube.Object(sdk.NodeRef("a")).Get("metadata", "annotations", claim) != nil {
 		t.Error("it keeps the lock")

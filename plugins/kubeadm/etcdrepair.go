@@ -34,7 +34,7 @@ type source struct {
 }
 
 func planForgetRepairs(ctx context.Context, host *sdk.Host) (plan.Step, error) {
-	if tried, err := readState[[]string](ctx, host, triedKey); len(tried) == 0 {
+	if tried, err := store.LoadState[[]string](ctx, host, triedKey); len(tried) == 0 {
 		return plan.Done(), err
 	}
 	return plan.Fix(func() error { return host.State.Delete(ctx, triedKey) }, "etcd answers after its repair"), nil
@@ -56,7 +56,7 @@ func (d *driver) recoverLost(ctx context.Context, host *sdk.Host) error {
 func (d *driver) recoverAlone(ctx context.Context, host *sdk.Host, damage string) error {
 	d.snapshots.Lock()
 	defer d.snapshots.Unlock()
-	tried, err := readState[[]string](ctx, host, triedKey)
+	tried, err := store.LoadState[[]string](ctx, host, triedKey)
 	if err := errors.Join(err, disk().RequireNoChange(host)); err != nil {
 		return err
 	}
@@ -98,7 +98,7 @@ func (d *driver) recoverAlone(ctx context.Context, host *sdk.Host, damage string
 		return err
 	}
 	// Second, since a cut in between must not cost a source that was never tried.
-	return writeState(ctx, host, triedKey, append(tried, best.file))
+	return store.SaveState(ctx, host, triedKey, append(tried, best.file))
 }
 
 // latestSource goes by etcd's revisions, as clocks jump. They are comparable only

@@ -9,6 +9,7 @@ import (
 
 	"keelson.dev/keelson/plugins/internal/etcd"
 	"keelson.dev/keelson/plugins/internal/plan"
+	"keelson.dev/keelson/plugins/internal/store"
 	"keelson.dev/keelson/sdk"
 )
 
@@ -30,7 +31,7 @@ type exposure struct {
 func (d *driver) planExposure(ctx context.Context, host *sdk.Host) (plan.Step, error) {
 	_, err := host.State.Get(ctx, exposureKey)
 	first := errors.Is(err, sdk.ErrNotFound)
-	stored, err := readState[exposure](ctx, host, exposureKey)
+	stored, err := store.LoadState[exposure](ctx, host, exposureKey)
 	wanted := exposure{
 		Loopback:   d.board.Cluster.Endpoint == "" && !d.config.placesEtcd(),
 		Unverified: d.mayExcuseWorkers() && (stored.Unverified || (first && hasEtcdData(host))),
@@ -38,7 +39,7 @@ func (d *driver) planExposure(ctx context.Context, host *sdk.Host) (plan.Step, e
 	if err != nil || (!first && stored == wanted) {
 		return plan.Done(), err
 	}
-	return plan.Fix(func() error { return writeState(ctx, host, exposureKey, wanted) }, "the site has changed"), nil
+	return plan.Fix(func() error { return store.SaveState(ctx, host, exposureKey, wanted) }, "the site has changed"), nil
 }
 
 // mayExcuseWorkers is false where there can be none, or the board has decided.
@@ -58,7 +59,7 @@ func (c config) placesEtcd() bool {
 
 // limitExposure changes the container of a static pod.
 func limitExposure(ctx context.Context, host *sdk.Host, container sdk.Object) error {
-	x, exposureErr := readState[exposure](ctx, host, exposureKey)
+	x, exposureErr := store.LoadState[exposure](ctx, host, exposureKey)
 	node, err := host.Facts.Node(ctx)
 	if err := errors.Join(exposureErr, err); err != nil {
 		return err

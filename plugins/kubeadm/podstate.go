@@ -2,14 +2,13 @@ package kubeadm
 
 import (
 	"context"
-	"encoding/json"
-	"fmt"
 	"maps"
 	"net/netip"
 	"regexp"
 	"slices"
 	"strings"
 
+	"keelson.dev/keelson/plugins/internal/store"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/addon"
 	"keelson.dev/keelson/sdk/manifest"
@@ -56,27 +55,8 @@ type keptPod struct {
 }
 
 // readState takes a missing key for the zero value.
-func readState[T any](ctx context.Context, host *sdk.Host, key string) (value T, err error) {
-	data, err := host.State.Get(ctx, key)
-	if err != nil {
-		return value, sdk.IgnoreNotFound(err)
-	}
-	if err := json.Unmarshal(data, &value); err != nil {
-		return value, fmt.Errorf("read the state %q: %w", key, err)
-	}
-	return value, nil
-}
-
-func writeState[T any](ctx context.Context, host *sdk.Host, key string, value T) error {
-	data, err := json.Marshal(value)
-	if err != nil {
-		return err
-	}
-	return host.State.Put(ctx, key, data)
-}
-
 func readPodState(ctx context.Context, host *sdk.Host) (podState, error) {
-	return readState[podState](ctx, host, podStateKey)
+	return store.LoadState[podState](ctx, host, podStateKey)
 }
 
 // pods are those that this image would run.

@@ -15,6 +15,7 @@ import (
 
 	"keelson.dev/keelson/plugins/internal/plan"
 	"keelson.dev/keelson/plugins/internal/plan/plantest"
+	"keelson.dev/keelson/plugins/internal/store"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/plugintest"
 	"keelson.dev/keelson/sdk/private/bootstrap"
@@ -188,7 +189,7 @@ func TestAChangeOfVerificationTakesTheControlPlanesLock(t *testing.T) {
 	t.Parallel()
 	device := plugintest.Start(t, New(), "")
 	editNode(t, device, func(node *sdk.NodeFacts) { node.Name = "a" })
-	must(t, writeState(t.Context(), device.Host(), exposureKey, exposure{Unverified: true}))
+	must(t, store.SaveState(t.Context(), device.Host(), exposureKey, exposure{Unverified: true}))
 	put := func(name string, annotations sdk.Object) {
 		device.Kube.Put(
 			readyNode(name, "", sdk.Object{"labels": sdk.Object{controlPlaneRole: ""}, "annotations": annotations}))
@@ -200,7 +201,7 @@ func TestAChangeOfVerificationTakesTheControlPlanesLock(t *testing.T) {
 		v := plan.Planner((&verification{}).plan)
 		must(t, v.Apply(t.Context(), device.Host()))
 		status, checkErr := plantest.Check(t, device.Device, v.Check)
-		x, stateErr := readState[exposure](t.Context(), device.Host(), exposureKey)
+		x, stateErr := store.LoadState[exposure](t.Context(), device.Host(), exposureKey)
 		claimed, err := verificationLock.Claimed(t.Context(), device.Host())
 		must(t, errors.Join(checkErr, stateErr, err))
 		if wantText(t, strings.Join(status.Warnings, ""), warning); x.Unverified == verifies || claimed != locked {
@@ -217,7 +218,7 @@ func TestAChangeOfVerificationTakesTheControlPlanesLock(t *testing.T) {
 	restarting = nil
 	want(true, false, "")
 
-	must(t, writeState(t.Context(), device.Host(), exposureKey, exposure{Unverified: true}))
+	must(t, store.SaveState(t.Context(), device.Host(), exposureKey, exposure{Unverified: true}))
 	dead := readyNode("b", "", sdk.Object{
 		"labels": sdk.Object{controlPlaneRole: ""}, "annotations": sdk.Object{"turn.keelson.dev/etcd-purge": "true"},
 	})

@@ -9,6 +9,7 @@ import (
 
 	"keelson.dev/keelson/plugins/internal/engine"
 	"keelson.dev/keelson/plugins/internal/plan"
+	"keelson.dev/keelson/plugins/internal/store"
 	"keelson.dev/keelson/sdk"
 )
 
@@ -42,8 +43,8 @@ func (d *driver) verificationComponent() sdk.Component {
 
 func (v *verification) plan(ctx context.Context, host *sdk.Host) (plan.Step, error) {
 	self, selfErr := host.Facts.Node(ctx)
-	x, exposureErr := readState[exposure](ctx, host, exposureKey)
-	known, knownErr := readState[[]string](ctx, host, signedWorkersKey)
+	x, exposureErr := store.LoadState[exposure](ctx, host, exposureKey)
+	known, knownErr := store.LoadState[[]string](ctx, host, signedWorkersKey)
 	onTrial, trialErr := sdk.OnTrial(ctx, host.Facts)
 	nodes, err := host.Kube.List(ctx, sdk.Query{APIVersion: "v1", Kind: "Node"})
 	if err := errors.Join(selfErr, exposureErr, knownErr, trialErr, err); err != nil {
@@ -51,7 +52,7 @@ func (v *verification) plan(ctx context.Context, host *sdk.Host) (plan.Step, err
 	}
 	signed, behind := sortWorkers(nodes, known, x.Unverified)
 	if !slices.Equal(signed, known) {
-		save := func() error { return writeState(ctx, host, signedWorkersKey, signed) }
+		save := func() error { return store.SaveState(ctx, host, signedWorkersKey, signed) }
 		return plan.Fix(save, "the workers that have a signed certificate are not saved yet"), nil
 	}
 	status := sdk.Ready()
@@ -79,7 +80,7 @@ func (v *verification) plan(ctx context.Context, host *sdk.Host) (plan.Step, err
 		return plan.Report(status.WithRecheck(left)), nil
 	}
 	x.Unverified = !x.Unverified
-	save := func() error { return writeState(ctx, host, exposureKey, x) }
+	save := func() error { return store.SaveState(ctx, host, exposureKey, x) }
 	change := plan.Fix(save, "the workers' certificates have changed")
 	if onTrial {
 		return change, nil // the release that the node may fall back to would never give up the lock

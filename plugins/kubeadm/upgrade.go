@@ -11,6 +11,7 @@ import (
 
 	"keelson.dev/keelson/plugins/internal/plan"
 	"keelson.dev/keelson/plugins/internal/skew"
+	"keelson.dev/keelson/plugins/internal/store"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/addon"
 	"keelson.dev/keelson/sdk/private/controlplane"
@@ -111,7 +112,7 @@ func planBindings(ctx context.Context, host *sdk.Host) plan.Step {
 }
 
 func (r podState) saving(ctx context.Context, host *sdk.Host, format string, args ...any) plan.Step {
-	return plan.Fix(func() error { return writeState(ctx, host, podStateKey, r) }, format, args...)
+	return plan.Fix(func() error { return store.SaveState(ctx, host, podStateKey, r) }, format, args...)
 }
 
 func (u *upgrader) planStart(
@@ -163,7 +164,7 @@ func (r podState) saveNext(ctx context.Context, host *sdk.Host, pods podSet) err
 	if err != nil {
 		return err
 	}
-	return writeState(ctx, host, podStateKey, next)
+	return store.SaveState(ctx, host, podStateKey, next)
 }
 
 // snapshotBeforeUpgrade keeps retries from displacing the first try's snapshot,
@@ -283,7 +284,7 @@ func retryUpgrade(ctx context.Context, host *sdk.Host, call sdk.Invocation) erro
 	} else if r.Upgrade.Failure == "" {
 		return errors.New("no upgrade of Kubernetes has failed on this node")
 	}
-	if err := writeState(ctx, host, podStateKey, podState{Pods: r.Pods, Upgrade: r.Upgrade.unfinished()}); err != nil {
+	if err := store.SaveState(ctx, host, podStateKey, podState{Pods: r.Pods, Upgrade: r.Upgrade.unfinished()}); err != nil {
 		return err
 	}
 	_, err = fmt.Fprintf(call.Stdout, "The upgrade will be tried again: \"keelson why %s\" follows it.\n",

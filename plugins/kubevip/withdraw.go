@@ -7,7 +7,7 @@ import (
 	"net"
 	"net/netip"
 
-	"keelson.dev/keelson/plugins/internal/addonkit"
+	"keelson.dev/keelson/plugins/internal/store"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/private/durable"
 )
@@ -22,7 +22,7 @@ type placed struct {
 
 // replace takes away what was placed before, and records what is about to be.
 func (p *staticPod) replace(ctx context.Context, host *sdk.Host, next placed) error {
-	before, err := addonkit.LoadState[placed](ctx, host, placedKey)
+	before, err := store.LoadState[placed](ctx, host, placedKey)
 	if err != nil || before == next {
 		return err
 	}
@@ -37,7 +37,7 @@ func (p *staticPod) replace(ctx context.Context, host *sdk.Host, next placed) er
 		}
 		return host.State.Delete(ctx, placedKey)
 	}
-	return addonkit.SaveState(ctx, host, placedKey, next)
+	return store.SaveState(ctx, host, placedKey, next)
 }
 
 func (p *staticPod) withdraw(ctx context.Context, host *sdk.Host) error {
@@ -45,7 +45,7 @@ func (p *staticPod) withdraw(ctx context.Context, host *sdk.Host) error {
 }
 
 func checkWithdrawn(ctx context.Context, host *sdk.Host) (sdk.Status, error) {
-	before, err := addonkit.LoadState[placed](ctx, host, placedKey)
+	before, err := store.LoadState[placed](ctx, host, placedKey)
 	if before.Manifest != "" {
 		return sdk.Drifted("the static pod %s is no longer needed on this node", before.Manifest), err
 	}

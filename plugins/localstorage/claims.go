@@ -58,7 +58,7 @@ func readCluster(ctx context.Context, host *sdk.Host) (c cluster, _ error) {
 	if err != nil {
 		return c, err
 	}
-	volumes, err := host.Kube.List(ctx, sdk.Query{APIVersion: "v1", Kind: "PersistentVolume"})
+	volumes, err := host.Kube.List(ctx, allVolumes())
 	for _, object := range volumes {
 		c.volumes = append(c.volumes, volume{object})
 	}

@@ -23,6 +23,8 @@ const (
 
 func allClasses() sdk.Query { return sdk.Query{APIVersion: "storage.k8s.io/v1", Kind: "StorageClass"} }
 
+func allVolumes() sdk.Query { return sdk.Query{APIVersion: "v1", Kind: "PersistentVolume"} }
+
 func storageClass(isDefault bool) sdk.Object {
 	return sdk.Object{
 		"apiVersion": allClasses().APIVersion, "kind": allClasses().Kind,
@@ -44,8 +46,16 @@ func (c config) renderClass(ctx context.Context, host *sdk.Host) ([]sdk.Object, 
 		return []sdk.Object{storageClass(false)}, nil
 	}
 	classes, err := host.Kube.List(ctx, allClasses())
-	return []sdk.Object{storageClass(!slices.ContainsFunc(classes, isOtherDefault))}, err
+	if err != nil {
+		return nil, err
+	}
+	volumes, err := host.Kube.List(ctx, allVolumes())
+	isDefault := !slices.ContainsFunc(classes, isOtherDefault) && !slices.ContainsFunc(volumes, hasNoClass)
+	return []sdk.Object{storageClass(isDefault)}, err
 }
+
+// hasNoClass is true of a volume that is meant for a claim with none. A default class would give that an empty one.
+func hasNoClass(volume sdk.Object) bool { return volume.String("spec", "storageClassName") == "" }
 
 func isOtherDefault(class sdk.Object) bool {
 	annotations := class.Object("metadata", "annotations")

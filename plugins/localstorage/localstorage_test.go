@@ -106,6 +106,9 @@ func TestTheClassIsTheDefaultOnlyWhereNoOtherIs(t *testing.T) {
 		"it has an old one":    other(betaDefaultAnnotation),
 		"the board brings one": func(d *plugintest.Device) { d.Facts.Contribute(owners("longhorn")) },
 		"the board says no":    func(d *plugintest.Device) { d.Describe("default = false") },
+		"a volume has no class": func(d *plugintest.Device) {
+			addontest.Put(d, `{apiVersion: v1, kind: PersistentVolume, metadata: {name: static}, spec: {}}`)
+		},
 	} {
 		device := plugintest.Start(t, New(), "")
 		device.Facts.Contribute(owners(name))

@@ -9,14 +9,12 @@ import (
 	"path"
 	"slices"
 
-	"keelson.dev/keelson/plugins/internal/addonkit"
 	"keelson.dev/keelson/plugins/internal/mounttable"
+	"keelson.dev/keelson/plugins/internal/store"
 	"keelson.dev/keelson/sdk"
-	"keelson.dev/keelson/sdk/private/wellknown"
 )
 
 const (
-	diskIDsAnnotation = wellknown.LonghornDisks
 	// diskIDFile is what Longhorn writes to any folder that lacks it.
 	diskIDFile = "longhorn-disk.cfg"
 	disksKey   = "disks"
@@ -66,7 +64,7 @@ func (s seenDisks) annotation() string {
 }
 
 func rememberedDisks(ctx context.Context, host *sdk.Host) (seenDisks, error) {
-	disks, err := addonkit.LoadState[seenDisks](ctx, host, disksKey)
+	disks, err := store.LoadState[seenDisks](ctx, host, disksKey)
 	if err != nil {
 		return nil, fmt.Errorf("read where the disks were mounted: %w", err)
 	}

@@ -10,10 +10,11 @@ import (
 	"os"
 	"path"
 
-	"keelson.dev/keelson/plugins/internal/addonkit"
 	"keelson.dev/keelson/plugins/internal/mounttable"
+	"keelson.dev/keelson/plugins/internal/store"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/addon"
+	"keelson.dev/keelson/sdk/private/wellknown"
 )
 
 const (
@@ -68,7 +69,7 @@ func (n node) apply(ctx context.Context, host *sdk.Host) error {
 		}
 	}
 	if !maps.Equal(seen, before) {
-		if err := addonkit.SaveState(ctx, host, disksKey, seen); err != nil {
+		if err := store.SaveState(ctx, host, disksKey, seen); err != nil {
 			return err
 		}
 	}
@@ -140,7 +141,7 @@ func nodeMetadata(prepared, diskMode, disks, diskIDs, taints any) sdk.Object {
 	return sdk.Object{"metadata": sdk.Object{
 		"labels": sdk.Object{nodeLabel: prepared, diskLabel: diskMode},
 		"annotations": sdk.Object{
-			diskAnnotation: disks, diskIDsAnnotation: diskIDs, taintsAnnotation: taints, sdk.HoldsData: nil,
+			diskAnnotation: disks, wellknown.LonghornDisks: diskIDs, taintsAnnotation: taints, sdk.HoldsData: nil,
 		},
 	}}
 }

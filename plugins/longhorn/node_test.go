@@ -10,6 +10,7 @@ import (
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/addon/addontest"
 	"keelson.dev/keelson/sdk/plugintest"
+	"keelson.dev/keelson/sdk/private/wellknown"
 )
 
 const (
@@ -97,7 +98,7 @@ func TestANodeReportsOnlyADiskThatIsMounted(t *testing.T) {
 		device.WriteFile(mountsFile, mounts)
 		device.WriteFile("/var/data/"+diskIDFile, `{"diskUUID":"`+id+`"}`)
 		device.Apply(nodePart)
-		return device.Kube.Object(sdk.NodeRef("node-1")).String("metadata", "annotations", diskIDsAnnotation)
+		return device.Kube.Object(sdk.NodeRef("node-1")).String("metadata", "annotations", wellknown.LonghornDisks)
 	}
 	addontest.WantText(t, find(mounted, "first"), `"/var/data":"first"`)
 	addontest.WantText(t, find(baseMounts, "bare"), "first")

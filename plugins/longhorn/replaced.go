@@ -13,6 +13,7 @@ import (
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/addon"
 	"keelson.dev/keelson/sdk/private/kubeobject"
+	"keelson.dev/keelson/sdk/private/wellknown"
 )
 
 // replacedDisk is a disk of a Longhorn Node whose folder now contains another.
@@ -29,7 +30,7 @@ type replacedDisk struct {
 // of a disk that is not mounted looks like a new disk too.
 func replacedDisks(ctx context.Context, host *sdk.Host, node, kubeNode sdk.Object) ([]replacedDisk, error) {
 	var seen map[string]string
-	reported := kubeNode.String("metadata", "annotations", diskIDsAnnotation)
+	reported := kubeNode.String("metadata", "annotations", wellknown.LonghornDisks)
 	_ = json.Unmarshal([]byte(reported), &seen) // if unreadable, no disk counts as replaced
 	var disks []replacedDisk
 	for _, name := range slices.Sorted(maps.Keys(node.Object("spec", "disks"))) {

@@ -6,6 +6,7 @@ import (
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/addon/addontest"
 	"keelson.dev/keelson/sdk/plugintest"
+	"keelson.dev/keelson/sdk/private/wellknown"
 )
 
 // withReplacedDisk has node-1 find a new disk where volume v had one of its two replicas.
@@ -23,7 +24,7 @@ func withReplacedDisk(t *testing.T) *plugintest.Device {
 
 func vouch(device *plugintest.Device, id string) {
 	addontest.Set(device, sdk.NodeRef("node-1"), seenDisks{homeDir: {ID: id}}.annotation(), "metadata",
-		"annotations", diskIDsAnnotation)
+		"annotations", wellknown.LonghornDisks)
 }
 
 func TestAReplacedDiskIsForgotten(t *testing.T) {

@@ -20,6 +20,7 @@ apiVersion: v1
 kind: PersistentVolumeClaim
 metadata: {name: backend}
 spec:
+  storageClassName: ""
   accessModes: [ReadWriteOnce]
   resources: {requests: {storage: 1Mi}}
 ---

@@ -1,8 +1,9 @@
-package addonkit
+package store
 
 import (
 	"context"
 	"encoding/json"
+	"fmt"
 
 	"keelson.dev/keelson/sdk"
 )
@@ -13,12 +14,14 @@ func LoadState[T any](ctx context.Context, host *sdk.Host, key string) (value T,
 	if err != nil {
 		return value, sdk.IgnoreNotFound(err)
 	}
-	err = json.Unmarshal(text, &value)
-	return value, err
+	if err := json.Unmarshal(text, &value); err != nil {
+		return value, fmt.Errorf("read the state %q: %w", key, err)
+	}
+	return value, nil
 }
 
 // SaveState stores a value in the plugin's state, as JSON.
-func SaveState(ctx context.Context, host *sdk.Host, key string, value any) error {
+func SaveState[T any](ctx context.Context, host *sdk.Host, key string, value T) error {
 	text, err := json.Marshal(value)
 	if err != nil {
 		return err
