@@ -67,7 +67,7 @@ func TestSafeCISBenchmark(t *testing.T) {
 		}
 	}
 	for number := range justified {
-		t.Errorf("%s no longer fails: take it off the list, and out of docs/security.md", number)
+		t.Errorf("%s no longer fails: take it off the list, and out of docs/tested.md", number)
 	}
 	t.Logf("%s: %v", cisBenchmark, counts)
 }
