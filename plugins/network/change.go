@@ -1,7 +1,6 @@
 package network
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -12,7 +11,7 @@ import (
 	"keelson.dev/keelson/sdk/private/wellknown"
 )
 
-// maxTries ends the tries of a change during which the device or Keelson goes down each time.
+// maxTries ends the tries of a change during which the device, Keelson or the LAN goes down each time.
 const maxTries = 3
 
 // apply keeps a change only if the device then reaches as much as before. Otherwise it puts the links back and
@@ -23,18 +22,30 @@ func (n network) apply(ctx context.Context, host *sdk.Host) error {
 	if err != nil {
 		return err
 	}
+	onTrial, err := sdk.OnTrial(ctx, host.Facts)
+	if err != nil {
+		return err
+	}
 	if r.keeps(n.config) {
+		was := r
 		if r.Change != nil && r.Change.Failure == "" { // it was taken back before its end
 			r.Change = nil
+		}
+		if !onTrial {
+			r.Trial = nil
+		}
+		if r.Change != was.Change || r.Trial != was.Trial {
 			err = r.save(ctx, host)
 		}
 		return errors.Join(err, n.activate(ctx, host))
 	}
-	if n.config.UndoAfter == 0 || (r.Kept == nil && !hasBeenReady(host)) {
+	// The older release's table may reach less than the newer one's did, and that release has no other to run.
+	fellBack := !onTrial && r.fellBackTo(n.config, bootID(host))
+	if n.config.UndoAfter == 0 || fellBack || (r.Kept == nil && !hasBeenReady(host)) {
 		if err := n.activate(ctx, host); err != nil {
 			return err
 		}
-		return record{Kept: n.table}.save(ctx, host)
+		return r.keep(ctx, host, n.table, nil)
 	}
 	if r.Change, err = n.prepare(ctx, host, r); err != nil {
 		return err
@@ -65,7 +76,7 @@ func (n network) prepare(ctx context.Context, host *sdk.Host, r record) (*change
 		return nil, err
 	}
 	undone := last != nil && last.Table == next.Table
-	if undone && last.BootID == next.BootID {
+	if undone && last.BootID == next.BootID && !last.Doubtful {
 		return nil, last.refusal()
 	}
 	known := r.Reached
@@ -76,7 +87,9 @@ func (n network) prepare(ctx context.Context, host *sdk.Host, r record) (*change
 	switch {
 	case err != nil:
 		return nil, err
-	case undone && now.sharesAMachine(last.Before):
+	case undone && last.Doubtful && now.loss(last.Before) == "":
+		next.Tries = last.Tries
+	case undone && (last.BootID == next.BootID || now.sharesAMachine(last.Before)):
 		return nil, last.refusal()
 	case undone:
 		// The device may have been moved to where the change fits. Or the LAN is off, which must not let it pass.
@@ -105,7 +118,7 @@ func (n network) try(ctx context.Context, host *sdk.Host, r record) error {
 	case ctx.Err() != nil:
 		return ctx.Err()
 	case c.Failure == "":
-		return record{Kept: n.table, Reached: reached}.save(ctx, host)
+		return r.keep(ctx, host, n.table, reached)
 	}
 	host.Log.Warn("undoing the change", "cause", c.Failure)
 	// A full disk must not keep the links from being put back.
@@ -113,11 +126,21 @@ func (n network) try(ctx context.Context, host *sdk.Host, r record) error {
 		return err
 	}
 	// Kubernetes goes on once this returns, and should find its old address.
-	_, _, err := n.await(ctx, host, c.Before, "undoing")
-	return cmp.Or(err, c.refusal())
+	_, stillLost, err := n.await(ctx, host, c.Before, "undoing")
+	if c.Doubtful = stillLost != "" && c.Tries < maxTries; c.Doubtful {
+		err = r.save(ctx, host)
+	}
+	if err != nil {
+		return err
+	}
+	return c.refusal()
 }
 
 func (c change) refusal() error {
+	if c.Doubtful {
+		return sdk.Permanent(fmt.Errorf("the change to [plugins.network] was undone, because %s; the undo did not "+
+			`bring the answers back, so the LAN may be down: once it is up, run "keelson reload"`, c.Failure))
+	}
 	return sdk.Permanent(fmt.Errorf("the change to [plugins.network] was undone, because %s; "+
 		`correct it, or try it again with another undo_after ("0s" keeps it untested)`, c.Failure))
 }

@@ -3,9 +3,12 @@ package network
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net/netip"
 	"strings"
 	"testing"
+
+	"github.com/vishvananda/netlink"
 
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/private/wellknown"
@@ -14,6 +17,7 @@ import (
 const (
 	rightTable = "undo_after = '5s'\nethernet.eth0 = {addresses = ['192.168.1.10/24'], gateways = ['192.168.1.1']}"
 	wrongTable = "undo_after = '5s'\nethernet.eth0 = {addresses = ['192.168.2.10/24'], gateways = ['192.168.2.1']}"
+	otherTable = "undo_after = '5s'\nethernet.eth0 = {addresses = ['192.168.1.11/24'], gateways = ['192.168.1.1']}"
 )
 
 func (d device) uses(subnet string) bool {
@@ -77,6 +81,63 @@ func TestAnUndoneChangeDoesNotPassWhileTheLANIsOff(t *testing.T) {
 	d.wantUndone(wrongTable, "cut the device off")
 	if !d.uses("192.168.1.") {
 		t.Fatalf("the profiles are %v", d.profiles())
+	}
+}
+
+func TestAChangeThatWasUndoneDuringAnOutageIsTriedAgain(t *testing.T) {
+	t.Parallel()
+	d := newDevice(t)
+	d.run(rightTable)
+	d.kernel.answers = func() reach {
+		d.kernel.answers = func() reach { return nil }
+		return reach{gatewayAt("192.168.1.1", "here")}
+	}
+	d.wantUndone(otherTable, "the LAN may be down")
+	d.wantUndone(otherTable, "the LAN may be down")
+	d.plugInto("192.168.1.", "here")
+	d.run(otherTable)
+	if !d.uses("192.168.1.11") {
+		t.Fatalf("the profiles are %v", d.profiles())
+	}
+}
+
+func TestAnInterruptedListOfLinksDoesNotUndoAChange(t *testing.T) {
+	d := newDevice(t)
+	d.run(rightTable)
+	d.kernel.answers = func() reach {
+		d.plugInto("192.168.1.", "here")
+		d.kernel.failure = fmt.Errorf("list the addresses: %w", netlink.ErrDumpInterrupted)
+		return d.kernel.answers()
+	}
+	d.Describe(otherTable)
+	d.must(d.TryApply(componentName))
+}
+
+func TestTheTableFromBeforeATrialIsUntestedOnlyAfterAFallback(t *testing.T) {
+	t.Parallel()
+	for name, committed := range map[string]bool{"fallback": false, "commit": true} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			d := newDevice(t)
+			d.plugInto("192.168.1.", "here")
+			d.run(wrongTable)
+			d.reboot("trial")
+			d.Facts.SetOutput(sdk.Slot, sdk.OutputOnTrial, "true")
+			d.run(rightTable)
+			d.run(otherTable)
+			d.Facts.SetOutput(sdk.Slot, sdk.OutputOnTrial, "false")
+			d.reboot("next")
+			if committed {
+				d.run(otherTable)
+				d.wantUndone(wrongTable, "cut the device off")
+				return
+			}
+			d.Describe(wrongTable)
+			d.must(d.TryApply(componentName))
+			if !d.uses("192.168.2.") {
+				t.Fatalf("the profiles are %v", d.profiles())
+			}
+		})
 	}
 }
 

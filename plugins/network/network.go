@@ -21,9 +21,10 @@ func New() sdk.Plugin { return definition(netlinkKernel{}, time.Second) }
 // definition takes the pause between two looks at who answers.
 func definition(kernel kernel, pause time.Duration) sdk.Definition[config] {
 	return sdk.Definition[config]{
-		Name:     "network",
-		Summary:  "Configures addresses, VLANs, bonds, bridges, Wi-Fi and a mobile link, through NetworkManager",
-		Defaults: defaults(),
+		Name:      "network",
+		Summary:   "Configures addresses, VLANs, bonds, bridges, Wi-Fi and a mobile link, through NetworkManager",
+		Stateless: true,
+		Defaults:  defaults(),
 		Components: func(setup *sdk.Setup, config config) ([]sdk.Component, error) {
 			if err := config.validateWith(setup.Board); err != nil {
 				return nil, err

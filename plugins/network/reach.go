@@ -8,6 +8,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/vishvananda/netlink"
+
 	"keelson.dev/keelson/plugins/internal/backuplinks"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/private/retry"
@@ -108,7 +110,9 @@ func (n network) await(
 		if err := retry.Sleep(ctx, n.pause); err != nil {
 			return nil, "", err
 		}
-		if now, err = n.look(ctx, host, before); err != nil {
+		if now, err = n.look(ctx, host, before); errors.Is(err, netlink.ErrDumpInterrupted) {
+			continue // a link changed while the kernel listed them, which says nothing against the table
+		} else if err != nil {
 			return nil, "", err
 		}
 		loss := now.loss(before)

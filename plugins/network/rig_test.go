@@ -21,6 +21,8 @@ type fakeKernel struct {
 	now []iface
 	// answers returns who answers.
 	answers func() reach
+	// failure, if set, is returned once in place of the next answer.
+	failure error
 }
 
 func (k *fakeKernel) interfaces() ([]iface, error) {
@@ -32,6 +34,10 @@ func (k *fakeKernel) interfaces() ([]iface, error) {
 func (k *fakeKernel) reach(context.Context, question) (reach, error) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
+	if err := k.failure; err != nil {
+		k.failure = nil
+		return nil, err
+	}
 	return k.answers(), nil
 }
 
