@@ -7,6 +7,7 @@ import (
 	"net/netip"
 	"strings"
 	"testing"
+	"testing/synctest"
 
 	"github.com/vishvananda/netlink"
 
@@ -38,6 +39,11 @@ func (d device) plugInto(subnet, mac string) (astray *int) {
 	return astray
 }
 
+// onDevice runs a test on a fake clock, since each undo takes seconds.
+func onDevice(t *testing.T, test func(*testing.T, device)) {
+	synctest.Test(t, func(t *testing.T) { test(t, newDevice(t)) })
+}
+
 func (d device) wantUndone(table, cause string) {
 	d.t.Helper()
 	d.Describe(table)
@@ -50,55 +56,55 @@ func (d device) wantUndone(table, cause string) {
 }
 
 func TestAChangeThatCutsTheDeviceOffStaysUndoneUntilItIsMoved(t *testing.T) {
-	t.Parallel()
-	d := newDevice(t)
-	astray := d.plugInto("192.168.1.", "here")
-	d.run(rightTable)
-	d.wantUndone(wrongTable, "no answer from a gateway, as 192.168.1.1 did")
+	onDevice(t, func(t *testing.T, d device) {
+		astray := d.plugInto("192.168.1.", "here")
+		d.run(rightTable)
+		d.wantUndone(wrongTable, "no answer from a gateway, as 192.168.1.1 did")
 
-	*astray = 0
-	d.wantUndone(wrongTable, "cut the device off")
-	d.run(rightTable) // as the host does
-	d.reboot("second")
-	d.wantUndone(wrongTable, "cut the device off")
-	if *astray > 0 || !d.uses("192.168.1.") {
-		t.Fatalf("the change was tried again, or is in effect: %v", d.profiles())
-	}
+		*astray = 0
+		d.wantUndone(wrongTable, "cut the device off")
+		d.run(rightTable) // as the host does
+		d.reboot("second")
+		d.wantUndone(wrongTable, "cut the device off")
+		if *astray > 0 || !d.uses("192.168.1.") {
+			t.Fatalf("the change was tried again, or is in effect: %v", d.profiles())
+		}
 
-	d.reboot("third")
-	d.plugInto("192.168.2.", "there")
-	d.run(wrongTable)
+		d.reboot("third")
+		d.plugInto("192.168.2.", "there")
+		d.run(wrongTable)
+	})
 }
 
 func TestAnUndoneChangeDoesNotPassWhileTheLANIsOff(t *testing.T) {
-	t.Parallel()
-	d := newDevice(t)
-	d.plugInto("192.168.1.", "here")
-	d.run(rightTable)
-	d.wantUndone(wrongTable, "cut the device off")
-	d.reboot("second")
-	d.kernel.answers = func() reach { return nil }
-	d.wantUndone(wrongTable, "cut the device off")
-	if !d.uses("192.168.1.") {
-		t.Fatalf("the profiles are %v", d.profiles())
-	}
+	onDevice(t, func(t *testing.T, d device) {
+		d.plugInto("192.168.1.", "here")
+		d.run(rightTable)
+		d.wantUndone(wrongTable, "cut the device off")
+		d.reboot("second")
+		d.kernel.answers = func() reach { return nil }
+		d.wantUndone(wrongTable, "cut the device off")
+		if !d.uses("192.168.1.") {
+			t.Fatalf("the profiles are %v", d.profiles())
+		}
+	})
 }
 
 func TestAChangeThatWasUndoneDuringAnOutageIsTriedAgain(t *testing.T) {
-	t.Parallel()
-	d := newDevice(t)
-	d.run(rightTable)
-	d.kernel.answers = func() reach {
-		d.kernel.answers = func() reach { return nil }
-		return reach{gatewayAt("192.168.1.1", "here")}
-	}
-	d.wantUndone(otherTable, "the LAN may be down")
-	d.wantUndone(otherTable, "the LAN may be down")
-	d.plugInto("192.168.1.", "here")
-	d.run(otherTable)
-	if !d.uses("192.168.1.11") {
-		t.Fatalf("the profiles are %v", d.profiles())
-	}
+	onDevice(t, func(t *testing.T, d device) {
+		d.run(rightTable)
+		d.kernel.answers = func() reach {
+			d.kernel.answers = func() reach { return nil }
+			return reach{gatewayAt("192.168.1.1", "here")}
+		}
+		d.wantUndone(otherTable, "the LAN may be down")
+		d.wantUndone(otherTable, "the LAN may be down")
+		d.plugInto("192.168.1.", "here")
+		d.run(otherTable)
+		if !d.uses("192.168.1.11") {
+			t.Fatalf("the profiles are %v", d.profiles())
+		}
+	})
 }
 
 func TestAnInterruptedListOfLinksDoesNotUndoAChange(t *testing.T) {
@@ -114,41 +120,40 @@ func TestAnInterruptedListOfLinksDoesNotUndoAChange(t *testing.T) {
 }
 
 func TestTheTableFromBeforeATrialIsUntestedOnlyAfterAFallback(t *testing.T) {
-	t.Parallel()
 	for name, committed := range map[string]bool{"fallback": false, "commit": true} {
 		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			d := newDevice(t)
-			d.plugInto("192.168.1.", "here")
-			d.run(wrongTable)
-			d.reboot("trial")
-			d.Facts.SetOutput(sdk.Slot, sdk.OutputOnTrial, "true")
-			d.run(rightTable)
-			d.run(otherTable)
-			d.Facts.SetOutput(sdk.Slot, sdk.OutputOnTrial, "false")
-			d.reboot("next")
-			if committed {
+			onDevice(t, func(t *testing.T, d device) {
+				d.plugInto("192.168.1.", "here")
+				d.run(wrongTable)
+				d.reboot("trial")
+				d.Facts.SetOutput(sdk.Slot, sdk.OutputOnTrial, "true")
+				d.run(rightTable)
 				d.run(otherTable)
-				d.wantUndone(wrongTable, "cut the device off")
-				return
-			}
-			d.Describe(wrongTable)
-			d.must(d.TryApply(componentName))
-			if !d.uses("192.168.2.") {
-				t.Fatalf("the profiles are %v", d.profiles())
-			}
+				d.Facts.SetOutput(sdk.Slot, sdk.OutputOnTrial, "false")
+				d.reboot("next")
+				if committed {
+					d.run(otherTable)
+					d.wantUndone(wrongTable, "cut the device off")
+					return
+				}
+				d.Describe(wrongTable)
+				d.must(d.TryApply(componentName))
+				if !d.uses("192.168.2.") {
+					t.Fatalf("the profiles are %v", d.profiles())
+				}
+			})
 		})
 	}
 }
 
 func TestADeviceThatReachesNobodyTakesAnyChange(t *testing.T) {
-	t.Parallel()
-	d := newDevice(t)
-	d.run(wrongTable)
-	d.run(rightTable)
-	if !d.uses("192.168.1.") {
-		t.Fatalf("the profiles are %v", d.profiles())
-	}
+	onDevice(t, func(t *testing.T, d device) {
+		d.run(wrongTable)
+		d.run(rightTable)
+		if !d.uses("192.168.1.") {
+			t.Fatalf("the profiles are %v", d.profiles())
+		}
+	})
 }
 
 func TestAChangeCanBeKeptUntested(t *testing.T) {
@@ -186,19 +191,19 @@ func TestAChangeThatIsInterruptedEachTimeIsGivenUp(t *testing.T) {
 }
 
 func TestAWrongFirstTableHandsTheCardsBackToDHCPCD(t *testing.T) {
-	t.Parallel()
-	d := newDevice(t)
-	d.WriteFile(wellknown.LastGoodConfig, "{}")
-	d.kernel.answers = func() reach {
-		if len(d.profiles()) > 0 {
-			return nil
+	onDevice(t, func(t *testing.T, d device) {
+		d.WriteFile(wellknown.LastGoodConfig, "{}")
+		d.kernel.answers = func() reach {
+			if len(d.profiles()) > 0 {
+				return nil
+			}
+			return reach{gatewayAt("192.168.1.1", "here")}
 		}
-		return reach{gatewayAt("192.168.1.1", "here")}
-	}
-	d.wantUndone(wrongTable, "cut the device off")
-	if d.Services.Running(service) || !d.Services.Running(dhcpcd) || len(d.profiles()) > 0 {
-		t.Fatalf("NetworkManager still has the cards: %v", d.profiles())
-	}
+		d.wantUndone(wrongTable, "cut the device off")
+		if d.Services.Running(service) || !d.Services.Running(dhcpcd) || len(d.profiles()) > 0 {
+			t.Fatalf("NetworkManager still has the cards: %v", d.profiles())
+		}
+	})
 }
 
 func TestWhatCountsAsCutOff(t *testing.T) {

@@ -49,7 +49,7 @@ type device struct {
 
 func newDevice(t *testing.T) device {
 	kernel := &fakeKernel{answers: func() reach { return nil }}
-	d := device{plugintest.New(t, definition(kernel, time.Millisecond)), t, kernel}
+	d := device{plugintest.New(t, definition(kernel, 50*time.Millisecond)), t, kernel}
 	for _, program := range []string{"nmcli", "nft"} {
 		d.Programs.Handle(program, func(context.Context, sdk.Program) ([]byte, error) { return nil, nil })
 	}
