@@ -21,6 +21,8 @@ type fakeKernel struct {
 	now []iface
 	// answers returns who answers.
 	answers func() reach
+	// failure, if set, is returned once in place of the next answer.
+	failure error
 }
 
 func (k *fakeKernel) interfaces() ([]iface, error) {
@@ -32,6 +34,10 @@ func (k *fakeKernel) interfaces() ([]iface, error) {
 func (k *fakeKernel) reach(context.Context, question) (reach, error) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
+	if err := k.failure; err != nil {
+		k.failure = nil
+		return nil, err
+	}
 	return k.answers(), nil
 }
 
@@ -43,7 +49,7 @@ type device struct {
 
 func newDevice(t *testing.T) device {
 	kernel := &fakeKernel{answers: func() reach { return nil }}
-	d := device{plugintest.New(t, definition(kernel, time.Millisecond)), t, kernel}
+	d := device{plugintest.New(t, definition(kernel, 50*time.Millisecond)), t, kernel}
 	for _, program := range []string{"nmcli", "nft"} {
 		d.Programs.Handle(program, func(context.Context, sdk.Program) ([]byte, error) { return nil, nil })
 	}
