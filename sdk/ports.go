@@ -15,10 +15,13 @@ type Ports map[string]Port
 
 // Port is one port or a range of them, and who may reach it.
 type Port struct {
+	// Protocol is [TCP] or [UDP].
 	Protocol Protocol `json:"protocol"`
-	Number   uint16   `json:"number"`
+	// Number is the port, or the first of the range.
+	Number uint16 `json:"number"`
 	// Last ends a range that starts at Number. Zero means Number alone.
 	Last uint16 `json:"last,omitempty"`
+	// From is who may connect. It has no default.
 	From Origin `json:"from"`
 }
 
