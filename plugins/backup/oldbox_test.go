@@ -66,8 +66,10 @@ func TestADeviceWhosePortsAreAllDroppedIsHeardByItsCard(t *testing.T) {
 	}
 	for _, address := range []string{"192.0.2.1", "fe80::1"} {
 		// A link takes a moment to come up.
-		if !heardAt(address) && !heardAt(address) {
-			t.Errorf("it is not heard at %s", address)
+		for tries := 1; !heardAt(address); tries++ {
+			if tries == 5 {
+				t.Fatalf("it is not heard at %s", address)
+			}
 		}
 	}
 	run("old ip link set eth0 address 02:00:00:00:00:02")

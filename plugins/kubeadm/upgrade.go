@@ -284,7 +284,8 @@ func retryUpgrade(ctx context.Context, host *sdk.Host, call sdk.Invocation) erro
 	} else if r.Upgrade.Failure == "" {
 		return errors.New("no upgrade of Kubernetes has failed on this node")
 	}
-	if err := store.SaveState(ctx, host, podStateKey, podState{Pods: r.Pods, Upgrade: r.Upgrade.unfinished()}); err != nil {
+	again := podState{Pods: r.Pods, Upgrade: r.Upgrade.unfinished()}
+	if err := store.SaveState(ctx, host, podStateKey, again); err != nil {
 		return err
 	}
 	_, err = fmt.Fprintf(call.Stdout, "The upgrade will be tried again: \"keelson why %s\" follows it.\n",
