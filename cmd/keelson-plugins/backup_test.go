@@ -138,18 +138,22 @@ func startLonghornAPI(t *testing.T, version addon.Version) longhornAPI {
 func TestLonghornsBackupsPassTheRealSchemas(t *testing.T) {
 	versions := addontest.Versions(t, "longhorn")
 	l := startLonghornAPI(t, versions[len(versions)-1])
-	describe := func(config string) []sdk.Component {
+	describe := func(config string) map[string]sdk.Component {
 		components, err := plugins()["backup"]().Describe(t.Context(), &sdk.Setup{
 			Config: []byte(config), Board: memhost.DefaultBoard(), Installed: []string{"backup", "longhorn"},
 		})
 		l.must(err)
-		return components
+		byName := map[string]sdk.Component{}
+		for _, component := range components {
+			byName[component.Name] = component
+		}
+		return byName
 	}
-	l.settle(describe("{}")[1], "Longhorn's volumes are not backed up")
+	l.settle(describe("{}")["backup-longhorn"], "Longhorn's volumes are not backed up")
 	components := describe(`{"longhorn": "s3:https://s3.example.com/bucket/site",
 		"s3": {"access_key_id": "id", "secret_access_key": "secret"}}`)
-	l.backsUp(components[1])
-	l.restores(components[2])
+	l.backsUp(components["backup-longhorn"])
+	l.restores(components["backup-longhorn-restore"])
 }
 
 func (l longhornAPI) backsUp(job sdk.Component) {
