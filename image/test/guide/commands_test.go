@@ -48,6 +48,12 @@ func readKnownCommands(t *testing.T) knownCommands {
 	for _, row := range regexp.MustCompile(`\{"([\w-]+)", "([^"]*)"`).FindAllStringSubmatch(table, -1) {
 		add("keelson cluster "+row[1], row[2])
 	}
+	// The reference is generated from the plugins.
+	add("keelson app", "")
+	usage := regexp.MustCompile(`(?m)^keelson app (.*)`).FindStringSubmatch(read("docs/reference/keelson.md"))
+	for form := range strings.SplitSeq(usage[1], " | ") {
+		add("keelson app "+strings.Fields(form)[0], form)
+	}
 	return known
 }
 
