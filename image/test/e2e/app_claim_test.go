@@ -11,6 +11,7 @@ import (
 	"keelson.dev/keelson/image/test/fixture"
 	"keelson.dev/keelson/image/test/scenario"
 	"keelson.dev/keelson/sdk"
+	"keelson.dev/keelson/sdk/addon/addontest"
 )
 
 // ledger is an app as a chart would have it: it names no storage class, and does not run as root.
@@ -143,4 +144,14 @@ func TestAppClaimOnAWorker(t *testing.T) {
 		admin.Run(t, "sh", "-ec", `printf %s "$1" | kubectl create --filename=-`, "sh", theirClass)
 		admin.Await(t, "one default class", `[ "$(`+defaultClasses+`)" = theirs ]`)
 	})
+}
+
+// TestAppClaimsWaitForLonghorn has no Longhorn images, so it sees the minutes before Longhorn has made its class.
+func TestAppClaimsWaitForLonghorn(t *testing.T) {
+	scenario.Soak(t)
+	addontest.Versions(t, "longhorn") // skips without the manifests
+	node := scenario.Up(t, scenario.NewLab(t), "a", "--config", scenario.File(t, "board.toml", "[plugins.longhorn]\n"))
+	node.Wait(t, "local-storage")
+	wantOutput(t, node, "kubectl get storageclass --output=name; "+defaultClasses,
+		"storageclass.storage.k8s.io/keelson-local")
 }
