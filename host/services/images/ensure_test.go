@@ -203,8 +203,8 @@ func TestACorruptBlobIsReplaced(t *testing.T) {
 		r := startRig(t)
 		r.load(image)
 		r.ok(os.Truncate(r.path("root/io.containerd.content.v1.content/blobs/sha256/"+digest.FromBytes(blob).Encoded()), 0))
-		r.ship("app.tar", image)
-		r.sync(app)
+		r.ship("app.tar.gz", image) // so that containerd unpacks it, from its own copy
+		r.ensure(app)
 		r.wantFiles(1)
 	}
 }

@@ -69,6 +69,10 @@ func (s *Store) surveyCarried(ctx context.Context, image carried, want extent, a
 		return err
 	}
 	if fault != "" {
+		if !runs && want == complete && s.extracts(image) {
+			all.add(fault, s.importWork(image, runnable)) // a component that comes to want it joins this work
+			runs = true
+		}
 		fix := s.importWork(image, want)
 		fix.canWait = runs
 		all.add(fault, fix)
