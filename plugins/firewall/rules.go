@@ -12,10 +12,12 @@ import (
 
 // skeleton makes the table if need be, and takes its rules away. The sets, which traffic fills, keep their elements.
 // No chain drops by its policy, so one that someone flushes does not cut the node off.
+// Sets are declared with typeof. One that nft 1.1 makes with a plain type crashes nft 1.0.6, which reads every table,
+// and with it an older kube-proxy.
 const skeleton = `table inet %[1]s {
-	set knocked-ip { type ipv4_addr; size 1024; flags dynamic, timeout; timeout 2m; }
-	set knocked-ip6 { type ipv6_addr; size 1024; flags dynamic, timeout; timeout 2m; }
-	set asked { type inet_service . inet_service; size 4096; flags dynamic, timeout; timeout 10s; }
+	set knocked-ip { typeof ip saddr; size 1024; flags dynamic, timeout; timeout 2m; }
+	set knocked-ip6 { typeof ip6 saddr; size 1024; flags dynamic, timeout; timeout 2m; }
+	set asked { typeof udp sport . udp dport; size 4096; flags dynamic, timeout; timeout 10s; }
 	chain prerouting { type filter hook prerouting priority mangle; policy accept; }
 	chain input { type filter hook input priority filter; policy accept; }
 	chain output { type filter hook output priority filter; policy accept; }
