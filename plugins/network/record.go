@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"reflect"
 
+	"keelson.dev/keelson/plugins/internal/store"
 	"keelson.dev/keelson/sdk"
 )
 
@@ -40,20 +41,12 @@ type change struct {
 	Doubtful bool `json:"doubtful,omitempty"`
 }
 
-func readRecord(ctx context.Context, host *sdk.Host) (r record, err error) {
-	data, err := host.State.Get(ctx, recordKey)
-	if err != nil {
-		return r, sdk.IgnoreNotFound(err)
-	}
-	return r, json.Unmarshal(data, &r)
+func readRecord(ctx context.Context, host *sdk.Host) (record, error) {
+	return store.LoadState[record](ctx, host, recordKey)
 }
 
 func (r record) save(ctx context.Context, host *sdk.Host) error {
-	data, err := json.Marshal(r)
-	if err != nil {
-		return err
-	}
-	return host.State.Put(ctx, recordKey, data)
+	return store.SaveState(ctx, host, recordKey, r)
 }
 
 // kept is false if there is none, or if a later release wrote keys that this one does not know.
