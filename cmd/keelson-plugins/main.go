@@ -16,6 +16,7 @@ import (
 	"keelson.dev/keelson/plugins/backup"
 	"keelson.dev/keelson/plugins/boost"
 	"keelson.dev/keelson/plugins/cdi"
+	"keelson.dev/keelson/plugins/channel"
 	"keelson.dev/keelson/plugins/controlagent"
 	"keelson.dev/keelson/plugins/descheduler"
 	"keelson.dev/keelson/plugins/disks"
@@ -33,9 +34,11 @@ import (
 	"keelson.dev/keelson/plugins/network"
 	"keelson.dev/keelson/plugins/node"
 	"keelson.dev/keelson/plugins/proxy"
+	"keelson.dev/keelson/plugins/report"
 	"keelson.dev/keelson/plugins/sriov"
 	"keelson.dev/keelson/plugins/tiebreaker"
 	"keelson.dev/keelson/plugins/timesync"
+	"keelson.dev/keelson/plugins/tunnel"
 	"keelson.dev/keelson/plugins/upgrade"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/serve"
@@ -48,6 +51,7 @@ func plugins() map[string]func() sdk.Plugin {
 		"backup":        backup.New,
 		"boost":         boost.New,
 		"cdi":           cdi.New,
+		"channel":       channel.New,
 		"control-agent": controlagent.New,
 		"descheduler":   descheduler.New,
 		"disks":         disks.New,
@@ -65,9 +69,11 @@ func plugins() map[string]func() sdk.Plugin {
 		"network":       network.New,
 		"node":          node.New,
 		"proxy":         proxy.New,
+		"report":        report.New,
 		"sriov":         sriov.New,
 		"tie-breaker":   tiebreaker.New,
 		"time":          timesync.New,
+		"tunnel":        tunnel.New,
 		"upgrade":       upgrade.New,
 	}
 }

@@ -17,9 +17,10 @@ type pluginPackages struct {
 
 func packagesByPlugin() map[string]pluginPackages {
 	return map[string]pluginPackages{
-		"backup": {packages: []string{"ca-certificates", "openssh-client", "restic"}},
-		"disks":  {packages: []string{"e2fsprogs"}},
-		"login":  {[]string{"openssh-server"}, []string{"ssh", "sshd", "sshd-keygen"}},
+		"backup":  {packages: []string{"ca-certificates", "openssh-client", "restic"}},
+		"channel": {packages: []string{"ca-certificates"}},
+		"disks":   {packages: []string{"e2fsprogs"}},
+		"login":   {[]string{"openssh-server"}, []string{"ssh", "sshd", "sshd-keygen"}},
 		"network": {
 			[]string{"dbus", "modemmanager", "network-manager", "wpasupplicant"},
 			[]string{
@@ -27,7 +28,9 @@ func packagesByPlugin() map[string]pluginPackages {
 				"network-manager", "wpa_supplicant",
 			},
 		},
-		"time": {[]string{"chrony"}, []string{"chrony", "chronyd"}},
+		"report": {packages: []string{"ca-certificates"}},
+		"time":   {[]string{"chrony"}, []string{"chrony", "chronyd"}},
+		"tunnel": {packages: []string{"openssh-client"}},
 	}
 }
 
