@@ -1,6 +1,7 @@
 package manifests
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -26,7 +27,7 @@ func (i *installation) accept(ctx context.Context) (err error) {
 		err = i.keysErr
 	}
 	if err == nil {
-		err = i.checkTarget()
+		err = cmp.Or(i.checkAsked(), i.checkTarget())
 	}
 	if err != nil {
 		return sdk.Permanent(err)

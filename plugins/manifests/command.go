@@ -9,6 +9,7 @@ import (
 	"os"
 	"time"
 
+	"keelson.dev/keelson/plugins/internal/appcall"
 	"keelson.dev/keelson/plugins/manifests/internal/history"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/private/retry"
@@ -32,7 +33,7 @@ func (a *apps) command() sdk.Command {
 			}
 			run := map[string]func(context.Context) error{
 				"install": s.install, "list": s.list, "rollback": s.rollBack, "retry": s.retry, "remove": s.remove,
-				"cancel": s.cancel,
+				"cancel": s.cancel, appcall.InstallCall: s.installForProgram,
 			}[call.Args[0]]
 			if run == nil {
 				return fmt.Errorf("there is no subcommand %q; usage: keelson app %s", call.Args[0], commandUsage)

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"keelson.dev/keelson/plugins/internal/appcall"
 	"keelson.dev/keelson/plugins/internal/store"
 	"keelson.dev/keelson/plugins/manifests/internal/appstore"
 	"keelson.dev/keelson/plugins/manifests/internal/history"
@@ -21,7 +22,7 @@ import (
 
 const (
 	// unfinishedFile has the install that has begun and not ended. It is private, since a URL may contain a token.
-	unfinishedFile = appstore.Dir + "/unfinished.json"
+	unfinishedFile = appcall.UnfinishedFile
 	lockPoll       = 100 * time.Millisecond
 )
 
@@ -47,6 +48,8 @@ type unfinished struct {
 	App      string         `json:"app"`
 	Version  string         `json:"version"`
 	Manifest appbundle.Blob `json:"manifest"`
+	// By names the program that has asked, if it was no person.
+	By string `json:"by,omitempty"`
 }
 
 // readUnfinished returns nil if there is none, or only a damaged one.
@@ -63,6 +66,8 @@ type installation struct {
 	*apps
 	request
 	host *sdk.Host
+	// asked is nil unless a program asks.
+	asked *appcall.Request
 	// say is told what the attempt waits for, and how far it has come.
 	say func(waitingFor, token string)
 
@@ -101,6 +106,9 @@ func (i *installation) run(ctx context.Context) error {
 		return err
 	}
 	begun := unfinished{request: i.request, App: i.name, Version: i.version.Number, Manifest: i.version.Manifest}
+	if i.asked != nil { // only the program knows whether its maintenance window is still open
+		begun.Source, begun.By = "", i.asked.By
+	}
 	if err := store.WriteJSON(i.host, unfinishedFile, begun); err != nil {
 		return err
 	}

@@ -10,25 +10,9 @@ import (
 	"strings"
 	"text/tabwriter"
 
+	"keelson.dev/keelson/plugins/internal/appcall"
 	"keelson.dev/keelson/plugins/manifests/internal/history"
 )
-
-// listed is an app in "keelson app list --json".
-type listed struct {
-	Name string `json:"name"`
-	// Version is the one that is to run, and From is "bundle", "image" or "earlier-image".
-	Version string `json:"version,omitempty"`
-	From    string `json:"from,omitempty"`
-	// Key names the one that signed the bundle.
-	Key string `json:"key,omitempty"`
-	// State is "ready", "settling", "waiting", "failed" or "removed", or "arriving" for an unfinished install.
-	State string `json:"state"`
-	// Fallback is the version that a rollback would go to.
-	Fallback string `json:"fallback,omitempty"`
-	// Image is the version in the OS image.
-	Image   string `json:"image,omitempty"`
-	Message string `json:"message,omitempty"`
-}
 
 func (s *session) list(ctx context.Context) error {
 	asJSON := s.flags.Bool("json", false, "")
@@ -42,7 +26,7 @@ func (s *session) list(ctx context.Context) error {
 	if err != nil || all.Cluster == "" {
 		all = readLocal(s.host.Path(localFile))
 	}
-	apps := []listed{}
+	apps := []appcall.App{}
 	names := slices.AppendSeq(slices.Collect(maps.Keys(s.byName)), maps.Keys(all.Apps))
 	for _, name := range slices.Compact(slices.Sorted(slices.Values(names))) {
 		if entry := s.entry(ctx, name, all.Apps[name]); entry.State != "" {
@@ -50,8 +34,8 @@ func (s *session) list(ctx context.Context) error {
 		}
 	}
 	if found := readUnfinished(s.host); found != nil {
-		apps = append(apps, listed{
-			Name: found.App, Version: found.Version, From: "bundle", State: "arriving",
+		apps = append(apps, appcall.App{
+			Name: found.App, Version: found.Version, From: "bundle", State: "arriving", By: found.By,
 			Message: `is not whole yet; install it again to resume, or run "keelson app cancel"`,
 		})
 	}
@@ -62,11 +46,14 @@ func (s *session) list(ctx context.Context) error {
 }
 
 // entry has no state for an app that a release has dropped.
-func (s *session) entry(ctx context.Context, name string, record history.Record) listed {
-	entry, image := listed{Name: name}, s.byName[name].image
+func (s *session) entry(ctx context.Context, name string, record history.Record) appcall.App {
+	entry, image := appcall.App{Name: name}, s.byName[name].image
 	v := record.Choose(image)
 	if image != nil {
 		entry.Image = image.String()
+	}
+	if record.Left != nil {
+		entry.Left, entry.LeftFailed = record.Left.String(), record.Failure != ""
 	}
 	if v == nil {
 		if record.Removed && (image != nil || len(record.Components) > 0) {
@@ -102,7 +89,7 @@ func (s *session) entry(ctx context.Context, name string, record history.Record)
 	return entry
 }
 
-func (s *session) printList(apps []listed) error {
+func (s *session) printList(apps []appcall.App) error {
 	var notes strings.Builder
 	table := tabwriter.NewWriter(s.Stdout, 0, 0, 2, ' ', 0)
 	_, _ = fmt.Fprintln(table, "NAME\tVERSION\tFROM\tSTATE\tFALLBACK\tIN IMAGE") // Flush reports it

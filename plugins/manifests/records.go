@@ -8,7 +8,7 @@ import (
 	"os"
 	"strings"
 
-	"keelson.dev/keelson/plugins/manifests/internal/appstore"
+	"keelson.dev/keelson/plugins/internal/appcall"
 	"keelson.dev/keelson/plugins/manifests/internal/history"
 	"keelson.dev/keelson/sdk"
 )
@@ -18,7 +18,7 @@ const (
 	recordsName      = "keelson-apps"
 	recordsNamespace = "kube-system"
 	// localFile has the node's copy. An app's record gets there once the node has the files that it calls for.
-	localFile = appstore.Dir + "/records.json"
+	localFile = appcall.RecordsFile
 )
 
 // records are those of all apps.

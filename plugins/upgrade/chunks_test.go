@@ -207,6 +207,12 @@ func TestARolloutStaysOffAMeteredLink(t *testing.T) {
 	n.must(err)
 	_, err = n.keelson(s.URL, "--stage-only") // a person may
 	n.must(err)
+
+	_, err = n.keelson("--cancel")
+	n.must(err)
+	s.AllowMetered = true
+	n.start(s.Request)
+	n.await(upgrade.Staged, "")
 }
 
 // asMember gives a node a name, a Node, and a loopback address of its own, where no other test takes its port.

@@ -17,7 +17,7 @@ const (
 	meteredPoll = 2 * time.Second
 )
 
-var errMetered = errors.New(`the node is on a metered backup link, which only "keelson upgrade URL" downloads over`)
+var errMetered = errors.New("the node is on a metered backup link, which this rollout is not allowed to download over")
 
 // fetcher reads from a source, whose name is for people.
 type fetcher func(ctx context.Context, from download.Source, name string) error
@@ -39,9 +39,9 @@ func (t *transfer) fromAnywhere(ctx context.Context, want artifact.Blob, origin 
 	})
 }
 
-// fromOrigin runs a fetch that crosses the site's uplink. One that no person asked for stays off a metered link.
+// fromOrigin runs a fetch that crosses the site's uplink. A program's stays off a metered link, unless it is allowed.
 func (t *transfer) fromOrigin(ctx context.Context, fetch func(context.Context) error) error {
-	if t.state.Request.By == "" {
+	if t.state.Request.By == "" || t.state.Request.AllowMetered {
 		return fetch(ctx)
 	}
 	if t.isMetered(ctx) {

@@ -43,6 +43,8 @@ type Request struct {
 	Signature string `json:"signature,omitempty"`
 	// AllowStop lets workloads that cannot move be stopped.
 	AllowStop bool `json:"allowStop,omitempty"`
+	// AllowMetered lets a request with By download over a metered link.
+	AllowMetered bool `json:"allowMetered,omitempty"`
 	// StageOnly stops at [Staged], until a Start without it. Nothing before
 	// that disturbs a workload, so it may be done outside a maintenance window.
 	StageOnly bool `json:"stageOnly,omitempty"`

@@ -134,6 +134,7 @@ func (u nodeUpgrade) start(ctx context.Context, status upgrade.Status) (osupgrad
 	request := upgrade.Request{
 		Version: spec.Version, URL: image.URL, SHA256: image.SHA256, Signature: image.Signature,
 		AllowStop: spec.AllowStop, StageOnly: blocker != "" || !staged(status, spec.Version), By: byPrefix + u.rollout.Name,
+		AllowMetered: spec.AllowMetered,
 	}
 	if spec.Retry > 0 {
 		request.Retry = strconv.Itoa(spec.Retry)

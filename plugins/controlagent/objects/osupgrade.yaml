@@ -98,6 +98,9 @@ spec:
                 allowStop:
                   description: Allows the drain to stop workloads that cannot move to another node.
                   type: boolean
+                allowMetered:
+                  description: Allows a node to download the release over a metered backup link.
+                  type: boolean
                 retry:
                   description: Increase this to try a failed node again, or to include nodes that joined after the rollout ended.
                   type: integer

@@ -42,6 +42,7 @@ type Spec struct {
 	NodeSelector Selector `json:"nodeSelector,omitzero"`
 	Paused       bool     `json:"paused,omitempty"`
 	AllowStop    bool     `json:"allowStop,omitempty"`
+	AllowMetered bool     `json:"allowMetered,omitempty"`
 	Retry        int      `json:"retry,omitempty"`
 	Window       *Window  `json:"window,omitempty"`
 }
