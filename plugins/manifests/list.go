@@ -62,7 +62,7 @@ func (s *session) entry(ctx context.Context, name string, record history.Record)
 		return entry
 	}
 	entry.Version, entry.Key, entry.From = v.String(), v.Key, "earlier-image"
-	if v.IsBundle() {
+	if entry.Settled = v.Is(record.Ready); v.IsBundle() {
 		entry.From = "bundle"
 	} else if v.Is(image) {
 		entry.From = "image"

@@ -50,6 +50,8 @@ type App struct {
 	// Image is the version in the OS image.
 	Image   string `json:"image,omitempty"`
 	Message string `json:"message,omitempty"`
+	// Settled means that the version has passed its probation, whatever its state is now.
+	Settled bool `json:"settled,omitempty"`
 	// Left is the version that was last rolled back or removed, and LeftFailed means that no person asked for that.
 	Left       string `json:"left,omitempty"`
 	LeftFailed bool   `json:"leftFailed,omitempty"`
@@ -73,7 +75,7 @@ func Cancel(ctx context.Context, host *sdk.Host) error {
 	return err
 }
 
-// List has a Check called again when an app changes its version, but not when it only gets ready.
+// List has a Check called again when an app changes its version or has settled.
 func List(ctx context.Context, host *sdk.Host) (apps []App, _ error) {
 	if err := host.Watch.Paths(ctx, RecordsFile, UnfinishedFile); err != nil {
 		return nil, err
