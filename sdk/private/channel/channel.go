@@ -6,6 +6,8 @@
 package channel
 
 import (
+	"crypto/sha256"
+	"encoding/hex"
 	"errors"
 	"fmt"
 	"regexp"
@@ -58,14 +60,12 @@ type Offer struct {
 	File artifact.Blob `json:"-"`
 }
 
-var (
-	validName   = regexp.MustCompile(`^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$`)
-	validSHA256 = regexp.MustCompile(`^[0-9a-f]{64}$`)
-)
+// matches compiles at each call. A package variable would be compiled at the start of every plugin's process.
+func matches(pattern, text string) bool { return regexp.MustCompile(pattern).MatchString(text) }
 
 // CheckName refuses a name that could not be that of a folder, or a registry's tag.
 func CheckName(name string) error {
-	if !validName.MatchString(name) {
+	if len(name) > 63 || !matches(`^[a-z0-9]([a-z0-9-]*[a-z0-9])?$`, name) {
 		return fmt.Errorf("%.80q cannot name a channel: use up to 63 lower-case letters, digits and dashes", name)
 	}
 	return nil
@@ -97,7 +97,8 @@ func (o Offer) FileName() string {
 func (o Offer) Release() upgrade.Release { return upgrade.Release{Version: o.Version, Built: o.Built} }
 
 func (o Offer) validate() error {
-	if o.Board == "" || o.Arch == "" || o.Version == "" || o.File.Size <= 0 || !validSHA256.MatchString(o.File.SHA256) {
+	sum, err := hex.DecodeString(o.File.SHA256)
+	if o.Board == "" || o.Arch == "" || o.Version == "" || o.File.Size <= 0 || err != nil || len(sum) != sha256.Size {
 		return errors.New("it lacks a board, an architecture, a version, a size or a checksum")
 	}
 	for _, cohort := range o.To {

@@ -44,13 +44,6 @@ type Location struct {
 	Region string
 }
 
-var (
-	validRepository = regexp.MustCompile(`^[a-z0-9]+([._/-]+[a-z0-9]+)*$`)
-	// regionalHost fits AWS, Backblaze B2, Wasabi and Scaleway.
-	regionalHost = regexp.MustCompile(`^s3\.(?:dualstack\.)?([a-z]+-[a-z0-9-]+)\.[a-z]`)
-	hasScheme    = regexp.MustCompile(`^(?i)(s3|oci|https?):|://`)
-)
-
 // ParseLocation reads one of these forms. Its errors do not quote the text, which may have a password.
 //
 //	https://HOST/PATH
@@ -59,7 +52,7 @@ var (
 //	a folder's path
 func ParseLocation(text string) (Location, error) {
 	text = strings.TrimSpace(text)
-	if text != "" && !hasScheme.MatchString(text) {
+	if text != "" && !matches(`^(?i)(s3|oci|https?):|://`, text) {
 		return Location{Kind: Folder, Path: filepath.Clean(text)}, nil
 	}
 	kind := Web
@@ -95,6 +88,8 @@ func regionOf(address *url.URL) string {
 	if region := address.Query().Get("region"); region != "" {
 		return region
 	}
+	// AWS and several others name their hosts so.
+	regionalHost := regexp.MustCompile(`^s3\.(?:dualstack\.)?([a-z]+-[a-z0-9-]+)\.[a-z]`)
 	if match := regionalHost.FindStringSubmatch(address.Hostname()); match != nil {
 		return match[1]
 	}
@@ -105,7 +100,7 @@ func (l Location) checkPath() error {
 	switch {
 	case l.Kind == Bucket && l.Path == "":
 		return errors.New("must name a bucket, as in s3:https://s3.eu-central-1.amazonaws.com/BUCKET")
-	case l.Kind == Registry && !validRepository.MatchString(l.Path):
+	case l.Kind == Registry && !matches(`^[a-z0-9]+([._/-]+[a-z0-9]+)*$`, l.Path):
 		return errors.New("must name a repository in lower case and without a tag, as in oci://HOST/acme/fleet")
 	case path.Base(l.Path) == IndexName:
 		return errors.New("must end before the channel's name and " + IndexName)

@@ -21,7 +21,7 @@ import (
 
 const (
 	// KeysDir has, as NAME.pub, the keys that may sign a channel and nothing else.
-	KeysDir = upgrade.KeysDir + "/channel"
+	KeysDir = "/usr/share/keelson/channel-keys"
 
 	// format changes only if a device must not ignore something new.
 	format = "keelson-channel/1"
