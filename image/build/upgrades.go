@@ -10,6 +10,7 @@ import (
 
 	"keelson.dev/keelson/image/build/board"
 	"keelson.dev/keelson/image/build/osimage"
+	"keelson.dev/keelson/sdk/private/channel"
 	"keelson.dev/keelson/sdk/upgrade"
 	"keelson.dev/keelson/sdk/upgrade/artifact"
 )
@@ -19,8 +20,8 @@ const (
 	trialTimer    = "keelson-trial"
 )
 
-// addUpgrades enables the trial's timer, and adds the keys that may sign apps and the
-// next release. A device that shipped with none could never be upgraded.
+// addUpgrades enables the trial's timer, and adds the keys that may sign apps, channels and
+// the next release. A device that shipped with none could never be upgraded.
 func (b *Builder) addUpgrades() error {
 	if err := b.planUpgradePath(); err != nil {
 		return err
@@ -31,11 +32,9 @@ func (b *Builder) addUpgrades() error {
 	if err := b.addAppKeys(); err != nil {
 		return err
 	}
-	for _, file := range b.Settings.Keys {
-		name := strings.TrimSuffix(filepath.Base(file), artifact.PublicSuffix) + artifact.PublicSuffix
-		if err := b.Parts.Board.Copy(path.Join(upgrade.KeysDir, name), file); err != nil {
-			return err
-		}
+	err := errors.Join(b.addKeys(upgrade.KeysDir, b.Settings.Keys), b.addKeys(channel.KeysDir, b.Settings.ChannelKeys))
+	if err != nil {
+		return err
 	}
 	// A release that lacks the plugin can be put on trial too, and nothing else would end that.
 	b.Parts.Keelson.Link(osimage.EarlyLink(b.init(), trialTimer))
@@ -52,6 +51,16 @@ func (b *Builder) addUpgrades() error {
 	}
 	return fmt.Errorf("the %s plugin would trust no key; "+
 		"run `keelson-image key release` and set build.keys = [\"release.pub\"]", upgradePlugin)
+}
+
+func (b *Builder) addKeys(dir string, files []string) error {
+	for _, file := range files {
+		name := strings.TrimSuffix(filepath.Base(file), artifact.PublicSuffix) + artifact.PublicSuffix
+		if err := b.Parts.Board.Copy(path.Join(dir, name), file); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // upgradeSettings are the keys of the upgrade plugin that shape the image.

@@ -67,7 +67,8 @@ func (c *checker) settings(s *Settings) {
 	if s.Programs.Dir != "" {
 		s.Programs.Dir = c.folder(s.Programs.Dir, "programs", "dir")
 	}
-	c.keys(s.Keys)
+	c.keys("keys", s.Keys)
+	c.keys("channel_keys", s.ChannelKeys)
 	c.appKeys(s)
 	c.images(s.Images)
 	c.os(s.OS)
@@ -118,9 +119,9 @@ func (c *checker) kustomization(k Kustomization, key []string) Kustomization {
 	return k
 }
 
-func (c *checker) keys(files []string) {
+func (c *checker) keys(list string, files []string) {
 	for i, file := range files {
-		key, before := []string{"keys", strconv.Itoa(i)}, len(c.problems)
+		key, before := []string{list, strconv.Itoa(i)}, len(c.problems)
 		files[i] = c.file(file, key...)
 		sameName := func(other string) bool { return filepath.Base(other) == filepath.Base(files[i]) }
 		if _, err := artifact.ReadPublicKey(files[i]); err != nil && len(c.problems) == before {

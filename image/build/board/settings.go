@@ -16,6 +16,7 @@ type Settings struct {
 	Flash        settings.Size `toml:"flash" doc:"The size of the device's storage. If set, the build fails unless an upgrade fits."`
 	Reserve      settings.Size `toml:"reserve" doc:"How much of the device's storage logs, etcd and volumes need. By default 1GiB."`
 	Keys         []string      `toml:"keys" doc:"The files of the public keys that may sign the next release, and drop-ins on a USB stick."`
+	ChannelKeys  []string      `toml:"channel_keys" doc:"The files of public keys that may sign a channel and nothing else, so that the release key can stay offline."`
 	SparePlugins []string      `toml:"spare_plugins" doc:"Plugins to carry, with all that they need, although they are off. A device's own drop-in may enable them."`
 
 	Plugins map[string]string `toml:"plugins" doc:"Vendors' plugins by name, each a program or a dist folder, which also brings the plugin's services and other files. One is carried if [plugins.NAME] enables it."`
