@@ -103,7 +103,7 @@ func (h *host) addFeatures(ctx context.Context) error {
 	reporter.Register(r)
 	trials := &trial.Checker{Env: env, Reporter: reporter}
 	trials.Register(ctx, r)
-	h.facts.DeviceReadiness = trials.Readiness
+	h.facts.DeviceReadiness, h.facts.Overview = trials.Readiness, reporter.Overview
 
 	// The config and the plugins.
 	h.config = &reload.Manager{

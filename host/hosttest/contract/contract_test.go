@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"keelson.dev/keelson/sdk"
+	"keelson.dev/keelson/sdk/private/wellknown"
 )
 
 // step is a part of the contract. It runs in the plugin, as a command, after those before it.
@@ -35,6 +36,8 @@ func steps() []step {
 		{name: "conditions", run: conditions},
 		{name: "plain requests", run: plainRequests},
 		published("a Check cannot write", "writer", "allowed", "[]"),
+		published("the overview has the facts", wellknown.Device, wellknown.OutputOverview,
+			`{"ready":true,"sentence":"ready","reported":{"a":"b"}}`),
 	}, rechecks(), sets())
 }
 

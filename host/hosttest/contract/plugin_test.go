@@ -74,7 +74,7 @@ func checkByWriting(ctx context.Context, host *sdk.Host) (sdk.Status, error) {
 			allowed = append(allowed, name)
 		}
 	}
-	return sdk.Ready().WithOutput("allowed", fmt.Sprint(allowed)), nil
+	return sdk.Ready().WithOutput("allowed", fmt.Sprint(allowed)).WithReported("a", "b").WithReported("empty", ""), nil
 }
 
 // checkByReading publishes what it finds, and nothing for what is absent.

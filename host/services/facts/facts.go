@@ -28,6 +28,8 @@ type Facts struct {
 	DeviceReadiness func(context.Context) (sdk.Readiness, error)
 	// Rollout answers for the outputs of [wellknown.Rollouts].
 	Rollout func(ctx context.Context, v *running.View, capability string) (wellknown.Rollout, error)
+	// Overview answers for [wellknown.OutputOverview].
+	Overview func(context.Context) wellknown.Overview
 }
 
 // Node implements [sdk.Facts].
@@ -74,6 +76,10 @@ func (f *Facts) Output(ctx context.Context, from, key string) (string, error) {
 	if from == wellknown.Rollouts {
 		rollout, err := f.Rollout(ctx, v, key)
 		text, _ := json.Marshal(rollout) // it has only plain fields
+		return string(text), err
+	}
+	if from == wellknown.Device && key == wellknown.OutputOverview {
+		text, err := json.Marshal(f.Overview(ctx))
 		return string(text), err
 	}
 	if node := v.Graph.Node(key); from == wellknown.Faults && node != nil && node.NotApplicable == "" {

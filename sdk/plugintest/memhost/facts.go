@@ -124,6 +124,9 @@ func (f *Facts) Readiness(ctx context.Context) (sdk.Readiness, error) {
 // Output returns a published output.
 func (f *Facts) Output(ctx context.Context, from, key string) (string, error) {
 	return read(ctx, f.core, "Facts.Output", func() (string, error) {
+		if from == wellknown.Device && key == wellknown.OutputOverview {
+			return f.overview()
+		}
 		value, found := f.outputs[output{from, key}]
 		if !found {
 			return "", fmt.Errorf("output %s of %s: %w", key, from, sdk.ErrNotFound)
