@@ -77,6 +77,7 @@ func (n node) planSchedule(ctx context.Context, host *sdk.Host) (plan.Step, erro
 		return plan.Step{}, err
 	}
 	left, status := n.assess(s.Last, b, now)
+	status = sdk.All(status, n.reported(s.Last, b, now))
 	if len(s.Occupied) > 0 {
 		status = status.WithWarning("the restore has kept what this device had in %s", kubeobject.Enumerate(s.Occupied))
 	}
@@ -123,6 +124,24 @@ func (n node) assess(last lastBackup, b boot, now moment) (time.Duration, sdk.St
 		left = max(left, b.Tried+min(n.Every, afterFailure)-now.Uptime)
 	}
 	return left, status
+}
+
+// reported has the facts for the device's reports.
+func (n node) reported(last lastBackup, b boot, now moment) sdk.Status {
+	status, age, state := sdk.Ready(), now.Uptime-b.Started, "none"
+	if last.Repository == n.repositoryName() {
+		began := last.Began.Time
+		if age, _ = now.since(last.Began, age); now.Boot == last.Began.Boot {
+			began = now.Time.Add(-age) // the clock may have been set since
+		}
+		status, state = status.WithReported("backup_time", began.UTC().Truncate(time.Minute).Format(time.RFC3339)), "ok"
+	}
+	if age > n.tooOld() {
+		state = "overdue"
+	} else if b.Problem != "" {
+		state = "failed"
+	}
+	return status.WithReported("backup", state)
 }
 
 func changingWarning(folders []string) string {

@@ -39,6 +39,11 @@ func (a *apps) versionsComponent() sdk.Component {
 				work += " " + v.what
 			}
 			status.Warnings = warningsOf(cluster)
+			for name, found := range a.byName {
+				if found.running != nil {
+					status = status.WithReported(wellknown.ReportedApp+name, found.running.Number)
+				}
+			}
 			return status.WithOutput(outputWork, sdk.Fingerprint([]byte(work))), err
 		},
 	}

@@ -10,6 +10,7 @@ import (
 
 	"keelson.dev/keelson/plugins/internal/sitefiles"
 	"keelson.dev/keelson/sdk"
+	"keelson.dev/keelson/sdk/private/wellknown"
 	"keelson.dev/keelson/sdk/upgrade"
 )
 
@@ -85,8 +86,16 @@ func checkWork(ctx context.Context, host *sdk.Host) (sdk.Status, error) {
 		return sdk.Status{}, err
 	case s.pending():
 		return sdk.Drifted("there is a request to carry out"), nil
-	case s.Phase == upgrade.Idle || s.Phase == upgrade.Committed:
+	case s.Phase == upgrade.Idle:
 		return sdk.Ready(), nil
 	}
-	return sdk.Ready().WithWarning("release %s", s.status()), nil
+	latest := s.status()
+	status := sdk.Ready().
+		WithReported(wellknown.FactUpgradePhase, string(latest.Phase)).
+		WithReported(wellknown.FactUpgradeVersion, latest.Version).
+		WithReported(wellknown.FactUpgradeReason, latest.Reason)
+	if s.Phase != upgrade.Committed {
+		status = status.WithWarning("release %s", latest)
+	}
+	return status, nil
 }
