@@ -31,7 +31,7 @@ var sdkLayers = [][]string{
 	{"serve", "manifest", "liveness", "cni", "addon", "upgrade"},
 	// What the host, the image builder and Keelson's own plugins know of a cluster.
 	{"private/podsecurity", "private/bootstrap", "private/controlplane", "private/assetdir", "private/k3srelease",
-		"private/appbundle"},
+		"private/appbundle", "private/channel", "private/fleetreport"},
 	// What a vendor tests a plugin with.
 	{"plugintest", "addon/addontest", "private/wire/loopback"},
 	{"examples"},
