@@ -15,19 +15,18 @@ import (
 )
 
 type config struct {
-	URL          string            `toml:"url" local:"true" doc:"Where keelson-image publish has put the channel: \"https://HOST/PATH\", \"s3:https://HOST/BUCKET/PREFIX\", \"oci://HOST/REPOSITORY\", or a folder on a filesystem that you mount."`
-	Name         string            `toml:"name" doc:"The name of the channel."`
-	Site         string            `toml:"site" doc:"The site's name, which decides at what percentage of a rollout its turn comes. By default the name of its first control plane."`
-	Labels       map[string]string `toml:"labels" doc:"The site's labels, by which a rollout can choose it."`
-	Every        time.Duration     `toml:"every" local:"true" doc:"The time between polls, and so the longest that a halt takes to arrive."`
-	Window       *window           `toml:"window" doc:"The maintenance window, in which apps are installed and nodes are rebooted. Without one, that is at any time."`
-	AllowStop    bool              `toml:"allow_stop" doc:"Lets an upgrade stop workloads that cannot move to another node."`
-	Metered      bool              `toml:"metered" doc:"Download releases and large bundles over a metered link too."`
-	StickLabel   string            `toml:"stick_label" doc:"The label of a USB stick that has a copy of the channel's folder. Without it, no stick is read."`
-	Username     string            `toml:"username" local:"true" doc:"The user for a private server, or the ID of a bucket's access key."`
-	Password     string            `toml:"password" secret:"true" local:"true" doc:"The user's password, or the secret of the access key."`
-	PasswordFile string            `toml:"password_file" local:"true" doc:"A file of mode 0600 on the device that contains the password."`
-	CA           string            `toml:"ca" local:"true" doc:"The certificate of the server's CA, as PEM, if it is not a public one."`
+	URL        string            `toml:"url" local:"true" doc:"Where keelson-image publish has put the channel: \"https://HOST/PATH\", \"s3:https://HOST/BUCKET/PREFIX\", \"oci://HOST/REPOSITORY\", or a folder on a filesystem that you mount."`
+	Name       string            `toml:"name" doc:"The name of the channel."`
+	Site       string            `toml:"site" provision:"site" doc:"The site's name, which decides at what percentage of a rollout its turn comes. By default the name of its first control plane."`
+	Labels     map[string]string `toml:"labels" provision:"site-wide" doc:"The site's labels, by which a rollout can choose it."`
+	Every      time.Duration     `toml:"every" local:"true" doc:"The time between polls, and so the longest that a halt takes to arrive."`
+	Window     *window           `toml:"window" provision:"site-wide" doc:"The maintenance window, in which apps are installed and nodes are rebooted. Without one, that is at any time."`
+	AllowStop  bool              `toml:"allow_stop" doc:"Lets an upgrade stop workloads that cannot move to another node."`
+	Metered    bool              `toml:"metered" doc:"Download releases and large bundles over a metered link too."`
+	StickLabel string            `toml:"stick_label" doc:"The label of a USB stick that has a copy of the channel's folder. Without it, no stick is read."`
+	Username   string            `toml:"username" local:"true" doc:"The user for a private server, or the ID of a bucket's access key."`
+	Password   string            `toml:"password" secret:"true" local:"true" doc:"The user's password, or the secret of the access key."`
+	CA         string            `toml:"ca" local:"true" doc:"The certificate of the server's CA, as PEM, if it is not a public one."`
 }
 
 type window struct {
@@ -98,7 +97,7 @@ func (w window) validate(problems *sdk.Problems) {
 
 func (c config) validateAccess(problems *sdk.Problems) {
 	at, err := channel.ParseLocation(c.URL)
-	sendsPassword := c.Password+c.PasswordFile != "" && slices.Contains([]channel.Kind{channel.Web, channel.Registry}, at.Kind)
+	sendsPassword := c.Password != "" && slices.Contains([]channel.Kind{channel.Web, channel.Registry}, at.Kind)
 	switch {
 	case c.URL == "":
 	case err != nil:
@@ -108,11 +107,8 @@ func (c config) validateAccess(problems *sdk.Problems) {
 	case sendsPassword && at.Scheme != "https":
 		problems.Add("url", "must use https, or anyone on the way could read the password")
 	}
-	switch {
-	case c.Password != "" && c.PasswordFile != "":
-		problems.Add("password_file", "cannot be given beside password: remove one")
-	case c.PasswordFile != "" && !path.IsAbs(c.PasswordFile):
-		problems.Add("password_file", "must be an absolute path on the device")
+	if c.Password != "" && strings.TrimSpace(c.Username) == "" {
+		problems.Add("password", "needs a username, which for a bucket is the ID of the access key")
 	}
 	if c.CA != "" && c.authorities() == nil {
 		problems.Add("ca", `must be the certificate itself, from "-----BEGIN CERTIFICATE-----" to its end`)

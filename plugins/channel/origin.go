@@ -3,7 +3,6 @@ package channel
 import (
 	"context"
 	"crypto/tls"
-	"errors"
 	"net"
 	"net/http"
 	"strings"
@@ -19,20 +18,12 @@ const connectTimeout = 10 * time.Second
 
 // connection returns what reaches the server, through the proxy if there is one. It connects to nothing yet.
 func (n node) connection(ctx context.Context, host *sdk.Host) (*http.Transport, download.Login, error) {
-	password, passwordErr := n.password(host)
 	proxy, err := download.Proxy(ctx, host)
 	transport := &http.Transport{
 		Proxy: proxy, DialContext: (&net.Dialer{Timeout: connectTimeout}).DialContext,
 		TLSClientConfig: &tls.Config{RootCAs: n.authorities()}, TLSHandshakeTimeout: connectTimeout,
 	}
-	return transport, n.location().Login(n.Username, password), errors.Join(passwordErr, err)
-}
-
-func (n node) password(host *sdk.Host) (string, error) {
-	if n.PasswordFile == "" {
-		return strings.TrimSpace(n.Password), nil
-	}
-	return readSecret(host, n.PasswordFile, "plugins.channel.password_file")
+	return transport, n.location().Login(strings.TrimSpace(n.Username), strings.TrimSpace(n.Password)), err
 }
 
 // fromOrigin returns an offer's file at the URL.

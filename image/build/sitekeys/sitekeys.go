@@ -33,7 +33,8 @@ func Refuse(files tree.Tree) error {
 		if err != nil {
 			return err
 		}
-		found = append(found, refuseLinkSecrets(dest, content), refuseBackupSecrets(files, dest, content))
+		found = append(found, refuseLinkSecrets(dest, content), refuseBackupSecrets(files, dest, content),
+			refuseFleetSecrets(dest, content))
 		if engineKey.MatchString(dest) || containsSiteKeys(content) {
 			found = append(found, fmt.Errorf("%s contains one site's keys or token, which every device with this "+
 				"image would get; take it out, and give it to its own node. "+

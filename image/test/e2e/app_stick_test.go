@@ -18,6 +18,19 @@ const plugIn = `printf 'major minor  #blocks  name\n\n 253 16 65536 vdb\n' >/run
 mount --bind /run/partitions /proc/partitions
 keelson reload`
 
+// writeStick puts a filesystem with a folder's files on the node's first data disk.
+func writeStick(t *testing.T, node scenario.Node, label, files string) {
+	t.Helper()
+	stick := filepath.Join(t.TempDir(), "stick")
+	inCheckout(t, "mkfs.ext4", "-q", "-L", label, "-d", files, stick, "32M")
+	content, err := os.Open(stick)
+	scenario.Must(t, err)
+	defer func() { _ = content.Close() }()
+	write := node.Rig.Command(t.Context(), "dd", "of=/dev/vdb", "bs=1M", "conv=fsync", "status=none")
+	write.Stdin = content
+	scenario.Must(t, run.Quiet(write))
+}
+
 // kustomize turns the shop's folder into a kustomization that labels its objects.
 func (s shop) kustomize(t *testing.T) {
 	t.Helper()
@@ -42,15 +55,9 @@ func TestAppFromAStick(t *testing.T) {
 	bundle := s.pack(t, fixture.AppVersion{Word: "two", Layer: "2", Component: quickSettle}, "1.1", "supplier")
 	awaitShop(t, node, "1.0 image ready", "one")
 
-	files, stick := t.TempDir(), filepath.Join(t.TempDir(), "stick")
+	files := t.TempDir()
 	inCheckout(t, "cp", bundle, files)
-	inCheckout(t, "mkfs.ext4", "-q", "-L", "KEELSON-APP", "-d", files, stick, "32M")
-	content, err := os.Open(stick)
-	scenario.Must(t, err)
-	defer func() { _ = content.Close() }()
-	write := node.Rig.Command(t.Context(), "dd", "of=/dev/vdb", "bs=1M", "conv=fsync", "status=none")
-	write.Stdin = content
-	scenario.Must(t, run.Quiet(write))
+	writeStick(t, node, "KEELSON-APP", files)
 	node.Shell(t, plugIn)
 
 	awaitShop(t, node, "1.1 bundle ready", "two")

@@ -10,7 +10,6 @@ import (
 	"strconv"
 	"time"
 
-	"golang.org/x/net/http/httpproxy"
 	"golang.org/x/time/rate"
 
 	"keelson.dev/keelson/sdk"
@@ -42,15 +41,11 @@ type Server struct {
 
 // FromURL reaches a server through the proxy that container images use. It reads at most perSecond, unless that is 0.
 func FromURL(ctx context.Context, host *sdk.Host, address string, perSecond settings.Size) (*Server, error) {
-	runtime, err := sdk.Contributed[sdk.RuntimeSettings](ctx, host, sdk.Runtime)
+	proxy, err := Proxy(ctx, host)
 	if err != nil {
 		return nil, err
 	}
-	variables := runtime.Environment
-	proxy := (&httpproxy.Config{
-		HTTPProxy: variables["HTTP_PROXY"], HTTPSProxy: variables["HTTPS_PROXY"], NoProxy: variables["NO_PROXY"],
-	}).ProxyFunc()
-	server := NewServer(address, &http.Transport{Proxy: func(r *http.Request) (*url.URL, error) { return proxy(r.URL) }})
+	server := NewServer(address, &http.Transport{Proxy: proxy})
 	if perSecond > 0 {
 		// Small steps leave the link free for others in between.
 		server.limiter = rate.NewLimiter(rate.Limit(perSecond), int(min(max(perSecond/10, 1), 256*settings.KiB)))
@@ -62,6 +57,12 @@ func FromURL(ctx context.Context, host *sdk.Host, address string, perSecond sett
 func NewServer(address string, transport *http.Transport) *Server {
 	transport.DisableCompression, transport.IdleConnTimeout = true, idleTimeout
 	return &Server{url: address, client: &http.Client{Transport: transport}}
+}
+
+// As has the server's requests carry a login, and returns the server.
+func (s *Server) As(login Login) *Server {
+	s.client.Transport = login.Transport(s.client.Transport)
+	return s
 }
 
 // Close ends the connection that is kept for the next part.
