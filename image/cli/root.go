@@ -47,7 +47,7 @@ Downloads and builds are kept in $KEELSON_CACHE, by default ~/.cache/keelson.`,
 	root.AddCommand(
 		buildCommand(), validateCommand(), lockCommand(), pullCommand(), checkCommand(),
 		keyCommand(), releaseCommand(), signCommand(), appCommand(), siteCommand(), assetsCommand(),
-		labCommand(), fleetCommand(), pluginCommand(), programsCommand(), manifestsCommand(), chartCommand(),
+		labCommand(), fleetCommand(), publishCommand(), pluginCommand(), programsCommand(), manifestsCommand(), chartCommand(),
 	)
 	return root
 }

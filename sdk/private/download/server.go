@@ -104,8 +104,13 @@ func (s *Server) Open(ctx context.Context, offset, length int64) (_ *Body, err e
 	if _, err := io.CopyN(io.Discard, body, offset-start); err != nil && !errors.Is(err, io.EOF) {
 		return nil, err
 	}
-	ranged := response.StatusCode == http.StatusPartialContent
-	return &Body{ReadCloser: limit(body, body, length), Size: size, Ranged: ranged}, nil
+	return &Body{ReadCloser: limit(body, body, length), Size: size, Ranged: isPart(response)}, nil
+}
+
+// isPart allows for rclone's S3 server, which sends a part with the status of a whole file.
+func isPart(response *http.Response) bool {
+	return response.StatusCode == http.StatusPartialContent ||
+		(response.StatusCode == http.StatusOK && response.Header.Get("Content-Range") != "")
 }
 
 func rangeHeader(offset, length int64) string {
@@ -119,9 +124,9 @@ func rangeHeader(offset, length int64) string {
 func rangeOf(response *http.Response) (start, size int64, err error) {
 	size = -1
 	switch code, stated := response.StatusCode, response.Header.Get("Content-Range"); {
-	case code == http.StatusOK:
+	case code == http.StatusOK && !isPart(response):
 		return 0, response.ContentLength, nil
-	case code == http.StatusPartialContent:
+	case isPart(response):
 		var end int64
 		if found, _ := fmt.Sscanf(stated, "bytes %d-%d/%d", &start, &end, &size); found < 2 {
 			return 0, 0, sdk.Permanent(errors.New("sends a part of the file, and does not say which"))
