@@ -14,6 +14,8 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -72,18 +74,24 @@ func serveBucket(t *testing.T) served {
 	return served{location, location}
 }
 
-// serveRegistry runs the real one, with a section "auth" of its config.
-func serveRegistry(t *testing.T, auth string) served {
+// serveRegistry runs the real one, with a section "auth" of its config, and returns its address.
+func serveRegistry(t *testing.T, auth string) string {
 	dir, address := t.TempDir(), fleettest.FreeAddress(t)
-	config := fmt.Sprintf("{version: 0.1, log: {level: fatal, accesslog: {disabled: true}}, http: {addr: %q}, "+
+	config := fmt.Sprintf("{version: 0.1, log: {level: error, accesslog: {disabled: true}}, http: {addr: %q}, "+
 		"storage: {filesystem: {rootdirectory: %q}}, auth: %s}", address, dir, auth)
-	login := fmt.Sprintf(`{"auths": {%q: {"username": %q, "password": %q}}}`, address, username, password)
-	must(t, errors.Join(os.WriteFile(dir+"/config.yaml", []byte(config), 0o600),
-		os.WriteFile(dir+"/config.json", []byte(login), 0o600)))
-	t.Setenv("HOME", dir)
-	t.Setenv("DOCKER_CONFIG", dir)
+	must(t, os.WriteFile(dir+"/config.yaml", []byte(config), 0o600))
 	server := exec.Command(program(t, "docker-registry", "Debian"), "serve", dir+"/config.yaml")
 	fleettest.Serve(t, server, "http://"+address+"/")
+	return address
+}
+
+// signIn does as `docker login`.
+func signIn(t *testing.T, address string) served {
+	dir := t.TempDir()
+	login := fmt.Sprintf(`{"auths": {%q: {"username": %q, "password": %q}}}`, address, username, password)
+	must(t, os.WriteFile(dir+"/config.json", []byte(login), 0o600))
+	t.Setenv("HOME", dir)
+	t.Setenv("DOCKER_CONFIG", dir)
 	location := "oci:http://" + address + "/acme/fleet"
 	return served{location, location}
 }
@@ -92,10 +100,11 @@ func serveRegistryWithPasswords(t *testing.T) served {
 	hash, err := bcrypt.GenerateFromPassword([]byte(password), bcrypt.MinCost)
 	file := filepath.Join(t.TempDir(), "htpasswd")
 	must(t, errors.Join(err, os.WriteFile(file, fmt.Appendf(nil, "%s:%s\n", username, hash), 0o600)))
-	return serveRegistry(t, fmt.Sprintf("{htpasswd: {realm: test, path: %q}}", file))
+	return signIn(t, serveRegistry(t, fmt.Sprintf("{htpasswd: {realm: test, path: %q}}", file)))
 }
 
-// serveRegistryWithTokens has a stand-in for the token service, whose tokens the registry verifies.
+// serveRegistryWithTokens has a stand-in for the token service, at the same address as the registry,
+// which verifies its tokens.
 func serveRegistryWithTokens(t *testing.T) served {
 	signer, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	must(t, err)
@@ -113,16 +122,20 @@ func serveRegistryWithTokens(t *testing.T) served {
 	must(t, err)
 	token += "." + encode(append(r.FillBytes(make([]byte, 32)), s.FillBytes(make([]byte, 32))...))
 
-	service := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	mux := http.NewServeMux()
+	mux.HandleFunc("/token", func(w http.ResponseWriter, r *http.Request) {
 		if r.FormValue("service") != "registry" || r.FormValue("scope") == "" {
 			w.WriteHeader(http.StatusBadRequest)
 		} else if knowsUser(w, r) {
 			_ = json.NewEncoder(w).Encode(map[string]string{"token": token})
 		}
-	}))
-	t.Cleanup(service.Close)
-	return serveRegistry(t,
-		fmt.Sprintf("{token: {realm: %q, service: registry, issuer: test, rootcertbundle: %q}}", service.URL, file))
+	})
+	front := httptest.NewServer(mux)
+	t.Cleanup(front.Close)
+	registry := serveRegistry(t,
+		fmt.Sprintf("{token: {realm: %q, service: registry, issuer: test, rootcertbundle: %q}}", front.URL+"/token", file))
+	mux.Handle("/v2/", httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: registry}))
+	return signIn(t, front.Listener.Addr().String())
 }
 
 func waitForPort(t *testing.T, address string) {

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"keelson.dev/keelson/sdk/private/channel"
+	"keelson.dev/keelson/sdk/private/download"
 	"keelson.dev/keelson/sdk/upgrade"
 	"keelson.dev/keelson/sdk/upgrade/artifact"
 )
@@ -67,16 +68,20 @@ func (d *device) wantOffered(want string) (next channel.Offer) {
 	return next
 }
 
-// tail asks for all but an offer's first 1,000 bytes.
-func (d *device) tail(offer channel.Offer) (status int, content []byte) {
-	request, err := http.NewRequestWithContext(d.Context(), http.MethodGet, d.client.Location.Address("stable", offer), nil)
-	must(d.T, err)
-	request.Header.Set("Range", "bytes=1000-")
-	response, err := (&http.Client{Transport: d.client.Transport}).Do(request)
-	must(d.T, err)
-	content, err = io.ReadAll(response.Body)
-	must(d.T, errors.Join(err, response.Body.Close()))
-	return response.StatusCode, content
+// tail reads all but an offer's first 1,000 bytes, as an upgrade would.
+func (d *device) tail(offer channel.Offer) ([]byte, error) {
+	transport := &http.Transport{}
+	transport.RegisterProtocol("http", d.client.Transport)
+	server := download.NewServer(d.client.Location.Address("stable", offer), transport)
+	body, err := server.Open(d.Context(), 1000, download.ToEnd)
+	if err != nil {
+		return nil, err
+	}
+	if !body.Ranged || body.Size != offer.File.Size {
+		d.Errorf("got %+v for %+v", body, offer.File)
+	}
+	content, err := io.ReadAll(body)
+	return content, errors.Join(err, body.Close())
 }
 
 func TestARolloutThroughEachKindOfStorage(t *testing.T) {
@@ -120,9 +125,9 @@ func rollOut(d *desk, berlin *device) {
 	d.Note = func(string) {}
 	offer := berlin.wantOffered("shop-1.1 2.0")
 	whole, err := os.ReadFile(file)
-	if status, tail := berlin.tail(offer); err != nil || status != http.StatusPartialContent ||
-		!bytes.Equal(tail, whole[1000:]) {
-		d.Errorf("a range got the status %d and %d bytes (%v)", status, len(tail), err)
+	must(d.T, err)
+	if tail, err := berlin.tail(offer); err != nil || !bytes.Equal(tail, whole[1000:]) {
+		d.Errorf("a range got %d bytes and %v", len(tail), err)
 	}
 
 	d.ok(d.Halt(ctx, two))
@@ -132,8 +137,8 @@ func rollOut(d *desk, berlin *device) {
 	d.ok(d.Remove(ctx, two))
 	d.ok(d.Remove(ctx, Selector{App: "shop", Version: "1.1"}))
 	berlin.wantOffered("")
-	if status, _ := berlin.tail(offer); status != http.StatusNotFound && d.Location.Kind != channel.Registry {
-		d.Errorf("a removed file has the status %d", status)
+	if _, err := berlin.tail(offer); err == nil && d.Location.Kind != channel.Registry {
+		d.Error("a removed file is still there")
 	}
 }
 

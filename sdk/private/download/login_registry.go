@@ -45,7 +45,7 @@ func (t *loginTransport) askRegistry(request *http.Request) (*http.Response, err
 }
 
 func (t *loginTransport) fetchToken(refused *http.Request, challenge string) (string, error) {
-	service, err := tokenURL(challenge, refused.URL.Scheme)
+	service, err := tokenURL(challenge, refused.URL)
 	if err != nil {
 		return "", err
 	}
@@ -74,13 +74,14 @@ func (t *loginTransport) fetchToken(refused *http.Request, challenge string) (st
 	return cmp.Or(answer.Token, answer.AccessToken), nil
 }
 
-func tokenURL(challenge, registryScheme string) (*url.URL, error) {
+// tokenURL allows plain HTTP only back to a registry that is itself reached that way.
+func tokenURL(challenge string, registry *url.URL) (*url.URL, error) {
 	given := map[string]string{}
 	for _, match := range regexp.MustCompile(`(\w+)="([^"]*)"`).FindAllStringSubmatch(challenge, -1) {
 		given[strings.ToLower(match[1])] = match[2]
 	}
 	service, err := url.Parse(given["realm"])
-	if err != nil || (service.Scheme != "https" && service.Scheme != registryScheme) {
+	if err != nil || (service.Scheme != "https" && (service.Scheme != registry.Scheme || service.Host != registry.Host)) {
 		return nil, errors.New("the registry names no service for it that is reached over HTTPS")
 	}
 	query := service.Query()

@@ -3,7 +3,7 @@ package download
 import (
 	"net/http"
 	"net/http/httptest"
-	"strings"
+	"net/url"
 	"testing"
 )
 
@@ -32,8 +32,13 @@ func TestALoginGoesOnlyUnderItsPrefix(t *testing.T) {
 }
 
 func TestAPasswordGoesToNoTokenServiceInTheClear(t *testing.T) {
-	_, err := tokenURL(`realm="http://auth.example.com/token",service="registry"`, "https")
-	if err == nil || !strings.Contains(err.Error(), "HTTPS") {
-		t.Errorf("got %v", err)
+	for registry, allowed := range map[url.URL]bool{
+		{Scheme: "https", Host: "auth.example.com"}: false,
+		{Scheme: "http", Host: "example.com"}:       false,
+		{Scheme: "http", Host: "auth.example.com"}:  true,
+	} {
+		if _, err := tokenURL(`realm="http://auth.example.com/token",service="a"`, &registry); (err == nil) != allowed {
+			t.Errorf("from %s: got %v", &registry, err)
+		}
 	}
 }
