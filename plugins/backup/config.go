@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"time"
 
+	"keelson.dev/keelson/plugins/internal/sshclient"
 	"keelson.dev/keelson/sdk"
 )
 
@@ -94,7 +95,7 @@ func (c config) validateAccess(problems *sdk.Problems) {
 		problems.Add("sftp.host_keys", "must name the server's key: copy its /etc/ssh/ssh_host_ed25519_key.pub")
 	}
 	for i, line := range c.SFTP.HostKeys {
-		if _, err := parseHostKey(line); err != nil {
+		if _, err := sshclient.ParseHostKey(line); err != nil {
 			problems.Add(fmt.Sprint("sftp.host_keys.", i), "%v", err)
 		}
 	}

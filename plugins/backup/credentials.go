@@ -1,9 +1,6 @@
 package backup
 
 import (
-	"bytes"
-	"encoding/base64"
-	"encoding/binary"
 	"encoding/pem"
 	"errors"
 	"fmt"
@@ -12,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"keelson.dev/keelson/plugins/internal/sshclient"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/private/textfile"
 )
@@ -60,7 +58,7 @@ func (s secret) clean(text string) (string, error) {
 	case s.pemType != "" && !hasPEM(text, s.pemType):
 		return "", errors.New(`must be the private half as ssh-keygen writes it, from "-----BEGIN" to its end`)
 	case s.pemType != "":
-		return unindent(text), nil
+		return textfile.Unindent(text), nil
 	case text == "", strings.ContainsAny(text, "\r\n\x00"):
 		return "", errors.New("must be one line that is not empty")
 	}
@@ -91,31 +89,9 @@ func (s secret) read(host *sdk.Host) (string, error) {
 	return text, nil
 }
 
-// unindent undoes what pasting into a TOML file does to PEM.
-func unindent(text string) string {
-	var lines strings.Builder
-	for line := range strings.Lines(strings.TrimSpace(text)) {
-		lines.WriteString(strings.TrimSpace(line) + "\n")
-	}
-	return lines.String()
-}
-
 func hasPEM(text, typeSuffix string) bool {
-	block, _ := pem.Decode([]byte(unindent(text)))
+	block, _ := pem.Decode([]byte(textfile.Unindent(text)))
 	return block != nil && strings.HasSuffix(block.Type, typeSuffix)
-}
-
-// parseHostKey returns "TYPE KEY", without a host's name before it or a comment after it.
-func parseHostKey(line string) (string, error) {
-	words := strings.Fields(line)
-	for i := 1; i < len(words) && !strings.Contains(strings.TrimSpace(line), "\n"); i++ {
-		// A key begins with its type, after that word's length.
-		start := append(binary.BigEndian.AppendUint32(nil, uint32(len(words[i-1]))), words[i-1]...)
-		if key, err := base64.StdEncoding.DecodeString(words[i]); err == nil && bytes.HasPrefix(key, start) {
-			return words[i-1] + " " + words[i], nil
-		}
-	}
-	return "", errors.New(`must be one whole public key, such as "ssh-ed25519 AAAA…", and not its fingerprint`)
 }
 
 // sshOptions writes all that ssh reads, so that no other file of the device has a say, and returns restic's options.
@@ -125,20 +101,11 @@ func (c sftpConfig) sshOptions(host *sdk.Host) ([]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	var known strings.Builder
-	for _, line := range c.HostKeys {
-		hostKey, _ := parseHostKey(line) // validated
-		known.WriteString("backup-server " + hostKey + "\n")
-	}
-	settings := strings.Join([]string{
-		fmt.Sprintf("IdentityFile %q", host.Path(keyFile)), "IdentitiesOnly yes", "IdentityAgent none", "BatchMode yes",
-		fmt.Sprintf("UserKnownHostsFile %q", host.Path(hostsFile)), "GlobalKnownHostsFile /dev/null",
-		"HostKeyAlias backup-server", "StrictHostKeyChecking yes", "UpdateHostKeys no",
-		"ConnectTimeout 20", "ServerAliveInterval 30", "ServerAliveCountMax 4",
-	}, "\n")
+	settings := sshclient.Config(host.Path(keyFile), host.Path(hostsFile)) +
+		"ServerAliveInterval 30\nServerAliveCountMax 4"
 	return []string{"--option", "sftp.args=-F " + host.Path(configFile)}, errors.Join(
 		host.WriteFile(keyFile, []byte(key), 0o600),
-		host.WriteFile(hostsFile, []byte(known.String()), 0o600),
+		host.WriteFile(hostsFile, sshclient.KnownHosts(c.HostKeys), 0o600),
 		host.WriteFile(configFile, []byte(settings+"\n"), 0o600))
 }
 
@@ -158,5 +125,5 @@ func (c s3Config) environment(host *sdk.Host) ([]string, error) {
 		return variables, err
 	}
 	return slices.Concat(variables, []string{"RESTIC_CACERT=" + host.Path(caFile)}),
-		host.WriteFile(caFile, []byte(unindent(c.CA)), 0o600)
+		host.WriteFile(caFile, []byte(textfile.Unindent(c.CA)), 0o600)
 }

@@ -14,6 +14,7 @@ import (
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/addon"
 	"keelson.dev/keelson/sdk/private/kubeobject"
+	"keelson.dev/keelson/sdk/private/textfile"
 )
 
 const (
@@ -92,7 +93,7 @@ func (n node) renderLonghorn(ctx context.Context, host *sdk.Host) ([]sdk.Object,
 	data := sdk.Object{}
 	for name, value := range map[string]string{
 		"AWS_ACCESS_KEY_ID": id, "AWS_SECRET_ACCESS_KEY": key, "AWS_ENDPOINTS": target.endpoint,
-		"AWS_CERT": strings.TrimSpace(unindent(n.S3.CA)),
+		"AWS_CERT": strings.TrimSpace(textfile.Unindent(n.S3.CA)),
 	} {
 		if value != "" {
 			data[name] = base64.StdEncoding.EncodeToString([]byte(value))
