@@ -100,6 +100,12 @@ func (d *DropInChecker) Close() {
 // Keys returns those of the shared tables and of every plugin that the image carries.
 func (d *DropInChecker) Keys() config.Keys { return d.keys }
 
+// Read returns the config of a device that has this drop-in, and asks no plugin about it.
+func (d *DropInChecker) Read(file string, content []byte) (*config.Config, error) {
+	device, err := d.board.With(file, content)
+	return device, d.builder.inUsersTerms(err)
+}
+
 // SiteWide says whether the nodes of a cluster must agree on a key.
 func (d *DropInChecker) SiteWide(key config.Key) bool {
 	if key.Path[0] != "plugins" {

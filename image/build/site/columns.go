@@ -109,7 +109,7 @@ func (p *provisioner) readColumn(header sheet.Cell) (column, error) {
 	if err != nil {
 		return column{}, err
 	}
-	return column{keyColumn, key, p.checker.SiteWide(key), p.checker.Awaited(key)}, nil
+	return column{keyColumn, key, p.checker.SiteWide(key) || p.askedSiteWide(key), p.checker.Awaited(key)}, nil
 }
 
 // keySteps splits a dotted key. If every step starts with a capital, that is the header's style and means nothing.

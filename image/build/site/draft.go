@@ -34,7 +34,7 @@ func (p *provisioner) draft(ctx context.Context, s *fleetSite) {
 			dropIn = dropIns[i]
 		}
 		file := p.folder.path(d.file())
-		device, err := p.finish(ctx, d, file, dropIn)
+		device, err := p.finish(ctx, s, d, file, dropIn)
 		if err != nil {
 			p.blame(d, file, err)
 		} else if dropIns != nil {
@@ -44,9 +44,15 @@ func (p *provisioner) draft(ctx context.Context, s *fleetSite) {
 }
 
 func (p *provisioner) finish(
-	ctx context.Context, d *device, file string, dropIn bootstrap.DropIn,
+	ctx context.Context, s *fleetSite, d *device, file string, dropIn bootstrap.DropIn,
 ) (_ *config.Config, err error) {
-	if d.content, err = d.marshal(dropIn); err == nil && len(p.common.keys) > 0 {
+	if d.content, err = d.marshal(dropIn, nil); err == nil && len(p.provisioned) > 0 {
+		var provided pluginValues
+		if provided, err = p.provision(s, d, file); err == nil {
+			d.content, err = d.marshal(dropIn, provided)
+		}
+	}
+	if err == nil && len(p.common.keys) > 0 {
 		d.content, err = media.File{Source: file, Content: d.content}.Sign(p.common.keys...)
 	}
 	if err != nil {
@@ -55,8 +61,8 @@ func (p *provisioner) finish(
 	return p.checker.Check(ctx, file, d.content)
 }
 
-// marshal lays the row's settings over a drop-in.
-func (d *device) marshal(dropIn bootstrap.DropIn) ([]byte, error) {
+// marshal lays the row's settings, and what its plugins have asked for, over a drop-in.
+func (d *device) marshal(dropIn bootstrap.DropIn, provided pluginValues) ([]byte, error) {
 	plain, err := dropIn.Marshal()
 	if err != nil {
 		return nil, err
@@ -75,6 +81,11 @@ func (d *device) marshal(dropIn bootstrap.DropIn) ([]byte, error) {
 	for _, s := range d.settings {
 		if s.value != nil {
 			table.Set(s.value, s.key.Path...)
+		}
+	}
+	for plugin, keys := range provided {
+		for key, value := range keys {
+			table.Set(value, "plugins", plugin, key)
 		}
 	}
 	comment, _, _ := bytes.Cut(plain, []byte("\n"))

@@ -21,6 +21,8 @@ type fleetSite struct {
 	plan bootstrap.Plan
 	// earlier is nil for a new site.
 	earlier *earlierSite
+	// credentials are by node. They include those of earlier runs.
+	credentials map[string]pluginValues
 }
 
 // groupBySite leaves a row whose site is bad on its own.
@@ -28,7 +30,7 @@ func groupBySite(devices []*device) (sites []*fleetSite) {
 	byName := map[string]*fleetSite{}
 	for _, d := range devices {
 		if byName[d.site] == nil || d.site == "" {
-			byName[d.site] = &fleetSite{name: d.site}
+			byName[d.site] = &fleetSite{name: d.site, credentials: map[string]pluginValues{}}
 			sites = append(sites, byName[d.site])
 		}
 		byName[d.site].devices = append(byName[d.site].devices, d)

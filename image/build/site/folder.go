@@ -73,8 +73,8 @@ func (f *folder) has(name string) bool {
 	return err == nil
 }
 
-// write leaves the index for last, so that it never names a drop-in that does not exist.
-func (f *folder) write(sites []*fleetSite, index Index) (Outcome, error) {
+// write leaves the lists and the index for last, so that they never name a drop-in that does not exist.
+func (f *folder) write(sites []*fleetSite, lists map[string][]byte, index Index) (Outcome, error) {
 	if err := f.prepare(); err != nil {
 		return Outcome{}, err
 	}
@@ -97,6 +97,11 @@ func (f *folder) write(sites []*fleetSite, index Index) (Outcome, error) {
 	data, err := json.MarshalIndent(index, "", "  ")
 	if err := errors.Join(err, group.Wait()); err != nil {
 		return outcome, err
+	}
+	for name, list := range lists {
+		if err := durable.WriteFile(f.path(name), list, 0o600); err != nil {
+			return outcome, err
+		}
 	}
 	return outcome, durable.WriteFile(f.path(IndexFile), append(data, '\n'), 0o600)
 }
@@ -134,6 +139,10 @@ func (f *folder) prepare() error {
 func (s *fleetSite) write(dir string) error {
 	fill := func(dir string) error {
 		for _, d := range s.devices {
+			// First, so that no drop-in has a credential that the next run would not know.
+			if err := writeCredentials(dir, d.Name, s.credentials[d.Name]); err != nil {
+				return err
+			}
 			if err := durable.WriteFile(filepath.Join(dir, d.Name+".toml"), d.content, 0o600); err != nil {
 				return err
 			}

@@ -8,6 +8,7 @@ import (
 
 	"keelson.dev/keelson/host/config"
 	"keelson.dev/keelson/image/internal/sheet"
+	"keelson.dev/keelson/sdk/private/settings"
 )
 
 // Checker knows a board as its plugins describe it.
@@ -17,6 +18,8 @@ type Checker interface {
 	SiteWide(config.Key) bool
 	// Awaited says whether a device waits until its drop-in sets a key.
 	Awaited(config.Key) bool
+	// Read returns the config of a device that has this drop-in, and asks no plugin about it.
+	Read(file string, content []byte) (*config.Config, error)
 	// Check returns the config of a device that has this drop-in. Its error has a line for each mistake.
 	Check(ctx context.Context, file string, content []byte) (*config.Config, error)
 }
@@ -56,10 +59,11 @@ func ReadFleet(file, codePage string, opts Options) (f Fleet, err error) {
 	return f, err
 }
 
-// Write makes dir/SITE/NODE.toml for each row, and the index. It changes nothing if any row is bad,
-// never replaces a site's keys and deletes no drop-in. If it is killed, the next run finishes the job.
+// Write makes dir/SITE/NODE.toml for each row, the lists for servers and the index. It changes nothing if any row
+// is bad, never replaces a site's keys and deletes no drop-in. If it is killed, the next run finishes the job.
 func (f Fleet) Write(ctx context.Context, dir string, checker Checker) (Outcome, error) {
 	p := provisioner{Fleet: f, checker: checker, folder: &folder{dir: dir}, now: time.Now()}
+	p.provisioned = checker.Keys().Provisioned()
 	if p.readHeader(); len(p.mistakes) > 0 {
 		return Outcome{}, p.report()
 	}
@@ -82,7 +86,11 @@ func (f Fleet) Write(ctx context.Context, dir string, checker Checker) (Outcome,
 	if len(left) > 0 {
 		p.note("%s no longer lists %s. Nothing was deleted.", f.sheet.File, abridged(left))
 	}
-	outcome, err := p.folder.write(sites, index)
+	lists, err := p.serverLists(devices, left)
+	if err != nil {
+		return Outcome{}, err
+	}
+	outcome, err := p.folder.write(sites, lists, index)
 	outcome.Notes = p.notes
 	return outcome, err
 }
@@ -93,6 +101,8 @@ type provisioner struct {
 	checker Checker
 	folder  *folder
 	now     time.Time
+	// provisioned has the keys that plugins ask for, by plugin and key.
+	provisioned map[string]map[string]settings.Provision
 
 	columns  []column
 	mistakes []mistake

@@ -8,6 +8,7 @@
 //	enum:"a,b"      the strings that the field, or each of its elements, may be
 //	secret:"true"   the value, and all below it, never appears in a message
 //	local:"true"    on a top-level key: the nodes of a cluster need not agree on it
+//	provision:"…"   on a top-level key: what "keelson-image site new --csv" does for it; see [Provision]
 //
 // A field may be a string, boolean, number, struct, pointer, slice, map with
 // string keys, [time.Duration], [Size] or [encoding.TextUnmarshaler]. A field of

@@ -16,6 +16,7 @@ type field struct {
 	index []int
 	local bool
 	rules
+	provision Provision
 }
 
 // rules are the tags that also apply to a field's elements.
@@ -58,7 +59,7 @@ func newField(key string, declared reflect.StructField) field {
 		key = snakeCase(declared.Name)
 	}
 	f := field{key: key, doc: declared.Tag.Get("doc"), index: declared.Index, local: declared.Tag.Get("local") == "true"}
-	f.secret = declared.Tag.Get("secret") == "true"
+	f.secret, f.provision = declared.Tag.Get("secret") == "true", Provision(declared.Tag.Get("provision"))
 	if enum := declared.Tag.Get("enum"); enum != "" {
 		f.enum = strings.Split(enum, ",")
 	}

@@ -23,6 +23,8 @@ type schema struct {
 	Properties map[string]*schema `json:"properties,omitempty"`
 	// Local marks a key that the nodes of a cluster need not agree on.
 	Local bool `json:"x-local,omitempty"`
+	// Provision says how a fleet's drop-ins get the key.
+	Provision Provision `json:"x-provision,omitempty"`
 	// Additional is false or a *schema.
 	Additional any `json:"additionalProperties,omitempty"`
 }
@@ -83,10 +85,13 @@ func (s *schema) addFields(table reflect.Value, r rules, enclosing []reflect.Typ
 	s.Default, s.Additional, s.Properties = nil, false, map[string]*schema{}
 	for _, f := range fieldsOf(table.Type()) {
 		property, err := describe(f.in(table), rules{enum: f.enum, secret: f.secret || r.secret}, enclosing)
+		if err == nil {
+			err = f.provision.check(property, len(enclosing) == 1)
+		}
 		if err != nil {
 			return fmt.Errorf("%s: %w", f.key, err)
 		}
-		property.Description, property.Local = f.doc, f.local
+		property.Description, property.Local, property.Provision = f.doc, f.local, f.provision
 		s.Properties[f.key] = property
 	}
 	return nil
