@@ -12,6 +12,7 @@ import (
 	"keelson.dev/keelson/plugins/internal/maintenance"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/private/channel"
+	"keelson.dev/keelson/sdk/private/textfile"
 )
 
 type config struct {
@@ -115,13 +116,9 @@ func (c config) validateAccess(problems *sdk.Problems) {
 	}
 }
 
-// authorities returns nil for the device's own. It allows for the indentation of PEM in a TOML file.
+// authorities returns nil for the device's own.
 func (c config) authorities() *x509.CertPool {
-	var text []byte
-	for line := range strings.Lines(c.CA) {
-		text = fmt.Appendln(text, strings.TrimSpace(line))
-	}
-	if pool := x509.NewCertPool(); pool.AppendCertsFromPEM(text) {
+	if pool := x509.NewCertPool(); pool.AppendCertsFromPEM([]byte(textfile.Unindent(c.CA))) {
 		return pool
 	}
 	return nil
