@@ -161,7 +161,7 @@ func TestAPersonIsNotFought(t *testing.T) {
 		d, n := downloading(t, "")
 		act(n)
 		after := n.status
-		d.publish()
+		d.add("", "1.1")
 		n.sync()
 		n.reboot()
 		n.sync()

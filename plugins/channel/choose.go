@@ -31,7 +31,9 @@ func (s *survey) choose(members []member) {
 				break
 			}
 			s.note(kind, "%s", reason)
-			s.result.passedOver = append(s.result.passedOver, offer.Version)
+			if s.result.passedOver = append(s.result.passedOver, offer.Version); kind == left {
+				break // whoever stopped it has not asked for another in its place
+			}
 		}
 		if resumed := withoutHalts(s.channel).Releases(s.site(), m.Release); len(resumed) > 0 {
 			s.noteIfHalted(resumed[0])

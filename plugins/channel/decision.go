@@ -119,9 +119,8 @@ func (s *survey) keepDecision(ctx context.Context) (decides bool) {
 // takesOver never lets an older copy of the channel undo what a newer one has begun, or has halted.
 func (s *survey) takesOver(alike bool) bool {
 	d := s.decision
-	at := slices.IndexFunc(s.others, func(node sdk.Object) bool { return node.Ref().Name == d.Node })
 	switch {
-	case d.Node != "" && !alike && s.polls() && at >= 0:
+	case !alike && s.polls() && s.other(d.Node) != nil:
 		s.result.warn("node %s decides for the site, and has another name, site or labels in [plugins.channel]; "+
 			"make them alike, or delete the %s", d.Node, decisionRef())
 		return false
@@ -130,7 +129,7 @@ func (s *survey) takesOver(alike bool) bool {
 	case d.Node == "", d.Channel != s.Name, s.channel.Serial > d.Serial:
 		return true
 	}
-	return s.channel.Serial == d.Serial && (d.Blind || at < 0 || s.others[at].Condition("Ready").String("status") != "True")
+	return s.channel.Serial == d.Serial && (d.Blind || !s.isReady(d.Node))
 }
 
 // circumstances changes with whatever may cure a refusal: a new publication, or a release in between.

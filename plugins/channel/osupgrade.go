@@ -24,6 +24,7 @@ const (
 
 // The phases that the control agent adds to those of package upgrade.
 const (
+	pending   upgrade.Phase = "Pending"
 	starting  upgrade.Phase = "Starting"
 	settling  upgrade.Phase = "Settling"
 	stuck     upgrade.Phase = "Stuck"

@@ -211,11 +211,21 @@ func (s *survey) followRollout() {
 		offer, _ := s.listedForThisNode()
 		offer.Version = version
 		s.noteProgress(offer, download.Phase, download.Reason)
-	case r.Status.Phase == upgrade.Held, r.Status.Phase == "Pending":
+	case r.Status.Phase == upgrade.Held, r.Status.Phase == pending, s.awaitsDownNode():
 		s.note(waiting, "release %s is held: %s", version, r.Status.Reason)
 	default:
 		s.note(installing, "release %s is being installed", version)
 	}
+}
+
+// awaitsDownNode tells a wait that may take days from the moment between two nodes' turns.
+func (s *survey) awaitsDownNode() bool {
+	for _, e := range s.rollout.Status.Nodes {
+		if e.Phase != succeeded {
+			return e.Phase == pending && e.Name != s.self.Name && !s.isReady(e.Name)
+		}
+	}
+	return false
 }
 
 func (s *survey) listedForThisNode() (_ channel.Offer, found bool) {

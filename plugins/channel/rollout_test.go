@@ -232,6 +232,14 @@ func TestAPersonIsNotFoughtInACluster(t *testing.T) {
 	s.wantRollout("2.0 [a w]")
 }
 
+func TestANodeThatIsDownIsWaitedFor(t *testing.T) {
+	s := rollingOut(t, "")
+	s.progress("Progressing", "a=Succeeded", "b=Pending", "w=Pending")
+	s.want(s.a, installing, "release 2.0")
+	s.edit(sdk.NodeRef("b"), []sdk.Object{}, "status", "conditions")
+	s.want(s.a, waiting, "release 2.0 is held")
+}
+
 func TestANodeThatCannotFollowIsNamed(t *testing.T) {
 	s := newSite(t, "")
 	s.edit(sdk.NodeRef("b"), "false", "metadata", "labels", agentLabel)

@@ -69,6 +69,9 @@ func (s *survey) keepStanding(ctx context.Context) {
 		save := func() error { return store.SaveState(ctx, s.host, standingKey, s.standing) }
 		s.fix(save, "this node's releases have changed")
 	}
+	if !s.isSet() {
+		text = "" // it could not download a release
+	}
 	if s.inCluster() && s.own != nil && text != s.own.String("metadata", "annotations", standingAnnotation) {
 		publish := func() error { return kubeobject.Annotate(ctx, s.host, s.self.Name, standingAnnotation, text) }
 		s.fix(publish, "the site has not been told of this node's releases")

@@ -127,8 +127,8 @@ func (n node) readStick(ctx context.Context, host *sdk.Host) (stickContent, erro
 // onStick finds an offer's file on this node's stick.
 func (n node) onStick(host *sdk.Host, stick stickContent, offer channel.Offer) (_ sitefiles.File, found bool) {
 	file := channel.Location{Kind: channel.Folder, Path: stick.Folder}.Address(n.Name, offer)
-	info, err := os.Stat(host.Path(file))
-	if stick.Folder == "" || err != nil {
+	info, err := os.Lstat(host.Path(file)) // a link could lead to any file of the device
+	if stick.Folder == "" || err != nil || !info.Mode().IsRegular() {
 		return sitefiles.File{}, false
 	}
 	return sitefiles.File{SHA256: offer.File.SHA256, Size: info.Size(), Path: file}, true

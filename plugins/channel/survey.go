@@ -110,6 +110,20 @@ func (s *survey) inCluster() bool {
 	return len(s.others) > 0 || (s.rollout != nil && !s.rollout.succeeded())
 }
 
+// other returns another node's Node, or nil.
+func (s *survey) other(node string) sdk.Object {
+	for _, found := range s.others {
+		if found.Ref().Name == node {
+			return found
+		}
+	}
+	return nil
+}
+
+func (s *survey) isReady(other string) bool {
+	return s.other(other).Condition("Ready").String("status") == "True"
+}
+
 func (s *survey) fix(do func() error, format string, args ...any) {
 	if s.step.Do == nil {
 		s.step = plan.Fix(do, format, args...)

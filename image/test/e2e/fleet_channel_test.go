@@ -262,7 +262,8 @@ func TestFleetOfThreeSites(t *testing.T) {
 // TestFleetClusterFromAStick upgrades a site with no link, whose worker gets the release from the control plane's stick.
 func TestFleetClusterFromAStick(t *testing.T) {
 	scenario.Soak(t)
-	const board = siteBoard + fixture.DeviceBuild + "[plugins.control-agent]\n" + quickFleet + "stick_label = 'FLEET'\n"
+	const board = siteBoard + fixture.DeviceBuild + "[plugins.control-agent]\n" + quickFleet +
+		"stick_label = 'FLEET'\nwindow = {start = '0:00', end = '0:00'}\n"
 	s := newSite(t, "a=control-plane", "w=worker")
 	s.options = append(s.options, "--config", scenario.File(t, "board.toml", board))
 	r, files := scenario.NewReleases(t, s.lab), t.TempDir()
