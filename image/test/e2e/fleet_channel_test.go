@@ -52,7 +52,7 @@ func newDesk(t *testing.T) *desk {
 func (d *desk) useRegistry(t *testing.T) {
 	server := scenario.NewServer(t, d.lab)
 	server.Start(t, "docker-registry", "serve", scenario.File(t, "registry.yaml", fmt.Sprintf(
-		"{version: 0.1, log: {level: fatal, accesslog: {disabled: true}}, http: {addr: %q, relativeurls: true}, "+
+		"{version: 0.1, log: {level: error, accesslog: {disabled: true}}, http: {addr: %q, relativeurls: true}, "+
 			"storage: {filesystem: {rootdirectory: %q}}}", server.Local, scenario.BigFolder(t))))
 	d.to, d.url = "oci:http://"+server.Local+"/acme/fleet", "oci:http://"+server.InLab+"/acme/fleet"
 }
