@@ -103,7 +103,8 @@ func (s *survey) installApps(ctx context.Context, decides bool) {
 			due = append(due, request)
 		}
 	}
-	s.startInstall(ctx, due, findApp(apps, func(app appcall.App) bool { return app.State == "arriving" }), releaseGoesFirst)
+	arriving := findApp(apps, func(app appcall.App) bool { return app.State == "arriving" })
+	s.startInstall(ctx, due, arriving, releaseGoesFirst)
 }
 
 func findApp(apps []appcall.App, match func(appcall.App) bool) appcall.App {
@@ -122,6 +123,7 @@ func isNewer(offer channel.Offer, app appcall.App) bool {
 // chooseBundle turns to an earlier version after a refusal, since that may be what the later one was built on.
 func (s *survey) chooseBundle(appName string, app appcall.App, known answers) (_ appRequest, found bool) {
 	rest := s.channel
+	rest.Offers = slices.Clone(rest.Offers)
 	for first := true; ; first = false {
 		offers := s.bundles(rest)
 		at := slices.IndexFunc(offers, func(o channel.Offer) bool { return o.App == appName })
@@ -135,7 +137,7 @@ func (s *survey) chooseBundle(appName string, app appcall.App, known answers) (_
 		key := sdk.Fingerprint(fmt.Append(nil, s.channel.Serial, offer.File, app.Version))[:16]
 		if refusal := known[key].Refused; refusal != "" && isNewer(offer, app) {
 			s.note(failed, "%s was refused: %s; %s", describe(offer), refusal, toRetry)
-			rest.Offers = slices.DeleteFunc(slices.Clone(rest.Offers), func(o channel.Offer) bool { return o.File == offer.File })
+			rest.Offers = slices.DeleteFunc(rest.Offers, func(o channel.Offer) bool { return o.File == offer.File })
 			continue
 		}
 		request := appcall.Request{URL: s.relay.url(offer, 0), Name: appName, Version: offer.Version, By: name}
@@ -163,7 +165,9 @@ func (s *survey) isDue(offer channel.Offer, app appcall.App, passed string) bool
 
 // startInstall finishes the bundle that has begun to arrive before any other, since a node keeps only one.
 func (s *survey) startInstall(ctx context.Context, due []appRequest, arriving appcall.App, releaseGoesFirst bool) {
-	begun := slices.IndexFunc(due, func(r appRequest) bool { return r.Name == arriving.Name && r.Version == arriving.Version })
+	begun := slices.IndexFunc(due, func(r appRequest) bool {
+		return r.Name == arriving.Name && r.Version == arriving.Version
+	})
 	if begun > 0 {
 		due[0], due[begun] = due[begun], due[0]
 	} else if begun < 0 && arriving.By == name {

@@ -4,7 +4,6 @@ import (
 	"crypto/x509"
 	"fmt"
 	"path"
-	"slices"
 	"strings"
 	"time"
 	_ "time/tzdata" // a board's own root may have no time zones
@@ -98,7 +97,7 @@ func (w window) validate(problems *sdk.Problems) {
 
 func (c config) validateAccess(problems *sdk.Problems) {
 	at, err := channel.ParseLocation(c.URL)
-	sendsPassword := c.Password != "" && slices.Contains([]channel.Kind{channel.Web, channel.Registry}, at.Kind)
+	sendsPassword := c.Password != "" && (at.Kind == channel.Web || at.Kind == channel.Registry)
 	switch {
 	case c.URL == "":
 	case err != nil:

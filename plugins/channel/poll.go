@@ -158,7 +158,8 @@ func (n node) askServer(ctx context.Context, host *sdk.Host, client channel.Clie
 		return err
 	}
 	defer transport.CloseIdleConnections()
-	if client.Location, client.Transport = n.location(), login.Transport(transport); client.Location.Kind == channel.Folder {
+	client.Location, client.Transport = n.location(), login.Transport(transport)
+	if client.Location.Kind == channel.Folder {
 		client.Location.Path = host.Path(client.Location.Path)
 	}
 	found, latest, err := client.Poll(ctx, v.Copy)

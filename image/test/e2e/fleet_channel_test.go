@@ -133,7 +133,8 @@ func (d *desk) await(t *testing.T, want ...string) {
 
 func awaitChannel(t *testing.T, node scenario.Node, line string) {
 	t.Helper()
-	node.Await(t, "the channel to say "+line, fmt.Sprintf("sleep 0.5; keelson channel | tee /dev/stderr | grep -e %q", line))
+	node.Await(t, "the channel to say "+line,
+		fmt.Sprintf(`sleep 0.5; said=$(keelson channel); echo "$said" >&2; echo "$said" | grep -F %q`, line))
 }
 
 // shortenTrial has the timer end the next trial soon, which a release that is to succeed could not bear.
@@ -259,7 +260,7 @@ func TestFleetOfThreeSites(t *testing.T) {
 	})
 }
 
-// TestFleetClusterFromAStick upgrades a site with no link, whose worker gets the release from the control plane's stick.
+// TestFleetClusterFromAStick upgrades a site with no link, whose worker gets the release from another node's stick.
 func TestFleetClusterFromAStick(t *testing.T) {
 	scenario.Soak(t)
 	const board = siteBoard + fixture.DeviceBuild + "[plugins.control-agent]\n" + quickFleet +
@@ -268,7 +269,8 @@ func TestFleetClusterFromAStick(t *testing.T) {
 	s.options = append(s.options, "--config", scenario.File(t, "board.toml", board))
 	r, files := scenario.NewReleases(t, s.lab), t.TempDir()
 	next := r.Make(t, "2.0", s.options...)
-	inCheckout(t, "bin/keelson-image", "publish", "add", next.File, "--to", files+"/fleet", "--key", r.Key(), "--percent", "100")
+	inCheckout(t, "bin/keelson-image", "publish", "add", next.File, "--to", files+"/fleet",
+		"--key", r.Key(), "--percent", "100")
 	s.options = r.Options("1.0", append(s.options, "--disk", "stick=64MiB")...)
 	a, w := s.up(t, "a", "systemd"), s.up(t, "w", "systemd")
 	waitForAll(t, a, w)
