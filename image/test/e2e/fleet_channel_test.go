@@ -278,8 +278,7 @@ func TestFleetClusterFromAStick(t *testing.T) {
 	writeStick(t, a, "FLEET", files)
 	a.Shell(t, plugIn)
 	a.AwaitUpgrade(t, "2.0", upgrade.Committed)
-	a.Await(t, "the rollout to wait for the stick", "kubectl get osupgrade keelson-channel | grep Paused")
-	a.Shell(t, plugIn)
+	a.Shell(t, plugIn) // the new boot has lost the stand-in
 	w.AwaitUpgrade(t, "2.0", upgrade.Committed)
 	a.Await(t, "the rollout to end", "kubectl wait osupgrade keelson-channel --for=condition=Complete --timeout=10s")
 
