@@ -45,7 +45,7 @@ func newDesk(t *testing.T) *desk {
 	lab := scenario.NewLab(t)
 	d := &desk{lab: lab, releases: scenario.NewReleases(t, lab), prometheus: scenario.NewServer(t, lab)}
 	d.prometheus.Start(t, "prometheus", "--config.file="+scenario.File(t, "prometheus.yaml", ""),
-		"--web.listen-address="+d.prometheus.Local, "--web.enable-remote-write-receiver")
+		"--storage.tsdb.path=data", "--web.listen-address="+d.prometheus.Local, "--web.enable-remote-write-receiver")
 	return d
 }
 
