@@ -19,18 +19,15 @@ type Audience struct {
 	Sites  []string
 }
 
-// A label that no site can have would make a rollout that silently goes nowhere.
-var (
-	validLabel = regexp.MustCompile(`^(\w[\w./-]*)=([\w.-]*)$`)
-	validSite  = regexp.MustCompile(`^[a-z0-9][a-z0-9.-]*$`)
-)
+// validSite is how `site new` writes a name. Another spelling would make a rollout that silently goes nowhere.
+var validSite = regexp.MustCompile(`^[a-z0-9][a-z0-9.-]*$`)
 
 // Cohorts returns none if the audience is empty.
 func (a Audience) Cohorts() (cohorts []channel.Cohort, _ error) {
 	for _, site := range a.Sites {
 		if site = strings.TrimSpace(site); !validSite.MatchString(site) {
-			return nil, fmt.Errorf("--site %.80q is not a site's name; write it as `keelson-image fleet status` does, "+
-				"such as plant-7", site)
+			return nil, fmt.Errorf("--site %.80q is not a site's name; write it as `keelson-image site new` does, "+
+				"such as plant-7, or give any other as --label site=NAME", site)
 		}
 		cohorts = append(cohorts, channel.Cohort{Labels: map[string]string{channel.SiteLabel: site}, Percent: 100})
 	}
@@ -47,18 +44,18 @@ func (a Audience) Cohorts() (cohorts []channel.Cohort, _ error) {
 
 func (a Audience) labels() (labels map[string]string, _ error) {
 	for _, label := range a.Labels {
-		match := validLabel.FindStringSubmatch(strings.TrimSpace(label))
-		if match == nil {
+		key, value, _ := strings.Cut(label, "=")
+		if key, value = strings.TrimSpace(key), strings.TrimSpace(value); key == "" || value == "" {
 			return nil, fmt.Errorf("--label %.80q is not KEY=VALUE, such as ring=first", label)
 		}
-		if other, has := labels[match[1]]; has && other != match[2] {
+		if other, has := labels[key]; has && other != value {
 			return nil, fmt.Errorf("no site has both %s=%s and %s; give one now, and the other to "+
-				"`keelson-image publish widen`", match[1], other, match[0])
+				"`keelson-image publish widen`", key, other, label)
 		}
 		if labels == nil {
 			labels = map[string]string{}
 		}
-		labels[match[1]] = match[2]
+		labels[key] = value
 	}
 	return labels, nil
 }

@@ -1,15 +1,14 @@
 package publish
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 
 	"keelson.dev/keelson/image/fleet"
 	"keelson.dev/keelson/sdk/private/channel"
-	"keelson.dev/keelson/sdk/upgrade"
 )
 
 // namedSites is how many failing sites a refusal lists.
@@ -48,6 +47,9 @@ func (g Gate) allow(ctx context.Context, s step, offers []channel.Offer, note fu
 		switch found := survey(status, offer); {
 		case len(found.failing) > 0:
 			refusals = append(refusals, found.failure(offer))
+		case found.unaware > 0 && s == widening:
+			refusals = append(refusals, fmt.Errorf("not every site has reported on %s since it was resumed (sites to come: %d); "+
+				"wait for their next poll, or give --force", offer, found.unaware))
 		case found.good == 0 && s == widening:
 			refusals = append(refusals, fmt.Errorf("no site has reported that it is ready on %s (sites on their way: %d); "+
 				"wait for one, or give --force", offer, found.pending))
@@ -58,19 +60,9 @@ func (g Gate) allow(ctx context.Context, s step, offers []channel.Offer, note fu
 	return errors.Join(refusals...)
 }
 
-// progress is how a device or a site does with a version. A site has the highest of its devices'.
-type progress int
-
-const (
-	unconcerned progress = iota
-	good
-	pending
-	failing
-)
-
 // tally counts sites.
 type tally struct {
-	good, pending int
+	good, pending, unaware int
 	// failing has a line for each.
 	failing []string
 }
@@ -82,7 +74,8 @@ func survey(status fleet.Status, offer channel.Offer) (found tally) {
 		worst, why := unconcerned, ""
 		for _, device := range site.Devices {
 			if own := progressOf(device, offer); own > worst {
-				worst, why = own, fmt.Sprintf("%s, %s: %s", site.Name, device.Name, device.Problem())
+				problem := cmp.Or(device.Problem(), device.Facts["channel_reason"])
+				worst, why = own, fmt.Sprintf("%s, %s: %s", site.Name, device.Name, problem)
 			}
 		}
 		switch worst {
@@ -90,6 +83,8 @@ func survey(status fleet.Status, offer channel.Offer) (found tally) {
 			found.good++
 		case pending:
 			found.pending++
+		case unaware:
+			found.unaware++
 		case failing:
 			found.failing = append(found.failing, why)
 		}
@@ -103,48 +98,5 @@ func (t tally) failure(offer channel.Offer) error {
 		lines = append(lines[:namedSites:namedSites], fmt.Sprintf("and %d more", more))
 	}
 	return fmt.Errorf("%s is failing at %d of the %d sites that have taken it up; halt it, or give --force:\n  %s",
-		offer, len(t.failing), len(t.failing)+t.good+t.pending, strings.Join(lines, "\n  "))
-}
-
-func progressOf(device fleet.Device, offer channel.Offer) progress {
-	seen := releaseOn(device, offer.Version)
-	if offer.App != "" {
-		seen = appOn(device, offer.App, offer.Version)
-	}
-	switch {
-	case device.Board != offer.Board, seen == evidence{}:
-		return unconcerned
-	case seen.failed, device.State == fleet.Silent, seen.runs && device.State == fleet.Stuck:
-		return failing
-	case seen.runs && device.Ready && !seen.untried:
-		return good
-	}
-	return pending
-}
-
-// evidence is what a device's last report says of one version.
-type evidence struct {
-	wants, runs, failed bool
-	// untried means that it runs on trial or on probation.
-	untried bool
-}
-
-func releaseOn(device fleet.Device, version string) evidence {
-	seen := evidence{wants: device.Facts["channel_wanted"] == version, runs: device.OS == version}
-	seen.failed = seen.wants && !seen.runs && device.Facts["channel_outcome"] == "failed"
-	if device.Facts["upgrade_version"] == version {
-		phase := upgrade.Phase(device.Facts["upgrade_phase"])
-		seen.wants, seen.untried = true, phase == upgrade.Trial
-		seen.failed = seen.failed || !seen.runs && phase.Failed()
-	}
-	return seen
-}
-
-func appOn(device fleet.Device, app, version string) evidence {
-	wanted := strings.Split(device.Facts["channel_wanted_apps"], ",")
-	seen := evidence{wants: slices.Contains(wanted, app+"="+version), runs: device.Apps[app] == version}
-	outcome := device.Facts["channel_outcome"]
-	seen.failed = seen.wants && !seen.runs && outcome == "failed"
-	seen.untried = seen.runs && outcome == "installing"
-	return seen
+		offer, len(t.failing), len(t.failing)+t.good+t.pending+t.unaware, strings.Join(lines, "\n  "))
 }

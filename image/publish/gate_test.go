@@ -14,19 +14,19 @@ import (
 	"keelson.dev/keelson/sdk/private/fleetreport"
 )
 
-// facts reads "name=value name=value".
+// facts reads "name=value name=two+words".
 func facts(text string) map[string]string {
 	all := map[string]string{}
 	for fact := range strings.FieldsSeq(text) {
 		name, value, _ := strings.Cut(fact, "=")
-		all[name] = value
+		all[name] = strings.ReplaceAll(value, "+", " ")
 	}
 	return all
 }
 
 func TestHowADeviceDoesWithAVersion(t *testing.T) {
 	const wants, wantsApp = "channel_wanted=2.0 ", "channel_wanted_apps=lab=1,shop=2.0 "
-	const upgrade = "upgrade_version=2.0 upgrade_phase="
+	const upgrade, halted = "upgrade_version=2.0 upgrade_phase=", "channel_outcome=halted channel_reason=the+rollout+of+"
 	for _, c := range []struct {
 		app, runs string
 		state     fleet.State
@@ -51,6 +51,12 @@ func TestHowADeviceDoesWithAVersion(t *testing.T) {
 		{"shop", "2.0", fleet.Ready, wantsApp + "channel_outcome=installing", pending},
 		{"shop", "1.0", fleet.Ready, wantsApp + "channel_outcome=waiting", pending},
 		{"shop", "1.0", fleet.Failed, wantsApp + "channel_outcome=failed", failing},
+		{"shop", "2.0", fleet.Failed, wantsApp + "channel_outcome=failed channel_reason=shop+has+stalled", failing},
+		{"shop", "2.0", fleet.Failed, wantsApp + "channel_outcome=failed channel_reason=release+8+fell+back", good},
+		{"shop", "1.0", fleet.Ready, wantsApp + "channel_outcome=left", failing},
+		{"shop", "1.0", fleet.Ready, halted + "shop+2.0+is+halted", unaware},
+		{"shop", "1.0", fleet.Silent, halted + "shop+2.0+is+halted", unconcerned},
+		{"shop", "1.0", fleet.Ready, halted + "release+2.0+is+halted", unconcerned},
 		{"shop", "1.0", fleet.Failed, wants + "channel_outcome=failed", unconcerned},
 	} {
 		device := fleet.Device{
@@ -101,7 +107,9 @@ func TestARolloutWidensOnlyWhileItsSitesDoWell(t *testing.T) {
 	report("berlin", "b", "1.0", time.Hour, "channel_wanted=2.0")
 	d.refuses("sites on their way: 1", d.widen(two, percent(20)))
 	d.ok(d.Halt(t.Context(), two))
+	report("berlin", "b", "1.0", time.Hour, "channel_outcome=halted channel_reason=the+rollout+of+release+2.0+is+halted")
 	d.ok(resume())
+	d.refuses("since it was resumed", d.widen(two, percent(20)))
 	report("berlin", "b", "2.0", time.Hour, "channel_wanted=2.0")
 	d.ok(d.widen(two, percent(20))())
 
