@@ -27,7 +27,7 @@ func parts() []part {
 	return []part{
 		{"boot", bench.boot}, {"cluster", bench.cluster}, {"addons", bench.addOns},
 		{"idle", bench.idle}, {"footprint", bench.footprint}, {"repair", bench.repair}, {"scale", bench.scale},
-		{"updates", bench.updates},
+		{"updates", bench.updates}, {"fleet", bench.fleet},
 	}
 }
 

@@ -3,6 +3,8 @@ package channel
 import (
 	"context"
 	"crypto/ed25519"
+	"crypto/tls"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"net/http"
@@ -53,4 +55,10 @@ func (c Client) Poll(ctx context.Context, last Copy) (Channel, Copy, error) {
 			"device has had; put the latest there, or publish a change", latest.From, channel.Serial, ErrReplayed, known.Serial)
 	}
 	return channel, latest, nil
+}
+
+// TLSConfig is for a device's polls, of which the handshake is nearly all. Go's default has a post-quantum key
+// exchange, which would add a third to them. Nil roots are the system's.
+func TLSConfig(roots *x509.CertPool) *tls.Config {
+	return &tls.Config{RootCAs: roots, CurvePreferences: []tls.CurveID{tls.X25519, tls.CurveP256, tls.CurveP384}}
 }
