@@ -2,7 +2,6 @@ package channel
 
 import (
 	"context"
-	"crypto/tls"
 	"net"
 	"net/http"
 	"strings"
@@ -21,7 +20,7 @@ func (n node) connection(ctx context.Context, host *sdk.Host) (*http.Transport, 
 	proxy, err := download.Proxy(ctx, host)
 	transport := &http.Transport{
 		Proxy: proxy, DialContext: (&net.Dialer{Timeout: connectTimeout}).DialContext,
-		TLSClientConfig: &tls.Config{RootCAs: n.authorities()}, TLSHandshakeTimeout: connectTimeout,
+		TLSClientConfig: channel.TLSConfig(n.authorities()), TLSHandshakeTimeout: connectTimeout,
 	}
 	return transport, n.location().Login(strings.TrimSpace(n.Username), strings.TrimSpace(n.Password)), err
 }
