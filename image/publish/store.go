@@ -41,5 +41,5 @@ func openStore(location channel.Location, name string, note func(string)) (store
 }
 
 func uploading(f file) string {
-	return fmt.Sprintf("uploading %s (%.1f MB)", f.path, float64(f.offer.File.Size)/1e6)
+	return "uploading " + f.path
 }

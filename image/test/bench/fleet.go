@@ -27,7 +27,7 @@ const (
 	fleetSize = 10_000
 	// silentDevices have stopped at different times of the day before.
 	silentDevices = 100
-	// followedDevices go through a whole day's polls and reports, for which all of them would need half an hour.
+	// followedDevices go through a whole day's polls and reports, which would take all of them half an hour.
 	followedDevices = 50
 	// roundsPerDay is at the plugins' default of one poll and one report every 15 minutes.
 	roundsPerDay = int(24 * time.Hour / fleetreport.DefaultEvery)

@@ -58,7 +58,7 @@ func (c Client) Poll(ctx context.Context, last Copy) (Channel, Copy, error) {
 }
 
 // TLSConfig is for a device's polls, of which the handshake is nearly all. Go's default has a post-quantum key
-// exchange, which would add a third to them. Nil roots are the system's.
+// exchange, whose keys would add 2 kB to each. Nil roots are the system's.
 func TLSConfig(roots *x509.CertPool) *tls.Config {
 	return &tls.Config{RootCAs: roots, CurvePreferences: []tls.CurveID{tls.X25519, tls.CurveP256, tls.CurveP384}}
 }
