@@ -52,7 +52,7 @@ func newDesk(t *testing.T) *desk {
 func (d *desk) useRegistry(t *testing.T) {
 	server := scenario.NewServer(t, d.lab)
 	server.Start(t, "docker-registry", "serve", scenario.File(t, "registry.yaml", fmt.Sprintf(
-		"{version: 0.1, log: {level: fatal, accesslog: {disabled: true}}, http: {addr: %q, relativeurls: true}, "+
+		"{version: 0.1, log: {level: error, accesslog: {disabled: true}}, http: {addr: %q, relativeurls: true}, "+
 			"storage: {filesystem: {rootdirectory: %q}}}", server.Local, scenario.BigFolder(t))))
 	d.to, d.url = "oci:http://"+server.Local+"/acme/fleet", "oci:http://"+server.InLab+"/acme/fleet"
 }
@@ -262,7 +262,8 @@ func TestFleetOfThreeSites(t *testing.T) {
 // TestFleetClusterFromAStick upgrades a site with no link, whose worker gets the release from the control plane's stick.
 func TestFleetClusterFromAStick(t *testing.T) {
 	scenario.Soak(t)
-	const board = siteBoard + fixture.DeviceBuild + "[plugins.control-agent]\n" + quickFleet + "stick_label = 'FLEET'\n"
+	const board = siteBoard + fixture.DeviceBuild + "[plugins.control-agent]\n" + quickFleet +
+		"stick_label = 'FLEET'\nwindow = {start = '0:00', end = '0:00'}\n"
 	s := newSite(t, "a=control-plane", "w=worker")
 	s.options = append(s.options, "--config", scenario.File(t, "board.toml", board))
 	r, files := scenario.NewReleases(t, s.lab), t.TempDir()
