@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -27,7 +28,8 @@ keepalive = "1s"
 [plugins.login]
 keys = [%q]
 ` + fixture.DeviceBuild
-	withoutKubernetes = "cluster.engine = ''\nplugins.manifests.enabled = false\n"
+	bareNode = "cluster.engine = ''\nplugins.manifests.enabled = false\n"
+	hubBoard = bareNode + "plugins.firewall.enabled = false\n" + fixture.DeviceBuild
 
 	// prepareHub makes a lab node the user's server, which needs an /etc and a /srv that it can write. The operator
 	// alice works there too. Her nc is Perl's, as the root has none. Penalties would slow the refused logins.
@@ -83,7 +85,7 @@ func newTunnelLab(t *testing.T, boardStart string) tunnelLab {
 	t.Helper()
 	lab := scenario.NewLab(t)
 	l := tunnelLab{sites: filepath.Join(t.TempDir(), "sites")}
-	l.hub = scenario.Up(t, lab, "hub", "--config", scenario.File(t, "hub.toml", withoutKubernetes+fixture.DeviceBuild))
+	l.hub = scenario.Up(t, lab, "hub", "--config", scenario.File(t, "hub.toml", hubBoard))
 	l.hub.Shell(t, prepareHub)
 	l.put(t, "/etc/ssh/sshd_config.d/keelson-tunnel.conf", manualBlock(t, "Match Group"))
 	l.put(t, "/var/hub/admit-devices", manualBlock(t, "#!/bin/sh"))
@@ -141,7 +143,7 @@ func (l tunnelLab) awaitShell(t *testing.T, name string, node scenario.Node) {
 }
 
 func TestFleetTunnel(t *testing.T) {
-	l := newTunnelLab(t, withoutKubernetes)
+	l := newTunnelLab(t, bareNode)
 	berlin, kiosk := l.up(t, "a", "berlin/a.toml", osimage.Systemd), l.up(t, "kiosk", "kiosk/kiosk.toml", osimage.OpenRC)
 	awaitShells := func(t *testing.T) {
 		l.awaitShell(t, "berlin.a", berlin)
@@ -190,12 +192,13 @@ func (l tunnelLab) wantConfined(t *testing.T) {
 func TestFleetTunnelThroughFaults(t *testing.T) {
 	scenario.Soak(t)
 	scenario.ForEachInit(t, func(t *testing.T, init osimage.Init) {
-		l := newTunnelLab(t, withoutKubernetes)
+		l := newTunnelLab(t, bareNode)
 		kiosk := l.up(t, "kiosk", "kiosk/kiosk.toml", init)
 		configure := func(t *testing.T, table string) {
 			kiosk.Run(t, "sh", "-ec", `echo "[plugins.tunnel]\n$1" >"$0" && keelson reload`,
 				"/var/lib/keelson/config.d/zz.toml", table)
 		}
+		scenario.Step(t, "it costs what the manual says", func(t *testing.T) { wantTunnelCosts(t, kiosk, configure) })
 		scenario.Step(t, "a NAT forgets the link, and the server still has it", func(t *testing.T) {
 			dead := l.hub.Run(t, "pgrep", "-G", "keelson-devices")
 			kiosk.Shell(t, `port=$(ss -Htn state established dport = 2222 | grep -Po ':\K\d+' | head -n 1)
@@ -236,6 +239,36 @@ func TestFleetTunnelThroughFaults(t *testing.T) {
 			kiosk.Await(t, "the service to end", "! pgrep -x 'ssh|tunnel'")
 		})
 	})
+}
+
+// wantTunnelCosts counts whole IP packets, in both directions.
+func wantTunnelCosts(t *testing.T, node scenario.Node, configure func(*testing.T, string)) {
+	node.Run(t, "nft", `table inet cost {
+		counter total {}
+		counter probes {}
+		chain in { type filter hook input priority 0; tcp sport 2222 counter name total; }
+		chain out {
+			type filter hook output priority 0
+			tcp dport 2222 counter name total
+			tcp dport 2222 tcp flags psh counter name probes
+		}
+	}`)
+	count := func(filter string) int {
+		number, err := strconv.Atoi(node.Await(t, "the counters", `nft -j list counters table inet cost |
+			jq -e '[.nftables[].counter | values | {(.name): .}] | add | `+filter+"'"))
+		scenario.Must(t, err)
+		return number
+	}
+	each := count("select(.probes.packets >= 3) | .total.bytes / .probes.packets | round")
+	configure(t, "enabled = false")
+	node.Await(t, "the link to end", "! pgrep -x ssh && nft reset counters table inet cost")
+	configure(t, "")
+	awaitTunnel(t, node, "up, as ")
+	login := count(".total.bytes")
+	t.Logf("a keepalive takes %d bytes, and connecting %d", each, login)
+	if each > 300 || login > 12_000 {
+		t.Error("that is more than the manual says")
+	}
 }
 
 func TestFleetTunnelCarriesKubectl(t *testing.T) {
