@@ -10,7 +10,6 @@ import (
 	"strconv"
 	"time"
 
-	"golang.org/x/net/http/httpproxy"
 	"golang.org/x/time/rate"
 
 	"keelson.dev/keelson/sdk"
@@ -42,15 +41,11 @@ type Server struct {
 
 // FromURL reaches a server through the proxy that container images use. It reads at most perSecond, unless that is 0.
 func FromURL(ctx context.Context, host *sdk.Host, address string, perSecond settings.Size) (*Server, error) {
-	runtime, err := sdk.Contributed[sdk.RuntimeSettings](ctx, host, sdk.Runtime)
+	proxy, err := Proxy(ctx, host)
 	if err != nil {
 		return nil, err
 	}
-	variables := runtime.Environment
-	proxy := (&httpproxy.Config{
-		HTTPProxy: variables["HTTP_PROXY"], HTTPSProxy: variables["HTTPS_PROXY"], NoProxy: variables["NO_PROXY"],
-	}).ProxyFunc()
-	server := NewServer(address, &http.Transport{Proxy: func(r *http.Request) (*url.URL, error) { return proxy(r.URL) }})
+	server := NewServer(address, &http.Transport{Proxy: proxy})
 	if perSecond > 0 {
 		// Small steps leave the link free for others in between.
 		server.limiter = rate.NewLimiter(rate.Limit(perSecond), int(min(max(perSecond/10, 1), 256*settings.KiB)))
@@ -62,6 +57,12 @@ func FromURL(ctx context.Context, host *sdk.Host, address string, perSecond sett
 func NewServer(address string, transport *http.Transport) *Server {
 	transport.DisableCompression, transport.IdleConnTimeout = true, idleTimeout
 	return &Server{url: address, client: &http.Client{Transport: transport}}
+}
+
+// As has the server's requests carry a login, and returns the server.
+func (s *Server) As(login Login) *Server {
+	s.client.Transport = login.Transport(s.client.Transport)
+	return s
 }
 
 // Close ends the connection that is kept for the next part.
@@ -104,8 +105,13 @@ func (s *Server) Open(ctx context.Context, offset, length int64) (_ *Body, err e
 	if _, err := io.CopyN(io.Discard, body, offset-start); err != nil && !errors.Is(err, io.EOF) {
 		return nil, err
 	}
-	ranged := response.StatusCode == http.StatusPartialContent
-	return &Body{ReadCloser: limit(body, body, length), Size: size, Ranged: ranged}, nil
+	return &Body{ReadCloser: limit(body, body, length), Size: size, Ranged: isPart(response)}, nil
+}
+
+// isPart allows for rclone's S3 server, which sends a part with the status of a whole file.
+func isPart(response *http.Response) bool {
+	return response.StatusCode == http.StatusPartialContent ||
+		(response.StatusCode == http.StatusOK && response.Header.Get("Content-Range") != "")
 }
 
 func rangeHeader(offset, length int64) string {
@@ -119,9 +125,9 @@ func rangeHeader(offset, length int64) string {
 func rangeOf(response *http.Response) (start, size int64, err error) {
 	size = -1
 	switch code, stated := response.StatusCode, response.Header.Get("Content-Range"); {
-	case code == http.StatusOK:
+	case code == http.StatusOK && !isPart(response):
 		return 0, response.ContentLength, nil
-	case code == http.StatusPartialContent:
+	case isPart(response):
 		var end int64
 		if found, _ := fmt.Sscanf(stated, "bytes %d-%d/%d", &start, &end, &size); found < 2 {
 			return 0, 0, sdk.Permanent(errors.New("sends a part of the file, and does not say which"))
