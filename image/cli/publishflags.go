@@ -42,7 +42,8 @@ func (f *publishFlags) addLocation(cmd *cobra.Command) {
 
 func (f *publishFlags) addAudience(cmd *cobra.Command) {
 	flags := cmd.Flags()
-	flags.StringVar(&f.audience.Percent, "percent", "", "offer it to `N` percent of the sites, or of those with the labels")
+	flags.StringVar(&f.audience.Percent, "percent", "",
+		"offer it to `N` percent of the sites, or of those with the labels")
 	flags.StringSliceVar(&f.audience.Labels, "label", nil,
 		"offer it to the sites with the label `KEY=VALUE`; repeat it for those that have several")
 	flags.StringSliceVar(&f.audience.Sites, "site", nil, "offer it to the site `NAME` too (repeatable)")
@@ -59,7 +60,8 @@ func (f *publishFlags) command(
 ) *cobra.Command {
 	f.addLocation(cmd)
 	flags := cmd.Flags()
-	flags.StringArrayVar(&f.keyFiles, "key", nil, "a private key's `FILE`; repeat it for devices that trust different keys")
+	flags.StringArrayVar(&f.keyFiles, "key", nil,
+		"a private key's `FILE`; repeat it for devices that trust different keys")
 	flags.BoolVar(&f.dropKeys, "drop-keys", false, "do without the keys that have signed the channel and are not given")
 	flags.IntVar(&f.days, "expire-days", 0, "let the channel expire after `N` days; by default as before, and at first 30")
 	require(cmd, "key")

@@ -48,8 +48,8 @@ func (g Gate) allow(ctx context.Context, s step, offers []channel.Offer, note fu
 		case len(found.failing) > 0:
 			refusals = append(refusals, found.failure(offer))
 		case found.unaware > 0 && s == widening:
-			refusals = append(refusals, fmt.Errorf("not every site has reported on %s since it was resumed (sites to come: %d); "+
-				"wait for their next poll, or give --force", offer, found.unaware))
+			refusals = append(refusals, fmt.Errorf("not every site has reported on %s since it was resumed "+
+				"(sites to come: %d); wait for their next poll, or give --force", offer, found.unaware))
 		case found.good == 0 && s == widening:
 			refusals = append(refusals, fmt.Errorf("no site has reported that it is ready on %s (sites on their way: %d); "+
 				"wait for one, or give --force", offer, found.pending))

@@ -68,7 +68,7 @@ func (p Publisher) apply(ctx context.Context, c change) (channel.Channel, error)
 		}
 		p.Note("another publisher has changed the channel; making this change on top of theirs")
 	}
-	return channel.Channel{}, fmt.Errorf("%s keeps changing; try again when the other publishers have finished", p.Location)
+	return channel.Channel{}, fmt.Errorf("%s keeps changing; try again when the other publishers are done", p.Location)
 }
 
 func (p Publisher) attempt(ctx context.Context, to store, c change) (channel.Channel, error) {
@@ -136,7 +136,7 @@ func (p Publisher) successor(before channel.Channel, offers []channel.Offer) cha
 	next := channel.Channel{Name: p.Name, Serial: before.Serial, Signed: now, Expires: now.Add(lifetime), Offers: offers}
 	if !reflect.DeepEqual(offers, before.Offers) {
 		// With the time in it, devices accept a channel that was lost and published afresh, or moved.
-		next.Serial = max(before.Serial+1, now.Unix())
+		next.Serial = max(before.Serial+1, now.Unix(), before.Serial) // the last, should the first overflow
 	}
 	return next
 }

@@ -75,7 +75,8 @@ func TestARolloutOnlyGrows(t *testing.T) {
 		must(t, err)
 		return cohorts
 	}
-	d.ok(d.add(to(Audience{Sites: []string{"berlin"}, Labels: []string{"ring=first"}, Percent: "20%"}), release(t, "2.0"))())
+	first := Audience{Sites: []string{"berlin"}, Labels: []string{"ring = first"}, Percent: "20%"}
+	d.ok(d.add(to(first), release(t, "2.0"))())
 	d.ok(d.widen(two, percent(10))())
 	d.wantRows("OS 2.0 box amd64 the site berlin; 20% of sites with ring=first; 10% of sites")
 	d.ok(d.widen(two, percent(50))())

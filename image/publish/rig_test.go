@@ -56,11 +56,11 @@ func (d *desk) ok(c channel.Channel, err error) channel.Channel {
 // refuses also checks that the channel stays as it was.
 func (d *desk) refuses(want string, command func() (channel.Channel, error)) {
 	d.Helper()
-	before, _ := fetch(d.Context(), d.Location, d.Publisher.Name)
+	before, _ := fetch(d.Context(), d.Location, d.Name)
 	if _, err := command(); err == nil || !strings.Contains(err.Error(), want) {
 		d.Errorf("got the error %v, want one with %q", err, want)
 	}
-	if after, _ := fetch(d.Context(), d.Location, d.Publisher.Name); !bytes.Equal(before, after) {
+	if after, _ := fetch(d.Context(), d.Location, d.Name); !bytes.Equal(before, after) {
 		d.Errorf("the channel has changed to %s", after)
 	}
 }
@@ -79,7 +79,7 @@ func (d *desk) refresh() (channel.Channel, error) { return d.Refresh(d.Context()
 func (d *desk) wantRows(want ...string) {
 	d.Helper()
 	var out strings.Builder
-	must(d.T, List(d.ok(Read(d.Context(), d.Location, d.Publisher.Name, nil)), d.Location).Print(&out, d.Now()))
+	must(d.T, List(d.ok(Read(d.Context(), d.Location, d.Name, nil)), d.Location).Print(&out, d.Now()))
 	var got []string
 	for line := range strings.Lines(out.String()) {
 		got = append(got, strings.Join(strings.Fields(line), " "))

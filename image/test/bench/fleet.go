@@ -85,9 +85,8 @@ func publishReleases(ctx context.Context, servers *fleetServers) (publish.Publis
 			to[0].Percent = 10
 		}
 		var file strings.Builder
-		err = errors.Join(artifact.Recipe{Release: fleetRelease(i), Root: strings.NewReader("root"), Keys: desk.Keys}.Write(&file),
-			os.WriteFile(path, []byte(file.String()), 0o644))
-		if err == nil {
+		recipe := artifact.Recipe{Release: fleetRelease(i), Root: strings.NewReader("root"), Keys: desk.Keys}
+		if err = errors.Join(recipe.Write(&file), os.WriteFile(path, []byte(file.String()), 0o644)); err == nil {
 			_, err = desk.Add(ctx, []string{path}, to)
 		}
 	}
@@ -148,7 +147,8 @@ func followForADay(ctx context.Context, desk publish.Publisher, devices []*devic
 			return nil, err
 		}
 	}
-	polls, reports, both := figure{name: "fleet-poll-bytes"}, figure{name: "fleet-report-bytes"}, figure{name: "fleet-bytes"}
+	polls, reports := figure{name: "fleet-poll-bytes"}, figure{name: "fleet-report-bytes"}
+	both := figure{name: "fleet-bytes"}
 	for _, d := range devices {
 		if d.running.Version != newest {
 			return nil, fmt.Errorf("%s is on %s after the rollout of %s", d.site.Name, d.running.Version, newest)

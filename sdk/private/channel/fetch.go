@@ -118,7 +118,8 @@ func FromManifest(text []byte) ([]byte, error) {
 
 func readFile(ctx context.Context, file string) (Copy, error) {
 	if _, err := os.Stat(file); errors.Is(err, fs.ErrNotExist) {
-		return Copy{}, errkind.Mark(fmt.Errorf("there is no %s; check the folder and the channel's name", file), fs.ErrNotExist)
+		err = fmt.Errorf("there is no %s; check the folder and the channel's name", file)
+		return Copy{}, errkind.Mark(err, fs.ErrNotExist)
 	}
 	signed, _, err := download.Read(ctx, download.LocalFile(file), 0, MaxSize+1)
 	if err == nil && len(signed) > MaxSize {

@@ -159,7 +159,7 @@ func parse(signed []byte) (file *targets, err error) {
 		}
 	}()
 	if file, err = metadata.Targets().FromBytes(signed); err != nil {
-		return nil, fmt.Errorf("%s: %.200s", fault, err)
+		return nil, fmt.Errorf("%s: %.200s", fault, err.Error())
 	}
 	return file, nil
 }
