@@ -14,6 +14,8 @@ import (
 	"keelson.dev/keelson/sdk/private/fleetreport"
 )
 
+const follows = "channel_outcome=current "
+
 // facts reads "name=value name=two+words".
 func facts(text string) map[string]string {
 	all := map[string]string{}
@@ -33,10 +35,12 @@ func TestHowADeviceDoesWithAVersion(t *testing.T) {
 		facts     string
 		want      progress
 	}{
-		{"", "2.0", fleet.Ready, "", good},
-		{"", "2.0", fleet.Failed, "upgrade_version=3.0 upgrade_phase=FellBack", good},
-		{"", "2.0", fleet.Ready, upgrade + "Trial", pending},
-		{"", "2.0", fleet.Starting, "", pending},
+		{"", "2.0", fleet.Ready, follows, good},
+		{"", "2.0", fleet.Ready, "", pending},
+		{"", "2.0", fleet.Ready, "channel_outcome=unreachable", failing},
+		{"", "2.0", fleet.Failed, "upgrade_version=3.0 upgrade_phase=FellBack channel_outcome=failed", good},
+		{"", "2.0", fleet.Ready, follows + upgrade + "Trial", pending},
+		{"", "2.0", fleet.Starting, follows, pending},
 		{"", "2.0", fleet.Stuck, "", failing},
 		{"", "2.0", fleet.Silent, "", failing},
 		{"", "1.0", fleet.Ready, wants, pending},
@@ -103,14 +107,14 @@ func TestARolloutWidensOnlyWhileItsSitesDoWell(t *testing.T) {
 	d.Gate.Status = fleet.Source{URL: prometheus}.Status
 	d.refuses("no site has reported that it is ready", d.widen(two, percent(20)))
 	report("closed", "a", "1.0", time.Second, "") // silent since before the rollout
-	report("berlin", "a", "2.0", time.Hour, "channel_wanted=2.0")
+	report("berlin", "a", "2.0", time.Hour, follows+"channel_wanted=2.0")
 	report("berlin", "b", "1.0", time.Hour, "channel_wanted=2.0")
 	d.refuses("sites on their way: 1", d.widen(two, percent(20)))
 	d.ok(d.Halt(t.Context(), two))
 	report("berlin", "b", "1.0", time.Hour, "channel_outcome=halted channel_reason=the+rollout+of+release+2.0+is+halted")
 	d.ok(resume())
 	d.refuses("since it was resumed", d.widen(two, percent(20)))
-	report("berlin", "b", "2.0", time.Hour, "channel_wanted=2.0")
+	report("berlin", "b", "2.0", time.Hour, follows+"channel_wanted=2.0")
 	d.ok(d.widen(two, percent(20))())
 
 	report("hamburg", "a", "1.0", time.Hour, "upgrade_version=2.0 upgrade_phase=FellBack upgrade_reason=no-network")
@@ -118,7 +122,7 @@ func TestARolloutWidensOnlyWhileItsSitesDoWell(t *testing.T) {
 		"  hamburg, a: release 2.0: FellBack: no-network", d.widen(two, percent(30)))
 	d.ok(d.Halt(t.Context(), two))
 	d.refuses("hamburg", resume)
-	report("hamburg", "a", "2.0", time.Hour, "upgrade_version=2.0 upgrade_phase=Committed")
+	report("hamburg", "a", "2.0", time.Hour, follows+"upgrade_version=2.0 upgrade_phase=Committed")
 	d.ok(resume())
 
 	for i := range namedSites + 2 {

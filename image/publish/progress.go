@@ -25,7 +25,7 @@ const (
 // evidence is what a device's last report says of one version.
 type evidence struct {
 	wants, runs, failed bool
-	// untried means that it runs on trial or on probation.
+	// untried means that it runs, but has yet to show that it works.
 	untried bool
 }
 
@@ -61,6 +61,10 @@ func releaseOn(device fleet.Device, version string) evidence {
 		seen.wants, seen.untried = true, phase == upgrade.Trial
 		seen.failed = seen.failed || (!seen.runs && phase.Failed())
 	}
+	// A trial does not test the channel, and a release that cannot follow it would be the fleet's last.
+	outcome := device.Facts["channel_outcome"]
+	seen.failed = seen.failed || (seen.runs && outcome == "unreachable")
+	seen.untried = seen.untried || (seen.runs && outcome == "")
 	return seen
 }
 
