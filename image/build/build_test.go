@@ -21,6 +21,7 @@ import (
 	"keelson.dev/keelson/image/build/programs"
 	"keelson.dev/keelson/image/internal/tree"
 	"keelson.dev/keelson/sdk"
+	"keelson.dev/keelson/sdk/private/channel"
 	"keelson.dev/keelson/sdk/upgrade"
 	"keelson.dev/keelson/sdk/upgrade/artifact"
 )
@@ -176,6 +177,11 @@ func (r rig) isUpgradable(t *testing.T) {
 	files := r.newSite(t, "build.keys = ['release.pub']\n[plugins.upgrade]", keys).built(t)
 	wantFolder(t, files, upgrade.KeysDir, "release.pub")
 	wantFolder(t, files, "/etc/systemd/system/sysinit.target.wants", "keelson-trial.service")
+
+	r.newSite(t, "build.channel_keys = ['both.pem']", keys).wantRefused(t, "is not one Ed25519 public key")
+	r.newSite(t, "build.channel_keys = ['release.pub']\n[plugins.upgrade]", keys).wantRefused(t, "would trust no key")
+	files = r.newSite(t, "build.channel_keys = ['release.pub']", keys).built(t)
+	wantFolder(t, files, channel.KeysDir, "release.pub")
 }
 
 func (r rig) describesItself(t *testing.T) {

@@ -47,7 +47,8 @@ Downloads and builds are kept in $KEELSON_CACHE, by default ~/.cache/keelson.`,
 	root.AddCommand(
 		buildCommand(), validateCommand(), lockCommand(), pullCommand(), checkCommand(),
 		keyCommand(), releaseCommand(), signCommand(), appCommand(), siteCommand(), assetsCommand(),
-		labCommand(), fleetCommand(), publishCommand(), pluginCommand(), programsCommand(), manifestsCommand(), chartCommand(),
+		publishCommand(), fleetCommand(),
+		labCommand(), pluginCommand(), programsCommand(), manifestsCommand(), chartCommand(),
 	)
 	return root
 }
