@@ -78,7 +78,11 @@ func (s Source) Status(ctx context.Context) (Status, error) {
 			missing = append(missing, keyOf(labels))
 		}
 	}
-	for some := range slices.Chunk(missing, namesPerQuery) {
+	atOnce := namesPerQuery
+	if len(missing) > max(len(active), atOnce) {
+		atOnce = len(missing) // as after an outage of the server, when reading all costs less than naming them
+	}
+	for some := range slices.Chunk(missing, atOnce) {
 		quiet, err := server.lastReports(ctx, some, all)
 		if err != nil {
 			return Status{}, err
@@ -120,6 +124,9 @@ func (a api) lastReports(ctx context.Context, wanted []key, within span) (device
 
 // matching returns the label matchers for some devices. They may match others too.
 func matching(devices []key) string {
+	if len(devices) > namesPerQuery {
+		return ""
+	}
 	var sites, names []string
 	for _, k := range devices {
 		sites, names = append(sites, regexp.QuoteMeta(k.site)), append(names, regexp.QuoteMeta(k.device))

@@ -53,3 +53,26 @@ func TestAFailureIsAWarningUntilABackupSucceeds(t *testing.T) {
 	}
 	b.wantNumbers(1)
 }
+
+func TestTheLastBackupIsReported(t *testing.T) {
+	n := node{config: defaults()}
+	n.Repository = "disk:BACKUP"
+	then := time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)
+	last := lastBackup{Number: 7, Repository: n.Repository, Began: moment{then, "first", time.Hour}}
+	for want, c := range map[string]struct {
+		last lastBackup
+		boot boot
+		now  moment
+	}{
+		"none ":                        {now: moment{then, "first", time.Hour}},
+		"overdue ":                     {now: moment{then, "first", 13 * time.Hour}},
+		"ok 2027-01-01T00:00:00Z":      {last, boot{}, moment{then.AddDate(1, 0, 0).Add(time.Hour), "first", 2 * time.Hour}},
+		"failed 2026-01-01T00:00:00Z":  {last, boot{Problem: "no disk"}, moment{then.Add(7 * time.Hour), "next", time.Hour}},
+		"overdue 2026-01-01T00:00:00Z": {last, boot{}, moment{then.AddDate(0, 0, 7), "next", 0}},
+	} {
+		facts := n.reported(c.last, c.boot, c.now).Outputs
+		if got := facts["report.backup"] + " " + facts["report.backup_time"]; got != want {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+}

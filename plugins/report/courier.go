@@ -11,6 +11,9 @@ import (
 	"keelson.dev/keelson/sdk/private/fleetreport"
 )
 
+// maxBatchFailures keeps old reports from blocking new ones at a server whose refusal looks like a passing failure.
+const maxBatchFailures = 3
+
 // memory is what a change of config must not lose.
 type memory struct {
 	backlog  backlog
@@ -33,6 +36,8 @@ type courier struct {
 	now  func() time.Time
 	// inTouch means that the last attempt succeeded, so that the clock can be trusted.
 	inTouch bool
+	// batchFailures counts the attempts in a row that got as far as the backlog, and no further.
+	batchFailures int
 }
 
 // outcome is how an attempt has ended.
@@ -106,11 +111,17 @@ func (c *courier) send(ctx context.Context, present entry, o *outcome) error {
 		if len(batch) == 0 {
 			continue
 		}
-		if err := c.write(ctx, batch...); errors.Is(err, fleetreport.ErrRefused) {
-			o.dropped += len(batch)
-		} else if err != nil {
-			return err
+		for i := range batch {
+			// Under the name that it had before its drop-in came, the device would be listed as silent for weeks.
+			batch[i].Report.Site, batch[i].Report.Device = present.report.Site, present.report.Device
 		}
+		if err := c.write(ctx, batch...); err != nil {
+			if c.batchFailures++; !errors.Is(err, fleetreport.ErrRefused) && c.batchFailures < maxBatchFailures {
+				return err
+			}
+			o.dropped += len(batch)
+		}
+		c.batchFailures = 0
 		forget()
 	}
 	if err := c.backlog.clear(c.file); err != nil {

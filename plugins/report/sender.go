@@ -21,6 +21,7 @@ type sender struct {
 	log     hclog.Logger
 	stop    func()
 	woken   chan struct{}
+	ended   chan struct{}
 	// asked takes a channel for the outcome of an attempt that is wanted now.
 	asked chan chan outcome
 
@@ -36,17 +37,17 @@ type sender struct {
 
 func newSender(c *courier, every time.Duration, log hclog.Logger) *sender {
 	return &sender{
-		courier: c, log: log, pace: newPace(every), woken: make(chan struct{}, 1), asked: make(chan chan outcome),
+		courier: c, log: log, pace: newPace(every),
+		woken: make(chan struct{}, 1), ended: make(chan struct{}), asked: make(chan chan outcome),
 	}
 }
 
 func (s *sender) start() {
 	ctx, cancel := context.WithCancel(context.Background())
-	var running sync.WaitGroup
-	running.Go(func() { s.run(ctx) })
+	go s.run(ctx)
 	s.stop = func() {
 		cancel()
-		running.Wait()
+		<-s.ended
 	}
 }
 
@@ -81,6 +82,7 @@ func (s *sender) dueLocked() time.Time {
 }
 
 func (s *sender) run(ctx context.Context) {
+	defer close(s.ended)
 	for ctx.Err() == nil {
 		var alarm <-chan time.Time
 		next, fresh := s.due()
@@ -122,7 +124,7 @@ func (s *sender) attempt(ctx context.Context) outcome {
 		s.log.Info("reports arrive again")
 	}
 	if o.dropped > 0 {
-		s.log.Info("the server has refused old reports; it would take them with an out-of-order window", "count", o.dropped)
+		s.log.Info("dropped old reports that the server does not take", "count", o.dropped)
 	}
 	s.problem = problem
 	s.pace.note(began, o.err)
@@ -140,6 +142,8 @@ func (s *sender) sendNow(ctx context.Context) (fleetreport.Stamped, error) {
 		case asked <- answer:
 		case o := <-answer:
 			return o.sent, errors.Join(o.err, o.trouble)
+		case <-s.ended:
+			return fleetreport.Stamped{}, errors.New("the config has changed meanwhile: try again")
 		case <-ctx.Done():
 			return fleetreport.Stamped{}, ctx.Err()
 		}

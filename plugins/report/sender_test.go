@@ -125,6 +125,36 @@ func TestAChangeInAnOutageOutlastsAPowerCut(t *testing.T) {
 	}
 }
 
+func TestTheBacklogGoesUnderTheNameThatTheDeviceHasNow(t *testing.T) {
+	r, unnamed := newRig(t), healthy()
+	unnamed.Site, unnamed.Device = "localhost", "localhost"
+	r.answer(always(http.StatusUnauthorized))
+	r.run(time.Minute, steadily(unnamed))
+	r.answer(always(http.StatusNoContent))
+	if r.run(time.Minute, steadily(healthy())); len(r.seriesWith("localhost")) > 0 || len(r.heartbeats()) != 2 {
+		t.Errorf("the server has %v", r.series)
+	}
+}
+
+func TestABacklogThatAlwaysFailsIsGivenUp(t *testing.T) {
+	r := newRig(t)
+	r.answer(always(http.StatusBadGateway))
+	r.run(10*time.Minute, steadily(healthy()))
+	// Each attempt asks for the date, and then sends the backlog.
+	first := r.requests + 1
+	r.answer(func(request int) int {
+		if n := request - first; n%2 == 1 && n < 2*maxBatchFailures {
+			return http.StatusInternalServerError
+		}
+		return http.StatusNoContent
+	})
+	back := r.server
+	r.run(time.Hour, steadily(healthy()))
+	if beats := r.heartbeats(); len(beats) == 0 || beats[0].Before(back) {
+		t.Errorf("it was back at %s, and has heartbeats at %s", back, beats)
+	}
+}
+
 func TestABadBacklogBlocksNothing(t *testing.T) {
 	for _, content := range []string{"", `[{"time":"2027-02`, `[{"time":"2099-01-01T00:00:00Z","report":{}}]`} {
 		r := newRig(t)

@@ -11,6 +11,7 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"strings"
 	"time"
 
 	"keelson.dev/keelson/sdk/private/errkind"
@@ -157,8 +158,12 @@ func (c *Client) judge(code int, answer string) error {
 	switch {
 	case code/100 == 2:
 		return nil
-	case code == http.StatusBadRequest, code == http.StatusConflict, code == http.StatusRequestEntityTooLarge:
+	case code == http.StatusBadRequest, code == http.StatusConflict, code == http.StatusRequestEntityTooLarge,
+		// Prometheus 2.42 answers so for a sample from before its out-of-order window.
+		code == http.StatusInternalServerError && strings.Contains(answer, "too old sample"):
 		return errkind.Mark(errors.New(": "+Plain(answer, maxQuoted)), ErrRefused)
+	case code == http.StatusInternalServerError:
+		return errors.New(": " + Plain(answer, maxQuoted))
 	case (code == http.StatusUnauthorized || code == http.StatusForbidden) && c.endpoint.Password == "":
 		return errors.New("; give this device a password in its drop-in")
 	case code == http.StatusUnauthorized, code == http.StatusForbidden:
