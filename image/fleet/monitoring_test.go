@@ -40,8 +40,8 @@ func TestEachPanelOfTheDashboardShowsTheRightDevices(t *testing.T) {
 	server, now := smallFleet(t)
 	got := map[string][]string{}
 	for _, panel := range dashboard.Panels {
-		form := url.Values{"query": {strings.ReplaceAll(panel.Targets[0].Expr, "$site", ".*")}, "time": {fmt.Sprint(now.Unix())}}
-		got[panel.Title] = rows(t, server, form)
+		query := strings.ReplaceAll(panel.Targets[0].Expr, "$site", ".*")
+		got[panel.Title] = rows(t, server, url.Values{"query": {query}, "time": {fmt.Sprint(now.Unix())}})
 	}
 	if diff := cmp.Diff(map[string][]string{
 		"Ready": {"map[] 3"}, "Not ready": {"map[] 2"}, "Silent": {"map[] 2"}, "Failed upgrades": {"map[] 1"},

@@ -128,7 +128,8 @@ func call[Data any](ctx context.Context, a api, name string, form url.Values) (d
 		return data, fmt.Errorf("%s answers %d %s, but not as Prometheus does: give the URL that comes before /api/v1/query",
 			a.base.Host, code, http.StatusText(code))
 	case len(answer.Warnings) > 0: // a part of a fleet must not pass for the whole
-		return data, fmt.Errorf("%s may have left devices out: %s", a.base.Host, fleetreport.Plain(answer.Warnings[0], maxText))
+		return data, fmt.Errorf("%s may have left devices out: %s",
+			a.base.Host, fleetreport.Plain(answer.Warnings[0], maxText))
 	}
 	return answer.Data, nil
 }

@@ -66,6 +66,7 @@ func smallFleet(t *testing.T) (url string, now time.Time) {
 	fellBack := func(r *fleetreport.Report) {
 		r.Facts = map[string]string{"upgrade_phase": "FellBack", "upgrade_version": "2.0", "upgrade_reason": "no disk"}
 	}
+	overdue := func(r *fleetreport.Report) { r.Facts = map[string]string{"backup": "overdue"} }
 	push(t, url, []fleetreport.Stamped{
 		ago(40*day, report("retired", "a")),
 		ago(9*day+time.Hour, report(`far (away) "1"`, `a\b`)),
@@ -77,7 +78,7 @@ func smallFleet(t *testing.T) (url string, now time.Time) {
 		ago(14*time.Minute, report("upgraded", "a", upgraded)),
 		ago(12*time.Minute, report("stuck", "a", unready("etcd is starting", 0))),
 		ago(6*time.Minute, report("stuck", "a", unready("etcd has failed", 6*time.Minute))),
-		ago(5*time.Minute, report("half", "a", func(r *fleetreport.Report) { r.Facts = map[string]string{"backup": "overdue"} })),
+		ago(5*time.Minute, report("half", "a", overdue)),
 		ago(3*time.Minute, report("starting", "a", unready("etcd is starting", 0))),
 	})
 	return url, now

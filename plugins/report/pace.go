@@ -69,9 +69,10 @@ func (p *pace) due(pending change, settled time.Time) time.Time {
 		affordable := p.full.Add(-time.Duration(allowance-1-leave) * p.regain())
 		next = earlier(next, later(wanted, later(affordable, p.last.Add(max(p.every/30, settle)))))
 	}
-	if pending == major {
+	switch pending {
+	case major:
 		early(settled, 0)
-	} else if pending == minor {
+	case minor:
 		early(settled, reserve)
 	}
 	if !p.retry.IsZero() {

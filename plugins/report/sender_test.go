@@ -15,6 +15,7 @@ import (
 	"testing"
 	"time"
 
+	"keelson.dev/keelson/sdk/private/durable"
 	"keelson.dev/keelson/sdk/private/fleetreport"
 )
 
@@ -159,7 +160,7 @@ func TestABadBacklogBlocksNothing(t *testing.T) {
 	for _, content := range []string{"", `[{"time":"2027-02`, `[{"time":"2099-01-01T00:00:00Z","report":{}}]`} {
 		r := newRig(t)
 		file := filepath.Join(r.root, backlogFile)
-		if err := errors.Join(os.MkdirAll(filepath.Dir(file), 0o700), os.WriteFile(file, []byte(content), 0o600)); err != nil {
+		if err := durable.WriteFile(file, []byte(content), 0o600); err != nil {
 			t.Fatal(err)
 		}
 		if r.run(time.Minute, steadily(healthy())); len(r.heartbeats()) != 1 || r.hasWritten() {

@@ -58,16 +58,18 @@ tests:
     input_series:
       - {series: 'keelson_device_report_timestamp_seconds{site="a", device="a"}', values: 0+900x8}
       - series: >-
-          keelson_device_facts{site="a", device="a", backup="overdue", channel_outcome="failed", channel_reason="2.0 fell back",
-          upgrade_phase="FellBack", upgrade_version="2.0", upgrade_reason="etcd has failed"}
+          keelson_device_facts{site="a", device="a", backup="overdue", channel_outcome="failed",
+          channel_reason="2.0 fell back", upgrade_phase="FellBack", upgrade_version="2.0", upgrade_reason="etcd has failed"}
         values: 0+900x5
-      - {series: 'keelson_device_facts{site="a", device="a", backup="ok", upgrade_phase="Committed"}', values: _x6 5400+900x2}
+      - series: 'keelson_device_facts{site="a", device="a", backup="ok", upgrade_phase="Committed"}'
+        values: _x6 5400+900x2
     alert_rule_test:
       - alertname: KeelsonUpgradeFailed
         eval_time: 88m
         exp_alerts:
           - exp_labels:
-              {severity: warning, site: a, device: a, upgrade_phase: FellBack, upgrade_version: "2.0", upgrade_reason: etcd has failed}
+              {severity: warning, site: a, device: a, upgrade_phase: FellBack, upgrade_version: "2.0",
+               upgrade_reason: etcd has failed}
             exp_annotations: {summary: a at a could not take release 2.0., description: "FellBack: etcd has failed"}
       - alertname: KeelsonChannelFailed
         eval_time: 88m

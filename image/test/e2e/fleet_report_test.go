@@ -33,9 +33,9 @@ func newMonitor(t *testing.T, lab rig.Lab) monitor {
 	m := monitor{scenario.NewServer(t, lab), scenario.NewServer(t, lab), t.TempDir(), fleettest.Prometheus(t)}
 	m.logs.Start(t, "victoria-logs", "-httpListenAddr="+m.logs.Local)
 	inLab, _, _ := strings.Cut(m.proxy.InLab, ":")
-	// The certificate is newer than the node's image, as on a device.
-	scenario.Must(t, run.Quiet(exec.Command("openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj", "/CN=monitor",
-		"-addext", "subjectAltName=IP:127.0.0.1,IP:"+inLab, "-keyout", m.file("monitor.key"), "-out", m.file("monitor.crt"))))
+	scenario.Must(t, run.Quiet(exec.Command("openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes",
+		"-subj", "/CN=monitor", "-addext", "subjectAltName=IP:127.0.0.1,IP:"+inLab,
+		"-keyout", m.file("monitor.key"), "-out", m.file("monitor.crt"))))
 	manual, err := os.ReadFile("../../../docs/monitoring.md")
 	scenario.Must(t, err)
 	_, server, _ := strings.Cut(string(manual), "```nginx")

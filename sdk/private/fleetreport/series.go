@@ -87,7 +87,9 @@ func (s Stamped) points() (points []point) {
 	add(MetricHeartbeat, now, nil)
 	add(MetricDeadline, s.Time.Add(silentAfter(r.Every)).Unix(), nil)
 	add(MetricUnready, unready, nil)
-	add(MetricInfo, now, labels{LabelBoard: r.Board, LabelOS: r.OS, LabelKeelson: r.Keelson, LabelKubernetes: r.Kubernetes})
+	add(MetricInfo, now, labels{
+		LabelBoard: r.Board, LabelOS: r.OS, LabelKeelson: r.Keelson, LabelKubernetes: r.Kubernetes,
+	})
 	add(MetricStatus, now, labels{LabelSentence: r.Sentence, LabelComponent: r.Component, LabelDetail: r.Detail})
 	add(MetricFacts, now, r.Facts)
 	for app, version := range r.Apps {
