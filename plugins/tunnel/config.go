@@ -102,7 +102,8 @@ func checkHostKey(line string) error {
 		return err
 	}
 	key, _, _, _, err := ssh.ParseAuthorizedKey([]byte(text))
-	if _, isCertificate := key.(*ssh.Certificate); err != nil || isCertificate || strings.Contains(line, "@cert-authority") {
+	_, isCertificate := key.(*ssh.Certificate)
+	if err != nil || isCertificate || strings.Contains(line, "@cert-authority") {
 		return errors.New("is cut short, or is not the server's plain key: copy its /etc/ssh/ssh_host_ed25519_key.pub")
 	}
 	return nil

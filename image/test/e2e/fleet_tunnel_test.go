@@ -32,19 +32,13 @@ keys = [%q]
 	hubBoard = bareNode + "plugins.firewall.enabled = false\n" + fixture.DeviceBuild
 
 	// prepareHub makes a lab node the user's server, which needs an /etc and a /srv that it can write. The operator
-	// alice works there too. Her nc is Perl's, as the root has none. Penalties would slow the refused logins.
+	// alice works there too. Penalties would slow the refused logins.
 	prepareHub = `cp -a /etc /run/etc && mount --bind /run/etc /etc && mount -t tmpfs -o mode=755 srv /srv
 		mkdir -p /run/sshd /var/hub && cd /var/hub
 		ssh-keygen -q -t ed25519 -N '' -f /etc/ssh/ssh_host_ed25519_key
 		ssh-keygen -q -t ed25519 -N '' -f alice
 		useradd -m -d /var/hub/home -p '*' alice && install -D -o alice alice.pub home/.ssh/authorized_keys
 		printf 'Port 2222\nPerSourcePenalties no\n' >/etc/ssh/sshd_config.d/lab.conf
-		cat >/run/nc.pl <<'END'
-use IO::Socket::UNIX;
-$socket = IO::Socket::UNIX->new(Peer => $ARGV[1]) or die "$ARGV[1]: $!\n";
-if (!fork) { syswrite $socket, $_ while sysread STDIN, $_, 4096; shutdown $socket, 1; exit }
-syswrite STDOUT, $_ while sysread $socket, $_, 4096;
-END
 		cat >/etc/ssh/ssh_config.d/lab.conf <<'END'
 BatchMode yes
 LogLevel ERROR
@@ -89,8 +83,7 @@ func newTunnelLab(t *testing.T, boardStart string) tunnelLab {
 	l.hub.Shell(t, prepareHub)
 	l.put(t, "/etc/ssh/sshd_config.d/keelson-tunnel.conf", manualBlock(t, "Match Group"))
 	l.put(t, "/var/hub/admit-devices", manualBlock(t, "#!/bin/sh"))
-	l.put(t, "/etc/ssh/ssh_config.d/sites.conf",
-		strings.Replace(manualBlock(t, "Host *.site"), " nc ", " perl /run/nc.pl ", 1))
+	l.put(t, "/etc/ssh/ssh_config.d/sites.conf", manualBlock(t, "Host *.site"))
 
 	keys := strings.Split(l.hub.Run(t, "cat", "/etc/ssh/ssh_host_ed25519_key.pub", "/var/hub/alice.pub"), "\n")
 	l.board = scenario.File(t, "board.toml", boardStart+fmt.Sprintf(tunnelBoard, keys[0], keys[1]))
@@ -185,8 +178,7 @@ func (l tunnelLab) wantConfined(t *testing.T) {
 			t.Errorf("ssh -l %s is told %q, and not %q", arguments, said, want)
 		}
 	}
-	l.hub.Shell(t, `ssh berlin.a.site true
-		runuser -u nobody -- perl /run/nc.pl -U /srv/sites/kiosk/ssh </dev/null 2>&1 | grep 'Permission denied'`)
+	l.hub.Shell(t, "ssh berlin.a.site true && ! runuser -u nobody -- test -w /srv/sites/kiosk/ssh")
 }
 
 func TestFleetTunnelThroughFaults(t *testing.T) {
@@ -266,7 +258,7 @@ func wantTunnelCosts(t *testing.T, node scenario.Node, configure func(*testing.T
 	awaitTunnel(t, node, "up, as ")
 	login := count(".total.bytes")
 	t.Logf("a keepalive takes %d bytes, and connecting %d", each, login)
-	if each > 300 || login > 12_000 {
+	if each > 260 || login > 10_000 {
 		t.Error("that is more than the manual says")
 	}
 }
@@ -276,10 +268,15 @@ func TestFleetTunnelCarriesKubectl(t *testing.T) {
 	l := newTunnelLab(t, "")
 	berlin := l.up(t, "a", "berlin/a.toml", osimage.Systemd)
 	berlin.Wait(t)
-	l.hub.Shell(t, "ssh berlin.a.site cat /etc/kubernetes/admin.conf >/var/hub/berlin.yaml")
-	l.hub.Shell(t, "cd /var/hub && { "+manualBlock(t, "ssh -fN")+"} >nodes 2>&1 </dev/null; grep '^a  *Ready' nodes")
+	const inFolder = "cd /var/hub; PATH=$PATH:/var/hub\n"
+	l.hub.Shell(t, inFolder+`ssh berlin.a.site cat /etc/kubernetes/admin.conf >berlin.yaml
+		ssh berlin.a.site cat /usr/bin/kubectl >kubectl && chmod +x kubectl`)
+	// ssh stays in the background, and would keep the command's output open.
+	l.hub.Shell(t, inFolder+"{ "+manualBlock(t, "ssh -fN")+"} >nodes 2>&1 </dev/null || cat nodes >&2\n"+
+		"grep '^a  *Ready' nodes")
 	// A port forward is a WebSocket, as a machine's screen is.
-	l.hub.Shell(t, `cd /var/hub && kubectl="kubectl --kubeconfig berlin.yaml --server https://127.0.0.1:16443"
-		$kubectl -n kube-system port-forward pod/etcd-a 12381:2381 >forward.log 2>&1 </dev/null &`)
-	l.hub.Await(t, "an answer over a WebSocket", "cat /var/hub/forward.log >&2; curl -fsS http://127.0.0.1:12381/health")
+	l.hub.Shell(t, inFolder+`kubectl --kubeconfig berlin.yaml --server https://127.0.0.1:16443 --v 6 \
+		-n kube-system port-forward pod/etcd-a 12381:2381 >forward.log 2>&1 </dev/null &`)
+	l.hub.Await(t, "an answer over a WebSocket", inFolder+`tail -n 5 forward.log >&2
+		curl -fsS http://127.0.0.1:12381/health && grep 'verb="GET".*/portforward.*101 Switching' forward.log`)
 }

@@ -5,7 +5,7 @@ import (
 	"fmt"
 )
 
-// Provision is what "keelson-image site new --csv" does for a key, in the drop-in of each device that has the plugin on.
+// Provision is what "keelson-image site new --csv" does for a key, for each device that has the plugin on.
 type Provision string
 
 // The values of the tag "provision".
