@@ -274,8 +274,8 @@ func (n *device) wantUpgrade(version string, phase upgrade.Phase, starts int) {
 }
 
 // windowIn returns the key for one that opens in so many hours, and lasts for two.
-func windowIn(hours time.Duration) string {
-	opens := time.Now().UTC().Add(hours * time.Hour)
+func windowIn(hours int) string {
+	opens := time.Now().UTC().Add(time.Duration(hours) * time.Hour)
 	closes := opens.Add(2 * time.Hour)
 	return fmt.Sprintf("window = {start = '%s', end = '%s'}\n", opens.Format("15:04"), closes.Format("15:04"))
 }
