@@ -39,7 +39,7 @@ func New() sdk.Plugin { return definition(port) }
 type process struct {
 	relay    relay
 	exchange *sitefiles.Exchange
-	// polling is held while the view is replaced.
+	// polling is held while the view is replaced, or the stick is mounted.
 	polling sync.Mutex
 }
 

@@ -34,7 +34,7 @@ func (n node) run(ctx context.Context, host *sdk.Host, call sdk.Invocation) erro
 	case (action == "poll" || action == "retry") && !n.polls():
 		return errors.New("this needs a control-plane node that has plugins.channel.url or stick_label")
 	case action == "poll":
-		if err := n.poll(ctx, host); err != nil {
+		if err := errors.Join(n.mountStick(ctx, host), n.poll(ctx, host)); err != nil {
 			return err
 		}
 	}

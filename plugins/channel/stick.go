@@ -63,6 +63,11 @@ func (n node) checkStick(ctx context.Context, host *sdk.Host) (sdk.Status, error
 }
 
 func (n node) mountStick(ctx context.Context, host *sdk.Host) error {
+	if n.StickLabel == "" {
+		return nil
+	}
+	n.polling.Lock()
+	defer n.polling.Unlock()
 	last, err := store.ReadJSON[mounted](ctx, host, stickFile)
 	now := mounted{Attached: n.attached(host)}
 	if err == nil && last.Attached == now.Attached {

@@ -265,6 +265,7 @@ func TestFleetClusterFromAStick(t *testing.T) {
 	scenario.Soak(t)
 	const board = siteBoard + fixture.DeviceBuild + "[plugins.control-agent]\n" + quickFleet +
 		"stick_label = 'FLEET'\nwindow = {start = '0:00', end = '0:00'}\n"
+	const plugInAndPoll = plugIn + "; keelson wait channel; keelson channel poll"
 	s := newSite(t, "a=control-plane", "w=worker")
 	s.options = append(s.options, "--config", scenario.File(t, "board.toml", board))
 	r, files := scenario.NewReleases(t, s.lab), t.TempDir()
@@ -276,9 +277,9 @@ func TestFleetClusterFromAStick(t *testing.T) {
 	waitForAll(t, a, w)
 
 	writeStick(t, a, "FLEET", files)
-	a.Shell(t, plugIn)
+	a.Shell(t, plugInAndPoll)
 	a.AwaitUpgrade(t, "2.0", upgrade.Committed)
-	a.Shell(t, plugIn) // the new boot has lost the stand-in
+	a.Shell(t, plugInAndPoll) // the new boot has lost the stand-in
 	w.AwaitUpgrade(t, "2.0", upgrade.Committed)
 	a.Await(t, "the rollout to end", "kubectl wait osupgrade keelson-channel --for=condition=Complete --timeout=10s")
 
