@@ -10,9 +10,9 @@ groups:
         # A device that has been retired stops firing after a week.
         expr: |
           time() > max by (site, device) (last_over_time(keelson_device_deadline_timestamp_seconds[7d]))
-          and on () count(last_over_time(keelson_device_report_timestamp_seconds[30m]))
+          and on () count(last_over_time(keelson_device_report_timestamp_seconds[45m]))
         # After an outage of the server, devices have a heartbeat's time to come back.
-        for: 16m
+        for: 22m
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.device }} at {{ $labels.site }} has stopped reporting."
@@ -20,15 +20,15 @@ groups:
       - alert: KeelsonFleetSilent
         expr: |
           count(last_over_time(keelson_device_deadline_timestamp_seconds[1d]))
-          unless count(last_over_time(keelson_device_report_timestamp_seconds[30m]))
-        for: 16m
+          unless count(last_over_time(keelson_device_report_timestamp_seconds[45m]))
+        for: 22m
         labels: {severity: critical}
         annotations:
           summary: "No device reports. Check the proxy, its certificate and its passwords."
 
       - alert: KeelsonDeviceStuck
         # The sentence is not a label of the alert, or each new wording would begin another.
-        expr: max by (site, device) (last_over_time(keelson_device_unready_seconds[40m])) > 0
+        expr: max by (site, device) (last_over_time(keelson_device_unready_seconds[45m])) > 0
         for: 10m
         labels: {severity: critical}
         annotations:

@@ -48,7 +48,7 @@ func TestEachPanelOfTheDashboardShowsTheRightDevices(t *testing.T) {
 		"What devices wait for": {
 			"map[device:a sentence:etcd has failed site:stuck]", "map[device:a sentence:etcd is starting site:starting]",
 		},
-		"Silent devices":     {"map[device:a site:lately] 2340", "map[device:b site:half] 10800"},
+		"Silent devices":     {"map[device:a site:lately] 3120", "map[device:b site:half] 10800"},
 		"Devices by release": {"map[os:1.0] 5", "map[os:2.0] 1"},
 		"Releases":           {"map[board:till kubernetes:1.37.2 os:1.0] 5", "map[board:till kubernetes:1.37.2 os:2.0] 1"},
 		"Apps":               {"map[app:shop version:4] 5", "map[app:till version:1] 1"},

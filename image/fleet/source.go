@@ -22,7 +22,7 @@ const (
 	DefaultSince = 30 * 24 * time.Hour
 
 	// recent contains the last report of nearly every device that is not silent.
-	recent = 40 * time.Minute
+	recent = 45 * time.Minute
 	// namesPerQuery bounds the size of a query that names its devices.
 	namesPerQuery = 1000
 )

@@ -72,7 +72,7 @@ func smallFleet(t *testing.T) (url string, now time.Time) {
 		ago(9*day+time.Hour, report(`far (away) "1"`, `a\b`)),
 		ago(9*day, report(`far (away) "1"`, `a\b`, unready("the disk is gone", 0))),
 		ago(3*time.Hour, report("half", "b")),
-		ago(39*time.Minute, report("lately", "a")),
+		ago(52*time.Minute, report("lately", "a")),
 		ago(20*time.Minute, report("fell-back", "a", fellBack)),
 		ago(20*time.Minute, report("upgraded", "a", fellBack, unready("etcd is starting", 0))),
 		ago(14*time.Minute, report("upgraded", "a", upgraded)),
@@ -100,7 +100,7 @@ func TestStatusTellsWhoIsSilentAndWhoIsStuck(t *testing.T) {
 far (away) "1"  1        silent    9d ago   1.0  -       1.37.2      shop=4
 fell-back       1        failed    20m ago  1.0  -       1.37.2      shop=4
 half            2        silent    3h ago   1.0  -       1.37.2      shop=4
-lately          1        silent    39m ago  1.0  -       1.37.2      shop=4
+lately          1        silent    52m ago  1.0  -       1.37.2      shop=4
 starting        1        starting  3m ago   1.0  -       1.37.2      shop=4
 stuck           1        stuck     6m ago   1.0  -       1.37.2      shop=4
 upgraded        1        ready     14m ago  2.0  2.0     1.37.2      till=1
@@ -112,7 +112,7 @@ fell-back       a       failed          release 2.0: FellBack: no disk
 stuck           a       stuck for 12m   etcd has failed
 far (away) "1"  a\b     silent for 9d   last heard at ` + at(9*day) + `: the disk is gone
 half            b       silent for 3h   last heard at ` + at(3*time.Hour) + `: ready
-lately          a       silent for 39m  last heard at ` + at(39*time.Minute) + `: ready
+lately          a       silent for 52m  last heard at ` + at(52*time.Minute) + `: ready
 
 Sites: 1 ready, 1 starting, 1 failed, 1 stuck, 3 silent. Devices: 7 on 1.0, 1 on 2.0.
 `

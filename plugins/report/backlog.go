@@ -13,7 +13,7 @@ import (
 
 const (
 	backlogFile = sdk.StateDir + "/report/backlog.json"
-	// maxBacklog is two days of heartbeats.
+	// maxBacklog is nearly three days of heartbeats.
 	maxBacklog = 200
 )
 

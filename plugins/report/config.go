@@ -12,8 +12,8 @@ import (
 	"keelson.dev/keelson/sdk/private/fleetreport"
 )
 
-// The alert rules and the dashboard look back an hour, which must hold two heartbeats.
-const minEvery, maxEvery = 5 * time.Second, 25 * time.Minute
+// The alert rules and the dashboard count on heartbeats that are no rarer than the default.
+const minEvery, maxEvery = 5 * time.Second, fleetreport.DefaultEvery
 
 type config struct {
 	URL      string        `toml:"url" local:"true" doc:"Where to push by Prometheus remote write, such as \"https://monitor.example.com/api/v1/write\"."`
@@ -42,7 +42,7 @@ func (c config) Validate() error {
 		problems.Add("ca", `must be a certificate, from "-----BEGIN CERTIFICATE-----" to its end, and not a file's name`)
 	}
 	if c.Every < minEvery || c.Every > maxEvery {
-		problems.Add("every", `must be from "5s" to "25m"`)
+		problems.Add("every", `must be from "5s" to "20m"`)
 	}
 	for _, named := range [][2]string{{"site", c.Site}, {"device", c.Device}, {"username", c.Username}} {
 		if text := strings.TrimSpace(named[1]); text != fleetreport.Plain(text, maxValue) {

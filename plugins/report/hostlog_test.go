@@ -52,7 +52,7 @@ func TestTheLogIsSentOnceAndWithinItsLimit(t *testing.T) {
 	const first, second = "t1 one\nt2 two\n  | more\n", "t3 three\n  | more\n"
 	logFor(time.Hour, first)
 	status = http.StatusBadGateway
-	logFor(16*time.Minute, first+second)
+	logFor(22*time.Minute, first+second)
 	if _, problem := r.sender.observe(healthy()); !strings.Contains(fmt.Sprint(problem), "log does not arrive") {
 		t.Errorf("the problem is %v", problem)
 	}

@@ -38,7 +38,7 @@ func TestADeviceIn1970ReportsByTheServersClockAndWritesNothing(t *testing.T) {
 	start := r.server
 	r.run(day, steadily(healthy()))
 	beats := r.heartbeats()
-	if len(beats) < 91 || len(beats) > 96 || beats[0].Sub(start) != step || len(r.series) != 10 {
+	if len(beats) < 68 || len(beats) > 72 || beats[0].Sub(start) != step || len(r.series) != 10 {
 		t.Errorf("%d series, with heartbeats at %s", len(r.series), beats)
 	}
 	if entries, _ := os.ReadDir(r.root); len(entries) > 0 {
@@ -91,7 +91,7 @@ func TestSentencesMakeFewSeries(t *testing.T) {
 }
 
 func TestAnOutageIsMadeUpForWithinBounds(t *testing.T) {
-	for outage, want := range map[time.Duration]int{10 * time.Hour: 38, 4 * day: maxBacklog} {
+	for outage, want := range map[time.Duration]int{10 * time.Hour: 28, 4 * day: maxBacklog} {
 		r := newRig(t)
 		r.run(time.Minute, steadily(healthy()))
 		r.answer(always(http.StatusServiceUnavailable))
@@ -100,7 +100,7 @@ func TestAnOutageIsMadeUpForWithinBounds(t *testing.T) {
 			t.Errorf("after %s: written to flash: %t; problem: %v", outage, r.hasWritten(), problem)
 		}
 		r.answer(always(http.StatusNoContent))
-		r.run(16*time.Minute, steadily(healthy()))
+		r.run(22*time.Minute, steadily(healthy()))
 		_, problem := r.sender.observe(healthy())
 		if got := len(r.heartbeats()); got < want || got > want+4 || problem != nil {
 			t.Errorf("after %s the server has %d heartbeats, want %d; problem: %v", outage, got, want, problem)
@@ -119,7 +119,7 @@ func TestAChangeInAnOutageOutlastsAPowerCut(t *testing.T) {
 	r.boot()
 	r.run(time.Hour, steadily(healthy()))
 	r.answer(always(http.StatusNoContent))
-	r.run(16*time.Minute, steadily(healthy()))
+	r.run(22*time.Minute, steadily(healthy()))
 	names := r.seriesWith("the disk is gone")
 	if len(names) != 1 || r.series[names[0]][0].Sub(broke).Abs() > time.Minute || r.hasWritten() {
 		t.Errorf("it broke at %s; the server has %v; a file is left: %t", broke, r.series, r.hasWritten())
@@ -150,7 +150,7 @@ func TestABacklogThatAlwaysFailsIsGivenUp(t *testing.T) {
 		return http.StatusNoContent
 	})
 	back := r.server
-	r.run(time.Hour, steadily(healthy()))
+	r.run(2*time.Hour, steadily(healthy()))
 	if beats := r.heartbeats(); len(beats) == 0 || beats[0].Before(back) {
 		t.Errorf("it was back at %s, and has heartbeats at %s", back, beats)
 	}
@@ -185,7 +185,7 @@ func TestALinkThatComesUpIsUsedSoon(t *testing.T) {
 		t.Errorf("heartbeats at %s", r.heartbeats())
 	}
 	down, dials = true, 0
-	if r.run(day, flapping()); dials > 130 {
+	if r.run(day, flapping()); dials > 110 {
 		t.Errorf("%d attempts in a day without a link", dials)
 	}
 }

@@ -31,6 +31,8 @@ const (
 	perConnection = 7*headers + 16 + (24 + 2*headers) + 4*110
 	// chainSize is that of a commercial CA's three certificates. Let's Encrypt's two have about 2,600 bytes.
 	chainSize = 4000
+	// ticketSize makes one ticket each way as large as OpenSSL's two, and the one that returns.
+	ticketSize = 400
 )
 
 func TestADayTakesUnderAMegabyteOnTheWire(t *testing.T) {
@@ -52,7 +54,13 @@ func TestADayTakesUnderAMegabyteOnTheWire(t *testing.T) {
 			t.Parallel()
 			r := unconnectedRig(t)
 			server := httptest.NewUnstartedServer(r)
-			server.TLS = &tls.Config{Certificates: []tls.Certificate{certificate}, SessionTicketsDisabled: !c.resumes}
+			server.TLS = &tls.Config{Certificates: []tls.Certificate{certificate}}
+			if !c.resumes {
+				// As with nginx's defaults, tickets go both ways, and have expired by the next heartbeat.
+				server.TLS.WrapSession = func(tls.ConnectionState, *tls.SessionState) ([]byte, error) {
+					return make([]byte, ticketSize), nil
+				}
+			}
 			server.StartTLS()
 			defer server.Close()
 			r.config.URL, r.config.CA = server.URL+"/api/v1/write", ca
@@ -68,8 +76,8 @@ func TestADayTakesUnderAMegabyteOnTheWire(t *testing.T) {
 			link.open.Wait()
 
 			total, connections := link.bytes.Load(), link.connections.Load()
-			t.Logf("%d bytes in %d connections", total, connections)
-			if total >= 1_000_000 || connections < 90 {
+			t.Logf("%s: %d bytes in %d connections", name, total, connections)
+			if total >= 1_000_000 || connections < 68 {
 				t.Errorf("a day takes %d bytes in %d connections", total, connections)
 			}
 		})

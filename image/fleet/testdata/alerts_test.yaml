@@ -9,15 +9,15 @@ tests:
       - {series: 'keelson_device_report_timestamp_seconds{site="b", device="on"}', values: 0 _ 1800+900x300}
       - {series: 'keelson_device_deadline_timestamp_seconds{site="b", device="on"}', values: 2260 _ 4060+900x300}
     alert_rule_test:
-      - {alertname: KeelsonDeviceSilent, eval_time: 66m}
+      - {alertname: KeelsonDeviceSilent, eval_time: 88m}
       - &silent
         alertname: KeelsonDeviceSilent
-        eval_time: 86m
+        eval_time: 92m
         exp_alerts:
           - exp_labels: {severity: critical, site: a, device: "off"}
             exp_annotations: {summary: off at a has stopped reporting.}
       - {<<: *silent, eval_time: 3d}
-      - {alertname: KeelsonFleetSilent, eval_time: 86m}
+      - {alertname: KeelsonFleetSilent, eval_time: 92m}
 
   - name: when all fall silent there is one alert, and none when they come back one by one
     interval: 15m

@@ -57,7 +57,7 @@ type Client struct {
 func NewClient(endpoint Endpoint) (*Client, error) {
 	c := &Client{endpoint: endpoint, tls: &tls.Config{
 		ClientSessionCache: tls.NewLRUClientSessionCache(1),
-		// The default has a post-quantum exchange, whose keys alone would take a quarter of a day's allowance.
+		// The default has a post-quantum exchange, whose keys alone would take a sixth of a day's allowance.
 		CurvePreferences: []tls.CurveID{tls.X25519, tls.CurveP256, tls.CurveP384},
 	}}
 	if endpoint.CA != "" {

@@ -8,8 +8,8 @@ import (
 	"unicode"
 )
 
-// DefaultEvery is the time between heartbeats. It leaves each about 8 kB, which a TLS handshake mostly takes.
-const DefaultEvery = 15 * time.Minute
+// DefaultEvery is the time between heartbeats. Each can take 10 kB, mostly for TLS, and a day is to take under 1 MB.
+const DefaultEvery = 20 * time.Minute
 
 // Report is how a device stands at one moment.
 type Report struct {
