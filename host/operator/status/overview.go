@@ -8,9 +8,14 @@ import (
 	"keelson.dev/keelson/sdk/private/wellknown"
 )
 
-// Overview tells a plugin how the device stands. The caller is called again when the summary or an output changes.
+// Overview tells a plugin how the device stands. The caller is called again when a state or an output changes.
 func (r *Reporter) Overview(ctx context.Context) wellknown.Overview {
 	r.NoteRead(ctx)
+	// The summary's changes are coalesced, so a state that lasts only a moment can be read here and never announced.
+	// The caller's own, while it is applied again, is one.
+	for name := range r.Running.Latest().Tasks {
+		r.Running.Scheduler.Status(ctx, name)
+	}
 	v, device := r.Brief()
 	cause, sentence := device.Cause()
 	overview := wellknown.Overview{

@@ -127,7 +127,7 @@ printf '[plugins.report]\nsite = "berlin"\nusername = "berlin.a"\npassword = "fo
 			if _, err := m.status(t.Context(), lab, "berlin.a"); !strings.Contains(fmt.Sprint(err), "401") {
 				t.Errorf("with the device's password: %v", err)
 			}
-			t.Log(node.Shell(t, "keelson report; keelson plugins; test ! -e /var/lib/keelson/report"))
+			node.Shell(t, `keelson report | grep 'sentence="ready"'; test ! -e /var/lib/keelson/report`)
 		})
 		scenario.Step(t, "the log arrives", func(t *testing.T) {
 			awaitAnswer(t, m.logs.Local+"/select/logsql/query", `{site="berlin"} "the device is ready"`, `"device":"berlin.a"`)
