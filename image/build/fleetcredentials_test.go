@@ -99,7 +99,15 @@ func (r fleetRig) withdrawsCredentials(t *testing.T) {
 	wantSame(t, r.provisions(t, withoutKiosk)[list], strings.Join(first, ""))
 	must(t, os.Remove(r.out+"/kiosk/kiosk.toml"))
 	must(t, os.Remove(r.out+"/berlin/x.credentials"))
-	next := strings.SplitAfter(r.provisions(t, withoutKiosk)[list], "\n")
+	outcome, err := r.run(t, withoutKiosk)
+	must(t, err)
+	for _, list := range []string{list, "report.htpasswd"} {
+		want := list + " shuts out the earlier credentials of berlin.x, kiosk."
+		if !strings.Contains(fmt.Sprint(outcome.Notes), want) {
+			t.Errorf("want %q in %q", want, outcome.Notes)
+		}
+	}
+	next := strings.SplitAfter(r.files(t)[list], "\n")
 	if len(next) != 3 || next[0] != first[0] || next[1] == first[1] || !strings.HasSuffix(next[1], " berlin.x\n") {
 		t.Errorf("want kiosk gone, and a new key only for berlin.x: %q", next)
 	}
@@ -111,6 +119,7 @@ func (r fleetRig) leavesGivenCredentials(t *testing.T) {
 	password := func(site string) any { return r.dropIn(t, site+"/"+site+".toml").Get("plugins", "report", "password") }
 	wantSame(t, []any{password("account"), password("chosen"), password("plain")}, []any{nil, "open-sesame", nil})
 	wantSame(t, files["report.htpasswd"], "chosen:{SHA}piGucRdTwGb7+i3S1svNik60+fw=\n")
+	r.fails(t, "site,plugins.tunnel.name\nkiosk,till\n", "cell B2 (plugins.tunnel.name): no private_key is made")
 }
 
 func (r fleetRig) sharesSiteWideKeys(t *testing.T) {

@@ -2,6 +2,7 @@ package site
 
 import (
 	"encoding/json"
+	"fmt"
 	"strings"
 
 	"keelson.dev/keelson/host/config"
@@ -60,6 +61,9 @@ func (p *provisioner) provide(s *fleetSite, node, plugin string, given sdk.Objec
 			values[key] = s.name
 		case provision == settings.ProvisionDevice:
 			values[key] = fleetName(s.name, node)
+		case provision == settings.ProvisionSSHKey && namedBy(keys, given) != "":
+			return nil, fmt.Errorf("plugins.%s.%s: no %s is made for a name of yours, and the device could not log in; "+
+				"leave the name out, or give both", plugin, namedBy(keys, given), key)
 		case provision.IsSecret() && takesOwnCredential(keys, given):
 			if values[key], err = s.credentials[node].credential(plugin, key, provision); err != nil {
 				return nil, err
@@ -71,10 +75,16 @@ func (p *provisioner) provide(s *fleetSite, node, plugin string, given sdk.Objec
 
 // takesOwnCredential is false for an account that the user has made, and for a server that anyone could listen to.
 func takesOwnCredential(keys map[string]settings.Provision, given sdk.Object) bool {
+	return namedBy(keys, given) == "" &&
+		!strings.HasPrefix(strings.ToLower(strings.TrimSpace(given.String("url"))), "http://")
+}
+
+// namedBy returns the key, if any, by which the user has named the device's account.
+func namedBy(keys map[string]settings.Provision, given sdk.Object) string {
 	for key, provision := range keys {
 		if provision == settings.ProvisionDevice && given.String(key) != "" {
-			return false
+			return key
 		}
 	}
-	return !strings.HasPrefix(strings.ToLower(strings.TrimSpace(given.String("url"))), "http://")
+	return ""
 }

@@ -46,11 +46,32 @@ func (p *provisioner) serverLists(devices []*device, left []string) (map[string]
 	// A list that has lost its last device must say so.
 	maps.DeleteFunc(lists, func(name string, list []byte) bool { return len(list) == 0 && !p.folder.has(name) })
 	for _, name := range slices.Sorted(maps.Keys(lists)) {
-		if old, _ := os.ReadFile(p.folder.path(name)); !bytes.Equal(old, lists[name]) { // a new list has no file
+		old, _ := os.ReadFile(p.folder.path(name)) // a new list has no file
+		if !bytes.Equal(old, lists[name]) {
 			p.note("Give %s to its server, which admits the devices by it.", p.folder.path(name))
+		}
+		if names := shutOut(old, lists[name]); len(names) > 0 {
+			p.note("The new %s shuts out the earlier credentials of %s. If you did not mean that, leave the server its "+
+				"old list, and restore the folder from a backup.", name, abridged(names))
 		}
 	}
 	return lists, nil
+}
+
+// shutOut names the devices whose line in a list is gone or has changed.
+func shutOut(old, next []byte) (names []string) {
+	kept := map[string]bool{}
+	for line := range strings.Lines(string(next)) {
+		kept[strings.TrimSpace(line)] = true
+	}
+	for line := range strings.Lines(string(old)) {
+		if line = strings.TrimSpace(line); line != "" && !kept[line] {
+			// The name is after a key, or before a hash.
+			name, _, _ := strings.Cut(line[strings.LastIndex(line, " ")+1:], ":")
+			names = append(names, name)
+		}
+	}
+	return names
 }
 
 // list adds a drop-in's credentials, except those of an account that the user has named.
