@@ -103,7 +103,8 @@ func checkHostKey(line string) error {
 	}
 	key, _, _, _, err := ssh.ParseAuthorizedKey([]byte(text))
 	_, isCertificate := key.(*ssh.Certificate)
-	if err != nil || isCertificate || strings.Contains(line, "@cert-authority") {
+	isMarked := strings.Contains(line, "@cert-authority") || strings.Contains(line, "@revoked")
+	if err != nil || isCertificate || isMarked {
 		return errors.New("is cut short, or is not the server's plain key: copy its /etc/ssh/ssh_host_ed25519_key.pub")
 	}
 	return nil

@@ -146,6 +146,7 @@ func TestMistakesInTheConfigAreNamed(t *testing.T) {
 		"host_keys = ['SHA256:abc']":                        "not its fingerprint",
 		"host_keys = ['" + hostKey[:60] + "']":              "is cut short",
 		"host_keys = ['@cert-authority * " + hostKey + "']": "the server's plain key",
+		"host_keys = ['@revoked * " + hostKey + "']":        "the server's plain key",
 		"name = '../berlin'":                                "name: must be",
 		"name = '" + strings.Repeat("a", 93) + "'":          "name: must be at most 92",
 		"private_key = '" + hostKey + "'":                   "must be the private half",

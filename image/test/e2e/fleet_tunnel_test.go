@@ -212,6 +212,7 @@ func TestFleetTunnelThroughFaults(t *testing.T) {
 			l.admit(t, berlinOnly)
 			awaitTunnel(t, kiosk, "the server does not accept the key of kiosk")
 			l.admit(t, list)
+			l.hub.Shell(t, "cd /var/hub && cat list list >twice && ! sh admit-devices twice")
 			l.awaitShell(t, "kiosk", kiosk)
 		})
 		scenario.Step(t, "the server has another key", func(t *testing.T) {
