@@ -12,17 +12,14 @@ import (
 
 	"keelson.dev/keelson/plugins/internal/store"
 	"keelson.dev/keelson/sdk"
+	"keelson.dev/keelson/sdk/private/blank"
 	"keelson.dev/keelson/sdk/private/settings"
 )
 
 const (
 	// smallest leaves room for a filesystem between the two ends.
-	smallest = 32 * settings.MiB
-	// endSize reaches past the start of a first partition, whose table may have been erased.
-	endSize = 4 << 20
-	// Samples between the ends find a disk whose ends alone were erased, if it was well filled.
-	samples, sampleSize = 32, 64 << 10
-	blockSize           = 4096
+	smallest  = 32 * settings.MiB
+	blockSize = 4096
 )
 
 // signature is a filesystem, a partition table or the like, as wipefs reports it.
@@ -71,9 +68,9 @@ func readContents(ctx context.Context, host *sdk.Host, d device) (c contents, _ 
 		if c.note, err = readNote(disk, d.Size); err != nil || slices.ContainsFunc(c.signatures, signature.isUnique) {
 			return err
 		}
-		return sample(disk, d.Size, func(data []byte) {
+		return blank.Sample(disk, d.Size, func(data []byte) {
 			hash.Write(data)
-			c.stray = c.stray || !isErased(data)
+			c.stray = c.stray || !blank.IsErased(data)
 		})
 	})
 	c.digest = string(hash.Sum(nil))
@@ -83,31 +80,6 @@ func readContents(ctx context.Context, host *sdk.Host, d device) (c contents, _ 
 func (s signature) isUnique() bool { return s.UUID != "" }
 
 func (s signature) isKeelsons() bool { return strings.HasPrefix(s.Label, labelPrefix) }
-
-// sample reads both ends of a disk, and some of what is between.
-func sample(disk *os.File, size int64, see func([]byte)) error {
-	var offsets []int64
-	for offset := int64(0); offset < endSize; offset += sampleSize {
-		offsets = append(offsets, offset, size-offset-sampleSize)
-	}
-	for i := range int64(samples) {
-		offsets = append(offsets, size/samples*i/blockSize*blockSize)
-	}
-	slices.Sort(offsets)
-	data := make([]byte, sampleSize)
-	for _, offset := range offsets {
-		if _, err := disk.ReadAt(data, offset); err != nil {
-			return err
-		}
-		see(data)
-	}
-	return nil
-}
-
-// isErased allows for flash that reads as all ones.
-func isErased(data []byte) bool {
-	return bytes.Count(data, []byte{0}) == len(data) || bytes.Count(data, []byte{0xff}) == len(data)
-}
 
 func (c contents) isBlank() bool { return len(c.signatures) == 0 && !c.stray }
 
