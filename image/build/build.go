@@ -63,6 +63,8 @@ type Builder struct {
 	needed []string
 	// likely are those that its manifests name outside pod specs.
 	likely []gather.Likely
+	// sites go on an installer stick, and never in its root.
+	sites stickSites
 }
 
 // Parts are the image's files, by where they come from.

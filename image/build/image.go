@@ -16,6 +16,7 @@ import (
 	"keelson.dev/keelson/image/build/osimage"
 	"keelson.dev/keelson/image/build/output"
 	"keelson.dev/keelson/image/internal/cache"
+	"keelson.dev/keelson/image/internal/tree"
 )
 
 // Options says what to build.
@@ -30,6 +31,8 @@ type Options struct {
 	Offline bool
 	// DropIns are devices' files for [Validate] to check against the board.
 	DropIns []string
+	// Sites is the folder with an [Installer]'s drop-ins, or [NoSites].
+	Sites string
 }
 
 // Target names the part of the lock file that a build uses.
@@ -58,6 +61,9 @@ func Image(ctx context.Context, c *cache.Cache, opts Options, out string) (repor
 		return Report{}, err
 	}
 	defer file.Discard()
+	if err := b.addSites(ctx, opts); err != nil {
+		return Report{}, err
+	}
 	packages, err := b.collect(ctx, opts)
 	if err != nil {
 		return Report{}, err
@@ -121,7 +127,7 @@ func (b *Builder) checkFormat(format Format, out string) error {
 		return errors.New("a sysext needs systemd; for OpenRC, build an overlay (.tar)")
 	case format == Sysext && filepath.Ext(out) != ".raw":
 		return fmt.Errorf("systemd finds a sysext only as NAME.raw; rename %s", out)
-	case format == Disk && b.Settings.OS.Kernel == board.NoKernel:
+	case format.bootable() && b.Settings.OS.Kernel == board.NoKernel:
 		return errors.New("a disk needs a kernel; set build.os.kernel to a Debian package, or build a .squashfs")
 	case format.whole() && os.Geteuid() != 0:
 		return errors.New("installing Debian needs root; run this with sudo, or build an overlay (.tar)")
@@ -170,9 +176,9 @@ func (b *Builder) saveLock(opts Options) error {
 	return nil
 }
 
-// outputMode keeps an image as private as the most private of the board's files.
+// outputMode keeps an image as private as the most private of the board's files and the drop-ins.
 func (b *Builder) outputMode() fs.FileMode {
-	for _, node := range b.Parts.Board {
+	for _, node := range tree.Merge(b.Parts.Board, b.sites.files) {
 		if node.Mode&0o004 == 0 {
 			return 0o600
 		}

@@ -46,18 +46,24 @@ func (b *Builder) writeRoot(
 		return Report{}, err
 	}
 	squashfs := out.Name()
-	if format == Disk {
+	if format.bootable() {
 		squashfs = filepath.Join(b.Scratch, "root.squashfs")
 	}
 	if err := b.compress(ctx, squashfs, root); err != nil {
 		return Report{}, err
 	}
 	report, err := b.measure(format, base, squashfs)
-	if err != nil || format != Disk {
+	if err != nil || !format.bootable() {
 		return report, err
 	}
 	disk := output.Disk{Board: b.Settings.Name, Loader: bootable.Loader(base, b.Settings.Arch), SlotSize: report.Slot}
-	if err := disk.Write(ctx, out.File, squashfs); err != nil {
+	if format == Installer {
+		disk.Board += "/installer" // so that the stick has none of the IDs of a flashed disk
+	}
+	if err = disk.Write(ctx, out.File, squashfs); err == nil && format == Installer {
+		err = b.writeStick(ctx, disk, report, out)
+	}
+	if err != nil {
 		return Report{}, err
 	}
 	return report, nil

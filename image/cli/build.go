@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"path/filepath"
@@ -15,7 +16,7 @@ import (
 )
 
 const (
-	formats      = "overlay, sysext, squashfs or disk"
+	formats      = "overlay, sysext, squashfs, disk or installer"
 	offlineUsage = "use only the cache and local files"
 )
 
@@ -34,7 +35,10 @@ func buildCommand() *cobra.Command {
   .squashfs  squashfs  a whole read-only root, on Debian
   .img       disk      a bootable GPT disk with that root in one of two slots
 
-The last two need root, and a Debian or Ubuntu workstation. The output appears whole or not at all.
+With --format installer, it is a USB stick that installs that disk on a blank one, with the device's own drop-in.
+The stick contains every site's secrets.
+
+All but the first two need root, and a Debian or Ubuntu workstation. The output appears whole or not at all.
 The first build pins its inputs in BOARD.lock, and a later one fails on an input that differs.
 The board's plugins run on this machine, so build only with plugins that you trust.`,
 		Example: "  keelson-image build --config gateway.toml --arch arm64 --init openrc --out gateway.tar",
@@ -44,6 +48,10 @@ The board's plugins run on this machine, so build only with plugins that you tru
 			if err != nil {
 				return err
 			}
+			if cmd.Flags().Changed("sites") && (options.Format != build.Installer || options.Sites == "") {
+				return errors.New("--sites needs a folder, and --format installer")
+			}
+			options.Sites = cmp.Or(options.Sites, filepath.Join(filepath.Dir(options.Config), fleetDir))
 			report, err := build.Image(cmd.Context(), c, options, out)
 			if err := errors.Join(err, report.Print(cmd.OutOrStdout())); err != nil {
 				return err
@@ -54,6 +62,8 @@ The board's plugins run on this machine, so build only with plugins that you tru
 	flags.declare(cmd)
 	cmd.Flags().StringVar(&flags.format, "format", "", "the `FORMAT`: "+formats+" (default: by the extension)")
 	cmd.Flags().StringVar(&out, "out", "", "the `FILE` to write")
+	cmd.Flags().StringVar(&flags.options.Sites, "sites", "",
+		"for an installer, the `DIR` that site new --csv has written, or none (default: sites, beside the config)")
 	cmd.Flags().StringVar(&flags.options.Version, "release", "", "the image's `VERSION` (default: build.version)")
 	cmd.Flags().BoolVar(&flags.options.Offline, "offline", false, offlineUsage)
 	require(cmd, "out")

@@ -125,7 +125,7 @@ Exit codes: 0 done, 1 failed, 2 bad usage, 3 not ready, 4 keelson is not running
 		a.configCommand(), a.validateCommand(), a.doctorCommand(), a.reloadCommand(),
 		a.pluginsCommand(), a.pluginCommand(),
 		a.pauseCommand(), a.resumeCommand(), a.removeCommand(), a.pruneCommand(), a.overruleCommand(),
-		a.drainCommand(), a.uncordonCommand(), a.rebootCommand(),
+		a.drainCommand(), a.uncordonCommand(), a.rebootCommand(), installCommand(),
 	)
 	root.AddCommand(a.engineCommands()...)
 	return root

@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 
+	"keelson.dev/keelson/host/installer"
 	"keelson.dev/keelson/image/internal/sheet"
 	"keelson.dev/keelson/sdk/private/bootstrap"
 )
@@ -160,6 +161,9 @@ func readSerial(cell sheet.Cell) (string, error) {
 		return "", errDate
 	case strings.ContainsFunc(serial, func(r rune) bool { return r < ' ' || r > '~' }):
 		return "", fmt.Errorf("%q has a character that no firmware reports; type it again", serial)
+	case installer.IsPlaceholder(serial):
+		return "", fmt.Errorf("%q is what many devices report in place of a serial number; "+
+			"leave the cell empty, and give a MAC address", serial)
 	}
 	return serial, nil
 }
