@@ -5,7 +5,6 @@ import (
 	"io/fs"
 	"os"
 	"strings"
-	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -31,16 +30,12 @@ func (c consoles) Write(text []byte) (int, error) {
 	return len(text), nil
 }
 
-// lines drops one that nobody is waiting for, so that nothing typed early answers a later question.
 func (c consoles) lines() <-chan string {
 	typed := make(chan string)
 	for _, file := range c {
 		go func() {
 			for lines := bufio.NewScanner(file); lines.Scan(); {
-				select {
-				case typed <- lines.Text():
-				case <-time.After(pollPeriod):
-				}
+				typed <- lines.Text()
 			}
 		}()
 	}

@@ -14,7 +14,7 @@ import (
 type Identity struct{ Serials, MACs []string }
 
 // placeholder matches in lower case, with only the letters and digits left.
-var placeholder = regexp.MustCompile(`^(|0+|f+|x+|0?123456789[0a-f]*|1234567|12345678|` +
+var placeholder = regexp.MustCompile(`^(|0+|f+|x+|0?1234567890?|0123456789abcdef|` +
 	`tobefilled.*|tobesetby.*|default(string)?|not(specified|applicable|available|present|settable|set)|` +
 	`na|none|null|unknown|invalid|empty|oem|tbd|(system|chassis|(base)?board|type\d(board|chassis)?)?serial(number)?)$`)
 

@@ -12,8 +12,12 @@ import (
 	"time"
 )
 
-// pollPeriod is how often the installer looks for hardware that has come or gone.
-const pollPeriod = time.Second
+const (
+	// pollPeriod is how often the installer looks for hardware that has come or gone.
+	pollPeriod = time.Second
+	// readDelay is ample for a line that was typed already to arrive.
+	readDelay = 50 * time.Millisecond
+)
 
 // Machine is the device to install on.
 type Machine interface {
@@ -87,6 +91,7 @@ func (i Installer) awaitDisk(ctx context.Context, plan Plan) (Disk, error) {
 	for ctx.Err() == nil {
 		disks := i.Machine.Disks()
 		found := newSurvey(ctx, disks, plan.DiskSize)
+		i.dropTyped()
 		if len(found) == 0 {
 			i.say("The kernel finds no disk. If the firmware has a RAID mode, turn that off.")
 		}
@@ -102,6 +107,17 @@ func (i Installer) awaitDisk(ctx context.Context, plan Plan) (Disk, error) {
 		}
 	}
 	return Disk{}, ctx.Err()
+}
+
+// dropTyped keeps an earlier line from answering a question that is yet to be asked.
+func (i Installer) dropTyped() {
+	for {
+		select {
+		case <-i.Typed:
+		case <-time.After(readDelay):
+			return
+		}
+	}
 }
 
 // awaitLine returns "" if the disks are no longer those that the person was told of.

@@ -27,6 +27,9 @@ func mark() []byte {
 
 // install may be cut off anywhere, and run again.
 func (i Installer) install(ctx context.Context, plan Plan, disk Disk, dropIn []byte) error {
+	if err := checkUnused(disk); err != nil {
+		return err
+	}
 	if err := writeMarkSector(disk, mark()); err != nil {
 		return err
 	}
@@ -47,6 +50,15 @@ func (i Installer) install(ctx context.Context, plan Plan, disk Disk, dropIn []b
 		return err
 	}
 	return writeMarkSector(disk, bootSector)
+}
+
+// checkUnused fails if a partition is mounted, or the disk is part of a running RAID or the like.
+func checkUnused(disk Disk) error {
+	file, err := os.OpenFile(disk.Path, os.O_RDONLY|os.O_EXCL, 0)
+	if err != nil {
+		return err
+	}
+	return file.Close()
 }
 
 // writePartition returns what belongs in place of the mark, if that is in this partition.
@@ -81,9 +93,8 @@ func sameAs(want []byte) func(io.Reader) error {
 	}
 }
 
-// writeAt fails on a disk that is in use.
 func writeAt(disk Disk, offset int64, content io.Reader, verify func(written io.Reader) error) error {
-	file, err := os.OpenFile(disk.Path, os.O_RDWR|os.O_EXCL, 0)
+	file, err := os.OpenFile(disk.Path, os.O_RDWR, 0)
 	if err != nil {
 		return err
 	}

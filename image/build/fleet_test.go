@@ -202,7 +202,7 @@ func (r fleetRig) namesBadRows(t *testing.T) {
 	r.fails(t, fleetHeader+fleetRows+`s1,,,,,1.23457E+11,,,80,,,"two
 lines"
 s2,,,,,s2,02ab.0000.0001,,80
-s3,,,,,,,,eighty
+s3,,,,,To be filled by O.E.M.,,,eighty
 s4,,,,,,,,80,nonsense
 s5,,,,,,,not a label,80,,perhaps
 s6,a,control-plane,192.0.2.5:6443,,,,,80
@@ -216,6 +216,7 @@ Total,,,,,,,,"1,040"
 `,
 		"sites.csv:6: cell F6 (Serial Number): the spreadsheet has turned it into a number in scientific notation",
 		"sites.csv:8: cell F7 (Serial Number): s2 is also in cell F3",
+		`cell F8 (Serial Number): "To be filled by O.E.M." is what many devices report`,
 		"cell G7 (MAC): 02:ab:00:00:00:01 is also in cell G2",
 		"cell I8 (plugins.manifests.values.app.port): ", "must be a whole number",
 		"cell J9 (plugins.kube-vip.ranges): ",

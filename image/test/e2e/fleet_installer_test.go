@@ -207,7 +207,7 @@ func TestFleetInstallerOnAUsedDisk(t *testing.T) {
 		g := b.switchOn(t, diskFirst)
 		g.await(t, "This device is by-serial", `vdc \(4.3 GB\) has partitions on it`, "Nothing was written", "To DESTROY")
 		g.typeLine(t, "erase vdc")
-		g.await(t, "Installing on vdc", "Preparing the persistent partition")
+		g.await(t, "Installing on vdc", "Writing and verifying keelson-a")
 	})
 	scenario.Step(t, "the disk does not boot, and the stick finishes", func(t *testing.T) {
 		b.switchOn(t, diskFirst).await(t, "vdc .* has an unfinished installation", "Installed on vdc", "reboot: Power down")
