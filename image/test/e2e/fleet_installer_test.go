@@ -166,7 +166,7 @@ func (g *guest) typeLine(t *testing.T, line string) {
 func (b installBench) bootsInstalled(t *testing.T, site string) {
 	sum := checksum(t, b.path("sites/"+site+"/"+site+".toml"))
 	g := b.switchOn(t, diskFirst)
-	g.await(t, "report: runs from target target target", "report: has 4G", "report: drop-ins: site.toml 600 "+sum,
+	g.await(t, "report: runs from target target target", "report: has 3G", "report: drop-ins: site.toml 600 "+sum,
 		"report: ready: "+site)
 	g.cut()
 	if now := b.sumOfOthers(t); now != b.dataSum {
