@@ -174,7 +174,8 @@ func TestAnInstallationThatIsCutOffIsFinished(t *testing.T) {
 
 func TestATableThatIsCutOffIsWrittenAgain(t *testing.T) {
 	const zero = `dd if=/dev/zero of="$1" conv=notrunc `
-	for _, tear := range []string{zero + "count=1", zero + "count=34", zero + "count=34;" + zero + "bs=1M seek=15 count=1"} {
+	const mbr, firstGPT, secondGPT = zero + "count=1;", zero + "seek=1 count=33;", zero + "bs=1M seek=15 count=1;"
+	for _, tear := range []string{mbr, mbr + firstGPT, mbr + firstGPT + secondGPT} {
 		r := newRig(t)
 		disk := *r.plug("sda", enough, "")
 		r.bootUntil("1 of 3")

@@ -62,7 +62,8 @@ func TestWhatCountsAsADisk(t *testing.T) {
 
 func TestWhatIdentifiesADevice(t *testing.T) {
 	sys := sysfs{"firmware/devicetree/base/serial-number": {Data: []byte("10000000abcd\x00")}}
-	sys.add("class/dmi", "virtual/dmi/id", "product_serial=To Be Filled By O.E.M.", "board_serial= B7 ", "chassis_serial=B7")
+	sys.add("class/dmi", "virtual/dmi/id",
+		"product_serial=To Be Filled By O.E.M.", "board_serial= B7 ", "chassis_serial=B7")
 	sys.add("class/net", "pci/net/eth0", "device/uevent=", "address=02:00:00:00:00:01", "addr_assign_type=0")
 	sys.add("class/net", "soc/net/eth1", "device/uevent=", "address=02:00:00:00:00:02", "addr_assign_type=1")
 	sys.add("class/net", "soc/net/can0", "device/uevent=", "address=")

@@ -194,8 +194,8 @@ func TestFleetInstaller(t *testing.T) {
 }
 
 func TestFleetInstallerOnArm64(t *testing.T) {
-	// With runc, it shares its Debian with TestImageForArm64Boots.
-	b := newInstallBench(t, "arm64", cloudKernel+"packages = ['runc']\n", osimage.OpenRC, virtioStick+knownSerial)
+	const ownRunc = "packages = ['runc']\n[build.programs]\nomit = ['runc']\n" // as in debianRunc
+	b := newInstallBench(t, "arm64", cloudKernel+ownRunc, osimage.OpenRC, virtioStick+knownSerial)
 	b.installsUnattended(t, "by-serial")
 }
 
