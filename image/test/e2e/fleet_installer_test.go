@@ -39,16 +39,15 @@ elsewhere,SN-1003,52:54:00:00:00:03
 	// reportInstalled is the rc.local of an image that has no login.
 	reportInstalled = `#!/bin/sh
 export PATH=/usr/sbin:/usr/bin
+[ "$1" = report ] || exec setsid --fork "$0" report >/dev/null 2>&1
 say() { echo "<2>report: $*" >/dev/kmsg; }
 disk_of() { lsblk -dno SERIAL "/dev/$(lsblk -no PKNAME "/dev/block/$(mountpoint -d "$1")")"; }
-(
-	say "runs from $(disk_of /) $(disk_of /var) $(disk_of /boot/efi)"
-	say "has $(df -BG --output=size /var | tail -n 1 | tr -d ' ') to write in"
-	cd /var/lib/keelson/config.d
-	say "drop-ins: $(stat -c '%n %a' *) $(sha256sum <site.toml)"
-	until keelson wait --timeout 15s; do sleep 1; done
-	say "ready: $(keelson status --json | grep -o 'by-[a-z]*' | head -n 1)"
-) >/dev/null 2>&1 &
+say "runs from $(disk_of /) $(disk_of /var) $(disk_of /boot/efi)"
+say "has $(df -BG --output=size /var | tail -n 1 | tr -d ' ') to write in"
+cd /var/lib/keelson/config.d
+say "drop-ins: $(stat -c '%n %a' *) $(sha256sum <site.toml)"
+until keelson wait --timeout 15s; do sleep 1; done
+say "ready: $(keelson status --json | grep -o 'by-[a-z]*' | head -n 1)"
 `
 	usbStick    = "-device qemu-xhci -device usb-storage,drive=stick,id=plug,serial=stick,bootindex=2"
 	virtioStick = "-device virtio-blk-pci,drive=stick,serial=stick,bootindex=2"
