@@ -108,6 +108,8 @@ func describeInFull(t *testing.T, device *plugintest.Device) []sdk.Component {
 	case "backup":
 		device.Installed = append(device.Installed, "longhorn")
 		return device.Describe("repository = 'disk:BACKUP'\nlonghorn = 'nfs://nas:/longhorn'")
+	case "channel":
+		return device.Describe("url = 'https://updates.example.com/fleet'\nstick_label = 'KEELSON'")
 	case "disks":
 		return device.Describe("[data.bulk]")
 	case "manifests":

@@ -48,6 +48,11 @@ func storedByPackage() map[string][]stored {
 			{constant: "addressTag"}, {constant: "hardwareTag"}, {constant: "mountTag"}, {constant: "changingTag"},
 			{constant: "foldersPart"}, {constant: "pausedPart"}, {constant: "headPart"}, {constant: "snapshotName"},
 		},
+		"plugins/channel": {
+			{constant: "acceptedKey", goType: "sdk/private/channel.Copy"}, {constant: "standingKey", goType: "standing"},
+			{constant: "standingAnnotation"}, {constant: "decisionKey", goType: "decision"}, {constant: "decisionMap"},
+			{constant: "rolloutName"}, {constant: "termsAnnotation"}, {constant: "pausedAnnotation"},
+		},
 		"plugins/disks": {
 			{constant: "recordsKey", goType: "record"}, {words: "data disk's note", goType: "note"}, {constant: "labelPrefix"},
 		},
@@ -87,6 +92,7 @@ func storedByPackage() map[string][]stored {
 			{constant: "nameKey", goType: "keptName"}, {constant: "managedAnnotation", goType: "managed"},
 			{constant: "podRangeKey"}, {constant: "lastTimeKey"}, {constant: "staleAddressesKey"}, {constant: "enforcingKey"},
 		},
+		"plugins/report":   {{constant: "backlogFile", goType: "sdk/private/fleetreport.Stamped"}},
 		"plugins/timesync": {{constant: "nodesKey"}},
 		"plugins/upgrade":  {{constant: "stateKey", goType: "state"}},
 
@@ -95,6 +101,8 @@ func storedByPackage() map[string][]stored {
 			{constant: "KeysFile", goType: "Key"},
 		},
 		"sdk/private/bootstrap":    {{constant: "plannedPrefix"}},
+		"sdk/private/channel":      {{words: "channel offer", goType: "Offer"}},
+		"sdk/private/fleetreport":  nil,
 		"sdk/private/controlplane": {{words: "cluster settings", goType: "ClusterSettings"}},
 		"sdk/private/podsecurity":  {{constant: "sharedLabel"}, {constant: "grantPrefix"}},
 		"sdk/upgrade/artifact":     {{words: "manifest", goType: "Manifest"}},
