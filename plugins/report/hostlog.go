@@ -28,7 +28,7 @@ const (
 	readLogTimeout         = time.Minute
 )
 
-// hostLog sends the lines of "keelson logs" that are new.
+// hostLog sends the lines of "keelson logs" that are new, without known secrets.
 type hostLog struct {
 	program string
 	client  *fleetreport.Client
@@ -70,7 +70,7 @@ func (h *hostLog) send(ctx context.Context, cursor *logCursor, with fleetreport.
 func (h *hostLog) read(ctx context.Context, after string) (logTail, error) {
 	ctx, cancel := context.WithTimeout(ctx, readLogTimeout)
 	defer cancel()
-	command := exec.CommandContext(ctx, h.program, "logs")
+	command := exec.CommandContext(ctx, h.program, "logs", "--scrub")
 	output, err := command.StdoutPipe()
 	if err == nil {
 		err = command.Start()

@@ -37,13 +37,13 @@ func TestTheLogIsSentOnceAndWithinItsLimit(t *testing.T) {
 	r := newRig(t)
 	r.config.LogURL = logs.URL + "/push"
 	r.boot()
-	// The script stands in for "keelson logs".
+	// The script stands in for "keelson logs --scrub", and fails with other arguments.
 	program := filepath.Join(r.root, hostProgram)
-	if err := durable.WriteFile(program, []byte("#!/bin/sh\nexec cat \"$0.$1\"\n"), 0o755); err != nil {
+	if err := durable.WriteFile(program, []byte("#!/bin/sh\nexec cat \"$0.$1$2\"\n"), 0o755); err != nil {
 		t.Fatal(err)
 	}
 	logFor := func(length time.Duration, text string) {
-		if err := os.WriteFile(program+".logs", []byte(text), 0o600); err != nil {
+		if err := os.WriteFile(program+".logs--scrub", []byte(text), 0o600); err != nil {
 			t.Fatal(err)
 		}
 		r.run(length, steadily(healthy()))

@@ -8,6 +8,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"keelson.dev/keelson/host/daemon/feature"
@@ -40,6 +41,7 @@ type Reporter struct {
 	registry  *feature.Registry
 	observers []func(context.Context, *running.View, report.Device)
 	summaries reads.Topics[struct{}]
+	scrubber  atomic.Pointer[scrubber]
 }
 
 // Register serves the status, with the warnings of all features, on the control socket.
