@@ -64,14 +64,17 @@ func (r *rig) boot() {
 	r.sender = newSender(c, r.config.Every, hclog.NewNullLogger())
 }
 
-// step is short against all that the tests wait for.
-const step = 5 * time.Second
+// step is short against all that the tests wait for. A device's state changes only at a multiple of stride.
+const step, stride = 5 * time.Second, time.Minute
 
-// run has a Check see the device at each step.
+// run has a Check see the device at each stride, and at each step that has an attempt or follows one.
 func (r *rig) run(length time.Duration, state func(elapsed time.Duration) fleetreport.Report) {
+	var next time.Time
 	for elapsed := time.Duration(0); elapsed < length; elapsed += step {
-		if next, _ := r.sender.observe(state(elapsed)); !next.After(r.device) {
-			r.sender.attempt(r.t.Context())
+		if elapsed%stride == 0 || !next.After(r.device) {
+			if next, _ = r.sender.observe(state(elapsed)); !next.After(r.device) {
+				r.sender.attempt(r.t.Context())
+			}
 		}
 		r.mu.Lock()
 		r.device, r.server = r.device.Add(step), r.server.Add(step)
