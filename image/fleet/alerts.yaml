@@ -18,8 +18,9 @@ groups:
           summary: "{{ $labels.device }} at {{ $labels.site }} has stopped reporting."
 
       - alert: KeelsonFleetSilent
+        # It stands in for the alert above, so it lasts as long.
         expr: |
-          count(last_over_time(keelson_device_deadline_timestamp_seconds[1d]))
+          count(last_over_time(keelson_device_deadline_timestamp_seconds[7d]))
           unless count(last_over_time(keelson_device_report_timestamp_seconds[45m]))
         for: 22m
         labels: {severity: critical}
@@ -36,6 +37,19 @@ groups:
           description: >-
             {{ with printf "topk(1, last_over_time(keelson_device_status{site=%q,device=%q}[1h]))"
             $labels.site $labels.device | query }}{{ . | first | label "sentence" }}{{ end }}
+
+      - alert: KeelsonDeviceDegraded
+        # An app is best-effort by default, so a device whose app keeps crashing is ready.
+        expr: |
+          max by (site, device) (last_over_time(keelson_device_status{detail!=""}[1h]))
+          == max by (site, device) (last_over_time(keelson_device_report_timestamp_seconds[1h]))
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.device }} at {{ $labels.site }} is ready, but a part of it does not work."
+          description: >-
+            {{ with printf "topk(1, last_over_time(keelson_device_status{site=%q,device=%q}[1h]))"
+            $labels.site $labels.device | query }}{{ . | first | label "detail" }}{{ end }}
 
       - alert: KeelsonUpgradeFailed
         expr: |

@@ -84,9 +84,12 @@ func (s Status) stateOf(d Device) string {
 }
 
 func (s Status) totals() string {
-	byState, byOS := map[State]int{}, map[string]int{}
+	byState, byOS, lacking := map[State]int{}, map[string]int{}, 0
 	for _, site := range s.Sites {
 		byState[site.State]++
+		if site.State == Ready && slices.ContainsFunc(site.Devices, func(d Device) bool { return d.Problem() != "" }) {
+			lacking++
+		}
 		for _, d := range site.Devices {
 			byOS[cmp.Or(d.OS, "an unknown release")]++
 		}
@@ -96,6 +99,9 @@ func (s Status) totals() string {
 		if byState[state] > 0 {
 			sites = append(sites, fmt.Sprint(byState[state], " ", state))
 		}
+	}
+	if lacking > 0 { // the ready ones come first
+		sites[0] += fmt.Sprintf(" (%d with a problem)", lacking)
 	}
 	for _, version := range slices.Sorted(maps.Keys(byOS)) {
 		devices = append(devices, fmt.Sprint(byOS[version], " on ", version))

@@ -117,6 +117,10 @@ func (d *Device) Problem() string {
 	if !d.Ready {
 		parts[1] = d.Sentence
 	}
+	// Such a device works, but will not get what is published.
+	if outcome := d.Facts["channel_outcome"]; outcome == "unreachable" || outcome == "left" {
+		parts = append(parts, cmp.Or(d.Facts["channel_reason"], "it does not follow its channel"))
+	}
 	if backup := d.Facts["backup"]; backup == "overdue" || backup == "failed" {
 		parts = append(parts, "backup "+backup)
 	}

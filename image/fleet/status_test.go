@@ -37,7 +37,7 @@ func unready(sentence string, since time.Duration) func(*fleetreport.Report) {
 	}
 }
 
-// push sends each report by itself, oldest first.
+// push sends reports oldest first, with one request for those of one time.
 func push(t *testing.T, url string, reports []fleetreport.Stamped) {
 	t.Helper()
 	client, err := fleetreport.NewClient(fleetreport.Endpoint{URL: url + "/api/v1/write"})
@@ -46,10 +46,15 @@ func push(t *testing.T, url string, reports []fleetreport.Stamped) {
 	}
 	defer client.Close()
 	slices.SortStableFunc(reports, func(a, b fleetreport.Stamped) int { return a.Time.Compare(b.Time) })
-	for _, r := range reports {
-		if err := client.Write(t.Context(), r); err != nil {
+	for len(reports) > 0 {
+		n := 1
+		for n < len(reports) && reports[n].Time.Equal(reports[0].Time) {
+			n++
+		}
+		if err := client.Write(t.Context(), reports[:n]...); err != nil {
 			t.Fatal(err)
 		}
+		reports = reports[n:]
 	}
 }
 
@@ -131,6 +136,26 @@ Sites: 1 ready, 1 starting, 1 failed, 1 stuck, 3 silent. Devices: 7 on 1.0, 1 on
 		if status, err = (fleet.Source{URL: url, Since: since}).Status(t.Context()); len(status.Sites) != sites {
 			t.Errorf("since %s there are %d sites, want %d: %v", since, len(status.Sites), sites, err)
 		}
+	}
+}
+
+func TestAReadyDeviceThatDoesNotFollowItsChannelHasAProblem(t *testing.T) {
+	for outcome, want := range map[string]string{"unreachable": "why", "left": "why", "waiting": "", "current": ""} {
+		device := fleet.Device{Ready: true, Facts: map[string]string{"channel_outcome": outcome, "channel_reason": "why"}}
+		if got := device.Problem(); got != want {
+			t.Errorf("%s: got %q, want %q", outcome, got, want)
+		}
+	}
+}
+
+func TestTheTotalsDoNotHideAnAppThatIsDown(t *testing.T) {
+	status := fleet.Status{Sites: []fleet.Site{
+		{State: fleet.Ready, Devices: []fleet.Device{{State: fleet.Ready, Ready: true}}},
+		{State: fleet.Ready, Devices: []fleet.Device{{State: fleet.Ready, Ready: true, Detail: "shop keeps crashing"}}},
+	}}
+	var text strings.Builder
+	if err := status.Print(&text); err != nil || !strings.Contains(text.String(), "Sites: 2 ready (1 with a problem).") {
+		t.Errorf("got %s, %v", &text, err)
 	}
 }
 

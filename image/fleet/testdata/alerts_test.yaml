@@ -6,8 +6,8 @@ tests:
     input_series:
       - {series: 'keelson_device_report_timestamp_seconds{site="a", device="off"}', values: 0+900x2}
       - {series: 'keelson_device_deadline_timestamp_seconds{site="a", device="off"}', values: 2260+900x2}
-      - {series: 'keelson_device_report_timestamp_seconds{site="b", device="on"}', values: 0 _ 1800+900x300}
-      - {series: 'keelson_device_deadline_timestamp_seconds{site="b", device="on"}', values: 2260 _ 4060+900x300}
+      - {series: 'keelson_device_report_timestamp_seconds{site="b", device="on"}', values: 0 _ 1800+900x100}
+      - {series: 'keelson_device_deadline_timestamp_seconds{site="b", device="on"}', values: 2260 _ 4060+900x100}
     alert_rule_test:
       - {alertname: KeelsonDeviceSilent, eval_time: 88m}
       - &silent
@@ -16,7 +16,7 @@ tests:
         exp_alerts:
           - exp_labels: {severity: critical, site: a, device: "off"}
             exp_annotations: {summary: off at a has stopped reporting.}
-      - {<<: *silent, eval_time: 3d}
+      - {<<: *silent, eval_time: 25h}
       - {alertname: KeelsonFleetSilent, eval_time: 92m}
 
   - name: when all fall silent there is one alert, and none when they come back one by one
@@ -37,6 +37,18 @@ tests:
       - {alertname: KeelsonDeviceSilent, eval_time: 198m}
       - {alertname: KeelsonFleetSilent, eval_time: 194m}
 
+  - name: a fleet that stays silent stays an alert
+    interval: 15m
+    input_series:
+      - {series: 'keelson_device_report_timestamp_seconds{site="a", device="a"}', values: "0"}
+      - {series: 'keelson_device_deadline_timestamp_seconds{site="a", device="a"}', values: "3010"}
+    alert_rule_test:
+      - alertname: KeelsonFleetSilent
+        eval_time: 25h
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations: {summary: "No device reports. Check the proxy, its certificate and its passwords."}
+
   - name: a boot is no alert, and a stuck device stays one alert while its sentence changes
     interval: 1m
     input_series:
@@ -52,6 +64,23 @@ tests:
           - exp_labels: {severity: critical, site: a, device: stuck}
             exp_annotations: {summary: stuck at a is not ready., description: etcd has failed}
       - {alertname: KeelsonDeviceStuck, eval_time: 30m}
+
+  - name: a ready device whose app does not work is one alert, until it does
+    interval: 20m
+    input_series:
+      - {series: 'keelson_device_report_timestamp_seconds{site="a", device="a"}', values: 0+1200x2}
+      - {series: 'keelson_device_status{site="a", device="a", detail="shop is starting"}', values: "0"}
+      - {series: 'keelson_device_status{site="a", device="a", detail="shop keeps crashing"}', values: _ 1200}
+      - {series: 'keelson_device_status{site="a", device="a", sentence="ready"}', values: _ _ 2400}
+    alert_rule_test:
+      - {alertname: KeelsonDeviceDegraded, eval_time: 28m}
+      - alertname: KeelsonDeviceDegraded
+        eval_time: 32m
+        exp_alerts:
+          - exp_labels: {severity: warning, site: a, device: a}
+            exp_annotations:
+              {summary: "a at a is ready, but a part of it does not work.", description: shop keeps crashing}
+      - {alertname: KeelsonDeviceDegraded, eval_time: 40m}
 
   - name: facts count until a report has others
     interval: 15m
