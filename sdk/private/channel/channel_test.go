@@ -154,3 +154,14 @@ func TestAnImageTrustsItsReleaseKeysAndChannelKeys(t *testing.T) {
 		}
 	}
 }
+
+// A signature covers only the last of two fields with one name, so the first must count for nothing.
+func TestAFieldThatTheSignatureDoesNotCoverIsNotRead(t *testing.T) {
+	want := stable(1, offer("2.0", 100))
+	signed := string(sign(t, want, 1))
+	edited := strings.Replace(signed, `"to":`, `"to":[{"labels":{"site":"oslo"}}],"to":`, 1)
+	got, err := Verify([]byte(edited), "stable", trusting(1))
+	if diff := cmp.Diff(want, got); edited == signed || err != nil || diff != "" {
+		t.Errorf("%s: %v\n%s", edited, err, diff)
+	}
+}

@@ -170,21 +170,35 @@ func errTooLarge() error {
 
 func fromTargets(file *targets) (Channel, error) {
 	var head header
-	text, err := json.Marshal(file.Signed.UnrecognizedFields[headerField])
-	if err != nil || json.Unmarshal(text, &head) != nil || head.Format != format {
+	if decodeAsSigned(file.Signed.UnrecognizedFields[headerField], &head) != nil || head.Format != format {
 		return Channel{}, fmt.Errorf("the channel's format is %.40q, and this Keelson reads %s", head.Format, format)
 	}
 	channel := Channel{Name: head.Name, Serial: file.Signed.Version, Signed: head.Signed, Expires: file.Signed.Expires}
 	for _, name := range slices.Sorted(maps.Keys(file.Signed.Targets)) {
 		target := file.Signed.Targets[name]
 		offer := Offer{File: artifact.Blob{Size: target.Length, SHA256: hex.EncodeToString(target.Hashes["sha256"])}}
-		if target.Custom != nil {
-			err = json.Unmarshal(*target.Custom, &offer)
-		}
+		err := decodeAsSigned(target.Custom, &offer)
 		if err = cmp.Or(err, offer.validate()); err != nil {
 			return Channel{}, fmt.Errorf("the channel's entry for %.200q is malformed: %w", name, err)
 		}
 		channel.Offers = append(channel.Offers, offer)
 	}
 	return channel, nil
+}
+
+// decodeAsSigned reads only what a signature covers. Of two fields with one name that is the last, whereas decoding
+// the file's own text into a struct would merge them, and so let anyone add labels to a cohort.
+func decodeAsSigned(value, into any) error {
+	text, err := json.Marshal(value)
+	if err != nil {
+		return err
+	}
+	var fields map[string]any
+	if err := json.Unmarshal(text, &fields); err != nil {
+		return err
+	}
+	if text, err = json.Marshal(fields); err != nil {
+		return err
+	}
+	return json.Unmarshal(text, into)
 }
