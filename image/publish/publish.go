@@ -105,7 +105,8 @@ func (p Publisher) attempt(ctx context.Context, to store, c change) (channel.Cha
 	return next, p.deleteRemoved(ctx, to, before.Offers, next.Offers)
 }
 
-// verify keeps whoever can write to the storage from having their changes signed by the next publisher.
+// verify keeps whoever can write to the storage from having their edits signed by the next publisher. It cannot tell
+// an earlier copy from the latest.
 func (p Publisher) verify(signed []byte) (channel.Channel, error) {
 	var public []ed25519.PublicKey
 	for _, key := range p.Keys {
@@ -134,7 +135,8 @@ func (p Publisher) successor(before channel.Channel, offers []channel.Offer) cha
 	now := p.Now().UTC().Truncate(time.Second)
 	lifetime := cmp.Or(p.Lifetime, before.Expires.Sub(before.Signed), DefaultLifetime)
 	next := channel.Channel{Name: p.Name, Serial: before.Serial, Signed: now, Expires: now.Add(lifetime), Offers: offers}
-	if !reflect.DeepEqual(offers, before.Offers) {
+	// A shorter life is a change, or devices would go on taking a replay of the copy that lasts longer.
+	if !reflect.DeepEqual(offers, before.Offers) || lifetime < before.Expires.Sub(before.Signed) {
 		// With the time in it, devices accept a channel that was lost and published afresh, or moved.
 		next.Serial = max(before.Serial+1, now.Unix(), before.Serial) // the last, should the first overflow
 	}

@@ -203,3 +203,18 @@ func TestPublishersOfOneFolderLoseNoneOfEachOthersChanges(t *testing.T) {
 	publishers.Wait()
 	d.wantRows("OS 2 box amd64 no site yet", "OS 1 box amd64 no site yet", "OS 0 box amd64 no site yet")
 }
+
+func TestAShorterLifeIsNotUndoneByAReplay(t *testing.T) {
+	d := newDesk(t, t.TempDir())
+	d.ok(d.add(percent(10), release(t, "2.0"))())
+	longLived, err := os.ReadFile(d.index())
+	must(t, err)
+	d.Lifetime = 24 * time.Hour
+	d.ok(d.refresh())
+	device := channel.Client{Location: d.Location, Name: "stable", Keys: public(1)}
+	_, last, err := device.Poll(t.Context(), channel.Copy{})
+	must(t, errors.Join(err, os.WriteFile(d.index(), longLived, 0o644)))
+	if _, _, err := device.Poll(t.Context(), last); !errors.Is(err, channel.ErrReplayed) {
+		t.Errorf("got %v", err)
+	}
+}
