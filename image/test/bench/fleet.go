@@ -29,8 +29,9 @@ const (
 	silentDevices = 100
 	// followedDevices go through a whole day's polls and reports, which would take all of them half an hour.
 	followedDevices = 50
-	// roundsPerDay is at the plugins' default of one poll and one report every 15 minutes.
-	roundsPerDay = int(24 * time.Hour / fleetreport.DefaultEvery)
+	reportsPerDay   = int(24 * time.Hour / fleetreport.DefaultEvery)
+	// silentAfter is how many heartbeats a device must have missed to count as silent.
+	silentAfter = 3
 	// channelVersions is how many releases the channel has.
 	channelVersions = 10
 	// simultaneous keeps two cores busy.
@@ -107,11 +108,12 @@ func reportYesterday(ctx context.Context, prometheus string, devices []*device) 
 	}
 	defer client.Close()
 	began := time.Now()
-	for round := range roundsPerDay {
-		at := began.Add(-time.Duration(roundsPerDay-round) * fleetreport.DefaultEvery)
+	for round := range reportsPerDay {
+		at := began.Add(-time.Duration(reportsPerDay-round) * fleetreport.DefaultEvery)
 		var reports []fleetreport.Stamped
 		for i, d := range devices {
-			if lastRound := (i - fleetSize) * 9 / 10; i < fleetSize || round <= lastRound {
+			lastRound := (i - fleetSize) * (reportsPerDay - silentAfter) / silentDevices
+			if i < fleetSize || round <= lastRound {
 				reports = append(reports, fleetreport.Stamped{Time: at, Report: d.report()})
 			}
 		}
@@ -134,16 +136,23 @@ func eachDevice(ctx context.Context, devices []*device, do func(*device, context
 	return group.Wait()
 }
 
-// followForADay adds the rest of a day's rounds to the one that the devices have had. At noon the rollout widens.
+// followForADay goes on from the devices' first round, at the plugins' default intervals. At noon the rollout widens.
 func followForADay(ctx context.Context, desk publish.Publisher, devices []*device) ([]figure, error) {
 	newest := fleetRelease(channelVersions).Version
-	for round := 1; round < roundsPerDay; round++ {
-		if round == roundsPerDay/2 {
+	for at := time.Minute; at < 24*time.Hour; at += time.Minute {
+		if at == 12*time.Hour {
 			if _, err := desk.Widen(ctx, publish.Selector{Version: newest}, []channel.Cohort{{Percent: 100}}); err != nil {
 				return nil, err
 			}
 		}
-		if err := eachDevice(ctx, devices, (*device).round); err != nil {
+		var err error
+		if at%channel.DefaultEvery == 0 {
+			err = eachDevice(ctx, devices, (*device).poll)
+		}
+		if at%fleetreport.DefaultEvery == 0 && err == nil {
+			err = eachDevice(ctx, devices, (*device).heartbeat)
+		}
+		if err != nil {
 			return nil, err
 		}
 	}

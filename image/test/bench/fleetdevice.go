@@ -51,9 +51,15 @@ func newDevices(servers *fleetServers, key ed25519.PublicKey) (devices []*device
 	return devices, nil
 }
 
-// round makes a new connection for each of the two, as a device does after 15 minutes.
 func (d *device) round(ctx context.Context) error {
-	defer d.reporter.Close()
+	if err := d.poll(ctx); err != nil {
+		return err
+	}
+	return d.heartbeat(ctx)
+}
+
+// poll makes a new connection each time, as the plugin does. So does heartbeat.
+func (d *device) poll(ctx context.Context) error {
 	defer (&http.Client{Transport: d.poller.Transport}).CloseIdleConnections()
 	found, latest, err := d.poller.Poll(ctx, d.last)
 	if err == nil {
@@ -65,6 +71,11 @@ func (d *device) round(ctx context.Context) error {
 	if offers := found.Releases(d.site, d.running); len(offers) > 0 {
 		d.running.Version = offers[0].Version
 	}
+	return nil
+}
+
+func (d *device) heartbeat(ctx context.Context) error {
+	defer d.reporter.Close()
 	return d.reporter.Write(ctx, fleetreport.Stamped{Time: time.Now(), Report: d.report()})
 }
 

@@ -21,6 +21,8 @@ import (
 const (
 	// DefaultName is the channel that a device follows, and a publisher writes, unless told otherwise.
 	DefaultName = "stable"
+	// DefaultEvery is the time between a device's polls.
+	DefaultEvery = 15 * time.Minute
 	// MaxSize limits the signed file, which takes about 400 bytes for each offer.
 	MaxSize = 256 << 10
 )
