@@ -52,7 +52,8 @@ func (c Client) Poll(ctx context.Context, last Copy) (Channel, Copy, error) {
 		return Channel{}, last, fmt.Errorf("%s: %w", latest.From, err)
 	case channel.Serial < known.Serial:
 		return Channel{}, last, fmt.Errorf("%s has serial %d, and is %w than the channel with serial %d that this "+
-			"device has had; put the latest there, or publish a change", latest.From, channel.Serial, ErrReplayed, known.Serial)
+			"device has had; put the latest there, or check what this one offers and publish a change",
+			latest.From, channel.Serial, ErrReplayed, known.Serial)
 	}
 	return channel, latest, nil
 }
