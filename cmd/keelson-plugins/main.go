@@ -20,6 +20,7 @@ import (
 	"keelson.dev/keelson/plugins/controlagent"
 	"keelson.dev/keelson/plugins/descheduler"
 	"keelson.dev/keelson/plugins/disks"
+	"keelson.dev/keelson/plugins/failover"
 	"keelson.dev/keelson/plugins/firewall"
 	"keelson.dev/keelson/plugins/flannel"
 	"keelson.dev/keelson/plugins/k3s"
@@ -55,6 +56,7 @@ func plugins() map[string]func() sdk.Plugin {
 		"control-agent": controlagent.New,
 		"descheduler":   descheduler.New,
 		"disks":         disks.New,
+		"failover":      failover.New,
 		"firewall":      firewall.New,
 		"flannel":       flannel.New,
 		"k3s":           k3s.New,
