@@ -37,7 +37,7 @@ func build(in input) (*Config, error) {
 }
 
 // pluginsWithEngine run without a table wherever Kubernetes does. A root that lacks one still gets ready.
-func pluginsWithEngine() []string { return []string{"local-storage"} }
+func pluginsWithEngine() []string { return []string{"failover", "local-storage"} }
 
 // lowestLayer gives a table to the plugins that run without one of the board's.
 func lowestLayer(above sdk.Object) *tomlfile.File {

@@ -58,7 +58,9 @@ func TestTheShippedConfigIsTheDefaultAndItsExamplesAreValid(t *testing.T) {
 	empty := load(t, nil)
 	on := config.Plugin{Enabled: true, Required: true, MemoryLimit: 512 << 20}
 	optional := config.Plugin{Enabled: true, MemoryLimit: 512 << 20}
-	want := map[string]config.Plugin{"node": on, "manifests": on, "kubeadm": on, "local-storage": optional}
+	want := map[string]config.Plugin{
+		"node": on, "manifests": on, "kubeadm": on, "failover": optional, "local-storage": optional,
+	}
 	if !reflect.DeepEqual(empty.Plugins, want) {
 		t.Errorf("an empty config runs %v", empty.Plugins)
 	}
@@ -103,7 +105,8 @@ func TestHigherLayersWin(t *testing.T) {
 	got := fmt.Sprint(c.Board.Node, c.Board.Cluster.PodSubnet, c.Board.Images.Pull, c.Components, c.Plugins)
 	const want = "{device witness  map[a:board b:twenty c:twenty d:7] map[] []} 10.42.0.0/16 true " +
 		"map[kube-proxy:{5m0s 0s}] " +
-		"map[k3s:{true true  536870912} local-storage:{true false  536870912} manifests:{false true  536870912} " +
+		"map[failover:{true false  536870912} " +
+		"k3s:{true true  536870912} local-storage:{true false  536870912} manifests:{false true  536870912} " +
 		"node:{true true  536870912} tie-breaker:{true false  536870912}]"
 	if got != want {
 		t.Errorf("got  %s\nwant %s", got, want)

@@ -46,5 +46,5 @@ func (r rig) bundlesK3s(t *testing.T) {
 		t.Errorf("k3s or its images are missing: %q, %s", built[k3srelease.ImageList], built[layoutPath+"/index.json"])
 	}
 	wantFolder(t, built, "/usr/bin", "crictl", "k3s", "keelson")
-	wantFolder(t, built, "/usr/libexec/keelson/plugins", "k3s", "local-storage", "manifests", "node")
+	wantFolder(t, built, "/usr/libexec/keelson/plugins", "failover", "k3s", "local-storage", "manifests", "node")
 }

@@ -47,7 +47,7 @@ func (r rig) carriesAPluginsDist(t *testing.T) {
 		if files["/release.key"] != "" {
 			t.Error("a file from beside the device's folders is in the image")
 		}
-		wantFolder(t, files, catalog.PluginDir, "kubeadm", "local-storage", "manifests", "node", "recorder")
+		wantFolder(t, files, catalog.PluginDir, "failover", "kubeadm", "local-storage", "manifests", "node", "recorder")
 		wantFolder(t, files, osimage.ArchiveDir, "board")
 		wantFolder(t, files, dropInDir, "00-small.toml")
 		s.write(t, "dist"+service, "changed")

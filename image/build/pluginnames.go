@@ -17,6 +17,7 @@ const (
 	// must not grow: a board may be using any other name for an add-on or a vendor's plugin.
 	reservedPlugins = `access assets boost cdi control-agent descheduler flannel k3s kube-vip kubeadm kubevirt longhorn
 		manifests multus node proxy sriov tie-breaker upgrade`
+	failover     = "failover"
 	localStorage = "local-storage"
 )
 
@@ -42,7 +43,7 @@ func (b *Builder) checkPluginNames() (clashes error) {
 	for _, name := range b.firstParty {
 		switch {
 		case b.Config == nil || !b.wants(name) || isReservedPlugin(name):
-		case name == localStorage && b.isVendors(name): // the config enables it unasked, and as best-effort
+		case (name == failover || name == localStorage) && b.isVendors(name): // the config enables them unasked
 			clashes = errors.Join(clashes, fmt.Errorf("the vendor's plugin %s has the name of one of Keelson's, "+
 				"which runs by default; rename it, in build.plugins and in its [plugins.%[1]s] table", name))
 		case !b.isVendors(name) && len(files.Below(path.Join(sdk.ManifestsDir, name))) > 0:

@@ -1,0 +1,40 @@
+package fence
+
+import (
+	"crypto/ed25519"
+	"encoding/base64"
+	"encoding/json"
+
+	"keelson.dev/keelson/plugins/failover/protocol"
+)
+
+// Port is the daemon's, on UDP.
+const Port = 6439
+
+// KeyOf returns the public key for the content of [KeyFile]. It is false if that is no key.
+func KeyOf(seed []byte) (protocol.Key, bool) {
+	if len(seed) != ed25519.SeedSize {
+		return "", false
+	}
+	public := ed25519.NewKeyFromSeed(seed)[ed25519.SeedSize:]
+	return protocol.Key(base64.RawStdEncoding.EncodeToString(public)), true
+}
+
+// seal returns a datagram: a signature, and then the message in JSON.
+func seal(key ed25519.PrivateKey, message protocol.Message) []byte {
+	body, _ := json.Marshal(message) // it is plain data
+	return append(ed25519.Sign(key, body), body...)
+}
+
+// unseal is false unless the datagram was signed by the sender that it names, and that is known.
+func unseal(datagram []byte, known func(protocol.Key) bool) (message protocol.Message, ok bool) {
+	if len(datagram) < ed25519.SignatureSize {
+		return message, false
+	}
+	signature, body := datagram[:ed25519.SignatureSize], datagram[ed25519.SignatureSize:]
+	if json.Unmarshal(body, &message) != nil || !known(message.From) {
+		return message, false
+	}
+	public, err := base64.RawStdEncoding.DecodeString(string(message.From))
+	return message, err == nil && len(public) == ed25519.PublicKeySize && ed25519.Verify(public, body, signature)
+}

@@ -1,0 +1,45 @@
+package fence
+
+import (
+	"context"
+	"os"
+
+	"keelson.dev/keelson/plugins/failover/protocol"
+	"keelson.dev/keelson/sdk/private/retry"
+)
+
+// followSettings keeps the last settings while the file is missing or damaged.
+func (d *daemon) followSettings(ctx context.Context, changes chan<- Settings) {
+	var last os.FileInfo
+	for path := d.root.path(SettingsFile); retry.Sleep(ctx, protocol.Period/2) == nil; {
+		info, err := os.Stat(path)
+		if err != nil || (last != nil && os.SameFile(last, info) && last.ModTime().Equal(info.ModTime())) {
+			continue
+		}
+		settings, err := load[Settings](path)
+		if err != nil || len(settings.Roster.Members) == 0 {
+			continue
+		}
+		select {
+		case changes <- settings:
+			last = info
+		case <-ctx.Done():
+		}
+	}
+}
+
+// saveWaivers starts a write if one is due. It sends what was saved, or nil.
+func (d *daemon) saveWaivers(saved chan<- protocol.Waivers) {
+	waivers := d.machine.Unsaved()
+	if d.saving || waivers == nil {
+		return
+	}
+	d.saving = true
+	go func() {
+		if err := save(d.root.path(waiversFile), waivers); err != nil {
+			d.log.Error("could not free another node of its promise", "error", err)
+			waivers = nil
+		}
+		saved <- waivers
+	}()
+}

@@ -1,0 +1,39 @@
+package protocol
+
+import (
+	"maps"
+	"time"
+)
+
+// answer grants a lease only to a node that hears this voter too. A node that is deaf resets itself, and its
+// silence should count from when it went deaf.
+func (m *Machine) answer(now time.Duration, p *peer, ask Ask, echo Stamp) Answer {
+	granted := echo.Run == m.run && now-echo.At <= contactLimit
+	if granted {
+		p.granted, p.heard, p.depends = now, true, ask.Promise != (PromiseID{})
+		if p.depends && (ask.Release || m.leaving) && !m.waivers[p.Key].covers(ask.Promise) {
+			m.waivers[p.Key] = ask.Promise
+		}
+	}
+	return Answer{Granted: granted, Leaving: m.leaving, Waived: m.saved[p.Key], Silent: m.testimony(now)}
+}
+
+func (m *Machine) testimony(now time.Duration) (silent []Silence) {
+	for _, p := range m.inOrder() {
+		if quiet := now - p.granted; p.listed && p.Promise != nil && quiet > lease && (p.heard || quiet > patience) {
+			silent = append(silent, Silence{Node: p.Key, For: quiet, Waived: m.waivers[p.Key]})
+		}
+	}
+	return silent
+}
+
+// Unsaved returns all waivers if any is not on the disk yet, and otherwise nil.
+func (m *Machine) Unsaved() Waivers {
+	if maps.Equal(m.waivers, m.saved) {
+		return nil
+	}
+	return maps.Clone(m.waivers)
+}
+
+// Saved says that what [Machine.Unsaved] returned would now outlast a power cut.
+func (m *Machine) Saved(waivers Waivers) { m.saved = waivers }
