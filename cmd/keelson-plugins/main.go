@@ -21,6 +21,7 @@ import (
 	"keelson.dev/keelson/plugins/descheduler"
 	"keelson.dev/keelson/plugins/disks"
 	"keelson.dev/keelson/plugins/failover"
+	"keelson.dev/keelson/plugins/failover/fence"
 	"keelson.dev/keelson/plugins/firewall"
 	"keelson.dev/keelson/plugins/flannel"
 	"keelson.dev/keelson/plugins/k3s"
@@ -81,6 +82,13 @@ func plugins() map[string]func() sdk.Plugin {
 }
 
 func main() {
+	if filepath.Base(os.Args[0]) == "failover" && slices.Equal(os.Args[1:], []string{"fence"}) {
+		if err := fence.Main(); err != nil {
+			fmt.Fprintln(os.Stderr, err)
+			os.Exit(1)
+		}
+		return
+	}
 	if plugin, known := plugins()[filepath.Base(os.Args[0])]; known {
 		serve.Plugin(plugin())
 		return

@@ -25,7 +25,7 @@ type part struct {
 
 func parts() []part {
 	return []part{
-		{"boot", bench.boot}, {"cluster", bench.cluster}, {"addons", bench.addOns},
+		{"boot", bench.boot}, {"cluster", bench.cluster}, {"failover", bench.failover}, {"addons", bench.addOns},
 		{"idle", bench.idle}, {"footprint", bench.footprint}, {"repair", bench.repair}, {"scale", bench.scale},
 		{"updates", bench.updates},
 	}
