@@ -25,6 +25,8 @@ Root in a node shares this machine's kernel, so boot only what you trust.`
 		eachNodeCommand("cut", "Cut the power: unsynced writes are lost, and `up` boots the node again", lab.Lab.Cut),
 		eachNodeCommand("unplug", "Pull the network cable, until `plug` or the next boot", lab.Lab.Unplug),
 		eachNodeCommand("plug", "Put the network cable back", lab.Lab.Plug),
+		eachNodeCommand("freeze", "Stop every process, as in a hang, until `thaw` or the next boot", lab.Lab.Freeze),
+		eachNodeCommand("thaw", "Let a frozen node go on", lab.Lab.Thaw),
 		eachNodeCommand("down", "Remove nodes and their disks", lab.Lab.Down),
 	)
 }

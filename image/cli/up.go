@@ -51,8 +51,8 @@ type upOptions struct {
 	init, config, checkout, root, version string
 	add, remove, disks                    []string
 	programs                              programs.Options
-	memory                                string
-	forget, qemu, noAddress               bool
+	memory, share                         string
+	forget, qemu, noAddress, watchdog     bool
 }
 
 func (o *upOptions) declare(flags *pflag.FlagSet) {
@@ -71,6 +71,8 @@ func (o *upOptions) declareMachine(flags *pflag.FlagSet) {
 	flags.BoolVar(&o.noAddress, "no-address", false, "give the node no address or route, so that it has to get its own")
 	flags.BoolVar(&o.qemu, "qemu", false, "boot the whole disk, with its own kernel, under QEMU's software emulation")
 	flags.StringArrayVar(&o.disks, "disk", nil, "plug in a data disk, blank when new, as `NAME=SIZE` (repeatable)")
+	flags.BoolVar(&o.watchdog, "watchdog", false, "give the node a watchdog, which resets it alone")
+	flags.StringVar(&o.share, "share", "", "let the node write to this machine's `DIR`, at /run/lab/share")
 	flags.StringVar(&o.memory, "memory", "", "a QEMU node's memory, as a `SIZE` (default: 6GiB)")
 }
 
@@ -107,6 +109,10 @@ func (o *upOptions) apply(spec *lab.Spec, flag string) (err error) {
 		spec.Remove = nonEmpty(o.remove)
 	case "no-address":
 		spec.NoAddress = o.noAddress
+	case "watchdog":
+		spec.Watchdog = o.watchdog
+	case "share":
+		spec.Share, err = absolute(o.share)
 	case "qemu":
 		spec.QEMU = o.qemu
 	case "disk":

@@ -89,6 +89,20 @@ func (l Lab) setLink(name string, up bool) error {
 	return node.Machine.SetLink(up)
 }
 
+// Freeze stops every process of a node, until Thaw or its next boot.
+func (l Lab) Freeze(_ context.Context, name string) error { return l.setFrozen(name, true) }
+
+// Thaw lets them go on.
+func (l Lab) Thaw(_ context.Context, name string) error { return l.setFrozen(name, false) }
+
+func (l Lab) setFrozen(name string, frozen bool) error {
+	node, err := l.load(name)
+	if err != nil {
+		return err
+	}
+	return node.Machine.SetFrozen(frozen)
+}
+
 // Start starts a command inside a node, on this process's standard streams.
 func (l Lab) Start(name string, command []string) (machine.Command, error) {
 	node, err := l.load(name)

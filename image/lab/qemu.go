@@ -8,7 +8,6 @@ import (
 	"io/fs"
 	"os"
 	"reflect"
-	"slices"
 
 	"keelson.dev/keelson/image/internal/cache"
 	"keelson.dev/keelson/image/lab/machine"
@@ -84,7 +83,7 @@ func (l Lab) bootEmulated(ctx context.Context, name string, spec Spec, digest st
 		return err
 	}
 	if _, on := node.Machine.On(); on {
-		if node.Flashed == digest && node.Spec.Memory == spec.Memory && slices.Equal(node.Spec.DataDisks, spec.DataDisks) {
+		if node.Flashed == digest && node.Spec.sameHardware(spec) {
 			unlock()
 			return node.Machine.AwaitGuest(ctx)
 		}
@@ -103,6 +102,7 @@ func (l Lab) bootEmulated(ctx context.Context, name string, spec Spec, digest st
 		}
 	}
 	node.Spec, node.Flashed, node.Machine.DataDisks = spec, digest, spec.DataDisks
+	node.Machine.Watchdog = spec.Watchdog
 	node.Machine.Emulator = &machine.Emulator{Memory: cmp.Or(spec.Memory, defaultMemory)}
 	if err := node.save(); err != nil {
 		return err

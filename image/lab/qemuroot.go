@@ -32,8 +32,10 @@ const (
 )
 
 // qemuKernelArgs go before the board's own. Under emulation, page-table isolation and any clock but the TSC slow Go
-// to a crawl. A busy workstation also makes the kernel's checks of its timer fail.
-const qemuKernelArgs = "mitigations=off tsc=reliable no_timer_check nowatchdog init_on_alloc=0 cryptomgr.notests"
+// to a crawl. A busy workstation also makes the kernel's checks of its timer fail. The guest has no watchdog but
+// the one that it is given: QEMU's chipset has one that may reset nothing, and the soft one would fire under load.
+const qemuKernelArgs = "mitigations=off tsc=reliable no_timer_check nowatchdog init_on_alloc=0 cryptomgr.notests " +
+	"module_blacklist=iTCO_wdt,softdog"
 
 // qemuRoot is a QEMU node's whole root, ready to be written.
 type qemuRoot struct {

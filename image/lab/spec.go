@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"path"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"keelson.dev/keelson/image/build/board"
@@ -30,10 +31,20 @@ type Spec struct {
 	Remove []string   `json:"remove,omitempty"`
 	// DataDisks are plugged in beside the node's own disk.
 	DataDisks []machine.DataDisk `json:"dataDisks,omitempty"`
+	// Watchdog gives the node one.
+	Watchdog bool `json:"watchdog,omitempty"`
+	// Share, if set, is a folder of this machine that the node can write to.
+	Share string `json:"share,omitempty"`
 	// QEMU asks for a whole disk, on an emulated machine.
 	QEMU bool `json:"qemu,omitempty"`
 	// Memory is that machine's, in bytes. Zero is the default.
 	Memory int64 `json:"memory,omitempty"`
+}
+
+// sameHardware says whether a running node could be either.
+func (s Spec) sameHardware(other Spec) bool {
+	return slices.Equal(s.DataDisks, other.DataDisks) &&
+		s.Memory == other.Memory && s.Watchdog == other.Watchdog && s.Share == other.Share
 }
 
 // sources lists the user's own files and folders that the image is made from.

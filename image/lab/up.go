@@ -52,13 +52,14 @@ func (l Lab) Up(ctx context.Context, c *cache.Cache, name string, spec Spec) err
 		return err
 	}
 	if _, on := node.Machine.On(); on {
-		if slices.Equal(node.Machine.Layers, image.Layers) && slices.Equal(node.Spec.DataDisks, spec.DataDisks) {
+		if slices.Equal(node.Machine.Layers, image.Layers) && node.Spec.sameHardware(spec) {
 			return nil
 		}
 		return runningAnother(name)
 	}
 	node.Spec, node.Machine.Layers, node.Machine.Persistent = spec, image.Layers, image.Persistent
 	node.Machine.Cache, node.Machine.DataDisks, node.Machine.NoAddress = c.Dir(), spec.DataDisks, spec.NoAddress
+	node.Machine.Watchdog, node.Machine.Share = spec.Watchdog, spec.Share
 	if err := errors.Join(loadBridgeFilter(ctx, c), node.save()); err != nil {
 		return err
 	}
@@ -73,6 +74,12 @@ func runningAnother(name string) error {
 func (l Lab) checkChange(name string, spec Spec) error {
 	if spec.Memory != 0 && !spec.QEMU {
 		return errors.New("a node in namespaces shares this machine's memory; --memory needs --qemu")
+	}
+	if spec.Share != "" && spec.QEMU {
+		return errors.New("a QEMU node cannot reach this machine's folders; --share is for a node in namespaces")
+	}
+	if info, err := os.Stat(spec.Share); spec.Share != "" && (err != nil || !info.IsDir()) {
+		return fmt.Errorf("--share %s is not a folder; make it first, or give --share=", spec.Share)
 	}
 	node, err := l.load(name)
 	switch {

@@ -17,6 +17,9 @@ const (
 	// annotation has a node's entry. No other worker can write it.
 	annotation = "keelson.dev/failover"
 
+	// etcdLabel is the only one that a witness has under k3s.
+	etcdLabel = "node-role.kubernetes.io/etcd"
+
 	markTaint         = "keelson.dev/fenced"
 	outOfServiceTaint = "node.kubernetes.io/out-of-service"
 	// taintPrefix and a boot ID make the value of either taint. One with another value is an operator's.
@@ -73,12 +76,17 @@ func stageOf(taint sdk.Object) protocol.Stage {
 
 func (n node) published() string { return n.String("metadata", "annotations", annotation) }
 
-// votes goes by the label that a worker cannot give itself.
-func (n node) votes() bool { return n.Get("metadata", "labels", controlplane.NodeLabel) != nil }
+// votes goes by labels that a worker cannot give itself.
+func (n node) votes() bool {
+	labels := n.Object.Object("metadata", "labels")
+	return labels[controlplane.NodeLabel] != nil || labels[etcdLabel] != nil
+}
 
 func (n node) ready() bool { return n.Condition("Ready").String("status") == "True" }
 
-func (n node) isWitness() bool { return n.String("metadata", "labels", sdk.RoleLabel) == string(sdk.Witness) }
+func (n node) isWitness() bool {
+	return n.String("metadata", "labels", sdk.RoleLabel) == string(sdk.Witness)
+}
 
 func (n node) hasTaint(key string) bool {
 	return slices.ContainsFunc(n.Objects("spec", "taints"), func(t sdk.Object) bool { return t.String("key") == key })

@@ -65,6 +65,9 @@ func (n Node) qemuCommand(cable, lock *os.File) *exec.Cmd {
 		"-device", "virtio-serial-pci", "-device", "virtserialport,chardev=exec,name=keelson.lab",
 	)...)
 	cmd.Args = append(cmd.Args, n.dataDiskOptions()...)
+	if n.Watchdog {
+		cmd.Args = append(cmd.Args, "-device", "i6300esb")
+	}
 	cmd.Dir, cmd.Stderr, cmd.ExtraFiles = n.Dir, os.Stderr, []*os.File{cable, lock}
 	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	return cmd

@@ -31,6 +31,10 @@ type Node struct {
 	Cache string `json:"cache"`
 	// DataDisks are plugged in beside the node's own disk, in this order.
 	DataDisks []DataDisk `json:"dataDisks,omitempty"`
+	// Watchdog gives the node one, which resets it alone.
+	Watchdog bool `json:"watchdog,omitempty"`
+	// Share, if set, is a folder of this machine that the node has at [ShareMount].
+	Share string `json:"share,omitempty"`
 	// Emulator, if set, boots the disk under QEMU. The node then has no layers.
 	Emulator *Emulator `json:"emulator,omitempty"`
 }

@@ -56,13 +56,15 @@ func (n Node) joinSwitch() error {
 }
 
 // plug joins the network namespace of pid to the bridge.
-func (n Node) plug(pid int) error {
+func (n Node) plug(pid int, up bool) error {
 	bridge, err := netlink.LinkByName(bridgeName)
 	if err := errors.Join(err, n.unplug()); err != nil {
 		return fmt.Errorf("find the lab's bridge: %w", err)
 	}
 	cable := netlink.NewVeth(linkAttrs(n.cableName()))
-	cable.MasterIndex, cable.Flags = bridge.Attrs().Index, net.FlagUp
+	if cable.MasterIndex = bridge.Attrs().Index; up {
+		cable.Flags = net.FlagUp
+	}
 	cable.PeerName, cable.PeerNamespace, cable.PeerHardwareAddr = portName, netlink.NsPid(pid), hardwareAddress(n.Address)
 	if err := netlink.LinkAdd(cable); err != nil {
 		return fmt.Errorf("plug %s into the bridge: %w", n.Name, err)
@@ -130,6 +132,11 @@ func setLink(name string, up bool) error {
 		return netlink.LinkSetUp(link)
 	}
 	return netlink.LinkSetDown(link)
+}
+
+func (n Node) isPlugged() bool {
+	cable, err := netlink.LinkByName(n.cableName())
+	return err == nil && cable.Attrs().Flags&net.FlagUp != 0
 }
 
 func (n Node) unplug() error {

@@ -14,7 +14,11 @@ import (
 	"keelson.dev/keelson/image/internal/run"
 )
 
-const rootDir = "root"
+const (
+	rootDir = "root"
+	// ShareMount is where a node has its shared folder.
+	ShareMount = privateDir + "/share"
+)
 
 // assembleRoot mounts the node's filesystems below its root folder.
 func (n Node) assembleRoot(image Root) error {
@@ -38,8 +42,17 @@ func (n Node) assembleRoot(image Root) error {
 		func() error { return makeReadOnly(root + "/sys") },
 		func() error { return mountDevices(root + "/dev") },
 		n.showDataDisks,
+		n.showWatchdog,
+		n.mountShare,
 		n.mountSlots,
 	)
+}
+
+func (n Node) mountShare() error {
+	if n.Share == "" {
+		return nil
+	}
+	return mountDir(n.Share, n.path(rootDir)+ShareMount, "", unix.MS_BIND, "")
 }
 
 func (n Node) mountPersistent(dirs []string) error {

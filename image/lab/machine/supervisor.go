@@ -30,7 +30,8 @@ func (n Node) supervise(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return untilOff(func() (bool, error) { return n.boot(ctx, console) })
+	plugged := true
+	return untilOff(func() (bool, error) { return n.boot(ctx, console, &plugged) })
 }
 
 func untilOff(boot func() (again bool, err error)) error {
@@ -47,7 +48,8 @@ func newBoot() power {
 }
 
 // boot runs the node from power-on until it stops, and reports whether it asked for a reboot.
-func (n Node) boot(ctx context.Context, console *os.File) (again bool, err error) {
+// Plugged says whether its cable is in. A pulled one stays out only through a reset by the watchdog.
+func (n Node) boot(ctx context.Context, console *os.File, plugged *bool) (again bool, err error) {
 	// They stay attached until every process of the node has ended, so its device files never lead to another's disk.
 	data, err := n.attachDataDisks(ctx)
 	defer data.detach()
@@ -66,7 +68,12 @@ func (n Node) boot(ctx context.Context, console *os.File) (again bool, err error
 	defer func() {
 		err = errors.Join(err, n.unplug(), await(context.WithoutCancel(ctx), powerOffLimit, n.removeCgroups), disk.unmount())
 	}()
-	init, err := n.startInit(console)
+	expired, detach, err := n.attachWatchdog()
+	if err != nil {
+		return false, err
+	}
+	defer func() { err = errors.Join(err, detach()) }()
+	init, err := n.startInit(console, *plugged)
 	if err != nil {
 		return false, err
 	}
@@ -79,14 +86,18 @@ func (n Node) boot(ctx context.Context, console *os.File) (again bool, err error
 	if err = writeJSON(n.path(powerFile), state); err == nil {
 		select {
 		case <-ended:
+			*plugged = true
 			return askedForReboot(init.ProcessState), nil
+		case <-expired:
+			_, _ = fmt.Fprintln(console, WatchdogReset)
+			again, *plugged = true, n.isPlugged()
 		case <-ctx.Done():
 		}
 	}
 	// Peers must not hear of the disk failing, and dying processes must not flush it.
 	err = errors.Join(err, n.unplug(), disk.loseUnsyncedWrites(), data.loseUnsyncedWrites(state.Init))
 	_ = init.Process.Kill()
-	return false, err
+	return again, err
 }
 
 // askedForReboot reads how the kernel ends a PID namespace on reboot(2): by
@@ -97,7 +108,7 @@ func askedForReboot(state *os.ProcessState) bool {
 }
 
 // startInit returns once the node's own init has replaced the bootloader.
-func (n Node) startInit(console *os.File) (*exec.Cmd, error) {
+func (n Node) startInit(console *os.File, plugged bool) (*exec.Cmd, error) {
 	ends, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
 		return nil, os.NewSyscallError("socketpair", err)
@@ -115,7 +126,7 @@ func (n Node) startInit(console *os.File) (*exec.Cmd, error) {
 	}
 	err = inOrder(
 		func() error { return n.createCgroups(cmd.Process.Pid) },
-		func() error { return n.plug(cmd.Process.Pid) },
+		func() error { return n.plug(cmd.Process.Pid, plugged) },
 		func() error { return release(ours) },
 	)
 	if err != nil {

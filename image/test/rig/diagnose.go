@@ -18,7 +18,7 @@ if kubectl config current-context >/dev/null 2>&1; then
 	show kubectl get nodes,pods --all-namespaces --output=wide
 	show sh -c 'kubectl get events --all-namespaces --field-selector type=Warning | tail -n 20'
 fi
-for service in keelson:120 containerd:20 kubelet:40 k3s:60; do
+for service in keelson:120 keelson-fence:20 containerd:20 kubelet:40 k3s:60; do
 	if command -v journalctl >/dev/null; then
 		show journalctl --boot --no-pager --unit "${service%:*}" --lines "${service#*:}"
 	else

@@ -50,7 +50,9 @@ func (kernel) AddSoftWatchdog() error {
 	return nil
 }
 
-func (kernel) Reset() error { return os.NewSyscallError("reboot", unix.Reboot(unix.LINUX_REBOOT_CMD_RESTART)) }
+func (kernel) Reset() error {
+	return os.NewSyscallError("reboot", unix.Reboot(unix.LINUX_REBOOT_CMD_RESTART))
+}
 
 func (kernel) Open(path string) (watchdog, error) {
 	var stat unix.Stat_t
