@@ -26,7 +26,7 @@ type config struct {
 
 func (c config) Validate() error {
 	var problems sdk.Problems
-	if ok, _ := regexp.MatchString(`^(|none|/dev/watchdog[0-9]*)$`, c.Watchdog); !ok {
+	if ok, _ := regexp.MatchString(`^(|none|/dev/watchdog[0-9]+)$`, c.Watchdog); !ok {
 		problems.Add("watchdog", "must be a device such as /dev/watchdog1, or %q, and not %q", noWatchdog, c.Watchdog)
 	}
 	return problems.Err()

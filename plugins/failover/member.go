@@ -38,7 +38,7 @@ func look(ctx context.Context, host *sdk.Host) (v view, err error) {
 	if v.self, err = host.Facts.Node(ctx); err != nil {
 		return v, err
 	}
-	if v.key, err = ownKey(ctx, host); err != nil {
+	if v.key, err = ownKey(ctx, host, v.self.Name); err != nil {
 		return v, err
 	}
 	if v.report, err = store.ReadJSON[fence.Report](ctx, host, fence.ReportFile); err != nil {
@@ -69,12 +69,13 @@ func (m member) settings(v view) (s fence.Settings) {
 	if !v.hasVoters() {
 		return s
 	}
+	s.Node = v.self.Name
 	for _, n := range v.nodes {
 		if n.name == v.self.Name {
-			s.Roster.Members = append(s.Roster.Members, protocol.Member{Name: n.name, Key: v.key, Voter: n.votes()})
-		} else if n.Key != "" && n.Key != v.key {
+			s.Roster.Members = append(s.Roster.Members, protocol.Member{Key: v.key, Voter: n.votes()})
+		} else if n.Key != "" {
 			s.Roster.Members = append(s.Roster.Members, protocol.Member{
-				Name: n.name, Key: n.Key, Address: n.address, Voter: n.votes(), Promise: n.Binding(), Stage: n.Stage,
+				Key: n.Key, Address: n.address, Voter: n.votes(), Promise: n.Binding(), Stage: n.Stage,
 			})
 		}
 	}
@@ -93,7 +94,7 @@ func (m member) repairs(ctx context.Context, host *sdk.Host, v view) (repairs []
 	if found, err := store.ReadJSON[fence.Settings](ctx, host, fence.SettingsFile); err != nil ||
 		!reflect.DeepEqual(found, wanted) {
 		repairs = append(repairs, addonkit.Repair{
-			Problem: "the daemon's list of nodes is not " + digest(wanted),
+			Problem: "the daemon does not have the cluster's revision " + digest(wanted),
 			Fix:     func(context.Context) error { return writeSettings(host, wanted) },
 		})
 	}
@@ -104,13 +105,13 @@ func (m member) repairs(ctx context.Context, host *sdk.Host, v view) (repairs []
 	for _, n := range v.nodes {
 		if n.name == v.self.Name && n.published() != string(text) {
 			repairs = append(repairs, addonkit.PatchRepair(host, n.Ref(), entryPatch(string(text)),
-				"this node's entry is not %s", digest(string(text))))
+				"the Node does not have revision %s of its entry", digest(string(text))))
 		}
 	}
 	return repairs
 }
 
-// digest tells one state of the cluster from the next, so that the host does not take a series of changes for a failure.
+// digest tells one state from the next, so that the host does not take a series of changes for a failure.
 func digest[T any](value T) string {
 	text, _ := json.Marshal(value) // it is plain data
 	return sdk.Fingerprint(text)[:12]

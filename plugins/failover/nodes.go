@@ -53,7 +53,8 @@ func readNode(object sdk.Object) node {
 	n := node{Object: object, name: object.Ref().Name}
 	n.Boot = object.String("status", "nodeInfo", "bootID")
 	var published entry
-	if json.Unmarshal([]byte(n.published()), &published) == nil {
+	err := json.Unmarshal([]byte(n.published()), &published)
+	if err == nil && strings.HasPrefix(string(published.Key), n.name+"/") {
 		n.Key, n.address, n.Promise = published.Key, published.Address, published.Promise
 	}
 	for _, taint := range object.Objects("spec", "taints") {

@@ -37,14 +37,17 @@ func release(ctx context.Context, host *sdk.Host, n node) (repairs []addonkit.Re
 }
 
 func setReady(host *sdk.Host, object sdk.Object, status, reason string) addonkit.Repair {
-	body, _ := json.Marshal(unlessChanged(object, sdk.Object{"status": sdk.Object{"conditions": []sdk.Object{{
-		"type": "Ready", "status": status, "reason": reason, "lastTransitionTime": timestamp(),
-		"message": "The node has stopped, and is out of service.",
-	}}}})) // it is plain data
+	changed := object.Clone()
+	changed.Condition("Ready").Merge(sdk.Object{
+		"status": status, "reason": reason, "message": "The node has stopped, and is out of service.",
+		"lastTransitionTime": timestamp(),
+	})
+	change := sdk.Object{"status": sdk.Object{"conditions": changed.Get("status", "conditions")}}
+	body, _ := json.Marshal(unlessChanged(object, change)) // it is plain data
 	return addonkit.Repair{
 		Problem: fmt.Sprintf("%s has stopped, and still counts as ready", object.Ref()),
 		Fix: func(ctx context.Context) error {
-			_, err := host.Kube.Patch(ctx, object.Ref(), sdk.Patch{Type: sdk.StrategicPatch, Body: body, Subresource: "status"})
+			_, err := host.Kube.Patch(ctx, object.Ref(), sdk.Patch{Body: body, Subresource: "status"})
 			return err
 		},
 	}

@@ -13,12 +13,12 @@ import (
 )
 
 // ownKey is empty if the node has none, or has lost what it has said under it.
-func ownKey(ctx context.Context, host *sdk.Host) (protocol.Key, error) {
+func ownKey(ctx context.Context, host *sdk.Host, node string) (protocol.Key, error) {
 	seed, err := host.ReadFile(ctx, fence.KeyFile)
 	if errors.Is(err, fs.ErrNotExist) || !fence.WaiversIntact(host.Root) {
 		return "", nil
 	}
-	key, _ := fence.KeyOf(seed)
+	key, _ := fence.KeyOf(node, seed)
 	return key, err
 }
 
@@ -28,7 +28,7 @@ func serviceKey(ctx context.Context, host *sdk.Host) (protocol.Key, error) {
 	if len(settings.Roster.Members) == 0 {
 		return "", nil
 	}
-	return ownKey(ctx, host)
+	return ownKey(ctx, host, settings.Node)
 }
 
 func applyService(ctx context.Context, host *sdk.Host) error {

@@ -60,7 +60,7 @@ func (d *daemon) load() error {
 	if err := errors.Join(keyErr, bootErr, waiversErr, reportErr, settingsErr); err != nil {
 		return err
 	}
-	self, ok := KeyOf(seed)
+	self, ok := KeyOf(settings.Node, seed)
 	if !ok {
 		return fmt.Errorf("%s is damaged; the plugin failover makes a new one", KeyFile)
 	}
@@ -90,7 +90,7 @@ func (d *daemon) run(stop context.Context) error {
 		select {
 		case <-stopping:
 			stopping = nil
-			d.machine.Leave()
+			d.machine.Leave(d.now())
 			d.tick()
 		case <-ticker.C:
 			d.tick()

@@ -4,6 +4,7 @@ import (
 	"crypto/ed25519"
 	"encoding/base64"
 	"encoding/json"
+	"strings"
 
 	"keelson.dev/keelson/plugins/failover/protocol"
 )
@@ -11,13 +12,14 @@ import (
 // Port is the daemon's, on UDP.
 const Port = 6439
 
-// KeyOf returns the public key for the content of [KeyFile]. It is false if that is no key.
-func KeyOf(seed []byte) (protocol.Key, bool) {
+// KeyOf returns "NODE/PUBLIC" for the content of [KeyFile]. It is false if that is no key. The name is part of it so
+// that a node which publishes another's public key does not become that node.
+func KeyOf(node string, seed []byte) (protocol.Key, bool) {
 	if len(seed) != ed25519.SeedSize {
 		return "", false
 	}
 	public := ed25519.NewKeyFromSeed(seed)[ed25519.SeedSize:]
-	return protocol.Key(base64.RawStdEncoding.EncodeToString(public)), true
+	return protocol.Key(node + "/" + base64.RawURLEncoding.EncodeToString(public)), true
 }
 
 // seal returns a datagram: a signature, and then the message in JSON.
@@ -35,6 +37,7 @@ func unseal(datagram []byte, known func(protocol.Key) bool) (message protocol.Me
 	if json.Unmarshal(body, &message) != nil || !known(message.From) {
 		return message, false
 	}
-	public, err := base64.RawStdEncoding.DecodeString(string(message.From))
+	_, encoded, _ := strings.Cut(string(message.From), "/")
+	public, err := base64.RawURLEncoding.DecodeString(encoded)
 	return message, err == nil && len(public) == ed25519.PublicKeySize && ed25519.Verify(public, body, signature)
 }

@@ -27,6 +27,7 @@ const (
 
 // Settings is the content of [SettingsFile].
 type Settings struct {
+	Node   string          `json:"node"`
 	Roster protocol.Roster `json:"roster"`
 	// Watchdog is a device, or empty for the first that will do.
 	Watchdog string `json:"watchdog,omitempty"`

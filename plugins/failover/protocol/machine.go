@@ -18,9 +18,10 @@ type Start struct {
 
 // Machine is one node's part in the protocol. It is not safe for concurrent use.
 type Machine struct {
-	self      Key
-	boot, run string
-	leaving   bool
+	self         Key
+	boot, run    string
+	leaving      bool
+	leavingSince time.Duration
 
 	// peers keeps a node that has gone from the roster, since its promise or this node's may still name the other.
 	peers             map[Key]*peer
@@ -42,9 +43,10 @@ type peer struct {
 	// promiseSeen and stageSeen are when the roster first had its present Promise and Stage.
 	promiseSeen, stageSeen time.Duration
 
-	// As an asker: when it was last granted a lease, and whether it then still counted on this voter.
-	granted        time.Duration
-	heard, depends bool
+	// As an asker: when it was last granted a lease, and whether it then knew that this voter is leaving, and
+	// needed nothing more of it.
+	granted       time.Duration
+	heard, parted bool
 
 	// As a voter: its latest answer, when that was asked for, and the end of its latest lease.
 	answer          Answer
@@ -135,10 +137,11 @@ func (m *Machine) Receive(now time.Duration, message Message) *Message {
 }
 
 // Leave begins an orderly stop: this node asks to be freed of its promise, and frees the nodes that count on it.
-func (m *Machine) Leave() { m.leaving = true }
+func (m *Machine) Leave(now time.Duration) { m.leaving, m.leavingSince = true, now }
 
 // Left says whether the daemon may now exit, once it has stopped the watchdog.
 func (m *Machine) Left(now time.Duration) bool {
-	return m.leaving && m.memory.Promise == nil &&
-		!slices.ContainsFunc(m.inOrder(), func(p *peer) bool { return p.depends && now-p.granted <= contactLimit })
+	return m.leaving && m.memory.Promise == nil && !slices.ContainsFunc(m.inOrder(), func(p *peer) bool {
+		return p.heard && !p.parted && now-p.granted <= contactLimit
+	})
 }

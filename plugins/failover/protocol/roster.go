@@ -5,7 +5,7 @@ import (
 	"time"
 )
 
-// Key is a node's public key, as text. A node that loses its disk, and its waivers with it, becomes another voter.
+// Key is a node's name and public key. A node that loses its disk, and its waivers with it, becomes another voter.
 type Key string
 
 // PromiseID names a promise among those of one node.
@@ -39,7 +39,6 @@ type Roster struct {
 
 // Member is a node that has published a key.
 type Member struct {
-	Name    string         `json:"name"`
 	Key     Key            `json:"key"`
 	Address netip.AddrPort `json:"address"`
 	Voter   bool           `json:"voter,omitempty"`

@@ -10,8 +10,9 @@ import (
 func (m *Machine) answer(now time.Duration, p *peer, ask Ask, echo Stamp) Answer {
 	granted := echo.Run == m.run && now-echo.At <= contactLimit
 	if granted {
-		p.granted, p.heard, p.depends = now, true, ask.Promise != (PromiseID{})
-		if p.depends && (ask.Release || m.leaving) && !m.waivers[p.Key].covers(ask.Promise) {
+		depends := ask.Promise != PromiseID{}
+		p.granted, p.heard, p.parted = now, true, m.leaving && echo.At > m.leavingSince && !depends
+		if depends && (ask.Release || m.leaving) && !m.waivers[p.Key].covers(ask.Promise) {
 			m.waivers[p.Key] = ask.Promise
 		}
 	}
