@@ -90,7 +90,8 @@ version = "4.2.4"
 [plugins.longhorn]
 enabled = false
 `, appFiles(t)).built(t)
-	wantFolder(t, files, catalog.PluginDir, "access", "failover", "kubeadm", "local-storage", "manifests", "multus", "node")
+	wantFolder(t, files, catalog.PluginDir,
+		"access", "failover", "kubeadm", "local-storage", "manifests", "multus", "node")
 	wantFolder(t, files, sdk.ManifestsDir, "app", "multus")
 	wantFolder(t, files, sdk.ManifestsDir+"/multus", "4.2.4")
 	wantFolder(t, files, "/etc/runlevels/default", "keelson")

@@ -83,7 +83,9 @@ func TestTheDaemonRunsOnlyWithThreeVoters(t *testing.T) {
 		t.Errorf("with two voters, it writes %q", writes)
 	}
 	s.add("w", "w", "")
-	s.Kube.Edit(sdk.NodeRef("w"), func(o sdk.Object) { o.Set(map[string]any{sdk.RoleLabel: "witness"}, "metadata", "labels") })
+	s.Kube.Edit(sdk.NodeRef("w"), func(o sdk.Object) {
+		o.Set(map[string]any{sdk.RoleLabel: "witness"}, "metadata", "labels")
+	})
 	if writes := s.Converge(name); len(writes) > 0 {
 		t.Errorf("a label that a worker can set makes a voter: %q", writes)
 	}
@@ -165,7 +167,9 @@ func TestANodeCannotPublishAnothersKey(t *testing.T) {
 }
 
 func TestTheWatchdogMustBeOne(t *testing.T) {
-	for _, value := range []string{"/dev/sda", "/dev/watchdog", "watchdog0", "/dev/watchdog0 ", "None", "/dev/watchdog/../sda"} {
+	for _, value := range []string{
+		"/dev/sda", "/dev/watchdog", "watchdog0", "/dev/watchdog0 ", "None", "/dev/watchdog/../sda",
+	} {
 		_, err := plugintest.New(t, New()).TryDescribe(`watchdog = "` + value + `"`)
 		if err == nil || !strings.Contains(err.Error(), "such as /dev/watchdog1") {
 			t.Errorf("%q: %v", value, err)

@@ -82,7 +82,8 @@ func (s fencedSite) awaitWhole(t *testing.T) {
 	t.Helper()
 	for _, node := range []scenario.Node{s.a, s.b} {
 		node.Await(t, node.Rig.Name+" to be armed and in service", `kubectl get node `+node.Rig.Name+` --output=json |
-			jq --exit-status --arg boot "$(cat /proc/sys/kernel/random/boot_id)" --slurpfile own /run/keelson/failover/report.json '
+			jq --exit-status --arg boot "$(cat /proc/sys/kernel/random/boot_id)" \
+				--slurpfile own /run/keelson/failover/report.json '
 				(.metadata.annotations["keelson.dev/failover"] | fromjson | .promise) as $promise
 				| $promise.id.boot == $boot and .status.nodeInfo.bootID == $boot and .spec.taints == null
 				and $promise == $own[0].memory.promise and $own[0].memory.waivedBy == null'`)

@@ -3,7 +3,7 @@
 //
 // A node with a watchdog makes a promise: it feeds the watchdog only under a lease from a majority of the voters that
 // the promise names. So once a majority has granted it nothing for long enough, that boot of the node has ended. A
-// promise ends in order when a majority has waived it, and a voter never testifies against a promise that it has waived.
+// promise ends in order when a majority has waived it, and a voter never testifies against one that it has waived.
 // Any two majorities share a voter, so a node is never both taken for dead and alive or free.
 //
 // Every time is a duration on the caller's own monotonic clock, since its [Machine] was made.
