@@ -21,7 +21,7 @@ type tables struct {
 	Images     imagesTable          `toml:"images" doc:"How container images get onto the node."`
 	Log        logTable             `toml:"log" doc:"Keelson's own log."`
 	Metrics    metricsTable         `toml:"metrics" doc:"Prometheus metrics."`
-	Plugins    map[string]hostKeys  `toml:"plugins" doc:"A table for each plugin to run. The plugins node and manifests, the engine, and with an engine local-storage, run without one."`
+	Plugins    map[string]hostKeys  `toml:"plugins" doc:"A table for each plugin to run. The plugins node and manifests, the engine, and with an engine local-storage and failover, run without one."`
 	Components map[string]Component `toml:"components" doc:"A table for each component whose time limits differ on this board."`
 	Build      map[string]any       `toml:"build" doc:"How keelson-image builds this board. The device ignores it."`
 }
