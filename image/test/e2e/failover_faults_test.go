@@ -100,14 +100,17 @@ func (s fencedSite) freeze(t *testing.T, holder, _ scenario.Node, random *rand.R
 }
 
 // loseWitnessFirst leaves one node of three, which cannot know that the other two are not together.
-func (s fencedSite) loseWitnessFirst(t *testing.T, holder, other scenario.Node, _ *rand.Rand) {
+// The holder then stays off until it is taken over, or comes back at the same time as the API.
+func (s fencedSite) loseWitnessFirst(t *testing.T, holder, other scenario.Node, random *rand.Rand) {
 	s.wantUntouched(t, func(_, _ scenario.Node) {
 		s.w.Cut(t)
 		time.Sleep(longerThanAReset)
 	})
 	awaitReset(t, other, func() { holder.Cut(t) })
 	s.w.Up(t)
-	s.awaitMove(t, other)
+	if random.IntN(2) == 0 {
+		s.awaitMove(t, other)
+	}
 	holder.Up(t)
 }
 
