@@ -35,6 +35,7 @@ import (
 	"keelson.dev/keelson/plugins/node"
 	"keelson.dev/keelson/plugins/proxy"
 	"keelson.dev/keelson/plugins/report"
+	"keelson.dev/keelson/plugins/sealed"
 	"keelson.dev/keelson/plugins/sriov"
 	"keelson.dev/keelson/plugins/tiebreaker"
 	"keelson.dev/keelson/plugins/timesync"
@@ -70,6 +71,7 @@ func plugins() map[string]func() sdk.Plugin {
 		"node":          node.New,
 		"proxy":         proxy.New,
 		"report":        report.New,
+		"sealed":        sealed.New,
 		"sriov":         sriov.New,
 		"tie-breaker":   tiebreaker.New,
 		"time":          timesync.New,
