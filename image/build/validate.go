@@ -43,6 +43,7 @@ func (b *Builder) validate(ctx context.Context, opts Options) error {
 	}
 	if opts.Format.whole() {
 		b.TurnOnFirewall()
+		b.turnOnSealed()
 	}
 	if err := b.LoadConfig(); err != nil {
 		return err
@@ -62,6 +63,7 @@ func (b *Builder) validate(ctx context.Context, opts Options) error {
 	}
 	if opts.Format.whole() {
 		b.warnOfClosedSSH(b.snapshot.Graph.Contributions(sdk.Firewall))
+		b.warnOfLoneRecoveryKeys()
 	}
 	return nil
 }

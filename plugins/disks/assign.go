@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"keelson.dev/keelson/plugins/internal/datadisk"
+	"keelson.dev/keelson/plugins/internal/luks"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/private/kubeobject"
 )
@@ -33,10 +34,14 @@ type survey struct {
 	host    *sdk.Host
 	records records
 	drives  []drive
+	// encrypts is true if the persistent partition is encrypted, and so can keep the disks' key.
+	encrypts  bool
+	partition luks.Volume
 }
 
 func (m manager) survey(ctx context.Context, host *sdk.Host, v view) (survey, error) {
 	s := survey{config: m.config, host: host, records: v.records}
+	s.partition, s.encrypts = luks.Partition(host, v.mounts)
 	devices, err := listDrives(ctx, host)
 	for _, found := range devices {
 		d := drive{device: found, mountedAs: v.nameOf(found)}
@@ -54,6 +59,7 @@ func (m manager) survey(ctx context.Context, host *sdk.Host, v view) (survey, er
 		if unreadable != nil {
 			d.contents, d.unusable = contents{}, fmt.Sprintf("unreadable (%v)", unreadable)
 		}
+		d.destroyed = d.destroyed && d.mountedAs == "" // it is in use until the reset's reboot
 		s.drives = append(s.drives, d)
 	}
 	return s, cmp.Or(err, ctx.Err())

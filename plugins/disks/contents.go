@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	"keelson.dev/keelson/plugins/internal/luks"
 	"keelson.dev/keelson/plugins/internal/store"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/private/settings"
@@ -43,6 +44,8 @@ type contents struct {
 	digest string
 	// note is zero unless Keelson has begun to format the disk.
 	note note
+	// destroyed is true of an encrypted disk whose keys a factory reset has erased.
+	destroyed bool
 }
 
 // readContents opens the disk only for reading.
@@ -66,6 +69,10 @@ func readContents(ctx context.Context, host *sdk.Host, d device) (c contents, _ 
 			c.signatures = append(c.signatures, found)
 			hash.Write([]byte(found.fingerprint()))
 		}
+	}
+	if c.isEncrypted() && c.signatures[0].isKeelsons() {
+		header, _ := luks.At(host, d.Name).Header(ctx) // a power cut may have torn it; unlocking reports other damage
+		c.destroyed = header.IsDestroyed()
 	}
 	err = store.WithFile(file, func(disk *os.File) (err error) {
 		if c.note, err = readNote(disk, d.Size); err != nil || slices.ContainsFunc(c.signatures, signature.isUnique) {
@@ -109,11 +116,11 @@ func isErased(data []byte) bool {
 	return bytes.Count(data, []byte{0}) == len(data) || bytes.Count(data, []byte{0xff}) == len(data)
 }
 
-func (c contents) isBlank() bool { return len(c.signatures) == 0 && !c.stray }
+func (c contents) isBlank() bool { return c.destroyed || (len(c.signatures) == 0 && !c.stray) }
 
-// uuid is that of the disk's filesystem, if an ext4 is all that is on it.
+// uuid is that of the disk's filesystem, or of its LUKS volume, if that is all that is on it.
 func (c contents) uuid() string {
-	if len(c.signatures) == 1 && c.signatures[0].Type == "ext4" {
+	if len(c.signatures) == 1 && !c.destroyed && (c.signatures[0].Type == "ext4" || c.isEncrypted()) {
 		return c.signatures[0].UUID
 	}
 	return ""

@@ -29,7 +29,7 @@ func (d dataDisk) plan(ctx context.Context, host *sdk.Host) (plan.Step, error) {
 	r, known := v.records[d.name]
 	mount, mounted := v.mountOf(d.name)
 	if mounted && known {
-		step, wipe := d.planMounted(host, d.name, r, mount), d.Data[d.name].Wipe
+		step, wipe := d.planMounted(host, v, d.name, mount), d.Data[d.name].Wipe
 		if !step.Status.Ready || r.hasSpent(wipe) {
 			return step, nil
 		}
@@ -65,10 +65,13 @@ func (d dataDisk) planOwn(ctx context.Context, s survey, own drive) (plan.Step, 
 		return plan.Fix(func() error { return d.record(ctx, s, own, own.uuid()) },
 			"%s was made as the data disk %s, and is not yet known as that", own, d.name), nil
 	}
+	if why := s.whyUnmountable(ctx, d.name, own); why != "" {
+		return plan.Report(sdk.Waiting("%s; wipe = %q would erase and use it", why, id)), nil
+	}
 	return plan.Fix(func() error {
-		err := d.mount(ctx, s.host, d.name, own)
+		err := d.mount(ctx, s, d.name, own)
 		if errors.Is(err, errDamaged) {
-			return sdk.Permanent(fmt.Errorf(`%w: run "e2fsck %s", or erase it with wipe = %q`, err, own.path(), id))
+			return sdk.Permanent(fmt.Errorf(`%w: run "e2fsck %s", or erase it with wipe = %q`, err, own.filesystem(), id))
 		}
 		return err
 	}, "the data disk %s is not mounted", d.name), nil
@@ -106,7 +109,7 @@ func (d dataDisk) format(ctx context.Context, s survey, target drive, why string
 				return err
 			}
 		}
-		return target.format(ctx, s.host, d.name, func(uuid string) error { return d.record(ctx, s, target, uuid) })
+		return target.format(ctx, s, d.name, func(uuid string) error { return d.record(ctx, s, target, uuid) })
 	}, "%s %s, and has yet to become the data disk %s", target, why, d.name)
 }
 

@@ -81,6 +81,11 @@ func readAttribute(file string) string {
 	return strings.TrimSpace(string(text))
 }
 
+func readNumber(file string) int {
+	number, _ := strconv.Atoi(readAttribute(file))
+	return number
+}
+
 func (d device) path() string { return "/dev/" + d.Name }
 
 func (d device) kind() kind {
@@ -110,6 +115,9 @@ func (d device) isAt(host *sdk.Host, file string) bool {
 
 // user says what uses the disk or a part of it, if anything does.
 func (d device) user() string {
+	if mapped, unlocked := d.unlocked(); unlocked {
+		return mapped.user()
+	}
 	if d.MountPoint == "[SWAP]" {
 		return "in use as swap"
 	} else if d.MountPoint != "" {

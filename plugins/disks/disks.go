@@ -1,7 +1,8 @@
 // Package disks is the plugin that picks, formats and mounts a device's data disks.
 //
 // devices.go lists the block devices and contents.go reads what is on one. assign.go decides from that which disk
-// each name gets. format.go makes the filesystem, mounts.go mounts it, and datadisk.go is the component of one disk.
+// each name gets. format.go makes the filesystem, encryption.go encrypts and unlocks it, mounts.go mounts it, and
+// datadisk.go is the component of one disk.
 package disks
 
 import (
@@ -51,7 +52,10 @@ func (m manager) components() []sdk.Component {
 	former := m.component(name+"-former", m.planFormer)
 	former.BestEffort = true
 	former.Contributions = []sdk.Contribution{datadisk.Mounter()}
-	former.Commands = []sdk.Command{{Name: name, Summary: "List the device's disks, and what is on each", Run: m.list}}
+	former.Commands = []sdk.Command{{
+		Name: name, Usage: "[unlock NAME]", Run: m.command,
+		Summary: "List the device's disks, or unlock one with the recovery key on the standard input",
+	}}
 	components := []sdk.Component{former}
 	// A pod that started first would have the bare mount point for as long as it runs.
 	mounted := sdk.Component{

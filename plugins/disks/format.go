@@ -56,32 +56,31 @@ func (d drive) write(host *sdk.Host, data []byte, offset int64) error {
 }
 
 // format gives a drive an empty filesystem for a name. It calls record before the filesystem can be mounted.
-func (d drive) format(ctx context.Context, host *sdk.Host, disk string, record func(uuid string) error) error {
+func (d drive) format(ctx context.Context, s survey, disk string, record func(uuid string) error) error {
+	host := s.host
 	if err := host.Progress.Report(ctx, fmt.Sprintf("%s to be formatted", d), ""); err != nil {
 		return err
 	}
 	n := d.note
 	if !d.isUnfinished(disk) {
 		n = note{UUID: newUUID(disk)}
-		for _, s := range d.signatures[:min(len(d.signatures), maxErases)] {
-			n.Erases = append(n.Erases, s.fingerprint())
+		for _, old := range d.signatures[:min(len(d.signatures), maxErases)] {
+			n.Erases = append(n.Erases, old.fingerprint())
 		}
 	}
 	text, _ := json.Marshal(n) // plain data
 	sector := append(text, make([]byte, noteSize-len(text))...)
-	file, label := host.Path(d.path()), labelPrefix+disk
-	run := func(program string, args ...string) func() error {
-		return func() error {
-			_, err := host.Programs.Run(ctx, sdk.Program{Name: program, Args: args})
-			return err
-		}
-	}
+	label := labelPrefix + disk
 	for _, step := range []func() error{
+		func() error {
+			if _, unlocked := d.unlocked(); unlocked {
+				return d.close(ctx, host)
+			}
+			return nil
+		},
 		func() error { return d.write(host, sector, noteOffset(d.Size)) },
-		run("wipefs", "--all", "--quiet", file),
-		// A discard could take the note with it.
-		run("mkfs.ext4", "-q", "-b", strconv.Itoa(blockSize), "-m", "0", "-E", "nodiscard", "-U", n.UUID,
-			"-L", label[:min(len(label), labelSize)], file, strconv.FormatInt(noteOffset(d.Size)/blockSize, 10)),
+		func() error { return run(ctx, host, "wipefs", "--all", "--quiet", host.Path(d.path())) },
+		func() error { return d.makeFilesystem(ctx, s, n.UUID, label[:min(len(label), labelSize)]) },
 		func() error { return record(n.UUID) },
 		func() error { return d.write(host, make([]byte, noteSize), noteOffset(d.Size)) },
 	} {
@@ -90,4 +89,26 @@ func (d drive) format(ctx context.Context, host *sdk.Host, disk string, record f
 		}
 	}
 	return nil
+}
+
+// makeFilesystem gives the UUID and the label to a LUKS volume too, by which a locked disk is known.
+func (d drive) makeFilesystem(ctx context.Context, s survey, uuid, label string) error {
+	mkfs := func(device string, size int64) error {
+		// A discard could take the note with it.
+		return run(ctx, s.host, "mkfs.ext4", "-q", "-b", strconv.Itoa(blockSize), "-m", "0", "-E", "nodiscard",
+			"-U", uuid, "-L", label, s.host.Path(device), strconv.FormatInt(size/blockSize, 10))
+	}
+	if !s.encrypts {
+		return mkfs(d.path(), noteOffset(d.Size))
+	}
+	if err := d.encrypt(ctx, s.host, uuid, label); err != nil {
+		return err
+	}
+	if err := d.open(ctx, s.host); err != nil {
+		return err
+	}
+	if err := mkfs(d.mappedPath(), noteOffset(d.Size)-headerSize); err != nil {
+		return err
+	}
+	return d.close(ctx, s.host)
 }

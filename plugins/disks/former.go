@@ -41,13 +41,13 @@ func (m manager) planFormer(ctx context.Context, host *sdk.Host) (plan.Step, err
 
 func (m manager) planOneFormer(ctx context.Context, host *sdk.Host, v view, disk string) (plan.Step, error) {
 	if mount, mounted := v.mountOf(disk); mounted {
-		return m.planMounted(host, disk, v.records[disk], mount), nil
+		return m.planMounted(host, v, disk, mount), nil
 	}
 	s, err := m.survey(ctx, host, v)
 	own := s.own(disk)
-	if err != nil || len(own) != 1 || s.isNamedForWiping(own[0]) {
+	if err != nil || len(own) != 1 || s.isNamedForWiping(own[0]) || s.whyUnmountable(ctx, disk, own[0]) != "" {
 		return plan.Done(), err
 	}
-	return plan.Fix(func() error { return m.mount(ctx, host, disk, own[0]) },
+	return plan.Fix(func() error { return m.mount(ctx, s, disk, own[0]) },
 		"the former data disk %s is not mounted at %s", disk, datadisk.MountPoint(disk)), nil
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"path/filepath"
 	"regexp"
 	"strings"
@@ -13,10 +14,11 @@ import (
 	"keelson.dev/keelson/sdk"
 )
 
-// list is "keelson disks".
-func (m manager) list(ctx context.Context, host *sdk.Host, call sdk.Invocation) error {
-	if len(call.Args) > 0 {
-		return errors.New("usage: keelson disks")
+// command is "keelson disks".
+func (m manager) command(ctx context.Context, host *sdk.Host, call sdk.Invocation) error {
+	unlock := len(call.Args) == 2 && call.Args[0] == "unlock"
+	if len(call.Args) > 0 && !unlock {
+		return errors.New("usage: keelson disks [unlock NAME]")
 	}
 	v, err := readView(ctx, host)
 	if err != nil {
@@ -25,8 +27,14 @@ func (m manager) list(ctx context.Context, host *sdk.Host, call sdk.Invocation) 
 	s, err := m.survey(ctx, host, v)
 	if err != nil {
 		return err
+	} else if unlock {
+		return s.adopt(ctx, call.Args[1], call.Stdin)
 	}
-	table := tabwriter.NewWriter(call.Stdout, 0, 0, 2, ' ', 0)
+	return s.list(call.Stdout)
+}
+
+func (s survey) list(out io.Writer) error {
+	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
 	_, _ = fmt.Fprintln(table, "DEVICE\tDISK\tSTATE\tPORT") // Flush reports a failure
 	for _, d := range s.drives {
 		state := cmp.Or(d.unusable, "has "+d.contents.String())
@@ -35,7 +43,7 @@ func (m manager) list(ctx context.Context, host *sdk.Host, call sdk.Invocation) 
 		} else if d.unusable == "" && d.isBlank() {
 			state = "blank"
 		}
-		_, _ = fmt.Fprintf(table, "%s\t%s\t%s\t%s\n", d.path(), d.identity(), state, d.port(host))
+		_, _ = fmt.Fprintf(table, "%s\t%s\t%s\t%s\n", d.path(), d.identity(), state, d.port(s.host))
 	}
 	return table.Flush()
 }

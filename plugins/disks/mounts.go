@@ -11,6 +11,7 @@ import (
 	"github.com/moby/sys/mountinfo"
 
 	"keelson.dev/keelson/plugins/internal/datadisk"
+	"keelson.dev/keelson/plugins/internal/luks"
 	"keelson.dev/keelson/plugins/internal/mounttable"
 	"keelson.dev/keelson/plugins/internal/plan"
 	"keelson.dev/keelson/sdk"
@@ -44,6 +45,7 @@ func numberOf(mount mountinfo.Info) string { return fmt.Sprintf("%d:%d", mount.M
 
 // nameOf names the data disk at whose mount point a device is, if it is at one.
 func (v view) nameOf(d device) string {
+	d, _ = d.unlocked()
 	for _, mount := range v.mounts {
 		if path.Dir(mount.Mountpoint) == datadisk.Dir && numberOf(*mount) == d.Number {
 			return path.Base(mount.Mountpoint)
@@ -67,32 +69,52 @@ func (m manager) lockMountPoint(host *sdk.Host, disk string) error {
 
 var errDamaged = errors.New("its filesystem is damaged")
 
+// filesystem returns the device to mount.
+func (d drive) filesystem() string {
+	if d.isEncrypted() {
+		return d.mappedPath()
+	}
+	return d.path()
+}
+
 // mount makes only the repairs that lose nothing.
-func (m manager) mount(ctx context.Context, host *sdk.Host, disk string, d drive) error {
+func (m manager) mount(ctx context.Context, s survey, disk string, d drive) error {
+	host, device := s.host, s.host.Path(d.filesystem())
+	if d.isEncrypted() {
+		if err := s.unlock(ctx, d); err != nil {
+			return fmt.Errorf("unlock %s: %w", d, err)
+		}
+	}
 	if err := host.Progress.Report(ctx, fmt.Sprintf("the filesystem on %s to be checked", d), ""); err != nil {
 		return err
 	}
 	const repaired, unrepaired = 1 | 2, 4 // bits of the exit status
-	_, err := host.Programs.Run(ctx, sdk.Program{Name: "e2fsck", Args: []string{"-p", host.Path(d.path())}})
+	err := run(ctx, host, "e2fsck", "-p", device)
 	switch exit, ran := errors.AsType[*sdk.ExitError](err); {
 	case ran && exit.Code&unrepaired != 0:
 		return fmt.Errorf("cannot mount %s: %w", d, errDamaged)
 	case err != nil && (!ran || exit.Code&^repaired != 0):
 		return fmt.Errorf("check %s: %w", d, err)
 	}
-	if err := m.kernel.mount(host.Path(d.path()), host.Path(datadisk.MountPoint(disk))); err != nil {
+	if err := m.kernel.mount(device, host.Path(datadisk.MountPoint(disk))); err != nil {
 		return fmt.Errorf("mount %s at %s: %w", d, datadisk.MountPoint(disk), err)
 	}
 	return nil
 }
 
 // planMounted says how a mounted disk is doing.
-func (m manager) planMounted(host *sdk.Host, disk string, r record, mount mountinfo.Info) plan.Step {
+func (m manager) planMounted(host *sdk.Host, v view, disk string, mount mountinfo.Info) plan.Step {
+	r := v.records[disk]
 	if mount.FSType != "ext4" {
 		return awaitUnmount(mount)
 	}
-	block, err := filepath.EvalSymlinks(host.Path("/sys/dev/block/" + numberOf(mount)))
-	if err != nil {
+	block, err := filepath.EvalSymlinks(luks.SysfsDir(host, mount))
+	hardware := block
+	under, encrypted := luks.Under(host, mount)
+	if encrypted {
+		hardware, err = filepath.EvalSymlinks(filepath.Join(block, "slaves", under))
+	}
+	if err != nil || (encrypted && under == "") {
 		return plan.Fix(func() error { return m.kernel.unmount(host.Path(mount.Mountpoint)) },
 			"the data disk %s (%s) is gone", disk, r.Identity)
 	}
@@ -100,11 +122,15 @@ func (m manager) planMounted(host *sdk.Host, disk string, r record, mount mounti
 	stopped := slices.ContainsFunc([]string{"ro", "emergency_ro", "shutdown"}, func(option string) bool {
 		return mounttable.HasOption(mount, option)
 	})
-	if stopped || slices.Contains([]string{"offline", "dead"}, readAttribute(block+"/device/state")) {
+	if stopped || slices.Contains([]string{"offline", "dead"}, readAttribute(hardware+"/device/state")) {
 		return plan.Report(sdk.Waiting("the data disk %s (%s, %s), which has failed and takes no writes: "+
 			"see dmesg, and reboot to have it checked, or replace it", disk, mount.Source, r.Identity))
 	}
 	status := sdk.Ready().WithRecheck(healthEvery)
+	if _, encrypts := luks.Partition(host, v.mounts); encrypts && !encrypted {
+		status = status.WithOutput("report.disks_unencrypted", "true").
+			WithWarning("the data disk %s is not encrypted, as it was formatted before this device was installed", disk)
+	}
 	count := readAttribute(host.Path(path.Join("/sys/fs/ext4", filepath.Base(block), "errors_count")))
 	if count != "" && count != "0" {
 		status = status.WithWarning("the data disk %s (%s, %s) may be failing: its filesystem's count of errors is %s",

@@ -99,6 +99,9 @@ func (c *Changer) eraseDevice(ctx context.Context, host *sdk.Host, change Change
 	if len(skipped) > 0 {
 		next.Note = "the factory reset passed over " + strings.Join(skipped, ", ")
 	}
+	if err := factoryreset.DestroyKeys(ctx, host, next.Note); err != nil {
+		return err
+	}
 	// First, or a Keelson that was killed in between would go on under the old name.
 	if err := c.needReboot(host); err != nil {
 		return err

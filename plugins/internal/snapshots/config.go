@@ -11,6 +11,7 @@ import (
 
 	"keelson.dev/keelson/plugins/internal/store"
 	"keelson.dev/keelson/sdk"
+	"keelson.dev/keelson/sdk/private/agekey"
 )
 
 // A snapshot's name ends in one of these.
@@ -47,7 +48,7 @@ func (c Config) Check(problems *sdk.Problems) {
 		problems.Add("snapshots.dir", "contains the key to the snapshots: give them a folder of their own")
 	}
 	for i, recipient := range c.Recipients {
-		if err := checkRecipient(recipient); err != nil {
+		if err := agekey.CheckRecipient(recipient); err != nil {
 			problems.Add(fmt.Sprint("snapshots.recipients.", i), "%v", err)
 		}
 	}

@@ -19,6 +19,7 @@ import (
 	"keelson.dev/keelson/plugins/internal/plan"
 	"keelson.dev/keelson/plugins/internal/store"
 	"keelson.dev/keelson/sdk"
+	"keelson.dev/keelson/sdk/private/agekey"
 	"keelson.dev/keelson/sdk/private/durable"
 )
 
@@ -26,24 +27,10 @@ import (
 const ageHeader = "age-encryption.org/"
 
 // SecretKeyPrefix begins every secret key of age's.
-const SecretKeyPrefix = "AGE-SECRET-KEY-"
+const SecretKeyPrefix = agekey.SecretPrefix
 
 const unsavedKeyWarning = `only this disk has the key to its snapshots, so a copy of one is no backup: ` +
 	`save what "keelson cluster snapshot-key" prints, or set snapshots.recipients`
-
-// checkRecipient quotes nothing, as a secret key may have been pasted by mistake.
-func checkRecipient(text string) error {
-	_, err := age.ParseX25519Recipient(text)
-	switch {
-	case err == nil:
-		return nil
-	case strings.Contains(strings.ToUpper(text), SecretKeyPrefix):
-		return errors.New(`is a secret key: make a new one, and give its public half, which "age-keygen -y" prints`)
-	case strings.HasPrefix(text, "age1pq1"):
-		return errors.New(`is a post-quantum key, which age does not mix with the device's: make one without -pq`)
-	}
-	return errors.New(`must be a public key as age-keygen prints it: "age1" and 58 more characters`)
-}
 
 // mayEncrypt is false while the device may fall back to a release that reads only plain snapshots.
 // That is one which has left no key, since none is made on trial, or which has written plain ones since.
@@ -81,7 +68,7 @@ func (c Config) writeEncrypted(host *sdk.Host, file string, fill func(io.Writer)
 	for _, text := range c.Recipients {
 		recipient, err := age.ParseX25519Recipient(text)
 		if err != nil {
-			return fmt.Errorf("an entry of snapshots.recipients %w", checkRecipient(text))
+			return fmt.Errorf("an entry of snapshots.recipients %w", agekey.CheckRecipient(text))
 		}
 		recipients = append(recipients, recipient)
 	}
