@@ -53,6 +53,7 @@ func (d *DropInChecker) open(ctx context.Context, opts Options) error {
 		return err
 	}
 	b.TurnOnFirewall() // as Validate does
+	b.turnOnSealed()
 	if err := b.LoadConfig(); err != nil {
 		return err
 	}

@@ -30,6 +30,8 @@ type Settings struct {
 	Images   Images   `toml:"images" doc:"Which container images are carried, and where they come from."`
 	OS       OS       `toml:"os" doc:"The Debian root and the disk, for the formats squashfs and disk."`
 
+	Protections Protections `toml:"protections" doc:"Encryption, and the protections that a whole root demands."`
+
 	AppKeys map[string]AppKey `toml:"app_keys" doc:"The keys that may sign bundles of apps, each under a name of your choice."`
 
 	enabledPlugins []string
@@ -90,7 +92,7 @@ const NoKernel = "none"
 
 func defaults() Settings {
 	return Settings{
-		Version: "devel", Reserve: settings.GiB,
+		Version: "devel", Reserve: settings.GiB, Protections: Protections{Encrypt: true},
 		OS: OS{Kernel: "linux-image-" + archPlaceholder, Compression: "gzip"},
 	}
 }

@@ -83,6 +83,9 @@ func Files(base string, s board.Settings) (tree.Tree, error) {
 	files[preinitPath] = tree.Node{Mode: 0o755, Text: preinit}
 	files.Text("/usr/share/keelson/persistent-paths",
 		strings.Join(append(osimage.PersistentPaths(), s.OS.Persistent...), "\n")+"\n")
+	if err := addEncryption(files, base, s.Protections); err != nil {
+		return nil, err
+	}
 	files.Text(volatilePaths, "")
 	files.Text("/etc/dhcpcd.conf", dhcpcdConfig)
 	files.Text("/etc/hosts", "127.0.0.1 localhost\n::1 localhost\n")

@@ -140,9 +140,10 @@ func grubEnv(variables string) string {
 }
 
 // writeData shapes the filesystem for the size that it grows to, not the one that it has.
+// Its label says that it has never booted, and so may be encrypted.
 func (d Disk) writeData(ctx context.Context, file string, offset int64) error {
 	id := d.uuid("filesystem")
-	cmd := tool(ctx, "mkfs.ext4", "-q", "-F", "-T", "default", "-m0", "-J", "size=64", "-L", "keelson-data", "-U", id,
+	cmd := tool(ctx, "mkfs.ext4", "-q", "-F", "-T", "default", "-m0", "-J", "size=64", "-L", "keelson-new", "-U", id,
 		"-O", "^orphan_file", // the device's e2fsprogs may be older than this machine's
 		"-E", fmt.Sprintf("offset=%d,hash_seed=%s,root_owner=0:0,nodiscard,lazy_itable_init=1,lazy_journal_init=1",
 			offset, id),

@@ -85,7 +85,7 @@ func TestADiskIsSoundAndAlwaysTheSame(t *testing.T) {
 		"No errors detected": {"sfdisk", "--verify", disks[0]},
 		"keelson_slot=a\n#":  {"mtype", "-i", disks[0] + "@@1M", "::/grub/grubenv"},
 		"hello":              {"unsquashfs", "-offset", strconv.Itoa(rootOffset), "-cat", disks[0], "/etc/motd"},
-		"keelson-data: 11/":  {"e2fsck", "-fn", disks[0] + "?offset=" + strconv.Itoa(rootOffset+2*mib)},
+		"keelson-new: 11/":   {"e2fsck", "-fn", disks[0] + "?offset=" + strconv.Itoa(rootOffset+2*mib)},
 	} {
 		if got, err := run.Output(tool(t.Context(), command[0], command[1:]...)); err != nil || !strings.Contains(got, want) {
 			t.Errorf("%s printed %q, want %q: %v", command[0], got, want, err)
