@@ -1,6 +1,7 @@
 package disks
 
 import (
+	"bytes"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -36,6 +37,8 @@ type box struct {
 	locked  map[string]bool
 	// cutAfter names a program after which the power fails, once.
 	cutAfter string
+	// bootMounts are the lines that the mount table starts with, after the root's.
+	bootMounts string
 }
 
 func newBox(t *testing.T) *box {
@@ -55,11 +58,14 @@ func (b *box) must(err error) {
 // runConfined refuses a command that could reach this machine's own disks.
 func (b *box) runConfined(_ context.Context, program sdk.Program) ([]byte, error) {
 	paths := slices.DeleteFunc(slices.Clone(program.Args), func(arg string) bool { return !path.IsAbs(arg) })
-	if len(paths) != 1 || !strings.HasPrefix(paths[0]+"/", b.Root+"/") {
+	isOutside := func(file string) bool { return !strings.HasPrefix(file+"/", b.Root+"/") }
+	if len(paths) == 0 || slices.ContainsFunc(paths, isOutside) {
 		b.t.Errorf("`%s` is not confined to the device", program)
 		return nil, errors.New("refused")
 	}
-	output, err := b.command(program.Name, program.Args...).Output()
+	command := b.command(program.Name, program.Args...)
+	command.Stdin = bytes.NewReader(program.Input)
+	output, err := command.Output()
 	if exit, failed := errors.AsType[*exec.ExitError](err); failed {
 		return output, &sdk.ExitError{Code: exit.ExitCode(), Stderr: string(exit.Stderr)}
 	} else if program.Name == b.cutAfter && !slices.Contains(program.Args, "--no-act") {
@@ -154,7 +160,7 @@ func (b *box) uuid(disk string) string {
 	return b.run(disk, "blkid", "--probe", "--output=value", "--match-tag=UUID")
 }
 
-func (b *box) reboot() { b.WriteFile(mountsFile, "1 0 0:1 / / rw - ext4 system rw\n") }
+func (b *box) reboot() { b.WriteFile(mountsFile, "1 0 0:1 / / rw - ext4 system rw\n"+b.bootMounts) }
 
 func (b *box) loseRecords() { b.must(b.State.Delete(b.t.Context(), recordsKey)) }
 
