@@ -13,6 +13,7 @@ import (
 	"keelson.dev/keelson/host/config"
 	"keelson.dev/keelson/host/plugins/catalog"
 	"keelson.dev/keelson/image/build/board"
+	"keelson.dev/keelson/image/build/bootkey"
 	"keelson.dev/keelson/image/build/gather"
 	"keelson.dev/keelson/image/build/lockfile"
 	"keelson.dev/keelson/image/build/osimage"
@@ -48,6 +49,8 @@ type Builder struct {
 	offline bool
 	// lockCommand is what a user runs to pin this build's inputs afresh.
 	lockCommand string
+	// bootKey is nil for a board that has none.
+	bootKey *bootkey.Key
 
 	inputs         lockfile.Inputs
 	keelsonVersion string

@@ -26,6 +26,8 @@ type Options struct {
 	Format Format
 	// Keelson is a checkout, or a release's tarball or folder.
 	Keelson string
+	// BootKey is the file or the PKCS #11 URI of the key of build.os.boot_certificate.
+	BootKey string
 	// Offline uses the cache and local files alone.
 	Offline bool
 	// DropIns are devices' files for [Validate] to check against the board.
@@ -51,6 +53,9 @@ func Image(ctx context.Context, c *cache.Cache, opts Options, out string) (repor
 	defer b.Close()
 	b.pins = lock[Target(b.Settings, opts.Format)]
 	if err := errors.Join(b.checkFormat(opts.Format, out), b.checkNotAnInput(opts, out)); err != nil {
+		return Report{}, err
+	}
+	if b.bootKey, err = b.openBootKey(ctx, opts); err != nil {
 		return Report{}, err
 	}
 	file, err := output.Create(out)

@@ -49,14 +49,15 @@ func (b *Builder) writeRoot(
 	if format == Disk {
 		squashfs = filepath.Join(b.Scratch, "root.squashfs")
 	}
-	if err := b.compress(ctx, squashfs, root); err != nil {
+	loader, err := b.writeSlot(ctx, squashfs, base, root)
+	if err != nil {
 		return Report{}, err
 	}
 	report, err := b.measure(format, base, squashfs)
 	if err != nil || format != Disk {
 		return report, err
 	}
-	disk := output.Disk{Board: b.Settings.Name, Loader: bootable.Loader(base, b.Settings.Arch), SlotSize: report.Slot}
+	disk := output.Disk{Board: b.Settings.Name, Loader: loader, SlotSize: report.Slot}
 	if err := disk.Write(ctx, out.File, squashfs); err != nil {
 		return Report{}, err
 	}

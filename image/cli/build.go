@@ -56,6 +56,8 @@ The board's plugins run on this machine, so build only with plugins that you tru
 	cmd.Flags().StringVar(&out, "out", "", "the `FILE` to write")
 	cmd.Flags().StringVar(&flags.options.Version, "release", "", "the image's `VERSION` (default: build.version)")
 	cmd.Flags().BoolVar(&flags.options.Offline, "offline", false, offlineUsage)
+	cmd.Flags().StringVar(&flags.options.BootKey, "boot-key", "",
+		"the `KEY` of build.os.boot_certificate: a file, or a PKCS #11 URI")
 	require(cmd, "out")
 	return cmd
 }

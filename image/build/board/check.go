@@ -71,6 +71,7 @@ func (c *checker) settings(s *Settings) {
 	c.appKeys(s)
 	c.images(s.Images)
 	c.os(s.OS)
+	c.boot(&s.OS)
 }
 
 func (c *checker) name(table, name string) []string {

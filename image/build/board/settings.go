@@ -81,8 +81,10 @@ type OS struct {
 	Persistent  []string      `toml:"persistent" doc:"Further folders to keep writable on the persistent partition, such as /etc/ssh."`
 	Kernel      string        `toml:"kernel" doc:"The kernel's Debian package, or none. By default linux-image-{arch}."`
 	KernelArgs  []string      `toml:"kernel_args" doc:"Further kernel arguments."`
-	Compression string        `toml:"compression" enum:"gzip,xz" doc:"How a squashfs or a sysext is compressed. By default gzip; xz is smaller and slower."`
+	Compression string        `toml:"compression" enum:"gzip,xz,none" doc:"How a squashfs or a sysext is compressed. By default gzip; xz is smaller and slower, and none the largest and quickest."`
 	SlotSize    settings.Size `toml:"slot_size" doc:"The size of each root slot. By default the root and half again, rounded up to 128MiB. Set it before devices ship, so that a release that outgrows their slots fails to build."`
+
+	Boot
 }
 
 // NoKernel is the OS.Kernel of a board whose boot loader brings its own.
