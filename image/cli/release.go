@@ -2,21 +2,40 @@ package cli
 
 import (
 	"errors"
+	"strings"
 
 	"github.com/spf13/cobra"
 
+	"keelson.dev/keelson/image/build/bootkey"
 	"keelson.dev/keelson/image/build/releases"
 	"keelson.dev/keelson/sdk/upgrade"
 )
 
 func keyCommand() *cobra.Command {
-	return &cobra.Command{
+	var (
+		secureBoot bool
+		from       string
+	)
+	cmd := &cobra.Command{
 		Use:   "key NAME",
-		Short: "Make a key pair that signs releases and drop-ins",
+		Short: "Make a key pair that signs releases and drop-ins, or what a device boots",
 		Long: `Write NAME.key, which you keep secret, and NAME.pub, which you name in build.keys.
-A device takes only what is signed with a key that its image has.`,
+A device takes only what is signed with a key that its image has.
+
+With --secure-boot, write a boot key: NAME.key for build --boot-key, NAME.crt for build.os.boot_certificate,
+and in NAME.enroll the files that make UEFI firmware or U-Boot trust it.`,
 		Args: withUsage(cobra.ExactArgs(1)),
 		RunE: func(cmd *cobra.Command, args []string) error {
+			if cmd.Flags().Changed("from") && (!secureBoot || from == "") {
+				return errors.New("--from needs a key, and --secure-boot")
+			}
+			if secureBoot {
+				written, err := bootkey.New(cmd.Context(), args[0], from)
+				if err != nil {
+					return err
+				}
+				return printf(cmd, "Wrote %s\n", strings.Join(written, ", "))
+			}
 			private, public, err := releases.NewKey(args[0])
 			if err != nil {
 				return err
@@ -24,6 +43,10 @@ A device takes only what is signed with a key that its image has.`,
 			return printf(cmd, "Wrote %s and %s\n", private, public)
 		},
 	}
+	cmd.Flags().BoolVar(&secureBoot, "secure-boot", false, "make a boot key")
+	cmd.Flags().StringVar(&from, "from", "",
+		"for a boot key, take this RSA `KEY` and write no NAME.key: a file, or a PKCS #11 URI")
+	return cmd
 }
 
 func signCommand() *cobra.Command {

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"keelson.dev/keelson/sdk"
+	"keelson.dev/keelson/sdk/private/bootargs"
 	"keelson.dev/keelson/sdk/upgrade"
 )
 
@@ -73,11 +74,11 @@ func bootID(host *sdk.Host) (string, error) {
 }
 
 func readCommandLine(host *sdk.Host) (b boot, err error) {
-	text, err := os.ReadFile(host.Path("/proc/cmdline"))
+	arguments, err := bootargs.Read(host.Path("/"))
 	if err != nil {
 		return b, err
 	}
-	for argument := range strings.FieldsSeq(string(text)) {
+	for _, argument := range arguments {
 		switch name, value, _ := strings.Cut(argument, "="); name {
 		case "keelson.slot":
 			b.slot = slot(value)

@@ -53,13 +53,27 @@ func (c config) openSlot(host *sdk.Host, s slot) (*os.File, error) {
 	return os.Open(found.path)
 }
 
+// deviceOfRoot looks through dm-verity, to the partition below.
 func deviceOfRoot(host *sdk.Host) (uint64, error) {
 	root, err := os.Stat(host.Path("/"))
 	if err != nil {
 		return 0, err
 	}
 	device, _ := deviceNumbers(root)
-	return device, nil
+	below, _ := os.ReadDir(host.Path(sysfsLink(device) + "/slaves")) // only a mapped device has any
+	if len(below) != 1 {
+		return device, nil
+	}
+	slave := readUevent(host.Path(sysfsLink(device) + "/slaves/" + below[0].Name()))
+	var major, minor uint32
+	if _, err := fmt.Sscan(slave["MAJOR"]+" "+slave["MINOR"], &major, &minor); err != nil {
+		return 0, fmt.Errorf("find the device below the root filesystem: %w", err)
+	}
+	return unix.Mkdev(major, minor), nil
+}
+
+func sysfsLink(device uint64) string {
+	return fmt.Sprintf("/sys/dev/block/%d:%d", unix.Major(device), unix.Minor(device))
 }
 
 // deviceNumbers returns the device that a file is on, and the one that it is.
@@ -97,8 +111,7 @@ func findPartition(host *sdk.Host, name string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	link := fmt.Sprintf("/sys/dev/block/%d:%d", unix.Major(rootDevice), unix.Minor(rootDevice))
-	root, _ := filepath.EvalSymlinks(host.Path(link))
+	root, _ := filepath.EvalSymlinks(host.Path(sysfsLink(rootDevice)))
 	if root == "" || readUevent(root)["DEVTYPE"] != "partition" {
 		return "/dev/disk/by-partlabel/" + name, nil
 	}

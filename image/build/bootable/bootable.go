@@ -29,20 +29,18 @@ const (
 	// volatilePaths lists the folders that each boot starts empty.
 	volatilePaths = "/usr/share/keelson/volatile-paths"
 
-	initramfsSetup = `cd "$1" && mkdir -p etc/initramfs-tools/conf.d usr/share/initramfs-tools/modules.d &&
-printf 'RESUME=none\nFSTYPE=squashfs\nCOMPRESS=gzip\n' >etc/initramfs-tools/conf.d/keelson &&
-echo squashfs >usr/share/initramfs-tools/modules.d/keelson`
 	grubModules = "part_gpt fat squash4 normal configfile loadenv linux gzio regexp probe " +
 		"test echo sleep reboot boot efi_gop"
 )
 
-type platform struct{ grubFormat, loader, console string }
+type platform struct{ grubFormat, loader, stub, console string }
 
 func platformOf(arch string) platform {
+	const stubs = "/usr/lib/systemd/boot/efi/"
 	if arch == "arm64" {
-		return platform{"arm64-efi", "BOOTAA64.EFI", ""} // the firmware names the console
+		return platform{"arm64-efi", "BOOTAA64.EFI", stubs + "linuxaa64.efi.stub", ""} // the firmware names the console
 	}
-	return platform{"x86_64-efi", "BOOTX64.EFI", "console=tty0 console=ttyS0,115200"}
+	return platform{"x86_64-efi", "BOOTX64.EFI", stubs + "linuxx64.efi.stub", "console=tty0 console=ttyS0,115200"}
 }
 
 // Extend returns the request with the packages for the board's hardware.
@@ -52,28 +50,39 @@ func Extend(r debian.Request, s board.Settings) debian.Request {
 		return r
 	}
 	p := platformOf(s.Arch)
-	r.Packages = append(r.Packages, s.OS.Kernel, "initramfs-tools", "grub-efi-"+s.Arch+"-bin")
-	r.Setup = initramfsSetup
+	r.Packages = append(r.Packages, s.OS.Kernel, "initramfs-tools", "grub-efi-"+s.Arch+"-bin",
+		"dmsetup", "systemd-boot-efi", // for the verified root
+		"age", "cryptsetup-bin", "libtss2-rc0t64", "systemd-cryptsetup", "tpm2-tools") // for encrypted data
+	r.Setup = initramfsSetup()
+	// A signed GRUB is made later from the same modules. Debian's ready-made ones are of no use.
 	r.Customize = fmt.Sprintf(`mkdir -p "$1%[1]s" && chroot "$1" grub-mkimage -O %[2]s -p /grub -o %[1]s/%[3]s %[4]s`+
-		` && rm -r "$1/usr/lib/grub/%[2]s"`,
+		` && rm -rf "$1/usr/lib/grub/%[2]s/monolithic"`,
 		loaderDir, p.grubFormat, p.loader, grubModules)
 	return r
 }
 
-// Loader returns GRUB's EFI program, in a root that has a kernel.
+// Loader returns the unsigned GRUB's EFI program, in a root that has a kernel.
 func Loader(base, arch string) string { return filepath.Join(base, loaderDir, platformOf(arch).loader) }
 
 // iscsiRecords are kept in memory. They describe sessions, which end with the
 // boot, and one that a power cut has torn fails later commands.
 const iscsiRecords = "/var/lib/iscsi/nodes\n/var/lib/iscsi/send_targets\n"
 
-// correctDHCPCDScript has Debian's script look where dhcpcd keeps its PID. Otherwise the service
-// always seems stopped, and the network plugin cannot stop it.
-func correctDHCPCDScript(files tree.Tree, base string) {
-	const script = "/etc/init.d/dhcpcd"
-	if text, err := os.ReadFile(filepath.Join(base, script)); err == nil {
-		corrected := strings.Replace(string(text), "PIDFILE=/var/run/dhcpcd.pid", "PIDFILE=/run/dhcpcd/pid", 1)
-		files[script] = tree.Node{Mode: 0o755, Text: corrected}
+// correctScripts mends what Debian ships for OpenRC.
+func correctScripts(files tree.Tree, base string) {
+	// Otherwise the console gets a root shell with no password, when a check of a disk or a reboot fails.
+	const forced, asking = "sulogin --force", "sulogin"
+	for _, fix := range []struct{ file, from, to string }{
+		// Otherwise the service always seems stopped, and the network plugin cannot stop it.
+		{"/etc/init.d/dhcpcd", "PIDFILE=/var/run/dhcpcd.pid", "PIDFILE=/run/dhcpcd/pid"},
+		{"/etc/init.d/checkfs.sh", forced, asking},
+		{"/etc/init.d/checkroot.sh", forced, asking},
+		{"/etc/inittab", forced, asking},
+	} {
+		info, statErr := os.Stat(filepath.Join(base, fix.file))
+		if text, err := os.ReadFile(filepath.Join(base, fix.file)); err == nil && statErr == nil {
+			files[fix.file] = tree.Node{Mode: info.Mode(), Text: strings.ReplaceAll(string(text), fix.from, fix.to)}
+		}
 	}
 }
 
@@ -95,7 +104,7 @@ func Files(base string, s board.Settings) (tree.Tree, error) {
 	}
 	if s.Init == string(osimage.OpenRC) {
 		files.Text("/etc/rc.conf.d/keelson.conf", "rc_cgroup_mode=unified\n")
-		correctDHCPCDScript(files, base)
+		correctScripts(files, base)
 	}
 	if s.OS.Kernel == board.NoKernel {
 		return files, nil
@@ -104,10 +113,7 @@ func Files(base string, s board.Settings) (tree.Tree, error) {
 	if err != nil {
 		return nil, err
 	}
-	own := "ro rootfstype=squashfs panic=10 init=" + preinitPath + " " + platformOf(s.Arch).console
-	args := slices.Concat(strings.Fields(own), s.OS.KernelArgs)
-	files.Text("/boot/keelson.cfg", fmt.Sprintf("set keelson_kernel='/boot/vmlinuz-%[1]s'\n"+
-		"set keelson_initrd='/boot/initrd.img-%[1]s'\nset keelson_args='%[2]s'\n",
-		release, strings.Join(args, " ")))
+	addShutdownNote(files, osimage.Init(s.Init))
+	files.Text(BootConfig, bootConfig(release, kernelArguments(s))) // which a [Chain] replaces
 	return files, nil
 }

@@ -8,7 +8,25 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"keelson.dev/keelson/image/build/board"
 )
+
+// The names of these files end in the kernel's release.
+const (
+	kernelPrefix = "/boot/vmlinuz-"
+	initrdPrefix = "/boot/initrd.img-"
+)
+
+func kernelArguments(s board.Settings) string {
+	own := "ro rootfstype=squashfs panic=10 init=" + preinitPath + " " + platformOf(s.Arch).console
+	return strings.Join(slices.Concat(strings.Fields(own), s.OS.KernelArgs), " ")
+}
+
+func bootConfig(release, arguments string) string {
+	return fmt.Sprintf("set keelson_kernel='%s'\nset keelson_initrd='%s'\nset keelson_args='%s'\n",
+		kernelPrefix+release, initrdPrefix+release, arguments)
+}
 
 func kernelRelease(base string) (string, error) {
 	kernels, err := fs.Glob(os.DirFS(base), "boot/vmlinuz-*")

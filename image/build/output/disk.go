@@ -101,6 +101,7 @@ func (d Disk) writeBoot(ctx context.Context, file string) error {
 	files.Program("/EFI/BOOT/"+filepath.Base(d.Loader), d.Loader)
 	files.Text("/grub/grub.cfg", grubConfig)
 	files.Text("/grub/grubenv", grubEnv("keelson_slot=a\n"))
+	files.Text("/grub/stopped", "0") // so that no shutdown has to make a file
 	if files, err = files.Complete(); err != nil {
 		return err
 	}
