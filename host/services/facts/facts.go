@@ -14,6 +14,7 @@ import (
 	"keelson.dev/keelson/host/scheduler/running"
 	"keelson.dev/keelson/host/services/watch"
 	"keelson.dev/keelson/sdk"
+	"keelson.dev/keelson/sdk/private/bootargs"
 	"keelson.dev/keelson/sdk/private/errkind"
 	"keelson.dev/keelson/sdk/private/wellknown"
 )
@@ -91,9 +92,9 @@ func (f *Facts) Output(ctx context.Context, from, key string) (string, error) {
 
 // uncommitted detects a trial without the slots' plugin, which may be what is broken in the release on trial.
 func (f *Facts) uncommitted(ctx context.Context) bool {
-	line, _ := os.ReadFile(filepath.Join("/", f.Root, "/proc/cmdline")) // without one, no trial has begun
+	arguments, _ := bootargs.Read(f.Root) // without any, no trial has begun
 	beginsTrial := func(word string) bool { return strings.HasPrefix(word, "keelson.trial=") }
-	if !slices.ContainsFunc(strings.Fields(string(line)), beginsTrial) {
+	if !slices.ContainsFunc(arguments, beginsTrial) {
 		return false
 	}
 	_ = f.Watcher.Paths(ctx, sdk.CommittedFile) // a plugin that commits also publishes its output
