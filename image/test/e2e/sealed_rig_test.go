@@ -50,7 +50,8 @@ setsid sh -c 'exec <>/dev/ttyS1 >&0 2>&0; stty raw -echo; echo "the shell is up"
 `
 	secureBootPC = `-machine q35,smm=on -global driver=cfi.pflash01,property=secure,value=on -cpu Nehalem -smp 2
 		-accel tcg,thread=multi -nodefaults -display none -no-reboot -boot menu=on,splash-time=0 -device virtio-rng-pci
-		-drive if=pflash,format=raw,readonly=on,file=` + secureFirmware + ` -serial stdio`
+		-drive if=pflash,format=raw,readonly=on,file=` + secureFirmware + `
+		-chardev stdio,id=console,signal=off,logfile=console.log,logappend=on -serial chardev:console`
 
 	// The firmware's own shell enrols the files, as a factory would.
 	enrollKeys = `mkdir "$1.files"; cp "$1".enroll/*.auth /usr/lib/efitools/x86_64-linux-gnu/UpdateVars.efi "$1.files"
