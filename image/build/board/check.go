@@ -72,6 +72,7 @@ func (c *checker) settings(s *Settings) {
 	c.images(s.Images)
 	c.os(s.OS)
 	c.protections(s)
+	c.boot(&s.OS)
 }
 
 func (c *checker) name(table, name string) []string {
