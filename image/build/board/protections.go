@@ -31,6 +31,12 @@ func (c *checker) protections(s *Settings) {
 			c.add([]string{"protections", "recovery_recipients", strconv.Itoa(i)}, "%v", err)
 		}
 	}
+	if p.Requires(SecureBoot) && s.OS.BootCertificate == "" {
+		c.add(require, `secure-boot needs build.os.boot_certificate, which "keelson-image key --secure-boot" makes`)
+	}
+	if (p.Requires(VerifiedRoot) || p.Requires(SecureBoot)) && s.OS.Kernel == NoKernel {
+		c.add(require, "a root with no kernel is not verified; set build.os.kernel to a Debian package")
+	}
 	switch {
 	case !p.Requires(Encryption):
 	case !p.Encrypt:

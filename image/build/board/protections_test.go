@@ -19,6 +19,7 @@ func TestProtectionsThatCannotHoldAreRefused(t *testing.T) {
 		named + "require = ['encryption']":                  "",
 		named + "require = ['encryption']\nencrypt = false": "remove one of them",
 		"require = ['encryption']":                          "needs recovery_recipients",
+		"require = ['secure-boot']":                         "needs build.os.boot_certificate",
 		"require = ['secureboot']":                          `"secure-boot"`,
 		"recovery_recipients = ['" + key.String() + "']":    "is a secret key",
 		`recovery_recipients = ["age1'; reboot; '"]`:        "must be a public key",
