@@ -35,13 +35,14 @@ func (c Chain) Loader(ctx context.Context) (string, error) {
 	p, dir, inputs := platformOf(c.settings.Arch), filepath.Join(c.scratch, "grub"), tree.Tree{}
 	inputs.Text("/memdisk", string(memdisk))
 	inputs.Text("/key", string(c.key.OpenPGPKey()))
-	inputs.Text("/early.cfg", "normal (memdisk)/grub.cfg\n") // left to itself, it would first look beside its own file
+	// A prefix without a device makes the boot partition GRUB's root. Left to itself, it would take a script from there.
+	inputs.Text("/early.cfg", "set prefix=(memdisk)\nnormal (memdisk)/grub.cfg\n")
 	if err := inputs.WriteDir(dir); err != nil {
 		return "", err
 	}
 	cmd := exec.CommandContext(ctx, "unshare", append([]string{
 		"--mount", "sh", "-c", runMkimage, "sh", c.base, dir, "--format=" + p.grubFormat, "--output=/tmp/" + p.loader,
-		"--memdisk=/tmp/memdisk", "--prefix=(memdisk)", "--config=/tmp/early.cfg", "--pubkey=/tmp/key",
+		"--memdisk=/tmp/memdisk", "--prefix=/grub", "--config=/tmp/early.cfg", "--pubkey=/tmp/key",
 		"--disable-shim-lock",
 	}, strings.Fields(signedModules)...)...)
 	cmd.Env = []string{"PATH=/usr/sbin:/usr/bin:/sbin:/bin"}

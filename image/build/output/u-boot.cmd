@@ -6,7 +6,8 @@
 #
 # The slots are the partitions named keelson-a and keelson-b on the disk
 # "${devtype} ${devnum}", which U-Boot sets when it finds this script. A board
-# may set keelson_args, and keelson_boot in place of the default below.
+# may set keelson_args, and keelson_boot in place of the default below. That
+# adds the arguments in a FIT that Keelson has built, which bootm then verifies.
 #
 #   mkimage -T script -C none -d u-boot.cmd boot.scr
 
@@ -25,14 +26,21 @@ if test -n "${keelson_trial}" && test "${keelson_tries}" -gt 0; then
 fi
 
 if test -z "${keelson_boot}"; then
-	setenv keelson_boot 'load ${devtype} ${devnum}:${keelson_part} ${kernel_addr_r} /boot/fitImage && bootm ${kernel_addr_r}'
+	setenv keelson_boot 'load ${devtype} ${devnum}:${keelson_part} ${kernel_addr_r} /boot/fitImage && run keelson_fit'
 fi
+setenv keelson_fit 'if fdt addr ${kernel_addr_r} && fdt get value keelson_signed /configurations/keelson bootargs; then
+	setenv bootargs ${bootargs} ${keelson_signed}
+	bootm ${kernel_addr_r}#keelson
+else
+	bootm ${kernel_addr_r}
+fi'
 
 for keelson_choice in ${keelson_order}; do
 	setenv keelson_this ${keelson_choice}
 	setenv keelson_mark
 	if test ${keelson_choice} = trial; then
-		setenv keelson_this ${keelson_trial}
+		# The variable's own text must not reach the kernel.
+		if test "${keelson_trial}" = b; then setenv keelson_this b; else setenv keelson_this a; fi
 		setenv keelson_mark keelson.trial=${keelson_limit}
 	fi
 	echo "Keelson: booting slot ${keelson_this}"

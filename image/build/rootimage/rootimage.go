@@ -61,6 +61,9 @@ func examine(ctx context.Context, file, copyOfRelease string) (release upgrade.R
 			err = checkBoots(ctx, files)
 		}
 		if err == nil {
+			err = checkHashTree(ctx, files, file)
+		}
+		if err == nil {
 			err = refuseSiteKeys(ctx, files)
 		}
 		if err == nil {

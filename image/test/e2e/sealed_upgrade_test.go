@@ -1,0 +1,146 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"strings"
+	"testing"
+
+	"keelson.dev/keelson/image/build/osimage"
+	"keelson.dev/keelson/image/test/scenario"
+)
+
+const (
+	quickUpgrades = "[plugins.upgrade]\nsettle = '1s'\nattempts = 1\n"
+	// A boot reads neither this file nor its neighbours.
+	unreadFile = "/usr/share/common-licenses/GFDL-1.2"
+	unreadText = "Version 1.2, November 2002"
+
+	sayBoot = `echo "$(cat /proc/cmdline /run/keelson-boot/arguments 2>/dev/null | grep -o 'keelson.slot=.' | xargs)" \
+		"$(grub-editenv ` + grubEnv + ` list | grep -v '=$' | sort | xargs)"`
+)
+
+// release builds the board as it is now, and puts the release on the stick.
+func (w workshop) release(t *testing.T, version string, options ...string) {
+	t.Helper()
+	w.build(t, "root.squashfs", append([]string{"--release", version}, options...)...)
+	w.shell(t, `mkdir -p stick; "$0" release root.squashfs --key release.key --out "stick/$1.keelson"
+		rm root.squashfs`, version)
+}
+
+// plugStick gives the box a disk with the releases.
+func (b *box) plugStick(t *testing.T) {
+	b.w.shell(t, `mkfs.ext4 -q -d stick stick.img "$(($(du -sm stick | cut -f1) + 300))M"; rm -r stick`)
+	b.disks = []string{"stick.img"}
+}
+
+// upgrade ends with the reboot.
+func (p *poweredBox) upgrade(t *testing.T, version string) {
+	t.Helper()
+	p.run(t, "keelson wait; mount -o ro /dev/vdb /mnt; keelson upgrade --detach /mnt/"+version+".keelson")
+	p.start(t, follow+"say() { echo \"$*\"; }; follow 'the reboot ends this'")
+	if said := p.read(t, p.shell, "the reboot ends this|Refused.*\n"); strings.Contains(said, "Refused") {
+		t.Fatal(said)
+	}
+	p.awaitOff(t)
+}
+
+func (p *poweredBox) awaitUpgrade(t *testing.T, phase, pattern string) {
+	t.Helper()
+	p.want(t, follow+"say() { echo \"$*\"; }; follow "+phase, pattern)
+}
+
+// TestSealedUpgrade has Secure Boot on throughout.
+func TestSealedUpgrade(t *testing.T) {
+	scenario.Soak(t)
+	scenario.ForEachInit(t, func(t *testing.T, init osimage.Init) {
+		w := newSealedWorkshop(t, signedBoard+noKubernetes+quickUpgrades)
+		signed := []string{"--init", string(init), "--boot-key", "boot.key"}
+		w.build(t, "board.img", signed...)
+		w.shell(t, `echo "trial = '10s'" >>board.toml`) // for the release after it
+		w.release(t, "2.0", signed...)
+		w.shell(t, `"$0" key --secure-boot other; sed -i 's/boot.crt/other.crt/' board.toml`)
+		w.release(t, "3.0", "--init", string(init), "--boot-key", "other.key")
+		w.shell(t, `sed -i 's|other.crt|boot.crt|; s|^"/etc/rc.local.*|&\n"/usr/bin/keelson" = "false"|' board.toml
+			echo 'exit 1' >false; chmod +x false`)
+		w.release(t, "4.0", signed...)
+		b := w.newBox(t, "board.img")
+		b.plugStick(t)
+		w.shell(t, "truncate --size=4G board.img")
+
+		scenario.Step(t, "first boot", func(t *testing.T) { b.powerOn(t).upgrade(t, "2.0") })
+		scenario.Step(t, "a good release commits", func(t *testing.T) {
+			on := b.powerOn(t)
+			on.awaitUpgrade(t, "Committed", "2.0: Committed")
+			on.want(t, sayProtections+"\n"+sayBoot, secureAndVerified+"\nkeelson.slot=b keelson_slot=b$")
+			on.upgrade(t, "3.0")
+		})
+		scenario.Step(t, "one that another key has signed falls back", func(t *testing.T) {
+			on := b.powerOn(t)
+			on.await(t, "(?s)booting slot a.*slot a cannot be booted.*booting slot b")
+			on.awaitUpgrade(t, "FellBack", "3.0: FellBack.*the boot loader could not start it")
+			on.upgrade(t, "4.0")
+		})
+		scenario.Step(t, "the timer ends the trial of one that never gets ready", func(t *testing.T) {
+			on := b.powerOn(t)
+			on.await(t, "booting slot a")
+			on.awaitOff(t)
+			on = b.powerOn(t)
+			on.awaitUpgrade(t, "FellBack", "4.0: FellBack.*never started")
+			on.want(t, "keelson wait >/dev/null; "+sayBoot, "^keelson.slot=b keelson_slot=b$")
+			if strings.Contains(on.console.String(), "checking all of slot") {
+				t.Error("a boot after an orderly reboot has read the whole slot")
+			}
+		})
+	})
+}
+
+// TestSealedOldDisk has the unsigned GRUB of disks in the field, whose script has not changed, take a signed release.
+func TestSealedOldDisk(t *testing.T) {
+	w := newSealedWorkshop(t, noKubernetes+quickUpgrades)
+	w.build(t, "board.img")
+	w.flipBit(t, "board.img", "a", "boot=keelson keelson.verity") // which leaves a root that boots as theirs do
+	w.shell(t, `sed -i "s/^compression.*/&\n$1/" board.toml`, strings.TrimSpace(signedBoard))
+	w.release(t, "2.0", "--boot-key", "boot.key")
+	b := &box{w: w, disk: "board.img", variables: w.noKeys(t), memory: "1G"}
+	b.plugStick(t)
+	w.shell(t, "truncate --size=4G board.img")
+
+	scenario.Step(t, "an unverified root upgrades", func(t *testing.T) {
+		on := b.powerOn(t)
+		on.want(t, "findmnt -no SOURCE /", "^/dev/vda2$")
+		on.upgrade(t, "2.0")
+	})
+	scenario.Step(t, "the release is verified, and a bad block that is read late restarts it", func(t *testing.T) {
+		on := b.powerOn(t)
+		on.awaitUpgrade(t, "Committed", "2.0: Committed")
+		on.want(t, sayProtections+"\n"+sayBoot,
+			"Secure Boot 0, /dev/mapper/keelson-root verity V\nkeelson.slot=b keelson_slot=b$")
+		w.flipBit(t, b.disk, "b", unreadText)
+		on.start(t, "sync; echo 3 >/proc/sys/vm/drop_caches; cat "+unreadFile)
+		on.await(t, "data block .* is corrupted")
+		if on.awaitOff(t); strings.Contains(on.shell.String(), unreadText[1:]) {
+			t.Error("the changed file was read")
+		}
+	})
+	scenario.Step(t, "the committed slot is passed over", func(t *testing.T) {
+		on := b.powerOn(t)
+		on.await(t, "slot b is damaged; trying slot a")
+		on.awaitOff(t)
+		b.powerOn(t).want(t, "until [ -e /run/keelson-trial/committed ]; do sleep 1; done; "+sayBoot,
+			"^keelson.slot=a keelson_slot=a$")
+	})
+}
+
+// TestSealedNode is the one with Kubernetes.
+func TestSealedNode(t *testing.T) {
+	w := newSealedWorkshop(t, signedBoard)
+	w.build(t, "board.img", "--boot-key", "boot.key")
+	w.shell(t, "truncate --size=12G board.img")
+	b := w.newBox(t, "board.img")
+	b.memory = "3G"
+	on := b.powerOn(t)
+	t.Log(on.run(t, `keelson wait --timeout 18m; echo "ready after $(cut -d. -f1 /proc/uptime) s"; keelson status`))
+	on.want(t, sayProtections, secureAndVerified)
+	on.want(t, "KUBECONFIG=/etc/kubernetes/admin.conf kubectl get nodes --no-headers", ` Ready `)
+}
