@@ -11,7 +11,7 @@ func (b *Builder) turnOnSealed() {
 
 // warnOfLoneRecoveryKeys does not refuse, since the board's devices may have no TPM.
 func (b *Builder) warnOfLoneRecoveryKeys() {
-	if p := b.Settings.Protections; p.Encrypt && len(p.RecoveryRecipients) == 0 {
+	if p := b.Settings.Protections; p.Encrypt && len(p.RecoveryRecipients)+len(b.Settings.Keys) == 0 {
 		b.cache.Note("a device with a TPM will encrypt its data, and only it will have the recovery key: " +
 			"name the fleet's age key in build.protections.recovery_recipients")
 	}

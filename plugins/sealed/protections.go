@@ -100,8 +100,7 @@ func warnings(ctx context.Context, host *sdk.Host, h luks.Header, secureBoot boo
 		_, err := host.ReadFile(ctx, file)
 		return err == nil
 	}
-	escrowed := h.Escrow().Key != ""
-	if !escrowed && !has(savedFile) {
+	if h.Escrow().Key == "" && !has(savedFile) {
 		all = append(all, `only this device has its recovery key, so its data would be lost with its TPM: `+
 			`set build.protections.recovery_recipients, or save what "keelson encryption recovery-key" prints`)
 	}
@@ -109,7 +108,7 @@ func warnings(ctx context.Context, host *sdk.Host, h luks.Header, secureBoot boo
 	case !secureBoot || !hasLooseSeal(h):
 	case suspended:
 		all = append(all, "the seal to Secure Boot is suspended until the next boot")
-	case escrowed:
+	case strings.HasPrefix(h.Escrow().Recipients, "age1"): // and not a release key
 		all = append(all, "the key is not yet sealed to Secure Boot; the next boot of a committed release does that")
 	default:
 		all = append(all, "the key is not sealed to Secure Boot until build.protections.recovery_recipients is set")

@@ -14,7 +14,8 @@ import (
 
 const (
 	rootMount = "1 0 253:0 / / ro - squashfs root ro\n"
-	escrowed  = `{"type": "keelson-recovery", "keyslots": [], "key": "armor"}`
+	escrowed  = `{"type": "keelson-recovery", "keyslots": [], "key": "armor", "recipients": "age1fleet"}`
+	byDefault = `{"type": "keelson-recovery", "keyslots": [], "key": "armor", "recipients": "ssh-ed25519 release"}`
 	kept      = `{"type": "keelson-recovery", "keyslots": []}`
 	strict    = `{"type": "systemd-tpm2", "keyslots": ["0"], "tpm2-pcrs": [7, 12]}`
 	loose     = `{"type": "systemd-tpm2", "keyslots": ["0"], "tpm2-pcrs": []}`
@@ -49,6 +50,7 @@ func TestTheStatusClaimsOnlyWhatIsInForce(t *testing.T) {
 		"a field device": {false, nil, "none", "no verified root, no Secure Boot, no encryption", ""},
 		"all":            {true, []string{escrowed, strict, wiped}, all, "(sealed to the TPM and Secure Boot)", ""},
 		"no boot key":    {false, []string{escrowed, loose}, "encryption", "but not a stolen box", ""},
+		"a release key":  {true, []string{byDefault, loose}, all, "but not a stolen box", "recovery_recipients is set"},
 		"no fleet key":   {true, []string{kept, loose}, all, "but not a stolen box", "only this device has"},
 		"two seals":      {true, []string{escrowed, strict, loose}, all, "but not a stolen box", "the next boot"},
 		"no seal":        {true, []string{escrowed, wiped}, all, "each boot asks for the recovery key", ""},

@@ -10,7 +10,7 @@ import (
 // Protections is what a whole root does about theft before its init system starts. No drop-in can change it.
 type Protections struct {
 	Require            []string `toml:"require" enum:"verified-root,secure-boot,encryption" doc:"The protections without which the device does not boot, and a release on trial falls back."`
-	RecoveryRecipients []string `toml:"recovery_recipients" doc:"The fleet's public age keys, to which each device encrypts its recovery key. Without one, the data's key is not sealed to Secure Boot."`
+	RecoveryRecipients []string `toml:"recovery_recipients" doc:"The fleet's public age keys, to which each device encrypts its recovery key. By default it is encrypted to build.keys, and the data's key is not sealed to Secure Boot."`
 	Encrypt            bool     `toml:"encrypt" doc:"Whether a new disk's first boot encrypts it if there is a TPM. By default true."`
 }
 

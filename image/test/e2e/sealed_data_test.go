@@ -154,21 +154,21 @@ func TestSealedData(t *testing.T) {
 	b.powerOn(t).want(t, "cat /var/marker", dataMarker)
 }
 
-// It has none of the fleet's keys, and no boot key.
+// The board has only a release key.
 func TestSealedByDefaultUnderOpenRC(t *testing.T) {
 	w := newSealedWorkshop(t, noKubernetes+withDataDisk)
 	w.build(t, "board.img", "--init", "openrc")
-	w.shell(t, "truncate -s 128M bulk.img")
+	w.shell(t, "truncate -s 128M bulk.img; cp release.key fleet.key")
 	b := &box{w: w, disk: "board.img", disks: []string{"bulk.img"}, variables: w.noKeys(t), tpm: "tpm", memory: "1G"}
 	on := b.powerOn(t)
-	on.want(t, protections, `(?s)encryption \(sealed to the TPM: protects a disk.*only this device has its recovery key`)
+	on.want(t, protections, `encryption \(sealed to the TPM: protects a disk`)
 	on.run(t, writeMarker+"keelson wait; mark /var/marker; mark /var/lib/disks/bulk/marker")
 	key := on.run(t, "keelson encryption recovery-key")
 	on.cut()
-	for _, disk := range []string{"board.img", "bulk.img"} {
-		if w.contains(t, disk, dataMarker) || w.contains(t, disk, key) {
-			t.Errorf("%s has the marker or the key in the clear", disk)
-		}
+	w.wantSealed(t, b.disk, w.header(t, b.disk, "header"), dataMarker)
+	w.wantSealed(t, "bulk.img", "bulk.img", dataMarker)
+	if w.recoveryKey(t, "header") != key {
+		t.Error("the device prints another recovery key than its header has")
 	}
 	on = b.powerOn(t)
 	on.want(t, "keelson wait; cat /var/marker /var/lib/disks/bulk/marker", dataMarker+dataMarker)

@@ -1,7 +1,8 @@
 # shellcheck shell=sh
 # Sourced before the init system runs: what the board demands, what is in force, and how to tell whoever is there.
 
-# It sets required, encrypt and recipients.
+# It sets required, encrypt, and the recipients of the recovery key, with commas. Unless has_fleet_key is true,
+# those are the release keys.
 . /usr/share/keelson/protections
 
 say() { echo "keelson-preinit: $*" >&2; }

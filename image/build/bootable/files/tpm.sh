@@ -47,11 +47,12 @@ seals() {
 		sort_by(-.[2])[] | join(":")' "$work/metadata"
 }
 
-# New keys in the firmware change PCR 7, so it is used only if the fleet can read the recovery key.
+# New keys in the firmware change PCR 7, so it is used only if the fleet is sure to read the recovery key.
+# A release key may be in an HSM that only signs.
 possible_level() {
 	if [ ! -e $signature ]; then
 		echo $this_tpm
-	elif [ -n "$recipients" ] && secure_boot; then
+	elif $has_fleet_key && secure_boot; then
 		echo $and_secure_boot
 	else
 		echo $signed_policy
