@@ -92,7 +92,7 @@ func Files(base string, s board.Settings) (tree.Tree, error) {
 	files[preinitPath] = tree.Node{Mode: 0o755, Text: preinit}
 	files.Text("/usr/share/keelson/persistent-paths",
 		strings.Join(append(osimage.PersistentPaths(), s.OS.Persistent...), "\n")+"\n")
-	if err := addEncryption(files, base, s.Protections); err != nil {
+	if err := addEncryption(files, base, s); err != nil {
 		return nil, err
 	}
 	files.Text(volatilePaths, "")
