@@ -3,7 +3,9 @@
 package e2e
 
 import (
+	"encoding/binary"
 	"fmt"
+	"hash/crc32"
 	"io"
 	"net"
 	"os"
@@ -52,11 +54,6 @@ setsid sh -c 'exec <>/dev/ttyS1 >&0 2>&0; stty raw -echo; echo "the shell is up"
 		-accel tcg,thread=multi -nodefaults -display none -no-reboot -boot menu=on,splash-time=0 -device virtio-rng-pci
 		-drive if=pflash,format=raw,readonly=on,file=` + secureFirmware + `
 		-chardev stdio,id=console,signal=off,logfile=console.log,logappend=on -serial chardev:console`
-
-	// The firmware's own shell enrols the files, as a factory would.
-	enrollKeys = `mkdir "$1.files"; cp "$1".enroll/*.auth /usr/lib/efitools/x86_64-linux-gnu/UpdateVars.efi "$1.files"
-		for name in db KEK PK; do printf 'fs0:\\UpdateVars.efi %s fs0:\\%s.auth\r\n' $name $name; done >"$1.files/startup.nsh"
-		printf 'reset -s\r\n' >>"$1.files/startup.nsh"; cp "$2" "$1.vars"`
 )
 
 // newSealedWorkshop has the keys release.key and boot.key. The text goes on in [build.os].
@@ -105,7 +102,9 @@ func (w workshop) noKeys(t *testing.T) string {
 func (w workshop) enroll(t *testing.T, key string) string {
 	t.Helper()
 	if _, err := os.Stat(w.path(key + ".vars")); err != nil {
-		w.shell(t, enrollKeys, key, blankVariables)
+		w.shell(t, `mkdir "$1.files"; cp "$2" "$1.vars"`, key, blankVariables)
+		w.write(t, key+".files/startup.nsh", "dmpstore -all -l fs0:\\keys\r\nreset -s\r\n")
+		w.write(t, key+".files/keys", w.variableDump(t, key))
 		factory := &box{w: w, disk: "fat:rw:" + key + ".files", variables: key + ".vars", memory: "256M"}
 		on := factory.powerOn(t)
 		on.await(t, "startup.nsh")
@@ -113,6 +112,26 @@ func (w workshop) enroll(t *testing.T, key string) string {
 		on.awaitOff(t)
 	}
 	return key + ".vars"
+}
+
+// variableDump has a key's files in the form from which the firmware's shell sets variables.
+func (w workshop) variableDump(t *testing.T, key string) string {
+	const (
+		securityDatabase = "\xcb\xb2\x19\xd7\x3a\x3d\x96\x45\xa3\xbc\xda\xd0\x0e\x67\x65\x6f"
+		global           = "\x61\xdf\xe4\x8b\xca\x93\xd2\x11\xaa\x0d\x00\xe0\x98\x03\x2b\x8c"
+		authenticated    = "\x27\x00\x00\x00"
+	)
+	var dump []byte
+	for _, variable := range [][2]string{{"db", securityDatabase}, {"KEK", global}, {"PK", global}} {
+		content, err := os.ReadFile(w.path(key + ".enroll/" + variable[0] + ".auth"))
+		scenario.Must(t, err)
+		name := strings.Join(strings.Split(variable[0], ""), "\x00") + "\x00\x00\x00" // in UTF-16
+		entry := binary.LittleEndian.AppendUint32(nil, uint32(len(name)))
+		entry = binary.LittleEndian.AppendUint32(entry, uint32(len(content)))
+		entry = append(entry, name+variable[1]+authenticated+string(content)...)
+		dump = binary.LittleEndian.AppendUint32(append(dump, entry...), crc32.ChecksumIEEE(entry))
+	}
+	return string(dump)
 }
 
 // poweredBox is one boot of a box. It ends with a reboot, a shutdown, a cut or the test.
