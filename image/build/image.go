@@ -137,6 +137,7 @@ func (b *Builder) checkFormat(format Format, out string) error {
 // checkNotAnInput keeps a mistyped --out from replacing a file that the build reads.
 func (b *Builder) checkNotAnInput(opts Options, out string) error {
 	inputs := append([]string{opts.Config, lockfile.Beside(opts.Config), opts.Keelson}, b.Settings.Images.Archives...)
+	inputs = append(inputs, opts.BootKey, b.Settings.OS.BootCertificate, b.Settings.OS.FIT.Devicetree)
 	if output.IsAmong(out, slices.AppendSeq(inputs, maps.Values(b.Settings.Files))) {
 		return fmt.Errorf("%s is an input of the build; give --out another name", out)
 	}
