@@ -21,7 +21,9 @@ func (b *Builder) recordBorrowed(ctx context.Context, config string) error {
 	if err != nil {
 		return err
 	}
-	sources := map[string]string{}
+	sources := map[string]string{
+		"os.boot_certificate": b.Settings.OS.BootCertificate, "os.fit.devicetree": b.Settings.OS.FIT.Devicetree,
+	}
 	for dest, source := range b.Settings.Files {
 		sources["files."+dest] = source
 	}

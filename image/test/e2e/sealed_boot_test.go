@@ -31,7 +31,8 @@ const (
 	takeKernels = `rm -rf slot; unsquashfs -quiet -no-progress -offset 65M -dest slot "$1" boot
 		cp slot/boot/vmlinuz-* unsigned.efi; tar -xf slot/boot/signed.tar`
 	// putUnsignedKernel keeps the signature that GRUB wants, and replaces the image.
-	putUnsignedKernel = `at=$(grep -obUaF -m 1 keelson.efi copy.img | cut -d: -f1 | head -n 1); cp unsigned.efi keelson.efi
+	putUnsignedKernel = `at=$(LC_ALL=C grep -obUaP -m 1 'keelson\.efi\x00' copy.img | cut -d: -f1 | head -n 1)
+		cp unsigned.efi keelson.efi
 		tar -c keelson.efi keelson.efi.sig | dd of=copy.img seek="$at" oflag=seek_bytes bs=1M conv=notrunc status=none`
 )
 
@@ -87,7 +88,10 @@ func (b *box) wantRefusalByGRUB(t *testing.T) {
 	t.Helper()
 	on := b.powerOn(t)
 	defer on.cut()
-	on.await(t, "(?s)booting slot a.*bad signature.*slot a cannot be booted.*slot b cannot be booted")
+	console := on.await(t, "slot b cannot be booted|EFI stub|BdsDxe: failed")
+	if !strings.Contains(console, "bad signature.\nKeelson: slot a cannot be booted") {
+		t.Fatalf("GRUB did not refuse slot a:\n%s", console)
+	}
 }
 
 // wantRefusalByFirmware puts a program in the place of GRUB.
@@ -96,7 +100,7 @@ func (b *box) wantRefusalByFirmware(t *testing.T, program string) {
 	b.w.shell(t, `mcopy -o -i "$1@@1M" "$2" ::/EFI/BOOT/BOOTX64.EFI`, b.disk, program)
 	on := b.powerOn(t)
 	defer on.cut()
-	if console := on.await(t, "Access Denied|Linux|keelson-"); !strings.HasSuffix(console, "Access Denied") {
+	if console := on.await(t, "Access Denied|EFI stub|Linux"); !strings.HasSuffix(console, "Access Denied") {
 		t.Fatalf("the firmware ran %s:\n%s", program, console)
 	}
 }

@@ -39,11 +39,15 @@ kernel_addr_r=0x40400000
 bootcmd=virtio scan; setenv devtype virtio; setenv devnum 0; load virtio 0:1 0x40200000 boot.scr; source 0x40200000
 END
 truncate -s 64M flash`
-	bootVerifyingBoard = `dd if=a.squashfs of=disk bs=1M seek=5 conv=notrunc
-dd if=b.squashfs of=disk bs=1M seek=13 conv=notrunc
-[ -z "$1" ] || printf X | dd of=disk bs=1 conv=notrunc seek="$(grep -obUaF -- "$1" disk | cut -d: -f1 | sed -n "$2p")"
+	// Debian's U-Boot for QEMU cannot read a squashfs, so each slot gets its root's FIT on FAT.
+	bootVerifyingBoard = `for slot in a:5 b:13; do
+	unsquashfs -cat "${slot%:*}.squashfs" /boot/fitImage >fitImage; rm -f fat; mkfs.vfat -C fat 8192
+	mmd -i fat ::/boot; mcopy -i fat fitImage ::/boot; dd if=fat of=disk bs=1M seek="${slot#*:}" conv=notrunc
+done
+[ -z "$1" ] || printf X | dd of=disk bs=1 conv=notrunc seek="$(grep -obUaF -- "$1" disk | cut -d: -f1 | head -n 1)"
 timeout 60 qemu-system-aarch64 -machine virt -cpu cortex-a57 -m 512 -nographic -nic none -no-reboot -dtb u-boot.dtb \
-	-drive if=pflash,format=raw,file=firmware -drive if=pflash,format=raw,file=flash -drive if=virtio,format=raw,file=disk`
+	-drive if=pflash,format=raw,file=firmware -drive if=pflash,format=raw,file=flash \
+	-drive if=virtio,format=raw,file=disk`
 )
 
 func TestSealedFITInUBoot(t *testing.T) {
@@ -56,17 +60,16 @@ func TestSealedFITInUBoot(t *testing.T) {
 	w.shell(t, verifyingBoard, uBootFirmware, checkout+"/image/build/output/u-boot.cmd")
 	w.writeFITRoot(t, "b.squashfs", "boot")
 	const passedOver = `(?s)slot a cannot be booted.*keelson.slot=b .*Starting kernel`
-	for _, boot := range []struct{ name, key, change, which, want string }{
-		{"as built", "boot", "", "", `(?s)kernel: root=PARTUUID=\S+ [^\n]*keelson.slot=a boot=keelson ` +
+	for _, boot := range []struct{ name, key, change, want string }{
+		{"as built", "boot", "", `(?s)kernel: root=PARTUUID=\S+ [^\n]*keelson.slot=a boot=keelson ` +
 			`keelson.verity=[0-9a-f]{64}:\d+ [^\n]*init=/usr/libexec/keelson/preinit.*rsa2048:keelson\+ OK.*Starting kernel`},
-		// The first is in keelson.cfg.
-		{"a changed root hash", "boot", "keelson.verity=", "2", passedOver},
-		{"a changed initramfs", "boot", "the initramfs", "1", passedOver},
-		{"another key", "other", "", "", passedOver},
-		{"no signature", "", "", "", passedOver},
+		{"a changed root hash", "boot", "keelson.verity=", passedOver},
+		{"a changed initramfs", "boot", "the initramfs", passedOver},
+		{"another key", "other", "", passedOver},
+		{"no signature", "", "", passedOver},
 	} {
 		w.writeFITRoot(t, "a.squashfs", boot.key)
-		console := w.shell(t, bootVerifyingBoard, boot.change, boot.which)
+		console := w.shell(t, bootVerifyingBoard, boot.change)
 		if !regexp.MustCompile(boot.want).MatchString(console) {
 			t.Errorf("%s: want %s:\n%s", boot.name, boot.want, console)
 		}

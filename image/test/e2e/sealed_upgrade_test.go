@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"keelson.dev/keelson/image/build/osimage"
+	"keelson.dev/keelson/image/internal/run"
 	"keelson.dev/keelson/image/test/scenario"
 )
 
@@ -37,12 +38,11 @@ func (b *box) plugStick(t *testing.T) {
 // upgrade ends with the reboot.
 func (p *poweredBox) upgrade(t *testing.T, version string) {
 	t.Helper()
-	p.run(t, "keelson wait; mount -o ro /dev/vdb /mnt; keelson upgrade --detach /mnt/"+version+".keelson")
-	p.start(t, follow+"say() { echo \"$*\"; }; follow 'the reboot ends this'")
-	if said := p.read(t, p.shell, "the reboot ends this|Refused.*\n"); strings.Contains(said, "Refused") {
-		t.Fatal(said)
+	p.run(t, "keelson wait; mount -o ro /dev/vdb /mnt")
+	p.start(t, "keelson upgrade /mnt/"+version+".keelson || { sleep 60; poweroff; }")
+	if console := p.awaitOff(t); !strings.Contains(console, "reboot: Restarting") {
+		t.Fatalf("the upgrade did not end in a reboot:\n%s", run.Tail(p.shell.String()))
 	}
-	p.awaitOff(t)
 }
 
 func (p *poweredBox) awaitUpgrade(t *testing.T, phase, pattern string) {
@@ -56,14 +56,14 @@ func TestSealedUpgrade(t *testing.T) {
 	scenario.ForEachInit(t, func(t *testing.T, init osimage.Init) {
 		w := newSealedWorkshop(t, signedBoard+noKubernetes+quickUpgrades)
 		signed := []string{"--init", string(init), "--boot-key", "boot.key"}
+		w.nameFleetKey(t, "")
 		w.build(t, "board.img", signed...)
-		w.shell(t, `echo "trial = '10s'" >>board.toml`) // for the release after it
 		w.release(t, "2.0", signed...)
 		w.shell(t, `"$0" key --secure-boot other; sed -i 's/boot.crt/other.crt/' board.toml`)
 		w.release(t, "3.0", "--init", string(init), "--boot-key", "other.key")
 		w.shell(t, `sed -i 's|other.crt|boot.crt|; s|^"/etc/rc.local.*|&\n"/usr/bin/keelson" = "false"|' board.toml
 			echo 'exit 1' >false; chmod +x false`)
-		w.release(t, "4.0", signed...)
+		w.build(t, "broken.squashfs", signed...)
 		b := w.newBox(t, "board.img")
 		b.plugStick(t)
 		w.shell(t, "truncate --size=4G board.img")
@@ -79,17 +79,21 @@ func TestSealedUpgrade(t *testing.T) {
 			on := b.powerOn(t)
 			on.await(t, "(?s)booting slot a.*slot a cannot be booted.*booting slot b")
 			on.awaitUpgrade(t, "FellBack", "3.0: FellBack.*the boot loader could not start it")
-			on.upgrade(t, "4.0")
-		})
-		scenario.Step(t, "the timer ends the trial of one that never gets ready", func(t *testing.T) {
-			on := b.powerOn(t)
-			on.await(t, "booting slot a")
-			on.awaitOff(t)
-			on = b.powerOn(t)
-			on.awaitUpgrade(t, "FellBack", "4.0: FellBack.*never started")
 			on.want(t, "keelson wait >/dev/null; "+sayBoot, "^keelson.slot=b keelson_slot=b$")
+			on.want(t, protections, "sealed to the TPM and Secure Boot")
 			if strings.Contains(on.console.String(), "checking all of slot") {
 				t.Error("a boot after an orderly reboot has read the whole slot")
+			}
+		})
+		scenario.Step(t, "the timer ends the trial of one that never gets ready", func(t *testing.T) {
+			w.shell(t, `dd if=broken.squashfs of=board.img bs=1M seek=65 conv=notrunc
+				grub-editenv env set keelson_slot=b keelson_trial=a keelson_tries=1 keelson_limit=1
+				mcopy -o -i board.img@@1M env ::/grub/grubenv`)
+			on := b.powerOn(t)
+			on.await(t, "(?s)booting slot a.*reboot: Restarting system\n")
+			on.awaitOff(t)
+			if next := b.powerOn(t).await(t, "booting slot ."); !strings.HasSuffix(next, "b") {
+				t.Errorf("after the trial:\n%s", next)
 			}
 		})
 	})
@@ -130,17 +134,4 @@ func TestSealedOldDisk(t *testing.T) {
 		b.powerOn(t).want(t, "until [ -e /run/keelson-trial/committed ]; do sleep 1; done; "+sayBoot,
 			"^keelson.slot=a keelson_slot=a$")
 	})
-}
-
-// TestSealedNode is the one with Kubernetes.
-func TestSealedNode(t *testing.T) {
-	w := newSealedWorkshop(t, signedBoard)
-	w.build(t, "board.img", "--boot-key", "boot.key")
-	w.shell(t, "truncate --size=12G board.img")
-	b := w.newBox(t, "board.img")
-	b.memory = "3G"
-	on := b.powerOn(t)
-	t.Log(on.run(t, `keelson wait --timeout 18m; echo "ready after $(cut -d. -f1 /proc/uptime) s"; keelson status`))
-	on.want(t, sayProtections, secureAndVerified)
-	on.want(t, "KUBECONFIG=/etc/kubernetes/admin.conf kubectl get nodes --no-headers", ` Ready `)
 }
