@@ -16,6 +16,7 @@ import (
 	"strings"
 
 	"keelson.dev/keelson/host/config"
+	"keelson.dev/keelson/image/build/bootable"
 	"keelson.dev/keelson/image/build/sitekeys"
 	"keelson.dev/keelson/image/internal/tree"
 	"keelson.dev/keelson/sdk/private/tomlfile"
@@ -23,8 +24,7 @@ import (
 )
 
 const (
-	// bootConfig tells GRUB's script where a slot's kernel is.
-	bootConfig = "/boot/keelson.cfg"
+	bootConfig = bootable.BootConfig
 	// maxLinks is the kernel's limit for one path.
 	maxLinks = 40
 )

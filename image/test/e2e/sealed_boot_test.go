@@ -129,3 +129,17 @@ func (w workshop) flipBit(t *testing.T, disk, slot, text string) {
 		rest[0] ^= 1
 	}
 }
+
+// TestSealedBuildRepeats compares two disks once the signatures are gone.
+func TestSealedBuildRepeats(t *testing.T) {
+	w := newSealedWorkshop(t, signedBoard+noKubernetes)
+	digests := func() string {
+		w.build(t, "board.img", "--boot-key", "boot.key")
+		return w.shell(t, takeKernels+`; mcopy -n -i "$1@@1M" ::/EFI/BOOT/BOOTX64.EFI grub.efi
+			for program in keelson.efi grub.efi; do sbverify --cert boot.crt $program; sbattach --remove $program; done
+			grep -o 'keelson.verity=[^ ]*' slot/boot/keelson.cfg; sha256sum keelson.efi grub.efi`, "board.img")
+	}
+	if first, second := digests(), digests(); first != second {
+		t.Errorf("one build has\n%s\nand the next\n%s", first, second)
+	}
+}
