@@ -31,7 +31,8 @@ const (
 	takeKernels = `rm -rf slot; unsquashfs -quiet -no-progress -offset 65M -dest slot "$1" boot
 		cp slot/boot/vmlinuz-* unsigned.efi; tar -xf slot/boot/signed.tar`
 	// putUnsignedKernel keeps the signature that GRUB wants, and replaces the image.
-	putUnsignedKernel = `at=$(grep -obUaF -m 1 keelson.efi copy.img | cut -d: -f1 | head -n 1); cp unsigned.efi keelson.efi
+	putUnsignedKernel = `at=$(LC_ALL=C grep -obUaP -m 1 'keelson\.efi\x00' copy.img | cut -d: -f1 | head -n 1)
+		cp unsigned.efi keelson.efi
 		tar -c keelson.efi keelson.efi.sig | dd of=copy.img seek="$at" oflag=seek_bytes bs=1M conv=notrunc status=none`
 )
 
@@ -87,7 +88,10 @@ func (b *box) wantRefusalByGRUB(t *testing.T) {
 	t.Helper()
 	on := b.powerOn(t)
 	defer on.cut()
-	on.await(t, "(?s)booting slot a.*bad signature.*slot a cannot be booted.*slot b cannot be booted")
+	console := on.await(t, "slot b cannot be booted|EFI stub|BdsDxe: failed")
+	if !strings.Contains(console, "bad signature.\nKeelson: slot a cannot be booted") {
+		t.Fatalf("GRUB did not refuse slot a:\n%s", console)
+	}
 }
 
 // wantRefusalByFirmware puts a program in the place of GRUB.
@@ -96,7 +100,7 @@ func (b *box) wantRefusalByFirmware(t *testing.T, program string) {
 	b.w.shell(t, `mcopy -o -i "$1@@1M" "$2" ::/EFI/BOOT/BOOTX64.EFI`, b.disk, program)
 	on := b.powerOn(t)
 	defer on.cut()
-	if console := on.await(t, "Access Denied|Linux|keelson-"); !strings.HasSuffix(console, "Access Denied") {
+	if console := on.await(t, "Access Denied|EFI stub|Linux"); !strings.HasSuffix(console, "Access Denied") {
 		t.Fatalf("the firmware ran %s:\n%s", program, console)
 	}
 }
@@ -123,5 +127,19 @@ func (w workshop) flipBit(t *testing.T, disk, slot, text string) {
 	for rest := content; at >= 0; at = bytes.Index(rest, []byte(text)) {
 		rest = rest[at:]
 		rest[0] ^= 1
+	}
+}
+
+// TestSealedBuildRepeats compares two disks once the signatures are gone.
+func TestSealedBuildRepeats(t *testing.T) {
+	w := newSealedWorkshop(t, signedBoard+noKubernetes)
+	digests := func() string {
+		w.build(t, "board.img", "--boot-key", "boot.key")
+		return w.shell(t, takeKernels+`; mcopy -n -i "$1@@1M" ::/EFI/BOOT/BOOTX64.EFI grub.efi
+			for program in keelson.efi grub.efi; do sbverify --cert boot.crt $program; sbattach --remove $program; done
+			grep -o 'keelson.verity=[^ ]*' slot/boot/keelson.cfg; sha256sum keelson.efi grub.efi`, "board.img")
+	}
+	if first, second := digests(), digests(); first != second {
+		t.Errorf("one build has\n%s\nand the next\n%s", first, second)
 	}
 }
