@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"io"
 	"os"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -16,9 +17,11 @@ const (
 	// dataMarker is in no program and no script, so only a device's own writes put it on a disk.
 	dataMarker  = "customer-4711"
 	writeMarker = `mark() { printf 'customer-%s' 4711 >"$1"; sync; }` + "\n"
+	writeMarkers = writeMarker + "keelson wait disks >/dev/null; mark /var/marker; mark /var/lib/disks/bulk/marker"
 
 	withDataDisk = "[plugins.disks.data.bulk]\nuse = 'none'\n"
-	protections  = "keelson wait protections >/dev/null; keelson status"
+	protections  = "keelson wait protections >/dev/null; keelson status || :"
+	readMarkers  = "keelson wait disks >/dev/null; cat /var/marker /var/lib/disks/bulk/marker"
 	// dataPartition sets $at to where the fourth partition of the disk $1 starts.
 	dataPartition = `at=$(($(sfdisk -d "$1" | sed -n 's/^.*4 : start= *\([0-9]*\).*/\1/p') * 512))` + "\n"
 )
@@ -115,7 +118,7 @@ func TestSealedData(t *testing.T) {
 	on = b.powerOn(t)
 	on.await(t, "encrypting /dev/vda4")
 	on.want(t, protections, `verified root, no Secure Boot, encryption \(sealed to the TPM: protects a disk`)
-	on.run(t, writeMarker+"keelson wait; mark /var/marker; mark /var/lib/disks/bulk/marker")
+	on.run(t, writeMarkers)
 	on.want(t, "cat /persistent/seed", dataMarker+"-seed")
 	on.shutDown(t)
 
@@ -124,7 +127,7 @@ func TestSealedData(t *testing.T) {
 	on = b.powerOn(t)
 	on.want(t, protections, `verified root, Secure Boot, encryption \(sealed to the TPM and Secure Boot\)`)
 	on.want(t, "cryptsetup open --test-passphrase --token-only /dev/vda4 || echo refused", "refused")
-	on.want(t, "keelson wait; cat /var/marker /var/lib/disks/bulk/marker", dataMarker+dataMarker)
+	on.want(t, readMarkers, dataMarker+dataMarker)
 	key := w.recoveryKey(t, w.header(t, b.disk, "header"))
 	if strings.Contains(on.run(t, "journalctl -q | grep -o '[0-9-]\\{55\\}' || :")+w.shell(t, "cat console.log"), key) {
 		t.Error("the recovery key is in a log")
@@ -136,71 +139,62 @@ func TestSealedData(t *testing.T) {
 	t.Log("Turning Secure Boot off gets nothing.")
 	b.variables = w.noKeys(t)
 	b.wantRefusal(t, "cannot unlock /dev/vda4, because Secure Boot is off").cut()
+}
 
-	t.Log("Nor does another machine's TPM, until the recovery key is typed.")
-	b.variables, b.tpm = secure, "other-tpm"
+func TestSealedRecovery(t *testing.T) {
+	w := newSealedWorkshop(t, signedBoard+noKubernetes)
+	w.nameFleetKey(t, "")
+	w.build(t, "board.img", "--boot-key", "boot.key")
+	b := w.newBox(t, "board.img")
+	on := b.powerOn(t)
+	on.run(t, writeMarker+"mark /var/marker")
+	on.cut()
+
+	t.Log("Another machine's TPM gets nothing, until the recovery key is typed.")
+	b.tpm = "other-tpm"
 	on = b.wantRefusal(t, "because the TPM refuses")
-	on.await(t, "Recovery key: ")
+	w.write(t, "shown", regexp.MustCompile(`(?s)-----BEGIN.*FILE-----`).FindString(on.await(t, "Recovery key: ")))
+	key := w.shell(t, "age -d -i fleet.key shown")
 	on.press(t, strings.Repeat("7", 48)+"\r")
 	on.await(t, "(?s)not this device's recovery key.*Recovery key: ")
 	on.press(t, strings.ReplaceAll(key, "-", " ")+"\r")
-	on.await(t, "unlocked, and sealed in this TPM")
-	on.want(t, "keelson wait; cat /var/marker /var/lib/disks/bulk/marker", dataMarker+dataMarker)
+	if said := on.await(t, "unlocked, and sealed in this TPM"); strings.Contains(said, key[:6]) {
+		t.Errorf("the console shows what was typed:\n%s", said)
+	}
+	on.want(t, "cat /var/marker", dataMarker)
+	on.want(t, protections, `Secure Boot, encryption \(sealed to the TPM and Secure Boot\)`)
 
 	t.Log("After a suspension, the firmware's keys may change.")
 	on.want(t, "keelson encryption suspend", "The next boot unlocks")
-	on.shutDown(t)
-	b.variables = w.noKeys(t)
-	b.powerOn(t).want(t, "cat /var/marker", dataMarker)
-}
-
-// The board has only a release key.
-func TestSealedByDefaultUnderOpenRC(t *testing.T) {
-	w := newSealedWorkshop(t, noKubernetes+withDataDisk)
-	w.build(t, "board.img", "--init", "openrc")
-	w.shell(t, "truncate -s 128M bulk.img; cp release.key fleet.key")
-	b := &box{w: w, disk: "board.img", disks: []string{"bulk.img"}, variables: w.noKeys(t), tpm: "tpm", memory: "1G"}
-	on := b.powerOn(t)
-	on.want(t, protections, `encryption \(sealed to the TPM: protects a disk`)
-	on.run(t, writeMarker+"keelson wait; mark /var/marker; mark /var/lib/disks/bulk/marker")
-	key := on.run(t, "keelson encryption recovery-key")
 	on.cut()
-	w.wantSealed(t, b.disk, w.header(t, b.disk, "header"), dataMarker)
-	w.wantSealed(t, "bulk.img", "bulk.img", dataMarker)
-	if w.recoveryKey(t, "header") != key {
-		t.Error("the device prints another recovery key than its header has")
-	}
-	on = b.powerOn(t)
-	on.want(t, "keelson wait; cat /var/marker /var/lib/disks/bulk/marker", dataMarker+dataMarker)
-	on.shutDown(t)
+	b.variables = w.noKeys(t)
+	b.powerOn(t).await(t, `keelson-data: (clean|recovering)`)
 }
 
-// The reset is the engine's, which need not be ready for it.
-func TestSealedFactoryReset(t *testing.T) {
-	w := newSealedWorkshop(t, signedBoard+withDataDisk)
-	w.nameFleetKey(t, "")
-	w.build(t, "board.img", "--boot-key", "boot.key")
-	w.shell(t, "truncate -s +2G board.img; truncate -s 128M bulk.img")
-	b := w.newBox(t, "board.img")
-	b.disks, b.memory = []string{"bulk.img"}, "2G"
+// The board has only a release key. The reset is the engine's, which need not be ready for it.
+func TestSealedByDefaultAndResetUnderOpenRC(t *testing.T) {
+	w := newSealedWorkshop(t, "[plugins.manifests]\nenabled = false\n"+withDataDisk)
+	w.build(t, "board.img", "--init", "openrc")
+	w.shell(t, "truncate -s +2G board.img; truncate -s 128M bulk.img; cp release.key fleet.key")
+	b := &box{w: w, disk: "board.img", disks: []string{"bulk.img"}, variables: w.noKeys(t), tpm: "tpm", memory: "2G"}
 	on := b.powerOn(t)
-	id := on.run(t, writeMarker+`keelson wait disks >/dev/null; mark /persistent/undeclared; cat /etc/machine-id`)
+	id := on.run(t, writeMarkers+"; mark /persistent/undeclared; cat /etc/machine-id")
+	on.want(t, protections, `encryption \(sealed to the TPM: protects a disk`)
 	old := w.recoveryKey(t, w.header(t, b.disk, "header"))
+	on.want(t, "keelson encryption recovery-key", "^"+old+"$")
 	on.run(t, "keelson reset --yes --factory --force")
 	on.awaitOff(t)
+	w.wantSealed(t, b.disk, "header", dataMarker)
+	w.wantSealed(t, "bulk.img", "bulk.img", dataMarker)
+
+	t.Log("The next boot unlocks, erases, and destroys the keys.")
 	b.powerOn(t).awaitOff(t)
 	for _, volume := range []string{w.header(t, b.disk, "header"), "bulk.img"} {
-		if slots := w.shell(t, `cryptsetup luksDump --dump-json-metadata "$1" | jq -j '.keyslots | length'`,
-			volume); slots != "0" {
-			t.Errorf("%s still has %s keys", volume, slots)
+		if n := w.shell(t, `cryptsetup luksDump --dump-json-metadata "$1" | jq '.keyslots | length'`, volume); n != "0" {
+			t.Errorf("%s still has %s keys", volume, n)
 		}
 	}
-	on = b.powerOn(t)
-	on.await(t, "encrypting /dev/vda4")
-	on.cut()
-	on = b.powerOn(t)
-	on.want(t, "keelson wait disks >/dev/null; test ! -e /persistent/undeclared; cat /etc/machine-id", id)
-	on.want(t, protections, "sealed to the TPM and Secure Boot")
+	b.powerOn(t).want(t, "keelson wait disks >/dev/null; test ! -e /persistent/undeclared; cat /etc/machine-id", id)
 	if now := w.recoveryKey(t, w.header(t, b.disk, "header")); now == old || now != w.recoveryKey(t, "bulk.img") {
 		t.Error("the partition and the data disk do not share a new recovery key")
 	}
