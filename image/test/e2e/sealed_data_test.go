@@ -15,8 +15,8 @@ import (
 
 const (
 	// dataMarker is in no program and no script, so only a device's own writes put it on a disk.
-	dataMarker  = "customer-4711"
-	writeMarker = `mark() { printf 'customer-%s' 4711 >"$1"; sync; }` + "\n"
+	dataMarker   = "customer-4711"
+	writeMarker  = `mark() { printf 'customer-%s' 4711 >"$1"; sync; }` + "\n"
 	writeMarkers = writeMarker + "keelson wait disks >/dev/null; mark /var/marker; mark /var/lib/disks/bulk/marker"
 
 	withDataDisk = "[plugins.disks.data.bulk]\nuse = 'none'\n"
