@@ -5,6 +5,7 @@ package e2e
 import (
 	"strings"
 	"testing"
+	"time"
 
 	"keelson.dev/keelson/image/build/osimage"
 	"keelson.dev/keelson/image/internal/run"
@@ -17,7 +18,8 @@ const (
 	unreadFile = "/usr/share/common-licenses/GFDL-1.2"
 	unreadText = "Version 1.2, November 2002"
 
-	sayBoot = `echo "$(cat /proc/cmdline /run/keelson-boot/arguments 2>/dev/null | grep -o 'keelson.slot=.' | xargs)" \
+	sayUptime = `echo "rc.local ran after $(cut -d' ' -f1 /proc/uptime) s"`
+	sayBoot   = `echo "$(cat /proc/cmdline /run/keelson-boot/arguments 2>/dev/null | grep -o 'keelson.slot=.' | xargs)" \
 		"$(grub-editenv ` + grubEnv + ` list | grep -v '=$' | sort | xargs)"`
 )
 
@@ -112,11 +114,13 @@ func TestSealedOldDisk(t *testing.T) {
 
 	scenario.Step(t, "an unverified root upgrades", func(t *testing.T) {
 		on := b.powerOn(t)
+		t.Log(on.run(t, sayUptime))
 		on.want(t, "findmnt -no SOURCE /", "^/dev/vda2$")
 		on.upgrade(t, "2.0")
 	})
 	scenario.Step(t, "the release is verified, and a bad block that is read late restarts it", func(t *testing.T) {
 		on := b.powerOn(t)
+		t.Log(on.run(t, sayUptime))
 		on.awaitUpgrade(t, "Committed", "2.0: Committed")
 		on.want(t, sayProtections+"\n"+sayBoot,
 			"Secure Boot 0, /dev/mapper/keelson-root verity V\nkeelson.slot=b keelson_slot=b$")
@@ -129,7 +133,10 @@ func TestSealedOldDisk(t *testing.T) {
 	})
 	scenario.Step(t, "the committed slot is passed over", func(t *testing.T) {
 		on := b.powerOn(t)
+		on.await(t, "checking all of slot b")
+		began := time.Now()
 		on.await(t, "slot b is damaged; trying slot a")
+		t.Log("the check took", time.Since(began).Round(time.Second))
 		on.awaitOff(t)
 		b.powerOn(t).want(t, "until [ -e /run/keelson-trial/committed ]; do sleep 1; done; "+sayBoot,
 			"^keelson.slot=a keelson_slot=a$")
