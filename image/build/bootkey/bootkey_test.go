@@ -91,7 +91,8 @@ func TestAKeyInAToken(t *testing.T) {
 	dir := strings.TrimSpace(shell(t, "pwd"))
 	t.Setenv("SOFTHSM2_CONF", dir+"/conf")
 	t.Setenv("PKCS11_MODULE_PATH", "/usr/lib/softhsm/libsofthsm2.so")
-	shell(t, `mkdir tokens; echo "directories.tokendir = $PWD/tokens" >conf; printf 1234 >pin; openssl genrsa -out held 2048
+	shell(t, `mkdir tokens; echo "directories.tokendir = $PWD/tokens" >conf; printf 1234 >pin
+		openssl genrsa -out held 2048
 		softhsm2-util --init-token --free --label factory --pin 1234 --so-pin 5678
 		softhsm2-util --import held --token factory --label boot --id 01 --pin 1234; rm held`)
 	uri := "pkcs11:token=factory;object=boot;pin-source=file:" + dir + "/pin"

@@ -10,7 +10,8 @@ import (
 
 // writeFromAPod has a pod log a name that it cannot look up.
 const writeFromAPod = `export KUBECONFIG=/etc/kubernetes/admin.conf; kubectl get nodes --no-headers
-	until kubectl run mark --restart=Never --image=` + labimages.ProbeImage + ` -- once ` + dataMarker + `; do sleep 2; done
+	until kubectl run mark --restart=Never --image=` + labimages.ProbeImage + ` -- once ` + dataMarker + `
+	do sleep 2; done
 	until grep -rsh ` + dataMarker + ` /var/log/pods/default_mark_*; do sleep 2; done`
 
 // TestSealedNode is the one with Kubernetes. The disk must show neither what a pod wrote nor the cluster's key.
