@@ -112,8 +112,8 @@ func TestSealedData(t *testing.T) {
 	b.tpm = "tpm"
 	on := b.powerOn(t)
 	on.await(t, "encrypting /dev/vda4")
-	w.shell(t, dataPartition+`timeout 300 sh -c 'until [ "$(blkid -p -O $1 -o value -s TYPE $0)" = crypto_LUKS ]; do :; done' \
-		"$1" $at`, b.disk)
+	w.shell(t, dataPartition+`timeout 300 sh -c 'until blkid -p -O $1 $0 | grep -q crypto_LUKS; do :; done' "$1" $at`,
+		b.disk)
 	on.cut()
 	on = b.powerOn(t)
 	on.await(t, "encrypting /dev/vda4")
