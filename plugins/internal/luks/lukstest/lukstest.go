@@ -12,7 +12,6 @@ import (
 	"strings"
 	"testing"
 
-	"keelson.dev/keelson/host/hosttest/testenv"
 	"keelson.dev/keelson/plugins/internal/luks"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/plugintest"
@@ -30,8 +29,8 @@ const (
 // Cryptsetup returns the real program, which refuses a path outside the device.
 func Cryptsetup(t testing.TB, device *plugintest.Device) func(context.Context, sdk.Program) ([]byte, error) {
 	const installed = "/sbin/cryptsetup"
-	if _, err := os.Stat(installed); err != nil {
-		testenv.Skip(t, "this test needs cryptsetup: install cryptsetup-bin")
+	if _, err := os.Stat(installed); err != nil && os.Getenv("CI") != "true" {
+		t.Skip("this test needs cryptsetup: install cryptsetup-bin")
 	}
 	return func(ctx context.Context, program sdk.Program) ([]byte, error) {
 		for _, arg := range program.Args {
