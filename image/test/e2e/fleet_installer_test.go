@@ -40,7 +40,7 @@ elsewhere,SN-1003,52:54:00:00:00:03
 	reportInstalled = `#!/bin/sh
 export PATH=/usr/sbin:/usr/bin
 say() { echo "<2>report: $*" >/dev/kmsg; }
-disk_of() { lsblk -dno SERIAL "/dev/$(lsblk -no PKNAME "/dev/block/$(mountpoint -d "$1")")"; }
+disk_of() { lsblk -sno SERIAL "/dev/block/$(mountpoint -d "$1")" | xargs; }
 (
 	say "runs from $(disk_of /) $(disk_of /var) $(disk_of /boot/efi)"
 	say "has $(df -BG --output=size /var | tail -n 1 | tr -d ' ') to write in"

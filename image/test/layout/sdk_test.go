@@ -22,7 +22,7 @@ var sdkLayers = [][]string{
 	// Utilities, which know nothing of plugins.
 	{"private", "private/durable", "private/release", "private/retry", "private/settings", "private/textfile",
 		"private/tomlfile", "private/wire/pluginpb", "private/wire/trim", "private/errkind", "private/wellknown",
-		"private/volume"},
+		"private/volume", "private/agekey", "private/blank", "private/bootargs"},
 	// The contract: package sdk itself.
 	{"."},
 	// What carries the contract out, and small helpers that use its types.
