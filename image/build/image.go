@@ -27,6 +27,8 @@ type Options struct {
 	Format Format
 	// Keelson is a checkout, or a release's tarball or folder.
 	Keelson string
+	// BootKey is the file or the PKCS #11 URI of the key of build.os.boot_certificate.
+	BootKey string
 	// Offline uses the cache and local files alone.
 	Offline bool
 	// DropIns are devices' files for [Validate] to check against the board.
@@ -54,6 +56,9 @@ func Image(ctx context.Context, c *cache.Cache, opts Options, out string) (repor
 	defer b.Close()
 	b.pins = lock[Target(b.Settings, opts.Format)]
 	if err := errors.Join(b.checkFormat(opts.Format, out), b.checkNotAnInput(opts, out)); err != nil {
+		return Report{}, err
+	}
+	if b.bootKey, err = b.openBootKey(ctx, opts); err != nil {
 		return Report{}, err
 	}
 	file, err := output.Create(out)
@@ -138,6 +143,7 @@ func (b *Builder) checkFormat(format Format, out string) error {
 // checkNotAnInput keeps a mistyped --out from replacing a file that the build reads.
 func (b *Builder) checkNotAnInput(opts Options, out string) error {
 	inputs := append([]string{opts.Config, lockfile.Beside(opts.Config), opts.Keelson}, b.Settings.Images.Archives...)
+	inputs = append(inputs, opts.BootKey, b.Settings.OS.BootCertificate, b.Settings.OS.FIT.Devicetree)
 	if output.IsAmong(out, slices.AppendSeq(inputs, maps.Values(b.Settings.Files))) {
 		return fmt.Errorf("%s is an input of the build; give --out another name", out)
 	}

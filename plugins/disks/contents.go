@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	"keelson.dev/keelson/plugins/internal/luks"
 	"keelson.dev/keelson/plugins/internal/store"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/private/blank"
@@ -40,6 +41,8 @@ type contents struct {
 	digest string
 	// note is zero unless Keelson has begun to format the disk.
 	note note
+	// destroyed is true of an encrypted disk whose keys a factory reset has erased.
+	destroyed bool
 }
 
 // readContents opens the disk only for reading.
@@ -64,6 +67,10 @@ func readContents(ctx context.Context, host *sdk.Host, d device) (c contents, _ 
 			hash.Write([]byte(found.fingerprint()))
 		}
 	}
+	if c.isEncrypted() && c.signatures[0].isKeelsons() {
+		header, _ := luks.At(host, d.Name).Header(ctx) // a power cut may have torn it; unlocking reports other damage
+		c.destroyed = header.IsDestroyed()
+	}
 	err = store.WithFile(file, func(disk *os.File) (err error) {
 		if c.note, err = readNote(disk, d.Size); err != nil || slices.ContainsFunc(c.signatures, signature.isUnique) {
 			return err
@@ -81,11 +88,11 @@ func (s signature) isUnique() bool { return s.UUID != "" }
 
 func (s signature) isKeelsons() bool { return strings.HasPrefix(s.Label, labelPrefix) }
 
-func (c contents) isBlank() bool { return len(c.signatures) == 0 && !c.stray }
+func (c contents) isBlank() bool { return c.destroyed || (len(c.signatures) == 0 && !c.stray) }
 
-// uuid is that of the disk's filesystem, if an ext4 is all that is on it.
+// uuid is that of the disk's filesystem, or of its LUKS volume, if that is all that is on it.
 func (c contents) uuid() string {
-	if len(c.signatures) == 1 && c.signatures[0].Type == "ext4" {
+	if len(c.signatures) == 1 && !c.destroyed && (c.signatures[0].Type == "ext4" || c.isEncrypted()) {
 		return c.signatures[0].UUID
 	}
 	return ""

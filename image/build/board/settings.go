@@ -31,6 +31,8 @@ type Settings struct {
 	Images   Images   `toml:"images" doc:"Which container images are carried, and where they come from."`
 	OS       OS       `toml:"os" doc:"The Debian root and the disk, for the formats squashfs and disk."`
 
+	Protections Protections `toml:"protections" doc:"Encryption, and the protections that a whole root demands."`
+
 	AppKeys map[string]AppKey `toml:"app_keys" doc:"The keys that may sign bundles of apps, each under a name of your choice."`
 
 	enabledPlugins []string
@@ -82,8 +84,10 @@ type OS struct {
 	Persistent  []string      `toml:"persistent" doc:"Further folders to keep writable on the persistent partition, such as /etc/ssh."`
 	Kernel      string        `toml:"kernel" doc:"The kernel's Debian package, or none. By default linux-image-{arch}."`
 	KernelArgs  []string      `toml:"kernel_args" doc:"Further kernel arguments."`
-	Compression string        `toml:"compression" enum:"gzip,xz" doc:"How a squashfs or a sysext is compressed. By default gzip; xz is smaller and slower."`
+	Compression string        `toml:"compression" enum:"gzip,xz,none" doc:"How a squashfs or a sysext is compressed. By default gzip; xz is smaller and slower, and none the largest and quickest."`
 	SlotSize    settings.Size `toml:"slot_size" doc:"The size of each root slot. By default the root and half again, rounded up to 128MiB. Set it before devices ship, so that a release that outgrows their slots fails to build."`
+
+	Boot
 }
 
 // NoKernel is the OS.Kernel of a board whose boot loader brings its own.
@@ -91,7 +95,7 @@ const NoKernel = "none"
 
 func defaults() Settings {
 	return Settings{
-		Version: "devel", Reserve: settings.GiB,
+		Version: "devel", Reserve: settings.GiB, Protections: Protections{Encrypt: true},
 		OS: OS{Kernel: "linux-image-" + archPlaceholder, Compression: "gzip"},
 	}
 }

@@ -101,6 +101,7 @@ func (d Disk) writeBoot(ctx context.Context, file string) error {
 	files.Program("/EFI/BOOT/"+filepath.Base(d.Loader), d.Loader)
 	files.Text("/grub/grub.cfg", grubConfig)
 	files.Text("/grub/grubenv", grubEnv("keelson_slot=a\n"))
+	files.Text("/grub/stopped", "0") // so that no shutdown has to make a file
 	if files, err = files.Complete(); err != nil {
 		return err
 	}
@@ -140,9 +141,10 @@ func grubEnv(variables string) string {
 }
 
 // writeData shapes the filesystem for the size that it grows to, not the one that it has.
+// Its label says that it has never booted, and so may be encrypted.
 func (d Disk) writeData(ctx context.Context, file string, offset int64) error {
 	id := d.uuid("filesystem")
-	cmd := tool(ctx, "mkfs.ext4", "-q", "-F", "-T", "default", "-m0", "-J", "size=64", "-L", "keelson-data", "-U", id,
+	cmd := tool(ctx, "mkfs.ext4", "-q", "-F", "-T", "default", "-m0", "-J", "size=64", "-L", "keelson-new", "-U", id,
 		"-O", "^orphan_file", // the device's e2fsprogs may be older than this machine's
 		"-E", fmt.Sprintf("offset=%d,hash_seed=%s,root_owner=0:0,nodiscard,lazy_itable_init=1,lazy_journal_init=1",
 			offset, id),
