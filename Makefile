@@ -82,7 +82,7 @@ e2e: deps ## Boot lab nodes: the broadest scenarios, or all that match RUN=PATTE
 soak: deps ## Run every scenario, and 100 power cuts (SEED=0, CUTS=100)
 	@image/scripts/deps soak
 	@$(MAKE) -s build
-	CUTS=$${CUTS:-100} $(scenarios) -timeout 9h
+	CUTS=$${CUTS:-100} $(scenarios) -timeout 15h
 
 bench: deps ## Measure boots, idle cost, repair and scale (ONLY=boot,idle, INIT=openrc, PAIRS=5)
 	@$(MAKE) -s build

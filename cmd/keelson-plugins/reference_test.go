@@ -110,6 +110,8 @@ func describeInFull(t *testing.T, device *plugintest.Device) []sdk.Component {
 		return device.Describe("repository = 'disk:BACKUP'\nlonghorn = 'nfs://nas:/longhorn'")
 	case "channel":
 		return device.Describe("url = 'https://updates.example.com/fleet'\nstick_label = 'KEELSON'")
+	case "failover":
+		device.Board.Cluster.Endpoint = "192.0.2.9:6443"
 	case "disks":
 		return device.Describe("[data.bulk]")
 	case "manifests":

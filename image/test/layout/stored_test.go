@@ -56,12 +56,22 @@ func storedByPackage() map[string][]stored {
 		"plugins/disks": {
 			{constant: "recordsKey", goType: "record"}, {words: "data disk's note", goType: "note"}, {constant: "labelPrefix"},
 		},
+		"plugins/failover": {{constant: "annotation", goType: "entry"}, {constant: "markTaint"}, {constant: "taintPrefix"}},
+		"plugins/failover/fence": {
+			{constant: "KeyFile"}, {constant: "SettingsFile", goType: "Settings"}, {constant: "ReportFile", goType: "Report"},
+			{constant: "waiversFile", goType: "plugins/failover/protocol.PromiseID"},
+		},
+		"plugins/failover/protocol":     {{words: "failover message", goType: "Message"}},
 		"plugins/firewall":              {{constant: "nodesKey", goType: "nodes"}, {constant: "originKey"}},
 		"plugins/internal/election":     {{constant: "leadersKey", goType: "leaders"}},
 		"plugins/internal/factoryreset": {{constant: "deviceDataFile"}},
 		"plugins/internal/jointoken": {
 			{constant: "sealedKey", goType: "sdk/private/bootstrap.Authorities"},
 			{constant: "tokenEndKey"}, {constant: "siteTokenFinalizer"},
+		},
+		"plugins/internal/luks": {
+			{words: "LUKS2 token", goType: "Token"}, {constant: "KeyFile"}, {constant: "ResetNoteFile"},
+			{constant: "resetToken"}, {constant: "escrowID"},
 		},
 		"plugins/internal/nodestate": {{words: "change", goType: "Change"}},
 		"plugins/internal/sitefiles": {{words: "site files annotation", goType: "entry"}},
