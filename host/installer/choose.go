@@ -60,13 +60,16 @@ func (s survey) installed() (Disk, bool) {
 
 // unattended returns the disk to install on without asking. On an installed device, a blank disk is one for data.
 func (s survey) unattended() (Disk, bool) {
-	if disk, found := s.first(func(c candidate) bool { return c.state == isUnfinished && c.unfit == "" }); found {
-		return disk, true
-	}
 	if _, found := s.installed(); found {
 		return Disk{}, false
 	}
-	return s.first(func(c candidate) bool { return c.state == isBlank && c.unfit == "" && !c.External })
+	for _, wanted := range []state{isUnfinished, isBlank} {
+		disk, found := s.first(func(c candidate) bool { return c.state == wanted && c.unfit == "" && !c.External })
+		if found {
+			return disk, true
+		}
+	}
+	return Disk{}, false
 }
 
 // ordered returns the disk that a person's line gives up.

@@ -49,17 +49,18 @@ func (i Installer) Run(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("nothing was written: %w", err)
 	}
-	disk, err := i.awaitDisk(ctx, plan)
-	if err != nil {
-		return err
-	}
+	// This takes a while, so it comes before the look at the disks, which must still hold at the first write.
 	i.say("Checking the stick.")
 	for _, p := range plan.Partitions {
 		if err := p.Content.verifyIn(i.Payload); err != nil {
 			return fmt.Errorf("nothing was written: %w", err)
 		}
 	}
-	// The check takes a while, and a disk that was plugged in meanwhile may have got the name.
+	disk, err := i.awaitDisk(ctx, plan)
+	if err != nil {
+		return err
+	}
+	// A disk that was plugged in meanwhile may have got the name.
 	if !slices.Contains(i.Machine.Disks(), disk) {
 		return fmt.Errorf("nothing was written: %s has gone; boot from the stick again", disk)
 	}

@@ -118,9 +118,9 @@ func TestAPersonMayGiveUpADisk(t *testing.T) {
 }
 
 func TestADiskThatTakesAnothersNameIsNotErased(t *testing.T) {
-	for _, when := range []string{"To DESTROY", "Checking the stick"} {
+	for when, script := range map[string]string{"To DESTROY": ext4, "is blank": ""} {
 		r := newRig(t)
-		r.plug("sda", enough, ext4)
+		r.plug("sda", enough, script)
 		r.toType = []string{"erase sda"}
 		r.onSay = func(line string) {
 			if strings.Contains(line, when) {
@@ -128,6 +128,21 @@ func TestADiskThatTakesAnothersNameIsNotErased(t *testing.T) {
 			}
 		}
 		r.wantRefuses("othing was written")
+	}
+}
+
+func TestADiskThatReplacesItsLikeWhileTheStickIsCheckedIsLeftAlone(t *testing.T) {
+	r := newRig(t)
+	disk := *r.plug("sda", enough, "")
+	var swapped []byte
+	r.onSay = func(line string) {
+		if strings.Contains(line, "Checking the stick") {
+			r.shell(disk, ext4)
+			swapped = r.read(disk)
+		}
+	}
+	if err := r.boot(); err == nil || !bytes.Equal(r.read(disk), swapped) {
+		t.Errorf("the disk was written (%v):\n%s", err, &r.console)
 	}
 }
 
@@ -194,6 +209,19 @@ func TestAnUnfinishedDiskThatWasPutToUseIsLeftAlone(t *testing.T) {
 		}
 		r.wantRefuses("Nothing was written")
 	}
+}
+
+func TestAnUnfinishedDiskIsTakenOnlyWhereABlankOneWouldBe(t *testing.T) {
+	r := newRig(t)
+	r.plug("sda", enough, "")
+	r.bootUntil("2 of 3")
+	r.disks[0].External = true
+	r.wantRefuses("unfinished installation")
+	r.disks[0].External = false
+	r.plug("sdb", enough, `echo name=keelson-data | sfdisk -qX gpt "$1"`)
+	r.wantRefuses("already installed on sdb")
+	r.toType = []string{"erase sda"}
+	r.wantInstalls("sda")
 }
 
 func TestADamagedStickWritesNothing(t *testing.T) {

@@ -36,7 +36,8 @@ by-serial,SN-1001,
 by-mac,,52:54:00:00:00:02
 elsewhere,SN-1003,52:54:00:00:00:03
 `
-	// reportInstalled is the rc.local of an image that has no login.
+	// reportInstalled is the rc.local of an image that has no login. It needs a session of its own, since the end of
+	// OpenRC's start hangs up on the console's.
 	reportInstalled = `#!/bin/sh
 export PATH=/usr/sbin:/usr/bin
 [ "$1" = report ] || exec setsid --fork "$0" report >/dev/null 2>&1
@@ -165,7 +166,8 @@ func (g *guest) typeLine(t *testing.T, line string) {
 func (b installBench) bootsInstalled(t *testing.T, site string) {
 	sum := checksum(t, b.path("sites/"+site+"/"+site+".toml"))
 	g := b.switchOn(t, diskFirst)
-	g.await(t, "report: runs from target target target", "report: has 3G", "report: drop-ins: site.toml 600 "+sum,
+	// The slots leave about 3 GiB, a little more or less by their size, and df rounds up.
+	g.await(t, "report: runs from target target target", "report: has [34]G", "report: drop-ins: site.toml 600 "+sum,
 		"report: ready: "+site)
 	g.cut()
 	if now := b.sumOfOthers(t); now != b.dataSum {
