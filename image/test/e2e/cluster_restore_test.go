@@ -47,6 +47,7 @@ func wantCluster(t *testing.T, node scenario.Node, id string) {
 }
 
 func TestClusterRestore(t *testing.T) {
+	scenario.Soak(t)
 	lab := scenario.NewLab(t)
 	node := scenario.Up(t, lab, "a")
 	node.Wait(t)
@@ -72,7 +73,6 @@ func TestClusterRestore(t *testing.T) {
 	node.Shell(t, "kubectl get configmap before; kubectl create configmap after")
 
 	scenario.Step(t, "over running data", func(t *testing.T) {
-		scenario.Soak(t)
 		send(t, node, snapshot, "/run/snapshot")
 		send(t, node, key, "/run/key")
 		rebootedBy(t, node, "base64 -d /run/snapshot | "+restore)
@@ -81,7 +81,6 @@ func TestClusterRestore(t *testing.T) {
 		wantRefused(t, node, "kubectl get configmap after", "NotFound")
 	})
 	scenario.Step(t, "factory reset", func(t *testing.T) {
-		scenario.Soak(t)
 		node.Shell(t, "keelson cluster snapshot")
 		rebootedBy(t, node, "keelson reset --yes --factory")
 		node.AwaitStatus(t, "a blank node", func(s scenario.Status) bool { return strings.Contains(s.Summary, "drop-in") })
