@@ -54,6 +54,8 @@ func TestHowADeviceDoesWithAVersion(t *testing.T) {
 		{"shop", "2.0", fleet.Ready, wantsApp + "channel_outcome=current", good},
 		{"shop", "2.0", fleet.Ready, wantsApp + "channel_outcome=installing", pending},
 		{"shop", "1.0", fleet.Ready, wantsApp + "channel_outcome=waiting", pending},
+		{"shop", "2.0", fleet.Ready, wantsApp + "channel_outcome=waiting apps_on_probation=shop,till", pending},
+		{"shop", "2.0", fleet.Ready, wantsApp + "channel_outcome=waiting apps_on_probation=till", good},
 		{"shop", "1.0", fleet.Failed, wantsApp + "channel_outcome=failed", failing},
 		{"shop", "2.0", fleet.Failed, wantsApp + "channel_outcome=failed channel_reason=shop+has+stalled", failing},
 		{"shop", "2.0", fleet.Failed, wantsApp + "channel_outcome=failed channel_reason=release+8+fell+back", good},

@@ -74,7 +74,8 @@ func appOn(device fleet.Device, app, version string) evidence {
 	// A version that may not go back stays in place when it fails.
 	isBlamed := strings.HasPrefix(device.Facts["channel_reason"], app+" ")
 	seen.failed = seen.wants && hasGivenUp(device) && (!seen.runs || isBlamed)
-	seen.untried = seen.runs && device.Facts["channel_outcome"] == "installing"
+	onProbation := slices.Contains(strings.Split(device.Facts["apps_on_probation"], ","), app)
+	seen.untried = seen.runs && (onProbation || device.Facts["channel_outcome"] == "installing")
 	return seen
 }
 

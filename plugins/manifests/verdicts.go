@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -39,14 +40,24 @@ func (a *apps) versionsComponent() sdk.Component {
 				work += " " + v.what
 			}
 			status.Warnings = warningsOf(cluster)
-			for name, found := range a.byName {
-				if found.running != nil {
-					status = status.WithReported(wellknown.ReportedApp+name, found.running.Number)
-				}
-			}
+			status = a.reported(status, cluster)
 			return status.WithOutput(outputWork, sdk.Fingerprint([]byte(work))), err
 		},
 	}
+}
+
+// reported adds what a fleet needs to know before it offers a version to more sites.
+func (a *apps) reported(status sdk.Status, cluster records) sdk.Status {
+	var untried []string
+	for _, name := range slices.Sorted(maps.Keys(a.byName)) {
+		if running := a.byName[name].running; running != nil {
+			status = status.WithReported(wellknown.ReportedApp+name, running.Number)
+			if running.IsBundle() && !running.Is(cluster.Apps[name].Ready) {
+				untried = append(untried, name)
+			}
+		}
+	}
+	return status.WithReported("apps_on_probation", strings.Join(untried, ","))
 }
 
 func (a *apps) isControlPlane() bool { return a.setup.Board.Node.Role == sdk.ControlPlane }
