@@ -106,6 +106,7 @@ func (s *survey) send(ctx context.Context, request upgrade.Request) error {
 }
 
 func (s *survey) begin(ctx context.Context, target channel.Offer) {
+	s.releaseIsNext = true
 	if blocker := cmp.Or(s.unconfirmed(), s.stillStarting(ctx)); blocker != "" {
 		s.note(waiting, "release %s is %s", target.Version, blocker)
 		return

@@ -92,7 +92,7 @@ func (s *survey) installApps(ctx context.Context, decides bool) {
 		s.recheckIn(min(s.Every, othersPeriod))
 		return
 	}
-	releaseGoesFirst := s.onTrial || s.result.has(installing)
+	releaseGoesFirst := s.onTrial || s.releaseIsNext || s.result.has(installing)
 	var due []appRequest
 	for _, newest := range offers {
 		app := findApp(apps, func(app appcall.App) bool { return app.Name == newest.App && app.State != "arriving" })

@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"keelson.dev/keelson/plugins/internal/appcall"
+	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/private/channel"
 	"keelson.dev/keelson/sdk/upgrade"
 )
@@ -29,6 +30,16 @@ func TestAnAppIsInstalledInTheWindowAndAfterTheRelease(t *testing.T) {
 	n.want(current, "")
 	n.wantInstalls("[shop 1.1]")
 	n.wantText(n.sync().Outputs, "report.channel_wanted_apps:shop=1.1")
+}
+
+func TestASiteThatWasOffInstallsNoAppWhileItsReleaseWaitsForTheBoot(t *testing.T) {
+	d := newDesk(t)
+	d.add("shop", "1.1")
+	d.add("", "2.0")
+	n := d.device(d.config())
+	n.Facts.SetReadiness(sdk.Readiness{Reason: "the pod network is starting"})
+	n.want(waiting, "finish starting")
+	n.wantInstalls("[]")
 }
 
 func TestAnAppThatIsNotDueIsLeftAsItIs(t *testing.T) {

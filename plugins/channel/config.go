@@ -46,17 +46,25 @@ func (c config) location() channel.Location {
 	return at
 }
 
-// maintenance returns nil if there is no window. It writes "2:00" as "02:00", as an OSUpgrade must have it.
+// maintenance returns nil if there is no window.
 func (c config) maintenance() *maintenance.Window {
 	if c.Window == nil {
 		return nil
 	}
-	padded := func(text string) string {
-		clock, _ := time.Parse(maintenance.ClockLayout, text) // it is valid
-		return clock.Format(maintenance.ClockLayout)
-	}
 	w := c.Window
-	return &maintenance.Window{Start: padded(w.Start), End: padded(w.End), Days: w.Days, TimeZone: w.TimeZone}
+	return &maintenance.Window{Start: timeOfDay(w.Start), End: timeOfDay(w.End), Days: w.Days, TimeZone: w.TimeZone}
+}
+
+// timeOfDay writes a time as an OSUpgrade must have it, or is empty. A spreadsheet adds seconds, and AM or PM.
+func timeOfDay(text string) string {
+	text = strings.ToUpper(strings.Join(strings.Fields(text), " ")) // some put a no-break space before AM
+	text = strings.NewReplacer("A.M.", "AM", "P.M.", "PM").Replace(text)
+	for _, layout := range []string{"15:04", "15:04:05", "3:04 PM", "3:04:05 PM", "3:04PM", "3:04:05PM"} {
+		if clock, err := time.Parse(layout, text); err == nil {
+			return clock.Format(maintenance.ClockLayout)
+		}
+	}
+	return ""
 }
 
 // Validate asks for no secret, since a board is checked without its devices' drop-ins.
@@ -83,7 +91,7 @@ func (c config) Validate() error {
 
 func (w window) validate(problems *sdk.Problems) {
 	for _, setting := range [][2]string{{"start", w.Start}, {"end", w.End}} {
-		if _, err := time.Parse(maintenance.ClockLayout, setting[1]); err != nil {
+		if timeOfDay(setting[1]) == "" {
 			problems.Add(fmt.Sprint("window.", setting[0]), `must be a time from "00:00" to "23:59"`)
 		}
 	}

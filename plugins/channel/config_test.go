@@ -36,3 +36,18 @@ func TestAMistakeInTheTableIsNamed(t *testing.T) {
 		}
 	}
 }
+
+func TestAWindowIsReadAsASpreadsheetSavesIt(t *testing.T) {
+	for text, want := range map[string]string{
+		"22:00:00": "22:00", "4:00": "04:00", " 04:30 ": "04:30", "23:59:59": "23:59",
+		"4:00:00 AM": "04:00", "10:00:00\u202fPM": "22:00", "10:30pm": "22:30", "9:15\u00a0p.m.": "21:15",
+		"12:00 AM": "00:00", "12:00 PM": "12:00",
+		"13:00 PM": "", "24:00": "", "0.9167": "", "4": "", "2 2:00": "",
+	} {
+		c := defaults()
+		c.Window = &window{Start: text, End: text}
+		if w, err := c.maintenance(), c.Validate(); w.Start != want || w.End != want || (err != nil) != (want == "") {
+			t.Errorf("%q gave %+v and %v, want %q", text, w, err, want)
+		}
+	}
+}

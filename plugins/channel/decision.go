@@ -132,7 +132,7 @@ func (s *survey) takesOver(alike bool) bool {
 	return s.channel.Serial == d.Serial && (d.Blind || !s.isReady(d.Node))
 }
 
-// circumstances changes with whatever may cure a refusal: a new publication, or a release in between.
+// circumstances changes with whatever may cure a refusal: a new publication, another stick, or a release between.
 func (s *survey) circumstances() string {
 	versions := []string{s.standing.Release.Version}
 	for _, node := range s.others {
@@ -140,7 +140,7 @@ func (s *survey) circumstances() string {
 		versions = append(versions, other.Release.Version)
 	}
 	slices.Sort(versions)
-	return sdk.Fingerprint(fmt.Append(nil, s.channel.Serial, versions))[:12]
+	return sdk.Fingerprint(fmt.Append(nil, s.channel.Serial, s.view.Stick.Folder, versions))[:12]
 }
 
 func (s *survey) forgetRefusals(ctx context.Context) {

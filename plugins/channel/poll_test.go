@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"keelson.dev/keelson/plugins/internal/appcall"
 	"keelson.dev/keelson/sdk/upgrade"
 )
 
@@ -112,6 +113,9 @@ func run(t *testing.T, program string, args ...string) string {
 // plugIn gives the device a real block device with the desk's folder, as a folder of this name.
 func (n *device) plugIn(d *desk, folder string) {
 	t := n.t
+	if os.Geteuid() != 0 {
+		t.Skip("mounting a loop device needs root")
+	}
 	files, image := t.TempDir(), filepath.Join(t.TempDir(), "stick")
 	must(t, os.CopyFS(filepath.Join(files, folder), os.DirFS(d.dir)))
 	run(t, "mkfs.ext4", "-q", "-L", "fleet", "-d", files, image, "4M")
@@ -125,9 +129,6 @@ func (n *device) plugIn(d *desk, folder string) {
 }
 
 func TestAStickServesASiteWithNoLink(t *testing.T) {
-	if os.Geteuid() != 0 {
-		t.Skip("mounting a loop device needs root")
-	}
 	d, old := newDesk(t), newDesk(t)
 	old.key = d.key
 	old.publish()
@@ -157,4 +158,27 @@ func TestAStickServesASiteWithNoLink(t *testing.T) {
 	n.status.Phase = upgrade.Committed
 	n.want(current, "")
 	n.wantInstalls("[shop 1.1]")
+}
+
+func TestWhatABadCopyOnAStickHasSpoiledIsTriedAgainFromTheNext(t *testing.T) {
+	d := newDesk(t)
+	d.add("shop", "1.1")
+	d.add("", "2.0")
+	n := d.device("stick_label = 'FLEET'")
+	n.plugIn(d, "")
+	n.sync()
+	n.status.Phase, n.status.Reason = upgrade.Refused, "the file is damaged"
+	n.answers = map[string]appcall.Answer{"1.1": {Refused: "the file is damaged"}}
+	n.want(failed, "was refused: the file is damaged")
+	n.wantInstalls("[shop 1.1]")
+
+	n.WriteFile("/proc/partitions", "")
+	n.sync()
+	n.answers = nil
+	n.plugIn(d, "")
+	n.want(installing, "release 2.0")
+	n.runs("2.0")
+	n.status.Phase = upgrade.Committed
+	n.want(current, "")
+	n.wantInstalls("[shop 1.1 shop 1.1]")
 }

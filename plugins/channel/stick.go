@@ -88,6 +88,11 @@ func (n node) mountStick(ctx context.Context, host *sdk.Host) error {
 	if err != nil && !errors.Is(err, volume.ErrAbsent) {
 		now.Problem = "cannot read the stick: " + err.Error()
 	}
+	if now.Folder != last.Folder { // a bundle that was refused may have been a bad copy
+		if err := os.RemoveAll(host.Path(answersFile)); err != nil {
+			return err
+		}
+	}
 	return store.WriteJSON(host, stickFile, now)
 }
 

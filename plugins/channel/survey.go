@@ -40,6 +40,8 @@ type survey struct {
 	recheck time.Duration
 	result  result
 	install *appRequest
+	// releaseIsNext means that one is about to be asked for, so no app should begin its probation.
+	releaseIsNext bool
 }
 
 func (n node) plan(ctx context.Context, host *sdk.Host) (plan.Step, error) {

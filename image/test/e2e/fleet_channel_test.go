@@ -265,7 +265,6 @@ func TestFleetClusterFromAStick(t *testing.T) {
 	scenario.Soak(t)
 	const board = siteBoard + fixture.DeviceBuild + "[plugins.control-agent]\n" + quickFleet +
 		"stick_label = 'FLEET'\nwindow = {start = '0:00', end = '0:00'}\n"
-	const plugInAndPoll = plugIn + "; keelson wait channel; keelson channel poll"
 	s := newSite(t, "a=control-plane", "w=worker")
 	s.options = append(s.options, "--config", scenario.File(t, "board.toml", board))
 	r, files := scenario.NewReleases(t, s.lab), t.TempDir()
@@ -277,14 +276,26 @@ func TestFleetClusterFromAStick(t *testing.T) {
 	waitForAll(t, a, w)
 
 	writeStick(t, a, "FLEET", files)
-	a.Shell(t, plugInAndPoll)
-	a.AwaitUpgrade(t, "2.0", upgrade.Committed)
-	a.Shell(t, plugInAndPoll) // the new boot has lost the stand-in
-	w.AwaitUpgrade(t, "2.0", upgrade.Committed)
-	a.Await(t, "the rollout to end", "kubectl wait osupgrade keelson-channel --for=condition=Complete --timeout=10s")
+	plugInAndPoll := func(t *testing.T) {
+		a.Shell(t, plugIn)
+		t.Log(a.Await(t, "the stick to be read", "keelson channel poll"))
+	}
 
-	w.Run(t, "keelson", "upgrade", "--rollback", "--detach")
-	awaitChannel(t, a, "left: someone has taken node w back from release 2.0")
-	w.AwaitUpgrade(t, "1.0", upgrade.Committed)
-	wantOutput(t, a, "kubectl get osupgrades -o jsonpath='{.items[*].status.phase}'", "Succeeded")
+	scenario.Step(t, "the node with the stick goes first", func(t *testing.T) {
+		a.Await(t, "the worker to tell its release",
+			`kubectl get node w -o jsonpath='{.metadata.annotations.keelson\.dev/channel}' | grep -F '"1.0"'`)
+		plugInAndPoll(t)
+		a.AwaitUpgrade(t, "2.0", upgrade.Committed)
+	})
+	scenario.Step(t, "the worker follows", func(t *testing.T) {
+		plugInAndPoll(t) // the new boot has lost the stand-in
+		w.AwaitUpgrade(t, "2.0", upgrade.Committed)
+		a.Await(t, "the rollout to end", "kubectl wait osupgrade keelson-channel --for=condition=Complete --timeout=10s")
+	})
+	scenario.Step(t, "a person's rollback stays", func(t *testing.T) {
+		w.Run(t, "keelson", "upgrade", "--rollback", "--detach")
+		awaitChannel(t, a, "left: someone has taken node w back from release 2.0")
+		w.AwaitUpgrade(t, "1.0", upgrade.Committed)
+		wantOutput(t, a, "kubectl get osupgrades -o jsonpath='{.items[*].status.phase}'", "Succeeded")
+	})
 }
