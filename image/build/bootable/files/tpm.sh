@@ -13,7 +13,12 @@ this_tpm=1 signed_policy=2 and_secure_boot=3
 has_tpm() { [ -c /dev/tpmrm0 ]; }
 
 tpm_is_announced() {
-	[ -e /sys/firmware/acpi/tables/TPM2 ] || grep -rqs --include=compatible tpm /sys/firmware/devicetree/base/
+	[ ! -e /sys/firmware/acpi/tables/TPM2 ] || return 0
+	for node in $(grep -rls --include=compatible tpm /sys/firmware/devicetree/base/); do
+		# NXP has a timer of that name.
+		grep -qs '^fsl,' "$node" || grep -qs disabled "${node%/*}/status" || return 0
+	done
+	return 1
 }
 
 # udev has not run yet. Each round may bring up a bus, with more devices on it.
