@@ -11,6 +11,7 @@ import (
 	"keelson.dev/keelson/plugins/internal/addonkit"
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/private/controlplane"
+	"keelson.dev/keelson/sdk/private/wellknown/nodetaint"
 )
 
 const (
@@ -20,7 +21,7 @@ const (
 	// etcdLabel is the only one that a witness has under k3s.
 	etcdLabel = "node-role.kubernetes.io/etcd"
 
-	markTaint         = "keelson.dev/fenced"
+	markTaint         = nodetaint.Fenced
 	outOfServiceTaint = "node.kubernetes.io/out-of-service"
 	// taintPrefix and a boot ID make the value of either taint. One with another value is an operator's.
 	taintPrefix = "keelson-"

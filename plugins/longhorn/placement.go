@@ -11,6 +11,7 @@ import (
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/addon"
 	"keelson.dev/keelson/sdk/manifest"
+	"keelson.dev/keelson/sdk/private/wellknown/nodetaint"
 )
 
 const (
@@ -62,11 +63,6 @@ func tolerated(by []sdk.Object, taint sdk.Object) bool {
 			slices.Contains([]string{"", taint.String("effect")}, t.String("effect")) &&
 			(t.String("operator") == "Exists" || t.String("value") == taint.String("value"))
 	})
-}
-
-// isStateTaint says whether a taint is one by which Kubernetes marks a node's state, such as a cordon.
-func isStateTaint(key string) bool {
-	return strings.HasPrefix(key, "node.kubernetes.io/") || strings.HasPrefix(key, "node.cloudprovider.kubernetes.io/")
 }
 
 // placement is where Longhorn runs.
@@ -121,7 +117,7 @@ func (c config) tolerations(nodes []sdk.Object) tolerations {
 	for _, node := range nodes {
 		own := parseTolerations(node.String("metadata", "annotations", taintsAnnotation))
 		// Tolerating a cordon would keep every drain from ending.
-		own = slices.DeleteFunc(own, func(t string) bool { return strings.HasPrefix(t, ":") || isStateTaint(t) })
+		own = slices.DeleteFunc(own, func(t string) bool { return strings.HasPrefix(t, ":") || nodetaint.Passing(t) })
 		all = append(all, own...)
 	}
 	slices.Sort(all)
@@ -131,7 +127,7 @@ func (c config) tolerations(nodes []sdk.Object) tolerations {
 func (p placement) untoleratedTaint(node sdk.Object) string {
 	for _, taint := range node.Objects("spec", "taints") {
 		key, effect := taint.String("key"), taint.String("effect")
-		if effect != "PreferNoSchedule" && !isStateTaint(key) && !tolerated(p.tolerations.objects(), taint) {
+		if effect != "PreferNoSchedule" && !nodetaint.Passing(key) && !tolerated(p.tolerations.objects(), taint) {
 			return key + ":" + effect
 		}
 	}

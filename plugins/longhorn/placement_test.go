@@ -9,6 +9,7 @@ import (
 	"keelson.dev/keelson/sdk/addon/addontest"
 	"keelson.dev/keelson/sdk/manifest"
 	"keelson.dev/keelson/sdk/plugintest"
+	"keelson.dev/keelson/sdk/private/wellknown/nodetaint"
 )
 
 func taint(device *plugintest.Device, node, key string) sdk.Object {
@@ -102,6 +103,8 @@ func TestTheOnlyNodeWithStorageMayGoDown(t *testing.T) {
 	device := withMirroredVolume(t)
 	device.Facts.SetMembers(sdk.Member{Name: "node-1"}, sdk.Member{Name: "node-2"})
 	device.Kube.Drop(own("Node", "node-2"), own("Replica", "node-2"))
+	addontest.WantError(t, device.Guard(name, sdk.Disruption{ClusterSize: 2}), "last healthy replica")
+	taint(device, "node-2", nodetaint.Fenced) // it will store replicas again
 	addontest.WantError(t, device.Guard(name, sdk.Disruption{ClusterSize: 2}), "last healthy replica")
 	taint(device, "node-2", "node-role.kubernetes.io/control-plane")
 	addontest.WantError(t, device.Guard(name, sdk.Disruption{ClusterSize: 2}), "")

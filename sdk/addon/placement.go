@@ -9,6 +9,7 @@ import (
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/manifest"
 	"keelson.dev/keelson/sdk/private/wellknown"
+	"keelson.dev/keelson/sdk/private/wellknown/nodetaint"
 )
 
 // WorkloadRoles are the roles that carry workloads, for [sdk.Component.Roles].
@@ -83,7 +84,7 @@ func lastingTaints(node sdk.Object) []sdk.Taint {
 	var taints []sdk.Taint
 	for _, taint := range node.Objects("spec", "taints") {
 		key, effect := taint.String("key"), taint.String("effect")
-		if effect != "PreferNoSchedule" && key != wellknown.SkewTaint && !strings.HasPrefix(key, "node.kubernetes.io/") {
+		if effect != "PreferNoSchedule" && key != wellknown.SkewTaint && !nodetaint.Passing(key) {
 			taints = append(taints, sdk.Taint{Key: key, Effect: effect})
 		}
 	}

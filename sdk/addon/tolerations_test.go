@@ -8,6 +8,7 @@ import (
 	"keelson.dev/keelson/sdk"
 	"keelson.dev/keelson/sdk/addon"
 	"keelson.dev/keelson/sdk/plugintest/memhost"
+	"keelson.dev/keelson/sdk/private/wellknown/nodetaint"
 )
 
 func TestPodsTolerateWhatWouldLeaveThemNoNode(t *testing.T) {
@@ -23,6 +24,7 @@ func TestPodsTolerateWhatWouldLeaveThemNoNode(t *testing.T) {
 		{[]string{"gateway", "witness"}, "gateway " + controlPlane + " " + cordon, "gateway"},
 		{[]string{"gateway", ""}, controlPlane, ""},
 		{[]string{"gateway", cordon}, controlPlane, ""},
+		{[]string{"gateway", nodetaint.Fenced}, controlPlane, ""},
 		{[]string{"gateway", "camera", "gateway"}, "camera gateway " + controlPlane, "camera gateway"},
 	} {
 		device := memhost.New(t.TempDir())

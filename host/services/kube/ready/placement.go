@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"keelson.dev/keelson/sdk"
+	"keelson.dev/keelson/sdk/private/wellknown/nodetaint"
 )
 
 // fits reports whether a DaemonSet with this pod spec is meant for a node.
@@ -54,12 +55,11 @@ func meets(values, requirement sdk.Object) bool {
 	}
 }
 
-// repels reports whether a taint keeps the pod away. It ignores those that Kubernetes
-// sets for a node's passing state: a node that is not ready yet still needs its pod.
+// repels reports whether a taint keeps the pod away. It ignores those of
+// a node's passing state: a node that is not ready yet still needs its pod.
 func repels(taint, spec sdk.Object) bool {
 	key, effect := taint.String("key"), taint.String("effect")
-	passing := strings.HasPrefix(key, "node.kubernetes.io/") || strings.HasPrefix(key, "node.cloudprovider.kubernetes.io/")
-	if effect == "PreferNoSchedule" || passing {
+	if effect == "PreferNoSchedule" || nodetaint.Passing(key) {
 		return false
 	}
 	return !slices.ContainsFunc(spec.Objects("tolerations"), func(toleration sdk.Object) bool {
