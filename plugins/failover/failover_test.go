@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io/fs"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 
@@ -122,9 +123,23 @@ func TestWhoMayPromise(t *testing.T) {
 			s.Facts.SetOutput(sdk.Slot, sdk.OutputOnTrial, "true")
 		}
 		s.Describe(c.table)
-		if s.Converge(name); (s.settings().Roster.PromiseIn == s.self.BootID) != c.may {
-			t.Errorf("%s: the roster is %+v", why, s.settings().Roster)
+		s.Converge(name)
+		if roster := s.settings().Roster; (roster.PromiseIn == s.self.BootID) != c.may || roster.OnTrial != c.onTrial {
+			t.Errorf("%s: the roster is %+v", why, roster)
 		}
+	}
+}
+
+func TestTheDaemonLearnsWhichBootWasTakenOver(t *testing.T) {
+	s := newSite(t, "", "b", "c")
+	s.Kube.Edit(sdk.NodeRef("b"), func(o sdk.Object) {
+		o.Set([]any{sdk.Object{"key": markTaint, "value": taintPrefix + "earlier"}}, "spec", "taints")
+	})
+	s.Converge(name)
+	if members := s.settings().Roster.Members; !slices.ContainsFunc(members, func(m protocol.Member) bool {
+		return m.Key == keyOf("b") && m.Stage == protocol.Marked && m.StageBoot == "earlier"
+	}) {
+		t.Errorf("the members are %+v", members)
 	}
 }
 

@@ -69,13 +69,14 @@ func (m member) settings(v view) (s fence.Settings) {
 	if !v.hasVoters() {
 		return s
 	}
-	s.Node = v.self.Name
+	s.Node, s.Roster.OnTrial = v.self.Name, v.onTrial
 	for _, n := range v.nodes {
 		if n.name == v.self.Name {
 			s.Roster.Members = append(s.Roster.Members, protocol.Member{Key: v.key, Voter: n.votes()})
 		} else if n.Key != "" {
 			s.Roster.Members = append(s.Roster.Members, protocol.Member{
-				Key: n.Key, Address: n.address, Voter: n.votes(), Promise: n.Binding(), Stage: n.Stage,
+				Key: n.Key, Address: n.address, Voter: n.votes(), Promise: n.Binding(),
+				Stage: n.Stage, StageBoot: n.StageBoot,
 			})
 		}
 	}

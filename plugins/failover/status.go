@@ -21,7 +21,7 @@ func (m member) detail(v view) string {
 	case v.report.Problem != "":
 		return "not armed: no watchdog"
 	}
-	return "not armed until three control planes or witnesses answer"
+	return "not armed until three control planes or witnesses answer and are not on trial"
 }
 
 func (m member) warnings(v view) (warnings []string) {

@@ -8,6 +8,7 @@ import (
 	"net"
 	"net/netip"
 	"os"
+	"path/filepath"
 	"strings"
 	"sync"
 	"testing"
@@ -224,6 +225,18 @@ func TestAStoppedDaemonIsNotTakenForDeadByVotersThatHaveRestarted(t *testing.T) 
 		}
 		if time.Sleep(3 * time.Minute); a.state() != "stopped" || b.report().Verdicts != nil {
 			t.Errorf("the watchdog is %q, and the verdicts are %v", a.state(), b.report().Verdicts)
+		}
+	})
+}
+
+func TestAnErasedVoterFreesTheOthersAndLeavesNoFile(t *testing.T) {
+	onSite(t, nil, func(t *testing.T, a, b, _ *box) {
+		state := filepath.Dir(a.root.path(KeyFile))
+		must(t, os.RemoveAll(state))
+		a.stop()
+		time.Sleep(10 * time.Second)
+		if _, err := os.Stat(state); err == nil || b.state() != "stopped" {
+			t.Errorf("looking for its folder gives %v, and a peer's watchdog is %q", err, b.state())
 		}
 	})
 }

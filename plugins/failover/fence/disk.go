@@ -2,6 +2,8 @@ package fence
 
 import (
 	"context"
+	"errors"
+	"io/fs"
 	"os"
 
 	"keelson.dev/keelson/plugins/failover/protocol"
@@ -36,10 +38,19 @@ func (d *daemon) saveWaivers(saved chan<- protocol.Waivers) {
 	}
 	d.saving = true
 	go func() {
-		if err := save(d.root.path(waiversFile), waivers); err != nil {
+		if err := d.keep(waivers); err != nil {
 			d.log.Error("could not free another node of its promise", "error", err)
 			waivers = nil
 		}
 		saved <- waivers
 	}()
+}
+
+// keep writes nothing once a factory reset has erased the key. No later run can testify under that key, so the waivers
+// hold without the file.
+func (d *daemon) keep(waivers protocol.Waivers) error {
+	if _, err := os.Stat(d.root.path(KeyFile)); errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	return save(d.root.path(waiversFile), waivers)
 }

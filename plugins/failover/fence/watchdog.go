@@ -59,9 +59,8 @@ func (kernel) Open(path string) (watchdog, error) {
 	if err := unix.Stat(path, &stat); err != nil {
 		return nil, err
 	}
-	setting, _ := os.ReadFile(fmt.Sprintf("/sys/dev/char/%d:%d/nowayout", unix.Major(stat.Rdev), unix.Minor(stat.Rdev)))
-	if strings.TrimSpace(string(setting)) == "1" {
-		return nil, errors.New("its driver has nowayout set, so it could never be stopped")
+	if err := checkStoppable("/", &stat); err != nil {
+		return nil, err
 	}
 	// Not an os.File, which the garbage collector may close.
 	fd, err := unix.Open(path, unix.O_WRONLY|unix.O_CLOEXEC, 0)
@@ -71,6 +70,23 @@ func (kernel) Open(path string) (watchdog, error) {
 		return nil, err
 	}
 	return device(fd), nil
+}
+
+// checkStoppable must pass before a device is opened. One that ignores Disarm would reset the node whenever a voter
+// stops in order.
+func checkStoppable(root folder, stat *unix.Stat_t) error {
+	if stat.Mode&unix.S_IFMT != unix.S_IFCHR {
+		return nil // it has no driver
+	}
+	file := fmt.Sprintf("/sys/dev/char/%d:%d/nowayout", unix.Major(stat.Rdev), unix.Minor(stat.Rdev))
+	setting, err := os.ReadFile(root.path(file))
+	if err != nil {
+		return fmt.Errorf("only a kernel with CONFIG_WATCHDOG_SYSFS tells whether it can be stopped: %w", err)
+	}
+	if strings.TrimSpace(string(setting)) != "0" {
+		return errors.New("its driver has nowayout set, so it could never be stopped")
+	}
+	return nil
 }
 
 type device int

@@ -112,6 +112,13 @@ func (w *world) cutPower(n *simNode, off time.Duration) {
 	w.after(off, func() { w.powerOn(n) })
 }
 
+// pause is a hypervisor's. It forgets the node's pods, since nothing can keep those from overlapping.
+func (w *world) pause(n *simNode, length time.Duration) {
+	w.note("%s is paused for %s", n.key, length)
+	n.paused, n.frozenUntil, n.began, n.fires = true, w.now+length, n.began+length, n.fires+length
+	clear(n.running)
+}
+
 func (w *world) isolate(n *simNode, length time.Duration, mute, deaf bool) {
 	w.note("%s is mute (%t) and deaf (%t) for %s", n.key, mute, deaf, length)
 	for _, other := range w.nodes {

@@ -96,7 +96,9 @@ func (w *world) runPlugin(n *simNode) {
 	}
 	for _, other := range w.nodes {
 		if r := other.record; r.Key != "" {
-			roster.Members = append(roster.Members, Member{Key: r.Key, Voter: other.voter, Promise: r.Binding(), Stage: r.Stage})
+			roster.Members = append(roster.Members, Member{
+				Key: r.Key, Voter: other.voter, Promise: r.Binding(), Stage: r.Stage, StageBoot: r.StageBoot,
+			})
 			if next := r.Next(n.verdicts); n.voter && next != r.Stage {
 				w.writeStage(other, next)
 			}
@@ -117,7 +119,7 @@ func (w *world) writeStage(n *simNode, stage Stage) {
 			return
 		}
 		w.note("%s is at stage %d", n.key, stage)
-		if stage != InService && n.on && (n.boot() == boot || n.reported) {
+		if stage != InService && n.on && !n.paused && (n.boot() == boot || n.reported) {
 			w.violate("%s was taken for dead while it ran", n.key)
 		}
 		if stage == OutOfService {

@@ -26,6 +26,7 @@ type Machine struct {
 	// peers keeps a node that has gone from the roster, since its promise or this node's may still name the other.
 	peers             map[Key]*peer
 	voter, mayPromise bool
+	onTrial           bool
 
 	memory    Memory
 	releasing bool
@@ -66,7 +67,7 @@ func New(start Start) *Machine {
 
 // SetRoster tells the machine of the cluster.
 func (m *Machine) SetRoster(now time.Duration, roster Roster) {
-	m.mayPromise = roster.PromiseIn == m.boot
+	m.mayPromise, m.onTrial = roster.PromiseIn == m.boot, roster.OnTrial
 	for _, p := range m.peers {
 		p.listed = false
 	}

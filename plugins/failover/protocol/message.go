@@ -30,7 +30,7 @@ type Ask struct {
 // Answer is a voter's.
 type Answer struct {
 	Granted bool `json:"granted,omitempty"`
-	// Leaving says that the voter is about to stop, so no new promise should name it.
+	// Leaving says that the voter is about to stop or is on trial, so no new promise should name it.
 	Leaving bool `json:"leaving,omitempty"`
 	// Waived is the asker's latest promise of which the voter has a waiver on its disk.
 	Waived PromiseID `json:"waived,omitzero"`

@@ -82,7 +82,7 @@ func (m *Machine) noteAnswer(p *peer) {
 }
 
 // candidates returns the voters for a new promise, or nil if none may be made. They are those that answer now, so
-// that a voter which is off, or has gone back to an older release, is never counted on.
+// that a voter which is off, or has gone back to an older release, is not counted on. Nor is one that may yet.
 func (m *Machine) candidates(now time.Duration) (voters []Key) {
 	if m.voter {
 		voters = append(voters, m.self)

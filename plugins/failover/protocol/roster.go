@@ -35,6 +35,8 @@ type Roster struct {
 	Members []Member `json:"members"`
 	// PromiseIn is the boot in which this node may make a promise, if any.
 	PromiseIn string `json:"promiseIn,omitempty"`
+	// OnTrial says that this node may fall back, without a waiver, to a release that does not vote.
+	OnTrial bool `json:"onTrial,omitempty"`
 }
 
 // Member is a node that has published a key.
@@ -45,6 +47,8 @@ type Member struct {
 	// Promise is the one that it has published, if that is of the boot that its kubelet last reported.
 	Promise *Promise `json:"promise,omitempty"`
 	Stage   Stage    `json:"stage,omitempty"`
+	// StageBoot is the boot that Stage was set for. The node may be in a later one.
+	StageBoot string `json:"stageBoot,omitempty"`
 }
 
 // Waivers has, for each node, the latest promise that this voter has waived. It must outlast a power cut.

@@ -135,6 +135,21 @@ func TestOneFaultIsOverInTime(t *testing.T) {
 	}
 }
 
+func TestANodeThatOutlivesItsVerdictIsResetAndRejoins(t *testing.T) {
+	for seed := range *seeds / 10 {
+		w := settled(seed, none)
+		victim := w.pods[w.IntN(len(w.pods))].node
+		w.pause(victim, time.Minute)
+		if w.runFor(time.Minute + 21*time.Second); w.takeovers != 1 || w.resets != 1 {
+			w.violate("there were %d takeovers and %d resets", w.takeovers, w.resets)
+		}
+		if w.runFor(90 * time.Second); victim.record.Stage != InService || w.resets != 1 {
+			w.violate("%s is at stage %d after %d resets", victim.key, victim.record.Stage, w.resets)
+		}
+		w.mustHold(t, seed)
+	}
+}
+
 func TestTheSimulationCatchesABrokenProtocol(t *testing.T) {
 	const overlap, alive, needless = "two copies overlap", "taken for dead while it ran", "reset without cause"
 	for f, want := range map[flaw]string{

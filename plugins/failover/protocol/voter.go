@@ -8,7 +8,9 @@ import (
 // answer grants a lease only to a node that hears this voter too. A node that is deaf resets itself, and its
 // silence should count from when it went deaf.
 func (m *Machine) answer(now time.Duration, p *peer, ask Ask, echo Stamp) Answer {
-	granted := echo.Run == m.run && now-echo.At <= contactLimit
+	// A boot outlives its verdict if it was paused, with its clock and its watchdog. Only a reset lifts its taints.
+	condemned := p.Stage != InService && ask.Promise.Boot == p.StageBoot
+	granted := !condemned && echo.Run == m.run && now-echo.At <= contactLimit
 	if granted {
 		depends := ask.Promise != PromiseID{}
 		p.granted, p.heard, p.parted = now, true, m.leaving && echo.At > m.leavingSince && !depends
@@ -16,7 +18,7 @@ func (m *Machine) answer(now time.Duration, p *peer, ask Ask, echo Stamp) Answer
 			m.waivers[p.Key] = ask.Promise
 		}
 	}
-	return Answer{Granted: granted, Leaving: m.leaving, Waived: m.saved[p.Key], Silent: m.testimony(now)}
+	return Answer{Granted: granted, Leaving: m.leaving || m.onTrial, Waived: m.saved[p.Key], Silent: m.testimony(now)}
 }
 
 func (m *Machine) testimony(now time.Duration) (silent []Silence) {

@@ -46,6 +46,8 @@ type simNode struct {
 	boots            int
 	frozenUntil      time.Duration
 	keelsonDownUntil time.Duration
+	// paused says that this boot has had its clock and its watchdog stopped, so it may outlive a verdict.
+	paused bool
 
 	// On its disk:
 	roster  Roster
