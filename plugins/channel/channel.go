@@ -28,8 +28,6 @@ const (
 	runDir = sdk.RunDir + "/channel"
 	// port is the relay's on the loopback, and that of a stick's files at the node's address.
 	port = 6438
-	// keepRunning is a period of Checks at which the host leaves the process, and so its listeners, running.
-	keepRunning = time.Minute
 )
 
 // New returns the plugin.

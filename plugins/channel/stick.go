@@ -162,13 +162,5 @@ func (n node) filesComponent() sdk.Component {
 		}
 		return files, nil
 	})
-	check := c.Check
-	c.Check = func(ctx context.Context, host *sdk.Host) (sdk.Status, error) {
-		status, err := check(ctx, host)
-		if _, _, others, _ := sitefiles.Nodes(ctx, host); len(others) > 0 { // check has reported any error
-			status = status.WithRecheck(keepRunning)
-		}
-		return status, err
-	}
-	return c
+	return sitefiles.KeptAwake(c)
 }

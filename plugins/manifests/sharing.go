@@ -4,7 +4,6 @@ import (
 	"context"
 	"maps"
 	"slices"
-	"time"
 
 	"keelson.dev/keelson/plugins/internal/sitefiles"
 	"keelson.dev/keelson/plugins/manifests/internal/appstore"
@@ -12,13 +11,10 @@ import (
 	"keelson.dev/keelson/sdk/private/appbundle"
 )
 
-// keepRunning is a period of Checks at which the host leaves the plugin's process, and so its listener, running.
-const keepRunning = time.Minute
-
 // sharingComponent serves the versions that run from the store to the cluster's other nodes.
 func (a *apps) sharingComponent() sdk.Component {
 	c := a.exchange.Component(a.offer)
-	apply, check := c.Apply, c.Check
+	apply := c.Apply
 	c.Apply = func(ctx context.Context, host *sdk.Host) error {
 		// Having read this, it is applied again for each change, without the backoff of repeated repairs.
 		if _, err := host.Facts.Output(ctx, filesName, outputWork); sdk.IgnoreNotFound(err) != nil {
@@ -26,14 +22,7 @@ func (a *apps) sharingComponent() sdk.Component {
 		}
 		return apply(ctx, host)
 	}
-	c.Check = func(ctx context.Context, host *sdk.Host) (sdk.Status, error) {
-		status, err := check(ctx, host)
-		if _, _, others, _ := sitefiles.Nodes(ctx, host); len(others) > 0 { // check has reported any error
-			status = status.WithRecheck(keepRunning)
-		}
-		return status, err
-	}
-	return c
+	return sitefiles.KeptAwake(c)
 }
 
 func (a *apps) offer(ctx context.Context, host *sdk.Host) (files []sitefiles.File, _ error) {
