@@ -105,6 +105,8 @@ func prepare(t *testing.T, name, root string) (table string) {
 		addontest.Install(t, root, name)
 		file(t, root, "etc/kubernetes/admin.conf", kubeconfig)
 		return "ranges = ['192.0.2.20-192.0.2.30']\n[cluster]\nendpoint = '192.0.2.9:6443'"
+	case "sealed":
+		file(t, root, "proc/self/mountinfo", mounts)
 	case "failover":
 		return "[cluster]\nendpoint = '192.0.2.9:6443'"
 	case "channel":
