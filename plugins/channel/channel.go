@@ -11,7 +11,6 @@ package channel
 import (
 	"context"
 	"sync"
-	"time"
 
 	"keelson.dev/keelson/plugins/internal/plan"
 	"keelson.dev/keelson/plugins/internal/sitefiles"
