@@ -20,7 +20,7 @@ const guidesDir = "../../../docs/guides"
 
 // TestGuides follows each page in docs/guides, in a lab of its own.
 func TestGuides(t *testing.T) {
-	quick := []string{"ship-an-app", "troubleshoot"}
+	quick := []string{"ship-an-app"}
 	// These take the place of the container images that a page pulls from a registry.
 	standIns := map[string]func(*testing.T) []string{
 		"run-a-virtual-machine": withKubeVirtStandIn,

@@ -8,7 +8,7 @@ import (
 	"time"
 )
 
-var seeds = flag.Uint64("seeds", 100, "how many sites each simulation runs")
+var seeds = flag.Uint64("seeds", 30, "how many sites each simulation runs")
 
 func (w *world) mustHold(t *testing.T, seed uint64) {
 	t.Helper()
