@@ -213,6 +213,7 @@ func upgradeAddOns(t *testing.T, node scenario.Node) {
 }
 
 func slowPull(t *testing.T, node scenario.Node) {
+	scenario.Soak(t)
 	const (
 		stall = 12 * time.Second
 		image = "127.0.0.1:5000/slow/cdi-operator"

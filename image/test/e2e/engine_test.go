@@ -23,7 +23,7 @@ type engineUnderTest struct {
 	carry func(t *testing.T) []string
 	// settled checks what is the engine's own after each step. It may be nil.
 	settled func(t *testing.T, node scenario.Node)
-	// soak is for an engine that other scenarios boot anyway.
+	// soak is for an engine that other scenarios boot anyway, or that is only a stand-in.
 	soak bool
 	// noDatastore is for one that leaves snapshots to its owner.
 	noDatastore bool
@@ -38,7 +38,10 @@ func engines() []engineUnderTest {
 			name: "assets", init: osimage.OpenRC, program: "kubelet", carry: carryAssets,
 			settled: wantHandedOver, noDatastore: true,
 		},
-		{name: "k3s", init: osimage.OpenRC, program: "k3s (server|agent)", carry: scenario.WithK3s, sites: true},
+		{
+			name: "k3s", init: osimage.OpenRC, program: "k3s (server|agent)", carry: scenario.WithK3s,
+			soak: true, sites: true,
+		},
 	}
 }
 
