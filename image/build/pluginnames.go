@@ -31,6 +31,15 @@ func (b *Builder) isVendors(plugin string) bool {
 	return isFile || b.Settings.Plugins[plugin] != ""
 }
 
+// turnOn enables one of Keelson's plugins with a drop-in, unless the board has that file or its own such plugin.
+// The table is empty, so it overrides none of the board's keys, not even "enabled".
+func (b *Builder) turnOn(plugin, comment string) {
+	dropIn := dropInDir + "/00-" + plugin + ".toml"
+	if _, taken := b.Parts.Board[dropIn]; !taken && !b.isVendors(plugin) {
+		b.Parts.Board.Text(dropIn, comment+"[plugins."+plugin+"]\n")
+	}
+}
+
 // isPluginsFolder says whether an add-on belongs to the plugin of its name, and is no app.
 func (b *Builder) isPluginsFolder(name string) bool {
 	_, hasTable := b.Config.Plugins[name]

@@ -1,13 +1,7 @@
 package build
 
-const sealedDropIn = dropInDir + "/00-sealed.toml"
-
 // turnOnSealed has a whole root say which protections are in force. Call it between AddBoard and LoadConfig.
-func (b *Builder) turnOnSealed() {
-	if _, taken := b.Parts.Board[sealedDropIn]; !taken && !b.isVendors("sealed") {
-		b.Parts.Board.Text(sealedDropIn, "[plugins.sealed]\n")
-	}
-}
+func (b *Builder) turnOnSealed() { b.turnOn("sealed", "") }
 
 // warnOfLoneRecoveryKeys does not refuse, since the board's devices may have no TPM.
 func (b *Builder) warnOfLoneRecoveryKeys() {
